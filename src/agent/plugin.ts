@@ -1,0 +1,73 @@
+import type { Disposer, Order } from '../kernel/registry.ts'
+import type { Fold } from '../protocol/agent.ts'
+import type { JsonSchema } from '../protocol/json.ts'
+import type { ProviderConfig } from '../protocol/requests.ts'
+import type { Awaitable, Tool, ToolCall } from '../protocol/tools.ts'
+import type { Codec } from '../providers/codec.ts'
+import type { Seams } from './seams.ts'
+
+export interface ToolsService {
+  register<Args, Value>(tool: Tool<Args, Value>): Disposer
+  /** A synchronous check, run before a person is asked and again before dispatch. A reason denies the call. */
+  guard(guard: (call: ToolCall) => string | undefined | void, order?: Order): Disposer
+  /** Takes tools out of use for now, without changing the prompt. A reason refuses the call before any policy. */
+  restrict(restriction: (name: string, agentId: string) => string | undefined | void): Disposer
+}
+
+export interface PromptService {
+  /** Adds a section to the system prompt. Keep it constant: what changes belongs in `agent.inject`. */
+  section(section: { id: string; text: string }, order?: Order): Disposer
+}
+
+export interface LlmService {
+  registerProvider(id: string, provider: ProviderConfig): Disposer
+  registerCodec(codec: Codec): Disposer
+}
+
+export interface SessionsService {
+  /** Keeps `fold` up to date for every session. Read it with `agent.view(fold)`. */
+  fold<T>(fold: Fold<T>): Disposer
+}
+
+export interface HostService {
+  /** The home of Reprise: `$REPRISE_HOME`, or `~/.reprise`. */
+  readonly home: string
+  /** The environment for child processes: ours, less the providers' keys. */
+  env(): Record<string, string>
+}
+
+/** The services that always exist. */
+export interface Services {
+  tools: ToolsService
+  prompt: PromptService
+  llm: LlmService
+  sessions: SessionsService
+  host: HostService
+}
+
+/** A plugin's hold on the harness. All that it registers is undone when it unloads. */
+export interface PluginContext extends Services {
+  /** The plugin's id, which stamps whatever it adds. */
+  readonly name: string
+  on<K extends keyof Seams>(seam: K, listener: Seams[K]['listener'], order?: Order): Disposer
+  /** Offers a service to the plugins that `inject` its name. */
+  provide(name: string, service: object): Disposer
+  /** Another plugin's service, if it is there. */
+  get<T>(name: string): T | undefined
+  /** Runs `cleanUp` when the plugin unloads. */
+  onDispose(cleanUp: () => Awaitable<unknown>): Disposer
+  /** A context whose registrations hold for one agent only, and end with it. */
+  scope(agent: { readonly id: string }): PluginContext
+}
+
+/** What a plugin's module exports. `before` and `after` order all its registrations against other plugins'. */
+export interface Plugin<Config = unknown> extends Order {
+  name: string
+  /** Services that must exist. Their providers load first. */
+  inject?: readonly string[]
+  /** Services that it provides, so that it loads before those who need them. */
+  provides?: readonly string[]
+  /** The JSON Schema of its config. The `default` of a top-level property fills in for it. */
+  configSchema?: JsonSchema
+  apply(ctx: PluginContext, config: Config): Awaitable<unknown>
+}

@@ -1,0 +1,53 @@
+import type { Observer, Serial, Waterfall } from '../kernel/seams.ts'
+import type { Agent } from '../protocol/agent.ts'
+import type { ModelError } from '../protocol/errors.ts'
+import type { InboxKind, LiveEvent, SessionEvent } from '../protocol/events.ts'
+import type { ImageRef, Source } from '../protocol/messages.ts'
+import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
+import type { LlmSeams } from '../providers/seams.ts'
+import type { ToolSeams } from '../tools/seams.ts'
+
+/** What every listener of the loop is given. `signal` fires when the turn is stopped. */
+export interface Moment {
+  readonly agent: Agent
+  readonly signal: AbortSignal
+}
+
+/** Input that a step has claimed. An item without `id` is one that a plugin added. */
+export interface Claimed {
+  readonly id?: number
+  readonly kind?: InboxKind
+  readonly source?: Source
+  readonly content: string
+  readonly images?: readonly ImageRef[]
+}
+
+export type PreStepOutcome = { readonly input: readonly Claimed[] } | { readonly reject: string }
+
+export interface RequestFailure extends Moment {
+  readonly error: ModelError
+  readonly spec: ModelSpec
+  /** The attempt of this step that failed, from 1. */
+  readonly attempt: number
+}
+
+/** To try again after a wait, or to give up, with another error if one is given. */
+export type RetryDecision = { retry: true; delayMs?: number } | { retry: false; error?: ModelError }
+
+export interface LoopSeams {
+  /** A step is about to claim its input: the moment to inject standing context. */
+  'agent/context': Serial<Moment & { readonly turnStart: boolean }>
+  'agent/pre-step': Waterfall<Moment & { readonly input: readonly Claimed[] }, PreStepOutcome>
+  'agent/request': Waterfall<Moment & Readonly<ModelChoice>, ModelChoice>
+  'agent/request-error': Waterfall<RequestFailure, RetryDecision>
+  'agent/turn-stopping': Serial<Moment>
+  /** A session was opened in this process. */
+  'agent/opened': Serial<{ readonly agent: Agent }>
+  /** A session is about to be closed in this process. */
+  'agent/closing': Serial<{ readonly agent: Agent }>
+  'agent/live': Observer<LiveEvent & { readonly agent: Agent }>
+  'session/event': Observer<SessionEvent & { readonly agent: Agent }>
+}
+
+/** Every seam that a plugin can listen on. */
+export interface Seams extends LoopSeams, LlmSeams, ToolSeams {}

@@ -1,0 +1,55 @@
+import type { LiveEvent, SessionEvent, TurnOutcome } from './events.ts'
+import type { Json } from './json.ts'
+import type { ImageRef } from './messages.ts'
+import type { SessionState } from './state.ts'
+
+/** A session's content-addressed files: images, spilled output, snapshots. */
+export interface Blobs {
+  /** Stores `bytes` durably, and returns their SHA-256. */
+  put(bytes: Uint8Array): Promise<string>
+  get(hash: string): Promise<Uint8Array>
+  /** A name for the blob that the `read` tool opens: a path, or `blob:HASH` in a store without files. */
+  locate(hash: string): string
+}
+
+/** A plugin's state, derived from the log so that it survives a crash. `apply` may change `value` in place. */
+export interface Fold<T> {
+  init(): T
+  apply(value: T, event: SessionEvent): T
+}
+
+export interface InputOptions {
+  images?: readonly ImageRef[]
+}
+
+export interface InjectOptions extends InputOptions {
+  /** Makes it standing context: it is skipped when it repeats the last text that this plugin gave on the topic. */
+  topic?: string
+  /** The absolute path of the file that the text comes from, which becomes its source. */
+  file?: string
+}
+
+/** A running session, as plugins and tools see it. What they add through it is stamped with their name. */
+export interface Agent {
+  readonly id: string
+  /** The workspace, as a real path. */
+  readonly cwd: string
+  readonly state: SessionState
+  readonly blobs: Blobs
+  /** Adds context to the next step. It keeps an open turn open, and does not wake an idle agent. */
+  inject(content: string, options?: InjectOptions): void
+  /** Adds input to the next step, starting a turn if none is open. */
+  steer(content: string, options?: InputOptions): void
+  /** Queues input for a turn of its own. */
+  followUp(content: string, options?: InputOptions): void
+  /** Closes the open turn, ending whatever is in flight. */
+  stop(outcome: TurnOutcome): void
+  /** Logs an event of this plugin's own, as `plugin:NAME/type`. Models never see it. */
+  record(type: string, data: Json): void
+  /** The current value of a fold that was registered with `ctx.sessions.fold`. */
+  view<T>(fold: Fold<T>): T
+  /** Tells whoever is watching, without logging it. */
+  notify(event: LiveEvent): void
+  /** `text` without the providers' keys. Results and input pass through it anyway; blobs do not. */
+  redact(text: string): string
+}

@@ -1,0 +1,94 @@
+/** Codes that mean "fix the command or the configuration": nothing was sent. */
+export const USAGE_CODES = [
+  'USAGE',
+  'CONFIG_INVALID',
+  'MISSING_KEY',
+  'UNKNOWN_MODEL',
+  'PLUGIN_LOAD_FAILED',
+  'SESSION_NOT_FOUND',
+  'SANDBOX_UNAVAILABLE',
+] as const
+
+/** An error with a stable code, whose message gives the cause and the way out. */
+export class RepriseError extends Error {
+  override name = 'RepriseError'
+  readonly code: string
+
+  constructor(code: string, message: string, options?: ErrorOptions) {
+    super(message, options)
+    this.code = code
+  }
+}
+
+/** The one vocabulary for the failures of every provider. Plugins may add codes of their own. */
+export type ModelErrorCode =
+  | 'AUTH'
+  | 'QUOTA'
+  | 'RATE_LIMIT'
+  | 'CONTEXT_OVERFLOW'
+  | 'INVALID_REQUEST'
+  | 'SERVER'
+  | 'TRANSPORT'
+  | 'EMPTY'
+  | (string & {})
+
+const RETRYABLE: readonly ModelErrorCode[] = ['RATE_LIMIT', 'SERVER', 'TRANSPORT', 'EMPTY']
+
+export interface ModelErrorOptions extends ErrorOptions {
+  status?: number
+  /** How long the provider asked us to wait. */
+  retryAfterMs?: number
+  /** Whether the same request may succeed later. By default it follows from the code. */
+  retryable?: boolean
+}
+
+/** A model request that failed. */
+export class ModelError extends RepriseError {
+  override name = 'ModelError'
+  readonly status: number | undefined
+  readonly retryAfterMs: number | undefined
+  readonly retryable: boolean
+
+  constructor(code: ModelErrorCode, message: string, options: ModelErrorOptions = {}) {
+    super(code, message, options)
+    this.status = options.status
+    this.retryAfterMs = options.retryAfterMs
+    this.retryable = options.retryable ?? RETRYABLE.includes(code)
+  }
+}
+
+/** How work ended after a timeout or a cancel: it was killed, it obeyed its signal, or it may still be running. */
+export type Termination = 'killed' | 'stopped' | 'abandoned'
+
+export interface ToolErrorOptions extends ErrorOptions {
+  /** `TOOL_FAILED` unless given. */
+  code?: string
+  /** For a tool that ends processes when its signal fires: how that went. */
+  termination?: Termination
+  /** The same call may succeed if it is repeated. */
+  transient?: boolean
+}
+
+/** A failed tool call. The model reads the message as the call's result. */
+export class ToolError extends RepriseError {
+  override name = 'ToolError'
+  readonly termination: Termination | undefined
+  readonly transient: boolean
+
+  constructor(message: string, options: ToolErrorOptions = {}) {
+    super(options.code ?? 'TOOL_FAILED', message, options)
+    this.termination = options.termination
+    this.transient = options.transient ?? false
+  }
+}
+
+/** The message of whatever was thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}
+
+/** The `code` of whatever was thrown, be it ours or the system's (`ENOENT`). */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code
+  return typeof code === 'string' ? code : undefined
+}

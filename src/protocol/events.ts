@@ -1,0 +1,142 @@
+import type { Termination } from './errors.ts'
+import type { Intent } from './intents.ts'
+import type { Json, JsonObject } from './json.ts'
+import type { Block, ImageRef, Source, StopReason, Usage } from './messages.ts'
+import type { RequestHeader } from './requests.ts'
+import type { Mode, Settings } from './settings.ts'
+
+/** The version of the log's format, held by `session/start`. */
+export const FORMAT = 1
+
+/** Text on its way to the model. */
+export interface Input {
+  source: Source
+  content: string
+  images?: readonly ImageRef[]
+  /** Set on standing context (the date, AGENTS.md): a later input on the same topic supersedes it. */
+  topic?: string
+  /** The plugin that passed it on, when `source` is a file. */
+  by?: Source
+}
+
+/** A follow-up waits for the next turn, steering for the next step. Context does too, but wakes nobody. */
+export type InboxKind = 'follow-up' | 'steer' | 'context'
+
+export interface InboxItem extends Input {
+  id: number
+  kind: InboxKind
+}
+
+/** Why a turn ended. `superseded`: a crash left it open, and a new prompt came instead of a resume. */
+export type TurnReason = 'completed' | 'cancelled' | 'superseded' | 'rejected' | 'limit' | 'failed'
+
+export interface TurnOutcome {
+  reason: TurnReason
+  code?: string
+  message?: string
+}
+
+/** Who allowed or denied a call. */
+export type Decider =
+  | { kind: 'mode'; mode: Mode }
+  | { kind: 'rule'; rule: string; origin: string }
+  | { kind: 'grant'; rule: string }
+  | { kind: 'plugin'; plugin: string }
+  | { kind: 'person'; channel: string; user?: string }
+  | { kind: 'nobody' }
+
+/** What a person is shown before a call: the command itself, or the diff that it would make. */
+export interface Preview {
+  kind: 'command' | 'diff' | 'text'
+  text: string
+}
+
+export interface ChunkPart {
+  index: number
+  kind: Block['kind']
+  text: string
+}
+
+/** A run of lines that a repair could not save, counted from 1 in the damaged file. */
+export interface LostLines {
+  from: number
+  to: number
+}
+
+/** The `data` of each core event. */
+export interface EventData {
+  'session/start': { format: number; id: string; cwd: string; version: string; parent?: string }
+  'session/settings': Settings
+  /** All before this event was copied from another session, where an open call may since have run. */
+  'session/origin': { kind: 'repair' | 'fork' | 'import'; from: string; lost?: readonly LostLines[] }
+  'inbox/queued': InboxItem
+  'inbox/removed': { ids: readonly number[]; by: Source; reason?: string }
+  /** `input` is the follow-up that this turn answers. */
+  'turn/start': { turn: number; input?: number }
+  /** The turn must close without doing more. Logged first, so that a crash while it closes cannot revive it. */
+  'turn/stop': TurnOutcome
+  'turn/end': TurnOutcome & { turn: number }
+  'step/start': { step: number }
+  'step/end': { step: number }
+  /** `input` is the inbox item that it came from. */
+  'user/message': Input & { input?: number }
+  'request/header': RequestHeader & { reason: string }
+  /** `lost` marks, in a repaired session, a request that held content which is gone and so cannot be rebuilt. */
+  'request/sent': { n: number; attempt: number; bytes: number; sha256: string; lost?: true }
+  'request/failed': { code: string; message: string; status?: number; retryInMs?: number }
+  'assistant/chunk': { parts: readonly ChunkPart[] }
+  'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
+  'tool/call': { callId: string; name: string; arguments: JsonObject; parent?: string }
+  /** `grants` are the rules that "always" would save. */
+  'approval/asked': {
+    callId: string
+    reason: string
+    by: Decider
+    intents?: readonly Intent[]
+    preview?: Preview
+    grants?: readonly string[]
+  }
+  'approval/decided': { callId: string; answer: 'once' | 'always' | 'reject'; by: Decider; feedback?: string }
+  'tool/dispatched': { callId: string; by: Decider; intents?: readonly Intent[] }
+  /** A denied call was never dispatched, so its `intents` and who denied it are kept here. */
+  'tool/result': {
+    callId: string
+    name: string
+    isError: boolean
+    content: string
+    images?: readonly ImageRef[]
+    code?: string
+    termination?: Termination
+    parent?: string
+    details?: JsonObject
+    by?: Decider
+    intents?: readonly Intent[]
+  }
+}
+
+export type EventType = keyof EventData
+
+/** A core event of type `T`. `time` is in milliseconds since the epoch. */
+export type CoreEvent<T extends EventType = EventType> = {
+  [K in T]: { seq: number; time: number; type: K; data: EventData[K]; ignorable?: undefined }
+}[T]
+
+/** A plugin's own event, typed `plugin:NAME/TYPE`. Whoever does not know it skips it. */
+export interface PluginEvent {
+  seq: number
+  time: number
+  type: `plugin:${string}`
+  data: Json
+  ignorable: true
+}
+
+export type SessionEvent = CoreEvent | PluginEvent
+
+/** An event before the log has given it its place. */
+export type EventDraft = { [K in EventType]: { type: K; data: EventData[K] } }[EventType]
+
+/** What listeners hear at once, and the log never holds. A notice's `until` is when the wait that it reports ends. */
+export type LiveEvent =
+  | ({ type: 'delta' } & ChunkPart)
+  | { type: 'progress'; callId: string; text: string }
+  | { type: 'notice'; level: 'info' | 'warning'; text: string; until?: number }

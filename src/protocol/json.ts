@@ -1,0 +1,35 @@
+import { wellFormed } from './text.ts'
+
+export type Json = null | boolean | number | string | readonly Json[] | JsonObject
+export type JsonObject = { readonly [key: string]: Json | undefined }
+
+/** A JSON Schema, draft-07 or 2020-12. */
+export type JsonSchema = JsonObject
+
+/** The schema of an object type `T`: the compiler checks that it describes each of its keys. */
+export type ObjectSchema<T> = JsonSchema & {
+  readonly type: 'object'
+  readonly properties?: { readonly [K in keyof T]-?: JsonSchema }
+  readonly required?: readonly (keyof T & string)[]
+}
+
+/** Whether `value` is an object other than an array. */
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** Freezes `value` and all that it holds, in place. */
+export function deepFreeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value
+  for (const key in value) deepFreeze(value[key])
+  return Object.freeze(value)
+}
+
+/** A frozen copy of `value` as a reader of the log will see it: plain JSON, with well-formed text. */
+export function asLogged<T>(value: T): T {
+  return deepFreeze(JSON.parse(JSON.stringify(value, cleanText)))
+}
+
+function cleanText(_key: string, value: unknown): unknown {
+  return typeof value === 'string' ? wellFormed(value) : value
+}

@@ -1,0 +1,85 @@
+import type { Json } from './json.ts'
+
+/** Who put a piece of text in front of the model. The harness stamps it. */
+export type Source = 'user' | 'model' | `tool:${string}` | `file:${string}` | `plugin:${string}`
+
+/** An image, kept as a blob beside the log. */
+export interface ImageRef {
+  blob: string
+  mediaType: string
+}
+
+interface Replayable {
+  /** What the provider needs back with this block (a signature, its own spelling). Dropped for another provider. */
+  replay?: Json
+}
+
+export interface TextBlock extends Replayable {
+  kind: 'text' | 'reasoning'
+  text: string
+}
+
+export interface CallBlock extends Replayable {
+  kind: 'call'
+  /** Unique in the session. */
+  id: string
+  name: string
+  /** Always the JSON text of an object, so that the history stays valid. */
+  arguments: string
+  /** Set when the model's own arguments were unusable: why. `arguments` is then `{}`, and the call never runs. */
+  malformed?: string
+}
+
+export type Block = TextBlock | CallBlock
+
+/** Why the model stopped: it was done, it awaits results, it hit its output limit, it refused, or we cancelled. */
+export type StopReason = 'end' | 'calls' | 'length' | 'refusal' | 'cancelled'
+
+/** Token counts of one request. `input` includes `cacheRead` and `cacheWrite`; `output` includes `reasoning`. */
+export interface Usage {
+  input: number
+  output: number
+  cacheRead?: number
+  cacheWrite?: number
+  reasoning?: number
+}
+
+export interface UserMessage {
+  role: 'user'
+  seq: number
+  source: Source
+  content: string
+  images?: readonly ImageRef[]
+}
+
+export interface AssistantMessage {
+  role: 'assistant'
+  seq: number
+  provider: string
+  model: string
+  blocks: readonly Block[]
+}
+
+export interface CallResult {
+  seq: number
+  callId: string
+  name: string
+  isError: boolean
+  content: string
+  images?: readonly ImageRef[]
+}
+
+/** The results of all the calls of one assistant message, in the model's order. */
+export interface ResultsMessage {
+  role: 'results'
+  seq: number
+  results: readonly CallResult[]
+}
+
+/** One entry of the history, in no provider's format. `seq` is the event that made it. */
+export type Message = UserMessage | AssistantMessage | ResultsMessage
+
+/** What an assistant message says to the user, without its reasoning and calls. */
+export function textOf(blocks: readonly Block[]): string {
+  return blocks.map((block) => (block.kind === 'text' ? block.text : '')).join('')
+}

@@ -1,0 +1,89 @@
+import type { Json, JsonObject, JsonSchema } from './json.ts'
+import type { Block, Source, StopReason, Usage } from './messages.ts'
+
+/** A model as a user or a plugin names it. */
+export interface ModelChoice {
+  /** `PROVIDER/MODEL`. */
+  model: string
+  /** How hard it thinks, in the provider's own words; `off` turns thinking off. */
+  effort?: string
+  maxTokens?: number
+  temperature?: number
+}
+
+/** All that a codec may know about the model. It is logged, so it holds no address and no key. */
+export interface ModelSpec {
+  provider: string
+  model: string
+  protocol: string
+  /** The codec's revision. Old revisions keep encoding, so that old logs verify. */
+  revision: number
+  /** Which server's variant of the protocol to speak. */
+  dialect?: string
+  effort?: string
+  maxTokens?: number
+  temperature?: number
+  /** Whether it accepts images. */
+  vision?: boolean
+  /** More top-level fields for the request body. */
+  body?: JsonObject
+}
+
+export interface PromptSection {
+  id: string
+  source: Source
+  text: string
+}
+
+export interface ToolSpec {
+  name: string
+  source: Source
+  description: string
+  parameters: JsonSchema
+}
+
+/** All of a request but its messages. */
+export interface RequestHeader {
+  spec: ModelSpec
+  system: readonly PromptSection[]
+  tools: readonly ToolSpec[]
+}
+
+/** What a provider streams, in no provider's format. Blocks are numbered from 0 in the order that they start. */
+export type StreamEvent =
+  | { type: 'connected' }
+  | { type: 'block-start'; index: number; kind: Block['kind']; name?: string }
+  | { type: 'delta'; index: number; text: string }
+  | { type: 'block-end'; index: number; id?: string; name?: string; replay?: Json }
+  | { type: 'finish'; stop: Exclude<StopReason, 'cancelled'>; usage?: Usage }
+
+/** Where a request goes. */
+export interface Route {
+  url: string
+  headers: Readonly<Record<string, string>>
+}
+
+/** What config may say about one model, or about all of a provider's. */
+export interface ModelTraits {
+  contextWindow?: number
+  maxTokens?: number
+  effort?: string
+  temperature?: number
+  vision?: boolean
+  body?: JsonObject
+}
+
+/** A provider, as a preset, the config or a plugin describes it. */
+export interface ProviderConfig extends ModelTraits {
+  protocol: string
+  baseUrl: string
+  dialect?: string
+  /** The variable that overrides `baseUrl`. */
+  baseUrlEnv?: string
+  /** The variable that holds the key. A provider with neither this nor `apiKey` needs no key. */
+  apiKeyEnv?: string
+  apiKey?: string
+  headers?: Readonly<Record<string, string>>
+  defaultModel?: string
+  models?: Readonly<Record<string, ModelTraits>>
+}

@@ -1,0 +1,75 @@
+import type { InboxItem, TurnOutcome } from './events.ts'
+import type { CallBlock, CallResult, Message, StopReason, Usage } from './messages.ts'
+import type { RequestHeader } from './requests.ts'
+import type { Settings } from './settings.ts'
+
+/** The history, newest first. States share their past, so appending is O(1) and changes nothing. */
+export interface History {
+  readonly message: Message
+  readonly earlier: History | undefined
+  readonly length: number
+}
+
+/** How far a call has come. `dispatched` is the point of no return: from there on it may have had effects. */
+export type CallPhase = 'proposed' | 'called' | 'asked' | 'decided' | 'dispatched' | 'settled'
+
+export interface CallState {
+  readonly block: CallBlock
+  readonly phase: CallPhase
+  /** The enclosing call, for a call that a tool made. */
+  readonly parent?: string
+  /** It was copied from another session, where it may have run. */
+  readonly inherited?: boolean
+  readonly result?: CallResult
+}
+
+export interface StepState {
+  /** Taking input; waiting for the model; between attempts; or holding the model's reply. */
+  readonly phase: 'input' | 'streaming' | 'failed' | 'replied'
+  readonly attempts: number
+  readonly calls: readonly CallState[]
+}
+
+export interface TurnState {
+  /** Set once the turn must close. */
+  readonly stop?: TurnOutcome
+  /** How many calls were refused because nobody was there to approve them. */
+  readonly unanswered: number
+  /** The text of this turn's newest assistant message. */
+  readonly answer: string
+}
+
+/** All that the driver knows of a session: a fold of its log. */
+export interface SessionState {
+  /** The `seq` of the next event. */
+  readonly seq: number
+  readonly id: string
+  readonly settings: Settings
+  readonly header?: RequestHeader
+  readonly history: History | undefined
+  readonly inbox: readonly InboxItem[]
+  /** The newest text queued on each topic of standing context. */
+  readonly topics: Readonly<Record<string, string>>
+  readonly counts: {
+    readonly turns: number
+    readonly steps: number
+    readonly requests: number
+    readonly inputs: number
+  }
+  readonly turn?: TurnState
+  readonly step?: StepState
+  /** The history ends in a message that the model has not answered. */
+  readonly awaitsReply: boolean
+  readonly lastReply?: { readonly stop: StopReason; readonly usage?: Usage }
+  readonly lastTurn?: TurnResult
+}
+
+/** How a turn ended, and what it answered. */
+export type TurnResult = TurnOutcome & Pick<TurnState, 'answer' | 'unanswered'>
+
+/** The messages of `history` that follow `since` (all, by default), oldest first. */
+export function messagesOf(history: History | undefined, since?: History): Message[] {
+  const messages: Message[] = []
+  for (let node = history; node && node !== since; node = node.earlier) messages.push(node.message)
+  return messages.reverse()
+}

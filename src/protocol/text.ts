@@ -1,0 +1,38 @@
+/** Text that any provider and any store accepts: lone surrogates replaced, NUL spelt out. */
+export function wellFormed(text: string): string {
+  const whole = text.toWellFormed()
+  return whole.includes('\0') ? whole.replaceAll('\0', '\\0') : whole
+}
+
+const isLowSurrogate = (unit: number): boolean => unit >= 0xdc00 && unit <= 0xdfff
+
+/** The start of `text`, at most `length` UTF-16 units, never cut inside a code point. */
+export function head(text: string, length: number): string {
+  if (text.length <= length) return text
+  return text.slice(0, isLowSurrogate(text.charCodeAt(length)) ? length - 1 : length)
+}
+
+/** The end of `text`, at most `length` UTF-16 units, never cut inside a code point. */
+export function tail(text: string, length: number): string {
+  if (text.length <= length) return text
+  const start = text.length - length
+  return text.slice(isLowSurrogate(text.charCodeAt(start)) ? start + 1 : start)
+}
+
+/** `text` on one line of at most `length` units, with an ellipsis where it was cut. */
+export function oneLine(text: string, length: number): string {
+  const line = head(text.trimStart(), length * 8)
+    .replace(/\s+/g, ' ')
+    .trimEnd()
+  return line.length > length ? `${head(line, length - 1)}…` : line
+}
+
+/** "1 file", "2 files". */
+export function count(n: number, noun: string, plural = `${noun}s`): string {
+  return `${n} ${n === 1 ? noun : plural}`
+}
+
+/** Orders by code unit, so that no locale can change a request's bytes. */
+export function compareText(a: string, b: string): number {
+  return Number(a > b) - Number(a < b)
+}

@@ -1,0 +1,111 @@
+import type { Agent } from './agent.ts'
+import type { Termination } from './errors.ts'
+import type { Decider, Preview } from './events.ts'
+import type { Intent } from './intents.ts'
+import type { JsonObject, JsonSchema, ObjectSchema } from './json.ts'
+import type { ImageRef } from './messages.ts'
+import type { VerdictKind } from './settings.ts'
+
+export type Awaitable<T> = T | Promise<T>
+
+/** What a tool knows before it runs. */
+export interface ToolScope {
+  agent: Agent
+  /** The workspace, as a real path. */
+  cwd: string
+}
+
+/** What a tool's body is given. */
+export interface ToolContext extends ToolScope {
+  callId: string
+  /** Fires on a timeout or a cancel. A tool that has not returned soon after is reported as abandoned. */
+  signal: AbortSignal
+  /** The intents as they were judged, with real paths. */
+  intents: readonly Intent[] | undefined
+  /** Shows output while the call runs. It is not logged. */
+  progress(text: string): void
+}
+
+/** A tool that takes `Args` and yields `Value`. To fail, it throws; a `ToolError` can carry a code. */
+export interface Tool<Args = JsonObject, Value = unknown> {
+  name: string
+  description: string
+  parameters: ObjectSchema<Args>
+  /** The schema of the value, which is checked against it. */
+  output?: JsonSchema
+  /** What the call would do, found without doing it. Without this, a call needs approval and runs alone. */
+  intents?(args: Args, scope: ToolScope): Awaitable<readonly Intent[]>
+  /** What a person who is asked to approve the call should see. */
+  preview?(args: Args, scope: ToolScope): Awaitable<Preview | undefined>
+  execute(args: Args, context: ToolContext): Awaitable<Value>
+  /** What the model reads for a value. By default a string as it is, and anything else as JSON. */
+  render?(value: Value, args: Args): string | { content: string; images?: readonly ImageRef[]; isError?: boolean }
+  /** Facts to log beside the result, for folds and interfaces. Models never see them. */
+  details?(value: Value, args: Args): JsonObject | undefined
+  /** Has the last word on what the model reads of a call that ran. */
+  finalizeContent?(result: ToolResult, args: Args): string | undefined
+  timeoutMs?: number | ((args: Args) => number | undefined)
+  /** Running it twice is as good as once, so that a transient failure may be retried. */
+  idempotent?: boolean
+  /** How long it may take to end its work once its signal fires. */
+  graceMs?: number
+}
+
+/** An admitted call. It is frozen: no plugin can change what runs. */
+export interface ToolCall {
+  readonly callId: string
+  readonly name: string
+  readonly arguments: JsonObject
+  /** Absent when the tool does not declare them. */
+  readonly intents: readonly Intent[] | undefined
+  readonly parent?: string
+  readonly timeoutMs: number | undefined
+  readonly idempotent: boolean
+  readonly agent: Agent
+  readonly signal: AbortSignal
+}
+
+/** The outcome of a call, however it came about. */
+export interface ToolResult {
+  readonly isError: boolean
+  /** What the model reads. */
+  readonly content: string
+  readonly images?: readonly ImageRef[]
+  /** The tool's typed value, when it returned one. It is not logged. */
+  readonly value?: unknown
+  readonly details?: JsonObject
+  readonly code?: string
+  readonly termination?: Termination
+  readonly transient?: boolean
+}
+
+/** A gate's opinion of a call. The strictest one wins. */
+export interface Verdict {
+  kind: VerdictKind
+  reason?: string
+  /** For `allow` and `ask`: it counts only if no gate has a firm opinion. */
+  fallback?: boolean
+  /** The mode, rule or grant behind it. By default, the plugin that gave it. */
+  by?: Extract<Decider, { kind: 'mode' | 'rule' | 'grant' }>
+  /** For `ask`: the rules that "always" would save. */
+  grants?: readonly string[]
+}
+
+/** A question for a person. `call.signal` fires when it no longer needs an answer. */
+export interface ApprovalRequest {
+  readonly agent: Agent
+  readonly call: ToolCall
+  readonly reason: string
+  readonly preview?: Preview
+  /** The rules that "always" would save. With none, "always" counts as "once". */
+  readonly grants: readonly string[]
+}
+
+export interface ApprovalAnswer {
+  answer: 'once' | 'always' | 'reject'
+  /** With `reject`: what the model should do instead. */
+  feedback?: string
+  /** Where the person answered. By default, the plugin's name. */
+  channel?: string
+  user?: string
+}

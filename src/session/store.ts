@@ -1,0 +1,57 @@
+import type { Blobs } from '../protocol/agent.ts'
+import type { SessionEvent } from '../protocol/events.ts'
+
+/** The one writer of a session. After a failed write, every call but `close` fails with `LOG_WRITE_FAILED`. */
+export interface LogWriter {
+  /** Takes the next event. It is written soon, together with its neighbours. */
+  append(event: SessionEvent): void
+  /** Resolves once all that was appended would survive a power cut. */
+  sync(): Promise<void>
+  /** Syncs if it can, and gives up the lock. */
+  close(): Promise<void>
+}
+
+export interface SessionInfo {
+  id: string
+  /** From the first prompt. */
+  title: string
+  cwd: string
+  /** In milliseconds since the epoch. */
+  created: number
+  updated: number
+  /** The session whose subagent this is. */
+  parent?: string
+}
+
+/** A line of a log that may be damaged, counted from 1. It has no event if it cannot be trusted. */
+export interface SalvagedLine {
+  line: number
+  event?: SessionEvent
+}
+
+/** Where sessions are kept. Ids are whole ones; an unknown id fails with `SESSION_NOT_FOUND`. */
+export interface SessionStore {
+  /** Makes an empty session of the workspace `cwd`, and locks it. */
+  create(id: string, cwd: string): Promise<LogWriter>
+  /**
+   * Locks a session (or fails with `SESSION_LOCKED`), and hands each of its events to `visit`. If that throws,
+   * or the log is damaged, it lets go having changed nothing. A torn last line is dropped.
+   */
+  open(id: string, visit: (event: SessionEvent) => void): Promise<LogWriter>
+  /**
+   * The events in order, a batch at a time, without locking or changing anything. It ends at a torn last line.
+   * At damage elsewhere it yields all that came before, then fails with `LOG_DAMAGED`.
+   */
+  read(id: string): AsyncIterable<readonly SessionEvent[]>
+  /** Every line, going on past damage. */
+  salvage(id: string): AsyncIterable<SalvagedLine>
+  /** The sessions of the workspace `cwd`, or all, the most recently written first. It may stop at `limit`. */
+  list(filter?: { cwd?: string; topLevel?: boolean; limit?: number }): Promise<SessionInfo[]>
+  /** The ids that start with `prefix`. */
+  find(prefix: string): Promise<string[]>
+  /** Where the log is: a path, or a URL. */
+  locate(id: string): Promise<string>
+  blobs(id: string): Promise<Blobs>
+  /** Gives session `to` all the blobs of session `from`, such that removing either leaves the other whole. */
+  copyBlobs(from: string, to: string): Promise<void>
+}
