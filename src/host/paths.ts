@@ -1,0 +1,43 @@
+import { readlinkSync, realpathSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { basename, dirname, isAbsolute, join, relative } from 'node:path'
+import { isWithin } from '../protocol/intents.ts'
+
+const MAX_LINKS = 40
+
+/** `file` as an absolute path, with `~` expanded. `..` is left in, since a symlink before it changes its meaning. */
+export function absolutePath(cwd: string, file: string): string {
+  if (file === '~' || file.startsWith('~/')) return homedir() + file.slice(1)
+  return isAbsolute(file) ? file : `${cwd}/${file}`
+}
+
+/** Where an absolute path really leads, even if it does not exist yet or ends in a dangling symlink. */
+export function realPath(file: string): string {
+  let links = 0
+  const resolve = (path: string): string => {
+    try {
+      return realpathSync.native(path)
+    } catch {
+      if (dirname(path) === path) return path
+      const folder = resolve(dirname(path))
+      const inFolder = join(folder, basename(path))
+      const target = linkTarget(inFolder)
+      if (target === undefined || ++links > MAX_LINKS) return inFolder
+      return resolve(isAbsolute(target) ? target : `${folder}/${target}`)
+    }
+  }
+  return resolve(file)
+}
+
+function linkTarget(path: string): string | undefined {
+  try {
+    return readlinkSync(path)
+  } catch {
+    return undefined
+  }
+}
+
+/** A path as people and models should see it: relative inside the workspace, absolute outside. */
+export function displayPath(cwd: string, file: string): string {
+  return isWithin(file, cwd) ? relative(cwd, file) || '.' : file
+}
