@@ -1,0 +1,148 @@
+import { closeSync, constants, openSync } from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
+import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+import { copyBlobFiles, fileBlobs } from './file-blobs.ts'
+import { type FoundLog, findLog, listLogs } from './file-listing.ts'
+import { FileWriter } from './file-writer.ts'
+import { FILE_MODE, isAbsent, makeFolders, namesIn } from './folders.ts'
+import { lock, unlock } from './lock.ts'
+import { emptyLog, type LogEnd, type LogFile, readLog } from './log-reader.ts'
+import { checkSessionId, isSessionId, workspaceName } from './names.ts'
+import type { LogWriter, SessionStore } from './store.ts'
+import { sessionExists, sessionNotFound } from './store-errors.ts'
+
+const LOG = 'log.jsonl'
+const READ = constants.O_RDONLY
+const APPEND = constants.O_RDWR | constants.O_APPEND
+const CREATE = APPEND | constants.O_CREAT | constants.O_EXCL
+
+/** Keeps each session in a folder under `home`: a log of JSON lines, with its blobs beside it. */
+export function fileStore(home: string): SessionStore {
+  const root = resolve(home, 'sessions')
+
+  function pathOf(id: string): string {
+    const path = search(root, id)
+    if (!path) throw sessionNotFound(id)
+    return path
+  }
+
+  function openLog(id: string, flags: number): LogFile {
+    const path = pathOf(id)
+    try {
+      return { id, path, fd: openSync(path, flags) }
+    } catch (error) {
+      if (isAbsent(error)) throw sessionNotFound(id)
+      throw unusableHome(flags === READ ? 'read' : 'write', path, error)
+    }
+  }
+
+  async function* reading<T>(id: string, read: (log: LogFile) => AsyncIterable<T>): AsyncGenerator<T> {
+    const log = openLog(id, READ)
+    try {
+      yield* read(log)
+    } finally {
+      closeSync(log.fd)
+    }
+  }
+
+  const blobFolder = (id: string): string => join(dirname(pathOf(id)), 'blobs')
+
+  return {
+    async create(id, cwd) {
+      checkSessionId(id)
+      if (search(root, id)) throw sessionExists(id)
+      const { log, changed } = createLog(id, join(root, workspaceName(cwd), id, LOG))
+      return startWriting(log, changed, async () => emptyLog())
+    },
+
+    async open(id, visit) {
+      const log = openLog(id, APPEND)
+      return startWriting(log, [], async () => {
+        const end = emptyLog()
+        for await (const events of readLog(log, end)) for (const event of events) visit(event)
+        return end
+      })
+    },
+
+    read: (id) => reading(id, readLog),
+
+    salvage: (id) =>
+      reading(id, async function* ({ fd }) {
+        const { salvageLog } = await import('./salvage.ts')
+        yield* salvageLog(fd)
+      }),
+
+    async list(filter = {}) {
+      const names = filter.cwd === undefined ? entries(root) : [workspaceName(filter.cwd)]
+      return listLogs(logsIn(root, names), filter)
+    },
+
+    find: async (prefix) =>
+      logsIn(root, entries(root), prefix)
+        .map(({ id }) => id)
+        .sort(),
+
+    locate: async (id) => pathOf(id),
+    blobs: async (id) => fileBlobs(id, blobFolder(id)),
+    copyBlobs: async (from, to) => copyBlobFiles(to, blobFolder(from), blobFolder(to)),
+  }
+}
+
+function search(root: string, id: string): string | undefined {
+  if (!isSessionId(id)) return undefined
+  return entries(root)
+    .map((workspace) => `${root}/${workspace}/${id}/${LOG}`)
+    .find((path) => findLog(id, path))
+}
+
+function logsIn(root: string, workspaces: readonly string[], prefix = ''): FoundLog[] {
+  return workspaces.flatMap((workspace) =>
+    entries(join(root, workspace))
+      .filter((id) => id.startsWith(prefix) && isSessionId(id))
+      .flatMap((id) => findLog(id, `${root}/${workspace}/${id}/${LOG}`) ?? []),
+  )
+}
+
+function entries(folder: string): string[] {
+  try {
+    return namesIn(folder)
+  } catch (error) {
+    throw unusableHome('read', folder, error)
+  }
+}
+
+function createLog(id: string, path: string): { log: LogFile; changed: string[] } {
+  try {
+    const changed = makeFolders(dirname(path))
+    return { log: { id, path, fd: openSync(path, CREATE, FILE_MODE) }, changed }
+  } catch (error) {
+    throw codeOf(error) === 'EEXIST' ? sessionExists(id) : unusableHome('write', path, error)
+  }
+}
+
+/** Locks `log`, and only then finds its end. The descriptor goes to the writer, or is closed. */
+async function startWriting(log: LogFile, changed: string[], findEnd: () => Promise<LogEnd>): Promise<LogWriter> {
+  try {
+    lock(log)
+  } catch (error) {
+    closeSync(log.fd)
+    throw error
+  }
+  // Even old folders are synced once: whoever made them may have been killed before its first sync.
+  const session = dirname(log.path)
+  const folders = new Set([session, dirname(session), resolve(session, '../..'), ...changed])
+  try {
+    return new FileWriter(log, await findEnd(), [...folders])
+  } catch (error) {
+    unlock(log)
+    throw error
+  }
+}
+
+function unusableHome(action: 'read' | 'write', path: string, cause: unknown): RepriseError {
+  return new RepriseError(
+    'HOME_UNUSABLE',
+    `cannot ${action} ${path} (${messageOf(cause)}). Fix that, or set REPRISE_HOME to a folder that you can write to.`,
+    { cause },
+  )
+}

@@ -1,0 +1,100 @@
+import { fdatasync, fstatSync, ftruncateSync, writeSync } from 'node:fs'
+import { promisify } from 'node:util'
+import type { RepriseError } from '../protocol/errors.ts'
+import type { SessionEvent } from '../protocol/events.ts'
+import { syncFolder } from './folders.ts'
+import { type Chain, encodeLine } from './line-format.ts'
+import { unlock } from './lock.ts'
+import type { LogEnd, LogFile } from './log-reader.ts'
+import type { LogWriter } from './store.ts'
+import { logClosed, writeFailed } from './store-errors.ts'
+
+const syncData = promisify(fdatasync)
+
+/** Bounds the buffer of a caller that appends without ever yielding. */
+const MAX_BUFFER = 8 * 1024 * 1024
+
+/** Appends to a log that is locked and open for appending, and unlocks it when closed. */
+export class FileWriter implements LogWriter {
+  readonly #log: LogFile
+  #chain: Chain
+  #unsyncedFolders: readonly string[]
+  #buffer = ''
+  #flushSoon: NodeJS.Immediate | undefined
+  /** How many events are known to be on the disk. */
+  #durable: number
+  #syncing: Promise<void> | undefined
+  #closing: Promise<void> | undefined
+  #failure: RepriseError | undefined
+
+  /** Drops whatever follows `end`. The first sync also covers `folders`, through which the log is reached. */
+  constructor(log: LogFile, end: LogEnd, folders: readonly string[]) {
+    this.#log = log
+    this.#chain = end
+    this.#durable = end.seq
+    this.#unsyncedFolders = folders
+    try {
+      if (fstatSync(log.fd).size > end.offset) ftruncateSync(log.fd, end.offset)
+      if (end.unterminated) writeSync(log.fd, '\n')
+    } catch (error) {
+      throw this.#fail(error)
+    }
+  }
+
+  append(event: SessionEvent): void {
+    if (this.#failure) throw this.#failure
+    if (this.#closing) throw logClosed(this.#log.id)
+    const { text, chain } = encodeLine(event, this.#chain)
+    this.#chain = chain
+    this.#buffer += text
+    if (this.#buffer.length >= MAX_BUFFER) this.#flush()
+    else this.#flushSoon ??= setImmediate(() => this.#flush())
+  }
+
+  async sync(): Promise<void> {
+    const wanted = this.#chain.seq
+    // A sync that is under way may have begun before the latest events were written. Then a second one follows.
+    while (!this.#failure && this.#durable < wanted) {
+      this.#syncing ??= this.#syncOnce().finally(() => {
+        this.#syncing = undefined
+      })
+      await this.#syncing
+    }
+    if (this.#failure) throw this.#failure
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= Promise.allSettled([this.sync(), this.#syncing]).then(() => unlock(this.#log))
+    return this.#closing
+  }
+
+  #flush(): void {
+    clearImmediate(this.#flushSoon)
+    this.#flushSoon = undefined
+    const bytes = Buffer.from(this.#buffer)
+    this.#buffer = ''
+    if (this.#failure) return
+    try {
+      for (let written = 0; written < bytes.length; ) written += writeSync(this.#log.fd, bytes, written)
+    } catch (error) {
+      this.#fail(error)
+    }
+  }
+
+  async #syncOnce(): Promise<void> {
+    this.#flush()
+    if (this.#failure) return
+    const written = this.#chain.seq
+    const results = await Promise.allSettled([syncData(this.#log.fd), ...this.#unsyncedFolders.map(syncFolder)])
+    this.#unsyncedFolders = []
+    const failed = results.find((result) => result.status === 'rejected')
+    if (failed) this.#fail(failed.reason)
+    else this.#durable = written
+  }
+
+  /** There is no retry: after a failed sync the kernel may drop the pages, and call the next sync a success. */
+  #fail(cause: unknown): RepriseError {
+    this.#failure ??= writeFailed('LOG_WRITE_FAILED', this.#log.path, cause, this.#log.id)
+    return this.#failure
+  }
+}

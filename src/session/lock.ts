@@ -1,0 +1,75 @@
+import { closeSync, readFileSync, unlinkSync, writeFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { dirname, join } from 'node:path'
+import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+import { FILE_MODE } from './folders.ts'
+import type { LogFile } from './log-reader.ts'
+import { sessionLocked } from './store-errors.ts'
+
+type TryLock = (fd: number) => boolean
+
+const PACKAGE = 'fs-native-extensions'
+
+let tryLock: TryLock | undefined
+
+/**
+ * Takes the system's lock on an open log, or fails with `SESSION_LOCKED`. The lock belongs to the descriptor, so
+ * it refuses a second one in this process too, dies with the process, and is not inherited by children.
+ */
+export function lock(log: LogFile): void {
+  let locked: boolean
+  try {
+    tryLock ??= loadTryLock()
+    locked = tryLock(log.fd)
+  } catch (cause) {
+    throw new RepriseError(
+      'LOCK_UNAVAILABLE',
+      `cannot lock ${log.path} (${messageOf(cause)}). Set REPRISE_HOME to a folder on a local disk, and check that ${PACKAGE} is installed.`,
+      { cause },
+    )
+  }
+  if (!locked) throw sessionLocked(log.id, holder(log))
+  bestEffort(() => writeFileSync(pidFile(log), `${process.pid}\n`, { mode: FILE_MODE }))
+}
+
+/** Closes a locked log, which frees it. */
+export function unlock(log: LogFile): void {
+  bestEffort(() => unlinkSync(pidFile(log)))
+  bestEffort(() => closeSync(log.fd))
+}
+
+/** The system does not tell who holds such a lock. This file does, for the error message and nothing else. */
+function pidFile(log: LogFile): string {
+  return join(dirname(log.path), 'writer.pid')
+}
+
+function holder(log: LogFile): number | undefined {
+  return Number(bestEffort(() => readFileSync(pidFile(log), 'utf8'))) || undefined
+}
+
+function bestEffort<T>(action: () => T): T | undefined {
+  try {
+    return action()
+  } catch {
+    return undefined
+  }
+}
+
+/** The package's loader takes some 25 ms to find a binding that loads in 1 ms, so it is only the fallback. */
+function loadTryLock(): TryLock {
+  const require = createRequire(import.meta.url)
+  const prebuilt = join('prebuilds', `${process.platform}-${process.arch}`, `${PACKAGE}.node`)
+  const binding = bestEffort(() => require(join(dirname(require.resolve(PACKAGE)), prebuilt))) as
+    | { tryLock(fd: number, offset: number, length: number, exclusive: boolean): void }
+    | undefined
+  if (!binding) return (require(PACKAGE) as { tryLock: TryLock }).tryLock
+  return (fd) => {
+    try {
+      binding.tryLock(fd, 0, 0, true)
+      return true
+    } catch (error) {
+      if (codeOf(error) === 'EAGAIN') return false
+      throw error
+    }
+  }
+}

@@ -1,0 +1,45 @@
+import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+
+// The failures that every store reports in the same words.
+
+export function sessionNotFound(id: string): RepriseError {
+  return new RepriseError('SESSION_NOT_FOUND', `there is no session ${JSON.stringify(id)}. Run "reprise sessions".`)
+}
+
+export function sessionExists(id: string): RepriseError {
+  return new RepriseError('SESSION_EXISTS', `there is already a session ${id}. Resume it, or choose another id.`)
+}
+
+export function sessionLocked(id: string, pid: number | undefined): RepriseError {
+  const holder = pid === undefined ? 'another process' : `process ${pid}`
+  return new RepriseError('SESSION_LOCKED', `${holder} is writing to ${id}. Wait, or run "reprise fork ${id}".`)
+}
+
+export function logClosed(id: string): RepriseError {
+  return new RepriseError('LOG_CLOSED', `the log of ${id} has been closed. Open the session again to write to it.`)
+}
+
+export function blobNotFound(id: string, hash: string): RepriseError {
+  return new RepriseError(
+    'BLOB_NOT_FOUND',
+    `session ${id} has no blob ${JSON.stringify(hash)}. Restore it from a backup, or start a new session.`,
+  )
+}
+
+/** A write to `file` that the system refused, with what to do about that cause. */
+export function writeFailed(code: string, file: string, cause: unknown, id: string): RepriseError {
+  const message = `cannot write ${file} (${messageOf(cause)}). ${remedy(cause)}, then run "reprise run -r ${id}".`
+  return new RepriseError(code, message, { cause })
+}
+
+function remedy(cause: unknown): string {
+  switch (codeOf(cause)) {
+    case 'ENOSPC':
+    case 'EDQUOT':
+      return 'Free some disk space'
+    case 'EFBIG':
+      return 'Raise the limit on file size (ulimit -f)'
+    default:
+      return 'Check the disk and the permissions of REPRISE_HOME'
+  }
+}
