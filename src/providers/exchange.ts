@@ -1,0 +1,120 @@
+import type { Agent, ClientRequest, IncomingMessage } from 'node:http'
+import type { Route } from '../protocol/requests.ts'
+
+/** How long a server may take to end a response whose reply is whole, before its connection is given up. */
+const LINGER_MS = 2000
+/** When TCP starts to probe a silent connection. A live peer answers, however long the model thinks. */
+const PROBE_AFTER_MS = 30_000
+
+interface Client {
+  request: typeof import('node:http').request
+  agent: Agent
+}
+
+const clients: { http?: Client; https?: Client } = {}
+
+/** Our own agents: the global ones have a timeout. Their idle sockets do not hold the process open. */
+function clientFor({ protocol }: URL): Client {
+  const scheme = protocol === 'https:' ? 'https' : 'http'
+  if (clients[scheme]) return clients[scheme]
+  const { Agent, request } =
+    scheme === 'https' ? process.getBuiltinModule('node:https') : process.getBuiltinModule('node:http')
+  clients[scheme] = { request, agent: new Agent({ keepAlive: true, keepAliveMsecs: PROBE_AFTER_MS, noDelay: true }) }
+  return clients[scheme]
+}
+
+/**
+ * One POST and its response. It queues the body itself, since a stream's iterator drops what it has buffered
+ * when the connection breaks, and that may be the end of a whole reply.
+ */
+export class Exchange {
+  /** Why the connection failed, if it did. */
+  error: unknown
+  readonly #request: ClientRequest
+  readonly #signal: AbortSignal
+  #response: IncomingMessage | undefined
+  #chunks: Buffer[] = []
+  #ended = false
+  #wake: (() => void) | undefined
+
+  constructor(route: Route, body: readonly Uint8Array[], signal: AbortSignal) {
+    const url = new URL(route.url)
+    const { request, agent } = clientFor(url)
+    const length = body.reduce((sum, part) => sum + part.byteLength, 0)
+    const headers = { 'content-type': 'application/json', ...route.headers, 'content-length': length }
+    this.#signal = signal
+    this.#request = request(url, { method: 'POST', agent, headers }, (response) => this.#receive(response))
+    this.#request.on('error', (error) => this.#fail(error))
+    this.#request.on('close', () => this.#response ?? this.#end())
+    this.#request.once('socket', () => this.#send(body))
+    signal.addEventListener('abort', this.#abort)
+  }
+
+  /** The response once its head has come, or nothing if the connection failed first. */
+  async head(): Promise<IncomingMessage | undefined> {
+    while (!this.#response && !this.#ended) await this.#change()
+    this.#signal.throwIfAborted()
+    return this.#response
+  }
+
+  /** All of the body that has come since the last call, or nothing at its end, be that orderly or not. */
+  async read(): Promise<Buffer | undefined> {
+    while (this.#chunks.length === 0 && !this.#ended) await this.#change()
+    this.#signal.throwIfAborted()
+    const chunks = this.#chunks
+    this.#chunks = []
+    return chunks.length > 1 ? Buffer.concat(chunks) : chunks[0]
+  }
+
+  /** Lets go of the connection. It is kept if the response has ended, or does so soon after a `whole` reply. */
+  release(whole: boolean): void {
+    this.#signal.removeEventListener('abort', this.#abort)
+    const response = this.#response
+    if (response?.complete && this.#request.writableFinished) return
+    if (!whole || !response || this.#ended) return void this.#request.destroy()
+    response.removeAllListeners('data').resume()
+    response.socket.unref()
+    const timer = setTimeout(() => this.#request.destroy(), LINGER_MS).unref()
+    response.once('close', () => clearTimeout(timer))
+  }
+
+  /** With the socket at hand, the head and all the parts leave in one write, and none is copied. */
+  #send(body: readonly Uint8Array[]): void {
+    this.#request.cork()
+    for (const part of body) this.#request.write(part)
+    this.#request.end()
+  }
+
+  #receive(response: IncomingMessage): void {
+    this.#response = response
+    response.on('data', (chunk: Buffer) => {
+      this.#chunks.push(chunk)
+      this.#wake?.()
+    })
+    response.on('error', (error) => this.#fail(error))
+    response.on('close', () => this.#end())
+    this.#wake?.()
+  }
+
+  /** A response may still hold data, and says itself when it is over. */
+  #fail(error: unknown): void {
+    this.error ??= error
+    if (!this.#response) this.#end()
+  }
+
+  #end(): void {
+    this.#ended = true
+    this.#wake?.()
+  }
+
+  readonly #abort = (): void => {
+    this.#request.destroy()
+    this.#end()
+  }
+
+  #change(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wake = resolve
+    })
+  }
+}

@@ -1,0 +1,140 @@
+import { ModelError } from '../../protocol/errors.ts'
+import { isRecord, type JsonObject } from '../../protocol/json.ts'
+import type { Usage } from '../../protocol/messages.ts'
+import type { StreamEvent } from '../../protocol/requests.ts'
+import type { Decoder, Frame } from '../codec.ts'
+import { StreamFailure } from '../failures.ts'
+import { Blocks } from './blocks.ts'
+import { readFragment } from './calls.ts'
+import { addDetails } from './details.ts'
+import { readUsage } from './usage.ts'
+
+type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
+
+const LENGTH = /^(length|max_tokens|model_length|model_context_window_exceeded)$/i
+const REFUSAL = /^(content_filter|refusal|safety|sensitive|recitation|prohibited_content)/i
+const FAILURE = /error|abort|fail|malformed|timeout|insufficient_system_resource/i
+
+/** Decodes one Chat Completions response. */
+export class ChatDecoder implements Decoder {
+  readonly #blocks = new Blocks()
+  #details: JsonObject[] = []
+  #reason: string | undefined
+  #usage: Usage | undefined
+  #refused = false
+  #finished = false
+
+  push({ event, data }: Frame): StreamEvent[] {
+    if (this.#finished) return []
+    if (event === 'error') throw new StreamFailure(data)
+    const chunk = parseJson(data)
+    if (chunk === undefined) return this.#readMarker(event, data.trim())
+    if (!isRecord(chunk)) return []
+    if (chunk.error || chunk.object === 'error') throw new StreamFailure(data)
+    if (chunk.usage) this.#usage = readUsage(chunk.usage) ?? this.#usage
+    const choice: unknown = Array.isArray(chunk.choices) ? chunk.choices[0] : undefined
+    return isRecord(choice) ? this.#readChoice(choice) : []
+  }
+
+  end(): StreamEvent[] {
+    if (this.#finished) return []
+    // Content that followed a finish reason needs an end of its own.
+    if (this.#blocks.isOpen) this.#reason = undefined
+    return this.#finish()
+  }
+
+  /** A frame that is not JSON. After the finish reason, a torn one costs the usage at most. */
+  #readMarker(event: string | undefined, text: string): StreamEvent[] {
+    if (text === '[DONE]') return this.#finish()
+    if (text === '' || (event && event !== 'message') || (this.#reason && !this.#blocks.isOpen)) return []
+    throw new ModelError('TRANSPORT', 'The provider sent an event that is not JSON, so the reply is not whole.')
+  }
+
+  #readChoice(choice: Record<string, unknown>): StreamEvent[] {
+    const { delta, error, usage, finish_reason: reason } = choice
+    if (error) throw new StreamFailure(JSON.stringify({ error }))
+    if (usage) this.#usage = readUsage(usage) ?? this.#usage
+    const out: StreamEvent[] = []
+    if (isRecord(delta)) this.#readDelta(delta, out)
+    if (isText(reason)) {
+      if (FAILURE.test(reason)) throw new StreamFailure(`it stopped with the finish reason "${reason}"`)
+      this.#reason = reason
+      this.#endBlocks(out)
+    }
+    return out
+  }
+
+  #readDelta(delta: Record<string, unknown>, out: StreamEvent[]): void {
+    const blocks = this.#blocks
+    const { content, refusal, tool_calls: calls, reasoning_details: details } = delta
+    // Servers that use several of these fields say the same in each.
+    const detailed = Array.isArray(details) ? addDetails(this.#details, details) : ''
+    if (isText(delta.reasoning_content)) blocks.reasoning(delta.reasoning_content, 'reasoning_content', out)
+    else if (isText(delta.reasoning)) blocks.reasoning(delta.reasoning, 'reasoning', out)
+    else if (detailed) blocks.reasoning(detailed, 'reasoning_details', out)
+
+    if (isText(content)) blocks.text(content, out)
+    else if (Array.isArray(content)) this.#readParts(content, out)
+    if (isText(refusal)) {
+      this.#refused = true
+      blocks.text(refusal, out)
+    }
+
+    if (Array.isArray(calls)) {
+      for (const call of calls) if (isRecord(call)) blocks.call(readFragment(call), out)
+    } else if (isRecord(delta.function_call)) {
+      blocks.call(readFragment({ function: delta.function_call }), out)
+    }
+  }
+
+  #readParts(parts: readonly unknown[], out: StreamEvent[]): void {
+    for (const part of parts) {
+      const thinking = isRecord(part) && part.type === 'thinking'
+      const text = textIn(thinking ? part.thinking : part)
+      if (text && thinking) this.#blocks.reasoning(text, 'content', out)
+      else if (text) this.#blocks.text(text, out)
+    }
+  }
+
+  #endBlocks(out: StreamEvent[]): void {
+    this.#blocks.end(this.#details, out)
+    this.#details = []
+  }
+
+  #finish(): StreamEvent[] {
+    if (!this.#reason) throw new ModelError('TRANSPORT', 'The stream ended before the model had finished its reply.')
+    this.#finished = true
+    const out: StreamEvent[] = []
+    this.#endBlocks(out)
+    out.push({ type: 'finish', stop: this.#stop(this.#reason), ...(this.#usage && { usage: this.#usage }) })
+    return out
+  }
+
+  /** Whether calls are owed follows from the blocks: servers say `stop` with calls, and `tool_calls` with none. */
+  #stop(reason: string): Stop {
+    if (LENGTH.test(reason)) return 'length'
+    if (this.#refused || REFUSAL.test(reason)) return 'refusal'
+    return this.#blocks.hasCalls ? 'calls' : 'end'
+  }
+}
+
+function parseJson(data: string): unknown {
+  // Every reply ends so, and a throw is dear.
+  if (data === '[DONE]') return undefined
+  try {
+    return JSON.parse(data)
+  } catch {
+    return undefined
+  }
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === 'string' && value !== ''
+}
+
+/** The text of a string, a part or a list of parts. */
+function textIn(value: unknown): string {
+  if (Array.isArray(value)) return value.map(textIn).join('')
+  const text = isRecord(value) ? value.text : value
+  return typeof text === 'string' ? text : ''
+}

@@ -1,0 +1,143 @@
+import type { Json, JsonObject } from '../../protocol/json.ts'
+import {
+  type AssistantMessage,
+  type Block,
+  type CallBlock,
+  type CallResult,
+  type ImageRef,
+  type Message,
+  textOf,
+} from '../../protocol/messages.ts'
+import type { ModelSpec, RequestHeader } from '../../protocol/requests.ts'
+import { count } from '../../protocol/text.ts'
+import { type ReasoningField, replayOf } from './replay.ts'
+
+type LoadImage = (blob: string) => string
+
+/** What the log says was asked. `spec.body` cannot replace these. */
+const OWN_FIELDS = ['model', 'stream', 'tools', 'messages']
+
+/** The body up to its list of messages, and the system message. A null in `spec.body` takes a field out. */
+export function openBody({ spec, system, tools }: RequestHeader): { text: string; items: string[] } {
+  const overrides = Object.entries(spec.body ?? {})
+    .filter(([key]) => !OWN_FIELDS.includes(key))
+    .map(([key, value]) => [key, value ?? undefined])
+  const functions = tools.map(({ name, description, parameters }) => ({
+    type: 'function',
+    function: { name, description, parameters },
+  }))
+  const fields = JSON.stringify({
+    model: spec.model,
+    stream: true,
+    stream_options: { include_usage: true },
+    [spec.dialect === 'openai' ? 'max_completion_tokens' : 'max_tokens']: spec.maxTokens,
+    temperature: spec.temperature,
+    ...effortFields(spec),
+    ...Object.fromEntries(overrides),
+    tools: functions.length > 0 ? functions : undefined,
+  })
+  const content = paragraphs(system.map(({ text }) => text))
+  return {
+    text: `${fields.slice(0, -1)},"messages":[`,
+    items: content ? [JSON.stringify({ role: 'system', content })] : [],
+  }
+}
+
+function effortFields({ dialect, effort }: ModelSpec): JsonObject {
+  if (dialect !== 'deepseek') return { reasoning_effort: effort === 'off' ? 'none' : effort }
+  if (effort === 'off') return { thinking: { type: 'disabled' } }
+  return { thinking: { type: 'enabled' }, reasoning_effort: effort }
+}
+
+/** The JSON of each Chat message that `message` becomes. */
+export function encodeMessage(message: Message, { spec }: RequestHeader, load: LoadImage): string[] {
+  return itemsOf(message, spec, load).map((item) => JSON.stringify(item))
+}
+
+function itemsOf(message: Message, spec: ModelSpec, load: LoadImage): JsonObject[] {
+  switch (message.role) {
+    case 'user': {
+      const { content, images = [] } = message
+      const shown = spec.vision && images.length > 0
+      return [{ role: 'user', content: shown ? partsOf(content, images, load) : withImageNote(content, images) }]
+    }
+    case 'assistant':
+      return assistantItems(message, spec)
+    case 'results':
+      return resultItems(message.results, spec, load)
+  }
+}
+
+function resultItems(results: readonly CallResult[], { vision }: ModelSpec, load: LoadImage): JsonObject[] {
+  const items = results.map(({ callId, content, images = [] }) => ({
+    role: 'tool',
+    tool_call_id: callId,
+    content: vision ? content : withImageNote(content, images),
+  }))
+  // A tool message holds only text, and nothing may come between the results of one message.
+  const parts = results.flatMap(({ callId, name, images }) =>
+    vision && images?.length ? partsOf(`From the result of ${name} (${callId}):`, images, load) : [],
+  )
+  return parts.length > 0 ? [...items, { role: 'user', content: parts }] : items
+}
+
+function partsOf(text: string, images: readonly ImageRef[], load: LoadImage): JsonObject[] {
+  const parts = images.map(({ blob, mediaType }) => ({
+    type: 'image_url',
+    image_url: { url: `data:${mediaType};base64,${load(blob)}` },
+  }))
+  return text ? [{ type: 'text', text }, ...parts] : parts
+}
+
+function withImageNote(text: string, images: readonly ImageRef[]): string {
+  if (images.length === 0) return text
+  return paragraphs([text, `[${count(images.length, 'image')} left out: this model does not accept images.]`])
+}
+
+function paragraphs(texts: readonly string[]): string {
+  return texts.filter(Boolean).join('\n\n')
+}
+
+function assistantItems({ provider, blocks: all }: AssistantMessage, spec: ModelSpec): JsonObject[] {
+  const blocks = provider === spec.provider ? all : portable(all)
+  const deepseek = spec.dialect === 'deepseek'
+  const text = textOf(blocks)
+  const calls = blocks.filter((block) => block.kind === 'call')
+  const reasoning = reasoningIn(blocks, 'reasoning_content')
+  // Servers refuse a message that says nothing. Only DeepSeek counts reasoning, and wants it back.
+  if (!text && calls.length === 0 && !(deepseek && reasoning)) return []
+  const details = blocks.flatMap((block) => replayOf(block).details ?? [])
+  return [
+    {
+      role: 'assistant',
+      content: contentOf(text, reasoningIn(blocks, 'content')) || (deepseek ? '' : null),
+      reasoning_content: reasoning || (deepseek ? '' : undefined),
+      reasoning: reasoningIn(blocks, 'reasoning') || undefined,
+      reasoning_details: details.length > 0 ? details : undefined,
+      tool_calls: calls.length > 0 ? calls.map(callItem) : undefined,
+    },
+  ]
+}
+
+/** What another provider may see of a message: no reasoning, and no replay data. */
+function portable(blocks: readonly Block[]): Block[] {
+  return blocks.filter(({ kind }) => kind !== 'reasoning').map((block) => ({ ...block, replay: null }))
+}
+
+function reasoningIn(blocks: readonly Block[], field: ReasoningField): string {
+  const isIn = (block: Block): boolean => (replayOf(block).field ?? 'reasoning_content') === field
+  return blocks.map((block) => (block.kind === 'reasoning' && isIn(block) ? block.text : '')).join('')
+}
+
+function contentOf(text: string, thinking: string): Json {
+  if (!thinking) return text
+  const part = { type: 'thinking', thinking: [{ type: 'text', text: thinking }] }
+  return text ? [part, { type: 'text', text }] : [part]
+}
+
+function callItem(call: CallBlock): JsonObject {
+  const { extras, functionExtras } = replayOf(call)
+  // A model can invent a name that its own server would refuse in every later request.
+  const name = call.name.replace(/[^A-Za-z0-9_-]/g, '_').slice(0, 64) || 'unnamed'
+  return { id: call.id, type: 'function', function: { name, arguments: call.arguments, ...functionExtras }, ...extras }
+}

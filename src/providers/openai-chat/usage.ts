@@ -1,0 +1,25 @@
+import { isRecord } from '../../protocol/json.ts'
+import type { Usage } from '../../protocol/messages.ts'
+
+/** Reads a chunk's `usage`, in OpenAI's spelling or DeepSeek's. */
+export function readUsage(usage: unknown): Usage | undefined {
+  if (!isRecord(usage)) return undefined
+  const input = tokens(usage, 'prompt_tokens')
+  if (input === undefined) return undefined
+  const cacheRead = tokens(usage, 'prompt_cache_hit_tokens') ?? tokens(usage.prompt_tokens_details, 'cached_tokens')
+  const cacheWrite = tokens(usage.prompt_tokens_details, 'cache_write_tokens')
+  const reasoning = tokens(usage.completion_tokens_details, 'reasoning_tokens')
+  return {
+    input,
+    // xAI and Gemini leave reasoning out of `completion_tokens`, but not out of the total.
+    output: Math.max(tokens(usage, 'completion_tokens') ?? 0, (tokens(usage, 'total_tokens') ?? 0) - input),
+    ...(cacheRead !== undefined && { cacheRead }),
+    ...(cacheWrite !== undefined && { cacheWrite }),
+    ...(reasoning !== undefined && { reasoning }),
+  }
+}
+
+function tokens(holder: unknown, key: string): number | undefined {
+  const value = isRecord(holder) ? holder[key] : undefined
+  return typeof value === 'number' && Number.isSafeInteger(value) && value >= 0 ? value : undefined
+}

@@ -1,0 +1,67 @@
+import { codeOf } from '../protocol/errors.ts'
+import type { Route, StreamEvent } from '../protocol/requests.ts'
+import type { Decoder } from './codec.ts'
+import { EventReader, MAX_ERROR_LENGTH } from './event-reader.ts'
+import { Exchange } from './exchange.ts'
+import { socketFailure, statusFailure } from './failures.ts'
+
+export interface TransportRequest {
+  route: Route
+  /** The body, in parts that are sent as they are. */
+  body: readonly Uint8Array[]
+  signal: AbortSignal
+  decoder: Decoder
+  provider: string
+  /** Where the key came from, such as `DEEPSEEK_API_KEY`. */
+  keyHint?: string | undefined
+  env: Record<string, string | undefined>
+}
+
+/** Sends one request and streams its reply, with no timeout. It throws a `ModelError`, or the signal's reason. */
+export async function* streamResponse(request: TransportRequest): AsyncGenerator<StreamEvent> {
+  const { signal } = request
+  signal.throwIfAborted()
+  const exchange = send(request)
+  const reader = new EventReader(request.decoder, request)
+  try {
+    const response = await exchange.head()
+    if (!response) throw socketFailure(exchange.error ?? 'it was closed', request)
+    const status = response.statusCode ?? 0
+    if (status >= 300) throw statusFailure(status, response.headers, await readErrorBody(exchange), request)
+    yield { type: 'connected' }
+
+    for (let ended = false; !ended && !reader.finished; ) {
+      const bytes = await exchange.read()
+      ended = !bytes
+      for (const event of bytes ? reader.push(bytes) : reader.end()) {
+        signal.throwIfAborted()
+        yield event
+      }
+      if (reader.failure === undefined) continue
+      // That the connection broke says more than that the reply is not whole.
+      const broke = ended && exchange.error && codeOf(reader.failure) === 'TRANSPORT'
+      throw broke ? socketFailure(exchange.error, request) : reader.failure
+    }
+  } finally {
+    exchange.release(reader.finished)
+  }
+}
+
+function send(request: TransportRequest): Exchange {
+  try {
+    return new Exchange(request.route, request.body, request.signal)
+  } catch (error) {
+    throw socketFailure(error, request)
+  }
+}
+
+async function readErrorBody(exchange: Exchange): Promise<string> {
+  const chunks: Buffer[] = []
+  for (let size = 0; size < MAX_ERROR_LENGTH; ) {
+    const chunk = await exchange.read()
+    if (!chunk) break
+    chunks.push(chunk)
+    size += chunk.length
+  }
+  return Buffer.concat(chunks).toString('utf8', 0, MAX_ERROR_LENGTH)
+}

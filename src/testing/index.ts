@@ -1,0 +1,106 @@
+import { once } from 'node:events'
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { messageOf } from '../protocol/errors.ts'
+import { isRecord } from '../protocol/json.ts'
+import type { ProviderConfig } from '../protocol/requests.ts'
+import { chatEndpoint } from './chat-endpoint.ts'
+import { type Exchange, respond } from './respond.ts'
+import type { ChatBody, Reply, Script, ScriptedRequest } from './script.ts'
+
+export type * from './script.ts'
+
+export interface ScriptedModelOptions {
+  /** The key that every request must present. `config` holds it. */
+  apiKey?: string
+}
+
+/** A running scripted model. */
+export interface ScriptedModel {
+  /** Its base URL. */
+  url: string
+  /** The configuration that points a harness at it. */
+  config: { model: string; providers: { scripted: ProviderConfig } }
+  /** Every request with a JSON body, refused ones too, oldest first. */
+  requests: ScriptedRequest[]
+  /** Why each refused request was refused, and what a script threw. Empty after a sound run. */
+  violations: string[]
+  /** Queues more replies. Queued replies go before a script that is a function. */
+  push(...replies: Reply[]): void
+  /** Stops the server and breaks its connections. */
+  close(): Promise<void>
+}
+
+/** Starts a model server on 127.0.0.1 that plays `script`, and refuses what a real provider would refuse. */
+export async function scriptedModel(script: Script = [], options: ScriptedModelOptions = {}): Promise<ScriptedModel> {
+  const { apiKey } = options
+  const endpoints = [chatEndpoint()]
+  const queue = typeof script === 'function' ? [] : [...script]
+  const requests: ScriptedRequest[] = []
+  const violations: string[] = []
+  let accepted = 0
+
+  function refuse(response: ServerResponse, status: number, message: string): void {
+    violations.push(message)
+    if (response.headersSent) return void response.destroy()
+    response.writeHead(status, { 'content-type': 'application/json' })
+    response.end(JSON.stringify({ error: { message, type: 'invalid_request_error' } }))
+  }
+
+  async function play(exchange: Exchange): Promise<void> {
+    const { endpoint, request, response } = exchange
+    if (apiKey !== undefined && endpoint.key(request) !== apiKey) return refuse(response, 401, 'the API key is wrong')
+    const violation = endpoint.violation(request)
+    if (violation) return refuse(response, 400, violation)
+    const index = accepted++
+    const reply = queue.shift() ?? (typeof script === 'function' ? await script(request, index) : undefined)
+    if (!reply) return refuse(response, 400, `the script has no reply left for request ${index + 1}`)
+    await respond(exchange, reply)
+  }
+
+  function receive({ method, url: path = '', headers }: IncomingMessage, body: Buffer, response: ServerResponse): void {
+    const endpoint = endpoints.find((each) => path.replace(/\?.*/, '').endsWith(each.path))
+    const json = parseBody(body)
+    if (method !== 'POST' || !endpoint) return refuse(response, 404, `there is no ${method} ${path}`)
+    if (!json) return refuse(response, 400, 'the body is not a JSON object')
+    const request = { path, headers, body, json, closed: false }
+    requests.push(request)
+    response.once('close', () => {
+      request.closed = true
+    })
+    play({ endpoint, request, response }).catch((error: unknown) => {
+      refuse(response, 400, `the script failed: ${messageOf(error)}`)
+    })
+  }
+
+  const server = createServer({ keepAliveTimeout: 0 }, (incoming, response) => {
+    const parts: Buffer[] = []
+    incoming.on('data', (part: Buffer) => parts.push(part))
+    incoming.on('end', () => receive(incoming, Buffer.concat(parts), response))
+  })
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`
+  const scripted = { protocol: 'openai-chat', dialect: 'deepseek', baseUrl: url, ...(apiKey ? { apiKey } : {}) }
+
+  return {
+    url,
+    config: { model: 'scripted/model', providers: { scripted } },
+    requests,
+    violations,
+    push: (...replies) => void queue.push(...replies),
+    close: () =>
+      new Promise((resolve) => {
+        server.close(() => resolve())
+        server.closeAllConnections()
+      }),
+  }
+}
+
+function parseBody(body: Buffer): ChatBody | undefined {
+  try {
+    const json: unknown = JSON.parse(body.toString())
+    return isRecord(json) ? (json as ChatBody) : undefined
+  } catch {
+    return undefined
+  }
+}
