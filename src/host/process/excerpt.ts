@@ -1,0 +1,54 @@
+import type { Agent } from '../../protocol/agent.ts'
+import { messageOf } from '../../protocol/errors.ts'
+import { head, tail } from '../../protocol/text.ts'
+import { type Capture, KEPT_BYTES } from './capture.ts'
+import { firstBytes, lastBytes, plainText } from './plain-text.ts'
+
+// The end gets more, since that is where a build or a test run says how it went.
+const HEAD_BYTES = 10_000
+const TAIL_BYTES = 20_000
+/** Dropped on each side of a gap, where half of a key would get past redaction. */
+const GAP_MARGIN = 1024
+
+/** Output that fits a model's context, and the hash of the blob that holds more of it. */
+export interface Excerpt {
+  text: string
+  spill?: string
+}
+
+/** The captured output as a model should read it. If it is too long: its two ends, and where to find the rest. */
+export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 'redact'>): Promise<Excerpt> {
+  const { text, whole } = keptText(capture, (raw) => agent.redact(plainText(raw.toString())))
+  if (Buffer.byteLength(text) <= HEAD_BYTES + TAIL_BYTES) return { text }
+  const cut = `Output cut here: it was ${size(capture.total)} in all.`
+  const around = (note: string): string =>
+    `${firstBytes(text, HEAD_BYTES)}\n[${cut} ${note}]\n${lastBytes(text, TAIL_BYTES)}`
+  try {
+    const spill = await agent.blobs.put(Buffer.from(text))
+    const saved = whole ? 'All of it is' : `Only the first and last ${size(KEPT_BYTES)} are`
+    return { text: around(`${saved} saved. Use read on ${agent.blobs.locate(spill)} `), spill }
+  } catch (error) {
+    // The command has had its effects, so its result must not be lost with the spill.
+    return { text: around(`The rest could not be saved: ${messageOf(error)}`) }
+  }
+}
+
+function keptText(capture: Capture, decode: (raw: Buffer) => string): { text: string; whole: boolean } {
+  const kept = capture.kept()
+  let first = decode(kept.head)
+  let last = first
+  if (kept.missing > 0) {
+    first = head(first, Math.max(0, first.length - GAP_MARGIN))
+    last = decode(kept.tail)
+    last = tail(last, Math.max(0, last.length - GAP_MARGIN))
+  } else if (Buffer.byteLength(first) <= 2 * KEPT_BYTES) {
+    // Binary output grows as it is made valid, and may pass the cap only then.
+    return { text: first, whole: true }
+  }
+  const gap = `[The middle of ${size(capture.total)} of output is missing here: it was not kept.]`
+  return { text: `${firstBytes(first, KEPT_BYTES)}\n${gap}\n${lastBytes(last, KEPT_BYTES)}`, whole: false }
+}
+
+function size(bytes: number): string {
+  return bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${Number((bytes / 1e6).toFixed(1))} MB`
+}

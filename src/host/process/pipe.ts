@@ -1,0 +1,48 @@
+// Node's "pipes" are sockets, and Linux will not open a socket by name: `echo x > /dev/stderr` would fail.
+// So there a program writes to a real pipe, made as a FIFO and unlinked at once.
+import { execFileSync } from 'node:child_process'
+import { closeSync, constants, mkdtempSync, openSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+
+/** The file descriptors of a pipe's two ends. */
+export interface Pipe {
+  read: number
+  write: number
+}
+
+/** Making them takes a process, so several are made at a time. */
+const BATCH = 8
+const spare: Pipe[] = []
+
+/** A new pipe for the caller to close; none where a socket does as well, or where no FIFO can be made. */
+export function takePipe(): Pipe | undefined {
+  if (process.platform !== 'linux') return undefined
+  try {
+    if (spare.length === 0) makePipes()
+  } catch {
+    // Without `mkfifo` or a temporary folder, the caller's socket serves nearly every command.
+  }
+  return spare.pop()
+}
+
+function makePipes(): void {
+  const folder = mkdtempSync(join(tmpdir(), 'reprise-pipes-'))
+  try {
+    const paths = Array.from({ length: BATCH }, (_, index) => join(folder, `${index}`))
+    execFileSync('mkfifo', paths, { stdio: 'ignore', env: { PATH: '/usr/bin:/bin:/run/current-system/sw/bin' } })
+    for (const path of paths) spare.push(openEnds(path))
+  } finally {
+    rmSync(folder, { recursive: true, force: true })
+  }
+}
+
+function openEnds(path: string): Pipe {
+  const read = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
+  try {
+    return { read, write: openSync(path, constants.O_WRONLY) }
+  } catch (error) {
+    closeSync(read)
+    throw error
+  }
+}

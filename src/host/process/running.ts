@@ -1,0 +1,114 @@
+import type { ChildProcess } from 'node:child_process'
+import type { Socket } from 'node:net'
+import { Capture } from './capture.ts'
+import type { ProcessId, Tree } from './sweep.ts'
+import { type Ending, endTree, groupExists, identify, KILL_MS, membersOf, TERM_MS } from './tree.ts'
+
+/** How long to wait for the output to close: a filter such as `> >(tee log)` ends just after its command. */
+const LINGER_MS = 100
+
+/** The longest that `terminate` waits. */
+export const TERMINATE_MS = TERM_MS + KILL_MS + LINGER_MS
+
+/** How a program ended: with a code, or by a signal. */
+export interface Exit {
+  code: number | null
+  signal: NodeJS.Signals | null
+}
+
+/** A program that was started. */
+export class RunningProcess {
+  readonly pid: number
+  /** Its stdout and stderr, in the order written. */
+  readonly output = new Capture()
+  /** Resolves once it has exited and all that it wrote is in `output`, even if its children run on. */
+  readonly exit: Promise<Exit>
+  readonly #child: ChildProcess
+  readonly #stream: Socket
+  readonly #tree: Tree
+  #exited = false
+  #ending: Promise<Ending> | undefined
+
+  constructor(child: ChildProcess, stream: Socket, mark: string, onOutput?: (chunk: Buffer) => void) {
+    this.pid = child.pid as number
+    this.#child = child
+    this.#stream = stream
+    // Node reaps the child on a later turn of the event loop, so the pid is still its own.
+    const leader = identify(this.pid)
+    this.#tree = { mark, since: leader?.start ?? 0, known: leader ? [leader] : [], sessions: [] }
+    stream.on('error', ignore).on('data', (chunk: Buffer) => {
+      this.output.write(chunk)
+      onOutput?.(chunk)
+    })
+    this.exit = new Promise((resolve) => {
+      child.once('exit', (code, signal) => resolve(this.#finish({ code, signal })))
+    })
+  }
+
+  /** The program itself while it runs; after `exit`, what it was seen to leave behind. */
+  get known(): readonly ProcessId[] {
+    return this.#tree.known
+  }
+
+  /** Ends the program and all that it started, and says whether that could be confirmed. */
+  terminate(): Promise<Ending> {
+    this.#ending ??= this.#end()
+    return this.#ending
+  }
+
+  async #finish(exit: Exit): Promise<Exit> {
+    const closed = await closes(this.#stream)
+    // Only a sign of survivors is worth reading the process table. Those that give none are found by their mark.
+    this.#tree.known = !closed || groupExists(this.pid) ? membersOf(this.#current()) : []
+    this.#exited = true
+    if (!this.#ending) this.#letGo()
+    return exit
+  }
+
+  async #end(): Promise<Ending> {
+    const ending = await endTree(this.#current())
+    // Even with no process table to check against, the program's own group can be killed.
+    const unreaped = this.#child.exitCode === null && this.#child.signalCode === null
+    if (ending === 'abandoned' && unreaped) killGroup(this.pid)
+    // Whoever still holds the output has escaped the sweep.
+    const closed = await closes(this.#stream)
+    this.#letGo()
+    return closed ? ending : 'abandoned'
+  }
+
+  #current(): Tree {
+    return { ...this.#tree, sessions: this.#exited ? [] : [this.pid] }
+  }
+
+  /** Survivors' output is read and dropped, since a closed pipe would kill them at their next write. */
+  #letGo(): void {
+    this.#stream.removeAllListeners('data').resume()
+    if (!this.#stream.destroyed) this.#stream.unref()
+    this.#child.unref()
+  }
+}
+
+function ignore(): void {}
+
+function killGroup(id: number): void {
+  try {
+    process.kill(-id, 'SIGKILL')
+  } catch {
+    // The ending is already reported as abandoned.
+  }
+}
+
+/** Whether every writer lets go of `stream` soon. Either way, what was written before the call has been read. */
+function closes(stream: Socket): Promise<boolean> {
+  if (stream.destroyed) return Promise.resolve(true)
+  return new Promise((resolve) => {
+    const settle = (): void => {
+      clearTimeout(timer)
+      stream.off('close', settle)
+      resolve(stream.destroyed)
+    }
+    // A busy event loop may reach the timer first. Each immediate lets it poll: for the data, then for the end.
+    const timer = setTimeout(() => setImmediate(() => setImmediate(settle)), LINGER_MS)
+    stream.on('close', settle)
+  })
+}
