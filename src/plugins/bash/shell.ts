@@ -1,0 +1,35 @@
+import { accessSync, constants, statSync } from 'node:fs'
+import { basename, delimiter, isAbsolute, join } from 'node:path'
+import { head } from '../../protocol/text.ts'
+
+/** Linux takes 128 KiB in one argument, and a UTF-16 unit is at most three bytes. */
+const ARGUMENT_UNITS = 40_000
+
+/** The first bash on `path`, else the system's, else sh. Relative entries would let a project choose the shell. */
+export function findShell(path = '', systemFolders: readonly string[] = ['/bin', '/usr/bin']): string {
+  const folders = [...path.split(delimiter).filter((folder) => isAbsolute(folder)), ...systemFolders]
+  return folders.map((folder) => join(folder, 'bash')).find(isProgram) ?? '/bin/sh'
+}
+
+function isProgram(file: string): boolean {
+  try {
+    accessSync(file, constants.X_OK)
+    return statSync(file).isFile()
+  } catch {
+    return false
+  }
+}
+
+/** The argv that has `shell` run `command`. A long one travels in pieces, so it needs no file that a sandbox must see. */
+export function shellArgv(shell: string, command: string): [string, ...string[]] {
+  const name = basename(shell)
+  if (command.length <= ARGUMENT_UNITS) return [shell, '-c', '--', command, name]
+  const pieces: string[] = []
+  for (let rest = command; rest; ) {
+    const piece = head(rest, ARGUMENT_UNITS)
+    pieces.push(piece)
+    rest = rest.slice(piece.length)
+  }
+  const joined = pieces.map((_, index) => `\${${index + 1}}`).join('')
+  return [shell, '-c', `eval "set --; ${joined}"`, name, ...pieces]
+}
