@@ -1,0 +1,68 @@
+import { homedir } from 'node:os'
+import { join, resolve } from 'node:path'
+import type { ProviderConfig } from '../../protocol/requests.ts'
+import { VERDICTS } from '../../protocol/settings.ts'
+import type { ConfigPath, ConfigRow, ConfigRule, Layer, LoadedConfig, PluginRow } from './types.ts'
+
+/** Lays each layer over those before it. */
+export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files' | 'notices'> {
+  const configs = layers.map(({ config }) => config)
+  return {
+    ...overlay(configs.map(({ model, effort, permissions }) => ({ model, effort, mode: permissions?.mode }))),
+    providers: mergeProviders(layers),
+    rules: layers.flatMap(rulesOf),
+    plugins: mergeRows(layers),
+    where: (path) => layers.findLast(({ config }) => valueAt(config, path) !== undefined)?.where(path),
+  }
+}
+
+/** `path` as an absolute one, where `~/` is the user's home folder. */
+export function resolveFrom(folder: string, path: string): string {
+  return path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(folder, path)
+}
+
+function mergeProviders(layers: readonly Layer[]): LoadedConfig['providers'] {
+  const providers = new Map<string, Partial<ProviderConfig>>()
+  for (const [id, fields] of layers.flatMap(({ config }) => Object.entries(config.providers ?? {}))) {
+    providers.set(id, overlay([providers.get(id) ?? {}, fields]))
+  }
+  return Object.fromEntries(providers)
+}
+
+function rulesOf({ config, where }: Layer): ConfigRule[] {
+  return VERDICTS.flatMap((kind) =>
+    (config.permissions?.[kind] ?? []).map((rule, index) => ({
+      kind,
+      rule,
+      origin: where(['permissions', kind, index]),
+    })),
+  )
+}
+
+function mergeRows(layers: readonly Layer[]): PluginRow[] {
+  const rows = new Map<string, PluginRow>()
+  for (const layer of layers) {
+    for (const [index, row] of (layer.config.plugins ?? []).entries()) {
+      const earlier = rows.get(row.id)
+      const path = row.path === undefined ? undefined : resolveFrom(layer.folder, row.path)
+      const where = (configPath?: ConfigPath): string => {
+        // A fault lies with the row that gave the config or the module, which need not be the last.
+        const field = configPath ? 'config' : 'path'
+        if (row[field] === undefined && earlier?.[field] !== undefined) return earlier.where(configPath)
+        return layer.where(configPath ? ['plugins', index, 'config', ...configPath] : ['plugins', index])
+      }
+      rows.set(row.id, { ...overlay<ConfigRow>([earlier ?? {}, { ...row, path }]), id: row.id, where })
+    }
+  }
+  return [...rows.values()]
+}
+
+/** Each field from the last object that sets it. */
+function overlay<T extends object>(objects: readonly Partial<T>[]): Partial<T> {
+  const entries = objects.flatMap((object) => Object.entries(object))
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Partial<T>
+}
+
+function valueAt(value: unknown, path: ConfigPath): unknown {
+  return path.reduce((parent, key) => (Object.hasOwn(Object(parent), key) ? Object(parent)[key] : undefined), value)
+}

@@ -1,0 +1,82 @@
+import { dirname } from 'node:path'
+import { decodeText } from '../../host/encoding.ts'
+import { RepriseError } from '../../protocol/errors.ts'
+import { isRecord, type JsonSchema } from '../../protocol/json.ts'
+import { checkSchema, describeProblems, type SchemaProblem } from '../../protocol/schema.ts'
+import { configSchema, rowsSchema } from './schema.ts'
+import type { Config, ConfigRow, Layer } from './types.ts'
+import { type ParsedYaml, parseYaml, withoutValue } from './yaml.ts'
+
+const MAX_REPORTED = 10
+
+/** The layer that a config file holds. */
+export async function parseConfig(file: string, bytes: Buffer): Promise<Layer> {
+  const { value, where } = await parse(file, bytes, configSchema, 'settings, such as "model: PROVIDER/MODEL"')
+  const config = (value ?? {}) as Config
+  reject(providerProblems(config), where)
+  return { config, folder: dirname(file), where }
+}
+
+/** The layer that a patch or a profile holds. */
+export async function parsePatch(file: string, bytes: Buffer): Promise<Layer> {
+  const { value, where } = await parse(file, bytes, rowsSchema, 'a list of plugin rows, such as "- id: NAME"')
+  const plugins = (value ?? []) as ConfigRow[]
+  return { config: { plugins }, folder: dirname(file), where: (path) => where(path.slice(1)) }
+}
+
+async function parse(file: string, bytes: Buffer, schema: JsonSchema, shape: string): Promise<ParsedYaml> {
+  const { value: raw, where } = parseYaml(file, (await decodeText(bytes)).text)
+  const value = withoutBlanks(schema, raw)
+  const problems = value === null ? [] : checkSchema(schema, value)
+  if (problems.some(({ path }) => path.length === 0)) {
+    throw new RepriseError('CONFIG_INVALID', `${where([])}: this file must hold ${shape}.`)
+  }
+  reject(problems, where)
+  return { value, where }
+}
+
+/** Drops known keys with nothing under them. Free-form values keep their nulls, and a misspelt key still shows. */
+function withoutBlanks(schema: unknown, value: unknown): unknown {
+  if (!isRecord(schema)) return value
+  if (Array.isArray(value)) return value.map((item) => withoutBlanks(schema.items, item))
+  if (!isRecord(value)) return value
+  const properties = isRecord(schema.properties) ? schema.properties : {}
+  const entries = Object.entries(value).flatMap(([key, item]) => {
+    const known = Object.hasOwn(properties, key) ? properties[key] : schema.additionalProperties
+    return item === null && known ? [] : [[key, withoutBlanks(known, item)]]
+  })
+  return Object.fromEntries(entries)
+}
+
+function providerProblems({ providers = {} }: Config): SchemaProblem[] {
+  return Object.entries(providers).flatMap(([id, { baseUrl, apiKeyEnv, baseUrlEnv }]) => {
+    const problems: SchemaProblem[] = []
+    const add = (message: string, ...keys: string[]): number =>
+      problems.push({ path: ['providers', id, ...keys], message })
+    if (!/^[^/]+$/.test(id)) add('needs a name with no "/", since a model is named PROVIDER/MODEL')
+    if (baseUrl !== undefined && !(/^https?:\/\/\S+$/i.test(baseUrl) && URL.canParse(baseUrl))) {
+      add('must be an http or https URL, such as "http://127.0.0.1:11434/v1"', 'baseUrl')
+    }
+    // A key pasted here would otherwise be printed, as the name of a missing variable.
+    for (const [key, name] of Object.entries({ apiKeyEnv, baseUrlEnv })) {
+      if (name === undefined || /^[A-Za-z_]\w*$/.test(name)) continue
+      add(
+        `must be the name of an environment variable, with no "$" (the value itself goes in ${key.slice(0, -3)})`,
+        key,
+      )
+    }
+    return problems
+  })
+}
+
+function reject(problems: readonly SchemaProblem[], where: ParsedYaml['where']): void {
+  if (problems.length === 0) return
+  const lines = problems.slice(0, MAX_REPORTED).map(({ path, message }) => {
+    const shown = path.map((key) =>
+      typeof key === 'string' && message.includes('known key') ? withoutValue(key) : key,
+    )
+    return `${where(path)}: ${describeProblems([{ path: shown, message }])}`
+  })
+  if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`)
+  throw new RepriseError('CONFIG_INVALID', lines.join('\n'))
+}

@@ -1,0 +1,22 @@
+import { readFileSync, statSync } from 'node:fs'
+import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
+
+const MAX_BYTES = 1024 * 1024
+
+/** The bytes of a config file or a patch, or nothing if there is none. */
+export function readConfigFile(file: string): Buffer | undefined {
+  const invalid = (message: string): RepriseError => new RepriseError('CONFIG_INVALID', `${file} ${message}`)
+  try {
+    const stats = statSync(file, { throwIfNoEntry: false })
+    if (!stats) return undefined
+    if (stats.isDirectory()) throw invalid('is a folder. Put a YAML file in its place.')
+    // Reading a pipe or a device might never end.
+    if (!stats.isFile()) throw invalid('is not a regular file. Put a YAML file in its place.')
+    if (stats.size > MAX_BYTES) throw invalid(`has ${stats.size} bytes, over the limit of 1 MiB. Make it smaller.`)
+    return readFileSync(file)
+  } catch (error) {
+    if (error instanceof RepriseError) throw error
+    if (codeOf(error) === 'ENOTDIR') return undefined
+    throw invalid(`cannot be read (${messageOf(error)}). Make it readable, or remove it.`)
+  }
+}

@@ -1,0 +1,75 @@
+import type { JsonObject } from '../../protocol/json.ts'
+import type { ProviderConfig } from '../../protocol/requests.ts'
+import type { Mode, Rules, VerdictKind } from '../../protocol/settings.ts'
+
+/** The keys and indexes that lead to a setting. */
+export type ConfigPath = readonly (string | number)[]
+
+/** A plugin row as a config file or a patch gives it. */
+export interface ConfigRow {
+  id: string
+  /** The plugin's module, relative to the file that names it. A built-in plugin has none. */
+  path?: string
+  config?: JsonObject
+  disabled?: boolean
+}
+
+/** The shape of a config file. */
+export interface Config {
+  /** `PROVIDER/MODEL`. */
+  model?: string
+  effort?: string
+  providers?: Readonly<Record<string, Partial<ProviderConfig>>>
+  permissions?: Partial<Rules> & { mode?: Mode }
+  plugins?: readonly ConfigRow[]
+}
+
+/** One source of settings. */
+export interface Layer {
+  config: Config
+  /** What its relative paths start from. */
+  folder: string
+  /** `FILE:LINE` of `path`, or of the nearest key above it that the layer has. */
+  where(path: ConfigPath): string
+}
+
+/** All the rows of one id, merged. Its `path` is absolute. */
+export interface PluginRow extends ConfigRow {
+  /** `FILE:LINE` of the row, or of the key at `configPath` in its `config`. */
+  where(configPath?: ConfigPath): string
+}
+
+/** A permission rule, and the `FILE:LINE` that gave it. */
+export interface ConfigRule {
+  kind: VerdictKind
+  rule: string
+  origin: string
+}
+
+/** All the layers, merged. */
+export interface LoadedConfig {
+  model?: string
+  effort?: string
+  mode?: Mode
+  providers: Record<string, Partial<ProviderConfig>>
+  rules: ConfigRule[]
+  plugins: PluginRow[]
+  /** The files that were read, earliest layer first. */
+  files: string[]
+  /** What the user should be told. */
+  notices: string[]
+  /** `FILE:LINE` in the last layer that set `path`, as a config file spells it: `['permissions', 'mode']`. */
+  where(path: ConfigPath): string | undefined
+}
+
+export interface LoadConfigOptions {
+  /** The project's folder, which the relative paths of `patches` and `inline` start from. */
+  cwd: string
+  home: string
+  patches?: readonly string[]
+  profiles?: readonly string[]
+  /** The last layer. It is the caller's own code, so its types are trusted. */
+  inline?: Config
+  /** Whether the project's file may do more than tighten. By default it may not. */
+  trusted?: (projectConfig: { file: string; config: Config }) => Promise<boolean>
+}

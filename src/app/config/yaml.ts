@@ -1,0 +1,114 @@
+import {
+  type Document,
+  type ErrorCode,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+} from 'yaml'
+import { RepriseError } from '../../protocol/errors.ts'
+import { describePath } from '../../protocol/schema-wording.ts'
+import type { ConfigPath } from './types.ts'
+
+/** A file's value, and the way back from a key to its line. */
+export interface ParsedYaml {
+  value: unknown
+  /** `FILE:LINE` of `path`, or of the nearest key above it that the file has. */
+  where(path: ConfigPath): string
+}
+
+const MAX_ALIASES = 100
+const QUOTE = 'Put quotes around a value that starts with a symbol, or holds ": " or " #".'
+const ALIGN = 'Start the keys of one level in the same column, and write each as "key: value".'
+
+// The parser's own messages quote the source, which may be a key.
+const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
+  TAB_AS_INDENT: 'a tab indents this line. Indent with spaces.',
+  BAD_INDENT: `the indentation is off, or a bracket is not closed. ${ALIGN}`,
+  BAD_DQ_ESCAPE: 'a backslash in double quotes starts no known escape. Use single quotes, or double the backslash.',
+  BLOCK_AS_IMPLICIT_KEY: `a key follows a value here. Check the indentation of this line and the next. ${QUOTE}`,
+  MULTILINE_IMPLICIT_KEY: `a colon, or the space after it, is missing. ${ALIGN}`,
+  MISSING_CHAR: 'a closing quote or bracket, a comma, a colon or a space is missing here. Add it.',
+  MULTIPLE_DOCS: 'a second YAML document starts here. Remove the "---" line.',
+  TAG_RESOLVE_FAILED: `"!" starts a YAML tag, which has no meaning here. ${QUOTE}`,
+}
+
+/** Parses one YAML (or JSON) document. An error names the line, and never quotes a value. */
+export function parseYaml(file: string, text: string): ParsedYaml {
+  const lineCounter = new LineCounter()
+  const document = parseDocument(text.replace(/\r\n?/g, '\n'), {
+    lineCounter,
+    merge: true,
+    prettyErrors: false,
+    resolveKnownTags: false,
+    stringKeys: true,
+    uniqueKeys: false,
+  })
+  const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}`
+  const fail = (offset: number, message: string): never => {
+    throw new RepriseError('CONFIG_INVALID', `${at(offset)}: ${message}`)
+  }
+
+  const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
+  if (error) fail(error.pos[0], `not valid YAML: ${SYNTAX_FAULTS[error.code] ?? `check this line's syntax. ${QUOTE}`}`)
+
+  const aliases: number[] = []
+  visit(document, {
+    Map(_key, { items }) {
+      const seen = new Map<unknown, number>()
+      for (const { key } of items) {
+        if (!isScalar(key)) continue
+        const first = seen.get(key.value)
+        if (first !== undefined) {
+          const name = describePath([withoutValue(String(key.source))])
+          fail(
+            startOf(key),
+            `${name} is a duplicate key, first set on line ${lineCounter.linePos(first).line}. Merge the two.`,
+          )
+        }
+        seen.set(key.value, startOf(key))
+      }
+    },
+    Alias(_key, alias, ancestors) {
+      if (aliases.push(startOf(alias)) > MAX_ALIASES) fail(startOf(alias), tooManyAliases)
+      const target = alias.resolve(document)
+      if (!target) fail(startOf(alias), `"*" starts a YAML alias, but no anchor has this name. ${QUOTE}`)
+      else if (ancestors.includes(target)) fail(startOf(alias), 'this alias stands inside its own anchor. Remove it.')
+    },
+  })
+
+  try {
+    return { value: document.toJS({ maxAliasCount: MAX_ALIASES }), where: (path) => at(offsetOf(document, path)) }
+  } catch (cause) {
+    return fail(aliases[0] ?? 0, cause instanceof ReferenceError ? tooManyAliases : '"<<" merges only maps. Remove it.')
+  }
+}
+
+const tooManyAliases = `aliases expand more than ${MAX_ALIASES} times, which is the limit. Write the values out.`
+
+/** `{ apiKey:secret }` parses as one long key, so a key is shown only up to where a value might start. */
+export function withoutValue(key: string): string {
+  return key.replace(/([:=\s]).+/s, '$1…')
+}
+
+function offsetOf(document: Document, path: ConfigPath): number {
+  let node: unknown = document.contents
+  let offset = startOf(node)
+  for (const step of path) {
+    if (isAlias(node)) node = node.resolve(document)
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined
+    const marker = isSeq(node) ? node.items[Number(step)] : pair?.key
+    if (!marker) break
+    offset = startOf(marker)
+    node = pair ? pair.value : marker
+  }
+  return offset
+}
+
+function startOf(node: unknown): number {
+  return (isNode(node) && node.range?.[0]) || 0
+}
