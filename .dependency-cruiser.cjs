@@ -1,0 +1,53 @@
+/** From the top down. A folder may import only those of later rows. */
+const LAYERS = [
+  // The CLI starts the other ways in, so it stands above them.
+  ['cli'],
+  ['tui', 'acp', 'server'],
+  ['app', 'testing'],
+  ['history'],
+  ['plugins'],
+  ['agent'],
+  ['tools'],
+  ['providers'],
+  ['policy'],
+  ['session'],
+  ['host'],
+  ['kernel'],
+  ['protocol'],
+]
+
+const within = (folders) => `^src/(?:${folders.join('|')})/`
+const OPEN_TO_PLUGINS = ['^src/plugins/api\\.ts$', within(['protocol', 'policy', 'host'])]
+
+const rules = [
+  ...LAYERS.flatMap((row, index) =>
+    row.map((folder) => ({
+      name: `${folder}-imports-downward`,
+      from: { path: within([folder]) },
+      to: { path: '^src/', pathNot: within([folder, ...LAYERS.slice(index + 1).flat()]) },
+    })),
+  ),
+  {
+    name: 'plugins-use-the-public-api',
+    from: { path: '^src/plugins/([^/]+)', pathNot: OPEN_TO_PLUGINS },
+    to: { path: '^src/', pathNot: [...OPEN_TO_PLUGINS, '^src/plugins/$1/'] },
+  },
+  {
+    name: 'every-file-has-a-layer',
+    from: { path: '^src/', pathNot: ['^src/index\\.ts$', within(LAYERS.flat())] },
+    to: {},
+  },
+  { name: 'no-cycles', from: {}, to: { circular: true } },
+  { name: 'no-unresolved-imports', from: {}, to: { couldNotResolve: true } },
+  { name: 'no-undeclared-packages', from: {}, to: { dependencyTypes: ['npm-no-pkg', 'npm-unknown'] } },
+  { name: 'source-stands-alone', from: { path: '^src/' }, to: { path: '^(test|scripts|dist)/' } },
+]
+
+module.exports = {
+  forbidden: rules.map((rule) => ({ ...rule, severity: 'error' })),
+  options: {
+    tsPreCompilationDeps: true,
+    doNotFollow: { path: 'node_modules' },
+    enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'require', 'node', 'default'] },
+  },
+}
