@@ -118,7 +118,7 @@ function follow(value: unknown, location: string): { path: Path; found: unknown 
 
 function segments(pointer: string): string[] {
   const steps = pointer.split('/').slice(1)
-  return steps.map((step) => decodeURI(step).replaceAll('~1', '/').replaceAll('~0', '~'))
+  return steps.map((step) => decodeURIComponent(step).replaceAll('~1', '/').replaceAll('~0', '~'))
 }
 
 function forbidden(owner: Schema, parent: OutputUnit | undefined, path: Path): Fault[] {

@@ -22,17 +22,19 @@ export interface ParsedYaml {
 }
 
 const MAX_ALIASES = 100
+const TOO_MANY_ALIASES = `aliases expand more than ${MAX_ALIASES} times, which is the limit. Write the values out.`
+const CLOSERS: Readonly<Record<string, string>> = { '"': '"', "'": "'", '[': ']', '{': '}' }
 const QUOTE = 'Put quotes around a value that starts with a symbol, or holds ": " or " #".'
 const ALIGN = 'Start the keys of one level in the same column, and write each as "key: value".'
 
 // The parser's own messages quote the source, which may be a key.
 const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'a tab indents this line. Indent with spaces.',
-  BAD_INDENT: `the indentation is off, or a bracket is not closed. ${ALIGN}`,
+  BAD_INDENT: `the indentation is off. ${ALIGN}`,
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts no known escape. Use single quotes, or double the backslash.',
   BLOCK_AS_IMPLICIT_KEY: `a key follows a value here. Check the indentation of this line and the next. ${QUOTE}`,
   MULTILINE_IMPLICIT_KEY: `a colon, or the space after it, is missing. ${ALIGN}`,
-  MISSING_CHAR: 'a closing quote or bracket, a comma, a colon or a space is missing here. Add it.',
+  MISSING_CHAR: 'a comma, a colon, a "-" or a space is missing here. Add it.',
   MULTIPLE_DOCS: 'a second YAML document starts here. Remove the "---" line.',
   TAG_RESOLVE_FAILED: `"!" starts a YAML tag, which has no meaning here. ${QUOTE}`,
 }
@@ -40,7 +42,8 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
 /** Parses one YAML (or JSON) document. An error names the line, and never quotes a value. */
 export function parseYaml(file: string, text: string): ParsedYaml {
   const lineCounter = new LineCounter()
-  const document = parseDocument(text.replace(/\r\n?/g, '\n'), {
+  const source = text.replace(/\r\n?/g, '\n')
+  const document = parseDocument(source, {
     lineCounter,
     merge: true,
     prettyErrors: false,
@@ -54,6 +57,9 @@ export function parseYaml(file: string, text: string): ParsedYaml {
   }
 
   const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
+  const unclosed = error && findUnclosed(document, source, error.pos[0])
+  if (unclosed)
+    fail(unclosed.offset, `not valid YAML: a closing ${unclosed.mark} is missing for what starts here. Add it.`)
   if (error) fail(error.pos[0], `not valid YAML: ${SYNTAX_FAULTS[error.code] ?? `check this line's syntax. ${QUOTE}`}`)
 
   const aliases: number[] = []
@@ -74,7 +80,7 @@ export function parseYaml(file: string, text: string): ParsedYaml {
       }
     },
     Alias(_key, alias, ancestors) {
-      if (aliases.push(startOf(alias)) > MAX_ALIASES) fail(startOf(alias), tooManyAliases)
+      if (aliases.push(startOf(alias)) > MAX_ALIASES) fail(startOf(alias), TOO_MANY_ALIASES)
       const target = alias.resolve(document)
       if (!target) fail(startOf(alias), `"*" starts a YAML alias, but no anchor has this name. ${QUOTE}`)
       else if (ancestors.includes(target)) fail(startOf(alias), 'this alias stands inside its own anchor. Remove it.')
@@ -84,11 +90,37 @@ export function parseYaml(file: string, text: string): ParsedYaml {
   try {
     return { value: document.toJS({ maxAliasCount: MAX_ALIASES }), where: (path) => at(offsetOf(document, path)) }
   } catch (cause) {
-    return fail(aliases[0] ?? 0, cause instanceof ReferenceError ? tooManyAliases : '"<<" merges only maps. Remove it.')
+    return fail(
+      aliases[0] ?? 0,
+      cause instanceof ReferenceError ? TOO_MANY_ALIASES : '"<<" merges only maps. Remove it.',
+    )
   }
 }
 
-const tooManyAliases = `aliases expand more than ${MAX_ALIASES} times, which is the limit. Write the values out.`
+/** The parser notices a missing quote or bracket only where the value ends, which may be many lines later. */
+function findUnclosed(
+  document: Document,
+  source: string,
+  before: number,
+): { offset: number; mark: string } | undefined {
+  let found: { offset: number; mark: string } | undefined
+  visit(document, {
+    Value(_key, node) {
+      const [offset, end] = node.range ?? [0, 0]
+      const mark = CLOSERS[source.charAt(offset)]
+      if (!mark || offset > before || (!isScalar(node) && !node.flow)) return undefined
+      if (
+        !source
+          .slice(offset + 1, end)
+          .trimEnd()
+          .endsWith(mark)
+      )
+        found = { offset, mark }
+      return found && isScalar(node) ? visit.BREAK : undefined
+    },
+  })
+  return found
+}
 
 /** `{ apiKey:secret }` parses as one long key, so a key is shown only up to where a value might start. */
 export function withoutValue(key: string): string {
