@@ -3,7 +3,6 @@ import type { Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
 import type { ProviderConfig } from '../protocol/requests.ts'
 import type { Awaitable, Tool, ToolCall } from '../protocol/tools.ts'
-import type { Codec } from '../providers/codec.ts'
 import type { Seams } from './seams.ts'
 
 export interface ToolsService {
@@ -20,8 +19,8 @@ export interface PromptService {
 }
 
 export interface LlmService {
+  /** Adds a provider that speaks a built-in protocol. For any other, listen on `llm/stream` too. */
   registerProvider(id: string, provider: ProviderConfig): Disposer
-  registerCodec(codec: Codec): Disposer
 }
 
 export interface SessionsService {
@@ -65,8 +64,6 @@ export interface Plugin<Config = unknown> extends Order {
   name: string
   /** Services that must exist. Their providers load first. */
   inject?: readonly string[]
-  /** Services that it provides, so that it loads before those who need them. */
-  provides?: readonly string[]
   /** The JSON Schema of its config. The `default` of a top-level property fills in for it. */
   configSchema?: JsonSchema
   apply(ctx: PluginContext, config: Config): Awaitable<unknown>

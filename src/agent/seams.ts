@@ -51,3 +51,24 @@ export interface LoopSeams {
 
 /** Every seam that a plugin can listen on. */
 export interface Seams extends LoopSeams, LlmSeams, ToolSeams {}
+
+/** The kind of each seam, in the order in which a turn meets them. */
+export const SEAM_KINDS = {
+  'agent/opened': 'serial',
+  'agent/context': 'serial',
+  'agent/pre-step': 'waterfall',
+  'agent/request': 'waterfall',
+  'llm/stream': 'stream',
+  'agent/request-error': 'waterfall',
+  'tools/pre-execute': 'gate',
+  'approval/request': 'answerer',
+  'tools/execute': 'waterfall',
+  'tools/post-execute': 'waterfall',
+  'tools/result': 'observer',
+  'agent/turn-stopping': 'serial',
+  'agent/closing': 'serial',
+  'agent/live': 'observer',
+  'session/event': 'observer',
+} as const satisfies { [K in keyof Seams]: Seams[K]['kind'] }
+
+export const SEAMS = Object.keys(SEAM_KINDS) as readonly (keyof Seams)[]

@@ -16,7 +16,7 @@ export interface Owner {
   readonly order: Order
   readonly agent?: string
   /** Has `dispose` run when the owner goes. Returns a disposer that runs it early. */
-  hold(dispose: Disposer): Disposer
+  hold(dispose: () => unknown): Disposer
 }
 
 export interface Entry<T> {

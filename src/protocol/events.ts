@@ -83,7 +83,7 @@ export interface EventData {
   'request/header': RequestHeader & { reason: string }
   /** `lost` marks, in a repaired session, a request that held content which is gone and so cannot be rebuilt. */
   'request/sent': { n: number; attempt: number; bytes: number; sha256: string; lost?: true }
-  'request/failed': { code: string; message: string; status?: number; retryInMs?: number }
+  'request/failed': { code: string; message: string; status?: number }
   'assistant/chunk': { parts: readonly ChunkPart[] }
   'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
   'tool/call': { callId: string; name: string; arguments: JsonObject; parent?: string }

@@ -26,10 +26,13 @@ export function deepFreeze<T>(value: T): T {
 }
 
 /** A frozen copy of `value` as a reader of the log will see it: plain JSON, with well-formed text. */
-export function asLogged<T>(value: T): T {
-  return deepFreeze(JSON.parse(JSON.stringify(value, cleanText)))
+export function asLogged<T>(value: T, redact: (text: string) => string = (text) => text): T {
+  const json = JSON.stringify(value ?? null, (_, part) => (typeof part === 'string' ? redact(wellFormed(part)) : part))
+  return deepFreeze(JSON.parse(json))
 }
 
-function cleanText(_key: string, value: unknown): unknown {
-  return typeof value === 'string' ? wellFormed(value) : value
+/** Whether arrays and objects nest more than `limit` deep in `value`. */
+export function nestsDeeperThan(value: unknown, limit: number): boolean {
+  if (typeof value !== 'object' || value === null) return false
+  return limit === 0 || Object.values(value).some((part) => nestsDeeperThan(part, limit - 1))
 }

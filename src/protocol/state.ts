@@ -1,4 +1,4 @@
-import type { InboxItem, TurnOutcome } from './events.ts'
+import type { EventData, InboxItem, TurnOutcome } from './events.ts'
 import type { CallBlock, CallResult, Message, StopReason, Usage } from './messages.ts'
 import type { RequestHeader } from './requests.ts'
 import type { Settings } from './settings.ts'
@@ -20,6 +20,8 @@ export interface CallState {
   readonly parent?: string
   /** It was copied from another session, where it may have run. */
   readonly inherited?: boolean
+  /** Set once it was rejected, so that a crash cannot turn a no into a second question. */
+  readonly rejection?: EventData['approval/decided']
   readonly result?: CallResult
 }
 
@@ -33,6 +35,7 @@ export interface StepState {
 export interface TurnState {
   /** Set once the turn must close. */
   readonly stop?: TurnOutcome
+  readonly steps: number
   /** How many calls were refused because nobody was there to approve them. */
   readonly unanswered: number
   /** The text of this turn's newest assistant message. */

@@ -1,0 +1,71 @@
+import { relative } from 'node:path'
+import type { Agent, InjectOptions } from '../protocol/agent.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import type { InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
+import type { Source } from '../protocol/messages.ts'
+import { wellFormed } from '../protocol/text.ts'
+import type { Journal } from '../session/journal.ts'
+
+/** What a handle acts on. */
+export interface AgentCore {
+  readonly journal: Journal
+  queue(kind: InboxKind, input: Input): unknown
+  stop(outcome: TurnOutcome): void
+  notify(event: LiveEvent): void
+  redact(text: string): string
+}
+
+type AgentAs = (source: Source) => Agent
+
+const families = new WeakMap<object, AgentAs>()
+
+/** The handles on one agent, one for each source. */
+export function handlesOn(core: AgentCore): AgentAs {
+  const handles = new Map<Source, Agent>()
+  const agentAs: AgentAs = (source) => {
+    const agent = handles.get(source) ?? handleOn(core, source)
+    handles.set(source, agent)
+    families.set(agent, agentAs)
+    return agent
+  }
+  return agentAs
+}
+
+/** A seam's input as `plugin` gets it: frozen, and with an agent that stamps the plugin's name on what it adds. */
+export function presentTo(input: unknown, plugin: string): unknown {
+  const { agent } = input as { agent?: Agent }
+  return Object.freeze({ ...(input as object), agent: agent && families.get(agent)?.(`plugin:${plugin}`) })
+}
+
+function handleOn(core: AgentCore, source: Source): Agent {
+  const { journal } = core
+  const inject = (content: string, { images, topic, file }: InjectOptions = {}): void => {
+    const key = topic === undefined ? undefined : `${source}/${topic}`
+    if (key !== undefined && journal.state.topics[key] === core.redact(wellFormed(content))) return
+    const origin: Pick<Input, 'source' | 'by'> = file
+      ? { source: `file:${relative(journal.state.settings.cwd, file)}`, by: source }
+      : { source }
+    core.queue('context', { ...origin, content, images, topic: key })
+  }
+  return Object.freeze({
+    id: journal.state.id,
+    get cwd() {
+      return journal.state.settings.cwd
+    },
+    get state() {
+      return journal.state
+    },
+    blobs: journal.blobs,
+    inject,
+    steer: (content, options) => void core.queue('steer', { source, content, images: options?.images }),
+    followUp: (content, options) => void core.queue('follow-up', { source, content, images: options?.images }),
+    stop: (outcome) => core.stop(outcome),
+    record(type, data) {
+      if (!/^[\w./-]+$/.test(type)) throw new RepriseError('PLUGIN_FAILED', `"${type}" cannot be an event's type.`)
+      journal.record(`plugin:${source.replace(/^plugin:/, '')}/${type}`, data)
+    },
+    view: (fold) => journal.view(fold),
+    notify: (event) => core.notify(event),
+    redact: (text) => core.redact(text),
+  } satisfies Agent)
+}

@@ -1,0 +1,80 @@
+import { RepriseError } from '../protocol/errors.ts'
+import type { InboxItem } from '../protocol/events.ts'
+import type { Source } from '../protocol/messages.ts'
+import { untilAborted } from '../protocol/signals.ts'
+import type { Journal } from '../session/journal.ts'
+import type { Claimed, PreStepOutcome } from './seams.ts'
+import type { TurnContext } from './turn-context.ts'
+
+/** Moves what is due from the inbox into the history, by way of `agent/context` and `agent/pre-step`. */
+export async function claimInput(turn: TurnContext): Promise<void> {
+  const { journal, hooks, agent, signal } = turn
+  const turnStart = journal.state.turn?.steps === 1
+  await journal.catchUp()
+  await untilAborted(hooks.serial('agent/context', { agent, signal, turnStart }), signal)
+
+  const due = dueInput(journal)
+  const { outcome, by } = await review(turn, due)
+  if ('reject' in outcome) {
+    // Standing context is not what was rejected, and whoever gave it will not give it again.
+    const ids = due.filter(({ topic }) => topic === undefined).map(({ id }) => id)
+    journal.append('inbox/removed', { ids, by, reason: outcome.reject })
+    const message = `${by} rejected the input: ${outcome.reject}`
+    if (turnStart || !journal.state.awaitsReply) agent.stop({ reason: 'rejected', code: 'INPUT_REJECTED', message })
+    else agent.notify({ type: 'notice', level: 'warning', text: message })
+    return
+  }
+
+  const dropped = due.filter(({ id }) => !outcome.input.some((kept) => kept.id === id))
+  if (dropped.length > 0) journal.append('inbox/removed', { ids: dropped.map(({ id }) => id), by })
+  // Context that a reviewer injected belongs to this step; left in the inbox, it would owe another for ever.
+  const added = dueInput(journal).filter((item) => item.kind === 'context' && !due.includes(item))
+  for (const { id, source = by, content, images } of [...added, ...outcome.input]) {
+    const item = journal.state.inbox.find((queued) => queued.id === id)
+    if (id !== undefined && !item) continue // It was withdrawn during the review.
+    const passedOnBy = source === item?.source ? item.by : undefined
+    journal.append('user/message', { source, content, images, input: id, topic: item?.topic, by: passedOnBy })
+  }
+  if (!journal.state.awaitsReply) agent.stop({ reason: 'completed' })
+}
+
+/** Context comes first, so that the user's words are the last that the model reads. */
+function dueInput({ state: { inbox } }: Journal): InboxItem[] {
+  return [...inbox.filter(({ kind }) => kind === 'context'), ...inbox.filter(({ kind }) => kind === 'steer')]
+}
+
+/** Runs `agent/pre-step`, and stamps whatever a plugin wrote or rewrote with that plugin's name. */
+async function review(turn: TurnContext, due: readonly InboxItem[]): Promise<{ outcome: PreStepOutcome; by: Source }> {
+  const { hooks, agent, signal } = turn
+  const known: Claimed[] = [...due]
+  let latest: PreStepOutcome = { input: Object.freeze([...due]) }
+  let by: Source = 'plugin:core'
+
+  const stamp = (given: PreStepOutcome, plugin: string): PreStepOutcome => {
+    if (given === latest) return given
+    const outcome = 'reject' in given ? { reject: String(given.reject) } : { input: stampAll(given.input, plugin) }
+    if (JSON.stringify(outcome) !== JSON.stringify(latest)) by = `plugin:${plugin}`
+    latest = outcome
+    return outcome
+  }
+  const stampAll = (input: readonly Claimed[], plugin: string): readonly Claimed[] => {
+    if (!Array.isArray(input) || input.some((item) => typeof item?.content !== 'string')) {
+      const message = `plugin "${plugin}" must answer agent/pre-step with { input: [{ content }] } or { reject }.`
+      throw new RepriseError('PLUGIN_FAILED', message)
+    }
+    const stamped = input.map(({ id, kind, content, images }: Claimed): Claimed => {
+      const same = known.find((item) => item.id === id && item.content === content && item.images === images)
+      const claimedId = due.some((item) => item.id === id) ? id : undefined
+      return same ?? Object.freeze({ id: claimedId, kind, source: `plugin:${plugin}`, content, images })
+    })
+    known.push(...stamped)
+    return Object.freeze(stamped.filter(({ content, images }) => content.trim() !== '' || images?.length))
+  }
+
+  const reviewing = hooks.waterfall('agent/pre-step', { agent, signal, ...latest }, ({ input }) => ({ input }), {
+    inward: (current, { input = current.input }, plugin) => ({ ...current, ...stamp({ input }, plugin) }),
+    outward: stamp,
+  })
+  const outcome = await untilAborted(reviewing, signal)
+  return { outcome, by }
+}

@@ -1,0 +1,68 @@
+import { ModelError, RepriseError } from '../protocol/errors.ts'
+import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
+import { sleep, untilAborted } from '../protocol/signals.ts'
+import { Assembly } from '../providers/assembly.ts'
+import { send } from '../providers/send.ts'
+import { ChunkWriter } from './chunks.ts'
+import type { RetryDecision } from './seams.ts'
+import type { TurnContext } from './turn-context.ts'
+
+/** Makes one attempt at the step's request. If it fails and may be retried, the log owes the next one. */
+export async function requestReply(turn: TurnContext): Promise<void> {
+  const { journal, runtime, hooks, agent, signal } = turn
+  const target = runtime.providers.resolve(await chooseModel(turn))
+  const { provider, model } = target.spec
+  const body = await turn.bodies.build(turn.headers.current(target.spec), journal.state.history)
+  signal.throwIfAborted()
+  const n = journal.state.counts.requests + 1
+  const attempt = (journal.state.step?.attempts ?? 0) + 1
+  journal.append('request/sent', { n, attempt, bytes: body.bytes, sha256: body.sha256 })
+  await journal.sync()
+
+  const assembly = new Assembly()
+  const chunks = new ChunkWriter(journal)
+  try {
+    await send(hooks, { agent, signal, attempt, target, body, env: runtime.env }, (event) => {
+      const kind = assembly.push(event)
+      if (!kind || event.type !== 'delta') return
+      const part = { index: event.index, kind, text: event.text }
+      chunks.add(part)
+      agent.notify({ type: 'delta', ...part })
+    }).finally(() => chunks.flush())
+    const reply = assembly.complete((id) => journal.hasCall(id), `call_r${n}`)
+    journal.append('assistant/message', { provider, model, ...reply })
+  } catch (error) {
+    const partial = signal.aborted && assembly.partial()
+    if (partial) return journal.append('assistant/message', { provider, model, ...partial })
+    if (!(error instanceof RepriseError)) throw error
+    const status = error instanceof ModelError ? error.status : undefined
+    journal.append('request/failed', { code: error.code, message: error.message, status })
+    if (!(error instanceof ModelError)) throw error
+    await waitForRetry(turn, error, target.spec, attempt)
+  }
+}
+
+function chooseModel({ journal, hooks, agent, signal }: TurnContext): Promise<ModelChoice> {
+  const { model, effort } = journal.state.settings
+  const choosing = hooks.waterfall('agent/request', { agent, signal, model, effort }, choiceOf, {
+    outward: (choice) => choiceOf({ ...choice, model: choice.model ?? model }),
+  })
+  return untilAborted(choosing, signal)
+}
+
+function choiceOf({ model, effort, maxTokens, temperature }: ModelChoice): ModelChoice {
+  return { model, effort, maxTokens, temperature }
+}
+
+/** Returns when it is time for the next attempt, and throws if there is to be none. */
+async function waitForRetry(turn: TurnContext, error: ModelError, spec: ModelSpec, attempt: number): Promise<void> {
+  const { hooks, agent, signal } = turn
+  const giveUp = (): RetryDecision => ({ retry: false })
+  const failure = { agent, signal, error, spec, attempt }
+  const decision = await untilAborted(hooks.waterfall('agent/request-error', failure, giveUp), signal)
+  if (!decision.retry) throw decision.error ?? error
+  const { delayMs = 0 } = decision
+  const text = `${error.code}: ${error.message} Attempt ${attempt + 1} follows`
+  agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })
+  await sleep(delayMs, signal)
+}

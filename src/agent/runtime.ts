@@ -1,0 +1,92 @@
+import { Hooks } from '../kernel/hooks.ts'
+import { Kernel } from '../kernel/kernel.ts'
+import { type Owner, Registry } from '../kernel/registry.ts'
+import type { Agent, Fold } from '../protocol/agent.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import type { Tool } from '../protocol/tools.ts'
+import { type DirectoryOptions, type Environment, ProviderDirectory } from '../providers/directory.ts'
+import { ToolRegistry } from '../tools/registry.ts'
+import { presentTo } from './handle.ts'
+import type { Plugin, PluginContext, Services } from './plugin.ts'
+import { SEAMS, type Seams } from './seams.ts'
+
+export interface RuntimeOptions extends DirectoryOptions {
+  home: string
+  /** Hears of failures that stop nothing: an observer that threw, a clean-up that failed. */
+  warn(text: string): void
+}
+
+/** A plugin with its checked config, under the id of its row. */
+export interface ConfiguredPlugin {
+  id: string
+  plugin: Plugin
+  config: unknown
+}
+
+const SERVICES: readonly (keyof Services)[] = ['tools', 'prompt', 'llm', 'sessions', 'host']
+
+/** The kernel and the built-in services: all that plugins register, shared by every session of a harness. */
+export class Runtime {
+  readonly kernel: Kernel
+  readonly hooks: Hooks<Seams>
+  readonly providers: ProviderDirectory
+  readonly tools = new ToolRegistry()
+  readonly sections = new Registry<{ id: string; text: string }>('the system prompt')
+  readonly folds = new Registry<Fold<unknown>>('folds')
+  readonly env: Environment
+  readonly warn: (text: string) => void
+  readonly #home: string
+
+  constructor(options: RuntimeOptions) {
+    this.#home = options.home
+    this.env = options.env
+    this.providers = new ProviderDirectory(options)
+    this.warn = (text) => options.warn(this.providers.redact(text))
+    const report = (error: RepriseError): void => this.warn(error.message)
+    this.kernel = new Kernel(SERVICES, report)
+    this.hooks = new Hooks({ agentOf: (input) => (input as { agent?: Agent }).agent?.id, present: presentTo, report })
+  }
+
+  load(plugins: readonly ConfiguredPlugin[]): Promise<void> {
+    return this.kernel.load(
+      plugins.map(({ id, plugin, config }) => ({
+        id,
+        inject: plugin.inject,
+        before: plugin.before,
+        after: plugin.after,
+        apply: (owner) => plugin.apply(this.contextFor(owner), config),
+      })),
+    )
+  }
+
+  /** The plugins that could deny a call of `agent`. */
+  gates(agent: string): string[] {
+    const guards = this.tools.guards.for(agent).map(({ plugin }) => plugin)
+    return [...new Set([...this.hooks.listeners('tools/pre-execute', agent), ...guards])].sort()
+  }
+
+  contextFor(owner: Owner): PluginContext {
+    const { kernel, hooks, tools, providers } = this
+    return {
+      name: owner.plugin,
+      on(seam, listener, order) {
+        if (SEAMS.includes(seam)) return hooks.on(owner, seam, listener, order)
+        const message = `plugin "${owner.plugin}" listens on "${seam}", which is no seam. The seams are ${SEAMS.join(', ')}.`
+        throw new RepriseError('PLUGIN_LOAD_FAILED', message)
+      },
+      provide: (name, service) => kernel.provide(owner, name, service),
+      get: <T>(name: string) => kernel.get(name) as T | undefined,
+      onDispose: (cleanUp) => owner.hold(cleanUp),
+      scope: (agent) => this.contextFor(kernel.scope(owner, agent.id)),
+      tools: {
+        register: (tool) => tools.register(owner, tool as unknown as Tool),
+        guard: (guard, order) => tools.guards.add(owner, guard, order),
+        restrict: (restriction) => tools.restrictions.add(owner, restriction),
+      },
+      prompt: { section: ({ id, text }, order) => this.sections.add(owner, { id, text }, order) },
+      llm: { registerProvider: (id, provider) => providers.register(owner, id, provider) },
+      sessions: { fold: (fold) => this.folds.add(owner, fold, {}) },
+      host: { home: this.#home, env: () => providers.childEnvironment() },
+    }
+  }
+}

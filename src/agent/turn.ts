@@ -1,0 +1,64 @@
+import type { TurnOutcome } from '../protocol/events.ts'
+import { untilAborted } from '../protocol/signals.ts'
+import type { SessionState } from '../protocol/state.ts'
+import { type Owed, owed } from '../session/owed.ts'
+import { closeCalls, runCalls } from '../tools/pipeline.ts'
+import { claimInput } from './input.ts'
+import { requestReply } from './request.ts'
+import type { TurnContext } from './turn-context.ts'
+
+/**
+ * Does the one thing that the log owes, and appends what happened. Called until nothing is owed, it writes:
+ *
+ *     turn/start
+ *       step/start
+ *         user/message*  request/header?  request/sent  assistant/chunk*
+ *         (request/failed, then request/sent again)*  assistant/message
+ *         per call: tool/call  (approval/asked  approval/decided)?  tool/dispatched?  tool/result
+ *       step/end
+ *     turn/end
+ */
+export async function perform(turn: TurnContext, action: Owed): Promise<void> {
+  const { journal, agent, hooks, signal } = turn
+  const { counts, step } = journal.state
+  switch (action.kind) {
+    case 'start-turn':
+      return journal.append('turn/start', { turn: counts.turns + 1, input: action.input })
+    case 'start-step':
+      return journal.append('step/start', { step: counts.steps + 1 })
+    case 'request':
+      if (step?.phase === 'input') await claimInput(turn)
+      return signal.aborted ? undefined : requestReply(turn)
+    case 'drop-request':
+      return journal.append('request/failed', { code: 'INTERRUPTED', message: 'the reply was never completed.' })
+    case 'run-calls':
+      return runCalls(turn, action.calls)
+    case 'close-calls':
+      return closeCalls(turn, action.calls)
+    case 'end-step':
+      return journal.append('step/end', { step: counts.steps })
+    case 'finish-turn':
+      await untilAborted(hooks.serial('agent/turn-stopping', { agent, signal }), signal)
+      return owed(journal.state).kind === 'finish-turn' ? endTurn(turn, outcomeOf(journal.state)) : undefined
+    case 'end-turn':
+      return endTurn(turn, action.outcome)
+    case 'nothing':
+      return undefined
+  }
+}
+
+async function endTurn({ journal }: TurnContext, outcome: TurnOutcome): Promise<void> {
+  journal.append('turn/end', { turn: journal.state.counts.turns, ...outcome })
+  await journal.sync()
+}
+
+function outcomeOf({ lastReply }: SessionState): TurnOutcome {
+  switch (lastReply?.stop) {
+    case 'length':
+      return { reason: 'limit', code: 'OUTPUT_LIMIT', message: "the answer was cut off at the model's output limit." }
+    case 'refusal':
+      return { reason: 'failed', code: 'REFUSED', message: 'the provider declined to answer. Rephrase the request.' }
+    default:
+      return { reason: 'completed' }
+  }
+}

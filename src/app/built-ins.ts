@@ -1,0 +1,26 @@
+import type { Plugin } from '../agent/plugin.ts'
+import * as bash from '../plugins/bash/index.ts'
+import * as environment from '../plugins/environment.ts'
+import * as files from '../plugins/files/index.ts'
+import * as instructions from '../plugins/instructions.ts'
+import * as permissions from '../plugins/permissions/index.ts'
+import * as retry from '../plugins/retry.ts'
+import * as search from '../plugins/search/index.ts'
+import * as systemPrompt from '../plugins/system-prompt.ts'
+import * as toolTimeout from '../plugins/tool-timeout.ts'
+
+/** The plugins that every harness starts with. A config row with a plugin's name configures or disables it. */
+export const BUILT_INS: readonly Plugin[] = [
+  systemPrompt,
+  environment,
+  instructions,
+  permissions,
+  retry,
+  toolTimeout,
+  files,
+  search,
+  bash,
+]
+
+/** Without these, a deny rule would mean nothing. */
+export const REQUIRED: readonly string[] = [permissions.name]

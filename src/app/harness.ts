@@ -1,0 +1,184 @@
+import { Driver } from '../agent/driver.ts'
+import type { Plugin, PluginContext } from '../agent/plugin.ts'
+import { Runtime } from '../agent/runtime.ts'
+import { findSession } from '../history/lookup.ts'
+import { messageOf, RepriseError } from '../protocol/errors.ts'
+import { type EventData, FORMAT } from '../protocol/events.ts'
+import type { Settings } from '../protocol/settings.ts'
+import type { TurnResult } from '../protocol/state.ts'
+import { VERSION } from '../protocol/version.ts'
+import type { Environment } from '../providers/directory.ts'
+import { fileStore } from '../session/file-store.ts'
+import { newSessionId } from '../session/ids.ts'
+import { Journal, type JournalOptions } from '../session/journal.ts'
+import type { SessionStore } from '../session/store.ts'
+import { REQUIRED } from './built-ins.ts'
+import { composePlugins } from './compose.ts'
+import { type Config, type LoadedConfig, loadConfig } from './config/index.ts'
+import { homeOf, realFolder } from './places.ts'
+import { type RunOptions, Session } from './session.ts'
+import { type SessionOptions, settingsFor } from './settings.ts'
+
+/** Those of `SessionOptions` apply to every session that the harness starts or resumes. */
+export interface HarnessOptions extends SessionOptions {
+  /** By default `$REPRISE_HOME`, or `~/.reprise`. */
+  home?: string
+  /** Where keys come from, and what commands inherit. By default the process's. */
+  env?: Environment
+  /** A last layer over the config files. */
+  config?: Config
+  patches?: readonly string[]
+  profiles?: readonly string[]
+  /** More plugins, as objects or as paths. */
+  plugins?: readonly (Plugin | string)[]
+  /** By default, files under the home. */
+  store?: SessionStore
+  /** Hears what a user should know but stops nothing, such as ignored config. By default it goes to stderr. */
+  onWarning?(text: string): void
+}
+
+/** Reads the config, and loads the plugins. Nothing is contacted or written until a session starts. */
+export async function createHarness(options: HarnessOptions = {}): Promise<Harness> {
+  const { env = process.env, onWarning: warn = (text) => console.warn(text) } = options
+  const home = options.home ?? homeOf(env)
+  const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
+  const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
+  const config = await loadConfig({ cwd, home, patches, profiles, inline: options.config })
+  for (const notice of config.notices) warn(notice)
+  const where = (id: string): string | undefined => config.where(['providers', id])
+  const runtime = new Runtime({ home, env, configured: config.providers, where, warn })
+  try {
+    await runtime.load(await composePlugins(config, options.plugins ?? [], cwd))
+    runtime.providers.check()
+  } catch (error) {
+    await runtime.kernel.unloadAll()
+    throw error
+  }
+  return new Harness({ runtime, config, cwd, home, store: options.store ?? fileStore(home) }, options)
+}
+
+interface Parts {
+  runtime: Runtime
+  config: LoadedConfig
+  cwd: string
+  home: string
+  store: SessionStore
+}
+
+/** A set of plugins under one configuration, which can run any number of sessions. */
+export class Harness {
+  readonly cwd: string
+  readonly home: string
+  readonly config: LoadedConfig
+  readonly store: SessionStore
+  /** Listens on a seam, for every session. */
+  readonly on: PluginContext['on']
+  /** @internal */
+  readonly runtime: Runtime
+  readonly #options: SessionOptions
+  readonly #ctx: PluginContext
+  readonly #sessions = new Set<Session>()
+
+  /** @internal */
+  constructor({ runtime, config, cwd, home, store }: Parts, options: SessionOptions) {
+    this.runtime = runtime
+    this.config = config
+    this.cwd = cwd
+    this.home = home
+    this.store = store
+    this.#options = options
+    this.#ctx = runtime.contextFor({ plugin: 'app', order: {}, hold: (dispose) => () => void dispose() })
+    this.on = this.#ctx.on
+  }
+
+  /** Runs one turn in a new session, and closes it. */
+  async run(prompt: string, options: SessionOptions & RunOptions = {}): Promise<TurnResult & { sessionId: string }> {
+    const session = await this.start(options)
+    try {
+      return { ...(await session.run(prompt, options)), sessionId: session.id }
+    } finally {
+      await session.close()
+    }
+  }
+
+  /** Opens a new session. It fails before anything is written if the model cannot be used. */
+  async start(options: SessionOptions = {}): Promise<Session> {
+    const settings = this.#settings({ ...this.#options, ...options }, undefined)
+    const start = { format: FORMAT, id: newSessionId(), cwd: settings.cwd, version: VERSION }
+    const journal = await Journal.create(start.id, start.cwd, this.#journalOptions())
+    return this.#attach(journal, () => settings, start)
+  }
+
+  /** Opens a session by its id, a unique prefix of it, or `last`. Nothing runs until it is asked to. */
+  async resume(name = 'last', options: SessionOptions = {}): Promise<Session> {
+    const journal = await Journal.open(await findSession(this.store, name, this.cwd), this.#journalOptions())
+    const logged = journal.state.settings
+    // A log that was cut off before its settings has only a workspace.
+    const given = { ...this.#options, cwd: logged.cwd, ...options }
+    return this.#attach(journal, () => this.#settings(given, logged.model ? logged : undefined))
+  }
+
+  /** Loads one more plugin. Open sessions have it from their next step on. */
+  async load(plugin: Plugin, config: unknown = {}): Promise<void> {
+    await this.runtime.load([{ id: plugin.name, plugin, config }])
+  }
+
+  /** Undoes all that a plugin registered. */
+  async unload(id: string): Promise<void> {
+    if (REQUIRED.includes(id)) throw new RepriseError('USAGE', `the plugin "${id}" cannot be unloaded.`)
+    await this.runtime.kernel.unload(id)
+  }
+
+  /** Closes every open session, and unloads the plugins. */
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.#sessions].map((session) => session.close()))
+    await this.runtime.kernel.unloadAll()
+  }
+
+  #settings(options: SessionOptions, logged: Settings | undefined): Settings {
+    const { providers } = this.runtime
+    const settings = settingsFor(options, logged, {
+      cwd: this.cwd,
+      config: this.config,
+      model: () => providers.defaultModel(),
+    })
+    providers.resolve(settings)
+    return settings
+  }
+
+  #journalOptions(): JournalOptions {
+    const { folds, providers, warn } = this.runtime
+    return {
+      store: this.store,
+      folds: () => folds.for(),
+      redact: (text) => providers.redact(text),
+      report: (error) => warn(`a plugin's fold failed: ${messageOf(error)}`),
+    }
+  }
+
+  async #attach(journal: Journal, settings: () => Settings, start?: EventData['session/start']): Promise<Session> {
+    const { runtime } = this
+    const driver = new Driver(runtime, journal)
+    const { agent } = driver
+    const release = async (): Promise<void> => {
+      await runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
+      await runtime.kernel.endScope(agent.id)
+      await journal.close()
+    }
+    try {
+      const wanted = settings()
+      if (start) journal.append('session/start', start)
+      await driver.open(wanted)
+    } catch (error) {
+      await release()
+      throw error
+    }
+    const session = new Session(driver, {
+      on: this.#ctx.scope(agent).on,
+      configure: (options) => driver.configure(this.#settings(options, journal.state.settings)),
+      release: () => release().finally(() => this.#sessions.delete(session)),
+    })
+    this.#sessions.add(session)
+    return session
+  }
+}

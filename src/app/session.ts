@@ -1,0 +1,134 @@
+import type { Driver } from '../agent/driver.ts'
+import type { PluginContext } from '../agent/plugin.ts'
+import type { InputOptions } from '../protocol/agent.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import type { InboxKind } from '../protocol/events.ts'
+import type { SessionState, TurnResult } from '../protocol/state.ts'
+import type { SessionOptions } from './settings.ts'
+
+export interface RunOptions extends InputOptions {
+  /** Cancels the turn when it fires. */
+  signal?: AbortSignal
+}
+
+/** What a session needs from the harness that opened it. */
+export interface SessionHost {
+  on: PluginContext['on']
+  configure(options: SessionOptions): void
+  release(): Promise<void>
+}
+
+const NO_TURN: TurnResult = { reason: 'completed', answer: '', unanswered: 0 }
+
+/** An open session, as a program drives it. It holds the session's writer lock until it is closed. */
+export class Session {
+  /** Listens on a seam, for this session only. */
+  readonly on: PluginContext['on']
+  readonly #driver: Driver
+  readonly #host: SessionHost
+  #closing: Promise<void> | undefined
+
+  constructor(driver: Driver, host: SessionHost) {
+    this.#driver = driver
+    this.#host = host
+    this.on = host.on
+  }
+
+  get id(): string {
+    return this.state.id
+  }
+
+  get state(): SessionState {
+    return this.#driver.journal.state
+  }
+
+  /** Whether it is working now. */
+  get busy(): boolean {
+    return this.#driver.busy
+  }
+
+  /**
+   * Runs a turn on `prompt`; without one, finishes what the log still owes. Resolves when the agent is idle again,
+   * with how that turn ended. A failed turn is a result too: it rejects only if the log cannot be written.
+   */
+  async run(prompt?: string, { signal, images }: RunOptions = {}): Promise<TurnResult> {
+    this.#assertOpen()
+    signal?.throwIfAborted()
+    let input: number | undefined
+    let own: TurnResult | undefined
+    let started = false
+    const unlisten = this.on('session/event', (event) => {
+      if (event.type === 'turn/start') started = input !== undefined && event.data.input === input
+      if (event.type === 'turn/end' && started) own = this.state.lastTurn
+    })
+    const cancel = (): void => void this.cancel().catch(() => {})
+    signal?.addEventListener('abort', cancel, { once: true })
+    try {
+      if (prompt === undefined) this.#driver.resume()
+      else input = this.#driver.queue('follow-up', { source: 'user', content: prompt, images })
+      await this.#driver.idle()
+      // A prompt whose turn never started was held back by a stop, and is still in the inbox.
+      return own ?? (prompt === undefined ? (this.state.lastTurn ?? NO_TURN) : { ...NO_TURN, reason: 'cancelled' })
+    } finally {
+      unlisten()
+      signal?.removeEventListener('abort', cancel)
+    }
+  }
+
+  /** Queues a prompt for a turn of its own. Resolves with its id in the inbox, once it is on disk. */
+  followUp(content: string, options?: InputOptions): Promise<number> {
+    return this.#queue('follow-up', content, options)
+  }
+
+  /** Adds input to the next step, starting a turn if none is open. */
+  steer(content: string, options?: InputOptions): Promise<number> {
+    return this.#queue('steer', content, options)
+  }
+
+  /** Adds context to the next step, without waking the agent. */
+  inject(content: string, options?: InputOptions): Promise<number> {
+    return this.#queue('context', content, options)
+  }
+
+  /** Takes input back out of the inbox. False if the model has it already. */
+  withdraw(id: number): boolean {
+    this.#assertOpen()
+    const queued = this.state.inbox.some((item) => item.id === id)
+    if (queued) this.#driver.journal.append('inbox/removed', { ids: [id], by: 'user' })
+    return queued
+  }
+
+  /** Changes the model, the mode or the rules, from the next request or call on. */
+  configure(options: SessionOptions): void {
+    this.#assertOpen()
+    this.#host.configure(options)
+  }
+
+  /** Stops the running turn, keeping its partial answer. Queued input stays queued. Resolves once all has stopped. */
+  async cancel(): Promise<void> {
+    if (this.busy) this.#driver.stop({ reason: 'cancelled' })
+    await this.idle()
+  }
+
+  /** Resolves when the agent has stopped working. */
+  idle(): Promise<void> {
+    return this.#driver.idle()
+  }
+
+  /** Cancels what is running, and gives up the lock. */
+  close(): Promise<void> {
+    this.#closing ??= this.#driver.retire().finally(() => this.#host.release())
+    return this.#closing
+  }
+
+  async #queue(kind: InboxKind, content: string, options: InputOptions = {}): Promise<number> {
+    this.#assertOpen()
+    const id = this.#driver.queue(kind, { source: 'user', content, images: options.images })
+    await this.#driver.journal.sync()
+    return id
+  }
+
+  #assertOpen(): void {
+    if (this.#closing) throw new RepriseError('SESSION_CLOSED', `session ${this.id} is closed. Resume it to go on.`)
+  }
+}

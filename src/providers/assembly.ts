@@ -1,0 +1,120 @@
+import { ModelError } from '../protocol/errors.ts'
+import { isRecord, type Json, nestsDeeperThan } from '../protocol/json.ts'
+import type { Block, CallBlock, StopReason, TextBlock, Usage } from '../protocol/messages.ts'
+import type { StreamEvent } from '../protocol/requests.ts'
+import { wellFormed } from '../protocol/text.ts'
+
+const MAX_ARGUMENT_DEPTH = 100
+/** In UTF-16 units: some forty times the longest output that any model allows. */
+const MAX_REPLY_LENGTH = 64 * 1024 * 1024
+
+export interface Reply {
+  blocks: readonly Block[]
+  stop: StopReason
+  usage?: Usage
+}
+
+interface Draft {
+  kind: Block['kind']
+  text: string
+  id?: string
+  name?: string
+  replay?: Json
+}
+
+/** Gathers a stream's events into a reply that is safe to keep in the history. */
+export class Assembly {
+  readonly #drafts = new Map<number, Draft>()
+  #length = 0
+  #finish: Extract<StreamEvent, { type: 'finish' }> | undefined
+
+  /** Takes an event. For a delta, returns the kind of its block. */
+  push(event: StreamEvent): Block['kind'] | undefined {
+    switch (event.type) {
+      case 'delta': {
+        const draft = this.#draft(event.index)
+        draft.text += event.text
+        this.#length += event.text.length
+        if (this.#length <= MAX_REPLY_LENGTH) return draft.kind
+        throw new ModelError('REPLY_TOO_LARGE', 'the reply passed the limit of 64 MB. Set "maxTokens" for the model.')
+      }
+      case 'block-start':
+        this.#drafts.set(event.index, { kind: event.kind, text: '', name: event.name })
+        return undefined
+      case 'block-end': {
+        const draft = this.#draft(event.index)
+        Object.assign(draft, { id: event.id, name: event.name || draft.name, replay: event.replay })
+        return undefined
+      }
+      case 'finish':
+        this.#finish = event
+        return undefined
+      case 'connected':
+        return undefined
+    }
+  }
+
+  /** The whole reply. `isUsed` says which call ids the session has had; `fallbackId` is the stem of new ones. */
+  complete(isUsed: (id: string) => boolean, fallbackId: string): Reply {
+    if (!this.#finish) throw new ModelError('TRANSPORT', 'the stream ended before the reply was complete.')
+    const { stop, usage } = this.#finish
+    const drafts = [...this.#drafts.values()].filter(({ kind }) => kind !== 'call' || stop !== 'refusal')
+    const ids = new Set<string>()
+    const isFree = (id: string): boolean => id !== '' && !ids.has(id) && !isUsed(id)
+    const blocks = drafts.flatMap((draft, at): Block[] => {
+      if (draft.kind !== 'call') return textBlock(draft.kind, draft)
+      let id = wellFormed(draft.id ?? '')
+      for (let n = at; !isFree(id); n++) id = `${fallbackId}_${n}`
+      ids.add(id)
+      return [callBlock(draft, id, stop === 'length' && at === drafts.length - 1)]
+    })
+    if (ids.size > 0) return { blocks, usage, stop: stop === 'length' ? stop : 'calls' }
+    if (stop === 'length' || stop === 'refusal') return { blocks, usage, stop }
+    if (blocks.some(hasAnswer)) return { blocks, usage, stop: 'end' }
+    throw new ModelError('EMPTY', 'the model gave neither an answer nor a call.')
+  }
+
+  /** What can be kept of a cancelled reply: its text, and never a call. */
+  partial(): Reply | undefined {
+    const blocks = [...this.#drafts.values()].flatMap((draft) =>
+      draft.kind === 'call' ? [] : textBlock(draft.kind, draft),
+    )
+    return blocks.some(hasAnswer) ? { blocks, stop: 'cancelled' } : undefined
+  }
+
+  #draft(index: number): Draft {
+    const draft = this.#drafts.get(index)
+    if (draft) return draft
+    throw new ModelError('TRANSPORT', `the stream went on with block ${index}, which it never started.`)
+  }
+}
+
+function hasAnswer(block: Block): boolean {
+  return block.kind === 'text' && block.text.trim() !== ''
+}
+
+function textBlock(kind: TextBlock['kind'], { text, replay }: Draft): TextBlock[] {
+  // A signature covers the text as it came. If the log must change the text, the signature goes.
+  const kept = wellFormed(text) === text ? replay : undefined
+  return text === '' && kept === undefined ? [] : [{ kind, text, replay: kept }]
+}
+
+function callBlock({ text, name = '', replay }: Draft, id: string, cutShort: boolean): CallBlock {
+  // Providers refuse a history that holds a name which they would not accept for a tool.
+  const safeName = name.replace(/[^\w-]/g, '_').slice(0, 64) || 'unnamed'
+  const json = text.trim() === '' && !cutShort ? '{}' : text
+  const malformed = faultOfArguments(json, cutShort)
+  return { kind: 'call', id, name: safeName, arguments: malformed ? '{}' : json, malformed, replay }
+}
+
+function faultOfArguments(json: string, cutShort: boolean): string | undefined {
+  try {
+    const value: unknown = JSON.parse(json)
+    if (!isRecord(value)) return 'they are not a JSON object'
+    if (nestsDeeperThan(value, MAX_ARGUMENT_DEPTH)) return `they nest more than ${MAX_ARGUMENT_DEPTH} levels deep`
+    return undefined
+  } catch {
+    if (cutShort) return 'they were cut off by the output limit, so send less at a time'
+    return 'they are cut off or are not valid JSON'
+  }
+}

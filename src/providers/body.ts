@@ -1,0 +1,107 @@
+import { createHash, type Hash } from 'node:crypto'
+import type { Blobs } from '../protocol/agent.ts'
+import type { ImageRef, Message } from '../protocol/messages.ts'
+import type { RequestHeader } from '../protocol/requests.ts'
+import { type History, messagesOf } from '../protocol/state.ts'
+import type { Codec } from './codec.ts'
+import { codecFor } from './codecs.ts'
+
+/** The bytes of a request. `parts` are never written to again, so they can be sent without a copy. */
+export interface Body {
+  parts: readonly Uint8Array[]
+  bytes: number
+  sha256: string
+}
+
+const CLOSE = Buffer.from(']}')
+
+/**
+ * Turns a header and a history into a body. It keeps the bytes and the running hash of the last one, so a request
+ * that extends it costs only what is new. The driver and `verify` both build with this.
+ */
+export class BodyBuilder {
+  readonly #blobs: Pick<Blobs, 'get'>
+  #prefix: Prefix | undefined
+
+  constructor(blobs: Pick<Blobs, 'get'>) {
+    this.#blobs = blobs
+  }
+
+  async build(header: RequestHeader, history: History | undefined): Promise<Body> {
+    const reusable = this.#prefix?.header === header && extendsHistory(history, this.#prefix.history)
+    const prefix = reusable && this.#prefix ? this.#prefix : new Prefix(header)
+    // Held again only once it is whole: a blob may fail to load halfway.
+    this.#prefix = undefined
+    for (const message of messagesOf(history, prefix.history)) {
+      const images = header.spec.vision ? imagesOf(message) : []
+      prefix.add(message, images.length > 0 ? await this.#load(images) : undefined)
+    }
+    prefix.history = history
+    this.#prefix = prefix
+    return prefix.close()
+  }
+
+  async #load(images: readonly ImageRef[]): Promise<Map<string, string>> {
+    const loaded = new Map<string, string>()
+    for (const { blob } of images) loaded.set(blob, Buffer.from(await this.#blobs.get(blob)).toString('base64'))
+    return loaded
+  }
+}
+
+/** A body up to its last message. */
+class Prefix {
+  readonly header: RequestHeader
+  history: History | undefined
+  readonly #codec: Codec
+  readonly #hash: Hash = createHash('sha256')
+  #buffer = Buffer.allocUnsafeSlow(32 * 1024)
+  #length = 0
+  #items = 0
+
+  constructor(header: RequestHeader) {
+    this.header = header
+    this.#codec = codecFor(header.spec.protocol, header.spec.revision)
+    const { text, items } = this.#codec.open(header)
+    this.#write(text)
+    this.#addItems(items)
+  }
+
+  add(message: Message, images: ReadonlyMap<string, string> | undefined): void {
+    this.#addItems(this.#codec.message(message, this.header, (blob) => images?.get(blob) ?? ''))
+  }
+
+  close(): Body {
+    return {
+      parts: [this.#buffer.subarray(0, this.#length), CLOSE],
+      bytes: this.#length + CLOSE.length,
+      sha256: this.#hash.copy().update(CLOSE).digest('hex'),
+    }
+  }
+
+  #addItems(items: readonly string[]): void {
+    for (const item of items) this.#write(this.#items++ > 0 ? `,${item}` : item)
+  }
+
+  #write(text: string): void {
+    const end = this.#length + Buffer.byteLength(text)
+    if (end > this.#buffer.length) {
+      const grown = Buffer.allocUnsafeSlow(Math.ceil(end * 1.5))
+      this.#buffer.copy(grown, 0, 0, this.#length)
+      this.#buffer = grown
+    }
+    this.#buffer.write(text, this.#length)
+    this.#hash.update(this.#buffer.subarray(this.#length, end))
+    this.#length = end
+  }
+}
+
+function extendsHistory(history: History | undefined, past: History | undefined): boolean {
+  let node = history
+  while (node && node.length > (past?.length ?? 0)) node = node.earlier
+  return node === past
+}
+
+function imagesOf(message: Message): readonly ImageRef[] {
+  if (message.role === 'results') return message.results.flatMap(({ images }) => images ?? [])
+  return (message.role === 'user' && message.images) || []
+}

@@ -1,0 +1,16 @@
+import { RepriseError } from '../protocol/errors.ts'
+import type { Codec } from './codec.ts'
+import { openaiChat } from './openai-chat/index.ts'
+
+/** Every revision of every protocol, oldest first. None is ever removed: old logs are rebuilt with them. */
+const CODECS: readonly Codec[] = [openaiChat]
+
+export const PROTOCOLS: readonly string[] = [...new Set(CODECS.map(({ protocol }) => protocol))]
+
+/** The codec of `protocol` at `revision`, or its newest. */
+export function codecFor(protocol: string, revision?: number): Codec {
+  const codec = CODECS.findLast((one) => one.protocol === protocol && one.revision === (revision ?? one.revision))
+  if (codec) return codec
+  const message = `this version has no revision ${revision} of the protocol "${protocol}". Upgrade Reprise.`
+  throw new RepriseError('LOG_TOO_NEW', message)
+}

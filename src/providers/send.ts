@@ -1,0 +1,72 @@
+import type { Hooks } from '../kernel/hooks.ts'
+import { ModelError, messageOf, RepriseError } from '../protocol/errors.ts'
+import type { StreamEvent } from '../protocol/requests.ts'
+import { narrowed, untilAborted } from '../protocol/signals.ts'
+import type { Body } from './body.ts'
+import { codecFor } from './codecs.ts'
+import type { Environment, Target } from './directory.ts'
+import type { LlmSeams, StreamCall } from './seams.ts'
+import { streamResponse } from './transport.ts'
+
+export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt' | 'purpose'> {
+  target: Target
+  body: Body
+  env: Environment
+}
+
+/**
+ * Sends one attempt through `llm/stream`, handing each event to `take`. It fails with a `ModelError`, or with the
+ * signal's reason at once, even if a plugin's stream ignores the signal.
+ */
+export async function send(
+  hooks: Pick<Hooks<LlmSeams>, 'stream'>,
+  { target, body, env, ...call }: Attempt,
+  take: (event: StreamEvent) => void,
+): Promise<void> {
+  const { spec, route, key, keyHint } = target
+  const consume = async (): Promise<void> => {
+    const stream = hooks.stream(
+      'llm/stream',
+      { ...call, spec, route, body: () => Buffer.concat(body.parts) },
+      (chosen) =>
+        streamResponse({
+          route: withPurpose(chosen),
+          signal: chosen.signal,
+          body: body.parts,
+          decoder: codecFor(spec.protocol, spec.revision).decoder(),
+          provider: spec.provider,
+          keyHint,
+          env,
+        }),
+      {
+        inward: (current, replacement) => ({
+          ...current,
+          route: replacement.route ?? current.route,
+          signal: narrowed(current.signal, replacement.signal),
+        }),
+      },
+    )
+    for await (const event of stream) {
+      if (call.signal.aborted) return
+      take(event)
+    }
+  }
+  try {
+    await untilAborted(consume(), call.signal)
+  } catch (error) {
+    call.signal.throwIfAborted()
+    throw asModelError(error, key)
+  }
+}
+
+function withPurpose({ route, purpose }: StreamCall): StreamCall['route'] {
+  return purpose ? { ...route, headers: { ...route.headers, 'x-reprise-purpose': purpose } } : route
+}
+
+function asModelError(cause: unknown, key: string | undefined): RepriseError {
+  const message = `a plugin on llm/stream failed: ${messageOf(cause)}. Fix or disable the plugin.`
+  const error = cause instanceof RepriseError ? cause : new ModelError('PLUGIN_FAILED', message, { cause })
+  // Servers quote a key that they refuse.
+  if (key && key.length >= 6) error.message = error.message.replaceAll(key, '[key]')
+  return error
+}

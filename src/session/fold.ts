@@ -1,0 +1,144 @@
+import type { CoreEvent, SessionEvent } from '../protocol/events.ts'
+import { type Message, textOf } from '../protocol/messages.ts'
+import type { CallState, SessionState, StepState, TurnState } from '../protocol/state.ts'
+
+/** The state of a log with no events. */
+export const EMPTY: SessionState = {
+  seq: 0,
+  id: '',
+  settings: { model: '', mode: 'ask', cwd: '', addDirs: [], rules: { allow: [], ask: [], deny: [] }, gates: [] },
+  history: undefined,
+  inbox: [],
+  topics: {},
+  counts: { turns: 0, steps: 0, requests: 0, inputs: 0 },
+  awaitsReply: false,
+}
+
+/** The state after `event`. It is pure, and its cost does not depend on the length of the log. */
+export function apply(state: SessionState, event: SessionEvent): SessionState {
+  return { ...state, ...(event.ignorable ? undefined : changes(state, event)), seq: event.seq + 1 }
+}
+
+type Changes = Partial<SessionState> | undefined
+
+function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
+  const { counts, inbox, turn, step } = state
+  switch (type) {
+    case 'session/start':
+      return { id: data.id, settings: { ...state.settings, cwd: data.cwd } }
+    case 'session/settings':
+      return { settings: data }
+    case 'session/origin':
+      return inStep(state, { calls: step?.calls.map((call) => ({ ...call, inherited: true })) })
+    case 'inbox/queued':
+      return {
+        inbox: [...inbox, data],
+        counts: { ...counts, inputs: data.id },
+        topics: data.topic === undefined ? state.topics : { ...state.topics, [data.topic]: data.content },
+      }
+    case 'inbox/removed':
+      return { inbox: inbox.filter(({ id }) => !data.ids.includes(id)) }
+    case 'turn/start':
+      return {
+        turn: { steps: 0, unanswered: 0, answer: '' },
+        counts: { ...counts, turns: data.turn },
+        // From here on the follow-up is due, like steering.
+        inbox: inbox.map((item) => (item.id === data.input ? { ...item, kind: 'steer' } : item)),
+      }
+    case 'turn/stop':
+      return inTurn(state, { stop: data })
+    case 'turn/end': {
+      const { turn: _, ...outcome } = data
+      return {
+        turn: undefined,
+        lastTurn: { ...outcome, answer: turn?.answer ?? '', unanswered: turn?.unanswered ?? 0 },
+      }
+    }
+    case 'step/start':
+      return {
+        ...inTurn(state, { steps: (turn?.steps ?? 0) + 1 }),
+        step: { phase: 'input', attempts: 0, calls: [] },
+        counts: { ...counts, steps: data.step },
+      }
+    case 'step/end':
+      return { step: undefined }
+    case 'user/message':
+      return {
+        ...withMessage(state, { role: 'user', seq, source: data.source, content: data.content, images: data.images }),
+        inbox: inbox.filter(({ id }) => id !== data.input),
+        awaitsReply: true,
+      }
+    case 'request/header':
+      return { header: { spec: data.spec, system: data.system, tools: data.tools } }
+    case 'request/sent':
+      return {
+        ...inStep(state, { phase: 'streaming', attempts: data.attempt }),
+        counts: { ...counts, requests: data.n },
+      }
+    case 'request/failed':
+      return inStep(state, { phase: 'failed' })
+    case 'assistant/chunk':
+      return undefined
+    case 'assistant/message': {
+      const { provider, model, blocks, stop, usage } = data
+      const calls = blocks.flatMap((block): CallState[] =>
+        block.kind === 'call' ? [{ block, phase: 'proposed' }] : [],
+      )
+      return {
+        ...(blocks.length > 0 ? withMessage(state, { role: 'assistant', seq, provider, model, blocks }) : undefined),
+        ...inStep(state, { phase: 'replied', calls }),
+        ...inTurn(state, { answer: textOf(blocks) }),
+        awaitsReply: false,
+        lastReply: { stop, usage },
+      }
+    }
+    case 'tool/call':
+      return inCall(state, data.callId, { phase: 'called' })
+    case 'approval/asked':
+      return inCall(state, data.callId, { phase: 'asked' })
+    case 'approval/decided':
+      return {
+        ...inCall(state, data.callId, { phase: 'decided', rejection: data.answer === 'reject' ? data : undefined }),
+        ...inTurn(state, { unanswered: (turn?.unanswered ?? 0) + Number(data.by.kind === 'nobody') }),
+      }
+    case 'tool/dispatched':
+      return inCall(state, data.callId, { phase: 'dispatched' })
+    case 'tool/result': {
+      const { callId, name, isError, content, images } = data
+      const settled = inCall(state, callId, {
+        phase: 'settled',
+        result: { seq, callId, name, isError, content, images },
+      })
+      const results = settled?.step?.calls.map(({ result }) => result) ?? []
+      // Results are logged as they come, and enter the history together, in the model's order.
+      if (!results.every((result) => result !== undefined)) return settled
+      return { ...settled, ...withMessage(state, { role: 'results', seq, results }), awaitsReply: true }
+    }
+    default:
+      return unknown(type)
+  }
+}
+
+/** The compiler proves that no core type gets here. A newer version's does, and changes nothing. */
+function unknown(_type: never): undefined {
+  return undefined
+}
+
+function withMessage({ history }: SessionState, message: Message): Changes {
+  return {
+    history: Object.freeze({ message: Object.freeze(message), earlier: history, length: (history?.length ?? 0) + 1 }),
+  }
+}
+
+function inTurn({ turn }: SessionState, change: Partial<TurnState>): Changes {
+  return turn && { turn: { ...turn, ...change } }
+}
+
+function inStep({ step }: SessionState, change: Partial<StepState>): Changes {
+  return step && { step: { ...step, ...change } }
+}
+
+function inCall(state: SessionState, callId: string, change: Partial<CallState>): Changes {
+  const calls = state.step?.calls.map((call) => (call.block.id === callId ? { ...call, ...change } : call))
+  return inStep(state, { calls })
+}

@@ -1,0 +1,149 @@
+import type { Blobs, Fold } from '../protocol/agent.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import type { EventData, EventType, SessionEvent } from '../protocol/events.ts'
+import { asLogged, deepFreeze, type Json } from '../protocol/json.ts'
+import type { SessionState } from '../protocol/state.ts'
+import { apply, EMPTY } from './fold.ts'
+import { assertInOrder } from './order.ts'
+import type { LogWriter, SessionStore } from './store.ts'
+
+export interface JournalOptions {
+  store: SessionStore
+  /** The plugins' folds. The list is the same array until it changes. */
+  folds(): readonly { value: Fold<unknown> }[]
+  redact(text: string): string
+  /** Hears of a plugin's fold that threw. */
+  report(error: unknown): void
+}
+
+/** A session that is open for writing: its log, and the state that is folded from it. */
+export class Journal {
+  /** Hears each appended event, in order, once the state includes it. */
+  onEvent: (event: SessionEvent) => void = () => {}
+  readonly #options: JournalOptions
+  readonly #views = new Map<Fold<unknown>, unknown>()
+  readonly #callIds = new Set<string>()
+  readonly #unheard: SessionEvent[] = []
+  #state = EMPTY
+  #writer!: LogWriter
+  #blobs!: Blobs
+  #folds: ReturnType<JournalOptions['folds']>
+
+  private constructor(options: JournalOptions) {
+    this.#options = options
+    this.#folds = options.folds()
+    for (const { value: fold } of this.#folds) this.#views.set(fold, fold.init())
+  }
+
+  /** Makes an empty log, whose first event must be `session/start`. */
+  static async create(id: string, cwd: string, options: JournalOptions): Promise<Journal> {
+    const journal = new Journal(options)
+    journal.#state = { ...EMPTY, id }
+    journal.#writer = await options.store.create(id, cwd)
+    journal.#blobs = await options.store.blobs(id)
+    return journal
+  }
+
+  /** Locks a session and folds its log. */
+  static async open(id: string, options: JournalOptions): Promise<Journal> {
+    const journal = new Journal(options)
+    journal.#blobs = await options.store.blobs(id)
+    journal.#writer = await options.store.open(id, (event) => {
+      assertInOrder(journal.#state, event)
+      journal.#fold(deepFreeze(event))
+    })
+    if (journal.#state.seq > 0) return journal
+    await journal.close()
+    throw new RepriseError('SESSION_NOT_FOUND', `session ${id} was cut off before its first event. Start a new one.`)
+  }
+
+  get state(): SessionState {
+    return this.#state
+  }
+
+  get blobs(): Blobs {
+    return this.#blobs
+  }
+
+  /** Logs a core event. It is not durable until `sync`. */
+  append<T extends EventType>(type: T, data: EventData[T]): void {
+    this.#write({ type, data: asLogged(data, this.#options.redact) })
+  }
+
+  /** Logs a plugin's own event. */
+  record(type: `plugin:${string}`, data: Json): void {
+    this.#write({ type, data: asLogged(data, this.#options.redact), ignorable: true })
+  }
+
+  sync(): Promise<void> {
+    return this.#writer.sync()
+  }
+
+  close(): Promise<void> {
+    return this.#writer.close()
+  }
+
+  /** Whether a call of this session has had `id`. */
+  hasCall(id: string): boolean {
+    return this.#callIds.has(id)
+  }
+
+  view<T>(fold: Fold<T>): T {
+    if (this.#views.has(fold)) return this.#views.get(fold) as T
+    throw new RepriseError(
+      'PLUGIN_FAILED',
+      'a fold was read before it was registered. Call ctx.sessions.fold in apply.',
+    )
+  }
+
+  /** Brings up to date the folds that were registered since the session was opened, and drops those that are gone. */
+  async catchUp(): Promise<void> {
+    const folds = this.#options.folds()
+    if (folds === this.#folds) return
+    const wanted = new Set(folds.map(({ value }) => value))
+    const fresh = new Map<Fold<unknown>, unknown>()
+    for (const fold of wanted) if (!this.#views.has(fold)) fresh.set(fold, fold.init())
+    for (let seq = 0; fresh.size > 0 && seq < this.#state.seq; ) {
+      await this.sync()
+      for await (const batch of this.#options.store.read(this.#state.id)) {
+        for (const event of batch.filter((read) => read.seq >= seq)) {
+          this.#advance(fresh, event)
+          seq = event.seq + 1
+        }
+      }
+    }
+    for (const fold of this.#views.keys()) if (!wanted.has(fold)) this.#views.delete(fold)
+    for (const [fold, value] of fresh) this.#views.set(fold, value)
+    this.#folds = folds
+  }
+
+  #write(draft: { type: string; data: unknown; ignorable?: true }): void {
+    const event = Object.freeze({ seq: this.#state.seq, time: Date.now(), ...draft }) as SessionEvent
+    assertInOrder(this.#state, event)
+    this.#writer.append(event)
+    this.#fold(event)
+    // A listener may append in turn; the others must still hear the events in order.
+    if (this.#unheard.push(event) > 1) return
+    try {
+      for (const unheard of this.#unheard) this.onEvent(unheard)
+    } finally {
+      this.#unheard.length = 0
+    }
+  }
+
+  #fold(event: SessionEvent): void {
+    this.#state = apply(this.#state, event)
+    if (event.type === 'tool/call') this.#callIds.add(event.data.callId)
+    this.#advance(this.#views, event)
+  }
+
+  #advance(views: Map<Fold<unknown>, unknown>, event: SessionEvent): void {
+    for (const [fold, value] of views) {
+      try {
+        views.set(fold, fold.apply(value, event))
+      } catch (error) {
+        this.#options.report(error)
+      }
+    }
+  }
+}

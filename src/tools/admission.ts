@@ -1,0 +1,67 @@
+import { resolve } from 'node:path'
+import { absolutePath, realPath } from '../host/paths.ts'
+import type { Agent } from '../protocol/agent.ts'
+import { ToolError } from '../protocol/errors.ts'
+import { type Intent, isPathIntent } from '../protocol/intents.ts'
+import { deepFreeze, type JsonObject } from '../protocol/json.ts'
+import type { CallBlock } from '../protocol/messages.ts'
+import type { Tool } from '../protocol/tools.ts'
+import type { ToolRegistry } from './registry.ts'
+import { schemaFault } from './schema-check.ts'
+
+export interface Admitted {
+  tool: Tool
+  args: JsonObject
+}
+
+/** Lets a call in, or throws a `ToolError` for the model. A refusal here reaches no policy and no person. */
+export async function admit(registry: ToolRegistry, agent: Agent, block: CallBlock): Promise<Admitted> {
+  const { name } = block
+  const { allowedTools } = agent.state.settings
+  const { byName, specs } = registry.toolset(agent.id)
+  const isAllowed = (tool: string): boolean => allowedTools?.includes(tool) ?? true
+  const tool = byName.get(name)
+  if (!tool || !isAllowed(name)) {
+    const names = specs.map((spec) => spec.name).filter(isAllowed)
+    throw refusal('UNKNOWN_TOOL', `There is no tool "${name}" here. The tools are: ${names.join(', ') || 'none'}.`)
+  }
+  for (const { value: restriction } of registry.restrictions.for(agent.id)) {
+    const reason = restriction(name, agent.id)
+    if (reason) throw refusal('TOOL_UNAVAILABLE', `${name} is not available now: ${reason}`)
+  }
+  if (block.malformed) {
+    throw refusal('INVALID_ARGUMENTS', `${name} did not run. Its arguments are unusable: ${block.malformed}.`)
+  }
+  return { tool, args: deepFreeze(await fittingArguments(tool, JSON.parse(block.arguments))) }
+}
+
+async function fittingArguments({ name, parameters }: Tool, args: JsonObject): Promise<JsonObject> {
+  if (!(await schemaFault(parameters, args))) return args
+  // Many models write null for an optional argument that they mean to leave out.
+  const withoutNulls = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null))
+  const fault = await schemaFault(parameters, withoutNulls)
+  if (fault) throw refusal('INVALID_ARGUMENTS', `${name} did not run: ${fault}.`)
+  return withoutNulls
+}
+
+/** The call's intents as things stand now, with real paths. */
+export async function intentsOf({ tool, args }: Admitted, agent: Agent): Promise<readonly Intent[] | undefined> {
+  if (!tool.intents) return undefined
+  const declared = await tool.intents(args, { agent, cwd: agent.cwd })
+  return deepFreeze(declared.map((intent) => resolved(intent, agent.cwd)))
+}
+
+function resolved(intent: Intent, cwd: string): Intent {
+  if (typeof intent?.action !== 'string' || typeof intent.resource !== 'string') {
+    throw refusal('TOOL_FAILED', 'The tool is broken: each of its intents must be { action, resource }.')
+  }
+  if (!isPathIntent(intent)) return { ...intent }
+  if (intent.resource.includes('\0')) throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
+  const spelt = absolutePath(cwd, intent.resource)
+  const [resource, via] = [realPath(spelt), resolve(spelt)]
+  return { ...intent, resource, via: via === resource ? undefined : via }
+}
+
+function refusal(code: string, message: string): ToolError {
+  return new ToolError(message, { code })
+}

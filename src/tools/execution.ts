@@ -1,0 +1,113 @@
+import { codeOf, messageOf, RepriseError, type Termination } from '../protocol/errors.ts'
+import { follow, narrowed, untilAborted, within } from '../protocol/signals.ts'
+import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
+import { failed, fromError, NOT_RUN } from './results.ts'
+import { schemaFault } from './schema-check.ts'
+import type { Stage } from './stage.ts'
+
+/** How long a tool has to return once its signal has fired, unless it asks for longer. */
+const GRACE_MS = 1000
+
+/** Takes a dispatched call through the wrappers, its body, `tools/post-execute` and `finalizeContent`. */
+export async function execute(stage: Stage, tool: Tool, call: ToolCall): Promise<ToolResult> {
+  const result = await throughWrappers(stage, tool, call)
+  try {
+    const processing = stage.hooks.waterfall('tools/post-execute', { ...call, result }, (input) => input.result, {
+      inward: (current, replacement, plugin) => ({
+        ...current,
+        result: checked(replacement.result ?? current.result, plugin),
+      }),
+      outward: checked,
+    })
+    const processed = await withGrace(processing, call.signal, GRACE_MS)
+    if (!processed) throw new Error('the turn was stopped')
+    // Whether work may still be running is a fact, and no plugin's to change.
+    const final = { ...processed, termination: result.termination }
+    return { ...final, content: tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content }
+  } catch (error) {
+    // The plugin that failed may be the one that removes secrets from results.
+    const withheld = failed('RESULT_WITHHELD', `The call ran, but its result is withheld: ${messageOf(error)}`)
+    return { ...withheld, termination: result.termination }
+  }
+}
+
+async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall): Promise<ToolResult> {
+  const controller = new AbortController()
+  const unfollow = follow(call.signal, controller)
+  const running = new Set<Promise<ToolResult>>()
+  const body = ({ signal }: ToolCall): Promise<ToolResult> => {
+    const work = runBody(tool, call, signal).finally(() => running.delete(work))
+    running.add(work)
+    return work
+  }
+  const wrapped = stage.hooks
+    .waterfall('tools/execute', { ...call, signal: controller.signal }, body, {
+      inward: (current, replacement) => ({ ...current, signal: narrowed(current.signal, replacement.signal) }),
+      outward: checked,
+    })
+    .catch(fromError)
+  const result = await withGrace(wrapped, call.signal, (tool.graceMs ?? GRACE_MS) + GRACE_MS)
+  unfollow()
+  // A wrapper may return while the body runs, or call `next` later. Neither may outlast the result.
+  controller.abort(SETTLED)
+  const [late] = await Promise.all(running)
+  if (!result) return interrupted(call.signal.reason, 'abandoned', undefined)
+  return late ? { ...result, termination: late.termination } : result
+}
+
+const SETTLED = new RepriseError('ABORTED', 'the call already has its result')
+
+async function runBody(tool: Tool, call: ToolCall, signal: AbortSignal): Promise<ToolResult> {
+  if (signal.aborted) return NOT_RUN
+  const result = await withGrace(valueToResult(tool, call, signal).catch(fromError), signal, tool.graceMs ?? GRACE_MS)
+  if (result && !signal.aborted) return result
+  return interrupted(signal.reason, result ? (result.termination ?? 'stopped') : 'abandoned', result)
+}
+
+async function valueToResult(tool: Tool, call: ToolCall, signal: AbortSignal): Promise<ToolResult> {
+  const { agent, callId, intents, arguments: args } = call
+  const progress = (text: string): void => agent.notify({ type: 'progress', callId, text })
+  const value = await tool.execute(args, { agent, cwd: agent.cwd, callId, signal, intents, progress })
+  const fault = tool.output && (await schemaFault(tool.output, value))
+  if (fault) return failed('INVALID_OUTPUT', `${tool.name} ran, but its output does not fit its schema: ${fault}.`)
+  const rendered = tool.render ? tool.render(value, args) : value
+  const details = tool.details?.(value, args)
+  if (tool.render && typeof rendered === 'object') {
+    return checked({ isError: false, ...rendered, value, details } as ToolResult, tool.name)
+  }
+  return {
+    isError: false,
+    content: typeof rendered === 'string' ? rendered : (JSON.stringify(rendered) ?? ''),
+    value,
+    details,
+  }
+}
+
+/** The outcome of `work`, or `undefined` if it is still going `graceMs` after the signal fired. */
+async function withGrace<T>(work: Promise<T>, signal: AbortSignal, graceMs: number): Promise<T | undefined> {
+  try {
+    return await untilAborted(work, signal)
+  } catch {
+    return within(work, graceMs)
+  }
+}
+
+const AFTERMATH: Record<Termination, string> = {
+  killed: 'All its processes were ended.',
+  stopped: 'It has stopped; what it did until then stands.',
+  abandoned: 'It could not be stopped, and may still be running.',
+}
+
+function interrupted(reason: unknown, termination: Termination, late: ToolResult | undefined): ToolResult {
+  const isOurTimeout = codeOf(reason) === 'TOOL_TIMEOUT'
+  const isTimeout = isOurTimeout || (reason instanceof Error && reason.name === 'TimeoutError')
+  const cause = isOurTimeout ? messageOf(reason) : isTimeout ? 'The call timed out.' : 'The call was cancelled.'
+  const output = late && late.content !== messageOf(reason) ? late.content : ''
+  const content = `${output}\n\n${cause} ${AFTERMATH[termination]}`.trimStart()
+  return { ...failed(isTimeout ? 'TOOL_TIMEOUT' : 'ABORTED', content), termination, details: late?.details }
+}
+
+function checked(result: ToolResult, from: string): ToolResult {
+  if (typeof result.content === 'string') return { ...result, isError: result.isError === true }
+  throw new RepriseError('PLUGIN_FAILED', `"${from}" gave a result whose content is not a string.`)
+}

@@ -1,0 +1,173 @@
+import { codeOf } from '../protocol/errors.ts'
+import type { Decider } from '../protocol/events.ts'
+import { hasEffects, type Intent } from '../protocol/intents.ts'
+import type { CallBlock } from '../protocol/messages.ts'
+import { untilAborted } from '../protocol/signals.ts'
+import type { CallState } from '../protocol/state.ts'
+import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
+import { mayHaveRun } from '../session/owed.ts'
+import { type Admitted, admit, intentsOf } from './admission.ts'
+import { rejected, seekApproval } from './approval.ts'
+import { execute } from './execution.ts'
+import { bounded, denied, fromError, NOT_RUN, OUTCOME_UNKNOWN } from './results.ts'
+import { Scheduler, type Ticket } from './scheduler.ts'
+import { Slots } from './slots.ts'
+import type { Stage } from './stage.ts'
+import { objection, type Ruling, strictest } from './verdicts.ts'
+
+const MAX_PARALLEL_CALLS = 10
+
+/** A result, and for a denial who gave it. */
+interface Outcome {
+  result: ToolResult
+  by?: Decider
+  intents?: readonly Intent[]
+}
+
+/** What the calls of one message share. */
+interface Batch extends Stage {
+  readonly scheduler: Scheduler
+  readonly running: Slots
+  /** A person gets one question at a time. */
+  readonly asking: Slots
+  /** How many times the answer was "always". */
+  grantsMade: number
+}
+
+/**
+ * Takes each call through
+ * admission -> gates -> guards -> approval -> guards -> tool/dispatched -> execution -> tool/result.
+ * It fails only if the log does, and then not before every call has ended.
+ */
+export async function runCalls(stage: Stage, calls: readonly CallState[]): Promise<void> {
+  const { journal, hooks, tools, signal, agentAs } = stage
+  const shared = { scheduler: new Scheduler(), running: new Slots(MAX_PARALLEL_CALLS), asking: new Slots(1) }
+  const batch: Batch = { journal, hooks, tools, signal, agentAs, ...shared, grantsMade: 0 }
+  for (const call of calls) announce(stage, call)
+  const outcomes = await Promise.allSettled(calls.map((call) => runCall(batch, call)))
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason
+}
+
+/** Gives a result to calls that will not run. */
+export async function closeCalls(stage: Stage, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
+  for (const call of calls) {
+    announce(stage, call)
+    await settle(stage, call.block, { result: mayHaveRun(call) ? OUTCOME_UNKNOWN : unrun })
+  }
+}
+
+function announce({ journal }: Stage, { block, phase }: CallState): void {
+  if (phase !== 'proposed') return
+  journal.append('tool/call', { callId: block.id, name: block.name, arguments: JSON.parse(block.arguments) })
+}
+
+async function runCall(batch: Batch, { block, rejection }: CallState): Promise<void> {
+  if (rejection) return settle(batch, block, { result: rejected(rejection), by: rejection.by })
+  const { signal } = batch
+  const agent = batch.agentAs(`tool:${block.name}`)
+  let ticket: Ticket | undefined
+  let outcome: Outcome
+  try {
+    let admitted!: Admitted
+    ticket = await batch.scheduler.enter(async () => {
+      signal.throwIfAborted()
+      admitted = await admit(batch.tools, agent, block)
+      return untilAborted(intentsOf(admitted, agent), signal)
+    })
+    const { tool, args } = admitted
+    const call: ToolCall = Object.freeze({
+      callId: block.id,
+      name: tool.name,
+      arguments: args,
+      intents: ticket.intents,
+      timeoutMs: typeof tool.timeoutMs === 'function' ? tool.timeoutMs(args) : tool.timeoutMs,
+      idempotent: tool.idempotent === true,
+      agent,
+      signal,
+    })
+    outcome = await authoriseAndRun(batch, tool, call)
+  } catch (error) {
+    // Execution never throws, so whatever failed came before the call could have any effect.
+    outcome = { result: signal.aborted ? NOT_RUN : fromError(error) }
+    if (codeOf(error) === 'LOG_WRITE_FAILED') {
+      ticket?.leave()
+      throw error
+    }
+  }
+  try {
+    await settle(batch, block, outcome)
+  } finally {
+    ticket?.leave()
+  }
+}
+
+async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
+  const { journal, signal } = batch
+  const { callId, intents } = call
+  const refusal = ({ reason, by }: Ruling): Outcome => ({ result: denied(reason), by, intents })
+
+  const { grantsMade } = batch
+  let ruling = await judge(batch, call)
+  if (ruling.kind === 'ask') {
+    const outcome = await batch.asking.run(async (): Promise<Outcome | undefined> => {
+      // An "always" for an earlier call may have answered this one too.
+      if (batch.grantsMade > grantsMade) ruling = await judge(batch, call)
+      if (ruling.kind !== 'ask') return undefined
+      const decision = await seekApproval(batch, tool, call, ruling)
+      if (decision.answer === 'reject') return { result: rejected(decision), by: decision.by, intents }
+      if (decision.answer === 'always') batch.grantsMade++
+      ruling = { ...ruling, kind: 'allow', by: decision.by }
+      return undefined
+    })
+    if (outcome) return outcome
+  }
+  if (ruling.kind !== 'allow') return refusal(ruling)
+
+  return batch.running.run(async () => {
+    signal.throwIfAborted()
+    const objected = guard(batch, call)
+    if (objected) return refusal(objected)
+    journal.append('tool/dispatched', { callId, by: ruling.by, intents })
+    if (hasEffects(intents)) await journal.sync()
+    return { result: await execute(batch, tool, call) }
+  })
+}
+
+async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {
+  const ruling = strictest(await untilAborted(stage.hooks.gate('tools/pre-execute', call), stage.signal))
+  // An allowed call meets the guards just before its dispatch. Nobody is asked about one that they would stop.
+  return (ruling.kind === 'ask' && guard(stage, call)) || ruling
+}
+
+function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undefined {
+  return objection(tools.guards.for(call.agent.id), (plugin) =>
+    Object.freeze({ ...call, agent: agentAs(`plugin:${plugin}`) }),
+  )
+}
+
+async function settle(stage: Stage, block: CallBlock, { result, by, intents }: Outcome): Promise<void> {
+  const { id: callId, name } = block
+  const agent = stage.agentAs(`tool:${name}`)
+  const { isError, images, code, termination, details } = result
+  const content = await bounded(result.content, agent)
+  stage.journal.append('tool/result', {
+    callId,
+    name,
+    isError,
+    content,
+    images,
+    code,
+    termination,
+    details,
+    by,
+    intents,
+  })
+  const args = JSON.parse(block.arguments)
+  stage.hooks.emit('tools/result', {
+    agent,
+    callId,
+    name,
+    arguments: args,
+    result: Object.freeze({ ...result, content }),
+  })
+}

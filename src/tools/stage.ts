@@ -1,0 +1,17 @@
+import type { Hooks } from '../kernel/hooks.ts'
+import type { Agent } from '../protocol/agent.ts'
+import type { Source } from '../protocol/messages.ts'
+import type { Journal } from '../session/journal.ts'
+import type { ToolRegistry } from './registry.ts'
+import type { ToolSeams } from './seams.ts'
+
+/** All that the pipeline needs of the session that it runs calls for. */
+export interface Stage {
+  readonly journal: Journal
+  readonly hooks: Pick<Hooks<ToolSeams>, 'gate' | 'ask' | 'waterfall' | 'emit'>
+  readonly tools: ToolRegistry
+  /** Fires when the turn is stopped. */
+  readonly signal: AbortSignal
+  /** The agent, stamping what is added through it with `source`. */
+  agentAs(source: Source): Agent
+}
