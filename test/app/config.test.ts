@@ -152,6 +152,10 @@ describe('errors', () => {
     ['effort: low\npermissions:\n  deny: [*.env]', '3: "*" starts a YAML alias'],
     ['plugins: &a\n  - *a', '2: this alias stands inside its own anchor'],
     [bomb.join('\n'), '2: aliases expand more than 100 times'],
+    ['permissions:\n  deny: [bash(echo a,b)]', '2: permissions.deny[0] is not a whole rule'],
+    ['permissions:\n\u00a0\u00a0mode: ask', '2: this line has a no-break'],
+    ['model:\u00a0a/b\neffort: low', '1: not valid YAML: this line has a no-break'],
+    ['```yaml\nmodel: a/b\n```', '1: not valid YAML: this line is a Markdown fence'],
     ['- id: a', '1: this file must hold settings'],
   ])('%j is reported at its line', async (content, message) => {
     write(HOME, content)
@@ -159,8 +163,8 @@ describe('errors', () => {
   })
 
   test('all the faults of a file come at once', async () => {
-    write(HOME, 'model: 1\neffort: ""')
-    expect(await failure()).toBe(`${HOME}:1: model must be a string\n${HOME}:2: effort must not be empty`)
+    write(HOME, 'effort: ""\nplugins: 1')
+    expect(await failure()).toBe(`${HOME}:1: effort must not be empty\n${HOME}:2: plugins must be an array`)
   })
 
   test.each([

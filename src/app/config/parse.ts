@@ -3,6 +3,7 @@ import { decodeText } from '../../host/encoding.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord, type JsonSchema } from '../../protocol/json.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../protocol/schema.ts'
+import { VERDICTS } from '../../protocol/settings.ts'
 import { configSchema, rowsSchema } from './schema.ts'
 import type { Config, ConfigRow, Layer } from './types.ts'
 import { type ParsedYaml, parseYaml, withoutValue } from './yaml.ts'
@@ -13,7 +14,7 @@ const MAX_REPORTED = 10
 export async function parseConfig(file: string, bytes: Buffer): Promise<Layer> {
   const { value, where } = await parse(file, bytes, configSchema, 'settings, such as "model: PROVIDER/MODEL"')
   const config = (value ?? {}) as Config
-  reject(providerProblems(config), where)
+  reject([...providerProblems(config), ...ruleProblems(config)], where)
   return { config, folder: dirname(file), where }
 }
 
@@ -69,13 +70,24 @@ function providerProblems({ providers = {} }: Config): SchemaProblem[] {
   })
 }
 
+/** YAML splits `[bash(echo a,b)]` at the comma, and cuts a rule at " #". Half a deny rule would deny nothing. */
+function ruleProblems({ permissions }: Config): SchemaProblem[] {
+  const message = 'is not a whole rule. Close its bracket, and put it in quotes if it holds a comma or " #"'
+  return VERDICTS.flatMap((kind) =>
+    (permissions?.[kind] ?? []).flatMap((rule, index) =>
+      rule.includes('(') && !rule.trimEnd().endsWith(')') ? { path: ['permissions', kind, index], message } : [],
+    ),
+  )
+}
+
 function reject(problems: readonly SchemaProblem[], where: ParsedYaml['where']): void {
   if (problems.length === 0) return
   const lines = problems.slice(0, MAX_REPORTED).map(({ path, message }) => {
     const shown = path.map((key) =>
       typeof key === 'string' && message.includes('known key') ? withoutValue(key) : key,
     )
-    return `${where(path)}: ${describeProblems([{ path: shown, message }])}`
+    const hint = message === 'must be a string' ? ' (if it is meant as one, put it in quotes)' : ''
+    return `${where(path)}: ${describeProblems([{ path: shown, message }])}${hint}`
   })
   if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`)
   throw new RepriseError('CONFIG_INVALID', lines.join('\n'))

@@ -24,6 +24,9 @@ export interface ParsedYaml {
 const MAX_ALIASES = 100
 const TOO_MANY_ALIASES = `aliases expand more than ${MAX_ALIASES} times, which is the limit. Write the values out.`
 const CLOSERS: Readonly<Record<string, string>> = { '"': '"', "'": "'", '[': ']', '{': '}' }
+// Text copied from a web page brings spaces that look ordinary, but neither indent nor separate.
+const ODD_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000]/
+const HAS_ODD_SPACE = 'this line has a no-break or other special space. Retype its spaces.'
 const QUOTE = 'Put quotes around a value that starts with a symbol, or holds ": " or " #".'
 const ALIGN = 'Start the keys of one level in the same column, and write each as "key: value".'
 
@@ -35,6 +38,7 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   BLOCK_AS_IMPLICIT_KEY: `a key follows a value here. Check the indentation of this line and the next. ${QUOTE}`,
   MULTILINE_IMPLICIT_KEY: `a colon, or the space after it, is missing. ${ALIGN}`,
   MISSING_CHAR: 'a comma, a colon, a "-" or a space is missing here. Add it.',
+  RESOURCE_EXHAUSTION: 'values are nested too deeply to read. Flatten them.',
   MULTIPLE_DOCS: 'a second YAML document starts here. Remove the "---" line.',
   TAG_RESOLVE_FAILED: `"!" starts a YAML tag, which has no meaning here. ${QUOTE}`,
 }
@@ -57,10 +61,14 @@ export function parseYaml(file: string, text: string): ParsedYaml {
   }
 
   const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
-  const unclosed = error && findUnclosed(document, source, error.pos[0])
+  const unclosed = error && error.code !== 'RESOURCE_EXHAUSTION' && findUnclosed(document, source, error.pos[0])
   if (unclosed)
     fail(unclosed.offset, `not valid YAML: a closing ${unclosed.mark} is missing for what starts here. Add it.`)
-  if (error) fail(error.pos[0], `not valid YAML: ${SYNTAX_FAULTS[error.code] ?? `check this line's syntax. ${QUOTE}`}`)
+  if (error) {
+    const line = source.split('
+')[lineCounter.linePos(error.pos[0]).line - 1] ?? ''
+    fail(error.pos[0], `not valid YAML: ${syntaxFault(error.code, line)}`)
+  }
 
   const aliases: number[] = []
   visit(document, {
@@ -68,6 +76,7 @@ export function parseYaml(file: string, text: string): ParsedYaml {
       const seen = new Map<unknown, number>()
       for (const { key } of items) {
         if (!isScalar(key)) continue
+        if (ODD_SPACE.test(String(key.source))) fail(startOf(key), HAS_ODD_SPACE)
         const first = seen.get(key.value)
         if (first !== undefined) {
           const name = describePath([withoutValue(String(key.source))])
@@ -95,6 +104,12 @@ export function parseYaml(file: string, text: string): ParsedYaml {
       cause instanceof ReferenceError ? TOO_MANY_ALIASES : '"<<" merges only maps. Remove it.',
     )
   }
+}
+
+function syntaxFault(code: ErrorCode, line: string): string {
+  if (line.startsWith('```')) return 'this line is a Markdown fence. Remove it, and the one that closes it.'
+  if (ODD_SPACE.test(line)) return HAS_ODD_SPACE
+  return SYNTAX_FAULTS[code] ?? `check this line's syntax. ${QUOTE}`
 }
 
 /** The parser notices a missing quote or bracket only where the value ends, which may be many lines later. */
