@@ -1,0 +1,127 @@
+import { accessSync, constants, type Stats } from 'node:fs'
+import { decodeText, detectFormat, type Encoding, firstUnencodable, isBinary } from '../../host/encoding.ts'
+import { readStart, replaceFile } from '../../host/files.ts'
+import { absolutePath, realPath } from '../../host/paths.ts'
+import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../api.ts'
+import { unifiedDiff } from './diff.ts'
+import { hashOf } from './seen.ts'
+import { explained, type IsHidden, MAX_FILE_BYTES, regularFile, type Target, targetAt } from './target.ts'
+
+const MAX_PREVIEW_LENGTH = 200_000
+const MAX_LOGGED_LENGTH = 8000
+
+/** A file as it is before a change. */
+export interface Original {
+  bytes: Buffer
+  stats: Stats
+}
+
+/** A change that has been worked out, and not yet made. */
+export interface Change {
+  original: Original | undefined
+  bytes: Buffer
+  /** Whether the session will know the whole of the new content. */
+  seen: boolean
+}
+
+/** What `write` and `edit` both yield. */
+export interface Changed {
+  path: string
+  bytes: number
+  /** The hash of the new content, if the session has seen it. */
+  sha256?: string
+  /** Absent when the permissions hide the file's content. */
+  diff?: string
+  /** How many other hard links keep the old content. */
+  detachedLinks: number
+}
+
+/** The schemas of the properties of `Changed`. */
+export const CHANGED_PROPERTIES = {
+  path: { type: 'string' },
+  bytes: { type: 'integer' },
+  sha256: { type: 'string' },
+  diff: { type: 'string' },
+  detachedLinks: { type: 'integer' },
+}
+
+/** The file that a change would replace, if there is one. It is an error if it must not be replaced. */
+export async function loadOriginal(target: Target): Promise<Original | undefined> {
+  const stats = regularFile(target)
+  if (!stats) return undefined
+  // A rename needs no right to the file itself, and root has every right, so the intent of the mode is checked here.
+  if ((stats.mode & 0o222) === 0) {
+    throw new ToolError(`${target.shown} is read-only. If it is meant to change, chmod it first.`, {
+      code: 'FILE_READ_ONLY',
+    })
+  }
+  accessSync(target.path, constants.W_OK)
+  if (stats.size > MAX_FILE_BYTES) {
+    throw new ToolError(`${target.shown} is larger than ${MAX_FILE_BYTES >> 20} MB. Change it with a command.`)
+  }
+  return { stats, bytes: await readStart(target.path, stats, MAX_FILE_BYTES) }
+}
+
+/** Fails if `text` holds a character that would be lost in `encoding`. */
+export async function requireEncodable(text: string, encoding: Encoding, { shown }: Target): Promise<void> {
+  const character = await firstUnencodable(text, encoding)
+  if (character === undefined) return
+  throw new ToolError(
+    `${shown} is ${encoding}, which cannot hold "${character}". Nothing was changed. ` +
+      'Use an escape or another character, or convert the file to UTF-8 first.',
+    { code: 'UNENCODABLE' },
+  )
+}
+
+/** The diff that `plan` would make to `file`, or why it would fail. */
+export async function previewChange(
+  file: string,
+  scope: ToolScope,
+  plan: (target: Target) => Promise<Change>,
+): Promise<Preview> {
+  const target = targetAt(realPath(absolutePath(scope.cwd, file)), scope)
+  try {
+    const change = await explained('change', target, () => plan(target))
+    return { kind: 'diff', text: await diffOf(target, change, MAX_PREVIEW_LENGTH) }
+  } catch (error) {
+    return { kind: 'text', text: `As the file is now, this call will fail: ${messageOf(error)}` }
+  }
+}
+
+/** Makes the change. All that can fail comes before the file is replaced. */
+export async function commit(
+  target: Target,
+  change: Change,
+  isHidden: IsHidden,
+  signal: AbortSignal,
+): Promise<Changed> {
+  const { original, bytes, seen } = change
+  const changed: Changed = {
+    path: target.path,
+    bytes: bytes.length,
+    detachedLinks: (original?.stats.nlink ?? 1) - 1,
+    ...(seen && { sha256: hashOf(bytes) }),
+    ...(!isHidden(target.agent, target.path) && { diff: await diffOf(target, change, MAX_LOGGED_LENGTH) }),
+  }
+  await replaceFile(target.path, bytes, original?.stats, signal)
+  return changed
+}
+
+/** What the log keeps of a change. */
+export function changeDetails({ path, sha256, diff }: Changed): JsonObject {
+  return { path, ...(sha256 && { seen: sha256 }), ...(diff && { diff }) }
+}
+
+/** A sentence to add to the result when a change has parted a file from its hard links. */
+export function linkNote({ detachedLinks }: Changed): string {
+  return detachedLinks > 0 ? ' Other hard links to it keep the old content.' : ''
+}
+
+async function diffOf({ shown }: Target, { original, bytes }: Change, maxLength: number): Promise<string> {
+  return unifiedDiff(shown, original && (await textOf(original.bytes)), await textOf(bytes), maxLength)
+}
+
+async function textOf(bytes: Buffer): Promise<string> {
+  if (isBinary(bytes, detectFormat(bytes).encoding)) return `[binary, ${bytes.length} bytes]\n`
+  return (await decodeText(bytes)).text
+}

@@ -1,0 +1,104 @@
+import { decodeText, detectFormat, isBinary } from '../../host/encoding.ts'
+import { count } from '../../protocol/text.ts'
+import { type Tool, ToolError } from '../api.ts'
+import {
+  CHANGED_PROPERTIES,
+  type Change,
+  type Changed,
+  changeDetails,
+  commit,
+  linkNote,
+  loadOriginal,
+  previewChange,
+  requireEncodable,
+} from './change.ts'
+import { excerpts, nearMatches } from './mismatch.ts'
+import { acquaintance } from './seen.ts'
+import { findOccurrences } from './splice.ts'
+import { explained, type IsHidden, judgedTarget, missingFile, type Target } from './target.ts'
+
+interface EditArgs {
+  file_path: string
+  old_string: string
+  new_string: string
+  replace_all?: boolean
+}
+
+interface Replaced {
+  replacements: number
+  firstLine: number
+}
+
+/** The `edit` tool. */
+export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced> {
+  return {
+    name: 'edit',
+    description:
+      'Replace text in a file. old_string must match exactly, indentation included, and only once: ' +
+      'add neighbouring lines to make it unique, or set replace_all.',
+    parameters: {
+      type: 'object',
+      properties: {
+        file_path: { type: 'string', minLength: 1 },
+        old_string: { type: 'string' },
+        new_string: { type: 'string' },
+        replace_all: { type: 'boolean' },
+      },
+      required: ['file_path', 'old_string', 'new_string'],
+      additionalProperties: false,
+    },
+    output: {
+      type: 'object',
+      properties: { ...CHANGED_PROPERTIES, replacements: { type: 'integer' }, firstLine: { type: 'integer' } },
+      required: ['path', 'bytes', 'detachedLinks', 'replacements', 'firstLine'],
+    },
+    intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
+    preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args, isHidden)),
+    execute(args, context) {
+      const target = judgedTarget(context)
+      return explained('edit', target, async () => {
+        const { replacements, firstLine, ...change } = await plan(target, args, isHidden)
+        return { ...(await commit(target, change, isHidden, context.signal)), replacements, firstLine }
+      })
+    },
+    render: (value, { file_path }) =>
+      `Edited ${file_path}: ${count(value.replacements, 'replacement')}, from line ${value.firstLine}.${linkNote(value)}`,
+    details: changeDetails,
+  }
+}
+
+async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise<Change & Replaced> {
+  const { old_string: wanted, new_string: replacement } = args
+  const { agent, path, shown } = target
+  if (wanted === '') throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
+  const original = await loadOriginal(target)
+  if (!original) throw missingFile(target, isHidden)
+  const format = detectFormat(original.bytes)
+  if (isBinary(original.bytes, format.encoding)) throw new ToolError(`${shown} is binary. Change it with a command.`)
+
+  const { lines, overlapping, replaceWith } = await findOccurrences(original.bytes, format, wanted)
+  // The right to change a file is not the right to be shown its lines.
+  const quote = async (describe: (text: string) => string): Promise<string> =>
+    isHidden(agent, path) ? '' : `\n${describe((await decodeText(original.bytes)).text)}`
+  const [firstLine] = lines
+  if (firstLine === undefined) {
+    const near = await quote((text) => nearMatches(text, wanted))
+    throw new ToolError(`old_string is not in ${shown}. Nothing was changed.${near}`, { code: 'NO_MATCH' })
+  }
+  if (!args.replace_all && (lines.length > 1 || overlapping)) {
+    const places = await quote((text) => excerpts(text, lines, wanted.split('\n').length))
+    throw new ToolError(
+      `old_string matches ${overlapping ? 'overlapping places' : `${lines.length} times`} in ${shown}. ` +
+        `Nothing was changed. Add neighbouring lines to pick one, or set replace_all.${places}`,
+      { code: 'AMBIGUOUS_MATCH' },
+    )
+  }
+
+  await requireEncodable(replacement, format.encoding, target)
+  const bytes = replaceWith(replacement)
+  if (bytes.equals(original.bytes)) {
+    throw new ToolError('old_string and new_string are the same, line endings aside. Nothing was changed.')
+  }
+  const seen = acquaintance(agent, path, original.bytes) === 'current'
+  return { original, bytes, seen, replacements: lines.length, firstLine }
+}

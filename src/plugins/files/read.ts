@@ -1,0 +1,137 @@
+import { createHash } from 'node:crypto'
+import { StringDecoder } from 'node:string_decoder'
+import { charsetOf, detectFormat, isBinary, markOf } from '../../host/encoding.ts'
+import { chunksOf } from '../../host/files.ts'
+import { count } from '../../protocol/text.ts'
+import { type Agent, type Tool, ToolError } from '../api.ts'
+import { numbered, Page } from './page.ts'
+import { explained, type IsHidden, judgedTarget, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
+
+interface ReadArgs {
+  file_path: string
+  offset?: number
+  limit?: number
+}
+
+interface ReadValue {
+  path: string
+  binary: boolean
+  bytes: number
+  lines: string[]
+  firstLine: number
+  /** Absent when the file was too large to read to its end. */
+  totalLines?: number
+  sha256?: string
+}
+
+type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>
+
+const BLOB = /^blob:([0-9a-f]{64})$/
+
+/** The `read` tool. */
+export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
+  return {
+    name: 'read',
+    description:
+      'Read a text file. Each line comes after its number and a tab, which are not part of the file. ' +
+      'Returns at most 2000 lines or 50 kB, and says how to go on.',
+    parameters: {
+      type: 'object',
+      properties: {
+        file_path: { type: 'string', minLength: 1, description: 'Relative to the workspace, or absolute' },
+        offset: { type: 'integer', minimum: 0, description: 'First line, from 1' },
+        limit: { type: 'integer', minimum: 1, description: 'Number of lines' },
+      },
+      required: ['file_path'],
+      additionalProperties: false,
+    },
+    output: {
+      type: 'object',
+      properties: {
+        path: { type: 'string' },
+        binary: { type: 'boolean' },
+        bytes: { type: 'integer' },
+        lines: { type: 'array', items: { type: 'string' } },
+        firstLine: { type: 'integer' },
+        totalLines: { type: 'integer' },
+        sha256: { type: 'string' },
+      },
+      required: ['path', 'binary', 'bytes', 'lines', 'firstLine'],
+    },
+    idempotent: true,
+    intents: ({ file_path }) => (BLOB.test(file_path) ? [] : [{ action: 'read', resource: file_path }]),
+    async execute(args, context) {
+      const hash = BLOB.exec(args.file_path)?.[1]
+      if (hash) {
+        const blob = await loadBlob(context.agent, hash)
+        return scan(args.file_path, [blob], blob.length, args)
+      }
+      const target = judgedTarget(context)
+      return explained('read', target, () => {
+        const stats = regularFile(target)
+        if (!stats) throw missingFile(target, isHidden)
+        return scan(target.path, chunksOf(target.path, stats, context.signal), stats.size, args)
+      })
+    },
+    render,
+    details: ({ path, sha256 }) => (sha256 ? { path, seen: sha256 } : undefined),
+  }
+}
+
+async function loadBlob(agent: Agent, hash: string): Promise<Uint8Array> {
+  try {
+    return await agent.blobs.get(hash)
+  } catch (error) {
+    throw new ToolError(`This session holds no blob ${hash}.`, { code: 'FILE_NOT_FOUND', cause: error })
+  }
+}
+
+/** Reads to the end, for the hash and the line count, unless the file is too large to be worth it. */
+async function scan(path: string, chunks: Chunks, size: number, { offset, limit }: ReadArgs): Promise<ReadValue> {
+  const page = new Page(offset, limit)
+  const hash = createHash('sha256')
+  let decode: ((chunk: Uint8Array) => string) | undefined
+  let binary = false
+  let bytes = 0
+  let bytesOnPage = 0
+  let complete = true
+  for await (const chunk of chunks) {
+    let markLength = 0
+    if (!decode) {
+      const format = detectFormat(chunk)
+      binary = isBinary(chunk, format.encoding)
+      markLength = markOf(format).length
+      decode = binary || format.encoding === 'utf-8' ? utf8Decoder() : (await charsetOf(format.encoding)).decode
+    }
+    if (!binary) page.push(decode(chunk.subarray(markLength)))
+    hash.update(chunk)
+    bytes += chunk.length
+    if (page.reached) bytesOnPage += chunk.length
+    const answered = binary || page.overflowed || bytesOnPage > MAX_FILE_BYTES
+    if (answered && bytes !== size && Math.max(size, bytes) > MAX_FILE_BYTES) {
+      complete = false
+      break
+    }
+  }
+  page.end()
+  const { lines, firstLine, lineCount } = page
+  const value = { path, binary, bytes: Math.max(size, bytes), lines, firstLine }
+  return complete ? { ...value, totalLines: lineCount, sha256: hash.digest('hex') } : value
+}
+
+/** Only UTF-8 needs state: chunks have an even length, and the halves of a surrogate pair join again as text. */
+function utf8Decoder(): (chunk: Uint8Array) => string {
+  const decoder = new StringDecoder('utf8')
+  return (chunk) => decoder.write(chunk)
+}
+
+function render({ binary, bytes, lines, firstLine, totalLines }: ReadValue): string {
+  if (binary) return `[A binary file of ${count(bytes, 'byte')}. Inspect it with a command, such as file or xxd.]`
+  if (totalLines === 0) return '[The file is empty.]'
+  if (lines.length === 0) return `[There is no line ${firstLine}: the file has ${count(totalLines ?? 0, 'line')}.]`
+  const text = numbered(lines, firstLine)
+  const lastLine = firstLine + lines.length - 1
+  if (lastLine === totalLines) return text
+  const whole = totalLines ?? `a file of ${count(bytes, 'byte')}`
+  return `${text}\n[Lines ${firstLine}-${lastLine} of ${whole}. Go on with offset ${lastLine + 1}.]`
+}

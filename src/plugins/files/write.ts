@@ -1,0 +1,83 @@
+import { charsetOf, decodeText, isBinary, markOf } from '../../host/encoding.ts'
+import { count } from '../../protocol/text.ts'
+import { type Tool, ToolError } from '../api.ts'
+import {
+  CHANGED_PROPERTIES,
+  type Change,
+  type Changed,
+  changeDetails,
+  commit,
+  linkNote,
+  loadOriginal,
+  previewChange,
+  requireEncodable,
+} from './change.ts'
+import { acquaintance } from './seen.ts'
+import { explained, type IsHidden, judgedTarget, type Target } from './target.ts'
+
+interface WriteArgs {
+  file_path: string
+  content: string
+}
+
+interface WriteValue extends Changed {
+  created: boolean
+}
+
+/** The `write` tool. */
+export function writeTool(isHidden: IsHidden): Tool<WriteArgs, WriteValue> {
+  return {
+    name: 'write',
+    description:
+      'Create a file, with any missing folders, or replace one that you have read. It keeps its encoding and ' +
+      'line endings. To change part of a file, use edit.',
+    parameters: {
+      type: 'object',
+      properties: { file_path: { type: 'string', minLength: 1 }, content: { type: 'string' } },
+      required: ['file_path', 'content'],
+      additionalProperties: false,
+    },
+    output: {
+      type: 'object',
+      properties: { ...CHANGED_PROPERTIES, created: { type: 'boolean' } },
+      required: ['path', 'bytes', 'detachedLinks', 'created'],
+    },
+    intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
+    preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args)),
+    execute(args, context) {
+      const target = judgedTarget(context)
+      return explained('write', target, async () => {
+        const change = await plan(target, args)
+        return { ...(await commit(target, change, isHidden, context.signal)), created: !change.original }
+      })
+    },
+    render: (value, { file_path }) =>
+      `${value.created ? 'Created' : 'Replaced'} ${file_path} (${count(value.bytes, 'byte')}).${linkNote(value)}`,
+    details: changeDetails,
+  }
+}
+
+async function plan(target: Target, { file_path, content }: WriteArgs): Promise<Change> {
+  if (file_path.endsWith('/')) {
+    throw new ToolError(`${file_path} names a folder. Give the path of a file.`, { code: 'NOT_A_FILE' })
+  }
+  const original = await loadOriginal(target)
+  if (!original) return { original, bytes: Buffer.from(content), seen: true }
+  const known = acquaintance(target.agent, target.path, original.bytes)
+  if (known !== 'current') {
+    const cause = known === 'stale' ? 'has changed since you last read it' : 'exists, and you have not read it'
+    throw new ToolError(`${target.shown} ${cause}. Nothing was written. Read it first.`, { code: 'FILE_NOT_SEEN' })
+  }
+  return { original, bytes: await inFormatOf(original.bytes, content, target), seen: true }
+}
+
+/** `read` shows no encoding, mark or CR, so a model cannot be asked to reproduce them. */
+async function inFormatOf(original: Buffer, content: string, target: Target): Promise<Buffer> {
+  const { text: before, ...format } = await decodeText(original)
+  if (isBinary(original, format.encoding)) return Buffer.from(content)
+  const onlyCrlf = before.includes('\r\n') && !/(?<!\r)\n/.test(before)
+  const unmarked = format.bom ? content.replace(/^\ufeff/, '') : content
+  const text = onlyCrlf ? unmarked.replace(/\r?\n/g, '\r\n') : unmarked
+  await requireEncodable(text, format.encoding, target)
+  return Buffer.concat([markOf(format), (await charsetOf(format.encoding)).encode(text)])
+}

@@ -1,0 +1,180 @@
+import { type Stats, statSync } from 'node:fs'
+import { basename, dirname, join, relative, resolve } from 'node:path'
+import { decodeText, isBinary } from '../host/encoding.ts'
+import { kindOf, readStart, stampOf } from '../host/files.ts'
+import { displayPath, realPath } from '../host/paths.ts'
+import { repositoryRoot } from '../host/repository.ts'
+import { wellFormed } from '../protocol/text.ts'
+import { type Agent, type Fold, isPathIntent, isWithin, messageOf, type PluginContext } from './api.ts'
+
+export const name = 'instructions'
+
+const FILE_NAMES = ['AGENTS.md', 'CLAUDE.md']
+const MAX_BYTES = 64_000
+const FOREIGN_FOLDER = /(?:^|\/)(?:\.git|node_modules)(?:\/|$)/
+const TOPIC = 'instructions for '
+// File times are coarse: a file this young may change again and keep its stamp.
+const SETTLING_MS = 50
+
+/** What the log says. A folder is known by its display path, so that a moved workspace keeps its instructions. */
+interface Told {
+  /** The newest message about each folder. */
+  messages: Map<string, { fileName: string; content: string }>
+  /** The keys of `messages`, to be picked by index. */
+  folders: string[]
+  /** The paths that calls have touched since the model last replied. */
+  touched: Set<string>
+}
+
+/** What this process knows of one session's files. */
+interface Watch {
+  /** The repository's root, or else the workspace. */
+  root: string
+  /** The home, then the folders from the root down to the workspace. */
+  standing: string[]
+  files: Map<string, Reading & { stamp: string; settled: boolean }>
+}
+
+interface Reading {
+  text?: string
+  notice?: string
+}
+
+const told: Fold<Told> = {
+  init: () => ({ messages: new Map(), folders: [], touched: new Set() }),
+  apply(value, event) {
+    if (event.type === 'assistant/message') value.touched.clear()
+    if (event.type === 'tool/dispatched') {
+      for (const intent of event.data.intents ?? []) if (isPathIntent(intent)) value.touched.add(intent.resource)
+    }
+    if (event.type === 'inbox/queued') {
+      const { topic, by, source, content } = event.data
+      const prefix = `${by}/${TOPIC}`
+      if (!topic?.startsWith(prefix)) return value
+      const folder = topic.slice(prefix.length)
+      if (!value.messages.has(folder)) value.folders.push(folder)
+      value.messages.set(folder, { fileName: basename(source.slice('file:'.length)), content })
+    }
+    return value
+  },
+}
+
+/** Gives the model the AGENTS.md files that apply to its work, and keeps them up to date. */
+export function apply(ctx: PluginContext): void {
+  const watches = new Map<string, Watch>()
+  ctx.sessions.fold(told)
+  ctx.on('agent/closing', ({ agent }) => void watches.delete(agent.id))
+  ctx.on('agent/context', async ({ agent, turnStart }) => {
+    const known = watches.get(agent.id)
+    const watch = known ?? startWatch(ctx.host.home, agent.cwd)
+    watches.set(agent.id, watch)
+    for (const folder of dueFolders(agent, watch, turnStart || !known)) {
+      const applies = watch.standing.includes(folder) || isWithin(folder, agent.cwd)
+      tell(agent, folder, applies ? await instructionsIn(ctx, agent, watch, folder) : undefined)
+    }
+  })
+}
+
+function startWatch(home: string, cwd: string): Watch {
+  const root = repositoryRoot(cwd) ?? cwd
+  return { root, standing: [realPath(home), root, ...foldersBelow(root, cwd)], files: new Map() }
+}
+
+/** Within a turn, the folders that gave instructions earlier take turns, so that a step's cost stays flat. */
+function dueFolders(agent: Agent, { standing }: Watch, all: boolean): Set<string> {
+  const { cwd, state } = agent
+  const { folders, touched } = agent.view(told)
+  const turn = state.counts.steps % Math.max(folders.length, 1)
+  const earlier = (all ? folders : folders.slice(turn, turn + 1)).map((folder) => resolve(cwd, folder))
+  const entered = [...touched]
+    .filter((path) => isWithin(path, cwd))
+    .flatMap((path) => foldersBelow(cwd, statOf(path)?.isDirectory() ? path : dirname(path)))
+    .filter((folder) => !FOREIGN_FOLDER.test(relative(cwd, folder)))
+  return new Set([...standing, ...entered, ...earlier])
+}
+
+/** The folders after `top`, down to `folder`. */
+function foldersBelow(top: string, folder: string): string[] {
+  return folder === top || !isWithin(folder, top) ? [] : [...foldersBelow(top, dirname(folder)), folder]
+}
+
+async function instructionsIn(
+  ctx: PluginContext,
+  agent: Agent,
+  watch: Watch,
+  folder: string,
+): Promise<{ file: string; text: string } | undefined> {
+  for (const fileName of FILE_NAMES) {
+    const file = join(folder, fileName)
+    const stats = statOf(file)
+    if (!stats) continue
+    const real = realPath(file)
+    const hidden = ctx.get<{ hidden(agent: Agent): (path: string) => boolean }>('permissions')?.hidden(agent)
+    if (hidden?.(file) || hidden?.(real)) continue
+
+    const stamp = stampOf(stats)
+    const cached = watch.files.get(file)
+    let reading: Reading | undefined = cached?.settled && cached.stamp === stamp ? cached : undefined
+    if (!reading) {
+      const settled = Date.now() - stats.ctimeMs > SETTLING_MS
+      // A cloned repository must not be able to send the user's other files to a provider. The home is their own.
+      const escapes = !isWithin(real, watch.root) || relative(watch.root, real).split('/').includes('.git')
+      reading =
+        escapes && folder !== watch.standing[0]
+          ? { notice: "was skipped: it is a symlink that leads out of the repository's files" }
+          : await read(real, stats)
+      watch.files.set(file, { ...reading, stamp, settled })
+      if (reading.notice && reading.notice !== cached?.notice) {
+        agent.notify({ type: 'notice', level: 'warning', text: `${displayPath(agent.cwd, file)} ${reading.notice}.` })
+      }
+    }
+    if (reading.text) return { file, text: reading.text }
+  }
+  return undefined
+}
+
+async function read(path: string, stats: Stats): Promise<Reading> {
+  if (!stats.isFile()) return { notice: `was skipped: it is ${kindOf(stats)}` }
+  try {
+    const bytes = await readStart(path, stats, MAX_BYTES)
+    const { text, encoding } = await decodeText(bytes)
+    if (isBinary(bytes, encoding)) return { notice: 'was skipped: it is not text' }
+    const body = text.replaceAll('\r\n', '\n').trimEnd()
+    if (stats.size <= MAX_BYTES) return { text: body }
+    return {
+      text: `${body}\n\n[Cut at ${MAX_BYTES / 1000} kB. Read the file for the rest.]`,
+      notice: `is too long: the model is given its first ${MAX_BYTES / 1000} kB`,
+    }
+  } catch (error) {
+    return { notice: `was skipped: ${messageOf(error)}` }
+  }
+}
+
+/** Injects what now holds for `folder`. `inject` drops it if the model has just that text already. */
+function tell(agent: Agent, folder: string, found: { file: string; text: string } | undefined): void {
+  const { cwd } = agent
+  const key = displayPath(cwd, folder)
+  const topic = TOPIC + key
+  const last = agent.view(told).messages.get(key)
+  if (found) {
+    const reach = folder !== cwd && isWithin(folder, cwd) ? `, for work under ${key}/` : ''
+    const title = `Instructions from ${displayPath(cwd, found.file)}${reach}`
+    const first = `${title}:\n\n${found.text}`
+    const isFirst = !last || last.content === agent.redact(wellFormed(first))
+    const content = isFirst ? first : `${title}. They replace the earlier version from that folder:\n\n${found.text}`
+    agent.inject(content, { file: found.file, topic })
+  } else if (last) {
+    const file = join(folder, last.fileName)
+    const content = `The instructions from ${displayPath(cwd, file)} were removed, and no longer apply.`
+    agent.inject(content, { file, topic })
+  }
+}
+
+/** A file that cannot even be looked at is as good as absent. */
+function statOf(path: string): Stats | undefined {
+  try {
+    return statSync(path, { throwIfNoEntry: false })
+  } catch {
+    return undefined
+  }
+}

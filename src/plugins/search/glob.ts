@@ -1,0 +1,82 @@
+import { listFiles } from '../../host/ripgrep.ts'
+import { compareText } from '../../protocol/text.ts'
+import type { PluginContext, Tool } from '../api.ts'
+import { MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
+
+const MAX_SHOWN = 500
+
+interface GlobArgs {
+  pattern: string
+  path?: string
+}
+
+interface GlobValue {
+  paths: string[]
+  /** All files that fit, shown or not. */
+  total: number
+  unreadable: boolean
+}
+
+/** The `glob` tool. */
+export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
+  return {
+    name: 'glob',
+    description:
+      'List files by name, such as src/**/*.ts. A pattern without a slash matches at any depth; ./* is the top ' +
+      'level only. Returns up to 500 sorted paths. Follows .gitignore.',
+    parameters: {
+      type: 'object',
+      properties: {
+        pattern: { type: 'string', minLength: 1 },
+        path: { type: 'string', description: 'Folder. Default: the workspace' },
+      },
+      required: ['pattern'],
+      additionalProperties: false,
+    },
+    output: {
+      type: 'object',
+      properties: {
+        paths: { type: 'array', items: { type: 'string' } },
+        total: { type: 'integer' },
+        unreadable: { type: 'boolean' },
+      },
+      required: ['paths', 'total', 'unreadable'],
+    },
+    idempotent: true,
+    timeoutMs: TIMEOUT_MS,
+    intents: (args) => [{ action: 'read', resource: rooted(args).folder }],
+    execute: async (args, context) => list(await scopeOf(ctx, context, rooted(args).glob)),
+    render,
+  }
+}
+
+/** A pattern that leads out of its folder names another, and that one must be judged and walked. */
+function rooted({ pattern, path }: GlobArgs): { folder: string; glob: string } {
+  const base = path || '.'
+  const lead = /^(?:\/|~\/|\.\.\/)(?:[^/*?[{]*\/)*/.exec(pattern)?.[0]
+  if (lead === undefined) return { folder: base, glob: pattern }
+  return { folder: lead.startsWith('..') ? `${base}/${lead}` : lead, glob: `./${pattern.slice(lead.length)}` }
+}
+
+async function list({ walk, admit }: Scope): Promise<GlobValue> {
+  const found: string[] = []
+  const { unreadable } = await listFiles(walk, (name) => {
+    const path = admit(name)
+    if (path !== undefined) found.push(path)
+  })
+  const paths: string[] = []
+  let size = 0
+  for (const path of found.sort(compareText).slice(0, MAX_SHOWN)) {
+    size += Buffer.byteLength(path) + 1
+    if (size <= MAX_RESULT_BYTES) paths.push(path)
+  }
+  return { paths, total: found.length, unreadable }
+}
+
+function render({ paths, total, unreadable }: GlobValue): string {
+  const lines = paths.map(printable)
+  if (total === 0) lines.push('No files match.')
+  if (total > paths.length) lines.push(`[The first ${paths.length} of ${total} files. Narrow the pattern or path.]`)
+  if (unreadable) lines.push(UNREADABLE_NOTE)
+  return lines.join('\n')
+}

@@ -1,0 +1,61 @@
+import { basename, dirname, join } from 'node:path'
+import { entryAt, kindOf } from '../../host/files.ts'
+import { displayPath } from '../../host/paths.ts'
+import type { Walk } from '../../host/ripgrep.ts'
+import { type Agent, type PluginContext, type ToolContext, ToolError } from '../api.ts'
+
+export const TIMEOUT_MS = 60_000
+export const MAX_RESULT_BYTES = 30_000
+export const UNREADABLE_NOTE = '[Some files or folders could not be opened.]'
+
+// Globs that end like this mean the same to ripgrep, which can then skip other files unopened.
+const BY_EXTENSION = /^[^!|]*?(\*\.(?:\w+|\{\w+(?:,\w+)+\}))$/
+
+/** The files that one call may report on. */
+export interface Scope {
+  walk: Walk
+  /** The path to show for a name that ripgrep gave, or nothing if the glob or the permissions leave it out. */
+  admit(name: string): string | undefined
+}
+
+/** The scope of a call: what lies under its judged path and fits `glob`. */
+export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: string | undefined): Promise<Scope> {
+  const { agent, cwd, signal } = context
+  const root = context.intents?.[0]?.resource
+  if (root === undefined) throw new ToolError('The call was admitted without a path.')
+  const shown = displayPath(cwd, root)
+  const stats = entryAt(root)
+  if (!stats) throw new ToolError(`${shown} does not exist. Give another path, or none.`, { code: 'FILE_NOT_FOUND' })
+  if (!stats.isFile() && !stats.isDirectory()) {
+    throw new ToolError(`${shown} is ${kindOf(stats)}. Only files and folders can be searched.`, { code: 'NOT_A_FILE' })
+  }
+  if (shown.split('/').includes('.git')) throw new ToolError('.git is never searched. Use a git command.')
+
+  const place = stats.isFile() ? { folder: dirname(root), file: basename(root) } : { folder: root }
+  const hidden = ctx.get<{ hidden(agent: Agent): (path: string) => boolean }>('permissions')?.hidden(agent)
+  const fits = glob ? await matcherFor(glob, displayPath(cwd, place.folder)) : undefined
+  return {
+    walk: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], env: ctx.host.env(), signal },
+    admit(name) {
+      if (fits && !fits(name)) return undefined
+      const path = join(place.folder, name)
+      return hidden?.(path) ? undefined : displayPath(cwd, path)
+    },
+  }
+}
+
+/** As in .gitignore, a glob without a slash fits at any depth. One with a slash starts at `folder` or the workspace. */
+async function matcherFor(glob: string, folder: string): Promise<(name: string) => boolean> {
+  if (glob.startsWith('!') && !glob.startsWith('!(') && glob.length > 1) {
+    const excluded = await matcherFor(glob.slice(1), folder)
+    return (name) => !excluded(name)
+  }
+  const { default: picomatch } = await import('picomatch')
+  const fits = picomatch(glob.endsWith('/') ? `${glob}**` : glob, { dot: true, posix: true, flags: 's' })
+  return glob.includes('/') ? (name) => fits(name) || fits(join(folder, name)) : (name) => fits(basename(name))
+}
+
+/** A path on one line: quoted, if it holds a control character. */
+export function printable(path: string): string {
+  return /\p{Cc}/u.test(path) ? JSON.stringify(path) : path
+}
