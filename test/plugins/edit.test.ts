@@ -1,0 +1,123 @@
+import { applyPatch } from 'diff'
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { charsetOf, type Encoding, markOf } from '../../src/host/encoding.ts'
+import { unifiedDiff } from '../../src/plugins/files/diff.ts'
+import { findOccurrences } from '../../src/plugins/files/splice.ts'
+import { hiding } from '../support/hiding.ts'
+import { world } from '../support/world.ts'
+
+async function edit(before: string | Buffer, old_string: string, new_string: string, more = {}, options = {}) {
+  const w = await world(options)
+  w.write('a', before)
+  const result = await w.call('edit', { file_path: 'a', old_string, new_string, ...more })
+  return { ...result, after: w.read('a', typeof before === 'string' ? 'utf8' : 'latin1'), w }
+}
+
+test.each([
+  ['dollar signs', 'a b', 'a', "$& $' $$", "$& $' $$ b"],
+  ['LF against CRLF', '\ufeffa\r\nb\r\nc', 'a\nb', '1\n2\n3', '\ufeff1\r\n2\r\n3\r\nc'],
+  ['CRLF against LF', 'a\nb\n', 'a\r\nb', '1\r\n2', '1\n2\n'],
+  ['mixed endings', 'a\r\nb\nc\r\n', 'a\nb\nc', 'a\nB\nc', 'a\r\nB\nc\r\n'],
+  ['one line that becomes two', 'a\nb\r\nc\n', 'b', '1\n2', 'a\n1\r\n2\r\nc\n'],
+  ['a last line with no ending', 'a\r\nb', 'b', '1\n2', 'a\r\n1\r\n2'],
+  ['a match that starts at an ending', 'a\r\nb\r\n', '\nb', '', 'a\r\n'],
+])('replaces just the match: %s', async (_, before, old, replacement, after) => {
+  expect(await edit(before, old, replacement)).toMatchObject({ isError: false, after })
+})
+
+test('writes Windows-1252 into a Windows-1252 file, and refuses what that cannot hold', async () => {
+  const before = Buffer.from('caf\xe9 \x81?', 'latin1')
+  expect((await edit(before, 'café', '€')).after).toBe('\x80 \x81?')
+  expect(await edit(before, 'café', '→')).toMatchObject({ code: 'UNENCODABLE', after: 'caf\xe9 \x81?' })
+  expect((await edit(before, '→', 'x')).code).toBe('NO_MATCH')
+})
+
+test('two matches change nothing and are shown, unless all are meant', async () => {
+  const before = 'x = 1\ny\nx = 2\n'
+  const refused = await edit(before, 'x', 'z')
+  expect(refused).toMatchObject({ code: 'AMBIGUOUS_MATCH', after: before })
+  expect(refused.content).toContain('1\tx = 1\n--\n3\tx = 2')
+  expect((await edit(before, 'x', 'xx', { replace_all: true })).after).toBe('xx = 1\ny\nxx = 2\n')
+  expect((await edit('aaa', 'aa', 'b')).code).toBe('AMBIGUOUS_MATCH')
+})
+
+test('a near match changes nothing and is shown with its lines', async () => {
+  const before = 'top\nif (ready) {\n\tgo()  \n}\n'
+  const spaces = await edit(before, 'if (ready) {\n  go()\n}', 'x')
+  expect(spaces).toMatchObject({ code: 'NO_MATCH', after: before })
+  expect(spaces.content).toContain('whitespace:\n2\tif (ready) {\n3\t\tgo()  \n4\t}')
+  expect((await edit(before, 'if (ready) {\n\tstop()', 'x')).content).toContain('here:\n2\tif (ready) {\n3\t\tgo()')
+})
+
+test('an error quotes nothing from a hidden file', async () => {
+  const { code, content } = await edit('key = secret', 'key=', 'x', {}, { plugins: [hiding(/\/a$/)] })
+  expect(code).toBe('NO_MATCH')
+  expect(content).not.toContain('secret')
+})
+
+test('refuses an empty old_string, a change of nothing, and a binary', async () => {
+  expect(await edit('a', '', 'b')).toMatchObject({ isError: true, after: 'a' })
+  expect(await edit('a', 'a', 'a')).toMatchObject({ isError: true, after: 'a' })
+  expect(await edit('a\0\0', 'a', 'b')).toMatchObject({ isError: true, after: 'a\0\0' })
+})
+
+test('a person is shown the diff before anything changes', async () => {
+  const asker = {
+    name: 'asker',
+    apply(ctx) {
+      ctx.on('tools/pre-execute', () => ({ kind: 'ask' }))
+      ctx.on('approval/request', () => ({ answer: 'reject' }))
+    },
+  }
+  const { w, after } = await edit('a\nb\n', 'b', 'c', {}, { plugins: [asker] })
+  const [asked] = await w.events('approval/asked')
+  expect(asked.data.preview).toEqual({ kind: 'diff', text: '--- a\n+++ a\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n' })
+  expect(after).toBe('a\nb\n')
+})
+
+test('every byte outside the matches is kept, in any encoding and among invalid bytes', async () => {
+  const encodings = fc.constantFrom<Encoding>('utf-8', 'utf-16le', 'utf-16be', 'windows-1252')
+  const byte = fc.oneof(
+    fc.constantFrom(0, 10, 13),
+    fc.integer({ min: 0, max: 255 }).filter((n) => n !== 0x3c),
+  )
+  const junk = fc.array(fc.tuple(byte, byte), { maxLength: 20 }).map((pairs) => Buffer.from(pairs.flat()))
+  const words = fc.string({ unit: fc.constantFrom('a', 'é', '€', '$', '&', ' ', '\n') })
+  const gaps = fc.array(junk, { minLength: 2, maxLength: 4 })
+  const ending = fc.constantFrom('\n', '\r\n')
+  const property = fc.asyncProperty(
+    fc.record({
+      encoding: encodings,
+      bom: fc.boolean(),
+      gaps,
+      old: words,
+      replacement: words,
+      ending,
+      odd: fc.boolean(),
+    }),
+    async ({ encoding, bom, gaps, old, replacement, ending, odd }) => {
+      const { encode } = await charsetOf(encoding)
+      const fileWith = (text: string) =>
+        Buffer.concat([
+          markOf({ encoding, bom }),
+          ...gaps.flatMap((gap, index) => (index ? [encode(text.replaceAll('\n', ending)), gap] : [gap])),
+          Buffer.from(odd ? [0xd8] : []),
+        ])
+      const wanted = `<${old}\n>`
+      const found = await findOccurrences(fileWith(wanted), { encoding, bom }, wanted)
+      expect(found.lines).toHaveLength(gaps.length - 1)
+      expect(found.replaceWith(replacement)).toEqual(fileWith(replacement))
+    },
+  )
+  await fc.assert(property, { seed: 1252, numRuns: 500 })
+})
+
+test('a diff turns the old text into the new', async () => {
+  const text = fc.string({ unit: fc.constantFrom('a\n', 'a\n', 'b\n', '\n', 'c'), maxLength: 12 })
+  const property = fc.asyncProperty(text, text, text, text, async (start, old, replacement, end) => {
+    const [before, after] = [start + old + end, start + replacement + end]
+    expect(applyPatch(before, await unifiedDiff('a', before, after, 10_000))).toBe(after)
+  })
+  await fc.assert(property, { seed: 7, numRuns: 300 })
+})

@@ -1,0 +1,98 @@
+import { execFileSync } from 'node:child_process'
+import { expect, test } from 'vitest'
+import { hiding } from '../support/hiding.ts'
+import { world } from '../support/world.ts'
+
+async function project(files: Record<string, string | Buffer>, options = {}) {
+  const w = await world(options)
+  for (const [file, content] of Object.entries(files)) w.write(file, content)
+  const asker =
+    (tool: string) =>
+    async (pattern: string, more = {}) =>
+      (await w.call(tool, { pattern, ...more })).content
+  return { w, grep: asker('grep'), glob: asker('glob') }
+}
+
+test.each([true, false])('.gitignore holds with any glob or path (in a repository: %s)', async (inRepository) => {
+  const { w, grep, glob } = await project({
+    '.gitignore': 'built/\n*.gen.ts\n/src/out/\n',
+    '.config/c.ts': 'hit',
+    'src/a.ts': 'hit',
+    'src/b.gen.ts': 'hit',
+    'src/out/d.ts': 'hit',
+    'built/e.ts': 'hit',
+  })
+  if (inRepository) {
+    execFileSync('git', ['init', '-q', w.cwd])
+    w.write('.git/f.ts', 'hit')
+    w.write('../.gitignore', '*\n')
+  }
+  for (const include of [undefined, '*.ts', '**/*.{ts,js}', '**']) {
+    expect(await grep('hit', { include })).toBe('.config/c.ts:1:hit\nsrc/a.ts:1:hit')
+  }
+  expect(await glob('**/*.ts')).toBe('.config/c.ts\nsrc/a.ts')
+  expect(await glob('*', { path: 'src' })).toBe('src/a.ts')
+  expect(await glob('built/*')).toBe('No files match.')
+  expect(await grep('hit', { path: 'built' })).toBe('built/e.ts:1:hit')
+})
+
+test('globs can be anchored, negated, absolute or lead upward', async () => {
+  const { w, glob } = await project({ 'a.ts': '', 'src/b.ts': '', 'src/[id]/c.md': '' })
+  expect(await glob('*.ts')).toBe('a.ts\nsrc/b.ts')
+  expect(await glob('./*')).toBe('a.ts')
+  expect(await glob('!*.ts')).toBe('src/[id]/c.md')
+  expect(await glob('src/[id]/*')).toBe('src/[id]/c.md')
+  expect(await glob('src/*.ts', { path: 'src' })).toBe('src/b.ts')
+  expect(await glob(w.path('src/*.ts'))).toBe('src/b.ts')
+  expect(await glob('../*.ts', { path: 'src' })).toBe('a.ts')
+})
+
+test('patterns and names that look like options or hold odd characters stay text', async () => {
+  const { grep, glob } = await project({ '-v': '--files\n', 'a\nb:1.txt': '--files\n', 'é "x".txt': '--files\n' })
+  expect(await grep('--files')).toBe('-v:1:--files\n"a\\nb:1.txt":1:--files\né "x".txt:1:--files')
+  expect(await grep('--files', { path: '-v' })).toBe('-v:1:--files')
+  expect(await glob('*.txt')).toBe('"a\\nb:1.txt"\né "x".txt')
+})
+
+test('searches CRLF, UTF-16 and Windows-1252 files, and is not confused by binaries', async () => {
+  const { grep } = await project({
+    a: 'hit\r\n',
+    b: `hit\n${'filler\n'.repeat(50_000)}\0`,
+    c: Buffer.from('\ufeffé hit\n', 'utf16le'),
+    d: Buffer.from('\x99 hit\n', 'latin1'),
+    e: '\0hit\n',
+  })
+  expect(await grep('hit$')).toBe('a:1:hit\nb:1:hit\nc:1:é hit\nd:1:™ hit')
+})
+
+test('results are bounded, and say what was cut', async () => {
+  const many = Object.fromEntries(Array.from({ length: 510 }, (_, i) => [`many/${1000 + i}`, 'few\n']))
+  const { grep, glob } = await project({ ...many, lots: 'lots\n'.repeat(50_000), wide: `wide${'x'.repeat(1e6)}` })
+  expect(await grep('few')).toMatch(/many\/1199:1:few\n\[The first 200 of 510 matches in 510 files/)
+  expect(await grep('lots')).toContain('at least 10000')
+  expect((await grep('wide')).length).toBeLessThan(500)
+  expect(await glob('many/*')).toMatch(/many\/1499\n\[The first 500 of 510 files/)
+})
+
+test('a hidden file is in no result and no count', async () => {
+  const files = { a: 'hit\n'.repeat(201), 'keys/b': 'hit\nsecret\n' }
+  const { grep, glob } = await project(files, { plugins: [hiding(/\/keys\//)] })
+  expect(await grep('secret')).toBe('No matches.')
+  expect(await grep('hit')).toContain('of 201 matches in 1 file.')
+  expect(await glob('*')).toBe('a')
+})
+
+test("the user's ripgrep configuration has no effect", async () => {
+  const { grep } = await project({ a: 'HIT', rc: '--ignore-case\n' }, { env: { RIPGREP_CONFIG_PATH: 'rc' } })
+  expect(await grep('hit')).toBe('No matches.')
+})
+
+test('a bad pattern or path is an error that says why', async () => {
+  const { w, grep } = await project({ '.git/config': 'hit' })
+  execFileSync('mkfifo', [w.path('pipe')])
+  expect(await grep('(')).toContain('unclosed group')
+  expect(await grep('hit', { path: 'nowhere' })).toContain('does not exist')
+  expect(await grep('hit', { path: 'pipe' })).toContain('a pipe')
+  expect(await grep('hit', { path: '.git' })).toContain('never searched')
+  expect(await grep('hit')).toBe('No matches.')
+})

@@ -1,0 +1,80 @@
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { world } from '../support/world.ts'
+
+const read: [string, object] = ['read', { file_path: 'a' }]
+const write = (content: string): [string, object] => ['write', { file_path: 'a', content }]
+
+test('creates a file with its folders, and logs the diff', async () => {
+  const w = await world()
+  const result = await w.call('write', { file_path: 'x/y/a', content: 'one\r\n' })
+  expect(w.read('x/y/a')).toBe('one\r\n')
+  expect(fs.readdirSync(w.path('x/y'))).toEqual(['a'])
+  expect(result.details.diff).toBe('--- /dev/null\n+++ x/y/a\n@@ -0,0 +1,1 @@\n+one\r\n')
+})
+
+test('refuses a file that was not read, or has changed since', async () => {
+  const w = await world()
+  w.write('a', 'theirs')
+  expect((await w.call(...write('mine'))).code).toBe('FILE_NOT_SEEN')
+  await w.call(...read)
+  w.write('a', 'THEIRS')
+  expect((await w.call(...write('mine'))).content).toContain('has changed')
+  expect(w.read('a')).toBe('THEIRS')
+})
+
+test('a file stays seen across a restart, a write and an edit', async () => {
+  const w = await world()
+  w.write('a', 'one')
+  await w.call(...read)
+  await w.reopen()
+  await w.calls(write('two'), ['edit', { file_path: 'a', old_string: 'two', new_string: 'three' }], write('four'))
+  expect(w.read('a')).toBe('four')
+})
+
+test('an edit alone does not make a file seen', async () => {
+  const w = await world()
+  w.write('a', 'one and more')
+  await w.calls(['edit', { file_path: 'a', old_string: 'one', new_string: 'two' }], write('lost'))
+  expect(w.read('a')).toBe('two and more')
+})
+
+test('keeps the encoding, the mark and CRLF', async () => {
+  const w = await world()
+  w.write('a', Buffer.from('\ufeffold\r\n', 'utf16le'))
+  await w.calls(read, write('é\nnew\n'))
+  expect(w.read('a', 'utf16le')).toBe('\ufeffé\r\nnew\r\n')
+})
+
+test('keeps a symlink and the mode, and never changes the old file in place', async () => {
+  const w = await world()
+  fs.chmodSync(w.write('real', 'old'), 0o775)
+  fs.symlinkSync('real', w.path('a'))
+  fs.linkSync(w.path('real'), w.path('twin'))
+  const [, result] = await w.calls(read, write('new'))
+  expect([w.read('real'), w.read('twin'), fs.readlinkSync(w.path('a'))]).toEqual(['new', 'old', 'real'])
+  expect(fs.statSync(w.path('real')).mode & 0o777).toBe(0o775)
+  expect(result.content).toContain('hard links')
+})
+
+test('refuses a read-only file, a folder, and a path through a file', async () => {
+  const w = await world()
+  w.write('a', 'old', 0o444)
+  const [, readOnly, folder, through] = await w.calls(
+    read,
+    write('new'),
+    ['write', { file_path: 'b/', content: '' }],
+    ['write', { file_path: 'a/b', content: '' }],
+  )
+  expect([readOnly.code, folder.code]).toEqual(['FILE_READ_ONLY', 'NOT_A_FILE'])
+  expect(through.content).toContain('a part of its path is a file')
+  expect([w.read('a'), w.exists('b')]).toEqual(['old', false])
+})
+
+test('the logged diff of a large rewrite is bounded', async () => {
+  const w = await world()
+  w.write('a', 'old\n'.repeat(5000))
+  const [, { details }] = await w.calls(read, write('new\n'.repeat(5000)))
+  expect(details.diff).toMatch(/@@ -1,5000 \+1,5000 @@.*\[diff cut/s)
+  expect(details.diff.length).toBeLessThan(8100)
+})
