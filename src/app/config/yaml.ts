@@ -65,8 +65,7 @@ export function parseYaml(file: string, text: string): ParsedYaml {
   if (unclosed)
     fail(unclosed.offset, `not valid YAML: a closing ${unclosed.mark} is missing for what starts here. Add it.`)
   if (error) {
-    const line = source.split('
-')[lineCounter.linePos(error.pos[0]).line - 1] ?? ''
+    const line = source.split('\n')[lineCounter.linePos(error.pos[0]).line - 1] ?? ''
     fail(error.pos[0], `not valid YAML: ${syntaxFault(error.code, line)}`)
   }
 
