@@ -118,6 +118,11 @@ export class Harness {
     return this.#attach(journal, () => this.#settings(given, logged.model ? logged : undefined))
   }
 
+  /** The settings that a new session would get. It throws if their model cannot be used. */
+  defaultSettings(): Settings {
+    return this.#settings(this.#options, undefined)
+  }
+
   /** Loads one more plugin. Open sessions have it from their next step on. */
   async load(plugin: Plugin, config: unknown = {}): Promise<void> {
     await this.runtime.load([{ id: plugin.name, plugin, config }])

@@ -116,6 +116,35 @@ export interface EventData {
 
 export type EventType = keyof EventData
 
+const CORE_TYPES: Record<EventType, true> = {
+  'session/start': true,
+  'session/settings': true,
+  'session/origin': true,
+  'inbox/queued': true,
+  'inbox/removed': true,
+  'turn/start': true,
+  'turn/stop': true,
+  'turn/end': true,
+  'step/start': true,
+  'step/end': true,
+  'user/message': true,
+  'request/header': true,
+  'request/sent': true,
+  'request/failed': true,
+  'assistant/chunk': true,
+  'assistant/message': true,
+  'tool/call': true,
+  'approval/asked': true,
+  'approval/decided': true,
+  'tool/dispatched': true,
+  'tool/result': true,
+}
+
+/** Whether this version knows events of `type`. */
+export function isCoreType(type: string): boolean {
+  return Object.hasOwn(CORE_TYPES, type)
+}
+
 /** A core event of type `T`. `time` is in milliseconds since the epoch. */
 export type CoreEvent<T extends EventType = EventType> = {
   [K in T]: { seq: number; time: number; type: K; data: EventData[K]; ignorable?: undefined }

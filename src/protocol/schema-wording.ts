@@ -83,7 +83,7 @@ export function keywordMessage(keyword: string, schema: Readonly<Record<string, 
 
 /** Names the known key that was probably meant, or else all of them. */
 export function unknownKeyMessage(key: string, known: readonly string[]): string {
-  const meant = nearest(key, known)
+  const meant = closest(key, known)
   if (meant !== undefined) return `is not a known key (did you mean "${meant}"?)`
   if (known.length === 0 || known.length > MAX_LISTED) return 'is not a known key'
   return `is not a known key (use ${alternatives(known)})`
@@ -93,7 +93,8 @@ function atLeast(limit: number, noun: string): string {
   return limit === 1 ? 'must not be empty' : `must have at least ${count(limit, noun)}`
 }
 
-function nearest(key: string, known: readonly string[]): string | undefined {
+/** The one of `known` that `key` is most likely a slip for. */
+export function closest(key: string, known: readonly string[]): string | undefined {
   const fold = (name: string): string => name.toLowerCase().replace(/[\s_-]/g, '')
   const typed = fold(key.slice(0, 80))
   const ranked = known

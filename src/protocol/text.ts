@@ -36,3 +36,14 @@ export function count(n: number, noun: string, plural = `${noun}s`): string {
 export function compareText(a: string, b: string): number {
   return Number(a > b) - Number(a < b)
 }
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it looks for
+const CONTROLS = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g
+
+/** `text` with nothing that a terminal would act on: controls and direction overrides are spelt out. */
+export function printable(text: string): string {
+  return text.replaceAll('\r\n', '\n').replace(CONTROLS, (control) => {
+    const code = control.charCodeAt(0)
+    return code < 0x20 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, '0')}`
+  })
+}

@@ -1,5 +1,6 @@
 import { type Disposer, type Entry, type Owner, Registry } from '../kernel/registry.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import type { JsonObject } from '../protocol/json.ts'
 import type { ModelChoice, ModelSpec, ProviderConfig, Route } from '../protocol/requests.ts'
 import { codecFor, PROTOCOLS } from './codecs.ts'
 import { KEY_VARIABLES, PRESETS } from './presets.ts'
@@ -96,6 +97,19 @@ export class ProviderDirectory {
     }
     const route = { url: this.#url(provider, codec.path), headers: { ...codec.headers(key), ...provider.headers } }
     return { spec, route, key, keyHint, contextWindow: traits.contextWindow }
+  }
+
+  /** Each provider's settings, with the key and the headers' values hidden. */
+  describe(): Record<string, JsonObject> {
+    const described = [...this.#current().providers.keys()].map((id) => {
+      const provider = this.#complete(id)
+      const { apiKey: _, headers, models, ...open } = provider
+      const url = new URL(this.#url(provider, ''))
+      const key = this.#key(provider) ? 'set' : provider.apiKeyEnv ? 'missing' : 'none'
+      const names = { headers: headers && Object.keys(headers), models: Object.keys(models ?? {}) }
+      return [id, { ...open, baseUrl: url.origin + url.pathname.replace(/\/$/, ''), key, ...names }]
+    })
+    return Object.fromEntries(described)
   }
 
   /** `text` without any provider's key. */

@@ -60,6 +60,7 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
     case 'request/header':
       return inStep('input', 'failed')
     case 'request/sent':
+      if (data.n !== state.counts.requests + 1) return `request ${state.counts.requests + 1} is due, not ${data.n}`
       return inStep('input', 'failed') ?? stopping
     case 'request/failed':
     case 'assistant/chunk':

@@ -1,0 +1,51 @@
+import { SEAMS } from '../agent/seams.ts'
+import { codeOf } from '../protocol/errors.ts'
+import { asLogged, type JsonObject } from '../protocol/json.ts'
+import { VERDICTS } from '../protocol/settings.ts'
+import type { Harness } from './harness.ts'
+import { type SessionOptions, settingsFor } from './settings.ts'
+
+/** What a new session would run under, and which plugins it would meet in what order. It holds no key. */
+export function describeHarness({ runtime, config, cwd, home }: Harness, options: SessionOptions): JsonObject {
+  const { providers, hooks, kernel, tools } = runtime
+  const defaultModel = (): string => {
+    try {
+      return providers.defaultModel()
+    } catch (error) {
+      if (codeOf(error) === 'MISSING_KEY' || codeOf(error) === 'UNKNOWN_MODEL') return ''
+      throw error
+    }
+  }
+  const { model, effort, mode, sandbox, addDirs, rules } = settingsFor(options, undefined, {
+    cwd,
+    config,
+    model: defaultModel,
+  })
+  const rulesOf = VERDICTS.map((kind) => [
+    kind,
+    [...config.rules.filter((rule) => rule.kind === kind).map(({ rule }) => rule), ...rules[kind]],
+  ])
+  const order = [
+    ...SEAMS.map((seam) => [seam, hooks.listeners(seam)] as const),
+    ['guards', tools.guards.for().map(({ plugin }) => plugin)] as const,
+  ]
+  const rowOf = (id: string): JsonObject => {
+    const row = config.plugins.find((candidate) => candidate.id === id)
+    return { id, path: row?.path, config: row?.config, disabled: row?.disabled || undefined }
+  }
+  const description = {
+    home,
+    workspace: cwd,
+    addDirs: addDirs.length > 0 ? addDirs : undefined,
+    files: config.files,
+    model: model || null,
+    effort,
+    permissions: { mode, ...Object.fromEntries(rulesOf) },
+    sandbox,
+    providers: providers.describe(),
+    tools: tools.toolset().specs.map(({ name }) => name),
+    plugins: [...new Set([...kernel.loaded, ...config.plugins.map(({ id }) => id)])].map(rowOf),
+    order: Object.fromEntries(order.filter(([, plugins]) => plugins.length > 0)),
+  }
+  return asLogged(description, (text) => providers.redact(text))
+}

@@ -1,0 +1,126 @@
+import { constants } from 'node:os'
+import type { Command } from 'commander'
+import { createHarness, type Harness } from '../../app/harness.ts'
+import { homeOf } from '../../app/places.ts'
+import type { Session } from '../../app/session.ts'
+import { findSession, workspaceOf } from '../../history/lookup.ts'
+import { codeOf, RepriseError } from '../../protocol/errors.ts'
+import type { TurnResult } from '../../protocol/state.ts'
+import { count, printable } from '../../protocol/text.ts'
+import { fileStore } from '../../session/file-store.ts'
+import { exitForTurn } from '../exit-codes.ts'
+import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { pipedInput } from '../piped-input.ts'
+import { Progress } from '../progress.ts'
+import { complain, jsonLine, warn } from '../terminal.ts'
+
+export interface RunFlags extends HarnessFlags {
+  continue?: boolean
+  resume?: string
+}
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
+
+/** `reprise run`. `root` is given when the command's name was left out. */
+export async function run(words: readonly string[], flags: RunFlags, root?: Command): Promise<number> {
+  if (flags.continue && flags.resume !== undefined) throw new RepriseError('USAGE', 'give -c or -r ID, not both.')
+  const name = flags.continue ? 'last' : flags.resume
+  const typed = words.join(' ').trim()
+  if (root && !typed && name === undefined && (await withoutTask(root, flags))) {
+    return (await import('../demo/tour.ts')).demo()
+  }
+  if (root) (await import('../typos.ts')).refuseMistypedCommand(words, root)
+
+  const piped = await pipedInput(typed !== '' || name !== undefined)
+  const prompt = [typed, piped.trimEnd()].filter((part) => part.trim()).join('\n\n') || undefined
+  if (!prompt && name === undefined) {
+    throw new RepriseError('USAGE', 'there is no task. Try: reprise run "fix the failing test". See: reprise --help')
+  }
+
+  const { id, cwd } = await locate(name, flags)
+  const harness = await createHarness(harnessOptions(flags, cwd))
+  const progress = new Progress(!flags.json && Boolean(process.stdout.isTTY && process.stderr.isTTY))
+  try {
+    harness.on('agent/live', (event) => progress.live(event))
+    harness.on('session/event', ({ agent: _, ...event }) => {
+      if (flags.json) process.stdout.write(jsonLine(event))
+      progress.event(event)
+    })
+    const session = await (id ? harness.resume(id, { cwd }) : harness.start())
+    return await runTurn(session, prompt, progress, flags)
+  } finally {
+    progress.close()
+    await harness.close()
+  }
+}
+
+/** With no task at all, `npm start` asks for the demo if no provider is set up. */
+async function withoutTask(root: Command, flags: RunFlags): Promise<boolean> {
+  const wanted = process.env.REPRISE_DEMO_IF_UNCONFIGURED === '1'
+  if (wanted && !(await hasProvider(await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))))) return true
+  if (wanted || process.stdin.isTTY) root.help()
+  return false
+}
+
+async function hasProvider(harness: Harness): Promise<boolean> {
+  try {
+    harness.defaultSettings()
+    return true
+  } catch (error) {
+    return codeOf(error) !== 'MISSING_KEY'
+  } finally {
+    await harness.close()
+  }
+}
+
+/** A session that is resumed by id brings its own workspace, and with it that project's config. */
+async function locate(name: string | undefined, flags: RunFlags): Promise<{ id?: string; cwd: string }> {
+  const here = workspaceOfFlags(flags)
+  if (name === undefined) return { cwd: here }
+  const store = fileStore(homeOf(process.env))
+  const id = await findSession(store, name, here)
+  return { id, cwd: name === 'last' || flags.cwd ? here : ((await workspaceOf(store, id)) ?? here) }
+}
+
+async function runTurn(
+  session: Session,
+  prompt: string | undefined,
+  progress: Progress,
+  flags: RunFlags,
+): Promise<number> {
+  let interruption: number | undefined
+  for (const signal of SIGNALS) {
+    process.on(signal, () => {
+      // A second Ctrl+C leaves at once. The log is safe to leave at any instant.
+      if (interruption && signal === 'SIGINT') process.exit(interruption)
+      interruption ??= 128 + constants.signals[signal]
+      session.cancel().catch(() => {})
+    })
+  }
+  const { seq } = session.state
+  const own = await session.run(prompt)
+  // A plugin's follow-up may have run more turns; the last word is the answer.
+  const last = session.state.lastTurn ?? own
+  const result = own.reason === 'completed' ? { ...last, unanswered: Math.max(own.unanswered, last.unanswered) } : own
+  progress.close()
+
+  const idle = session.state.seq === seq
+  if (idle) warn('This session owes nothing. To go on, give a prompt.')
+  const isAnswer = result.reason !== 'failed' && session.state.lastReply?.stop !== 'calls' && result.answer !== ''
+  if (isAnswer && !flags.json && (idle || !progress.streams))
+    process.stdout.write(`${printable(result.answer).trimEnd()}\n`)
+  if (idle) return 0
+  explain(result, session.id)
+  process.stderr.write(`${progress.summary(session.id)}\n`)
+  return interruption ?? exitForTurn(result)
+}
+
+function explain({ reason, code, message, unanswered }: TurnResult, id: string): void {
+  if (reason === 'completed') {
+    const way = 'Allow more with --mode, or run it on a terminal.'
+    if (unanswered > 0) warn(`${count(unanswered, 'call')} needed approval, and nobody was there to give it. ${way}`)
+    return
+  }
+  if (code) complain(code, message ?? `the turn was ${reason}.`)
+  if (reason !== 'rejected') warn(`${reason === 'cancelled' ? 'Interrupted. ' : ''}To go on: reprise run -r ${id}`)
+}

@@ -1,0 +1,42 @@
+import { CommanderError } from 'commander'
+import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+import { exitForError } from './exit-codes.ts'
+import { program } from './program.ts'
+import { complain } from './terminal.ts'
+
+async function main(): Promise<number> {
+  let status = 0
+  try {
+    await program((result) => {
+      status = result
+    }).parseAsync()
+    return status
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2
+    // The reader has seen enough, as with `reprise log last | head`.
+    if (codeOf(error) === 'EPIPE') return 0
+    if (error instanceof RepriseError) complain(error.code, error.message)
+    else
+      complain('INTERNAL', `${(error instanceof Error && error.stack) || messageOf(error)}\nThis is a bug in Reprise.`)
+    return exitForError(codeOf(error))
+  }
+}
+
+function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
+  return new Promise((resolve) => stream.write('', resolve))
+}
+
+// A reader that goes away must not end a run halfway: the log is the record.
+let outputFault: unknown
+process.stderr.on('error', () => {})
+process.stdout.on('error', (error) => {
+  if (codeOf(error) !== 'EPIPE') outputFault ??= error
+})
+
+const status = await main()
+await flushed(process.stdout)
+await new Promise(setImmediate)
+if (outputFault) complain('OUTPUT_FAILED', `stdout could not be written: ${messageOf(outputFault)}.`)
+await flushed(process.stderr)
+// An abandoned tool may still hold the event loop.
+process.exit(status || (outputFault ? 1 : 0))

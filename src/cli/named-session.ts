@@ -1,0 +1,11 @@
+import { homeOf } from '../app/places.ts'
+import { findSession } from '../history/lookup.ts'
+import { fileStore } from '../session/file-store.ts'
+import type { SessionStore } from '../session/store.ts'
+import { type PlaceFlags, workspaceOfFlags } from './flags.ts'
+
+/** The session that a command's `ID` names. Reading one needs no config, no plugin and no key. */
+export async function namedSession(name: string, flags: PlaceFlags): Promise<{ store: SessionStore; id: string }> {
+  const store = fileStore(homeOf(process.env))
+  return { store, id: await findSession(store, name, workspaceOfFlags(flags)) }
+}

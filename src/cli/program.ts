@@ -1,0 +1,77 @@
+import { Command } from 'commander'
+import { VERSION } from '../protocol/version.ts'
+import { run } from './commands/run.ts'
+import { withHarnessFlags, withPlaceFlags } from './flags.ts'
+
+const ID = 'a session\'s id, a unique prefix of it, or "last"'
+
+const EXAMPLES = `
+Examples:
+  reprise run "fix the failing test"
+  git diff | reprise run "review this"
+  reprise run -c                    finish a run that was interrupted
+  reprise request last 1            the exact first request of the last session`
+
+const EXITS = `
+Exit status:
+  0 completed    1 failed    2 usage or configuration    3 stopped at a limit
+  4 completed, but a call was refused with nobody there to approve it    130, 143 interrupted`
+
+/** The command line. Each command's module loads only when it runs, and its exit status goes to `done`. */
+export function program(done: (status: number) => void): Command {
+  const root = new Command('reprise')
+    .description('A coding agent whose every run is a durable log.')
+    .version(VERSION)
+    .enablePositionalOptions()
+    .helpCommand(true)
+    .showHelpAfterError('Run "reprise --help", or "reprise COMMAND --help", for the usage.')
+    .addHelpText('after', EXAMPLES)
+    .exitOverride()
+  const command = (name: string, description: string, json?: string): Command =>
+    withPlaceFlags(root.command(name).description(description), json)
+  const onSession = (name: string, description: string, json = 'report as JSON'): Command =>
+    command(name, description, json).argument('<id>', ID)
+  const readers = (): Promise<typeof import('./commands/readers.ts')> => import('./commands/readers.ts')
+  const checks = (): Promise<typeof import('./commands/checks.ts')> => import('./commands/checks.ts')
+
+  for (const runner of [
+    root,
+    root.command('run').description('run one turn: the answer goes to stdout, progress to stderr'),
+  ]) {
+    withHarnessFlags(withPlaceFlags(runner, 'write the events to stdout, one a line'))
+      .argument('[prompt...]', 'the task; piped input is added to it')
+      .option('-c, --continue', "go on in this folder's last session; with no prompt, finish what it owes")
+      .option('-r, --resume <id>', 'the same, in the session given')
+      .action(async (words, flags) => done(await run(words, flags, runner === root ? root : undefined)))
+    if (runner !== root) runner.addHelpText('after', EXITS)
+  }
+  root
+    .command('demo')
+    .description('take a tour with a scripted model and real tools; needs no key')
+    .action(async () => done(await (await import('./demo/tour.ts')).demo()))
+  command('sessions', "list this folder's sessions, newest first", 'report as JSON').action(async (flags) =>
+    done(await (await readers()).sessions(flags)),
+  )
+  onSession('show', "print a session's transcript")
+    .option('--full', 'include context, reasoning and whole results')
+    .action(async (id, flags) => done(await (await readers()).show(id, flags)))
+  onSession('log', "print a session's events, one JSON a line", 'the default')
+    .option('--path', "print the log file's path instead")
+    .action(async (id, flags) => done(await (await readers()).log(id, flags)))
+  onSession('request', 'print the exact body of a request that was sent', 'the default')
+    .argument('<n>', 'which request, counted from 1')
+    .action(async (id, n, flags) => done(await (await readers()).request(id, n, flags)))
+  onSession('verify', 'check the checksums and the order of a log, and rebuild every request').action(
+    async (id, flags) => done(await (await checks()).verify(id, flags)),
+  )
+  onSession('repair', 'salvage a damaged log into a new session').action(async (id, flags) =>
+    done(await (await checks()).repair(id, flags)),
+  )
+  withHarnessFlags(
+    command('config', 'print the settings in force, the plugins and their order', 'report as JSON'),
+  ).action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
+  // Flags before a command's name are the command's too: `reprise -C app run "task"`.
+  return root.hook('preSubcommand', (_, chosen) => {
+    for (const [key, value] of Object.entries(root.opts())) chosen.setOptionValue(key, value)
+  })
+}

@@ -1,0 +1,174 @@
+import type { EventData, LiveEvent, SessionEvent } from '../protocol/events.ts'
+import { textOf } from '../protocol/messages.ts'
+import { count, printable, tail } from '../protocol/text.ts'
+import { callLine, resultLines } from './call-lines.ts'
+import { StatusLine } from './status-line.ts'
+import { paintFor } from './terminal.ts'
+
+const RESULT_LINES = 4
+
+/** Shows a run on stderr as it happens. */
+export class Progress {
+  /** Whether the model's text is shown as it streams, in which case the answer is on screen already. */
+  readonly streams: boolean
+  readonly #paint = paintFor(process.stderr)
+  readonly #status = new StatusLine(process.stderr, this.#paint)
+  readonly #calls = new Map<string, EventData['tool/call']>()
+  readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
+  readonly #startedAt = Date.now()
+  /** The call whose line was written last, if nothing has been written since. */
+  #lastShown: string | undefined
+  #midLine = false
+  #activity = { what: '', since: 0, detail: '' }
+  #held: string[] | undefined
+  #pending = ''
+
+  constructor(streams: boolean) {
+    this.streams = streams
+  }
+
+  event({ type, data }: SessionEvent): void {
+    switch (type) {
+      case 'user/message':
+        if (data.source.startsWith('file:')) this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
+        return
+      case 'request/sent':
+        return this.#doing('Waiting for the model')
+      case 'request/failed':
+        return this.#endLine()
+      case 'assistant/message':
+        return this.#replied(data)
+      case 'tool/call':
+        return void this.#calls.set(data.callId, data)
+      case 'tool/dispatched':
+        this.#showCall(data.callId)
+        return this.#doing('Running')
+      case 'tool/result':
+        if (this.#lastShown !== data.callId) this.#showCall(data.callId, data.name)
+        this.#calls.delete(data.callId)
+        return this.#line(resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
+      case 'turn/stop':
+        return this.#doing('Stopping')
+      default:
+        return
+    }
+  }
+
+  live(event: LiveEvent): void {
+    if (event.type === 'notice') return this.#notice(event)
+    if (event.type === 'delta' && event.kind === 'text' && this.streams) return this.#stream(event.text)
+    const what = event.type === 'progress' ? 'Running' : DOING[event.kind]
+    if (what !== this.#activity.what) this.#doing(what)
+    this.#activity.detail = tail(this.#activity.detail + event.text, 200)
+  }
+
+  /** Keeps the screen for `task`, and shows afterwards what happened meanwhile. */
+  async pause<T>(task: () => Promise<T>): Promise<T> {
+    this.#endLine()
+    this.#status.set(undefined)
+    this.#flush()
+    const held: string[] = []
+    this.#held = held
+    try {
+      return await task()
+    } finally {
+      this.#held = undefined
+      this.#lastShown = undefined
+      this.#write(held.join(''))
+    }
+  }
+
+  /** Leaves the screen clean, at the start of a line. */
+  close(): void {
+    this.#endLine()
+    this.#flush()
+    this.#status.close()
+  }
+
+  /** The line that sums up a run. */
+  summary(id: string): string {
+    const { steps, input, cached, output } = this.#totals
+    const tokens = `${thousands(input)} in (${Math.round((100 * cached) / input)}% cached), ${thousands(output)} out`
+    const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
+    const parts = [`session ${id}`, count(steps, 'step'), ...(input > 0 ? [tokens] : []), seconds]
+    return this.#paint.dim(parts.join(' · '))
+  }
+
+  #replied({ blocks, usage, stop }: EventData['assistant/message']): void {
+    const totals = this.#totals
+    totals.steps++
+    totals.input += usage?.input ?? 0
+    totals.cached += usage?.cacheRead ?? 0
+    totals.output += usage?.output ?? 0
+    this.#status.set(undefined)
+    const text = textOf(blocks).trim()
+    if (this.streams) this.#endLine()
+    else if (text && stop === 'calls') this.#line(printable(text))
+  }
+
+  #notice({ text, level, until }: Extract<LiveEvent, { type: 'notice' }>): void {
+    const left = (): string => `${Math.max(0, Math.ceil(((until ?? 0) - Date.now()) / 1000))} s`
+    const paint = level === 'warning' ? this.#paint.yellow : this.#paint.dim
+    this.#line(paint(printable(until === undefined ? text : `${text} in ${left()}.`)))
+    if (until !== undefined) this.#status.set(() => `Trying again in ${left()}`)
+  }
+
+  #showCall(callId: string, name = ''): void {
+    this.#line(callLine(this.#calls.get(callId) ?? { callId, name, arguments: {} }, this.#paint, this.#width()))
+    this.#lastShown = callId
+  }
+
+  #doing(what: string): void {
+    const activity = { what, since: Date.now(), detail: '' }
+    this.#activity = activity
+    if (this.#held) return
+    this.#endLine()
+    this.#status.set(() => {
+      const lastLine = activity.detail.trimEnd().split('\n').at(-1)
+      return `${what} (${Math.floor((Date.now() - activity.since) / 1000)} s)${lastLine ? `: ${lastLine}` : ''}`
+    })
+  }
+
+  #stream(text: string): void {
+    this.#status.set(undefined)
+    this.#activity.what = ''
+    this.#write(printable(text))
+    this.#midLine = !text.endsWith('\n')
+    this.#lastShown = undefined
+  }
+
+  #line(text: string): void {
+    this.#endLine()
+    this.#write(`${text}\n`)
+    this.#lastShown = undefined
+  }
+
+  #endLine(): void {
+    if (this.#midLine) this.#write('\n')
+    this.#midLine = false
+  }
+
+  /** A step's lines go out in one write, after its work has been set going. */
+  #write(text: string): void {
+    if (this.#held) return void this.#held.push(text)
+    if (!this.#pending) setTimeout(() => this.#flush(), 10)
+    this.#pending += text
+  }
+
+  #flush(): void {
+    if (!this.#pending) return
+    this.#status.clear()
+    process.stderr.write(this.#pending)
+    this.#pending = ''
+  }
+
+  #width(): number {
+    return Math.max(40, (process.stderr.columns || 160) - 12)
+  }
+}
+
+const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
+
+function thousands(tokens: number): string {
+  return tokens < 1000 ? String(tokens) : `${(tokens / 1000).toFixed(1)}k`
+}

@@ -1,0 +1,154 @@
+import type { Blobs } from '../protocol/agent.ts'
+import type { CoreEvent, EventDraft, SessionEvent } from '../protocol/events.ts'
+import type { SessionState } from '../protocol/state.ts'
+import { BodyBuilder } from '../providers/body.ts'
+import { apply, EMPTY } from '../session/fold.ts'
+import { faultOf } from '../session/order.ts'
+import type { LogWriter } from '../session/store.ts'
+import { OUTCOME_UNKNOWN } from '../tools/results.ts'
+import { matchingBody } from './requests.ts'
+
+type Draft = EventDraft | Pick<SessionEvent & { ignorable: true }, 'type' | 'data' | 'ignorable'>
+
+/** Copies the surviving events of a damaged log into a new one, bridging each gap so that the protocol holds. */
+export class Mender {
+  state: SessionState = EMPTY
+  /** Sound events that make no sense without a lost one, such as the result of a lost call. */
+  orphans = 0
+  lostRequests = 0
+  readonly #writer: LogWriter
+  readonly #bodies: BodyBuilder
+  #time = Date.now()
+
+  constructor(writer: LogWriter, blobs: Blobs) {
+    this.#writer = writer
+    this.#bodies = new BodyBuilder(blobs)
+  }
+
+  /** Copies `event` if there can be a place for it. */
+  async copy(event: SessionEvent): Promise<void> {
+    this.#time = event.time
+    if (event.ignorable) return this.write(event)
+    this.#prepareFor(event)
+    if (event.type === 'request/sent') return this.#copyRequest(event)
+    const draft = this.#renumbered(event)
+    if (faultOf(this.state, this.#placed(draft))) this.orphans++
+    else this.write(draft)
+  }
+
+  write(draft: Draft, time = this.#time): void {
+    const event = this.#placed(draft, time)
+    this.#writer.append(event)
+    this.state = apply(this.state, event)
+  }
+
+  #placed({ type, data, ...rest }: Draft, time = this.#time): SessionEvent {
+    const ignorable = 'ignorable' in rest ? rest.ignorable : undefined
+    return { seq: this.state.seq, time, type, data, ignorable } as SessionEvent
+  }
+
+  /** Writes the events that must have come before `event`, where they are missing. */
+  #prepareFor({ type, data }: CoreEvent): void {
+    const phase = this.state.step?.phase
+    if (type === 'turn/start') this.#closeTurn()
+    else if (type === 'step/start' || type === 'turn/end') this.#closeStep()
+    else if (type === 'step/end') this.#settleStep()
+    else if (type === 'user/message' && phase !== 'input') this.#newStep()
+    else if (type === 'request/header' || type === 'request/sent') this.#readyToSend()
+    else if (type === 'assistant/message' && phase !== 'streaming') {
+      this.#readyToSend()
+      this.#writeRequest({ bytes: 0, sha256: '', lost: true })
+    } else if (type === 'tool/dispatched' || type === 'tool/result') this.#announce(data.callId)
+    if (type === 'step/start') this.#openTurn()
+  }
+
+  #renumbered(event: CoreEvent): Draft {
+    const { turns, steps } = this.state.counts
+    if (event.type === 'turn/start') return { ...event, data: { ...event.data, turn: turns + 1 } }
+    if (event.type === 'turn/end') return { ...event, data: { ...event.data, turn: turns } }
+    if (event.type === 'step/start') return { ...event, data: { step: steps + 1 } }
+    if (event.type === 'step/end') return { ...event, data: { step: steps } }
+    return event
+  }
+
+  async #copyRequest({ data: sent }: CoreEvent<'request/sent'>): Promise<void> {
+    const rebuilds = async (state: SessionState): Promise<boolean> =>
+      (await matchingBody(this.#bodies, state, sent).catch(() => undefined)) !== undefined
+    if (await rebuilds(this.state)) return this.#writeRequest(sent)
+
+    // A lost user/message is still in the inbox. The request's hash proves whether that is what the model saw.
+    const due = this.state.step?.phase === 'input' ? this.state.inbox.filter(({ kind }) => kind !== 'follow-up') : []
+    const claims = due.map(
+      ({ id, kind: _, ...input }): Draft => ({ type: 'user/message', data: { ...input, input: id } }),
+    )
+    if (
+      claims.length > 0 &&
+      (await rebuilds(claims.reduce((state, claim) => apply(state, this.#placed(claim)), this.state)))
+    ) {
+      for (const claim of claims) this.write(claim)
+      return this.#writeRequest(sent)
+    }
+    // Standing context stays queued: it is as true at the next step. A prompt must not be answered twice.
+    const ids = due.filter(({ topic }) => topic === undefined).map(({ id }) => id)
+    if (ids.length > 0)
+      this.write({ type: 'inbox/removed', data: { ids, by: 'plugin:core', reason: 'lost in a repair' } })
+    this.#writeRequest({ ...sent, lost: true })
+  }
+
+  #writeRequest({ bytes, sha256, lost }: { bytes: number; sha256: string; lost?: true }): void {
+    const { counts, step } = this.state
+    if (lost) this.lostRequests++
+    const data = { n: counts.requests + 1, attempt: (step?.attempts ?? 0) + 1, bytes, sha256, lost }
+    this.write({ type: 'request/sent', data })
+  }
+
+  #readyToSend(): void {
+    const { step, turn } = this.state
+    if (!step || step.phase === 'replied' || turn?.stop) this.#newStep()
+    else this.#settleStep()
+  }
+
+  #newStep(): void {
+    this.#closeStep()
+    this.#openTurn()
+    this.write({ type: 'step/start', data: { step: this.state.counts.steps + 1 } })
+  }
+
+  #openTurn(): void {
+    if (this.state.turn?.stop) this.#closeTurn()
+    if (!this.state.turn) this.write({ type: 'turn/start', data: { turn: this.state.counts.turns + 1 } })
+  }
+
+  #closeTurn(): void {
+    this.#closeStep()
+    const { turn, counts } = this.state
+    if (turn) this.write({ type: 'turn/end', data: { turn: counts.turns, ...(turn.stop ?? { reason: 'superseded' }) } })
+  }
+
+  #closeStep(): void {
+    this.#settleStep()
+    if (this.state.step) this.write({ type: 'step/end', data: { step: this.state.counts.steps } })
+  }
+
+  #settleStep(): void {
+    const { step } = this.state
+    if (step?.phase === 'streaming') {
+      this.write({ type: 'request/failed', data: { code: 'LOST', message: 'the reply was lost from the log.' } })
+    }
+    for (const { block, phase } of step?.calls ?? []) {
+      if (phase === 'settled') continue
+      this.#announce(block.id)
+      const { isError, code, content } = OUTCOME_UNKNOWN
+      this.write({ type: 'tool/result', data: { callId: block.id, name: block.name, isError, code, content } })
+    }
+  }
+
+  #announce(callId: string): void {
+    const call = this.state.step?.calls.find(({ block, phase }) => block.id === callId && phase === 'proposed')
+    if (!call) return
+    this.write({
+      type: 'tool/call',
+      data: { callId, name: call.block.name, arguments: JSON.parse(call.block.arguments) },
+    })
+  }
+}

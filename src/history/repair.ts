@@ -1,0 +1,78 @@
+import { FORMAT, type LostLines } from '../protocol/events.ts'
+import { VERSION } from '../protocol/version.ts'
+import { EMPTY } from '../session/fold.ts'
+import { newSessionId } from '../session/ids.ts'
+import { faultOf } from '../session/order.ts'
+import type { SessionStore } from '../session/store.ts'
+import { Mender } from './mender.ts'
+import { verify } from './verify.ts'
+
+export interface Repair {
+  /** The session to go on with: a new one, or `from` itself if that was sound. */
+  id: string
+  from: string
+  /** The lines that were damaged. */
+  lost: LostLines[]
+  /** How many events are gone: those on damaged lines, and those missing from the file. */
+  lostEvents: number
+  /** How many sound events were left out because they belong to a lost one. */
+  orphans: number
+  /** How many requests can no longer be rebuilt. If none, the model's history is whole up to the last request. */
+  lostRequests: number
+  /** The session's mode and rules were lost, and must be given again. */
+  lostSettings: boolean
+}
+
+const NOTE =
+  "This session's log was damaged and has been repaired. Part of the history above may be missing, " +
+  'and with it work that was done. Check the state of the workspace before you go on.'
+
+/** Salvages a damaged log into a new session, and leaves the original alone. `cwd` is for a log that lost its own. */
+export async function repair(store: SessionStore, from: string, cwd: string): Promise<Repair> {
+  const report: Repair = { id: from, from, lost: [], lostEvents: 0, orphans: 0, lostRequests: 0, lostSettings: false }
+  if ((await verify(store, from)).ok) return report
+
+  const id = newSessionId()
+  const start = { format: FORMAT, cwd, version: VERSION, ...(await survey(store, from, report)), id }
+  const writer = await store.create(id, start.cwd)
+  try {
+    await store.copyBlobs(from, id)
+    const mender = new Mender(writer, await store.blobs(id))
+    mender.write({ type: 'session/start', data: start })
+    for await (const { line, event } of store.salvage(from)) {
+      if (event && event.type !== 'session/start') await mender.copy(event)
+      if (line % 1000 === 0) await writer.sync()
+    }
+    const { counts, settings } = mender.state
+    mender.write({ type: 'session/origin', data: { kind: 'repair', from, lost: report.lost } }, Date.now())
+    const note = { id: counts.inputs + 1, kind: 'context', source: 'plugin:core', content: NOTE } as const
+    mender.write({ type: 'inbox/queued', data: note }, Date.now())
+    await writer.sync()
+    return { ...report, id, orphans: mender.orphans, lostRequests: mender.lostRequests, lostSettings: !settings.model }
+  } finally {
+    await writer.close()
+  }
+}
+
+/** Notes in `report` what is lost, and finds what is known of the session's start. A newer version's log throws. */
+async function survey(store: SessionStore, id: string, report: Repair): Promise<{ cwd?: string; parent?: string }> {
+  let start: { cwd?: string; parent?: string } | undefined
+  let [nextSeq, damagedSince] = [0, 0]
+  for await (const { line, event } of store.salvage(id)) {
+    if (!event) {
+      const run = report.lost.at(-1)
+      if (run?.to === line - 1) run.to = line
+      else report.lost.push({ from: line, to: line })
+      damagedSince++
+      continue
+    }
+    faultOf({ ...EMPTY, seq: event.seq }, event)
+    report.lostEvents += event.seq - nextSeq
+    nextSeq = event.seq + 1
+    damagedSince = 0
+    if (event.type === 'session/start') start = event.data
+    if (event.type === 'session/settings') start ??= { cwd: event.data.cwd }
+  }
+  report.lostEvents += damagedSince
+  return start ?? {}
+}

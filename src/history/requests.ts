@@ -1,0 +1,39 @@
+import { RepriseError } from '../protocol/errors.ts'
+import type { EventData } from '../protocol/events.ts'
+import type { SessionState } from '../protocol/state.ts'
+import { count } from '../protocol/text.ts'
+import { type Body, BodyBuilder } from '../providers/body.ts'
+import { apply, EMPTY } from '../session/fold.ts'
+import type { SessionStore } from '../session/store.ts'
+import { eventsOf } from './lookup.ts'
+
+type Sent = EventData['request/sent']
+
+/** The body that `state` gives, if it is the one that `sent` describes. */
+export async function matchingBody(bodies: BodyBuilder, state: SessionState, sent: Sent): Promise<Body | undefined> {
+  const body = state.header && (await bodies.build(state.header, state.history))
+  return body?.sha256 === sent.sha256 && body.bytes === sent.bytes ? body : undefined
+}
+
+/** Why a request does not rebuild. */
+export function mismatch(sent: Sent): RepriseError {
+  const cause = sent.lost
+    ? 'it held content that was lost before this session was repaired'
+    : 'the log gives other bytes than those whose hash was logged, so it was changed after the run'
+  return new RepriseError('REQUEST_MISMATCH', `request ${sent.n} cannot be rebuilt: ${cause}.`)
+}
+
+/** The exact body of a session's `n`th request, rebuilt from its log and checked against the logged hash. */
+export async function rebuildRequest(store: SessionStore, id: string, n: number): Promise<Uint8Array> {
+  let state = EMPTY
+  for await (const event of eventsOf(store, id)) {
+    if (event.type === 'request/sent' && event.data.n === n) {
+      const body = await matchingBody(new BodyBuilder(await store.blobs(id)), state, event.data)
+      if (!body) throw mismatch(event.data)
+      return Buffer.concat(body.parts)
+    }
+    state = apply(state, event)
+  }
+  const made = count(state.counts.requests, 'request')
+  throw new RepriseError('USAGE', `there is no request ${n}: session ${id} has ${made}, counted from 1.`)
+}
