@@ -7,7 +7,7 @@ import type { Paint } from './terminal.ts'
 const TELLING = ['command', 'pattern', 'file_path', 'url', 'query', 'name', 'prompt', 'path']
 
 /** A call on one line: `read src/a.ts`. */
-export function callLine({ name, arguments: args }: EventData['tool/call'], paint: Paint, width: number): string {
+export function callLine(name: string, args: JsonObject, paint: Paint, width: number): string {
   return `${paint.cyan('●')} ${paint.bold(printable(name))} ${printable(oneLine(gist(args), width))}`.trimEnd()
 }
 

@@ -1,5 +1,7 @@
 import type { EventData, LiveEvent, SessionEvent } from '../protocol/events.ts'
+import { hasEffects } from '../protocol/intents.ts'
 import { textOf } from '../protocol/messages.ts'
+import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
@@ -13,7 +15,6 @@ export class Progress {
   readonly streams: boolean
   readonly #paint = paintFor(process.stderr)
   readonly #status = new StatusLine(process.stderr, this.#paint)
-  readonly #calls = new Map<string, EventData['tool/call']>()
   readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
   readonly #startedAt = Date.now()
   /** The call whose line was written last, if nothing has been written since. */
@@ -27,7 +28,7 @@ export class Progress {
     this.streams = streams
   }
 
-  event({ type, data }: SessionEvent): void {
+  event({ type, data }: SessionEvent, state: SessionState): void {
     switch (type) {
       case 'user/message':
         if (data.source.startsWith('file:')) this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
@@ -38,14 +39,12 @@ export class Progress {
         return this.#endLine()
       case 'assistant/message':
         return this.#replied(data)
-      case 'tool/call':
-        return void this.#calls.set(data.callId, data)
       case 'tool/dispatched':
-        this.#showCall(data.callId)
+        // Calls that only read overlap and are quick, so each is shown with its result.
+        if (hasEffects(data.intents)) this.#showCall(data.callId, state)
         return this.#doing('Running')
       case 'tool/result':
-        if (this.#lastShown !== data.callId) this.#showCall(data.callId, data.name)
-        this.#calls.delete(data.callId)
+        if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
         return this.#line(resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
       case 'turn/stop':
         return this.#doing('Stopping')
@@ -113,8 +112,9 @@ export class Progress {
     if (until !== undefined) this.#status.set(() => `Trying again in ${left()}`)
   }
 
-  #showCall(callId: string, name = ''): void {
-    this.#line(callLine(this.#calls.get(callId) ?? { callId, name, arguments: {} }, this.#paint, this.#width()))
+  #showCall(callId: string, { step }: SessionState): void {
+    const block = step?.calls.find((call) => call.block.id === callId)?.block
+    if (block) this.#line(callLine(block.name, JSON.parse(block.arguments), this.#paint, this.#width()))
     this.#lastShown = callId
   }
 

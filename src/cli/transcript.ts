@@ -40,9 +40,9 @@ export function transcriptWriter(paint: Paint, full: boolean): (event: SessionEv
         calls.set(data.callId, data)
         return []
       case 'tool/result': {
-        const call = calls.get(data.callId) ?? { ...data, arguments: {} }
+        const args = calls.get(data.callId)?.arguments ?? {}
         calls.delete(data.callId)
-        return [callLine(call, paint, width), ...resultLines(data, paint, limit, width)]
+        return [callLine(data.name, args, paint, width), ...resultLines(data, paint, limit, width)]
       }
       case 'turn/end':
         if (data.reason === 'completed') return []

@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
 import { RepriseError } from '../protocol/errors.ts'
-import { nearest } from '../protocol/spelling.ts'
+import { nearest } from '../providers/openai-chat/calls.ts'
 
 /** Without `run`, any words are a task. A slip such as `reprise sesions` must not be sent to a model as one. */
 export function refuseMistypedCommand(words: readonly string[], root: Command): void {

@@ -42,9 +42,9 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
   const progress = new Progress(!flags.json && Boolean(process.stdout.isTTY && process.stderr.isTTY))
   try {
     harness.on('agent/live', (event) => progress.live(event))
-    harness.on('session/event', ({ agent: _, ...event }) => {
+    harness.on('session/event', ({ agent, ...event }) => {
       if (flags.json) process.stdout.write(jsonLine(event))
-      progress.event(event)
+      progress.event(event, agent.state)
     })
     const session = await (id ? harness.resume(id, { cwd }) : harness.start())
     return await runTurn(session, prompt, progress, flags)
