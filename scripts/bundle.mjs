@@ -1,10 +1,33 @@
 import { readFileSync } from 'node:fs'
-import { join, relative } from 'node:path'
+import { join, relative, resolve } from 'node:path'
 import { build } from 'esbuild'
 import { thirdPartyNotices } from './licences.mjs'
 import { dist, root } from './stamp.mjs'
 
 const ENTRY_POINTS = { cli: 'src/cli/main.ts', index: 'src/index.ts', testing: 'src/testing/index.ts' }
+
+/**
+ * esbuild gives a chunk to each set of entry points that share a module, so every lazy import would cut the start-up
+ * path into more files, at about 2 ms each. If each lazy module also imports all that is loaded before it anyway,
+ * those modules stay together.
+ */
+const keepStartUpTogether = {
+  name: 'keep-start-up-together',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^\..*\.ts$/ }, ({ kind, path, resolveDir }) => {
+      const file = relative(root, resolve(resolveDir, path))
+      const isLazy = kind === 'dynamic-import' || (kind === 'entry-point' && file === ENTRY_POINTS.testing)
+      return isLazy && file.startsWith('src/') ? { path: file, namespace: 'lazy' } : undefined
+    })
+    onLoad({ filter: /./, namespace: 'lazy' }, ({ path }) => {
+      const loaded = path.startsWith('src/cli/') ? 'src/cli/program.ts' : 'src/app/harness.ts'
+      const hasDefault = /^export default /m.test(readFileSync(join(root, path), 'utf8'))
+      const exported = hasDefault ? ['*', '{ default }'] : ['*']
+      const lines = [`import './${loaded}'`, ...exported.map((names) => `export ${names} from './${path}'`)]
+      return { contents: lines.join('\n'), resolveDir: root }
+    })
+  },
+}
 
 /** The bundle's files by their path in dist. One build makes all the entry points, so they share every module. */
 export async function bundle() {
@@ -22,6 +45,7 @@ export async function bundle() {
     external: Object.keys(dependencies),
     // Bundled CommonJS packages require Node's own modules.
     banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+    plugins: [keepStartUpTogether],
     legalComments: 'none',
     metafile: true,
     write: false,

@@ -1,0 +1,37 @@
+// A program that uses the installed package. scripts/test-package.mjs compiles and runs it outside the checkout.
+import assert from 'node:assert/strict'
+import { createHarness, defineTool, type Plugin, RepriseError } from 'reprise-harness'
+import { scriptedModel } from 'reprise-harness/testing'
+import * as z from 'zod'
+
+const double = defineTool({
+  name: 'double',
+  description: 'Doubles a number.',
+  parameters: z.object({ n: z.number() }),
+  intents: () => [],
+  execute: (args) => {
+    // @ts-expect-error The arguments are inferred, not `any`.
+    assert.equal(args.other, undefined)
+    return `doubled: ${args.n * 2}`
+  },
+})
+
+const results: unknown[] = []
+const plugin: Plugin = {
+  name: 'example',
+  apply(ctx) {
+    ctx.tools.register(double)
+    ctx.on('session/event', (event) => {
+      if (event.type === 'tool/result') results.push(event.data.content)
+    })
+  },
+}
+
+const model = await scriptedModel([{ calls: [{ name: 'double', arguments: { n: 21 } }] }, { text: 'It is 42.' }])
+const harness = await createHarness({ config: model.config, plugins: [plugin] })
+const { answer } = await harness.run('Double 21.')
+assert.equal(answer, 'It is 42.')
+assert.deepEqual(results, ['doubled: 42'])
+await assert.rejects(harness.resume('no-such-session'), RepriseError)
+await harness.close()
+await model.close()
