@@ -23,7 +23,7 @@ export class StreamFailure extends ModelError {
   constructor(data: string, peer?: Peer) {
     const report = readReport(data)
     const code = classify(report, report.status)
-    const said = `${peer?.provider ?? 'The provider'} failed during its reply${quote(report.message, peer)}`
+    const said = `${peer?.provider ?? 'the provider'} failed during its reply${quote(report.message, peer)}`
     super(code, `${said}${advice(code, report.status, peer)}`, { status: report.status })
     this.#data = data
   }
@@ -68,14 +68,14 @@ export function socketFailure(error: unknown, peer: Peer): ModelError {
     new ModelError('TRANSPORT', message, { retryable, cause: error })
 
   if (code === 'ERR_INVALID_URL' || code === 'ERR_INVALID_PROTOCOL') {
-    return new ModelError('INVALID_REQUEST', `The base URL of ${provider} is not an http or https URL. Correct it.`)
+    return new ModelError('INVALID_REQUEST', `the base URL of ${provider} is not an http or https URL. Correct it.`)
   }
   if (code === 'ERR_INVALID_CHAR' || code === 'ERR_INVALID_HTTP_TOKEN') {
-    const message = `A header for ${provider} cannot be sent${quote(reason)} Look for a line break or a stray character in ${peer.keyHint ?? 'its key'} and its headers.`
+    const message = `a header for ${provider} cannot be sent${quote(reason)} Look for a line break or a stray character in ${peer.keyHint ?? 'its key'} and its headers.`
     return new ModelError('INVALID_REQUEST', message)
   }
   if (CERTIFICATE.test(code)) {
-    const message = `The certificate of ${origin} is not trusted${quote(reason)} If a private authority signed it, name that authority's file in NODE_EXTRA_CA_CERTS.`
+    const message = `the certificate of ${origin} is not trusted${quote(reason)} If a private authority signed it, name that authority's file in NODE_EXTRA_CA_CERTS.`
     return transport(message, false)
   }
   if (/wrong version number|packet length too long/.test(reason)) {
@@ -85,9 +85,9 @@ export function socketFailure(error: unknown, peer: Peer): ModelError {
     return transport(`${origin} refused the connection. Start the server, or correct the base URL of ${provider}.`)
   }
   if (code === 'ENOTFOUND' || code === 'EAI_AGAIN') {
-    return transport(`The host of ${origin} was not found. Check the network, and the base URL of ${provider}.`)
+    return transport(`the host of ${origin} was not found. Check the network, and the base URL of ${provider}.`)
   }
-  return transport(`The connection to ${origin} broke before ${provider} had finished its reply${quote(reason)}`)
+  return transport(`the connection to ${origin} broke before ${provider} had finished its reply${quote(reason)}`)
 }
 
 function advice(code: ModelErrorCode, status: number | undefined, peer: Peer | undefined): string {

@@ -5,8 +5,8 @@ import { messageOf } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
 import type { ProviderConfig } from '../protocol/requests.ts'
 import { chatEndpoint } from './chat-endpoint.ts'
-import { type Exchange, respond } from './respond.ts'
-import type { ChatBody, Reply, Script, ScriptedRequest } from './script.ts'
+import { type Exchange, respond, sendStatus } from './respond.ts'
+import type { ChatBody, Reply, Script, ScriptedRequest, StatusReply } from './script.ts'
 
 export type * from './script.ts'
 
@@ -34,43 +34,47 @@ export interface ScriptedModel {
 /** Starts a model server on 127.0.0.1 that plays `script`, and refuses what a real provider would refuse. */
 export async function scriptedModel(script: Script = [], options: ScriptedModelOptions = {}): Promise<ScriptedModel> {
   const { apiKey } = options
-  const endpoints = [chatEndpoint()]
+  const chat = chatEndpoint()
+  const endpoints = [chat]
   const queue = typeof script === 'function' ? [] : [...script]
   const requests: ScriptedRequest[] = []
   const violations: string[] = []
   let accepted = 0
 
-  function refuse(response: ServerResponse, status: number, message: string): void {
-    violations.push(message)
-    if (response.headersSent) return void response.destroy()
-    response.writeHead(status, { 'content-type': 'application/json' })
-    response.end(JSON.stringify({ error: { message, type: 'invalid_request_error' } }))
-  }
-
-  async function play(exchange: Exchange): Promise<void> {
-    const { endpoint, request, response } = exchange
-    if (apiKey !== undefined && endpoint.key(request) !== apiKey) return refuse(response, 401, 'the API key is wrong')
+  /** The script's next reply, or the refusal that a real provider would give instead. */
+  async function replyTo({ endpoint, request }: Exchange): Promise<Reply> {
+    if (apiKey !== undefined && endpoint.key(request) !== apiKey) return refusal(401, 'the API key is wrong')
     const violation = endpoint.violation(request)
-    if (violation) return refuse(response, 400, violation)
+    if (violation) return refusal(400, violation)
     const index = accepted++
     const reply = queue.shift() ?? (typeof script === 'function' ? await script(request, index) : undefined)
-    if (!reply) return refuse(response, 400, `the script has no reply left for request ${index + 1}`)
-    await respond(exchange, reply)
+    return reply ?? refusal(400, `the script has no reply left for request ${index + 1}`)
   }
 
-  function receive({ method, url: path = '', headers }: IncomingMessage, body: Buffer, response: ServerResponse): void {
-    const endpoint = endpoints.find((each) => path.replace(/\?.*/, '').endsWith(each.path))
+  function refusal(status: number, message: string): StatusReply {
+    violations.push(message)
+    return { status, message }
+  }
+
+  async function receive(incoming: IncomingMessage, body: Buffer, response: ServerResponse): Promise<void> {
+    const { method, url: path = '', headers } = incoming
+    const endpoint = endpoints.find((each) => method === 'POST' && path.replace(/\?.*/, '').endsWith(each.path))
     const json = parseBody(body)
-    if (method !== 'POST' || !endpoint) return refuse(response, 404, `there is no ${method} ${path}`)
-    if (!json) return refuse(response, 400, 'the body is not a JSON object')
+    if (!endpoint) return sendStatus(response, chat, refusal(404, `there is no ${method} ${path}`))
+    if (!json) return sendStatus(response, endpoint, refusal(400, 'the body is not a JSON object'))
     const request = { path, headers, body, json, closed: false }
     requests.push(request)
     response.once('close', () => {
       request.closed = true
     })
-    play({ endpoint, request, response }).catch((error: unknown) => {
-      refuse(response, 400, `the script failed: ${messageOf(error)}`)
-    })
+    const exchange = { endpoint, request, response }
+    try {
+      await respond(exchange, await replyTo(exchange))
+    } catch (error) {
+      const reply = refusal(400, `the script failed: ${messageOf(error)}`)
+      if (response.headersSent) response.destroy()
+      else sendStatus(response, endpoint, reply)
+    }
   }
 
   const server = createServer({ keepAliveTimeout: 0 }, (incoming, response) => {

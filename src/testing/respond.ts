@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Usage } from '../protocol/messages.ts'
 import { dataEvent, type Endpoint } from './endpoint.ts'
-import type { MessageReply, Reply, ScriptedRequest, Wire } from './script.ts'
+import type { MessageReply, Reply, ScriptedRequest, StatusReply, Wire } from './script.ts'
 
 const BYTES_PER_TOKEN = 4
 
@@ -18,12 +18,17 @@ export async function respond(exchange: Exchange, reply: Reply): Promise<void> {
   if (typeof reply === 'function') {
     await reply(openWire(exchange))
   } else if ('status' in reply) {
-    const { status, headers, message = `Scripted failure ${status}` } = reply
-    exchange.response.writeHead(status, { 'content-type': 'application/json', ...headers })
-    exchange.response.end(JSON.stringify(exchange.endpoint.errorBody(status, message)))
+    sendStatus(exchange.response, exchange.endpoint, reply)
   } else {
     await streamMessage(exchange, reply)
   }
+}
+
+/** Answers with an HTTP error, in the shape that `endpoint` gives its errors. */
+export function sendStatus(response: ServerResponse, endpoint: Endpoint, reply: StatusReply): void {
+  const { status, headers, message = `Scripted failure ${status}` } = reply
+  response.writeHead(status, { 'content-type': 'application/json', ...headers })
+  response.end(JSON.stringify(endpoint.errorBody(status, message)))
 }
 
 async function streamMessage(exchange: Exchange, reply: MessageReply): Promise<void> {
@@ -35,17 +40,20 @@ async function streamMessage(exchange: Exchange, reply: MessageReply): Promise<v
     if (request.closed) return
     wire.delta(delta)
   }
-  wire.finish(finish, reply.usage ?? estimate(request, JSON.stringify([reply.reasoning, reply.text, reply.calls])))
+  wire.finish(
+    finish,
+    reply.usage ?? estimate(request, JSON.stringify([reply.reasoning, reply.text, reply.calls]).length),
+  )
 }
 
-function estimate({ body }: ScriptedRequest, output: string): Usage {
-  return { input: Math.ceil(body.length / BYTES_PER_TOKEN), output: Math.ceil(output.length / BYTES_PER_TOKEN) }
+function estimate({ body }: ScriptedRequest, outputSize: number): Usage {
+  return { input: Math.ceil(body.length / BYTES_PER_TOKEN), output: Math.ceil(outputSize / BYTES_PER_TOKEN) }
 }
 
 function openWire({ endpoint, request, response }: Exchange): Wire {
   response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' })
   response.flushHeaders()
-  let said = ''
+  let said = 0
   const isOpen = (): boolean => !request.closed && !response.writableEnded
   const raw = (bytes: string | Uint8Array): void => {
     if (isOpen()) response.write(bytes)
@@ -54,7 +62,7 @@ function openWire({ endpoint, request, response }: Exchange): Wire {
     raw,
     data: (value) => raw(dataEvent(value)),
     delta(delta) {
-      said += JSON.stringify(delta)
+      said += JSON.stringify(delta).length
       raw(endpoint.delta(delta, request))
     },
     finish(reason, usage = estimate(request, said)) {

@@ -1,9 +1,9 @@
 import type { JsonObject } from '../../protocol/json.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import { extendCall, type Fragment, nearestCall, type OpenCall, restates, startsAnother } from './calls.ts'
-import type { ReasoningField } from './replay.ts'
+import type { ChatReplay, ReasoningField } from './replay.ts'
 
-type BlockEnd = Extract<StreamEvent, { type: 'block-end' }> & { replay?: JsonObject }
+type BlockEnd = Omit<Extract<StreamEvent, { type: 'block-end' }>, 'replay'> & { replay?: ChatReplay }
 
 /** Chat Completions has no blocks. This finds where they start and end, and adds their events to `out`. */
 export class Blocks {

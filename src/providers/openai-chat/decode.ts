@@ -6,7 +6,7 @@ import type { Decoder, Frame } from '../codec.ts'
 import { StreamFailure } from '../failures.ts'
 import { Blocks } from './blocks.ts'
 import { readFragment } from './calls.ts'
-import { addDetails } from './details.ts'
+import { addDetails, intactDetails } from './details.ts'
 import { readUsage } from './usage.ts'
 
 type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
@@ -47,7 +47,7 @@ export class ChatDecoder implements Decoder {
   #readMarker(event: string | undefined, text: string): StreamEvent[] {
     if (text === '[DONE]') return this.#finish()
     if (text === '' || (event && event !== 'message') || (this.#reason && !this.#blocks.isOpen)) return []
-    throw new ModelError('TRANSPORT', 'The provider sent an event that is not JSON, so the reply is not whole.')
+    throw new ModelError('TRANSPORT', 'the provider sent an event that is not JSON, so the reply is not whole.')
   }
 
   #readChoice(choice: Record<string, unknown>): StreamEvent[] {
@@ -97,12 +97,12 @@ export class ChatDecoder implements Decoder {
   }
 
   #endBlocks(out: StreamEvent[]): void {
-    this.#blocks.end(this.#details, out)
+    this.#blocks.end(intactDetails(this.#details), out)
     this.#details = []
   }
 
   #finish(): StreamEvent[] {
-    if (!this.#reason) throw new ModelError('TRANSPORT', 'The stream ended before the model had finished its reply.')
+    if (!this.#reason) throw new ModelError('TRANSPORT', 'the stream ended before the model had finished its reply.')
     this.#finished = true
     const out: StreamEvent[] = []
     this.#endBlocks(out)

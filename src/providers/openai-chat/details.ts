@@ -1,4 +1,4 @@
-import { isRecord, type JsonObject } from '../../protocol/json.ts'
+import { asLogged, isRecord, type JsonObject } from '../../protocol/json.ts'
 
 /** The field of each kind of detail that arrives in pieces. */
 const STREAMED_FIELD = new Map<unknown, string>([
@@ -23,4 +23,9 @@ export function addDetails(details: JsonObject[], pieces: readonly unknown[]): s
     }
   }
   return readable
+}
+
+/** `details`, or none of them if the log would change their text, which would break their signatures. */
+export function intactDetails(details: readonly JsonObject[]): readonly JsonObject[] {
+  return details.length === 0 || JSON.stringify(asLogged(details)) === JSON.stringify(details) ? details : []
 }

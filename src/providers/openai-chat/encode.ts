@@ -137,7 +137,6 @@ function contentOf(text: string, thinking: string): Json {
 
 function callItem(call: CallBlock): JsonObject {
   const { extras, functionExtras } = replayOf(call)
-  // A model can invent a name that its own server would refuse in every later request.
-  const name = call.name.replace(/[^A-Za-z0-9_-]/g, '_').slice(0, 64) || 'unnamed'
-  return { id: call.id, type: 'function', function: { name, arguments: call.arguments, ...functionExtras }, ...extras }
+  const { id, name, arguments: args } = call
+  return { id, type: 'function', function: { name, arguments: args, ...functionExtras }, ...extras }
 }
