@@ -110,11 +110,13 @@ function possibleBodies(bytes: Buffer): Buffer[] {
   return [...ends].filter((end) => end > 0).map((end) => bytes.subarray(0, end))
 }
 
-/** Where a whole line starts that ends with `bytes`. An event quoted inside another's data does not end there. */
+/** Where a line starts that runs to the end of `bytes`. */
 function lastLineStart(bytes: Buffer): number | undefined {
   let start = bytes.lastIndexOf(LINE_START)
   for (let tries = 0; start > 0 && tries < MAX_LINE_STARTS; tries++) {
-    if (parseBody(bytes.subarray(start, -SEAL_BYTES))) return start
+    // An event that another's data quotes follows one of these, and must not be taken for the log's own.
+    const quoted = ':[,'.includes(bytes.toString('latin1', start - 1, start))
+    if (!quoted && parseBody(bytes.subarray(start, -SEAL_BYTES))) return start
     start = bytes.lastIndexOf(LINE_START, start - 1)
   }
   return undefined
