@@ -28,5 +28,7 @@ function run(doing, command, args) {
   process.exit(1)
 }
 
-if (!isInstalled()) run('Installing', 'npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'])
+// An outer npm passes its settings down, and they may be for a global or a production install.
+const here = ['--global=false', '--prefix', root, '--include=dev']
+if (!isInstalled()) run('Installing', 'npm', ['ci', ...here, '--ignore-scripts', '--no-audit', '--no-fund'])
 if (!isBuilt()) run('Building', process.execPath, ['scripts/build.mjs', '--no-types'])
