@@ -27,8 +27,20 @@ export function deepFreeze<T>(value: T): T {
 
 /** A frozen copy of `value` as a reader of the log will see it: plain JSON, with well-formed text. */
 export function asLogged<T>(value: T, redact: (text: string) => string = (text) => text): T {
-  const json = JSON.stringify(value ?? null, (_, part) => (typeof part === 'string' ? redact(wellFormed(part)) : part))
-  return deepFreeze(JSON.parse(json))
+  const copy = (part: unknown): unknown => {
+    if (typeof part === 'string') return redact(wellFormed(part))
+    if (part === undefined || part === null || typeof part === 'boolean') return part
+    if (Array.isArray(part)) return Object.freeze(Array.from(part, (item) => copy(item) ?? null))
+    if (Number.isFinite(part)) return part || 0
+    // Whatever else is not plain data (a date, a map, a function, NaN) becomes what JSON makes of it.
+    if (!isRecord(part) || Object.getPrototypeOf(part) !== Object.prototype) {
+      const json = JSON.stringify(part)
+      return json === undefined ? undefined : copy(JSON.parse(json))
+    }
+    const entries = Object.keys(part).map((key) => [key, copy(part[key])])
+    return Object.freeze(Object.fromEntries(entries.filter(([, copied]) => copied !== undefined)))
+  }
+  return (copy(value) ?? null) as T
 }
 
 /** Whether arrays and objects nest more than `limit` deep in `value`. */
