@@ -2,6 +2,7 @@ import type { Agent } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
 import type { Source } from '../protocol/messages.ts'
+import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
 import { sharedController } from '../protocol/signals.ts'
 import { BodyBuilder } from '../providers/body.ts'
@@ -82,8 +83,8 @@ export class Driver implements AgentCore {
     if (content.length > MAX_INPUT_LENGTH) {
       throw new RepriseError('USAGE', 'the input is over the limit of 16 MB. Put it in a file, and name the file.')
     }
-    // The turn is open because a process died in it. A new prompt replaces what that turn still owed.
-    if (kind === 'follow-up' && input.source === 'user' && !this.busy) this.stop({ reason: 'superseded' })
+    if (images !== undefined && !areImages(images)) throw new RepriseError('USAGE', `the input's ${IMAGES_FAULT}.`)
+    if (kind === 'follow-up' && input.source === 'user' && !this.busy) this.#supersede()
     const id = this.journal.state.counts.inputs + 1
     this.journal.append('inbox/queued', { id, kind, ...input })
     if (kind !== 'context') this.#wake()
@@ -92,11 +93,13 @@ export class Driver implements AgentCore {
 
   /** Takes up what the log owes, and also a turn that was cancelled, failed or met a limit. */
   resume(): void {
-    const { turn, lastTurn, awaitsReply, counts } = this.journal.state
+    const { turn, lastTurn, awaitsReply, counts, inbox, prompt } = this.journal.state
+    const unsent = inbox.some(({ id }) => id === prompt)
     const cutShort = turn?.stop ?? (turn ? undefined : lastTurn)
     if (!this.busy && cutShort && cutShort.reason !== 'completed' && cutShort.reason !== 'rejected') {
-      if (!turn && awaitsReply) this.journal.append('turn/start', { turn: counts.turns + 1 })
-      else if (cutShort.reason !== 'superseded') this.agent.steer('Go on from where you stopped.')
+      if (!turn) this.journal.append('turn/start', { turn: counts.turns + 1 })
+      const needsCue = turn ? cutShort.reason !== 'superseded' : !awaitsReply
+      if (needsCue && !unsent) this.agent.steer('Go on from where you stopped.')
     }
     this.#wake()
   }
@@ -134,6 +137,14 @@ export class Driver implements AgentCore {
     const { hooks, tools } = this.#runtime
     const caches = { headers: this.#headers, bodies: this.#bodies }
     return { runtime: this.#runtime, hooks, tools, journal, agent, agentAs, signal: this.#controller.signal, ...caches }
+  }
+
+  /** A new prompt replaces what was left undone: a turn that a crash left open, and a prompt that was never sent. */
+  #supersede(): void {
+    this.stop({ reason: 'superseded' })
+    const { inbox, prompt } = this.journal.state
+    const ids = inbox.flatMap(({ id }) => (id === prompt ? id : []))
+    if (ids.length > 0) this.journal.append('inbox/removed', { ids, by: 'user', reason: 'superseded' })
   }
 
   #log(settings: Settings): void {

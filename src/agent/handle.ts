@@ -1,7 +1,7 @@
 import { relative } from 'node:path'
 import type { Agent, InjectOptions } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
-import type { InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
+import { type InboxKind, type Input, type LiveEvent, TURN_REASONS, type TurnOutcome } from '../protocol/events.ts'
 import type { Source } from '../protocol/messages.ts'
 import { wellFormed } from '../protocol/text.ts'
 import type { Journal } from '../session/journal.ts'
@@ -59,7 +59,11 @@ function handleOn(core: AgentCore, source: Source): Agent {
     inject,
     steer: (content, options) => void core.queue('steer', { source, content, images: options?.images }),
     followUp: (content, options) => void core.queue('follow-up', { source, content, images: options?.images }),
-    stop: (outcome) => core.stop(outcome),
+    stop(outcome) {
+      const { reason, code, message } = outcome ?? {}
+      if (TURN_REASONS.includes(reason)) return core.stop({ reason, code, message })
+      throw new RepriseError('PLUGIN_FAILED', `${source} must give stop a { reason }: ${TURN_REASONS.join(', ')}.`)
+    },
     record(type, data) {
       if (!/^[\w./-]+$/.test(type)) throw new RepriseError('PLUGIN_FAILED', `"${type}" cannot be an event's type.`)
       journal.record(`plugin:${source.replace(/^plugin:/, '')}/${type}`, data)

@@ -1,6 +1,6 @@
 import { RepriseError } from '../protocol/errors.ts'
 import type { InboxItem } from '../protocol/events.ts'
-import type { Source } from '../protocol/messages.ts'
+import { areImages, type Source } from '../protocol/messages.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { Journal } from '../session/journal.ts'
 import type { Claimed, PreStepOutcome } from './seams.ts'
@@ -27,15 +27,27 @@ export async function claimInput(turn: TurnContext): Promise<void> {
 
   const dropped = due.filter(({ id }) => !outcome.input.some((kept) => kept.id === id))
   if (dropped.length > 0) journal.append('inbox/removed', { ids: dropped.map(({ id }) => id), by })
-  // Context that a reviewer injected belongs to this step; left in the inbox, it would owe another for ever.
-  const added = dueInput(journal).filter((item) => item.kind === 'context' && !due.includes(item))
-  for (const { id, source = by, content, images } of [...added, ...outcome.input]) {
+  admitLateContext(journal, due)
+  for (const { id, source = by, content, images } of outcome.input) {
     const item = journal.state.inbox.find((queued) => queued.id === id)
     if (id !== undefined && !item) continue // It was withdrawn during the review.
     const passedOnBy = source === item?.source ? item.by : undefined
     journal.append('user/message', { source, content, images, input: id, topic: item?.topic, by: passedOnBy })
   }
   if (!journal.state.awaitsReply) agent.stop({ reason: 'completed' })
+}
+
+/**
+ * Adds to this step the context that plugins injected while it was being prepared. Left in the inbox it would owe
+ * another step, in which they would inject it again.
+ */
+export function admitLateContext(journal: Journal, reviewed: readonly InboxItem[] = []): void {
+  for (const item of journal.state.inbox) {
+    const { id, kind, ...input } = item
+    if (kind === 'context' && input.source !== 'user' && !reviewed.includes(item)) {
+      journal.append('user/message', { ...input, input: id })
+    }
+  }
 }
 
 /** Context comes first, so that the user's words are the last that the model reads. */
@@ -52,13 +64,17 @@ async function review(turn: TurnContext, due: readonly InboxItem[]): Promise<{ o
 
   const stamp = (given: PreStepOutcome, plugin: string): PreStepOutcome => {
     if (given === latest) return given
-    const outcome = 'reject' in given ? { reject: String(given.reject) } : { input: stampAll(given.input, plugin) }
+    const { reject, input } = given as { reject?: unknown; input?: readonly Claimed[] }
+    const outcome = reject ? { reject: String(reject) } : { input: stampAll(input, plugin) }
     if (JSON.stringify(outcome) !== JSON.stringify(latest)) by = `plugin:${plugin}`
     latest = outcome
     return outcome
   }
-  const stampAll = (input: readonly Claimed[], plugin: string): readonly Claimed[] => {
-    if (!Array.isArray(input) || input.some((item) => typeof item?.content !== 'string')) {
+  const stampAll = (input: readonly Claimed[] | undefined, plugin: string): readonly Claimed[] => {
+    if (
+      !Array.isArray(input) ||
+      input.some((item) => typeof item?.content !== 'string' || !areImages(item.images ?? []))
+    ) {
       const message = `plugin "${plugin}" must answer agent/pre-step with { input: [{ content }] } or { reject }.`
       throw new RepriseError('PLUGIN_FAILED', message)
     }

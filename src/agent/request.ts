@@ -4,6 +4,7 @@ import { sleep, untilAborted } from '../protocol/signals.ts'
 import { Assembly } from '../providers/assembly.ts'
 import { send } from '../providers/send.ts'
 import { ChunkWriter } from './chunks.ts'
+import { admitLateContext } from './input.ts'
 import type { RetryDecision } from './seams.ts'
 import type { TurnContext } from './turn-context.ts'
 
@@ -12,6 +13,7 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   const { journal, runtime, hooks, agent, signal } = turn
   const target = runtime.providers.resolve(await chooseModel(turn))
   const { provider, model } = target.spec
+  if (journal.state.step?.phase === 'input') admitLateContext(journal)
   const body = await turn.bodies.build(turn.headers.current(target.spec), journal.state.history)
   signal.throwIfAborted()
   const n = journal.state.counts.requests + 1

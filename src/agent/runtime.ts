@@ -66,13 +66,17 @@ export class Runtime {
   }
 
   contextFor(owner: Owner): PluginContext {
-    const { kernel, hooks, tools, providers } = this
+    const { kernel, hooks, tools, providers, sections, folds } = this
+    // Plugins are often plain JavaScript, so what the types would catch is checked as it is registered.
+    const demand = (holds: boolean, fault: string): void => {
+      if (!holds) throw new RepriseError('PLUGIN_LOAD_FAILED', `plugin "${owner.plugin}" is at fault: ${fault}.`)
+    }
     return {
       name: owner.plugin,
       on(seam, listener, order) {
-        if (SEAMS.includes(seam)) return hooks.on(owner, seam, listener, order)
-        const message = `plugin "${owner.plugin}" listens on "${seam}", which is no seam. The seams are ${SEAMS.join(', ')}.`
-        throw new RepriseError('PLUGIN_LOAD_FAILED', message)
+        demand(SEAMS.includes(seam), `it listens on "${seam}", which is no seam. The seams are ${SEAMS.join(', ')}`)
+        demand(isFunction(listener), `its listener on ${seam} is not a function`)
+        return hooks.on(owner, seam, listener, order)
       },
       provide: (name, service) => kernel.provide(owner, name, service),
       get: <T>(name: string) => kernel.get(name) as T | undefined,
@@ -83,10 +87,25 @@ export class Runtime {
         guard: (guard, order) => tools.guards.add(owner, guard, order),
         restrict: (restriction) => tools.restrictions.add(owner, restriction),
       },
-      prompt: { section: ({ id, text }, order) => this.sections.add(owner, { id, text }, order) },
+      prompt: {
+        section(section, order) {
+          const { id, text } = section ?? {}
+          demand(typeof id === 'string' && typeof text === 'string', 'prompt.section takes { id, text }, both strings')
+          return sections.add(owner, { id, text }, order)
+        },
+      },
       llm: { registerProvider: (id, provider) => providers.register(owner, id, provider) },
-      sessions: { fold: (fold) => this.folds.add(owner, fold, {}) },
+      sessions: {
+        fold(fold) {
+          demand([fold?.init, fold?.apply].every(isFunction), 'sessions.fold takes { init, apply }, both functions')
+          return folds.add(owner, fold, {})
+        },
+      },
       host: { home: this.#home, env: () => providers.childEnvironment() },
     }
   }
+}
+
+function isFunction(value: unknown): boolean {
+  return typeof value === 'function'
 }

@@ -5,6 +5,7 @@ import { findSession } from '../history/lookup.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import { type EventData, FORMAT } from '../protocol/events.ts'
 import type { Settings } from '../protocol/settings.ts'
+import { within } from '../protocol/signals.ts'
 import type { TurnResult } from '../protocol/state.ts'
 import { VERSION } from '../protocol/version.ts'
 import type { Environment } from '../providers/directory.ts'
@@ -57,6 +58,9 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   return new Harness({ runtime, config, cwd, home, store: options.store ?? fileStore(home) }, options)
 }
 
+/** How long plugins may take to clean up, so that one which hangs cannot keep the lock. */
+const CLEAN_UP_MS = 10_000
+
 interface Parts {
   runtime: Runtime
   config: LoadedConfig
@@ -78,6 +82,7 @@ export class Harness {
   readonly #options: SessionOptions
   readonly #ctx: PluginContext
   readonly #sessions = new Set<Session>()
+  #closed = false
 
   /** @internal */
   constructor({ runtime, config, cwd, home, store }: Parts, options: SessionOptions) {
@@ -115,7 +120,7 @@ export class Harness {
     const logged = journal.state.settings
     // A log that was cut off before its settings has only a workspace.
     const given = { ...this.#options, cwd: logged.cwd, ...options }
-    return this.#attach(journal, () => this.#settings(given, logged.model ? logged : undefined))
+    return this.#attach(journal, () => this.#settings(given, journal.state.seq > 1 ? logged : undefined))
   }
 
   /** The settings that a new session would get. It throws if their model cannot be used. */
@@ -136,8 +141,13 @@ export class Harness {
 
   /** Closes every open session, and unloads the plugins. */
   async close(): Promise<void> {
+    this.#closed = true
     await Promise.allSettled([...this.#sessions].map((session) => session.close()))
-    await this.runtime.kernel.unloadAll()
+    await within(this.runtime.kernel.unloadAll(), CLEAN_UP_MS)
+  }
+
+  #assertOpen(): void {
+    if (this.#closed) throw new RepriseError('HARNESS_CLOSED', 'this harness is closed. Create another.')
   }
 
   #settings(options: SessionOptions, logged: Settings | undefined): Settings {
@@ -166,16 +176,21 @@ export class Harness {
     const driver = new Driver(runtime, journal)
     const { agent } = driver
     const release = async (): Promise<void> => {
-      await runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
-      await runtime.kernel.endScope(agent.id)
+      const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
+      await within(closing, CLEAN_UP_MS)
+      await within(runtime.kernel.endScope(agent.id), CLEAN_UP_MS)
       await journal.close()
     }
     try {
+      this.#assertOpen()
       const wanted = settings()
       if (start) journal.append('session/start', start)
       await driver.open(wanted)
+      this.#assertOpen()
     } catch (error) {
       await release()
+      // An empty session would pass for the folder's last.
+      if (start) await this.store.remove(start.id)
       throw error
     }
     const session = new Session(driver, {

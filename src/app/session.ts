@@ -1,6 +1,6 @@
 import type { Driver } from '../agent/driver.ts'
 import type { PluginContext } from '../agent/plugin.ts'
-import type { InputOptions } from '../protocol/agent.ts'
+import type { Blobs, InputOptions } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { InboxKind } from '../protocol/events.ts'
 import type { SessionState, TurnResult } from '../protocol/state.ts'
@@ -19,6 +19,7 @@ export interface SessionHost {
 }
 
 const NO_TURN: TurnResult = { reason: 'completed', answer: '', unanswered: 0 }
+const WITHDRAWN: TurnResult = { ...NO_TURN, reason: 'cancelled' }
 
 /** An open session, as a program drives it. It holds the session's writer lock until it is closed. */
 export class Session {
@@ -42,6 +43,11 @@ export class Session {
     return this.#driver.journal.state
   }
 
+  /** Where to put an image before it is sent. */
+  get blobs(): Blobs {
+    return this.#driver.journal.blobs
+  }
+
   /** Whether it is working now. */
   get busy(): boolean {
     return this.#driver.busy
@@ -61,14 +67,19 @@ export class Session {
       if (event.type === 'turn/start') started = input !== undefined && event.data.input === input
       if (event.type === 'turn/end' && started) own = this.state.lastTurn
     })
-    const cancel = (): void => void this.cancel().catch(() => {})
+    const cancel = (): void => {
+      // A prompt that still waits for its turn is taken back, and the turn before it goes on.
+      if (input !== undefined && !started && !own) own = this.withdraw(input) ? WITHDRAWN : undefined
+      else if (!own) this.cancel().catch(() => {})
+    }
     signal?.addEventListener('abort', cancel, { once: true })
     try {
       if (prompt === undefined) this.#driver.resume()
       else input = this.#driver.queue('follow-up', { source: 'user', content: prompt, images })
       await this.#driver.idle()
-      // A prompt whose turn never started was held back by a stop, and is still in the inbox.
-      return own ?? (prompt === undefined ? (this.state.lastTurn ?? NO_TURN) : { ...NO_TURN, reason: 'cancelled' })
+      // A prompt whose turn never started is still queued, held back by the way that the last turn ended.
+      const { lastTurn } = this.state
+      return own ?? (prompt !== undefined && lastTurn?.reason === 'completed' ? WITHDRAWN : lastTurn) ?? NO_TURN
     } finally {
       unlisten()
       signal?.removeEventListener('abort', cancel)

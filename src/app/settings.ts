@@ -29,7 +29,7 @@ export interface Defaults {
 /** The options, over what the session has logged, over the config. */
 export function settingsFor(options: SessionOptions, logged: Settings | undefined, defaults: Defaults): Settings {
   const { config } = defaults
-  const model = options.model ?? logged?.model ?? config.model ?? defaults.model()
+  const model = options.model ?? (logged?.model || undefined) ?? config.model ?? defaults.model()
   const mode = options.mode ?? logged?.mode ?? config.mode ?? 'auto'
   if (!MODES.includes(mode)) throw new RepriseError('USAGE', `"${mode}" is no mode. Use one of ${MODES.join(', ')}.`)
   // Each provider has its own words for effort, so it does not carry over to another.

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path'
-import { type Command, Option } from 'commander'
+import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { HarnessOptions } from '../app/harness.ts'
 import { realFolder } from '../app/places.ts'
 import { MODES, type Mode } from '../protocol/settings.ts'
@@ -23,6 +23,11 @@ export interface HarnessFlags extends PlaceFlags {
 }
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
+
+export function wholeNumber(value: string): number {
+  if (/^\d{1,15}$/.test(value)) return Number(value)
+  throw new InvalidArgumentError('It must be a whole number.')
+}
 
 export function withPlaceFlags(command: Command, json: string | undefined): Command {
   command.option('-C, --cwd <dir>', 'the workspace (default: this folder)')

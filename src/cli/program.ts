@@ -1,7 +1,7 @@
-import { Command } from 'commander'
+import { Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
 import { run } from './commands/run.ts'
-import { withHarnessFlags, withPlaceFlags } from './flags.ts'
+import { wholeNumber, withHarnessFlags, withPlaceFlags } from './flags.ts'
 
 const ID = 'a session\'s id, a unique prefix of it, or "last"'
 
@@ -67,6 +67,10 @@ export function program(done: (status: number) => void): Command {
   onSession('repair', 'salvage a damaged log into a new session').action(async (id, flags) =>
     done(await (await checks()).repair(id, flags)),
   )
+  onSession('fork', "copy a session's past into a new session, and print its id")
+    .addOption(new Option('--turn <t>', 'up to the end of this turn').argParser(wholeNumber).conflicts('seq'))
+    .addOption(new Option('--seq <s>', 'up to this event').argParser(wholeNumber))
+    .action(async (id, flags) => done(await (await checks()).fork(id, flags)))
   withHarnessFlags(
     command('config', 'print the settings in force, the plugins and their order', 'report as JSON'),
   ).action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))

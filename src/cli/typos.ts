@@ -2,13 +2,17 @@ import type { Command } from 'commander'
 import { RepriseError } from '../protocol/errors.ts'
 import { closest } from '../protocol/schema-wording.ts'
 
-/** Without `run`, any words are a task. A slip such as `reprise sesions` must not be sent to a model as one. */
+/**
+ * Without `run`, any words are a task. What was meant as a command must not be sent to a model as one:
+ * a near miss such as `sesions`, or any word followed by a session's id.
+ */
 export function refuseMistypedCommand(words: readonly string[], root: Command): void {
-  const [first] = words
-  if (!first || words.length > 3 || /\s/.test(first)) return
+  const [first = '', second] = words
+  if (!/^[a-z-]+$/.test(first) || words.length > 3) return
   const names = root.commands.map((command) => command.name())
   const meant = closest(first, names)
-  if (!meant || (words.length > 1 && !/^(last|[\da-f]{4,}|.*\s.*)$/.test(words[1] ?? ''))) return
-  const way = `Did you mean "reprise ${meant}"? To send it as a task, use "reprise run".`
-  throw new RepriseError('USAGE', `"${first}" is not a command. ${way}`)
+  const namesSession = /^(last|(?=.*\d)[\da-f]{4,12})$/.test(second ?? '')
+  if (!namesSession && !(second === undefined || (meant && /\s/.test(second)))) return
+  const guess = meant ? `Did you mean "reprise ${meant}"?` : '"reprise --help" lists them.'
+  throw new RepriseError('USAGE', `"${first}" is not a command. ${guess} To send it as a task, use "reprise run".`)
 }

@@ -19,7 +19,7 @@ export interface Repair {
   orphans: number
   /** How many requests can no longer be rebuilt. If none, the model's history is whole up to the last request. */
   lostRequests: number
-  /** The session's mode and rules were lost, and must be given again. */
+  /** A lost event may have tightened the mode or the rules, so the new session asks before any effect. */
   lostSettings: boolean
 }
 
@@ -44,11 +44,14 @@ export async function repair(store: SessionStore, from: string, cwd: string): Pr
       if (line % 1000 === 0) await writer.sync()
     }
     const { counts, settings } = mender.state
+    if (report.lostSettings && settings.mode !== 'plan') {
+      mender.write({ type: 'session/settings', data: { ...settings, mode: 'ask' } }, Date.now())
+    }
     mender.write({ type: 'session/origin', data: { kind: 'repair', from, lost: report.lost } }, Date.now())
     const note = { id: counts.inputs + 1, kind: 'context', source: 'plugin:core', content: NOTE } as const
     mender.write({ type: 'inbox/queued', data: note }, Date.now())
     await writer.sync()
-    return { ...report, id, orphans: mender.orphans, lostRequests: mender.lostRequests, lostSettings: !settings.model }
+    return { ...report, id, orphans: mender.orphans, lostRequests: mender.lostRequests }
   } finally {
     await writer.close()
   }
@@ -68,11 +71,13 @@ async function survey(store: SessionStore, id: string, report: Repair): Promise<
     }
     faultOf({ ...EMPTY, seq: event.seq }, event)
     report.lostEvents += event.seq - nextSeq
+    report.lostSettings = event.type !== 'session/settings' && (report.lostSettings || event.seq > nextSeq)
     nextSeq = event.seq + 1
     damagedSince = 0
     if (event.type === 'session/start') start = event.data
     if (event.type === 'session/settings') start ??= { cwd: event.data.cwd }
   }
   report.lostEvents += damagedSince
+  report.lostSettings ||= damagedSince > 0
   return start ?? {}
 }

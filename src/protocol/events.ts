@@ -28,7 +28,8 @@ export interface InboxItem extends Input {
 }
 
 /** Why a turn ended. `superseded`: a crash left it open, and a new prompt came instead of a resume. */
-export type TurnReason = 'completed' | 'cancelled' | 'superseded' | 'rejected' | 'limit' | 'failed'
+export const TURN_REASONS = ['completed', 'cancelled', 'superseded', 'rejected', 'limit', 'failed'] as const
+export type TurnReason = (typeof TURN_REASONS)[number]
 
 export interface TurnOutcome {
   reason: TurnReason

@@ -83,3 +83,12 @@ export type Message = UserMessage | AssistantMessage | ResultsMessage
 export function textOf(blocks: readonly Block[]): string {
   return blocks.map((block) => (block.kind === 'text' ? block.text : '')).join('')
 }
+
+export const IMAGES_FAULT = 'images must be a list of { blob, mediaType }, where blob is what blobs.put gave'
+
+/** Whether `value` is a list of images. A bad one in the history would fail every later request. */
+export function areImages(value: unknown): value is readonly ImageRef[] {
+  const isImage = (image: Partial<ImageRef> | null): boolean =>
+    /^[\da-f]{64}$/.test(String(image?.blob)) && /^image\/[\w.+-]+$/.test(String(image?.mediaType))
+  return Array.isArray(value) && value.every(isImage)
+}

@@ -59,6 +59,8 @@ export interface SessionState {
     readonly requests: number
     readonly inputs: number
   }
+  /** The inbox id of the newest prompt that a turn was started for. */
+  readonly prompt?: number
   readonly turn?: TurnState
   readonly step?: StepState
   /** The history ends in a message that the model has not answered. */

@@ -1,4 +1,4 @@
-import { closeSync, constants, openSync } from 'node:fs'
+import { closeSync, constants, openSync, rmSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import { copyBlobFiles, fileBlobs } from './file-blobs.ts'
@@ -81,6 +81,15 @@ export function fileStore(home: string): SessionStore {
       logsIn(root, entries(root), prefix)
         .map(({ id }) => id)
         .sort(),
+
+    async remove(id) {
+      const writer = await startWriting(openLog(id, APPEND), [], async () => emptyLog())
+      try {
+        rmSync(dirname(pathOf(id)), { recursive: true, force: true })
+      } finally {
+        await writer.close()
+      }
+    },
 
     locate: async (id) => pathOf(id),
     blobs: async (id) => fileBlobs(id, blobFolder(id)),

@@ -1,4 +1,5 @@
 import type { CoreEvent, SessionEvent } from '../protocol/events.ts'
+import { deepFreeze } from '../protocol/json.ts'
 import { type Message, textOf } from '../protocol/messages.ts'
 import type { CallState, SessionState, StepState, TurnState } from '../protocol/state.ts'
 
@@ -42,6 +43,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return {
         turn: { steps: 0, unanswered: 0, answer: '' },
         counts: { ...counts, turns: data.turn },
+        prompt: data.input ?? state.prompt,
         // From here on the follow-up is due, like steering.
         inbox: inbox.map((item) => (item.id === data.input ? { ...item, kind: 'steer' } : item)),
       }
@@ -125,9 +127,7 @@ function unknown(_type: never): undefined {
 }
 
 function withMessage({ history }: SessionState, message: Message): Changes {
-  return {
-    history: Object.freeze({ message: Object.freeze(message), earlier: history, length: (history?.length ?? 0) + 1 }),
-  }
+  return { history: deepFreeze({ message, earlier: history, length: (history?.length ?? 0) + 1 }) }
 }
 
 function inTurn({ turn }: SessionState, change: Partial<TurnState>): Changes {

@@ -16,6 +16,9 @@ export interface JournalOptions {
   report(error: unknown): void
 }
 
+/** How many events the listeners of one event may set off. */
+const MAX_ECHOES = 200
+
 /** A session that is open for writing: its log, and the state that is folded from it. */
 export class Journal {
   /** Hears each appended event, in order, once the state includes it. */
@@ -57,8 +60,9 @@ export class Journal {
     throw new RepriseError('SESSION_NOT_FOUND', `session ${id} was cut off before its first event. Start a new one.`)
   }
 
+  /** Frozen, since plugins see it and requests are built from it. */
   get state(): SessionState {
-    return this.#state
+    return deepFreeze(this.#state)
   }
 
   get blobs(): Blobs {
@@ -118,6 +122,9 @@ export class Journal {
   }
 
   #write(draft: { type: string; data: unknown; ignorable?: true }): void {
+    if (this.#unheard.length >= MAX_ECHOES) {
+      throw new RepriseError('PLUGIN_FAILED', 'it answers every event with another, its own included.')
+    }
     const event = Object.freeze({ seq: this.#state.seq, time: Date.now(), ...draft }) as SessionEvent
     assertInOrder(this.#state, event)
     this.#writer.append(event)

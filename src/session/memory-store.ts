@@ -80,6 +80,11 @@ export function memoryStore(): SessionStore {
     locate: async (id) => `memory:${get(id).id}`,
     blobs: async (id) => blobsOf(get(id)),
 
+    async remove(id) {
+      if (get(id).locked) throw sessionLocked(id, process.pid)
+      sessions.delete(id)
+    },
+
     async copyBlobs(from, to) {
       const target = get(to).blobs
       for (const [hash, bytes] of get(from).blobs) target.set(hash, bytes)

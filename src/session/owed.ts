@@ -21,8 +21,10 @@ export type Owed =
 export function owed(state: SessionState): Owed {
   const { turn, step, inbox } = state
   if (!turn) {
-    const next = inbox.find(({ kind }) => kind === 'steer') ?? inbox.find(({ kind }) => kind === 'follow-up')
-    return next ? { kind: 'start-turn', input: next.kind === 'follow-up' ? next.id : undefined } : { kind: 'nothing' }
+    if (inbox.every(({ kind }) => kind === 'context')) return { kind: 'nothing' }
+    // A prompt that a stopped turn never took comes before later ones. Other steering joins whichever is next.
+    const resumed = inbox.some(({ id }) => id === state.prompt)
+    return { kind: 'start-turn', input: resumed ? undefined : inbox.find(({ kind }) => kind === 'follow-up')?.id }
   }
   if (!step) {
     if (turn.stop) return { kind: 'end-turn', outcome: turn.stop }

@@ -52,6 +52,8 @@ export interface SessionStore {
   /** Where the log is: a path, or a URL. */
   locate(id: string): Promise<string>
   blobs(id: string): Promise<Blobs>
+  /** Deletes a session and its blobs. It fails with `SESSION_LOCKED` while the session has a writer. */
+  remove(id: string): Promise<void>
   /** Gives session `to` all the blobs of session `from`, such that removing either leaves the other whole. */
   copyBlobs(from: string, to: string): Promise<void>
 }

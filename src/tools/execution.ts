@@ -1,4 +1,6 @@
 import { codeOf, messageOf, RepriseError, type Termination } from '../protocol/errors.ts'
+import { asLogged } from '../protocol/json.ts'
+import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import { follow, narrowed, untilAborted, within } from '../protocol/signals.ts'
 import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
 import { failed, fromError, NOT_RUN } from './results.ts'
@@ -23,7 +25,9 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall): Promise
     if (!processed) throw new Error('the turn was stopped')
     // Whether work may still be running is a fact, and no plugin's to change.
     const final = { ...processed, termination: result.termination }
-    return { ...final, content: tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content }
+    const content = tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content
+    for (const { blob } of final.images ?? []) await call.agent.blobs.get(blob)
+    return checked({ ...final, content }, tool.name)
   } catch (error) {
     // The plugin that failed may be the one that removes secrets from results.
     const withheld = failed('RESULT_WITHHELD', `The call ran, but its result is withheld: ${messageOf(error)}`)
@@ -107,7 +111,14 @@ function interrupted(reason: unknown, termination: Termination, late: ToolResult
   return { ...failed(isTimeout ? 'TOOL_TIMEOUT' : 'ABORTED', content), termination, details: late?.details }
 }
 
+/** `result`, if the log can hold it. A plugin's mistake must fail one call, not the session. */
 function checked(result: ToolResult, from: string): ToolResult {
-  if (typeof result.content === 'string') return { ...result, isError: result.isError === true }
-  throw new RepriseError('PLUGIN_FAILED', `"${from}" gave a result whose content is not a string.`)
+  const { content, images, isError, details } = result
+  const fault = typeof content !== 'string' ? 'content must be a string' : images && !areImages(images) && IMAGES_FAULT
+  if (fault) throw new RepriseError('PLUGIN_FAILED', `"${from}" gave a bad result: its ${fault}.`)
+  return {
+    ...result,
+    isError: isError === true,
+    details: details && (Object.isFrozen(details) ? details : asLogged(details)),
+  }
 }

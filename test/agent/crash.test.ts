@@ -48,8 +48,9 @@ async function resumeCut(run, log, length, prompt) {
     expect(effects.includes(call.id)).toBe(code === undefined)
   }
 
-  // No input is lost, and none is said twice.
-  const said = dataOf(after, 'user/message').map(({ input }) => input)
+  // No input is lost but to a newer prompt, and none is said twice.
+  const replaced = dataOf(after, 'inbox/removed').flatMap(({ ids, reason }) => (reason === 'superseded' ? ids : []))
+  const said = [...dataOf(after, 'user/message').map(({ input }) => input), ...replaced]
   expect(said.toSorted((a, b) => a - b)).toEqual(dataOf(after, 'inbox/queued').map((item) => item.id))
   return fs.readFileSync(run.file)
 }

@@ -36,11 +36,14 @@ test('agent/pre-step rejects a prompt, and the next one still gets the standing 
   expect(w.model.requests[0].body.includes('The workspace is')).toBe(true)
 })
 
-test('context injected in every agent/pre-step joins that step, and does not loop', async () => {
-  const w = await world({ plugins: [on('nag', 'agent/pre-step', ({ agent }) => agent.inject('quince'))] })
-  await w.run('Go.')
-  expect(w.model.requests.map(({ body }) => body.includes('quince'))).toEqual([true])
-})
+test.each(['agent/pre-step', 'agent/request'])(
+  'context injected in every %s joins that step, and does not loop',
+  async (seam) => {
+    const w = await world({ plugins: [on('nag', seam, ({ agent }) => agent.inject('quince'))] })
+    await w.run('Go.')
+    expect(w.model.requests.map(({ body }) => body.includes('quince'))).toEqual([true])
+  },
+)
 
 test('agent/request changes the model and its settings, and the outcome is logged', async () => {
   const choose = async (_, next) => ({ ...(await next()), model: 'scripted/big', maxTokens: 77 })
@@ -105,3 +108,15 @@ test.each(['agent/context', 'agent/pre-step', 'agent/request', 'agent/turn-stopp
     expect(w.model.requests.at(-1).body.includes('"Go."')).toBe(true)
   },
 )
+
+test('a plugin cannot change the history through the state', async () => {
+  const cut = ({ agent }) => void Object.assign(agent.state, { history: agent.state.history.earlier })
+  const w = await world({ plugins: [on('cut', 'agent/request', cut)] })
+  expect(await w.run('Go.', [])).toMatchObject({ code: 'PLUGIN_FAILED' })
+})
+
+test('an observer that answers every event with another is stopped', async () => {
+  const w = await world({ plugins: [on('echo', 'session/event', ({ agent }) => agent.record('seen', null))] })
+  expect((await w.run('Go.')).reason).toBe('completed')
+  expect(w.warnings[0]).toMatch(/"echo" failed in session\/event: it answers every event/)
+})

@@ -185,3 +185,52 @@ test('the model, the mode and the rules hold on resume unless overridden', async
   const { settings } = (await w.reopen({ mode: 'ask', rules: { allow: ['write(b)'] } })).state
   expect(settings).toMatchObject({ mode: 'ask', rules: { allow: ['write(b)'], deny: ['write(a)'] } })
 })
+
+test.each([
+  ['a new prompt drops it', 'Just say hi.', 'Just say hi.'],
+  ['a bare resume takes it up', undefined, 'Delete it all.'],
+])('when a prompt is cancelled before it is sent, %s', async (_, next, sent) => {
+  const controller = new AbortController()
+  const w = await world({ plugins: [plugin('cancel', (ctx) => ctx.on('agent/context', () => controller.abort()))] })
+  await (await w.session()).run('Delete it all.', { signal: controller.signal })
+  await w.run(next)
+  const said = (await w.events('user/message')).filter(({ data }) => data.source !== 'plugin:environment')
+  expect(said.map(({ data }) => data.content)).toEqual([sent])
+})
+
+test("a waiting prompt's signal withdraws it, and spares the running turn", async () => {
+  const w = await world()
+  const session = await w.session()
+  const controller = new AbortController()
+  w.model.push({ text: 'One.' })
+  const both = Promise.all([session.run('a'), session.run('b', { signal: controller.signal })])
+  controller.abort()
+  expect((await both).map(({ reason }) => reason)).toEqual(['completed', 'cancelled'])
+  expect([w.model.requests.length, session.state.inbox]).toEqual([1, []])
+})
+
+test('a prompt held back by a failed turn is told of that failure', async () => {
+  const w = await world()
+  const session = await w.session()
+  w.model.push({ status: 401 })
+  expect((await Promise.all([session.run('a'), session.run('b')])).map(({ code }) => code)).toEqual(['AUTH', 'AUTH'])
+})
+
+test('bad images are refused before they can spoil the history', async () => {
+  const render = (blob) => ({ content: 'x', images: [{ blob, mediaType: 'image/png' }] })
+  const w = await world({ plugins: [toolPlugin('shot', { execute: ({ blob }) => blob, render })] })
+  await expect((await w.session()).run('x', { images: ['a.png'] })).rejects.toMatchObject({ code: 'USAGE' })
+  const results = await w.calls(['shot', { blob: 'AAAA' }], ['shot', { blob: '0'.repeat(64) }])
+  expect(results.map(({ isError, images }) => [isError, images])).toEqual([
+    [true, undefined],
+    [true, undefined],
+  ])
+})
+
+test('a start that fails leaves no session, and a closed harness starts none', async () => {
+  const w = await world({ plugins: [plugin('broken', (ctx) => ctx.on('agent/opened', () => JSON.parse('{')))] })
+  await expect(w.harness.start()).rejects.toMatchObject({ code: 'PLUGIN_FAILED' })
+  await w.harness.close()
+  await expect(w.harness.run('Go.')).rejects.toMatchObject({ code: 'HARNESS_CLOSED' })
+  expect(await w.store.find('')).toEqual([])
+})

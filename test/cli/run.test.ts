@@ -58,6 +58,7 @@ test.each([
   [['run', '-C', 'nowhere', 'Go.'], /nowhere is not a folder/],
   [['run', '--plugin', 'gone.mjs', 'Go.'], /gone\.mjs does not exist/],
   [['sesions'], /Did you mean "reprise sessions"/],
+  [['rewind', 'last'], /"rewind" is not a command/],
   [['show', 'ffff'], /names no session/],
 ])('%j is a usage error that sends and stores nothing', async (args, message) => {
   const w = await cliWorld()
@@ -157,4 +158,15 @@ test('with no provider, npm start gives the demo, which fixes, is killed, resume
     /scripted[\s\S]*FAIL[\s\S]*kill -9[\s\S]*OUTCOME_UNKNOWN[\s\S]*verifies[\s\S]*ok: [\s\S]*DEEPSEEK_API_KEY/,
   )
   expect([code, fs.readdirSync(w.home)]).toEqual([0, []])
+})
+
+test('a tool that can never return ends the turn in order, and a stray rejection only warns', async () => {
+  const w = await cliWorld()
+  const execute = "() => new Promise(() => Promise.reject(new Error('stray')))"
+  const tool = `{ name: 'stuck', description: '', parameters: { type: 'object' }, graceMs: 1, execute: ${execute} }`
+  w.model.push(callTo('stuck'))
+  const file = w.write('stuck.mjs', `export const apply = (ctx) => ctx.tools.register(${tool})`)
+  const { code, stderr } = await w.cli('run', '--mode', 'full', '--plugin', file, 'Go.')
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/stray[\s\S]*STUCK/)])
+  expect((await w.events()).at(-1).type).toBe('turn/end')
 })

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { eventsOf, memoryStore, rebuildRequest, repair, verify } from '../../src/index.ts'
+import { eventsOf, fork, memoryStore, rebuildRequest, repair, verify } from '../../src/index.ts'
 import { recordedRun } from '../support/recorded-run.ts'
 
 /** Repairs `damaged`, resumes the result, and gives the report and what the model then saw. */
@@ -55,6 +55,32 @@ test('any stretches of a log may be zeroed or gone', async () => {
     }),
     { seed: 7, numRuns: 60 },
   )
+})
+
+test('a repair never brings back a mode that a lost event may have tightened', async () => {
+  const run = await recordedRun()
+  await (await run.harness.resume(run.id, { mode: 'plan' })).close()
+  const log = fs.readFileSync(run.file)
+  fs.writeFileSync(run.file, flipped(log, log.length - 25))
+  const { id, lostSettings } = await repair(run.store, run.id, run.cwd)
+  const modes = []
+  for await (const { type, data } of eventsOf(run.store, id)) if (type === 'session/settings') modes.push(data.mode)
+  expect([lostSettings, modes]).toEqual([true, ['full', 'ask']])
+})
+
+test('a fork at any event runs none of the calls that its cut leaves open, and leaves its parent alone', async () => {
+  const run = await recordedRun()
+  run.effects.length = 0
+  for (const seq of run.lineEnds.keys()) {
+    const session = await run.harness.resume(await fork(run.store, run.id, { seq }))
+    await session.run(undefined)
+    await session.close()
+    expect(await verify(run.store, session.id)).toMatchObject({ ok: true })
+  }
+  expect([run.effects, run.model.violations, fs.readFileSync(run.file).equals(run.log)]).toEqual([[], [], true])
+  const first = await run.harness.resume(await fork(run.store, run.id, { turn: 1 }))
+  expect(first.state.lastTurn.answer).toBe('The first answer.')
+  await expect(fork(run.store, run.id, { turn: 3 })).rejects.toThrow(/has 2 turns/)
 })
 
 test('a sound log needs no repair, and gives back every request', async () => {

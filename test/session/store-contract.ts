@@ -98,6 +98,14 @@ export function storeContract(name: string, makeStore: () => SessionStore | Prom
   })
 
   describe(`${name}: ids`, () => {
+    test('are gone once removed, which a writer prevents', async (store) => {
+      const writer = await store.create('a', '/w')
+      await expect(store.remove('a')).rejects.toEqual(failure('SESSION_LOCKED'))
+      await writer.close()
+      await store.remove('a')
+      expect(await store.find('')).toEqual([])
+    })
+
     test('that are unknown, partial or paths name no session', async (store) => {
       await save(store, [start('abc')])
       for (const id of ['nope', 'ab', '', '..', 'abc/../abc', 'abc\0']) {

@@ -1,3 +1,4 @@
+import { type ForkPoint, fork as forkLog } from '../../history/fork.ts'
 import { type Repair, repair as repairLog } from '../../history/repair.ts'
 import { verify as verifyLog } from '../../history/verify.ts'
 import { count } from '../../protocol/text.ts'
@@ -28,6 +29,14 @@ export async function repair(name: string, flags: PlaceFlags): Promise<number> {
   return 0
 }
 
+/** `reprise fork`. */
+export async function fork(name: string, flags: PlaceFlags & ForkPoint): Promise<number> {
+  const { store, id: from } = await namedSession(name, flags)
+  const id = await forkLog(store, from, flags)
+  await print(flags.json ? jsonLine({ id, from }) : `${id}\n`)
+  return 0
+}
+
 function account({ id, from, lost, lostEvents, orphans, lostRequests, lostSettings }: Repair): string[] {
   if (id === from) return [`Session ${id} is sound, so there is nothing to repair.`]
   const lines = lost.map((run) => (run.from === run.to ? `line ${run.from}` : `lines ${run.from}-${run.to}`)).join(', ')
@@ -37,7 +46,11 @@ function account({ id, from, lost, lostEvents, orphans, lostRequests, lostSettin
     lostRequests > 0
       ? `${count(lostRequests, 'request')} held lost content, and can no longer be rebuilt.`
       : 'Every request can still be rebuilt.',
-    ...(lostSettings ? ["The session's model, mode and rules were lost: give those flags again."] : []),
+    ...(lostSettings
+      ? [
+          'A change of mode or rules may be among them, so the new session asks before any effect. Give those flags again.',
+        ]
+      : []),
     `To go on: reprise run -r ${id}`,
   ]
 }

@@ -1,4 +1,3 @@
-import { constants } from 'node:os'
 import type { Command } from 'commander'
 import { createHarness, type Harness } from '../../app/harness.ts'
 import { homeOf } from '../../app/places.ts'
@@ -10,6 +9,7 @@ import { count, printable } from '../../protocol/text.ts'
 import { fileStore } from '../../session/file-store.ts'
 import { exitForTurn } from '../exit-codes.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { cancelOnInterrupt } from '../interrupts.ts'
 import { pipedInput } from '../piped-input.ts'
 import { Progress } from '../progress.ts'
 import { complain, jsonLine, warn } from '../terminal.ts'
@@ -18,8 +18,6 @@ export interface RunFlags extends HarnessFlags {
   continue?: boolean
   resume?: string
 }
-
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
 /** `reprise run`. `root` is given when the command's name was left out. */
 export async function run(words: readonly string[], flags: RunFlags, root?: Command): Promise<number> {
@@ -88,15 +86,7 @@ async function runTurn(
   progress: Progress,
   flags: RunFlags,
 ): Promise<number> {
-  let interruption: number | undefined
-  for (const signal of SIGNALS) {
-    process.on(signal, () => {
-      // A second Ctrl+C leaves at once. The log is safe to leave at any instant.
-      if (interruption && signal === 'SIGINT') process.exit(interruption)
-      interruption ??= 128 + constants.signals[signal]
-      session.cancel().catch(() => {})
-    })
-  }
+  const interruption = cancelOnInterrupt(() => void session.cancel().catch(() => {}))
   const { seq } = session.state
   const own = await session.run(prompt)
   // A plugin's follow-up may have run more turns; the last word is the answer.
@@ -112,7 +102,7 @@ async function runTurn(
   if (idle) return 0
   explain(result, session.id)
   process.stderr.write(`${progress.summary(session.id)}\n`)
-  return interruption ?? exitForTurn(result)
+  return interruption() ?? exitForTurn(result)
 }
 
 function explain({ reason, code, message, unanswered }: TurnResult, id: string): void {
@@ -121,6 +111,6 @@ function explain({ reason, code, message, unanswered }: TurnResult, id: string):
     if (unanswered > 0) warn(`${count(unanswered, 'call')} needed approval, and nobody was there to give it. ${way}`)
     return
   }
-  if (code) complain(code, message ?? `the turn was ${reason}.`)
+  if (reason !== 'cancelled' || code) complain(code ?? reason.toUpperCase(), message ?? 'a plugin stopped the turn.')
   if (reason !== 'rejected') warn(`${reason === 'cancelled' ? 'Interrupted. ' : ''}To go on: reprise run -r ${id}`)
 }
