@@ -10,6 +10,7 @@ export type { Json, JsonObject, JsonSchema, ObjectSchema } from '../protocol/jso
 export type * from '../protocol/messages.ts'
 export { textOf } from '../protocol/messages.ts'
 export type * from '../protocol/requests.ts'
+export type * from '../protocol/services.ts'
 export * from '../protocol/settings.ts'
 export * from '../protocol/state.ts'
 export type * from '../protocol/tools.ts'

@@ -8,6 +8,23 @@ export interface Intent {
   via?: string
   /** For an action other than `read`: it provably changes nothing. */
   readOnly?: boolean
+  /** For a command: its other spellings (`rm a` for `CI=1 /bin/rm a`). Deny and ask rules match these too. */
+  aliases?: readonly string[]
+  /** For a command: it does not parse or its name is computed, so it may be any command. */
+  opaque?: boolean
+  /** For a command: some of its arguments are computed, and this is the part before the first of them. */
+  certain?: string
+  /** For a command: it will run in the sandbox. */
+  sandboxed?: boolean
+  /**
+   * For a path among a command's arguments, unlike a redirect: whether the command is known to use it so, or it
+   * merely looks like a path. Allowing the command allows such a path in the workspace.
+   */
+  operand?: 'known' | 'guessed'
+  /** For a command's read of a folder: it reads the contents of all files below, or of those that are not hidden. */
+  recursive?: 'all' | 'visible'
+  /** For a path: it lies in the sandbox's private temp folder. */
+  scratch?: boolean
 }
 
 /** Whether `intent` names a path. */

@@ -1,0 +1,15 @@
+import type { Agent } from './agent.ts'
+import type { Intent } from './intents.ts'
+
+/** The service `permissions`, for tools that reach many files with one call. */
+export interface PermissionsService {
+  /**
+   * A test for the absolute paths that must stay out of a result: those that are denied for reading, and those that
+   * would ask. `judged` are the intents of the running call, whose own paths have been allowed.
+   */
+  hidden(agent: Agent, judged?: readonly Intent[]): (file: string) => boolean
+  /** The files and folders that exist now and are denied for reading, as real paths. */
+  denied(agent: Agent): Promise<string[]>
+  /** Some of the files below `folder` whose reading is denied or would ask: enough to give the verdict on all. */
+  guardedBelow(agent: Agent, folder: string, depth: NonNullable<Intent['recursive']>): Promise<string[]>
+}
