@@ -17,6 +17,10 @@ export interface HarnessFlags extends PlaceFlags {
   effort?: string
   addDir?: string[]
   mode?: Mode
+  allow?: string[]
+  ask?: string[]
+  deny?: string[]
+  sandbox?: 'on' | 'off'
   plugin?: string[]
   patch?: string[]
   profile?: string[]
@@ -39,6 +43,15 @@ export function withHarnessFlags(command: Command): Command {
     .option('-m, --model <provider/model>', "the model (default: the session's, the config's, or the first with a key)")
     .option('--effort <level>', 'how hard the model thinks, such as off, low, high or max')
     .addOption(new Option('--mode <mode>', 'what the agent may do without asking (default: auto)').choices(MODES))
+    .option('--allow <rule>', 'run matching calls without asking, such as "bash(npm test *)"', repeated)
+    .option('--ask <rule>', 'ask before matching calls, in any mode', repeated)
+    .option('--deny <rule>', 'refuse matching calls, in any mode', repeated)
+    .addOption(
+      new Option('--sandbox <state>', 'confine commands (default: on where available, off in full)').choices([
+        'on',
+        'off',
+      ]),
+    )
     .option('--add-dir <dir>', 'one more folder that counts as part of the workspace', repeated)
     .option('--plugin <file>', 'load a plugin', repeated)
     .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
@@ -51,12 +64,14 @@ export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
 
 /** Files named by flags are relative to where the command was typed, whatever the workspace is. */
 export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions {
-  const { model, effort, mode, addDir, plugin, patch, profile } = flags
+  const { model, effort, mode, allow, ask, deny, sandbox, addDir, plugin, patch, profile } = flags
   return {
     cwd,
     model,
     effort,
     mode,
+    rules: { allow, ask, deny },
+    sandbox,
     addDirs: addDir,
     plugins: plugin?.map((file) => resolve(file)),
     patches: patch?.map((file) => resolve(file)),
