@@ -1,6 +1,6 @@
 // Builds dist. --no-types skips the declarations; --clean removes the files of earlier builds at once.
 // Programs may be running from dist meanwhile, so no file is ever missing or half-written.
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import { mkdirSync, mkdtempSync, openSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join, relative } from 'node:path'
@@ -13,6 +13,7 @@ import { dist, filesUnder, root, STAMP, sourceStamp } from './stamp.mjs'
 const LOCK = '.lock'
 /** How long a chunk outlives the build that replaced it, for a running program that has yet to import it. */
 const GRACE_MS = 60 * 60 * 1000
+const WARM_UP_MS = 30_000
 
 const { values: flags } = parseArgs({ options: { 'no-types': { type: 'boolean' }, clean: { type: 'boolean' } } })
 
@@ -30,10 +31,30 @@ function declarations() {
   }
 }
 
-function replace(name, text) {
+/** V8's code caches for the chunks that are in dist. The program is only slower without them. */
+function codeCaches() {
+  const scratch = mkdtempSync(join(tmpdir(), 'reprise-warm-up-'))
+  try {
+    const [cwd, caches] = [join(scratch, 'workspace'), join(scratch, 'caches')]
+    for (const folder of [cwd, caches]) mkdirSync(folder)
+    const { status, stderr, error } = spawnSync(process.execPath, [join(root, 'scripts/warm-up.mjs'), caches], {
+      cwd,
+      // No key, provider or setting of the user's reaches it.
+      env: { PATH: process.env.PATH, HOME: scratch, REPRISE_HOME: join(scratch, 'home') },
+      timeout: WARM_UP_MS,
+      killSignal: 'SIGKILL',
+    })
+    if (status !== 0) console.error(`The warm-up run failed, so the program may start slowly.\n${error ?? stderr}`)
+    return filesUnder(caches).map((file) => [join('chunks', relative(caches, file)), readFileSync(file)])
+  } finally {
+    rmSync(scratch, { recursive: true, force: true, maxRetries: 3 })
+  }
+}
+
+function replace(name, content) {
   const draft = join(dist, `.draft-${process.pid}`)
   mkdirSync(dirname(join(dist, name)), { recursive: true })
-  writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 })
+  writeFileSync(draft, content, { mode: name === 'cli.cjs' ? 0o755 : 0o644 })
   renameSync(draft, join(dist, name))
 }
 
@@ -58,9 +79,11 @@ async function build() {
   const files = new Map([...code, ...(flags['no-types'] ? [] : declarations())])
   // A chunk is named for its content, so the entry points, written last, switch to the new build in one step.
   const depthFirst = [...files].sort(([a], [b]) => b.includes('/') - a.includes('/'))
-  for (const [name, text] of depthFirst) replace(name, text)
+  for (const [name, content] of depthFirst) replace(name, content)
+  const caches = codeCaches()
+  for (const [name, content] of caches) replace(name, content)
   replace(STAMP, [stamp, ...code.keys()].join('\n'))
-  prune(files, previousBuildMs)
+  prune(new Map([...files, ...caches]), previousBuildMs)
 }
 
 try {

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs'
-import { join, relative, resolve } from 'node:path'
+import { basename, join, relative, resolve } from 'node:path'
 import { build } from 'esbuild'
+import { chunkScript } from './chunk-script.mjs'
 import { thirdPartyNotices } from './licences.mjs'
 import { dist, root } from './stamp.mjs'
 
@@ -29,30 +30,43 @@ const keepStartUpTogether = {
   },
 }
 
+/** The name and text of the file that runs `chunk`. The command is CommonJS, which spares it Node's module loader. */
+function entryFile(name, chunk, exports) {
+  if (name === 'cli') return ['cli.cjs', `#!/usr/bin/env node\nrequire('./loader.cjs').load('${chunk}')\n`]
+  const exported = `export const { ${exports.join(', ')} } = loader.load('${chunk}')`
+  return [`${name}.js`, `import loader from './loader.cjs'\n${exported}\n`]
+}
+
 /** The bundle's files by their path in dist. One build makes all the entry points, so they share every module. */
 export async function bundle() {
   const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'))
   const { outputFiles, metafile } = await build({
     absWorkingDir: root,
     entryPoints: ENTRY_POINTS,
-    outdir: dist,
-    chunkNames: 'chunks/[name]-[hash]',
+    outdir: join(dist, 'chunks'),
+    entryNames: '[name]-[hash]',
+    outExtension: { '.js': '.cjs' },
     bundle: true,
     splitting: true,
     format: 'esm',
     platform: 'node',
     target: 'node20.19',
     external: Object.keys(dependencies),
-    // Bundled CommonJS packages require Node's own modules.
-    banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
     plugins: [keepStartUpTogether],
     legalComments: 'none',
     metafile: true,
     write: false,
     logLevel: 'warning',
   })
-  const files = new Map(outputFiles.map(({ path, text }) => [relative(dist, path), text]))
-  files.set('cli.js', files.get('cli.js').replace(/^(#!.*\n)?/, '#!/usr/bin/env node\n'))
+  const files = new Map([['loader.cjs', readFileSync(join(root, 'scripts/loader.cjs'))]])
+  for (const { path, text, contents } of outputFiles) {
+    files.set(relative(dist, path), path.endsWith('.cjs') ? await chunkScript(basename(path), text) : contents)
+  }
+  for (const [name, source] of Object.entries(ENTRY_POINTS)) {
+    const isEntry = ([, { entryPoint }]) => entryPoint?.replace(/^lazy:/, '') === source
+    const [chunk, { exports }] = Object.entries(metafile.outputs).find(isEntry)
+    files.set(...entryFile(name, basename(chunk), exports))
+  }
   files.set('THIRD-PARTY-NOTICES.txt', thirdPartyNotices(metafile))
   return files
 }

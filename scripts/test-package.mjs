@@ -56,6 +56,7 @@ function checkInstall(source, spec) {
   writeFileSync(join(folder, 'package.json'), '{ "private": true, "type": "module" }')
   run(folder, 'npm', ['install', spec, `@types/node@${devDependencies['@types/node']}`])
   assert.ok(readdirSync(join(folder, 'node_modules', name, 'dist')).includes('THIRD-PARTY-NOTICES.txt'))
+  assert.ok(readdirSync(join(folder, 'node_modules', name, 'dist/chunks')).some((file) => file.endsWith('.cache')))
 
   const bin = join(folder, 'node_modules/.bin/reprise')
   assert.equal(run(folder, bin, ['--version']).stdout, version)

@@ -33,10 +33,15 @@ process.stdout.on('error', (error) => {
   if (codeOf(error) !== 'EPIPE') outputFault ??= error
 })
 
-const status = await main()
-await flushed(process.stdout)
-await new Promise(setImmediate)
-if (outputFault) complain('OUTPUT_FAILED', `stdout could not be written: ${messageOf(outputFault)}.`)
-await flushed(process.stderr)
-// An abandoned tool may still hold the event loop.
-process.exit(status || (outputFault ? 1 : 0))
+async function exit(status: number): Promise<never> {
+  await flushed(process.stdout)
+  await new Promise(setImmediate)
+  if (outputFault) complain('OUTPUT_FAILED', `stdout could not be written: ${messageOf(outputFault)}.`)
+  await flushed(process.stderr)
+  // An abandoned tool may still hold the event loop.
+  process.exit(status || (outputFault ? 1 : 0))
+}
+
+// If the event loop drains first, as when a plugin awaits what nothing will settle, that must not pass for success.
+process.exitCode = 13
+void main().then(exit)

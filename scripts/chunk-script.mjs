@@ -1,0 +1,31 @@
+// Node can keep the compiled code of a script but not of a module, so each chunk becomes a script for loader.cjs.
+import { init, parse } from 'es-module-lexer'
+import { transform } from 'esbuild'
+
+// The lexer's codes for what is not a dynamic import.
+const STATIC = -1
+const META = -2
+
+/** A function expression that does what the module `code` does. It fails on a top-level `await`. */
+export async function chunkScript(name, code) {
+  await init
+  const { code: body } = await transform(withLoaderCalls(name, code), { format: 'cjs', sourcefile: name })
+  return `(function (module, require, __import, __importMeta) { 'use strict';\n${body}})\n`
+}
+
+function withLoaderCalls(name, code) {
+  const [imports] = parse(code, name)
+  let rewritten = ''
+  let done = 0
+  for (const { ss: start, d: kind } of imports.toSorted((a, b) => a.ss - b.ss)) {
+    if (kind === STATIC) continue
+    const [written, replacement] = kind === META ? ['import.meta', '__importMeta'] : ['import', '__import']
+    if (kind === META && !code.startsWith('import.meta.url', start)) {
+      const use = code.slice(start, code.indexOf('\n', start))
+      throw new Error(`Only import.meta.url can be bundled. Use it, or createRequire with it, in place of: ${use}`)
+    }
+    rewritten += code.slice(done, start) + replacement
+    done = start + written.length
+  }
+  return rewritten + code.slice(done)
+}

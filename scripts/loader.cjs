@@ -1,0 +1,74 @@
+// Runs the bundle's chunks, each with V8's code cache if the build left one that fits. It ships as dist/loader.cjs.
+const { readFileSync } = require('node:fs')
+const { join } = require('node:path')
+const { pathToFileURL } = require('node:url')
+const { Script } = require('node:vm')
+const { crc32 } = require('node:zlib')
+
+const SEAL_BYTES = 4
+
+/** The chunks that have run, by name. Every entry point comes through here, so they share each module. */
+const chunks = new Map()
+
+/** V8 checks only a source's length and its own version, and crashes on a cache that is damaged. */
+function sealOf(source, code) {
+  const seal = Buffer.alloc(SEAL_BYTES)
+  seal.writeUInt32BE(crc32(code, crc32(source, crc32(`${process.version} ${process.platform} ${process.arch}`))))
+  return seal
+}
+
+/** A cache is as good as code, so it is only ever read from beside the code. */
+function cachedCode(file, source) {
+  try {
+    const cache = readFileSync(`${file}.cache`)
+    const code = cache.subarray(0, -SEAL_BYTES)
+    return sealOf(source, code).equals(cache.subarray(-SEAL_BYTES)) ? code : undefined
+  } catch {
+    return undefined
+  }
+}
+
+function run(name) {
+  const file = join(__dirname, 'chunks', name)
+  const source = readFileSync(file)
+  const script = new Script(source.toString(), { filename: file, cachedData: cachedCode(file, source) })
+  const module = { exports: {} }
+  const meta = {
+    get url() {
+      return pathToFileURL(file).href
+    },
+  }
+  script.runInThisContext()(module, requireFromChunk, importFromChunk, meta)
+  return { source, script, exports: module.exports }
+}
+
+/** The exports of a chunk, which runs the first time. */
+function load(name) {
+  if (!chunks.has(name)) chunks.set(name, run(name))
+  return chunks.get(name).exports
+}
+
+function chunkNamed(specifier) {
+  return /^\.\/([^/]+\.cjs)$/.exec(specifier)?.[1]
+}
+
+function requireFromChunk(specifier) {
+  const name = chunkNamed(specifier)
+  return name ? load(name) : require(specifier)
+}
+
+/** A script that comes from a cache cannot use `import()` itself. */
+async function importFromChunk(specifier, options) {
+  const name = chunkNamed(specifier)
+  return name ? load(name) : import(specifier, options)
+}
+
+/** For the build: a cache for each chunk that has run, holding every function that has been called. */
+function caches() {
+  return [...chunks].map(([name, { source, script }]) => {
+    const code = script.createCachedData()
+    return [`${name}.cache`, Buffer.concat([code, sealOf(source, code)])]
+  })
+}
+
+module.exports = { load, caches }

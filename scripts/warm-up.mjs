@@ -1,0 +1,28 @@
+// Takes the built program through a new session and a resumed one, against a scripted model, and then saves what V8
+// has compiled. The build runs it in an empty workspace and home, and names the folder for the caches.
+import { mkdirSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { createHarness } from '../dist/index.js'
+import loader from '../dist/loader.cjs'
+import { scriptedModel } from '../dist/testing.js'
+
+const [folder] = process.argv.splice(2)
+const home = process.env.REPRISE_HOME
+const turn = [{ text: 'Reading.', calls: [{ name: 'read', arguments: { file_path: 'notes.txt' } }] }, { text: 'Done.' }]
+const model = await scriptedModel([...turn, ...turn])
+mkdirSync(home)
+writeFileSync(
+  join(home, 'config.yml'),
+  `model: ${model.config.model}\nproviders:\n  ${JSON.stringify(model.config.providers)}\n`,
+)
+writeFileSync('notes.txt', 'A line.\n')
+
+const harness = await createHarness({ mode: 'full' })
+await harness.run('Read the notes.')
+await harness.close()
+
+process.on('exit', () => {
+  for (const [name, cache] of loader.caches()) writeFileSync(join(folder, name), cache)
+})
+process.argv.push('run', '--mode', 'full', '--continue', 'Again.')
+await import('../dist/cli.cjs')
