@@ -7,7 +7,9 @@ import * as permissions from '../plugins/permissions/index.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
 import * as systemPrompt from '../plugins/system-prompt.ts'
+import * as toolRetry from '../plugins/tool-retry.ts'
 import * as toolTimeout from '../plugins/tool-timeout.ts'
+import type { LoadedConfig } from './config/index.ts'
 
 /** The plugins that every harness starts with. A config row with a plugin's name configures or disables it. */
 export const BUILT_INS: readonly Plugin[] = [
@@ -16,6 +18,7 @@ export const BUILT_INS: readonly Plugin[] = [
   instructions,
   permissions,
   retry,
+  toolRetry,
   toolTimeout,
   files,
   search,
@@ -24,3 +27,11 @@ export const BUILT_INS: readonly Plugin[] = [
 
 /** Without these, a deny rule would mean nothing. */
 export const REQUIRED: readonly string[] = [permissions.name]
+
+/** The built-in plugins whose config has a top-level key of its own, and so is not given by a row. */
+export function topLevelConfig(config: LoadedConfig): Record<string, { key: string; config: object | undefined }> {
+  return {
+    [permissions.name]: { key: 'permissions', config: { rules: config.rules } },
+    [bash.name]: { key: 'sandbox', config: config.sandbox },
+  }
+}

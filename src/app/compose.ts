@@ -1,9 +1,10 @@
 import { resolve } from 'node:path'
 import type { Plugin } from '../agent/plugin.ts'
 import type { ConfiguredPlugin } from '../agent/runtime.ts'
+import { parseRule } from '../policy/rules.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
-import { BUILT_INS, REQUIRED } from './built-ins.ts'
+import { BUILT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
 import type { LoadedConfig, PluginRow } from './config/index.ts'
 import { importPlugin } from './plugin-module.ts'
 
@@ -31,10 +32,19 @@ export async function composePlugins(
     }
     if (row.path && !row.disabled) plugins.set(row.id, await importPlugin(row.path))
   }
+  for (const { rule, origin } of config.rules) {
+    const parsed = parseRule(rule)
+    if ('fault' in parsed) throw invalid(origin, `${parsed.fault}.`)
+  }
+  const topLevel = topLevelConfig(config)
   const composed: ConfiguredPlugin[] = []
   for (const [id, plugin] of plugins) {
     const row = config.plugins.find((candidate) => candidate.id === id)
-    if (!row?.disabled) composed.push({ id, plugin, config: await configOf(plugin, row) })
+    const own = BUILT_INS.includes(plugin) ? topLevel[id] : undefined
+    if (own && row?.config) throw invalid(row.where([]), `the plugin "${id}" is configured by the key "${own.key}".`)
+    if (row?.disabled) continue
+    const settings = await configOf(plugin, row)
+    composed.push({ id, plugin, config: own ? { ...(settings as object), ...own.config } : settings })
   }
   return composed
 }

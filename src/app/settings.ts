@@ -1,3 +1,4 @@
+import { parseRule } from '../policy/rules.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { MODES, type Mode, type Rules, type Settings, VERDICTS } from '../protocol/settings.ts'
 import type { LoadedConfig } from './config/index.ts'
@@ -50,6 +51,9 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
 }
 
 function mergeRules(logged: Rules | undefined, given: Partial<Rules>): Rules {
+  for (const parsed of VERDICTS.flatMap((kind) => given[kind] ?? []).map(parseRule)) {
+    if ('fault' in parsed) throw new RepriseError('USAGE', `${parsed.fault}.`)
+  }
   const restated = new Set(VERDICTS.flatMap((kind) => given[kind] ?? []))
   const merged = (kind: keyof Rules): string[] => {
     const kept = logged?.[kind].filter((rule) => !restated.has(rule) || given[kind]?.includes(rule)) ?? []

@@ -5,6 +5,7 @@ import { kindOf, readStart, stampOf } from '../host/files.ts'
 import { displayPath, realPath } from '../host/paths.ts'
 import { repositoryRoot } from '../host/repository.ts'
 import { wellFormed } from '../protocol/text.ts'
+import type { PermissionsService } from './api.ts'
 import { type Agent, type Fold, isPathIntent, isWithin, messageOf, type PluginContext } from './api.ts'
 
 export const name = 'instructions'
@@ -109,7 +110,7 @@ async function instructionsIn(
     const stats = statOf(file)
     if (!stats) continue
     const real = realPath(file)
-    const hidden = ctx.get<{ hidden(agent: Agent): (path: string) => boolean }>('permissions')?.hidden(agent)
+    const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent)
     if (hidden?.(file) || hidden?.(real)) continue
 
     const stamp = stampOf(stats)

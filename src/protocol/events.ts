@@ -97,7 +97,13 @@ export interface EventData {
     preview?: Preview
     grants?: readonly string[]
   }
-  'approval/decided': { callId: string; answer: 'once' | 'always' | 'reject'; by: Decider; feedback?: string }
+  'approval/decided': {
+    callId: string
+    answer: 'once' | 'always' | 'reject'
+    by: Decider
+    feedback?: string
+    grants?: readonly string[]
+  }
   'tool/dispatched': { callId: string; by: Decider; intents?: readonly Intent[] }
   /** A denied call was never dispatched, so its `intents` and who denied it are kept here. */
   'tool/result': {

@@ -46,8 +46,9 @@ async function previewOf(tool: Tool, { arguments: args, agent }: ToolCall): Prom
 function decisionOf(heard: Heard<ApprovalAnswer> | undefined, { agent, callId }: ToolCall, ruling: Ruling): Decision {
   if (heard && 'said' in heard && ['once', 'always', 'reject'].includes(heard.said.answer)) {
     const { answer, feedback, channel = heard.plugin, user } = heard.said
-    const possible = answer === 'always' && ruling.grants.length === 0 ? 'once' : answer
-    return { callId, answer: possible, by: { kind: 'person', channel, user }, feedback }
+    const by = { kind: 'person', channel, user } as const
+    if (answer !== 'always') return { callId, answer, by, feedback }
+    return ruling.grants.length > 0 ? { callId, answer, by, grants: ruling.grants } : { callId, answer: 'once', by }
   }
   if (heard) {
     const fault = 'error' in heard ? messageOf(heard.error) : 'its answer is not once, always or reject'

@@ -4,7 +4,6 @@ import { expect, test } from 'vitest'
 import { charsetOf, type Encoding, markOf } from '../../src/host/encoding.ts'
 import { unifiedDiff } from '../../src/plugins/files/diff.ts'
 import { findOccurrences } from '../../src/plugins/files/splice.ts'
-import { hiding } from '../support/hiding.ts'
 import { world } from '../support/world.ts'
 
 async function edit(before: string | Buffer, old_string: string, new_string: string, more = {}, options = {}) {
@@ -50,10 +49,9 @@ test('a near match changes nothing and is shown with its lines', async () => {
   expect((await edit(before, 'if (ready) {\n\tstop()', 'x')).content).toContain('here:\n2\tif (ready) {\n3\t\tgo()')
 })
 
-test('an error quotes nothing from a hidden file', async () => {
-  const { code, content } = await edit('key = secret', 'key=', 'x', {}, { plugins: [hiding(/\/a$/)] })
-  expect(code).toBe('NO_MATCH')
-  expect(content).not.toContain('secret')
+test('a file that is denied for reading cannot be probed by an edit', async () => {
+  const { code } = await edit('key = secret', 'key=', 'x', {}, { rules: { deny: ['read(a)'] } })
+  expect(code).toBe('DENIED')
 })
 
 test('refuses an empty old_string, a change of nothing, and a binary', async () => {

@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { hiding } from '../support/hiding.ts'
 import { world } from '../support/world.ts'
 
 type World = Awaited<ReturnType<typeof world>>
@@ -112,7 +111,7 @@ test('a long file is cut, and both the model and the user are told', async () =>
 })
 
 test('a hidden file is skipped, also behind a symlink', async () => {
-  const w = await world({ plugins: [hiding(/keys|CLAUDE/)] })
+  const w = await world({ rules: { deny: ['read(keys/**)', 'read(CLAUDE.md)'] } })
   fs.symlinkSync(w.write('keys/a', 'secret'), w.path('AGENTS.md'))
   w.write('CLAUDE.md', 'secret')
   await w.run('Hello.')

@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { hiding } from '../support/hiding.ts'
 import { world } from '../support/world.ts'
 
 const lines = (n: number, text = 'line') => Array.from({ length: n }, (_, i) => `${text} ${i + 1}\n`).join('')
@@ -65,7 +64,7 @@ test('what is not a text file gets a short answer', async () => {
 })
 
 test('a missing file names its likely neighbours, unless they are hidden', async () => {
-  const w = await world({ plugins: [hiding(/\.key$/)] })
+  const w = await world({ rules: { deny: ['read(*.key)'] } })
   w.write('src/Main.tsx', '')
   w.write('src/main.key', '')
   expect(await w.call('read', { file_path: 'src/main.ts' })).toMatchObject({

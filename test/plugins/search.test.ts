@@ -1,6 +1,5 @@
 import { execFileSync } from 'node:child_process'
 import { expect, test } from 'vitest'
-import { hiding } from '../support/hiding.ts'
 import { world } from '../support/world.ts'
 
 async function project(files: Record<string, string | Buffer>, options = {}) {
@@ -76,7 +75,7 @@ test('results are bounded, and say what was cut', async () => {
 
 test('a hidden file is in no result and no count', async () => {
   const files = { a: 'hit\n'.repeat(201), 'keys/b': 'hit\nsecret\n' }
-  const { grep, glob } = await project(files, { plugins: [hiding(/\/keys\//)] })
+  const { grep, glob } = await project(files, { rules: { deny: ['read(keys/**)'] } })
   expect(await grep('secret')).toBe('No matches.')
   expect(await grep('hit')).toContain('of 201 matches in 1 file.')
   expect(await glob('*')).toBe('a')

@@ -2,7 +2,7 @@ import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import type { ProviderConfig } from '../../protocol/requests.ts'
 import { VERDICTS } from '../../protocol/settings.ts'
-import type { ConfigPath, ConfigRow, ConfigRule, Layer, LoadedConfig, PluginRow } from './types.ts'
+import type { ConfigPath, ConfigRow, ConfigRule, Layer, LoadedConfig, PluginRow, SandboxConfig } from './types.ts'
 
 /** Lays each layer over those before it. */
 export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files' | 'notices'> {
@@ -11,6 +11,7 @@ export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files
     ...overlay(configs.map(({ model, effort, permissions }) => ({ model, effort, mode: permissions?.mode }))),
     providers: mergeProviders(layers),
     rules: layers.flatMap(rulesOf),
+    sandbox: mergeSandbox(configs.map(({ sandbox = {} }) => sandbox)),
     plugins: mergeRows(layers),
     where: (path) => layers.findLast(({ config }) => valueAt(config, path) !== undefined)?.where(path),
   }
@@ -27,6 +28,11 @@ function mergeProviders(layers: readonly Layer[]): LoadedConfig['providers'] {
     providers.set(id, overlay([providers.get(id) ?? {}, fields]))
   }
   return Object.fromEntries(providers)
+}
+
+function mergeSandbox(layers: readonly SandboxConfig[]): SandboxConfig {
+  const all = (key: 'writable' | 'hidden' | 'readable'): string[] => layers.flatMap((layer) => layer[key] ?? [])
+  return { ...overlay(layers), writable: all('writable'), hidden: all('hidden'), readable: all('readable') }
 }
 
 function rulesOf({ config, where }: Layer): ConfigRule[] {

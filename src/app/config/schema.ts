@@ -1,7 +1,7 @@
 import type { ObjectSchema } from '../../protocol/json.ts'
 import type { ModelTraits, ProviderConfig } from '../../protocol/requests.ts'
 import { MODES } from '../../protocol/settings.ts'
-import type { Config, ConfigRow } from './types.ts'
+import type { Config, ConfigRow, SandboxConfig } from './types.ts'
 
 const text = { type: 'string', minLength: 1 }
 const texts = { type: 'array', items: text }
@@ -49,5 +49,6 @@ export const configSchema = closed<Config>({
     ask: texts,
     deny: texts,
   }),
+  sandbox: closed<SandboxConfig>({ network: { type: 'boolean' }, writable: texts, hidden: texts, readable: texts }),
   plugins: rowsSchema,
 })

@@ -21,6 +21,7 @@ export interface Config {
   effort?: string
   providers?: Readonly<Record<string, Partial<ProviderConfig>>>
   permissions?: Partial<Rules> & { mode?: Mode }
+  sandbox?: SandboxConfig
   plugins?: readonly ConfigRow[]
 }
 
@@ -53,6 +54,7 @@ export interface LoadedConfig {
   mode?: Mode
   providers: Record<string, Partial<ProviderConfig>>
   rules: ConfigRule[]
+  sandbox: SandboxConfig
   plugins: PluginRow[]
   /** The files that were read, earliest layer first. */
   files: string[]
@@ -72,4 +74,12 @@ export interface LoadConfigOptions {
   inline?: Config
   /** Whether the project's file may do more than tighten. By default it may not. */
   trusted?: (projectConfig: { file: string; config: Config }) => Promise<boolean>
+}
+
+/** What the sandbox lets through, beyond its defaults. */
+export interface SandboxConfig {
+  network?: boolean
+  writable?: readonly string[]
+  hidden?: readonly string[]
+  readable?: readonly string[]
 }

@@ -52,7 +52,8 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
       properties: { ...CHANGED_PROPERTIES, replacements: { type: 'integer' }, firstLine: { type: 'integer' } },
       required: ['path', 'bytes', 'detachedLinks', 'replacements', 'firstLine'],
     },
-    intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
+    // Whether an edit matches tells what the file holds.
+    intents: ({ file_path }) => ['write', 'read'].map((action) => ({ action, resource: file_path })),
     preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args, isHidden)),
     execute(args, context) {
       const target = judgedTarget(context)
@@ -77,9 +78,8 @@ async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise
   if (isBinary(original.bytes, format.encoding)) throw new ToolError(`${shown} is binary. Change it with a command.`)
 
   const { lines, overlapping, replaceWith } = await findOccurrences(original.bytes, format, wanted)
-  // The right to change a file is not the right to be shown its lines.
   const quote = async (describe: (text: string) => string): Promise<string> =>
-    isHidden(agent, path) ? '' : `\n${describe((await decodeText(original.bytes)).text)}`
+    `\n${describe((await decodeText(original.bytes)).text)}`
   const [firstLine] = lines
   if (firstLine === undefined) {
     const near = await quote((text) => nearMatches(text, wanted))

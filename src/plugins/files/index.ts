@@ -1,4 +1,4 @@
-import type { Agent, PluginContext } from '../api.ts'
+import type { Agent, PermissionsService, PluginContext } from '../api.ts'
 import { editTool } from './edit.ts'
 import { readTool } from './read.ts'
 import { seenFiles } from './seen.ts'
@@ -9,8 +9,7 @@ export const name = 'files'
 
 /** Registers `read`, `write` and `edit`. */
 export function apply(ctx: PluginContext): void {
-  const isHidden: IsHidden = (agent, path) =>
-    ctx.get<{ hidden(agent: Agent): (path: string) => boolean }>('permissions')?.hidden(agent)(path) ?? false
+  const isHidden: IsHidden = (agent, path) => ctx.get<PermissionsService>('permissions')?.hidden(agent)(path) ?? false
 
   ctx.sessions.fold(seenFiles)
   ctx.tools.register(readTool(isHidden))

@@ -1,13 +1,67 @@
-import { hasEffects, type PluginContext } from '../api.ts'
+import { homedir } from 'node:os'
+import { dirname, isAbsolute } from 'node:path'
+import { listGrants, saveGrant } from '../../host/grant-store.ts'
+import { realPath } from '../../host/paths.ts'
+import { judge } from '../../policy/judge.ts'
+import type { Places } from '../../policy/path-pattern.ts'
+import { compileRules, type GivenRule, type Policy } from '../../policy/policy.ts'
+import { type Agent, type Blobs, messageOf, type PluginContext, VERDICTS } from '../api.ts'
+import { readingService } from './reading.ts'
 
 export const name = 'permissions'
 
-/** Lets the mode decide: outside `full`, a call with effects needs approval. */
-export function apply(ctx: PluginContext): void {
-  ctx.on('tools/pre-execute', ({ agent, intents }) => {
-    const { mode } = agent.state.settings
-    const by = { kind: 'mode', mode } as const
-    if (mode === 'full' || !hasEffects(intents)) return { kind: 'allow', fallback: true, by }
-    return { kind: mode === 'plan' ? 'deny' : 'ask', fallback: true, by, reason: `it has effects, in ${mode} mode` }
+export interface PermissionsConfig {
+  /** The rules of the config files. */
+  rules: readonly GivenRule[]
+}
+
+/** Judges every call by the rules, the grants and the mode, and saves what a person allows for always. */
+export function apply(ctx: PluginContext, config: PermissionsConfig): void {
+  const { home } = ctx.host
+  const placesBySettings = new WeakMap<object, Places>()
+
+  function placesOf({ state: { settings }, blobs }: Agent): Places {
+    const places = placesBySettings.get(settings) ?? {
+      roots: [settings.cwd, ...settings.addDirs],
+      userHome: realPath(ctx.host.env().HOME ?? homedir()),
+      home: realPath(home),
+      blobs: blobFolder(blobs),
+      ignoreCase: process.platform === 'darwin',
+    }
+    placesBySettings.set(settings, places)
+    return places
+  }
+
+  // Compiled for each call: a command may have moved a symlink that a rule's path goes through.
+  function policyOf(agent: Agent, grants: readonly GivenRule[] = []): Policy {
+    const { mode, rules } = agent.state.settings
+    const own = VERDICTS.flatMap((kind) => rules[kind].map((rule) => ({ kind, rule, origin: `--${kind}` })))
+    const places = placesOf(agent)
+    return { mode, places, rules: compileRules([...config.rules, ...own, ...grants], places, realPath) }
+  }
+
+  ctx.on('tools/pre-execute', (call) => {
+    const verdict = judge(call, policyOf(call.agent))
+    if (verdict.kind !== 'ask' || !verdict.fallback) return verdict
+    // Read only when they can matter, and anew, so that a revocation holds at once.
+    const grants = listGrants(home, call.agent.cwd).map(({ rule }) => ({ kind: 'allow' as const, rule }))
+    return grants.length > 0 ? judge(call, policyOf(call.agent, grants)) : verdict
   })
+
+  ctx.on('session/event', ({ type, data, time, agent }) => {
+    if (type !== 'approval/decided') return
+    try {
+      for (const rule of data.grants ?? []) saveGrant(home, { rule, workspace: agent.cwd, time })
+    } catch (error) {
+      const text = `This call is allowed, but the grant could not be saved: ${messageOf(error)}`
+      agent.notify({ type: 'notice', level: 'warning', text })
+    }
+  })
+
+  ctx.provide('permissions', readingService(policyOf))
+}
+
+function blobFolder(blobs: Blobs): string | undefined {
+  const anyBlob = blobs.locate('0'.repeat(64))
+  return isAbsolute(anyBlob) ? realPath(dirname(anyBlob)) : undefined
 }

@@ -2,6 +2,7 @@ import { basename, dirname, join } from 'node:path'
 import { entryAt, kindOf } from '../../host/files.ts'
 import { displayPath } from '../../host/paths.ts'
 import type { Walk } from '../../host/ripgrep.ts'
+import type { PermissionsService } from '../api.ts'
 import { type Agent, type PluginContext, type ToolContext, ToolError } from '../api.ts'
 
 export const TIMEOUT_MS = 60_000
@@ -32,7 +33,7 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
   if (shown.split('/').includes('.git')) throw new ToolError('.git is never searched. Use a git command.')
 
   const place = stats.isFile() ? { folder: dirname(root), file: basename(root) } : { folder: root }
-  const hidden = ctx.get<{ hidden(agent: Agent): (path: string) => boolean }>('permissions')?.hidden(agent)
+  const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, intents)
   const fits = glob ? await matcherFor(glob, displayPath(cwd, place.folder)) : undefined
   return {
     walk: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], env: ctx.host.env(), signal },

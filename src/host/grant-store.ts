@@ -1,0 +1,56 @@
+import { createHash, randomUUID } from 'node:crypto'
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { compareText } from '../protocol/text.ts'
+
+/** An "always" that a person gave in one workspace. */
+export interface Grant {
+  rule: string
+  workspace: string
+  /** In milliseconds since the epoch. */
+  time: number
+}
+
+// One file for each grant, so that two sessions can save and revoke at once with no lock.
+const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 32)
+const fileOf = (home: string, { workspace, rule }: Omit<Grant, 'time'>): string =>
+  join(home, 'grants', digest(workspace), `${digest(rule)}.json`)
+
+/** The grants of `workspace`, or of all, oldest first. A file that cannot be read grants nothing. */
+export function listGrants(home: string, workspace?: string): Grant[] {
+  const root = join(home, 'grants')
+  const folders = workspace === undefined ? namesIn(root) : [digest(workspace)]
+  return folders
+    .flatMap((folder) => namesIn(join(root, folder)).flatMap((name) => readGrant(home, join(root, folder, name))))
+    .sort((a, b) => a.time - b.time || compareText(a.rule, b.rule))
+}
+
+export function saveGrant(home: string, grant: Grant): void {
+  const file = fileOf(home, grant)
+  const draft = `${file}.${randomUUID()}`
+  mkdirSync(join(file, '..'), { recursive: true, mode: 0o700 })
+  writeFileSync(draft, `${JSON.stringify(grant)}\n`, { mode: 0o600 })
+  renameSync(draft, file)
+}
+
+export function revokeGrant(home: string, grant: Grant): void {
+  rmSync(fileOf(home, grant), { force: true })
+}
+
+function readGrant(home: string, file: string): Grant[] {
+  try {
+    const { rule, workspace, time } = JSON.parse(readFileSync(file, 'utf8'))
+    // A file in the wrong place could not be revoked.
+    return fileOf(home, { rule, workspace }) === file ? [{ rule, workspace, time: Number(time) }] : []
+  } catch {
+    return []
+  }
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder)
+  } catch {
+    return []
+  }
+}

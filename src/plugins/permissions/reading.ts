@@ -1,0 +1,69 @@
+import { existsSync } from 'node:fs'
+import { realPath } from '../../host/paths.ts'
+import { findBelow } from '../../host/walk.ts'
+import { judge } from '../../policy/judge.ts'
+import type { PathPattern } from '../../policy/path-pattern.ts'
+import type { Policy } from '../../policy/policy.ts'
+import { sensitivity } from '../../policy/sensitive.ts'
+import { type Agent, isWithin, type PermissionsService, type VerdictKind } from '../api.ts'
+
+const MAX_GUARDED = 20
+
+/** Tells tools that reach many files which of them are not theirs to read. */
+export function readingService(policyOf: (agent: Agent) => Policy): PermissionsService {
+  return {
+    hidden(agent, judged = []) {
+      const guard = guardOf(policyOf(agent))
+      const approved = judged.filter(({ resource }) => guard(resource) === 'ask')
+      return (file) => {
+        const kind = guard(file)
+        return kind === 'deny' || (kind === 'ask' && !approved.some(({ resource }) => isWithin(file, resource)))
+      }
+    },
+
+    async denied(agent) {
+      const policy = policyOf(agent)
+      return [...new Set((await matchesOf(readPatterns(policy, 'deny'), '/')).map(realPath))]
+    },
+
+    async guardedBelow(agent, folder, depth) {
+      const policy = policyOf(agent)
+      const real = realPath(folder)
+      const denied = await matchesOf(readPatterns(policy, 'deny'), real)
+      if (denied.length > 0) return denied.slice(0, MAX_GUARDED)
+      if (policy.mode === 'full' && readPatterns(policy, 'ask').length === 0) return []
+      const guard = guardOf(policy)
+      return findBelow(real, (path) => guard(path) !== 'allow', {
+        visibleOnly: depth === 'visible',
+        limit: MAX_GUARDED,
+      })
+    },
+  }
+}
+
+function readPatterns({ rules }: Policy, kind: VerdictKind): PathPattern[] {
+  return rules.flatMap((rule) => (rule.kind === kind && rule.name === 'read' && rule.path) || [])
+}
+
+/** What reading a file meets because of what it is. Where it lies was judged with the folder that was searched. */
+function guardOf(policy: Policy): (file: string) => VerdictKind {
+  const [denied, asked] = [readPatterns(policy, 'deny'), readPatterns(policy, 'ask')]
+  return (file) => {
+    if (denied.some(({ matches }) => matches(file))) return 'deny'
+    if (asked.some(({ matches }) => matches(file))) return 'ask'
+    if (policy.mode === 'full' || !sensitivity('read', file, policy.places)) return 'allow'
+    return judge({ name: 'read', intents: [{ action: 'read', resource: file }] }, policy).kind
+  }
+}
+
+/** What exists in `folder` and fits one of `patterns`. */
+async function matchesOf(patterns: readonly PathPattern[], folder: string): Promise<string[]> {
+  const searches = patterns.flatMap(({ bases, whole, matches }) =>
+    bases.map(async (base) => {
+      const start = isWithin(base, folder) ? base : isWithin(folder, base) ? folder : undefined
+      if (start === undefined || !existsSync(start)) return []
+      return whole ? [start] : findBelow(start, matches)
+    }),
+  )
+  return (await Promise.all(searches)).flat()
+}

@@ -1,0 +1,105 @@
+import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
+import { oneLine } from '../protocol/text.ts'
+import type { Verdict } from '../protocol/tools.ts'
+import { grantFor } from './grants.ts'
+import { type ModeSay, modeSay } from './modes.ts'
+import { catches, covers, mayCatch, namesTool, type Policy, type Rule } from './policy.ts'
+
+/** All that is judged of a call. */
+export interface Judged {
+  name: string
+  intents: readonly Intent[] | undefined
+}
+
+interface Part extends ModeSay {
+  intent: Intent | undefined
+}
+
+/**
+ * The verdict on a call, by the first of: a deny rule, the mode's deny, an ask rule, the mode's ask where no allow
+ * rule or grant settles it. Only that last ask is a fallback, which a plugin's allow can settle too.
+ */
+export function judge(call: Judged, policy: Policy): Verdict {
+  const { mode, places } = policy
+  const byMode = { kind: 'mode', mode } as const
+  const parts = (call.intents ?? [undefined]).map((intent) => ({
+    intent,
+    ...modeSay(mode, intent, show(intent, policy), places),
+  }))
+
+  const denial = firstRule('deny', call, policy)
+  if (denial) return denial
+  const forbidden = parts.find(({ kind }) => kind === 'deny')
+  if (forbidden) return { kind: 'deny', by: byMode, reason: `it ${forbidden.does}, and ${mode} mode changes nothing` }
+  const question = firstRule('ask', call, policy) ?? doubt(call, policy)
+  if (question) return question
+  if (call.intents?.some(({ action }) => action === 'unsandboxed')) {
+    return { kind: 'ask', by: byMode, reason: 'it wants to run outside the sandbox' }
+  }
+
+  const asking = parts
+    .filter(({ kind }) => kind === 'ask')
+    .map((part) => ({ ...part, rule: allowing(part, call, policy) }))
+  const open = asking.filter(({ rule }) => !rule)
+  if (open.length === 0) {
+    // If a grant was needed, it is what allowed the call.
+    const rule = (asking.find((part) => part.rule?.by.kind === 'grant') ?? asking[0])?.rule
+    return rule ? { kind: 'allow', by: rule.by } : { kind: 'allow', by: byMode, fallback: true }
+  }
+  const grants = open.map(({ intent }) => grantFor(intent, call.name, places))
+  const deeds = [...new Set(open.map(({ does }) => does))]
+  const more = deeds.length > 3 ? `; and ${deeds.length - 3} more` : ''
+  return {
+    kind: 'ask',
+    fallback: true,
+    by: byMode,
+    reason: `it ${deeds.slice(0, 3).join('; it ')}${more} (${mode} mode)`,
+    grants: grants.every((grant) => grant !== undefined) ? [...new Set(grants)] : [],
+  }
+}
+
+function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Policy): Verdict | undefined {
+  for (const rule of policy.rules) {
+    if (rule.kind !== kind) continue
+    const intent = intents?.find((candidate) => catches(rule, candidate))
+    if (!intent && !namesTool(rule, name)) continue
+    const what = intent ? `${intent.action} of ${show(intent, policy)}` : name
+    return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}` }
+  }
+  return undefined
+}
+
+function doubt({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
+  for (const rule of policy.rules) {
+    const intent = rule.kind === 'allow' ? undefined : intents.find((one) => mayCatch(rule, one, policy.places))
+    if (!intent) continue
+    const reason = `it cannot be told whether the ${rule.kind} rule ${rule.by.rule} covers ${show(intent, policy)}`
+    return { kind: 'ask', by: rule.by, reason }
+  }
+  return undefined
+}
+
+function allowing({ intent, sensitive }: Part, call: Judged, { rules, places }: Policy): Rule | undefined {
+  const allows = rules.filter(({ kind }) => kind === 'allow')
+  if (!intent) return allows.find((rule) => namesTool(rule, call.name))
+  // A call that may write a file may read it, as an edit must.
+  const same = call.intents?.filter(({ action, resource }) => action === 'write' && resource === intent.resource) ?? []
+  const stand = intent.action === 'read' ? [intent, ...same] : [intent]
+  if (!sensitive) return allows.find((rule) => stand.some((one) => covers(rule, one, call.name, places)))
+
+  // `write(**)` was not written with .git in mind. A rule for the command counts too, if it spells the path out.
+  const commands = intent.operand ? (call.intents?.filter(({ action }) => action === 'bash') ?? []) : []
+  const names = ({ pattern, path }: Rule): boolean =>
+    Boolean(pattern?.includes(sensitive.marker) || (pattern && path?.bases.includes(intent.resource)))
+  return allows.find(
+    (rule) => names(rule) && [...stand, ...commands].some((one) => covers(rule, one, call.name, places)),
+  )
+}
+
+function show(intent: Intent | undefined, { places: { roots } }: Policy): string {
+  if (!intent) return ''
+  if (!isPathIntent(intent)) return `\`${oneLine(intent.resource, 120)}\``
+  const [workspace = '/'] = roots
+  const short = (path: string): string => (isWithin(path, workspace) ? path.slice(workspace.length + 1) || '.' : path)
+  return intent.via ? `${short(intent.resource)} (by way of ${short(intent.via)})` : short(intent.resource)
+}

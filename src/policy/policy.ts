@@ -1,0 +1,96 @@
+import type { Decider } from '../protocol/events.ts'
+import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
+import type { Mode, VerdictKind } from '../protocol/settings.ts'
+import { type PathPattern, type Places, pathPattern } from './path-pattern.ts'
+import { parseRule } from './rules.ts'
+import { type Wildcard, wildcard } from './wildcard.ts'
+
+/** A rule as it was given. With no `origin` it is a grant. */
+export interface GivenRule {
+  kind: VerdictKind
+  rule: string
+  origin?: string
+}
+
+/** A rule, ready to be matched. */
+export interface Rule {
+  kind: VerdictKind
+  by: Extract<Decider, { kind: 'rule' | 'grant' }>
+  name: string
+  pattern: string | undefined
+  /** For the name if there is no pattern, else for a pattern that is no path. */
+  text: Wildcard
+  path: PathPattern | undefined
+}
+
+/** All that a verdict depends on, besides the call. */
+export interface Policy {
+  mode: Mode
+  places: Places
+  rules: readonly Rule[]
+}
+
+/** Prepares rules for matching. `realPath` is the one look at the machine, and is made here, not while judging. */
+export function compileRules(given: readonly GivenRule[], places: Places, realPath: (path: string) => string): Rule[] {
+  return given.flatMap(({ kind, rule, origin }) => {
+    const parsed = parseRule(rule)
+    if ('fault' in parsed) return []
+    const { name, pattern } = parsed
+    // The agent can make a symlink in the workspace, so there an allow does not follow one.
+    const alsoAt = (base: string): string[] => (kind === 'allow' && inWorkspace(base, places) ? [] : [realPath(base)])
+    const isPath = name === 'read' || name === 'write'
+    const everywhere = kind === 'allow' ? '**' : '/**'
+    return {
+      kind,
+      by: origin === undefined ? { kind: 'grant', rule } : { kind: 'rule', rule, origin },
+      name,
+      pattern,
+      text: wildcard(name === 'fetch' ? (pattern ?? name).toLowerCase() : (pattern ?? name)),
+      path: isPath ? pathPattern(pattern ?? everywhere, places, alsoAt) : undefined,
+    }
+  })
+}
+
+export function inWorkspace(file: string, { roots }: Places): boolean {
+  return roots.some((root) => isWithin(file, root))
+}
+
+/** Whether a rule without a pattern names this tool. */
+export function namesTool({ pattern, text }: Rule, tool: string): boolean {
+  return pattern === undefined && text.matches(tool.toLowerCase())
+}
+
+/** Whether a deny or an ask rule meets `intent`, under any of its spellings. */
+export function catches(rule: Rule, intent: Intent): boolean {
+  if (rule.name !== intent.action) return false
+  if (rule.path)
+    return rule.path.matches(intent.resource) || (intent.via !== undefined && rule.path.matches(intent.via))
+  return rule.pattern === undefined || [intent.resource, ...(intent.aliases ?? [])].some(rule.text.matches)
+}
+
+/** Whether a deny or an ask rule might meet `intent`, in a part of it that cannot be seen. */
+export function mayCatch(rule: Rule, intent: Intent, places: Places): boolean {
+  if (rule.name !== intent.action) return false
+  if (rule.path) {
+    // Removing or moving a folder reaches all that it holds.
+    const holds = (base: string): boolean => isWithin(base, intent.resource) && !places.roots.includes(base)
+    return intent.action === 'write' && intent.operand === 'known' && rule.path.bases.some(holds)
+  }
+  const { opaque, certain, resource, aliases = [] } = intent
+  if (opaque || certain === undefined) return opaque === true
+  const computed = resource.length - certain.length
+  return [resource, ...aliases].some((form) =>
+    rule.text.mayMatchFrom(form.slice(0, Math.max(0, form.length - computed))),
+  )
+}
+
+/** Whether an allow rule covers `intent`, as it is spelt and where it really leads. */
+export function covers(rule: Rule, intent: Intent, tool: string, places: Places): boolean {
+  if (rule.name === intent.action) {
+    if (rule.path) return rule.path.matches(intent.resource)
+    return rule.pattern === undefined || (!intent.opaque && rule.text.matches(intent.resource))
+  }
+  // Allowing commands is not allowing their redirects, and no tool's name reaches outside the workspace.
+  if (!namesTool(rule, tool) || rule.name === 'bash') return false
+  return !isPathIntent(intent) || inWorkspace(intent.resource, places)
+}

@@ -1,0 +1,41 @@
+import { closest } from '../protocol/schema-wording.ts'
+
+/** A rule, taken apart. Without a pattern, `name` is a tool's name or an action, and may hold `*`. */
+export interface ParsedRule {
+  name: string
+  pattern?: string
+}
+
+const ACTIONS = ['read', 'write', 'bash', 'fetch']
+
+/** What other agents call the same actions, so that a rule copied from one cannot silently match nothing. */
+const SYNONYMS: Readonly<Record<string, string>> = {
+  edit: 'write',
+  grep: 'read',
+  glob: 'read',
+  webfetch: 'fetch',
+  web_fetch: 'fetch',
+}
+
+const FORM = 'Write ACTION(PATTERN), such as read(keys/**) or bash(npm test *), or the name of a tool'
+
+/** Takes a rule apart, or says what is wrong with it. */
+export function parseRule(text: string): ParsedRule | { fault: string } {
+  const [, name, pattern] = /^([\w*-]+)\s*(?:\((.*)\))?$/s.exec(text.trim()) ?? []
+  if (name === undefined) return { fault: `"${text}" is not a rule. ${FORM}` }
+  if (pattern === undefined) return { name: name.toLowerCase() }
+  if (pattern.trim() === '') return { fault: `"${text}" has an empty pattern. ${FORM}` }
+  const spelt = name.toLowerCase()
+  const action = Object.hasOwn(SYNONYMS, spelt) ? (SYNONYMS[spelt] ?? spelt) : spelt
+  // Plugins have actions of their own, so only what looks like a slip is refused.
+  const meant = ACTIONS.includes(action) ? undefined : closest(action, ACTIONS)
+  if (meant) return { fault: `"${text}" names no action. Write ${meant}(${pattern}) if you meant that` }
+  if (/^mcp__|\*/.test(action)) return { fault: `"${text}" gives a pattern to a tool. Write the tool's name alone` }
+  if ((action === 'read' || action === 'write') && pattern.trim().startsWith('!')) {
+    return { fault: `"${text}" is negated, which rules cannot be. Use a rule of the opposite verdict` }
+  }
+  return {
+    name: action,
+    pattern: pattern.trim().replace(action === 'bash' ? /:\*$/ : /^domain:/, action === 'bash' ? ' *' : ''),
+  }
+}

@@ -1,0 +1,46 @@
+import { isWithin } from '../protocol/intents.ts'
+import type { Places } from './path-pattern.ts'
+
+/** Why a path is sensitive, and the text that an allow rule must hold to count as naming it. */
+export interface Sensitivity {
+  what: string
+  marker: string
+}
+
+const SECRETS: readonly [RegExp, string][] = [
+  [
+    /(\.env)(?!\.(?:example|sample|template|dist|defaults)$)(?:rc|\.[^/]*)?$(?<!\.(?:[cm]?[jt]sx?|md))/i,
+    'an environment file',
+  ],
+  [/\/(id_(?:rsa|dsa|ecdsa|ed25519))[^/]*$(?<!\.pub)/i, 'a private key'],
+  [/(\.(?:pem|key|p12|pfx|ppk|jks|keystore))$/i, 'a private key'],
+  [/\/(\.(?:ssh|gnupg|aws|netrc|git-credentials))(?:\/|$)/i, 'a store of credentials'],
+]
+
+const CONTROLS: readonly [RegExp, string][] = [
+  [/\/(\.git)(?:\/|$)/i, "part of git's internals"],
+  [/\/(\.reprise|\.mcp\.json|\.claude(?=\/(?:settings[^/]*\.json|hooks)))(?:\/|$)/i, "the agent's own configuration"],
+]
+
+/** Whether reading or writing `file` needs more than the mode's usual say. */
+export function sensitivity(action: string, file: string, places: Places): Sensitivity | undefined {
+  // What lies above the workspace does not make its files sensitive.
+  const root = places.roots.find((folder) => isWithin(file, folder))
+  if (isWithin(file, places.home) && !(root && root !== places.home && isWithin(root, places.home))) {
+    if (action === 'read' && isOpenToRead(file, places)) return undefined
+    return { what: 'in the home of Reprise', marker: places.home.slice(places.home.lastIndexOf('/') + 1) }
+  }
+  const path = root && root !== '/' ? file.slice(root.length) : file
+  for (const [pattern, what] of action === 'write' ? [...SECRETS, ...CONTROLS] : SECRETS) {
+    const marker = pattern.exec(path)?.[1]
+    if (marker) return { what, marker }
+  }
+  return undefined
+}
+
+/** The parts of the home that are there for the model. */
+export function isOpenToRead(file: string, { home, blobs }: Places): boolean {
+  return [blobs, `${home}/AGENTS.md`, `${home}/CLAUDE.md`, `${home}/skills`].some(
+    (open) => open && isWithin(file, open),
+  )
+}
