@@ -52,7 +52,7 @@ export function pathPattern(pattern: string, places: Places, alsoAt: (base: stri
 /** The pattern that matches `file` and nothing beside it. */
 export function literalPath(file: string, [workspace = '/']: Places['roots']): string {
   const spelt = file !== workspace && isWithin(file, workspace) ? file.slice(workspace.length).replace(/^\//, '') : file
-  return spelt.replace(/[*?[\]{}()\\]|^[~!]/g, '\\$&').replace(/^\\~/, './~')
+  return spelt.replace(/[*?[\]{}()\\]|^[~!]/g, '\\$&').replace(/^\\~|^(?=\s)/, (start) => `./${start.slice(1)}`)
 }
 
 function anchors(fixed: string, { roots, userHome }: Places): string[] {

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { listGrants, saveGrant } from '../../src/host/grant-store.ts'
-import { createHarness, MODES, memoryStore, ToolError } from '../../src/index.ts'
+import { createHarness, MODES, memoryStore, ToolError, type ToolResult } from '../../src/index.ts'
 import { cliWorld } from '../support/cli.ts'
 import { callTo, plugin, toolPlugin } from '../support/plugins.ts'
 import { scratch, world } from '../support/world.ts'
@@ -54,7 +54,7 @@ test('no set or order of plugins, rules and grants turns a denial into a run', a
       config: { ...model.config, ...denial.config },
       plugins: all.map((apply, n) => plugin(`p${n}`, apply, orders[n])),
     })
-    let result
+    let result: ToolResult
     harness.on('tools/result', (call) => {
       result = call.result
     })

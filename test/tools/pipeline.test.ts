@@ -134,7 +134,7 @@ test.each([
   ['a throw', { execute: () => Promise.reject(new ToolError('No.', { code: 'MINE' })) }, 'MINE'],
   ['a value that misses its schema', { output: { type: 'number' } }, 'INVALID_OUTPUT'],
   ['a value that is no JSON', { execute: () => 1n }, 'TOOL_FAILED'],
-  ['details that are no JSON', { details: () => ({ n: 1n }) }, 'TOOL_FAILED'],
+  ['details that are no JSON', { details: () => ({ n: 1n }) }, 'PLUGIN_FAILED'],
   ['a finalizeContent that gives no text', { finalizeContent: (result) => result }, 'RESULT_WITHHELD'],
   ['broken intents', { intents: () => ['a'] }, 'TOOL_FAILED'],
   ['a broken finalizeContent', { finalizeContent: () => JSON.parse('{') }, 'RESULT_WITHHELD'],

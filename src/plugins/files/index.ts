@@ -1,4 +1,4 @@
-import type { Agent, PermissionsService, PluginContext } from '../api.ts'
+import type { PermissionsService, PluginContext } from '../api.ts'
 import { editTool } from './edit.ts'
 import { readTool } from './read.ts'
 import { seenFiles } from './seen.ts'

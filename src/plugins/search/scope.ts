@@ -3,7 +3,7 @@ import { entryAt, kindOf } from '../../host/files.ts'
 import { displayPath } from '../../host/paths.ts'
 import type { Walk } from '../../host/ripgrep.ts'
 import type { PermissionsService } from '../api.ts'
-import { type Agent, type PluginContext, type ToolContext, ToolError } from '../api.ts'
+import { type PluginContext, type ToolContext, ToolError } from '../api.ts'
 
 export const TIMEOUT_MS = 60_000
 export const MAX_RESULT_BYTES = 30_000
@@ -33,7 +33,7 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
   if (shown.split('/').includes('.git')) throw new ToolError('.git is never searched. Use a git command.')
 
   const place = stats.isFile() ? { folder: dirname(root), file: basename(root) } : { folder: root }
-  const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, intents)
+  const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, context.intents)
   const fits = glob ? await matcherFor(glob, displayPath(cwd, place.folder)) : undefined
   return {
     walk: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], env: ctx.host.env(), signal },
