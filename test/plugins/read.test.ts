@@ -64,7 +64,7 @@ test('what is not a text file gets a short answer', async () => {
 })
 
 test('a missing file names its likely neighbours, unless they are hidden', async () => {
-  const w = await world({ rules: { deny: ['read(*.key)'] } })
+  const w = await world({ rules: { deny: ['read(**/*.key)'] } })
   w.write('src/Main.tsx', '')
   w.write('src/main.key', '')
   expect(await w.call('read', { file_path: 'src/main.ts' })).toMatchObject({
