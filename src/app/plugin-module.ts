@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs'
 import { basename, extname } from 'node:path'
-import { pathToFileURL } from 'node:url'
 import type { Plugin } from '../agent/plugin.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 
@@ -10,10 +9,12 @@ export async function importPlugin(file: string): Promise<Plugin> {
     throw new RepriseError('PLUGIN_LOAD_FAILED', `the plugin ${file} ${fault}`, { cause })
   }
   if (!existsSync(file)) fail('does not exist. Check its path.')
-  const module: Partial<Plugin> & { default?: Partial<Plugin> } = await import(pathToFileURL(file).href).catch(
-    (cause) => fail(`could not be imported: ${messageOf(cause)}`, cause),
-  )
-  const plugin = typeof module.apply === 'function' ? module : module.default
+  const { loadModule } = await import('./plugin-loader.ts')
+  const module = (await loadModule(file).catch((cause) =>
+    fail(`could not be imported: ${messageOf(cause)}`, cause),
+  )) as Partial<Plugin> & { default?: Partial<Plugin> }
+  // jiti lets a module borrow its default export's members, which a copy would lose.
+  const plugin = Object.keys(module ?? {}).includes('apply') ? module : module?.default
   if (typeof plugin !== 'object' || typeof plugin?.apply !== 'function') return fail('must export apply(ctx, config).')
   return { ...plugin, apply: plugin.apply, name: plugin.name ?? basename(file, extname(file)) }
 }
