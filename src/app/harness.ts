@@ -15,7 +15,7 @@ import { Journal, type JournalOptions } from '../session/journal.ts'
 import type { SessionStore } from '../session/store.ts'
 import { REQUIRED } from './built-ins.ts'
 import { composePlugins } from './compose.ts'
-import { type Config, type LoadedConfig, loadConfig } from './config/index.ts'
+import { type Config, type LoadedConfig, loadConfig, type TrustCheck } from './config/index.ts'
 import { homeOf, realFolder } from './places.ts'
 import { type RunOptions, Session } from './session.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
@@ -44,7 +44,11 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const home = options.home ?? homeOf(env)
   const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
   const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
-  const config = await loadConfig({ cwd, home, patches, profiles, inline: options.config })
+  const trusted: TrustCheck = async (project) => {
+    const { status, changed } = await (await import('./trust.ts')).trustIn(home, cwd, [project])
+    return status === 'trusted' || { changed }
+  }
+  const config = await loadConfig({ cwd, home, patches, profiles, inline: options.config, trusted })
   for (const notice of config.notices) warn(notice)
   const where = (id: string): string | undefined => config.where(['providers', id])
   const runtime = new Runtime({ home, env, configured: config.providers, where, warn })
