@@ -11,7 +11,8 @@ export function callLine(name: string, args: JsonObject, paint: Paint, width: nu
   return `${paint.cyan('●')} ${paint.bold(printable(name))} ${printable(oneLine(gist(args), width))}`.trimEnd()
 }
 
-function gist(args: JsonObject): string {
+/** The argument that says most about a call. */
+export function gist(args: JsonObject): string {
   const telling = TELLING.map((key) => args[key]).find((value) => typeof value === 'string')
   return telling ?? (Object.keys(args).length > 0 ? JSON.stringify(args) : '')
 }

@@ -6,10 +6,15 @@ import { warn } from './terminal.ts'
 const MAX_BYTES = 16 * 1024 * 1024
 const PATIENCE_MS = 3000
 
+/** Whether stdin brings input from a program or a file, unlike a terminal or /dev/null. */
+export function stdinIsPiped(stats = fstatSync(0)): boolean {
+  return stats.isFIFO() || stats.isFile() || stats.isSocket()
+}
+
 /** The text piped or redirected to stdin, if any. `optional` says that there is work to do without it. */
 export async function pipedInput(optional: boolean): Promise<string> {
   const stats = fstatSync(0)
-  if (!stats.isFIFO() && !stats.isFile() && !stats.isSocket()) return ''
+  if (!stdinIsPiped(stats)) return ''
   const parts: Buffer[] = []
   let bytes = 0
   await new Promise<void>((resolve, reject) => {

@@ -71,6 +71,26 @@ export function program(done: (status: number) => void): Command {
     .addOption(new Option('--turn <t>', 'up to the end of this turn').argParser(wholeNumber).conflicts('seq'))
     .addOption(new Option('--seq <s>', 'up to this event').argParser(wholeNumber))
     .action(async (id, flags) => done(await (await checks()).fork(id, flags)))
+  onSession('audit', 'list every call, with its intents, its verdict and who decided').action(async (id, flags) =>
+    done(await (await import('./commands/audit.ts')).audit(id, flags)),
+  )
+  command(
+    'trust',
+    "show what this project's config would do, and trust it",
+    'report the status; record only with --yes',
+  )
+    .addOption(new Option('-y, --yes', 'do not ask first').conflicts('revoke'))
+    .option('--revoke', 'withdraw the trust')
+    .action(async (flags) => done(await (await import('./commands/trust.ts')).trust(flags)))
+  const grants = command('grants', 'list the rules that "always" has saved for this project', 'report as JSON')
+    .option('--all', 'list those of every project')
+    .action(async (flags) => done(await (await import('./commands/grants.ts')).list(flags)))
+  withPlaceFlags(grants.command('revoke').description('forget saved rules'), 'report as JSON')
+    .argument('[grant...]', 'a rule, or its number in the list')
+    .option('--all', 'revoke all of this project')
+    .action(async (which, flags) =>
+      done(await (await import('./commands/grants.ts')).revoke(which, { ...grants.opts(), ...flags })),
+    )
   withHarnessFlags(
     command('config', 'print the settings in force, the plugins and their order', 'report as JSON'),
   ).action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))

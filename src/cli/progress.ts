@@ -109,7 +109,7 @@ export class Progress {
     const left = (): string => `${Math.max(0, Math.ceil(((until ?? 0) - Date.now()) / 1000))} s`
     const paint = level === 'warning' ? this.#paint.yellow : this.#paint.dim
     this.#line(paint(printable(until === undefined ? text : `${text} in ${left()}.`)))
-    if (until !== undefined) this.#status.set(() => `Trying again in ${left()}`)
+    if (until !== undefined && !this.#held) this.#status.set(() => `Trying again in ${left()}`)
   }
 
   #showCall(callId: string, { step }: SessionState): void {

@@ -5,13 +5,14 @@ import type { Session } from '../../app/session.ts'
 import { findSession, workspaceOf } from '../../history/lookup.ts'
 import { codeOf, RepriseError } from '../../protocol/errors.ts'
 import type { TurnResult } from '../../protocol/state.ts'
-import { count, printable } from '../../protocol/text.ts'
+import { printable } from '../../protocol/text.ts'
 import { fileStore } from '../../session/file-store.ts'
 import { exitForTurn } from '../exit-codes.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { cancelOnInterrupt } from '../interrupts.ts'
 import { pipedInput } from '../piped-input.ts'
 import { Progress } from '../progress.ts'
+import { Refusals } from '../refusals.ts'
 import { complain, jsonLine, warn } from '../terminal.ts'
 
 export interface RunFlags extends HarnessFlags {
@@ -38,14 +39,17 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
   const { id, cwd } = await locate(name, flags)
   const harness = await createHarness(harnessOptions(flags, cwd))
   const progress = new Progress(!flags.json && Boolean(process.stdout.isTTY && process.stderr.isTTY))
+  const refusals = new Refusals()
   try {
+    harness.on('approval/request', async (request) => (await import('../approval.ts')).askOnTerminal(request, progress))
     harness.on('agent/live', (event) => progress.live(event))
     harness.on('session/event', ({ agent, ...event }) => {
       if (flags.json) process.stdout.write(jsonLine(event))
       progress.event(event, agent.state)
+      refusals.event(event, agent.state)
     })
     const session = await (id ? harness.resume(id, { cwd }) : harness.start())
-    return await runTurn(session, prompt, progress, flags)
+    return await runTurn(session, prompt, progress, refusals, flags)
   } finally {
     progress.close()
     await harness.close()
@@ -84,6 +88,7 @@ async function runTurn(
   session: Session,
   prompt: string | undefined,
   progress: Progress,
+  refusals: Refusals,
   flags: RunFlags,
 ): Promise<number> {
   const interruption = cancelOnInterrupt(() => void session.cancel().catch(() => {}))
@@ -100,15 +105,14 @@ async function runTurn(
   if (isAnswer && !flags.json && (idle || !progress.streams))
     process.stdout.write(`${printable(result.answer).trimEnd()}\n`)
   if (idle) return 0
-  explain(result, session.id)
+  explain(result, session.id, refusals)
   process.stderr.write(`${progress.summary(session.id)}\n`)
   return interruption() ?? exitForTurn(result)
 }
 
-function explain({ reason, code, message, unanswered }: TurnResult, id: string): void {
+function explain({ reason, code, message, unanswered }: TurnResult, id: string, refusals: Refusals): void {
   if (reason === 'completed') {
-    const way = 'Allow more with --mode, or run it on a terminal.'
-    if (unanswered > 0) warn(`${count(unanswered, 'call')} needed approval, and nobody was there to give it. ${way}`)
+    if (unanswered > 0) warn(refusals.explain(unanswered))
     return
   }
   if (reason !== 'cancelled' || code) complain(code ?? reason.toUpperCase(), message ?? 'a plugin stopped the turn.')

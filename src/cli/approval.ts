@@ -1,0 +1,54 @@
+import { userInfo } from 'node:os'
+import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
+import { Keyboard } from './keyboard.ts'
+import type { Progress } from './progress.ts'
+import { questionText } from './question.ts'
+import { paintFor } from './terminal.ts'
+
+const CHOICES = new Map<string, ApprovalAnswer['answer'] | 'feedback'>([
+  ...['', 'y', 'yes', 'once'].map((word) => [word, 'once'] as const),
+  ...['a', 'always'].map((word) => [word, 'always'] as const),
+  ...['n', 'no', 'reject'].map((word) => [word, 'reject'] as const),
+  ...['f', 'feedback'].map((word) => [word, 'feedback'] as const),
+])
+
+/** Several sessions may ask at once, and there is one terminal. */
+let lastQuestion: Promise<unknown> = Promise.resolve()
+
+/** Puts a request to the person at the terminal. With none there, it gives no answer. */
+export function askOnTerminal(request: ApprovalRequest, progress: Progress): Promise<ApprovalAnswer | undefined> {
+  const answer = lastQuestion.then(async () => {
+    const { signal } = request.call
+    const keyboard = Keyboard.open(signal)
+    if (!keyboard) return undefined
+    const said = await progress.pause(() => converse(request, keyboard)).finally(() => keyboard.close())
+    return signal.aborted ? undefined : { ...said, channel: 'terminal', user: userName() }
+  })
+  lastQuestion = answer.catch(() => {})
+  return answer
+}
+
+async function converse(request: ApprovalRequest, keyboard: Keyboard): Promise<ApprovalAnswer> {
+  const paint = paintFor(process.stderr)
+  const canSave = request.grants.length > 0
+  const prompt = paint.bold(`Allow? [Y/${canSave ? 'a/' : ''}n/f] `)
+  let text = questionText(request, paint, process.stderr)
+  for (;;) {
+    const typed = await keyboard.ask(text, prompt)
+    const choice = typed === undefined ? 'reject' : CHOICES.get(typed.toLowerCase())
+    if (choice === 'feedback') {
+      return { answer: 'reject', feedback: (await keyboard.line(paint.bold('Tell the model: '))) || undefined }
+    }
+    if (choice && (choice !== 'always' || canSave)) return { answer: choice }
+    text = 'Type one of the letters, and then Enter.\n'
+  }
+}
+
+function userName(): string | undefined {
+  try {
+    return userInfo().username
+  } catch {
+    // A container's user often has no entry in /etc/passwd.
+    return process.getuid && `uid ${process.getuid()}`
+  }
+}

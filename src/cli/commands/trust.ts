@@ -1,0 +1,90 @@
+import { stringify } from 'yaml'
+import { readProjectConfig } from '../../app/config/index.ts'
+import { homeOf } from '../../app/places.ts'
+import { type Trust, trustIn } from '../../app/trust.ts'
+import { recordTrust, revokeTrust } from '../../app/trust-store.ts'
+import { displayPath } from '../../host/paths.ts'
+import { isRecord } from '../../protocol/json.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { Keyboard } from '../keyboard.ts'
+import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
+import { visible, visibleLines } from '../visible.ts'
+
+export interface TrustFlags extends PlaceFlags {
+  yes?: boolean
+  revoke?: boolean
+}
+
+const EFFECTS = new Map([
+  ['model', 'Choose the model'],
+  ['effort', 'Choose how hard the model thinks'],
+  ['providers', 'Decide where your code and your keys are sent'],
+  ['permissions', 'Decide what the agent may do without asking'],
+  ['plugins', 'Load, configure or disable plugins, which run with all your rights'],
+  ['hooks', 'Run commands with all your rights'],
+  ['mcpServers', 'Start or contact servers, which run with all your rights'],
+])
+
+/** `reprise trust`. */
+export async function trust(flags: TrustFlags): Promise<number> {
+  const [home, cwd] = [homeOf(process.env), workspaceOfFlags(flags)]
+  if (flags.revoke) {
+    // It reads no config, so that a broken one cannot keep a project trusted.
+    const revoked = revokeTrust(home, cwd)
+    const text = `${visible(cwd)} ${revoked ? 'is no longer' : 'was not'} trusted.\n`
+    await print(flags.json ? jsonLine({ workspace: cwd, status: 'untrusted', trusted: false, revoked }) : text)
+    return 0
+  }
+  const project = await readProjectConfig(cwd, home)
+  const found = await trustIn(home, cwd, project ? [project] : [])
+  if (flags.json) return report(found, home, cwd, flags.yes === true)
+  if (found.configs.length === 0) {
+    await print(`${visible(cwd)} has no .reprise/config.yml or .mcp.json of its own, so there is nothing to trust.\n`)
+    return 0
+  }
+  const keyboard = flags.yes || found.status === 'trusted' ? undefined : Keyboard.open()
+  const text = account(found, cwd, paintFor(keyboard ? process.stderr : process.stdout))
+  if (!keyboard) await print(text)
+  else if (!/^y(es)?$/i.test((await keyboard.ask(text, 'Trust it? [y/N] ').finally(() => keyboard.close())) ?? '')) {
+    warn('Nothing was recorded.')
+    return 1
+  }
+  // What is recorded is what was shown, even if a file has changed while the question was up.
+  recordTrust(home, cwd, found.fingerprint)
+  await print(`${visible(cwd)} is trusted until one of these files changes. To undo it: reprise trust --revoke\n`)
+  return 0
+}
+
+async function report(found: Trust, home: string, cwd: string, record: boolean): Promise<number> {
+  const recording = record && found.configs.length > 0
+  if (recording) recordTrust(home, cwd, found.fingerprint)
+  const { status, changed } = recording ? { status: 'trusted', changed: [] } : found
+  const files = Object.keys(found.fingerprint)
+  await print(jsonLine({ workspace: cwd, status, trusted: status === 'trusted', files, changed }))
+  return 0
+}
+
+function account({ configs, fingerprint, changed }: Trust, cwd: string, paint: Paint): string {
+  const shown = (file: string): string => visible(displayPath(cwd, file))
+  const effects = configs.flatMap(({ file, config }) => [
+    paint.bold(`With trust, ${shown(file)} would:`),
+    ...(isRecord(config) ? effectLines(config, paint) : ['  Do nothing: it cannot be parsed.']),
+    '',
+  ])
+  const files = [...new Set([...Object.keys(fingerprint), ...changed])].map((file) => {
+    const note = changed.includes(file) ? `  (${file in fingerprint ? 'changed' : 'gone'})` : ''
+    return `  ${shown(file)}${paint.yellow(note)}`
+  })
+  return `${[...effects, paint.bold('Trust is tied to the content of:'), ...files].join('\n')}\n\n`
+}
+
+function effectLines(config: object, paint: Paint): string[] {
+  const masked = (key: unknown, value: unknown): unknown => (key === 'apiKey' ? '[key]' : value)
+  const lines = Object.entries(config).flatMap(([key, value]) => [
+    `  ${EFFECTS.get(key) ?? 'Set'}:`,
+    ...visibleLines(stringify({ [key]: value }, masked, { lineWidth: 0, aliasDuplicateObjects: false })).map(
+      (line) => `    ${paint.dim('│')} ${line}`,
+    ),
+  ])
+  return lines.length > 0 ? lines : ['  Do nothing: it is empty.']
+}

@@ -1,0 +1,58 @@
+import { stripVTControlCharacters } from 'node:util'
+import { displayPath } from '../host/paths.ts'
+import type { ApprovalRequest } from '../protocol/tools.ts'
+import type { Paint } from './terminal.ts'
+import { visible, visibleLines } from './visible.ts'
+
+/** What a person reads before they approve a call: the call itself, why it asks, and the answers. */
+export function questionText(
+  request: ApprovalRequest,
+  paint: Paint,
+  screen: { columns: number; rows: number },
+): string {
+  const { call, reason, grants } = request
+  const always = `  ${paint.bold('a')}  always, in this project. It saves: ${grants.map(visible).join(', ')}`
+  const lines = [
+    `${paint.yellow('?')} ${paint.bold(visible(call.name))} needs your approval`,
+    // The margin keeps a call's text from passing for the question's own.
+    ...previewLines(request, paint).map((line) => `  ${paint.dim('│')} ${line}`),
+    ...facts(request).map((fact) => `  ${paint.yellow(visible(fact))}`),
+    `  Why: ${visible(reason)}`,
+    '',
+    `  ${paint.bold('y')}  once`,
+    ...(grants.length > 0 ? [always] : []),
+    `  ${paint.bold('n')}  reject`,
+    `  ${paint.bold('f')}  reject, and say what to do instead`,
+  ]
+  const height = lines.reduce((rows, line) => rows + rowsOf(line, screen.columns || 80), 0)
+  if (height >= (screen.rows || 24)) {
+    lines.push(paint.yellow(`This takes about ${height} rows. Scroll up to read it from its start.`))
+  }
+  return `\n${lines.join('\n')}\n`
+}
+
+function previewLines({ call, preview }: ApprovalRequest, paint: Paint): string[] {
+  const { kind, text } = preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) }
+  if (kind !== 'diff') return visibleLines(text)
+  const colours: Partial<Record<string, Paint['red']>> = { '+': paint.green, '-': paint.red }
+  return visibleLines(text, /^\+[ \t]*$/).map((line) => colours[line.charAt(0)]?.(line) ?? line)
+}
+
+/** What the preview does not show: a command's other arguments, and where paths really lead. */
+function facts({ call, preview, agent }: ApprovalRequest): string[] {
+  const others = preview?.kind === 'command' ? Object.entries(call.arguments) : []
+  const settings = others.flatMap(([key, value]) => (value === preview?.text ? [] : `${key}: ${JSON.stringify(value)}`))
+  const paths = (call.intents ?? []).flatMap(({ action, resource, via }) => {
+    if (via) return `${displayPath(agent.cwd, via)} leads through a symlink to ${resource}`
+    return action === 'write' && preview?.kind === 'text' ? `It writes ${displayPath(agent.cwd, resource)}` : []
+  })
+  return [...settings, ...new Set(paths)]
+}
+
+/** It errs on the high side, taking all beyond the Latin, Greek and Cyrillic letters and the symbols for wide. */
+function rowsOf(line: string, columns: number): number {
+  const cells = stripVTControlCharacters(line)
+    .replaceAll('\t', '        ')
+    .replace(/[\u1100-\u11ff\u2600-\uffff]/g, '  ').length
+  return Math.max(1, Math.ceil(cells / columns))
+}

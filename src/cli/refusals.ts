@@ -1,0 +1,46 @@
+import type { EventData, SessionEvent } from '../protocol/events.ts'
+import type { SessionState } from '../protocol/state.ts'
+import { count, oneLine } from '../protocol/text.ts'
+import { gist } from './call-lines.ts'
+
+const MAX_LISTED = 10
+
+/** The calls of a run that were refused because nobody was there to ask. */
+export class Refusals {
+  readonly #asked = new Map<string, EventData['approval/asked']>()
+  readonly #accounts = new Set<string>()
+
+  event({ type, data }: SessionEvent, { step }: SessionState): void {
+    if (type === 'approval/asked') this.#asked.set(data.callId, data)
+    if (type !== 'approval/decided') return
+    const asked = this.#asked.get(data.callId)
+    this.#asked.delete(data.callId)
+    if (!asked || data.by.kind !== 'nobody') return
+    const block = step?.calls.find((call) => call.block.id === data.callId)?.block
+    const call = block ? `${block.name} ${gist(JSON.parse(block.arguments))}` : asked.reason
+    this.#accounts.add(`  ${oneLine(call, 120)}\n    ${remedy(asked)}`)
+  }
+
+  /** What was refused, and what would let it run. */
+  explain(unanswered: number): string {
+    const accounts = [...this.#accounts]
+    const rest = accounts.length - MAX_LISTED
+    return [
+      `${count(unanswered, 'call')} needed approval, and nobody was there to give it.`,
+      ...accounts.slice(0, MAX_LISTED),
+      ...(rest > 0 ? [`  and ${rest} more, which "reprise audit last" lists`] : []),
+      'To be asked, run it on a terminal.',
+    ].join('\n')
+  }
+}
+
+function remedy({ grants = [], by, reason }: EventData['approval/asked']): string {
+  if (grants.length > 0) return `To allow it: ${grants.map((rule) => `--allow ${shellWord(rule)}`).join(' ')}`
+  if (by.kind === 'rule') return `The ask rule ${by.rule} (${by.origin}) wants a person, and no --allow overrides it.`
+  return `There is no narrow rule to suggest. It asks because: ${oneLine(reason, 300)}`
+}
+
+/** The line is meant to be pasted, and the rule comes from the model's text. */
+function shellWord(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`
+}

@@ -1,0 +1,75 @@
+import type { Termination } from '../protocol/errors.ts'
+import type { Decider, EventData, SessionEvent } from '../protocol/events.ts'
+import type { Intent } from '../protocol/intents.ts'
+import type { JsonObject } from '../protocol/json.ts'
+import type { SessionStore } from '../session/store.ts'
+import { eventsOf } from './lookup.ts'
+
+/** One call: what it meant to do, who decided, and what came of it. */
+export interface AuditEntry extends Pick<EventData['tool/call'], 'callId' | 'name' | 'parent'> {
+  /** Those of its `tool/call` event. */
+  seq: number
+  time: number
+  arguments: JsonObject
+  /** Absent if the tool declares none, or the call was never admitted. */
+  intents?: readonly Intent[]
+  /** `undecided`: it still waits, or its turn ended first. */
+  verdict: 'allow' | 'deny' | 'undecided'
+  /** `admission`: it was refused before any policy saw it, for an unknown tool or bad arguments, say. */
+  by?: Decider | { kind: 'admission' }
+  /** Set if a person was asked. Here `by` is who wanted that. */
+  approval?: Pick<EventData['approval/asked'], 'reason' | 'by' | 'grants'> &
+    Partial<Pick<EventData['approval/decided'], 'answer' | 'feedback'>>
+  /** `open`: the log has no result yet. `unknown`: it may have run, but a crash took its result. */
+  outcome: 'ok' | 'failed' | 'not-run' | 'unknown' | 'open'
+  code?: string
+  termination?: Termination
+}
+
+/** Every call of a session, in the order in which they were made. */
+export async function audit(store: SessionStore, id: string): Promise<AuditEntry[]> {
+  const entries = new Map<string, AuditEntry>()
+  const dispatched = new Set<string>()
+  for await (const event of eventsOf(store, id)) {
+    if (event.type === 'tool/call') {
+      const { seq, time, data } = event
+      entries.set(data.callId, { seq, time, ...data, verdict: 'undecided', outcome: 'open' })
+    }
+    if (event.ignorable || !('callId' in event.data)) continue
+    const entry = entries.get(event.data.callId)
+    if (!entry) continue
+    if (event.type === 'tool/dispatched') dispatched.add(entry.callId)
+    Object.assign(entry, learnt(entry, event, dispatched.has(entry.callId)))
+  }
+  return [...entries.values()]
+}
+
+function learnt(entry: AuditEntry, { type, data }: SessionEvent, ran: boolean): Partial<AuditEntry> {
+  switch (type) {
+    case 'approval/asked': {
+      const { intents, reason, by, grants } = data
+      // A question that is asked anew, after a crash, voids an earlier answer.
+      return { intents, verdict: 'undecided', by: undefined, approval: { reason, by, grants } }
+    }
+    case 'approval/decided': {
+      const { answer, feedback, by } = data
+      const approval = entry.approval && { ...entry.approval, answer, ...(by.kind === 'person' && { feedback }) }
+      return { verdict: answer === 'reject' ? 'deny' : 'allow', by, approval }
+    }
+    case 'tool/dispatched':
+      return { verdict: 'allow', by: data.by, intents: data.intents }
+    case 'tool/result':
+      return { code: data.code, termination: data.termination, ...ending(entry, data, ran) }
+    default:
+      return {}
+  }
+}
+
+function ending(entry: AuditEntry, result: EventData['tool/result'], ran: boolean): Partial<AuditEntry> {
+  const { code, isError, by, intents = entry.intents } = result
+  if (code === 'OUTCOME_UNKNOWN') return { outcome: 'unknown' }
+  if (ran || !isError) return { outcome: isError ? 'failed' : 'ok' }
+  if (by) return { verdict: 'deny', by, intents, outcome: 'not-run' }
+  if (code === 'ABORTED' || entry.approval) return { outcome: 'not-run' }
+  return { verdict: 'deny', by: { kind: 'admission' }, outcome: 'not-run' }
+}
