@@ -1,9 +1,10 @@
-import { execFileSync, spawnSync } from 'node:child_process'
+import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import { userInfo } from 'node:os'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { CLI, cliWorld } from '../support/cli.ts'
 import { callTo } from '../support/plugins.ts'
+import { describeWith, TMUX } from '../support/programs.ts'
 
 const bash = (command: string, more = {}) => callTo('bash', { command, ...more })
 const write = (file_path: string) => callTo('write', { file_path, content: 'new\n' })
@@ -41,7 +42,7 @@ async function terminal() {
   }
 }
 
-describe.skipIf(!process.env.CI && spawnSync('tmux', ['-V']).error)('on a terminal (needs tmux)', () => {
+describeWith(TMUX, 'on a terminal', () => {
   test('each answer does what it says, and a question can follow Ctrl+D', async () => {
     const t = await terminal()
     t.model.push(write('a'), write('b'), write('c'), write('d'), write('e'), DONE)

@@ -20,6 +20,7 @@ const EFFECTS = new Map([
   ['effort', 'Choose how hard the model thinks'],
   ['providers', 'Decide where your code and your keys are sent'],
   ['permissions', 'Decide what the agent may do without asking'],
+  ['sandbox', 'Decide what commands can reach'],
   ['plugins', 'Load, configure or disable plugins, which run with all your rights'],
   ['hooks', 'Run commands with all your rights'],
   ['mcpServers', 'Start or contact servers, which run with all your rights'],
