@@ -29,9 +29,12 @@ export const BUILT_INS: readonly Plugin[] = [
 export const REQUIRED: readonly string[] = [permissions.name]
 
 /** The built-in plugins whose config has a top-level key of its own, and so is not given by a row. */
-export function topLevelConfig(config: LoadedConfig): Record<string, { key: string; config: object | undefined }> {
+export function topLevelConfig(
+  config: LoadedConfig,
+  controls: readonly string[],
+): Record<string, { key: string; config: object | undefined }> {
   return {
-    [permissions.name]: { key: 'permissions', config: { rules: config.rules } },
+    [permissions.name]: { key: 'permissions', config: { rules: config.rules, controls } },
     [bash.name]: { key: 'sandbox', config: config.sandbox },
   }
 }

@@ -36,7 +36,8 @@ export async function composePlugins(
     const parsed = parseRule(rule)
     if ('fault' in parsed) throw invalid(origin, `${parsed.fault}.`)
   }
-  const topLevel = topLevelConfig(config)
+  const modules = [...extra, ...config.plugins.map(({ path }) => path)].filter((given) => typeof given === 'string')
+  const topLevel = topLevelConfig(config, [...config.files, ...modules.map((file) => resolve(cwd, file))])
   const composed: ConfiguredPlugin[] = []
   for (const [id, plugin] of plugins) {
     const row = config.plugins.find((candidate) => candidate.id === id)

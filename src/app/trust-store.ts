@@ -1,9 +1,9 @@
-import { createHash, randomUUID } from 'node:crypto'
-import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { createHash } from 'node:crypto'
+import { existsSync, readFileSync, rmSync } from 'node:fs'
+import { join } from 'node:path'
+import { writePrivateJson } from '../host/private-file.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
-import { FILE_MODE, makeFolders } from '../session/folders.ts'
 
 /** The digest of each file that trust rests on, by its absolute path. */
 export type Fingerprint = Readonly<Record<string, string>>
@@ -27,14 +27,9 @@ export function recordedTrust(home: string, cwd: string): Fingerprint | undefine
 /** Trusts `cwd` for as long as its files are as `files` has them. */
 export function recordTrust(home: string, cwd: string, files: Fingerprint): void {
   const path = recordPath(home, cwd)
-  const draft = `${path}.${randomUUID()}.tmp`
   try {
-    makeFolders(dirname(path))
-    const text = `${JSON.stringify({ workspace: cwd, files }, null, 2)}\n`
-    writeFileSync(draft, text, { mode: FILE_MODE, flag: 'wx', flush: true })
-    renameSync(draft, path)
+    writePrivateJson(path, { workspace: cwd, files })
   } catch (cause) {
-    if (existsSync(draft)) rmSync(draft)
     throw unwritable(path, cause)
   }
 }

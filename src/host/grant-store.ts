@@ -1,7 +1,8 @@
-import { createHash, randomUUID } from 'node:crypto'
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { createHash } from 'node:crypto'
+import { readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { compareText } from '../protocol/text.ts'
+import { writePrivateJson } from './private-file.ts'
 
 /** An "always" that a person gave in one workspace. */
 export interface Grant {
@@ -26,11 +27,7 @@ export function listGrants(home: string, workspace?: string): Grant[] {
 }
 
 export function saveGrant(home: string, grant: Grant): void {
-  const file = fileOf(home, grant)
-  const draft = `${file}.${randomUUID()}`
-  mkdirSync(join(file, '..'), { recursive: true, mode: 0o700 })
-  writeFileSync(draft, `${JSON.stringify(grant)}\n`, { mode: 0o600 })
-  renameSync(draft, file)
+  writePrivateJson(fileOf(home, grant), grant)
 }
 
 export function revokeGrant(home: string, grant: Grant): void {

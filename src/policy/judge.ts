@@ -63,7 +63,7 @@ function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Poli
     if (rule.kind !== kind) continue
     const intent = intents?.find((candidate) => catches(rule, candidate))
     if (!intent && !namesTool(rule, name)) continue
-    const what = intent ? `${intent.action} of ${show(intent, policy)}` : name
+    const what = intent ? show(intent, policy) : name
     return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}` }
   }
   return undefined

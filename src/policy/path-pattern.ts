@@ -11,6 +11,8 @@ export interface Places {
   home: string
   /** This session's blobs, which results point to. */
   blobs: string | undefined
+  /** The patches and plugins in force, wherever they lie. */
+  controls?: readonly string[]
   ignoreCase: boolean
 }
 

@@ -1,3 +1,4 @@
+import { basename } from 'node:path'
 import { isWithin } from '../protocol/intents.ts'
 import type { Places } from './path-pattern.ts'
 
@@ -17,9 +18,11 @@ const SECRETS: readonly [RegExp, string][] = [
   [/\/(\.(?:ssh|gnupg|aws|netrc|git-credentials))(?:\/|$)/i, 'a store of credentials'],
 ]
 
+const OWN = "the agent's own configuration"
+
 const CONTROLS: readonly [RegExp, string][] = [
   [/\/(\.git)(?:\/|$)/i, "part of git's internals"],
-  [/\/(\.reprise|\.mcp\.json|\.claude(?=\/(?:settings[^/]*\.json|hooks)))(?:\/|$)/i, "the agent's own configuration"],
+  [/\/(\.reprise|\.mcp\.json|\.claude(?=\/(?:settings[^/]*\.json|hooks)))(?:\/|$)/i, OWN],
 ]
 
 /** Whether reading or writing `file` needs more than the mode's usual say. */
@@ -28,8 +31,9 @@ export function sensitivity(action: string, file: string, places: Places): Sensi
   const root = places.roots.find((folder) => isWithin(file, folder))
   if (isWithin(file, places.home) && !(root && root !== places.home && isWithin(root, places.home))) {
     if (action === 'read' && isOpenToRead(file, places)) return undefined
-    return { what: 'in the home of Reprise', marker: places.home.slice(places.home.lastIndexOf('/') + 1) }
+    return { what: 'in the home of Reprise', marker: basename(places.home) }
   }
+  if (action === 'write' && places.controls?.includes(file)) return { what: OWN, marker: basename(file) }
   const path = root && root !== '/' ? file.slice(root.length) : file
   for (const [pattern, what] of action === 'write' ? [...SECRETS, ...CONTROLS] : SECRETS) {
     const marker = pattern.exec(path)?.[1]

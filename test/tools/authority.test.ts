@@ -254,3 +254,10 @@ test('a bad rule, or a row that disables the permissions, is refused with its pl
   w.write('../home/config.yml', 'plugins: [{ id: permissions, disabled: true }]\n')
   expect((await w.cli('config')).stderr).toMatch(/config\.yml:1: .*cannot be disabled/)
 })
+
+test('writing a plugin that is in force asks, though it lies in the workspace', async () => {
+  const w = await cliWorld()
+  const file = w.write('tools/mine.mjs', 'export function apply() {}')
+  w.model.push(callTo('edit', { file_path: file, old_string: '{}', new_string: '{ 1 }' }), { text: 'Done.' })
+  expect((await w.cli('run', '--plugin', file, 'Go.')).code).toBe(4)
+})

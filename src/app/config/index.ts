@@ -21,9 +21,7 @@ export type TrustCheck = (project: ProjectConfig) => Promise<boolean | { changed
 const PROJECT_FILE = '.reprise/config.yml'
 
 /** Reads and merges the home's config, the project's, the profiles, the patches and `inline`, later over earlier. */
-export async function loadConfig(
-  options: Omit<LoadConfigOptions, 'trusted'> & { trusted?: TrustCheck },
-): Promise<LoadedConfig> {
+export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustCheck }): Promise<LoadedConfig> {
   const { cwd, home, profiles = [], patches = [], inline, trusted } = options
   const layers: Layer[] = []
   const files: string[] = []

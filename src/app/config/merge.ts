@@ -11,7 +11,7 @@ export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files
     ...overlay(configs.map(({ model, effort, permissions }) => ({ model, effort, mode: permissions?.mode }))),
     providers: mergeProviders(layers),
     rules: layers.flatMap(rulesOf),
-    sandbox: mergeSandbox(configs.map(({ sandbox = {} }) => sandbox)),
+    sandbox: mergeSandbox(configs.flatMap(({ sandbox }) => sandbox ?? [])),
     plugins: mergeRows(layers),
     where: (path) => layers.findLast(({ config }) => valueAt(config, path) !== undefined)?.where(path),
   }
@@ -30,7 +30,8 @@ function mergeProviders(layers: readonly Layer[]): LoadedConfig['providers'] {
   return Object.fromEntries(providers)
 }
 
-function mergeSandbox(layers: readonly SandboxConfig[]): SandboxConfig {
+function mergeSandbox(layers: readonly SandboxConfig[]): SandboxConfig | undefined {
+  if (layers.length === 0) return undefined
   const all = (key: 'writable' | 'hidden' | 'readable'): string[] => layers.flatMap((layer) => layer[key] ?? [])
   return { ...overlay(layers), writable: all('writable'), hidden: all('hidden'), readable: all('readable') }
 }

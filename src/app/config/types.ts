@@ -54,7 +54,7 @@ export interface LoadedConfig {
   mode?: Mode
   providers: Record<string, Partial<ProviderConfig>>
   rules: ConfigRule[]
-  sandbox: SandboxConfig
+  sandbox?: SandboxConfig
   plugins: PluginRow[]
   /** The files that were read, earliest layer first. */
   files: string[]
@@ -72,8 +72,6 @@ export interface LoadConfigOptions {
   profiles?: readonly string[]
   /** The last layer. It is the caller's own code, so its types are trusted. */
   inline?: Config
-  /** Whether the project's file may do more than tighten. By default it may not. */
-  trusted?: (projectConfig: { file: string; config: Config }) => Promise<boolean>
 }
 
 /** What the sandbox lets through, beyond its defaults. */

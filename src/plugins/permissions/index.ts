@@ -13,6 +13,8 @@ export const name = 'permissions'
 export interface PermissionsConfig {
   /** The rules of the config files. */
   rules: readonly GivenRule[]
+  /** The files that configure this harness or run inside it. */
+  controls: readonly string[]
 }
 
 /** Judges every call by the rules, the grants and the mode, and saves what a person allows for always. */
@@ -26,6 +28,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       userHome: realPath(ctx.host.env().HOME ?? homedir()),
       home: realPath(home),
       blobs: blobFolder(blobs),
+      controls: config.controls.map(realPath),
       ignoreCase: process.platform === 'darwin',
     }
     placesBySettings.set(settings, places)
