@@ -1,5 +1,4 @@
 import type { EventData, LiveEvent, SessionEvent } from '../protocol/events.ts'
-import { hasEffects } from '../protocol/intents.ts'
 import { textOf } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
@@ -40,8 +39,8 @@ export class Progress {
       case 'assistant/message':
         return this.#replied(data)
       case 'tool/dispatched':
-        // Calls that only read overlap and are quick, so each is shown with its result.
-        if (hasEffects(data.intents)) this.#showCall(data.callId, state)
+        // Reads of files overlap and are quick, so each is shown with its result.
+        if (!data.intents?.every(({ action }) => action === 'read')) this.#showCall(data.callId, state)
         return this.#doing('Running')
       case 'tool/result':
         if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
@@ -122,7 +121,11 @@ export class Progress {
     const activity = { what, since: Date.now(), detail: '' }
     this.#activity = activity
     if (this.#held) return
-    this.#endLine()
+    // The status line would overwrite streamed text whose line break is still pending.
+    if (this.#midLine) {
+      this.#endLine()
+      this.#flush()
+    }
     this.#status.set(() => {
       const lastLine = activity.detail.trimEnd().split('\n').at(-1)
       return `${what} (${Math.floor((Date.now() - activity.since) / 1000)} s)${lastLine ? `: ${lastLine}` : ''}`
@@ -133,6 +136,7 @@ export class Progress {
     this.#status.set(undefined)
     this.#activity.what = ''
     this.#write(printable(text))
+    this.#flush()
     this.#midLine = !text.endsWith('\n')
     this.#lastShown = undefined
   }
