@@ -24,4 +24,6 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
           cache: npm
+      # Ubuntu's AppArmor keeps bubblewrap from making user namespaces. The runner is thrown away after the job.
+      - run: sudo sysctl -e -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

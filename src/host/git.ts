@@ -1,21 +1,70 @@
 import { execFile } from 'node:child_process'
+import { join } from 'node:path'
+import { findProgram } from './process/find-program.ts'
+import { commonDirOf, gitDirOf } from './sandbox/git-dirs.ts'
+import { entryAt, lineage, textAt } from './sandbox/inspect.ts'
 
 /** A repository's config can name programs. The harness's own calls run outside the sandbox, so they run none. */
-const INERT = ['--no-optional-locks', '-c', 'core.fsmonitor=false', '-c', 'core.hooksPath=/dev/null']
+const INERT = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', 'status.submoduleSummary=false']
+/** A partial clone fetches what it lacks, through a program that its config may choose. */
+const OFFLINE = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' }
+const NO_FILTER = ['clean=', 'smudge=', 'process=', 'required=false']
 
 export interface GitOptions {
+  /** A real path. */
   cwd: string
   env: Record<string, string>
   signal?: AbortSignal
   timeoutMs: number
 }
 
-/** The output of a git command, or nothing if git is missing, fails or takes too long. */
-export function git(args: readonly string[], { timeoutMs, ...options }: GitOptions): Promise<string | undefined> {
+/**
+ * The output of a git command, or nothing if git is missing, fails or takes too long. A submodule has a config of its
+ * own, so a command that would enter one needs `--ignore-submodules=all`.
+ */
+export async function git(args: readonly string[], options: GitOptions): Promise<string | undefined> {
+  const filters = mayDefineFilters(options) ? await repositoryFilters(options) : []
+  // `-c` cannot spell a name that holds `=` or is not UTF-8.
+  if (!filters || filters.some((name) => /[=\uFFFD]/.test(name))) return undefined
+  const disabled = filters.flatMap((name) => NO_FILTER.map((setting) => `filter.${name}.${setting}`))
+  return run([...disabled.flatMap((setting) => ['-c', setting]), ...args], options)
+}
+
+function run(args: readonly string[], { timeoutMs, cwd, env, signal }: GitOptions): Promise<string | undefined> {
+  const program = findProgram('git', env.PATH, [cwd])
+  if (!program) return Promise.resolve(undefined)
+  const argv = ['--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting]), ...args]
+  const options = { cwd, env: { ...env, ...OFFLINE }, signal, timeout: timeoutMs, maxBuffer: 16 * 1024 * 1024 }
   return new Promise((resolve) => {
-    const limits = { timeout: timeoutMs, maxBuffer: 16 * 1024 * 1024 }
-    execFile('git', [...INERT, ...args], { ...options, ...limits }, (error, stdout) =>
-      resolve(error ? undefined : stdout),
-    )
+    execFile(program, argv, options, (error, stdout) => resolve(error ? undefined : stdout))
   })
+}
+
+/** Reads every config that git could settle on, to spare a process: it passes over a damaged `.git` to the next. */
+function mayDefineFilters({ cwd, env }: GitOptions): boolean {
+  if (env.GIT_DIR || env.GIT_COMMON_DIR) return true
+  return lineage(cwd).some((folder) => {
+    const bare = entryAt(join(folder, 'HEAD')) ? [folder] : []
+    if (!entryAt(join(folder, '.git'))) return bare.some(mentionsFilters)
+    const gitDir = gitDirOf(folder)
+    return !gitDir || [gitDir, ...bare].some(mentionsFilters)
+  })
+}
+
+function mentionsFilters(gitDir: string): boolean {
+  const config = textAt(join(commonDirOf(gitDir), 'config'))
+  if (config === undefined || entryAt(join(gitDir, 'config.worktree'))) return true
+  return /\[\s*(filter|include)/i.test(config)
+}
+
+/** The filters that the repository's own config defines. The user's, such as Git LFS, are left to work. */
+async function repositoryFilters(options: GitOptions): Promise<string[] | undefined> {
+  // With GIT_CONFIG set, `git config` alone would read another file.
+  const { GIT_CONFIG: _, ...env } = options.env
+  const listed = await run(['config', '--list', '--name-only', '--show-scope', '-z'], { ...options, env })
+  if (listed === undefined) return undefined
+  const names = [...listed.matchAll(/([^\0]*)\0([^\0]*)\0/g)]
+    .filter(([, scope]) => scope !== 'system' && scope !== 'global')
+    .flatMap(([, , key = '']) => /^filter\.(.*)\.[^.]*$/s.exec(key)?.[1] ?? [])
+  return [...new Set(names)]
 }

@@ -10,6 +10,8 @@ export interface Program {
   argv: readonly [string, ...string[]]
   cwd: string
   env: Readonly<Record<string, string>>
+  /** It runs the real program in another session, and takes it along when it dies. So it gets no TERM, only KILL. */
+  supervisor?: boolean
 }
 
 /** A child in a session of its own, and the one stream that carries both its stdout and its stderr. */

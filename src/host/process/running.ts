@@ -29,13 +29,18 @@ export class RunningProcess {
   #exited = false
   #ending: Promise<Ending> | undefined
 
-  constructor(child: ChildProcess, stream: Socket, mark: string, onOutput?: (chunk: Buffer) => void) {
+  constructor(
+    child: ChildProcess,
+    stream: Socket,
+    { mark, spared }: Pick<Tree, 'mark' | 'spared'>,
+    onOutput?: (chunk: Buffer) => void,
+  ) {
     this.pid = child.pid as number
     this.#child = child
     this.#stream = stream
     // Node reaps the child on a later turn of the event loop, so the pid is still its own.
     const leader = identify(this.pid)
-    this.#tree = { mark, since: leader?.start ?? 0, known: leader ? [leader] : [], sessions: [] }
+    this.#tree = { mark, spared, since: leader?.start ?? 0, known: leader ? [leader] : [], sessions: [] }
     stream.on('error', ignore).on('data', (chunk: Buffer) => {
       this.output.write(chunk)
       onOutput?.(chunk)
@@ -48,6 +53,11 @@ export class RunningProcess {
   /** The program itself while it runs; after `exit`, what it was seen to leave behind. */
   get known(): readonly ProcessId[] {
     return this.#tree.known
+  }
+
+  /** Its session, if that must get no TERM. */
+  get spared(): readonly number[] {
+    return this.#tree.spared ?? []
   }
 
   /** Ends the program and all that it started, and says whether that could be confirmed. */

@@ -9,12 +9,24 @@ import { Watchdog } from './watchdog.ts'
 /** Starts programs, and sees that nothing they start outlives `close` or this process. */
 export class ProcessScope {
   readonly #mark = `${process.pid}-${Date.now().toString(36)}-${Math.random().toString(36).slice(2)}.`
-  readonly #watchdog = new Watchdog()
+  readonly #watchdog: Watchdog
   readonly #running = new Set<RunningProcess>()
   #leftBehind: ProcessId[] = []
   #since: number | undefined
   #started = 0
   #closing: Promise<Ending> | undefined
+  #notes: unknown
+
+  /** If this process dies, `epilogue`, the text of a function, is called with the last notes once all has ended. */
+  constructor(epilogue?: string) {
+    this.#watchdog = new Watchdog(epilogue)
+  }
+
+  /** Leaves plain data for the epilogue, in place of the last. */
+  note(notes: unknown): void {
+    this.#notes = notes
+    this.#inform()
+  }
 
   /** Starts `program`, handing each piece of its output to `onOutput` as well as to the capture. */
   async start(program: Program, onOutput?: (chunk: Buffer) => void): Promise<RunningProcess> {
@@ -22,10 +34,11 @@ export class ProcessScope {
     const mark = `${this.#mark}${++this.#started}.`
     try {
       // The watchdog comes first, so that there is no instant at which a crash would leave the program unwatched.
-      if (this.#started === 1) this.#watchdog.watch(this.#tree())
+      if (this.#started === 1) this.#watchdog.watch(this.#tree(), this.#notes)
       const { child, stream } = launch(program, mark)
       if (!stream) throw (await once(child, 'error'))[0]
-      return this.#track(new RunningProcess(child, stream, mark, onOutput))
+      const spared = program.supervisor ? [child.pid as number] : []
+      return this.#track(new RunningProcess(child, stream, { mark, spared }, onOutput))
     } catch (error) {
       throw launchError(program, error)
     }
@@ -38,8 +51,7 @@ export class ProcessScope {
   }
 
   async #end(): Promise<Ending> {
-    if (this.#started === 0) return 'killed'
-    const ending = await endTree(this.#tree())
+    const ending = this.#started === 0 ? 'killed' : await endTree(this.#tree())
     await Promise.all([...this.#running].map((running) => running.terminate()))
     this.#watchdog.release()
     return ending
@@ -62,7 +74,7 @@ export class ProcessScope {
 
   #inform(): void {
     try {
-      if (!this.#closing) this.#watchdog.watch(this.#tree())
+      if (!this.#closing) this.#watchdog.watch(this.#tree(), this.#notes)
     } catch {
       // A watchdog that was killed and cannot be replaced now must not cost a running program its handle.
     }
@@ -71,6 +83,7 @@ export class ProcessScope {
   #tree(): Tree {
     const running = [...this.#running]
     const known = [...this.#leftBehind, ...running.flatMap((each) => each.known)]
-    return { mark: this.#mark, since: this.#since ?? 0, known, sessions: running.map(({ pid }) => pid) }
+    const spared = running.flatMap((each) => each.spared)
+    return { mark: this.#mark, since: this.#since ?? 0, known, spared, sessions: running.map(({ pid }) => pid) }
   }
 }

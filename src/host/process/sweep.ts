@@ -18,6 +18,8 @@ export interface Tree {
   known: ProcessId[]
   /** Sessions that were its own a moment ago. Never keep these for long: nothing ties the number to a start time. */
   sessions: number[]
+  /** Sessions that get no TERM, only KILL. */
+  spared?: number[]
 }
 
 export interface ProcessRow extends ProcessId {
@@ -139,7 +141,8 @@ export async function sweep(tree: Tree, termMs: number, killMs: number): Promise
     if (isEmpty && wasEmpty) return true
     const now = performance.now()
     if (termSent === undefined) {
-      signalAll(found, 'SIGTERM')
+      const members = found.members.filter(({ session }) => !tree.spared?.includes(session))
+      signalAll({ members, sessions: found.sessions.filter((id) => !tree.spared?.includes(id)) }, 'SIGTERM')
       signalAll(found, 'SIGCONT')
       termSent = now
     } else if (now - termSent >= termMs) {
@@ -153,9 +156,10 @@ export async function sweep(tree: Tree, termMs: number, killMs: number): Promise
   }
 }
 
-/** A program for `node -e` that sweeps the tree given as JSON on its standard input. */
-export function sweepProgram(termMs: number, killMs: number): string {
+/** A program for `node -e` that sweeps the tree given as JSON on its standard input, then calls `epilogue` on its `notes`. */
+export function sweepProgram(termMs: number, killMs: number, epilogue = '() => {}'): string {
   const parts = [marksVariable, readProc, procRows, psTable, processTable, isMarked, survey, signalAll]
   const tree = `JSON.parse(process.getBuiltinModule('node:fs').readFileSync(0, 'utf8'))`
-  return `${parts.join('\n')};\n(${sweep})(${tree}, ${termMs}, ${killMs})`
+  const run = `(tree) => (${sweep})(tree, ${termMs}, ${killMs}).finally(() => (${epilogue})(tree.notes))`
+  return `${parts.join('\n')};\n(${run})(${tree})`
 }

@@ -12,11 +12,17 @@ while IFS= read -r line; do tree=$line; done
 /** A shell in a session of its own that ends a tree of processes if this process dies. */
 export class Watchdog {
   #pipe: Socket | undefined
+  readonly #epilogue: string | undefined
+
+  /** `epilogue` is the text of a function to call once the tree has ended. */
+  constructor(epilogue?: string) {
+    this.#epilogue = epilogue
+  }
 
   /** Names the tree to end, in place of the last. It starts the shell if none is running. */
-  watch(tree: Tree): void {
-    if (!this.#pipe?.writable) this.#pipe = startShell()
-    this.#pipe?.write(`${JSON.stringify(tree)}\n`)
+  watch(tree: Tree, notes?: unknown): void {
+    if (!this.#pipe?.writable) this.#pipe = startShell(sweepProgram(TERM_MS, KILL_MS, this.#epilogue))
+    this.#pipe?.write(`${JSON.stringify({ ...tree, notes })}\n`)
   }
 
   /** Lets the shell go without ending anything. */
@@ -26,8 +32,8 @@ export class Watchdog {
   }
 }
 
-function startShell(): Socket | undefined {
-  const shell = spawn('/bin/sh', ['-c', SCRIPT, 'reprise-watchdog', process.execPath, sweepProgram(TERM_MS, KILL_MS)], {
+function startShell(program: string): Socket | undefined {
+  const shell = spawn('/bin/sh', ['-c', SCRIPT, 'reprise-watchdog', process.execPath, program], {
     cwd: '/',
     // It needs no keys and no NODE_OPTIONS. An outer harness still has to know it as its own.
     env: { [marksVariable()]: process.env[marksVariable()], LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH },

@@ -1,5 +1,5 @@
-import { accessSync, constants, statSync } from 'node:fs'
-import { basename, delimiter, isAbsolute, join } from 'node:path'
+import { basename, delimiter } from 'node:path'
+import { findProgram } from '../../host/process/find-program.ts'
 import { head } from '../../protocol/text.ts'
 
 /** Linux takes 128 KiB in one argument, and a UTF-16 unit is at most three bytes. */
@@ -7,17 +7,7 @@ const ARGUMENT_UNITS = 40_000
 
 /** The first bash on `path`, else the system's, else sh. Relative entries would let a project choose the shell. */
 export function findShell(path = '', systemFolders: readonly string[] = ['/bin', '/usr/bin']): string {
-  const folders = [...path.split(delimiter).filter((folder) => isAbsolute(folder)), ...systemFolders]
-  return folders.map((folder) => join(folder, 'bash')).find(isProgram) ?? '/bin/sh'
-}
-
-function isProgram(file: string): boolean {
-  try {
-    accessSync(file, constants.X_OK)
-    return statSync(file).isFile()
-  } catch {
-    return false
-  }
+  return findProgram('bash', [path, ...systemFolders].join(delimiter)) ?? '/bin/sh'
 }
 
 /** The argv that has `shell` run `command`. A long one travels in pieces, so it needs no file that a sandbox must see. */

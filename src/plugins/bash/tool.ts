@@ -1,9 +1,17 @@
 import { excerpt } from '../../host/process/excerpt.ts'
 import { LiveOutput } from '../../host/process/live-output.ts'
 import { type Exit, type RunningProcess, TERMINATE_MS } from '../../host/process/running.ts'
-import type { ProcessScope } from '../../host/process/scope.ts'
-import { type Agent, type HostService, RepriseError, type Tool, type ToolContext, ToolError } from '../api.ts'
-import { findShell, shellArgv } from './shell.ts'
+import {
+  type Agent,
+  type Intent,
+  type PluginContext,
+  RepriseError,
+  type Tool,
+  type ToolContext,
+  ToolError,
+  type ToolScope,
+} from '../api.ts'
+import type { Shells } from './shells.ts'
 
 const DEFAULT_TIMEOUT_MS = 120_000
 /** A day: far below the 24.8 days at which a timer overflows and fires at once. */
@@ -11,7 +19,7 @@ const MAX_TIMEOUT_MS = 86_400_000
 /** For reading the process table and saving the output on a busy machine. */
 const SPARE_MS = 3000
 
-export type BashArgs = { command: string; timeout_ms?: number }
+export type BashArgs = { command: string; timeout_ms?: number; unsandboxed?: boolean }
 
 export type BashValue = {
   output: string
@@ -19,33 +27,36 @@ export type BashValue = {
   signal: string | null
   /** The hash of the blob that holds more of the output, when it was cut. */
   spill?: string
+  /** What the sandbox undid, or probably refused. */
+  note?: string
 }
 
-/** The `bash` tool. Its commands run in the scope that `scopeOf` gives for their agent. */
-export function bashTool(host: HostService, scopeOf: (agent: Agent) => ProcessScope): Tool<BashArgs, BashValue> {
-  let shell: string | undefined
+/** The `bash` tool. Its commands run in the shells that `shellsOf` gives for their agent. */
+export function bashTool(ctx: PluginContext, shellsOf: (agent: Agent) => Shells): Tool<BashArgs, BashValue> {
+  async function intents(args: BashArgs, { agent }: ToolScope): Promise<Intent[]> {
+    const loading = Promise.all([import('./intents.ts'), shellsOf(agent).isSandboxed().catch(failToStart)])
+    const [{ commandIntents }, sandboxOn] = await loading
+    return commandIntents(args, { ctx, agent, sandboxOn })
+  }
 
   async function execute({ command }: BashArgs, context: ToolContext): Promise<BashValue> {
-    const { agent, cwd, signal } = context
+    const { agent, signal } = context
     if (command.includes('\0')) {
       const message = "A command cannot hold a NUL character, so nothing ran. To write one, use printf '\\0'."
       throw new ToolError(message, { code: 'INVALID_ARGUMENTS' })
     }
     if (signal.aborted) throw new ToolError('The command was not started.', { termination: 'stopped' })
-    const env = host.env()
-    shell ??= findShell(env.PATH)
     const live = new LiveOutput((text) => context.progress(agent.redact(text)))
     try {
-      const running = await scopeOf(agent)
-        .start({ argv: shellArgv(shell, command), cwd, env }, (chunk) => live.write(chunk))
+      const { running, conclude } = await shellsOf(agent)
+        .start(command, context.intents, (chunk) => live.write(chunk))
         .catch(failToStart)
-      const exit = await exitUnlessAborted(running, signal)
-      if (!exit) {
-        const termination = await running.terminate()
-        throw new ToolError((await excerpt(running.output, agent)).text, { termination })
-      }
+      const termination = (await exitUnlessAborted(running, signal)) ? undefined : await running.terminate()
       const { text, spill } = await excerpt(running.output, agent)
-      return { output: text, exitCode: exit.code, signal: exit.signal, ...(spill && { spill }) }
+      if (termination === 'abandoned') throw new ToolError(text, { termination })
+      const { exit, note } = await conclude(text)
+      if (termination) throw new ToolError(withRemarks(text, [note]), { termination })
+      return { output: text, exitCode: exit.code, signal: exit.signal, ...(spill && { spill }), ...(note && { note }) }
     } finally {
       live.end()
     }
@@ -56,12 +67,13 @@ export function bashTool(host: HostService, scopeOf: (agent: Agent) => ProcessSc
     description:
       'Runs a bash command and returns stdout and stderr together. Each call is a new shell in the workspace, with ' +
       'no stdin or terminal: cd and variables do not carry over. Long output is cut, and saved for read. ' +
-      'Start a server with `cmd >log 2>&1 &`; it ends with the session.',
+      'Start a server with `cmd >log 2>&1 &`; it ends with the session, or in the sandbox with the command.',
     parameters: {
       type: 'object',
       properties: {
         command: { type: 'string' },
         timeout_ms: { type: 'integer', minimum: 1, description: `Default ${DEFAULT_TIMEOUT_MS}` },
+        unsandboxed: { type: 'boolean', description: 'Only after the sandbox blocked the command. Asks the user' },
       },
       required: ['command'],
     },
@@ -72,12 +84,13 @@ export function bashTool(host: HostService, scopeOf: (agent: Agent) => ProcessSc
         exitCode: { type: ['integer', 'null'] },
         signal: { type: ['string', 'null'] },
         spill: { type: 'string' },
+        note: { type: 'string' },
       },
       required: ['output', 'exitCode', 'signal'],
     },
     timeoutMs: (args) => Math.min(args.timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS),
     graceMs: TERMINATE_MS + SPARE_MS,
-    intents: ({ command }) => [{ action: 'bash', resource: command }],
+    intents,
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,
     render,
@@ -98,8 +111,13 @@ function exitUnlessAborted(running: RunningProcess, signal: AbortSignal): Promis
   })
 }
 
-function render({ output, exitCode, signal }: BashValue): { content: string; isError: boolean } {
-  if (exitCode === 0) return { content: output || '(no output)', isError: false }
-  const status = signal ? `[Ended by ${signal}]` : `[Exit code ${exitCode}]`
-  return { content: `${output}${output === '' || output.endsWith('\n') ? '' : '\n'}${status}`, isError: true }
+function render({ output, exitCode, signal, note }: BashValue): { content: string; isError: boolean } {
+  const isError = exitCode !== 0
+  const status = signal ? `Ended by ${signal}` : `Exit code ${exitCode}`
+  return { content: withRemarks(output, [isError ? status : undefined, note]) || '(no output)', isError }
+}
+
+function withRemarks(output: string, remarks: (string | undefined)[]): string {
+  const lines = remarks.flatMap((remark) => (remark ? `[${remark}]` : [])).join('\n')
+  return `${output}${lines === '' || output === '' || output.endsWith('\n') ? '' : '\n'}${lines}`
 }

@@ -1,0 +1,55 @@
+import { execFile } from 'node:child_process'
+import { realPath } from '../paths.ts'
+import { findProgram } from '../process/find-program.ts'
+import { isolationArgs, KERNEL_MOUNTS } from './bubblewrap.ts'
+import { seatbeltArgs } from './seatbelt.ts'
+
+const PROBE_MS = 10_000
+const NOTHING = ['/bin/sh', '-c', ':']
+
+/** A program that was seen to make a sandbox here. */
+export interface Backend {
+  kind: 'bubblewrap' | 'seatbelt'
+  program: string
+}
+
+/** Why there is no sandbox, and how to get one. */
+export interface Unavailable {
+  cause: string
+  remedy: string
+}
+
+/** Tries this platform's sandbox. Its program runs unconfined, so it is never taken from a folder in `untrusted`. */
+export async function probe(
+  path: string | undefined,
+  untrusted: readonly string[],
+  network: boolean,
+): Promise<Backend | Unavailable> {
+  if (process.platform === 'darwin') {
+    const program = '/usr/bin/sandbox-exec'
+    const failure = await failureOf(program, [...seatbeltArgs(new Map([['/', 'read']]), network), ...NOTHING])
+    if (!failure) return { kind: 'seatbelt', program }
+    return { cause: `sandbox-exec failed (${failure})`, remedy: 'Run Reprise outside any other sandbox' }
+  }
+  if (process.platform !== 'linux')
+    return { cause: `there is none for ${process.platform}`, remedy: 'Use Linux or macOS' }
+  const found = findProgram('bwrap', path, untrusted)
+  if (!found) {
+    const remedy = 'Install it ("apt-get install bubblewrap" or "dnf install bubblewrap")'
+    return { cause: 'bubblewrap (bwrap) is not on PATH outside the workspace', remedy }
+  }
+  const program = realPath(found)
+  const args = [...isolationArgs(network), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
+  const failure = await failureOf(program, args)
+  if (!failure) return { kind: 'bubblewrap', program }
+  const remedy = "Allow it to make user namespaces, which the kernel's settings, AppArmor or a container may forbid"
+  return { cause: `bubblewrap is installed but failed (${failure})`, remedy }
+}
+
+function failureOf(program: string, args: readonly string[]): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    execFile(program, args, { cwd: '/', env: {}, timeout: PROBE_MS }, (error, _, stderr) =>
+      resolve(error ? stderr.trim().split('\n')[0] || `it ended with ${error.signal ?? error.code}` : undefined),
+    )
+  })
+}

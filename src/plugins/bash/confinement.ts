@@ -1,0 +1,73 @@
+import { homedir } from 'node:os'
+import { dirname, isAbsolute, join, resolve } from 'node:path'
+import { realPath } from '../../host/paths.ts'
+import type { Program } from '../../host/process/launch.ts'
+import type { Ending } from '../../host/process/tree.ts'
+import type { Policy } from '../../host/sandbox/layout.ts'
+import { probe, type Unavailable } from '../../host/sandbox/probe.ts'
+import { Sandbox } from '../../host/sandbox/sandbox.ts'
+import { credentialPaths } from '../../host/sandbox/secrets.ts'
+import { type Agent, type PermissionsService, type PluginContext, RepriseError } from '../api.ts'
+import { sandboxNote } from './note.ts'
+import type { Started } from './shells.ts'
+
+const ANY_HASH = '0'.repeat(64)
+
+/** Paths are absolute, start with `~`, or are relative to the workspace. */
+export interface SandboxConfig {
+  network?: boolean
+  writable?: readonly string[]
+  hidden?: readonly string[]
+  /** Exceptions to what is hidden by default. */
+  readable?: readonly string[]
+}
+
+/** A session's sandbox, under the policy that its settings and the config make. */
+export interface Confinement {
+  unavailable?: Unavailable
+  start(command: Omit<Program, 'cwd'>, effects: boolean, onOutput: (chunk: Buffer) => void): Promise<Started>
+  close(): Promise<Ending>
+}
+
+/** Finds out whether `agent` can have a sandbox, and gives it one. */
+export async function confine(ctx: PluginContext, config: SandboxConfig, agent: Agent): Promise<Confinement> {
+  const env = ctx.host.env()
+  const home = env.HOME || homedir()
+  const network = config.network ?? false
+  const expand = (paths: readonly string[] = []): string[] =>
+    paths.map((path) => resolve(agent.cwd, /^~(\/|$)/.test(path) ? join(home, path.slice(1)) : path))
+  const workspace = (): Policy['workspace'] => [agent.cwd, ...agent.state.settings.addDirs]
+
+  async function policy(effects: boolean): Promise<Policy> {
+    const denied = (await ctx.get<PermissionsService>('permissions')?.denied(agent)) ?? []
+    const blob = agent.blobs.locate(ANY_HASH)
+    return {
+      workspace: workspace(),
+      // A command that was let through for changing nothing is held to it.
+      readOnly: !effects || agent.state.settings.mode === 'plan',
+      network,
+      writable: expand(config.writable),
+      secret: [ctx.host.home, ...credentialPaths(home, env)],
+      readable: [...expand(config.readable), ...(isAbsolute(blob) ? [realPath(dirname(blob))] : [])],
+      hidden: [...expand(config.hidden), ...denied],
+    }
+  }
+
+  const found = await probe(env.PATH, [...workspace(), ...expand(config.writable).map(realPath)], network)
+  if ('cause' in found) {
+    const start = () => Promise.reject(new RepriseError('SANDBOX_UNAVAILABLE', `Nothing ran: ${found.cause}.`))
+    return { unavailable: found, start, close: async () => 'killed' }
+  }
+  const sandbox = new Sandbox(found)
+  return {
+    async start(command, effects, onOutput) {
+      const { running, outcome, hides } = await sandbox.start(command, await policy(effects), onOutput)
+      async function conclude(output: string): ReturnType<Started['conclude']> {
+        const ended = await outcome
+        return { exit: ended.exit, note: sandboxNote(ended, output, { cwd: agent.cwd, network, hides }) }
+      }
+      return { running, conclude }
+    },
+    close: () => sandbox.close(),
+  }
+}

@@ -1,0 +1,78 @@
+import type { Exit, RunningProcess } from '../../host/process/running.ts'
+import { ProcessScope } from '../../host/process/scope.ts'
+import type { Ending } from '../../host/process/tree.ts'
+import { type Agent, hasEffects, type Intent, type PluginContext, RepriseError } from '../api.ts'
+import type { Confinement, SandboxConfig } from './confinement.ts'
+import { findShell, shellArgv } from './shell.ts'
+
+/** A command that was started, in the sandbox or not. */
+export interface Started {
+  running: RunningProcess
+  /** Once it has exited: how, and what the model should know of the sandbox's part, given the output. */
+  conclude(output: string): Promise<{ exit: Exit; note?: string }>
+}
+
+/** Where one session's commands run: in its sandbox, or on the host. */
+export class Shells {
+  readonly #scope = new ProcessScope()
+  readonly #ctx: PluginContext
+  readonly #config: SandboxConfig
+  readonly #agent: Agent
+  #confinement: Promise<Confinement> | undefined
+  #shell: string | undefined
+  #warned = false
+
+  constructor(ctx: PluginContext, config: SandboxConfig, agent: Agent) {
+    this.#ctx = ctx
+    this.#config = config
+    this.#agent = agent
+  }
+
+  /** Whether commands run in the sandbox as things stand. It fails if one was demanded and cannot be had. */
+  async isSandboxed(): Promise<boolean> {
+    const { sandbox, mode } = this.#agent.state.settings
+    if (sandbox === 'off' || (sandbox === undefined && mode === 'full')) return false
+    const { unavailable } = await this.#confine()
+    if (!unavailable) return true
+    const { cause, remedy } = unavailable
+    if (sandbox === 'on') {
+      const message = `The sandbox cannot be turned on: ${cause}. ${remedy}, or pass --sandbox off.`
+      throw new RepriseError('SANDBOX_UNAVAILABLE', message)
+    }
+    if (mode === 'auto' && !this.#warned) {
+      this.#warned = true
+      const text = `Commands need approval, because there is no sandbox: ${cause}. ${remedy}.`
+      this.#agent.notify({ type: 'notice', level: 'warning', text })
+    }
+    return false
+  }
+
+  /** Starts `command` as it was judged, whatever the mode has become since. */
+  async start(
+    command: string,
+    judged: readonly Intent[] | undefined,
+    onOutput: (chunk: Buffer) => void,
+  ): Promise<Started> {
+    const env = this.#ctx.host.env()
+    this.#shell ??= findShell(env.PATH)
+    const argv = shellArgv(this.#shell, command)
+    if (judged?.some(({ sandboxed }) => sandboxed)) {
+      return (await this.#confine()).start({ argv, env }, hasEffects(judged), onOutput)
+    }
+    const running = await this.#scope.start({ argv, cwd: this.#agent.cwd, env }, onOutput)
+    return { running, conclude: async () => ({ exit: await running.exit }) }
+  }
+
+  /** Ends all that the session's commands left running. */
+  async close(): Promise<Ending> {
+    const endings = await Promise.all([this.#scope.close(), this.#confinement?.then((each) => each.close())])
+    return endings.includes('abandoned') ? 'abandoned' : 'killed'
+  }
+
+  #confine(): Promise<Confinement> {
+    this.#confinement ??= import('./confinement.ts').then(({ confine }) =>
+      confine(this.#ctx, this.#config, this.#agent),
+    )
+    return this.#confinement
+  }
+}
