@@ -29,7 +29,7 @@ function innermostGroup(word: string): { before: string; pieces: string[]; after
       const pieces = cuts.map((cut, index) => word.slice(cut + 1, cuts[index + 1] ?? at))
       const group = { before: word.slice(0, cuts[0]), pieces, after: word.slice(at + 1) }
       // Bash reads on past a first `}`, as in `{a},b}`. No pieces make no range, so the word counts as computed.
-      if (pieces.length === 1 && /,.*\}/s.test(group.after)) return { ...group, pieces: [] }
+      if (pieces.length === 1 && /^[^,]*,.*\}/s.test(group.after)) return { ...group, pieces: [] }
       if (pieces.length > 1 || pieces[0]?.includes('..')) return group
     }
   }

@@ -2,7 +2,7 @@ import { either, type Folders, forked, type Outcome, type Scope, staying } from 
 import { parseOptions } from './options.ts'
 import { destinations } from './paths.ts'
 import { named, type Program, reads, type Use } from './program.ts'
-import { bind, checkArithmetic, knownValue } from './variables.ts'
+import { bind, checkArithmetic, isFresh, knownValue } from './variables.ts'
 import { type Arg, writtenLine } from './words.ts'
 import { isStream } from './wrappers.ts'
 
@@ -70,8 +70,15 @@ function declaring(exports: boolean): Program {
   return (args, scope) => {
     // -i and -n are left out: they make later assignments evaluate or land elsewhere.
     const { operands, has, understood } = parseOptions(args, '-aAfFgprx', true)
+    const mayBeArray = ({ written = '' }: Arg): boolean =>
+      has('-a', '-A') || (!exports && !isFresh(written.replace(/\W.*/s, ''), scope))
+    // Text in parentheses, however it is quoted or computed, is expanded again when it is given to an array.
+    const expands = operands.some((arg) =>
+      arg.value === undefined ? mayBeArray(arg) : /^[^=]*=\(.*[$`[]/s.test(arg.value),
+    )
     const inert = operands.map(({ value, written = '', splits }) => {
       const [, name = '', assigned] = /^(\w+)(?:\+?=(.*))?$/s.exec(splits ? '' : (value ?? written)) ?? []
+      if (has('-a', '-A')) scope.analysis.texts.add(name)
       const binding = {
         name,
         written: assigned === undefined ? `${written}=…` : written,
@@ -79,8 +86,6 @@ function declaring(exports: boolean): Program {
       }
       return bind(scope, { ...binding, value: value === undefined ? undefined : assigned })
     })
-    // Text in parentheses, however it is quoted or computed, is expanded again when it is given to an array.
-    const expands = operands.some(({ value }) => (value === undefined ? has('-a', '-A') : /=\(.*[$`[]/s.test(value)))
     return { readOnly: operands.length > 0 && inert.every(Boolean), opaque: !understood || expands }
   }
 }
@@ -113,6 +118,12 @@ function trap(args: readonly Arg[], scope: Scope): Use {
   return { opaque: inner.shell.moves > 0 }
 }
 
+/** `wait -p` assigns to a name, so a computed argument must be known to be a number. */
+function wait(args: readonly Arg[], scope: Scope): Use {
+  for (const { value, written = '$…' } of args) if (value === undefined) checkArithmetic(scope, written)
+  return { readOnly: true, opaque: args.some(({ value }) => value?.includes('p')) }
+}
+
 function alias(args: readonly Arg[], scope: Scope): Use {
   const names = args.flatMap(({ value }) => /^([^=]+)=/.exec(value ?? '')?.[1] ?? [])
   for (const name of names) scope.analysis.rebound.add(name)
@@ -136,7 +147,7 @@ export const BUILTINS: Record<string, Program> = {
     args.length === 1 && args[0]?.value?.[0] !== '-' ? cd(args, scope) : { after: () => move(scope, 'unknown') },
   popd: (_, scope) => ({ after: () => move(scope, scope.shell.visited), readOnly: true }),
   exit: (args) => ({ readOnly: true, after: () => (/^\d*$/.test(writtenLine(args)) ? staying([]) : undefined) }),
-  wait: (args) => ({ readOnly: true, opaque: args.some(({ value }) => value?.includes('p')) }),
+  wait,
   jobs: (args) => ({ opaque: args.some(({ value }) => value?.includes('x') ?? true) }),
   hash: (args) => ({ opaque: args.some(({ value }) => /^-.*p/.test(value ?? '-p')) }),
   shopt: (args, scope) => altering('shopt', args, scope),

@@ -1,4 +1,5 @@
 import { posix } from 'node:path'
+import type { SyntaxNode } from 'unbash'
 import { either, forked, type Outcome, report, type Scope, spend, staying } from './analysis.ts'
 import { BUILTINS } from './builtins.ts'
 import { find } from './find.ts'
@@ -59,7 +60,7 @@ export function runCommand(invocation: Invocation, outer: Scope): Outcome {
   })
   if (use.guess) guessPaths(scope, args)
 
-  const outcomes = bodies.map((body) => scope.walk(body, scope))
+  const outcomes = bodies.map((body) => callFunction(body, scope))
   let own = use.after?.() ?? staying(outer.folders)
   for (const inner of use.commands ?? []) {
     // xargs and find give their commands another standard input.
@@ -70,6 +71,13 @@ export function runCommand(invocation: Invocation, outer: Scope): Outcome {
   // Only the shell's own `cd` or `exit` is sure to do what its name says.
   if (name !== base) outcomes.push(staying(outer.folders))
   return outcomes.reduce((a, b) => staying([a.ok, a.failed, b.ok, b.failed].reduce(either)), own)
+}
+
+/** A function may return from any folder that it has been in. */
+function callFunction(body: SyntaxNode, scope: Scope): Outcome {
+  const { moves } = scope.shell
+  scope.walk(body, scope)
+  return staying(scope.shell.moves > moves ? either(scope.folders, scope.shell.visited) : scope.folders)
 }
 
 /** The scope in which the command runs, with its assignments and its folder. */

@@ -58,7 +58,7 @@ function checkParameter({ text, parameter, prefix, index, operation }: Parameter
   const indirect = prefix === '!' && !(whole && !operation) && operation?.type !== 'Names'
   const prompt = operation?.type === 'Transform' && operation.operand.text === 'P'
   // Within double quotes, single quotes in an operand do not stop a substitution.
-  const misquoted = text.includes("'") && (SUBSTITUTION.test(text) || /\$'|'.*\$[{[]/s.test(text))
+  const misquoted = text.includes("'") && (SUBSTITUTION.test(text) || /\$'|^[^']*'.*\$[{[]/s.test(text))
   if (indirect || prompt || misquoted || operation?.type === 'Unknown') reportOpaque(scope, text)
 }
 

@@ -70,7 +70,7 @@ export function git(args: readonly Arg[], scope: Scope): Use {
   const redirected = global.has('-p', '--git-dir', '--work-tree', '--namespace', '--attr-source') || settings.length > 0
   const plain = global.understood && !redirected && parsed.understood && !folders.some((at) => isInBare(at, scope))
   return {
-    readOnly: plain && onlyLists(name, parsed),
+    readOnly: plain && onlyLists(name, plainArgs[1]?.value, parsed),
     opaque,
     plainArgs,
     guess: !parsed.understood,
@@ -81,8 +81,7 @@ export function git(args: readonly Arg[], scope: Scope): Use {
   }
 }
 
-function onlyLists(name: string, { operands, has }: Parsed): boolean {
-  const verb = operands[0]?.value
+function onlyLists(name: string, verb: string | undefined, { operands, has }: Parsed): boolean {
   if (name === 'branch' || name === 'tag') return operands.length === 0 || has('-l', '--list')
   if (name === 'stash' || name === 'worktree') return operands.length === 1 && verb === 'list'
   if (name === 'remote') return operands.length === 0 || verb === 'get-url'

@@ -8,6 +8,8 @@ export interface Parsed {
   paths: PathUse[]
   /** Every option is in the grammar, spelt in full, and nothing computed could be one. */
   understood: boolean
+  /** An option follows an operand. GNU programs take it as an option, and BSD ones as another operand. */
+  mixed: boolean
   has(...names: string[]): boolean
   values(...names: string[]): (string | undefined)[]
 }
@@ -25,6 +27,7 @@ export function parseOptions(args: readonly Arg[], grammar: string, inOrder = fa
   const paths: PathUse[] = []
   let operands: Arg[] = []
   let understood = true
+  let mixed = false
   let at = 0
 
   const take = (name: string, attached: string | undefined): void => {
@@ -33,6 +36,7 @@ export function parseOptions(args: readonly Arg[], grammar: string, inOrder = fa
     const arg = attached !== undefined ? literal(attached) : needsValue ? args[++at] : undefined
     if (mark === undefined || arg?.splits) understood = false
     if (mark === '<' || mark === '>') paths.push({ action: mark === '<' ? 'read' : 'write', path: arg?.value })
+    if (operands.length > 0) mixed = true
     seen.push([name, arg?.value])
   }
 
@@ -63,7 +67,7 @@ export function parseOptions(args: readonly Arg[], grammar: string, inOrder = fa
   }
   const values = (...names: string[]): (string | undefined)[] =>
     seen.filter(([name]) => names.includes(name)).map(([, value]) => value)
-  return { operands, paths, understood, values, has: (...names) => values(...names).length > 0 }
+  return { operands, paths, understood, mixed, values, has: (...names) => values(...names).length > 0 }
 }
 
 function marksOf(grammar: string): Map<string, string> {

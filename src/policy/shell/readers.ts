@@ -1,3 +1,4 @@
+import type { Scope } from './analysis.ts'
 import { type Parsed, parseOptions } from './options.ts'
 import type { PathUse } from './paths.ts'
 import { named, orHere, type Program, reads, type Use, writes } from './program.ts'
@@ -64,14 +65,17 @@ function rgFiles(parsed: Parsed): PathUse[] {
 }
 
 function sed(args: readonly Arg[]): Use {
-  const { operands, paths, understood, has, values } = parseOptions(args, SED)
+  const { operands, paths, understood, mixed, has, values } = parseOptions(args, SED)
   const given = has('-e', '-f', '--expression', '--file')
   const scripts = given ? values('-e', '--expression') : [operands[0]?.value]
   const files = given ? operands : operands.slice(1)
   const plain =
     !has('-f', '--file') && scripts.every((script) => script && script.length < 2000 && SED_PLAIN.test(script))
   const written = has('-i', '--in-place') ? writes(files) : []
-  return { readOnly: understood && plain && !has('-i', '--in-place'), paths: [...paths, ...reads(files), ...written] }
+  return {
+    readOnly: understood && !mixed && plain && !has('-i', '--in-place'),
+    paths: [...paths, ...reads(files), ...written],
+  }
 }
 
 function jq(args: readonly Arg[]): Use {
@@ -80,6 +84,17 @@ function jq(args: readonly Arg[]): Use {
   const { operands, understood } = parseOptions(rest, JQ)
   const readOnly = understood && !/\b(import|include|modulemeta)\b/.test(operands[0]?.value ?? '')
   return { readOnly, guess: !understood, paths: reads(operands.slice(1)) }
+}
+
+function tree(args: readonly Arg[], scope: Scope): Use {
+  const use = reader('-adfiFpugshDCnrtJ -LIP= -o> --dirsfirst --noreport --gitignore --prune --du', listed)(args, scope)
+  // Each letter of a bundle takes a word of its own here: `-Lo 1 out` writes.
+  return args.some(({ value }) => /^-[^-LIP]*[LIP]./.test(value ?? '')) ? { ...use, readOnly: false } : use
+}
+
+function uniq(args: readonly Arg[]): Use {
+  const { operands, understood, mixed } = parseOptions(args, '-cdDiuz -fsw= --count --repeated --unique --ignore-case')
+  return { readOnly: understood && !mixed, paths: [...reads(operands.slice(0, 1)), ...writes(operands.slice(1))] }
 }
 
 function date(args: readonly Arg[]): Use {
@@ -101,7 +116,7 @@ export const READERS: Record<string, Program> = {
   rg: reader(RG, rgFiles),
   ls: reader(LS, listed),
   du: reader('-abchkmsSx0 -dBt= --max-depth= --exclude= --summarize --human-readable --apparent-size --total', listed),
-  tree: reader('-adfiFpugshDCnrtJ -LIP= -o> --dirsfirst --noreport --gitignore --prune --du', listed),
+  tree,
   cat: reader('-AbeEnstTuv --number --number-nonblank --show-all --show-ends --show-tabs --squeeze-blank'),
   tac: reader('-br -s='),
   nl: reader('-p -bnswvi='),
@@ -116,10 +131,7 @@ export const READERS: Record<string, Program> = {
   tr: reader('-cCdst --delete --squeeze-repeats --complement', noFiles),
   seq: reader('-#w -fs=', noFiles),
   sort: reader(SORT),
-  uniq: reader('-cdDiuz -fsw= --count --repeated --unique --ignore-case', ({ operands }) => [
-    ...reads(operands.slice(0, 1)),
-    ...writes(operands.slice(1)),
-  ]),
+  uniq,
   // Even without -r, diff compares the files of two folders.
   diff: reader(DIFF, ({ operands }) => reads(operands, 'all')),
   sed,

@@ -52,11 +52,14 @@ export function checkArithmetic(scope: Scope, expression: string): void {
   const terms = expression.replace(/\[[@*]\]\}/g, '}').match(/\$[?!]|[^\s+\-*/%<>=!&|^~?:,()"]+/g) ?? []
   const isNumber = (term: string): boolean => {
     const name = term.replace(/^\$\{(\w+)\}$|^\$(\w+)$/, '$1$2')
-    return (
-      COUNTER.test(term) || (/^[A-Za-z]\w*$/.test(name) && isPrivate(name, scope) && !scope.analysis.texts.has(name))
-    )
+    return COUNTER.test(term) || (/^[A-Za-z]\w*$/.test(name) && isFresh(name, scope))
   }
   if (!terms.every(isNumber) || /\$\(|\$[*-]|[\w}]"+[\w$]/.test(expression)) reportOpaque(scope, `((${expression}))`)
+}
+
+/** Whether a variable is unset or holds a number. */
+export function isFresh(name: string, scope: Scope): boolean {
+  return isPrivate(name, scope) && !scope.analysis.texts.has(name)
 }
 
 function isPrivate(name: string, { analysis }: Scope): boolean {

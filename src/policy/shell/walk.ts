@@ -188,6 +188,10 @@ function assigned({ name, index, append, value, text }: Assignment, scope: Scope
 function assign(item: Assignment, scope: Scope): boolean {
   const { written = '', value } = assigned(item, scope)
   const parts = item.value.type === 'Word' ? item.value.parts : undefined
-  const numeric = parts?.length === 1 && parts[0]?.type === 'ArithmeticExpansion'
+  const numeric =
+    !item.index &&
+    parts?.length === 1 &&
+    /^\$([!?#]$|\(\()/.test(parts[0]?.text ?? '') &&
+    parts[0]?.type !== 'CommandExpansion'
   return bind(scope, { name: item.name, written, value: value?.slice(item.name.length + 1), numeric })
 }

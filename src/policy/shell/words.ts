@@ -17,7 +17,6 @@ export interface Arg {
 }
 
 const MAX_MATCHES = 1000
-const WILDCARD = /^(?:\\.|[^\\*?[])*(?:[*?]|\[.+\])/s
 
 /** An argument that is exactly `value`. */
 export function literal(value: string): Arg {
@@ -135,5 +134,5 @@ function expandPattern(choice: string, scope: Scope): Omit<Arg, 'written'>[] {
 }
 
 function isGlob(pattern: string): boolean {
-  return WILDCARD.test(pattern)
+  return /[*?]|^[^[]*\[.+\]/s.test(pattern.replace(/\\./gs, '_'))
 }
