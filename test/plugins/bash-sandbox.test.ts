@@ -1,3 +1,4 @@
+import { basename } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import type { PluginContext } from '../../src/plugins/api.ts'
 import { boundedGlob } from '../../src/plugins/bash/glob.ts'
@@ -39,7 +40,7 @@ describeWith(BUBBLEWRAP, 'bash in the sandbox', () => {
 
   test('auto runs commands unasked, with a temp folder of their own', async () => {
     const w = await world({ mode: 'auto' })
-    const file = `${w.root}-note`
+    const file = `/tmp/${basename(w.root)}-note`
     expect(await w.call('bash', { command: `echo a > ${file}; cp ${file} b` })).toMatchObject({ isError: false })
     expect([w.read('b'), w.exists(file)]).toEqual(['a\n', false])
     expect((await w.call('bash', { command: 'ls -A' })).content).toBe('b\n')

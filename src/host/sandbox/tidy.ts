@@ -95,11 +95,9 @@ function enforce(watch: Watch): string[] {
   const { path } = watch
   const folder = path.slice(0, path.lastIndexOf('/'))
   // A command may have locked the folder, to keep what it planted.
-  if (
-    !attempt(() => nodeFs().accessSync(folder, nodeFs().constants.X_OK)) ||
-    nodeFs().lstatSync(path, { throwIfNoEntry: false })
-  )
+  if (!attempt(() => nodeFs().accessSync(`${folder}/.`)) || nodeFs().lstatSync(path, { throwIfNoEntry: false })) {
     attempt(() => unlock(folder))
+  }
   const entry = nodeFs().lstatSync(path, { throwIfNoEntry: false })
   if (watch.kind === 'link') {
     if (entry?.isSymbolicLink() && nodeFs().readlinkSync(path) === watch.target) return []

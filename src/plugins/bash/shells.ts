@@ -1,16 +1,8 @@
-import type { Exit, RunningProcess } from '../../host/process/running.ts'
 import { ProcessScope } from '../../host/process/scope.ts'
 import type { Ending } from '../../host/process/tree.ts'
 import { type Agent, hasEffects, type Intent, type PluginContext, RepriseError } from '../api.ts'
 import type { Confinement, SandboxConfig } from './confinement.ts'
-import { findShell, shellArgv } from './shell.ts'
-
-/** A command that was started, in the sandbox or not. */
-export interface Started {
-  running: RunningProcess
-  /** Once it has exited: how, and what the model should know of the sandbox's part, given the output. */
-  conclude(output: string): Promise<{ exit: Exit; note?: string }>
-}
+import { findShell, type Started, shellArgv } from './shell.ts'
 
 /** Where one session's commands run: in its sandbox, or on the host. */
 export class Shells {
