@@ -76,12 +76,7 @@ export function mayCatch(rule: Rule, intent: Intent, places: Places): boolean {
     const holds = (base: string): boolean => isWithin(base, intent.resource) && !places.roots.includes(base)
     return intent.action === 'write' && intent.operand === 'known' && rule.path.bases.some(holds)
   }
-  const { opaque, certain, resource, aliases = [] } = intent
-  if (opaque || certain === undefined) return opaque === true
-  const computed = resource.length - certain.length
-  return [resource, ...aliases].some((form) =>
-    rule.text.mayMatchFrom(form.slice(0, Math.max(0, form.length - computed))),
-  )
+  return intent.opaque === true || (intent.certain !== undefined && rule.text.mayMatchFrom(intent.certain))
 }
 
 /** Whether an allow rule covers `intent`, as it is spelt and where it really leads. */

@@ -12,7 +12,7 @@ export interface Intent {
   aliases?: readonly string[]
   /** For a command: it does not parse or its name is computed, so it may be any command. */
   opaque?: boolean
-  /** For a command: some of its arguments are computed, and this is the part before the first of them. */
+  /** For a command: some of its arguments are computed, and this is its plainest spelling up to the first. */
   certain?: string
   /** For a command: it will run in the sandbox. */
   sandboxed?: boolean

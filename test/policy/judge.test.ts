@@ -109,7 +109,7 @@ test.each([
   ['bash(rm *)', bash('$x', { opaque: true }), 'ask'],
   ['read(a)', bash('$x', { opaque: true }), 'allow'],
   ['bash(git push *)', bash('git $x', { certain: 'git' }), 'ask'],
-  ['bash(git push *)', bash('/bin/git $x', { certain: '/bin/git', aliases: ['git $x'] }), 'ask'],
+  ['bash(git push *)', bash('/bin/git $x', { certain: 'git', aliases: ['git $x'] }), 'ask'],
   ['bash(git push *)', bash('git log $x', { certain: 'git log' }), 'allow'],
   ['write(src/keep/**)', write('src', { operand: 'known' }), 'ask'],
 ])('the deny rule %s cannot be ruled out for %j: %s', (rule, intent, kind) => {
