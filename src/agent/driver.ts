@@ -40,7 +40,7 @@ export class Driver implements AgentCore {
     this.agent = this.agentAs('plugin:core')
     this.#headers = new HeaderKeeper(runtime, journal)
     this.#bodies = new BodyBuilder(journal.blobs)
-    journal.onEvent = (event) => runtime.hooks.emit('session/event', { ...event, agent: this.agent })
+    journal.onEvent = (event) => runtime.hooks.emit('session/event', { agent: this.agent, ...event })
   }
 
   get busy(): boolean {
@@ -124,7 +124,7 @@ export class Driver implements AgentCore {
 
   notify(event: LiveEvent): void {
     const safe = event.type === 'delta' ? event : { ...event, text: this.redact(event.text) }
-    this.#runtime.hooks.emit('agent/live', { ...safe, agent: this.agent })
+    this.#runtime.hooks.emit('agent/live', Object.assign({}, safe, { agent: this.agent }))
   }
 
   redact(text: string): string {

@@ -34,7 +34,8 @@ export function handlesOn(core: AgentCore): AgentAs {
 /** A seam's input as `plugin` gets it: frozen, and with an agent that stamps the plugin's name on what it adds. */
 export function presentTo(input: unknown, plugin: string): unknown {
   const { agent } = input as { agent?: Agent }
-  return Object.freeze({ ...(input as object), agent: agent && families.get(agent)?.(`plugin:${plugin}`) })
+  // V8 copies a leading spread slowly when it meets many shapes, and every call of a listener comes through here.
+  return Object.freeze(Object.assign({}, input, { agent: agent && families.get(agent)?.(`plugin:${plugin}`) }))
 }
 
 function handleOn(core: AgentCore, source: Source): Agent {

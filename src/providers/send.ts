@@ -27,7 +27,7 @@ export async function send(
   const consume = async (): Promise<void> => {
     const stream = hooks.stream(
       'llm/stream',
-      { ...call, spec, route, body: () => Buffer.concat(body.parts) },
+      { spec, route, body: () => Buffer.concat(body.parts), ...call },
       (chosen) =>
         streamResponse({
           route: withPurpose(chosen),

@@ -1,7 +1,8 @@
-import { fdatasync, fstatSync, ftruncateSync, writeSync } from 'node:fs'
+import { fdatasync, fdatasyncSync, fstatSync, ftruncateSync, writeSync } from 'node:fs'
 import { promisify } from 'node:util'
 import type { RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
+import { breathe } from './chunks.ts'
 import { syncFolder } from './folders.ts'
 import { type Chain, encodeLine } from './line-format.ts'
 import { unlock } from './lock.ts'
@@ -13,6 +14,8 @@ const syncData = promisify(fdatasync)
 
 /** Bounds the buffer of a caller that appends without ever yielding. */
 const MAX_BUFFER = 8 * 1024 * 1024
+/** While syncs take no longer, they run on this thread, which saves the trip to a worker and back. */
+const QUICK_SYNC_MS = 2
 
 /** Appends to a log that is locked and open for appending, and unlocks it when closed. */
 export class FileWriter implements LogWriter {
@@ -24,6 +27,7 @@ export class FileWriter implements LogWriter {
   /** How many events are known to be on the disk. */
   #durable: number
   #syncing: Promise<void> | undefined
+  #syncsAreQuick = false
   #closing: Promise<void> | undefined
   #failure: RepriseError | undefined
 
@@ -85,11 +89,20 @@ export class FileWriter implements LogWriter {
     this.#flush()
     if (this.#failure) return
     const written = this.#chain.seq
-    const results = await Promise.allSettled([syncData(this.#log.fd), ...this.#unsyncedFolders.map(syncFolder)])
+    const results = await Promise.allSettled([this.#syncFile(), ...this.#unsyncedFolders.map(syncFolder)])
     this.#unsyncedFolders = []
     const failed = results.find((result) => result.status === 'rejected')
     if (failed) this.#fail(failed.reason)
     else this.#durable = written
+  }
+
+  async #syncFile(): Promise<void> {
+    const started = Date.now()
+    if (this.#syncsAreQuick) fdatasyncSync(this.#log.fd)
+    else await syncData(this.#log.fd)
+    this.#syncsAreQuick = Date.now() - started <= QUICK_SYNC_MS
+    // Either way, a signal that came meanwhile is heard before the caller acts.
+    await breathe()
   }
 
   /** There is no retry: after a failed sync the kernel may drop the pages, and call the next sync a success. */

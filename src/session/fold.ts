@@ -17,7 +17,8 @@ export const EMPTY: SessionState = {
 
 /** The state after `event`. It is pure, and its cost does not depend on the length of the log. */
 export function apply(state: SessionState, event: SessionEvent): SessionState {
-  return { ...state, ...(event.ignorable ? undefined : changes(state, event)), seq: event.seq + 1 }
+  // V8 is slow to copy a leading spread that meets many shapes, so the paths of every step avoid one.
+  return Object.assign({}, state, event.ignorable ? undefined : changes(state, event), { seq: event.seq + 1 })
 }
 
 type Changes = Partial<SessionState> | undefined
@@ -58,9 +59,9 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     }
     case 'step/start':
       return {
-        ...inTurn(state, { steps: (turn?.steps ?? 0) + 1 }),
         step: { phase: 'input', attempts: 0, calls: [] },
         counts: { ...counts, steps: data.step },
+        ...inTurn(state, { steps: (turn?.steps ?? 0) + 1 }),
       }
     case 'step/end':
       return { step: undefined }
@@ -74,8 +75,8 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return { header: { spec: data.spec, system: data.system, tools: data.tools } }
     case 'request/sent':
       return {
-        ...inStep(state, { phase: 'streaming', attempts: data.attempt }),
         counts: { ...counts, requests: data.n },
+        ...inStep(state, { phase: 'streaming', attempts: data.attempt }),
       }
     case 'request/failed':
       return inStep(state, { phase: 'failed' })
@@ -87,11 +88,11 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
         block.kind === 'call' ? [{ block, phase: 'proposed' }] : [],
       )
       return {
+        awaitsReply: false,
+        lastReply: { stop, usage },
         ...(blocks.length > 0 ? withMessage(state, { role: 'assistant', seq, provider, model, blocks }) : undefined),
         ...inStep(state, { phase: 'replied', calls }),
         ...inTurn(state, { answer: textOf(blocks) }),
-        awaitsReply: false,
-        lastReply: { stop, usage },
       }
     }
     case 'tool/call':
@@ -114,7 +115,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       const results = settled?.step?.calls.map(({ result }) => result) ?? []
       // Results are logged as they come, and enter the history together, in the model's order.
       if (!results.every((result) => result !== undefined)) return settled
-      return { ...settled, ...withMessage(state, { role: 'results', seq, results }), awaitsReply: true }
+      return { awaitsReply: true, ...settled, ...withMessage(state, { role: 'results', seq, results }) }
     }
     default:
       return unknown(type)
@@ -131,14 +132,14 @@ function withMessage({ history }: SessionState, message: Message): Changes {
 }
 
 function inTurn({ turn }: SessionState, change: Partial<TurnState>): Changes {
-  return turn && { turn: { ...turn, ...change } }
+  return turn && { turn: Object.assign({}, turn, change) }
 }
 
 function inStep({ step }: SessionState, change: Partial<StepState>): Changes {
-  return step && { step: { ...step, ...change } }
+  return step && { step: Object.assign({}, step, change) }
 }
 
 function inCall(state: SessionState, callId: string, change: Partial<CallState>): Changes {
-  const calls = state.step?.calls.map((call) => (call.block.id === callId ? { ...call, ...change } : call))
+  const calls = state.step?.calls.map((call) => (call.block.id === callId ? Object.assign({}, call, change) : call))
   return inStep(state, { calls })
 }
