@@ -261,3 +261,8 @@ test('writing a plugin that is in force asks, though it lies in the workspace', 
   w.model.push(callTo('edit', { file_path: file, old_string: '{}', new_string: '{ 1 }' }), { text: 'Done.' })
   expect((await w.cli('run', '--plugin', file, 'Go.')).code).toBe(4)
 })
+
+test('a glob that is too costly to expand does not hide the commands after it', async () => {
+  const w = await world({ rules: { deny: ['bash(touch *)'] }, plugins: [person({ answer: 'once' }).plugin] })
+  expect(await w.call('bash', { command: 'ls *a*b*c*d*e*; touch x' })).toMatchObject({ by: { kind: 'rule' } })
+})

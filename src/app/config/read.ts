@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from 'node:fs'
+import { isVacant } from '../../host/sandbox/placeholder.ts'
 import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
 
 const MAX_BYTES = 1024 * 1024
@@ -8,7 +9,8 @@ export function readConfigFile(file: string): Buffer | undefined {
   const invalid = (message: string): RepriseError => new RepriseError('CONFIG_INVALID', `${file} ${message}`)
   try {
     const stats = statSync(file, { throwIfNoEntry: false })
-    if (!stats) return undefined
+    // While a sandboxed command runs, a placeholder stands where the project has no such file.
+    if (!stats || (stats.isDirectory() && isVacant(file) && file.endsWith('.json'))) return undefined
     if (stats.isDirectory()) throw invalid('is a folder. Put a YAML file in its place.')
     // Reading a pipe or a device might never end.
     if (!stats.isFile()) throw invalid('is not a regular file. Put a YAML file in its place.')

@@ -6,8 +6,8 @@ const MAX_ENTRIES = 20_000
 const MAX_STARS = 4
 const AS_BASH = { nobrace: true, noextglob: true, noglobstar: true, nonegate: true, posix: true }
 
-/** Expands absolute patterns as bash does by default. Past a budget of names it throws, which makes the command opaque. */
-export function boundedGlob(): (pattern: string) => string[] {
+/** Expands absolute patterns as bash does by default. Past a budget of names it gives nothing. */
+export function boundedGlob(): (pattern: string) => string[] | undefined {
   let budget = MAX_ENTRIES
   return (pattern) => {
     let paths = ['']
@@ -16,7 +16,7 @@ export function boundedGlob(): (pattern: string) => string[] {
         paths = paths.map((path) => `${path}/${segment.replace(/\\(.)/g, '$1')}`)
         continue
       }
-      if (segment.split('*').length > MAX_STARS + 1) throw new RangeError(`${pattern} has too many wildcards`)
+      if (segment.split('*').length > MAX_STARS + 1) return undefined
       const matches = picomatch(
         segment.replace(/\\.|[()|+@"]/g, (part) => (part.length > 1 ? part : `\\${part}`)),
         AS_BASH,
@@ -26,7 +26,7 @@ export function boundedGlob(): (pattern: string) => string[] {
         budget -= names.length + 1
         return names.filter((name) => matches(name)).map((name) => `${path}/${name}`)
       })
-      if (budget < 0) throw new RangeError(`${pattern} reaches too many files`)
+      if (budget < 0) return undefined
     }
     return paths.filter((path) => entryAt(pattern.endsWith('/') ? `${path}/` : path)).sort()
   }

@@ -6,8 +6,8 @@ export interface ShellContext {
   cwd: string
   home: string
   env: Record<string, string>
-  /** The absolute paths that match. The pattern has `*`, `?` and `[…]`, and a backslash quotes. */
-  glob(absolutePattern: string): string[]
+  /** The absolute paths that match, if they can be found. The pattern has `*`, `?` and `[…]`, and a backslash quotes. */
+  glob(absolutePattern: string): string[] | undefined
   exists(absolutePath: string): boolean
 }
 
@@ -102,4 +102,16 @@ export function within(scope: Scope, folders: Folders): Scope {
 /** The scope of a child shell. */
 export function forked(scope: Scope): Scope {
   return { ...scope, shell: { moves: 0, visited: scope.folders } }
+}
+
+/** One argument of a command. */
+export interface Arg {
+  /** As it was written, less its quoting. Absent for the second and later arguments that one word expands to. */
+  written: string | undefined
+  /** What the program gets. Absent when it is computed. */
+  value?: string
+  /** It is computed, and may become any number of arguments. */
+  splits?: boolean
+  /** How it came from its word, if by more than removing quotes and expanding `~`. */
+  via?: 'variable' | 'brace' | 'glob'
 }

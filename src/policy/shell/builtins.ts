@@ -1,9 +1,10 @@
+import type { Arg } from './analysis.ts'
 import { either, type Folders, forked, type Outcome, type Scope, staying } from './analysis.ts'
 import { parseOptions } from './options.ts'
 import { destinations } from './paths.ts'
 import { named, type Program, reads, type Use } from './program.ts'
 import { bind, checkArithmetic, isFresh, knownValue } from './variables.ts'
-import { type Arg, writtenLine } from './words.ts'
+import { writtenLine } from './words.ts'
 import { isStream } from './wrappers.ts'
 
 /** The operators of `test` and `[[` that look at a file. */

@@ -1,6 +1,6 @@
+import type { Arg } from './analysis.ts'
 import type { PathUse } from './paths.ts'
 import { type Inner, orHere, reads, type Use, writes } from './program.ts'
-import type { Arg } from './words.ts'
 
 const BARE =
   /^([()!,]|-(a|o|and|or|not|print0?|ls|prune|quit|empty|depth|xdev|mount|true|false|readable|writable|executable|daystart|nouser|nogroup))$/

@@ -1,5 +1,6 @@
+import type { Arg } from './analysis.ts'
 import type { PathUse } from './paths.ts'
-import { type Arg, literal } from './words.ts'
+import { literal } from './words.ts'
 
 /** A command's arguments, sorted. */
 export interface Parsed {

@@ -1,7 +1,7 @@
 import { posix } from 'node:path'
 import type { Intent } from '../../protocol/intents.ts'
+import type { Arg } from './analysis.ts'
 import { either, type Folders, report, type Scope, spend } from './analysis.ts'
-import type { Arg } from './words.ts'
 
 /** A path as a command names it. It has no `path` when that is computed. */
 export interface PathUse extends Pick<Intent, 'recursive'> {

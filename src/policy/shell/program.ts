@@ -1,6 +1,5 @@
-import type { Folders, Outcome, Scope } from './analysis.ts'
+import type { Arg, Folders, Outcome, Scope } from './analysis.ts'
 import type { PathUse } from './paths.ts'
-import type { Arg } from './words.ts'
 
 /** A command that another one starts. */
 export interface Inner {

@@ -1,8 +1,7 @@
-import type { Scope } from './analysis.ts'
+import type { Arg, Scope } from './analysis.ts'
 import { type Parsed, parseOptions } from './options.ts'
 import type { PathUse } from './paths.ts'
 import { named, orHere, type Program, reads, type Use, writes } from './program.ts'
-import type { Arg } from './words.ts'
 
 // A grammar lists only what is safe. Options that run a program, take names from a file or follow symlinks down a tree
 // are left out, and so make the command not read-only.

@@ -1,4 +1,5 @@
 import { type AndOr, type Assignment, type Command, type If, parse, type SyntaxNode } from 'unbash'
+import type { Arg } from './analysis.ts'
 import {
   either,
   type Folders,
@@ -16,7 +17,7 @@ import { visitExpansions } from './expansions.ts'
 import { guessPaths } from './paths.ts'
 import { applyRedirects } from './redirects.ts'
 import { bind } from './variables.ts'
-import { type Arg, expandWord, fixedText, writtenLine } from './words.ts'
+import { expandWord, fixedText, writtenLine } from './words.ts'
 
 /** Reports every command in a node or a script's source, and says where it may leave the shell. */
 export function walk(code: SyntaxNode | string, outer: Scope): Outcome {

@@ -1,20 +1,8 @@
 import type { Word, WordPart } from 'unbash'
-import { report, type Scope, spend } from './analysis.ts'
+import { type Arg, report, type Scope, spend } from './analysis.ts'
 import { expandBraces } from './braces.ts'
 import { absolute } from './paths.ts'
 import { knownValue } from './variables.ts'
-
-/** One argument of a command. */
-export interface Arg {
-  /** As it was written, less its quoting. Absent for the second and later arguments that one word expands to. */
-  written: string | undefined
-  /** What the program gets. Absent when it is computed. */
-  value?: string
-  /** It is computed, and may become any number of arguments. */
-  splits?: boolean
-  /** How it came from its word, if by more than removing quotes and expanding `~`. */
-  via?: 'variable' | 'brace' | 'glob'
-}
 
 const MAX_MATCHES = 1000
 
@@ -119,17 +107,19 @@ function expandPattern(choice: string, scope: Scope): Omit<Arg, 'written'>[] {
   const fixed = segments.findIndex(isGlob)
   const climbs = segments.slice(fixed).includes('..')
   if (folders === 'unknown' || fixed < 0 || climbs || /\[[:=.]/.test(pattern)) return [{ splits: true }]
+  let unknown = false
   const values = folders.flatMap((folder) => {
     spend(scope, 200)
     const listed = absolute(unquote(segments.slice(0, fixed).join('/')), folder)
     report(scope, { action: 'read', resource: listed, operand: 'known' })
     const matches = scope.analysis.context.glob(absolute(pattern.replace(/(?<!\\)\*+/g, '*'), quote(folder)))
-    if (matches.length === 0) return [unquote(pattern)]
+    unknown ||= !matches
+    if (!matches?.length) return [unquote(pattern)]
     // A relative pattern gives relative names, and one of those may pass for an option.
     const base = pattern.startsWith('/') || pattern.startsWith('./') ? '' : `${folder.replace(/\/$/, '')}/`
     return matches.map((match) => (match.startsWith(base) ? match.slice(base.length) : match))
   })
-  if (values.length > MAX_MATCHES) return [{ splits: true }]
+  if (unknown || values.length > MAX_MATCHES) return [{ splits: true }]
   return [...new Set(values)].map((value) => ({ value, via: 'glob' }))
 }
 

@@ -1,8 +1,9 @@
+import type { Arg } from './analysis.ts'
 import { forked, type Scope } from './analysis.ts'
 import { type Parsed, parseOptions } from './options.ts'
 import { locate } from './paths.ts'
 import { type Inner, named, type Program, reads, type Use, writes } from './program.ts'
-import { type Arg, literal } from './words.ts'
+import { literal } from './words.ts'
 
 const SUDO = '-AbEHknPSis -ugCDhprtTU= --user= --group= --chdir= --preserve-env? --non-interactive --login --shell'
 const XARGS = `-0rtx -ILnPsdE= -il? -a< --null --no-run-if-empty --verbose --replace? --max-args= --max-procs=

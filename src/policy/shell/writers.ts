@@ -1,9 +1,9 @@
 import { posix } from 'node:path'
-import type { Scope } from './analysis.ts'
+import type { Arg, Scope } from './analysis.ts'
 import { type Parsed, parseOptions } from './options.ts'
 import { locate, type PathUse } from './paths.ts'
 import { named, orHere, type Program, reads, type Use, writes } from './program.ts'
-import { type Arg, literal } from './words.ts'
+import { literal } from './words.ts'
 
 const COPY = '-tSmog= --target-directory= --suffix= --mode= --recursive --archive --no-target-directory'
 const TAR = '-fCbHIKLNV= -TX< --file= --directory= --exclude= --files-from< --create --extract --append --update'
