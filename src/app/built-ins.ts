@@ -35,6 +35,6 @@ export function topLevelConfig(
 ): Record<string, { key: string; config: object | undefined }> {
   return {
     [permissions.name]: { key: 'permissions', config: { rules: config.rules, controls } },
-    [bash.name]: { key: 'sandbox', config: config.sandbox },
+    [bash.name]: { key: 'sandbox', config: { ...config.sandbox, controls } },
   }
 }

@@ -4,26 +4,17 @@ import { promises } from 'node:fs'
 const SKIPPED = ['.git', 'node_modules']
 const MAX_ENTRIES = 200_000
 
-export interface WalkOptions {
-  /** Leaves out names that start with a dot. */
-  visibleOnly?: boolean
-  /** Stops after this many. */
-  limit?: number
-}
-
 /** The paths below `folder` that `wanted` picks, nearest first. It enters neither a symlink nor a folder that was picked. */
 export async function findBelow(
   folder: string,
   wanted: (path: string) => boolean,
-  options: WalkOptions = {},
+  limit = MAX_ENTRIES,
 ): Promise<string[]> {
-  const { visibleOnly = false, limit = Number.POSITIVE_INFINITY } = options
   const found: string[] = []
   const folders = [folder.replace(/\/$/, '')]
   let seen = 0
   for (const parent of folders) {
     for (const entry of await promises.readdir(`${parent}/`, { withFileTypes: true }).catch(() => [])) {
-      if (visibleOnly && entry.name.startsWith('.')) continue
       const path = `${parent}/${entry.name}`
       if (wanted(path)) found.push(path)
       else if (entry.isDirectory() && !SKIPPED.includes(entry.name)) folders.push(path)

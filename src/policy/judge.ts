@@ -46,7 +46,9 @@ export function judge(call: Judged, policy: Policy): Verdict {
     const rule = (asking.find((part) => part.rule?.by.kind === 'grant') ?? asking[0])?.rule
     return rule ? { kind: 'allow', by: rule.by } : { kind: 'allow', by: byMode, fallback: true }
   }
-  const grants = open.map(({ intent }) => grantFor(intent, call.name, places))
+  const grants = open.map(({ intent }) =>
+    intent && policy.folders?.includes(intent.resource) ? undefined : grantFor(intent, call.name, places),
+  )
   const deeds = [...new Set(open.map(({ does }) => does))]
   const more = deeds.length > 3 ? `; and ${deeds.length - 3} more` : ''
   return {
@@ -71,9 +73,9 @@ function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Poli
 
 function doubt({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
   for (const rule of policy.rules) {
-    const intent = rule.kind === 'allow' ? undefined : intents.find((one) => mayCatch(rule, one, policy.places))
+    const intent = rule.kind === 'allow' ? undefined : intents.find((one) => mayCatch(rule, one))
     if (!intent) continue
-    const reason = `it cannot be told whether the ${rule.kind} rule ${rule.by.rule} covers ${show(intent, policy)}`
+    const reason = `it cannot be told whether the ${rule.kind} rule ${rule.by.rule} covers a computed part of ${show(intent, policy)}`
     return { kind: 'ask', by: rule.by, reason }
   }
   return undefined

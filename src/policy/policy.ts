@@ -28,6 +28,8 @@ export interface Policy {
   mode: Mode
   places: Places
   rules: readonly Rule[]
+  /** The folders among the call's paths. A grant for one would cover all below it, so none is offered. */
+  folders?: readonly string[]
 }
 
 /** Prepares rules for matching. `realPath` is the one look at the machine, and is made here, not while judging. */
@@ -69,14 +71,8 @@ export function catches(rule: Rule, intent: Intent): boolean {
 }
 
 /** Whether a deny or an ask rule might meet `intent`, in a part of it that cannot be seen. */
-export function mayCatch(rule: Rule, intent: Intent, places: Places): boolean {
-  if (rule.name !== intent.action) return false
-  if (rule.path) {
-    // Removing or moving a folder reaches all that it holds.
-    const holds = (base: string): boolean => isWithin(base, intent.resource) && !places.roots.includes(base)
-    return intent.action === 'write' && intent.operand === 'known' && rule.path.bases.some(holds)
-  }
-  return intent.opaque === true || (intent.certain !== undefined && rule.text.mayMatchFrom(intent.certain))
+export function mayCatch(rule: Rule, { action, opaque, certain }: Intent): boolean {
+  return rule.name === action && (opaque === true || (certain !== undefined && rule.text.mayMatchFrom(certain)))
 }
 
 /** Whether an allow rule covers `intent`, as it is spelt and where it really leads. */

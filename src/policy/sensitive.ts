@@ -14,7 +14,7 @@ const SECRETS: readonly [RegExp, string][] = [
     'an environment file',
   ],
   [/\/(id_(?:rsa|dsa|ecdsa|ed25519))[^/]*$(?<!\.pub)/i, 'a private key'],
-  [/(\.(?:pem|key|p12|pfx|ppk|jks|keystore))$/i, 'a private key'],
+  [/(\.(?:pem|key|p12|pfx|ppk|jks|keystore))$(?<!\/(?:cacert|ca-bundle|roots|fullchain)\.pem)/i, 'a private key'],
   [/\/(\.(?:ssh|gnupg|aws|netrc|git-credentials))(?:\/|$)/i, 'a store of credentials'],
 ]
 

@@ -21,8 +21,8 @@ export interface Intent {
    * merely looks like a path. Allowing the command allows such a path in the workspace.
    */
   operand?: 'known' | 'guessed'
-  /** For a command's read of a folder: it reads the contents of all files below, or of those that are not hidden. */
-  recursive?: 'all' | 'visible'
+  /** For a command's read of a folder: it reads all files below, those that git does not ignore, or those not hidden either. */
+  recursive?: 'all' | 'tracked' | 'visible'
   /** For a path: it lies in the sandbox's private temp folder. */
   scratch?: boolean
 }

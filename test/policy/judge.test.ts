@@ -111,7 +111,6 @@ test.each([
   ['bash(git push *)', bash('git $x', { certain: 'git' }), 'ask'],
   ['bash(git push *)', bash('/bin/git $x', { certain: 'git', aliases: ['git $x'] }), 'ask'],
   ['bash(git push *)', bash('git log $x', { certain: 'git log' }), 'allow'],
-  ['write(src/keep/**)', write('src', { operand: 'known' }), 'ask'],
 ])('the deny rule %s cannot be ruled out for %j: %s', (rule, intent, kind) => {
   const { kind: given, fallback } = verdict([intent], 'full', { deny: [rule], allow: ['bash', 'write'] })
   expect([given, given === 'ask' && fallback]).toEqual([kind, kind === 'ask' ? undefined : false])

@@ -266,3 +266,36 @@ test('a glob that is too costly to expand does not hide the commands after it', 
   const w = await world({ rules: { deny: ['bash(touch *)'] }, plugins: [person({ answer: 'once' }).plugin] })
   expect(await w.call('bash', { command: 'ls *a*b*c*d*e*; touch x' })).toMatchObject({ by: { kind: 'rule' } })
 })
+
+test.each([
+  ['rm -rf app', { deny: ['write(**/*.lock)'] }, 'DENIED'],
+  ['mv app other', { deny: ['write(app/deep/**)'] }, 'DENIED'],
+  ['git rm -f app/deep/y.lock', { deny: ['write(**/*.lock)'] }, 'DENIED'],
+  ['cp a app', { deny: ['write(**/*.lock)'] }, undefined],
+  ['grep -r token .', { deny: ['read(app/deep/**)'] }, 'DENIED'],
+  ['grep -r token a', { deny: ['read(app/deep/**)'] }, undefined],
+  ['echo a > "$TMPDIR/x"', { deny: ['bash(git push *)'] }, undefined],
+])('%s under %j', async (command, rules, code) => {
+  const w = await world({ rules, env: { TMPDIR: '.' } })
+  for (const file of ['a', 'app/deep/y.lock']) w.write(file, 'token')
+  expect((await w.call('bash', { command })).code).toBe(code)
+})
+
+test.each([
+  ['git grep token', 0],
+  ['grep -r token .', 1],
+  ['diff a b', 0],
+  ['diff -N one two', 1],
+])('in ask mode, with an ignored key in the tree, %s asks %i times', async (command, times) => {
+  const w = await world({ mode: 'ask', sandbox: 'off' })
+  for (const file of ['a', 'b', 'one/a', 'two/a', 'venv/site.key']) w.write(file, 'token')
+  w.write('.gitignore', 'venv\n')
+  await w.call('bash', { command })
+  expect(await w.events('approval/asked')).toHaveLength(times)
+})
+
+test('"always" is not offered for a folder', async () => {
+  const w = await world({ mode: 'ask', sandbox: 'off' })
+  await w.call('bash', { command: 'ls ~' })
+  expect((await w.events('approval/asked'))[0].data.grants).toEqual([])
+})

@@ -5,10 +5,11 @@ import { realPath } from '../paths.ts'
 import { repositoryRoot } from '../repository.ts'
 import { commonDirOf, gitDirOf, gitDirsFrom } from './git-dirs.ts'
 import { entryAt, textAt } from './inspect.ts'
-import { accessAt, type Layout } from './layout.ts'
+import { accessAt, type Layout, type Policy } from './layout.ts'
 import type { Watch } from './tidy.ts'
 
 const OWN_CONFIG = ['.reprise', '.mcp.json']
+const CLAUDE_CONFIG = ['.claude/settings.json', '.claude/settings.local.json', '.claude/hooks']
 
 export interface Guards {
   /** Real paths to make read-only. They may be absent. */
@@ -18,7 +19,7 @@ export interface Guards {
 }
 
 /** What must be guarded in the folders of `workspace`, of all that `layout` lets a command write. */
-export function guardsOf(workspace: readonly string[], layout: Layout): Guards {
+export function guardsOf({ workspace, controls = [] }: Policy, layout: Layout): Guards {
   const frozen = new Set<string>()
   const watches: Watch[] = []
   const isWritable = (path: string): boolean => accessAt(layout, path) === 'write'
@@ -43,6 +44,8 @@ export function guardsOf(workspace: readonly string[], layout: Layout): Guards {
     freeze(join(gitDir, 'hooks'))
   }
 
+  const claudeFiles = workspace.flatMap((folder) => CLAUDE_CONFIG.map((name) => join(folder, name)))
+  for (const path of [...controls, ...claudeFiles]) if (entryAt(path)) freeze(path)
   for (const folder of new Set(workspace.flatMap((each) => [each, repositoryRoot(each) ?? each]))) {
     for (const name of OWN_CONFIG) freeze(join(folder, name))
     const dotGit = join(folder, '.git')

@@ -17,6 +17,8 @@ export interface Policy {
   readable: readonly string[]
   /** Hidden, whatever they say. */
   hidden: readonly string[]
+  /** The harness's own config and plugins, which stay read-only wherever they lie. */
+  controls?: readonly string[]
 }
 
 /** `private` is the session's temp folder, standing in for the host's. */

@@ -84,7 +84,7 @@ export class Sandbox {
     const report = join(folder, `report${name}`)
     const base: Layout = kind === 'bubblewrap' ? linuxBase(policy.network) : new Map([[temp, 'write']])
     const layout = layoutOf(policy, base.set(folder, 'hidden'))
-    const { frozen, watches } = guardsOf(policy.workspace, layout)
+    const { frozen, watches } = guardsOf(policy, layout)
     // Seatbelt's rules go by name, so they hold for absent paths too.
     const absent = kind === 'bubblewrap' ? [...new Set(frozen.map(firstAbsent))].filter(needsClaim) : []
     Object.assign(chores, { watches, claims: absent.map((path) => join(path, name)) })

@@ -20,6 +20,8 @@ export interface SandboxConfig {
   hidden?: readonly string[]
   /** Exceptions to what is hidden by default. */
   readable?: readonly string[]
+  /** The files that configure this harness or run inside it. */
+  controls?: readonly string[]
 }
 
 /** A session's sandbox, under the policy that its settings and the config make. */
@@ -46,6 +48,7 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
       // A command that was let through for changing nothing is held to it.
       readOnly: !effects || agent.state.settings.mode === 'plan',
       network,
+      controls: config.controls,
       writable: expand(config.writable),
       secret: [ctx.host.home, ...credentialPaths(home, env)],
       readable: [...expand(config.readable), ...(isAbsolute(blob) ? [realPath(dirname(blob))] : [])],

@@ -49,5 +49,5 @@ export async function commandIntents(
 /** Whether the real path `file` can only mean something in the private folder that stands in for /tmp. */
 function isScratch(file: string, workspace: readonly string[]): boolean {
   const top = /^\/tmp\/[^/]+/.exec(file)?.[0]
-  return top !== undefined && !entryAt(top) && !workspace.includes('/tmp')
+  return (file === '/tmp' || (top !== undefined && !entryAt(top))) && !workspace.includes('/tmp')
 }

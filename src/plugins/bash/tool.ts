@@ -67,7 +67,8 @@ export function bashTool(ctx: PluginContext, shellsOf: (agent: Agent) => Shells)
     description:
       'Runs a bash command and returns stdout and stderr together. Each call is a new shell in the workspace, with ' +
       'no stdin or terminal: cd and variables do not carry over. Long output is cut, and saved for read. ' +
-      'Start a server with `cmd >log 2>&1 &`; it ends with the session, or in the sandbox with the command.',
+      'Start a server with `cmd >log 2>&1 &`; it ends with the session, or in the sandbox with the command. ' +
+      "The sandbox's /tmp is its own: other tools cannot see it.",
     parameters: {
       type: 'object',
       properties: {

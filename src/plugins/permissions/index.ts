@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname, isAbsolute } from 'node:path'
 import { listGrants, saveGrant } from '../../host/grant-store.ts'
@@ -5,8 +6,8 @@ import { realPath } from '../../host/paths.ts'
 import { judge } from '../../policy/judge.ts'
 import type { Places } from '../../policy/path-pattern.ts'
 import { compileRules, type GivenRule, type Policy } from '../../policy/policy.ts'
-import { type Agent, type Blobs, messageOf, type PluginContext, VERDICTS } from '../api.ts'
-import { readingService } from './reading.ts'
+import { type Agent, type Blobs, isPathIntent, messageOf, type PluginContext, VERDICTS } from '../api.ts'
+import { guardedWrites, readingService } from './reach.ts'
 
 export const name = 'permissions'
 
@@ -43,12 +44,20 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     return { mode, places, rules: compileRules([...config.rules, ...own, ...grants], places, realPath) }
   }
 
-  ctx.on('tools/pre-execute', (call) => {
-    const verdict = judge(call, policyOf(call.agent))
+  ctx.on('tools/pre-execute', async (call) => {
+    const policy = policyOf(call.agent)
+    const judged = {
+      name: call.name,
+      intents: call.intents && [...call.intents, ...(await guardedWrites(call.intents, policy))],
+    }
+    const verdict = judge(judged, policy)
     if (verdict.kind !== 'ask' || !verdict.fallback) return verdict
     // Read only when they can matter, and anew, so that a revocation holds at once.
     const grants = listGrants(home, call.agent.cwd).map(({ rule }) => ({ kind: 'allow' as const, rule }))
-    return grants.length > 0 ? judge(call, policyOf(call.agent, grants)) : verdict
+    const folders = call.intents
+      ?.filter(isPathIntent)
+      .flatMap(({ resource }) => (existsSync(`${resource}/.`) ? resource : []))
+    return judge(judged, { ...policyOf(call.agent, grants), folders })
   })
 
   ctx.on('session/event', ({ type, data, time, agent }) => {
@@ -61,7 +70,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     }
   })
 
-  ctx.provide('permissions', readingService(policyOf))
+  ctx.provide('permissions', readingService(policyOf, ctx.host.env))
 }
 
 function blobFolder(blobs: Blobs): string | undefined {

@@ -60,6 +60,8 @@ export function git(args: readonly Arg[], scope: Scope): Use {
   if (plainArgs.length === 0) return { readOnly: args.length === 1 && global.has('--version') }
   const name = plainArgs[0]?.value ?? ''
   const grammar = GRAMMARS.get(name)
+  if (name === 'rm' || name === 'mv' || name === 'restore')
+    return { opaque, plainArgs, paths: changed(plainArgs, folders) }
   if (grammar === undefined || folders === 'unknown') return { opaque, plainArgs, guess: true }
 
   const parsed = parseOptions(plainArgs.slice(1), grammar)
@@ -81,6 +83,14 @@ export function git(args: readonly Arg[], scope: Scope): Use {
   }
 }
 
+function changed([, ...args]: readonly Arg[], folders: Folders): PathUse[] {
+  const named = args.filter(({ value }) => value !== undefined && !value.startsWith('-'))
+  return named.flatMap(({ value }) => {
+    const places = locate(value, folders)
+    return places === 'unknown' ? [] : places.map((path): PathUse => ({ action: 'write', path }))
+  })
+}
+
 function onlyLists(name: string, verb: string | undefined, { operands, has }: Parsed): boolean {
   if (name === 'branch' || name === 'tag') return operands.length === 0 || has('-l', '--list')
   if (name === 'stash' || name === 'worktree') return operands.length === 1 && verb === 'list'
@@ -91,8 +101,9 @@ function onlyLists(name: string, verb: string | undefined, { operands, has }: Pa
 function files(name: string, { operands, has }: Parsed, trees: readonly Arg[]): PathUse[] {
   if (name === 'grep') {
     const rest = has('-e', '-f') ? operands : operands.slice(1)
+    const depth = has('--no-index', '--untracked', '--no-exclude-standard') ? 'all' : 'tracked'
     // An operand may be a revision or a pattern, so it does not narrow the search.
-    return [...reads(orHere([]), 'all'), ...reads(rest, 'all')]
+    return [...reads(orHere([]), depth), ...reads(rest, depth)]
   }
   if (!['diff', 'log', 'show', 'blame', 'cat-file'].includes(name)) return []
   return operands.flatMap((operand) => {

@@ -1,6 +1,7 @@
 import type { Arg, Scope } from './analysis.ts'
 import { type Parsed, parseOptions } from './options.ts'
 import type { PathUse } from './paths.ts'
+import { locate } from './paths.ts'
 import { named, orHere, type Program, reads, type Use, writes } from './program.ts'
 
 // A grammar lists only what is safe. Options that run a program, take names from a file or follow symlinks down a tree
@@ -131,9 +132,18 @@ export const READERS: Record<string, Program> = {
   seq: reader('-#w -fs=', noFiles),
   sort: reader(SORT),
   uniq,
-  // Even without -r, diff compares the files of two folders.
-  diff: reader(DIFF, ({ operands }) => reads(operands, 'all')),
+  diff,
   sed,
   jq,
   date,
+}
+
+/** Even without -r, diff compares the files of two folders, and it follows the symlinks that it finds in them. */
+function diff(args: readonly Arg[], scope: Scope): Use {
+  const use = reader(DIFF, ({ operands }) => reads(operands, 'all'))(args, scope)
+  const isFolder = (path: string | undefined): boolean => {
+    const places = locate(path, scope.folders)
+    return places === 'unknown' || places.some((place) => scope.analysis.context.exists(`${place}/.`))
+  }
+  return { ...use, readOnly: use.readOnly && !use.paths?.some(({ path }) => isFolder(path)) }
 }

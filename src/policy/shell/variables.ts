@@ -8,10 +8,11 @@ const SPECIAL =
 const EVALUATED = /^(BASH_(ENV|ALIASES|CMDS|FUNC_.*)|PS4|PROMPT_COMMAND|S?RANDOM|OPTIND|HISTCMD|SECONDS|BASHPID)$/
 const COUNTER = /^(\d[\w#]*|\$[?#$!]|\$?(RANDOM|SECONDS|LINENO)|\$\{#\w+\})$/
 
-/** The value of `$HOME` or `$PWD`, while it is certain. Every other variable counts as computed. */
+/** The value of `$HOME`, `$TMPDIR` or `$PWD`, while it is certain. Every other variable counts as computed. */
 export function knownValue(name: string, { analysis, folders }: Scope): string | undefined {
   if (analysis.texts.has(name) || analysis.texts.has('IFS')) return undefined
   if (name === 'HOME') return analysis.context.home
+  if (name === 'TMPDIR') return analysis.context.env.TMPDIR
   return name === 'PWD' && folders !== 'unknown' && folders.length === 1 ? folders[0] : undefined
 }
 

@@ -1,16 +1,22 @@
 import { existsSync } from 'node:fs'
+import { join } from 'node:path'
 import { realPath } from '../../host/paths.ts'
+import { listFiles } from '../../host/ripgrep.ts'
 import { findBelow } from '../../host/walk.ts'
 import { judge } from '../../policy/judge.ts'
 import type { PathPattern } from '../../policy/path-pattern.ts'
 import type { Policy } from '../../policy/policy.ts'
 import { sensitivity } from '../../policy/sensitive.ts'
-import { type Agent, isWithin, type PermissionsService, type VerdictKind } from '../api.ts'
+import { type Agent, type Intent, isWithin, type PermissionsService, type VerdictKind } from '../api.ts'
 
 const MAX_GUARDED = 20
+const SEARCH_MS = 30_000
 
 /** Tells tools that reach many files which of them are not theirs to read. */
-export function readingService(policyOf: (agent: Agent) => Policy): PermissionsService {
+export function readingService(
+  policyOf: (agent: Agent) => Policy,
+  env: () => Record<string, string>,
+): PermissionsService {
   return {
     hidden(agent, judged = []) {
       const guard = guardOf(policyOf(agent))
@@ -33,12 +39,31 @@ export function readingService(policyOf: (agent: Agent) => Policy): PermissionsS
       if (denied.length > 0) return denied.slice(0, MAX_GUARDED)
       if (policy.mode === 'full' && readPatterns(policy, 'ask').length === 0) return []
       const guard = guardOf(policy)
-      return findBelow(real, (path) => guard(path) !== 'allow', {
-        visibleOnly: depth === 'visible',
-        limit: MAX_GUARDED,
-      })
+      const isGuarded = (path: string): boolean => guard(path) !== 'allow'
+      if (depth === 'all') return findBelow(real, isGuarded, MAX_GUARDED)
+      const names: string[] = []
+      const keep = (name: string): unknown =>
+        (depth === 'tracked' || !/(^|\/)\./.test(name)) && isGuarded(join(real, name)) && names.push(name)
+      if (existsSync(`${real}/.`))
+        await listFiles({ folder: real, env: env(), signal: AbortSignal.timeout(SEARCH_MS) }, keep)
+      return names
+        .sort()
+        .slice(0, MAX_GUARDED)
+        .map((name) => join(real, name))
     },
   }
+}
+
+/** A command that removes or moves a folder writes all that it holds: these are the files there that a rule guards. */
+export async function guardedWrites(intents: readonly Intent[], { rules }: Policy): Promise<Intent[]> {
+  const patterns = rules.flatMap(({ kind, name, path }) => (kind !== 'allow' && name === 'write' && path) || [])
+  if (patterns.length === 0) return []
+  const folders = intents.filter(({ action, operand }) => action === 'write' && operand === 'known')
+  const found = await Promise.all(folders.map(({ resource }) => matchesOf(patterns, resource)))
+  return found
+    .flat()
+    .slice(0, MAX_GUARDED)
+    .map((resource) => ({ action: 'write', resource, operand: 'known' }))
 }
 
 function readPatterns({ rules }: Policy, kind: VerdictKind): PathPattern[] {
