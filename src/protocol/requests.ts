@@ -47,6 +47,11 @@ export interface RequestHeader {
   spec: ModelSpec
   system: readonly PromptSection[]
   tools: readonly ToolSpec[]
+  /**
+   * Messages with a lower `seq` were made behind another system prompt, other tools or a history that has since been
+   * rewritten, so a signature that binds to those no longer holds. It is derived from the log, not logged.
+   */
+  prefixSince?: number
 }
 
 /** What a provider streams, in no provider's format. Blocks are numbered from 0 in the order that they start. */
@@ -86,4 +91,14 @@ export interface ProviderConfig extends ModelTraits {
   headers?: Readonly<Record<string, string>>
   defaultModel?: string
   models?: Readonly<Record<string, ModelTraits>>
+}
+
+const PROVIDER_ALIASES = new Map([
+  ['deepseek-official', 'deepseek'],
+  ['deepseek-account', 'deepseek'],
+])
+
+/** The id that a provider is logged under, given any of its names. */
+export function canonicalProvider(name: string): string {
+  return PROVIDER_ALIASES.get(name) ?? name
 }

@@ -1,6 +1,7 @@
 import type { CoreEvent, SessionEvent } from '../protocol/events.ts'
 import { deepFreeze } from '../protocol/json.ts'
 import { type Message, textOf } from '../protocol/messages.ts'
+import type { RequestHeader } from '../protocol/requests.ts'
 import type { CallState, SessionState, StepState, TurnState } from '../protocol/state.ts'
 
 /** The state of a log with no events. */
@@ -72,7 +73,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
         awaitsReply: true,
       }
     case 'request/header':
-      return { header: { spec: data.spec, system: data.system, tools: data.tools } }
+      return { header: nextHeader(state.header, data, seq) }
     case 'request/sent':
       return {
         counts: { ...counts, requests: data.n },
@@ -125,6 +126,15 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
 /** The compiler proves that no core type gets here. A newer version's does, and changes nothing. */
 function unknown(_type: never): undefined {
   return undefined
+}
+
+function nextHeader(
+  last: RequestHeader | undefined,
+  { spec, system, tools }: RequestHeader,
+  seq: number,
+): RequestHeader {
+  const same = last && JSON.stringify([last.system, last.tools]) === JSON.stringify([system, tools])
+  return { spec, system, tools, prefixSince: same ? last.prefixSince : seq }
 }
 
 function withMessage({ history }: SessionState, message: Message): Changes {

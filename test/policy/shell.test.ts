@@ -268,7 +268,7 @@ describe('paths', () => {
 
   test.each([
     ['git show HEAD:keys/prod', 'read /w/keys/prod'],
-    ['git -C keys grep x', 'read /w/keys all'],
+    ['git -C keys grep x', 'read /w/keys tracked'],
     ['f() { cd /a; return; cd /b; }; f; rm x', 'write /a/x'],
     ["trap 'rm x' EXIT; cd keys", 'write /w/keys/x'],
     ['for f in keys/*; do cat $f; done', 'read /w/keys/prod'],
