@@ -1,7 +1,8 @@
 import type { Disposer, Order } from '../kernel/registry.ts'
 import type { Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
-import type { ProviderConfig } from '../protocol/requests.ts'
+import type { StopReason, Usage } from '../protocol/messages.ts'
+import type { ModelChoice, ProviderConfig } from '../protocol/requests.ts'
 import type { Awaitable, Tool, ToolCall } from '../protocol/tools.ts'
 import type { Seams } from './seams.ts'
 
@@ -18,7 +19,23 @@ export interface PromptService {
   section(section: { id: string; text: string }, order?: Order): Disposer
 }
 
+export interface CompletionRequest extends ModelChoice {
+  prompt: string
+  system?: string
+  /** Marks it as auxiliary, and goes out as `x-reprise-purpose`. */
+  purpose?: string
+  signal?: AbortSignal
+}
+
+export interface Completion {
+  text: string
+  stop: StopReason
+  usage?: Usage
+}
+
 export interface LlmService {
+  /** One request outside any session: it is neither logged nor retried. */
+  complete(request: CompletionRequest): Promise<Completion>
   /** Adds a provider that speaks a built-in protocol. For any other, listen on `llm/stream` too. */
   registerProvider(id: string, provider: ProviderConfig): Disposer
 }
@@ -33,6 +50,8 @@ export interface HostService {
   readonly home: string
   /** The environment for child processes: ours, less the providers' keys. */
   env(): Record<string, string>
+  /** Tells the user something that belongs to no session. */
+  warn(text: string): void
 }
 
 /** The services that always exist. */

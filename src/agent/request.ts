@@ -39,7 +39,7 @@ export async function requestReply(turn: TurnContext): Promise<void> {
     if (!(error instanceof RepriseError)) throw error
     const status = error instanceof ModelError ? error.status : undefined
     journal.append('request/failed', { code: error.code, message: error.message, status })
-    if (!(error instanceof ModelError)) throw error
+    if (!(error instanceof ModelError) || error.final) throw error
     await waitForRetry(turn, error, target.spec, attempt)
   }
 }

@@ -6,6 +6,7 @@ import { RepriseError } from '../protocol/errors.ts'
 import type { Tool } from '../protocol/tools.ts'
 import { type DirectoryOptions, type Environment, ProviderDirectory } from '../providers/directory.ts'
 import { ToolRegistry } from '../tools/registry.ts'
+import { complete } from './complete.ts'
 import { presentTo } from './handle.ts'
 import type { Plugin, PluginContext, Services } from './plugin.ts'
 import { SEAMS, type Seams } from './seams.ts'
@@ -94,14 +95,17 @@ export class Runtime {
           return sections.add(owner, { id, text }, order)
         },
       },
-      llm: { registerProvider: (id, provider) => providers.register(owner, id, provider) },
+      llm: {
+        complete: (request) => complete(this, request),
+        registerProvider: (id, provider) => providers.register(owner, id, provider),
+      },
       sessions: {
         fold(fold) {
           demand([fold?.init, fold?.apply].every(isFunction), 'sessions.fold takes { init, apply }, both functions')
           return folds.add(owner, fold, {})
         },
       },
-      host: { home: this.#home, env: () => providers.childEnvironment() },
+      host: { home: this.#home, warn: this.warn, env: () => providers.childEnvironment() },
     }
   }
 }

@@ -6,6 +6,7 @@ import * as instructions from '../plugins/instructions.ts'
 import * as permissions from '../plugins/permissions/index.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
+import { dshStreamGuard, streamGuard } from '../plugins/stream-guard/index.ts'
 import * as systemPrompt from '../plugins/system-prompt.ts'
 import * as toolRetry from '../plugins/tool-retry.ts'
 import * as toolTimeout from '../plugins/tool-timeout.ts'
@@ -18,12 +19,16 @@ export const BUILT_INS: readonly Plugin[] = [
   instructions,
   permissions,
   retry,
+  streamGuard,
   toolRetry,
   toolTimeout,
   files,
   search,
   bash,
 ]
+
+/** Built in too, but off until a row names them. */
+export const OPT_INS: readonly Plugin[] = [dshStreamGuard]
 
 /** Without these, a deny rule would mean nothing. */
 export const REQUIRED: readonly string[] = [permissions.name]

@@ -4,7 +4,7 @@ import type { ConfiguredPlugin } from '../agent/runtime.ts'
 import { parseRule } from '../policy/rules.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
-import { BUILT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
+import { BUILT_INS, OPT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
 import type { LoadedConfig, PluginRow } from './config/index.ts'
 import { importPlugin } from './plugin-module.ts'
 
@@ -15,6 +15,8 @@ export async function composePlugins(
   cwd: string,
 ): Promise<ConfiguredPlugin[]> {
   const plugins = new Map(BUILT_INS.map((plugin) => [plugin.name, plugin]))
+  for (const plugin of OPT_INS)
+    if (config.plugins.some(({ id }) => id === plugin.name)) plugins.set(plugin.name, plugin)
   for (const given of extra) {
     const plugin = typeof given === 'string' ? await importPlugin(resolve(cwd, given)) : given
     if (plugins.has(plugin.name) || plugin.name === 'core') {

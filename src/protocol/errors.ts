@@ -40,6 +40,8 @@ export interface ModelErrorOptions extends ErrorOptions {
   retryAfterMs?: number
   /** Whether the same request may succeed later. By default it follows from the code. */
   retryable?: boolean
+  /** It ends the step, and no listener of `agent/request-error` is asked. */
+  final?: boolean
 }
 
 /** A model request that failed. */
@@ -48,12 +50,14 @@ export class ModelError extends RepriseError {
   readonly status: number | undefined
   readonly retryAfterMs: number | undefined
   readonly retryable: boolean
+  readonly final: boolean
 
   constructor(code: ModelErrorCode, message: string, options: ModelErrorOptions = {}) {
     super(code, message, options)
     this.status = options.status
     this.retryAfterMs = options.retryAfterMs
-    this.retryable = options.retryable ?? RETRYABLE.includes(code)
+    this.final = options.final ?? false
+    this.retryable = !this.final && (options.retryable ?? RETRYABLE.includes(code))
   }
 }
 

@@ -171,8 +171,9 @@ export type SessionEvent = CoreEvent | PluginEvent
 /** An event before the log has given it its place. */
 export type EventDraft = { [K in EventType]: { type: K; data: EventData[K] } }[EventType]
 
-/** What listeners hear at once, and the log never holds. A notice's `until` is when the wait that it reports ends. */
+/** What listeners hear at once, and the log never holds. A notice's `until` is when the wait that it
+ * reports ends; a `transient` one is outdated by whatever comes next. */
 export type LiveEvent =
   | ({ type: 'delta' } & ChunkPart)
   | { type: 'progress'; callId: string; text: string }
-  | { type: 'notice'; level: 'info' | 'warning'; text: string; until?: number }
+  | { type: 'notice'; level: 'info' | 'warning'; text: string; until?: number; transient?: boolean }

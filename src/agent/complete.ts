@@ -1,0 +1,31 @@
+import type { Hooks } from '../kernel/hooks.ts'
+import { asLogged } from '../protocol/json.ts'
+import { textOf } from '../protocol/messages.ts'
+import { Assembly } from '../providers/assembly.ts'
+import { BodyBuilder } from '../providers/body.ts'
+import type { Environment, ProviderDirectory } from '../providers/directory.ts'
+import { send } from '../providers/send.ts'
+import type { Completion, CompletionRequest } from './plugin.ts'
+import type { Seams } from './seams.ts'
+
+interface Means {
+  providers: ProviderDirectory
+  hooks: Hooks<Seams>
+  env: Environment
+}
+
+const NO_BLOBS = { get: (): Promise<Uint8Array> => Promise.resolve(new Uint8Array()) }
+
+/** Makes one request outside any session, through `llm/stream`. It is neither logged nor retried. */
+export async function complete({ providers, hooks, env }: Means, request: CompletionRequest): Promise<Completion> {
+  const { prompt, system, purpose, signal = new AbortController().signal, ...choice } = request
+  const target = providers.resolve(choice)
+  const [content, text] = asLogged([prompt, system ?? ''] as const, (part) => providers.redact(part))
+  const header = { spec: target.spec, system: text ? [{ id: 'system', source: 'user' as const, text }] : [], tools: [] }
+  const history = { message: { role: 'user', seq: 0, source: 'user', content } as const, earlier: undefined, length: 1 }
+  const body = await new BodyBuilder(NO_BLOBS).build(header, history)
+  const assembly = new Assembly()
+  await send(hooks, { signal, attempt: 1, purpose, target, body, env }, (event) => assembly.push(event))
+  const { blocks, stop, usage } = assembly.complete(() => false, 'call')
+  return { text: textOf(blocks), stop, usage }
+}

@@ -1,0 +1,111 @@
+import type { StreamEvent } from '../api.ts'
+import { type Silence, StreamProgress } from './progress.ts'
+import type { RequestLimits } from './settings.ts'
+
+/** A limit that was passed. */
+export interface Trip {
+  code: Silence | 'CALL_DEADLINE' | 'STEP_DEADLINE'
+  setting: string
+  limitMs: number
+}
+
+export interface WatchOptions {
+  limits: RequestLimits
+  /** When the request must be over, in milliseconds from its start, however well it flows. */
+  deadlines: readonly (Trip & { afterMs: number })[]
+  noticeMs: number
+  /** Hears that there has been no content for a multiple of `noticeMs`. */
+  onQuiet(quietMs: number, connected: boolean): void
+  /** Gives the error to end the request with. */
+  onTrip(trip: Trip): Error
+}
+
+/** The clocks of one request. One timer serves them all, and is moved only when a limit comes nearer. */
+export class Watch {
+  readonly #options: WatchOptions
+  readonly #progress = new StreamProgress()
+  readonly #controller = new AbortController()
+  readonly #startedAt = performance.now()
+  /** Set only while the provider is being waited for. */
+  #waitingSince: number | undefined
+  #interrupt: ((error: unknown) => void) | undefined
+  #timer: NodeJS.Timeout | undefined
+  #timerDue = Number.POSITIVE_INFINITY
+  #notices = 0
+
+  constructor(options: WatchOptions) {
+    this.#options = options
+  }
+
+  /** For whatever makes the request: it fires when the request must end. */
+  get signal(): AbortSignal {
+    return this.#controller.signal
+  }
+
+  get elapsedMs(): number {
+    return performance.now() - this.#startedAt
+  }
+
+  /** The stream's next event. It rejects as soon as the request is ended, whether or not the stream heeds that. */
+  async next(stream: AsyncIterator<StreamEvent>): Promise<StreamEvent | undefined> {
+    this.#waitingSince = performance.now()
+    this.#check()
+    this.signal.throwIfAborted()
+    const { done, value } = await new Promise<IteratorResult<StreamEvent>>((resolve, reject) => {
+      this.#interrupt = reject
+      stream.next().then(resolve, reject)
+    })
+    this.#countWait()
+    this.#waitingSince = undefined
+    if (done) return undefined
+    this.#progress.see(value)
+    if (this.#progress.quietMs === 0) this.#notices = 0
+    return value
+  }
+
+  /** Ends the request with `error`. */
+  abort(error: unknown): void {
+    this.close()
+    this.#controller.abort(error)
+    this.#interrupt?.(error)
+  }
+
+  close(): void {
+    clearTimeout(this.#timer)
+  }
+
+  #countWait(): void {
+    if (this.#waitingSince === undefined) return
+    const now = performance.now()
+    this.#progress.waited(now - this.#waitingSince)
+    this.#waitingSince = now
+  }
+
+  #check(): void {
+    if (this.signal.aborted) return
+    const { limits, deadlines, noticeMs, onQuiet, onTrip } = this.#options
+    const { quietMs, connected } = this.#progress
+    const elapsed = this.elapsedMs
+    const clocks = deadlines.map((deadline) => ({ ...deadline, leftMs: deadline.afterMs - elapsed })) as (Trip & {
+      leftMs: number
+    })[]
+    if (this.#waitingSince !== undefined) clocks.push(this.#progress.allowance(limits))
+    const nearest = clocks.sort((a, b) => a.leftMs - b.leftMs)[0]
+    if (!nearest) return
+    if (nearest.leftMs <= 0) return this.abort(onTrip(nearest))
+
+    if (quietMs >= (this.#notices + 1) * noticeMs) {
+      this.#notices = Math.floor(quietMs / noticeMs)
+      onQuiet(this.#notices * noticeMs, connected)
+    }
+    const delay = Math.ceil(Math.min(nearest.leftMs, (this.#notices + 1) * noticeMs - quietMs))
+    if (elapsed + delay + 1 >= this.#timerDue) return
+    this.close()
+    this.#timerDue = elapsed + delay
+    this.#timer = setTimeout(() => {
+      this.#timerDue = Number.POSITIVE_INFINITY
+      this.#countWait()
+      this.#check()
+    }, delay)
+  }
+}
