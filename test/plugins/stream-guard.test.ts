@@ -138,13 +138,8 @@ test('the retry limit holds under any policy, and a completed step resets it', a
 
 test('each session has its own counts', async () => {
   const w = await strict({ maxRetries: 1 })
-  const failed = new Set()
-  const reply = async (wire) => {
-    await until(() => w.model.requests.length >= 2)
-    const first = failed.size < 2 && failed.add(wire)
-    return first ? wire.cut() : [wire.delta({ content: 'Fine.' }), wire.finish('stop')]
-  }
-  w.model.push(reply, reply, reply, reply)
+  const broken = (wire) => until(() => w.model.requests.length >= 2).then(() => wire.cut())
+  w.model.push(broken, broken, { text: 'Fine.' }, { text: 'Fine.' })
   expect((await Promise.all([w.harness.run('a'), w.harness.run('b')])).map(({ answer }) => answer)).toEqual([
     'Fine.',
     'Fine.',

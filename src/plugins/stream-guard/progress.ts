@@ -10,6 +10,8 @@ export class StreamProgress {
   quietMs = 0
   /** The same, since its last block closed. */
   #closedMs = 0
+  /** The same, since a reasoning block last closed: silence that was allowed then must not count afterwards. */
+  #sinceReasoningMs = 0
   #hadContent = false
   #hadBlock = false
   readonly #open = new Map<number, boolean>()
@@ -18,6 +20,7 @@ export class StreamProgress {
   waited(ms: number): void {
     this.quietMs += ms
     this.#closedMs += ms
+    this.#sinceReasoningMs += ms
   }
 
   see(event: StreamEvent): void {
@@ -27,7 +30,10 @@ export class StreamProgress {
       this.#open.set(event.index, event.kind === 'reasoning')
       if (event.kind === 'reasoning') this.#reasoningBlocks++
     } else if (event.type === 'block-end') {
-      if (this.#open.get(event.index)) this.#reasoningBlocks--
+      if (this.#open.get(event.index)) {
+        this.#reasoningBlocks--
+        this.#sinceReasoningMs = 0
+      }
       if (this.#open.delete(event.index)) this.#closedMs = 0
     }
     const content = event.type === 'delta' ? event.text : event.type === 'block-start' && event.name
@@ -42,9 +48,11 @@ export class StreamProgress {
       const limitMs = limits.terminalGraceMs
       return { code: 'TERMINAL_TIMEOUT', setting: 'terminalGraceMs', limitMs, leftMs: limitMs - this.#closedMs }
     }
-    const thinking = (!this.#hadContent || this.#reasoningBlocks > 0) && limits.thinkingMs !== undefined
-    const setting = thinking ? 'thinkingMs' : 'stalledMs'
-    const limitMs = limits[setting] ?? limits.stalledMs
-    return { code: 'STALLED', setting, limitMs, leftMs: limitMs - this.quietMs }
+    const { stalledMs, thinkingMs = stalledMs } = limits
+    const setting = limits.thinkingMs === undefined ? 'stalledMs' : 'thinkingMs'
+    const thinking = { code: 'STALLED', setting, limitMs: thinkingMs, leftMs: thinkingMs - this.quietMs } as const
+    if (!this.#hadContent || this.#reasoningBlocks > 0 || setting === 'stalledMs') return thinking
+    const leftMs = stalledMs - Math.min(this.quietMs, this.#sinceReasoningMs)
+    return { code: 'STALLED', setting: 'stalledMs', limitMs: stalledMs, leftMs }
   }
 }
