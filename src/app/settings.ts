@@ -1,5 +1,6 @@
 import { parseRule } from '../policy/rules.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { canonicalModel } from '../protocol/requests.ts'
 import { MODES, type Mode, type Rules, type Settings, VERDICTS } from '../protocol/settings.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { realFolder } from './places.ts'
@@ -30,12 +31,12 @@ export interface Defaults {
 /** The options, over what the session has logged, over the config. */
 export function settingsFor(options: SessionOptions, logged: Settings | undefined, defaults: Defaults): Settings {
   const { config } = defaults
-  const model = options.model ?? (logged?.model || undefined) ?? config.model ?? defaults.model()
+  const model = canonicalModel(options.model ?? (logged?.model || undefined) ?? config.model ?? defaults.model())
   const mode = options.mode ?? logged?.mode ?? config.mode ?? 'auto'
   if (!MODES.includes(mode)) throw new RepriseError('USAGE', `"${mode}" is no mode. Use one of ${MODES.join(', ')}.`)
   // Each provider has its own words for effort, so it does not carry over to another.
   const inherited = logged ?? { model: config.model ?? model, effort: config.effort }
-  const sameProvider = inherited.model.split('/')[0] === model.split('/')[0]
+  const sameProvider = canonicalModel(inherited.model).split('/')[0] === model.split('/')[0]
   const added = options.addDirs?.map((folder) => realFolder(folder, 'Check --add-dir.')) ?? []
   return {
     model,

@@ -68,9 +68,22 @@ export interface Route {
   headers: Readonly<Record<string, string>>
 }
 
-/** What config may say about one model, or about all of a provider's. */
-export interface ModelTraits {
+/** USD per million tokens. Cached tokens with no price of their own cost as much as other input. */
+export interface Price {
+  input: number
+  output: number
+  cacheRead?: number
+  cacheWrite?: number
+}
+
+/** What is known of a model's size and price. An absent field is unknown. */
+export interface ModelFacts {
   contextWindow?: number
+  price?: Price
+}
+
+/** What config may say about one model, or about all of a provider's. */
+export interface ModelTraits extends ModelFacts {
   maxTokens?: number
   effort?: string
   temperature?: number
@@ -89,6 +102,8 @@ export interface ProviderConfig extends ModelTraits {
   apiKeyEnv?: string
   apiKey?: string
   headers?: Readonly<Record<string, string>>
+  /** The provider in the price catalog whose windows and prices apply. */
+  catalog?: string
   defaultModel?: string
   models?: Readonly<Record<string, ModelTraits>>
 }
@@ -101,4 +116,9 @@ const PROVIDER_ALIASES = new Map([
 /** The id that a provider is logged under, given any of its names. */
 export function canonicalProvider(name: string): string {
   return PROVIDER_ALIASES.get(name) ?? name
+}
+
+/** `PROVIDER/MODEL` as it is logged, given any of the provider's names. */
+export function canonicalModel(name: string): string {
+  return name.replace(/^[^/]+(?=\/)/, canonicalProvider)
 }

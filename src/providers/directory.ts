@@ -1,9 +1,21 @@
 import { type Disposer, type Entry, type Owner, Registry } from '../kernel/registry.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { JsonObject } from '../protocol/json.ts'
-import type { ModelChoice, ModelSpec, ProviderConfig, Route } from '../protocol/requests.ts'
+import type { Usage } from '../protocol/messages.ts'
+import {
+  canonicalModel,
+  canonicalProvider,
+  type ModelChoice,
+  type ModelFacts,
+  type ModelSpec,
+  type ProviderConfig,
+  type Route,
+} from '../protocol/requests.ts'
+import { addressOf } from './address.ts'
 import { codecFor, PROTOCOLS } from './codecs.ts'
-import { KEY_VARIABLES, PRESETS } from './presets.ts'
+import { type Credential, credentialOf, secretsOf } from './keys.ts'
+import { KEY_VARIABLES, overridden, PRESETS, type Preset } from './presets.ts'
+import { costAt } from './price.ts'
 
 export type Environment = Readonly<Record<string, string | undefined>>
 
@@ -11,6 +23,8 @@ export interface DirectoryOptions {
   env: Environment
   /** From the config. Their fields override those of a preset or a plugin's provider of the same id. */
   configured: Readonly<Record<string, Partial<ProviderConfig>>>
+  /** The keys that `reprise login` stored, by provider id. */
+  storedKeys?: Readonly<Record<string, string>>
   /** `FILE:LINE` of a configured provider. */
   where(id: string): string | undefined
 }
@@ -22,10 +36,23 @@ export interface Target {
   key: string | undefined
   /** Where the key came from, for errors. */
   keyHint: string
+  /** From the config or the preset. `facts` also asks the catalog. */
   contextWindow: number | undefined
 }
 
-type Providers = ReadonlyMap<string, Partial<ProviderConfig>>
+/** How to reach a provider, whether or not it has a key yet. */
+export interface Access extends Credential {
+  protocol: string
+  /** With no slash at the end of its path. */
+  baseUrl: string
+  /** The headers of a request made with `key`, by default the provider's own. */
+  headers(key?: string): Record<string, string>
+  defaultModel: string | undefined
+}
+
+const DEFAULT_PROTOCOL = 'openai-chat'
+
+type Providers = ReadonlyMap<string, Partial<Preset>>
 
 /** The known providers: it turns a model's name into a target, and knows which texts are keys. */
 export class ProviderDirectory {
@@ -38,7 +65,7 @@ export class ProviderDirectory {
   }
 
   register(owner: Owner, id: string, provider: ProviderConfig): Disposer {
-    return this.#registered.add(owner, { id, provider })
+    return this.#registered.add(owner, { id: canonicalProvider(id), provider })
   }
 
   /** Throws for the first configured provider that could never work. */
@@ -46,12 +73,41 @@ export class ProviderDirectory {
     for (const id of Object.keys(this.#options.configured)) this.#complete(id)
   }
 
+  /** Every provider: the presets first, then those of plugins and of the config. */
+  ids(): string[] {
+    return [...this.#current().providers.keys()]
+  }
+
+  /** Whether the provider has a key, or comes from the config or a plugin. */
+  isSetUp(id: string): boolean {
+    const provider = this.#current().providers.get(id)
+    return provider !== undefined && (provider !== PRESETS[id] || this.#credential(id).key !== undefined)
+  }
+
+  /** Throws if the provider is unknown, or its address is no URL. */
+  access(name: string): Access {
+    const id = canonicalProvider(name)
+    if (!this.#current().providers.has(id)) {
+      throw new RepriseError('UNKNOWN_MODEL', `"${name}" is no provider. The providers are ${this.ids().join(', ')}.`)
+    }
+    const provider = this.#complete(id)
+    const credential = this.#credential(id)
+    return {
+      ...credential,
+      protocol: provider.protocol,
+      baseUrl: this.#url(provider, '').replace(/^([^?#]*)\/$/, '$1'),
+      headers: (key = credential.key) => ({ ...codecFor(provider.protocol).headers(key), ...provider.headers }),
+      defaultModel: provider.defaultModel ?? Object.keys(provider.models ?? {})[0],
+    }
+  }
+
   /** The model to use when none is named: that of the first provider with a key, else of a configured one. */
   defaultModel(): string {
-    const providers = [...this.#current().providers]
+    // A local preset has no model of its own, so one that has was chosen in the config.
+    const providers = [...this.#current().providers].filter(([, { local, defaultModel }]) => !local || defaultModel)
     const usable = [
-      ...providers.filter(([, provider]) => this.#key(provider)),
-      ...providers.filter(([id, { apiKeyEnv }]) => !apiKeyEnv && !(id in PRESETS)),
+      ...providers.filter(([id]) => this.#credential(id).key),
+      ...providers.filter(([id]) => !this.#credential(id).needsKey),
     ]
     for (const [id, { defaultModel, models = {} }] of usable) {
       const model = defaultModel ?? Object.keys(models)[0]
@@ -62,24 +118,24 @@ export class ProviderDirectory {
       const way = `Pass --model ${unnamed}/NAME, or set "model: ${unnamed}/NAME" in the config.`
       throw new RepriseError('UNKNOWN_MODEL', `no model is chosen. ${way}`)
     }
-    const variables = providers.flatMap(([, { apiKeyEnv }]) => apiKeyEnv ?? []).join(', ')
-    const way = 'or add a provider to the config. "reprise demo" needs no key.'
-    throw new RepriseError('MISSING_KEY', `no provider has a key. Set ${variables}, ${way}`)
+    const variables = [...new Set(providers.flatMap(([, { apiKeyEnv }]) => apiKeyEnv ?? []))].join(', ')
+    const way = `Run "reprise login", set one of ${variables}, or name a local model: --model ollama/NAME.`
+    throw new RepriseError('MISSING_KEY', `no provider has a key. ${way} "reprise demo" needs no key.`)
   }
 
   resolve(choice: ModelChoice): Target {
-    const [, id, model] = /^([^/]+)\/(.+)$/.exec(choice.model) ?? []
+    const [, id, model] = /^([^/]+)\/(.+)$/.exec(canonicalModel(choice.model)) ?? []
     if (!id || !model || !this.#current().providers.has(id)) {
-      const known = [...this.#current().providers.keys()].join(', ')
-      const way = `Name a model as PROVIDER/MODEL; the providers are ${known}.`
+      const way = `Name a model as PROVIDER/MODEL; the providers are ${this.ids().join(', ')}.`
       throw new RepriseError('UNKNOWN_MODEL', `"${choice.model}" is no known provider's model. ${way}`)
     }
     const provider = this.#complete(id)
     const traits = { ...provider, ...provider.models?.[model] }
     const codec = codecFor(provider.protocol)
-    const key = this.#key(provider)
-    const keyHint = (!provider.apiKey && provider.apiKeyEnv) || `providers.${id}.apiKey`
-    if (provider.apiKeyEnv && !key) throw new RepriseError('MISSING_KEY', `${id} needs a key. Set ${keyHint}.`)
+    const { key, keyHint, needsKey } = this.#credential(id)
+    if (needsKey && !key) {
+      throw new RepriseError('MISSING_KEY', `${id} needs a key. Set ${keyHint}, or run "reprise login ${id}".`)
+    }
     if (key && /[^ -~]/.test(key)) {
       throw new RepriseError('MISSING_KEY', `${keyHint} holds a character that no key has. Copy the key again.`)
     }
@@ -99,15 +155,42 @@ export class ProviderDirectory {
     return { spec, route, key, keyHint, contextWindow: traits.contextWindow }
   }
 
-  /** Each provider's settings, with the key and the headers' values hidden. */
+  /** A model's window and present prices: the config's, else the catalog's, which is loaded only then. */
+  async facts(provider: string, model: string): Promise<ModelFacts> {
+    const { contextWindow, price, catalog } = this.#traits(provider, model)
+    if (!catalog || (contextWindow && price)) return { contextWindow, price }
+    const listed = (await import('./catalog.ts')).catalogFacts(catalog, model, Date.now())
+    return { contextWindow: contextWindow ?? listed.contextWindow, price: price ?? listed.price }
+  }
+
+  /** A model's window alone, which loads no catalog when the config or the preset has it. */
+  async contextWindow(provider: string, model: string): Promise<number | undefined> {
+    return this.#traits(provider, model).contextWindow ?? (await this.facts(provider, model)).contextWindow
+  }
+
+  /** What a request made at `time` cost in USD, or nothing if its price is unknown. */
+  async cost(provider: string, model: string, usage: Usage, time: number | string | Date): Promise<number | undefined> {
+    const { price, catalog } = this.#traits(provider, model)
+    if (price) return costAt(price, usage)
+    if (!catalog) return undefined
+    return (await import('./catalog.ts')).catalogCost(catalog, model, usage, new Date(time).getTime())
+  }
+
+  /** The chat models that the preset, the config and the catalog know of a provider. */
+  async models(provider: string): Promise<string[]> {
+    const { defaultModel, models = {}, catalog } = this.#current().providers.get(canonicalProvider(provider)) ?? {}
+    const listed = catalog ? (await import('./catalog.ts')).catalogModels(catalog) : []
+    return [...new Set([...(defaultModel ? [defaultModel] : []), ...Object.keys(models), ...listed])]
+  }
+
+  /** The settings of each provider, with the key and the headers' values hidden. A fault is shown, not thrown. */
   describe(): Record<string, JsonObject> {
-    const described = [...this.#current().providers.keys()].map((id) => {
-      const provider = this.#complete(id)
-      const { apiKey: _, headers, models, ...open } = provider
-      const url = new URL(this.#url(provider, ''))
-      const key = this.#key(provider) ? 'set' : provider.apiKeyEnv ? 'missing' : 'none'
+    const described = [...this.#current().providers].map(([id, provider]) => {
+      const { apiKey: _, baseUrl: __, headers, models, ...open } = provider
+      const { key, needsKey } = this.#credential(id)
       const names = { headers: headers && Object.keys(headers), models: Object.keys(models ?? {}) }
-      return [id, { ...open, baseUrl: url.origin + url.pathname.replace(/\/$/, ''), key, ...names }]
+      const state = key ? 'set' : needsKey ? 'missing' : 'none'
+      return [id, { protocol: DEFAULT_PROTOCOL, ...this.#shownAddress(id), ...open, key: state, ...names }]
     })
     return Object.fromEntries(described)
   }
@@ -133,28 +216,37 @@ export class ProviderDirectory {
   #current(): { providers: Providers; secrets: readonly string[] } {
     const from = this.#registered.for()
     if (this.#merged?.from === from) return this.#merged
-    const providers = new Map<string, Partial<ProviderConfig>>(Object.entries(PRESETS))
+    const providers = new Map<string, Partial<Preset>>(Object.entries(PRESETS))
     for (const { value } of from) providers.set(value.id, value.provider)
     for (const [id, fields] of Object.entries(this.#options.configured)) {
-      const base = providers.get(id)
-      providers.set(id, { ...base, ...fields, models: { ...base?.models, ...fields.models } })
+      providers.set(id, overridden(providers.get(id) ?? {}, fields))
     }
-    const variables = [...KEY_VARIABLES, ...[...providers.values()].flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])]
-    const keys = [
-      ...variables.map((name) => this.#options.env[name]),
-      ...[...providers.values()].map(({ apiKey }) => apiKey),
-    ]
-    const secrets = [...new Set(keys.map((key) => key?.trim() ?? ''))].filter(looksSecret)
+    const secrets = secretsOf([...providers.values()], this.#options)
     this.#merged = { from, providers, secrets }
     return this.#merged
   }
 
-  #key({ apiKey, apiKeyEnv }: Partial<ProviderConfig>): string | undefined {
-    return (apiKey ?? (apiKeyEnv && this.#options.env[apiKeyEnv]))?.trim() || undefined
+  #credential(id: string): Credential {
+    return credentialOf(id, this.#current().providers.get(id) ?? {}, this.#options)
   }
 
-  #complete(id: string): ProviderConfig {
-    const { protocol = 'openai-chat', baseUrl, ...rest } = this.#current().providers.get(id) ?? {}
+  #traits(id: string, model: string): Partial<ProviderConfig> {
+    const provider = this.#current().providers.get(canonicalProvider(id))
+    return { ...provider, ...provider?.models?.[model] }
+  }
+
+  #shownAddress(id: string): JsonObject {
+    try {
+      const url = new URL(this.#url(this.#complete(id), ''))
+      return { baseUrl: url.origin + url.pathname.replace(/\/$/, '') }
+    } catch (error) {
+      if (!(error instanceof RepriseError)) throw error
+      return { fault: error.message }
+    }
+  }
+
+  #complete(id: string): Preset {
+    const { protocol = DEFAULT_PROTOCOL, baseUrl, ...rest } = this.#current().providers.get(id) ?? {}
     const invalid = (fault: string): RepriseError =>
       new RepriseError('CONFIG_INVALID', `${this.#options.where(id) ?? 'config'}: providers.${id}${fault}`)
     if (!baseUrl) throw invalid(` needs a baseUrl, since it is no preset (${Object.keys(PRESETS).join(', ')}).`)
@@ -162,19 +254,7 @@ export class ProviderDirectory {
     return { ...rest, protocol, baseUrl }
   }
 
-  #url({ baseUrl, baseUrlEnv }: ProviderConfig, path: string): string {
-    const override = baseUrlEnv && this.#options.env[baseUrlEnv]?.trim()
-    const url = URL.parse(override || baseUrl)
-    if (!url || !/^https?:$/.test(url.protocol)) {
-      const where = override ? baseUrlEnv : "the provider's baseUrl"
-      throw new RepriseError('CONFIG_INVALID', `${where} must be a URL that starts with http:// or https://.`)
-    }
-    url.pathname = url.pathname.replace(/\/+$/, '') + path
-    return url.href
+  #url(provider: Preset, path: string): string {
+    return addressOf(provider, provider.baseUrlEnv && this.#options.env[provider.baseUrlEnv], path)
   }
-}
-
-/** Local servers take placeholders such as "ollama" for a key. Masking those would garble ordinary text. */
-function looksSecret(key: string): boolean {
-  return key.length >= 16 || (key.length >= 8 && /\d/.test(key))
 }

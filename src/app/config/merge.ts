@@ -1,6 +1,6 @@
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import type { ProviderConfig } from '../../protocol/requests.ts'
+import { canonicalProvider, type ProviderConfig } from '../../protocol/requests.ts'
 import { VERDICTS } from '../../protocol/settings.ts'
 import type { ConfigPath, ConfigRow, ConfigRule, Layer, LoadedConfig, PluginRow, SandboxConfig } from './types.ts'
 
@@ -13,7 +13,7 @@ export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files
     rules: layers.flatMap(rulesOf),
     sandbox: mergeSandbox(configs.flatMap(({ sandbox }) => sandbox ?? [])),
     plugins: mergeRows(layers),
-    where: (path) => layers.findLast(({ config }) => valueAt(config, path) !== undefined)?.where(path),
+    where: (path) => layers.map((layer) => whereIn(layer, path)).findLast((place) => place !== undefined),
   }
 }
 
@@ -24,7 +24,8 @@ export function resolveFrom(folder: string, path: string): string {
 
 function mergeProviders(layers: readonly Layer[]): LoadedConfig['providers'] {
   const providers = new Map<string, Partial<ProviderConfig>>()
-  for (const [id, fields] of layers.flatMap(({ config }) => Object.entries(config.providers ?? {}))) {
+  for (const [name, fields] of layers.flatMap(({ config }) => Object.entries(config.providers ?? {}))) {
+    const id = canonicalProvider(name)
     providers.set(id, overlay([providers.get(id) ?? {}, fields]))
   }
   return Object.fromEntries(providers)
@@ -68,6 +69,15 @@ function mergeRows(layers: readonly Layer[]): PluginRow[] {
 function overlay<T extends object>(objects: readonly Partial<T>[]): Partial<T> {
   const entries = objects.flatMap((object) => Object.entries(object))
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Partial<T>
+}
+
+/** `FILE:LINE` of `path` if the layer sets it, under whichever of a provider's names. */
+function whereIn({ config, where }: Layer, path: ConfigPath): string | undefined {
+  const [top, id, ...rest] = path
+  const names = top === 'providers' ? Object.keys(config.providers ?? {}) : []
+  const spellings = names.filter((name) => canonicalProvider(name) === id).map((name) => ['providers', name, ...rest])
+  const found = [path, ...spellings].findLast((spelling) => valueAt(config, spelling) !== undefined)
+  return found && where(found)
 }
 
 function valueAt(value: unknown, path: ConfigPath): unknown {

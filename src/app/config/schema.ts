@@ -1,18 +1,22 @@
 import type { ObjectSchema } from '../../protocol/json.ts'
-import type { ModelTraits, ProviderConfig } from '../../protocol/requests.ts'
+import type { ModelTraits, Price, ProviderConfig } from '../../protocol/requests.ts'
 import { MODES } from '../../protocol/settings.ts'
 import type { Config, ConfigRow, SandboxConfig } from './types.ts'
 
 const text = { type: 'string', minLength: 1 }
 const texts = { type: 'array', items: text }
 const tokens = { type: 'integer', minimum: 1 }
+const dollars = { type: 'number', minimum: 0 }
 
 function closed<T>(properties: NonNullable<ObjectSchema<T>['properties']>): ObjectSchema<T> {
   return { type: 'object', properties, additionalProperties: false }
 }
 
+const price = closed<Price>({ input: dollars, output: dollars, cacheRead: dollars, cacheWrite: dollars })
+
 const traits = {
   contextWindow: tokens,
+  price: { ...price, required: ['input', 'output'] },
   maxTokens: tokens,
   effort: text,
   temperature: { type: 'number', minimum: 0 },
@@ -28,6 +32,7 @@ const provider = closed<ProviderConfig>({
   apiKeyEnv: text,
   dialect: text,
   headers: { type: 'object', additionalProperties: { type: 'string' } },
+  catalog: text,
   defaultModel: text,
   models: { type: 'object', additionalProperties: closed<ModelTraits>(traits) },
   ...traits,

@@ -1,0 +1,25 @@
+import { RepriseError } from '../protocol/errors.ts'
+import type { Preset } from './presets.ts'
+
+/** The URL of `path` at a provider. `override` is the value of its `baseUrlEnv`. */
+export function addressOf(provider: Preset, override: string | undefined, path: string): string {
+  const given = override?.trim()
+  const url = provider.local
+    ? localUrl(given || provider.baseUrl, provider.baseUrl)
+    : URL.parse(given || provider.baseUrl)
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    const where = given ? provider.baseUrlEnv : "the provider's baseUrl"
+    throw new RepriseError('CONFIG_INVALID', `${where} must be a URL that starts with http:// or https://.`)
+  }
+  url.pathname = url.pathname.replace(/\/+$/, '') + path
+  return url.href
+}
+
+/** Local servers are commonly named as `HOST`, `HOST:PORT` or an origin, as in `OLLAMA_HOST`. */
+function localUrl(address: string, usual: string): URL | null {
+  const bare = !address.includes('://')
+  const url = URL.parse(bare ? `http://${address.replace(/^:(?=\d+$)/, '127.0.0.1:')}` : address)
+  if (url && bare && !/:\d+(\/|$)/.test(address)) url.port = URL.parse(usual)?.port ?? ''
+  if (url?.pathname === '/') url.pathname = '/v1'
+  return url
+}

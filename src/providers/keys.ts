@@ -1,0 +1,48 @@
+import { KEY_VARIABLES, type Preset } from './presets.ts'
+
+/** A provider's key, and what is known of it. */
+export interface Credential {
+  key: string | undefined
+  keySource: 'config' | 'variable' | 'stored' | undefined
+  /** Where the key came from or belongs, for errors. */
+  keyHint: string
+  needsKey: boolean
+  /** The provider id that its key is stored under. */
+  account: string
+}
+
+interface KeySources {
+  env: Readonly<Record<string, string | undefined>>
+  storedKeys?: Readonly<Record<string, string>>
+}
+
+/** The config's key, else the variable's, else the stored one. */
+export function credentialOf(id: string, provider: Partial<Preset>, { env, storedKeys = {} }: KeySources): Credential {
+  const { apiKey, apiKeyEnv, local, account = id } = provider
+  const common = { needsKey: Boolean(apiKeyEnv) && !local, account }
+  const inConfig = `providers.${id}.apiKey`
+  if (apiKey?.trim()) return { ...common, key: apiKey.trim(), keySource: 'config', keyHint: inConfig }
+  const keyHint = apiKeyEnv ?? inConfig
+  const variable = apiKeyEnv && env[apiKeyEnv]?.trim()
+  if (variable) return { ...common, key: variable, keySource: 'variable', keyHint }
+  const owner = [id, account].find((name) => Object.hasOwn(storedKeys, name))
+  const stored = owner && storedKeys[owner]?.trim()
+  if (stored) return { ...common, key: stored, keySource: 'stored', keyHint: `the store of "reprise login ${owner}"` }
+  return { ...common, key: undefined, keySource: undefined, keyHint }
+}
+
+/** Every key, in use or not. The longest is first, since one may hold another. */
+export function secretsOf(providers: readonly Partial<Preset>[], { env, storedKeys = {} }: KeySources): string[] {
+  const variables = [...KEY_VARIABLES, ...providers.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])]
+  const keys = [
+    ...variables.map((name) => env[name]),
+    ...providers.map(({ apiKey }) => apiKey),
+    ...Object.values(storedKeys),
+  ]
+  return [...new Set(keys.map((key) => key?.trim() ?? ''))].filter(looksSecret).sort((a, b) => b.length - a.length)
+}
+
+/** Local servers take placeholders such as "ollama" for a key. Masking those would garble ordinary text. */
+function looksSecret(key: string): boolean {
+  return key.length >= 16 || (key.length >= 8 && /\d/.test(key))
+}
