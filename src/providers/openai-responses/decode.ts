@@ -1,0 +1,154 @@
+import { ModelError } from '../../protocol/errors.ts'
+import { isRecord } from '../../protocol/json.ts'
+import type { Block, Usage } from '../../protocol/messages.ts'
+import type { StreamEvent } from '../../protocol/requests.ts'
+import type { Decoder, Frame } from '../codec.ts'
+import { StreamFailure } from '../failures.ts'
+import { readUsage } from '../openai-chat/usage.ts'
+import { type Fields, Item, parseJson, textOrNone } from './item.ts'
+
+type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
+
+const ITEM_KINDS = new Map<unknown, Block['kind']>([
+  ['message', 'text'],
+  ['reasoning', 'reasoning'],
+  ['function_call', 'call'],
+])
+const DELTA_KINDS = new Map<unknown, Block['kind']>([
+  ['response.output_text.delta', 'text'],
+  ['response.refusal.delta', 'text'],
+  ['response.reasoning_summary_text.delta', 'reasoning'],
+  ['response.reasoning_text.delta', 'reasoning'],
+  ['response.function_call_arguments.delta', 'call'],
+])
+
+/** Decodes one Responses stream. Events and items of unknown types are skipped. */
+export class ResponsesDecoder implements Decoder {
+  readonly #items: Item[] = []
+  readonly #byPlace = new Map<unknown, Item>()
+  #afterSkipped = false
+  #finished = false
+
+  push({ event, data }: Frame): StreamEvent[] {
+    if (this.#finished) return []
+    if (event === 'error') throw new StreamFailure(data)
+    const fields = parseJson(data)
+    if (fields === undefined) return this.#readMarker(event, data.trim())
+    if (!isRecord(fields)) return []
+    if (fields.type === 'error' || fields.error) throw new StreamFailure(data)
+    const out: StreamEvent[] = []
+    this.#read(fields.type ?? event, fields, out)
+    return out
+  }
+
+  end(): StreamEvent[] {
+    if (this.#finished) return []
+    throw new ModelError('TRANSPORT', 'the stream ended before the model had finished its reply.')
+  }
+
+  #readMarker(event: string | undefined, text: string): StreamEvent[] {
+    if (text === '[DONE]') return this.end()
+    if (text === '' || (event && event !== 'message' && !event.startsWith('response.'))) return []
+    throw new ModelError('TRANSPORT', 'the provider sent an event that is not JSON, so the reply is not whole.')
+  }
+
+  #read(type: unknown, event: Fields, out: StreamEvent[]): void {
+    const { item, response, output_index: place } = event
+    switch (type) {
+      case 'response.output_item.added':
+        if (isRecord(item)) this.#start(ITEM_KINDS.get(item.type), item, place, out)
+        break
+      case 'response.output_item.done':
+        if (isRecord(item)) this.#endItem(item, place, out)
+        break
+      case 'response.completed':
+      case 'response.incomplete':
+      case 'response.failed':
+        this.#finish(type, isRecord(response) ? response : {}, out)
+        break
+      default:
+        this.#readDelta(type, event, out)
+    }
+  }
+
+  #readDelta(type: unknown, event: Fields, out: StreamEvent[]): void {
+    const kind = DELTA_KINDS.get(type)
+    const text = textOrNone(event.delta)
+    if (!kind || !text) return
+    const { item_id: id, output_index: place } = event
+    const known = this.#find(kind, id, place)
+    const item = known?.isOpen ? known : this.#start(kind, { id }, place, out)
+    if (item && type === 'response.refusal.delta') item.isRefusal = true
+    item?.add(text, event.summary_index ?? event.content_index, out)
+  }
+
+  #endItem(final: Fields, place: unknown, out: StreamEvent[]): void {
+    const kind = ITEM_KINDS.get(final.type)
+    const known = this.#find(kind, final.id, place)
+    if (known?.isOpen) known.end(final, out)
+    else if (!known || known.id !== final.id) this.#start(kind, final, place, out)?.end(final, out)
+  }
+
+  #start(kind: Block['kind'] | undefined, fields: Fields, place: unknown, out: StreamEvent[]): Item | undefined {
+    const detached = this.#afterSkipped
+    this.#afterSkipped = !kind
+    if (!kind) return undefined
+    const item = new Item({ index: this.#items.length, kind, fields, detached }, out)
+    this.#items.push(item)
+    this.#byPlace.set(place, item)
+    return item
+  }
+
+  /** Compatible servers may repeat or leave out either an item's id or its place, so both are tried. */
+  #find(kind: Block['kind'] | undefined, id: unknown, place: unknown): Item | undefined {
+    const there = this.#byPlace.get(place)
+    const placed = there?.kind === kind ? there : undefined
+    if (!id || placed?.id === id) return placed
+    return this.#items.findLast((item) => item.kind === kind && item.id === id) ?? placed
+  }
+
+  #finish(type: string, response: Fields, out: StreamEvent[]): void {
+    const cut = cutOf(type, response)
+    // The last event repeats the output, which makes up for items that were never started or never ended.
+    for (const [place, final] of (Array.isArray(response.output) ? response.output : []).entries()) {
+      if (!isRecord(final)) continue
+      const kind = ITEM_KINDS.get(final.type)
+      const item = this.#find(kind, final.id, place) ?? this.#start(kind, final, place, out)
+      if (item?.isOpen) item.end(final, out)
+    }
+    for (const item of this.#items) if (item.isOpen) item.end(undefined, out)
+    this.#finished = true
+    const usage = usageOf(response.usage)
+    out.push({ type: 'finish', stop: cut ?? this.#stop(), ...(usage && { usage }) })
+  }
+
+  #stop(): Stop {
+    if (this.#items.some(({ isRefusal }) => isRefusal)) return 'refusal'
+    return this.#items.some(({ kind }) => kind === 'call') ? 'calls' : 'end'
+  }
+}
+
+/** What cut a response short, if anything did. It throws if the response failed. */
+function cutOf(type: string, { status, error, incomplete_details: details }: Fields): Stop | undefined {
+  if (error) throw new StreamFailure(JSON.stringify({ error }))
+  if (type === 'response.failed' || status === 'failed' || status === 'cancelled') {
+    throw new StreamFailure('it gave no reason')
+  }
+  if (type !== 'response.incomplete' && status !== 'incomplete') return undefined
+  const reason = isRecord(details) ? textOrNone(details.reason) : undefined
+  if (reason === 'content_filter') return 'refusal'
+  if (!reason || /^max_(output_)?tokens$/.test(reason)) return 'length'
+  throw new StreamFailure(`it stopped with the reason "${reason}"`)
+}
+
+/** The counts are those of Chat Completions, under other names. */
+function usageOf(usage: unknown): Usage | undefined {
+  if (!isRecord(usage)) return undefined
+  return readUsage({
+    prompt_tokens: usage.input_tokens,
+    prompt_tokens_details: usage.input_tokens_details,
+    completion_tokens: usage.output_tokens,
+    completion_tokens_details: usage.output_tokens_details,
+    total_tokens: usage.total_tokens,
+  })
+}
