@@ -33,6 +33,11 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
     const row = config.plugins.find((candidate) => candidate.id === id)
     return { id, path: row?.path, config: row?.config, disabled: row?.disabled || undefined }
   }
+  const shown = Object.entries(providers.describe()).map(([id, settings]) => {
+    const inUse = providers.isSetUp(id) || model.startsWith(`${id}/`)
+    // An unused preset gets a line or two, so that it does not bury the settings that count.
+    return [id, inUse ? settings : { apiKeyEnv: settings.apiKeyEnv, key: settings.key, fault: settings.fault }]
+  })
   const description = {
     home,
     workspace: cwd,
@@ -42,7 +47,7 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
     effort,
     permissions: { mode, ...Object.fromEntries(rulesOf) },
     sandbox,
-    providers: providers.describe(),
+    providers: Object.fromEntries(shown),
     tools: tools.toolset().specs.map(({ name }) => name),
     plugins: [...new Set([...kernel.loaded, ...config.plugins.map(({ id }) => id)])].map(rowOf),
     order: Object.fromEntries(order.filter(([, plugins]) => plugins.length > 0)),

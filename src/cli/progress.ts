@@ -1,12 +1,21 @@
 import type { EventData, LiveEvent, SessionEvent } from '../protocol/events.ts'
-import { textOf } from '../protocol/messages.ts'
+import { textOf, type Usage } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
+import type { ProviderDirectory } from '../providers/directory.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
 
 const RESULT_LINES = 4
+
+/** A reply whose usage was reported, and when its request was sent. */
+interface Charge {
+  provider: string
+  model: string
+  usage: Usage
+  time: number
+}
 
 /** Shows a run on stderr as it happens. */
 export class Progress {
@@ -15,7 +24,9 @@ export class Progress {
   readonly #paint = paintFor(process.stderr)
   readonly #status = new StatusLine(process.stderr, this.#paint)
   readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
+  readonly #charges: Charge[] = []
   readonly #startedAt = Date.now()
+  #sentAt = this.#startedAt
   /** The call whose line was written last, if nothing has been written since. */
   #lastShown: string | undefined
   #midLine = false
@@ -27,12 +38,13 @@ export class Progress {
     this.streams = streams
   }
 
-  event({ type, data }: SessionEvent, state: SessionState): void {
+  event({ type, data, time }: SessionEvent, state: SessionState): void {
     switch (type) {
       case 'user/message':
         if (data.source.startsWith('file:')) this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
         return
       case 'request/sent':
+        this.#sentAt = time
         return this.#doing('Waiting for the model')
       case 'request/failed':
         return this.#endLine()
@@ -83,18 +95,30 @@ export class Progress {
     this.#status.close()
   }
 
-  /** The line that sums up a run. */
-  summary(id: string): string {
+  /** The line that sums up a run. It may load the catalog, so the answer is printed first. */
+  async summary(id: string, prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
     const { steps, input, cached, output } = this.#totals
     const tokens = `${thousands(input)} in (${Math.round((100 * cached) / input)}% cached), ${thousands(output)} out`
     const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
-    const parts = [`session ${id}`, count(steps, 'step'), ...(input > 0 ? [tokens] : []), seconds]
+    const spent = input > 0 ? [tokens, await this.#cost(prices)] : []
+    const parts = [`session ${id}`, count(steps, 'step'), ...spent, seconds]
     return this.#paint.dim(parts.join(' · '))
   }
 
-  #replied({ blocks, usage, stop }: EventData['assistant/message']): void {
+  async #cost(prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
+    let total = 0
+    for (const { provider, model, usage, time } of this.#charges) {
+      const cost = await prices.cost(provider, model, usage, time)
+      if (cost === undefined) return 'cost unknown'
+      total += cost
+    }
+    return `${this.#charges.length < this.#totals.steps ? 'at least ' : ''}${dollars(total)}`
+  }
+
+  #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message']): void {
     const totals = this.#totals
     totals.steps++
+    if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
     totals.input += usage?.input ?? 0
     totals.cached += usage?.cacheRead ?? 0
     totals.output += usage?.output ?? 0
@@ -104,11 +128,18 @@ export class Progress {
     else if (text && stop === 'calls') this.#line(printable(text))
   }
 
-  #notice({ text, level, until }: Extract<LiveEvent, { type: 'notice' }>): void {
+  #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {
+    if (transient && process.stderr.isTTY && process.env.TERM !== 'dumb') return this.#passing(text)
     const left = (): string => `${Math.max(0, Math.ceil(((until ?? 0) - Date.now()) / 1000))} s`
     const paint = level === 'warning' ? this.#paint.yellow : this.#paint.dim
     this.#line(paint(printable(until === undefined ? text : `${text} in ${left()}.`)))
     if (until !== undefined && !this.#held) this.#status.set(() => `Trying again in ${left()}`)
+  }
+
+  /** Puts `text` in the status line, until the next activity takes its place. */
+  #passing(text: string): void {
+    this.#doing('')
+    if (!this.#held) this.#status.set(() => text)
   }
 
   #showCall(callId: string, { step }: SessionState): void {
@@ -172,6 +203,12 @@ export class Progress {
 }
 
 const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
+
+/** A small cost keeps two digits, so that it never reads as free. */
+function dollars(amount: number): string {
+  const decimals = amount > 0 ? Math.min(10, Math.max(2, 1 - Math.floor(Math.log10(amount)))) : 2
+  return `$${amount.toFixed(decimals)}`
+}
 
 function thousands(tokens: number): string {
   return tokens < 1000 ? String(tokens) : `${(tokens / 1000).toFixed(1)}k`

@@ -49,7 +49,7 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
       refusals.event(event, agent.state)
     })
     const session = await (id ? harness.resume(id, { cwd }) : harness.start())
-    return await runTurn(session, prompt, progress, refusals, flags)
+    return await runTurn(harness, session, prompt, progress, refusals, flags)
   } finally {
     progress.close()
     await harness.close()
@@ -85,6 +85,7 @@ async function locate(name: string | undefined, flags: RunFlags): Promise<{ id?:
 }
 
 async function runTurn(
+  harness: Harness,
   session: Session,
   prompt: string | undefined,
   progress: Progress,
@@ -106,7 +107,7 @@ async function runTurn(
     process.stdout.write(`${printable(result.answer).trimEnd()}\n`)
   if (idle) return 0
   explain(result, session.id, refusals)
-  process.stderr.write(`${progress.summary(session.id)}\n`)
+  process.stderr.write(`${await progress.summary(session.id, harness.runtime.providers)}\n`)
   return interruption() ?? exitForTurn(result)
 }
 

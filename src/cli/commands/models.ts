@@ -1,0 +1,83 @@
+import { createHarness, type Harness } from '../../app/harness.ts'
+import { codeOf } from '../../protocol/errors.ts'
+import { canonicalModel, canonicalProvider, type Price } from '../../protocol/requests.ts'
+import { oneLine, printable } from '../../protocol/text.ts'
+import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+
+/** A model as `--json` gives it. What is unknown is null. */
+interface Listing {
+  id: string
+  provider: string
+  model: string
+  default: boolean
+  contextWindow: number | null
+  price: Price | null
+}
+
+const HEADINGS = ['  MODEL', 'WINDOW', 'INPUT', 'CACHED', 'OUTPUT']
+const LEGEND = '* is the default. Prices are USD per million tokens, at this hour and for short prompts.'
+
+/** `reprise models`. It contacts no provider. */
+export async function models(filter: string | undefined, flags: HarnessFlags & { all?: boolean }): Promise<number> {
+  const harness = await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))
+  try {
+    const wanted = canonicalModel(canonicalProvider(filter?.toLowerCase() ?? ''))
+    const listed = await list(harness, Boolean(flags.all), wanted)
+    if (flags.json) await print(jsonLine(listed))
+    else if (listed.length > 0) await print(table(listed))
+    else warn(whyEmpty(filter, Boolean(flags.all)))
+    return 0
+  } finally {
+    await harness.close()
+  }
+}
+
+async function list(harness: Harness, all: boolean, wanted: string): Promise<Listing[]> {
+  const { providers } = harness.runtime
+  const chosen = defaultOf(harness)
+  const listed: Listing[] = []
+  for (const provider of providers.ids()) {
+    const own = chosen.startsWith(`${provider}/`) ? [chosen.slice(provider.length + 1)] : []
+    if (!all && own.length === 0 && !providers.isSetUp(provider)) continue
+    for (const model of new Set([...own, ...(await providers.models(provider))])) {
+      const id = `${provider}/${model}`
+      if (!id.toLowerCase().includes(wanted)) continue
+      const { contextWindow = null, price = null } = await providers.facts(provider, model)
+      listed.push({ id, provider, model, default: id === chosen, contextWindow, price })
+    }
+  }
+  return listed
+}
+
+function defaultOf(harness: Harness): string {
+  try {
+    return harness.defaultSettings().model
+  } catch (error) {
+    if (codeOf(error) === 'MISSING_KEY' || codeOf(error) === 'UNKNOWN_MODEL') return ''
+    throw error
+  }
+}
+
+function whyEmpty(filter: string | undefined, all: boolean): string {
+  const fact = filter ? `No known model matches "${filter}".` : 'No provider that is set up has a known model.'
+  const more = all ? '' : ' Add --all to see those of every preset, or run "reprise login".'
+  return `${fact}${more} A model need not be listed to be used: --model PROVIDER/NAME.`
+}
+
+function table(listed: readonly Listing[]): string {
+  const rows = [HEADINGS, ...listed.map(cellsOf)]
+  const widths = HEADINGS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)))
+  const pad = (cell: string, column: number): string => cell[column === 0 ? 'padEnd' : 'padStart'](widths[column] ?? 0)
+  const lines = rows.map((row) => row.map(pad).join('  '))
+  return `${lines.join('\n')}\n${paintFor(process.stdout).dim(LEGEND)}\n`
+}
+
+function cellsOf({ id, default: isDefault, contextWindow, price }: Listing): string[] {
+  const rates = [price?.input, price?.cacheRead ?? price?.input, price?.output]
+  return [
+    `${isDefault ? '*' : ' '} ${printable(oneLine(id, 200))}`,
+    contextWindow?.toLocaleString('en-US') ?? 'unknown',
+    ...rates.map((rate) => (rate === undefined ? 'unknown' : `$${Number(rate.toPrecision(4))}`)),
+  ]
+}
