@@ -8,8 +8,9 @@ import type { ModelFacts, Price } from '../protocol/requests.ts'
 const NOT_CHAT =
   /embed|moderation|whisper|transcribe|realtime|rerank|guard|deep-research|computer-use|davinci|turbo-instruct|^(ada|babbage|curie)\b|^ft:|\.ft-|\b(tts|audio|image|live|omni-flash|lyria|veo)\b/
 
-/** Google's entry also holds what only Vertex AI serves, and OpenAI's holds names that only resellers use. */
+/** A provider's entry also holds retired models, and names that only resellers or Vertex AI use. */
 const SERVED: Readonly<Record<string, RegExp>> = {
+  deepseek: /^deepseek-(?!chat|reasoner|v3)/,
   google: /^gem(ini|ma)(?!.*-maas$)/,
   openai: /^(?!gpt-oss)[^:]+$/,
   openrouter: /\//,

@@ -13,8 +13,11 @@ const DEEPSEEK = {
   apiKeyEnv: 'DEEPSEEK_API_KEY',
   catalog: 'deepseek',
   defaultModel: 'deepseek-flash',
-  contextWindow: 1_000_000,
-  models: { 'deepseek-flash': { vision: true }, 'deepseek-v4-flash': { vision: true }, 'deepseek-v4-pro': {} },
+  models: {
+    'deepseek-flash': { contextWindow: 1_000_000, vision: true },
+    'deepseek-v4-flash': { contextWindow: 1_000_000, vision: true },
+    'deepseek-v4-pro': { contextWindow: 1_000_000 },
+  },
 }
 
 /** With no model chosen, the first of these that has a key is used, unless it is local. */
