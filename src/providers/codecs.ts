@@ -2,9 +2,10 @@ import { RepriseError } from '../protocol/errors.ts'
 import { anthropic } from './anthropic/index.ts'
 import type { Codec } from './codec.ts'
 import { openaiChat } from './openai-chat/index.ts'
+import { openaiResponses } from './openai-responses/index.ts'
 
 /** Every revision of every protocol, oldest first. None is ever removed: old logs are rebuilt with them. */
-const CODECS: readonly Codec[] = [openaiChat, anthropic]
+const CODECS: readonly Codec[] = [openaiChat, anthropic, openaiResponses]
 
 export const PROTOCOLS: readonly string[] = [...new Set(CODECS.map(({ protocol }) => protocol))]
 

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import type { Usage } from '../protocol/messages.ts'
 import { wellFormed } from '../protocol/text.ts'
 import { chatViolation } from './chat-rules.ts'
-import { dataEvent, type Endpoint } from './endpoint.ts'
+import { dataEvent, type Endpoint, piecesOf } from './endpoint.ts'
 import type { ScriptedRequest } from './script.ts'
 
 /** Chat Completions, as DeepSeek speaks it. */
@@ -45,12 +45,6 @@ export function chatEndpoint(): Endpoint {
 
 function newCallId(): string {
   return `call_${randomUUID().replaceAll('-', '').slice(-16)}`
-}
-
-/** Pieces of a few words, or longer ones for a text that would otherwise take thousands. */
-function piecesOf(text: string): string[] {
-  const size = Math.max(12, Math.ceil(text.length / 500))
-  return text.match(new RegExp(`.{1,${size}}`, 'gsu')) ?? []
 }
 
 function chunk({ json }: ScriptedRequest, delta: object, reason: string | null, usage?: Usage): string {

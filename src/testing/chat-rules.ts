@@ -1,7 +1,7 @@
 import { isRecord } from '../protocol/json.ts'
+import { firstOf, holdsLoneSurrogate, nameViolation } from './rules.ts'
 import type { ChatBody, ChatMessage } from './script.ts'
 
-const TOOL_NAME = /^[A-Za-z0-9_-]{1,64}$/
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool']
 
 /** The reasoning that came with a call, if this model made the call. */
@@ -19,24 +19,6 @@ export function chatViolation(body: ChatBody, reasoningOf: ReasoningOf): string 
     pairingViolation(body.messages) ??
     firstOf(body.messages, (message) => reasoningViolation(message, body, reasoningOf))
   )
-}
-
-function firstOf<T>(items: readonly T[], check: (item: T) => string | undefined): string | undefined {
-  for (const item of items) {
-    const violation = check(item)
-    if (violation) return violation
-  }
-  return undefined
-}
-
-function holdsLoneSurrogate(value: unknown): boolean {
-  if (typeof value === 'string') return !value.isWellFormed()
-  return typeof value === 'object' && value !== null && Object.values(value).some(holdsLoneSurrogate)
-}
-
-function nameViolation(name: unknown): string | undefined {
-  if (typeof name === 'string' && TOOL_NAME.test(name)) return undefined
-  return `the tool name ${JSON.stringify(name)} does not match ${TOOL_NAME.source}`
 }
 
 function toolsViolation({ tools }: ChatBody): string | undefined {

@@ -22,3 +22,9 @@ export interface Endpoint {
 export function dataEvent(value: unknown): string {
   return `data: ${JSON.stringify(value)}\n\n`
 }
+
+/** Pieces of a few words, or longer ones for a text that would otherwise take thousands. */
+export function piecesOf(text: string): string[] {
+  const size = Math.max(12, Math.ceil(text.length / 500))
+  return text.match(new RegExp(`.{1,${size}}`, 'gsu')) ?? []
+}

@@ -5,7 +5,9 @@ import { messageOf } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
 import type { ProviderConfig } from '../protocol/requests.ts'
 import { chatEndpoint } from './chat-endpoint.ts'
+import { messagesEndpoint } from './messages-endpoint.ts'
 import { type Exchange, respond, sendStatus } from './respond.ts'
+import { responsesEndpoint } from './responses-endpoint.ts'
 import type { ChatBody, Reply, Script, ScriptedRequest, StatusReply } from './script.ts'
 
 export type * from './script.ts'
@@ -13,6 +15,8 @@ export type * from './script.ts'
 export interface ScriptedModelOptions {
   /** The key that every request must present. `config` holds it. */
   apiKey?: string
+  /** The protocol that `config` speaks, `openai-chat` by default. The server answers all of them. */
+  protocol?: 'openai-chat' | 'anthropic' | 'openai-responses'
 }
 
 /** A running scripted model. */
@@ -33,9 +37,9 @@ export interface ScriptedModel {
 
 /** Starts a model server on 127.0.0.1 that plays `script`, and refuses what a real provider would refuse. */
 export async function scriptedModel(script: Script = [], options: ScriptedModelOptions = {}): Promise<ScriptedModel> {
-  const { apiKey } = options
+  const { apiKey, protocol = 'openai-chat' } = options
   const chat = chatEndpoint()
-  const endpoints = [chat]
+  const endpoints = [chat, messagesEndpoint(), responsesEndpoint()]
   const queue = typeof script === 'function' ? [] : [...script]
   const requests: ScriptedRequest[] = []
   const violations: string[] = []
@@ -83,8 +87,15 @@ export async function scriptedModel(script: Script = [], options: ScriptedModelO
     incoming.on('end', () => receive(incoming, Buffer.concat(parts), response))
   })
   await once(server.listen(0, '127.0.0.1'), 'listening')
-  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`
-  const scripted = { protocol: 'openai-chat', dialect: 'deepseek', baseUrl: url, ...(apiKey ? { apiKey } : {}) }
+  const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
+  const url = `${origin}/v1`
+  const scripted = {
+    protocol,
+    ...(protocol === 'openai-chat' && { dialect: 'deepseek' }),
+    // The path of Messages starts with its own /v1.
+    baseUrl: protocol === 'anthropic' ? origin : url,
+    ...(apiKey ? { apiKey } : {}),
+  }
 
   return {
     url,

@@ -43,7 +43,7 @@ export interface MessageReply {
   text?: string
   reasoning?: string
   calls?: readonly ScriptedCall[]
-  /** The finish reason in the protocol's own words. By default, `tool_calls` or `stop`. */
+  /** The finish reason in the protocol's own words. By default, its usual one for calls or for an answer. */
   finish?: string
   /** By default, an estimate from the sizes. */
   usage?: Usage
@@ -65,7 +65,7 @@ export interface Wire {
   /** Sends `value` as the JSON of one event. */
   data(value: unknown): void
   raw(bytes: string | Uint8Array): void
-  /** Sends the finish reason (`stop` by default) and the usage, and ends the response properly. */
+  /** Sends the finish reason (that of an answer by default) and the usage, and ends the response properly. */
   finish(reason?: string, usage?: Usage): void
   /** Ends the response where it stands. */
   end(): void
