@@ -1,5 +1,5 @@
 import { Driver } from '../agent/driver.ts'
-import type { Plugin, PluginContext } from '../agent/plugin.ts'
+import type { LlmService, Plugin, PluginContext } from '../agent/plugin.ts'
 import { Runtime } from '../agent/runtime.ts'
 import { findSession } from '../history/lookup.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
@@ -16,6 +16,7 @@ import type { SessionStore } from '../session/store.ts'
 import { REQUIRED } from './built-ins.ts'
 import { composePlugins } from './compose.ts'
 import { type Config, type LoadedConfig, loadConfig, type TrustCheck } from './config/index.ts'
+import { storedKeys } from './credentials.ts'
 import { homeOf, realFolder } from './places.ts'
 import { type RunOptions, Session } from './session.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
@@ -51,7 +52,7 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const config = await loadConfig({ cwd, home, patches, profiles, inline: options.config, trusted })
   for (const notice of config.notices) warn(notice)
   const where = (id: string): string | undefined => config.where(['providers', id])
-  const runtime = new Runtime({ home, env, configured: config.providers, where, warn })
+  const runtime = new Runtime({ home, env, configured: config.providers, storedKeys: storedKeys(home), where, warn })
   try {
     await runtime.load(await composePlugins(config, options.plugins ?? [], cwd))
     runtime.providers.check()
@@ -59,7 +60,7 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
     await runtime.kernel.unloadAll()
     throw error
   }
-  return new Harness({ runtime, config, cwd, home, store: options.store ?? fileStore(home) }, options)
+  return new Harness({ runtime, config, cwd, home, env, store: options.store ?? fileStore(home) }, options)
 }
 
 /** How long plugins may take to clean up, so that one which hangs cannot keep the lock. */
@@ -70,6 +71,7 @@ interface Parts {
   config: LoadedConfig
   cwd: string
   home: string
+  env: Environment
   store: SessionStore
 }
 
@@ -83,17 +85,20 @@ export class Harness {
   readonly on: PluginContext['on']
   /** @internal */
   readonly runtime: Runtime
+  /** @internal */
+  readonly env: Environment
   readonly #options: SessionOptions
   readonly #ctx: PluginContext
   readonly #sessions = new Set<Session>()
   #closed = false
 
   /** @internal */
-  constructor({ runtime, config, cwd, home, store }: Parts, options: SessionOptions) {
+  constructor({ runtime, config, cwd, home, env, store }: Parts, options: SessionOptions) {
     this.runtime = runtime
     this.config = config
     this.cwd = cwd
     this.home = home
+    this.env = env
     this.store = store
     this.#options = options
     this.#ctx = runtime.contextFor({ plugin: 'app', order: {}, hold: (dispose) => () => void dispose() })
@@ -125,6 +130,12 @@ export class Harness {
     // A log that was cut off before its settings has only a workspace.
     const given = { ...this.#options, cwd: logged.cwd, ...options }
     return this.#attach(journal, () => this.#settings(given, journal.state.seq > 1 ? logged : undefined))
+  }
+
+  /** One request outside any session: nothing is logged. */
+  async complete(request: Parameters<LlmService['complete']>[0]): ReturnType<LlmService['complete']> {
+    this.#assertOpen()
+    return this.#ctx.llm.complete(request)
   }
 
   /** The settings that a new session would get. It throws if their model cannot be used. */

@@ -94,6 +94,18 @@ export function program(done: (status: number) => void): Command {
   withHarnessFlags(
     command('config', 'print the settings in force, the plugins and their order', 'report as JSON'),
   ).action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
+  command('login', "check a provider's key and store it; the key is asked for, or read from stdin")
+    .argument('[provider]', 'such as deepseek; on a terminal, leave it out to pick from a list')
+    .option('--no-check', 'store the key without asking the provider')
+    .option('--remove', 'forget the stored key')
+    .action(async (provider, flags) => done(await (await import('./commands/login.ts')).login(provider, flags)))
+  withHarnessFlags(command('doctor', 'check that all a run needs is in place', 'report as JSON'))
+    .option('--offline', 'do not ask the provider about the key')
+    .action(async (flags) => done(await (await import('./commands/doctor.ts')).doctor(flags)))
+  withHarnessFlags(command('models', 'list models, with their context windows and prices', 'report as JSON'))
+    .argument('[filter]', 'a part of PROVIDER/MODEL')
+    .option('--all', 'include the providers that are not set up')
+    .action(async (filter, flags) => done(await (await import('./commands/models.ts')).models(filter, flags)))
   // Flags before a command's name are the command's too: `reprise -C app run "task"`.
   return root.hook('preSubcommand', (_, chosen) => {
     for (const [key, value] of Object.entries(root.opts())) chosen.setOptionValue(key, value)

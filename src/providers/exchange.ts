@@ -1,27 +1,9 @@
 import type { Agent, ClientRequest, IncomingMessage } from 'node:http'
 import type { Route } from '../protocol/requests.ts'
+import { startRequest } from './connection.ts'
 
 /** How long a server may take to end a response whose reply is whole, before its connection is given up. */
 const LINGER_MS = 2000
-/** When TCP starts to probe a silent connection. A live peer answers, however long the model thinks. */
-const PROBE_AFTER_MS = 30_000
-
-interface Client {
-  request: typeof import('node:http').request
-  agent: Agent
-}
-
-const clients: { http?: Client; https?: Client } = {}
-
-/** Our own agents: the global ones have a timeout. Their idle sockets do not hold the process open. */
-function clientFor({ protocol }: URL): Client {
-  const scheme = protocol === 'https:' ? 'https' : 'http'
-  if (clients[scheme]) return clients[scheme]
-  const { Agent, request } =
-    scheme === 'https' ? process.getBuiltinModule('node:https') : process.getBuiltinModule('node:http')
-  clients[scheme] = { request, agent: new Agent({ keepAlive: true, keepAliveMsecs: PROBE_AFTER_MS, noDelay: true }) }
-  return clients[scheme]
-}
 
 /**
  * One POST and its response. It queues the body itself, since a stream's iterator drops what it has buffered
@@ -37,13 +19,12 @@ export class Exchange {
   #ended = false
   #wake: (() => void) | undefined
 
-  constructor(route: Route, body: readonly Uint8Array[], signal: AbortSignal) {
-    const url = new URL(route.url)
-    const { request, agent } = clientFor(url)
+  constructor(route: Route, body: readonly Uint8Array[], agent: Agent, signal: AbortSignal) {
     const length = body.reduce((sum, part) => sum + part.byteLength, 0)
     const headers = { 'content-type': 'application/json', ...route.headers, 'content-length': length }
     this.#signal = signal
-    this.#request = request(url, { method: 'POST', agent, headers }, (response) => this.#receive(response))
+    this.#request = startRequest(new URL(route.url), { method: 'POST', agent, headers, connectSignal: signal })
+    this.#request.on('response', (response) => this.#receive(response))
     this.#request.on('error', (error) => this.#fail(error))
     this.#request.on('close', () => this.#response ?? this.#end())
     this.#request.once('socket', () => this.#send(body))

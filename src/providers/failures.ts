@@ -3,6 +3,7 @@ import { codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/
 import type { Route } from '../protocol/requests.ts'
 import { oneLine } from '../protocol/text.ts'
 import { classify, readReport, retryAfterMs } from './error-report.ts'
+import { ProxyError, type ProxySetting, type ProxyVariables, proxyFor, proxyName, proxyRefusal } from './proxy.ts'
 
 /** Whom a request went to, as far as an error needs to know. */
 export interface Peer {
@@ -10,6 +11,7 @@ export interface Peer {
   route: Route
   /** Where the key came from, such as `DEEPSEEK_API_KEY`. */
   keyHint?: string | undefined
+  env?: ProxyVariables
 }
 
 const QUOTED_LENGTH = 600
@@ -41,9 +43,16 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, body
     const message = `${peer.provider} redirected the request to ${target} (${status}). Redirects are not followed, since the key would go with them. Correct the provider's base URL.`
     return new ModelError('INVALID_REQUEST', scrub(message, peer), { status })
   }
+  const url = URL.parse(peer.route.url)
+  // Without a tunnel, the proxy's own answers arrive as if they were the server's.
+  const proxy = url?.protocol === 'http:' ? proxyOf(peer) : undefined
+  if (url && proxy && (status === 407 || (status === 403 && !/^\s*[[{]/.test(body)))) {
+    return socketFailure(proxyRefusal(proxy, url.host, status), peer)
+  }
   const report = readReport(body)
   const code = classify(report, status)
-  const message = `${peer.provider} answered ${status}${quote(report.message, peer)}${advice(code, status, peer)}`
+  const through = proxy ? ` through ${proxyName(proxy)}` : ''
+  const message = `${peer.provider} answered ${status}${through}${quote(withoutCredentials(report.message, proxy), peer)}${advice(code, status, peer)}`
   return new ModelError(code, message, { status, retryAfterMs: retryAfterMs(headers) })
 }
 
@@ -67,6 +76,7 @@ export function socketFailure(error: unknown, peer: Peer): ModelError {
   const transport = (message: string, retryable = true): ModelError =>
     new ModelError('TRANSPORT', message, { retryable, cause: error })
 
+  if (error instanceof ProxyError) return transport(error.message, error.retryable)
   if (code === 'ERR_INVALID_URL' || code === 'ERR_INVALID_PROTOCOL') {
     return new ModelError('INVALID_REQUEST', `the base URL of ${provider} is not an http or https URL. Correct it.`)
   }
@@ -74,7 +84,7 @@ export function socketFailure(error: unknown, peer: Peer): ModelError {
     const message = `a header for ${provider} cannot be sent${quote(reason)} Look for a line break or a stray character in ${peer.keyHint ?? 'its key'} and its headers.`
     return new ModelError('INVALID_REQUEST', message)
   }
-  if (CERTIFICATE.test(code)) {
+  if (isCertificateFault(code)) {
     const message = `the certificate of ${origin} is not trusted${quote(reason)} If a private authority signed it, name that authority's file in NODE_EXTRA_CA_CERTS.`
     return transport(message, false)
   }
@@ -88,6 +98,15 @@ export function socketFailure(error: unknown, peer: Peer): ModelError {
     return transport(`the host of ${origin} was not found. Check the network, and the base URL of ${provider}.`)
   }
   return transport(`the connection to ${origin} broke before ${provider} had finished its reply${quote(reason)}`)
+}
+
+/** Whether an error's code says that a certificate was not accepted. */
+export function isCertificateFault(code: string): boolean {
+  return CERTIFICATE.test(code)
+}
+
+function proxyOf({ route, env }: Peer): ProxySetting | undefined {
+  return env && proxyFor(new URL(route.url), env)
 }
 
 function advice(code: ModelErrorCode, status: number | undefined, peer: Peer | undefined): string {
@@ -123,6 +142,11 @@ function scrub(text: string, { route }: Peer): string {
   return [...secrets, url?.password ?? '']
     .filter((secret) => secret.length >= SHORTEST_SECRET)
     .reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text)
+}
+
+/** A proxy's error page may quote the request's headers. */
+function withoutCredentials(text: string, proxy: ProxySetting | undefined): string {
+  return proxy?.authorization ? text.replaceAll(proxy.authorization.slice('Basic '.length), '[redacted]') : text
 }
 
 /** A URL without the parts that may hold credentials. */

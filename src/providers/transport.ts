@@ -1,6 +1,7 @@
 import { codeOf } from '../protocol/errors.ts'
 import type { Route, StreamEvent } from '../protocol/requests.ts'
 import type { Decoder } from './codec.ts'
+import { agentFor } from './connection.ts'
 import { EventReader, MAX_ERROR_LENGTH } from './event-reader.ts'
 import { Exchange } from './exchange.ts'
 import { socketFailure, statusFailure } from './failures.ts'
@@ -21,7 +22,7 @@ export interface TransportRequest {
 export async function* streamResponse(request: TransportRequest): AsyncGenerator<StreamEvent> {
   const { signal } = request
   signal.throwIfAborted()
-  const exchange = send(request)
+  const exchange = await send(request)
   const reader = new EventReader(request.decoder, request)
   try {
     const response = await exchange.head()
@@ -47,10 +48,14 @@ export async function* streamResponse(request: TransportRequest): AsyncGenerator
   }
 }
 
-function send(request: TransportRequest): Exchange {
+async function send(request: TransportRequest): Promise<Exchange> {
+  const { route, body, env, signal } = request
   try {
-    return new Exchange(request.route, request.body, request.signal)
+    const agent = await agentFor(new URL(route.url), env)
+    signal.throwIfAborted()
+    return new Exchange(route, body, agent, signal)
   } catch (error) {
+    signal.throwIfAborted()
     throw socketFailure(error, request)
   }
 }

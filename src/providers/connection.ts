@@ -1,0 +1,59 @@
+import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders, RequestOptions } from 'node:http'
+import type { Environment } from './directory.ts'
+import { proxyFor, proxyRefusal } from './proxy.ts'
+import type { Connecting } from './proxy-agent.ts'
+
+/** TCP starts to probe a silent connection after `keepAliveMsecs`. A live peer answers, however long the model thinks. */
+const POOLING = { keepAlive: true, keepAliveMsecs: 30_000, noDelay: true }
+
+/** Our own agents: the global ones have a timeout. Their idle sockets do not hold the process open. */
+const agents = new Map<string, Agent>()
+
+/** The agent that reaches `url`: directly, or through the proxy that `env` names. */
+export async function agentFor(url: URL, env: Environment): Promise<Agent> {
+  const proxy = proxyFor(url, env)
+  const secure = url.protocol === 'https:'
+  const name = proxy ? `${secure} ${JSON.stringify(proxy)}` : `${secure}`
+  const agent =
+    agents.get(name) ??
+    (proxy
+      ? (await import('./proxy-agent.ts')).proxyAgent(proxy, secure, POOLING)
+      : new (moduleFor(url).Agent)(POOLING))
+  agents.set(name, agent)
+  return agent
+}
+
+/** Starts a request on an agent from `agentFor`. */
+export function startRequest(url: URL, options: RequestOptions & Connecting): ClientRequest {
+  return moduleFor(url).request(url, options)
+}
+
+export interface PlainRequest {
+  env: Environment
+  /** Closes the connection at any point, also while the response's body is read. */
+  signal: AbortSignal
+  method?: string
+  headers?: OutgoingHttpHeaders
+  body?: string | Uint8Array
+}
+
+/** Sends one request, with no timeout and no redirect followed. The caller must read or destroy the response. */
+export async function plainRequest(url: URL, { env, body, ...options }: PlainRequest): Promise<IncomingMessage> {
+  const { signal } = options
+  const agent = await agentFor(url, env)
+  signal.throwIfAborted()
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    const request = startRequest(url, { ...options, agent, connectSignal: signal })
+    if (body !== undefined) request.setHeader('content-length', Buffer.byteLength(body))
+    request.on('response', resolve).on('error', (error) => reject(signal.aborted ? signal.reason : error))
+    request.once('socket', () => request.end(body))
+  })
+  const proxy = response.statusCode === 407 && proxyFor(url, env)
+  if (!proxy) return response
+  response.destroy()
+  throw proxyRefusal(proxy, url.host, 407)
+}
+
+function moduleFor({ protocol }: URL): Pick<typeof import('node:http'), 'Agent' | 'request'> {
+  return protocol === 'https:' ? process.getBuiltinModule('node:https') : process.getBuiltinModule('node:http')
+}

@@ -1,0 +1,115 @@
+import type { IncomingMessage } from 'node:http'
+import { ModelError } from '../protocol/errors.ts'
+import type { JsonObject } from '../protocol/json.ts'
+import { codecFor } from './codecs.ts'
+import { plainRequest } from './connection.ts'
+import type { Access, Environment } from './directory.ts'
+import { MAX_ERROR_LENGTH } from './event-reader.ts'
+import { type Peer, socketFailure, statusFailure } from './failures.ts'
+import { streamResponse } from './transport.ts'
+
+/** What a provider made of a key. `unknown`: it gave no answer that settles the matter. */
+export type KeyCheck = { verdict: 'valid' } | { verdict: 'no-credit' | 'refused' | 'unknown'; reason: string }
+
+export interface KeyQuestion {
+  provider: string
+  access: Access
+  key: string | undefined
+  /** Where the key came from, for the reason. */
+  keyHint?: string | undefined
+  /** The model to ask where no check is free. By default the provider's. */
+  model?: string | undefined
+  env: Environment
+  signal?: AbortSignal | undefined
+}
+
+const TIMEOUT_MS = 20_000
+const SHORTEST_SECRET = 6
+
+/** Free endpoints that need the key, beside the one for replies. The model lists of OpenRouter and llama.cpp are public. */
+const FREE_ENDPOINTS = new Map([
+  ['deepseek', 'models'],
+  ['openai', 'models'],
+  ['anthropic', 'models'],
+  ['gemini', 'models'],
+  ['vllm', 'models'],
+  ['openrouter', 'key'],
+])
+
+/** Asks a provider whether it takes a key: for free where it can, else with the shortest reply. */
+export async function checkKey(question: KeyQuestion): Promise<KeyCheck> {
+  const { provider, access, key } = question
+  const deadline = AbortSignal.timeout(TIMEOUT_MS)
+  const signal = question.signal ? AbortSignal.any([question.signal, deadline]) : deadline
+  const model = question.model ?? access.defaultModel
+  try {
+    if (await askForFree(question, signal)) return { verdict: 'valid' }
+    if (!model) {
+      const reason = `${provider} can be checked only by asking a model. Set providers.${provider}.defaultModel in the config.`
+      return { verdict: 'unknown', reason }
+    }
+    await askModel(question, model, signal)
+    return { verdict: 'valid' }
+  } catch (error) {
+    question.signal?.throwIfAborted()
+    if (deadline.aborted) {
+      const reason = `${provider} did not answer within ${TIMEOUT_MS / 1000} s. Check the network, and its base URL.`
+      return { verdict: 'unknown', reason }
+    }
+    if (!(error instanceof ModelError)) throw error
+    const reason = key && key.length >= SHORTEST_SECRET ? error.message.replaceAll(key, '[key]') : error.message
+    return { verdict: error.code === 'AUTH' ? 'refused' : error.code === 'QUOTA' ? 'no-credit' : 'unknown', reason }
+  }
+}
+
+/** False if the provider has no such endpoint. */
+async function askForFree(question: KeyQuestion, signal: AbortSignal): Promise<boolean> {
+  const endpoint = FREE_ENDPOINTS.get(question.provider)
+  if (!endpoint) return false
+  const { path } = codecFor(question.access.protocol)
+  const peer = peerAt(question, `${path.startsWith('/v1/') ? '/v1' : ''}/${endpoint}`)
+  const { url, headers } = peer.route
+  const failed = (error: unknown): never => {
+    throw socketFailure(error, peer)
+  }
+  const response = await plainRequest(new URL(url), { headers, env: question.env, signal }).catch(failed)
+  const body = await startOf(response).catch(failed)
+  const status = response.statusCode ?? 0
+  if (status === 404 || status === 405) return false
+  if (status >= 300) throw statusFailure(status, response.headers, body, peer)
+  // A web site or a captive portal answers 200 to any key.
+  return /^\s*[[{]/.test(body)
+}
+
+async function askModel(question: KeyQuestion, model: string, signal: AbortSignal): Promise<void> {
+  const codec = codecFor(question.access.protocol)
+  const body = [Buffer.from(JSON.stringify({ model, stream: true, ...shortestRequest(codec.protocol) }))]
+  const request = { ...peerAt(question, codec.path), body, signal, decoder: codec.decoder() }
+  try {
+    for await (const { type } of streamResponse(request)) if (type !== 'connected') return
+  } catch (error) {
+    // One token may well come to nothing.
+    if (!(error instanceof ModelError && error.code === 'EMPTY')) throw error
+  }
+}
+
+function shortestRequest(protocol: string): JsonObject {
+  // The Responses API takes no lower limit.
+  if (protocol === 'openai-responses') return { input: 'Hi', max_output_tokens: 16, store: false }
+  return { messages: [{ role: 'user', content: 'Hi' }], max_tokens: 1 }
+}
+
+function peerAt({ provider, access, key, keyHint, env }: KeyQuestion, path: string): Peer & { env: Environment } {
+  const url = new URL(access.baseUrl)
+  url.pathname = url.pathname.replace(/\/+$/, '') + path
+  return { provider, route: { url: url.href, headers: access.headers(key) }, keyHint, env }
+}
+
+async function startOf(response: IncomingMessage): Promise<string> {
+  let text = ''
+  for await (const part of response.setEncoding('utf8')) {
+    text += part
+    if (text.length >= MAX_ERROR_LENGTH) break
+  }
+  return text
+}
