@@ -19,6 +19,8 @@ writeFileSync('notes.txt', 'A line.\n')
 
 const harness = await createHarness({ mode: 'full' })
 await harness.run('Read the notes.')
+// A run's closing line prices it.
+await harness.runtime.providers.cost('deepseek', 'deepseek-flash', { input: 1, output: 1 }, Date.now())
 await harness.close()
 
 process.on('exit', () => {

@@ -48,3 +48,14 @@ export function nestsDeeperThan(value: unknown, limit: number): boolean {
   if (typeof value !== 'object' || value === null) return false
   return limit === 0 || Object.values(value).some((part) => nestsDeeperThan(part, limit - 1))
 }
+
+/** The value of a JSON text, or `undefined` if it is not one. */
+export function parseJson(text: string): unknown {
+  // Every Chat Completions reply ends so, and a throw is dear.
+  if (text === '[DONE]') return undefined
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}

@@ -81,7 +81,7 @@ export type Message = UserMessage | AssistantMessage | ResultsMessage
 
 /** What an assistant message says to the user, without its reasoning and calls. */
 export function textOf(blocks: readonly Block[]): string {
-  return blocks.map((block) => (block.kind === 'text' ? block.text : '')).join('')
+  return blocks.flatMap((block) => (block.kind === 'text' && block.text) || []).join('\n\n')
 }
 
 export const IMAGES_FAULT = 'images must be a list of { blob, mediaType }, where blob is what blobs.put gave'

@@ -1,5 +1,4 @@
-import { isRecord } from '../protocol/json.ts'
-import { parseJson } from '../providers/openai-responses/item.ts'
+import { isRecord, parseJson } from '../protocol/json.ts'
 import { firstOf, holdsLoneSurrogate, nameViolation } from './rules.ts'
 
 type Fields = Record<string, unknown>

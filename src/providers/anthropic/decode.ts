@@ -1,5 +1,5 @@
 import { ModelError } from '../../protocol/errors.ts'
-import { isRecord } from '../../protocol/json.ts'
+import { isRecord, parseJson } from '../../protocol/json.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
 import { StreamFailure } from '../failures.ts'
@@ -80,12 +80,4 @@ export class MessagesDecoder implements Decoder {
 
 function fieldsOf(value: unknown): Record<string, unknown> {
   return isRecord(value) ? value : {}
-}
-
-function parseJson(data: string): unknown {
-  try {
-    return JSON.parse(data)
-  } catch {
-    return undefined
-  }
 }

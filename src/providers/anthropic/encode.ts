@@ -2,11 +2,9 @@ import { createHash } from 'node:crypto'
 import { isRecord, type Json, type JsonObject } from '../../protocol/json.ts'
 import type { AssistantMessage, Block, CallResult, ImageRef, Message } from '../../protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../protocol/requests.ts'
-import { count } from '../../protocol/text.ts'
+import { type LoadImage, withImageNote } from '../encoding.ts'
 import { familyOf } from './family.ts'
 import { thinkingItem } from './replay.ts'
-
-type LoadImage = (blob: string) => string
 
 const IMAGE_TYPES = ['image/jpeg', 'image/png', 'image/gif', 'image/webp']
 
@@ -37,7 +35,7 @@ function textItems(text: string): JsonObject[] {
 
 function imageItems(images: readonly ImageRef[] | undefined, { vision }: ModelSpec, load: LoadImage): JsonObject[] {
   if (!images?.length) return []
-  if (!vision) return textItems(`[${count(images.length, 'image')} left out: this model does not accept images.]`)
+  if (!vision) return textItems(withImageNote('', images))
   return images.flatMap(({ blob, mediaType }) =>
     IMAGE_TYPES.includes(mediaType)
       ? [{ type: 'image', source: { type: 'base64', media_type: mediaType, data: load(blob) } }]

@@ -1,8 +1,8 @@
 import { isRecord, type JsonObject } from '../../protocol/json.ts'
 import type { RequestHeader, ToolSpec } from '../../protocol/requests.ts'
+import { bodyOverrides } from '../encoding.ts'
 import { type Family, familyOf } from './family.ts'
 
-/** What the log says was asked. `spec.body` cannot replace these. */
 const OWN_FIELDS = ['model', 'stream', 'system', 'tools', 'messages']
 
 const LEAST_BUDGET = 1024
@@ -18,16 +18,14 @@ const BUDGETS = new Map([
 /** The body up to its list of messages. A null in `spec.body` takes a field out. */
 export function openBody({ spec, system, tools }: RequestHeader): { text: string; items: string[] } {
   const family = familyOf(spec)
-  const overrides = Object.entries(spec.body ?? {})
-    .filter(([key]) => !OWN_FIELDS.includes(key))
-    .map(([key, value]) => [key, value ?? undefined])
+  const overrides = bodyOverrides(spec, OWN_FIELDS)
   const maxTokens = Number(spec.body?.max_tokens ?? spec.maxTokens ?? family.maxTokens)
   const settings: JsonObject = {
     max_tokens: maxTokens,
     ...thinkingFields(family, spec.effort, maxTokens),
     // The server moves this breakpoint to the last block, so no message has to change as the history grows.
     cache_control: family.thinking === 'deepseek' ? undefined : { type: 'ephemeral' },
-    ...Object.fromEntries(overrides),
+    ...overrides,
   }
   const thinks = isRecord(settings.thinking) && settings.thinking.type !== 'disabled'
   const text = system.flatMap((section) => (section.text.trim() ? [section.text] : [])).join('\n\n')

@@ -1,5 +1,5 @@
 import { ModelError } from '../../protocol/errors.ts'
-import { isRecord, type JsonObject } from '../../protocol/json.ts'
+import { isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
 import type { Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
@@ -115,16 +115,6 @@ export class ChatDecoder implements Decoder {
     if (LENGTH.test(reason)) return 'length'
     if (this.#refused || REFUSAL.test(reason)) return 'refusal'
     return this.#blocks.hasCalls ? 'calls' : 'end'
-  }
-}
-
-function parseJson(data: string): unknown {
-  // Every reply ends so, and a throw is dear.
-  if (data === '[DONE]') return undefined
-  try {
-    return JSON.parse(data)
-  } catch {
-    return undefined
   }
 }
 

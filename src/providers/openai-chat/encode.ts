@@ -9,19 +9,14 @@ import {
   textOf,
 } from '../../protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../protocol/requests.ts'
-import { count } from '../../protocol/text.ts'
+import { bodyOverrides, type LoadImage, paragraphs, withImageNote } from '../encoding.ts'
 import { type ReasoningField, replayOf } from './replay.ts'
 
-type LoadImage = (blob: string) => string
-
-/** What the log says was asked. `spec.body` cannot replace these. */
 const OWN_FIELDS = ['model', 'stream', 'tools', 'messages']
 
 /** The body up to its list of messages, and the system message. A null in `spec.body` takes a field out. */
 export function openBody({ spec, system, tools }: RequestHeader): { text: string; items: string[] } {
-  const overrides = Object.entries(spec.body ?? {})
-    .filter(([key]) => !OWN_FIELDS.includes(key))
-    .map(([key, value]) => [key, value ?? undefined])
+  const overrides = bodyOverrides(spec, OWN_FIELDS)
   const functions = tools.map(({ name, description, parameters }) => ({
     type: 'function',
     function: { name, description, parameters },
@@ -33,7 +28,7 @@ export function openBody({ spec, system, tools }: RequestHeader): { text: string
     [spec.dialect === 'openai' ? 'max_completion_tokens' : 'max_tokens']: spec.maxTokens,
     temperature: spec.temperature,
     ...effortFields(spec),
-    ...Object.fromEntries(overrides),
+    ...overrides,
     tools: functions.length > 0 ? functions : undefined,
   })
   const content = paragraphs(system.map(({ text }) => text))
@@ -87,15 +82,6 @@ function partsOf(text: string, images: readonly ImageRef[], load: LoadImage): Js
     image_url: { url: `data:${mediaType};base64,${load(blob)}` },
   }))
   return text ? [{ type: 'text', text }, ...parts] : parts
-}
-
-function withImageNote(text: string, images: readonly ImageRef[]): string {
-  if (images.length === 0) return text
-  return paragraphs([text, `[${count(images.length, 'image')} left out: this model does not accept images.]`])
-}
-
-function paragraphs(texts: readonly string[]): string {
-  return texts.filter(Boolean).join('\n\n')
 }
 
 function assistantItems({ provider, blocks: all }: AssistantMessage, spec: ModelSpec): JsonObject[] {

@@ -1,11 +1,11 @@
 import { ModelError } from '../../protocol/errors.ts'
-import { isRecord } from '../../protocol/json.ts'
+import { isRecord, parseJson } from '../../protocol/json.ts'
 import type { Block, Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
 import { StreamFailure } from '../failures.ts'
 import { readUsage } from '../openai-chat/usage.ts'
-import { type Fields, Item, parseJson, textOrNone } from './item.ts'
+import { type Fields, Item, textOrNone } from './item.ts'
 
 type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
 

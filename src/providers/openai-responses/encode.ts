@@ -1,12 +1,9 @@
 import type { Json, JsonObject } from '../../protocol/json.ts'
 import type { ImageRef, Message } from '../../protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../protocol/requests.ts'
-import { count } from '../../protocol/text.ts'
+import { bodyOverrides, type LoadImage, paragraphs, withImageNote } from '../encoding.ts'
 import { outputItems, wireCallId } from './replay.ts'
 
-type LoadImage = (blob: string) => string
-
-/** What the log says was asked. `spec.body` cannot replace these. */
 const OWN_FIELDS = ['model', 'stream', 'instructions', 'tools', 'input']
 /** The API refuses a lower limit. */
 const FEWEST_OUTPUT_TOKENS = 16
@@ -16,9 +13,7 @@ const NEVER_REASONS = /(^|[/:])(gpt-[34]|chatgpt|gpt-[\d.]+-chat)/
 
 /** The body up to its list of input items. A null in `spec.body` takes a field out. */
 export function openBody({ spec, system, tools }: RequestHeader): { text: string; items: string[] } {
-  const overrides = Object.entries(spec.body ?? {})
-    .filter(([key]) => !OWN_FIELDS.includes(key))
-    .map(([key, value]) => [key, value ?? undefined])
+  const overrides = bodyOverrides(spec, OWN_FIELDS)
   // Strict is the default here, and it would make every optional parameter required.
   const functions = tools.map(({ name, description, parameters }) => ({
     type: 'function',
@@ -35,7 +30,7 @@ export function openBody({ spec, system, tools }: RequestHeader): { text: string
     max_output_tokens: spec.maxTokens && Math.max(spec.maxTokens, FEWEST_OUTPUT_TOKENS),
     temperature: spec.temperature,
     reasoning: reasoningField(spec),
-    ...Object.fromEntries(overrides),
+    ...overrides,
     instructions: paragraphs(system.map(({ text }) => text)) || undefined,
     tools: functions.length > 0 ? functions : undefined,
   })
@@ -77,13 +72,4 @@ function contentOf(said: { content: string; images?: readonly ImageRef[] }, spec
     detail: 'auto',
   }))
   return text ? [{ type: 'input_text', text }, ...parts] : parts
-}
-
-function withImageNote(text: string, images: readonly ImageRef[]): string {
-  if (images.length === 0) return text
-  return paragraphs([text, `[${count(images.length, 'image')} left out: this model does not accept images.]`])
-}
-
-function paragraphs(texts: readonly string[]): string {
-  return texts.filter(Boolean).join('\n\n')
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { ModelError } from '../../protocol/errors.ts'
-import { asLogged, isRecord, type Json } from '../../protocol/json.ts'
+import { asLogged, isRecord, type Json, parseJson } from '../../protocol/json.ts'
 import type { Block } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { ResponsesReplay } from './replay.ts'
@@ -89,15 +89,6 @@ export class Item {
 /** `value`, if it is a string that says something. */
 export function textOrNone(value: unknown): string | undefined {
   return typeof value === 'string' && value !== '' ? value : undefined
-}
-
-/** The value of a JSON text, or undefined if it is not one. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
 }
 
 /** Servers may space the final arguments differently, or leave them out. */
