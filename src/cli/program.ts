@@ -94,7 +94,7 @@ export function program(done: (status: number) => void): Command {
   withHarnessFlags(
     command('config', 'print the settings in force, the plugins and their order', 'report as JSON'),
   ).action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
-  command('login', "check a provider's key and store it; the key is asked for, or read from stdin")
+  command('login', "check a provider's key and store it; the key is asked for, or read from stdin", 'report as JSON')
     .argument('[provider]', 'such as deepseek; on a terminal, leave it out to pick from a list')
     .option('--no-check', 'store the key without asking the provider')
     .option('--remove', 'forget the stored key')

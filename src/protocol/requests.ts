@@ -57,9 +57,11 @@ export interface RequestHeader {
 /** What a provider streams, in no provider's format. Blocks are numbered from 0 in the order that they start. */
 export type StreamEvent =
   | { type: 'connected' }
+  /** Content that is not passed on, such as ciphertext, is flowing. */
+  | { type: 'working' }
   | { type: 'block-start'; index: number; kind: Block['kind']; name?: string }
   | { type: 'delta'; index: number; text: string }
-  | { type: 'block-end'; index: number; id?: string; name?: string; replay?: Json }
+  | { type: 'block-end'; index: number; id?: string; name?: string; replay?: Json; cutShort?: boolean }
   | { type: 'finish'; stop: Exclude<StopReason, 'cancelled'>; usage?: Usage }
 
 /** Where a request goes. */

@@ -20,6 +20,7 @@ interface Draft {
   id?: string
   name?: string
   replay?: Json
+  cutShort?: boolean
 }
 
 /** Gathers a stream's events into a reply that is safe to keep in the history. */
@@ -43,13 +44,19 @@ export class Assembly {
         return undefined
       case 'block-end': {
         const draft = this.#draft(event.index)
-        Object.assign(draft, { id: event.id, name: event.name || draft.name, replay: event.replay })
+        Object.assign(draft, {
+          id: event.id,
+          name: event.name || draft.name,
+          replay: event.replay,
+          cutShort: event.cutShort,
+        })
         return undefined
       }
       case 'finish':
         this.#finish = event
         return undefined
       case 'connected':
+      case 'working':
         return undefined
     }
   }
@@ -99,11 +106,12 @@ function textBlock(kind: TextBlock['kind'], { text, replay }: Draft): TextBlock[
   return text === '' && kept === undefined ? [] : [{ kind, text, replay: kept }]
 }
 
-function callBlock({ text, name = '', replay }: Draft, id: string, cutShort: boolean): CallBlock {
+function callBlock(draft: Draft, id: string, cutShort: boolean): CallBlock {
+  const { text, name = '', replay } = draft
   // Providers refuse a history that holds a name which they would not accept for a tool.
   const safeName = name.replace(/[^\w-]/g, '_').slice(0, 64) || 'unnamed'
   const json = text.trim() === '' && !cutShort ? '{}' : text
-  const malformed = faultOfArguments(json, cutShort)
+  const malformed = faultOfArguments(draft.cutShort ? '' : json, cutShort || draft.cutShort === true)
   return { kind: 'call', id, name: safeName, arguments: malformed ? '{}' : json, malformed, replay }
 }
 

@@ -67,6 +67,7 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
     protocol: 'openai-chat',
     baseUrl: 'https://generativelanguage.googleapis.com/v1beta/openai',
     baseUrlEnv: 'GEMINI_BASE_URL',
+    dialect: 'gemini',
     apiKeyEnv: 'GEMINI_API_KEY',
     catalog: 'google',
     defaultModel: 'gemini-3.8-flash',

@@ -1,10 +1,13 @@
 import { codeOf } from '../protocol/errors.ts'
 import type { Route, StreamEvent } from '../protocol/requests.ts'
+import { within } from '../protocol/signals.ts'
 import type { Decoder } from './codec.ts'
 import { agentFor } from './connection.ts'
 import { EventReader, MAX_ERROR_LENGTH } from './event-reader.ts'
 import { Exchange } from './exchange.ts'
 import { socketFailure, statusFailure } from './failures.ts'
+
+const ERROR_BODY_MS = 2000
 
 export interface TransportRequest {
   route: Route
@@ -62,8 +65,10 @@ async function send(request: TransportRequest): Promise<Exchange> {
 
 async function readErrorBody(exchange: Exchange): Promise<string> {
   const chunks: Buffer[] = []
+  const deadline = Date.now() + ERROR_BODY_MS
   for (let size = 0; size < MAX_ERROR_LENGTH; ) {
-    const chunk = await exchange.read()
+    // The status is the news. A body that never ends must not turn it into a stall.
+    const chunk = await within(exchange.read(), Math.max(1, deadline - Date.now()))
     if (!chunk) break
     chunks.push(chunk)
     size += chunk.length

@@ -82,6 +82,7 @@ export function blocksOf(events: readonly StreamEvent[]): SeenBlock[] {
       open.set(event.index, block)
       continue
     }
+    if (event.type === 'working') continue
     const block = open.get(event.index)
     if (!block) throw new Error('An event is for a block that is not open.')
     if (event.type === 'delta') {

@@ -6,7 +6,7 @@ import { RepriseError } from '../../protocol/errors.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { pipedInput } from '../piped-input.ts'
 import { promptFor } from '../prompt.ts'
-import { print, warn } from '../terminal.ts'
+import { jsonLine, print, warn } from '../terminal.ts'
 import { visible } from '../visible.ts'
 
 export interface LoginFlags extends HarnessFlags {
@@ -18,7 +18,7 @@ const CANCELLED = 130
 
 /** `reprise login`. */
 export async function login(named: string | undefined, flags: LoginFlags): Promise<number> {
-  if (flags.remove) return remove(named)
+  if (flags.remove) return remove(named, flags)
   const harness = await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))
   try {
     const provider = named ?? (await pick(harness.runtime.providers.ids()))
@@ -30,7 +30,9 @@ export async function login(named: string | undefined, flags: LoginFlags): Promi
     if (key === undefined) return CANCELLED
     const { file, warnings } = await logIn(harness, provider, key, { check: flags.check })
     await print(
-      `The key for ${name} is ${flags.check ? 'valid, and stored' : 'stored, unchecked,'} in ${visible(file)}.\n`,
+      flags.json
+        ? jsonLine({ provider, file, checked: flags.check, warnings })
+        : `The key for ${name} is ${flags.check ? 'valid, and stored' : 'stored, unchecked,'} in ${visible(file)}.\n`,
     )
     for (const warning of warnings) warn(warning)
     return 0
@@ -40,12 +42,14 @@ export async function login(named: string | undefined, flags: LoginFlags): Promi
 }
 
 /** It reads no config, so that a broken one, or a provider that is gone from it, cannot keep a key stored. */
-async function remove(named: string | undefined): Promise<number> {
+async function remove(named: string | undefined, { json }: LoginFlags): Promise<number> {
   const home = homeOf(process.env)
   const ids = Object.keys(storedKeys(home))
   const provider = named ?? (ids.length > 0 ? await pick(ids) : '')
   if (provider === undefined) return CANCELLED
-  if (logOut(home, provider)) await print(`The stored key for ${visible(provider)} is forgotten.\n`)
+  const removed = logOut(home, provider)
+  if (json) await print(jsonLine({ provider, removed }))
+  else if (removed) await print(`The stored key for ${visible(provider)} is forgotten.\n`)
   else await print(ids.length > 0 ? `Keys are stored only for ${visible(ids.join(', '))}.\n` : 'No key is stored.\n')
   return 0
 }

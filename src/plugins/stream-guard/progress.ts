@@ -36,9 +36,10 @@ export class StreamProgress {
       }
       if (this.#open.delete(event.index)) this.#closedMs = 0
     }
+    if (event.type === 'working') this.#closedMs = 0
     const content = event.type === 'delta' ? event.text : event.type === 'block-start' && event.name
-    if (!content) return
-    this.#hadContent = true
+    if (!content && event.type !== 'working') return
+    this.#hadContent ||= Boolean(content)
     this.quietMs = 0
   }
 

@@ -48,7 +48,7 @@ export class ContentBlocks {
   delta(key: unknown, delta: Fields): StreamEvent[] {
     const block = this.#open.get(key)
     if (!block) throw broken('went on with a block that was not open')
-    if (block === 'unread') return []
+    if (block === 'unread') return [{ type: 'working' }]
     // A signature comes whole, so a later one replaces it.
     block.signature = textIn(delta.signature) || block.signature
     const text = textIn(delta[block.field])

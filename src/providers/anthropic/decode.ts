@@ -66,7 +66,9 @@ export class MessagesDecoder implements Decoder {
     if (typeof reason !== 'string' || !reason) return []
     if (FAILURES.includes(reason)) throw new StreamFailure(`it stopped with the reason "${reason}"`)
     this.#reason = reason
-    return this.#blocks.stopAll()
+    // With no block to close, an empty one tells a listener that the content is over.
+    const none = this.#blocks.started === 0 ? this.#blocks.start(undefined, { type: 'text' }) : []
+    return [...none, ...this.#blocks.stopAll()]
   }
 
   #stop(reason: string): Stop {

@@ -72,6 +72,7 @@ export class ChatDecoder implements Decoder {
     if (isText(delta.reasoning_content)) blocks.reasoning(delta.reasoning_content, 'reasoning_content', out)
     else if (isText(delta.reasoning)) blocks.reasoning(delta.reasoning, 'reasoning', out)
     else if (detailed) blocks.reasoning(detailed, 'reasoning_details', out)
+    else if (Array.isArray(details) && details.some((detail) => isText(detail?.data))) out.push({ type: 'working' })
 
     if (isText(content)) blocks.text(content, out)
     else if (Array.isArray(content)) this.#readParts(content, out)

@@ -84,9 +84,10 @@ function partsOf(text: string, images: readonly ImageRef[], load: LoadImage): Js
   return text ? [{ type: 'text', text }, ...parts] : parts
 }
 
-function assistantItems({ provider, blocks: all }: AssistantMessage, spec: ModelSpec): JsonObject[] {
-  const blocks = provider === spec.provider ? all : portable(all)
+function assistantItems({ provider, model, blocks: all }: AssistantMessage, spec: ModelSpec): JsonObject[] {
   const deepseek = spec.dialect === 'deepseek'
+  // One provider may front several vendors' models, whose opaque data is of no use to one another.
+  const blocks = provider === spec.provider && (deepseek || model === spec.model) ? all : portable(all)
   const text = textOf(blocks)
   const calls = blocks.filter((block) => block.kind === 'call')
   const reasoning = reasoningIn(blocks, 'reasoning_content')
@@ -100,7 +101,8 @@ function assistantItems({ provider, blocks: all }: AssistantMessage, spec: Model
       reasoning_content: reasoning || (deepseek ? '' : undefined),
       reasoning: reasoningIn(blocks, 'reasoning') || undefined,
       reasoning_details: details.length > 0 ? details : undefined,
-      tool_calls: calls.length > 0 ? calls.map(callItem) : undefined,
+      tool_calls:
+        calls.length > 0 ? calls.map((call, at) => callItem(call, at === 0 ? spec.dialect : undefined)) : undefined,
     },
   ]
 }
@@ -121,8 +123,11 @@ function contentOf(text: string, thinking: string): Json {
   return text ? [part, { type: 'text', text }] : [part]
 }
 
-function callItem(call: CallBlock): JsonObject {
-  const { extras, functionExtras } = replayOf(call)
+/** Gemini wants a signature on a message's first call, and takes this one for a call that it did not make. */
+const UNSIGNED = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } }
+
+function callItem(call: CallBlock, dialect: string | undefined): JsonObject {
+  const { extras = dialect === 'gemini' ? UNSIGNED : undefined, functionExtras } = replayOf(call)
   const { id, name, arguments: args } = call
   return { id, type: 'function', function: { name, arguments: args, ...functionExtras }, ...extras }
 }

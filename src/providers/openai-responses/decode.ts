@@ -61,6 +61,9 @@ export class ResponsesDecoder implements Decoder {
       case 'response.output_item.done':
         if (isRecord(item)) this.#endItem(item, place, out)
         break
+      case 'response.function_call_arguments.done':
+        this.#find('call', event.item_id, place)?.restate(event.arguments)
+        break
       case 'response.completed':
       case 'response.incomplete':
       case 'response.failed':
@@ -74,6 +77,7 @@ export class ResponsesDecoder implements Decoder {
   #readDelta(type: unknown, event: Fields, out: StreamEvent[]): void {
     const kind = DELTA_KINDS.get(type)
     const text = textOrNone(event.delta)
+    if (!kind && /^response\.\w+_call[._]/.test(String(type))) out.push({ type: 'working' })
     if (!kind || !text) return
     const { item_id: id, output_index: place } = event
     const known = this.#find(kind, id, place)
@@ -85,8 +89,14 @@ export class ResponsesDecoder implements Decoder {
   #endItem(final: Fields, place: unknown, out: StreamEvent[]): void {
     const kind = ITEM_KINDS.get(final.type)
     const known = this.#find(kind, final.id, place)
-    if (known?.isOpen) known.end(final, out)
-    else if (!known || known.id !== final.id) this.#start(kind, final, place, out)?.end(final, out)
+    if (known?.isOpen) return known.end(final, out)
+    const repeated = kind === 'call' ? this.#sameCall(final) : known && known.id === final.id
+    if (!repeated) this.#start(kind, final, place, out)?.end(final, out)
+  }
+
+  /** The call that `final` states again. Its item's id and its place may be missing, shifted or another call's too. */
+  #sameCall(final: Fields): Item | undefined {
+    return this.#items.find((item) => item.isCall(final))
   }
 
   #start(kind: Block['kind'] | undefined, fields: Fields, place: unknown, out: StreamEvent[]): Item | undefined {
@@ -113,7 +123,7 @@ export class ResponsesDecoder implements Decoder {
     for (const [place, final] of (Array.isArray(response.output) ? response.output : []).entries()) {
       if (!isRecord(final)) continue
       const kind = ITEM_KINDS.get(final.type)
-      const item = this.#find(kind, final.id, place) ?? this.#start(kind, final, place, out)
+      const item = this.#sameCall(final) ?? this.#find(kind, final.id, place) ?? this.#start(kind, final, place, out)
       if (item?.isOpen) item.end(final, out)
     }
     for (const item of this.#items) if (item.isOpen) item.end(undefined, out)

@@ -35,6 +35,18 @@ export class Item {
     return this.#fields.id
   }
 
+  /** Whether `final` is this very call. */
+  isCall({ call_id, id, name, arguments: args }: Fields): boolean {
+    const own = this.#fields
+    const named = call_id === own.call_id && (Boolean(call_id) || (Boolean(id) && id === own.id))
+    return this.kind === 'call' && named && name === own.name && !differ(this.#text, textOrNone(args) ?? '')
+  }
+
+  /** Takes a call's whole arguments, for a server that gives them nowhere else. */
+  restate(args: unknown): void {
+    if (this.isOpen && textOrNone(args)) this.#fields = { ...this.#fields, arguments: args }
+  }
+
   /** Adds a delta. Each `part` of reasoning is a paragraph. */
   add(text: string, part: unknown, out: StreamEvent[]): void {
     const breaks = this.kind === 'reasoning' && this.#text !== '' && part !== this.#part
@@ -45,7 +57,7 @@ export class Item {
   /** Ends the block. `final` is the server's last word on the item, and supplies what the deltas left out. */
   end(final: Fields | undefined, out: StreamEvent[]): void {
     this.isOpen = false
-    this.#fields = { ...this.#fields, ...final }
+    this.#fields = { ...this.#fields, ...final, arguments: final?.arguments || this.#fields.arguments }
     this.isRefusal ||= partsOf(final?.content).some(({ type }) => type === 'refusal')
     if (final || this.#text === '') this.#catchUp(this.#wholeText(), out)
     const id = textOrNone(this.#fields.call_id)
@@ -61,7 +73,8 @@ export class Item {
       ...(phase && { phase }),
       ...(id && { callId: id }),
     }
-    out.push({ type: 'block-end', index: this.#index, ...(id && { id }), ...(name && { name }), replay })
+    const cut = this.kind === 'call' && final?.status === 'incomplete' ? { cutShort: true } : undefined
+    out.push({ type: 'block-end', index: this.#index, ...(id && { id }), ...(name && { name }), ...cut, replay })
   }
 
   #wholeText(): string {
