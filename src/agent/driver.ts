@@ -50,6 +50,7 @@ export class Driver implements AgentCore {
   /** Makes the session ready in this process, under `settings`. */
   async open(settings: Settings): Promise<void> {
     const { hooks } = this.#runtime
+    await hooks.serial('tools/discover', {})
     // The gates of the earlier run stay on record until the check below has dealt with their absence.
     this.#log({ ...settings, gates: [...new Set([...settings.gates, ...this.#runtime.gates(this.agent.id)])].sort() })
     await hooks.serial('agent/opened', { agent: this.agent })

@@ -1,22 +1,44 @@
 import type { Disposer, Order } from '../kernel/registry.ts'
-import type { Fold } from '../protocol/agent.ts'
+import type { Agent, Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
 import type { StopReason, Usage } from '../protocol/messages.ts'
 import type { ModelChoice, ProviderConfig } from '../protocol/requests.ts'
-import type { Awaitable, Tool, ToolCall } from '../protocol/tools.ts'
-import type { Seams } from './seams.ts'
+import type { Awaitable, Offer, Tool, ToolCall } from '../protocol/tools.ts'
+import type { Moment, Seams } from './seams.ts'
 
 export interface ToolsService {
   register<Args, Value>(tool: Tool<Args, Value>): Disposer
+  /** The tools that `agent` has now. It is the same object until they change. */
+  offer(agent: Agent): Offer
   /** A synchronous check, run before a person is asked and again before dispatch. A reason denies the call. */
   guard(guard: (call: ToolCall) => string | undefined | void, order?: Order): Disposer
   /** Takes tools out of use for now, without changing the prompt. A reason refuses the call before any policy. */
   restrict(restriction: (name: string, agentId: string) => string | undefined | void): Disposer
 }
 
+export interface Section {
+  id: string
+  /** A function is asked again only when the tools or the settings change. With no text, the section is left out. */
+  text: string | ((offer: Offer) => Awaitable<string | undefined>)
+}
+
 export interface PromptService {
   /** Adds a section to the system prompt. Keep it constant: what changes belongs in `agent.inject`. */
-  section(section: { id: string; text: string }, order?: Order): Disposer
+  section(section: Section, order?: Order): Disposer
+}
+
+/** What a user invokes by starting a prompt with `/name`. */
+export interface SlashCommand {
+  name: string
+  description: string
+  /** Gives the prompt to send in place of the command, or nothing if it has done all there was to do. */
+  run(args: string, moment: Moment): Awaitable<string | void>
+}
+
+export interface CommandsService {
+  register(command: SlashCommand): Disposer
+  /** Those that `agent` has, by name. */
+  list(agent: Agent): readonly SlashCommand[]
 }
 
 export interface CompletionRequest extends ModelChoice {
@@ -43,6 +65,8 @@ export interface LlmService {
 export interface SessionsService {
   /** Keeps `fold` up to date for every session. Read it with `agent.view(fold)`. */
   fold<T>(fold: Fold<T>): Disposer
+  /** Where a session's log is: a path, or a URL. */
+  locate(id: string): Promise<string>
 }
 
 export interface HostService {
@@ -50,6 +74,8 @@ export interface HostService {
   readonly home: string
   /** The environment for child processes: ours, less the providers' keys. */
   env(): Record<string, string>
+  /** The harness's own workspace. A session may have another: see `agent.cwd`. */
+  readonly cwd: string
   /** Tells the user something that belongs to no session. */
   warn(text: string): void
 }
@@ -58,6 +84,7 @@ export interface HostService {
 export interface Services {
   tools: ToolsService
   prompt: PromptService
+  commands: CommandsService
   llm: LlmService
   sessions: SessionsService
   host: HostService

@@ -1,3 +1,5 @@
+import { compareText } from '../protocol/text.ts'
+import type { SessionStore } from '../session/store.ts'
 import { Hooks } from '../kernel/hooks.ts'
 import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
@@ -8,11 +10,13 @@ import { type DirectoryOptions, type Environment, ProviderDirectory } from '../p
 import { ToolRegistry } from '../tools/registry.ts'
 import { complete } from './complete.ts'
 import { presentTo } from './handle.ts'
-import type { Plugin, PluginContext, Services } from './plugin.ts'
+import type { Plugin, PluginContext, Section, Services, SlashCommand } from './plugin.ts'
 import { SEAMS, type Seams } from './seams.ts'
 
 export interface RuntimeOptions extends DirectoryOptions {
   home: string
+  cwd: string
+  store: SessionStore
   /** Hears of failures that stop nothing: an observer that threw, a clean-up that failed. */
   warn(text: string): void
 }
@@ -24,7 +28,7 @@ export interface ConfiguredPlugin {
   config: unknown
 }
 
-const SERVICES: readonly (keyof Services)[] = ['tools', 'prompt', 'llm', 'sessions', 'host']
+const SERVICES: readonly (keyof Services)[] = ['tools', 'prompt', 'commands', 'llm', 'sessions', 'host']
 
 /** The kernel and the built-in services: all that plugins register, shared by every session of a harness. */
 export class Runtime {
@@ -32,14 +36,15 @@ export class Runtime {
   readonly hooks: Hooks<Seams>
   readonly providers: ProviderDirectory
   readonly tools = new ToolRegistry()
-  readonly sections = new Registry<{ id: string; text: string }>('the system prompt')
+  readonly sections = new Registry<Section>('the system prompt')
+  readonly commands = new Registry<SlashCommand>('commands')
   readonly folds = new Registry<Fold<unknown>>('folds')
   readonly env: Environment
   readonly warn: (text: string) => void
-  readonly #home: string
+  readonly #options: RuntimeOptions
 
   constructor(options: RuntimeOptions) {
-    this.#home = options.home
+    this.#options = options
     this.env = options.env
     this.providers = new ProviderDirectory(options)
     this.warn = (text) => options.warn(this.providers.redact(text))
@@ -67,7 +72,8 @@ export class Runtime {
   }
 
   contextFor(owner: Owner): PluginContext {
-    const { kernel, hooks, tools, providers, sections, folds } = this
+    const { kernel, hooks, tools, providers, sections, folds, commands } = this
+    const { home, cwd, store } = this.#options
     // Plugins are often plain JavaScript, so what the types would catch is checked as it is registered.
     const demand = (holds: boolean, fault: string): void => {
       if (!holds) throw new RepriseError('PLUGIN_LOAD_FAILED', `plugin "${owner.plugin}" is at fault: ${fault}.`)
@@ -85,13 +91,14 @@ export class Runtime {
       scope: (agent) => this.contextFor(kernel.scope(owner, agent.id)),
       tools: {
         register: (tool) => tools.register(owner, tool as unknown as Tool),
+        offer: ({ id, state }) => tools.presented(id, state.settings).offer,
         guard: (guard, order) => tools.guards.add(owner, guard, order),
         restrict: (restriction) => tools.restrictions.add(owner, restriction),
       },
       prompt: {
         section(section, order) {
           const { id, text } = section ?? {}
-          demand(typeof id === 'string' && typeof text === 'string', 'prompt.section takes { id, text }, both strings')
+          demand(typeof id === 'string' && (typeof text === 'string' || isFunction(text)), 'prompt.section takes { id, text }')
           return sections.add(owner, { id, text }, order)
         },
       },
@@ -99,13 +106,21 @@ export class Runtime {
         complete: (request) => complete(this, request),
         registerProvider: (id, provider) => providers.register(owner, id, provider),
       },
+      commands: {
+        register(command) {
+          demand(/^[\w:.-]+$/.test(command?.name ?? '') && isFunction(command.run), 'a command needs a name without spaces, and run')
+          return commands.add(owner, command, {})
+        },
+        list: ({ id }) => [...new Map(commands.for(id).map(({ value }) => [value.name, value])).values()].sort((a, b) => compareText(a.name, b.name)),
+      },
       sessions: {
+        locate: (id) => store.locate(id),
         fold(fold) {
           demand([fold?.init, fold?.apply].every(isFunction), 'sessions.fold takes { init, apply }, both functions')
           return folds.add(owner, fold, {})
         },
       },
-      host: { home: this.#home, warn: this.warn, env: () => providers.childEnvironment() },
+      host: { home, cwd, warn: this.warn, env: () => providers.childEnvironment() },
     }
   }
 }

@@ -35,6 +35,10 @@ export interface RequestFailure extends Moment {
 export type RetryDecision = { retry: true; delayMs?: number } | { retry: false; error?: ModelError }
 
 export interface LoopSeams {
+  /** Tools are about to be listed: the moment to register those that take time to find, such as a server's. */
+  'tools/discover': Serial<{ readonly agent?: undefined }>
+  /** Nothing of this agent's is in flight, and a step is about to start: the moment to change plugins. */
+  'agent/between-steps': Serial<Moment>
   /** A step is about to claim its input: the moment to inject standing context. */
   'agent/context': Serial<Moment & { readonly turnStart: boolean }>
   'agent/pre-step': Waterfall<Moment & { readonly input: readonly Claimed[] }, PreStepOutcome>
@@ -54,7 +58,9 @@ export interface Seams extends LoopSeams, LlmSeams, ToolSeams {}
 
 /** The kind of each seam, in the order in which a turn meets them. */
 export const SEAM_KINDS = {
+  'tools/discover': 'serial',
   'agent/opened': 'serial',
+  'agent/between-steps': 'serial',
   'agent/context': 'serial',
   'agent/pre-step': 'waterfall',
   'agent/request': 'waterfall',

@@ -52,7 +52,8 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const config = await loadConfig({ cwd, home, patches, profiles, inline: options.config, trusted })
   for (const notice of config.notices) warn(notice)
   const where = (id: string): string | undefined => config.where(['providers', id])
-  const runtime = new Runtime({ home, env, configured: config.providers, storedKeys: storedKeys(home), where, warn })
+  const store = options.store ?? fileStore(home)
+  const runtime = new Runtime({ home, cwd, store, env, configured: config.providers, storedKeys: storedKeys(home), where, warn })
   try {
     await runtime.load(await composePlugins(config, options.plugins ?? [], cwd))
     runtime.providers.check()
@@ -60,7 +61,7 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
     await runtime.kernel.unloadAll()
     throw error
   }
-  return new Harness({ runtime, config, cwd, home, env, store: options.store ?? fileStore(home) }, options)
+  return new Harness({ runtime, config, cwd, home, env, store }, options)
 }
 
 /** How long plugins may take to clean up, so that one which hangs cannot keep the lock. */

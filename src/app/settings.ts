@@ -1,7 +1,7 @@
 import { parseRule } from '../policy/rules.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { canonicalModel } from '../protocol/requests.ts'
-import { MODES, type Mode, type Rules, type Settings, VERDICTS } from '../protocol/settings.ts'
+import { MODES, type Mode, PRESENTATIONS, type Presentation, type Rules, type Settings, VERDICTS } from '../protocol/settings.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { realFolder } from './places.ts'
 
@@ -12,6 +12,8 @@ export interface SessionOptions {
   effort?: string
   mode?: Mode
   sandbox?: 'on' | 'off'
+  /** How tools are put to the model. */
+  tools?: Presentation
   /** The workspace. */
   cwd?: string
   /** More folders that count as part of the workspace. They add to the session's. */
@@ -34,6 +36,8 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
   const model = canonicalModel(options.model ?? (logged?.model || undefined) ?? config.model ?? defaults.model())
   const mode = options.mode ?? logged?.mode ?? config.mode ?? 'auto'
   if (!MODES.includes(mode)) throw new RepriseError('USAGE', `"${mode}" is no mode. Use one of ${MODES.join(', ')}.`)
+  const tools = options.tools ?? logged?.tools
+  if (tools && !PRESENTATIONS.includes(tools)) throw new RepriseError('USAGE', `tools must be one of ${PRESENTATIONS.join(', ')}.`)
   // Each provider has its own words for effort, so it does not carry over to another.
   const inherited = logged ?? { model: config.model ?? model, effort: config.effort }
   const sameProvider = canonicalModel(inherited.model).split('/')[0] === model.split('/')[0]
@@ -43,6 +47,7 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
     effort: options.effort ?? (sameProvider ? inherited.effort : undefined),
     mode,
     sandbox: options.sandbox ?? logged?.sandbox,
+    tools,
     cwd: realFolder(options.cwd ?? logged?.cwd ?? defaults.cwd, 'Name the workspace with -C DIR.'),
     addDirs: [...new Set([...(logged?.addDirs ?? []), ...added])],
     rules: mergeRules(logged?.rules, options.rules ?? {}),

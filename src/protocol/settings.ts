@@ -4,6 +4,10 @@ export type Mode = (typeof MODES)[number]
 export const VERDICTS = ['allow', 'ask', 'deny'] as const
 export type VerdictKind = (typeof VERDICTS)[number]
 
+/** How tools are put to the model: as function definitions, as an SDK for programs, or both. */
+export const PRESENTATIONS = ['native', 'code', 'both'] as const
+export type Presentation = (typeof PRESENTATIONS)[number]
+
 export type Rules = Readonly<Record<VerdictKind, readonly string[]>>
 
 /** What a session runs under. It is logged, and holds again on resume unless overridden. */
@@ -14,6 +18,8 @@ export interface Settings {
   mode: Mode
   /** Absent: on where available, off in `full`. */
   sandbox?: 'on' | 'off'
+  /** Absent: `native`. */
+  tools?: Presentation
   /** The workspace, as a real path. */
   cwd: string
   /** More folders that count as part of the workspace. */

@@ -4,7 +4,7 @@ import type { Decider, Preview } from './events.ts'
 import type { Intent } from './intents.ts'
 import type { JsonObject, JsonSchema, ObjectSchema } from './json.ts'
 import type { ImageRef } from './messages.ts'
-import type { VerdictKind } from './settings.ts'
+import type { Presentation, VerdictKind } from './settings.ts'
 
 export type Awaitable<T> = T | Promise<T>
 
@@ -24,6 +24,25 @@ export interface ToolContext extends ToolScope {
   intents: readonly Intent[] | undefined
   /** Shows output while the call runs. It is not logged. */
   progress(text: string): void
+  /**
+   * Calls another tool through the whole pipeline, logged with this call as its parent. Such calls keep the order in
+   * which they were made, and those still open when this one ends are cancelled. It rejects only if the log fails.
+   */
+  call(name: string, args: JsonObject): Promise<ToolResult>
+}
+
+/** What can be known of a tool without calling it. */
+export type ToolInfo = Pick<Tool, 'name' | 'description' | 'parameters' | 'output' | 'deferred' | 'runsPrograms'> & {
+  /** Of its name, description and parameters: it changes when a loaded spec is out of date. */
+  hash: string
+}
+
+/** The tools that one agent has, and how they are put to its model. */
+export interface Offer {
+  cwd: string
+  presentation: Presentation
+  /** Sorted by name. */
+  tools: readonly ToolInfo[]
 }
 
 /** A tool that takes `Args` and yields `Value`. To fail, it throws; a `ToolError` can carry a code. */
@@ -49,6 +68,16 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   idempotent?: boolean
   /** How long it may take to end its work once its signal fires. */
   graceMs?: number
+  /** It runs alone among its siblings, whatever its intents say. */
+  barrier?: boolean | ((args: Args) => boolean)
+  /** Its spec stays out of the prompt, and it can be called only once a result's `details.specs` has loaded that. */
+  deferred?: boolean
+  /** It is the way to the other tools in the `code` presentation, and is not offered in `native`. */
+  runsPrograms?: boolean
+  /** Whether to offer it at all, given the tools that have no such condition. Asked when tools or settings change. */
+  offeredWhen?(offer: Offer): boolean
+  /** Makes it a stand-in: the call that this names is admitted, judged and run in its place. */
+  forward?(args: Args): { name: string; arguments: JsonObject }
 }
 
 /** An admitted call. It is frozen: no plugin can change what runs. */
