@@ -59,7 +59,7 @@ export class Driver implements AgentCore {
     if (gone) {
       const fact = `This session ran with a plugin that could deny calls and is not loaded now (${gone})`
       this.#runtime.warn(`${fact}. Its checks no longer apply, and calls that were waiting will not run.`)
-      const open = this.journal.state.step?.calls.filter(({ phase }) => phase !== 'settled') ?? []
+      const open = this.journal.state.step?.calls.filter(({ phase }) => phase !== 'settled').reverse() ?? []
       await closeCalls(this.#context(), open, failed('ABORTED', `${fact}, so this call did not run.`))
     }
     this.configure(settings)

@@ -1,13 +1,16 @@
+import type { Entry } from '../kernel/registry.ts'
 import { asLogged } from '../protocol/json.ts'
-import type { ModelSpec, RequestHeader } from '../protocol/requests.ts'
+import type { ModelSpec, PromptSection, RequestHeader } from '../protocol/requests.ts'
 import type { Journal } from '../session/journal.ts'
+import type { Presented } from '../tools/presentation.ts'
+import type { Section } from './plugin.ts'
 import type { Runtime } from './runtime.ts'
 
 /** Logs a `request/header` when, and only when, the model, the system prompt or the tools have changed. */
 export class HeaderKeeper {
   readonly #runtime: Runtime
   readonly #journal: Journal
-  /** What the logged header was last checked against, so that an ordinary step compares four values. */
+  /** What the logged header was last checked against, so that an ordinary step compares three values. */
   #checked: readonly unknown[] = []
 
   constructor(runtime: Runtime, journal: Journal) {
@@ -16,21 +19,33 @@ export class HeaderKeeper {
   }
 
   /** The header of the next request, as the log has it. */
-  current(spec: ModelSpec): RequestHeader {
+  async current(spec: ModelSpec): Promise<RequestHeader> {
     const { id, header: logged, settings } = this.#journal.state
     const sections = this.#runtime.sections.for(id)
-    const { specs } = this.#runtime.tools.toolset(id)
-    const inputs = [JSON.stringify(spec), sections, specs, settings.allowedTools]
+    const presented = this.#runtime.tools.presented(id, settings)
+    const inputs = [JSON.stringify(spec), sections, presented]
     if (logged && inputs.every((input, at) => input === this.#checked[at])) return logged
 
-    const system = sections.map(({ plugin, value }) => ({ ...value, source: `plugin:${plugin}` as const }))
-    const tools = specs.filter(({ name }) => settings.allowedTools?.includes(name) ?? true)
-    const wanted = asLogged<RequestHeader>({ spec, system, tools }, (text) => this.#runtime.providers.redact(text))
+    const prompt = await promptFor(sections, presented)
+    const wanted = asLogged<RequestHeader>({ spec, ...prompt }, (text) => this.#runtime.providers.redact(text))
     const reason = logged ? differences(logged, wanted).join('; ') : 'first request'
     if (reason) this.#journal.append('request/header', { reason, ...wanted })
     this.#checked = inputs
     return this.#journal.state.header ?? wanted
   }
+}
+
+/** The system prompt and the function definitions for these sections and tools. */
+export async function promptFor(
+  sections: readonly Entry<Section>[],
+  { offer, specs }: Presented,
+): Promise<Pick<RequestHeader, 'system' | 'tools'>> {
+  const system: PromptSection[] = []
+  for (const { plugin, value } of sections) {
+    const text = typeof value.text === 'string' ? value.text : await value.text(offer)
+    if (text) system.push({ id: value.id, text: String(text), source: `plugin:${plugin}` })
+  }
+  return { system, tools: specs }
 }
 
 function differences(before: RequestHeader, after: RequestHeader): string[] {

@@ -14,7 +14,8 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   const target = runtime.providers.resolve(await chooseModel(turn))
   const { provider, model } = target.spec
   if (journal.state.step?.phase === 'input') admitLateContext(journal)
-  const body = await turn.bodies.build(turn.headers.current(target.spec), journal.state.history)
+  const header = await turn.headers.current(target.spec)
+  const body = await turn.bodies.build(header, journal.state.history)
   signal.throwIfAborted()
   const n = journal.state.counts.requests + 1
   const attempt = (journal.state.step?.attempts ?? 0) + 1

@@ -1,12 +1,12 @@
-import { compareText } from '../protocol/text.ts'
-import type { SessionStore } from '../session/store.ts'
 import { Hooks } from '../kernel/hooks.ts'
 import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { compareText } from '../protocol/text.ts'
 import type { Tool } from '../protocol/tools.ts'
 import { type DirectoryOptions, type Environment, ProviderDirectory } from '../providers/directory.ts'
+import type { SessionStore } from '../session/store.ts'
 import { ToolRegistry } from '../tools/registry.ts'
 import { complete } from './complete.ts'
 import { presentTo } from './handle.ts'
@@ -98,7 +98,10 @@ export class Runtime {
       prompt: {
         section(section, order) {
           const { id, text } = section ?? {}
-          demand(typeof id === 'string' && (typeof text === 'string' || isFunction(text)), 'prompt.section takes { id, text }')
+          demand(
+            typeof id === 'string' && (typeof text === 'string' || isFunction(text)),
+            'prompt.section takes { id, text }',
+          )
           return sections.add(owner, { id, text }, order)
         },
       },
@@ -108,10 +111,16 @@ export class Runtime {
       },
       commands: {
         register(command) {
-          demand(/^[\w:.-]+$/.test(command?.name ?? '') && isFunction(command.run), 'a command needs a name without spaces, and run')
+          demand(
+            /^[\w:.-]+$/.test(command?.name ?? '') && isFunction(command.run),
+            'a command needs a name without spaces, and run',
+          )
           return commands.add(owner, command, {})
         },
-        list: ({ id }) => [...new Map(commands.for(id).map(({ value }) => [value.name, value])).values()].sort((a, b) => compareText(a.name, b.name)),
+        list: ({ id }) =>
+          [...new Map(commands.for(id).map(({ value }) => [value.name, value])).values()].sort((a, b) =>
+            compareText(a.name, b.name),
+          ),
       },
       sessions: {
         locate: (id) => store.locate(id),

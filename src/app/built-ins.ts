@@ -1,5 +1,6 @@
 import type { Plugin } from '../agent/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
+import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
 import * as instructions from '../plugins/instructions.ts'
@@ -25,6 +26,7 @@ export const BUILT_INS: readonly Plugin[] = [
   files,
   search,
   bash,
+  deferredTools,
 ]
 
 /** Built in too, but off until a row names them. */

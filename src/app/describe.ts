@@ -48,7 +48,7 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
     permissions: { mode, ...Object.fromEntries(rulesOf) },
     sandbox,
     providers: Object.fromEntries(shown),
-    tools: tools.toolset().specs.map(({ name }) => name),
+    tools: tools.presented(undefined, { cwd, tools: options.tools }).offer.tools.map(({ name }) => name),
     plugins: [...new Set([...kernel.loaded, ...config.plugins.map(({ id }) => id)])].map(rowOf),
     order: Object.fromEntries(order.filter(([, plugins]) => plugins.length > 0)),
   }

@@ -4,7 +4,7 @@ import { count, oneLine, printable } from '../protocol/text.ts'
 import type { Paint } from './terminal.ts'
 
 /** The arguments that say most about a call, by the names that tools commonly give them. */
-const TELLING = ['command', 'pattern', 'file_path', 'url', 'query', 'name', 'prompt', 'path']
+const TELLING = ['command', 'pattern', 'file_path', 'url', 'query', 'name', 'prompt', 'path', 'code']
 
 /** A call on one line: `read src/a.ts`. */
 export function callLine(name: string, args: JsonObject, paint: Paint, width: number): string {

@@ -2,7 +2,7 @@ import { resolve } from 'node:path'
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { HarnessOptions } from '../app/harness.ts'
 import { realFolder } from '../app/places.ts'
-import { MODES, type Mode } from '../protocol/settings.ts'
+import { MODES, type Mode, PRESENTATIONS, type Presentation } from '../protocol/settings.ts'
 import { warn } from './terminal.ts'
 
 /** The flags of every command. */
@@ -21,6 +21,7 @@ export interface HarnessFlags extends PlaceFlags {
   ask?: string[]
   deny?: string[]
   sandbox?: 'on' | 'off'
+  tools?: Presentation
   plugin?: string[]
   patch?: string[]
   profile?: string[]
@@ -52,6 +53,11 @@ export function withHarnessFlags(command: Command): Command {
         'off',
       ]),
     )
+    .addOption(
+      new Option('--tools <how>', 'as function definitions, as an SDK for programs, or both (default: native)').choices(
+        PRESENTATIONS,
+      ),
+    )
     .option('--add-dir <dir>', 'one more folder that counts as part of the workspace', repeated)
     .option('--plugin <file>', 'load a plugin', repeated)
     .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
@@ -64,7 +70,7 @@ export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
 
 /** Files named by flags are relative to where the command was typed, whatever the workspace is. */
 export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions {
-  const { model, effort, mode, allow, ask, deny, sandbox, addDir, plugin, patch, profile } = flags
+  const { model, effort, mode, allow, ask, deny, sandbox, tools, addDir, plugin, patch, profile } = flags
   return {
     cwd,
     model,
@@ -72,6 +78,7 @@ export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions
     mode,
     rules: { allow, ask, deny },
     sandbox,
+    tools,
     addDirs: addDir,
     plugins: plugin?.map((file) => resolve(file)),
     patches: patch?.map((file) => resolve(file)),

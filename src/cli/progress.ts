@@ -24,6 +24,8 @@ export class Progress {
   readonly #paint = paintFor(process.stderr)
   readonly #status = new StatusLine(process.stderr, this.#paint)
   readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
+  /** The open calls that tools made, which leave the state as they settle. */
+  readonly #subCalls = new Map<string, EventData['tool/call']>()
   readonly #charges: Charge[] = []
   readonly #startedAt = Date.now()
   #sentAt = this.#startedAt
@@ -50,12 +52,15 @@ export class Progress {
         return this.#endLine()
       case 'assistant/message':
         return this.#replied(data)
+      case 'tool/call':
+        return void (data.parent && this.#subCalls.set(data.callId, data))
       case 'tool/dispatched':
         // Reads of files overlap and are quick, so each is shown with its result.
         if (!data.intents?.every(({ action }) => action === 'read')) this.#showCall(data.callId, state)
         return this.#doing('Running')
       case 'tool/result':
         if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
+        this.#subCalls.delete(data.callId)
         return this.#line(resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
       case 'turn/stop':
         return this.#doing('Stopping')
@@ -144,7 +149,10 @@ export class Progress {
 
   #showCall(callId: string, { step }: SessionState): void {
     const block = step?.calls.find((call) => call.block.id === callId)?.block
-    if (block) this.#line(callLine(block.name, JSON.parse(block.arguments), this.#paint, this.#width()))
+    const inner = this.#subCalls.get(callId)
+    if (inner)
+      this.#line(`${this.#paint.dim('↳')} ${callLine(inner.name, inner.arguments, this.#paint, this.#width())}`)
+    else if (block) this.#line(callLine(block.name, JSON.parse(block.arguments), this.#paint, this.#width()))
     this.#lastShown = callId
   }
 

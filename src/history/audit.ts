@@ -59,7 +59,12 @@ function learnt(entry: AuditEntry, { type, data }: SessionEvent, ran: boolean): 
     case 'tool/dispatched':
       return { verdict: 'allow', by: data.by, intents: data.intents }
     case 'tool/result':
-      return { code: data.code, termination: data.termination, ...ending(entry, data, ran) }
+      return {
+        name: data.target ?? entry.name,
+        code: data.code,
+        termination: data.termination,
+        ...ending(entry, data, ran),
+      }
     default:
       return {}
   }

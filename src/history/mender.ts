@@ -5,7 +5,7 @@ import { BodyBuilder } from '../providers/body.ts'
 import { apply, EMPTY } from '../session/fold.ts'
 import { faultOf } from '../session/order.ts'
 import type { LogWriter } from '../session/store.ts'
-import { OUTCOME_UNKNOWN } from '../tools/results.ts'
+import { outcomeUnknown } from '../tools/results.ts'
 import { matchingBody } from './requests.ts'
 
 type Draft = EventDraft | Pick<SessionEvent & { ignorable: true }, 'type' | 'data' | 'ignorable'>
@@ -135,11 +135,12 @@ export class Mender {
     if (step?.phase === 'streaming') {
       this.write({ type: 'request/failed', data: { code: 'LOST', message: 'the reply was lost from the log.' } })
     }
-    for (const { block, phase } of step?.calls ?? []) {
+    // A sub-call comes after its parent in the list, and must settle before it.
+    for (const { block, phase, parent } of step?.calls.toReversed() ?? []) {
       if (phase === 'settled') continue
       this.#announce(block.id)
-      const { isError, code, content } = OUTCOME_UNKNOWN
-      this.write({ type: 'tool/result', data: { callId: block.id, name: block.name, isError, code, content } })
+      const { isError, code, content } = outcomeUnknown()
+      this.write({ type: 'tool/result', data: { callId: block.id, name: block.name, isError, code, content, parent } })
     }
   }
 

@@ -115,6 +115,8 @@ export interface EventData {
     code?: string
     termination?: Termination
     parent?: string
+    /** The tool that was judged and run, when the call was to a stand-in such as `call_tool`. */
+    target?: string
     details?: JsonObject
     by?: Decider
     intents?: readonly Intent[]

@@ -18,6 +18,8 @@ export interface CallState {
   readonly phase: CallPhase
   /** The enclosing call, for a call that a tool made. */
   readonly parent?: string
+  /** For a call that makes calls: how many have settled, and the newest of them. */
+  readonly made?: { readonly count: number; readonly newest: readonly string[] }
   /** It was copied from another session, where it may have run. */
   readonly inherited?: boolean
   /** Set once it was rejected, so that a crash cannot turn a no into a second question. */
@@ -53,6 +55,8 @@ export interface SessionState {
   readonly inbox: readonly InboxItem[]
   /** The newest text queued on each topic of standing context. */
   readonly topics: Readonly<Record<string, string>>
+  /** The deferred tools whose specs the model has, and the `seq` of the result that gave each. */
+  readonly specs: Readonly<Record<string, { readonly hash: string; readonly seq: number }>>
   readonly counts: {
     readonly turns: number
     readonly steps: number

@@ -47,3 +47,8 @@ export function printable(text: string): string {
     return code < 0x20 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, '0')}`
   })
 }
+
+/** A rough count of the tokens in `bytes` of UTF-8. No tokenizer fits every model; four bytes each is near for code. */
+export function estimateTokens(bytes: number): number {
+  return Math.ceil(bytes / 4)
+}

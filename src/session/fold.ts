@@ -1,8 +1,18 @@
 import type { CoreEvent, SessionEvent } from '../protocol/events.ts'
-import { deepFreeze } from '../protocol/json.ts'
-import { type Message, textOf } from '../protocol/messages.ts'
+import { textOf } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
-import type { CallState, SessionState, StepState, TurnState } from '../protocol/state.ts'
+import type { CallState, SessionState } from '../protocol/state.ts'
+import {
+  type Changes,
+  inCall,
+  inStep,
+  inTurn,
+  withMessage,
+  withoutSubCall,
+  withResult,
+  withSpecs,
+  withSubCall,
+} from './changes.ts'
 
 /** The state of a log with no events. */
 export const EMPTY: SessionState = {
@@ -12,6 +22,7 @@ export const EMPTY: SessionState = {
   history: undefined,
   inbox: [],
   topics: {},
+  specs: {},
   counts: { turns: 0, steps: 0, requests: 0, inputs: 0 },
   awaitsReply: false,
 }
@@ -21,8 +32,6 @@ export function apply(state: SessionState, event: SessionEvent): SessionState {
   // V8 is slow to copy a leading spread that meets many shapes, so the paths of every step avoid one.
   return Object.assign({}, state, event.ignorable ? undefined : changes(state, event), { seq: event.seq + 1 })
 }
-
-type Changes = Partial<SessionState> | undefined
 
 function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
   const { counts, inbox, turn, step } = state
@@ -97,7 +106,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       }
     }
     case 'tool/call':
-      return inCall(state, data.callId, { phase: 'called' })
+      return data.parent === undefined ? inCall(state, data.callId, { phase: 'called' }) : withSubCall(state, data)
     case 'approval/asked':
       return inCall(state, data.callId, { phase: 'asked' })
     case 'approval/decided':
@@ -107,17 +116,11 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       }
     case 'tool/dispatched':
       return inCall(state, data.callId, { phase: 'dispatched' })
-    case 'tool/result': {
-      const { callId, name, isError, content, images } = data
-      const settled = inCall(state, callId, {
-        phase: 'settled',
-        result: { seq, callId, name, isError, content, images },
-      })
-      const results = settled?.step?.calls.map(({ result }) => result) ?? []
-      // Results are logged as they come, and enter the history together, in the model's order.
-      if (!results.every((result) => result !== undefined)) return settled
-      return { awaitsReply: true, ...settled, ...withMessage(state, { role: 'results', seq, results }) }
-    }
+    case 'tool/result':
+      return {
+        ...(data.parent === undefined ? withResult(state, data, seq) : withoutSubCall(state, data)),
+        ...withSpecs(state, data, seq),
+      }
     default:
       return unknown(type)
   }
@@ -135,21 +138,4 @@ function nextHeader(
 ): RequestHeader {
   const same = last && JSON.stringify([last.system, last.tools]) === JSON.stringify([system, tools])
   return { spec, system, tools, prefixSince: same ? last.prefixSince : seq }
-}
-
-function withMessage({ history }: SessionState, message: Message): Changes {
-  return { history: deepFreeze({ message, earlier: history, length: (history?.length ?? 0) + 1 }) }
-}
-
-function inTurn({ turn }: SessionState, change: Partial<TurnState>): Changes {
-  return turn && { turn: Object.assign({}, turn, change) }
-}
-
-function inStep({ step }: SessionState, change: Partial<StepState>): Changes {
-  return step && { step: Object.assign({}, step, change) }
-}
-
-function inCall(state: SessionState, callId: string, change: Partial<CallState>): Changes {
-  const calls = state.step?.calls.map((call) => (call.block.id === callId ? Object.assign({}, call, change) : call))
-  return inStep(state, { calls })
 }

@@ -67,7 +67,10 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
     case 'assistant/message':
       return inStep('streaming')
     case 'tool/call':
-      return inCall(data.callId, 'proposed')
+      if (data.parent === undefined) return inCall(data.callId, 'proposed')
+      return step?.calls.some(({ block }) => block.id === data.callId)
+        ? 'its id is taken'
+        : inCall(data.parent, 'dispatched')
     case 'approval/asked':
       return inCall(data.callId, 'called', 'asked', 'decided') ?? rejected(data.callId)
     case 'approval/decided':
@@ -75,6 +78,7 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
     case 'tool/dispatched':
       return inCall(data.callId, 'called', 'asked', 'decided') ?? rejected(data.callId) ?? stopping
     case 'tool/result':
+      if (step?.calls.some(({ parent }) => parent === data.callId)) return 'a call that it made has no result'
       return inCall(data.callId, 'called', 'asked', 'decided', 'dispatched')
     default:
       throw tooNew(`event ${seq} has the unknown type "${type satisfies never}"`)

@@ -34,7 +34,9 @@ export function owed(state: SessionState): Owed {
   if (step.phase === 'streaming') return { kind: 'drop-request' }
 
   const open = step.calls.filter(({ phase }) => phase !== 'settled')
-  const closing = open.filter((call) => turn.stop || mayHaveRun(call))
+  // A sub-call cannot outlive the process that ran its parent, which is told of it and so must come after.
+  const orphans = open.filter(({ parent }) => parent !== undefined).reverse()
+  const closing = orphans.length > 0 ? orphans : open.filter((call) => turn.stop || mayHaveRun(call))
   if (closing.length > 0) return { kind: 'close-calls', calls: closing }
   if (open.length > 0) return { kind: 'run-calls', calls: open }
   return { kind: turn.stop || step.phase === 'replied' ? 'end-step' : 'request' }

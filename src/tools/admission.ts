@@ -4,8 +4,9 @@ import type { Agent } from '../protocol/agent.ts'
 import { ToolError } from '../protocol/errors.ts'
 import { type Intent, isPathIntent } from '../protocol/intents.ts'
 import { deepFreeze, type JsonObject } from '../protocol/json.ts'
-import type { CallBlock } from '../protocol/messages.ts'
+import type { CallState } from '../protocol/state.ts'
 import type { Tool } from '../protocol/tools.ts'
+import type { Presented } from './presentation.ts'
 import type { ToolRegistry } from './registry.ts'
 import { schemaFault } from './schema-check.ts'
 
@@ -15,24 +16,53 @@ export interface Admitted {
 }
 
 /** Lets a call in, or throws a `ToolError` for the model. A refusal here reaches no policy and no person. */
-export async function admit(registry: ToolRegistry, agent: Agent, block: CallBlock): Promise<Admitted> {
-  const { name } = block
-  const { allowedTools } = agent.state.settings
-  const { byName, specs } = registry.toolset(agent.id)
-  const isAllowed = (tool: string): boolean => allowedTools?.includes(tool) ?? true
-  const tool = byName.get(name)
-  if (!tool || !isAllowed(name)) {
-    const names = specs.map((spec) => spec.name).filter(isAllowed)
+export async function admit(registry: ToolRegistry, agent: Agent, { block, parent }: CallState): Promise<Admitted> {
+  const presented = registry.presented(agent.id, agent.state.settings)
+  const find = (name: string): Tool => available(name, presented, registry, agent)
+  let tool = find(block.name)
+  if (parent && tool.runsPrograms) throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called from inside a call.`)
+  if (!parent && !tool.runsPrograms && presented.offer.presentation === 'code') {
+    const way = presented.specs.map(({ name }) => name).join(' or ')
+    throw refusal(
+      'UNKNOWN_TOOL',
+      `${tool.name} cannot be called directly. Use ${way}, with: await tools.${tool.name}({ ... })`,
+    )
+  }
+  if (block.malformed) {
+    throw refusal('INVALID_ARGUMENTS', `${tool.name} did not run. Its arguments are unusable: ${block.malformed}.`)
+  }
+  let args = await fittingArguments(tool, JSON.parse(block.arguments))
+  if (tool.forward) {
+    const target = tool.forward(args)
+    tool = find(target.name)
+    if (tool.forward || tool.runsPrograms)
+      throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called by way of ${block.name}.`)
+    args = await fittingArguments(tool, target.arguments)
+  }
+  return { tool, args: deepFreeze(args) }
+}
+
+/** The tool of this name, if the agent has it, nothing restricts it, and the model has its current spec. */
+function available(name: string, { byName }: Presented, registry: ToolRegistry, agent: Agent): Tool {
+  const found = byName.get(name)
+  if (!found) {
+    const names = [...byName.values()].flatMap(({ info }) => (info.deferred ? [] : info.name))
     throw refusal('UNKNOWN_TOOL', `There is no tool "${name}" here. The tools are: ${names.join(', ') || 'none'}.`)
   }
   for (const { value: restriction } of registry.restrictions.for(agent.id)) {
     const reason = restriction(name, agent.id)
     if (reason) throw refusal('TOOL_UNAVAILABLE', `${name} is not available now: ${reason}`)
   }
-  if (block.malformed) {
-    throw refusal('INVALID_ARGUMENTS', `${name} did not run. Its arguments are unusable: ${block.malformed}.`)
+  const { specs } = agent.state
+  const loaded = Object.hasOwn(specs, name) ? specs[name] : undefined
+  if (found.info.deferred && loaded?.hash !== found.info.hash) {
+    const fault = loaded ? 'has changed since it was loaded' : 'is not loaded, or has left the context'
+    throw refusal(
+      'SPEC_NOT_LOADED',
+      `${name} did not run: its spec ${fault}. Load it with find_tools({ query: "${name}" }).`,
+    )
   }
-  return { tool, args: deepFreeze(await fittingArguments(tool, JSON.parse(block.arguments))) }
+  return found.tool
 }
 
 async function fittingArguments({ name, parameters }: Tool, args: JsonObject): Promise<JsonObject> {

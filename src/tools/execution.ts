@@ -2,17 +2,18 @@ import { codeOf, messageOf, RepriseError, type Termination } from '../protocol/e
 import { asLogged } from '../protocol/json.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import { follow, narrowed, untilAborted, within } from '../protocol/signals.ts'
-import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
+import type { Tool, ToolCall, ToolContext, ToolResult } from '../protocol/tools.ts'
 import { failed, fromError, NOT_RUN } from './results.ts'
 import { schemaFault } from './schema-check.ts'
 import type { Stage } from './stage.ts'
+import type { SubCalls } from './sub-calls.ts'
 
 /** How long a tool has to return once its signal has fired, unless it asks for longer. */
 const GRACE_MS = 1000
 
 /** Takes a dispatched call through the wrappers, its body, `tools/post-execute` and `finalizeContent`. */
-export async function execute(stage: Stage, tool: Tool, call: ToolCall): Promise<ToolResult> {
-  const result = await throughWrappers(stage, tool, call)
+export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
+  const result = await throughWrappers(stage, tool, call, subCalls)
   try {
     const processing = stage.hooks.waterfall('tools/post-execute', { ...call, result }, (input) => input.result, {
       inward: (current, replacement, plugin) => ({
@@ -24,7 +25,12 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall): Promise
     const processed = await withGrace(processing, call.signal, GRACE_MS)
     if (!processed) throw new Error('the turn was stopped')
     // Whether work may still be running is a fact, and no plugin's to change.
-    const final = { ...processed, termination: result.termination }
+    // A program reads the value, so content that a plugin replaced must not live on there.
+    const stale =
+      processed.content !== result.content &&
+      !processed.content.startsWith(result.content) &&
+      processed.value === result.value
+    const final = { ...processed, value: stale ? undefined : processed.value, termination: result.termination }
     const content = tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content
     for (const { blob } of final.images ?? []) await call.agent.blobs.get(blob)
     return checked({ ...final, content }, tool.name)
@@ -35,12 +41,12 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall): Promise
   }
 }
 
-async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall): Promise<ToolResult> {
+async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
   const controller = new AbortController()
   const unfollow = follow(call.signal, controller)
   const running = new Set<Promise<ToolResult>>()
   const body = ({ signal }: ToolCall): Promise<ToolResult> => {
-    const work = runBody(tool, call, signal).finally(() => running.delete(work))
+    const work = runBody(tool, call, contextOf(call, signal, subCalls)).finally(() => running.delete(work))
     running.add(work)
     return work
   }
@@ -61,17 +67,29 @@ async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall): Promis
 
 const SETTLED = new RepriseError('ABORTED', 'the call already has its result')
 
-async function runBody(tool: Tool, call: ToolCall, signal: AbortSignal): Promise<ToolResult> {
+function contextOf({ agent, callId, intents }: ToolCall, signal: AbortSignal, subCalls: SubCalls): ToolContext {
+  const progress = (text: string): void => agent.notify({ type: 'progress', callId, text })
+  return {
+    agent,
+    cwd: agent.cwd,
+    callId,
+    signal,
+    intents,
+    progress,
+    call: (name, args) => subCalls.make(name, args, signal),
+  }
+}
+
+async function runBody(tool: Tool, call: ToolCall, context: ToolContext): Promise<ToolResult> {
+  const { signal } = context
   if (signal.aborted) return NOT_RUN
-  const result = await withGrace(valueToResult(tool, call, signal).catch(fromError), signal, tool.graceMs ?? GRACE_MS)
+  const result = await withGrace(valueToResult(tool, call, context).catch(fromError), signal, tool.graceMs ?? GRACE_MS)
   if (result && !signal.aborted) return result
   return interrupted(signal.reason, result ? (result.termination ?? 'stopped') : 'abandoned', result)
 }
 
-async function valueToResult(tool: Tool, call: ToolCall, signal: AbortSignal): Promise<ToolResult> {
-  const { agent, callId, intents, arguments: args } = call
-  const progress = (text: string): void => agent.notify({ type: 'progress', callId, text })
-  const value = await tool.execute(args, { agent, cwd: agent.cwd, callId, signal, intents, progress })
+async function valueToResult(tool: Tool, { arguments: args }: ToolCall, context: ToolContext): Promise<ToolResult> {
+  const value = await tool.execute(args, context)
   const fault = tool.output && (await schemaFault(tool.output, value))
   if (fault) return failed('INVALID_OUTPUT', `${tool.name} ran, but its output does not fit its schema: ${fault}.`)
   const rendered = tool.render ? tool.render(value, args) : value

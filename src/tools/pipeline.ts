@@ -1,7 +1,6 @@
 import { codeOf } from '../protocol/errors.ts'
 import type { Decider } from '../protocol/events.ts'
 import { hasEffects, type Intent } from '../protocol/intents.ts'
-import type { CallBlock } from '../protocol/messages.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { CallState } from '../protocol/state.ts'
 import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
@@ -9,10 +8,11 @@ import { mayHaveRun } from '../session/owed.ts'
 import { type Admitted, admit, intentsOf } from './admission.ts'
 import { rejected, seekApproval } from './approval.ts'
 import { execute } from './execution.ts'
-import { bounded, denied, fromError, NOT_RUN, OUTCOME_UNKNOWN } from './results.ts'
+import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall } from './results.ts'
 import { Scheduler, type Ticket } from './scheduler.ts'
 import { Slots } from './slots.ts'
 import type { Stage } from './stage.ts'
+import { SubCalls } from './sub-calls.ts'
 import { objection, type Ruling, strictest } from './verdicts.ts'
 
 const MAX_PARALLEL_CALLS = 10
@@ -22,6 +22,8 @@ interface Outcome {
   result: ToolResult
   by?: Decider
   intents?: readonly Intent[]
+  /** The tool that a stand-in forwarded to. */
+  target?: string
 }
 
 /** What the calls of one message share. */
@@ -40,39 +42,47 @@ interface Batch extends Stage {
  * It fails only if the log does, and then not before every call has ended.
  */
 export async function runCalls(stage: Stage, calls: readonly CallState[]): Promise<void> {
-  const { journal, hooks, tools, signal, agentAs } = stage
-  const shared = { scheduler: new Scheduler(), running: new Slots(MAX_PARALLEL_CALLS), asking: new Slots(1) }
-  const batch: Batch = { journal, hooks, tools, signal, agentAs, ...shared, grantsMade: 0 }
-  for (const call of calls) announce(stage, call)
+  const batch = newBatch(stage, stage.signal, new Slots(1))
   const outcomes = await Promise.allSettled(calls.map((call) => runCall(batch, call)))
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason
+}
+
+function newBatch({ journal, hooks, tools, agentAs }: Stage, signal: AbortSignal, asking: Slots): Batch {
+  const shared = { scheduler: new Scheduler(), running: new Slots(MAX_PARALLEL_CALLS), asking, grantsMade: 0 }
+  return { journal, hooks, tools, agentAs, signal, ...shared }
 }
 
 /** Gives a result to calls that will not run. */
 export async function closeCalls(stage: Stage, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
   for (const call of calls) {
     announce(stage, call)
-    await settle(stage, call.block, { result: mayHaveRun(call) ? OUTCOME_UNKNOWN : unrun })
+    const made = stage.journal.state.step?.calls.find(({ block }) => block.id === call.block.id)?.made
+    await settle(stage, call, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
   }
 }
 
-function announce({ journal }: Stage, { block, phase }: CallState): void {
+function announce({ journal }: Stage, { block, phase, parent }: CallState): void {
   if (phase !== 'proposed') return
-  journal.append('tool/call', { callId: block.id, name: block.name, arguments: JSON.parse(block.arguments) })
+  journal.append('tool/call', { callId: block.id, name: block.name, arguments: JSON.parse(block.arguments), parent })
 }
 
-async function runCall(batch: Batch, { block, rejection }: CallState): Promise<void> {
-  if (rejection) return settle(batch, block, { result: rejected(rejection), by: rejection.by })
+async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
+  const { block, rejection, parent } = state
+  announce(batch, state)
+  if (rejection) return settle(batch, state, { result: rejected(rejection), by: rejection.by })
   const { signal } = batch
-  const agent = batch.agentAs(`tool:${block.name}`)
+  let agent = batch.agentAs(`tool:${block.name}`)
   let ticket: Ticket | undefined
   let outcome: Outcome
   try {
     let admitted!: Admitted
     ticket = await batch.scheduler.enter(async () => {
       signal.throwIfAborted()
-      admitted = await admit(batch.tools, agent, block)
-      return untilAborted(intentsOf(admitted, agent), signal)
+      admitted = await admit(batch.tools, agent, state)
+      const { tool, args } = admitted
+      agent = batch.agentAs(`tool:${tool.name}`)
+      const intents = await untilAborted(intentsOf(admitted, agent), signal)
+      return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args) : tool.barrier }
     })
     const { tool, args } = admitted
     const call: ToolCall = Object.freeze({
@@ -80,12 +90,14 @@ async function runCall(batch: Batch, { block, rejection }: CallState): Promise<v
       name: tool.name,
       arguments: args,
       intents: ticket.intents,
+      parent,
       timeoutMs: typeof tool.timeoutMs === 'function' ? tool.timeoutMs(args) : tool.timeoutMs,
       idempotent: tool.idempotent === true,
       agent,
       signal,
     })
-    outcome = await authoriseAndRun(batch, tool, call)
+    const target = tool.name === block.name ? undefined : tool.name
+    outcome = { ...(await authoriseAndRun(batch, tool, call)), target }
   } catch (error) {
     // Execution never throws, so whatever failed came before the call could have any effect.
     outcome = { result: signal.aborted ? NOT_RUN : fromError(error) }
@@ -95,7 +107,7 @@ async function runCall(batch: Batch, { block, rejection }: CallState): Promise<v
     }
   }
   try {
-    await settle(batch, block, outcome)
+    return await settle(batch, state, outcome)
   } finally {
     ticket?.leave()
   }
@@ -129,7 +141,12 @@ async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promis
     if (objected) return refusal(objected)
     journal.append('tool/dispatched', { callId, by: ruling.by, intents })
     if (hasEffects(intents)) await journal.sync()
-    return { result: await execute(batch, tool, call) }
+    const subCalls = new SubCalls(journal, callId, (bodySignal) => {
+      const nested = newBatch(batch, bodySignal, batch.asking)
+      return (subCall) => runCall(nested, subCall)
+    })
+    const result = await execute(batch, tool, call, subCalls)
+    return { result: (await subCalls.end()) ? withAbandonedCall(result) : result }
   })
 }
 
@@ -145,7 +162,11 @@ function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undefined {
   )
 }
 
-async function settle(stage: Stage, block: CallBlock, { result, by, intents }: Outcome): Promise<void> {
+async function settle(
+  stage: Stage,
+  { block, parent }: CallState,
+  { result, by, intents, target }: Outcome,
+): Promise<ToolResult> {
   const { id: callId, name } = block
   const agent = stage.agentAs(`tool:${name}`)
   const { isError, images, code, termination, details } = result
@@ -159,15 +180,19 @@ async function settle(stage: Stage, block: CallBlock, { result, by, intents }: O
     code,
     termination,
     details,
+    parent,
+    target,
     by,
     intents,
   })
-  const args = JSON.parse(block.arguments)
+  const settled = Object.freeze({ ...result, content })
   stage.hooks.emit('tools/result', {
     agent,
     callId,
     name,
-    arguments: args,
-    result: Object.freeze({ ...result, content }),
+    arguments: JSON.parse(block.arguments),
+    parent,
+    result: settled,
   })
+  return settled
 }

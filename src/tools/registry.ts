@@ -1,26 +1,19 @@
 import { type Disposer, type Entry, type Order, type Owner, Registry } from '../kernel/registry.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
-import type { ToolSpec } from '../protocol/requests.ts'
 import { compareText } from '../protocol/text.ts'
 import type { Tool, ToolCall } from '../protocol/tools.ts'
+import { type Audience, type Presented, present } from './presentation.ts'
 
 export type Guard = (call: ToolCall) => string | undefined | void
 export type Restriction = (name: string, agentId: string) => string | undefined | void
-
-/** The tools that one agent can be offered. */
-export interface Toolset {
-  byName: ReadonlyMap<string, Tool>
-  /** Sorted by name, so that the order in which plugins loaded cannot change a request. */
-  specs: readonly ToolSpec[]
-}
 
 /** The registered tools, with the guards and restrictions on them. */
 export class ToolRegistry {
   readonly guards = new Registry<Guard>('guards')
   readonly restrictions = new Registry<Restriction>('restrictions')
   readonly #tools = new Registry<Tool>('tools')
-  readonly #toolsets = new WeakMap<readonly Entry<Tool>[], Toolset>()
+  readonly #presented = new WeakMap<readonly Entry<Tool>[], WeakMap<Audience, Presented>>()
 
   register(owner: Owner, tool: Tool): Disposer {
     const rival = this.#tools
@@ -36,28 +29,26 @@ export class ToolRegistry {
     return this.#tools.add(owner, tool, NO_ORDER)
   }
 
-  /** The same object until a tool is added or removed. An agent's own tool hides a shared one of the same name. */
-  toolset(agent?: string): Toolset {
+  /** The same object until the tools or the settings change. An agent's own tool hides a shared one of its name. */
+  presented(agent: string | undefined, audience: Audience): Presented {
     const entries = this.#tools.for(agent)
-    let toolset = this.#toolsets.get(entries)
-    if (!toolset) {
+    const known = this.#presented.get(entries) ?? new WeakMap<Audience, Presented>()
+    let presented = known.get(audience)
+    if (!presented) {
       const sharedFirst = entries.toSorted((a, b) => Number(a.agent !== undefined) - Number(b.agent !== undefined))
       const visible = [...new Map(sharedFirst.map((entry) => [entry.value.name, entry])).values()]
-      toolset = {
-        byName: new Map(visible.map(({ value }) => [value.name, value])),
-        specs: visible.map(specOf).sort((a, b) => compareText(a.name, b.name)),
-      }
-      this.#toolsets.set(entries, toolset)
+      // By name, so that the order in which plugins loaded cannot change a request.
+      presented = present(
+        visible.sort((a, b) => compareText(a.value.name, b.value.name)),
+        audience,
+      )
+      this.#presented.set(entries, known.set(audience, presented))
     }
-    return toolset
+    return presented
   }
 }
 
 const NO_ORDER: Order = {}
-
-function specOf({ plugin, value: { name, description, parameters } }: Entry<Tool>): ToolSpec {
-  return { name, source: `plugin:${plugin}`, description, parameters }
-}
 
 /** Plugins are often plain JavaScript, and one bad tool would fail every request. */
 function faultOf(tool: Tool | undefined): string | undefined {

@@ -1,6 +1,7 @@
 import type { Agent } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError, ToolError } from '../protocol/errors.ts'
-import { head, tail } from '../protocol/text.ts'
+import type { CallState } from '../protocol/state.ts'
+import { count, head, tail } from '../protocol/text.ts'
 import type { ToolResult } from '../protocol/tools.ts'
 
 /** In UTF-16 units. Built-in tools stay below it by themselves; it holds all others. */
@@ -17,11 +18,23 @@ export function denied(reason: string): ToolResult {
 
 export const NOT_RUN = failed('ABORTED', 'This call was stopped before it started, and did nothing.')
 
-export const OUTCOME_UNKNOWN = failed(
-  'OUTCOME_UNKNOWN',
-  'The outcome of this call is unknown: the harness was interrupted, and the call may have run in part or in full. ' +
-    'Check its effects before you try it again.',
-)
+/** For a call that may have run before a crash. `made` are the calls that it had made in turn. */
+export function outcomeUnknown(made?: CallState['made']): ToolResult {
+  const lines = [
+    'The outcome of this call is unknown: the harness was interrupted, and the call may have run in part or in full. ' +
+      'Check its effects before you try it again.',
+  ]
+  if (made) {
+    const cut = made.count > made.newest.length ? `, of which the last ${made.newest.length} were` : ''
+    lines.push(`It had made ${count(made.count, 'call')}${cut}:`, ...made.newest)
+  }
+  return failed('OUTCOME_UNKNOWN', lines.join('\n'))
+}
+
+export function withAbandonedCall(result: ToolResult): ToolResult {
+  const content = `${result.content}\n\nA call that it made could not be stopped, and may still be running.`
+  return { ...result, content, termination: 'abandoned' }
+}
 
 /** The result of a call that threw `error`. */
 export function fromError(error: unknown): ToolResult {

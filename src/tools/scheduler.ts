@@ -1,18 +1,21 @@
 import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
 
-/** A call's intents; absent when it does not declare them. */
-type Footprint = readonly Intent[] | undefined
+/** What a call may touch. `intents` is absent when it does not declare them. */
+interface Footprint {
+  intents: readonly Intent[] | undefined
+  barrier?: boolean
+}
 
 /** A call's place among its siblings. */
 export interface Ticket {
   /** Computed once every earlier call that could have changed them had settled. */
-  readonly intents: Footprint
+  readonly intents: Footprint['intents']
   /** The call has settled. */
   leave(): void
 }
 
 interface Place {
-  intents: Footprint
+  footprint: Footprint
   settled: Promise<void>
 }
 
@@ -33,25 +36,25 @@ export class Scheduler {
         blockers = this.#blockers(place, earlier)
       ) {
         await Promise.all(blockers.map(({ settled }) => settled))
-        place.intents = await describe()
+        place.footprint = await describe()
       }
     } catch (error) {
       leave()
       throw error
     }
-    return { intents: place.intents, leave }
+    return { intents: place.footprint.intents, leave }
   }
 
   async #seat(describe: () => Promise<Footprint>): Promise<{ place: Place; earlier: Place[]; leave(): void }> {
     // A barrier may make a symlink, so nothing after it is even described until it has settled.
-    for (const { intents, settled } of this.#open) if (isBarrier(intents)) await settled
-    const intents = await describe()
+    for (const { footprint, settled } of this.#open) if (isBarrier(footprint)) await settled
+    const footprint = await describe()
     const earlier = [...this.#open]
     let settle = (): void => {}
     const settled = new Promise<void>((resolve) => {
       settle = resolve
     })
-    const place = { intents, settled }
+    const place = { footprint, settled }
     this.#open.add(place)
     const leave = (): void => {
       this.#open.delete(place)
@@ -61,20 +64,20 @@ export class Scheduler {
   }
 
   #blockers(place: Place, earlier: readonly Place[]): Place[] {
-    return earlier.filter((other) => this.#open.has(other) && conflict(other.intents, place.intents))
+    return earlier.filter((other) => this.#open.has(other) && conflict(other.footprint, place.footprint))
   }
 }
 
 /** A call whose reach is not known runs alone. */
-function isBarrier(intents: Footprint): boolean {
-  return intents?.some((intent) => !isPathIntent(intent) && !intent.readOnly) ?? true
+function isBarrier({ intents, barrier }: Footprint): boolean {
+  return barrier === true || (intents?.some((intent) => !isPathIntent(intent) && !intent.readOnly) ?? true)
 }
 
 /** Whether the order of two calls can matter: one is a barrier, or writes where the other reads or writes. */
-export function conflict(a: Footprint, b: Footprint): boolean {
-  if (!a || !b || isBarrier(a) || isBarrier(b)) return true
-  const paths = b.filter(isPathIntent)
-  return a.filter(isPathIntent).some((one) => paths.some((other) => clash(one, other)))
+function conflict(a: Footprint, b: Footprint): boolean {
+  if (!a.intents || !b.intents || isBarrier(a) || isBarrier(b)) return true
+  const paths = b.intents.filter(isPathIntent)
+  return a.intents.filter(isPathIntent).some((one) => paths.some((other) => clash(one, other)))
 }
 
 function clash(a: Intent, b: Intent): boolean {
