@@ -5,6 +5,7 @@ import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
 import * as instructions from '../plugins/instructions.ts'
 import * as permissions from '../plugins/permissions/index.ts'
+import * as pluginManager from '../plugins/plugin-manager.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
 import { dshStreamGuard, streamGuard } from '../plugins/stream-guard/index.ts'
@@ -30,7 +31,7 @@ export const BUILT_INS: readonly Plugin[] = [
 ]
 
 /** Built in too, but off until a row names them. */
-export const OPT_INS: readonly Plugin[] = [dshStreamGuard]
+export const OPT_INS: readonly Plugin[] = [dshStreamGuard, pluginManager]
 
 /** Without these, a deny rule would mean nothing. */
 export const REQUIRED: readonly string[] = [permissions.name]

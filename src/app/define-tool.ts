@@ -13,8 +13,20 @@ export type ZodTool<Parameters extends $ZodType, Output extends $ZodType> = Omit
 export function defineTool<Parameters extends $ZodType<object>, Output extends $ZodType = $ZodType>(
   definition: ZodTool<Parameters, Output>,
 ): Tool<input<Parameters>, output<Output>> {
-  const { parameters, output, intents, preview, execute, render, details, finalizeContent, timeoutMs, ...rest } =
-    definition
+  const {
+    parameters,
+    output,
+    intents,
+    preview,
+    execute,
+    render,
+    details,
+    finalizeContent,
+    timeoutMs,
+    barrier,
+    forward,
+    ...rest
+  } = definition
   // Defaults, transforms and refinements are more than a JSON Schema can say.
   const parsed = (args: input<Parameters>): output<Parameters> => {
     const result = safeParse(parameters, args)
@@ -32,6 +44,8 @@ export function defineTool<Parameters extends $ZodType<object>, Output extends $
     render: render && ((value, args) => render(value, parsed(args))),
     details: details && ((value, args) => details(value, parsed(args))),
     finalizeContent: finalizeContent && ((result, args) => finalizeContent(result, parsed(args))),
+    barrier: typeof barrier === 'function' ? (args) => barrier(parsed(args)) : barrier,
+    forward: forward && ((args) => forward(parsed(args))),
     // Asked of every call before any policy, so input that only zod can refuse is refused at admission too.
     timeoutMs(args) {
       const valid = parsed(args)
