@@ -8,6 +8,7 @@ import * as permissions from '../plugins/permissions/index.ts'
 import * as pluginManager from '../plugins/plugin-manager.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
+import * as skills from '../plugins/skills/index.ts'
 import { dshStreamGuard, streamGuard } from '../plugins/stream-guard/index.ts'
 import * as systemPrompt from '../plugins/system-prompt.ts'
 import * as toolRetry from '../plugins/tool-retry.ts'
@@ -28,6 +29,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  skills,
 ]
 
 /** Built in too, but off until a row names them. */
