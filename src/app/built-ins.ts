@@ -1,5 +1,6 @@
 import type { Plugin } from '../agent/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
+import * as commands from '../plugins/commands/index.ts'
 import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
@@ -29,6 +30,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  commands,
   skills,
 ]
 
