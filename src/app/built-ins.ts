@@ -5,6 +5,7 @@ import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
 import * as instructions from '../plugins/instructions.ts'
+import * as mcp from '../plugins/mcp/index.ts'
 import * as permissions from '../plugins/permissions/index.ts'
 import * as pluginManager from '../plugins/plugin-manager.ts'
 import * as retry from '../plugins/retry.ts'
@@ -30,6 +31,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  mcp,
   commands,
   skills,
 ]
@@ -47,6 +49,7 @@ export function topLevelConfig(
 ): Record<string, { key: string; config: object | undefined }> {
   return {
     [permissions.name]: { key: 'permissions', config: { rules: config.rules, controls } },
+    [mcp.name]: { key: 'mcpServers', config: { servers: config.mcpServers ?? {} } },
     [bash.name]: { key: 'sandbox', config: { ...config.sandbox, controls } },
   }
 }
