@@ -1,0 +1,59 @@
+import { Readable } from 'node:stream'
+import {
+  type FetchLike,
+  isJSONRPCRequest,
+  SSEClientTransport,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from '@modelcontextprotocol/client'
+import { within } from '../../protocol/signals.ts'
+import { VERSION } from '../../protocol/version.ts'
+import { plainRequest } from '../api.ts'
+import type { ServerConfig } from './types.ts'
+
+const GOODBYE_MS = 500
+const WITHOUT_BODY = [204, 205, 304]
+
+/** The error of a request whose stream ended for good with no answer. */
+export const UNANSWERED = { code: -32000, message: 'the connection ended before it answered' }
+
+/** The way to a server at a URL, through the proxy that `env` names. */
+export function httpTransport({ url = '', headers, type }: ServerConfig, env: Record<string, string>): Transport {
+  const address = URL.canParse(url) ? new URL(url) : undefined
+  if (!address || !/^https?:$/.test(address.protocol)) throw new Error('its url is not an http or https address')
+  const options = { requestInit: { headers }, fetch: fetchIn(env) }
+  return type === 'sse' ? new SSEClientTransport(address, options) : new HttpTransport(address, options)
+}
+
+class HttpTransport extends StreamableHTTPClientTransport {
+  /** Left alone, the client would wait out its timeout for a server that died in mid-call. */
+  override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
+    if (!isJSONRPCRequest(message)) return super.send(message, options)
+    // The client ignores a second answer to a request.
+    const onRequestStreamEnd = (): void => this.onmessage?.({ jsonrpc: '2.0', id: message.id, error: UNANSWERED })
+    return super.send(message, { ...options, onRequestStreamEnd })
+  }
+
+  override async close(): Promise<void> {
+    await within(this.terminateSession(), GOODBYE_MS).catch(() => {})
+    await super.close()
+  }
+}
+
+/** Node's own `fetch` ignores proxies, and gives up on a silent server after 300 s. */
+function fetchIn(env: Record<string, string>): FetchLike {
+  return async (url, init = {}) => {
+    const response = await plainRequest(new URL(url), {
+      env,
+      signal: init.signal ?? new AbortController().signal,
+      method: init.method,
+      headers: { 'user-agent': `reprise/${VERSION}`, ...Object.fromEntries(new Headers(init.headers)) },
+      body: init.body?.toString(),
+    })
+    const status = response.statusCode ?? 500
+    const headers = Object.entries(response.headers).map(([name, value]): [string, string] => [name, String(value)])
+    if (!WITHOUT_BODY.includes(status)) return new Response(Readable.toWeb(response), { status, headers })
+    response.resume()
+    return new Response(null, { status, headers })
+  }
+}

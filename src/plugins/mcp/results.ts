@@ -1,0 +1,68 @@
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
+import { imageDimensionsFromData } from 'image-dimensions'
+import type { Blobs, ImageRef } from '../api.ts'
+
+// The strictest provider's limits. An image that one refuses would fail every later request of the session.
+const IMAGE_TYPES = ['png', 'jpeg', 'gif', 'webp']
+const MAX_IMAGE_BYTES = 3_750_000
+const MAX_IMAGE_SIDE = 8000
+const MAX_IMAGES = 20
+
+/** What the model reads of a result. */
+export interface Rendered {
+  content: string
+  images?: ImageRef[]
+}
+
+/** A result's blocks as text, with its images stored in `blobs`. What cannot be shown is named in its place. */
+export async function renderResult(result: CallToolResult, blobs: Blobs): Promise<Rendered> {
+  const images: ImageRef[] = []
+  async function attach(base64: string): Promise<string> {
+    if (images.length === MAX_IMAGES) return `[An image was left out: a result may have ${MAX_IMAGES}.]`
+    const bytes = Buffer.from(base64, 'base64')
+    const found = inspectImage(bytes)
+    if ('fault' in found) return `[An image was left out: ${found.fault}.]`
+    return `[Image ${images.push({ blob: await blobs.put(bytes), mediaType: found.mediaType })}]`
+  }
+  const blocks = result.content ?? []
+  const parts: string[] = []
+  for (const block of blocks) parts.push(await renderBlock(block, attach))
+  if (result.structuredContent !== undefined && !blocks.some((block) => block.type === 'text' && block.text)) {
+    parts.push(JSON.stringify(result.structuredContent))
+  }
+  return { content: parts.join('\n'), ...(images.length > 0 && { images }) }
+}
+
+async function renderBlock(block: ContentBlock, attach: (base64: string) => Promise<string>): Promise<string> {
+  switch (block.type) {
+    case 'text':
+      return block.text
+    case 'image':
+      return attach(block.data)
+    case 'audio':
+      return `[Audio (${block.mimeType}) was left out.]`
+    case 'resource_link':
+      return `[Resource ${block.uri}] ${[block.name, block.description].filter(Boolean).join(': ')}`
+    case 'resource': {
+      const { resource } = block
+      const label = `[Resource ${resource.uri}]`
+      if ('text' in resource) return `${label}\n${resource.text}`
+      const { blob, mimeType = 'binary data' } = resource
+      if (mimeType.startsWith('image/')) return `${label} ${await attach(blob)}`
+      const bytes = Buffer.from(blob, 'base64')
+      if (mimeType.startsWith('text/')) return `${label}\n${bytes}`
+      return `${label} ${bytes.length} bytes of ${mimeType}, not shown.`
+    }
+  }
+}
+
+/** Goes by the bytes: servers mislabel images, and providers check. */
+function inspectImage(bytes: Buffer): { mediaType: string } | { fault: string } {
+  if (bytes.length > MAX_IMAGE_BYTES) return { fault: `it is over ${MAX_IMAGE_BYTES / 1e6} MB` }
+  const image = imageDimensionsFromData(new Uint8Array(bytes))
+  if (!image?.width || !image.height || !IMAGE_TYPES.includes(image.type)) {
+    return { fault: 'it is not a PNG, JPEG, GIF or WebP' }
+  }
+  if (Math.max(image.width, image.height) > MAX_IMAGE_SIDE) return { fault: `a side is over ${MAX_IMAGE_SIDE} pixels` }
+  return { mediaType: `image/${image.type}` }
+}

@@ -1,0 +1,143 @@
+import type { CallToolResult } from '@modelcontextprotocol/client'
+import { MAX_DELAY_MS, untilAborted, within } from '../../protocol/signals.ts'
+import { printable } from '../../protocol/text.ts'
+import { type HostService, type JsonObject, messageOf, type ToolContext, ToolError } from '../api.ts'
+import { Connection, isAnswer, type Listing } from './connection.ts'
+import type { ServerConfig, ServerStatus } from './types.ts'
+
+const STARTUP_MS = 10_000
+/** A first `npx` or `docker run` may take this long, and go on in the background. */
+const GIVE_UP_MS = 120_000
+
+/** A configured server across its restarts. */
+export class Server {
+  readonly name: string
+  readonly config: ServerConfig
+  state: ServerStatus['state'] = 'connecting'
+  error: string | undefined
+  /** Replaced each time the tools are listed, and kept while the server is down, so that a call can restart it. */
+  listing: Listing = { tools: [] }
+  readonly #host: HostService
+  readonly #startupMs: number
+  readonly #patienceMs: number
+  readonly #closings = new Set<Promise<void>>()
+  #current: { connection: Connection; ready: Promise<void> } | undefined
+  #relisting: Promise<void> | undefined
+  #relists = 0
+  #closed = false
+
+  constructor(name: string, config: ServerConfig, host: HostService) {
+    this.name = name
+    this.config = config
+    this.#host = host
+    this.#startupMs = Math.min(config.startupMs ?? STARTUP_MS, MAX_DELAY_MS)
+    this.#patienceMs = Math.max(this.#startupMs, GIVE_UP_MS)
+  }
+
+  /** Connects, and waits no longer than `startupMs`. It never fails: a slow or broken server costs one warning. */
+  async start(): Promise<void> {
+    try {
+      await within(this.#connect(), this.#startupMs)
+      if (this.state !== 'connecting') return
+      this.warn(`is not ready after ${this.#startupMs / 1000} s. Its tools join when it is; startupMs sets the wait.`)
+    } catch (error) {
+      this.warn(`is left out: ${messageOf(error)}. Fix its entry in mcpServers, or set disabled: true.`)
+    }
+  }
+
+  /** Waits, once and no longer than `startupMs`, for a change of tools that the server has announced. */
+  async settle(): Promise<void> {
+    const relisting = this.#relisting
+    this.#relisting = undefined
+    if (relisting) await within(relisting, this.#startupMs)
+  }
+
+  /** Sends one call, at most once, restarting the server first if it is down. */
+  async call(tool: string, args: JsonObject, context: ToolContext): Promise<CallToolResult> {
+    const { signal } = context
+    const connection = await untilAborted(this.#connect(), signal).catch((error) => {
+      signal.throwIfAborted()
+      throw this.#failure('MCP_UNAVAILABLE', `could not be restarted, so nothing ran: ${messageOf(error)}.`)
+    })
+    try {
+      return await connection.call(tool, args, context)
+    } catch (error) {
+      signal.throwIfAborted()
+      const cause = connection.explain(error)
+      if (isAnswer(error)) throw this.#failure('TOOL_FAILED', `failed the call: ${cause}.`)
+      this.#drop(connection, cause)
+      const outlook = 'The call may have had its effects, and was not repeated. The next call reconnects.'
+      throw this.#failure('MCP_DISCONNECTED', `was lost: ${cause}. ${outlook}`)
+    }
+  }
+
+  warn(text: string): void {
+    if (!this.#closed) this.#host.warn(printable(`The MCP server "${this.name}" ${text}`))
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true
+    if (this.#current) this.#drop(this.#current.connection, 'it was shut down')
+    await Promise.all(this.#closings)
+  }
+
+  async #connect(): Promise<Connection> {
+    if (this.#closed) throw new Error('it was shut down')
+    if (!this.#current) {
+      const connection = new Connection(this.config, this.#host)
+      this.state = 'connecting'
+      this.#current = { connection, ready: this.#open(connection) }
+    }
+    const { connection, ready } = this.#current
+    await ready
+    return connection
+  }
+
+  async #open(connection: Connection): Promise<void> {
+    try {
+      await connection.open(this.#patienceMs)
+      let isStale = false
+      connection.onToolsChanged = () => {
+        isStale = true
+      }
+      this.listing = await connection.list(this.#patienceMs)
+      connection.onToolsChanged = () => {
+        this.#relisting = this.#relist(connection)
+      }
+      connection.onLost = (cause) => this.#drop(connection, cause)
+      if (isStale) connection.onToolsChanged()
+      this.state = 'connected'
+      this.error = undefined
+    } catch (error) {
+      const cause = connection.explain(error)
+      this.#drop(connection, cause)
+      throw new Error(cause)
+    }
+  }
+
+  /** Notices that come while a listing is under way cost one more listing in all. */
+  async #relist(connection: Connection): Promise<void> {
+    const turn = ++this.#relists
+    await this.#relisting
+    if (turn !== this.#relists) return
+    try {
+      this.listing = await connection.list(this.#patienceMs)
+    } catch (error) {
+      if (this.#current?.connection !== connection) return
+      this.warn(`did not list its changed tools, so the old ones stay: ${connection.explain(error)}.`)
+    }
+  }
+
+  #drop(connection: Connection, cause: string): void {
+    if (this.#current?.connection !== connection) return
+    this.#current = undefined
+    this.state = 'failed'
+    this.error = cause
+    const closing = connection.close().finally(() => this.#closings.delete(closing))
+    this.#closings.add(closing)
+  }
+
+  #failure(code: string, text: string): ToolError {
+    return new ToolError(`The MCP server "${this.name}" ${text}`, { code })
+  }
+}

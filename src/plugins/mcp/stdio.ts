@@ -1,0 +1,117 @@
+// The client's own stdio transport ends only the first process, and nothing at all if the harness is killed.
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
+import { once } from 'node:events'
+import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from '@modelcontextprotocol/client'
+import { Capture } from '../../host/process/capture.ts'
+import { launchError, type Program } from '../../host/process/launch.ts'
+import { plainText } from '../../host/process/plain-text.ts'
+import { marksVariable, type Tree } from '../../host/process/sweep.ts'
+import { endTree, identify } from '../../host/process/tree.ts'
+import { Watchdog } from '../../host/process/watchdog.ts'
+import { within } from '../../protocol/signals.ts'
+
+const MAX_MESSAGE_BYTES = 32_000_000
+const STDERR_BYTES = 16_000
+/** How long a server has to leave by itself once its input ends, and its last output to arrive once it has left. */
+const LINGER_MS = 200
+
+/** A server's process. Neither it nor its children outlive `close`, or this process. */
+export class StdioTransport implements Transport {
+  onclose?: Transport['onclose']
+  onerror?: Transport['onerror']
+  onmessage?: Transport['onmessage']
+  /** How the server ended, if it did so before `close`. */
+  ending: string | undefined
+  readonly #program: Program
+  readonly #watchdog = new Watchdog()
+  readonly #input = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES })
+  readonly #stderr = new Capture(STDERR_BYTES)
+  #tree: Tree = { mark: `${randomUUID()}.`, since: 0, known: [], sessions: [] }
+  #child: ChildProcessWithoutNullStreams | undefined
+  #drained: Promise<unknown> = Promise.resolve()
+  #closing: Promise<void> | undefined
+
+  constructor(program: Program) {
+    this.#program = program
+  }
+
+  /** The end of what the server wrote to its stderr. */
+  get stderr(): string {
+    const { head, missing, tail } = this.#stderr.kept()
+    return plainText((missing > 0 ? tail : head).toString()).trim()
+  }
+
+  async start(): Promise<void> {
+    const { argv, cwd, env } = this.#program
+    const variable = marksVariable()
+    const marks = [process.env[variable], this.#tree.mark].filter(Boolean).join(':')
+    try {
+      // The watchdog comes first, so that there is no instant at which a crash would leave the server unwatched.
+      this.#watchdog.watch(this.#tree)
+      const child = spawn(argv[0], argv.slice(1), { cwd, env: { ...env, PWD: cwd, [variable]: marks }, detached: true })
+      if (!child.pid) throw (await once(child, 'error'))[0]
+      const leader = identify(child.pid)
+      this.#tree = { ...this.#tree, since: leader?.start ?? 0, known: leader ? [leader] : [] }
+      this.#watchdog.watch({ ...this.#tree, sessions: [child.pid] })
+      this.#attach(child)
+    } catch (error) {
+      throw launchError(this.#program, error)
+    }
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    this.#child?.stdin.write(serializeMessage(message))
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#end()
+    return this.#closing
+  }
+
+  #attach(child: ChildProcessWithoutNullStreams): void {
+    this.#child = child
+    this.#drained = new Promise((resolve) => child.on('close', resolve))
+    // A write fails when the server has died, and its exit says more about that.
+    child.stdin.on('error', () => {})
+    child.stderr.on('data', (chunk) => this.#stderr.write(chunk))
+    child.stdout.on('data', (chunk) => this.#receive(chunk))
+    child.on('exit', (code, signal) => this.#fail(signal ? `it was ended by ${signal}` : `it exited with code ${code}`))
+  }
+
+  #receive(chunk: Buffer): void {
+    try {
+      this.#input.append(chunk)
+    } catch {
+      this.#fail(`it sent a message of more than ${MAX_MESSAGE_BYTES / 1e6} MB`)
+    }
+    for (;;) {
+      try {
+        const message = this.#input.readMessage()
+        if (!message) return
+        this.onmessage?.(message)
+      } catch (error) {
+        // Servers log to stdout by mistake, some of them in JSON.
+        this.onerror?.(error as Error)
+      }
+    }
+  }
+
+  #fail(ending: string): void {
+    if (!this.#closing) this.ending = ending
+    void this.close()
+  }
+
+  async #end(): Promise<void> {
+    const child = this.#child
+    if (child) {
+      child.stdin.end()
+      await within(this.#drained, LINGER_MS)
+      await endTree({ ...this.#tree, sessions: [child.pid as number] })
+      for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy()
+      child.unref()
+    }
+    this.#watchdog.release()
+    this.onclose?.()
+  }
+}
