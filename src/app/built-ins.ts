@@ -1,5 +1,6 @@
 import type { Plugin } from '../agent/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
+import * as codeMode from '../plugins/code-mode/index.ts'
 import * as commands from '../plugins/commands/index.ts'
 import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
@@ -31,6 +32,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  codeMode,
   mcp,
   commands,
   skills,
