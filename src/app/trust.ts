@@ -1,10 +1,8 @@
 import { createHash } from 'node:crypto'
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { decodeText } from '../host/encoding.ts'
 import { stampOf } from '../host/files.ts'
-import type { ProjectConfig } from './config/index.ts'
-import { readConfigFile } from './config/read.ts'
+import { type ProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
 import { namedFiles } from './trust-files.ts'
 import { type Fingerprint, recordedTrust } from './trust-store.ts'
 
@@ -14,8 +12,8 @@ const MAX_HASHED_BYTES = 16 * 1024 * 1024
 /** A project as it is now, against what was trusted. */
 export interface Trust {
   status: 'trusted' | 'changed' | 'untrusted'
-  /** The project's config files. `config` is absent where one does not parse. */
-  configs: readonly ProjectConfig<unknown>[]
+  /** The project's config files. `faults` says what was left out of one, and why. */
+  configs: readonly (ProjectConfig<unknown> & { faults?: readonly string[] })[]
   fingerprint: Fingerprint
   /** The files that were changed, added or removed since. */
   changed: readonly string[]
@@ -23,8 +21,10 @@ export interface Trust {
 
 /** Checks the real folder `cwd`. `parsed` are the config files that the caller will act on: these very bytes are hashed. */
 export async function trustIn(home: string, cwd: string, parsed: readonly ProjectConfig<unknown>[]): Promise<Trust> {
-  const servers = join(cwd, '.mcp.json')
-  const configs = parsed.some(({ file }) => file === servers) ? parsed : [...parsed, ...(await readJson(servers))]
+  const servers = parsed.some(({ file }) => file === join(cwd, SERVERS_FILE))
+    ? undefined
+    : await readProjectServers(cwd)
+  const configs = servers ? [...parsed, servers] : parsed
   const named = configs.flatMap(({ file, config }) => namedFiles(cwd, file, config))
   const fingerprint: Record<string, string> = Object.fromEntries(
     configs.map(({ file, bytes }) => [file, sha256(bytes)]),
@@ -35,17 +35,6 @@ export async function trustIn(home: string, cwd: string, parsed: readonly Projec
   if (!recorded) return { status: 'untrusted', configs, fingerprint, changed: [] }
   const changed = Object.keys({ ...fingerprint, ...recorded }).filter((file) => fingerprint[file] !== recorded[file])
   return { status: changed.length > 0 ? 'changed' : 'trusted', configs, fingerprint, changed }
-}
-
-async function readJson(file: string): Promise<ProjectConfig<unknown>[]> {
-  const bytes = readConfigFile(file)
-  if (!bytes) return []
-  try {
-    return [{ file, bytes, config: JSON.parse((await decodeText(bytes)).text) }]
-  } catch {
-    // It can start nothing as it is, and mending it changes its hash.
-    return [{ file, bytes, config: undefined }]
-  }
 }
 
 function digestOf(file: string): string {

@@ -2,7 +2,17 @@ import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { canonicalProvider, type ProviderConfig } from '../../protocol/requests.ts'
 import { VERDICTS } from '../../protocol/settings.ts'
-import type { ConfigPath, ConfigRow, ConfigRule, Layer, LoadedConfig, PluginRow, SandboxConfig } from './types.ts'
+import type {
+  Config,
+  ConfigPath,
+  ConfigRow,
+  ConfigRule,
+  HookGroup,
+  Layer,
+  LoadedConfig,
+  PluginRow,
+  SandboxConfig,
+} from './types.ts'
 
 /** Lays each layer over those before it. */
 export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files' | 'notices'> {
@@ -12,6 +22,8 @@ export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files
     providers: mergeProviders(layers),
     rules: layers.flatMap(rulesOf),
     sandbox: mergeSandbox(configs.flatMap(({ sandbox }) => sandbox ?? [])),
+    ...mergeServers(configs),
+    ...mergeHooks(configs),
     plugins: mergeRows(layers),
     where: (path) => layers.map((layer) => whereIn(layer, path)).findLast((place) => place !== undefined),
   }
@@ -35,6 +47,20 @@ function mergeSandbox(layers: readonly SandboxConfig[]): SandboxConfig | undefin
   if (layers.length === 0) return undefined
   const all = (key: 'writable' | 'hidden' | 'readable'): string[] => layers.flatMap((layer) => layer[key] ?? [])
   return { ...overlay(layers), writable: all('writable'), hidden: all('hidden'), readable: all('readable') }
+}
+
+/** A server is replaced whole, so that one layer's headers are never sent to another's address. */
+function mergeServers(configs: readonly Config[]): Pick<LoadedConfig, 'mcpServers'> {
+  const servers = configs.flatMap(({ mcpServers = {} }) => Object.entries(mcpServers))
+  return servers.length > 0 ? { mcpServers: Object.fromEntries(servers) } : {}
+}
+
+function mergeHooks(configs: readonly Config[]): Pick<LoadedConfig, 'hooks'> {
+  const events = new Map<string, HookGroup[]>()
+  for (const [event, groups] of configs.flatMap(({ hooks = {} }) => Object.entries(hooks))) {
+    events.set(event, [...(events.get(event) ?? []), ...groups])
+  }
+  return events.size > 0 ? { hooks: Object.fromEntries(events) } : {}
 }
 
 function rulesOf({ config, where }: Layer): ConfigRule[] {

@@ -3,8 +3,10 @@ import { decodeText } from '../../host/encoding.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord, type JsonSchema } from '../../protocol/json.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../protocol/schema.ts'
+import { closest, unknownKeyMessage } from '../../protocol/schema-wording.ts'
 import { VERDICTS } from '../../protocol/settings.ts'
 import { configSchema, rowsSchema } from './schema.ts'
+import { isHttpUrl, serverProblems } from './servers.ts'
 import type { Config, ConfigRow, Layer } from './types.ts'
 import { type ParsedYaml, parseYaml, withoutValue } from './yaml.ts'
 
@@ -14,7 +16,10 @@ const MAX_REPORTED = 10
 export async function parseConfig(file: string, bytes: Buffer): Promise<Layer> {
   const { value, where } = await parse(file, bytes, configSchema, 'settings, such as "model: PROVIDER/MODEL"')
   const config = (value ?? {}) as Config
-  reject([...providerProblems(config), ...ruleProblems(config)], where)
+  reject(
+    [...providerProblems(config), ...ruleProblems(config), ...serversProblems(config), ...hookProblems(config)],
+    where,
+  )
   return { config, folder: dirname(file), where }
 }
 
@@ -37,7 +42,7 @@ async function parse(file: string, bytes: Buffer, schema: JsonSchema, shape: str
 }
 
 /** Drops known keys with nothing under them. Free-form values keep their nulls, and a misspelt key still shows. */
-function withoutBlanks(schema: unknown, value: unknown): unknown {
+export function withoutBlanks(schema: unknown, value: unknown): unknown {
   if (!isRecord(schema)) return value
   if (Array.isArray(value)) return value.map((item) => withoutBlanks(schema.items, item))
   if (!isRecord(value)) return value
@@ -55,7 +60,7 @@ function providerProblems({ providers = {} }: Config): SchemaProblem[] {
     const add = (message: string, ...keys: string[]): number =>
       problems.push({ path: ['providers', id, ...keys], message })
     if (!/^[^/]+$/.test(id)) add('needs a name with no "/", since a model is named PROVIDER/MODEL')
-    if (baseUrl !== undefined && !(/^https?:\/\/\S+$/i.test(baseUrl) && URL.canParse(baseUrl))) {
+    if (baseUrl !== undefined && !isHttpUrl(baseUrl)) {
       add('must be an http or https URL, such as "http://127.0.0.1:11434/v1"', 'baseUrl')
     }
     // A key pasted here would otherwise be printed, as the name of a missing variable.
@@ -78,6 +83,42 @@ function ruleProblems({ permissions }: Config): SchemaProblem[] {
       rule.includes('(') && !rule.trimEnd().endsWith(')') ? { path: ['permissions', kind, index], message } : [],
     ),
   )
+}
+
+function serversProblems({ mcpServers = {} }: Config): SchemaProblem[] {
+  return Object.entries(mcpServers).flatMap(([name, server]) =>
+    serverProblems(server).map(({ path, message }) => ({ path: ['mcpServers', name, ...path], message })),
+  )
+}
+
+function hookProblems({ hooks = {} }: Config): SchemaProblem[] {
+  const problems: SchemaProblem[] = []
+  for (const [event, groups] of Object.entries(hooks)) {
+    for (const [index, group] of groups.entries()) {
+      const add = (message: string, ...keys: (string | number)[]): number =>
+        problems.push({ path: ['hooks', event, index, ...keys], message })
+      // That event's matcher is a list of file names.
+      if (event !== 'FileChanged' && !isMatcher(group.matcher ?? '')) {
+        add('must be "*", a name, or a regular expression such as "Write|Edit" or "mcp__.*"', 'matcher')
+      }
+      // Without its matcher, a hook would run for every tool.
+      const slip = Object.keys(group).find((key) => key !== 'matcher' && closest(key, ['matcher']))
+      if (slip) add(unknownKeyMessage(slip, ['matcher']), slip)
+      for (const [at, { type, command }] of group.hooks.entries()) {
+        if (type === 'command' && command === undefined) add('needs a command', 'hooks', at)
+        if (type !== 'command' && closest(type, ['command'])) add('must be spelt "command"', 'hooks', at, 'type')
+      }
+    }
+  }
+  return problems
+}
+
+function isMatcher(matcher: string): boolean {
+  try {
+    return matcher === '*' || Boolean(new RegExp(matcher))
+  } catch {
+    return false
+  }
 }
 
 function reject(problems: readonly SchemaProblem[], where: ParsedYaml['where']): void {

@@ -7,13 +7,14 @@ const MAX_BYTES = 1024 * 1024
 /** The bytes of a config file or a patch, or nothing if there is none. */
 export function readConfigFile(file: string): Buffer | undefined {
   const invalid = (message: string): RepriseError => new RepriseError('CONFIG_INVALID', `${file} ${message}`)
+  const replace = `Put a ${file.endsWith('.json') ? 'JSON' : 'YAML'} file in its place.`
   try {
     const stats = statSync(file, { throwIfNoEntry: false })
     // While a sandboxed command runs, a placeholder stands where the project has no such file.
     if (!stats || (stats.isDirectory() && isVacant(file) && file.endsWith('.json'))) return undefined
-    if (stats.isDirectory()) throw invalid('is a folder. Put a YAML file in its place.')
+    if (stats.isDirectory()) throw invalid(`is a folder. ${replace}`)
     // Reading a pipe or a device might never end.
-    if (!stats.isFile()) throw invalid('is not a regular file. Put a YAML file in its place.')
+    if (!stats.isFile()) throw invalid(`is not a regular file. ${replace}`)
     if (stats.size > MAX_BYTES) throw invalid(`has ${stats.size} bytes, over the limit of 1 MiB. Make it smaller.`)
     return readFileSync(file)
   } catch (error) {

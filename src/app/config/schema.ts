@@ -1,10 +1,13 @@
 import type { ObjectSchema } from '../../protocol/json.ts'
 import type { ModelTraits, Price, ProviderConfig } from '../../protocol/requests.ts'
 import { MODES } from '../../protocol/settings.ts'
-import type { Config, ConfigRow, SandboxConfig } from './types.ts'
+import type { Config, ConfigRow, McpServerConfig, SandboxConfig } from './types.ts'
 
 const text = { type: 'string', minLength: 1 }
 const texts = { type: 'array', items: text }
+const strings = { type: 'object', additionalProperties: { type: 'string' } }
+// A timer that is set for longer fires at once.
+const milliseconds = { type: 'integer', minimum: 1, maximum: 2 ** 31 - 1 }
 const tokens = { type: 'integer', minimum: 1 }
 const dollars = { type: 'number', minimum: 0 }
 
@@ -31,12 +34,45 @@ const provider = closed<ProviderConfig>({
   apiKey: text,
   apiKeyEnv: text,
   dialect: text,
-  headers: { type: 'object', additionalProperties: { type: 'string' } },
+  headers: strings,
   catalog: text,
   defaultModel: text,
   models: { type: 'object', additionalProperties: closed<ModelTraits>(traits) },
   ...traits,
 })
+
+/** What one MCP server may hold. */
+export const serverSchema = closed<McpServerConfig>({
+  command: text,
+  args: { type: 'array', items: { type: 'string' } },
+  env: strings,
+  cwd: text,
+  url: text,
+  headers: strings,
+  type: { enum: ['stdio', 'http', 'streamable-http', 'sse'] },
+  deferred: { type: 'boolean' },
+  disabled: { type: 'boolean' },
+  startupMs: milliseconds,
+  timeoutMs: milliseconds,
+})
+
+/** Claude Code's events, and not only those that fire here, so that its files load while a misspelling does not. */
+const HOOK_EVENTS = `SessionStart UserPromptSubmit PreToolUse PostToolUse Stop SessionEnd Setup UserPromptExpansion
+  PostToolUseFailure PostToolBatch PermissionRequest PermissionDenied Notification MessageDisplay StopFailure
+  SubagentStart SubagentStop PreCompact PostCompact TeammateIdle TaskCreated TaskCompleted ConfigChange
+  InstructionsLoaded WorktreeCreate WorktreeRemove CwdChanged FileChanged Elicitation ElicitationResult`.split(/\s+/)
+
+// Open, since Claude Code has more fields than are used here.
+const hook = {
+  type: 'object',
+  properties: { type: text, command: text, timeout: { type: 'number', exclusiveMinimum: 0 } },
+  required: ['type'],
+}
+const hookGroup = {
+  type: 'object',
+  properties: { matcher: { type: 'string' }, hooks: { type: 'array', items: hook } },
+  required: ['hooks'],
+}
 
 const row = closed<ConfigRow>({ id: text, path: text, config: { type: 'object' }, disabled: { type: 'boolean' } })
 
@@ -55,5 +91,9 @@ export const configSchema = closed<Config>({
     deny: texts,
   }),
   sandbox: closed<SandboxConfig>({ network: { type: 'boolean' }, writable: texts, hidden: texts, readable: texts }),
+  mcpServers: { type: 'object', additionalProperties: serverSchema },
+  hooks: closed<NonNullable<Config['hooks']>>(
+    Object.fromEntries(HOOK_EVENTS.map((event) => [event, { type: 'array', items: hookGroup }])),
+  ),
   plugins: rowsSchema,
 })

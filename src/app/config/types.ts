@@ -14,6 +14,34 @@ export interface ConfigRow {
   disabled?: boolean
 }
 
+/** An MCP server: a `command` to start, or a `url` to contact. Only a disabled one may have neither. */
+export interface McpServerConfig {
+  command?: string
+  args?: readonly string[]
+  env?: Readonly<Record<string, string>>
+  cwd?: string
+  url?: string
+  headers?: Readonly<Record<string, string>>
+  type?: 'stdio' | 'http' | 'streamable-http' | 'sse'
+  deferred?: boolean
+  disabled?: boolean
+  startupMs?: number
+  timeoutMs?: number
+}
+
+/** One hook, in Claude Code's format. `timeout` is in seconds. */
+export interface HookConfig {
+  type: string
+  command?: string
+  timeout?: number
+}
+
+/** The hooks that run for whatever `matcher` fits. */
+export interface HookGroup {
+  matcher?: string
+  hooks: readonly HookConfig[]
+}
+
 /** The shape of a config file. */
 export interface Config {
   /** `PROVIDER/MODEL`. */
@@ -22,6 +50,9 @@ export interface Config {
   providers?: Readonly<Record<string, Partial<ProviderConfig>>>
   permissions?: Partial<Rules> & { mode?: Mode }
   sandbox?: SandboxConfig
+  mcpServers?: Readonly<Record<string, McpServerConfig>>
+  /** By the name of their event, such as `PreToolUse`. */
+  hooks?: Readonly<Record<string, readonly HookGroup[]>>
   plugins?: readonly ConfigRow[]
 }
 
@@ -55,6 +86,11 @@ export interface LoadedConfig {
   providers: Record<string, Partial<ProviderConfig>>
   rules: ConfigRule[]
   sandbox?: SandboxConfig
+  /** With their variables expanded, so they may hold secrets. */
+  mcpServers?: Record<string, McpServerConfig>
+  /** The names of the project's servers that were left out, since it is not trusted. */
+  untrustedServers?: string[]
+  hooks?: Record<string, HookGroup[]>
   plugins: PluginRow[]
   /** The files that were read, earliest layer first. */
   files: string[]
@@ -68,6 +104,8 @@ export interface LoadConfigOptions {
   /** The project's folder, which the relative paths of `patches` and `inline` start from. */
   cwd: string
   home: string
+  /** The values of the variables that servers name. By default the process's. */
+  env?: Readonly<Record<string, string | undefined>>
   patches?: readonly string[]
   profiles?: readonly string[]
   /** The last layer. It is the caller's own code, so its types are trusted. */

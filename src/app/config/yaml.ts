@@ -141,7 +141,8 @@ export function withoutValue(key: string): string {
   return key.replace(/([:=\s]).+/s, '$1…')
 }
 
-function offsetOf(document: Document, path: ConfigPath): number {
+/** Where the key at `path` starts, or the nearest above it that `document` has. */
+export function offsetOf(document: Document, path: ConfigPath): number {
   let node: unknown = document.contents
   let offset = startOf(node)
   for (const step of path) {

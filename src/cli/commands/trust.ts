@@ -67,9 +67,10 @@ async function report(found: Trust, home: string, cwd: string, record: boolean):
 
 function account({ configs, fingerprint, changed }: Trust, cwd: string, paint: Paint): string {
   const shown = (file: string): string => visible(displayPath(cwd, file))
-  const effects = configs.flatMap(({ file, config }) => [
+  const effects = configs.flatMap(({ file, config, faults = [] }) => [
     paint.bold(`With trust, ${shown(file)} would:`),
-    ...(isRecord(config) ? effectLines(config, paint) : ['  Do nothing: it cannot be parsed.']),
+    ...effectLines(isRecord(config) ? config : {}, paint),
+    ...faults.map((fault) => `  ${paint.yellow(visible(fault))}`),
     '',
   ])
   const files = [...new Set([...Object.keys(fingerprint), ...changed])].map((file) => {
@@ -87,5 +88,5 @@ function effectLines(config: object, paint: Paint): string[] {
       (line) => `    ${paint.dim('│')} ${line}`,
     ),
   ])
-  return lines.length > 0 ? lines : ['  Do nothing: it is empty.']
+  return lines.length > 0 ? lines : ['  Do nothing.']
 }

@@ -1,0 +1,94 @@
+import type { SchemaProblem } from '../../protocol/schema.ts'
+import { describePath } from '../../protocol/schema-wording.ts'
+import type { Environment } from '../../providers/directory.ts'
+import { secretsOf } from '../../providers/keys.ts'
+import { KEY_VARIABLES } from '../../providers/presets.ts'
+import type { Layer, McpServerConfig } from './types.ts'
+
+const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g
+
+/** Whether `text` is a whole http or https URL. */
+export function isHttpUrl(text: string): boolean {
+  return /^https?:\/\/\S+$/i.test(text) && URL.canParse(text)
+}
+
+/** What is wrong with a server whose fields each have the right type. */
+export function serverProblems({ command, url, type, disabled }: McpServerConfig): SchemaProblem[] {
+  if (command === undefined && url === undefined) {
+    return disabled ? [] : [{ path: [], message: 'needs a command or a url' }]
+  }
+  if (command !== undefined && url !== undefined) {
+    return [{ path: ['url'], message: 'cannot go with a command. Remove one of the two' }]
+  }
+  if (type !== undefined && (type === 'stdio') !== (url === undefined)) {
+    return [{ path: ['type'], message: `does not go with a ${url === undefined ? 'command' : 'url'}. Remove it` }]
+  }
+  if (url !== undefined && url.search(VARIABLE) < 0 && !isHttpUrl(url)) {
+    return [{ path: ['url'], message: 'must be an http or https URL' }]
+  }
+  return []
+}
+
+/** The servers in force, with their variables expanded. One that lacks a value is disabled, with a notice. */
+export function expandServers(
+  layers: readonly Layer[],
+  ofProject: readonly Layer[],
+  env: Environment,
+): { servers: Record<string, McpServerConfig>; notices: string[] } {
+  const isKey = keyTest(layers, env)
+  const latest = new Map(
+    layers.flatMap((layer) =>
+      Object.entries(layer.config.mcpServers ?? {}).map(([name, server]) => [name, { layer, server }] as const),
+    ),
+  )
+  const notices: string[] = []
+  const servers = [...latest].map(([name, { layer, server }]) => {
+    if (server.disabled) return [name, server]
+    const { expanded, faults } = expand(server, env, ofProject.includes(layer) ? isKey : () => false)
+    if (faults.length === 0) return [name, expanded]
+    const path = ['mcpServers', name]
+    notices.push(`${layer.where(path)}: ${describePath(path)} is disabled. ${faults.join(' ')}`)
+    return [name, { ...server, disabled: true }]
+  })
+  return { servers: Object.fromEntries(servers), notices }
+}
+
+function expand(
+  server: McpServerConfig,
+  env: Environment,
+  withheld: (variable: string) => boolean,
+): { expanded: McpServerConfig; faults: string[] } {
+  const faults = new Set<string>()
+  const inText = (text: string): string =>
+    text.replace(VARIABLE, (_, variable: string, fallback: string | undefined) => {
+      const value = Object.hasOwn(env, variable) ? env[variable] : undefined
+      if (!value && fallback !== undefined) return fallback
+      if (withheld(variable)) {
+        faults.add(
+          `${variable} is a provider's key, which a project cannot ask for. Put the server in your own config.`,
+        )
+      } else if (value === undefined) faults.add(`${variable} is not set. Set it, or write \${${variable}:-default}.`)
+      return value ?? ''
+    })
+  const expanded = { ...server }
+  for (const key of ['command', 'cwd', 'url'] as const) if (server[key]) expanded[key] = inText(server[key])
+  if (server.args) expanded.args = server.args.map(inText)
+  for (const key of ['env', 'headers'] as const) {
+    const values = server[key]
+    if (values) expanded[key] = Object.fromEntries(Object.entries(values).map(([name, text]) => [name, inText(text)]))
+  }
+  if (faults.size > 0) return { expanded, faults: [...faults] }
+  if (expanded.command === '') faults.add('Its command expands to nothing. Check its variables.')
+  if (expanded.url !== undefined && !isHttpUrl(expanded.url)) {
+    faults.add('Its url does not expand to an http or https URL. Check its variables.')
+  }
+  return { expanded, faults: [...faults] }
+}
+
+/** Every layer counts, so that a project cannot free a variable by giving its provider another. */
+function keyTest(layers: readonly Layer[], env: Environment): (variable: string) => boolean {
+  const providers = layers.flatMap(({ config }) => Object.values(config.providers ?? {}))
+  const names = new Set([...KEY_VARIABLES, ...providers.map(({ apiKeyEnv }) => apiKeyEnv)])
+  const secrets = secretsOf(providers, { env })
+  return (variable) => names.has(variable) || secrets.some((secret) => String(env[variable]).includes(secret))
+}
