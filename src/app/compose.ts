@@ -1,4 +1,4 @@
-import { resolve } from 'node:path'
+import { isAbsolute, resolve } from 'node:path'
 import type { Plugin } from '../agent/plugin.ts'
 import type { ConfiguredPlugin } from '../agent/runtime.ts'
 import { parseRule } from '../policy/rules.ts'
@@ -6,19 +6,43 @@ import { RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
 import { BUILT_INS, OPT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
 import type { LoadedConfig, PluginRow } from './config/index.ts'
+import type { PluginPlaces } from './plugin-location.ts'
 import { importPlugin } from './plugin-module.ts'
 
+/** What stays the same from one composition of a harness's plugins to the next. */
+export interface Composition extends PluginPlaces {
+  /** Plugins given by the caller: objects, paths, or packages' names. */
+  extra: readonly (Plugin | string)[]
+  /** The modules so far, by the path that named them, so that a reload imports only what is new. */
+  imported: Map<string, Plugin>
+  /** The files that govern the agent. The plugins that guard them hold this array, and each import adds to it. */
+  controls: string[]
+}
+
 /** The plugins to load: the built-in ones and `extra`, as the config's rows add to, configure and disable them. */
-export async function composePlugins(
-  config: LoadedConfig,
-  extra: readonly (Plugin | string)[],
-  cwd: string,
-): Promise<ConfiguredPlugin[]> {
+export async function composePlugins(config: LoadedConfig, composition: Composition): Promise<ConfiguredPlugin[]> {
+  const { extra, cwd, imported, controls } = composition
+  const control = (...files: string[]): number => controls.push(...files.filter((file) => !controls.includes(file)))
+  const load = async (path: string, row?: PluginRow): Promise<Plugin> => {
+    const absolute = resolve(cwd, path)
+    const known = imported.get(absolute)
+    if (known) return known
+    const { locate, locateRow } = await import('./plugin-location.ts')
+    // The command line makes every name absolute, from the folder where it was typed.
+    const { file } = await (row
+      ? locateRow(row, absolute, composition)
+      : locate(absolute, isAbsolute(path) ? process.cwd() : cwd, composition, true))
+    const plugin = await importPlugin(file)
+    imported.set(absolute, plugin)
+    // A file put at the path would take the package's place.
+    control(...new Set([absolute, file]))
+    return plugin
+  }
   const plugins = new Map(BUILT_INS.map((plugin) => [plugin.name, plugin]))
   for (const plugin of OPT_INS)
     if (config.plugins.some(({ id }) => id === plugin.name)) plugins.set(plugin.name, plugin)
   for (const given of extra) {
-    const plugin = typeof given === 'string' ? await importPlugin(resolve(cwd, given)) : given
+    const plugin = typeof given === 'string' ? await load(given) : given
     if (plugins.has(plugin.name) || plugin.name === 'core') {
       throw new RepriseError('PLUGIN_LOAD_FAILED', `there is already a plugin named "${plugin.name}". Rename yours.`)
     }
@@ -32,14 +56,14 @@ export async function composePlugins(
       const known = [...plugins.keys()].join(', ')
       throw invalid(row.where(), `there is no plugin "${row.id}". Give the row a path, or name one of: ${known}.`)
     }
-    if (row.path && !row.disabled) plugins.set(row.id, await importPlugin(row.path))
+    if (row.path && !row.disabled) plugins.set(row.id, await load(row.path, row))
   }
   for (const { rule, origin } of config.rules) {
     const parsed = parseRule(rule)
     if ('fault' in parsed) throw invalid(origin, `${parsed.fault}.`)
   }
-  const modules = [...extra, ...config.plugins.map(({ path }) => path)].filter((given) => typeof given === 'string')
-  const topLevel = topLevelConfig(config, [...config.files, ...modules.map((file) => resolve(cwd, file))])
+  control(...config.files, ...config.plugins.flatMap(({ path }) => path ?? []))
+  const topLevel = topLevelConfig(config, controls)
   const composed: ConfiguredPlugin[] = []
   for (const [id, plugin] of plugins) {
     const row = config.plugins.find((candidate) => candidate.id === id)

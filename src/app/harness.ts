@@ -1,7 +1,9 @@
 import { Driver } from '../agent/driver.ts'
 import type { LlmService, Plugin, PluginContext } from '../agent/plugin.ts'
 import { Runtime } from '../agent/runtime.ts'
+import type { Moment } from '../agent/seams.ts'
 import { findSession } from '../history/lookup.ts'
+import type { PluginCatalog } from '../plugins/plugin-manager.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import { type EventData, FORMAT } from '../protocol/events.ts'
 import type { Settings } from '../protocol/settings.ts'
@@ -14,10 +16,19 @@ import { newSessionId } from '../session/ids.ts'
 import { Journal, type JournalOptions } from '../session/journal.ts'
 import type { SessionStore } from '../session/store.ts'
 import { REQUIRED } from './built-ins.ts'
-import { composePlugins } from './compose.ts'
-import { type Config, type LoadedConfig, loadConfig, type TrustCheck } from './config/index.ts'
+import {
+  type Config,
+  type ConfigRow,
+  type LoadedConfig,
+  loadConfig,
+  type ProjectConfig,
+  readProjectConfig,
+  type TrustCheck,
+} from './config/index.ts'
 import { storedKeys } from './credentials.ts'
 import { homeOf, realFolder } from './places.ts'
+import type { PluginPlaces } from './plugin-location.ts'
+import { configStamp, PluginSet, type ReloadOutcome } from './plugin-set.ts'
 import { type RunOptions, Session } from './session.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
 
@@ -41,27 +52,71 @@ export interface HarnessOptions extends SessionOptions {
 
 /** Reads the config, and loads the plugins. Nothing is contacted or written until a session starts. */
 export async function createHarness(options: HarnessOptions = {}): Promise<Harness> {
-  const { env = process.env, onWarning: warn = (text) => console.warn(text) } = options
-  const home = options.home ?? homeOf(env)
-  const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
-  const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
-  const trusted: TrustCheck = async (project) => {
-    const { status, changed } = await (await import('./trust.ts')).trustIn(home, cwd, [project])
-    return status === 'trusted' || { changed }
-  }
-  const config = await loadConfig({ cwd, home, patches, profiles, inline: options.config, trusted })
+  const site = siteOf(options)
+  const { home, cwd, env, warn } = site
+  const stamp = configStamp(home)
+  const config = await site.readConfig()
   for (const notice of config.notices) warn(notice)
   const where = (id: string): string | undefined => config.where(['providers', id])
   const store = options.store ?? fileStore(home)
-  const runtime = new Runtime({ home, cwd, store, env, configured: config.providers, storedKeys: storedKeys(home), where, warn })
+  const keys = storedKeys(home)
+  const runtime = new Runtime({ home, cwd, store, env, configured: config.providers, storedKeys: keys, where, warn })
+  const extra = options.plugins ?? []
+  const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls: [] })
+  const harness = new Harness({ runtime, plugins, config, cwd, home, env, store }, options)
   try {
-    await runtime.load(await composePlugins(config, options.plugins ?? [], cwd))
-    runtime.providers.check()
+    await plugins.start()
   } catch (error) {
     await runtime.kernel.unloadAll()
     throw error
   }
-  return new Harness({ runtime, config, cwd, home, env, store }, options)
+  return harness
+}
+
+/** The plugin rows of the home's config. It needs no harness, so it works while a plugin is broken. */
+export function pluginCatalog(options: HarnessOptions): PluginCatalog {
+  const site = siteOf(options)
+  const { home, cwd, env } = site
+  const tryOut = async (row: ConfigRow): Promise<void> => {
+    // Without this process's patches and flags, as the next start may be.
+    await (await createHarness({ home, cwd, env, config: { plugins: [row] }, onWarning() {} })).close()
+  }
+  const host = { ...site, tryOut }
+  return {
+    list: async () => (await import('./plugin-catalog.ts')).listPlugins(host),
+    change: async (change, folder) => (await import('./plugin-catalog.ts')).changePlugin(host, change, folder),
+  }
+}
+
+/** Where a harness is, and how it reads its config. */
+interface Site extends PluginPlaces {
+  env: Environment
+  warn(text: string): void
+  readConfig(): Promise<LoadedConfig>
+}
+
+function siteOf(options: HarnessOptions): Site {
+  const { env = process.env, onWarning: warn = (text) => console.warn(text) } = options
+  const home = options.home ?? homeOf(env)
+  const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
+  const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
+  const trustWith = async (configs: readonly ProjectConfig[]): ReturnType<TrustCheck> => {
+    const { status, changed } = await (await import('./trust.ts')).trustIn(home, cwd, configs)
+    return status === 'trusted' || { changed }
+  }
+  const trusted: TrustCheck = (project) => trustWith([project])
+  const sources = { cwd, home, env, patches, profiles, inline: options.config, trusted }
+  return {
+    home,
+    cwd,
+    env,
+    warn,
+    readConfig: () => loadConfig(sources),
+    async isTrusted() {
+      const project = await readProjectConfig(cwd, home)
+      return (await trustWith(project ? [project] : [])) === true
+    },
+  }
 }
 
 /** How long plugins may take to clean up, so that one which hangs cannot keep the lock. */
@@ -69,6 +124,7 @@ const CLEAN_UP_MS = 10_000
 
 interface Parts {
   runtime: Runtime
+  plugins: PluginSet
   config: LoadedConfig
   cwd: string
   home: string
@@ -89,12 +145,13 @@ export class Harness {
   /** @internal */
   readonly env: Environment
   readonly #options: SessionOptions
+  readonly #plugins: PluginSet
   readonly #ctx: PluginContext
   readonly #sessions = new Set<Session>()
   #closed = false
 
   /** @internal */
-  constructor({ runtime, config, cwd, home, env, store }: Parts, options: SessionOptions) {
+  constructor({ runtime, plugins, config, cwd, home, env, store }: Parts, options: HarnessOptions) {
     this.runtime = runtime
     this.config = config
     this.cwd = cwd
@@ -104,6 +161,14 @@ export class Harness {
     this.#options = options
     this.#ctx = runtime.contextFor({ plugin: 'app', order: {}, hold: (dispose) => () => void dispose() })
     this.on = this.#ctx.on
+    this.#plugins = plugins
+    this.#ctx.provide('plugins', pluginCatalog({ ...options, cwd, home }))
+    const follow = ({ agent }: Moment): Promise<void> =>
+      plugins.beforeStep(
+        [...this.#sessions].find(({ id }) => id === agent.id),
+        this.#sessions,
+      )
+    this.on('agent/between-steps', follow, { after: ['*'] })
   }
 
   /** Runs one turn in a new session, and closes it. */
@@ -146,7 +211,13 @@ export class Harness {
 
   /** Loads one more plugin. Open sessions have it from their next step on. */
   async load(plugin: Plugin, config: unknown = {}): Promise<void> {
-    await this.runtime.load([{ id: plugin.name, plugin, config }])
+    await this.#plugins.load([{ id: plugin.name, plugin, config }])
+  }
+
+  /** Reads the config again, and loads, unloads or restarts the plugins whose rows differ. A fault is a warning. */
+  async reload(): Promise<ReloadOutcome> {
+    this.#assertOpen()
+    return this.#plugins.reload(this.#sessions)
   }
 
   /** Undoes all that a plugin registered. */
@@ -159,6 +230,7 @@ export class Harness {
   async close(): Promise<void> {
     this.#closed = true
     await Promise.allSettled([...this.#sessions].map((session) => session.close()))
+    await within(this.#plugins.settled(), CLEAN_UP_MS)
     await within(this.runtime.kernel.unloadAll(), CLEAN_UP_MS)
   }
 
@@ -198,6 +270,7 @@ export class Harness {
       await journal.close()
     }
     try {
+      await this.#plugins.settled()
       this.#assertOpen()
       const wanted = settings()
       if (start) journal.append('session/start', start)

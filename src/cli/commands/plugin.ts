@@ -1,0 +1,42 @@
+import { pluginCatalog } from '../../app/harness.ts'
+import type { PluginChange } from '../../plugins/plugin-manager.ts'
+import { RepriseError } from '../../protocol/errors.ts'
+import { isRecord, type JsonObject } from '../../protocol/json.ts'
+import { printable } from '../../protocol/text.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { jsonLine, print, warn } from '../terminal.ts'
+
+/** `reprise plugin list`. */
+export async function list(flags: PlaceFlags): Promise<number> {
+  const plugins = await pluginCatalog({ cwd: workspaceOfFlags(flags), onWarning: warn }).list()
+  const width = Math.max(...plugins.map(({ id }) => id.length))
+  const lines = plugins.map(({ id, state, source, origin }) =>
+    printable(`${id.padEnd(width)}  ${state.padEnd(8)}  ${source}${origin ? `  (${origin})` : ''}`),
+  )
+  await print(flags.json ? jsonLine(plugins) : `${lines.join('\n')}\n`)
+  return 0
+}
+
+/** `reprise plugin add`, `enable`, `disable` and `remove`. A path is relative to where the command was typed. */
+export async function change(
+  action: PluginChange['action'],
+  plugin: string,
+  flags: PlaceFlags & { id?: string; config?: string },
+): Promise<number> {
+  const config = flags.config === undefined ? undefined : objectIn(flags.config)
+  const catalog = pluginCatalog({ cwd: workspaceOfFlags(flags), onWarning: warn })
+  const id = await catalog.change({ action, plugin, id: flags.id, config }, process.cwd())
+  const done = { add: 'Added', enable: 'Enabled', disable: 'Disabled', remove: 'Removed' }[action]
+  await print(flags.json ? jsonLine({ action, id }) : `${done} ${printable(id)}.\n`)
+  return 0
+}
+
+function objectIn(text: string): JsonObject {
+  try {
+    const value: unknown = JSON.parse(text)
+    if (isRecord(value)) return value as JsonObject
+  } catch {
+    // The parser's message would quote the text, which may hold a key.
+  }
+  throw new RepriseError('USAGE', `--config must be a JSON object, such as '{"limit": 3}'.`)
+}
