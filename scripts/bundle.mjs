@@ -5,7 +5,14 @@ import { chunkScript } from './chunk-script.mjs'
 import { thirdPartyNotices } from './licences.mjs'
 import { dist, root } from './stamp.mjs'
 
-const ENTRY_POINTS = { cli: 'src/cli/main.ts', index: 'src/index.ts', testing: 'src/testing/index.ts' }
+const ENTRY_POINTS = {
+  cli: 'src/cli/main.ts',
+  index: 'src/index.ts',
+  testing: 'src/testing/index.ts',
+  'code-worker': 'src/plugins/code-mode/worker.ts',
+}
+/** QuickJS looks for this file beside its own code, which is in a chunk. */
+const QUICKJS_WASM = new URL(import.meta.resolve('@jitl/quickjs-wasmfile-release-sync/wasm'))
 
 /**
  * esbuild gives a chunk to each set of entry points that share a module, so every lazy import would cut the start-up
@@ -33,6 +40,7 @@ const keepStartUpTogether = {
 /** The name and text of the file that runs `chunk`. The command is CommonJS, which spares it Node's module loader. */
 function entryFile(name, chunk, exports) {
   if (name === 'cli') return ['cli.cjs', `#!/usr/bin/env node\nrequire('./loader.cjs').load('${chunk}')\n`]
+  if (exports.length === 0) return [`${name}.js`, `import loader from './loader.cjs'\nloader.load('${chunk}')\n`]
   const exported = `export const { ${exports.join(', ')} } = loader.load('${chunk}')`
   return [`${name}.js`, `import loader from './loader.cjs'\n${exported}\n`]
 }
@@ -67,6 +75,7 @@ export async function bundle() {
     const [chunk, { exports }] = Object.entries(metafile.outputs).find(isEntry)
     files.set(...entryFile(name, basename(chunk), exports))
   }
+  files.set(`chunks/${basename(QUICKJS_WASM.pathname)}`, readFileSync(QUICKJS_WASM))
   files.set('THIRD-PARTY-NOTICES.txt', thirdPartyNotices(metafile))
   return files
 }

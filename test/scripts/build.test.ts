@@ -33,6 +33,7 @@ beforeEach(() => {
   write('src/testing/index.ts', "export { shared } from '../app/harness.ts'")
   write('src/cli/program.ts', "import '../app/harness.ts'")
   write('src/cli/lazy.ts', "export default 'old'")
+  write('src/plugins/code-mode/worker.ts', '')
   write(
     'src/cli/main.ts',
     `import './program.ts'

@@ -1,0 +1,41 @@
+import type { PluginContext } from '../api.ts'
+import { LIMITS } from './limits.ts'
+
+export const name = 'code-mode'
+
+type RunCodeArgs = { code: string; timeout_ms?: number }
+
+/** Registers `run_code`, and the prompt section that declares the tools to its programs. */
+export function apply(ctx: PluginContext): void {
+  ctx.tools.register<RunCodeArgs, string>({
+    name: 'run_code',
+    description:
+      'Runs a TypeScript program that calls tools as `await tools.NAME(arguments)`. ' +
+      'You see only what it logs and returns.',
+    parameters: {
+      type: 'object',
+      properties: {
+        code: { type: 'string', description: 'The body of an async function' },
+        timeout_ms: {
+          type: 'integer',
+          minimum: 1,
+          description: `Limits its own compute, not its waits for tools. Default ${LIMITS.computeMs}`,
+        },
+      },
+      required: ['code'],
+    },
+    runsPrograms: true,
+    barrier: true,
+    intents: () => [],
+    async execute({ code, timeout_ms = LIMITS.computeMs }, context) {
+      const { runProgram } = await import('./run.ts')
+      const toolNames = ctx.tools.offer(context.agent).tools.flatMap((tool) => (tool.runsPrograms ? [] : tool.name))
+      return runProgram({ code, toolNames }, Math.min(timeout_ms, LIMITS.maxComputeMs), context)
+    },
+  })
+  ctx.prompt.section({
+    id: name,
+    text: (offer) =>
+      offer.presentation === 'native' ? undefined : import('./sdk.ts').then(({ sdkSection }) => sdkSection(offer)),
+  })
+}
