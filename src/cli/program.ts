@@ -1,5 +1,7 @@
 import { Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
+import { registerMcpCommands } from './commands/mcp-commands.ts'
+import { registerPluginCommands } from './commands/plugin-commands.ts'
 import { run } from './commands/run.ts'
 import { wholeNumber, withHarnessFlags, withPlaceFlags } from './flags.ts'
 
@@ -91,9 +93,11 @@ export function program(done: (status: number) => void): Command {
     .action(async (which, flags) =>
       done(await (await import('./commands/grants.ts')).revoke(which, { ...grants.opts(), ...flags })),
     )
-  withHarnessFlags(
-    command('config', 'print the settings in force, the plugins and their order', 'report as JSON'),
-  ).action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
+  registerMcpCommands(root, done)
+  registerPluginCommands(root, done)
+  withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))
+    .option('--cost', 'print the size of the prompt in each presentation')
+    .action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
   command('login', "check a provider's key and store it; the key is asked for, or read from stdin", 'report as JSON')
     .argument('[provider]', 'such as deepseek; on a terminal, leave it out to pick from a list')
     .option('--no-check', 'store the key without asking the provider')
