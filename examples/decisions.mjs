@@ -19,8 +19,8 @@ export function apply(ctx) {
     barrier: true,
   })
 
-  ctx.on('tools/post-execute', ({ agent, call, result }) => {
-    if (call.name === 'decide' && !result.isError) agent.record('made', { text: call.arguments.text })
+  ctx.on('tools/result', ({ agent, name, arguments: args, result }) => {
+    if (name === 'decide' && !result.isError) agent.record('made', { text: args.text })
   })
 
   ctx.commands.register({
