@@ -5,6 +5,7 @@ import * as commands from '../plugins/commands/index.ts'
 import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
+import * as hooks from '../plugins/hooks/index.ts'
 import * as instructions from '../plugins/instructions.ts'
 import * as mcp from '../plugins/mcp/index.ts'
 import * as permissions from '../plugins/permissions/index.ts'
@@ -32,6 +33,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  hooks,
   codeMode,
   mcp,
   commands,
@@ -52,6 +54,7 @@ export function topLevelConfig(
   return {
     [permissions.name]: { key: 'permissions', config: { rules: config.rules, controls } },
     [mcp.name]: { key: 'mcpServers', config: { servers: config.mcpServers ?? {} } },
+    [hooks.name]: { key: 'hooks', config: { hooks: config.hooks ?? {} } },
     [bash.name]: { key: 'sandbox', config: { ...config.sandbox, controls } },
   }
 }
