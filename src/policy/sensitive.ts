@@ -30,21 +30,30 @@ export function sensitivity(action: string, file: string, places: Places): Sensi
   // What lies above the workspace does not make its files sensitive.
   const root = places.roots.find((folder) => isWithin(file, folder))
   if (isWithin(file, places.home) && !(root && root !== places.home && isWithin(root, places.home))) {
-    if (action === 'read' && isOpenToRead(file, places)) return undefined
+    if (action === 'read' && isOpenToRead(file, places)) return firstMatch(SECRETS, file.slice(places.home.length))
     return { what: 'in the home of Reprise', marker: basename(places.home) }
   }
   if (action === 'write' && places.controls?.includes(file)) return { what: OWN, marker: basename(file) }
   const path = root && root !== '/' ? file.slice(root.length) : file
-  for (const [pattern, what] of action === 'write' ? [...SECRETS, ...CONTROLS] : SECRETS) {
+  return firstMatch(action === 'write' ? [...SECRETS, ...CONTROLS] : SECRETS, path)
+}
+
+function firstMatch(patterns: readonly [RegExp, string][], path: string): Sensitivity | undefined {
+  for (const [pattern, what] of patterns) {
     const marker = pattern.exec(path)?.[1]
     if (marker) return { what, marker }
   }
   return undefined
 }
 
-/** The parts of the home that are there for the model. */
-export function isOpenToRead(file: string, { home, blobs }: Places): boolean {
-  return [blobs, `${home}/AGENTS.md`, `${home}/CLAUDE.md`, `${home}/skills`].some(
-    (open) => open && isWithin(file, open),
-  )
+/** What is there for the model, though it may lie outside the workspace: parts of the home, and skills. */
+export function isOpenToRead(file: string, { home, blobs, userHome, roots }: Places): boolean {
+  const inHome = [blobs, `${home}/AGENTS.md`, `${home}/CLAUDE.md`, `${home}/skills`]
+  return inHome.some((open) => open && isWithin(file, open)) || isSkillFile(file, [userHome, ...roots])
+}
+
+/** Whether `file` lies among the skills of one of `folders`, or of a folder above one. */
+export function isSkillFile(file: string, folders: readonly string[]): boolean {
+  const owner = /^(.*?\/)\.(?:agents|claude)\/skills(?:\/|$)/.exec(file)?.[1]
+  return owner !== undefined && folders.some((folder) => `${folder}/`.startsWith(owner))
 }

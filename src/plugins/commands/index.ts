@@ -1,0 +1,58 @@
+import { homedir } from 'node:os'
+import { shelvesOf } from '../../host/front-matter.ts'
+import { realPath } from '../../host/paths.ts'
+import type { Agent, Claimed, Moment, PluginContext } from '../api.ts'
+import type { CommandFiles } from './files.ts'
+
+export const name = 'commands'
+
+const INVOCATION = /^\/(\S+)\s*(.*)$/s
+
+/** Runs the slash command that a user's input starts with, and makes commands of Markdown files. */
+export function apply(ctx: PluginContext): void {
+  const sessions = new Map<string, CommandFiles>()
+  const homes = { home: ctx.host.home, userHome: realPath(ctx.host.env().HOME ?? homedir()) }
+
+  async function refresh(agent: Agent): Promise<void> {
+    const shelves = shelvesOf('commands', ['.reprise', '.agents', '.claude'], { ...homes, cwd: agent.cwd })
+    if (!sessions.has(agent.id) && shelves.length > 0) {
+      const { CommandFiles } = await import('./files.ts')
+      sessions.set(agent.id, new CommandFiles(ctx.scope(agent), agent))
+    }
+    await sessions.get(agent.id)?.refresh(shelves)
+  }
+
+  async function expand(item: Claimed, moment: Moment): Promise<Claimed[]> {
+    const [, typed, args = ''] = (mayInvoke(item) && INVOCATION.exec(item.content)) || []
+    const command = typed && ctx.commands.list(moment.agent).find((each) => each.name === typed)
+    if (!command) return [item]
+    const content = await command.run(args.trimEnd(), moment)
+    return content ? [{ ...item, content }] : []
+  }
+
+  /** Standing context must still reach the history, but alone it is nothing to reply to. */
+  function endUnasked(agent: Agent): void {
+    const { steps } = agent.state.counts
+    const dispose = ctx.scope(agent).on('agent/request', (_, next) => {
+      void dispose()
+      if (agent.state.counts.steps === steps) agent.stop({ reason: 'completed' })
+      return next()
+    })
+  }
+
+  ctx.on('agent/opened', ({ agent }) => refresh(agent))
+  ctx.on('agent/context', ({ agent, turnStart }) => (turnStart ? refresh(agent) : undefined))
+  ctx.on('agent/closing', ({ agent }) => void sessions.delete(agent.id))
+  ctx.on('agent/pre-step', async (step, next) => {
+    if (!step.input.some(mayInvoke)) return next()
+    const { agent, signal } = step
+    const input: Claimed[] = []
+    for (const item of step.input) input.push(...(await expand(item, { agent, signal })))
+    if (!agent.state.awaitsReply && input.every(({ kind }) => kind === 'context')) endUnasked(agent)
+    return next({ ...step, input })
+  })
+}
+
+function mayInvoke({ source, kind, content }: Claimed): boolean {
+  return source === 'user' && kind !== 'context' && content.startsWith('/')
+}

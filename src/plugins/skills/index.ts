@@ -1,0 +1,31 @@
+import { homedir } from 'node:os'
+import { shelvesOf } from '../../host/front-matter.ts'
+import { realPath } from '../../host/paths.ts'
+import type { Agent, PluginContext } from '../api.ts'
+import type { SessionSkills } from './session.ts'
+
+export const name = 'skills'
+
+/** Looks for skills when a session opens and at each turn's start, and offers those that it finds. */
+export function apply(ctx: PluginContext): void {
+  const sessions = new Map<string, SessionSkills>()
+  const homes = { home: ctx.host.home, userHome: realPath(ctx.host.env().HOME ?? homedir()) }
+
+  async function refresh(agent: Agent): Promise<void> {
+    const shelves = shelvesOf('skills', ['.agents', '.claude'], { ...homes, cwd: agent.cwd })
+    const wasTold = `plugin:${ctx.name}/list` in agent.state.topics
+    if (!sessions.has(agent.id) && (shelves.length > 0 || wasTold)) {
+      const { SessionSkills } = await import('./session.ts')
+      sessions.set(agent.id, new SessionSkills(ctx.scope(agent), agent))
+    }
+    await sessions.get(agent.id)?.refresh(shelves)
+  }
+
+  ctx.on('agent/opened', ({ agent }) => refresh(agent))
+  ctx.on('agent/context', async ({ agent, turnStart }) => {
+    if (!turnStart) return
+    await refresh(agent)
+    sessions.get(agent.id)?.tell()
+  })
+  ctx.on('agent/closing', ({ agent }) => void sessions.delete(agent.id))
+}

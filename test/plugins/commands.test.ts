@@ -1,0 +1,35 @@
+import { expect, test } from 'vitest'
+import { world } from '../support/world.ts'
+
+const lastInput = async (w) => (await w.events('user/message')).at(-1).data
+
+test.each([
+  ['Fix $ARGUMENTS now', '/fix $& $1 `a`', 'Fix $& $1 `a` now'],
+  ['$2, then $1, for $10', '/fix "a b" c', 'c, then a b, for $10'],
+  ['---\ndescription: D\n---\nReview.', '/fix a\nb', 'Review.\n\na\nb'],
+  ['Review.', '/fix/file.ts is broken', '/fix/file.ts is broken'],
+  ['Review.', '/other', '/other'],
+])('the file %j makes of %j the prompt %j', async (file, typed, prompt) => {
+  const w = await world()
+  w.write('.claude/commands/fix.md', file)
+  w.write('../home/commands/fix.md', 'Farther away')
+  await w.run(typed)
+  expect(await lastInput(w)).toMatchObject({ content: prompt, source: typed === prompt ? 'user' : 'plugin:commands' })
+})
+
+test("a folder is part of the name, and a file's shell lines stay text", async () => {
+  const w = await world()
+  w.write('../.claude/commands/git/state.md', '!`touch ran`')
+  await w.run('/git:state')
+  expect((await lastInput(w)).content).toBe('!`touch ran`')
+  expect(w.exists('ran')).toBe(false)
+})
+
+test('a command that gives nothing makes no request', async () => {
+  const heard: string[] = []
+  const apply = (ctx) => ctx.commands.register({ name: 'note', description: '', run: (args) => void heard.push(args) })
+  const w = await world({ plugins: [{ name: 'note', apply }] })
+  expect((await w.run('/note this', [])).reason).toBe('completed')
+  expect(heard).toEqual(['this'])
+  expect(w.model.requests).toEqual([])
+})

@@ -1,0 +1,78 @@
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { world } from '../support/world.ts'
+
+const skill = (description: string, body = 'Tag with pomelo.', more = '') =>
+  `---\ndescription: ${description}\n${more}---\n${body}\n`
+const sent = (w, index = -1) => JSON.stringify(w.model.requests.at(index))
+const notices = (w) => w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)
+
+test('a skill is listed once, and its body comes only on demand', async () => {
+  const w = await world()
+  w.write('.agents/skills/release/SKILL.md', skill('Use when: releasing'))
+  w.write('../.claude/skills/release/SKILL.md', skill('Farther away'))
+  const { content } = await w.call('skill', { name: 'release' })
+  expect(sent(w, 0)).toContain('release: Use when: releasing')
+  expect(sent(w, 0)).not.toMatch(/pomelo|Farther/)
+  expect(content).toContain(`${w.path('.agents/skills/release')}\n\nTag with pomelo.`)
+  await w.run('Again.')
+  expect((await w.events('user/message')).filter(({ data }) => data.source === 'plugin:skills')).toHaveLength(1)
+})
+
+test('the tool comes and goes with the skills', async () => {
+  const w = await world()
+  const offered = async () => (await w.events('request/header')).at(-1).data.tools.some(({ name }) => name === 'skill')
+  await w.run('One.')
+  expect(await offered()).toBe(false)
+  const file = w.write('.claude/skills/a/SKILL.md', skill('A'))
+  await w.run('Two.')
+  expect(await offered()).toBe(true)
+  fs.rmSync(file)
+  await w.run('Three.')
+  expect(await offered()).toBe(false)
+  expect(sent(w)).toContain('are gone')
+})
+
+test("a skill's files are read without asking, even through a link, but not its secrets", async () => {
+  const w = await world({ mode: 'ask' })
+  const folders = ['../.agents/skills/a', '../home/skills/b', '../dotfiles/c']
+  for (const folder of folders) for (const file of ['SKILL.md', 'more.md', '.env']) w.write(`${folder}/${file}`, 'Text')
+  fs.symlinkSync(w.path('../dotfiles/c'), w.path('../.agents/skills/c'))
+  w.write('../dotfiles/other.md', 'Text')
+  for (const folder of folders) {
+    expect((await w.call('read', { file_path: `${folder}/more.md` })).isError).toBeFalsy()
+    expect((await w.call('read', { file_path: `${folder}/.env` })).isError).toBe(true)
+  }
+  expect((await w.call('read', { file_path: '../dotfiles/other.md' })).isError).toBe(true)
+})
+
+test('broken, escaping and denied skills are skipped, with one notice at most', async () => {
+  const w = await world({ rules: { deny: ['read(.agents/skills/denied)'] } })
+  w.write('.agents/skills/broken/SKILL.md', '---\nname: broken\n')
+  w.write('.agents/skills/denied/SKILL.md', skill('kumquat'))
+  w.write('../outside/SKILL.md', skill('kumquat'))
+  fs.symlinkSync(w.path('../outside'), w.path('.agents/skills/linked'))
+  await w.run('One.')
+  await w.run('Two.')
+  expect(sent(w)).not.toContain('kumquat')
+  expect(notices(w)).toEqual([expect.stringContaining('no closing'), expect.stringContaining('leads out')])
+})
+
+test('a skill that the model may not start is still a slash command', async () => {
+  const w = await world()
+  w.write('.agents/skills/a/SKILL.md', skill('A'))
+  w.write('.agents/skills/ship/SKILL.md', skill('kumquat', 'Ship $ARGUMENTS', 'disable-model-invocation: true\n'))
+  expect((await w.call('skill', { name: 'ship' })).content).toContain('Only the user')
+  expect(sent(w)).not.toContain('kumquat')
+  await w.run('/ship v2')
+  expect(sent(w)).toContain('Ship v2')
+})
+
+test('the list stays bounded', async () => {
+  const w = await world()
+  for (let n = 0; n < 300; n++) w.write(`.agents/skills/s${n}/SKILL.md`, skill('long '.repeat(300)))
+  await w.run('Go.')
+  const { data } = (await w.events('user/message')).find(({ data }) => data.source === 'plugin:skills')
+  expect(data.content.length).toBeLessThan(16_500)
+  expect(data.content).toMatch(/\d+ more skills did not fit/)
+})
