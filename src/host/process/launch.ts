@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process'
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process'
 import { accessSync, closeSync, constants } from 'node:fs'
 import { Socket } from 'node:net'
 import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
@@ -12,6 +12,10 @@ export interface Program {
   env: Readonly<Record<string, string>>
   /** It runs the real program in another session, and takes it along when it dies. So it gets no TERM, only KILL. */
   supervisor?: boolean
+  /** A file descriptor to be its stdin, which the caller closes. */
+  stdin?: number
+  /** Is given its stderr, which then stays out of its output. */
+  onStderr?: (stream: Socket) => void
 }
 
 /** A child in a session of its own, and the one stream that carries both its stdout and its stderr. */
@@ -38,25 +42,54 @@ const UNATTENDED = {
   DEBIAN_FRONTEND: 'noninteractive',
 }
 
-/** Spawns `program` with no input and no terminal, adding `mark` to those of any outer harness. */
-export function launch({ argv, cwd, env }: Program, mark: string): Launched {
+/** Spawns `program` with no terminal, adding `mark` to those of any outer harness. */
+export function launch({ argv, cwd, env, stdin, onStderr }: Program, mark: string): Launched {
   const name = marksVariable()
   const marks = new Set([process.env[name], env[name], mark].flatMap((each) => (each ? each.split(':') : [])))
   const options = { cwd, env: { ...env, ...UNATTENDED, PWD: cwd, [name]: [...marks].join(':') }, detached: true }
+  if (onStderr) return launchApart(argv, options, stdin, onStderr)
   const pipe = takePipe()
   if (!pipe) {
     const joined = ['-c', 'exec "$@" 2>&1', 'sh', ...argv]
-    const child = spawn('/bin/sh', joined, { ...options, stdio: ['ignore', 'pipe', 'ignore'] })
+    const child = spawn('/bin/sh', joined, { ...options, stdio: [stdin ?? 'ignore', 'pipe', 'ignore'] })
     return { child, stream: child.pid ? (child.stdout as Socket) : undefined }
   }
   let stream: Socket | undefined
   try {
-    const child = spawn(argv[0], argv.slice(1), { ...options, stdio: ['ignore', pipe.write, pipe.write] })
+    const child = spawn(argv[0], argv.slice(1), { ...options, stdio: [stdin ?? 'ignore', pipe.write, pipe.write] })
     if (child.pid) stream = new Socket({ fd: pipe.read, readable: true, writable: false })
     return { child, stream }
   } finally {
     closeSync(pipe.write)
     if (!stream) closeSync(pipe.read)
+  }
+}
+
+function launchApart(
+  [file, ...args]: Program['argv'],
+  options: SpawnOptions,
+  stdin: number | undefined,
+  onStderr: (stream: Socket) => void,
+): Launched {
+  const pipes = [takePipe(), takePipe()]
+  let streams: Socket[] = []
+  try {
+    const child = spawn(file, args, {
+      ...options,
+      stdio: [stdin ?? 'ignore', ...pipes.map((pipe) => pipe?.write ?? 'pipe')],
+    })
+    if (child.pid) {
+      streams = pipes.map((pipe, index) =>
+        pipe ? new Socket({ fd: pipe.read, readable: true, writable: false }) : (child.stdio[index + 1] as Socket),
+      )
+    }
+    if (streams[1]) onStderr(streams[1])
+    return { child, stream: streams[0] }
+  } finally {
+    for (const pipe of pipes.filter((each) => each !== undefined)) {
+      closeSync(pipe.write)
+      if (streams.length === 0) closeSync(pipe.read)
+    }
   }
 }
 

@@ -109,7 +109,7 @@ function killGroup(id: number): void {
 }
 
 /** Whether every writer lets go of `stream` soon. Either way, what was written before the call has been read. */
-function closes(stream: Socket): Promise<boolean> {
+export function closes(stream: Socket): Promise<boolean> {
   if (stream.destroyed) return Promise.resolve(true)
   return new Promise((resolve) => {
     const settle = (): void => {

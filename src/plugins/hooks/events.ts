@@ -1,0 +1,134 @@
+// What each of Claude Code's events means on our seams.
+import type { Agent, Fold, PluginContext } from '../api.ts'
+import { callFields, namesOf, responseOf } from './dialect.ts'
+import type { Outcome } from './outcome.ts'
+import { HookRunner } from './runner.ts'
+import { type Hook, type HookEvent, type HooksConfig, matching, tableOf } from './table.ts'
+
+/** How often Stop hooks may send one turn back to work. */
+const MAX_STOP_BLOCKS = 8
+
+type Listen = (ctx: PluginContext, runner: HookRunner, hooksFor: (...subjects: string[]) => Hook[]) => void
+
+const LISTENERS: Record<HookEvent, Listen> = {
+  SessionStart(ctx, runner, hooksFor) {
+    const due = new Map<string, string>()
+    ctx.on('agent/opened', ({ agent }) => void due.set(agent.id, agent.state.counts.turns > 0 ? 'resume' : 'startup'))
+    ctx.on('agent/closing', ({ agent }) => void due.delete(agent.id))
+    ctx.on('agent/context', async (moment) => {
+      const { agent, signal } = moment
+      const source = due.get(agent.id)
+      if (!source) return
+      const outcomes = await runner.run(hooksFor(source), moment, { source })
+      if (signal.aborted) return
+      due.delete(agent.id)
+      addContext(agent, 'SessionStart', outcomes, 'session start')
+      stopIfAsked(agent, 'SessionStart', outcomes)
+    })
+  },
+
+  UserPromptSubmit(ctx, runner, hooksFor) {
+    ctx.on('agent/pre-step', async (step, next) => {
+      const outcomes: Outcome[] = []
+      for (const { source, kind, content } of step.input) {
+        if (source === 'user' && kind !== 'context')
+          outcomes.push(...(await runner.run(hooksFor(), step, { prompt: content })))
+      }
+      const reject = stopOf(outcomes) ?? reasonsFor('block', outcomes)
+      if (reject) return { reject }
+      addContext(step.agent, 'UserPromptSubmit', outcomes)
+      return next()
+    })
+  },
+
+  PreToolUse(ctx, runner, hooksFor) {
+    ctx.on('tools/pre-execute', async (call) => {
+      const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, callFields(call))
+      addContext(call.agent, 'PreToolUse', outcomes)
+      stopIfAsked(call.agent, 'PreToolUse', outcomes)
+      const denial = stopOf(outcomes) ?? reasonsFor('block', outcomes)
+      if (denial) return { kind: 'deny', reason: `a PreToolUse hook blocked it: ${denial}` }
+      const doubt = reasonsFor('ask', outcomes)
+      if (doubt) return { kind: 'ask', reason: `a PreToolUse hook asks: ${doubt}` }
+      return reasonsFor('allow', outcomes) ? { kind: 'allow', reason: 'a PreToolUse hook allowed it' } : undefined
+    })
+  },
+
+  PostToolUse(ctx, runner, hooksFor) {
+    // A stop would withhold the result of a call that ran, so it waits until that is logged.
+    const stopping = new Map<string, Outcome[]>()
+    ctx.on('tools/result', ({ agent, callId }) => {
+      const outcomes = stopping.get(`${agent.id}/${callId}`) ?? []
+      stopping.delete(`${agent.id}/${callId}`)
+      stopIfAsked(agent, 'PostToolUse', outcomes)
+    })
+    ctx.on('tools/post-execute', async (call, next) => {
+      const { agent, callId } = call
+      const result = await next()
+      if (result.isError) return result
+      const fields = { ...callFields(call), tool_response: responseOf(call, result) }
+      const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, fields)
+      const objection = reasonsFor('block', outcomes)
+      if (objection) agent.inject(`The ${call.name} call ${callId} ran, but a PostToolUse hook objects:\n${objection}`)
+      addContext(agent, 'PostToolUse', outcomes)
+      if (stopOf(outcomes)) stopping.set(`${agent.id}/${callId}`, outcomes)
+      return result
+    })
+  },
+
+  Stop(ctx, runner, hooksFor) {
+    const blocks: Fold<number> = {
+      init: () => 0,
+      apply: (count, event) => {
+        if (event.type === 'turn/start') return 0
+        const isOurs = event.type === 'inbox/queued' && event.data.source === `plugin:${ctx.name}`
+        return isOurs && event.data.kind === 'steer' ? count + 1 : count
+      },
+    }
+    ctx.sessions.fold(blocks)
+    ctx.on('agent/turn-stopping', async (moment) => {
+      const { agent } = moment
+      const count = agent.view(blocks)
+      const fields = { stop_hook_active: count > 0, last_assistant_message: agent.state.turn?.answer }
+      const outcomes = await runner.run(hooksFor(), moment, fields)
+      const stop = stopOf(outcomes)
+      if (stop) return agent.notify({ type: 'notice', level: 'info', text: `A Stop hook ended the turn: ${stop}` })
+      const objection = reasonsFor('block', outcomes)
+      if (!objection) return
+      if (count >= MAX_STOP_BLOCKS) {
+        const message = `a Stop hook still objects after ${MAX_STOP_BLOCKS} more tries: ${objection}`
+        return agent.stop({ reason: 'limit', code: 'HOOK_LIMIT', message })
+      }
+      addContext(agent, 'Stop', outcomes)
+      agent.steer(`A Stop hook says that the work is not done:\n${objection}`)
+    })
+  },
+}
+
+/** Listens on the seams of the events that have hooks, and on no others. */
+export function listen(ctx: PluginContext, config: HooksConfig): void {
+  const table = tableOf(config, ctx.host.warn)
+  const runner = new HookRunner(ctx)
+  for (const event of new Set(table.map((hook) => hook.event))) {
+    LISTENERS[event](ctx, runner, (...subjects) => matching(table, event, subjects))
+  }
+}
+
+function reasonsFor(decision: Outcome['decision'], outcomes: readonly Outcome[]): string | undefined {
+  const agreeing = outcomes.filter((outcome) => outcome.decision === decision)
+  return agreeing.map(({ reason }) => reason ?? 'it gave no reason').join('\n') || undefined
+}
+
+function stopOf(outcomes: readonly Outcome[]): string | undefined {
+  return outcomes.find(({ stop }) => stop)?.stop
+}
+
+function stopIfAsked(agent: Agent, event: HookEvent, outcomes: readonly Outcome[]): void {
+  const why = stopOf(outcomes)
+  if (why) agent.stop({ reason: 'rejected', code: 'HOOK_STOPPED', message: `a ${event} hook ended the turn: ${why}` })
+}
+
+function addContext(agent: Agent, event: HookEvent, outcomes: readonly Outcome[], topic?: string): void {
+  const context = outcomes.flatMap((outcome) => outcome.context ?? []).join('\n\n')
+  if (context) agent.inject(`From a ${event} hook:\n${context}`, { topic })
+}

@@ -1,0 +1,68 @@
+import { MAX_DELAY_MS } from '../../protocol/signals.ts'
+import { messageOf, RepriseError } from '../api.ts'
+
+const EVENTS = ['SessionStart', 'UserPromptSubmit', 'PreToolUse', 'PostToolUse', 'Stop'] as const
+export type HookEvent = (typeof EVENTS)[number]
+
+const DEFAULT_TIMEOUT_S = 60
+
+export type HooksConfig = Readonly<
+  Record<
+    string,
+    readonly { matcher?: string; hooks: readonly { type: string; command?: string; timeout?: number }[] }[]
+  >
+>
+
+export interface Hook {
+  event: HookEvent
+  /** Absent: it always runs. */
+  matcher: RegExp | undefined
+  command: string
+  timeoutMs: number
+}
+
+/** The hooks that can run. All others are named in one warning. */
+export function tableOf(config: HooksConfig, warn: (text: string) => void): Hook[] {
+  const table: Hook[] = []
+  const unsupported = new Set<string>()
+  for (const [key, groups] of Object.entries(config)) {
+    const event = EVENTS.find((each) => each === key)
+    for (const { matcher, hooks } of groups) {
+      for (const { type, command, timeout } of hooks) {
+        if (!event) unsupported.add(`the event ${key}`)
+        else if (type !== 'command') unsupported.add(`the type "${type}"`)
+        else if (!command?.trim()) unsupported.add(`a ${event} hook with no command`)
+        else {
+          const timeoutMs = Math.min(1000 * (timeout || DEFAULT_TIMEOUT_S), MAX_DELAY_MS)
+          table.push({ event, matcher: compile(event, matcher?.trim()), command, timeoutMs })
+        }
+      }
+    }
+  }
+  if (unsupported.size > 0) {
+    warn(
+      `Some hooks are not supported, and will not run: ${[...unsupported].join(', ')}. Command hooks on ${EVENTS.join(', ')} are.`,
+    )
+  }
+  return table
+}
+
+/** Plain names must match whole, so that `Write` leaves `TodoWrite` alone. Any other pattern may match a part. */
+function compile(event: HookEvent, matcher: string | undefined): RegExp | undefined {
+  if (!matcher || matcher === '*' || event === 'Stop' || event === 'UserPromptSubmit') return undefined
+  try {
+    const isPlain = /^[\w|, -]+$/.test(matcher)
+    return new RegExp(isPlain ? `^(?:${matcher.split(/[|, ]+/).join('|')})$` : matcher, 'i')
+  } catch (error) {
+    // Going on without it would drop a check that the user counts on.
+    throw new RepriseError('PLUGIN_LOAD_FAILED', `a ${event} hook's matcher must be corrected: ${messageOf(error)}.`)
+  }
+}
+
+/** The hooks of `event` that match one of `subjects`. A command that several layers give runs once. */
+export function matching(table: readonly Hook[], event: HookEvent, subjects: readonly string[]): Hook[] {
+  const hooks = table.filter(
+    (hook) => hook.event === event && (!hook.matcher || subjects.some((one) => hook.matcher?.test(one))),
+  )
+  return [...new Map(hooks.map((hook) => [hook.command, hook])).values()]
+}

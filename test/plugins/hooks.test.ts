@@ -1,0 +1,97 @@
+import { expect, test } from 'vitest'
+import { world } from '../support/world.ts'
+
+const on = (command: string, matcher?: string, timeout?: number) => [
+  { matcher, hooks: [{ type: 'command', command, timeout }] },
+]
+const says = (answer: object) => `echo '${JSON.stringify(answer)}'`
+const decides = (permissionDecision: string, more = {}) => says({ hookSpecificOutput: { permissionDecision, ...more } })
+const hooked = (hooks: object, options = {}) => world({ config: { hooks }, ...options })
+const added = async (w) =>
+  (await w.events('user/message')).filter(({ data }) => data.source === 'plugin:hooks').map(({ data }) => data.content)
+const notices = (w) => w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)
+const WRITE = { file_path: 'a', content: 'x' }
+
+test('a hook reads the call in the words that its script expects, and exit 2 denies it', async () => {
+  const command = 'cat /dev/stdin > "$CLAUDE_PROJECT_DIR/in"; echo noise; echo frozen > /dev/stderr; exit 2'
+  const w = await hooked({ PreToolUse: on(command, 'MultiEdit|WRITE') })
+  const { content, callId } = await w.call('write', WRITE)
+  expect(content).toContain('frozen')
+  expect(content).not.toContain('noise')
+  expect(w.exists('a')).toBe(false)
+  expect(JSON.parse(w.read('in'))).toMatchObject({ tool_name: 'Write', tool_input: { file_path: w.path('a') } })
+  const [{ data }] = await w.events('plugin:hooks/outcome')
+  expect(data).toMatchObject({ event: 'PreToolUse', command, callId, exitCode: 2, decision: 'block' })
+  expect((await w.call('read', { file_path: 'in' })).isError).toBeFalsy()
+})
+
+test.each([
+  [decides('allow'), { mode: 'ask' }, true],
+  [decides('allow'), { mode: 'plan' }, false],
+  [decides('allow'), { rules: { deny: ['write(a)'] } }, false],
+  [decides('allow', { updatedInput: {} }), {}, false],
+  [decides('ask'), {}, false],
+  [decides('deny'), {}, false],
+  [says({ decision: 'block' }), {}, false],
+  ['exit 1', {}, true],
+])('after %s with %j, the call runs: %s', async (command, options, runs) => {
+  const w = await hooked({ PreToolUse: on(command) }, options)
+  await w.call('write', WRITE)
+  expect(w.exists('a')).toBe(runs)
+})
+
+test('a timeout ends all that the hook started, and costs a notice', async () => {
+  const w = await hooked({ PreToolUse: on('(trap "touch ended; exit" TERM; sleep 60 & wait) & wait', '*', 1) })
+  await w.call('write', WRITE)
+  expect([w.exists('ended'), w.exists('a')]).toEqual([true, true])
+  expect(notices(w)).toEqual([expect.stringContaining('timed out after 1 s')])
+})
+
+test('SessionStart runs once for each opening, and its output is bounded', async () => {
+  const w = await hooked({ SessionStart: on(`grep -o '"source":"[a-z]*"'; seq 100000`) })
+  await w.run('One.')
+  await w.run('Two.')
+  await w.reopen()
+  await w.run('Three.')
+  const texts = await added(w)
+  expect(texts).toEqual([expect.stringContaining('startup'), expect.stringContaining('resume')])
+  expect(texts[0].length).toBeLessThan(11_000)
+})
+
+test('UserPromptSubmit sees a prompt as typed, and adds to it or rejects it', async () => {
+  const w = await hooked({ UserPromptSubmit: on('if grep -q /ship; then echo not today >&2; exit 2; fi; echo hint') })
+  w.write('.claude/commands/ship.md', 'Release.')
+  expect(await w.run('/ship', [])).toMatchObject({ reason: 'rejected', message: expect.stringContaining('not today') })
+  await w.run('Hello.')
+  expect(await added(w)).toEqual([expect.stringContaining('hint')])
+})
+
+test('PostToolUse objects beside the result', async () => {
+  const w = await hooked({ PostToolUse: on('echo lint failed >&2; exit 2', 'Write') })
+  expect((await w.call('write', WRITE)).isError).toBeFalsy()
+  expect(await added(w)).toEqual([expect.stringContaining('lint failed')])
+})
+
+test.each(['PreToolUse', 'PostToolUse'])('continue: false from %s ends the turn', async (event) => {
+  const w = await hooked({ [event]: on(says({ continue: false, stopReason: 'enough' })) })
+  const result = await w.run('Go.', [{ calls: [{ name: 'write', arguments: WRITE }] }])
+  expect(result).toMatchObject({ code: 'HOOK_STOPPED', message: expect.stringContaining('enough') })
+  const [{ data }] = await w.events('tool/result')
+  expect([w.exists('a'), !data.isError]).toEqual([event === 'PostToolUse', event === 'PostToolUse'])
+})
+
+test('Stop sends the model back to work, and is told that it did', async () => {
+  const w = await hooked({ Stop: on(`grep -q 'active":true' || ${says({ decision: 'block', reason: 'test it' })}`) })
+  expect((await w.run('Go.', [{ text: 'One' }, { text: 'Two' }])).answer).toBe('Two')
+  expect(await added(w)).toEqual([expect.stringContaining('test it')])
+})
+
+test('a Stop hook that never yields meets a limit', async () => {
+  const w = await hooked({ Stop: on('exit 2') })
+  expect((await w.run('Go.', Array(9).fill({ text: 'Done.' }))).code).toBe('HOOK_LIMIT')
+})
+
+test('what is not supported gets one warning', async () => {
+  const w = await hooked({ PreCompact: on('true'), Stop: [{ hooks: [{ type: 'prompt' }] }] })
+  expect(w.warnings).toEqual([expect.stringMatching(/PreCompact.*"prompt"/)])
+})
