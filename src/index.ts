@@ -1,6 +1,7 @@
 export type { Config } from './app/config/index.ts'
 export { defineTool, type ZodTool } from './app/define-tool.ts'
 export { createHarness, type Harness, type HarnessOptions } from './app/harness.ts'
+export type { ReloadOutcome } from './app/plugin-set.ts'
 export type { RunOptions, Session } from './app/session.ts'
 export type { SessionOptions } from './app/settings.ts'
 export { type AuditEntry, audit } from './history/audit.ts'

@@ -1,7 +1,6 @@
 import type { Agent } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
-import type { Source } from '../protocol/messages.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
 import { sharedController } from '../protocol/signals.ts'
@@ -10,7 +9,7 @@ import type { Journal } from '../session/journal.ts'
 import { owed } from '../session/owed.ts'
 import { closeCalls } from '../tools/pipeline.ts'
 import { failed } from '../tools/results.ts'
-import { type AgentCore, handlesOn } from './handle.ts'
+import { type AgentAs, type AgentCore, handlesOn } from './handle.ts'
 import { HeaderKeeper } from './header.ts'
 import type { Runtime } from './runtime.ts'
 import { perform } from './turn.ts'
@@ -23,7 +22,7 @@ const MAX_INPUT_LENGTH = 16 * 1024 * 1024
 export class Driver implements AgentCore {
   readonly journal: Journal
   readonly agent: Agent
-  readonly agentAs: (source: Source) => Agent
+  readonly agentAs: AgentAs
   readonly #runtime: Runtime
   readonly #headers: HeaderKeeper
   readonly #bodies: BodyBuilder

@@ -15,16 +15,17 @@ export interface AgentCore {
   redact(text: string): string
 }
 
-type AgentAs = (source: Source) => Agent
+/** `plugin` names the events that the handle records, where that is not its source. */
+export type AgentAs = (source: Source, plugin?: string) => Agent
 
 const families = new WeakMap<object, AgentAs>()
 
 /** The handles on one agent, one for each source. */
 export function handlesOn(core: AgentCore): AgentAs {
-  const handles = new Map<Source, Agent>()
-  const agentAs: AgentAs = (source) => {
-    const agent = handles.get(source) ?? handleOn(core, source)
-    handles.set(source, agent)
+  const handles = new Map<string, Agent>()
+  const agentAs: AgentAs = (source, plugin = source.replace(/^plugin:/, '')) => {
+    const agent = handles.get(`${source} ${plugin}`) ?? handleOn(core, source, plugin)
+    handles.set(`${source} ${plugin}`, agent)
     families.set(agent, agentAs)
     return agent
   }
@@ -38,7 +39,7 @@ export function presentTo(input: unknown, plugin: string): unknown {
   return Object.freeze(Object.assign({}, input, { agent: agent && families.get(agent)?.(`plugin:${plugin}`) }))
 }
 
-function handleOn(core: AgentCore, source: Source): Agent {
+function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
   const { journal } = core
   const inject = (content: string, { images, topic, file }: InjectOptions = {}): void => {
     const key = topic === undefined ? undefined : `${source}/${topic}`
@@ -67,7 +68,7 @@ function handleOn(core: AgentCore, source: Source): Agent {
     },
     record(type, data) {
       if (!/^[\w./-]+$/.test(type)) throw new RepriseError('PLUGIN_FAILED', `"${type}" cannot be an event's type.`)
-      journal.record(`plugin:${source.replace(/^plugin:/, '')}/${type}`, data)
+      journal.record(`plugin:${plugin}/${type}`, data)
     },
     view: (fold) => journal.view(fold),
     notify: (event) => core.notify(event),

@@ -104,7 +104,7 @@ function siteOf(options: HarnessOptions): Site {
     const { status, changed } = await (await import('./trust.ts')).trustIn(home, cwd, configs)
     return status === 'trusted' || { changed }
   }
-  const trusted: TrustCheck = (project) => trustWith([project])
+  const trusted: TrustCheck = (...files) => trustWith(files)
   const sources = { cwd, home, env, patches, profiles, inline: options.config, trusted }
   return {
     home,

@@ -59,7 +59,7 @@ export function withHarnessFlags(command: Command): Command {
       ),
     )
     .option('--add-dir <dir>', 'one more folder that counts as part of the workspace', repeated)
-    .option('--plugin <file>', 'load a plugin', repeated)
+    .option('--plugin <file-or-package>', 'load a plugin', repeated)
     .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
     .option('--profile <name>', 'the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
 }

@@ -12,6 +12,7 @@ import { schemaFault } from './schema-check.ts'
 
 export interface Admitted {
   tool: Tool
+  plugin: string | undefined
   args: JsonObject
 }
 
@@ -39,7 +40,7 @@ export async function admit(registry: ToolRegistry, agent: Agent, { block, paren
       throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called by way of ${block.name}.`)
     args = await fittingArguments(tool, target.arguments)
   }
-  return { tool, args: deepFreeze(args) }
+  return { tool, plugin: presented.byName.get(tool.name)?.plugin, args: deepFreeze(args) }
 }
 
 /** The tool of this name, if the agent has it, nothing restricts it, and the model has its current spec. */

@@ -80,7 +80,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       signal.throwIfAborted()
       admitted = await admit(batch.tools, agent, state)
       const { tool, args } = admitted
-      agent = batch.agentAs(`tool:${tool.name}`)
+      agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)
       const intents = await untilAborted(intentsOf(admitted, agent), signal)
       return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args) : tool.barrier }
     })

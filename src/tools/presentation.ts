@@ -7,7 +7,7 @@ import type { Offer, Tool, ToolInfo } from '../protocol/tools.ts'
 /** The tools that one agent has, and what its model is shown of them. How a tool is shown gives it no rights. */
 export interface Presented {
   offer: Offer
-  byName: ReadonlyMap<string, { tool: Tool; info: ToolInfo }>
+  byName: ReadonlyMap<string, { plugin: string; tool: Tool; info: ToolInfo }>
   /** The function definitions of a request. */
   specs: readonly ToolSpec[]
 }

@@ -13,5 +13,5 @@ export interface Stage {
   /** Fires when the turn is stopped. */
   readonly signal: AbortSignal
   /** The agent, stamping what is added through it with `source`. */
-  agentAs(source: Source): Agent
+  agentAs(source: Source, plugin?: string): Agent
 }

@@ -24,7 +24,10 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   const placesBySettings = new WeakMap<object, Places>()
 
   function placesOf({ state: { settings }, blobs }: Agent): Places {
-    const places = placesBySettings.get(settings) ?? {
+    const known = placesBySettings.get(settings)
+    // A plugin that is added while sessions run joins the list.
+    if (known && known.controls?.length === config.controls.length) return known
+    const places = {
       roots: [settings.cwd, ...settings.addDirs],
       userHome: realPath(ctx.host.env().HOME ?? homedir()),
       home: realPath(home),
