@@ -27,6 +27,10 @@ export async function claimInput(turn: TurnContext): Promise<void> {
 
   const dropped = due.filter(({ id }) => !outcome.input.some((kept) => kept.id === id))
   if (dropped.length > 0) journal.append('inbox/removed', { ids: dropped.map(({ id }) => id), by })
+  // With the prompt gone, context alone is nothing to reply to. It stays queued for the next.
+  const asked = (items: readonly Claimed[]): boolean => items.some(({ kind }) => kind !== 'context')
+  if ((turnStart || !journal.state.awaitsReply) && asked(due) && !asked(outcome.input))
+    return agent.stop({ reason: 'completed' })
   admitLateContext(journal, due)
   for (const { id, source = by, content, images } of outcome.input) {
     const item = journal.state.inbox.find((queued) => queued.id === id)

@@ -30,16 +30,6 @@ export function apply(ctx: PluginContext): void {
     return content ? [{ ...item, content }] : []
   }
 
-  /** Standing context must still reach the history, but alone it is nothing to reply to. */
-  function endUnasked(agent: Agent): void {
-    const { steps } = agent.state.counts
-    const dispose = ctx.scope(agent).on('agent/request', (_, next) => {
-      void dispose()
-      if (agent.state.counts.steps === steps) agent.stop({ reason: 'completed' })
-      return next()
-    })
-  }
-
   ctx.on('agent/opened', ({ agent }) => refresh(agent))
   ctx.on('agent/context', ({ agent, turnStart }) => (turnStart ? refresh(agent) : undefined))
   ctx.on('agent/closing', ({ agent }) => void sessions.delete(agent.id))
@@ -48,7 +38,6 @@ export function apply(ctx: PluginContext): void {
     const { agent, signal } = step
     const input: Claimed[] = []
     for (const item of step.input) input.push(...(await expand(item, { agent, signal })))
-    if (!agent.state.awaitsReply && input.every(({ kind }) => kind === 'context')) endUnasked(agent)
     return next({ ...step, input })
   })
 }
