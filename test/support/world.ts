@@ -83,7 +83,7 @@ export async function world(options: HarnessOptions = {}) {
   async function calls(...made: [name: string, args: object][]) {
     await run('Go.', [{ calls: made.map(([name, args]) => ({ name, arguments: args })) }, { text: 'Done.' }])
     const log = await events()
-    const ids = log.filter(({ type }) => type === 'tool/call').map(({ data }) => data.callId)
+    const ids = log.filter(({ type, data }) => type === 'tool/call' && !data.parent).map(({ data }) => data.callId)
     return ids
       .slice(-made.length)
       .map((id) => log.find(({ type, data }) => type === 'tool/result' && data.callId === id).data)
