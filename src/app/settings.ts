@@ -1,7 +1,15 @@
 import { parseRule } from '../policy/rules.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { canonicalModel } from '../protocol/requests.ts'
-import { MODES, type Mode, PRESENTATIONS, type Presentation, type Rules, type Settings, VERDICTS } from '../protocol/settings.ts'
+import {
+  MODES,
+  type Mode,
+  PRESENTATIONS,
+  type Presentation,
+  type Rules,
+  type Settings,
+  VERDICTS,
+} from '../protocol/settings.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { realFolder } from './places.ts'
 
@@ -37,7 +45,8 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
   const mode = options.mode ?? logged?.mode ?? config.mode ?? 'auto'
   if (!MODES.includes(mode)) throw new RepriseError('USAGE', `"${mode}" is no mode. Use one of ${MODES.join(', ')}.`)
   const tools = options.tools ?? logged?.tools
-  if (tools && !PRESENTATIONS.includes(tools)) throw new RepriseError('USAGE', `tools must be one of ${PRESENTATIONS.join(', ')}.`)
+  if (tools && !PRESENTATIONS.includes(tools))
+    throw new RepriseError('USAGE', `tools must be one of ${PRESENTATIONS.join(', ')}.`)
   // Each provider has its own words for effort, so it does not carry over to another.
   const inherited = logged ?? { model: config.model ?? model, effort: config.effort }
   const sameProvider = canonicalModel(inherited.model).split('/')[0] === model.split('/')[0]

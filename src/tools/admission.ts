@@ -47,7 +47,7 @@ export async function admit(registry: ToolRegistry, agent: Agent, { block, paren
 function available(name: string, { byName }: Presented, registry: ToolRegistry, agent: Agent): Tool {
   const found = byName.get(name)
   if (!found) {
-    const names = [...byName.values()].flatMap(({ info }) => (info.deferred ? [] : info.name))
+    const names = [...byName.values()].flatMap(({ info }) => (info.deferred || info.runsPrograms ? [] : info.name))
     throw refusal('UNKNOWN_TOOL', `There is no tool "${name}" here. The tools are: ${names.join(', ') || 'none'}.`)
   }
   for (const { value: restriction } of registry.restrictions.for(agent.id)) {

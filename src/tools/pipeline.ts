@@ -8,7 +8,7 @@ import { mayHaveRun } from '../session/owed.ts'
 import { type Admitted, admit, intentsOf } from './admission.ts'
 import { rejected, seekApproval } from './approval.ts'
 import { execute } from './execution.ts'
-import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall } from './results.ts'
+import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall, withCallsMade } from './results.ts'
 import { Scheduler, type Ticket } from './scheduler.ts'
 import { Slots } from './slots.ts'
 import type { Stage } from './stage.ts'
@@ -56,9 +56,13 @@ function newBatch({ journal, hooks, tools, agentAs }: Stage, signal: AbortSignal
 export async function closeCalls(stage: Stage, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
   for (const call of calls) {
     announce(stage, call)
-    const made = stage.journal.state.step?.calls.find(({ block }) => block.id === call.block.id)?.made
+    const made = madeBy(stage, call.block.id)
     await settle(stage, call, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
   }
+}
+
+function madeBy({ journal }: Stage, callId: string): CallState['made'] {
+  return journal.state.step?.calls.find(({ block }) => block.id === callId)?.made
 }
 
 function announce({ journal }: Stage, { block, phase, parent }: CallState): void {
@@ -146,7 +150,8 @@ async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promis
       return (subCall) => runCall(nested, subCall)
     })
     const result = await execute(batch, tool, call, subCalls)
-    return { result: (await subCalls.end()) ? withAbandonedCall(result) : result }
+    const ended = (await subCalls.end()) ? withAbandonedCall(result) : result
+    return { result: withCallsMade(ended, madeBy(batch, callId)) }
   })
 }
 

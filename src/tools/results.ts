@@ -20,15 +20,20 @@ export const NOT_RUN = failed('ABORTED', 'This call was stopped before it starte
 
 /** For a call that may have run before a crash. `made` are the calls that it had made in turn. */
 export function outcomeUnknown(made?: CallState['made']): ToolResult {
-  const lines = [
+  const content =
     'The outcome of this call is unknown: the harness was interrupted, and the call may have run in part or in full. ' +
-      'Check its effects before you try it again.',
-  ]
-  if (made) {
-    const cut = made.count > made.newest.length ? `, of which the last ${made.newest.length} were` : ''
-    lines.push(`It had made ${count(made.count, 'call')}${cut}:`, ...made.newest)
+    'Check its effects before you try it again.'
+  return withCallsMade(failed('OUTCOME_UNKNOWN', content), made)
+}
+
+/** A failed result that also lists the calls which it made, so that the model does not make them all again. */
+export function withCallsMade(result: ToolResult, made: CallState['made']): ToolResult {
+  if (!made || !result.isError) return result
+  const cut = made.count > made.newest.length ? `, of which the last ${made.newest.length} were` : ''
+  return {
+    ...result,
+    content: [result.content, `It had made ${count(made.count, 'call')}${cut}:`, ...made.newest].join('\n'),
   }
-  return failed('OUTCOME_UNKNOWN', lines.join('\n'))
 }
 
 export function withAbandonedCall(result: ToolResult): ToolResult {

@@ -95,3 +95,10 @@ test('what is not supported gets one warning', async () => {
   const w = await hooked({ PreCompact: on('true'), Stop: [{ hooks: [{ type: 'prompt' }] }] })
   expect(w.warnings).toEqual([expect.stringMatching(/PreCompact.*"prompt"/)])
 })
+
+test("hooks that are only in Claude Code's settings get a warning", async () => {
+  const w = await world()
+  w.write('.claude/settings.json', '{ "hooks": { "Stop": [] } }')
+  await w.reopen()
+  expect(w.warnings).toEqual([expect.stringContaining('settings.json do not run here')])
+})

@@ -140,3 +140,9 @@ test('config --cost measures what is really sent, in each presentation', async (
     expect(schemaBytes).toBe(Buffer.byteLength(JSON.stringify(tools.map((tool) => tool.function))))
   }
 })
+
+test('a call that fails after making calls lists them', async () => {
+  const execute = (_, { call }) => call('write', write('a')).then(() => JSON.parse('{'))
+  const w = await world({ plugins: [toolPlugin('outer', { execute })] })
+  expect((await w.call('outer', {})).content).toMatch(/It had made 1 call:\nwrite .*"a".*: finished$/)
+})

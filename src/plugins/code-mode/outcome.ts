@@ -21,7 +21,10 @@ export function outcomeOf(ending: Ending, run: Run): string {
     [run.logs.replace(/\n$/, ''), text, ...notesOn(run.overlooked)].filter(Boolean).join('\n')
   switch (ending.kind) {
     case 'returned':
-      return after(ending.text) || '(no output: only what a program logs or returns is shown)'
+      return (
+        after(ending.text) ||
+        '(no output: only what a program logs or returns is shown. A function that it only defines does not run.)'
+      )
     case 'threw':
       throw new ToolError(after(`Uncaught ${located(ending, run.code)}`))
     case 'invalid': {

@@ -1,3 +1,4 @@
+import { textAt } from '../../host/sandbox/inspect.ts'
 import type { PluginContext } from '../api.ts'
 import type { HooksConfig } from './table.ts'
 
@@ -8,7 +9,21 @@ export const before = ['commands']
 
 /** Runs the configured hooks, which are in Claude Code's format. */
 export async function apply(ctx: PluginContext, { hooks = {} }: { hooks?: HooksConfig } = {}): Promise<void> {
-  if (Object.keys(hooks).length === 0) return
+  if (Object.keys(hooks).length === 0) return warnOfUnreadHooks(ctx)
   const { listen } = await import('./events.ts')
   listen(ctx, hooks)
+}
+
+/** Skills and commands in `.claude` are read, so a user may take it that the guards there are in force too. */
+function warnOfUnreadHooks({ host }: PluginContext): void {
+  const files = [
+    `${host.cwd}/.claude/settings.json`,
+    `${host.cwd}/.claude/settings.local.json`,
+    `${host.env().HOME}/.claude/settings.json`,
+  ]
+  const unread = files.find((file) => /"hooks"\s*:\s*\{\s*"/.test(textAt(file) ?? ''))
+  if (!unread) return
+  host.warn(
+    `The hooks in ${unread} do not run here. Copy its "hooks" key into ${host.home}/config.yml, or silence this with: reprise plugin disable hooks`,
+  )
 }
