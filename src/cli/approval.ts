@@ -1,6 +1,7 @@
 import { userInfo } from 'node:os'
 import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
-import { Keyboard } from './keyboard.ts'
+import type { Keyboard } from './keyboard.ts'
+import { withPerson } from './person.ts'
 import type { Progress } from './progress.ts'
 import { questionText } from './question.ts'
 import { paintFor } from './terminal.ts'
@@ -12,20 +13,10 @@ const CHOICES = new Map<string, ApprovalAnswer['answer'] | 'feedback'>([
   ...['f', 'feedback'].map((word) => [word, 'feedback'] as const),
 ])
 
-/** Several sessions may ask at once, and there is one terminal. */
-let lastQuestion: Promise<unknown> = Promise.resolve()
-
 /** Puts a request to the person at the terminal. With none there, it gives no answer. */
-export function askOnTerminal(request: ApprovalRequest, progress: Progress): Promise<ApprovalAnswer | undefined> {
-  const answer = lastQuestion.then(async () => {
-    const { signal } = request.call
-    const keyboard = Keyboard.open(signal)
-    if (!keyboard) return undefined
-    const said = await progress.pause(() => converse(request, keyboard)).finally(() => keyboard.close())
-    return signal.aborted ? undefined : { ...said, channel: 'terminal', user: userName() }
-  })
-  lastQuestion = answer.catch(() => {})
-  return answer
+export async function askOnTerminal(request: ApprovalRequest, progress: Progress): Promise<ApprovalAnswer | undefined> {
+  const said = await withPerson(request.call.signal, progress, (keyboard) => converse(request, keyboard))
+  return said && { ...said, channel: 'terminal', user: userName() }
 }
 
 async function converse(request: ApprovalRequest, keyboard: Keyboard): Promise<ApprovalAnswer> {
