@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import { type Command, InvalidArgumentError, Option } from 'commander'
+import type { ConfigRow } from '../app/config/index.ts'
 import type { HarnessOptions } from '../app/harness.ts'
 import { realFolder } from '../app/places.ts'
 import { MODES, type Mode, PRESENTATIONS, type Presentation } from '../protocol/settings.ts'
@@ -25,6 +26,10 @@ export interface HarnessFlags extends PlaceFlags {
   plugin?: string[]
   patch?: string[]
   profile?: string[]
+  maxSteps?: number
+  maxCost?: number
+  until?: string
+  outputSchema?: string
 }
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
@@ -32,6 +37,22 @@ const repeated = (value: string, earlier: string[] = []): string[] => [...earlie
 export function wholeNumber(value: string): number {
   if (/^\d{1,15}$/.test(value)) return Number(value)
   throw new InvalidArgumentError('It must be a whole number.')
+}
+
+function steps(value: string): number {
+  if (/^\d{1,15}$/.test(value) && Number(value) > 0) return Number(value)
+  throw new InvalidArgumentError('It must be a whole number, 1 or more.')
+}
+
+function dollars(value: string): number {
+  if (/^\d{0,15}\.?\d{1,15}$/.test(value) && Number(value) > 0) return Number(value)
+  throw new InvalidArgumentError('It must be an amount of USD above 0, such as 2.50.')
+}
+
+/** An unset shell variable must not turn into a check that always passes. */
+function filled(value: string): string {
+  if (value.trim() !== '') return value
+  throw new InvalidArgumentError('It must not be empty.')
 }
 
 export function withPlaceFlags(command: Command, json: string | undefined): Command {
@@ -59,6 +80,10 @@ export function withHarnessFlags(command: Command): Command {
       ),
     )
     .option('--add-dir <dir>', 'one more folder that counts as part of the workspace', repeated)
+    .option('--max-steps <n>', 'stop a turn after this many steps', steps)
+    .option('--max-cost <usd>', 'stop a turn once it has cost this much', dollars)
+    .option('--until <command>', 'keep the turn going until this command succeeds (not sandboxed)', filled)
+    .option('--output-schema <file>', 'answer with JSON that fits this JSON Schema', filled)
     .option('--plugin <file-or-package>', 'load a plugin', repeated)
     .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
     .option('--profile <name>', 'the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
@@ -71,6 +96,7 @@ export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
 /** Files named by flags are relative to where the command was typed, whatever the workspace is. */
 export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions {
   const { model, effort, mode, allow, ask, deny, sandbox, tools, addDir, plugin, patch, profile } = flags
+  const rows = goalRows(flags)
   return {
     cwd,
     model,
@@ -83,6 +109,20 @@ export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions
     plugins: plugin?.map((file) => resolve(file)),
     patches: patch?.map((file) => resolve(file)),
     profiles: profile,
+    config: rows.length > 0 ? { plugins: rows } : undefined,
     onWarning: warn,
   }
+}
+
+/** A flag turns its plugin on, whatever the config says: a limit must never be ignored. */
+function goalRows({ maxSteps, maxCost, until, outputSchema }: HarnessFlags): ConfigRow[] {
+  const configs = {
+    limits: { maxSteps, maxCost },
+    until: { command: until },
+    'output-schema': { file: outputSchema && resolve(outputSchema) },
+  }
+  return Object.entries(configs).flatMap(([id, config]) => {
+    const given = Object.entries(config).filter(([, value]) => value !== undefined)
+    return given.length > 0 ? [{ id, disabled: false, config: Object.fromEntries(given) }] : []
+  })
 }

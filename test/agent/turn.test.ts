@@ -157,7 +157,7 @@ test('a bare resume of a finished session sends and logs nothing', async () => {
 })
 
 test('an answer cut by the output limit ends the turn at a limit, even with no text', async () => {
-  const w = await world()
+  const w = await world({ config: { plugins: [{ id: 'continuation', disabled: true }] } })
   expect(await w.run('Go.', [{ text: 'Half', finish: 'length' }])).toMatchObject({
     reason: 'limit',
     code: 'OUTPUT_LIMIT',

@@ -35,7 +35,7 @@ test('--json writes the log, and the readers agree with it', async () => {
 
 test.each([
   [1, ['--mode', 'full'], [{ status: 401, message: 'Bad key sk-test-0123456789abcdef' }], /AUTH: .*DEEPSEEK_API_KEY/],
-  [3, ['--mode', 'full'], [{ text: 'Half', finish: 'length' }], /OUTPUT_LIMIT/],
+  [3, ['--mode', 'full'], Array(4).fill({ text: 'Half', finish: 'length' }), /OUTPUT_LIMIT/],
   [
     4,
     ['--mode', 'ask'],

@@ -1,0 +1,29 @@
+import { count } from '../../protocol/text.ts'
+import type { ObjectSchema, PluginContext } from '../api.ts'
+
+interface Config {
+  maxSteps?: number
+  /** In USD. */
+  maxCost?: number
+}
+
+export const name = 'limits'
+
+export const configSchema: ObjectSchema<Config> = {
+  type: 'object',
+  properties: { maxSteps: { type: 'integer', minimum: 1 }, maxCost: { type: 'number', exclusiveMinimum: 0 } },
+  additionalProperties: false,
+}
+
+/** Stops a turn between steps, once it has taken too many or cost too much. */
+export async function apply(ctx: PluginContext, { maxSteps, maxCost }: Config): Promise<void> {
+  if (maxSteps !== undefined) limitSteps(ctx, maxSteps)
+  if (maxCost !== undefined) (await import('./cost-limit.ts')).limitCost(ctx, maxCost)
+}
+
+function limitSteps(ctx: PluginContext, maxSteps: number): void {
+  const message = `the turn reached its limit of ${count(maxSteps, 'step')} (--max-steps).`
+  ctx.on('agent/between-steps', ({ agent }) => {
+    if ((agent.state.turn?.steps ?? 0) >= maxSteps) agent.stop({ reason: 'limit', code: 'STEP_LIMIT', message })
+  })
+}

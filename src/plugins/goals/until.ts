@@ -1,0 +1,52 @@
+import { count, oneLine } from '../../protocol/text.ts'
+import type { ObjectSchema, PluginContext } from '../api.ts'
+import { countFeedback, hasAnswered } from './feedback.ts'
+
+interface Config {
+  command?: string
+  maxRounds: number
+  timeoutMs: number
+}
+
+export const name = 'until'
+
+export const configSchema: ObjectSchema<Config> = {
+  type: 'object',
+  properties: {
+    command: { type: 'string', pattern: '\\S' },
+    maxRounds: { type: 'integer', minimum: 0, default: 10 },
+    timeoutMs: { type: 'integer', minimum: 1, maximum: 2 ** 31 - 1, default: 600_000 },
+  },
+  additionalProperties: false,
+}
+
+/** Keeps a top-level turn open until a command succeeds. */
+export async function apply(ctx: PluginContext, { command, maxRounds, timeoutMs }: Config): Promise<void> {
+  if (command === undefined) return
+  const { runCheck } = await import('./check.ts')
+  const rounds = countFeedback(ctx)
+  const shown = `\`${oneLine(command, 200)}\``
+  // A cancel does not wait for listeners, so unloading waits for the commands that are still being ended.
+  const checks = new Set<Promise<unknown>>()
+  ctx.onDispose(() => Promise.allSettled(checks))
+
+  ctx.on('agent/turn-stopping', async ({ agent, signal }) => {
+    if (agent.state.parent !== undefined || !hasAnswered(agent)) return
+    agent.notify({ type: 'notice', level: 'info', text: `Checking ${shown}`, transient: true })
+    const check = runCheck({ command, timeoutMs, env: ctx.host.env() }, agent, signal)
+    checks.add(check)
+    const { exitCode, ending, text, spill } = await check.finally(() => checks.delete(check))
+    signal.throwIfAborted()
+    agent.record('checked', { command, exitCode, ending, output: text, spill })
+    agent.notify({ type: 'notice', level: 'info', text: `The check ${shown} ${exitCode === 0 ? 'passed' : ending}.` })
+    if (exitCode === 0) return
+    if (agent.view(rounds) >= maxRounds) {
+      const message = `the check ${shown} still fails after ${count(maxRounds, 'more round')}: it ${ending}.`
+      return agent.stop({ reason: 'limit', code: 'UNTIL_LIMIT', message })
+    }
+    const output = text.trim() ? `Its output:\n${text}` : 'It printed nothing.'
+    agent.inject(
+      `The task is not done until the user's check passes, and it ${ending}. Fix the cause; do not weaken the check.\nThe check: ${command}\n${output}`,
+    )
+  })
+}
