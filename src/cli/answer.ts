@@ -1,20 +1,12 @@
+import type { Answer, Question } from '../protocol/agent.ts'
 import type { Keyboard } from './keyboard.ts'
 import { withPerson } from './person.ts'
 import type { Progress } from './progress.ts'
 import { type Paint, paintFor } from './terminal.ts'
 import { visible, visibleLines } from './visible.ts'
 
-interface Question {
-  readonly question: string
-  readonly choices: readonly string[]
-  readonly signal: AbortSignal
-}
-
 /** Puts the model's question to the person at the terminal. With none there, or after Ctrl+D, it gives no answer. */
-export async function answerOnTerminal(
-  request: Question,
-  progress: Progress,
-): Promise<{ answer: string; channel: string } | undefined> {
+export async function answerOnTerminal(request: Question, progress: Progress): Promise<Answer | undefined> {
   const answer = await withPerson(request.signal, progress, (keyboard) => converse(request, keyboard))
   return answer === undefined ? undefined : { answer, channel: 'terminal' }
 }

@@ -1,46 +1,14 @@
-import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import { userInfo } from 'node:os'
-import { expect, onTestFinished, test, vi } from 'vitest'
-import { CLI, cliWorld } from '../support/cli.ts'
+import { expect, test } from 'vitest'
 import { callTo } from '../support/plugins.ts'
 import { describeWith, TMUX } from '../support/programs.ts'
+import { terminal } from '../support/terminal.ts'
 
 const bash = (command: string, more = {}) => callTo('bash', { command, ...more })
 const write = (file_path: string) => callTo('write', { file_path, content: 'new\n' })
 const DONE = { text: 'Done.' }
 const RUN = 'reprise run --mode ask --sandbox off Go.'
-
-/** The built command in a terminal of its own. After `line`, the screen shows its status and any change to the terminal. */
-async function terminal() {
-  const w = await cliWorld()
-  const tmux = (...args: string[]) =>
-    execFileSync('tmux', ['-u', '-f', '/dev/null', '-S', `${w.root}/tmux`, ...args], { env: w.env, encoding: 'utf8' })
-  let started = false
-  onTestFinished(() => void (started && tmux('kill-server')))
-  const screen = () => tmux('capture-pane', '-p', '-J', '-S', '-')
-  const sees = (text: string) => vi.waitFor(() => expect(screen()).toContain(text), 15_000)
-  return {
-    ...w,
-    screen,
-    open(line: string) {
-      const script = w.write(
-        '../script.sh',
-        `reprise() { sh -c 'echo $$ > ../pid; exec "$@"' - '${process.execPath}' '${CLI}' "$@"; }
-        trap : INT; before=$(stty -g)
-        ${line}
-        status=$?; [ "$before" = "$(stty -g)" ] && echo "exit $status, terminal as it was"; read _; read _`,
-      )
-      tmux('new-session', '-d', '-x', '100', '-y', '30', '-c', w.cwd, 'sh', script)
-      started = true
-    },
-    keys: (...keys: string[]) => tmux('send-keys', ...keys),
-    prompted: (n = 1) => vi.waitFor(() => expect(screen().split('Allow? [').length - 1, screen()).toBe(n), 15_000),
-    sees,
-    exits: (status: number) => sees(`exit ${status}, terminal as it was`),
-    answers: async () => (await w.events()).filter(({ type }) => type === 'approval/decided').map(({ data }) => data),
-  }
-}
 
 describeWith(TMUX, 'on a terminal', () => {
   test('each answer does what it says, and a question can follow Ctrl+D', async () => {
