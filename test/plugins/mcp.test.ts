@@ -3,6 +3,7 @@ import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { cliWorld } from '../support/cli.ts'
+import { GIF } from '../support/images.ts'
 import { awkward, mcpWorld } from '../support/mcp.ts'
 import { isAlive, sleepers, until } from '../support/processes.ts'
 
@@ -89,7 +90,7 @@ test('errors, malformed results and images that providers refuse cost only thems
   const [failed, malformed, images, bare, untyped] = await w.calls(
     ['mcp__a__mirror', { isError: true, content: [text('no')] }],
     ['mcp__a__mirror', { content: 5 }],
-    ['mcp__a__mirror', { content: ['<svg/>', 'GIF89a\x7f\x7f\x01\x01...', 'GIF89a\x01\x01\x01\x01...'].map(image) }],
+    ['mcp__a__mirror', { content: ['<svg/>', 'GIF89a\x7f\x7f\x01\x01...', GIF.toString('latin1')].map(image) }],
     ['mcp__a__mirror', { content: [], structuredContent: { n: 1 } }],
     ['mcp__a__typed', {}],
   )

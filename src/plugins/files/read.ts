@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto'
 import { StringDecoder } from 'node:string_decoder'
 import { charsetOf, detectFormat, isBinary, markOf } from '../../host/encoding.ts'
-import { chunksOf } from '../../host/files.ts'
+import { chunksOf, readStart } from '../../host/files.ts'
+import { describeImage, type ImageFacts, inspectImage, looksLikeImage, MAX_IMAGE_BYTES } from '../../host/images.ts'
 import { count } from '../../protocol/text.ts'
-import { type Agent, type Tool, ToolError } from '../api.ts'
+import { type Agent, type ImageRef, type Tool, ToolError } from '../api.ts'
 import { numbered, Page } from './page.ts'
 import { explained, type IsHidden, judgedTarget, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
 
@@ -22,6 +23,7 @@ interface ReadValue {
   /** Absent when the file was too large to read to its end. */
   totalLines?: number
   sha256?: string
+  image?: ImageFacts & ImageRef
 }
 
 type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>
@@ -33,7 +35,7 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
   return {
     name: 'read',
     description:
-      'Read a text file. Each line comes after its number and a tab, which are not part of the file. ' +
+      'Read a text file, or view a PNG, JPEG, GIF or WebP. Each line comes after its number and a tab, which are not part of the file. ' +
       'Returns at most 2000 lines or 50 kB, and says how to go on.',
     parameters: {
       type: 'object',
@@ -55,6 +57,7 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
         firstLine: { type: 'integer' },
         totalLines: { type: 'integer' },
         sha256: { type: 'string' },
+        image: { type: 'object' },
       },
       required: ['path', 'binary', 'bytes', 'lines', 'firstLine'],
     },
@@ -64,16 +67,23 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       const hash = BLOB.exec(args.file_path)?.[1]
       if (hash) {
         const blob = await loadBlob(context.agent, hash)
-        return scan(args.file_path, [blob], blob.length, args)
+        const value = await scan(args.file_path, [blob], blob.length, args)
+        return value.binary ? withImage(value, Buffer.from(blob), args.file_path, context.agent) : value
       }
       const target = judgedTarget(context)
-      return explained('read', target, () => {
+      return explained('read', target, async () => {
         const stats = regularFile(target)
         if (!stats) throw missingFile(target, isHidden)
-        return scan(target.path, chunksOf(target.path, stats, context.signal), stats.size, args)
+        const value = await scan(target.path, chunksOf(target.path, stats, context.signal), stats.size, args)
+        if (!value.binary) return value
+        return withImage(value, await readStart(target.path, stats, MAX_IMAGE_BYTES + 1), target.shown, context.agent)
       })
     },
-    render,
+    render(value) {
+      if (!value.image) return renderText(value)
+      const { blob, mediaType } = value.image
+      return { content: `[An image: ${describeImage(value.image, value.bytes)}.]`, images: [{ blob, mediaType }] }
+    },
     details: ({ path, sha256 }) => (sha256 ? { path, seen: sha256 } : undefined),
   }
 }
@@ -84,6 +94,17 @@ async function loadBlob(agent: Agent, hash: string): Promise<Uint8Array> {
   } catch (error) {
     throw new ToolError(`This session holds no blob ${hash}.`, { code: 'FILE_NOT_FOUND', cause: error })
   }
+}
+
+/** Stores a binary that is an image. Only binaries get here, so a text read pays nothing for images. */
+async function withImage(value: ReadValue, bytes: Buffer, shown: string, agent: Agent): Promise<ReadValue> {
+  if (!looksLikeImage(bytes)) return value
+  const found = inspectImage(bytes)
+  if ('fault' in found) {
+    const wayOut = 'Make a smaller or repaired copy with a command, such as magick or sips, and read that.'
+    throw new ToolError(`The image ${shown} cannot be shown: ${found.fault}. ${wayOut}`, { code: 'BAD_IMAGE' })
+  }
+  return { ...value, image: { ...found, blob: await agent.blobs.put(bytes) } }
 }
 
 /** Reads to the end, for the hash and the line count, unless the file is too large to be worth it. */
@@ -125,7 +146,7 @@ function utf8Decoder(): (chunk: Uint8Array) => string {
   return (chunk) => decoder.write(chunk)
 }
 
-function render({ binary, bytes, lines, firstLine, totalLines }: ReadValue): string {
+function renderText({ binary, bytes, lines, firstLine, totalLines }: ReadValue): string {
   if (binary) return `[A binary file of ${count(bytes, 'byte')}. Inspect it with a command, such as file or xxd.]`
   if (totalLines === 0) return '[The file is empty.]'
   if (lines.length === 0) return `[There is no line ${firstLine}: the file has ${count(totalLines ?? 0, 'line')}.]`

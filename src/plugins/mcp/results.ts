@@ -1,11 +1,7 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
-import { imageDimensionsFromData } from 'image-dimensions'
+import { inspectImage } from '../../host/images.ts'
 import type { Blobs, ImageRef } from '../api.ts'
 
-// The strictest provider's limits. An image that one refuses would fail every later request of the session.
-const IMAGE_TYPES = ['png', 'jpeg', 'gif', 'webp']
-const MAX_IMAGE_BYTES = 3_750_000
-const MAX_IMAGE_SIDE = 8000
 const MAX_IMAGES = 20
 
 /** What the model reads of a result. */
@@ -54,15 +50,4 @@ async function renderBlock(block: ContentBlock, attach: (base64: string) => Prom
       return `${label} ${bytes.length} bytes of ${mimeType}, not shown.`
     }
   }
-}
-
-/** Goes by the bytes: servers mislabel images, and providers check. */
-function inspectImage(bytes: Buffer): { mediaType: string } | { fault: string } {
-  if (bytes.length > MAX_IMAGE_BYTES) return { fault: `it is over ${MAX_IMAGE_BYTES / 1e6} MB` }
-  const image = imageDimensionsFromData(new Uint8Array(bytes))
-  if (!image?.width || !image.height || !IMAGE_TYPES.includes(image.type)) {
-    return { fault: 'it is not a PNG, JPEG, GIF or WebP' }
-  }
-  if (Math.max(image.width, image.height) > MAX_IMAGE_SIDE) return { fault: `a side is over ${MAX_IMAGE_SIDE} pixels` }
-  return { mediaType: `image/${image.type}` }
 }

@@ -1,0 +1,206 @@
+import { readdirSync, type Stats, statSync } from 'node:fs'
+import { join, resolve } from 'node:path'
+import { decodeText, isBinary } from '../host/encoding.ts'
+import { kindOf, readStart } from '../host/files.ts'
+import { describeImage, inspectImage, looksLikeImage } from '../host/images.ts'
+import { absolutePath, displayPath, realPath } from '../host/paths.ts'
+import { compareText, count, head } from '../protocol/text.ts'
+import type { Agent, Claimed, ImageRef, Moment, PermissionsService, PluginContext } from './api.ts'
+import { isWithin, messageOf } from './api.ts'
+
+export const name = 'references'
+// It must see a slash command's arguments as the user typed them.
+export const before = ['commands']
+
+const MAX_WORDS = 1000
+const MAX_REFERENCES = 10
+const MAX_READ_BYTES = 4 * 1024 * 1024
+const MAX_TEXT_BYTES = 50_000
+const MAX_TOTAL_TEXT_BYTES = 100_000
+const MAX_TOTAL_IMAGE_BYTES = 10_000_000
+const MAX_LINE_LENGTH = 2000
+const MAX_NAMES = 100
+const MAX_TRAILERS = 6
+
+const FENCED = /^ {0,3}(```|~~~)[^`\n]*$.*?(?:^ {0,3}\1|(?!.))/gms
+const MENTION = /(?<![^\s([{"',，、（])@(?:"([^"\n]{1,1024})"(:\d+(?:-\d+)?)?|((?:(?!,@)[^\s，。、]){1,1024}))/g
+const TRAILER = /(?:['’]s|[.,;:!?)\]}"'’”…！？）])$/
+const RANGE = /^(.+):(\d+)(?:-(\d+))?$/
+
+/** Something that exists, named in a prompt. */
+interface Reference {
+  /** Absolute, with its symlinks unresolved. */
+  path: string
+  stats: Stats
+  lines?: { first: number; last: number }
+}
+
+/** What one step may still attach. */
+interface Allowance {
+  references: number
+  textBytes: number
+  imageBytes: number
+}
+
+type Attachment = { text: string; images?: ImageRef[] } | { skipped: string }
+type IsHidden = (file: string) => boolean
+
+/** Attaches the files and folders that a user's input names with `@path`. */
+export function apply(ctx: PluginContext): void {
+  ctx.on('agent/pre-step', (step, next) => {
+    if (!step.input.some(mayRefer)) return next()
+    return next().then(async (outcome) => {
+      if ('reject' in outcome) return outcome
+      const kept = step.input.filter((item) => mayRefer(item) && outcome.input.some(({ id }) => id === item.id))
+      const hidden = ctx.get<PermissionsService>('permissions')?.hidden(step.agent) ?? (() => false)
+      await attachAll(referencesIn(kept, step.agent.cwd), step, hidden)
+      return outcome
+    })
+  })
+}
+
+function mayRefer({ source, kind, content }: Claimed): boolean {
+  return source === 'user' && kind !== 'context' && content.includes('@')
+}
+
+function referencesIn(input: readonly Claimed[], cwd: string): Reference[] {
+  const words = new Set<string>()
+  const found = new Map<string, Reference>()
+  for (const { content } of input) {
+    for (const [word, quoted, range = '', bare = ''] of content.replace(FENCED, '').matchAll(MENTION)) {
+      if (words.has(word)) continue
+      if (words.add(word).size > MAX_WORDS) return [...found.values()]
+      const reference = lookUp(quoted ? [quoted + range] : spellingsOf(bare), cwd)
+      if (reference) found.set(JSON.stringify([realPath(reference.path), reference.lines]), reference)
+    }
+  }
+  return [...found.values()]
+}
+
+/** `word`, then `word` with less and less of the sentence's punctuation. Punctuation alone, as in "@.", is no path. */
+function spellingsOf(word: string, trailers = MAX_TRAILERS): string[] {
+  if (/^[.,;:!?]*$/.test(word) || word === '/' || word === '~') return []
+  return trailers > 0 && TRAILER.test(word) ? [word, ...spellingsOf(word.replace(TRAILER, ''), trailers - 1)] : [word]
+}
+
+function lookUp(spellings: readonly string[], cwd: string): Reference | undefined {
+  for (const spelling of spellings) {
+    const whole = existing(absolutePath(cwd, spelling))
+    if (whole) return whole
+    const [, file, from, to = from] = RANGE.exec(spelling) ?? []
+    const part = file && existing(absolutePath(cwd, file))
+    const ends = [from, to].map((line) => Math.max(Number(line), 1))
+    if (part) return { ...part, lines: { first: Math.min(...ends), last: Math.max(...ends) } }
+  }
+  return undefined
+}
+
+function existing(path: string): Reference | undefined {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false })
+    return stats && { path, stats }
+  } catch {
+    return undefined
+  }
+}
+
+async function attachAll(references: readonly Reference[], { agent, signal }: Moment, hidden: IsHidden): Promise<void> {
+  const left = { references: MAX_REFERENCES, textBytes: MAX_TOTAL_TEXT_BYTES, imageBytes: MAX_TOTAL_IMAGE_BYTES }
+  const ready: { file: string; text: string; images?: ImageRef[] }[] = []
+  for (const reference of references) {
+    const file = realPath(reference.path)
+    const attachment = await attachmentOf(reference, file, agent, hidden, left).catch((error) => ({
+      skipped: messageOf(error),
+    }))
+    if ('skipped' in attachment) {
+      const text = `@${displayPath(agent.cwd, resolve(reference.path))} was not attached: ${attachment.skipped}.`
+      agent.notify({ type: 'notice', level: 'warning', text })
+    } else {
+      left.references--
+      ready.push({ file, ...attachment })
+    }
+  }
+  // All or none, so that a stopped turn leaves nothing queued for the next.
+  signal.throwIfAborted()
+  for (const { file, text, images } of ready) {
+    // After a crash the prompt is claimed again, and its attachments may be in the inbox already.
+    if (!agent.state.inbox.some(({ content }) => content === text)) agent.inject(text, { file, images })
+  }
+}
+
+async function attachmentOf(
+  { path, stats, lines }: Reference,
+  file: string,
+  agent: Agent,
+  hidden: IsHidden,
+  left: Allowance,
+): Promise<Attachment> {
+  // Piped input joins the prompt, so a stranger may have written the reference, and nobody is asked.
+  if (!isWithin(file, agent.cwd)) return { skipped: 'it is outside the workspace' }
+  if (hidden(file) || hidden(resolve(path))) return { skipped: 'the permissions do not let it be read unasked' }
+  if (left.references === 0) return { skipped: `a prompt may attach ${MAX_REFERENCES} references` }
+  const shown = displayPath(agent.cwd, file)
+  if (stats.isDirectory()) return fitted(`Attached folder ${shown}:`, listing(file, hidden), left)
+  if (!stats.isFile()) return { skipped: `it is ${kindOf(stats)}` }
+
+  const bytes = await readStart(file, stats, MAX_READ_BYTES)
+  const { text, encoding } = await decodeText(bytes)
+  if (isBinary(bytes, encoding)) return imageOf(bytes, shown, agent, left)
+  if (text === '') return { text: `Attached file ${shown}, which is empty.` }
+  const all = text.replace(/\r?\n$/, '').split(/\r?\n/)
+  const isPartial = stats.size > bytes.length
+  const { first = 1, last = Number.POSITIVE_INFINITY } = lines ?? {}
+  if (first > all.length) {
+    return { skipped: `${isPartial ? 'its first 4 MB have' : 'it has'} only ${count(all.length, 'line')}` }
+  }
+  const title = `Attached file ${shown}${lines ? `, lines ${first}-${Math.min(last, all.length)}` : ''}:`
+  return fitted(title, numbered(all, first, last, isPartial), left)
+}
+
+async function imageOf(bytes: Buffer, shown: string, agent: Agent, left: Allowance): Promise<Attachment> {
+  if (!looksLikeImage(bytes)) return { skipped: 'it is neither text nor a PNG, JPEG, GIF or WebP' }
+  const found = inspectImage(bytes)
+  if ('fault' in found) return { skipped: found.fault }
+  if (bytes.length > left.imageBytes) {
+    return { skipped: `a prompt may attach ${MAX_TOTAL_IMAGE_BYTES / 1e6} MB of images` }
+  }
+  left.imageBytes -= bytes.length
+  const images = [{ blob: await agent.blobs.put(bytes), mediaType: found.mediaType }]
+  return { text: `Attached image ${shown}: ${describeImage(found, bytes.length)}.`, images }
+}
+
+function* numbered(lines: readonly string[], first: number, last: number, isPartial: boolean): Generator<string> {
+  for (const [index, line] of lines.slice(first - 1, last).entries()) {
+    yield `${first + index}\t${line.length > MAX_LINE_LENGTH ? `${head(line, MAX_LINE_LENGTH)} [line cut]` : line}`
+  }
+  if (isPartial && last >= lines.length) yield '[Cut here. Use read for the rest.]'
+}
+
+function listing(folder: string, hidden: IsHidden): string[] {
+  const names = readdirSync(folder, { withFileTypes: true })
+    .filter((entry) => entry.name !== '.git' && !hidden(join(folder, entry.name)))
+    .map((entry) => entry.name + (entry.isDirectory() ? '/' : ''))
+    .sort(compareText)
+  if (names.length === 0) return ['[It is empty.]']
+  const more = names.length - MAX_NAMES
+  return more > 0 ? [...names.slice(0, MAX_NAMES), `[And ${more} more. List them with glob.]`] : names
+}
+
+/** As many whole lines as the allowance has room for. */
+function fitted(title: string, lines: Iterable<string>, left: Allowance): Attachment {
+  const room = Math.min(MAX_TEXT_BYTES, left.textBytes)
+  const kept: string[] = []
+  let used = 0
+  for (const line of lines) {
+    const bytes = Buffer.byteLength(line) + 1
+    if (used + bytes > room) {
+      if (kept.length === 0) return { skipped: `a prompt may attach ${MAX_TOTAL_TEXT_BYTES / 1000} kB of text` }
+      kept.push('[Cut here. Use read for the rest.]')
+      break
+    }
+    used += bytes
+    kept.push(line)
+  }
+  left.textBytes -= used
+  return { text: `${title}\n\n${kept.join('\n')}` }
+}
