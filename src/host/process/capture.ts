@@ -44,6 +44,15 @@ export class Capture {
     return { head: this.#bytes.subarray(0, this.#limit), missing, tail }
   }
 
+  /** Removes and gives the bytes of a last UTF-8 character that is not whole, unless the ring has gone round. */
+  takeUnfinished(): Buffer {
+    const end = this.#total > 2 * this.#limit ? Buffer.alloc(0) : this.#bytes.subarray(0, this.#total).subarray(-3)
+    const start = end.toString('latin1').search(/([\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/)
+    const unfinished = Buffer.from(end.subarray(start < 0 ? end.length : start))
+    this.#total -= unfinished.length
+    return unfinished
+  }
+
   #position(): number {
     return this.#total < this.#limit ? this.#total : this.#limit + (this.#total % this.#limit)
   }

@@ -19,13 +19,12 @@ export interface Exit {
 /** A program that was started. */
 export class RunningProcess {
   readonly pid: number
-  /** Its stdout and stderr, in the order written. */
-  readonly output = new Capture()
   /** Resolves once it has exited and all that it wrote is in `output`, even if its children run on. */
   readonly exit: Promise<Exit>
   readonly #child: ChildProcess
   readonly #stream: Socket
   readonly #tree: Tree
+  #output = new Capture()
   #exited = false
   #ending: Promise<Ending> | undefined
 
@@ -42,12 +41,25 @@ export class RunningProcess {
     const leader = identify(this.pid)
     this.#tree = { mark, spared, since: leader?.start ?? 0, known: leader ? [leader] : [], sessions: [] }
     stream.on('error', ignore).on('data', (chunk: Buffer) => {
-      this.output.write(chunk)
+      this.#output.write(chunk)
       onOutput?.(chunk)
     })
     this.exit = new Promise((resolve) => {
       child.once('exit', (code, signal) => resolve(this.#finish({ code, signal })))
     })
+  }
+
+  /** Its stdout and stderr, in the order written, less what was taken. */
+  get output(): Capture {
+    return this.#output
+  }
+
+  /** Hands over the output so far, and starts afresh. A character that is still arriving stays behind. */
+  takeOutput(): Capture {
+    const taken = this.#output
+    this.#output = new Capture()
+    if (!this.#exited) this.#output.write(taken.takeUnfinished())
+    return taken
   }
 
   /** The program itself while it runs; after `exit`, what it was seen to leave behind. */

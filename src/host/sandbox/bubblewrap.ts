@@ -60,10 +60,13 @@ export interface Stage {
   /** An empty file, for `faithfulExit`. */
   report: string
   placeholders: readonly string[]
+  /** Bubblewrap is started in the session's network, and is to stay there. */
+  joined?: boolean
 }
 
 /** The arguments for bubblewrap, up to the command's own. */
-export function bubblewrapArgs(policy: Policy, wanted: Layout, { folder, report, placeholders }: Stage): string[] {
+export function bubblewrapArgs(policy: Policy, wanted: Layout, stage: Stage): string[] {
+  const { folder, report, placeholders, joined = false } = stage
   const layout = mountable(wanted)
   const paths = [...layout.keys()]
   const emptied: string[] = []
@@ -90,7 +93,7 @@ export function bubblewrapArgs(policy: Policy, wanted: Layout, { folder, report,
     return ['--tmpfs', path]
   })
   return [
-    ...isolationArgs(policy.network),
+    ...isolationArgs(policy.network || joined),
     ...mounts.slice(0, 3),
     ...KERNEL_MOUNTS,
     ...mounts.slice(3),

@@ -4,13 +4,15 @@ import { findProgram } from '../process/find-program.ts'
 import { isolationArgs, KERNEL_MOUNTS } from './bubblewrap.ts'
 import { seatbeltArgs } from './seatbelt.ts'
 
-const PROBE_MS = 10_000
-const NOTHING = ['/bin/sh', '-c', ':']
+export const PROBE_MS = 10_000
+export const NOTHING = ['/bin/sh', '-c', ':']
 
 /** A program that was seen to make a sandbox here. */
 export interface Backend {
   kind: 'bubblewrap' | 'seatbelt'
   program: string
+  /** What lets commands share a network, if the machine has it. */
+  nsenter?: string
 }
 
 /** Why there is no sandbox, and how to get one. */
@@ -41,12 +43,13 @@ export async function probe(
   const program = realPath(found)
   const args = [...isolationArgs(network), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
   const failure = await failureOf(program, args)
-  if (!failure) return { kind: 'bubblewrap', program }
+  if (!failure) return { kind: 'bubblewrap', program, nsenter: findProgram('nsenter', path, untrusted) }
   const remedy = "Allow it to make user namespaces, which the kernel's settings, AppArmor or a container may forbid"
   return { cause: `bubblewrap is installed but failed (${failure})`, remedy }
 }
 
-function failureOf(program: string, args: readonly string[]): Promise<string | undefined> {
+/** Runs `program`, and says why it failed, if it did. */
+export function failureOf(program: string, args: readonly string[]): Promise<string | undefined> {
   return new Promise((resolve) => {
     execFile(program, args, { cwd: '/', env: {}, timeout: PROBE_MS }, (error, _, stderr) =>
       resolve(error ? stderr.trim().split('\n')[0] || `it ended with ${error.signal ?? error.code}` : undefined),

@@ -10,8 +10,9 @@ import { bubblewrapArgs, faithfulExit, linuxBase, prepareMounts } from './bubble
 import { guardsOf } from './guards.ts'
 import { entryAt, lineage } from './inspect.ts'
 import { accessAt, type Layout, layoutOf, type Policy } from './layout.ts'
+import { type SharedNetwork, shareNetwork } from './network.ts'
 import { claim, claimName, needsClaim } from './placeholder.ts'
-import type { Backend } from './probe.ts'
+import type { Backend, Unavailable } from './probe.ts'
 import { seatbeltArgs } from './seatbelt.ts'
 import { type Chores, tidy, tidyProgram } from './tidy.ts'
 
@@ -27,6 +28,8 @@ export interface Confined {
   outcome: Promise<Outcome>
   /** Whether the command cannot see the host's file at this real path. */
   hides(path: string): boolean
+  /** Why it has a loopback of its own, which the session's other commands cannot reach. */
+  apart?: Unavailable
 }
 
 /** What a session's sandboxed commands share, and whose lifetime is the session's. Each brings its own policy. */
@@ -36,6 +39,7 @@ export class Sandbox {
   /** By command. The watchdog has a copy. */
   readonly #owed = new Set<Chores>()
   #folder: string | undefined
+  #network: Promise<SharedNetwork | Unavailable> | undefined
   #closed = false
 
   constructor(backend: Backend) {
@@ -44,13 +48,15 @@ export class Sandbox {
 
   /** Starts `command` under `policy`, in the first folder of its workspace. */
   async start(command: Omit<Program, 'cwd'>, policy: Policy, onOutput?: (chunk: Buffer) => void): Promise<Confined> {
+    const network = await this.#networkFor(policy)
+    const [shared, apart] = network && 'cause' in network ? [undefined, network] : [network, undefined]
     if (this.#closed) throw new RepriseError('ABORTED', 'The session is closing, so nothing ran.')
     const chores: Chores = {}
     this.#owed.add(chores)
     try {
       const program = { ...command, cwd: policy.workspace[0] }
       if (!entryAt(program.cwd)) throw launchError(program, undefined)
-      const { wrapped, layout, report } = this.#wrap(program, policy, chores)
+      const { wrapped, layout, report } = this.#wrap(program, policy, chores, shared)
       const running = await this.#scope.start(wrapped, onOutput)
       const outcome = running.exit.then(async (exit): Promise<Outcome> => {
         // Only a PID namespace whose supervisor lived to see it end is known to be empty.
@@ -59,7 +65,7 @@ export class Sandbox {
         rmSync(report, { force: true })
         return { exit: faithfulExit(exit, reported), ...this.#settle(chores) }
       })
-      return { running, outcome, hides: (path) => ['hidden', 'private'].includes(accessAt(layout, path)) }
+      return { running, outcome, apart, hides: (path) => ['hidden', 'private'].includes(accessAt(layout, path)) }
     } catch (error) {
       this.#settle(chores)
       if (error instanceof RepriseError) throw error
@@ -74,10 +80,23 @@ export class Sandbox {
     const ending = await this.#scope.close()
     for (const chores of this.#owed) this.#settle(chores)
     if (this.#folder) tidy({ folders: [this.#folder] })
+    const network = await this.#network
+    if (network && 'close' in network) network.close()
     return ending
   }
 
-  #wrap(program: Program, policy: Policy, chores: Chores): { wrapped: Program; layout: Layout; report: string } {
+  #networkFor({ network }: Policy): Promise<SharedNetwork | Unavailable> | undefined {
+    if (network || this.#closed || this.#backend.kind !== 'bubblewrap') return undefined
+    this.#network ??= shareNetwork(this.#backend)
+    return this.#network
+  }
+
+  #wrap(
+    program: Program,
+    policy: Policy,
+    chores: Chores,
+    shared?: SharedNetwork,
+  ): { wrapped: Program; layout: Layout; report: string } {
     const { kind, program: wrapper } = this.#backend
     const folder = this.#ownFolder()
     const [name, temp] = [claimName(), join(folder, 'tmp')]
@@ -93,14 +112,15 @@ export class Sandbox {
     for (const path of absent) if (!entryAt(path)) watches.push({ kind: 'absent', path })
     for (const path of [...frozen, ...placeholders]) layout.set(path, 'read')
 
+    const launcher: Program['argv'] = shared ? [...shared.enter, wrapper] : [wrapper]
     const wrap = (args: string[], TMPDIR: string): Program => ({
       ...program,
-      argv: [wrapper, ...args, ...program.argv],
+      argv: [...launcher, ...args, ...program.argv],
       env: { ...program.env, TMPDIR },
     })
     if (kind === 'seatbelt') return { wrapped: wrap(seatbeltArgs(layout, policy.network), temp), layout, report }
     writeFileSync(report, '')
-    const args = bubblewrapArgs(policy, layout, { folder, report, placeholders })
+    const args = bubblewrapArgs(policy, layout, { folder, report, placeholders, joined: shared !== undefined })
     return { wrapped: { ...wrap(args, '/tmp'), supervisor: true }, layout, report }
   }
 

@@ -27,7 +27,7 @@ export interface SandboxConfig {
 /** A session's sandbox, under the policy that its settings and the config make. */
 export interface Confinement {
   unavailable?: Unavailable
-  start(command: Omit<Program, 'cwd'>, effects: boolean, onOutput: (chunk: Buffer) => void): Promise<Started>
+  start(command: Omit<Program, 'cwd'>, effects: boolean, onOutput?: (chunk: Buffer) => void): Promise<Started>
   close(): Promise<Ending>
 }
 
@@ -64,12 +64,13 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
   const sandbox = new Sandbox(found)
   return {
     async start(command, effects, onOutput) {
-      const { running, outcome, hides } = await sandbox.start(command, await policy(effects), onOutput)
+      const { running, outcome, hides, apart } = await sandbox.start(command, await policy(effects), onOutput)
       async function conclude(output: string): ReturnType<Started['conclude']> {
         const ended = await outcome
         return { exit: ended.exit, note: sandboxNote(ended, output, { cwd: agent.cwd, network, hides }) }
       }
-      return { running, conclude }
+      const unreachable = apart && `Other commands cannot reach a server in it: ${apart.cause}. ${apart.remedy}.`
+      return { running, conclude, unreachable }
     },
     close: () => sandbox.close(),
   }

@@ -1,5 +1,11 @@
-import type { Agent, PluginContext } from '../api.ts'
+import { basename } from 'node:path'
+import { entryAt } from '../../host/sandbox/inspect.ts'
+import { isVacant } from '../../host/sandbox/placeholder.ts'
+import type { Agent, Intent, PluginContext } from '../api.ts'
 import type { SandboxConfig } from './confinement.ts'
+import { jobLog } from './job-log.ts'
+import { jobTool } from './job-tool.ts'
+import { Jobs } from './jobs.ts'
 import { Shells } from './shells.ts'
 import { bashTool } from './tool.ts'
 
@@ -13,9 +19,11 @@ export const configSchema = {
   additionalProperties: false,
 } as const
 
-/** Offers the `bash` tool, and its sandbox. What a session's commands leave running ends with it, or with this plugin. */
+/** Offers `bash`, its sandbox, and `job`. What a session's commands leave running ends with it, or with this plugin. */
 export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
   const sessions = new Map<string, Shells>()
+  const jobsById = new Map<string, Jobs>()
+  const log = jobLog(ctx.name)
 
   function shellsOf(agent: Agent): Shells {
     const shells = sessions.get(agent.id) ?? new Shells(ctx, config, agent)
@@ -23,7 +31,25 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
     return shells
   }
 
-  ctx.tools.register(bashTool(ctx, shellsOf))
+  function jobsOf(agent: Agent): Jobs {
+    const jobs = jobsById.get(agent.id) ?? new Jobs(agent, log)
+    jobsById.set(agent.id, jobs)
+    return jobs
+  }
+
+  ctx.sessions.fold(log)
+  ctx.tools.register(bashTool(ctx, shellsOf, jobsOf))
+  ctx.tools.register(jobTool(jobsOf))
+  ctx.tools.guard(({ agent, intents }) => {
+    const blocked = intents?.find(writesOverPlaceholder)
+    const running = (blocked && jobsById.get(agent.id)?.running.join(', ')) || undefined
+    return (
+      running && `${blocked?.resource} cannot be made while a sandboxed job runs. Kill it or wait. Running: ${running}.`
+    )
+  })
+  // Ends are told as late as can be, since the model may yet see them for itself.
+  ctx.on('agent/context', ({ agent }) => jobsOf(agent).announce())
+  ctx.on('agent/turn-stopping', ({ agent }) => jobsOf(agent).announce())
   ctx.on('agent/opened', async ({ agent }) => {
     if (agent.state.settings.sandbox !== 'on') return
     await shellsOf(agent)
@@ -34,6 +60,8 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
       })
   })
   ctx.on('agent/closing', async ({ agent }) => {
+    jobsById.get(agent.id)?.close()
+    jobsById.delete(agent.id)
     const ending = await sessions.get(agent.id)?.close()
     sessions.delete(agent.id)
     if (ending === 'abandoned') {
@@ -41,5 +69,15 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
       agent.notify({ type: 'notice', level: 'warning', text })
     }
   })
-  ctx.onDispose(() => Promise.all([...sessions.values()].map((shells) => shells.close())))
+  ctx.onDispose(() => {
+    for (const jobs of jobsById.values()) jobs.close()
+    return Promise.all([...sessions.values()].map((shells) => shells.close()))
+  })
+}
+
+/** Of the sandbox's placeholder folders, this is the one that stands where a file belongs. */
+function writesOverPlaceholder({ action, resource }: Intent): boolean {
+  return (
+    action === 'write' && basename(resource) === '.mcp.json' && entryAt(resource) !== undefined && isVacant(resource)
+  )
 }

@@ -34,7 +34,7 @@ export function sandboxNote(
 }
 
 function probableCause(output: string, { cwd, network, hides }: Surroundings): string | undefined {
-  if (/^bwrap: /.test(output)) return 'it failed to start'
+  if (/^(bwrap|nsenter): /.test(output)) return 'it failed to start'
   if (READ_ONLY.test(output))
     return "it lets commands write only in the workspace and $TMPDIR, and not to git's or Reprise's config and hooks"
   const words = output
@@ -48,6 +48,6 @@ function probableCause(output: string, { cwd, network, hides }: Surroundings): s
   })
   if (hidden) return `it hides ${hidden}`
   if (!network && OFFLINE.test(output))
-    return 'it has no network, and reaches only servers that the same command starts'
+    return 'it has no network, and reaches only servers that the same command or a sandboxed job runs'
   return PRIVILEGED.test(output) ? 'it gives commands no privileges' : undefined
 }

@@ -43,7 +43,7 @@ export class Shells {
   async start(
     command: string,
     judged: readonly Intent[] | undefined,
-    onOutput: (chunk: Buffer) => void,
+    onOutput?: (chunk: Buffer) => void,
   ): Promise<Started> {
     const env = this.#ctx.host.env()
     this.#shell ??= findShell(env.PATH)

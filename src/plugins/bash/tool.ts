@@ -11,15 +11,18 @@ import {
   ToolError,
   type ToolScope,
 } from '../api.ts'
+import type { Jobs } from './jobs.ts'
 import type { Shells } from './shells.ts'
 
 const DEFAULT_TIMEOUT_MS = 120_000
 /** A day: far below the 24.8 days at which a timer overflows and fires at once. */
-const MAX_TIMEOUT_MS = 86_400_000
+export const MAX_TIMEOUT_MS = 86_400_000
 /** For reading the process table and saving the output on a busy machine. */
 const SPARE_MS = 3000
+/** How long ending a command may take. */
+export const GRACE_MS = TERMINATE_MS + SPARE_MS
 
-export type BashArgs = { command: string; timeout_ms?: number; unsandboxed?: boolean }
+export type BashArgs = { command: string; timeout_ms?: number; run_in_background?: boolean; unsandboxed?: boolean }
 
 export type BashValue = {
   output: string
@@ -29,23 +32,40 @@ export type BashValue = {
   spill?: string
   /** What the sandbox undid, or probably refused. */
   note?: string
+  /** The id of the background job that it became. */
+  job?: number
 }
 
 /** The `bash` tool. Its commands run in the shells that `shellsOf` gives for their agent. */
-export function bashTool(ctx: PluginContext, shellsOf: (agent: Agent) => Shells): Tool<BashArgs, BashValue> {
+export function bashTool(
+  ctx: PluginContext,
+  shellsOf: (agent: Agent) => Shells,
+  jobsOf: (agent: Agent) => Jobs,
+): Tool<BashArgs, BashValue> {
   async function intents(args: BashArgs, { agent }: ToolScope): Promise<Intent[]> {
     const loading = Promise.all([import('./intents.ts'), shellsOf(agent).isSandboxed().catch(failToStart)])
     const [{ commandIntents }, sandboxOn] = await loading
     return commandIntents(args, { ctx, agent, sandboxOn })
   }
 
-  async function execute({ command }: BashArgs, context: ToolContext): Promise<BashValue> {
+  async function startJob(command: string, { agent, intents }: ToolContext): Promise<BashValue> {
+    let note: string | undefined
+    const job = await jobsOf(agent).start(command, async () => {
+      const started = await shellsOf(agent).start(command, intents).catch(failToStart)
+      note = started.unreachable
+      return started
+    })
+    return { output: '', exitCode: null, signal: null, job, ...(note && { note }) }
+  }
+
+  async function execute({ command, run_in_background }: BashArgs, context: ToolContext): Promise<BashValue> {
     const { agent, signal } = context
     if (command.includes('\0')) {
       const message = "A command cannot hold a NUL character, so nothing ran. To write one, use printf '\\0'."
       throw new ToolError(message, { code: 'INVALID_ARGUMENTS' })
     }
     if (signal.aborted) throw new ToolError('The command was not started.', { termination: 'stopped' })
+    if (run_in_background) return startJob(command, context)
     const live = new LiveOutput((text) => context.progress(agent.redact(text)))
     try {
       const { running, conclude } = await shellsOf(agent)
@@ -67,13 +87,13 @@ export function bashTool(ctx: PluginContext, shellsOf: (agent: Agent) => Shells)
     description:
       'Runs a bash command and returns stdout and stderr together. Each call is a new shell in the workspace, with ' +
       'no stdin or terminal: cd and variables do not carry over. Long output is cut, and saved for read. ' +
-      'Start a server with `cmd >log 2>&1 &`; it ends with the session, or in the sandbox with the command. ' +
-      "The sandbox's /tmp is its own: other tools cannot see it.",
+      "Start servers with run_in_background: see job. The sandbox's /tmp is its own: other tools cannot see it.",
     parameters: {
       type: 'object',
       properties: {
         command: { type: 'string' },
         timeout_ms: { type: 'integer', minimum: 1, description: `Default ${DEFAULT_TIMEOUT_MS}` },
+        run_in_background: { type: 'boolean' },
         unsandboxed: { type: 'boolean', description: 'Only after the sandbox blocked the command. Asks the user' },
       },
       required: ['command'],
@@ -86,16 +106,24 @@ export function bashTool(ctx: PluginContext, shellsOf: (agent: Agent) => Shells)
         signal: { type: ['string', 'null'] },
         spill: { type: 'string' },
         note: { type: 'string' },
+        job: { type: 'integer' },
       },
       required: ['output', 'exitCode', 'signal'],
     },
-    timeoutMs: (args) => Math.min(args.timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS),
-    graceMs: TERMINATE_MS + SPARE_MS,
+    timeoutMs: (args) => Math.min((!args.run_in_background && args.timeout_ms) || DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS),
+    graceMs: GRACE_MS,
+    // Jobs then get their ids in the order of the calls.
+    barrier: (args) => args.run_in_background === true,
     intents,
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,
     render,
-    details: ({ exitCode, signal, spill }) => ({ exitCode, ...(signal && { signal }), ...(spill && { spill }) }),
+    details: ({ exitCode, signal, spill, job }) => ({
+      exitCode,
+      ...(job && { job }),
+      ...(signal && { signal }),
+      ...(spill && { spill }),
+    }),
   }
 }
 
@@ -112,13 +140,15 @@ function exitUnlessAborted(running: RunningProcess, signal: AbortSignal): Promis
   })
 }
 
-function render({ output, exitCode, signal, note }: BashValue): { content: string; isError: boolean } {
+function render({ output, exitCode, signal, note, job }: BashValue): { content: string; isError: boolean } {
+  if (job) return { content: withRemarks(`Started job ${job}. You will be told when it ends.`, [note]), isError: false }
   const isError = exitCode !== 0
   const status = signal ? `Ended by ${signal}` : `Exit code ${exitCode}`
   return { content: withRemarks(output, [isError ? status : undefined, note]) || '(no output)', isError }
 }
 
-function withRemarks(output: string, remarks: (string | undefined)[]): string {
+/** `output`, then each remark in brackets on a line of its own. */
+export function withRemarks(output: string, remarks: (string | undefined)[]): string {
   const lines = remarks.flatMap((remark) => (remark ? `[${remark}]` : [])).join('\n')
   return `${output}${lines === '' || output === '' || output.endsWith('\n') ? '' : '\n'}${lines}`
 }

@@ -1,0 +1,133 @@
+import { untilAborted } from '../../protocol/signals.ts'
+import { head } from '../../protocol/text.ts'
+import { type Agent, type Fold, ToolError } from '../api.ts'
+import { Job } from './job.ts'
+import type { JobEntry, JobLog } from './job-log.ts'
+import type { Started } from './shell.ts'
+
+/** How many jobs of one session may run at once. */
+export const MAX_RUNNING = 8
+const LABEL_UNITS = 100
+const GONE = 'is gone, with its output: jobs do not survive a restart or pass to a fork. Start it again if it is needed'
+
+/** A look at one job. */
+export type JobReport = { id: number; label: string; running: boolean; status: string; output?: string }
+
+/** One session's background jobs. The log says which there were; only those of this process have a `Job`. */
+export class Jobs {
+  readonly #agent: Agent
+  readonly #log: Fold<JobLog>
+  readonly #live = new Map<number, Job>()
+  #closed = false
+
+  constructor(agent: Agent, log: Fold<JobLog>) {
+    this.#agent = agent
+    this.#log = log
+  }
+
+  /** The ids of those that run. */
+  get running(): number[] {
+    return [...this.#live].filter(([, job]) => !job.hasExited).map(([id]) => id)
+  }
+
+  /** Makes a job of what `launch` starts, and gives its id. */
+  async start(command: string, launch: () => Promise<Started>): Promise<number> {
+    const { running } = this
+    if (running.length >= MAX_RUNNING) {
+      const message = `At most ${MAX_RUNNING} jobs run at once, so nothing ran. Kill one first: ${running.join(', ')}.`
+      throw new ToolError(message, { code: 'TOO_MANY_JOBS' })
+    }
+    const job = new Job(await launch(), this.#agent)
+    const id = this.#agent.view(this.#log).lastId + 1
+    const line = this.#agent.redact(command).replace(/\s+/g, ' ').trim()
+    const label = line.length > LABEL_UNITS ? `${head(line, LABEL_UNITS)}…` : line
+    this.#agent.record('job-started', { id, label })
+    this.#live.set(id, job)
+    for (const old of this.#live.keys()) if (!this.#entries.some((entry) => entry.id === old)) this.#live.delete(old)
+    // A log that cannot be written fails the session's own next step, which is where that is reported.
+    job.ended.then((ending) => this.#change({ id, ending })).catch(() => {})
+    return id
+  }
+
+  /** The new output of a job, once it has ended or `waitMs` has passed. An abort consumes nothing. */
+  async output(id: number, waitMs: number, signal: AbortSignal): Promise<JobReport> {
+    const job = this.#live.get(this.#entry(id).id)
+    if (job) {
+      let timer: NodeJS.Timeout | undefined
+      const waited = new Promise((resolve) => {
+        timer = setTimeout(resolve, waitMs)
+      })
+      await untilAborted(Promise.race([job.ended, waited]), signal).finally(() => clearTimeout(timer))
+    }
+    return this.#look(id)
+  }
+
+  /** Ends a job's processes, and gives its last output. */
+  async kill(id: number): Promise<JobReport> {
+    const job = this.#live.get(this.#entry(id).id)
+    if ((await job?.kill()) === 'abandoned') {
+      throw new ToolError(`Some processes of job ${id} could not be ended, and may still be running.`)
+    }
+    await job?.ended
+    return this.#look(id)
+  }
+
+  list(): JobReport[] {
+    return this.#entries.map((entry) => this.#show(entry))
+  }
+
+  /** Tells the model of each end that it has not seen. */
+  announce(): void {
+    for (const entry of this.#entries) {
+      if (entry.told || this.#isRunning(entry)) continue
+      const hint = this.#live.has(entry.id) ? ' The job tool has its output.' : ''
+      this.#agent.inject(`Background job ${entry.id} (${entry.label}) ${this.#status(entry)}.${hint}`)
+      this.#change({ id: entry.id, told: true })
+    }
+  }
+
+  /** Stops recording, so that jobs which end with the session count as gone when it resumes. */
+  close(): void {
+    this.#closed = true
+  }
+
+  get #entries(): readonly JobEntry[] {
+    return this.#agent.view(this.#log).entries
+  }
+
+  #entry(id: number): JobEntry {
+    const entry = this.#entries.find((each) => each.id === id)
+    if (entry) return entry
+    const known = this.#entries.map((each) => each.id).join(', ')
+    const way = known ? `The jobs are: ${known}.` : 'Start one with bash and run_in_background.'
+    throw new ToolError(`There is no job ${id}. ${way}`, { code: 'UNKNOWN_JOB' })
+  }
+
+  async #look(id: number): Promise<JobReport> {
+    const job = this.#live.get(id)
+    if (job?.hasExited) await job.ended
+    // The status is taken first: an end must never be shown without the last of the output.
+    const report = this.#show(this.#entry(id))
+    return { ...report, output: (await job?.read()) ?? '' }
+  }
+
+  #show(entry: JobEntry): JobReport {
+    const { id, label, told } = entry
+    const running = this.#isRunning(entry)
+    if (!running && !told) this.#change({ id, told: true })
+    return { id, label, running, status: this.#status(entry) }
+  }
+
+  #isRunning({ id, ending }: JobEntry): boolean {
+    return ending === undefined && this.#live.has(id)
+  }
+
+  #status({ id, ending }: JobEntry): string {
+    if (this.#live.has(id)) return ending ?? 'is running'
+    return ending ? `${ending}. Its output is gone` : GONE
+  }
+
+  #change(news: { id: number; ending: string } | { id: number; told: true }): void {
+    if (!this.#closed) this.#agent.record('job-changed', news)
+  }
+}
