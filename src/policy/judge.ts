@@ -1,9 +1,10 @@
 import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { Verdict } from '../protocol/tools.ts'
+import { specialKind } from './addresses.ts'
 import { grantFor } from './grants.ts'
 import { type ModeSay, modeSay } from './modes.ts'
-import { catches, covers, mayCatch, namesTool, type Policy, type Rule } from './policy.ts'
+import { catches, covers, mayCatch, namesHost, namesTool, type Policy, type Rule } from './policy.ts'
 
 /** All that is judged of a call. */
 export interface Judged {
@@ -16,8 +17,9 @@ interface Part extends ModeSay {
 }
 
 /**
- * The verdict on a call, by the first of: a deny rule, the mode's deny, an ask rule, the mode's ask where no allow
- * rule or grant settles it. Only that last ask is a fallback, which a plugin's allow can settle too.
+ * The verdict on a call, by the first of: a deny rule, a special address that no rule names, the mode's deny, an ask
+ * rule, the mode's ask where no allow rule or grant settles it. Only that last ask is a fallback, which a plugin's
+ * allow can settle too.
  */
 export function judge(call: Judged, policy: Policy): Verdict {
   const { mode, places } = policy
@@ -27,7 +29,7 @@ export function judge(call: Judged, policy: Policy): Verdict {
     ...modeSay(mode, intent, show(intent, policy), places),
   }))
 
-  const denial = firstRule('deny', call, policy)
+  const denial = firstRule('deny', call, policy) ?? specialHost(call, policy)
   if (denial) return denial
   const forbidden = parts.find(({ kind }) => kind === 'deny')
   if (forbidden) return { kind: 'deny', by: byMode, reason: `it ${forbidden.does}, and ${mode} mode changes nothing` }
@@ -67,6 +69,16 @@ function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Poli
     if (!intent && !namesTool(rule, name)) continue
     const what = intent ? show(intent, policy) : name
     return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}` }
+  }
+  return undefined
+}
+
+function specialHost({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
+  for (const { action, resource } of intents) {
+    const kind = action === 'fetch' && specialKind(resource)
+    if (!kind || namesHost(policy, resource)) continue
+    const reason = `${resource} is not a public address (${kind}), so it needs the allow rule fetch(${resource})`
+    return { kind: 'deny', by: { kind: 'mode', mode: policy.mode }, reason }
   }
   return undefined
 }

@@ -1,6 +1,7 @@
 import type { Decider } from '../protocol/events.ts'
 import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
 import type { Mode, VerdictKind } from '../protocol/settings.ts'
+import { normalHost } from './addresses.ts'
 import { type PathPattern, type Places, pathPattern } from './path-pattern.ts'
 import { parseRule } from './rules.ts'
 import { type Wildcard, wildcard } from './wildcard.ts'
@@ -47,7 +48,7 @@ export function compileRules(given: readonly GivenRule[], places: Places, realPa
       by: origin === undefined ? { kind: 'grant', rule } : { kind: 'rule', rule, origin },
       name,
       pattern,
-      text: wildcard(name === 'fetch' ? (pattern ?? name).toLowerCase() : (pattern ?? name)),
+      text: wildcard(name === 'fetch' && pattern ? normalHost(pattern) : (pattern ?? name)),
       path: isPath ? pathPattern(pattern ?? everywhere, places, alsoAt) : undefined,
     }
   })
@@ -60,6 +61,14 @@ export function inWorkspace(file: string, { roots }: Places): boolean {
 /** Whether a rule without a pattern names this tool. */
 export function namesTool({ pattern, text }: Rule, tool: string): boolean {
   return pattern === undefined && text.matches(tool.toLowerCase())
+}
+
+/** Whether an allow rule names `host` with no wildcard. A grant does not: nobody was shown where the host leads. */
+export function namesHost({ rules }: Policy, host: string): boolean {
+  return rules.some(
+    ({ kind, by, name, pattern = '*', text }) =>
+      kind === 'allow' && by.kind === 'rule' && name === 'fetch' && !pattern.includes('*') && text.matches(host),
+  )
 }
 
 /** Whether a deny or an ask rule meets `intent`, under any of its spellings. */

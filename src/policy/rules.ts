@@ -34,6 +34,9 @@ export function parseRule(text: string): ParsedRule | { fault: string } {
   if ((action === 'read' || action === 'write') && pattern.trim().startsWith('!')) {
     return { fault: `"${text}" is negated, which rules cannot be. Use a rule of the opposite verdict` }
   }
+  if (action === 'fetch' && /[/@?#]|^[^:]*:[\d*]+$|\]:/.test(pattern.trim().replace(/^domain:/, ''))) {
+    return { fault: `"${text}" names more than a host. Leave out the scheme, port and path, as in fetch(example.org)` }
+  }
   return {
     name: action,
     pattern: pattern.trim().replace(action === 'bash' ? /:\*$/ : /^domain:/, action === 'bash' ? ' *' : ''),

@@ -8,7 +8,7 @@ export interface Intent {
   via?: string
   /** For an action other than `read`: it provably changes nothing. */
   readOnly?: boolean
-  /** For a command: its other spellings (`rm a` for `CI=1 /bin/rm a`). Deny and ask rules match these too. */
+  /** For a command or a host: its other spellings (`rm a` for `CI=1 /bin/rm a`). Deny and ask rules match these too. */
   aliases?: readonly string[]
   /** For a command: it does not parse or its name is computed, so it may be any command. */
   opaque?: boolean

@@ -1,4 +1,6 @@
 import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders, RequestOptions } from 'node:http'
+import type { LookupFunction } from 'node:net'
+import { RepriseError } from '../protocol/errors.ts'
 import type { Environment } from './directory.ts'
 import { proxyFor, proxyRefusal } from './proxy.ts'
 import type { Connecting } from './proxy-agent.ts'
@@ -35,15 +37,24 @@ export interface PlainRequest {
   method?: string
   headers?: OutgoingHttpHeaders
   body?: string | Uint8Array
+  /** The only addresses that a direct connection may go to. A proxy is given the name, and resolves it itself. */
+  addresses?: readonly string[]
 }
 
 /** Sends one request, with no timeout and no redirect followed. The caller must read or destroy the response. */
-export async function plainRequest(url: URL, { env, body, ...options }: PlainRequest): Promise<IncomingMessage> {
+export async function plainRequest(
+  url: URL,
+  { env, body, addresses, ...options }: PlainRequest,
+): Promise<IncomingMessage> {
   const { signal } = options
-  const agent = await agentFor(url, env)
+  // A pooled connection may lead to any address, so a pinned request makes its own.
+  const route =
+    addresses && !proxyFor(url, env)
+      ? { agent: false, lookup: lookupAmong(addresses, url) }
+      : { agent: await agentFor(url, env) }
   signal.throwIfAborted()
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const request = startRequest(url, { ...options, agent, connectSignal: signal })
+    const request = startRequest(url, { ...options, ...route, connectSignal: signal })
     if (body !== undefined) request.setHeader('content-length', Buffer.byteLength(body))
     request.on('response', resolve).on('error', (error) => reject(signal.aborted ? signal.reason : error))
     request.once('socket', () => request.end(body))
@@ -52,6 +63,13 @@ export async function plainRequest(url: URL, { env, body, ...options }: PlainReq
   if (!proxy) return response
   response.destroy()
   throw proxyRefusal(proxy, url.host, 407)
+}
+
+function lookupAmong(addresses: readonly string[], { hostname }: URL): LookupFunction {
+  const found = addresses.map((address) => ({ address, family: address.includes(':') ? 6 : 4 }))
+  const [first] = found
+  if (!first) throw new RepriseError('ENOTFOUND', `${hostname} has no address. Check the name.`)
+  return (_, { all }, answer) => setImmediate(() => answer(null, all ? found : first.address, first.family))
 }
 
 function moduleFor({ protocol }: URL): Pick<typeof import('node:http'), 'Agent' | 'request'> {

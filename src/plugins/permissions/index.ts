@@ -5,8 +5,16 @@ import { listGrants, saveGrant } from '../../host/grant-store.ts'
 import { realPath } from '../../host/paths.ts'
 import { judge } from '../../policy/judge.ts'
 import type { Places } from '../../policy/path-pattern.ts'
-import { compileRules, type GivenRule, type Policy } from '../../policy/policy.ts'
-import { type Agent, type Blobs, isPathIntent, messageOf, type PluginContext, VERDICTS } from '../api.ts'
+import { compileRules, type GivenRule, namesHost, type Policy } from '../../policy/policy.ts'
+import {
+  type Agent,
+  type Blobs,
+  isPathIntent,
+  messageOf,
+  type PermissionsService,
+  type PluginContext,
+  VERDICTS,
+} from '../api.ts'
 import { guardedWrites, readingService } from './reach.ts'
 
 export const name = 'permissions'
@@ -73,7 +81,10 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     }
   })
 
-  ctx.provide('permissions', readingService(policyOf, ctx.host.env))
+  ctx.provide('permissions', {
+    ...readingService(policyOf, ctx.host.env),
+    namesHost: (agent, host) => namesHost(policyOf(agent), host),
+  } satisfies PermissionsService)
 }
 
 function blobFolder(blobs: Blobs): string | undefined {

@@ -16,7 +16,7 @@ const SEARCH_MS = 30_000
 export function readingService(
   policyOf: (agent: Agent) => Policy,
   env: () => Record<string, string>,
-): PermissionsService {
+): Omit<PermissionsService, 'namesHost'> {
   return {
     hidden(agent, judged = []) {
       const guard = guardOf(policyOf(agent))
