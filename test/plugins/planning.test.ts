@@ -30,9 +30,9 @@ const summariser = {
   name: 'summariser',
   apply: (ctx) =>
     ctx.on('agent/context', ({ agent }) => {
-      const { inbox, history } = agent.state
+      const { inbox, seq } = agent.state
       if (!inbox.some(({ content }) => content === 'Summarise.')) return
-      agent.summarise({ before: history.message.seq, keep: [], content: 'Work was done.' })
+      agent.summarise({ before: seq, keep: [], content: 'Work was done.' })
     }),
 }
 
@@ -136,6 +136,18 @@ describe('plan mode', () => {
   test('with nobody there the plan is denied', async () => {
     const w = await world({ mode: 'plan' })
     expect(await w.call('exit_plan', PLAN)).toMatchObject({ code: 'DENIED', by: { kind: 'nobody' } })
+    expect(await modeOf(w)).toBe('plan')
+  })
+
+  test('a subagent is neither told to leave plan mode nor able to', async () => {
+    const w = await world({ mode: 'plan' })
+    const asked = person(w, { answer: 'once' }, { answer: 'once' })
+    const delegate = { calls: [{ name: 'subagent', arguments: { prompt: 'Look.' } }] }
+    await w.run('Go.', [delegate, { calls: [{ name: 'exit_plan', arguments: PLAN }] }, { text: 'A.' }, { text: 'B.' }])
+    const child = JSON.stringify(w.model.requests[2])
+    expect(child).toContain('a subagent cannot change the mode')
+    expect(child).not.toContain('then call exit_plan')
+    expect(asked).toEqual([])
     expect(await modeOf(w)).toBe('plan')
   })
 
