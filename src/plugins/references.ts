@@ -71,7 +71,7 @@ function referencesIn(input: readonly Claimed[], cwd: string): Reference[] {
       if (words.has(word)) continue
       if (words.add(word).size > MAX_WORDS) return [...found.values()]
       const reference = lookUp(quoted ? [quoted + range] : spellingsOf(bare), cwd)
-      if (reference) found.set(JSON.stringify([realPath(reference.path), reference.lines]), reference)
+      if (reference) found.set(JSON.stringify([resolve(reference.path), reference.lines]), reference)
     }
   }
   return [...found.values()]
@@ -123,7 +123,7 @@ async function attachAll(references: readonly Reference[], { agent, signal }: Mo
   // All or none, so that a stopped turn leaves nothing queued for the next.
   signal.throwIfAborted()
   for (const { file, text, images } of ready) {
-    // After a crash the prompt is claimed again, and its attachments may be in the inbox already.
+    // It may be queued already: under another name, or from before a crash.
     if (!agent.state.inbox.some(({ content }) => content === text)) agent.inject(text, { file, images })
   }
 }
