@@ -1,11 +1,12 @@
 import type { Hooks } from '../kernel/hooks.ts'
 import { asLogged } from '../protocol/json.ts'
-import { textOf } from '../protocol/messages.ts'
+import { type Completion, textOf } from '../protocol/messages.ts'
+import { historyOf } from '../protocol/state.ts'
 import { Assembly } from '../providers/assembly.ts'
 import { BodyBuilder } from '../providers/body.ts'
 import type { Environment, ProviderDirectory } from '../providers/directory.ts'
 import { send } from '../providers/send.ts'
-import type { Completion, CompletionRequest } from './plugin.ts'
+import type { CompletionRequest } from './plugin.ts'
 import type { Seams } from './seams.ts'
 
 interface Means {
@@ -22,7 +23,7 @@ export async function complete({ providers, hooks, env }: Means, request: Comple
   const target = providers.resolve(choice)
   const [content, text] = asLogged([prompt, system ?? ''] as const, (part) => providers.redact(part))
   const header = { spec: target.spec, system: text ? [{ id: 'system', source: 'user' as const, text }] : [], tools: [] }
-  const history = { message: { role: 'user', seq: 0, source: 'user', content } as const, earlier: undefined, length: 1 }
+  const history = historyOf([{ role: 'user', seq: 0, source: 'user', content }])
   const body = await new BodyBuilder(NO_BLOBS).build(header, history)
   const assembly = new Assembly()
   await send(hooks, { signal, attempt: 1, purpose, target, body, env }, (event) => assembly.push(event))

@@ -1,14 +1,17 @@
-import type { Agent } from '../protocol/agent.ts'
+import type { Agent, Answer, AuxiliaryRequest, Question } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
+import type { Completion, Source } from '../protocol/messages.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
-import { sharedController } from '../protocol/signals.ts'
+import { sharedController, untilAborted } from '../protocol/signals.ts'
 import { BodyBuilder } from '../providers/body.ts'
 import type { Journal } from '../session/journal.ts'
 import { owed } from '../session/owed.ts'
 import { closeCalls } from '../tools/pipeline.ts'
 import { failed } from '../tools/results.ts'
+import { Slots } from '../tools/slots.ts'
+import { askAside } from './auxiliary.ts'
 import { type AgentAs, type AgentCore, handlesOn } from './handle.ts'
 import { HeaderKeeper } from './header.ts'
 import type { Runtime } from './runtime.ts'
@@ -23,6 +26,7 @@ export class Driver implements AgentCore {
   readonly journal: Journal
   readonly agent: Agent
   readonly agentAs: AgentAs
+  readonly asking: Slots
   readonly #runtime: Runtime
   readonly #headers: HeaderKeeper
   readonly #bodies: BodyBuilder
@@ -32,7 +36,8 @@ export class Driver implements AgentCore {
   #retired = false
   #running: Promise<void> | undefined
 
-  constructor(runtime: Runtime, journal: Journal) {
+  constructor(runtime: Runtime, journal: Journal, parent?: Driver) {
+    this.asking = parent?.asking ?? new Slots(1)
     this.#runtime = runtime
     this.journal = journal
     this.agentAs = handlesOn(this)
@@ -91,6 +96,33 @@ export class Driver implements AgentCore {
     return id
   }
 
+  /** Gives a subagent its task. Whatever a fork copied of its parent's open turn and inbox is not the child's to do. */
+  assign(task: Input): void {
+    this.stop({ reason: 'superseded' })
+    const ids = this.journal.state.inbox.flatMap(({ id, topic }) => (topic === undefined ? id : []))
+    if (ids.length > 0) this.journal.append('inbox/removed', { ids, by: 'plugin:core', reason: "the parent's" })
+    this.queue('follow-up', task)
+  }
+
+  ask(source: Source, request: AuxiliaryRequest): Promise<Completion> {
+    return askAside(this.#context(), source, request)
+  }
+
+  question(question: Question): Promise<Answer | undefined> {
+    const { signal } = question
+    const asked = this.asking.run(async () => {
+      signal.throwIfAborted()
+      const heard = await untilAborted(
+        this.#runtime.hooks.ask('question/request', { ...question, agent: this.agent }),
+        signal,
+      )
+      if (heard && 'error' in heard)
+        this.#runtime.warn(`Plugin "${heard.plugin}" could not ask: ${messageOf(heard.error)}`)
+      return heard && 'said' in heard ? { channel: heard.plugin, ...heard.said } : undefined
+    })
+    return untilAborted(asked, signal)
+  }
+
   /** Takes up what the log owes, and also a turn that was cancelled, failed or met a limit. */
   resume(): void {
     const { turn, lastTurn, awaitsReply, counts, inbox, prompt } = this.journal.state
@@ -133,10 +165,20 @@ export class Driver implements AgentCore {
 
   /** What the actions of the current turn work with. */
   #context(): TurnContext {
-    const { journal, agent, agentAs } = this
+    const { journal, agent, agentAs, asking } = this
     const { hooks, tools } = this.#runtime
     const caches = { headers: this.#headers, bodies: this.#bodies }
-    return { runtime: this.#runtime, hooks, tools, journal, agent, agentAs, signal: this.#controller.signal, ...caches }
+    return {
+      runtime: this.#runtime,
+      hooks,
+      tools,
+      journal,
+      agent,
+      agentAs,
+      asking,
+      signal: this.#controller.signal,
+      ...caches,
+    }
   }
 
   /** A new prompt replaces what was left undone: a turn that a crash left open, and a prompt that was never sent. */

@@ -1,8 +1,9 @@
 import { relative } from 'node:path'
-import type { Agent, InjectOptions } from '../protocol/agent.ts'
+import type { Agent, Answer, AuxiliaryRequest, InjectOptions, Question } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { type InboxKind, type Input, type LiveEvent, TURN_REASONS, type TurnOutcome } from '../protocol/events.ts'
-import type { Source } from '../protocol/messages.ts'
+import type { Completion, Source } from '../protocol/messages.ts'
+import { MODES, type Settings } from '../protocol/settings.ts'
 import { wellFormed } from '../protocol/text.ts'
 import type { Journal } from '../session/journal.ts'
 
@@ -11,6 +12,9 @@ export interface AgentCore {
   readonly journal: Journal
   queue(kind: InboxKind, input: Input): unknown
   stop(outcome: TurnOutcome): void
+  configure(settings: Settings): void
+  question(question: Question): Promise<Answer | undefined>
+  ask(source: Source, request: AuxiliaryRequest): Promise<Completion>
   notify(event: LiveEvent): void
   redact(text: string): string
 }
@@ -66,6 +70,16 @@ function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
       if (TURN_REASONS.includes(reason)) return core.stop({ reason, code, message })
       throw new RepriseError('PLUGIN_FAILED', `${source} must give stop a { reason }: ${TURN_REASONS.join(', ')}.`)
     },
+    setMode(mode) {
+      const { parent, settings } = journal.state
+      if (parent || !MODES.includes(mode))
+        throw new RepriseError('PLUGIN_FAILED', `${source} cannot set this agent's mode to "${mode}".`)
+      core.configure({ ...settings, mode })
+    },
+    question: (question) => core.question(question),
+    ask: (request) => core.ask(source, request),
+    prune: (results) => journal.append('compaction/prune', { results, source }),
+    summarise: ({ before, keep, content }) => journal.append('compaction/summary', { before, keep, content, source }),
     record(type, data) {
       if (!/^[\w./-]+$/.test(type)) throw new RepriseError('PLUGIN_FAILED', `"${type}" cannot be an event's type.`)
       journal.record(`plugin:${plugin}/${type}`, data)

@@ -1,8 +1,9 @@
 import type { Disposer, Order } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
-import type { StopReason, Usage } from '../protocol/messages.ts'
+import type { Completion, Usage } from '../protocol/messages.ts'
 import type { ModelChoice, ProviderConfig } from '../protocol/requests.ts'
+import type { TurnResult } from '../protocol/state.ts'
 import type { Awaitable, Offer, Tool, ToolCall } from '../protocol/tools.ts'
 import type { Moment, Seams } from './seams.ts'
 
@@ -49,13 +50,11 @@ export interface CompletionRequest extends ModelChoice {
   signal?: AbortSignal
 }
 
-export interface Completion {
-  text: string
-  stop: StopReason
-  usage?: Usage
-}
-
 export interface LlmService {
+  /** A model's window in tokens, if it is known. It may load the catalog, which takes a moment. */
+  contextWindow(provider: string, model: string): Promise<number | undefined>
+  /** What `usage` cost at `time` in USD, if the price is known. It may load the catalog too. */
+  cost(provider: string, model: string, usage: Usage, time: number): Promise<number | undefined>
   /** One request outside any session: it is neither logged nor retried. */
   complete(request: CompletionRequest): Promise<Completion>
   /** Adds a provider that speaks a built-in protocol. For any other, listen on `llm/stream` too. */
@@ -67,6 +66,32 @@ export interface SessionsService {
   fold<T>(fold: Fold<T>): Disposer
   /** Where a session's log is: a path, or a URL. */
   locate(id: string): Promise<string>
+}
+
+/** A task for a child session, which has its parent's settings and never more rights. */
+export interface Delegation {
+  /** Names the child among its parent's: the same key goes on with the same child. */
+  key: string
+  /** The tool that is the prompt's source. */
+  tool: string
+  prompt: string
+  /** It starts with its parent's history. */
+  fork?: boolean
+  model?: string
+  tools?: readonly string[]
+  readOnly?: boolean
+  signal: AbortSignal
+}
+
+export interface Delegated {
+  result: TurnResult
+  /** The child, closed: its state and folds can still be read. */
+  agent: Agent
+}
+
+/** The service `delegation`. */
+export interface DelegationService {
+  run(parent: Agent, task: Delegation): Promise<Delegated>
 }
 
 export interface HostService {

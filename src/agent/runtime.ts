@@ -3,6 +3,7 @@ import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { lineageOf } from '../protocol/state.ts'
 import { compareText } from '../protocol/text.ts'
 import type { Tool } from '../protocol/tools.ts'
 import { type DirectoryOptions, type Environment, ProviderDirectory } from '../providers/directory.ts'
@@ -50,7 +51,7 @@ export class Runtime {
     this.warn = (text) => options.warn(this.providers.redact(text))
     const report = (error: RepriseError): void => this.warn(error.message)
     this.kernel = new Kernel(SERVICES, report)
-    this.hooks = new Hooks({ agentOf: (input) => (input as { agent?: Agent }).agent?.id, present: presentTo, report })
+    this.hooks = new Hooks({ agentOf, present: presentTo, report })
   }
 
   load(plugins: readonly ConfiguredPlugin[]): Promise<void> {
@@ -106,6 +107,8 @@ export class Runtime {
         },
       },
       llm: {
+        contextWindow: (provider, model) => providers.contextWindow(provider, model),
+        cost: (provider, model, usage, time) => providers.cost(provider, model, usage, time),
         complete: (request) => complete(this, request),
         registerProvider: (id, provider) => providers.register(owner, id, provider),
       },
@@ -136,4 +139,18 @@ export class Runtime {
 
 function isFunction(value: unknown): boolean {
   return typeof value === 'function'
+}
+
+/** A subagent has no more rights than its parent, and asks the same person, so on these it meets its parent's listeners. */
+const INHERITED: readonly string[] = [
+  'tools/pre-execute',
+  'approval/request',
+  'question/request',
+  'tools/execute',
+  'tools/post-execute',
+]
+
+function agentOf(input: unknown, seam: string): string | undefined {
+  const { agent } = input as { agent?: Agent }
+  return agent && (INHERITED.includes(seam) ? lineageOf(agent.state) : agent.id)
 }

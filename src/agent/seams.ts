@@ -1,5 +1,5 @@
-import type { Observer, Serial, Waterfall } from '../kernel/seams.ts'
-import type { Agent } from '../protocol/agent.ts'
+import type { Answerer, Observer, Serial, Waterfall } from '../kernel/seams.ts'
+import type { Agent, Answer, Question } from '../protocol/agent.ts'
 import type { ModelError } from '../protocol/errors.ts'
 import type { InboxKind, LiveEvent, SessionEvent } from '../protocol/events.ts'
 import type { ImageRef, Source } from '../protocol/messages.ts'
@@ -49,6 +49,7 @@ export interface LoopSeams {
   'agent/opened': Serial<{ readonly agent: Agent }>
   /** A session is about to be closed in this process. */
   'agent/closing': Serial<{ readonly agent: Agent }>
+  'question/request': Answerer<Question & { readonly agent: Agent }, Answer>
   'agent/live': Observer<LiveEvent & { readonly agent: Agent }>
   'session/event': Observer<SessionEvent & { readonly agent: Agent }>
 }
@@ -68,6 +69,7 @@ export const SEAM_KINDS = {
   'agent/request-error': 'waterfall',
   'tools/pre-execute': 'gate',
   'approval/request': 'answerer',
+  'question/request': 'answerer',
   'tools/execute': 'waterfall',
   'tools/post-execute': 'waterfall',
   'tools/result': 'observer',

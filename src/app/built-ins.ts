@@ -14,6 +14,7 @@ import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
 import * as skills from '../plugins/skills/index.ts'
 import { dshStreamGuard, streamGuard } from '../plugins/stream-guard/index.ts'
+import * as subagents from '../plugins/subagents/index.ts'
 import * as systemPrompt from '../plugins/system-prompt.ts'
 import * as toolRetry from '../plugins/tool-retry.ts'
 import * as toolTimeout from '../plugins/tool-timeout.ts'
@@ -33,6 +34,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  subagents,
   hooks,
   codeMode,
   mcp,

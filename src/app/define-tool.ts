@@ -44,7 +44,7 @@ export function defineTool<Parameters extends $ZodType<object>, Output extends $
     render: render && ((value, args) => render(value, parsed(args))),
     details: details && ((value, args) => details(value, parsed(args))),
     finalizeContent: finalizeContent && ((result, args) => finalizeContent(result, parsed(args))),
-    barrier: typeof barrier === 'function' ? (args) => barrier(parsed(args)) : barrier,
+    barrier: typeof barrier === 'function' ? (args, judged) => barrier(parsed(args), judged) : barrier,
     forward: forward && ((args) => forward(parsed(args))),
     // Asked of every call before any policy, so input that only zod can refuse is refused at admission too.
     timeoutMs(args) {

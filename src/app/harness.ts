@@ -1,5 +1,5 @@
 import { Driver } from '../agent/driver.ts'
-import type { LlmService, Plugin, PluginContext } from '../agent/plugin.ts'
+import type { DelegationService, LlmService, Plugin, PluginContext } from '../agent/plugin.ts'
 import { Runtime } from '../agent/runtime.ts'
 import type { Moment } from '../agent/seams.ts'
 import { findSession } from '../history/lookup.ts'
@@ -26,6 +26,7 @@ import {
   type TrustCheck,
 } from './config/index.ts'
 import { storedKeys } from './credentials.ts'
+import type { Nursery } from './delegation.ts'
 import { homeOf, realFolder } from './places.ts'
 import type { PluginPlaces } from './plugin-location.ts'
 import { configStamp, PluginSet, type ReloadOutcome } from './plugin-set.ts'
@@ -148,6 +149,7 @@ export class Harness {
   readonly #plugins: PluginSet
   readonly #ctx: PluginContext
   readonly #sessions = new Set<Session>()
+  readonly #drivers = new Map<string, Driver>()
   #closed = false
 
   /** @internal */
@@ -163,6 +165,9 @@ export class Harness {
     this.on = this.#ctx.on
     this.#plugins = plugins
     this.#ctx.provide('plugins', pluginCatalog({ ...options, cwd, home }))
+    this.#ctx.provide('delegation', {
+      run: async (parent, task) => (await import('./delegation.ts')).delegate(this.#nursery(), parent, task),
+    } satisfies DelegationService)
     const follow = ({ agent }: Moment): Promise<void> =>
       plugins.beforeStep(
         [...this.#sessions].find(({ id }) => id === agent.id),
@@ -186,7 +191,7 @@ export class Harness {
     const settings = this.#settings({ ...this.#options, ...options }, undefined)
     const start = { format: FORMAT, id: newSessionId(), cwd: settings.cwd, version: VERSION }
     const journal = await Journal.create(start.id, start.cwd, this.#journalOptions())
-    return this.#attach(journal, () => settings, start)
+    return (await this.#attach(journal, () => settings, start)).session
   }
 
   /** Opens a session by its id, a unique prefix of it, or `last`. Nothing runs until it is asked to. */
@@ -195,7 +200,8 @@ export class Harness {
     const logged = journal.state.settings
     // A log that was cut off before its settings has only a workspace.
     const given = { ...this.#options, cwd: logged.cwd, ...options }
-    return this.#attach(journal, () => this.#settings(given, journal.state.seq > 1 ? logged : undefined))
+    return (await this.#attach(journal, () => this.#settings(given, journal.state.seq > 1 ? logged : undefined)))
+      .session
   }
 
   /** One request outside any session: nothing is logged. */
@@ -249,6 +255,20 @@ export class Harness {
     return settings
   }
 
+  #nursery(): Nursery {
+    return {
+      store: this.store,
+      open: async (start, isNew, settings, parent) => {
+        this.runtime.providers.resolve(settings)
+        const options = this.#journalOptions()
+        const journal = await (isNew ? Journal.create(start.id, start.cwd, options) : Journal.open(start.id, options))
+        return this.#attach(journal, () => settings, isNew ? start : undefined, this.#drivers.get(parent.id))
+      },
+      watch: (agent, listener) =>
+        this.#ctx.scope(agent).on('session/event', ({ type }) => type === 'session/settings' && listener()),
+    }
+  }
+
   #journalOptions(): JournalOptions {
     const { folds, providers, warn } = this.runtime
     return {
@@ -259,9 +279,14 @@ export class Harness {
     }
   }
 
-  async #attach(journal: Journal, settings: () => Settings, start?: EventData['session/start']): Promise<Session> {
+  async #attach(
+    journal: Journal,
+    settings: () => Settings,
+    start?: EventData['session/start'],
+    parent?: Driver,
+  ): Promise<{ session: Session; driver: Driver }> {
     const { runtime } = this
-    const driver = new Driver(runtime, journal)
+    const driver = new Driver(runtime, journal, parent)
     const { agent } = driver
     const release = async (): Promise<void> => {
       const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
@@ -285,9 +310,10 @@ export class Harness {
     const session = new Session(driver, {
       on: this.#ctx.scope(agent).on,
       configure: (options) => driver.configure(this.#settings(options, journal.state.settings)),
-      release: () => release().finally(() => this.#sessions.delete(session)),
+      release: () => release().finally(() => this.#sessions.delete(session) && this.#drivers.delete(agent.id)),
     })
     this.#sessions.add(session)
-    return session
+    this.#drivers.set(agent.id, driver)
+    return { session, driver }
   }
 }

@@ -43,7 +43,8 @@ export class Progress {
   event({ type, data, time }: SessionEvent, state: SessionState): void {
     switch (type) {
       case 'user/message':
-        if (data.source.startsWith('file:')) this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
+        if (data.source.startsWith('file:') && !state.parent)
+          this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
         return
       case 'request/sent':
         this.#sentAt = time
@@ -51,7 +52,9 @@ export class Progress {
       case 'request/failed':
         return this.#endLine()
       case 'assistant/message':
-        return this.#replied(data)
+        return this.#replied(data, state)
+      case 'request/answered':
+        return this.#count(data)
       case 'tool/call':
         return void (data.parent && this.#subCalls.set(data.callId, data))
       case 'tool/dispatched':
@@ -69,9 +72,9 @@ export class Progress {
     }
   }
 
-  live(event: LiveEvent): void {
+  live(event: LiveEvent, { parent }: SessionState): void {
     if (event.type === 'notice') return this.#notice(event)
-    if (event.type === 'delta' && event.kind === 'text' && this.streams) return this.#stream(event.text)
+    if (event.type === 'delta' && event.kind === 'text' && this.streams && !parent) return this.#stream(event.text)
     const what = event.type === 'progress' ? 'Running' : DOING[event.kind]
     if (what !== this.#activity.what) this.#doing(what)
     this.#activity.detail = tail(this.#activity.detail + event.text, 200)
@@ -120,17 +123,22 @@ export class Progress {
     return `${this.#charges.length < this.#totals.steps ? 'at least ' : ''}${dollars(total)}`
   }
 
-  #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message']): void {
-    const totals = this.#totals
-    totals.steps++
-    if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
-    totals.input += usage?.input ?? 0
-    totals.cached += usage?.cacheRead ?? 0
-    totals.output += usage?.output ?? 0
+  #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message'], { parent }: SessionState): void {
+    this.#totals.steps++
+    this.#count({ provider, model, usage })
+    if (parent) return
     this.#status.set(undefined)
     const text = textOf(blocks).trim()
     if (this.streams) this.#endLine()
     else if (text && stop === 'calls') this.#line(printable(text))
+  }
+
+  #count({ provider, model, usage }: Pick<EventData['request/answered'], 'provider' | 'model' | 'usage'>): void {
+    const totals = this.#totals
+    if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
+    totals.input += usage?.input ?? 0
+    totals.cached += usage?.cacheRead ?? 0
+    totals.output += usage?.output ?? 0
   }
 
   #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {
@@ -147,12 +155,11 @@ export class Progress {
     if (!this.#held) this.#status.set(() => text)
   }
 
-  #showCall(callId: string, { step }: SessionState): void {
+  #showCall(callId: string, { step, parent }: SessionState): void {
     const block = step?.calls.find((call) => call.block.id === callId)?.block
-    const inner = this.#subCalls.get(callId)
-    if (inner)
-      this.#line(`${this.#paint.dim('↳')} ${callLine(inner.name, inner.arguments, this.#paint, this.#width())}`)
-    else if (block) this.#line(callLine(block.name, JSON.parse(block.arguments), this.#paint, this.#width()))
+    const call = this.#subCalls.get(callId) ?? (block && { name: block.name, arguments: JSON.parse(block.arguments) })
+    const nesting = parent || this.#subCalls.has(callId) ? `${this.#paint.dim('↳')} ` : ''
+    if (call) this.#line(nesting + callLine(call.name, call.arguments, this.#paint, this.#width()))
     this.#lastShown = callId
   }
 

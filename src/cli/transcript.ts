@@ -32,6 +32,8 @@ export function transcriptWriter(paint: Paint, full: boolean): (event: SessionEv
             .map((line) => paint.bold(`> ${line}`)),
           '',
         ]
+      case 'compaction/summary':
+        return [aside('summary', data.content)]
       case 'request/failed':
         return [paint.yellow(printable(`${data.code}: ${data.message}`))]
       case 'assistant/message':

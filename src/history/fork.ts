@@ -1,5 +1,5 @@
 import { RepriseError } from '../protocol/errors.ts'
-import type { SessionEvent } from '../protocol/events.ts'
+import type { EventData, SessionEvent } from '../protocol/events.ts'
 import { count } from '../protocol/text.ts'
 import { apply, EMPTY } from '../session/fold.ts'
 import { newSessionId } from '../session/ids.ts'
@@ -14,15 +14,20 @@ export interface ForkPoint {
 }
 
 /** Copies a session's past into a new session, and gives its id. The original may be running, and is left alone. */
-export async function fork(store: SessionStore, from: string, point: ForkPoint = {}): Promise<string> {
+export async function fork(
+  store: SessionStore,
+  from: string,
+  point: ForkPoint = {},
+  start?: EventData['session/start'],
+): Promise<string> {
   const last = await lastSeq(store, from, point)
-  const id = newSessionId()
+  const id = start?.id ?? newSessionId()
   let writer: LogWriter | undefined
   try {
     for await (const event of eventsOf(store, from)) {
       if (event.type === 'session/start') writer = await store.create(id, event.data.cwd)
       writer?.append(
-        event.type === 'session/start' ? { ...event, time: Date.now(), data: { ...event.data, id } } : event,
+        event.type === 'session/start' ? { ...event, time: Date.now(), data: { ...event.data, id, ...start } } : event,
       )
       if (event.seq === last) break
       if (event.seq % 1000 === 999) await writer?.sync()

@@ -1,5 +1,5 @@
 import type { Blobs } from '../protocol/agent.ts'
-import type { CoreEvent, EventDraft, SessionEvent } from '../protocol/events.ts'
+import type { AuxiliaryInput, CoreEvent, EventData, EventDraft, SessionEvent } from '../protocol/events.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { BodyBuilder } from '../providers/body.ts'
 import { apply, EMPTY } from '../session/fold.ts'
@@ -10,6 +10,8 @@ import { matchingBody } from './requests.ts'
 
 type Draft = EventDraft | Pick<SessionEvent & { ignorable: true }, 'type' | 'data' | 'ignorable'>
 
+const MAKES_MESSAGE = ['user/message', 'assistant/message', 'tool/result', 'compaction/summary']
+
 /** Copies the surviving events of a damaged log into a new one, bridging each gap so that the protocol holds. */
 export class Mender {
   state: SessionState = EMPTY
@@ -18,6 +20,8 @@ export class Mender {
   lostRequests = 0
   readonly #writer: LogWriter
   readonly #bodies: BodyBuilder
+  /** The new seq of each event that made a message, for the events that point at one. */
+  readonly #seqs = new Map<number, number>()
   #time = Date.now()
 
   constructor(writer: LogWriter, blobs: Blobs) {
@@ -29,7 +33,9 @@ export class Mender {
   async copy(event: SessionEvent): Promise<void> {
     this.#time = event.time
     if (event.ignorable) return this.write(event)
+    if (event.type === 'request/sent' && event.data.input) return this.#copyAuxiliary(event.data, event.data.input)
     this.#prepareFor(event)
+    if (MAKES_MESSAGE.includes(event.type)) this.#seqs.set(event.seq, this.state.seq)
     if (event.type === 'request/sent') return this.#copyRequest(event)
     const draft = this.#renumbered(event)
     if (faultOf(this.state, this.#placed(draft))) this.orphans++
@@ -68,7 +74,27 @@ export class Mender {
     if (event.type === 'turn/end') return { ...event, data: { ...event.data, turn: turns } }
     if (event.type === 'step/start') return { ...event, data: { step: steps + 1 } }
     if (event.type === 'step/end') return { ...event, data: { step: steps } }
-    return event
+    if (event.type === 'compaction/summary') {
+      const keep = event.data.keep.flatMap((seq) => this.#seqs.get(seq) ?? [])
+      return { ...event, data: { ...event.data, before: this.#from(event.data.before), keep } }
+    }
+    if (event.type !== 'compaction/prune') return event
+    const results = event.data.results.map(({ seq, content }) => ({ seq: this.#seqs.get(seq) ?? -1, content }))
+    return { ...event, data: { ...event.data, results } }
+  }
+
+  /** The new seq of the first surviving message from the old seq `seq` on. */
+  #from(seq: number): number {
+    return [...this.#seqs].find(([old]) => old >= seq)?.[1] ?? this.state.seq
+  }
+
+  async #copyAuxiliary(sent: EventData['request/sent'], input: AuxiliaryInput): Promise<void> {
+    const before = input.before === undefined ? undefined : this.#from(input.before)
+    const data = { ...sent, n: this.state.counts.requests + 1, input: { ...input, before } }
+    if (faultOf(this.state, this.#placed({ type: 'request/sent', data }))) return void this.orphans++
+    const sound = await matchingBody(this.#bodies, this.state, data).catch(() => undefined)
+    if (!sound) this.lostRequests++
+    this.write({ type: 'request/sent', data: { ...data, lost: sound ? undefined : true } })
   }
 
   async #copyRequest({ data: sent }: CoreEvent<'request/sent'>): Promise<void> {

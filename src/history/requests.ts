@@ -4,6 +4,7 @@ import type { SessionState } from '../protocol/state.ts'
 import { count } from '../protocol/text.ts'
 import { type Body, BodyBuilder } from '../providers/body.ts'
 import { apply, EMPTY } from '../session/fold.ts'
+import { requestParts } from '../session/request-parts.ts'
 import type { SessionStore } from '../session/store.ts'
 import { eventsOf } from './lookup.ts'
 
@@ -11,7 +12,8 @@ type Sent = EventData['request/sent']
 
 /** The body that `state` gives, if it is the one that `sent` describes. */
 export async function matchingBody(bodies: BodyBuilder, state: SessionState, sent: Sent): Promise<Body | undefined> {
-  const body = state.header && (await bodies.build(state.header, state.history))
+  const parts = requestParts(state, sent.input)
+  const body = parts && (await bodies.build(parts.header, parts.history))
   return body?.sha256 === sent.sha256 && body.bytes === sent.bytes ? body : undefined
 }
 

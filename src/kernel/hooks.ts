@@ -6,7 +6,7 @@ type Listener = (input: unknown, next?: unknown) => unknown
 
 export interface HookOptions {
   /** The agent that an input is about, which selects the scoped listeners. */
-  agentOf(input: unknown): string | undefined
+  agentOf(input: unknown, seam: string): string | undefined
   /** An input as one plugin should see it. */
   present(input: unknown, plugin: string): unknown
   /** Hears of observers that failed. */
@@ -120,7 +120,7 @@ export class Hooks<M extends SeamMap<M>> {
   }
 
   #entries(seam: string, input: unknown): readonly Entry<Listener>[] {
-    return this.#seams.get(seam)?.for(this.#options.agentOf(input)) ?? []
+    return this.#seams.get(seam)?.for(this.#options.agentOf(input, seam)) ?? []
   }
 
   async #call(seam: string, entry: Entry<Listener>, input: unknown, next?: unknown): Promise<unknown> {

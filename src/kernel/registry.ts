@@ -43,12 +43,12 @@ export class Registry<T> {
     return owner.hold(() => this.#replace(this.#entries.filter((other) => other !== entry)))
   }
 
-  /** The entries that apply to `agent`. It is the same array until they may have changed. */
+  /** The entries that apply to `agent`, or to any in a list such as `parent/child`. It is the same array until they may have changed. */
   for(agent?: string): readonly Entry<T>[] {
     const key = this.#anyScoped ? agent : undefined
     let entries = this.#byAgent.get(key)
     if (!entries) {
-      entries = this.#entries.filter((entry) => entry.agent === undefined || entry.agent === key)
+      entries = this.#entries.filter((entry) => entry.agent === undefined || key?.split('/').includes(entry.agent))
       this.#byAgent.set(key, entries)
     }
     return entries

@@ -1,6 +1,7 @@
 import type { LiveEvent, SessionEvent, TurnOutcome } from './events.ts'
 import type { Json } from './json.ts'
-import type { ImageRef } from './messages.ts'
+import type { Completion, ImageRef } from './messages.ts'
+import type { Mode } from './settings.ts'
 import type { SessionState } from './state.ts'
 
 /** A session's content-addressed files: images, spilled output, snapshots. */
@@ -29,6 +30,28 @@ export interface InjectOptions extends InputOptions {
   file?: string
 }
 
+export interface AuxiliaryRequest {
+  /** One word, which goes out as `x-reprise-purpose`. */
+  purpose: string
+  prompt: string
+  /** With it, `prompt` follows the session's system prompt, tools and messages up to this seq. Without, it is alone. */
+  before?: number
+  signal: AbortSignal
+}
+
+export interface Question {
+  question: string
+  choices: readonly string[]
+  /** Fires when it no longer needs an answer. */
+  signal: AbortSignal
+}
+
+export interface Answer {
+  answer: string
+  /** Where the person answered. By default, the plugin's name. */
+  channel?: string
+}
+
 /** A running session, as plugins and tools see it. What they add through it is stamped with their name. */
 export interface Agent {
   readonly id: string
@@ -44,6 +67,16 @@ export interface Agent {
   followUp(content: string, options?: InputOptions): void
   /** Closes the open turn, ending whatever is in flight. */
   stop(outcome: TurnOutcome): void
+  /** Changes the mode, from the next call on. A subagent's cannot be changed. */
+  setMode(mode: Mode): void
+  /** Puts a question to the person, through `question/request`. Nothing if nobody is there. */
+  question(question: Question): Promise<Answer | undefined>
+  /** Makes one logged request beside the session's own, to the model of its last. It is not retried. */
+  ask(request: AuxiliaryRequest): Promise<Completion>
+  /** Replaces the content of the tool results with these seqs. The originals stay in the log. */
+  prune(results: readonly { seq: number; content: string }[]): void
+  /** Replaces the messages up to the seq `before`, but for the user messages in `keep`, by one with `content`. */
+  summarise(summary: { before: number; keep: readonly number[]; content: string }): void
   /** Logs an event of this plugin's own, as `plugin:NAME/type`. Models never see it. */
   record(type: string, data: Json): void
   /** The current value of a fold that was registered with `ctx.sessions.fold`. */

@@ -64,9 +64,23 @@ export interface LostLines {
   to: number
 }
 
+/** What an auxiliary request adds to the log's header and history. */
+export interface AuxiliaryInput {
+  source: Source
+  prompt: string
+  before?: number
+}
+
 /** The `data` of each core event. */
 export interface EventData {
-  'session/start': { format: number; id: string; cwd: string; version: string; parent?: string }
+  'session/start': {
+    format: number
+    id: string
+    cwd: string
+    version: string
+    parent?: string
+    ancestors?: readonly string[]
+  }
   'session/settings': Settings
   /** All before this event was copied from another session, where an open call may since have run. */
   'session/origin': { kind: 'repair' | 'fork' | 'import'; from: string; lost?: readonly LostLines[] }
@@ -83,8 +97,20 @@ export interface EventData {
   'user/message': Input & { input?: number }
   'request/header': RequestHeader & { reason: string }
   /** `lost` marks, in a repaired session, a request that held content which is gone and so cannot be rebuilt. */
-  'request/sent': { n: number; attempt: number; bytes: number; sha256: string; lost?: true }
-  'request/failed': { code: string; message: string; status?: number }
+  'request/sent': {
+    n: number
+    attempt: number
+    bytes: number
+    sha256: string
+    lost?: true
+    purpose?: string
+    input?: AuxiliaryInput
+  }
+  'request/failed': { code: string; message: string; status?: number; purpose?: string }
+  /** The end of an auxiliary request. What was done with its text is in the events that follow. */
+  'request/answered': { n: number; provider: string; model: string; stop: StopReason; usage?: Usage }
+  'compaction/prune': { results: readonly { seq: number; content: string }[]; source: Source }
+  'compaction/summary': { before: number; keep: readonly number[]; content: string; source: Source }
   'assistant/chunk': { parts: readonly ChunkPart[] }
   'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
   'tool/call': { callId: string; name: string; arguments: JsonObject; parent?: string }
@@ -104,7 +130,8 @@ export interface EventData {
     feedback?: string
     grants?: readonly string[]
   }
-  'tool/dispatched': { callId: string; by: Decider; intents?: readonly Intent[] }
+  /** A `resumable` call is taken up again after a crash. */
+  'tool/dispatched': { callId: string; by: Decider; intents?: readonly Intent[]; resumable?: boolean }
   /** A denied call was never dispatched, so its `intents` and who denied it are kept here. */
   'tool/result': {
     callId: string
@@ -140,6 +167,9 @@ const CORE_TYPES: Record<EventType, true> = {
   'request/header': true,
   'request/sent': true,
   'request/failed': true,
+  'request/answered': true,
+  'compaction/prune': true,
+  'compaction/summary': true,
   'assistant/chunk': true,
   'assistant/message': true,
   'tool/call': true,

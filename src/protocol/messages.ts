@@ -50,6 +50,12 @@ export interface UserMessage {
   source: Source
   content: string
   images?: readonly ImageRef[]
+  /** Set on standing context: a later message on the same topic supersedes it. */
+  topic?: string
+  /** It started a turn. */
+  prompt?: true
+  /** It stands for earlier messages, so its `seq` is higher than those of the messages after it. */
+  summary?: true
 }
 
 export interface AssistantMessage {
@@ -67,6 +73,8 @@ export interface CallResult {
   isError: boolean
   content: string
   images?: readonly ImageRef[]
+  /** The `compaction/prune` event that replaced its content. */
+  prunedAt?: number
 }
 
 /** The results of all the calls of one assistant message, in the model's order. */
@@ -91,4 +99,11 @@ export function areImages(value: unknown): value is readonly ImageRef[] {
   const isImage = (image: Partial<ImageRef> | null): boolean =>
     /^[\da-f]{64}$/.test(String(image?.blob)) && /^image\/[\w.+-]+$/.test(String(image?.mediaType))
   return Array.isArray(value) && value.every(isImage)
+}
+
+/** The answer to a request that is no step of a session. */
+export interface Completion {
+  text: string
+  stop: StopReason
+  usage?: Usage
 }

@@ -1,4 +1,5 @@
 import type { EventData, InboxItem, TurnOutcome } from './events.ts'
+import { deepFreeze } from './json.ts'
 import type { CallBlock, CallResult, Message, StopReason, Usage } from './messages.ts'
 import type { RequestHeader } from './requests.ts'
 import type { Settings } from './settings.ts'
@@ -20,6 +21,8 @@ export interface CallState {
   readonly parent?: string
   /** For a call that makes calls: how many have settled, and the newest of them. */
   readonly made?: { readonly count: number; readonly newest: readonly string[] }
+  /** Its tool can go on from where a crash cut it off. */
+  readonly resumable?: boolean
   /** It was copied from another session, where it may have run. */
   readonly inherited?: boolean
   /** Set once it was rejected, so that a crash cannot turn a no into a second question. */
@@ -49,6 +52,9 @@ export interface SessionState {
   /** The `seq` of the next event. */
   readonly seq: number
   readonly id: string
+  /** For a subagent: the session that started it, and all those above it, the top one first. */
+  readonly parent?: string
+  readonly ancestors: readonly string[]
   readonly settings: Settings
   readonly header?: RequestHeader
   readonly history: History | undefined
@@ -81,4 +87,17 @@ export function messagesOf(history: History | undefined, since?: History): Messa
   const messages: Message[] = []
   for (let node = history; node && node !== since; node = node.earlier) messages.push(node.message)
   return messages.reverse()
+}
+
+/** The history that `messages`, oldest first, make. */
+export function historyOf(messages: readonly Message[], earlier?: History): History | undefined {
+  let history = earlier
+  for (const message of messages)
+    history = deepFreeze({ message, earlier: history, length: (history?.length ?? 0) + 1 })
+  return history
+}
+
+/** A session's id after those of its ancestors, as registrations are scoped: what binds a parent binds its children. */
+export function lineageOf({ ancestors, id }: SessionState): string {
+  return ancestors.length > 0 ? [...ancestors, id].join('/') : id
 }

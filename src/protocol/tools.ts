@@ -69,7 +69,9 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   /** How long it may take to end its work once its signal fires. */
   graceMs?: number
   /** It runs alone among its siblings, whatever its intents say. */
-  barrier?: boolean | ((args: Args) => boolean)
+  barrier?: boolean | ((args: Args, intents: readonly Intent[] | undefined) => boolean)
+  /** After a crash its body runs again with the same `callId`, and must then go on without repeating an effect. */
+  resumable?: boolean
   /** Its spec stays out of the prompt, and it can be called only once a result's `details.specs` has loaded that. */
   deferred?: boolean
   /** It is the way to the other tools in the `code` presentation, and is not offered in `native`. */

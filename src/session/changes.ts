@@ -1,8 +1,10 @@
 // The ways in which an event changes a part of the state. Each gives only what differs.
+
 import type { EventData } from '../protocol/events.ts'
-import { deepFreeze, isRecord } from '../protocol/json.ts'
+import { isRecord } from '../protocol/json.ts'
 import type { Message } from '../protocol/messages.ts'
 import type { CallState, SessionState, StepState, TurnState } from '../protocol/state.ts'
+import { historyOf } from '../protocol/state.ts'
 import { oneLine } from '../protocol/text.ts'
 
 export type Changes = Partial<SessionState> | undefined
@@ -13,7 +15,7 @@ type Result = EventData['tool/result']
 const KEPT_SUB_CALLS = 50
 
 export function withMessage({ history }: SessionState, message: Message): Changes {
-  return { history: deepFreeze({ message, earlier: history, length: (history?.length ?? 0) + 1 }) }
+  return { history: historyOf([message], history) }
 }
 
 export function inTurn({ turn }: SessionState, change: Partial<TurnState>): Changes {
@@ -64,6 +66,12 @@ export function withoutSubCall(state: SessionState, { callId, name, parent, isEr
   })
   const rest = calls.filter(({ block }) => block.id !== callId)
   return inStep(state, { calls: rest.map((call) => (call.block.id === parent ? noted(call) : call)) })
+}
+
+/** Calls that went unanswered in a subagent count as its parent's. */
+export function withUnanswered(state: SessionState, { details }: Result): Changes {
+  const more = details?.unanswered
+  return typeof more === 'number' ? inTurn(state, { unanswered: (state.turn?.unanswered ?? 0) + more }) : undefined
 }
 
 export function withSpecs({ specs }: SessionState, { details, isError }: Result, seq: number): Changes {

@@ -12,12 +12,15 @@ import {
   withResult,
   withSpecs,
   withSubCall,
+  withUnanswered,
 } from './changes.ts'
+import { withPruned, withSummary } from './compaction.ts'
 
 /** The state of a log with no events. */
 export const EMPTY: SessionState = {
   seq: 0,
   id: '',
+  ancestors: [],
   settings: { model: '', mode: 'ask', cwd: '', addDirs: [], rules: { allow: [], ask: [], deny: [] }, gates: [] },
   history: undefined,
   inbox: [],
@@ -37,7 +40,12 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
   const { counts, inbox, turn, step } = state
   switch (type) {
     case 'session/start':
-      return { id: data.id, settings: { ...state.settings, cwd: data.cwd } }
+      return {
+        id: data.id,
+        parent: data.parent,
+        ancestors: data.ancestors ?? [],
+        settings: { ...state.settings, cwd: data.cwd },
+      }
     case 'session/settings':
       return { settings: data }
     case 'session/origin':
@@ -77,7 +85,15 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return { step: undefined }
     case 'user/message':
       return {
-        ...withMessage(state, { role: 'user', seq, source: data.source, content: data.content, images: data.images }),
+        ...withMessage(state, {
+          role: 'user',
+          seq,
+          source: data.source,
+          content: data.content,
+          images: data.images,
+          topic: data.topic,
+          prompt: (data.input !== undefined && data.input === state.prompt) || undefined,
+        }),
         inbox: inbox.filter(({ id }) => id !== data.input),
         awaitsReply: true,
       }
@@ -86,14 +102,22 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'request/sent':
       return {
         counts: { ...counts, requests: data.n },
-        ...inStep(state, { phase: 'streaming', attempts: data.attempt }),
+        ...(data.purpose ? undefined : inStep(state, { phase: 'streaming', attempts: data.attempt })),
       }
     case 'request/failed':
-      return inStep(state, { phase: 'failed' })
+      return data.purpose ? undefined : inStep(state, { phase: 'failed' })
+    case 'compaction/prune':
+      return withPruned(state, data, seq)
+    case 'compaction/summary':
+      return withSummary(state, data, seq)
+    case 'request/answered':
     case 'assistant/chunk':
       return undefined
     case 'assistant/message': {
       const { provider, model, blocks, stop, usage } = data
+      // An answer that the output limit cut goes on in the next reply.
+      const cutShort =
+        state.lastReply?.stop === 'length' && state.history?.message.role === 'user' ? (turn?.answer ?? '') : ''
       const calls = blocks.flatMap((block): CallState[] =>
         block.kind === 'call' ? [{ block, phase: 'proposed' }] : [],
       )
@@ -102,7 +126,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
         lastReply: { stop, usage },
         ...(blocks.length > 0 ? withMessage(state, { role: 'assistant', seq, provider, model, blocks }) : undefined),
         ...inStep(state, { phase: 'replied', calls }),
-        ...inTurn(state, { answer: textOf(blocks) }),
+        ...inTurn(state, { answer: cutShort + textOf(blocks) }),
       }
     }
     case 'tool/call':
@@ -115,11 +139,12 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
         ...inTurn(state, { unanswered: (turn?.unanswered ?? 0) + Number(data.by.kind === 'nobody') }),
       }
     case 'tool/dispatched':
-      return inCall(state, data.callId, { phase: 'dispatched' })
+      return inCall(state, data.callId, { phase: 'dispatched', resumable: data.resumable })
     case 'tool/result':
       return {
         ...(data.parent === undefined ? withResult(state, data, seq) : withoutSubCall(state, data)),
         ...withSpecs(state, data, seq),
+        ...withUnanswered(state, data),
       }
     default:
       return unknown(type)

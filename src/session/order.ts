@@ -1,6 +1,7 @@
 import { RepriseError } from '../protocol/errors.ts'
 import { type CoreEvent, FORMAT, type SessionEvent } from '../protocol/events.ts'
 import type { CallPhase, SessionState, StepState } from '../protocol/state.ts'
+import { faultOfCut } from './compaction.ts'
 
 /**
  * Throws unless `event` may follow `state`. The writer checks each event before it is logged, and readers check
@@ -33,6 +34,7 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
   }
   const rejected = (callId: string): string | undefined =>
     step?.calls.some(({ block, rejection }) => block.id === callId && rejection) ? 'the call was rejected' : undefined
+  const atRest = (): string | undefined => step && inStep('input', 'failed')
   const betweenSteps = (): string | undefined => (turn ? step && 'a step is open' : 'no turn is open')
 
   switch (type) {
@@ -61,8 +63,18 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
       return inStep('input', 'failed')
     case 'request/sent':
       if (data.n !== state.counts.requests + 1) return `request ${state.counts.requests + 1} is due, not ${data.n}`
-      return inStep('input', 'failed') ?? stopping
+      if (!data.input) return inStep('input', 'failed') ?? stopping
+      return (
+        stopping ?? (data.input.before === undefined ? undefined : (atRest() ?? faultOfCut(state, data.input.before)))
+      )
+    case 'request/answered':
+      return undefined
+    case 'compaction/prune':
+      return atRest()
+    case 'compaction/summary':
+      return atRest() ?? faultOfCut(state, data.before)
     case 'request/failed':
+      return data.purpose ? undefined : inStep('streaming')
     case 'assistant/chunk':
     case 'assistant/message':
       return inStep('streaming')

@@ -36,7 +36,10 @@ export function owed(state: SessionState): Owed {
   const open = step.calls.filter(({ phase }) => phase !== 'settled')
   // A sub-call cannot outlive the process that ran its parent, which is told of it and so must come after.
   const orphans = open.filter(({ parent }) => parent !== undefined).reverse()
-  const closing = orphans.length > 0 ? orphans : open.filter((call) => turn.stop || mayHaveRun(call))
+  const closing =
+    orphans.length > 0
+      ? orphans
+      : open.filter((call) => turn.stop || (mayHaveRun(call) && (call.inherited || !call.resumable)))
   if (closing.length > 0) return { kind: 'close-calls', calls: closing }
   if (open.length > 0) return { kind: 'run-calls', calls: open }
   return { kind: turn.stop || step.phase === 'replied' ? 'end-step' : 'request' }

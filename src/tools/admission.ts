@@ -5,6 +5,7 @@ import { ToolError } from '../protocol/errors.ts'
 import { type Intent, isPathIntent } from '../protocol/intents.ts'
 import { deepFreeze, type JsonObject } from '../protocol/json.ts'
 import type { CallState } from '../protocol/state.ts'
+import { lineageOf } from '../protocol/state.ts'
 import type { Tool } from '../protocol/tools.ts'
 import type { Presented } from './presentation.ts'
 import type { ToolRegistry } from './registry.ts'
@@ -50,7 +51,7 @@ function available(name: string, { byName }: Presented, registry: ToolRegistry, 
     const names = [...byName.values()].flatMap(({ info }) => (info.deferred || info.runsPrograms ? [] : info.name))
     throw refusal('UNKNOWN_TOOL', `There is no tool "${name}" here. The tools are: ${names.join(', ') || 'none'}.`)
   }
-  for (const { value: restriction } of registry.restrictions.for(agent.id)) {
+  for (const { value: restriction } of registry.restrictions.for(lineageOf(agent.state))) {
     const reason = restriction(name, agent.id)
     if (reason) throw refusal('TOOL_UNAVAILABLE', `${name} is not available now: ${reason}`)
   }

@@ -3,6 +3,7 @@ import type { Decider } from '../protocol/events.ts'
 import { hasEffects, type Intent } from '../protocol/intents.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { CallState } from '../protocol/state.ts'
+import { lineageOf } from '../protocol/state.ts'
 import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
 import { mayHaveRun } from '../session/owed.ts'
 import { type Admitted, admit, intentsOf } from './admission.ts'
@@ -30,8 +31,6 @@ interface Outcome {
 interface Batch extends Stage {
   readonly scheduler: Scheduler
   readonly running: Slots
-  /** A person gets one question at a time. */
-  readonly asking: Slots
   /** How many times the answer was "always". */
   grantsMade: number
 }
@@ -42,12 +41,12 @@ interface Batch extends Stage {
  * It fails only if the log does, and then not before every call has ended.
  */
 export async function runCalls(stage: Stage, calls: readonly CallState[]): Promise<void> {
-  const batch = newBatch(stage, stage.signal, new Slots(1))
+  const batch = newBatch(stage, stage.signal)
   const outcomes = await Promise.allSettled(calls.map((call) => runCall(batch, call)))
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason
 }
 
-function newBatch({ journal, hooks, tools, agentAs }: Stage, signal: AbortSignal, asking: Slots): Batch {
+function newBatch({ journal, hooks, tools, agentAs, asking }: Stage, signal: AbortSignal): Batch {
   const shared = { scheduler: new Scheduler(), running: new Slots(MAX_PARALLEL_CALLS), asking, grantsMade: 0 }
   return { journal, hooks, tools, agentAs, signal, ...shared }
 }
@@ -86,7 +85,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       const { tool, args } = admitted
       agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)
       const intents = await untilAborted(intentsOf(admitted, agent), signal)
-      return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args) : tool.barrier }
+      return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args, intents) : tool.barrier }
     })
     const { tool, args } = admitted
     const call: ToolCall = Object.freeze({
@@ -101,10 +100,13 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       signal,
     })
     const target = tool.name === block.name ? undefined : tool.name
-    outcome = { ...(await authoriseAndRun(batch, tool, call)), target }
+    outcome = {
+      ...(await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call))),
+      target,
+    }
   } catch (error) {
-    // Execution never throws, so whatever failed came before the call could have any effect.
-    outcome = { result: signal.aborted ? NOT_RUN : fromError(error) }
+    // Execution never throws, so whatever failed came before the call could have any effect in this process.
+    outcome = { result: mayHaveRun(state) ? outcomeUnknown() : signal.aborted ? NOT_RUN : fromError(error) }
     if (codeOf(error) === 'LOG_WRITE_FAILED') {
       ticket?.leave()
       throw error
@@ -143,16 +145,26 @@ async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promis
     signal.throwIfAborted()
     const objected = guard(batch, call)
     if (objected) return refusal(objected)
-    journal.append('tool/dispatched', { callId, by: ruling.by, intents })
-    if (hasEffects(intents)) await journal.sync()
-    const subCalls = new SubCalls(journal, callId, (bodySignal) => {
-      const nested = newBatch(batch, bodySignal, batch.asking)
-      return (subCall) => runCall(nested, subCall)
-    })
-    const result = await execute(batch, tool, call, subCalls)
-    const ended = (await subCalls.end()) ? withAbandonedCall(result) : result
-    return { result: withCallsMade(ended, madeBy(batch, callId)) }
+    journal.append('tool/dispatched', { callId, by: ruling.by, intents, resumable: tool.resumable })
+    if (hasEffects(intents) || tool.resumable) await journal.sync()
+    return run(batch, tool, call)
   })
+}
+
+/** A resumable call was allowed before the crash, and is not dispatched a second time. */
+async function runAgain(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
+  return tool.resumable ? batch.running.run(() => run(batch, tool, call)) : { result: outcomeUnknown() }
+}
+
+async function run(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
+  const { callId } = call
+  const subCalls = new SubCalls(batch.journal, callId, (bodySignal) => {
+    const nested = newBatch(batch, bodySignal)
+    return (subCall) => runCall(nested, subCall)
+  })
+  const result = await execute(batch, tool, call, subCalls)
+  const ended = (await subCalls.end()) ? withAbandonedCall(result) : result
+  return { result: withCallsMade(ended, madeBy(batch, callId)) }
 }
 
 async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {
@@ -162,7 +174,7 @@ async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {
 }
 
 function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undefined {
-  return objection(tools.guards.for(call.agent.id), (plugin) =>
+  return objection(tools.guards.for(lineageOf(call.agent.state)), (plugin) =>
     Object.freeze({ ...call, agent: agentAs(`plugin:${plugin}`) }),
   )
 }

@@ -4,6 +4,7 @@ import { homeOf } from '../../app/places.ts'
 import type { Session } from '../../app/session.ts'
 import { findSession, workspaceOf } from '../../history/lookup.ts'
 import { codeOf, RepriseError } from '../../protocol/errors.ts'
+import { jsonOf } from '../../protocol/json-answer.ts'
 import type { TurnResult } from '../../protocol/state.ts'
 import { printable } from '../../protocol/text.ts'
 import { fileStore } from '../../session/file-store.ts'
@@ -38,13 +39,18 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
 
   const { id, cwd } = await locate(name, flags)
   const harness = await createHarness(harnessOptions(flags, cwd))
-  const progress = new Progress(!flags.json && Boolean(process.stdout.isTTY && process.stderr.isTTY))
+  const progress = new Progress(
+    !flags.json && !flags.outputSchema && Boolean(process.stdout.isTTY && process.stderr.isTTY),
+  )
   const refusals = new Refusals()
   try {
     harness.on('approval/request', async (request) => (await import('../approval.ts')).askOnTerminal(request, progress))
-    harness.on('agent/live', (event) => progress.live(event))
+    harness.on('question/request', async (request) =>
+      (await import('../answer.ts')).answerOnTerminal(request, progress),
+    )
+    harness.on('agent/live', (event) => progress.live(event, event.agent.state))
     harness.on('session/event', ({ agent, ...event }) => {
-      if (flags.json) process.stdout.write(jsonLine(event))
+      if (flags.json && !agent.state.parent) process.stdout.write(jsonLine(event))
       progress.event(event, agent.state)
       refusals.event(event, agent.state)
     })
@@ -102,9 +108,9 @@ async function runTurn(
 
   const idle = session.state.seq === seq
   if (idle) warn('This session owes nothing. To go on, give a prompt.')
-  const isAnswer = result.reason !== 'failed' && session.state.lastReply?.stop !== 'calls' && result.answer !== ''
-  if (isAnswer && !flags.json && (idle || !progress.streams))
-    process.stdout.write(`${printable(result.answer).trimEnd()}\n`)
+  const answer = (flags.outputSchema ? result.reason === 'completed' && jsonOf(result.answer) : result.answer) || ''
+  const isAnswer = result.reason !== 'failed' && session.state.lastReply?.stop !== 'calls' && answer !== ''
+  if (isAnswer && !flags.json && (idle || !progress.streams)) process.stdout.write(`${printable(answer).trimEnd()}\n`)
   if (idle) return 0
   explain(result, session.id, refusals)
   process.stderr.write(`${await progress.summary(session.id, harness.runtime.providers)}\n`)

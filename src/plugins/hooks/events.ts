@@ -13,7 +13,10 @@ type Listen = (ctx: PluginContext, runner: HookRunner, hooksFor: (...subjects: s
 const LISTENERS: Record<HookEvent, Listen> = {
   SessionStart(ctx, runner, hooksFor) {
     const due = new Map<string, string>()
-    ctx.on('agent/opened', ({ agent }) => void due.set(agent.id, agent.state.counts.turns > 0 ? 'resume' : 'startup'))
+    ctx.on(
+      'agent/opened',
+      ({ agent }) => agent.state.parent || due.set(agent.id, agent.state.counts.turns > 0 ? 'resume' : 'startup'),
+    )
     ctx.on('agent/closing', ({ agent }) => void due.delete(agent.id))
     ctx.on('agent/context', async (moment) => {
       const { agent, signal } = moment
@@ -87,6 +90,7 @@ const LISTENERS: Record<HookEvent, Listen> = {
     }
     ctx.sessions.fold(blocks)
     ctx.on('agent/turn-stopping', async (moment) => {
+      if (moment.agent.state.parent) return
       const { agent } = moment
       const count = agent.view(blocks)
       const fields = { stop_hook_active: count > 0, last_assistant_message: agent.state.turn?.answer }

@@ -1,0 +1,68 @@
+import { createHash } from 'node:crypto'
+import type { Driver } from '../agent/driver.ts'
+import type { Delegated, Delegation } from '../agent/plugin.ts'
+import { fork } from '../history/fork.ts'
+import { eventsOf } from '../history/lookup.ts'
+import type { Agent } from '../protocol/agent.ts'
+import { type EventData, FORMAT } from '../protocol/events.ts'
+import type { Settings } from '../protocol/settings.ts'
+import { VERSION } from '../protocol/version.ts'
+import type { SessionStore } from '../session/store.ts'
+import type { Session } from './session.ts'
+
+export type Start = EventData['session/start']
+
+/** What a delegation needs of the harness. */
+export interface Nursery {
+  store: SessionStore
+  /** Opens the child `start.id` under `settings`, first making it if `isNew`. */
+  open(start: Start, isNew: boolean, settings: Settings, parent: Agent): Promise<{ session: Session; driver: Driver }>
+  /** Calls `listener` when the settings of `agent` change, until the returned function is called. */
+  watch(agent: Agent, listener: () => void): () => void
+}
+
+/** Runs a child session to the end of its task. Given the same key again, as after a crash, it goes on with that child. */
+export async function delegate(nursery: Nursery, parent: Agent, task: Delegation): Promise<Delegated> {
+  const { store } = nursery
+  const id = createHash('sha256').update(`${parent.id} ${task.key}`).digest('hex').slice(0, 12)
+  const ancestors = [...parent.state.ancestors, parent.id]
+  const start: Start = { format: FORMAT, id, cwd: parent.cwd, version: VERSION, parent: parent.id, ancestors }
+  const topic = `task/${id}`
+  const begun = await hasTask(store, id, topic)
+  // The parent's last message holds the call that made this child, so a fork ends before it.
+  const cut = task.fork && !begun ? (parent.state.history?.message.seq ?? 1) - 1 : undefined
+  if (cut !== undefined) await fork(store, parent.id, { seq: cut }, start)
+
+  const { session, driver } = await nursery.open(start, !begun && cut === undefined, rightsOf(parent, task), parent)
+  const unwatch = nursery.watch(parent, () => driver.configure(rightsOf(parent, task)))
+  try {
+    task.signal.throwIfAborted()
+    if (!begun) driver.assign({ source: `tool:${task.tool}`, content: task.prompt, topic })
+    return { result: await session.run(undefined, { signal: task.signal }), agent: driver.agent }
+  } finally {
+    unwatch()
+    await session.close()
+  }
+}
+
+/** The parent's settings as they are now, less what the task gives up. Nothing here can add a right. */
+function rightsOf({ state: { settings } }: Agent, { model = settings.model, readOnly, tools }: Delegation): Settings {
+  const { allowedTools, effort, mode } = settings
+  return {
+    ...settings,
+    model,
+    effort: model.split('/')[0] === settings.model.split('/')[0] ? effort : undefined,
+    mode: readOnly ? 'plan' : mode,
+    allowedTools: tools?.filter((name) => allowedTools?.includes(name) ?? true) ?? allowedTools,
+    gates: [],
+  }
+}
+
+/** Whether the child exists and was given its task. One that a crash cut off before that is removed. */
+async function hasTask(store: SessionStore, id: string, topic: string): Promise<boolean> {
+  if (!(await store.find(id)).includes(id)) return false
+  for await (const { type, data } of eventsOf(store, id))
+    if (type === 'inbox/queued' && data.topic === topic) return true
+  await store.remove(id)
+  return false
+}

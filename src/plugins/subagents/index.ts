@@ -1,0 +1,45 @@
+import { homedir } from 'node:os'
+import { shelvesOf } from '../../host/front-matter.ts'
+import { realPath } from '../../host/paths.ts'
+import { oneLine } from '../../protocol/text.ts'
+import type { Agent, ObjectSchema, PluginContext } from '../api.ts'
+import type { NamedAgent } from './named.ts'
+import { spending } from './spending.ts'
+import { type SubagentLimits, subagentTool } from './tool.ts'
+
+export const name = 'subagents'
+
+export const configSchema: ObjectSchema<SubagentLimits> = {
+  type: 'object',
+  properties: {
+    maxDepth: { type: 'integer', minimum: 1, default: 2, description: 'How deep subagents may nest.' },
+    maxPerTurn: { type: 'integer', minimum: 1, default: 50, description: 'How many one agent may start in a turn.' },
+  },
+  additionalProperties: false,
+}
+
+const MAX_LISTED = 50
+
+/** Offers `subagent`, and tells the model of the agents that Markdown files describe. */
+export function apply(ctx: PluginContext, limits: SubagentLimits): void {
+  const named = new Map<string, ReadonlyMap<string, NamedAgent>>()
+
+  async function find(agent: Agent): Promise<void> {
+    const places = { cwd: agent.cwd, home: ctx.host.home, userHome: realPath(ctx.host.env().HOME ?? homedir()) }
+    const shelves = shelvesOf('agents', ['.reprise', '.agents', '.claude'], places)
+    if (shelves.length === 0) return
+    const warn = (text: string): unknown => agent.state.parent || ctx.host.warn(text)
+    named.set(agent.id, await (await import('./named.ts')).namedAgents(shelves, warn))
+  }
+
+  ctx.sessions.fold(spending)
+  ctx.tools.register(subagentTool(ctx, limits, (agent) => named.get(agent.id) ?? new Map()))
+  ctx.on('agent/opened', ({ agent }) => find(agent))
+  ctx.on('agent/closing', ({ agent }) => named.delete(agent.id))
+  ctx.on('agent/context', ({ agent, turnStart }) => {
+    const agents = turnStart ? [...(named.get(agent.id) ?? [])].slice(0, MAX_LISTED) : []
+    if (agents.length === 0) return
+    const lines = agents.map(([id, { description }]) => `- ${id}: ${oneLine(description, 300)}`)
+    agent.inject(['Named agents for the subagent tool:', ...lines].join('\n'), { topic: 'agents' })
+  })
+}

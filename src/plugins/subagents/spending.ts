@@ -1,0 +1,28 @@
+import type { Fold, Usage } from '../api.ts'
+
+/** What one model was used for, summed. `time` is that of its last use. */
+export type Spent = { provider: string; model: string; usage: Usage & Record<string, number>; time: number }
+
+/** What a session has used itself and through its children, and how many it has started in this turn. */
+export const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
+  init: () => ({ spent: new Map(), children: 0 }),
+  apply(value, { type, data, time }) {
+    // What a fork copied was spent by its original.
+    if (type === 'session/origin' && data.kind === 'fork') value.spent.clear()
+    if (type === 'turn/start') value.children = 0
+    if (type === 'tool/dispatched' && data.resumable) value.children++
+    if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
+      add(value.spent, { provider: data.provider, model: data.model, usage: data.usage as Spent['usage'], time })
+    }
+    if (type === 'tool/result' && Array.isArray(data.details?.spent))
+      for (const part of data.details.spent) add(value.spent, part)
+    return value
+  },
+}
+
+function add(spent: Map<string, Spent>, more: Spent): void {
+  const key = `${more.provider}/${more.model}`
+  const usage = { ...(spent.get(key)?.usage ?? { input: 0, output: 0 }) }
+  for (const [kind, tokens] of Object.entries(more.usage)) usage[kind] = (usage[kind] ?? 0) + tokens
+  spent.set(key, { ...more, usage })
+}

@@ -1,0 +1,55 @@
+// The one rewrite of the history. It costs the live context, not the log, and is rare.
+import type { EventData } from '../protocol/events.ts'
+import type { Message } from '../protocol/messages.ts'
+import { historyOf, messagesOf, type SessionState } from '../protocol/state.ts'
+import type { Changes } from './changes.ts'
+
+/** Where the messages that precede the one with seq `before` end. A summary stands for what was earlier than itself. */
+export function cutAt(messages: readonly Message[], before: number): number {
+  const at = messages.findIndex((message) => message.seq >= before && !(message.role === 'user' && message.summary))
+  return at < 0 ? messages.length : at
+}
+
+/** Why the history cannot be cut there, if it cannot. */
+export function faultOfCut({ history }: SessionState, before: number): string | undefined {
+  const messages = messagesOf(history)
+  return messages[cutAt(messages, before)]?.role === 'results' ? 'it would part calls from their results' : undefined
+}
+
+export function withSummary(state: SessionState, data: EventData['compaction/summary'], seq: number): Changes {
+  const { before, keep, source, content } = data
+  const messages = messagesOf(state.history)
+  const cut = cutAt(messages, before)
+  const kept = messages.slice(0, cut).filter((message) => message.role === 'user' && keep.includes(message.seq))
+  const summary: Message = { role: 'user', seq, source, content, summary: true }
+  return rewritten(state, [...kept, summary, ...messages.slice(cut)], seq, (loadedAt) => loadedAt < before)
+}
+
+export function withPruned(state: SessionState, { results }: EventData['compaction/prune'], seq: number): Changes {
+  const pointers = new Map(results.map((result) => [result.seq, result.content]))
+  const messages = messagesOf(state.history).map((message): Message => {
+    if (message.role !== 'results' || !message.results.some((result) => pointers.has(result.seq))) return message
+    const pruned = message.results.map((result) => {
+      const content = pointers.get(result.seq)
+      return content === undefined ? result : { ...result, content, images: undefined, prunedAt: seq }
+    })
+    return { ...message, results: pruned }
+  })
+  return rewritten(state, messages, seq, (loadedAt) => pointers.has(loadedAt))
+}
+
+function rewritten(
+  state: SessionState,
+  messages: readonly Message[],
+  seq: number,
+  isGone: (seq: number) => boolean,
+): Changes {
+  const { header, specs, lastReply } = state
+  return {
+    history: historyOf(messages),
+    header: header && { ...header, prefixSince: seq },
+    specs: Object.fromEntries(Object.entries(specs).filter(([, loaded]) => !isGone(loaded.seq))),
+    // The last usage measured a history that is no more.
+    lastReply: lastReply && { stop: lastReply.stop },
+  }
+}
