@@ -2,6 +2,7 @@ import type { Plugin } from '../agent/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
 import * as codeMode from '../plugins/code-mode/index.ts'
 import * as commands from '../plugins/commands/index.ts'
+import * as compaction from '../plugins/compaction/index.ts'
 import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
@@ -34,6 +35,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  compaction,
   subagents,
   hooks,
   codeMode,
