@@ -10,6 +10,7 @@ import * as hooks from '../plugins/hooks/index.ts'
 import * as instructions from '../plugins/instructions.ts'
 import * as mcp from '../plugins/mcp/index.ts'
 import * as permissions from '../plugins/permissions/index.ts'
+import * as planning from '../plugins/planning/index.ts'
 import * as pluginManager from '../plugins/plugin-manager.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
@@ -35,6 +36,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  planning,
   compaction,
   subagents,
   hooks,
