@@ -121,6 +121,17 @@ for (const [who, user] of USERS) {
       expect(list()).toEqual(['a'])
     })
 
+    test("a session's commands share a network, which is neither the host's nor another session's", async () => {
+      const { run, harness, list } = place(user)
+      const where = 'readlink /proc/self/ns/net'
+      // The first stays alive, since the number of a namespace that has ended is given out again.
+      const first = run(`${where}; touch up; until [ -e go ]; do sleep 0.02; done`)
+      await until(() => list().includes('up'))
+      const [other, second] = [await harness().run(where), await run(`${where}; touch go`)]
+      expect((await first).output).toBe(second.output)
+      expect(new Set([second.output.trim(), other.output.trim(), fs.readlinkSync('/proc/self/ns/net')]).size).toBe(3)
+    })
+
     test('a link planted at a writable path does not make its target writable', async () => {
       const { cwd, outside, allowed } = place(user)
       outside('mkdir ../other; ln -s ../other out')

@@ -1,9 +1,11 @@
+import { symlinkSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { Capture } from '../../src/host/process/capture.ts'
+import { findProgram } from '../../src/host/process/find-program.ts'
 import { MAX_RUNNING } from '../../src/plugins/bash/jobs.ts'
 import { sleepers, until } from '../support/processes.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
-import { world } from '../support/world.ts'
+import { scratch, world } from '../support/world.ts'
 
 type World = Awaited<ReturnType<typeof world>>
 
@@ -83,6 +85,13 @@ describeWith(BUBBLEWRAP, 'jobs in the sandbox', () => {
     const command = 'cat </dev/tcp/127.0.0.1/8123'
     expect((await w.call('bash', { command })).content).toBe('hello')
     expect((await other.call('bash', { command })).content).toMatch(/refused/)
+  })
+
+  test('without nsenter a job still starts, and its result says what is lacking', async () => {
+    const PATH = (await scratch()).cwd
+    symlinkSync(findProgram('bwrap', process.env.PATH), `${PATH}/bwrap`)
+    const w = await world({ sandbox: 'on', env: { PATH } })
+    expect((await start(w, '/bin/sleep 60')).content).toMatch(/^Started job 1.*cannot reach.*nsenter/s)
   })
 
   test('a write that a placeholder blocks names the job, and works once that is killed', async () => {
