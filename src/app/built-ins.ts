@@ -20,6 +20,7 @@ import * as subagents from '../plugins/subagents/index.ts'
 import * as systemPrompt from '../plugins/system-prompt.ts'
 import * as toolRetry from '../plugins/tool-retry.ts'
 import * as toolTimeout from '../plugins/tool-timeout.ts'
+import * as webFetch from '../plugins/web-fetch/index.ts'
 import type { LoadedConfig } from './config/index.ts'
 
 /** The plugins that every harness starts with. A config row with a plugin's name configures or disables it. */
@@ -36,6 +37,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  webFetch,
   planning,
   compaction,
   subagents,
