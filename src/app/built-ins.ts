@@ -12,6 +12,7 @@ import * as mcp from '../plugins/mcp/index.ts'
 import * as permissions from '../plugins/permissions/index.ts'
 import * as planning from '../plugins/planning/index.ts'
 import * as pluginManager from '../plugins/plugin-manager.ts'
+import * as references from '../plugins/references.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
 import * as skills from '../plugins/skills/index.ts'
@@ -37,6 +38,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  references,
   webFetch,
   planning,
   compaction,
