@@ -6,6 +6,7 @@ import * as compaction from '../plugins/compaction/index.ts'
 import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
+import * as goals from '../plugins/goals/index.ts'
 import * as hooks from '../plugins/hooks/index.ts'
 import * as instructions from '../plugins/instructions.ts'
 import * as mcp from '../plugins/mcp/index.ts'
@@ -38,6 +39,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  ...goals.plugins,
   references,
   webFetch,
   planning,
