@@ -1,0 +1,154 @@
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { eventsOf, verify } from '../../src/index.ts'
+import { cliWorld } from '../support/cli.ts'
+import { callTo, plugin } from '../support/plugins.ts'
+import { sleepers, until } from '../support/processes.ts'
+import { world } from '../support/world.ts'
+
+const child = (more = {}) => callTo('subagent', { prompt: 'The child task.', ...more })
+const write = (file_path: string) => callTo('write', { file_path, content: 'x' })
+const results = async (w) => (await w.events('tool/result')).map(({ data }) => data)
+
+test('a child starts fresh, reports back, and is a session of its own that verifies', async () => {
+  const w = await world()
+  await w.run('Remember kumquat.', [
+    child({ model: 'scripted/small' }),
+    write('a'),
+    { text: 'Child report.' },
+    { text: 'Done.' },
+  ])
+  const [{ content, details }] = await results(w)
+  expect([content, w.exists('a'), w.model.requests[1].json.model]).toEqual(['Child report.', true, 'small'])
+  expect(w.model.requests[1].body.includes('kumquat')).toBe(false)
+  expect(details.spent).toMatchObject([{ model: 'small', usage: { output: expect.any(Number) } }])
+  expect(await verify(w.store, details.child)).toMatchObject({ ok: true, requests: 2 })
+  expect((await w.store.list({ topLevel: true })).map(({ id }) => id)).toEqual([(await w.session()).id])
+})
+
+test("a forked child has its parent's past, and none of its queued input", async () => {
+  const w = await world()
+  const queueThenDelegate = async (wire) => {
+    await (await w.session()).followUp('For the parent.')
+    wire.delta({
+      tool_calls: [{ index: 0, id: 'c', function: { name: 'subagent', arguments: '{"prompt":"Go on.","fork":true}' } }],
+    })
+    wire.finish('tool_calls')
+  }
+  await w.run('Remember kumquat.', [
+    queueThenDelegate,
+    { text: 'Child report.' },
+    { text: 'Done.' },
+    { text: 'Later.' },
+  ])
+  const [parent, forked] = w.model.requests.map(({ body }) => body.toString())
+  expect([forked.startsWith(parent.slice(0, -2)), forked.includes('For the parent.')]).toEqual([true, false])
+  expect((await verify(w.store, (await results(w))[0].details.child)).ok).toBe(true)
+})
+
+test("a child meets its parent's rules, tool list and own guards, and asks its parent's person", async () => {
+  const own = plugin('own', (ctx) =>
+    ctx.on(
+      'agent/opened',
+      ({ agent }) =>
+        agent.state.parent ||
+        ctx.scope(agent).tools.guard(({ arguments: args }) => (args.file_path === 'b' ? 'no b' : undefined)),
+    ),
+  )
+  const w = await world({
+    mode: 'ask',
+    plugins: [own],
+    rules: { deny: ['write(a)'] },
+    allowedTools: ['subagent', 'write'],
+  })
+  ;(await w.session()).on('approval/request', () => ({ answer: 'once' }))
+  await w.run('Go.', [
+    child(),
+    write('a'),
+    write('b'),
+    write('c'),
+    callTo('bash', { command: 'touch d' }),
+    { text: 'Report.' },
+    { text: 'Done.' },
+  ])
+  expect(fs.readdirSync(w.cwd)).toEqual(['c'])
+  expect((await w.call('subagent', { prompt: 'x', tools: ['bash'] })).code).toBe('INVALID_ARGUMENTS')
+})
+
+test("tightening the parent's mode reaches a running child, and a call left unanswered there counts for the parent", async () => {
+  const w = await world()
+  const tighten = async (wire) => {
+    ;(await w.session()).configure({ mode: 'ask' })
+    wire.delta({
+      tool_calls: [{ index: 0, id: 'c', function: { name: 'write', arguments: '{"file_path":"a","content":""}' } }],
+    })
+    wire.finish('tool_calls')
+  }
+  const { unanswered } = await w.run('Go.', [child(), tighten, { text: 'Report.' }, { text: 'Done.' }])
+  expect([unanswered, w.exists('a')]).toEqual([1, false])
+})
+
+test('read-only children run side by side, and cannot write', async () => {
+  const w = await world()
+  const waitForBoth = async (wire) => {
+    await until(() => w.model.requests.length >= 3)
+    wire.delta({ content: 'Report.' })
+    wire.finish('stop')
+  }
+  const both = { calls: [...child({ read_only: true }).calls, ...child({ tools: ['read'] }).calls] }
+  await w.run('Go.', [
+    both,
+    waitForBoth,
+    waitForBoth,
+    child({ read_only: true }),
+    write('a'),
+    { text: 'Denied.' },
+    { text: 'Done.' },
+  ])
+  expect([(await results(w)).map(({ content }) => content), w.exists('a')]).toEqual([
+    ['Report.', 'Report.', 'Denied.'],
+    false,
+  ])
+})
+
+test('depth and fan-out are bounded', async () => {
+  const w = await world({ config: { plugins: [{ id: 'subagents', config: { maxDepth: 1, maxPerTurn: 1 } }] } })
+  await w.run('Go.', [child(), child(), { text: 'Report.' }, child(), { text: 'Done.' }])
+  expect(w.model.requests[2].json.messages.at(-1).content).toMatch(/at most 1 deep/)
+  expect((await results(w)).map(({ code }) => code)).toEqual([undefined, 'SUBAGENT_LIMIT'])
+})
+
+test('a named agent brings its instructions and its tools', async () => {
+  const w = await world()
+  w.write(
+    '.claude/agents/review.md',
+    '---\nname: reviewer\ndescription: Reviews code\ntools: Read, Grep\nmodel: sonnet\n---\nBe stern.\n',
+  )
+  await w.run('Go.', [child({ agent: 'reviewer' }), { text: 'Report.' }, child({ agent: 'nobody' }), { text: 'Done.' }])
+  const [first, second] = w.model.requests
+  expect([first.body.includes('reviewer: Reviews code'), first.body.includes('Be stern')]).toEqual([true, false])
+  expect(second.json.tools.map((tool) => tool.function.name)).toEqual(['grep', 'read'])
+  expect(second.json.messages.at(-1).content).toMatch(/^Be stern\.\n\nThe child task/)
+  expect((await results(w))[1].content).toMatch(/named agents are: reviewer/)
+})
+
+test.each([
+  ['SIGKILL', 'Child report.'],
+  ['SIGINT', expect.stringContaining('cancelled')],
+])("after %s inside a child's command, nothing is left running or repeated", async (signal, told) => {
+  const w = await cliWorld()
+  const sleeper = sleepers()
+  w.model.push(child(), callTo('bash', { command: `echo ran >> count; ${sleeper.command}` }))
+  const { child: process, done } = w.start(['run', '--mode', 'full', 'Go.'])
+  await sleeper.started(1)
+  process.kill(signal)
+  await done
+  await until(() => sleeper.alive().length === 0)
+  w.model.push(...(signal === 'SIGKILL' ? [{ text: 'Child report.' }] : []), { text: 'Done.' })
+  expect((await w.cli('run', '-c')).stdout).toBe('Done.\n')
+  const { content, details } = (await w.events()).find(({ type }) => type === 'tool/result').data
+  expect([content, w.read('count'), w.model.violations]).toEqual([told, 'ran\n', []])
+  const codes = []
+  for await (const { type, data } of eventsOf(w.store, details.child)) if (type === 'tool/result') codes.push(data.code)
+  expect(codes).toEqual([signal === 'SIGKILL' ? 'OUTCOME_UNKNOWN' : 'ABORTED'])
+})
