@@ -52,7 +52,7 @@ describe('limits', () => {
     const { run } = await priced(1.5)
     const child = [callTo('subagent', { prompt: 'Say.' }), { text: 'Said.', ...dollar }]
     const result = await run(...child, { ...callTo('ping'), ...dollar })
-    expect(result).toMatchObject({ code: 'COST_LIMIT', message: expect.stringContaining('$2,') })
+    expect(result).toMatchObject({ code: 'COST_LIMIT', message: expect.stringMatching(/cost \$2(\.00\d)?,/) })
   })
 
   test('a cost limit refuses a model without a price', async () => {
