@@ -34,9 +34,12 @@ export function startOfNewest(messages: readonly Message[], budget: number): num
   return start ?? endOfSteps(messages)
 }
 
-/** Where the input begins that the model has not seen yet. */
+/** Where the input begins that awaits a reply. An earlier prompt does not, even if it never got one. */
 export function endOfSteps(messages: readonly Message[]): number {
-  return messages.findLastIndex(({ role }) => role !== 'user') + 1
+  const request = messages.findLast((message) => message.role === 'user' && message.prompt)
+  const isPast = (message: Message): boolean =>
+    message.role !== 'user' || Boolean(message.summary || (message.prompt && message !== request))
+  return messages.findLastIndex(isPast) + 1
 }
 
 /** Divides `messages` at `index`. The current request, the user's words since, and standing context are kept. */
