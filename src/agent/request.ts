@@ -65,6 +65,8 @@ async function waitForRetry(turn: TurnContext, error: ModelError, spec: ModelSpe
   const decision = await untilAborted(hooks.waterfall('agent/request-error', failure, giveUp), signal)
   if (!decision.retry) throw decision.error ?? error
   const { delayMs = 0 } = decision
+  // Whoever has made room says so, and the error's own advice no longer applies.
+  if (error.code === 'CONTEXT_OVERFLOW' && delayMs === 0) return
   const text = `${error.code}: ${error.message} Attempt ${attempt + 1} follows`
   agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })
   await sleep(delayMs, signal)

@@ -25,6 +25,7 @@ export async function perform(turn: TurnContext, action: Owed): Promise<void> {
     case 'start-turn':
       return journal.append('turn/start', { turn: counts.turns + 1, input: action.input })
     case 'start-step':
+      await journal.catchUp()
       await untilAborted(hooks.serial('agent/between-steps', { agent, signal }), signal)
       signal.throwIfAborted()
       return journal.append('step/start', { step: counts.steps + 1 })

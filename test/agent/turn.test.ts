@@ -34,6 +34,7 @@ test('the first request is as reviewed', async () => {
     .replaceAll(w.cwd, 'CWD')
     .replace(/\d{4}-\d\d-\d\d/, 'DATE')
     .replace(process.platform, 'PLATFORM')
+  expect(w.model.requests[0].body.length).toBeLessThanOrEqual(10_000)
   await expect(`${stable}\n`).toMatchFileSnapshot('first-request.snap')
 })
 
@@ -194,7 +195,7 @@ test.each([
   const w = await world({ plugins: [plugin('cancel', (ctx) => ctx.on('agent/context', () => controller.abort()))] })
   await (await w.session()).run('Delete it all.', { signal: controller.signal })
   await w.run(next)
-  const said = (await w.events('user/message')).filter(({ data }) => data.source !== 'plugin:environment')
+  const said = (await w.events('user/message')).filter(({ data }) => data.topic === undefined)
   expect(said.map(({ data }) => data.content)).toEqual([sent])
 })
 

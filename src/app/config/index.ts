@@ -58,7 +58,7 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   for (const patch of patches.map((path) => resolveFrom(cwd, path))) {
     layers.push((await read(patch, 'parsePatch')) ?? fail(`The patch ${patch} does not exist. Check its path.`))
   }
-  if (inline) layers.push({ config: inline, folder: cwd, where: () => 'inline config' })
+  if (inline) layers.push({ config: inline, folder: cwd, amends: true, where: () => 'inline config' })
 
   const config: LoadedConfig = { ...mergeLayers(layers), files, notices }
   if (project.untrustedServers.length > 0) config.untrustedServers = project.untrustedServers

@@ -85,7 +85,8 @@ function mergeRows(layers: readonly Layer[]): PluginRow[] {
         if (row[field] === undefined && earlier?.[field] !== undefined) return earlier.where(configPath)
         return layer.where(configPath ? ['plugins', index, 'config', ...configPath] : ['plugins', index])
       }
-      rows.set(row.id, { ...overlay<ConfigRow>([earlier ?? {}, { ...row, path }]), id: row.id, where })
+      const config = layer.amends && row.config ? overlay([earlier?.config ?? {}, row.config]) : row.config
+      rows.set(row.id, { ...overlay<ConfigRow>([earlier ?? {}, { ...row, path, config }]), id: row.id, where })
     }
   }
   return [...rows.values()]

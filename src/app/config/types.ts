@@ -62,6 +62,8 @@ export interface Layer {
   /** What its relative paths start from. */
   folder: string
   /** `FILE:LINE` of `path`, or of the nearest key above it that the layer has. */
+  /** Its rows' config is laid over an earlier row's key by key, so that one flag cannot drop a file's other limit. */
+  amends?: boolean
   where(path: ConfigPath): string
 }
 

@@ -13,7 +13,7 @@ export const configSchema: ObjectSchema<SubagentLimits> = {
   type: 'object',
   properties: {
     maxDepth: { type: 'integer', minimum: 1, default: 2, description: 'How deep subagents may nest.' },
-    maxPerTurn: { type: 'integer', minimum: 1, default: 50, description: 'How many one agent may start in a turn.' },
+    maxPerTurn: { type: 'integer', minimum: 1, default: 200, description: 'How many one agent may start in a turn.' },
   },
   additionalProperties: false,
 }
