@@ -123,8 +123,8 @@ export class Driver implements AgentCore {
     return untilAborted(asked, signal)
   }
 
-  /** Takes up what the log owes, and also a turn that was cancelled, failed or met a limit. */
-  resume(): void {
+  /** Takes up what the log owes, and also a turn that was cancelled, failed or met a limit. `always` opens one anyway. */
+  resume(always = false): void {
     const { turn, lastTurn, awaitsReply, counts, inbox, prompt } = this.journal.state
     const unsent = inbox.some(({ id }) => id === prompt)
     const cutShort = turn?.stop ?? (turn ? undefined : lastTurn)
@@ -132,6 +132,9 @@ export class Driver implements AgentCore {
       if (!turn) this.journal.append('turn/start', { turn: counts.turns + 1 })
       const needsCue = turn ? cutShort.reason !== 'superseded' : !awaitsReply
       if (needsCue && !unsent) this.agent.steer('Go on from where you stopped.')
+    } else if (!this.busy && !turn && (always || (awaitsReply && lastTurn?.reason === 'completed'))) {
+      // A turn that asked nothing, as for a slash command, may have come after the one that was cut short.
+      this.journal.append('turn/start', { turn: counts.turns + 1 })
     }
     this.#wake()
   }

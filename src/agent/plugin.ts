@@ -75,6 +75,8 @@ export interface Delegation {
   /** The tool that is the prompt's source. */
   tool: string
   prompt: string
+  /** The id of an earlier child of this parent, to give the task to. */
+  resume?: string
   /** It starts with its parent's history. */
   fork?: boolean
   model?: string

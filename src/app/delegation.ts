@@ -4,6 +4,7 @@ import type { Delegated, Delegation } from '../agent/plugin.ts'
 import { fork } from '../history/fork.ts'
 import { eventsOf } from '../history/lookup.ts'
 import type { Agent } from '../protocol/agent.ts'
+import { RepriseError } from '../protocol/errors.ts'
 import { type EventData, FORMAT } from '../protocol/events.ts'
 import type { Settings } from '../protocol/settings.ts'
 import { VERSION } from '../protocol/version.ts'
@@ -24,16 +25,22 @@ export interface Nursery {
 /** Runs a child session to the end of its task. Given the same key again, as after a crash, it goes on with that child. */
 export async function delegate(nursery: Nursery, parent: Agent, task: Delegation): Promise<Delegated> {
   const { store } = nursery
-  const id = createHash('sha256').update(`${parent.id} ${task.key}`).digest('hex').slice(0, 12)
+  const key = createHash('sha256').update(`${parent.id} ${task.key}`).digest('hex').slice(0, 12)
+  const id = task.resume ?? key
+  if (task.resume !== undefined) await assertChild(store, id, parent)
   const ancestors = [...parent.state.ancestors, parent.id]
   const start: Start = { format: FORMAT, id, cwd: parent.cwd, version: VERSION, parent: parent.id, ancestors }
-  const topic = `task/${id}`
-  const begun = await hasTask(store, id, topic)
+  const topic = `task/${key}`
+  const existed = (await store.find(id)).includes(id)
+  const begun = existed && (await hasTask(store, id, topic))
+  const isNew = !begun && task.resume === undefined
+  // A crash cut it off before it had its task.
+  if (existed && isNew) await store.remove(id)
   // The parent's last message holds the call that made this child, so a fork ends before it.
-  const cut = task.fork && !begun ? (parent.state.history?.message.seq ?? 1) - 1 : undefined
+  const cut = task.fork && isNew ? (parent.state.history?.message.seq ?? 1) - 1 : undefined
   if (cut !== undefined) await fork(store, parent.id, { seq: cut }, start)
 
-  const { session, driver } = await nursery.open(start, !begun && cut === undefined, rightsOf(parent, task), parent)
+  const { session, driver } = await nursery.open(start, isNew && cut === undefined, rightsOf(parent, task), parent)
   const unwatch = nursery.watch(parent, () => driver.configure(rightsOf(parent, task)))
   try {
     task.signal.throwIfAborted()
@@ -58,11 +65,16 @@ function rightsOf({ state: { settings } }: Agent, { model = settings.model, read
   }
 }
 
-/** Whether the child exists and was given its task. One that a crash cut off before that is removed. */
 async function hasTask(store: SessionStore, id: string, topic: string): Promise<boolean> {
-  if (!(await store.find(id)).includes(id)) return false
   for await (const { type, data } of eventsOf(store, id))
     if (type === 'inbox/queued' && data.topic === topic) return true
-  await store.remove(id)
   return false
+}
+
+async function assertChild(store: SessionStore, id: string, parent: Agent): Promise<void> {
+  for await (const { type, data } of (await store.find(id)).includes(id) ? eventsOf(store, id) : []) {
+    if (type === 'session/start' && data.parent === parent.id) return
+    break
+  }
+  throw new RepriseError('INVALID_ARGUMENTS', `"${id}" is no subagent of this session. Start a new one.`)
 }

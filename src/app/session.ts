@@ -9,6 +9,8 @@ import type { SessionOptions } from './settings.ts'
 export interface RunOptions extends InputOptions {
   /** Cancels the turn when it fires. */
   signal?: AbortSignal
+  /** With no prompt and nothing owed, opens a turn all the same, so that the checks at a turn's end run. */
+  recheck?: boolean
 }
 
 /** What a session needs from the harness that opened it. */
@@ -57,7 +59,7 @@ export class Session {
    * Runs a turn on `prompt`; without one, finishes what the log still owes. Resolves when the agent is idle again,
    * with how that turn ended. A failed turn is a result too: it rejects only if the log cannot be written.
    */
-  async run(prompt?: string, { signal, images }: RunOptions = {}): Promise<TurnResult> {
+  async run(prompt?: string, { signal, images, recheck }: RunOptions = {}): Promise<TurnResult> {
     this.#assertOpen()
     signal?.throwIfAborted()
     let input: number | undefined
@@ -74,7 +76,7 @@ export class Session {
     }
     signal?.addEventListener('abort', cancel, { once: true })
     try {
-      if (prompt === undefined) this.#driver.resume()
+      if (prompt === undefined) this.#driver.resume(recheck)
       else input = this.#driver.queue('follow-up', { source: 'user', content: prompt, images })
       await this.#driver.idle()
       // A prompt whose turn never started is still queued, held back by the way that the last turn ended.

@@ -60,7 +60,8 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return { inbox: inbox.filter(({ id }) => !data.ids.includes(id)) }
     case 'turn/start':
       return {
-        turn: { steps: 0, unanswered: 0, answer: '' },
+        // A turn with no prompt of its own goes on with the last, and with its answer.
+        turn: { steps: 0, unanswered: 0, answer: (data.input === undefined && state.lastTurn?.answer) || '' },
         counts: { ...counts, turns: data.turn },
         prompt: data.input ?? state.prompt,
         // From here on the follow-up is due, like steering.

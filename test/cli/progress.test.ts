@@ -3,6 +3,7 @@ import { Progress } from '../../src/cli/progress.ts'
 import type { SessionEvent } from '../../src/protocol/events.ts'
 import type { Usage } from '../../src/protocol/messages.ts'
 import type { SessionState } from '../../src/protocol/state.ts'
+import { EMPTY } from '../../src/session/fold.ts'
 
 afterEach(() => {
   vi.useRealTimers()
@@ -29,15 +30,15 @@ const quiet = { type: 'notice', level: 'info', text: 'no content for 20 s', tran
 
 it('keeps a transient notice in the status line until content comes', () => {
   const { progress, shown } = screen(true)
-  progress.live(quiet)
+  progress.live(quiet, EMPTY)
   expect(shown()).toMatch(/^[^\n]*no content for 20 s[^\n]*$/)
-  progress.live({ type: 'progress', callId: 'a', text: 'x' })
+  progress.live({ type: 'progress', callId: 'a', text: 'x' }, EMPTY)
   expect(shown()).toContain('Running')
 })
 
 it('gives a transient notice a line without a terminal', () => {
   const { progress, shown } = screen(false)
-  progress.live(quiet)
+  progress.live(quiet, EMPTY)
   expect(shown()).toBe('no content for 20 s\n')
 })
 

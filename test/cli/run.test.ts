@@ -170,3 +170,23 @@ test('a tool that can never return ends the turn in order, and a stray rejection
   expect([code, stderr]).toEqual([1, expect.stringMatching(/stray[\s\S]*STUCK/)])
   expect((await w.events()).at(-1).type).toBe('turn/end')
 })
+
+test('work that a limit cut short is still owed after a slash command, and so is the start of its answer', async () => {
+  const w = await cliWorld()
+  const noop = w.write(
+    'noop.mjs',
+    "export const apply = (ctx) => ctx.commands.register({ name: 'noop', description: '', run() {} })",
+  )
+  w.model.push(callTo('glob', { pattern: '*' }), { text: 'AAA', finish: 'length' }, { text: 'BBB' })
+  expect((await w.cli('run', '--max-steps', '1', 'Go.')).code).toBe(3)
+  expect((await w.cli('run', '-c', '--plugin', noop, '/noop')).code).toBe(0)
+  expect((await w.cli('run', '-c', '--max-steps', '1')).code).toBe(3)
+  expect((await w.cli('run', '-c')).stdout).toBe('AAABBB\n')
+})
+
+test('--until runs its check even when the session owes nothing', async () => {
+  const w = await cliWorld()
+  w.model.push({ text: 'Done.' }, callTo('write', { file_path: 'ready', content: '' }), { text: 'Now it is.' })
+  await w.cli('run', 'Go.')
+  expect((await w.cli('run', '-c', '--until', 'test -f ready')).stdout).toBe('Now it is.\n')
+})

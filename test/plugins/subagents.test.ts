@@ -152,3 +152,28 @@ test.each([
   for await (const { type, data } of eventsOf(w.store, details.child)) if (type === 'tool/result') codes.push(data.code)
   expect(codes).toEqual([signal === 'SIGKILL' ? 'OUTCOME_UNKNOWN' : 'ABORTED'])
 })
+
+test('a child that did not finish can be given more, and no other session can', async () => {
+  const w = await world()
+  await w.run('Go.', [child(), write('a'), { status: 402 }, { text: 'It failed.' }])
+  const [, resume] = (await results(w))[0].content.match(/resume: "(\w+)"/)
+  await w.run('Again.', [
+    child({ prompt: 'Finish.', resume }),
+    { text: 'Report.' },
+    child({ resume: (await w.session()).id }),
+    { text: 'Done.' },
+  ])
+  expect(w.model.requests[5].json.messages.some(({ role }) => role === 'tool')).toBe(true)
+  expect((await results(w)).slice(1).map(({ code, content }) => code ?? content)).toEqual([
+    'Report.',
+    'INVALID_ARGUMENTS',
+  ])
+})
+
+test('a named agent may take all tools but some', async () => {
+  const w = await world()
+  w.write('.claude/agents/wide.md', '---\ntools: "*"\ndisallowedTools: Write, Bash(rm:*)\n---\nGo wide.\n')
+  await w.run('Go.', [child({ agent: 'wide' }), { text: 'Report.' }, { text: 'Done.' }])
+  const [all, some] = w.model.requests.map(({ json }) => json.tools.map((tool) => tool.function.name))
+  expect(all.filter((name) => !some.includes(name))).toEqual(['bash', 'write'])
+})

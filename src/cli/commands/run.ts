@@ -100,7 +100,7 @@ async function runTurn(
 ): Promise<number> {
   const interruption = cancelOnInterrupt(() => void session.cancel().catch(() => {}))
   const { seq } = session.state
-  const own = await session.run(prompt)
+  const own = await session.run(prompt, { recheck: Boolean(flags.until || flags.outputSchema) })
   // A plugin's follow-up may have run more turns; the last word is the answer.
   const last = session.state.lastTurn ?? own
   const result = own.reason === 'completed' ? { ...last, unanswered: Math.max(own.unanswered, last.unanswered) } : own

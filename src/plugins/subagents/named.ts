@@ -9,6 +9,7 @@ export interface NamedAgent {
   instructions: string
   model?: string
   tools?: string[]
+  disallowedTools?: string[]
   readOnly?: boolean
 }
 
@@ -31,7 +32,9 @@ export async function namedAgents(
       try {
         const markdown = await readFromShelf(shelf, file)
         const name = textField(markdown, 'name') ?? entry.slice(0, -'.md'.length)
-        const { tools } = markdown.fields
+        const tools = toolNames(markdown.fields.tools)
+        const partial = tools?.find((tool) => tool.includes('('))
+        if (partial) warn(`${file} gives part of a tool, ${partial}, so its agent does not get that tool. Use a rule.`)
         const model = textField(markdown, 'model')
         if (agents.has(name)) continue
         agents.set(name, {
@@ -39,12 +42,8 @@ export async function namedAgents(
           instructions: markdown.body.trim(),
           // Another harness's short names, such as "sonnet" or "inherit", mean nothing here.
           model: model?.includes('/') ? model : undefined,
-          tools: tools
-            ? String(tools)
-                .split(/[\s,]+/)
-                .filter(Boolean)
-                .map(toolName)
-            : undefined,
+          tools: tools?.includes('*') ? undefined : tools,
+          disallowedTools: toolNames(markdown.fields.disallowedTools)?.map((tool) => tool.replace(/\(.*/, '')),
           readOnly: flagField(markdown, 'read-only'),
         })
       } catch (error) {
@@ -53,6 +52,12 @@ export async function namedAgents(
     }
   }
   return agents
+}
+
+function toolNames(field: unknown): string[] | undefined {
+  return String(field ?? '')
+    .match(/[^\s,(]+(?:\([^)]*\))?/g)
+    ?.map(toolName)
 }
 
 function toolName(spelt: string): string {

@@ -7,8 +7,8 @@ export type Spent = { provider: string; model: string; usage: Usage & Record<str
 export const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
   init: () => ({ spent: new Map(), children: 0 }),
   apply(value, { type, data, time }) {
-    // What a fork copied was spent by its original.
-    if (type === 'session/origin' && data.kind === 'fork') value.spent.clear()
+    // What came before a task was spent by a fork's original, or reported for an earlier task.
+    if (type === 'inbox/queued' && data.topic?.startsWith('task/')) value.spent.clear()
     if (type === 'turn/start') value.children = 0
     if (type === 'tool/dispatched' && data.resumable) value.children++
     if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {

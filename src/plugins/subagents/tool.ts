@@ -14,7 +14,15 @@ export interface SubagentLimits {
   maxPerTurn: number
 }
 
-type Args = { prompt: string; agent?: string; model?: string; tools?: string[]; read_only?: boolean; fork?: boolean }
+type Args = {
+  prompt: string
+  agent?: string
+  model?: string
+  tools?: string[]
+  read_only?: boolean
+  fork?: boolean
+  resume?: string
+}
 type Report = Pick<TurnResult, 'answer' | 'reason' | 'message' | 'unanswered'> & { child: string; spent: Spent[] }
 
 const READERS = ['read', 'grep', 'glob']
@@ -36,7 +44,9 @@ export function subagentTool(
     const had = ctx.tools.offer(agent).tools.map(({ name }) => name)
     const unknown = args.tools?.find((name) => !had.includes(name))
     if (unknown) throw invalid(`You have no tool "${unknown}" to pass on.`)
-    const tools = args.tools?.filter((name) => named?.tools?.includes(name) ?? true) ?? named?.tools
+    const barred = named?.disallowedTools
+    const permitted = barred ? (named?.tools ?? had).filter((name) => !barred.includes(name)) : named?.tools
+    const tools = args.tools?.filter((name) => permitted?.includes(name) ?? true) ?? permitted
     const onlyReads = tools?.every((name) => READERS.includes(name))
     return {
       prompt: [
@@ -66,6 +76,7 @@ export function subagentTool(
         tools: { type: 'array', items: { type: 'string' } },
         read_only: { type: 'boolean' },
         fork: { type: 'boolean' },
+        resume: { type: 'string', description: 'The id of a child that did not finish' },
       },
       required: ['prompt'],
     },
@@ -89,6 +100,7 @@ export function subagentTool(
         ...briefOf(args, agent),
         readOnly: Boolean(intents?.length),
         fork: args.fork,
+        resume: args.resume,
         tool: 'subagent',
         key: callId,
         signal,
@@ -97,11 +109,12 @@ export function subagentTool(
       const { answer, reason, message, unanswered } = result
       return { answer, reason, message, unanswered, child: child.id, spent: [...child.view(spending).spent.values()] }
     },
-    render({ answer, reason, message }) {
+    render({ answer, reason, message, child }) {
       if (reason === 'completed') return answer
       return {
         isError: true,
-        content: `The subagent did not finish (${reason})${message ? `: ${message}` : '.'}\n${answer}`.trimEnd(),
+        content:
+          `The subagent did not finish (${reason})${message ? `: ${message}` : '.'} To go on with it, pass resume: "${child}".\n${answer}`.trimEnd(),
       }
     },
     details: ({ child, spent, unanswered }) => ({ child, spent, unanswered }),
