@@ -63,6 +63,13 @@ export function program(done: (status: number) => void): Command {
   onSession('request', 'print the exact body of a request that was sent', 'the default')
     .argument('<n>', 'which request, counted from 1')
     .action(async (id, n, flags) => done(await (await readers()).request(id, n, flags)))
+  onSession('why', 'list every part of a request, with who put it there')
+    .argument('<n>', 'which request, counted from 1', wholeNumber)
+    .option('--grep <text>', 'only the parts that hold this text')
+    .action(async (id, n, flags) => done(await (await import('./commands/why.ts')).why(id, n, flags)))
+  onSession('stats', "report each request's tokens, cache hits, cost and time").action(async (id, flags) =>
+    done(await (await import('./commands/stats.ts')).stats(id, flags)),
+  )
   onSession('verify', 'check the checksums and the order of a log, and rebuild every request').action(
     async (id, flags) => done(await (await checks()).verify(id, flags)),
   )

@@ -1,6 +1,7 @@
 import { RepriseError } from '../protocol/errors.ts'
 import type { EventData } from '../protocol/events.ts'
-import type { SessionState } from '../protocol/state.ts'
+import type { RequestHeader } from '../protocol/requests.ts'
+import type { History, SessionState } from '../protocol/state.ts'
 import { count } from '../protocol/text.ts'
 import { type Body, BodyBuilder } from '../providers/body.ts'
 import { apply, EMPTY } from '../session/fold.ts'
@@ -27,12 +28,31 @@ export function mismatch(sent: Sent): RepriseError {
 
 /** The exact body of a session's `n`th request, rebuilt from its log and checked against the logged hash. */
 export async function rebuildRequest(store: SessionStore, id: string, n: number): Promise<Uint8Array> {
+  return Buffer.concat((await findRequest(store, id, n)).body.parts)
+}
+
+/** A request, and what it was made of. */
+export interface FoundRequest {
+  sent: Sent
+  body: Body
+  header: RequestHeader
+  /** The event that logged the header. */
+  headerSeq: number
+  history: History | undefined
+}
+
+/** Rebuilds a session's `n`th request. It throws unless the hash is the logged one. */
+export async function findRequest(store: SessionStore, id: string, n: number): Promise<FoundRequest> {
   let state = EMPTY
+  let headerSeq = 0
   for await (const event of eventsOf(store, id)) {
+    if (event.type === 'request/header') headerSeq = event.seq
     if (event.type === 'request/sent' && event.data.n === n) {
-      const body = await matchingBody(new BodyBuilder(await store.blobs(id)), state, event.data)
-      if (!body) throw mismatch(event.data)
-      return Buffer.concat(body.parts)
+      const sent = event.data
+      const parts = requestParts(state, sent.input)
+      const body = await matchingBody(new BodyBuilder(await store.blobs(id)), state, sent)
+      if (!parts || !body) throw mismatch(sent)
+      return { sent, body, headerSeq, ...parts }
     }
     state = apply(state, event)
   }

@@ -73,8 +73,8 @@ export interface CallResult {
   isError: boolean
   content: string
   images?: readonly ImageRef[]
-  /** The `compaction/prune` event that replaced its content. */
-  prunedAt?: number
+  /** The `compaction/prune` event that replaced its content, and whose it was. */
+  pruned?: { seq: number; source: Source }
 }
 
 /** The results of all the calls of one assistant message, in the model's order. */

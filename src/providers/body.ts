@@ -95,7 +95,8 @@ class Prefix {
   }
 }
 
-function extendsHistory(history: History | undefined, past: History | undefined): boolean {
+/** Whether `history` is `past` with more messages after it. */
+export function extendsHistory(history: History | undefined, past: History | undefined): boolean {
   let node = history
   while (node && node.length > (past?.length ?? 0)) node = node.earlier
   return node === past

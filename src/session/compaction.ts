@@ -25,13 +25,17 @@ export function withSummary(state: SessionState, data: EventData['compaction/sum
   return rewritten(state, [...kept, summary, ...messages.slice(cut)], seq, (loadedAt) => loadedAt < before)
 }
 
-export function withPruned(state: SessionState, { results }: EventData['compaction/prune'], seq: number): Changes {
+export function withPruned(
+  state: SessionState,
+  { results, source }: EventData['compaction/prune'],
+  seq: number,
+): Changes {
   const pointers = new Map(results.map((result) => [result.seq, result.content]))
   const messages = messagesOf(state.history).map((message): Message => {
     if (message.role !== 'results' || !message.results.some((result) => pointers.has(result.seq))) return message
     const pruned = message.results.map((result) => {
       const content = pointers.get(result.seq)
-      return content === undefined ? result : { ...result, content, images: undefined, prunedAt: seq }
+      return content === undefined ? result : { ...result, content, images: undefined, pruned: { seq, source } }
     })
     return { ...message, results: pruned }
   })

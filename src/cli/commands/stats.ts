@@ -1,0 +1,76 @@
+import { homeOf } from '../../app/places.ts'
+import { pricerFor } from '../../app/pricer.ts'
+import { type RequestStats, type Stats, stats as statsOf } from '../../history/stats.ts'
+import { messageOf } from '../../protocol/errors.ts'
+import { count, printable } from '../../protocol/text.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { namedSession } from '../named-session.ts'
+import { tableLines } from '../table.ts'
+import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+import { labelOf } from './why.ts'
+
+const HEADINGS = [
+  'request',
+  'bytes',
+  'rewritten',
+  'in',
+  'cached',
+  'out',
+  'cost',
+  'model',
+  'tools',
+  'approvals',
+  'backoff',
+]
+
+/** `reprise stats`. */
+export async function stats(name: string, flags: PlaceFlags): Promise<number> {
+  const { store, id } = await namedSession(name, flags)
+  const price = await pricerFor(homeOf(process.env), workspaceOfFlags(flags), process.env).catch(
+    (error) => void warn(`Costs are unknown, since the config cannot be read: ${messageOf(error)}`),
+  )
+  const report = await statsOf(store, id, price)
+  await print(flags.json ? jsonLine(report) : `${linesOf(report).join('\n')}\n`)
+  return 0
+}
+
+function linesOf({ requests, subagents, total }: Stats): string[] {
+  const rows = [
+    ...requests.map((request) => [
+      String(request.n),
+      ...cellsOf(request),
+      printable(request.failed ?? request.purpose ?? ''),
+    ]),
+    ...subagents.map((child) => [printable(child.id), ...cellsOf(child), 'subagent']),
+    ['total', ...cellsOf(total)],
+  ]
+  const [heading = '', ...lines] = tableLines([HEADINGS, ...rows], [...HEADINGS.keys()])
+  const breaks = requests.flatMap(breakOf)
+  const headerBytes = requests.findLast(({ purpose }) => !purpose)?.headerBytes ?? 0
+  return [
+    paintFor(process.stdout).dim(heading),
+    ...lines,
+    '',
+    `The system prompt and the tools' schemas take ${count(headerBytes, 'byte')} of each request.`,
+    ...(total.cost !== undefined && total.unpriced > 0
+      ? [`The cost leaves out ${count(total.unpriced, 'reply', 'replies')} with no known price.`]
+      : []),
+    ...(breaks.length > 0 ? breaks : ['Each request extended the one before.']),
+  ]
+}
+
+function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: RequestStats | Stats['total']): string[] {
+  const cached = usage?.input ? `${Math.round((100 * (usage.cacheRead ?? 0)) / usage.input)}%` : '-'
+  const times = [ms.model, ms.tools, ms.approvals, ms.backoff].map((time) =>
+    time > 0 ? `${(time / 1000).toFixed(2)} s` : '-',
+  )
+  const dollars = cost === undefined ? (usage ? 'unknown' : '-') : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}`
+  return [bytes, rewrittenBytes, usage?.input ?? '-', cached, usage?.output ?? '-', dollars, ...times].map(String)
+}
+
+function breakOf({ n, prefixBreak }: RequestStats): string[] {
+  if (!prefixBreak) return []
+  const { part, cause } = prefixBreak
+  const where = part ? `at ${labelOf(part)} (${part.source}, event ${part.seq})` : 'from its start'
+  return [printable(`Request ${n} broke the prefix ${where}: ${cause}.`)]
+}

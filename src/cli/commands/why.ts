@@ -1,0 +1,47 @@
+import type { Part } from '../../history/parts.ts'
+import { why as whyOf } from '../../history/why.ts'
+import { count, estimateTokens, oneLine, printable, tail } from '../../protocol/text.ts'
+import type { PlaceFlags } from '../flags.ts'
+import { namedSession } from '../named-session.ts'
+import { tableLines } from '../table.ts'
+import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+
+/** `reprise why`. */
+export async function why(name: string, n: number, flags: PlaceFlags & { grep?: string }): Promise<number> {
+  const { store, id } = await namedSession(name, flags)
+  const report = await whyOf(store, id, n, flags)
+  const { parts, model, bytes, purpose } = report
+  if (flags.json) await print(jsonLine(report))
+  else if (parts.length === 0) warn(`No part of request ${n} holds that text.`)
+  else {
+    const rows = parts.map((part) => [
+      part.seq,
+      part.source,
+      labelOf(part),
+      part.bytes,
+      part.tokens,
+      excerpt(part, flags.grep),
+    ])
+    const cells = rows.map((row) => row.map((cell) => printable(oneLine(String(cell), 60))))
+    const [heading = '', ...lines] = tableLines(
+      [['event', 'source', 'part', 'bytes', '~tokens', 'text'], ...cells],
+      [0, 3, 4],
+    )
+    const shown = parts.reduce((sum, part) => sum + part.bytes, 0)
+    const title = `Request ${n}${purpose ? ` (${purpose})` : ''} to ${model}: ${count(bytes, 'byte')}, hash checked.`
+    const total = `${count(parts.length, 'part')}: ${count(shown, 'byte')} of text, about ${count(estimateTokens(shown), 'token')}.`
+    await print(`${[printable(title), paintFor(process.stdout).dim(heading), ...lines, total].join('\n')}\n`)
+  }
+  return 0
+}
+
+/** A part's kind and name: `result read`. */
+export function labelOf({ kind, name, images }: Omit<Part, 'text'>): string {
+  return [kind, name, images?.length && `+ ${count(images.length, 'image')}`].filter(Boolean).join(' ')
+}
+
+function excerpt({ text, kind }: Part, phrase = ''): string {
+  if (kind === 'tool' && !phrase) return JSON.parse(text).description
+  const at = Math.max(0, text.toLowerCase().indexOf(phrase.toLowerCase()))
+  return `${at > 20 ? '…' : ''}${tail(text.slice(0, at), 20)}${text.slice(at, at + 400)}`
+}

@@ -1,0 +1,169 @@
+import type { SessionEvent } from '../protocol/events.ts'
+import type { Usage } from '../protocol/messages.ts'
+import type { SessionState } from '../protocol/state.ts'
+import { apply, EMPTY } from '../session/fold.ts'
+import { requestParts } from '../session/request-parts.ts'
+import type { SessionStore } from '../session/store.ts'
+import { eventsOf } from './lookup.ts'
+import { headerParts } from './parts.ts'
+import { type PrefixBreak, type Prompt, prefixBreak } from './prefix.ts'
+import { awaited, noTime, type TimeSplit } from './timing.ts'
+
+export interface RequestStats {
+  n: number
+  turn: number
+  step: number
+  provider: string
+  model: string
+  purpose?: string
+  /** When it was sent, in milliseconds since the epoch. */
+  time: number
+  bytes: number
+  /** The system prompt and the tools' schemas together. */
+  headerBytes: number
+  /** How much of the previous prompt is no longer a prefix. Auxiliary requests are not compared. */
+  rewrittenBytes: number
+  prefixBreak?: { part?: PrefixBreak['part']; cause: string }
+  usage?: Usage
+  /** In USD. Absent if the price or the usage is unknown. */
+  cost?: number
+  /** The code that it failed with. */
+  failed?: string
+  /** From this request to the next. */
+  ms: TimeSplit
+}
+
+export interface Stats {
+  id: string
+  requests: RequestStats[]
+  total: {
+    requests: number
+    bytes: number
+    rewrittenBytes: number
+    usage: Required<Usage>
+    /** Of the requests with a known price, subagents' included. Absent if there is none. */
+    cost?: number
+    /** How many replies have no known cost. */
+    unpriced: number
+    ms: TimeSplit
+  }
+  /** Each subagent's totals. Their usage and cost are part of `total`. */
+  subagents: ({ id: string } & Stats['total'])[]
+}
+
+/** Gives the cost of a request in USD, if the price is known. */
+export type Pricer = (provider: string, model: string, usage: Usage, time: number) => Promise<number | undefined>
+
+/** A session's tokens, cache hits, cost and time, for each request and in all. */
+export function stats(store: SessionStore, id: string, price?: Pricer): Promise<Stats> {
+  return statsOf(store, id, price, [])
+}
+
+async function statsOf(
+  store: SessionStore,
+  id: string,
+  price: Pricer | undefined,
+  above: readonly string[],
+): Promise<Stats> {
+  const tally = new Tally()
+  for await (const event of eventsOf(store, id)) tally.take(event)
+  // A forked subagent's first requests are its parent's, and are counted there.
+  const requests = above.length > 0 ? tally.requests.slice(tally.inherited) : tally.requests
+  for (const request of requests) {
+    request.cost = request.usage && (await price?.(request.provider, request.model, request.usage, request.time))
+  }
+  const subagents: Stats['subagents'] = []
+  for (const child of above.length > 0 ? tally.ownChildren : tally.children) {
+    const there = !above.includes(child) && child !== id && (await store.find(child)).includes(child)
+    if (there) subagents.push({ id: child, ...(await statsOf(store, child, price, [...above, id])).total })
+  }
+  return { id, requests, total: totalOf(requests, subagents), subagents }
+}
+
+/** Reads a log, event by event, into its requests. */
+class Tally {
+  readonly requests: RequestStats[] = []
+  readonly children = new Set<string>()
+  readonly ownChildren = new Set<string>()
+  /** How many requests were copied from another session. */
+  inherited = 0
+  #state = EMPTY
+  #time = 0
+  #header = { seq: 0, bytes: 0 }
+  #last: Prompt | undefined
+  #causes: string[] = []
+  #asideOpen = false
+
+  take(event: SessionEvent): void {
+    const { type, data, seq, time } = event
+    const current = this.requests.at(-1)
+    const waitedFor = awaited(this.#state, event, this.#asideOpen)
+    if (current && waitedFor) current.ms[waitedFor] += Math.max(0, time - this.#time)
+    this.#time = time
+
+    if (type === 'request/header') {
+      this.#header = { seq, bytes: headerParts(data, seq).reduce((sum, { bytes }) => sum + bytes, 0) }
+      this.#causes.push(data.reason)
+    } else if (type === 'compaction/summary' || type === 'compaction/prune') {
+      this.#causes.push(type === 'compaction/summary' ? 'history was summarised' : 'old output was pruned')
+    } else if (type === 'request/sent') this.#sent(this.#state, event)
+    else if (type === 'session/origin' && data.kind === 'fork') {
+      this.inherited = this.requests.length
+      this.ownChildren.clear()
+    } else if (type === 'tool/result' && typeof data.details?.child === 'string') {
+      for (const children of [this.children, this.ownChildren]) children.add(data.details.child)
+    } else if (current && type === 'request/failed') current.failed = data.code
+    else if (current && (type === 'assistant/message' || type === 'request/answered')) current.usage = data.usage
+    if (!event.ignorable) this.#asideOpen = type === 'request/sent' && data.purpose !== undefined
+    this.#state = apply(this.#state, event)
+  }
+
+  #sent(state: SessionState, { data, time }: SessionEvent & { type: 'request/sent' }): void {
+    const { n, bytes, purpose, input } = data
+    const parts = requestParts(state, input)
+    const prompt = parts && !purpose ? { ...parts, headerSeq: this.#header.seq, bytes } : undefined
+    const broken = prompt && this.#last && prefixBreak(this.#last, prompt)
+    this.requests.push({
+      n,
+      turn: state.counts.turns,
+      step: state.counts.steps,
+      provider: parts?.header.spec.provider ?? '',
+      model: parts?.header.spec.model ?? '',
+      purpose,
+      time,
+      bytes,
+      headerBytes: input && input.before === undefined ? 0 : this.#header.bytes,
+      rewrittenBytes: broken?.rewrittenBytes ?? 0,
+      prefixBreak: broken && { part: broken.part, cause: [...new Set(this.#causes)].join('; ') },
+      ms: noTime(),
+    })
+    if (!prompt) return
+    this.#last = prompt
+    this.#causes = []
+  }
+}
+
+function totalOf(requests: readonly RequestStats[], subagents: Stats['subagents']): Stats['total'] {
+  const sum = <T>(items: readonly T[], of: (item: T) => number | undefined): number =>
+    items.reduce((total, item) => total + (of(item) ?? 0), 0)
+  const all = [...requests, ...subagents]
+  const tokens = (kind: keyof Usage): number => sum(all, ({ usage }) => usage?.[kind])
+  const ms = (kind: keyof TimeSplit): number => sum(requests, (request) => request.ms[kind])
+  return {
+    requests: requests.length,
+    bytes: sum(requests, ({ bytes }) => bytes),
+    rewrittenBytes: sum(requests, ({ rewrittenBytes }) => rewrittenBytes),
+    usage: {
+      input: tokens('input'),
+      output: tokens('output'),
+      cacheRead: tokens('cacheRead'),
+      cacheWrite: tokens('cacheWrite'),
+      reasoning: tokens('reasoning'),
+    },
+    cost: all.some(({ cost }) => cost !== undefined) ? sum(all, ({ cost }) => cost) : undefined,
+    unpriced:
+      requests.filter(({ cost, failed }) => cost === undefined && !failed).length +
+      sum(subagents, ({ unpriced }) => unpriced),
+    ms: { model: ms('model'), tools: ms('tools'), approvals: ms('approvals'), backoff: ms('backoff') },
+  }
+}

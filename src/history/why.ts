@@ -1,0 +1,48 @@
+import type { Message } from '../protocol/messages.ts'
+import type { RequestHeader } from '../protocol/requests.ts'
+import { messagesOf } from '../protocol/state.ts'
+import { codecFor } from '../providers/codecs.ts'
+import type { SessionStore } from '../session/store.ts'
+import { headerParts, messageParts, type Part } from './parts.ts'
+import { findRequest } from './requests.ts'
+
+/** All that a request held. */
+export interface Why {
+  n: number
+  /** `PROVIDER/MODEL`. */
+  model: string
+  purpose?: string
+  /** Of the body as it was sent, which has been checked against its hash. */
+  bytes: number
+  parts: Part[]
+}
+
+/** Every part of a session's `n`th request, with its source. `grep` keeps those that hold it, in any case. */
+export async function why(store: SessionStore, id: string, n: number, { grep = '' } = {}): Promise<Why> {
+  const { sent, header, headerSeq, history } = await findRequest(store, id, n)
+  const parts = [
+    ...headerParts(header, headerSeq),
+    ...messagesOf(history).flatMap((message) => sentParts(message, header)),
+  ]
+  const phrase = grep.toLowerCase()
+  // In a schema or a call's arguments, the phrase is spelt as JSON.
+  const spellings = [phrase, JSON.stringify(phrase).slice(1, -1)]
+  return {
+    n,
+    model: `${header.spec.provider}/${header.spec.model}`,
+    purpose: sent.purpose,
+    bytes: sent.bytes,
+    parts: parts.filter(({ text }) => spellings.some((spelt) => text.toLowerCase().includes(spelt))),
+  }
+}
+
+/** A codec leaves out reasoning that its provider cannot use, and images that the model cannot see. */
+function sentParts(message: Message, header: RequestHeader): Part[] {
+  const parts = messageParts(message).map((part) => (header.spec.vision ? part : { ...part, images: undefined }))
+  if (message.role !== 'assistant') return parts
+  const codec = codecFor(header.spec.protocol, header.spec.revision)
+  const encoded = (blocks: typeof message.blocks): string =>
+    codec.message({ ...message, blocks }, header, () => '').join()
+  const whole = encoded(message.blocks)
+  return parts.filter(({ kind }, at) => kind !== 'reasoning' || whole !== encoded(message.blocks.toSpliced(at, 1)))
+}
