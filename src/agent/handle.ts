@@ -22,15 +22,26 @@ export interface AgentCore {
 /** `plugin` names the events that the handle records, where that is not its source. */
 export type AgentAs = (source: Source, plugin?: string) => Agent
 
-const families = new WeakMap<object, AgentAs>()
+/** From any handle on an agent, the way to a plugin's. */
+const families = new WeakMap<object, (plugin: string) => Agent>()
 
 /** The handles on one agent, one for each source. */
 export function handlesOn(core: AgentCore): AgentAs {
   const handles = new Map<string, Agent>()
-  const agentAs: AgentAs = (source, plugin = source.replace(/^plugin:/, '')) => {
-    const agent = handles.get(`${source} ${plugin}`) ?? handleOn(core, source, plugin)
-    handles.set(`${source} ${plugin}`, agent)
-    families.set(agent, agentAs)
+  // Every call of a listener asks for one of these, so they are found without building a key.
+  const byPlugin = new Map<string, Agent>()
+  const ofPlugin = (plugin: string): Agent => {
+    const agent = byPlugin.get(plugin) ?? agentAs(`plugin:${plugin}`)
+    byPlugin.set(plugin, agent)
+    return agent
+  }
+  const agentAs: AgentAs = (source, plugin) => {
+    const key = plugin === undefined ? source : `${source} ${plugin}`
+    const known = handles.get(key)
+    if (known) return known
+    const agent = handleOn(core, source, plugin ?? source.replace(/^plugin:/, ''))
+    handles.set(key, agent)
+    families.set(agent, ofPlugin)
     return agent
   }
   return agentAs
@@ -40,7 +51,7 @@ export function handlesOn(core: AgentCore): AgentAs {
 export function presentTo(input: unknown, plugin: string): unknown {
   const { agent } = input as { agent?: Agent }
   // V8 copies a leading spread slowly when it meets many shapes, and every call of a listener comes through here.
-  return Object.freeze(Object.assign({}, input, { agent: agent && families.get(agent)?.(`plugin:${plugin}`) }))
+  return Object.freeze(Object.assign({}, input, { agent: agent && families.get(agent)?.(plugin) }))
 }
 
 function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
