@@ -1,4 +1,4 @@
-import { closeSync, constants, openSync, rmSync } from 'node:fs'
+import { closeSync, constants, openSync, rmSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import { copyBlobFiles, fileBlobs } from './file-blobs.ts'
@@ -7,7 +7,7 @@ import { FileWriter } from './file-writer.ts'
 import { FILE_MODE, isAbsent, makeFolders, namesIn } from './folders.ts'
 import { lock, unlock } from './lock.ts'
 import { emptyLog, type LogEnd, type LogFile, readLog } from './log-reader.ts'
-import { checkSessionId, isSessionId, workspaceName } from './names.ts'
+import { checkSessionId, isBlobHash, isSessionId, workspaceName } from './names.ts'
 import type { LogWriter, SessionStore } from './store.ts'
 import { sessionExists, sessionNotFound } from './store-errors.ts'
 
@@ -91,6 +91,16 @@ export function fileStore(home: string): SessionStore {
       }
     },
 
+    async inspect(id) {
+      const log = openLog(id, APPEND)
+      const locked = probeLock(log)
+      const folder = blobFolder(id)
+      const files = [log.path, ...entries(folder).map((name) => join(folder, name))]
+      const sizes = files.map((file) => statSync(file, { throwIfNoEntry: false })?.size ?? 0)
+      return { bytes: sizes.reduce((sum, size) => sum + size), locked }
+    },
+
+    listBlobs: async (id) => entries(blobFolder(id)).filter(isBlobHash).sort(),
     locate: async (id) => pathOf(id),
     blobs: async (id) => fileBlobs(id, blobFolder(id)),
     copyBlobs: async (from, to) => copyBlobFiles(to, blobFolder(from), blobFolder(to)),
@@ -146,6 +156,19 @@ async function startWriting(log: LogFile, changed: string[], findEnd: () => Prom
     unlock(log)
     throw error
   }
+}
+
+/** Whether `log` has a writer, which only trying its lock can tell. The descriptor is closed. */
+function probeLock(log: LogFile): boolean {
+  try {
+    lock(log)
+  } catch (error) {
+    closeSync(log.fd)
+    if (codeOf(error) === 'SESSION_LOCKED') return true
+    throw error
+  }
+  unlock(log)
+  return false
 }
 
 function unusableHome(action: 'read' | 'write', path: string, cause: unknown): RepriseError {

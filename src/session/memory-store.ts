@@ -79,6 +79,12 @@ export function memoryStore(): SessionStore {
     find: async (prefix) => [...sessions.keys()].filter((id) => id.startsWith(prefix)).sort(),
     locate: async (id) => `memory:${get(id).id}`,
     blobs: async (id) => blobsOf(get(id)),
+    listBlobs: async (id) => [...get(id).blobs.keys()].sort(),
+
+    async inspect(id) {
+      const { lines, blobs, locked } = get(id)
+      return { bytes: [...lines, ...blobs.values()].reduce((sum, part) => sum + Buffer.byteLength(part), 0), locked }
+    },
 
     async remove(id) {
       if (get(id).locked) throw sessionLocked(id, process.pid)

@@ -52,6 +52,10 @@ export interface SessionStore {
   /** Where the log is: a path, or a URL. */
   locate(id: string): Promise<string>
   blobs(id: string): Promise<Blobs>
+  /** The hashes of a session's blobs, in order. */
+  listBlobs(id: string): Promise<string[]>
+  /** How much a session's log and blobs hold, and whether it has a writer just now. */
+  inspect(id: string): Promise<{ bytes: number; locked: boolean }>
   /** Deletes a session and its blobs. It fails with `SESSION_LOCKED` while the session has a writer. */
   remove(id: string): Promise<void>
   /** Gives session `to` all the blobs of session `from`, such that removing either leaves the other whole. */
