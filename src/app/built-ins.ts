@@ -20,6 +20,7 @@ import * as skills from '../plugins/skills/index.ts'
 import { dshStreamGuard, streamGuard } from '../plugins/stream-guard/index.ts'
 import * as subagents from '../plugins/subagents/index.ts'
 import * as systemPrompt from '../plugins/system-prompt.ts'
+import * as telemetry from '../plugins/telemetry/index.ts'
 import * as toolRetry from '../plugins/tool-retry.ts'
 import * as toolTimeout from '../plugins/tool-timeout.ts'
 import * as webFetch from '../plugins/web-fetch/index.ts'
@@ -39,6 +40,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  telemetry,
   ...goals.plugins,
   references,
   webFetch,
