@@ -1,9 +1,11 @@
 import { SEAMS } from '../agent/seams.ts'
 import { codeOf } from '../protocol/errors.ts'
-import { asLogged, type JsonObject } from '../protocol/json.ts'
+import { asLogged, isRecord, type Json, type JsonObject } from '../protocol/json.ts'
 import { VERDICTS } from '../protocol/settings.ts'
 import type { Harness } from './harness.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
+
+const MASK = '[redacted]'
 
 /** What a new session would run under, and which plugins it would meet in what order. It holds no key. */
 export function describeHarness({ runtime, config, cwd, home }: Harness, options: SessionOptions): JsonObject {
@@ -31,7 +33,7 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
   ]
   const rowOf = (id: string): JsonObject => {
     const row = config.plugins.find((candidate) => candidate.id === id)
-    return { id, path: row?.path, config: row?.config, disabled: row?.disabled || undefined }
+    return { id, path: row?.path, config: withoutHeaderValues(row?.config), disabled: row?.disabled || undefined }
   }
   const shown = Object.entries(providers.describe()).map(([id, settings]) => {
     const inUse = providers.isSetUp(id) || model.startsWith(`${id}/`)
@@ -53,4 +55,12 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
     order: Object.fromEntries(order.filter(([, plugins]) => plugins.length > 0)),
   }
   return asLogged(description, (text) => providers.redact(text))
+}
+
+/** A plugin's config with the values under every `headers` masked, since they tend to be credentials. */
+function withoutHeaderValues(config: unknown): Json | undefined {
+  const masked = (headers: unknown): unknown =>
+    isRecord(headers) ? Object.fromEntries(Object.keys(headers).map((name) => [name, MASK])) : MASK
+  const text = JSON.stringify(config, (key, value) => (key.toLowerCase() === 'headers' ? masked(value) : value))
+  return text === undefined ? undefined : JSON.parse(text)
 }

@@ -1,0 +1,28 @@
+import { createHash } from 'node:crypto'
+import type { OpenSpan, Span } from './spans.ts'
+
+/** Where a span is among all traces. */
+export interface Place {
+  traceId: string
+  spanId: string
+  parentSpanId?: string
+}
+
+export type PlacedSpan = Span & Place & { session: string }
+
+const digest = (text: string, length: number): string =>
+  createHash('sha256').update(text).digest('hex').slice(0, length)
+
+/** The key that delegation gives the task of a call. It is also the id of the subagent, if the call made one. */
+export function taskKey(session: string, callId: string): string {
+  return digest(`${session} ${callId}`, 12)
+}
+
+/** A span's ids. An outermost span starts a trace, unless it is a subagent's and `caller` gave it its task. */
+export function placeOf(session: string, { seq, parent, root }: OpenSpan, caller: Place | undefined): Place {
+  return {
+    traceId: caller?.traceId ?? digest(`trace ${session} ${root}`, 32),
+    spanId: digest(`span ${session} ${seq}`, 16),
+    parentSpanId: parent === undefined ? caller?.spanId : digest(`span ${session} ${parent}`, 16),
+  }
+}
