@@ -7,9 +7,10 @@ import { assertInOrder } from '../session/order.ts'
 import type { LogWriter, SessionStore } from '../session/store.ts'
 import { eventsOf } from './lookup.ts'
 
-/** Where a fork cuts the past: after a turn, or after an event. By default, at the end. */
+/** Where a fork cuts the past: after a turn, a step or an event. By default, at the end. */
 export interface ForkPoint {
   turn?: number
+  step?: number
   seq?: number
 }
 
@@ -18,14 +19,16 @@ export async function fork(
   store: SessionStore,
   from: string,
   point: ForkPoint = {},
-  start?: EventData['session/start'],
+  start?: Partial<EventData['session/start']>,
 ): Promise<string> {
   const last = await lastSeq(store, from, point)
   const id = start?.id ?? newSessionId()
   let writer: LogWriter | undefined
+  let state = EMPTY
   try {
     for await (const event of eventsOf(store, from)) {
-      if (event.type === 'session/start') writer = await store.create(id, event.data.cwd)
+      if (event.type === 'session/start') writer = await store.create(id, start?.cwd ?? event.data.cwd)
+      if (event.type === 'session/start' || event.type === 'session/settings') state = apply(state, event)
       writer?.append(
         event.type === 'session/start' ? { ...event, time: Date.now(), data: { ...event.data, id, ...start } } : event,
       )
@@ -34,6 +37,10 @@ export async function fork(
     }
     await store.copyBlobs(from, id)
     writer?.append({ seq: last + 1, time: Date.now(), type: 'session/origin', data: { kind: 'fork', from } })
+    if (start?.cwd !== undefined && start.cwd !== state.settings.cwd) {
+      const data = { ...state.settings, cwd: start.cwd }
+      writer?.append({ seq: last + 2, time: Date.now(), type: 'session/settings', data })
+    }
     await writer?.sync()
     return id
   } catch (error) {
@@ -46,17 +53,21 @@ export async function fork(
   }
 }
 
-async function lastSeq(store: SessionStore, id: string, { turn, seq }: ForkPoint): Promise<number> {
+/** The seq of the last event that a fork at this point holds. */
+export async function lastSeq(store: SessionStore, id: string, { turn, step, seq }: ForkPoint): Promise<number> {
   const isCut = (event: SessionEvent): boolean =>
-    event.seq === seq || (event.type === 'turn/end' && event.data.turn === turn)
+    event.seq === seq ||
+    (event.type === 'turn/end' && event.data.turn === turn) ||
+    (event.type === 'step/end' && event.data.step === step)
   let state = EMPTY
   for await (const event of eventsOf(store, id)) {
     assertInOrder(state, event)
     if (isCut(event)) return event.seq
     state = { ...apply(state, event), history: undefined }
   }
-  if (seq === undefined && state.seq > 0 && (turn === undefined || (state.turn && turn === state.counts.turns)))
-    return state.seq - 1
-  const has = `${count(state.counts.turns, 'turn')}, counted from 1, and ${count(state.seq, 'event')}, counted from 0`
+  const inOpenTurn = turn === undefined || (state.turn && turn === state.counts.turns)
+  const inOpenStep = step === undefined || (state.step && step === state.counts.steps)
+  if (seq === undefined && state.seq > 0 && inOpenTurn && inOpenStep) return state.seq - 1
+  const has = `${count(state.counts.turns, 'turn')} and ${count(state.counts.steps, 'step')}, counted from 1, and ${count(state.seq, 'event')}, counted from 0`
   throw new RepriseError('USAGE', `there is no such point to fork at: session ${id} has ${has}.`)
 }

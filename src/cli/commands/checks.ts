@@ -1,4 +1,3 @@
-import { type ForkPoint, fork as forkLog } from '../../history/fork.ts'
 import { type Repair, repair as repairLog } from '../../history/repair.ts'
 import { verify as verifyLog } from '../../history/verify.ts'
 import { count } from '../../protocol/text.ts'
@@ -26,14 +25,6 @@ export async function repair(name: string, flags: PlaceFlags): Promise<number> {
   const report = await repairLog(store, id, workspaceOfFlags(flags))
   if (!flags.json) process.stderr.write(`${account(report).join('\n')}\n`)
   await print(flags.json ? jsonLine(report) : `${report.id}\n`)
-  return 0
-}
-
-/** `reprise fork`. */
-export async function fork(name: string, flags: PlaceFlags & ForkPoint): Promise<number> {
-  const { store, id: from } = await namedSession(name, flags)
-  const id = await forkLog(store, from, flags)
-  await print(flags.json ? jsonLine({ id, from }) : `${id}\n`)
   return 0
 }
 

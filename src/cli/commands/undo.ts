@@ -1,0 +1,74 @@
+import { homeOf } from '../../app/places.ts'
+import { diff as diffOf } from '../../history/checkpoints/diff.ts'
+import type { Span } from '../../history/checkpoints/ledger.ts'
+import { redo, undo } from '../../history/checkpoints/undo.ts'
+import { forkWorktree } from '../../history/checkpoints/worktree.ts'
+import { type ForkPoint, fork as forkLog } from '../../history/fork.ts'
+import { count, printable } from '../../protocol/text.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { namedSession } from '../named-session.ts'
+import { complain, jsonLine, print, warn } from '../terminal.ts'
+import { visible } from '../visible.ts'
+
+const BEYOND = 'Not covered: ignored files that commands changed, files over 10 MB, and all outside the workspace.\n'
+
+/** `reprise undo` and `reprise redo`. */
+export async function reverse(
+  command: 'undo' | 'redo',
+  name: string,
+  flags: PlaceFlags & Span & { dryRun?: boolean; force?: boolean },
+): Promise<number> {
+  const { store, id } = await namedSession(name, flags)
+  const options = { ...flags, home: homeOf(process.env), env: process.env, cwd: workspaceOfFlags(flags) }
+  const report = await { undo, redo }[command](store, id, options)
+  const { span, files, conflicts, skipped, applied } = report
+  if (flags.json) await print(jsonLine(report))
+  if (conflicts.length > 0) {
+    const lines = conflicts.map(({ path, reason }) => `  ${visible(`${path} ${reason}`)}\n`).join('')
+    const way = flags.force ? 'Move these out of the way:' : 'Settle these by hand, or overwrite them with --force:'
+    complain('UNDO_CONFLICT', `nothing was changed. ${way}\n${lines.trimEnd()}`)
+    return 1
+  }
+  if (flags.json) return 0
+  const deed = applied ? { undo: 'Undid', redo: 'Redid' }[command] : `Would ${command}`
+  const lines = files.map(({ action, path }) => `  ${action.padEnd(8)} ${visible(path)}\n`).join('')
+  await print(
+    span ? `${deed} ${printable(span)}: ${count(files.length, 'path')}.\n${lines}` : `Nothing to ${command}.\n`,
+  )
+  warnOf(skipped)
+  if (command === 'undo') process.stderr.write(BEYOND)
+  return 0
+}
+
+/** `reprise diff`. */
+export async function diff(name: string, flags: PlaceFlags & Span): Promise<number> {
+  const { store, id } = await namedSession(name, flags)
+  const report = await diffOf(store, id, flags)
+  if (flags.json) await print(jsonLine(report))
+  else {
+    for (const { patch } of report.files) await print(printable(patch))
+    if (report.files.length === 0) process.stderr.write('No file changes.\n')
+    warnOf(report.skipped)
+  }
+  return 0
+}
+
+/** `reprise fork`. Only the id goes to stdout. */
+export async function fork(
+  name: string,
+  flags: PlaceFlags & ForkPoint & { worktree?: string | true },
+): Promise<number> {
+  const { store, id: from } = await namedSession(name, flags)
+  const folder = flags.worktree === true ? undefined : flags.worktree
+  const { id, cwd } =
+    flags.worktree === undefined
+      ? { id: await forkLog(store, from, flags), cwd: undefined }
+      : await forkWorktree(store, from, flags, { folder, home: homeOf(process.env), env: process.env })
+  if (cwd && !flags.json) process.stderr.write(`Its workspace is ${visible(cwd)}, without ignored files or .git.\n`)
+  await print(flags.json ? jsonLine({ id, from, cwd }) : `${id}\n`)
+  return 0
+}
+
+function warnOf(skipped: readonly string[]): void {
+  for (const what of skipped) warn(`No checkpoint holds ${visible(what)}.`)
+}

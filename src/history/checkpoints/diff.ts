@@ -1,0 +1,72 @@
+import { isUtf8 } from 'node:buffer'
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff'
+import { blobOf, type FileChange, isSame, modeOf, type Version } from '../../host/snapshots/changes.ts'
+import type { Blobs } from '../../protocol/agent.ts'
+import type { SessionStore } from '../../session/store.ts'
+import { readLedger, type Span, standing, within } from './ledger.ts'
+import { byPath } from './plan.ts'
+
+export interface FileDiff extends FileChange {
+  status: 'added' | 'deleted' | 'modified'
+  /** A unified diff, in git's form. */
+  patch: string
+}
+
+// The search for a shortest diff is quadratic in its length.
+const MAX_EDITS = 5000
+
+/** What a turn or a step did to files; by default the one that `undo` would take back. It reads only the log. */
+export async function diff(
+  store: SessionStore,
+  id: string,
+  span: Span = {},
+): Promise<{ files: FileDiff[]; skipped: string[] }> {
+  const ledger = await readLedger(store, id)
+  const isNamed = span.turn !== undefined || span.step !== undefined
+  const calls = within(isNamed ? [...ledger.calls.values()] : standing(ledger), span)
+  const runs = new Map<string, FileChange[]>()
+  for (const change of calls.flatMap(({ files }) => files)) {
+    const run = runs.get(change.path) ?? []
+    const last = run.at(-1)
+    // Where someone else changed the file between two calls, they stay apart, so that this is not shown as theirs.
+    if (last && isSame(last.after, change.before)) last.after = change.after
+    else run.push({ ...change })
+    runs.set(change.path, run)
+  }
+  const blobs = await store.blobs(id)
+  const files: FileDiff[] = []
+  for (const { path } of [...runs.keys()].map((path) => ({ path })).sort(byPath)) {
+    for (const change of runs.get(path) ?? []) {
+      const [before, after] = [fileOrLink(change.before), fileOrLink(change.after)]
+      if (isSame(before, after)) continue
+      const status = before ? (after ? 'modified' : 'deleted') : 'added'
+      files.push({ path, status, before, after, patch: await patchOf({ path, before, after }, blobs) })
+    }
+  }
+  return { files, skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))] }
+}
+
+function fileOrLink(version: Version | null): Version | null {
+  return version?.kind === 'folder' ? null : version
+}
+
+async function patchOf({ path, before, after }: FileChange, blobs: Blobs): Promise<string> {
+  const mode = (version: Version | null): string => (0o100000 | (modeOf(version) ?? 0o20000)).toString(8)
+  const quoted = (name: string): string => (/[\p{Cc}"\\]/u.test(name) ? JSON.stringify(name) : name)
+  let head = `diff --git ${quoted(`a/${path}`)} ${quoted(`b/${path}`)}\n`
+  if (!before) head += `new file mode ${mode(after)}\n`
+  else if (!after) head += `deleted file mode ${mode(before)}\n`
+  else if (mode(before) !== mode(after)) head += `old mode ${mode(before)}\nnew mode ${mode(after)}\n`
+  const read = async (blob?: string): Promise<Buffer> => Buffer.from(blob ? await blobs.get(blob) : [])
+  const [old, next] = [await read(blobOf(before)), await read(blobOf(after))]
+  if (old.equals(next)) return head
+  if ([old, next].some((bytes) => bytes.includes(0) || !isUtf8(bytes))) return `${head}Binary files differ\n`
+  const [from, to] = [before ? `a/${path}` : '/dev/null', after ? `b/${path}` : '/dev/null']
+  const options = {
+    context: 3,
+    headerOptions: FILE_HEADERS_ONLY,
+    maxEditLength: before && after ? MAX_EDITS : Infinity,
+  }
+  const patch = createTwoFilesPatch(from, to, old.toString(), next.toString(), undefined, undefined, options)
+  return head + (patch ?? `Over ${MAX_EDITS} lines differ\n`)
+}

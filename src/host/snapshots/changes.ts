@@ -1,0 +1,46 @@
+/** What a path holds. A `blob` is a file's bytes, or a symlink's target. */
+export type Version =
+  { kind: 'file'; mode: number; blob: string } | { kind: 'link'; blob: string } | { kind: 'folder'; mode: number }
+
+/** `path` is relative to the workspace, and `null` means that nothing was there. */
+export type FileChange = { path: string; before: Version | null; after: Version | null }
+
+/** The data of `plugin:checkpoints/changed`: what one call did to the workspace. */
+export type Changed = {
+  callId: string
+  turn: number
+  step: number
+  files: FileChange[]
+  /** What it changed, or may have, that was not kept: each in words. */
+  skipped: string[]
+  /** It was found after a crash, and so may hold what others did since. */
+  recovered?: boolean
+}
+
+export const MAX_FILE_BYTES = 10 * 1024 * 1024
+
+/** The blob of a file or a symlink. */
+export function blobOf(version: Version | null): string | undefined {
+  return version && version.kind !== 'folder' ? version.blob : undefined
+}
+
+/** The mode of a file or a folder. */
+export function modeOf(version: Version | null): number | undefined {
+  return version && version.kind !== 'link' ? version.mode : undefined
+}
+
+/** Whether two versions have the same kind, content and mode. */
+export function isSame(a: Version | null, b: Version | null): boolean {
+  return a?.kind === b?.kind && blobOf(a) === blobOf(b) && modeOf(a) === modeOf(b)
+}
+
+/** The folders above a relative path, the outermost first. */
+export function foldersAbove(path: string): string[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index))
+}
+
+/** Whether `path` is spelt as one inside the workspace and outside any `.git`, however a file system folds names. */
+export function isPlainPath(path: string): boolean {
+  const parts = path.replace(/\p{Default_Ignorable_Code_Point}/gu, '').split('/')
+  return parts.every((part) => !/^(\.{0,2}|\.git[. ]*|git~1)$/i.test(part) && !part.includes('\0'))
+}

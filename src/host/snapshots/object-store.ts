@@ -1,0 +1,117 @@
+import { execFile } from 'node:child_process'
+import { createHash, randomUUID } from 'node:crypto'
+import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { deflateSync } from 'node:zlib'
+import { findProgram } from '../process/find-program.ts'
+import { outerIgnores } from './ignores.ts'
+
+/** A workspace as a real path, the home of Reprise, and the environment in which git is looked for. */
+export interface Site {
+  cwd: string
+  home: string
+  env: Record<string, string | undefined>
+}
+
+interface GitCall {
+  /** The name of an index in the store. Without one, the index is empty. */
+  index?: string
+  tree?: string
+  input?: string
+  timeoutMs?: number
+  signal?: AbortSignal
+}
+
+// A threshold of one byte sends new objects to a single pack, instead of a file each.
+const CONFIG = '[core]\nrepositoryformatversion = 0\nbigFileThreshold = 1\ncompression = 1\nprotectNTFS = false\n'
+/** It outranks every `.gitattributes`, so that bytes are stored as they are. */
+const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n'
+const TIMEOUT_MS = 10_000
+const MAX_OUTPUT_BYTES = 512 * 1024 * 1024
+
+/** Writes a private file in one step, making its folder. */
+export function writeWhole(file: string, content: string | Uint8Array): void {
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
+  const draft = `${file}.${randomUUID()}.tmp`
+  writeFileSync(draft, content, { mode: 0o600 })
+  renameSync(draft, file)
+}
+
+/** A git directory of our own for one workspace. Git reads no config, index, hook or attribute of the user's. */
+export class ObjectStore {
+  readonly site: Site
+  readonly folder: string
+
+  constructor(site: Site) {
+    this.site = site
+    this.folder = join(
+      site.home,
+      'checkpoints',
+      'trees',
+      createHash('sha256').update(site.cwd).digest('hex').slice(0, 16),
+    )
+    const files = {
+      HEAD: 'ref: refs/heads/none\n',
+      config: CONFIG,
+      'info/attributes': ATTRIBUTES,
+      'info/exclude': outerIgnores(site.cwd),
+    }
+    for (const name of ['objects', 'refs']) mkdirSync(join(this.folder, name), { recursive: true, mode: 0o700 })
+    for (const [name, content] of Object.entries(files)) writeWhole(join(this.folder, name), content)
+  }
+
+  git(args: readonly string[], call: GitCall = {}): Promise<Buffer> {
+    const { index = 'none', tree = this.site.cwd, input, timeoutMs: timeout = TIMEOUT_MS, signal } = call
+    const program = findProgram('git', this.site.env.PATH, [this.site.cwd])
+    if (!program) return Promise.reject(new Error('git is not installed'))
+    const env = {
+      GIT_DIR: this.folder,
+      GIT_WORK_TREE: tree,
+      GIT_INDEX_FILE: join(this.folder, `${index}.index`),
+      GIT_CONFIG_NOSYSTEM: '1',
+      GIT_ATTR_NOSYSTEM: '1',
+    }
+    const options = { cwd: tree, env, timeout, signal, encoding: 'buffer', maxBuffer: MAX_OUTPUT_BYTES } as const
+    return new Promise((resolve, reject) => {
+      const child = execFile(program, args, options, (error, stdout, stderr) => {
+        if (!error || (args[0] === 'check-ignore' && error.code === 1)) resolve(stdout)
+        else if (error.killed) reject(new TooLarge(`reading the workspace took over ${timeout / 1000} s`))
+        else reject(new Error(stderr.toString().trim() || error.message))
+      })
+      child.stdin?.on('error', () => {}).end(input)
+    })
+  }
+
+  /** The NUL-separated output of a git command. */
+  async list(args: readonly string[], call?: GitCall): Promise<string[]> {
+    return (await this.git(args, call)).toString().split('\0').slice(0, -1)
+  }
+
+  /** Stores `bytes` as a loose object, which spares a process, and gives its id. */
+  put(bytes: Uint8Array): string {
+    const object = Buffer.concat([Buffer.from(`blob ${bytes.length}\0`), bytes])
+    const id = createHash('sha1').update(object).digest('hex')
+    const file = join(this.folder, 'objects', id.slice(0, 2), id.slice(2))
+    if (!existsSync(file)) writeWhole(file, deflateSync(object, { level: 1 }))
+    return id
+  }
+
+  /** The content of these objects, by id. */
+  async get(ids: readonly string[]): Promise<Map<string, Buffer>> {
+    const contents = new Map<string, Buffer>()
+    if (ids.length === 0) return contents
+    const output = await this.git(['cat-file', '--batch=%(objectsize)'], { input: `${ids.join('\n')}\n` })
+    let at = 0
+    for (const id of ids) {
+      const start = output.indexOf('\n', at) + 1
+      const size = Number(output.toString('latin1', at, start))
+      if (Number.isNaN(size)) throw new Error(`${this.folder} has lost the object ${id}`)
+      contents.set(id, output.subarray(start, start + size))
+      at = start + size + 1
+    }
+    return contents
+  }
+}
+
+/** The workspace is beyond what a snapshot can hold, so trying again is no use. */
+export class TooLarge extends Error {}

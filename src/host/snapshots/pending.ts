@@ -1,0 +1,94 @@
+// A call's "before" lies in a file of its own until its outcome is in the log, so that a crash cannot lose it.
+import { createHash } from 'node:crypto'
+import { readFileSync, rmSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Blobs } from '../../protocol/agent.ts'
+import { messageOf } from '../../protocol/errors.ts'
+import { namesIn } from '../sandbox/inspect.ts'
+import { type Changed, isSame, type Version } from './changes.ts'
+import { compare, notKept, type Outcome } from './compare.ts'
+import { entryBelow, versionAt } from './disk.ts'
+import { type Site, writeWhole } from './object-store.ts'
+import { type Snapshot, Snapshots } from './snapshot.ts'
+
+/** What the paths that a call names held. One without a version could not be kept. */
+export type Named = { path: string; version?: Version | null }[]
+
+export type Place = Pick<Changed, 'callId' | 'turn' | 'step'>
+
+type Overlay = Snapshot['overlay'] extends ReadonlyMap<string, infer Seen> ? [string, Seen][] : never
+type Pending = { place: Place } & ({ named: Named } | { base?: string; overlay: Overlay })
+
+/** Reads `paths` into `blobs`. */
+export async function readNamed(cwd: string, paths: readonly string[], blobs: Blobs): Promise<Named> {
+  const read = (path: string): ReturnType<typeof versionAt> =>
+    versionAt(join(cwd, path), entryBelow(cwd, path), (bytes) => blobs.put(bytes))
+  return Promise.all(paths.map(async (path) => ({ path, version: await read(path) })))
+}
+
+/** What has become of these paths. */
+export async function changesTo(cwd: string, named: Named, blobs: Blobs): Promise<Outcome> {
+  const now = await readNamed(
+    cwd,
+    named.map(({ path }) => path),
+    blobs,
+  )
+  const outcome: Outcome = { files: [], skipped: [] }
+  for (const [index, { path, version: before }] of named.entries()) {
+    const after = now[index]?.version
+    if (before === undefined || after === undefined) outcome.skipped.push(notKept(path))
+    else if (!isSame(before, after)) outcome.files.push({ path, before, after })
+  }
+  return outcome
+}
+
+/** Sets aside a call's "before", and gives the function that drops it. */
+export function setAside(home: string, session: string, pending: Pending): () => void {
+  const name = createHash('sha256').update(pending.place.callId).digest('hex').slice(0, 16)
+  const file = join(folderOf(home), `${session}.${name}.json`)
+  writeWhole(file, JSON.stringify(pending))
+  return () => rmSync(file, { force: true })
+}
+
+/** What the calls that a crash cut off have changed. The session must be locked. Call `drop` once each is logged. */
+export async function recover(
+  site: Site,
+  session: string,
+  blobs: Blobs,
+): Promise<{ changed: Changed; drop(): void }[]> {
+  const recovered = []
+  for (const name of namesIn(folderOf(site.home))) {
+    if (!name.startsWith(`${session}.`) || !name.endsWith('.json')) continue
+    const file = join(folderOf(site.home), name)
+    const pending = parsed(file)
+    if (!pending) continue
+    const outcome = await outcomeOf(site, pending, blobs).catch((error) => ({
+      files: [],
+      skipped: [`a call that a crash cut off (${messageOf(error)})`],
+    }))
+    const changed = { ...pending.place, ...outcome, recovered: true }
+    recovered.push({ changed, drop: () => rmSync(file, { force: true }) })
+  }
+  return recovered
+}
+
+async function outcomeOf(site: Site, pending: Pending, blobs: Blobs): Promise<Outcome> {
+  if ('named' in pending) return changesTo(site.cwd, pending.named, blobs)
+  const snapshots = new Snapshots(site)
+  const before = { base: pending.base, overlay: new Map(pending.overlay) }
+  snapshots.resume(before)
+  return compare(snapshots, before, await snapshots.take(), blobs)
+}
+
+/** A power cut may leave the file empty. */
+function parsed(file: string): Pending | undefined {
+  try {
+    return JSON.parse(readFileSync(file, 'utf8'))
+  } catch {
+    return undefined
+  }
+}
+
+function folderOf(home: string): string {
+  return join(home, 'checkpoints', 'pending')
+}

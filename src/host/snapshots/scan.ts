@@ -1,0 +1,70 @@
+import { readdirSync } from 'node:fs'
+import { join } from 'node:path'
+import { isWithin } from '../../protocol/intents.ts'
+import { realPath } from '../paths.ts'
+import { isVacant } from '../sandbox/placeholder.ts'
+import { foldersAbove, isPlainPath } from './changes.ts'
+import { entryBelow } from './disk.ts'
+import { type ObjectStore, TooLarge } from './object-store.ts'
+
+const OTHERS = ['--literal-pathspecs', 'ls-files', '-z', '--others', '--exclude-standard']
+const MAX_PATHS = 200_000
+const MAX_PATHSPECS = 200
+
+/** The paths that may differ from `index`, with the folders above them. Without an index, all that are not ignored. */
+export async function suspects(store: ObjectStore, index?: string, signal?: AbortSignal): Promise<Set<string>> {
+  const { cwd } = store.site
+  if (cwd === '/') throw new TooLarge('the workspace is the whole file system')
+  const [stale, others] = await Promise.all([
+    index ? store.list(['diff-files', '-z', '--name-only', '--ignore-submodules'], { index, signal }) : [],
+    store.list([...OTHERS, '--directory'], { index, signal }),
+  ])
+  const roots = [
+    ...others.filter((path) => path.endsWith('/')).map((path) => path.slice(0, -1)),
+    ...stale.filter((path) => entryBelow(cwd, path)?.isDirectory()),
+  ].filter((folder) => !isVacant(join(cwd, folder)))
+  const pathspecs = roots.length > MAX_PATHSPECS ? [] : roots
+  const inside = roots.length > 0 ? await store.list([...OTHERS, '--', ...pathspecs], { index, signal }) : []
+  const files = [...stale, ...others.filter((path) => !path.endsWith('/')), ...(await entered(store, inside, signal))]
+  if (files.length > MAX_PATHS) throw new TooLarge(`the workspace has over ${MAX_PATHS} files`)
+
+  const paths = new Set([...files, ...files.flatMap(foldersAbove)])
+  for (const root of roots)
+    for (const folder of [...foldersAbove(root), root, ...hollowBelow(cwd, root, paths)]) paths.add(folder)
+  const home = realPath(store.site.home)
+  const holdsHome = isWithin(home, cwd)
+  for (const path of paths) if (!isPlainPath(path) || (holdsHome && isWithin(join(cwd, path), home))) paths.delete(path)
+  return paths
+}
+
+/** Git lists a nested repository as a folder, and stops. This puts its files in its place. */
+async function entered(store: ObjectStore, listed: readonly string[], signal?: AbortSignal): Promise<string[]> {
+  let files = listed.filter((path) => !path.endsWith('/'))
+  for (const nested of listed.filter((path) => path.endsWith('/'))) {
+    const inner = await store.list(OTHERS, { tree: join(store.site.cwd, nested), signal })
+    files = files.concat(
+      await entered(
+        store,
+        inner.map((path) => nested + path),
+        signal,
+      ),
+    )
+    if (files.length > MAX_PATHS) break
+  }
+  return files
+}
+
+/** The folders below `folder` that git cannot see, as they hold no file. One with only ignored files is not entered. */
+function hollowBelow(cwd: string, folder: string, listed: ReadonlySet<string>): string[] {
+  try {
+    const entries = readdirSync(join(cwd, folder), { withFileTypes: true })
+    if (!listed.has(folder) && entries.some((entry) => !entry.isDirectory())) return []
+    return entries
+      .filter((entry) => entry.isDirectory() && entry.name !== '.git')
+      .map(({ name }) => `${folder}/${name}`)
+      .filter((path) => !isVacant(join(cwd, path)))
+      .flatMap((path) => [path, ...hollowBelow(cwd, path, listed)])
+  } catch {
+    return []
+  }
+}

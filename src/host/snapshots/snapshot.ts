@@ -1,0 +1,174 @@
+// Writing a large index costs as much as a scan. So a snapshot is a base, an index that never changes, and an overlay
+// of the few paths that have differed from it. Git only says where to look.
+import { randomUUID } from 'node:crypto'
+import { accessSync, constants, copyFileSync, existsSync, readdirSync, readFileSync, rmSync, type Stats } from 'node:fs'
+import { join } from 'node:path'
+import { setImmediate, setTimeout } from 'node:timers/promises'
+import { entryAt, stampOf } from '../files.ts'
+import { foldersAbove, type Version } from './changes.ts'
+import { entryBelow, isKeepable, versionAt } from './disk.ts'
+import { ObjectStore, type Site, TooLarge, writeWhole } from './object-store.ts'
+import { suspects } from './scan.ts'
+
+/** Without a `version`, the entry could not be kept. A `fresh` one may yet change without changing its stamp. */
+interface Seen {
+  stamp: string
+  version?: Version | null
+  fresh?: boolean
+}
+
+/** A workspace at one moment. Its blobs are objects of the store. */
+export interface Snapshot {
+  base?: string
+  overlay: ReadonlyMap<string, Seen>
+}
+
+const MAX_OVERLAY = 500
+const MAX_BYTES = 1024 ** 3
+const INDEX_TIMEOUT_MS = 60_000
+const CLOCK_TICK_MS = 20
+const BASE_LIFE_MS = 30 * 24 * 3600 * 1000
+
+/** Takes the snapshots of one workspace. Any number of these may share its store. */
+export class Snapshots {
+  readonly store: ObjectStore
+  readonly #bases = new Map<string, Map<string, Version>>()
+  #last: Snapshot
+
+  constructor(site: Site) {
+    this.store = new ObjectStore(site)
+    const newest = existsSync(this.#file('newest')) ? readFileSync(this.#file('newest'), 'utf8') : undefined
+    this.#last = { base: newest && existsSync(this.#file(`${newest}.index`)) ? newest : undefined, overlay: new Map() }
+  }
+
+  async take(signal?: AbortSignal): Promise<Snapshot> {
+    const { cwd } = this.store.site
+    let { base, overlay: known } = this.#last
+    if (base && !existsSync(this.#file(`${base}.index`))) throw new Error(`${this.store.folder} was emptied`)
+    const found = new Map<string, Stats | undefined>()
+    const folders = new Map<string, boolean>()
+    for (const path of new Set([...(await suspects(this.store, base, signal)), ...known.keys()])) {
+      found.set(path, entryBelow(cwd, path, folders))
+      if (found.size % 5000 === 0) await setImmediate(undefined, { signal })
+    }
+    const keepable = [...found.values()].filter((stats) => stats && isKeepable(stats) && !stats.isDirectory())
+    if (keepable.reduce((sum, stats) => sum + (stats?.size ?? 0), 0) > MAX_BYTES)
+      throw new TooLarge('the workspace holds over 1 GB that is not ignored')
+    if (keepable.length > MAX_OVERLAY) base = await this.#rebase(base, found, signal)
+
+    const overlay = new Map<string, Seen>()
+    for (const [path, stats] of found) {
+      const [stamp, earlier] = [stampOf(stats), known.get(path)]
+      if (earlier?.stamp === stamp && !earlier.fresh) overlay.set(path, earlier)
+      else {
+        const fresh = stats && Date.now() - stats.ctimeMs < tickOf(stats)
+        const version = await versionAt(join(cwd, path), stats, (bytes) => this.store.put(bytes))
+        overlay.set(path, { stamp, fresh, version })
+      }
+    }
+    this.#last = { base, overlay }
+    return this.#last
+  }
+
+  /** What `path` held, or nothing if that could not be kept. */
+  at({ base, overlay }: Snapshot, path: string): Version | null | undefined {
+    return overlay.has(path) ? overlay.get(path)?.version : (this.#versions(base).get(path) ?? null)
+  }
+
+  /** The paths at which two snapshots may differ. */
+  between(a: Snapshot, b: Snapshot): string[] {
+    const inBases = a.base === b.base ? [] : [...this.#versions(a.base).keys(), ...this.#versions(b.base).keys()]
+    return [...new Set([...a.overlay.keys(), ...b.overlay.keys(), ...inBases])].sort()
+  }
+
+  /** Goes on from a snapshot that another process took. */
+  resume(snapshot: Snapshot): void {
+    this.#last = snapshot
+  }
+
+  /** Makes a new base of the old and of `found`, and takes out of `found` all that git can watch from now on. */
+  async #rebase(old: string | undefined, found: Map<string, Stats | undefined>, signal?: AbortSignal): Promise<string> {
+    const { cwd } = this.store.site
+    const added = new Map<string, Stats>()
+    let newest = 0
+    for (const [path, stats] of found) {
+      if (!stats || stats.isDirectory() || !isKeepable(stats) || (stats.isFile() && !isReadable(join(cwd, path))))
+        continue
+      added.set(path, stats)
+      newest = Math.max(newest, stats.ctimeMs)
+    }
+    // Git may compare whole seconds, and would then miss a change of mode within the second of the last change.
+    const wait = Math.min(Math.ceil(newest / 1000) * 1000 - Date.now(), 1000) + CLOCK_TICK_MS
+    if (wait > 0) await setTimeout(wait, undefined, { signal })
+
+    const index = randomUUID()
+    const versions = new Map(this.#versions(old))
+    const update = (flags: string[], paths: string[]): Promise<Buffer> => {
+      const input = paths.map((path) => `${path}\0`).join('')
+      return this.store.git(['update-index', ...flags, '-z', '--stdin'], {
+        index,
+        input,
+        signal,
+        timeoutMs: INDEX_TIMEOUT_MS,
+      })
+    }
+    if (old) copyFileSync(this.#file(`${old}.index`), this.#file(`${index}.index`))
+    await update(
+      ['--force-remove'],
+      [...found.keys()].filter((path) => versions.delete(path)),
+    )
+    await update(['--add', '--remove', '--replace'], [...added.keys()])
+    for (const line of await this.store.list(['ls-files', '-z', '--stage'], { index, signal })) {
+      const path = line.slice(line.indexOf('\t') + 1)
+      const [stats, blob] = [added.get(path), line.slice(7, 47)]
+      if (!stats) continue
+      versions.set(path, stats.isFile() ? { kind: 'file', mode: stats.mode & 0o7777, blob } : { kind: 'link', blob })
+    }
+    const filled = new Set([...versions].flatMap(([path, { kind }]) => (kind === 'folder' ? [] : foldersAbove(path))))
+    for (const [path, stats] of found) {
+      if (stats?.isDirectory() && filled.has(path)) versions.set(path, { kind: 'folder', mode: stats.mode & 0o7777 })
+      if (!stats || versions.has(path)) found.delete(path)
+    }
+    writeWhole(this.#file(`${index}.json`), JSON.stringify([...versions]))
+    writeWhole(this.#file('newest'), index)
+    this.#bases.set(index, versions)
+    for (const base of this.#bases.keys()) if (base !== index && base !== old) this.#bases.delete(base)
+    this.#dropOldBases(old)
+    return index
+  }
+
+  #dropOldBases(spared: string | undefined): void {
+    for (const name of readdirSync(this.store.folder)) {
+      if (!/\.(index|json|lock)$/.test(name) || (spared && name.startsWith(spared))) continue
+      const written = entryAt(this.#file(name))?.mtimeMs ?? 0
+      if (Date.now() - written > BASE_LIFE_MS) rmSync(this.#file(name), { force: true })
+    }
+  }
+
+  #versions(base: string | undefined): ReadonlyMap<string, Version> {
+    if (!base) return NOTHING
+    const versions = this.#bases.get(base) ?? new Map(JSON.parse(readFileSync(this.#file(`${base}.json`), 'utf8')))
+    this.#bases.set(base, versions)
+    return versions
+  }
+
+  #file(name: string): string {
+    return join(this.store.folder, name)
+  }
+}
+
+const NOTHING: ReadonlyMap<string, Version> = new Map()
+
+/** Some file systems keep time in whole seconds, or in twos. */
+function tickOf({ ctimeMs }: Stats): number {
+  return ctimeMs % 1000 === 0 ? 2000 : CLOCK_TICK_MS
+}
+
+function isReadable(file: string): boolean {
+  try {
+    accessSync(file, constants.R_OK)
+    return true
+  } catch {
+    return false
+  }
+}

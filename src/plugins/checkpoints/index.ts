@@ -1,0 +1,32 @@
+import type { Agent, Intent, PluginContext } from '../api.ts'
+import type { Recorder } from './recorder.ts'
+
+export const name = 'checkpoints'
+// Outside these, so that a snapshot is taken once for all attempts, and uses none of the call's time.
+export const before = ['tool-retry', 'tool-timeout']
+
+/** Logs what each call with effects did to the workspace, for `undo`, `diff` and `fork --worktree`. */
+export function apply(ctx: PluginContext): void {
+  const open = new Map<string, { agent: Agent; recorder?: Promise<Recorder> }>()
+  const recorderOf = (agent: Agent): Promise<Recorder> => {
+    // A subagent's changes belong to the turn of the session at the top.
+    const owner = open.get(agent.state.ancestors[0] ?? agent.id) ?? open.get(agent.id) ?? { agent }
+    open.set(owner.agent.id, owner)
+    owner.recorder ??= import('./recorder.ts').then(({ Recorder }) => new Recorder(owner.agent, ctx.host))
+    return owner.recorder
+  }
+
+  ctx.on('agent/opened', async ({ agent }) => {
+    open.set(agent.id, { agent })
+    if (agent.state.step && !agent.state.parent) await (await recorderOf(agent)).recover()
+  })
+  ctx.on('agent/closing', ({ agent }) => void open.delete(agent.id))
+  ctx.on('tools/execute', (call, next) => {
+    if (call.intents && !call.intents.some(mayWrite)) return next()
+    return recorderOf(call.agent).then((recorder) => recorder.around(call, call.intents?.filter(mayWrite), next))
+  })
+}
+
+function mayWrite({ action, readOnly, scratch }: Intent): boolean {
+  return action !== 'read' && action !== 'fetch' && !readOnly && !scratch
+}

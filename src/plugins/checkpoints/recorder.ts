@@ -1,0 +1,114 @@
+import { relative } from 'node:path'
+import { setImmediate } from 'node:timers/promises'
+import { entryAt } from '../../host/files.ts'
+import { type Changed, foldersAbove, isPlainPath } from '../../host/snapshots/changes.ts'
+import { compare, type Outcome } from '../../host/snapshots/compare.ts'
+import { type Site, TooLarge } from '../../host/snapshots/object-store.ts'
+import { changesTo, type Place, readNamed, recover, setAside } from '../../host/snapshots/pending.ts'
+import { Snapshots } from '../../host/snapshots/snapshot.ts'
+import { type Agent, type HostService, type Intent, messageOf, type ToolCall, type ToolResult } from '../api.ts'
+
+interface Watch {
+  outcome(): Promise<Outcome>
+  drop(): void
+}
+
+/** Records the changes of one session and of its subagents. Its own failure is a notice, and never fails a call. */
+export class Recorder {
+  readonly #agent: Agent
+  readonly #site: Site
+  readonly #told = new Set<string>()
+  #snapshots?: Snapshots
+  #tooLarge?: TooLarge
+
+  constructor(agent: Agent, host: HostService) {
+    this.#agent = agent
+    this.#site = { cwd: agent.cwd, home: host.home, env: host.env() }
+  }
+
+  /** Runs a call that has these `effects`, and logs what it changed. */
+  async around(call: ToolCall, effects: Intent[] | undefined, run: () => Promise<ToolResult>): Promise<ToolResult> {
+    const { id, state } = this.#agent
+    const callId = call.agent.id === id ? call.callId : `${call.agent.id}/${call.callId}`
+    const place = { callId, turn: state.counts.turns, step: state.counts.steps }
+    const isNamed = effects?.every(({ action, resource }) => action === 'write' && !mayBeFolder(resource))
+    const watch = await (effects && isNamed
+      ? this.#watchPaths(place, effects)
+      : this.#watchAll(place, call.signal)
+    ).catch((error: unknown) => (call.signal.aborted ? undefined : { outcome: () => Promise.reject(error), drop() {} }))
+    try {
+      return await run()
+    } finally {
+      if (watch) {
+        const outcome = await watch.outcome().catch((error) => this.#missed(call, error))
+        await this.#log({ ...place, ...outcome }, watch.drop)
+      }
+    }
+  }
+
+  /** Logs what the calls that a crash cut off had changed. */
+  async recover(): Promise<void> {
+    for (const { changed, drop } of await recover(this.#site, this.#agent.id, this.#agent.blobs))
+      await this.#log(changed, drop)
+  }
+
+  async #watchPaths(place: Place, effects: readonly Intent[]): Promise<Watch> {
+    const { cwd, home } = this.#site
+    const { id, blobs } = this.#agent
+    const paths = effects.map(({ resource }) => relative(cwd, resource))
+    const outside = paths
+      .filter((path) => !isPlainPath(path))
+      .map((path) => `${path} (outside the workspace, or in .git)`)
+    const withFolders = paths.filter(isPlainPath).flatMap((path) => [...foldersAbove(path), path])
+    const named = await readNamed(cwd, [...new Set(withFolders)], blobs)
+    return {
+      drop: setAside(home, id, { place, named }),
+      async outcome() {
+        const { files, skipped } = await changesTo(cwd, named, blobs)
+        return { files, skipped: [...skipped, ...outside] }
+      },
+    }
+  }
+
+  async #watchAll(place: Place, signal: AbortSignal): Promise<Watch> {
+    if (this.#tooLarge) throw this.#tooLarge
+    this.#snapshots ??= new Snapshots(this.#site)
+    const snapshots = this.#snapshots
+    const before = await snapshots.take(signal)
+    return {
+      drop: setAside(this.#site.home, this.#agent.id, { place, base: before.base, overlay: [...before.overlay] }),
+      outcome: async () => compare(snapshots, before, await snapshots.take(), this.#agent.blobs),
+    }
+  }
+
+  #missed({ name }: ToolCall, error: unknown): Outcome {
+    if (error instanceof TooLarge) this.#tooLarge = error
+    this.#snapshots = undefined
+    this.#tell(`What ${name} changes cannot be undone: ${messageOf(error)}.`)
+    return { files: [], skipped: [`all that a ${name} call changed (${messageOf(error)})`] }
+  }
+
+  async #log(changed: Changed, drop: () => void): Promise<void> {
+    try {
+      if (changed.files.length + changed.skipped.length > 0) this.#agent.record('changed', changed)
+      // The event is written at the next turn of the event loop.
+      await setImmediate()
+      drop()
+    } catch (error) {
+      this.#tell(`A checkpoint was not logged: ${messageOf(error)}`)
+    }
+  }
+
+  #tell(text: string): void {
+    if (!this.#told.has(text)) this.#agent.notify({ type: 'notice', level: 'warning', text })
+    this.#told.add(text)
+  }
+}
+
+function mayBeFolder(path: string): boolean {
+  try {
+    return entryAt(path)?.isDirectory() ?? false
+  } catch {
+    return true
+  }
+}
