@@ -1,5 +1,6 @@
 import type { Plugin } from '../agent/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
+import * as checkpoints from '../plugins/checkpoints/index.ts'
 import * as codeMode from '../plugins/code-mode/index.ts'
 import * as commands from '../plugins/commands/index.ts'
 import * as compaction from '../plugins/compaction/index.ts'
@@ -40,6 +41,7 @@ export const BUILT_INS: readonly Plugin[] = [
   search,
   bash,
   deferredTools,
+  checkpoints,
   telemetry,
   ...goals.plugins,
   references,
