@@ -1,8 +1,11 @@
 import { Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
+import { registerArchiveCommands, registerArchiveCommands } from './commands/archive-commands.ts'
 import { registerMcpCommands } from './commands/mcp-commands.ts'
 import { registerPluginCommands } from './commands/plugin-commands.ts'
 import { run } from './commands/run.ts'
+import { registerTraceCommand } from './commands/trace-commands.ts'
+import { registerUndoCommands } from './commands/undo-commands.ts'
 import { wholeNumber, withHarnessFlags, withPlaceFlags } from './flags.ts'
 
 const ID = 'a session\'s id, a unique prefix of it, or "last"'
@@ -51,9 +54,7 @@ export function program(done: (status: number) => void): Command {
     .command('demo')
     .description('take a tour with a scripted model and real tools; needs no key')
     .action(async () => done(await (await import('./demo/tour.ts')).demo()))
-  command('sessions', "list this folder's sessions, newest first", 'report as JSON').action(async (flags) =>
-    done(await (await readers()).sessions(flags)),
-  )
+  registerArchiveCommands(root, done)
   onSession('show', "print a session's transcript")
     .option('--full', 'include context, reasoning and whole results')
     .action(async (id, flags) => done(await (await readers()).show(id, flags)))
@@ -76,10 +77,7 @@ export function program(done: (status: number) => void): Command {
   onSession('repair', 'salvage a damaged log into a new session').action(async (id, flags) =>
     done(await (await checks()).repair(id, flags)),
   )
-  onSession('fork', "copy a session's past into a new session, and print its id")
-    .addOption(new Option('--turn <t>', 'up to the end of this turn').argParser(wholeNumber).conflicts('seq'))
-    .addOption(new Option('--seq <s>', 'up to this event').argParser(wholeNumber))
-    .action(async (id, flags) => done(await (await checks()).fork(id, flags)))
+  registerUndoCommands(root, done)
   onSession('audit', 'list every call, with its intents, its verdict and who decided').action(async (id, flags) =>
     done(await (await import('./commands/audit.ts')).audit(id, flags)),
   )
@@ -100,6 +98,8 @@ export function program(done: (status: number) => void): Command {
     .action(async (which, flags) =>
       done(await (await import('./commands/grants.ts')).revoke(which, { ...grants.opts(), ...flags })),
     )
+  registerTraceCommand(root, done)
+  registerArchiveCommands(root, done)
   registerMcpCommands(root, done)
   registerPluginCommands(root, done)
   withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))
