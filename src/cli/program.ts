@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
-import { registerArchiveCommands, registerArchiveCommands } from './commands/archive-commands.ts'
+import { registerArchiveCommands } from './commands/archive-commands.ts'
 import { registerMcpCommands } from './commands/mcp-commands.ts'
 import { registerPluginCommands } from './commands/plugin-commands.ts'
 import { run } from './commands/run.ts'
@@ -99,7 +99,6 @@ export function program(done: (status: number) => void): Command {
       done(await (await import('./commands/grants.ts')).revoke(which, { ...grants.opts(), ...flags })),
     )
   registerTraceCommand(root, done)
-  registerArchiveCommands(root, done)
   registerMcpCommands(root, done)
   registerPluginCommands(root, done)
   withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))

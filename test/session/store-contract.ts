@@ -201,4 +201,26 @@ export function storeContract(name: string, makeStore: () => SessionStore | Prom
       expect(Buffer.from(await target.get(hash)).toString()).toBe('shared')
     })
   })
+
+  describe(`${name}: taking stock`, () => {
+    test('lists the blobs of a session, and counts them in its size', async (store) => {
+      await save(store, [start('a')])
+      const empty = await store.inspect('a')
+      expect(await store.listBlobs('a')).toEqual([])
+      const blobs = await store.blobs('a')
+      const hashes = [await blobs.put(Buffer.from('one')), await blobs.put(Buffer.from('three'))]
+      expect(await store.listBlobs('a')).toEqual(hashes.sort())
+      expect((await store.inspect('a')).bytes).toBe(empty.bytes + 8)
+      await expect(store.listBlobs('b')).rejects.toEqual(failure('SESSION_NOT_FOUND'))
+    })
+
+    test('tells whether a session has a writer, and leaves the lock as it was', async (store) => {
+      await save(store, [start('a')])
+      expect((await store.inspect('a')).locked).toBe(false)
+      const writer = await store.open('a', ignore)
+      expect((await store.inspect('a')).locked).toBe(true)
+      await expect(store.remove('a')).rejects.toEqual(failure('SESSION_LOCKED'))
+      await writer.close()
+    })
+  })
 }

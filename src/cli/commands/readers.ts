@@ -1,36 +1,13 @@
-import { homeOf } from '../../app/places.ts'
 import { eventsOf } from '../../history/lookup.ts'
 import { rebuildRequest } from '../../history/requests.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { messagesOf } from '../../protocol/state.ts'
-import { count, printable } from '../../protocol/text.ts'
-import { fileStore } from '../../session/file-store.ts'
+import { printable } from '../../protocol/text.ts'
 import { apply, EMPTY } from '../../session/fold.ts'
-import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import type { PlaceFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
-import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+import { jsonLine, paintFor, print } from '../terminal.ts'
 import { transcriptWriter } from '../transcript.ts'
-
-/** `reprise sessions`. */
-export async function sessions(flags: PlaceFlags): Promise<number> {
-  const found = await fileStore(homeOf(process.env)).list({ cwd: workspaceOfFlags(flags), topLevel: true })
-  const paint = paintFor(process.stdout)
-  const rows = found.map(
-    ({ id, updated, title }) => `${paint.cyan(id)}  ${paint.dim(ago(updated).padEnd(14))}  ${printable(title)}\n`,
-  )
-  await print(flags.json ? jsonLine(found) : rows.join(''))
-  if (found.length === 0 && !flags.json) warn('This folder has no session yet. Start one with: reprise run "TASK"')
-  return 0
-}
-
-function ago(time: number): string {
-  const minutes = Math.floor((Date.now() - time) / 60_000)
-  if (minutes < 1) return 'just now'
-  if (minutes < 60) return `${count(minutes, 'minute')} ago`
-  return minutes < 24 * 60
-    ? `${count(Math.floor(minutes / 60), 'hour')} ago`
-    : `${count(Math.floor(minutes / 1440), 'day')} ago`
-}
 
 /** `reprise show`. */
 export async function show(name: string, flags: PlaceFlags & { full?: boolean }): Promise<number> {

@@ -1,0 +1,50 @@
+import { homeOf } from '../../app/places.ts'
+import { searchSessions } from '../../history/search.ts'
+import { RepriseError } from '../../protocol/errors.ts'
+import { count, oneLine, printable } from '../../protocol/text.ts'
+import { fileStore } from '../../session/file-store.ts'
+import type { SessionInfo } from '../../session/store.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
+
+/** `reprise sessions`. */
+export async function sessions(flags: PlaceFlags & { all?: boolean; search?: string }): Promise<number> {
+  const { all = false, search, json } = flags
+  if (search?.trim() === '') throw new RepriseError('USAGE', '--search needs some text to look for.')
+  const store = fileStore(homeOf(process.env))
+  const cwd = all ? undefined : workspaceOfFlags(flags)
+  const paint = paintFor(process.stdout)
+  const row = (info: SessionInfo): string => `${sessionRow(info, all, paint)}\n`
+  const found = search === undefined ? await store.list({ cwd, topLevel: true }) : []
+  if (search !== undefined) {
+    for await (const match of searchSessions(store, search, { cwd })) {
+      found.push(match)
+      if (!json) await print(`${row(match)}    ${paint.dim(printable(match.snippet))}\n`)
+    }
+  }
+  if (json) await print(jsonLine(found))
+  else if (found.length === 0) warn(nothingFound(all, search))
+  else if (search === undefined) await print(found.map(row).join(''))
+  return 0
+}
+
+/** A session on one line. */
+export function sessionRow({ id, updated, title, cwd }: SessionInfo, withWorkspace: boolean, paint: Paint): string {
+  const workspace = withWorkspace ? `${paint.dim(printable(oneLine(cwd, 200)))}  ` : ''
+  return `${paint.cyan(id)}  ${paint.dim(ago(updated).padEnd(14))}  ${workspace}${printable(title)}`
+}
+
+function nothingFound(all: boolean, search: string | undefined): string {
+  if (search !== undefined)
+    return `No prompt or answer holds that text.${all ? '' : ' --all searches every workspace.'}`
+  return `${all ? 'There is' : 'This folder has'} no session yet. Start one with: reprise run "TASK"`
+}
+
+function ago(time: number): string {
+  const minutes = Math.floor((Date.now() - time) / 60_000)
+  if (minutes < 1) return 'just now'
+  if (minutes < 60) return `${count(minutes, 'minute')} ago`
+  return minutes < 24 * 60
+    ? `${count(Math.floor(minutes / 60), 'hour')} ago`
+    : `${count(Math.floor(minutes / 1440), 'day')} ago`
+}

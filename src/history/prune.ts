@@ -1,0 +1,103 @@
+import { codeOf } from '../protocol/errors.ts'
+import type { SessionInfo, SessionStore } from '../session/store.ts'
+import { byParent, childOf } from './sharing/family.ts'
+
+/** Which sessions go. All that is given must hold, and with nothing given, every session goes. */
+export interface PruneCriteria {
+  ids?: readonly string[]
+  cwd?: string
+  /** Last written before this time, in milliseconds since the epoch. */
+  before?: number
+}
+
+/** A session that goes, with the subagents that go with it. */
+export interface Prunable extends SessionInfo {
+  subagents: string[]
+  bytes: number
+}
+
+export interface PrunePlan {
+  sessions: Prunable[]
+  /** `locked`: it or a subagent has a writer. `needed`: it is a subagent of a session that stays. */
+  skipped: { id: string; reason: 'locked' | 'needed' }[]
+}
+
+/** What pruning would remove. It changes nothing. */
+export async function planPrune(store: SessionStore, { ids, cwd, before }: PruneCriteria): Promise<PrunePlan> {
+  const all = await store.list()
+  const children = byParent(all)
+  const known = new Set(all.map(({ id }) => id))
+  const isRoot = ({ parent }: SessionInfo): boolean => parent === undefined || !known.has(parent)
+  const chosen = (cwd === undefined ? all : await store.list({ cwd })).filter(
+    (info) => (ids ? ids.includes(info.id) : isRoot(info)) && (before === undefined || info.updated < before),
+  )
+  const skipped: PrunePlan['skipped'] = []
+  const sizes = new Map<string, number>()
+  const going: SessionInfo[] = []
+  for (const info of chosen.filter(isRoot)) {
+    const family = []
+    for (const id of withDescendants([info.id], children)) family.push({ id, ...(await store.inspect(id)) })
+    if (family.some(({ locked }) => locked)) skipped.push({ id: info.id, reason: 'locked' })
+    else {
+      going.push(info)
+      for (const { id, bytes } of family) sizes.set(id, bytes)
+    }
+  }
+  for (const { id } of chosen)
+    if (!sizes.has(id) && !skipped.some((skip) => skip.id === id)) skipped.push({ id, reason: 'needed' })
+
+  const hasSubagents = all.some(({ id, parent }) => parent !== undefined && sizes.has(id))
+  const staying = hasSubagents ? all.filter(({ id }) => !sizes.has(id)) : []
+  const subagents = new Set([...children.values()].flat())
+  const inherited = (await namedChildren(store, staying)).filter((id) => subagents.has(id) && sizes.has(id))
+  const needed = withDescendants(inherited, children)
+  for (const id of needed) skipped.push({ id, reason: 'needed' })
+  const sessions = going
+    .filter(({ id }) => !needed.has(id))
+    .map((info) => {
+      const family = [...withDescendants([info.id], children)].filter((id) => !needed.has(id))
+      return { ...info, subagents: family.slice(1), bytes: family.reduce((sum, id) => sum + (sizes.get(id) ?? 0), 0) }
+    })
+  return { sessions, skipped }
+}
+
+/** Carries out a plan, and gives what was done. A session that has been locked since is skipped. */
+export async function prune(store: SessionStore, plan: PrunePlan): Promise<PrunePlan> {
+  const done: PrunePlan = { sessions: [], skipped: [...plan.skipped] }
+  const removed = async (id: string): Promise<boolean> => {
+    try {
+      await store.remove(id)
+    } catch (error) {
+      if (codeOf(error) === 'SESSION_NOT_FOUND') return true
+      if (codeOf(error) !== 'SESSION_LOCKED') throw error
+      done.skipped.push({ id, reason: 'locked' })
+      return false
+    }
+    return true
+  }
+  for (const session of plan.sessions) {
+    if (!(await removed(session.id))) continue
+    const subagents: string[] = []
+    for (const id of session.subagents) if (await removed(id)) subagents.push(id)
+    done.sessions.push({ ...session, subagents })
+  }
+  return done
+}
+
+function withDescendants(ids: readonly string[], children: ReadonlyMap<string, string[]>): Set<string> {
+  const found = new Set(ids)
+  for (const id of found) for (const child of children.get(id) ?? []) found.add(child)
+  return found
+}
+
+/** A fork has its own copy of the log and the blobs, but shares the subagents that ran before it. */
+async function namedChildren(store: SessionStore, sessions: readonly SessionInfo[]): Promise<string[]> {
+  const named: string[] = []
+  for (const { id } of sessions) {
+    for await (const { event } of store.salvage(id)) {
+      const child = event && childOf(event)
+      if (child !== undefined) named.push(child)
+    }
+  }
+  return named
+}

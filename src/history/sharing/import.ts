@@ -1,0 +1,88 @@
+import type { EventData, EventDraft, SessionEvent } from '../../protocol/events.ts'
+import { apply, EMPTY } from '../../session/fold.ts'
+import { newSessionId } from '../../session/ids.ts'
+import type { LogWriter, SessionStore } from '../../session/store.ts'
+import { type Bundle, invalidBundle, readBundle } from '../bundle.ts'
+import { eventsOf } from '../lookup.ts'
+import { verify } from '../verify.ts'
+import { disarm, type ImportPlace } from './disarm.ts'
+import { childOf } from './family.ts'
+
+export interface Imported {
+  id: string
+  /** The id that it had in the bundle. */
+  from: string
+  subagents: string[]
+  redacted: boolean
+}
+
+/** A session's new identity. */
+type Identity = Pick<EventData['session/start'], 'id' | 'cwd' | 'parent' | 'ancestors'>
+type Identities = ReadonlyMap<string, Identity>
+
+/** Checks a bundle, and stores it as a new session of a workspace, with none of its rights or pending work. */
+export async function importSession(store: SessionStore, file: string, place: ImportPlace): Promise<Imported> {
+  const bundle = await readBundle(file)
+  if (!bundle.redacted) await checkRequests(bundle, file)
+  const identities = identitiesOf(bundle, place.cwd)
+  const made: string[] = []
+  try {
+    // Subagents go first: the session shows only once they are there, and is the newest.
+    for (const [from, { id }] of [...identities].reverse()) {
+      const writer = await store.create(id, place.cwd)
+      made.push(id)
+      try {
+        const [source, target] = [await bundle.store.blobs(from), await store.blobs(id)]
+        for (const hash of await bundle.store.listBlobs(from)) await target.put(await source.get(hash))
+        await copyLog(eventsOf(bundle.store, from), writer, { from, identities, place })
+      } finally {
+        await writer.close()
+      }
+    }
+  } catch (error) {
+    await Promise.allSettled(made.map((id) => store.remove(id)))
+    throw error
+  }
+  const [id = '', ...subagents] = made.reverse()
+  return { id, from: bundle.id, subagents, redacted: bundle.redacted }
+}
+
+async function checkRequests({ store, members }: Bundle, file: string): Promise<void> {
+  for (const { id } of members) {
+    const { error } = await verify(store, id).catch((error: Error) => ({ error }))
+    if (error) throw invalidBundle(file, `in session ${id}, ${error.message}`)
+  }
+}
+
+function identitiesOf({ members }: Bundle, cwd: string): Identities {
+  const identities = new Map<string, Identity>()
+  for (const { id, parent } of members) {
+    const above = parent === undefined ? undefined : identities.get(parent)
+    const ancestors = above && [...(above.ancestors ?? []), above.id]
+    identities.set(id, { id: newSessionId(), cwd, parent: above?.id, ancestors })
+  }
+  return identities
+}
+
+async function copyLog(
+  events: AsyncIterable<SessionEvent>,
+  writer: LogWriter,
+  { from, identities, place }: { from: string; identities: Identities; place: ImportPlace },
+): Promise<void> {
+  let state = EMPTY
+  for await (const event of events) {
+    writer.append(renamed(event, identities))
+    state = apply(state, event)
+  }
+  const closing: EventDraft[] = [{ type: 'session/origin', data: { kind: 'import', from } }, ...disarm(state, place)]
+  for (const [at, draft] of closing.entries()) writer.append({ seq: state.seq + at, time: Date.now(), ...draft })
+  await writer.sync()
+}
+
+/** A subagent that the bundle lacks is forgotten, or its id could name a session of this machine. */
+function renamed(event: SessionEvent, identities: Identities): SessionEvent {
+  if (event.type === 'session/start') return { ...event, data: { ...event.data, ...identities.get(event.data.id) } }
+  const child = childOf(event)
+  if (event.type !== 'tool/result' || child === undefined) return event
+  return { ...event, data: { ...event.data, details: { ...event.data.details, child: identities.get(child)?.id } } }
+}

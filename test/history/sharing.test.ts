@@ -1,0 +1,169 @@
+import { createHash } from 'node:crypto'
+import { statSync } from 'node:fs'
+import { describe, expect, it } from 'vitest'
+import { openBundle } from '../../src/history/bundle.ts'
+import { fork } from '../../src/history/fork.ts'
+import { planPrune, prune } from '../../src/history/prune.ts'
+import { type ExportOptions, exportSession } from '../../src/history/sharing/export.ts'
+import { importSession } from '../../src/history/sharing/import.ts'
+import { maskSecrets } from '../../src/history/sharing/secrets.ts'
+import { verify } from '../../src/history/verify.ts'
+import { fileStore } from '../../src/session/file-store.ts'
+import { apply, EMPTY } from '../../src/session/fold.ts'
+import { memoryStore } from '../../src/session/memory-store.ts'
+import { owed } from '../../src/session/owed.ts'
+import { collect, prompt, readAll, save, start } from '../session/store-samples.ts'
+import { cliWorld } from '../support/cli.ts'
+import { world } from '../support/world.ts'
+
+const TOKEN = `ghp_${'a1B2'.repeat(9)}`
+
+/** A session in full mode that ran a subagent, and has a blob. */
+async function recorded(text = 'done') {
+  const w = await world({ rules: { allow: ['bash(ls *)'], deny: ['bash(rm *)'] } })
+  await w.run(text, [{ calls: [{ name: 'subagent', arguments: { prompt: text } }] }, { text }, { text }])
+  await w.events()
+  const store = fileStore(w.home)
+  const id = (await store.list({ topLevel: true }))[0]?.id ?? ''
+  const blob = await (await store.blobs(id)).put(Buffer.from(text))
+  const exported = async (options?: ExportOptions, from = id) =>
+    (await collect(exportSession(store, from, options))).join('')
+  const file = (content: string) => {
+    w.write('bundle.jsonl', content)
+    return w.path('bundle.jsonl')
+  }
+  return { w, store, id, blob, exported, file }
+}
+
+/** What someone who changes a bundle on purpose would do. */
+function resealed(bundle: string): string {
+  const body = bundle.slice(0, bundle.lastIndexOf('{"end"'))
+  return `${body}${JSON.stringify({ end: true, sha256: createHash('sha256').update(body).digest('hex') })}\n`
+}
+
+describe('a bundle', () => {
+  it('carries a session, its subagent and its blobs, and none of its rights', async () => {
+    const { store, id, blob, exported, file } = await recorded()
+    const path = file(await exported())
+    expect(await readAll((await openBundle(path)).store, id)).toEqual(await readAll(store, id))
+    const target = memoryStore()
+    const imported = await importSession(target, path, { cwd: '/here' })
+    expect(imported.id).not.toBe(id)
+    expect(await target.listBlobs(imported.id)).toContain(blob)
+    expect((await target.list({ cwd: '/here' })).map(({ parent }) => parent)).toEqual([undefined, imported.id])
+    for (const each of [imported.id, ...imported.subagents]) {
+      expect((await verify(target, each)).ok).toBe(true)
+      const { settings } = (await readAll(target, each)).reduce(apply, EMPTY)
+      expect(settings).toMatchObject({ cwd: '/here', mode: 'auto', rules: { allow: [], deny: ['bash(rm *)'] } })
+    }
+  })
+
+  it('brings no work, wherever its log ends', async () => {
+    const { store, id, exported, file } = await recorded()
+    for (const { seq } of await readAll(store, id)) {
+      const target = memoryStore()
+      const bundle = await exported({}, await fork(store, id, { seq }))
+      const imported = await importSession(target, file(bundle), { cwd: '/here' })
+      const state = (await readAll(target, imported.id)).reduce(apply, EMPTY)
+      expect(state.inbox).toEqual([])
+      expect(['nothing', 'end-turn', 'end-step', 'close-calls', 'drop-request']).toContain(owed(state).kind)
+    }
+  })
+
+  it('is refused at any fault, and nothing is stored', async () => {
+    const { exported, file } = await recorded()
+    const good = await exported()
+    const faults: [string, RegExp][] = [
+      ['', /truncated/],
+      [good.slice(0, good.lastIndexOf('{"end"')), /truncated/],
+      [good + good, /after the end/],
+      [good.replace('"done"', '"dune"'), /hash does not match/],
+      [resealed(good.replaceAll('"done"', '"dune"')), /cannot be rebuilt/],
+      [resealed(good.replace('"base64":"', '"base64":"AAAA')), /blob does not match/],
+      [resealed(good.replace('"session":"', '"session":"../')), /id is unusable/],
+      [resealed(good.replace('"mode":"full"', '"mode":7')), /session\/settings/],
+      [
+        resealed(good.replace('"kind":"text","text"', '"kind":"text","txt"').replace('"stop":"end"', '"stop":1')),
+        /assistant\//,
+      ],
+      [resealed(good.replace('"step/start"', '"step/end"')), /out of order/],
+      [resealed(good.replace('"format":1', `"format":1,"x":${'['.repeat(999)}${']'.repeat(999)}`)), /nests/],
+    ]
+    const target = memoryStore()
+    for (const [bundle, fault] of faults)
+      await expect(importSession(target, file(bundle), { cwd: '/' })).rejects.toThrow(fault)
+    expect(await target.find('')).toEqual([])
+  })
+})
+
+describe('redaction', () => {
+  it('leaves no secret in any format, and marks the bundle', async () => {
+    const { exported, file } = await recorded(`use ${TOKEN} and PASSWORD="plain words" and opensesame`)
+    for (const format of ['bundle', 'markdown', 'html'] as const)
+      expect(await exported({ format, redact: true, secrets: ['opensesame'] })).not.toMatch(
+        /a1B2|plain words|sesame|base64/,
+      )
+    const path = file(await exported({ redact: true }))
+    await expect(openBundle(path)).rejects.toMatchObject({ code: 'REDACTED' })
+    expect((await importSession(memoryStore(), path, { cwd: '/' })).redacted).toBe(true)
+  })
+
+  it.each([
+    'postgres://me:hunter@2@db/app',
+    'export DB_PASSWORD=hunter2',
+    '{"apiKey": "a hunter2"}',
+    '{\\"token\\":\\"hunter2\\"}',
+    'curl -H "Authorization: Basic hunter2"',
+    'login --password hunter2',
+    '-sk-hunter2hunter2hunter2',
+    '1\t-----BEGIN RSA PRIVATE KEY-----\n2\thunter2',
+  ])('masks %j', (text) => expect(maskSecrets(text)).not.toContain('hunter'))
+
+  it('leaves ordinary text alone', () => {
+    const text = 'max_tokens: 5, a task-with-a-very-long-name, token === other, https://example.org:8080/a@b'
+    expect(maskSecrets(text)).toBe(text)
+  })
+})
+
+it('keeps markup as text in a transcript', async () => {
+  const markup = '</pre><script>alert(1)</script>\n````\n![a](b.png)'
+  const { exported } = await recorded(markup)
+  const page = await exported({ format: 'html' })
+  expect(page).not.toContain('<script')
+  expect(page).toContain('&lt;/pre&gt;&lt;script&gt;')
+  expect(page).toContain("default-src 'none'")
+  expect(await exported({ format: 'markdown' })).toContain(`\`\`\`\`\`text\n${markup}\n\`\`\`\`\`\n`)
+})
+
+it('prunes subagents with their parent, but not while it is in use or a fork needs them', async () => {
+  const { store: live, id, exported, file, w } = await recorded()
+  expect(await planPrune(live, { ids: [id] })).toEqual({ sessions: [], skipped: [{ id, reason: 'locked' }] })
+  const store = memoryStore()
+  const parent = await importSession(store, file(await exported()), { cwd: w.cwd })
+  const forked = await fork(store, parent.id)
+  await prune(store, await planPrune(store, { ids: [parent.id] }))
+  expect(await store.find('')).toEqual([forked, ...parent.subagents].sort())
+  expect((await verify(store, forked)).ok).toBe(true)
+  await importSession(store, file(await exported()), { cwd: w.cwd })
+  await prune(store, await planPrune(store, { cwd: w.cwd }))
+  expect(await store.find('')).toEqual([])
+})
+
+it('exports, imports, searches and prunes from the command line', async () => {
+  const { cli, home, cwd } = await cliWorld()
+  await save(fileStore(home), [start('far', { cwd: '/elsewhere' }), prompt(1, 'Find the Needle (please)')])
+  expect((await cli('export', 'far', '-o', 'a.jsonl', '--redact')).code).toBe(0)
+  expect(statSync(`${cwd}/a.jsonl`).mode & 0o777).toBe(0o600)
+  expect(await cli('export', 'far', '-o', 'a.jsonl')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('--force'),
+  })
+  const id = (await cli('import', 'a.jsonl')).stdout.trim()
+  expect(JSON.parse((await cli('sessions', '--search', 'needle (', '--json')).stdout)).toMatchObject([
+    { id, snippet: 'Find the Needle (please)' },
+  ])
+  expect((await cli('prune', '--all')).code).toBe(2)
+  expect((await cli('prune', '--older-than', '0d', '--all', '--dry-run')).stdout).toContain('Would delete 2 sessions')
+  expect((await cli('prune', '--older-than', '0d')).stdout).toContain('Deleted 1 session')
+  expect((await cli('sessions', '--all')).stdout).toMatch(/^far .* \/elsewhere .*\n$/)
+}, 60_000)
