@@ -30,7 +30,8 @@ const NOTE =
 /** Salvages a damaged log into a new session, and leaves the original alone. `cwd` is for a log that lost its own. */
 export async function repair(store: SessionStore, from: string, cwd: string): Promise<Repair> {
   const report: Repair = { id: from, from, lost: [], lostEvents: 0, orphans: 0, lostRequests: 0, lostSettings: false }
-  if ((await verify(store, from)).ok) return report
+  const { error } = await verify(store, from)
+  if (!error || error.code === 'REDACTED') return report
 
   const id = newSessionId()
   const start = { format: FORMAT, cwd, version: VERSION, ...(await survey(store, from, report)), id }

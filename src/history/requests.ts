@@ -8,6 +8,7 @@ import { apply, EMPTY } from '../session/fold.ts'
 import { requestParts } from '../session/request-parts.ts'
 import type { SessionStore } from '../session/store.ts'
 import { eventsOf } from './lookup.ts'
+import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 
 type Sent = EventData['request/sent']
 
@@ -46,6 +47,7 @@ export async function findRequest(store: SessionStore, id: string, n: number): P
   let state = EMPTY
   let headerSeq = 0
   for await (const event of eventsOf(store, id)) {
+    if (marksRedaction(event)) throw redactedError(`session ${id}`)
     if (event.type === 'request/header') headerSeq = event.seq
     if (event.type === 'request/sent' && event.data.n === n) {
       const sent = event.data

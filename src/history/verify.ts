@@ -4,6 +4,7 @@ import { apply, EMPTY } from '../session/fold.ts'
 import { assertInOrder } from '../session/order.ts'
 import type { SessionStore } from '../session/store.ts'
 import { matchingBody, mismatch } from './requests.ts'
+import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 
 export interface Verification {
   id: string
@@ -26,6 +27,7 @@ export async function verify(store: SessionStore, id: string): Promise<Verificat
   try {
     for await (const batch of store.read(id)) {
       for (const event of batch) {
+        if (marksRedaction(event)) throw redactedError(`session ${id}`)
         assertInOrder(state, event)
         if (event.type === 'request/sent') {
           if (event.data.lost) found.lostRequests.push(event.data.n)

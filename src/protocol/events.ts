@@ -80,6 +80,7 @@ export interface EventData {
     version: string
     parent?: string
     ancestors?: readonly string[]
+    redacted?: true
   }
   'session/settings': Settings
   /** All before this event was copied from another session, where an open call may since have run. */
