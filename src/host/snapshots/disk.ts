@@ -7,6 +7,7 @@ import { foldersAbove, MAX_FILE_BYTES, type Version } from './changes.ts'
 /** Takes content, and gives the name to find it by. */
 export type Keep = (bytes: Uint8Array) => string | Promise<string>
 
+export const CLOCK_TICK_MS = 20
 const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 
 /** What is at `path` below `root`, never through a symlink. `folders` remembers which of those above are real. */
@@ -41,4 +42,9 @@ export async function versionAt(
   } finally {
     await handle.close()
   }
+}
+
+/** Whether an entry may yet change without changing its stamp. Some file systems keep time in seconds, or in twos. */
+export function isFresh({ ctimeMs }: Stats): boolean {
+  return Date.now() - ctimeMs < (ctimeMs % 1000 === 0 ? 2000 : CLOCK_TICK_MS)
 }

@@ -6,18 +6,23 @@ import { isVacant } from '../sandbox/placeholder.ts'
 import { foldersAbove, isPlainPath } from './changes.ts'
 import { entryBelow } from './disk.ts'
 import { type ObjectStore, TooLarge } from './object-store.ts'
+import { OTHERS, untrackedIn } from './untracked.ts'
 
-const OTHERS = ['--literal-pathspecs', 'ls-files', '-z', '--others', '--exclude-standard']
 const MAX_PATHS = 200_000
 const MAX_PATHSPECS = 200
 
 /** The paths that may differ from `index`, with the folders above them. Without an index, all that are not ignored. */
-export async function suspects(store: ObjectStore, index?: string, signal?: AbortSignal): Promise<Set<string>> {
+export async function suspects(
+  store: ObjectStore,
+  index?: string,
+  signal?: AbortSignal,
+  untracked = untrackedIn(store, index),
+): Promise<Set<string>> {
   const { cwd } = store.site
   if (cwd === '/') throw new TooLarge('the workspace is the whole file system')
   const [stale, others] = await Promise.all([
     index ? store.list(['diff-files', '-z', '--name-only', '--ignore-submodules'], { index, signal }) : [],
-    store.list([...OTHERS, '--directory'], { index, signal }),
+    untracked(signal),
   ])
   const roots = [
     ...others.filter((path) => path.endsWith('/')).map((path) => path.slice(0, -1)),

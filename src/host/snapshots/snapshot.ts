@@ -6,9 +6,10 @@ import { join } from 'node:path'
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import { entryAt, stampOf } from '../files.ts'
 import { foldersAbove, type Version } from './changes.ts'
-import { entryBelow, isKeepable, versionAt } from './disk.ts'
+import { CLOCK_TICK_MS, entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
 import { ObjectStore, type Site, TooLarge, writeWhole } from './object-store.ts'
 import { suspects } from './scan.ts'
+import { type Untracked, untrackedIn } from './untracked.ts'
 
 /** Without a `version`, the entry could not be kept. A `fresh` one may yet change without changing its stamp. */
 interface Seen {
@@ -26,7 +27,6 @@ export interface Snapshot {
 const MAX_OVERLAY = 500
 const MAX_BYTES = 1024 ** 3
 const INDEX_TIMEOUT_MS = 60_000
-const CLOCK_TICK_MS = 20
 const BASE_LIFE_MS = 30 * 24 * 3600 * 1000
 
 /** Takes the snapshots of one workspace. Any number of these may share its store. */
@@ -34,6 +34,7 @@ export class Snapshots {
   readonly store: ObjectStore
   readonly #bases = new Map<string, Map<string, Version>>()
   #last: Snapshot
+  #untracked?: { base?: string; list: Untracked }
 
   constructor(site: Site) {
     this.store = new ObjectStore(site)
@@ -47,7 +48,10 @@ export class Snapshots {
     if (base && !existsSync(this.#file(`${base}.index`))) throw new Error(`${this.store.folder} was emptied`)
     const found = new Map<string, Stats | undefined>()
     const folders = new Map<string, boolean>()
-    for (const path of new Set([...(await suspects(this.store, base, signal)), ...known.keys()])) {
+    for (const path of new Set([
+      ...(await suspects(this.store, base, signal, this.#untrackedIn(base))),
+      ...known.keys(),
+    ])) {
       found.set(path, entryBelow(cwd, path, folders))
       if (found.size % 5000 === 0) await setImmediate(undefined, { signal })
     }
@@ -61,7 +65,7 @@ export class Snapshots {
       const [stamp, earlier] = [stampOf(stats), known.get(path)]
       if (earlier?.stamp === stamp && !earlier.fresh) overlay.set(path, earlier)
       else {
-        const fresh = stats && Date.now() - stats.ctimeMs < tickOf(stats)
+        const fresh = stats && isFresh(stats)
         const version = await versionAt(join(cwd, path), stats, (bytes) => this.store.put(bytes))
         overlay.set(path, { stamp, fresh, version })
       }
@@ -137,6 +141,14 @@ export class Snapshots {
     return index
   }
 
+  #untrackedIn(base: string | undefined): Untracked {
+    if (!this.#untracked || this.#untracked.base !== base) {
+      const folders = [...this.#versions(base)].filter(([, { kind }]) => kind === 'folder').map(([path]) => path)
+      this.#untracked = { base, list: untrackedIn(this.store, base, folders) }
+    }
+    return this.#untracked.list
+  }
+
   #dropOldBases(spared: string | undefined): void {
     for (const name of readdirSync(this.store.folder)) {
       if (!/\.(index|json|lock)$/.test(name) || (spared && name.startsWith(spared))) continue
@@ -158,11 +170,6 @@ export class Snapshots {
 }
 
 const NOTHING: ReadonlyMap<string, Version> = new Map()
-
-/** Some file systems keep time in whole seconds, or in twos. */
-function tickOf({ ctimeMs }: Stats): number {
-  return ctimeMs % 1000 === 0 ? 2000 : CLOCK_TICK_MS
-}
 
 function isReadable(file: string): boolean {
   try {

@@ -1,0 +1,59 @@
+// Compares the snapshots around one command with `git status`. Usage: node bench/snapshot.mjs [FILES]
+import { execFileSync } from 'node:child_process'
+import fs from 'node:fs'
+import os from 'node:os'
+import path from 'node:path'
+import { fileURLToPath, pathToFileURL } from 'node:url'
+import { buildSync } from 'esbuild'
+
+const FILES = Number(process.argv[2] ?? 50_000)
+const ROUNDS = 9
+
+const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-bench-')))
+const [cwd, home, outfile] = ['workspace', 'home', 'snapshots.mjs'].map((name) => path.join(root, name))
+const git = (...args) => execFileSync('git', ['-c', 'user.name=b', '-c', 'user.email=b@example.org', ...args], { cwd })
+const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1]
+
+async function timed(work) {
+  const start = performance.now()
+  await work()
+  return performance.now() - start
+}
+
+try {
+  const modules = ['host/snapshots/snapshot', 'host/snapshots/compare', 'session/file-blobs']
+  const contents = modules.map((name) => `export * from './${name}.ts'`).join('\n')
+  const resolveDir = fileURLToPath(new URL('../src', import.meta.url))
+  buildSync({ stdin: { contents, resolveDir }, bundle: true, platform: 'node', format: 'esm', outfile })
+  const { Snapshots, compare, fileBlobs } = await import(pathToFileURL(outfile))
+
+  for (let n = 0; n < FILES; n++) {
+    const folder = path.join(cwd, `p${Math.floor(n / 1000)}`, `d${Math.floor(n / 25)}`)
+    if (n % 25 === 0) fs.mkdirSync(folder, { recursive: true })
+    fs.writeFileSync(path.join(folder, `${n}.txt`), `file ${n}\n`)
+  }
+  git('init', '-q')
+  git('-c', 'core.bigFileThreshold=1', 'add', '.')
+  git('-c', 'gc.auto=0', 'commit', '-qm', 'Start')
+
+  const snapshots = new Snapshots({ cwd, home, env: process.env })
+  const blobs = fileBlobs('bench', path.join(home, 'blobs'))
+  const first = await timed(() => snapshots.take())
+  git('status')
+  const [statuses, steps] = [[], []]
+  for (let round = 0; round < ROUNDS; round++) {
+    statuses.push(await timed(() => git('status')))
+    const step = async () => {
+      const before = await snapshots.take()
+      fs.appendFileSync(path.join(cwd, 'p0/d0', `${round}.txt`), 'more\n')
+      fs.writeFileSync(path.join(cwd, 'p0/d1', `new-${round}.txt`), 'new\n')
+      await compare(snapshots, before, await snapshots.take(), blobs)
+    }
+    steps.push(await timed(step))
+  }
+  const [status, step] = [median(statuses), median(steps)]
+  console.log(`${FILES} files: first snapshot ${first.toFixed(0)} ms, git status ${status.toFixed(0)} ms`)
+  console.log(`a step (before, after and blobs): ${step.toFixed(0)} ms, ${(step / status).toFixed(2)} times git status`)
+} finally {
+  fs.rmSync(root, { recursive: true, force: true })
+}
