@@ -3,6 +3,7 @@ import { VERSION } from '../protocol/version.ts'
 import { registerArchiveCommands } from './commands/archive-commands.ts'
 import { registerMcpCommands } from './commands/mcp-commands.ts'
 import { registerPluginCommands } from './commands/plugin-commands.ts'
+import { registerReplayCommand } from './commands/replay-commands.ts'
 import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
 import { registerUndoCommands } from './commands/undo-commands.ts'
@@ -99,6 +100,7 @@ export function program(done: (status: number) => void): Command {
       done(await (await import('./commands/grants.ts')).revoke(which, { ...grants.opts(), ...flags })),
     )
   registerTraceCommand(root, done)
+  registerReplayCommand(root, done)
   registerMcpCommands(root, done)
   registerPluginCommands(root, done)
   withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))
