@@ -3,7 +3,8 @@ const LAYERS = [
   // The CLI starts the other ways in, so it stands above them.
   ['cli'],
   ['tui', 'acp', 'server'],
-  ['app', 'testing'],
+  ['testing'],
+  ['app'],
   ['history'],
   ['plugins'],
   ['agent'],

@@ -92,7 +92,7 @@ export class Driver implements AgentCore {
     if (kind === 'follow-up' && input.source === 'user' && !this.busy) this.#supersede()
     const id = this.journal.state.counts.inputs + 1
     this.journal.append('inbox/queued', { id, kind, ...input })
-    if (kind !== 'context') this.#wake()
+    if (kind !== 'context') this.wake()
     return id
   }
 
@@ -136,7 +136,7 @@ export class Driver implements AgentCore {
       // A turn that asked nothing, as for a slash command, may have come after the one that was cut short.
       this.journal.append('turn/start', { turn: counts.turns + 1 })
     }
-    this.#wake()
+    this.wake()
   }
 
   stop(outcome: TurnOutcome): void {
@@ -197,7 +197,8 @@ export class Driver implements AgentCore {
     if (!same) this.journal.append('session/settings', settings)
   }
 
-  #wake(): void {
+  /** Has it do what the log owes, and no more. */
+  wake(): void {
     if (this.#retired) return
     this.#awake = true
     if (this.#running) return

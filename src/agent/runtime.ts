@@ -44,10 +44,10 @@ export class Runtime {
   readonly warn: (text: string) => void
   readonly #options: RuntimeOptions
 
-  constructor(options: RuntimeOptions) {
+  constructor(options: RuntimeOptions, providers = new ProviderDirectory(options)) {
     this.#options = options
     this.env = options.env
-    this.providers = new ProviderDirectory(options)
+    this.providers = providers
     this.warn = (text) => options.warn(this.providers.redact(text))
     const report = (error: RepriseError): void => this.warn(error.message)
     this.kernel = new Kernel(SERVICES, report)

@@ -90,13 +90,14 @@ export function pluginCatalog(options: HarnessOptions): PluginCatalog {
 }
 
 /** Where a harness is, and how it reads its config. */
-interface Site extends PluginPlaces {
+export interface Site extends PluginPlaces {
   env: Environment
   warn(text: string): void
   readConfig(): Promise<LoadedConfig>
 }
 
-function siteOf(options: HarnessOptions): Site {
+/** @internal */
+export function siteOf(options: HarnessOptions): Site {
   const { env = process.env, onWarning: warn = (text) => console.warn(text) } = options
   const home = options.home ?? homeOf(env)
   const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')

@@ -84,7 +84,8 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       admitted = await admit(batch.tools, agent, state)
       const { tool, args } = admitted
       agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)
-      const intents = await untilAborted(intentsOf(admitted, agent), signal)
+      const { understudy } = batch.tools
+      const intents = understudy ? understudy.intents(block.id) : await untilAborted(intentsOf(admitted, agent), signal)
       return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args, intents) : tool.barrier }
     })
     const { tool, args } = admitted
@@ -157,6 +158,11 @@ async function runAgain(batch: Batch, tool: Tool, call: ToolCall): Promise<Outco
 }
 
 async function run(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
+  const through = (body: Tool): Promise<ToolResult> => resultOf(batch, body, call)
+  return { result: await (batch.tools.understudy?.run(call, through) ?? through(tool)) }
+}
+
+async function resultOf(batch: Batch, tool: Tool, call: ToolCall): Promise<ToolResult> {
   const { callId } = call
   const subCalls = new SubCalls(batch.journal, callId, (bodySignal) => {
     const nested = newBatch(batch, bodySignal)
@@ -164,7 +170,7 @@ async function run(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
   })
   const result = await execute(batch, tool, call, subCalls)
   const ended = (await subCalls.end()) ? withAbandonedCall(result) : result
-  return { result: withCallsMade(ended, madeBy(batch, callId)) }
+  return withCallsMade(ended, madeBy(batch, callId))
 }
 
 async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {

@@ -1,17 +1,26 @@
 import { type Disposer, type Entry, type Order, type Owner, Registry } from '../kernel/registry.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import type { Intent } from '../protocol/intents.ts'
 import { isRecord } from '../protocol/json.ts'
 import { compareText } from '../protocol/text.ts'
-import type { Tool, ToolCall } from '../protocol/tools.ts'
+import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
 import { type Audience, type Presented, present } from './presentation.ts'
 
 export type Guard = (call: ToolCall) => string | undefined | void
 export type Restriction = (name: string, agentId: string) => string | undefined | void
 
+/** Takes the place of the tools at the two points where the pipeline meets the machine. */
+export interface Understudy {
+  intents(callId: string): readonly Intent[] | undefined
+  /** The result of a dispatched call. `through` takes a body of its own through the rest of the pipeline. */
+  run(call: ToolCall, through: (body: Tool) => Promise<ToolResult>): Promise<ToolResult>
+}
+
 /** The registered tools, with the guards and restrictions on them. */
 export class ToolRegistry {
   readonly guards = new Registry<Guard>('guards')
   readonly restrictions = new Registry<Restriction>('restrictions')
+  understudy: Understudy | undefined
   readonly #tools = new Registry<Tool>('tools')
   readonly #presented = new WeakMap<readonly Entry<Tool>[], WeakMap<Audience, Presented>>()
 

@@ -1,0 +1,82 @@
+import type { CoreEvent, Decider } from '../../protocol/events.ts'
+import type { SessionState } from '../../protocol/state.ts'
+import { type Divergence, type ReplayReport, requestDivergence, verdictText } from './divergence.ts'
+import { type RecordedCall, type RecordedRequest, type Recording, wasJudged } from './recording.ts'
+
+/** Compares each request and verdict of a replay with the recorded one, and keeps the first difference. */
+export class Referee {
+  readonly checked: ReplayReport['checked'] = { requests: 0, verdicts: 0, results: 0, files: 0 }
+  divergence: Divergence | undefined
+  readonly #calls: Recording['calls']
+  readonly #requests: readonly RecordedRequest[]
+  readonly #judged = new Set<string>()
+
+  constructor(calls: Recording['calls'], requests: readonly RecordedRequest[]) {
+    this.#calls = calls
+    this.#requests = requests
+  }
+
+  /** The recorded request that was last matched. */
+  get current(): RecordedRequest | undefined {
+    return this.#requests[this.checked.requests - 1]
+  }
+
+  /** The recorded request that is to come next. */
+  get due(): RecordedRequest | undefined {
+    return this.#requests[this.checked.requests]
+  }
+
+  diverge(divergence: Divergence): void {
+    this.divergence ??= divergence
+  }
+
+  /** Takes an event of the replay, and the state after it. */
+  hear({ type, data }: CoreEvent, state: SessionState): void {
+    if (type === 'request/sent') this.#request(data, state)
+    else if (type === 'approval/asked') this.#verdict(data.callId, 'ask', verdictText('ask', data.by))
+    else if (type === 'tool/dispatched') this.#verdict(data.callId, 'allow', verdictText('allow', data.by))
+    else if (type === 'tool/result' && data.by) this.#verdict(data.callId, 'deny', verdictText('deny', data.by))
+    else if (type === 'tool/result') this.#verdict(data.callId, 'refuse', `${data.code}: ${data.content}`)
+    else if (type === 'turn/end' && this.due && this.due.before.counts.turns <= data.turn) {
+      const ending = [`the turn ends as ${data.reason}`, data.code, data.message].filter(Boolean).join(': ')
+      this.diverge({ ...missing(this.due, state), replayed: ending })
+    }
+  }
+
+  #request(sent: RecordedRequest['sent'], before: SessionState): void {
+    const { due } = this
+    if (!due || due.before.counts.turns > before.counts.turns) {
+      const last = before.history?.message
+      const replayed =
+        last?.role === 'user' ? `another request, after this from ${last.source}:\n${last.content}` : 'another request'
+      const message = `turn ${before.counts.turns} goes on where the recorded one ended`
+      this.diverge({ kind: 'course', message, seq: this.current?.outcome?.seq, recorded: 'the turn ends', replayed })
+    } else if (due.sent.sha256 === sent.sha256) this.checked.requests++
+    else this.diverge(requestDivergence(due, { sent, before }))
+  }
+
+  #verdict(callId: string, kind: string, replayed: string): void {
+    const recorded = this.#calls.get(callId)
+    if (!recorded || !wasJudged(recorded) || this.#judged.has(callId)) return
+    this.#judged.add(callId)
+    const [was, by] = verdictOf(recorded)
+    if (was === kind) this.checked.verdicts++
+    else this.diverge(verdictDivergence(recorded, verdictText(was, by), replayed))
+  }
+}
+
+function verdictOf({ asked, dispatched, result }: RecordedCall): [kind: string, by: Decider | undefined] {
+  if (asked) return ['ask', asked.by]
+  return dispatched ? ['allow', dispatched.by] : ['deny', result?.by]
+}
+
+export function verdictDivergence({ seq, call }: RecordedCall, recorded: string, replayed: string): Divergence {
+  return { kind: 'verdict', message: `the verdict on call ${call.callId} differs`, seq, call, recorded, replayed }
+}
+
+function missing({ seq, sent, before }: RecordedRequest, state: SessionState): Omit<Divergence, 'replayed'> {
+  const last = before.history?.message
+  const cause = last?.role === 'user' ? `, after this from ${last.source}:\n${last.content}` : ''
+  const message = `turn ${state.counts.turns} ends before request ${sent.n}`
+  return { kind: 'course', message, seq, request: sent.n, recorded: `request ${sent.n}${cause}` }
+}

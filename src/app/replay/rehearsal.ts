@@ -1,0 +1,117 @@
+import { isUtf8 } from 'node:buffer'
+import { createHash } from 'node:crypto'
+import { cpSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { basename, join } from 'node:path'
+import { materialise } from '../../history/checkpoints/restore.ts'
+import { listFiles } from '../../host/ripgrep.ts'
+import { messageOf, RepriseError } from '../../protocol/errors.ts'
+import type { EventData } from '../../protocol/events.ts'
+import { ProviderDirectory } from '../../providers/directory.ts'
+import type { SessionStore } from '../../session/store.ts'
+import { realFolder } from '../places.ts'
+import { liveTools } from './live.ts'
+import { type Production, playBack } from './playback.ts'
+import type { Referee } from './referee.ts'
+
+/** `12 ms`, `0.3s`, `1m2.5s`, and the `duration_ms: 4.2` of test runners. */
+const DURATION = /\b(?:\d+m)?\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|minutes?)\b|(?<=duration_ms:? )[\d.]+/g
+const MAX_SHOWN_BYTES = 1024 * 1024
+
+interface Rehearsal {
+  store: SessionStore
+  id: string
+  /** The folder to copy. With `true`, the workspace as it was. */
+  from: true | string
+  mask: readonly (string | RegExp)[]
+}
+
+/** Plays a recording back with the tools running alongside in a scratch folder, and compares their results and files. */
+export async function playLive(production: Production, { store, id, from, mask }: Rehearsal): Promise<Referee> {
+  const { recording, site, config } = production
+  const { cwd } = recording.settings
+  const patterns = [...mask.map(compile), DURATION]
+  const masked = (text: string): string => patterns.reduce((rest, one) => rest.replace(one, '[masked]'), text)
+  const providers = new ProviderDirectory({ env: site.env, configured: config.providers, where: () => undefined })
+  const env = providers.childEnvironment()
+
+  const root = realpathSync(mkdtempSync(join(tmpdir(), 'reprise-replay-')))
+  const [folder, home] = [join(root, 'live', basename(cwd).replace(/^\.*$/, 'workspace')), join(root, 'home')]
+  const rebuild = (seq: number, into: string): Promise<void> => materialise(store, id, { seq }, into, { home, env })
+  const filesIn = (tree: string): Promise<Map<string, string>> =>
+    contentsOf(tree, env, (text) => masked(text.replaceAll(folder, () => cwd)))
+  try {
+    mkdirSync(home)
+    if (from === true) await rebuild(0, folder)
+    else copy(realFolder(from, 'Check --live-tools.'), folder)
+    const before = await filesIn(folder)
+    const tools = await liveTools(recording, { folder, home }, site, config, env)
+    const alongside: Production['alongside'] = async (call, { seq, call: made, result }, referee) => {
+      const got = result && (await tools.run(call, result))
+      if (!got || !result) return
+      const [recorded, replayed] = [masked(textOf(result)), masked(providers.redact(textOf(got)))]
+      const message = `the result of call ${call.callId} differs`
+      if (recorded === replayed) referee.checked.results++
+      else referee.diverge({ kind: 'result', message, seq, call: made, recorded, replayed })
+    }
+    const referee = await playBack({ ...production, alongside }).finally(tools.close)
+    if (referee.divergence) return referee
+
+    await rebuild(0, join(root, 'start'))
+    await rebuild(Number.MAX_SAFE_INTEGER, join(root, 'end'))
+    const [start, end] = [await filesIn(join(root, 'start')), await filesIn(join(root, 'end'))]
+    const after = await filesIn(folder)
+    for (const file of [...new Set([...changed(start, end), ...changed(before, after)])].sort()) {
+      const [recorded = '(no such file)', replayed = '(no such file)'] = [end.get(file), after.get(file)]
+      if (recorded === replayed) referee.checked.files++
+      else referee.diverge({ kind: 'file', message: `the file ${file} ends up different`, file, recorded, replayed })
+    }
+    return referee
+  } finally {
+    rmSync(root, { recursive: true, force: true, maxRetries: 3 })
+  }
+}
+
+function compile(pattern: string | RegExp): RegExp {
+  try {
+    return new RegExp(pattern, typeof pattern === 'string' ? 'gm' : `${pattern.flags.replace('g', '')}g`)
+  } catch (error) {
+    throw new RepriseError('USAGE', `a mask is unusable (${messageOf(error)}). Give a JavaScript regular expression.`)
+  }
+}
+
+function copy(from: string, to: string): void {
+  const isCopied = (path: string): boolean => {
+    const stats = lstatSync(path)
+    // A `.git` that is no folder leads to a repository elsewhere, which commands would then change.
+    return stats.isDirectory() || (basename(path) !== '.git' && (stats.isFile() || stats.isSymbolicLink()))
+  }
+  cpSync(from, to, { recursive: true, verbatimSymlinks: true, filter: isCopied })
+}
+
+function textOf({ isError, code, content, images = [] }: EventData['tool/result']): string {
+  return [...(isError ? [`[failed${code ? `: ${code}` : ''}]`] : []), content, ...images.map(({ blob }) => blob)].join(
+    '\n',
+  )
+}
+
+/** The files that are not ignored, each as text, or as its hash if it is large or binary. */
+async function contentsOf(
+  folder: string,
+  env: Record<string, string>,
+  normal: (text: string) => string,
+): Promise<Map<string, string>> {
+  const names: string[] = []
+  await listFiles({ folder, env, signal: new AbortController().signal }, (name) => names.push(name))
+  return new Map(
+    names.map((name) => {
+      const bytes = readFileSync(join(folder, name))
+      const isText = bytes.length <= MAX_SHOWN_BYTES && isUtf8(bytes)
+      return [name, isText ? normal(bytes.toString()) : `sha256:${createHash('sha256').update(bytes).digest('hex')}`]
+    }),
+  )
+}
+
+function changed(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): string[] {
+  return [...before.keys(), ...after.keys()].filter((file) => before.get(file) !== after.get(file))
+}

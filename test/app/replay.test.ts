@@ -1,0 +1,208 @@
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { fork } from '../../src/history/fork.ts'
+import { assertReplays, type ReplayOptions, replay } from '../../src/testing/index.ts'
+import { describeWith } from '../support/programs.ts'
+import { world } from '../support/world.ts'
+
+type World = Awaited<ReturnType<typeof world>>
+
+const calls = (...made: [string, object | string][]) => ({
+  calls: made.map(([name, args]) => ({ name, arguments: args })),
+})
+const write = (file_path: string): [string, object] => ['write', { file_path, content: `${file_path}\n` }]
+const DONE = { text: 'Done.' }
+
+/** Closes the harness, and gives the arguments that replay its session with no provider configured. */
+async function recorded(w: World, options: ReplayOptions = {}): Promise<[string, ReplayOptions]> {
+  const { id } = await w.session()
+  await w.harness.close()
+  return [id, { home: w.home, env: { PATH: process.env.PATH, HOME: w.root }, ...options }]
+}
+
+test('turns, resumes and parallel calls replay with no workspace, no provider and no new session', async () => {
+  const w = await world()
+  w.write('AGENTS.md', 'Prefer tabs.\n')
+  w.write('note.txt', 'A note.\n')
+  const mixed = calls(write('a'), write('b'), ['bash', { command: 'date +%N' }], ['nope', {}], ['read', '{"cut'])
+  await w.run('See @note.txt', [{ reasoning: 'Hm.', ...mixed }, DONE])
+  await w.reopen({ mode: 'plan' })
+  await w.run('Again.', [calls(write('c'), ['read', { file_path: 'a' }]), DONE])
+  const given = await recorded(w)
+  fs.rmSync(w.cwd, { recursive: true })
+  expect((await assertReplays(...given)).checked).toMatchObject({ requests: 4, verdicts: 5 })
+  expect([fs.existsSync(w.cwd), w.model.requests.length, (await w.store.list()).length]).toEqual([false, 4, 1])
+})
+
+test('a session replays wherever a crash cut it, and after a resume or a new prompt from there', async () => {
+  const w = await world()
+  await w.run('Go.', [calls(write('a'), ['read', { file_path: 'a' }]), DONE])
+  const { id } = await w.session()
+  const options = { home: w.home, env: { HOME: w.root } }
+  for (const { seq } of (await w.events()).slice(2)) {
+    await assertReplays(await fork(w.store, id, { seq }), options)
+    for (const prompt of [undefined, 'Instead.']) {
+      const session = await w.harness.resume(await fork(w.store, id, { seq }))
+      w.model.push(DONE)
+      await session.run(prompt)
+      await session.close()
+      await assertReplays(session.id, options)
+    }
+  }
+}, 60_000)
+
+test('retries, steering and cancels replay at the points where they came', async () => {
+  const w = await world({ config: { plugins: [{ id: 'retry', config: { baseDelayMs: 1 } }] } })
+  const session = await w.session()
+  session.on('tools/execute', async ({ name }) => {
+    if (name === 'write') await session.steer('Also this.')
+    if (name === 'bash') setTimeout(() => session.cancel(), 20)
+  })
+  session.on('agent/live', (event) => void (event.type === 'delta' && event.text === 'Half' && session.cancel()))
+  await w.run('Go.', [{ status: 500 }, calls(write('a')), (wire) => wire.delta({ content: 'Half' })])
+  await w.run(undefined, [calls(['bash', { command: 'sleep 30' }], write('b'))])
+  await w.run('Fail.', [{ status: 401 }])
+  await w.run('Last.')
+  expect((await assertReplays(...(await recorded(w)))).checked.requests).toBe(6)
+})
+
+test('approvals, rejections, grants and an approved plan replay, and save nothing', async () => {
+  const w = await world({ mode: 'ask' })
+  const answers = [
+    { answer: 'reject', feedback: 'Not there.' },
+    { answer: 'always' },
+    undefined,
+    { answer: 'once' },
+  ] as const
+  let asked = 0
+  w.harness.on('approval/request', () => answers[asked++])
+  await w.run('Go.', [calls(write('a')), calls(write('b')), calls(write('b'), ['bash', { command: 'touch x' }]), DONE])
+  ;(await w.session()).configure({ mode: 'plan' })
+  await w.run('Plan.', [calls(['exit_plan', { plan: 'Do it.' }]), DONE])
+  const given = await recorded(w)
+  const files = () =>
+    fs.readdirSync(w.home, { recursive: true }).map((file) => [file, fs.statSync(`${w.home}/${file}`).mtimeMs])
+  const before = files()
+  expect((await assertReplays(...given)).checked.verdicts).toBe(5)
+  expect(files()).toEqual(before)
+})
+
+test('hooks, checks, skills and slash commands are reused, and nothing of them runs', async () => {
+  const hook = (command: string, matcher?: string) => [{ matcher, hooks: [{ type: 'command', command }] }]
+  const hooks = { PreToolUse: hook('echo no >&2; exit 2', 'Write'), UserPromptSubmit: hook('echo x >> ran; echo Hi') }
+  const plugins = [{ id: 'until', config: { command: 'test -e once || { touch once; false; }' } }]
+  const w = await world({ config: { hooks, plugins } as never })
+  w.write('.reprise/commands/fix.md', 'Fix $ARGUMENTS now.')
+  w.write('.reprise/skills/tidy/SKILL.md', '---\nname: tidy\ndescription: Tidies.\n---\nTidy up.')
+  await w.run('/fix it', [calls(write('a'), ['skill', { name: 'tidy' }]), DONE, DONE])
+  const report = await assertReplays(...(await recorded(w, { config: { hooks, plugins } as never })))
+  expect([report.checked.requests, report.checked.verdicts, w.read('ran')]).toEqual([3, 2, 'x\n'])
+})
+
+test('compaction is done anew while the provider is known, and reused when it is not', async () => {
+  const w = await world()
+  w.write('big', 'line of text\n'.repeat(1500))
+  await w.run('One.', [calls(['read', { file_path: 'big' }]), { text: 'word '.repeat(900) }])
+  await w.run('Two.')
+  await w.run('/compact', [{ text: 'A summary.' }])
+  await w.run('Three.')
+  expect(await w.events('compaction/summary')).toHaveLength(1)
+  const [id, options] = await recorded(w)
+  expect((await assertReplays(id, { ...options, config: w.model.config })).checked.requests).toBe(5)
+  expect((await assertReplays(id, options)).checked.requests).toBe(4)
+})
+
+test("a program's calls are judged again, and a subagent replays by its own id", async () => {
+  const w = await world({ tools: 'both' })
+  const program = calls(['run_code', { code: "await tools.write({ file_path: 'a', content: 'x' }); return 1" }])
+  await w.run('Go.', [program, calls(['subagent', { prompt: 'Look.' }]), { text: 'Seen.' }, DONE])
+  const [id, options] = await recorded(w)
+  expect((await assertReplays(id, options)).checked).toMatchObject({ requests: 3, verdicts: 3 })
+  const child = (await w.store.list()).find(({ parent }) => parent === id)
+  expect((await assertReplays(child?.id ?? '', options)).checked.requests).toBe(1)
+  const { divergence } = await replay(id, { ...options, rules: { deny: ['write(a)'] } })
+  expect(divergence).toMatchObject({ kind: 'verdict', call: { name: 'write' } })
+})
+
+test("a server's tools come from the record, deferred ones too", async () => {
+  const w = await world({ config: { plugins: [{ id: 'mcp', disabled: true }] } })
+  const tool = { description: 'Adds.', parameters: { type: 'object' } as const, execute: () => '3' }
+  await w.harness.load({
+    name: 'mcp',
+    apply(ctx) {
+      ctx.tools.register({ ...tool, name: 'mcp__a__add' })
+      ctx.tools.register({ ...tool, name: 'mcp__b__add', deferred: true })
+    },
+  })
+  const deferred: [string, object] = ['call_tool', { name: 'mcp__b__add' }]
+  await w.run('Go.', [
+    calls(['mcp__a__add', {}], deferred),
+    calls(['find_tools', { query: 'add' }]),
+    calls(deferred),
+    DONE,
+  ])
+  expect((await assertReplays(...(await recorded(w)))).checked).toMatchObject({ requests: 4, verdicts: 3 })
+})
+
+test('a changed prompt section fails, with its source and a diff', async () => {
+  const style = (text: string) => [{ name: 'style', apply: (ctx) => ctx.prompt.section({ id: 'tone', text }) }]
+  const w = await world({ plugins: style('Be brief.') })
+  await w.run('Go.')
+  const [id, options] = await recorded(w)
+  await assertReplays(id, { ...options, plugins: style('Be brief.') })
+  await expect(assertReplays(id, { ...options, plugins: style('Be long.') })).rejects.toThrow(
+    /section "tone" from plugin:style[\s\S]*-Be brief\.\n\+Be long\./,
+  )
+  expect((await replay(id, options)).divergence?.message).toContain('lacks the system section "tone"')
+})
+
+test('what a plugin injects is produced anew, so its coming or going changes the course', async () => {
+  const nag = () => {
+    let sent = 0
+    const apply = (ctx) =>
+      ctx.on('agent/turn-stopping', ({ agent }) => void (sent++ || agent.inject('Mention quince.')))
+    return [{ name: 'nag', apply }]
+  }
+  const [nagged, plain] = [await world({ plugins: nag() }), await world()]
+  await nagged.run('Go.', [DONE, DONE])
+  await plain.run('Go.')
+  await assertReplays(...(await recorded(nagged, { plugins: nag() })))
+  await expect(assertReplays(...(await recorded(nagged)))).rejects.toThrow(/ends before request 2[\s\S]*quince/)
+  await expect(assertReplays(...(await recorded(plain, { plugins: nag() })))).rejects.toThrow(/goes on[\s\S]*quince/)
+})
+
+test('a changed rule fails, with the call and both verdicts', async () => {
+  const w = await world()
+  await w.run('Go.', [calls(write('a')), calls(write('b')), DONE])
+  await expect(assertReplays(...(await recorded(w, { rules: { deny: ['write(b)'] } })))).rejects.toThrow(
+    /write \{"file_path":"b"[\s\S]*-allow by the mode full\n\+deny by the rule write\(b\)/,
+  )
+})
+
+test('live tools work on a copy, and fail for a changed file unless it is masked', async () => {
+  const w = await world()
+  const [start, outside] = [`${w.root}/start`, `${w.root}/outside`]
+  for (const folder of [w.cwd, start]) w.write(`${folder}/in`, 'build 1\n')
+  await w.run('Go.', [calls(['read', { file_path: w.path('in') }], write('out'), write(outside)), DONE])
+  const [id, options] = await recorded(w, { liveTools: start })
+  fs.rmSync(outside)
+  const ofResults = async (more?: ReplayOptions) => (await replay(id, { ...options, ...more })).checked.results
+  expect(await ofResults()).toBe(2)
+  w.write(`${start}/in`, 'build 2\n')
+  await expect(assertReplays(id, options)).rejects.toThrow(/-.*build 1[\s\S]*\+.*build 2/)
+  expect(await ofResults({ mask: ['build \\d'] })).toBe(2)
+  expect([fs.readdirSync(start), fs.existsSync(outside)]).toEqual([['in'], false])
+})
+
+describeWith(['bwrap', '--ro-bind', '/', '/', '--unshare-all', 'true'], 'live commands', () => {
+  test('they start from the workspace as it was, and the files that they leave are compared', async () => {
+    const w = await world({ mode: 'auto' })
+    w.write('in', 'one\n')
+    await w.run('Go.', [calls(['bash', { command: 'cat in >> out; pwd' }]), DONE])
+    const [id, options] = await recorded(w, { liveTools: true })
+    expect((await assertReplays(id, options)).checked).toMatchObject({ results: 1, files: 1 })
+    w.write('in', 'two\n')
+    expect((await replay(id, options)).divergence).toMatchObject({ file: 'out', recorded: 'one\n', replayed: 'two\n' })
+    expect(w.read('out')).toBe('one\n')
+  })
+})
