@@ -56,7 +56,7 @@ test('retries, steering and cancels replay at the points where they came', async
   const session = await w.session()
   session.on('tools/execute', async ({ name }) => {
     if (name === 'write') await session.steer('Also this.')
-    if (name === 'bash') setTimeout(() => session.cancel(), 20)
+    if (name === 'bash') void session.cancel()
   })
   session.on('agent/live', (event) => void (event.type === 'delta' && event.text === 'Half' && session.cancel()))
   await w.run('Go.', [{ status: 500 }, calls(write('a')), (wire) => wire.delta({ content: 'Half' })])
@@ -93,10 +93,22 @@ test('hooks, checks, skills and slash commands are reused, and nothing of them r
   const plugins = [{ id: 'until', config: { command: 'test -e once || { touch once; false; }' } }]
   const w = await world({ config: { hooks, plugins } as never })
   w.write('.reprise/commands/fix.md', 'Fix $ARGUMENTS now.')
-  w.write('.reprise/skills/tidy/SKILL.md', '---\nname: tidy\ndescription: Tidies.\n---\nTidy up.')
+  w.write('.agents/skills/tidy/SKILL.md', '---\nname: tidy\ndescription: Tidies.\n---\nTidy up.')
   await w.run('/fix it', [calls(write('a'), ['skill', { name: 'tidy' }]), DONE, DONE])
   const report = await assertReplays(...(await recorded(w, { config: { hooks, plugins } as never })))
   expect([report.checked.requests, report.checked.verdicts, w.read('ran')]).toEqual([3, 2, 'x\n'])
+})
+
+test('an overflow and its compaction replay, with and without the provider', async () => {
+  const w = await world()
+  w.write('big', 'line of text\n'.repeat(1500))
+  await w.run('One.', [calls(['read', { file_path: 'big' }]), DONE])
+  const overflow = { status: 400, message: "This model's maximum context length is 6000 tokens." }
+  await w.run('Two.', [overflow, { text: 'Short.' }, DONE])
+  expect((await w.events()).some(({ type }) => type.startsWith('compaction/'))).toBe(true)
+  const [id, options] = await recorded(w)
+  await assertReplays(id, { ...options, config: w.model.config })
+  await assertReplays(id, options)
 })
 
 test('compaction is done anew while the provider is known, and reused when it is not', async () => {

@@ -94,7 +94,7 @@ export function besideTools(): string[] {
 /** It needs the model's window, and every answer that it was given, which is logged only if it became a summary. */
 function canCompactAgain({ requests }: Recording, isKnownProvider: (id: string) => boolean): boolean {
   return requests.every(({ before, sent, outcome, summary }) => {
-    const isLost = sent.input?.source === 'plugin:compaction' && outcome?.type !== 'request/failed' && !summary
+    const isLost = sent.purpose === 'compaction' && outcome?.type !== 'request/failed' && !summary
     return !isLost && isKnownProvider(before.header?.spec.provider ?? '')
   })
 }

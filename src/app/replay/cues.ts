@@ -61,7 +61,8 @@ export function cuesOf({ entries, calls }: Recording, reused: ReadonlySet<string
         return isGiven(data.by) ? 'given' : 'awaited'
       case 'compaction/prune':
       case 'compaction/summary':
-        return isGiven(data.source) ? 'given' : 'awaited'
+        // That of `/compact` bears the name of the plugin that ran the command.
+        return reused.has('compaction') || isGiven(data.source) ? 'given' : 'awaited'
       case 'approval/asked':
       case 'tool/dispatched':
       case 'tool/result': {
@@ -81,8 +82,15 @@ export function cuesOf({ entries, calls }: Recording, reused: ReadonlySet<string
     }
   }
 
-  return entries.flatMap(({ event }, at): Cue[] => {
+  // A fork's open calls end as unknown, not as stopped, so its stop is held back until they have.
+  const held: Cue[] = []
+  return entries.flatMap(({ event, before }, at): Cue[] => {
     const [key, role] = [nameOf(event), roleOf(event)]
+    if (event.type === 'turn/stop' && before.step?.calls.some(({ inherited }) => inherited)) {
+      held.push({ event, key, given: true })
+      return []
+    }
+    if (event.type === 'step/end') return [...held.splice(0), { event, key, given: false }]
     if (role !== 'given') return role ? [{ event, key, given: false }] : []
     return [{ event, key, given: true, waitsFor: pauseFor(entries, at) }]
   })

@@ -97,6 +97,6 @@ export class Prompter {
 
   /** Parallel calls may have settled in another order, so a cut lies after the latest of all that it covered. */
   #cutAt(recorded: number): number {
-    return [...this.#echoes].reduce((cut, [seq, echo]) => (seq <= recorded ? Math.max(cut, echo.seq) : cut), 0)
+    return [...this.#echoes].reduce((cut, [seq, echo]) => (seq < recorded ? Math.max(cut, echo.seq + 1) : cut), 0)
   }
 }
