@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto'
 import type { Driver } from '../agent/driver.ts'
 import type { Delegated, Delegation } from '../agent/plugin.ts'
 import { fork } from '../history/fork.ts'
@@ -7,6 +6,7 @@ import type { Agent } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { type EventData, FORMAT } from '../protocol/events.ts'
 import type { Settings } from '../protocol/settings.ts'
+import { TASK_TOPIC, taskKey } from '../protocol/tasks.ts'
 import { VERSION } from '../protocol/version.ts'
 import type { SessionStore } from '../session/store.ts'
 import type { Session } from './session.ts'
@@ -25,12 +25,12 @@ export interface Nursery {
 /** Runs a child session to the end of its task. Given the same key again, as after a crash, it goes on with that child. */
 export async function delegate(nursery: Nursery, parent: Agent, task: Delegation): Promise<Delegated> {
   const { store } = nursery
-  const key = createHash('sha256').update(`${parent.id} ${task.key}`).digest('hex').slice(0, 12)
+  const key = taskKey(parent.id, task.key)
   const id = task.resume ?? key
   if (task.resume !== undefined) await assertChild(store, id, parent)
   const ancestors = [...parent.state.ancestors, parent.id]
   const start: Start = { format: FORMAT, id, cwd: parent.cwd, version: VERSION, parent: parent.id, ancestors }
-  const topic = `task/${key}`
+  const topic = TASK_TOPIC + key
   const existed = (await store.find(id)).includes(id)
   const begun = existed && (await hasTask(store, id, topic))
   const isNew = !begun && task.resume === undefined

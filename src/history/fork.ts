@@ -1,11 +1,12 @@
 import { RepriseError } from '../protocol/errors.ts'
-import type { EventData, SessionEvent } from '../protocol/events.ts'
+import type { EventData, EventDraft, SessionEvent } from '../protocol/events.ts'
 import { count } from '../protocol/text.ts'
 import { apply, EMPTY } from '../session/fold.ts'
 import { newSessionId } from '../session/ids.ts'
 import { assertInOrder } from '../session/order.ts'
 import type { LogWriter, SessionStore } from '../session/store.ts'
 import { eventsOf } from './lookup.ts'
+import { DISARMING_EVENTS, disarm } from './sharing/disarm.ts'
 
 /** Where a fork cuts the past: after a turn, a step or an event. By default, at the end. */
 export interface ForkPoint {
@@ -25,22 +26,30 @@ export async function fork(
   const id = start?.id ?? newSessionId()
   let writer: LogWriter | undefined
   let state = EMPTY
+  let cwd = ''
+  let foreign = false
   try {
     for await (const event of eventsOf(store, from)) {
-      if (event.type === 'session/start') writer = await store.create(id, start?.cwd ?? event.data.cwd)
-      if (event.type === 'session/start' || event.type === 'session/settings') state = apply(state, event)
+      // What precedes the end of an import is a stranger's, settings and queued input included.
+      if (event.type === 'session/origin' && event.data.kind === 'import')
+        foreign ||= last < event.seq + DISARMING_EVENTS
+      if (event.seq > last) continue
+      if (event.type === 'session/start') {
+        cwd = start?.cwd ?? event.data.cwd
+        writer = await store.create(id, cwd)
+      }
+      state = { ...apply(state, event), history: undefined }
       writer?.append(
         event.type === 'session/start' ? { ...event, time: Date.now(), data: { ...event.data, id, ...start } } : event,
       )
-      if (event.seq === last) break
       if (event.seq % 1000 === 999) await writer?.sync()
     }
     await store.copyBlobs(from, id)
-    writer?.append({ seq: last + 1, time: Date.now(), type: 'session/origin', data: { kind: 'fork', from } })
-    if (start?.cwd !== undefined && start.cwd !== state.settings.cwd) {
-      const data = { ...state.settings, cwd: start.cwd }
-      writer?.append({ seq: last + 2, time: Date.now(), type: 'session/settings', data })
-    }
+    const closing: EventDraft[] = [{ type: 'session/origin', data: { kind: foreign ? 'import' : 'fork', from } }]
+    if (foreign) closing.push(...disarm(state, { cwd, mode: 'ask' }))
+    else if (start?.cwd !== undefined && cwd !== state.settings.cwd)
+      closing.push({ type: 'session/settings', data: { ...state.settings, cwd } })
+    for (const [at, draft] of closing.entries()) writer?.append({ seq: last + 1 + at, time: Date.now(), ...draft })
     await writer?.sync()
     return id
   } catch (error) {

@@ -45,8 +45,16 @@ export async function repair(store: SessionStore, from: string, cwd: string): Pr
       if (line % 1000 === 0) await writer.sync()
     }
     const { counts, settings } = mender.state
-    if (report.lostSettings && settings.mode !== 'plan') {
-      mender.write({ type: 'session/settings', data: { ...settings, mode: 'ask' } }, Date.now())
+    if (report.lostSettings) {
+      const mode = settings.mode === 'plan' ? 'plan' : 'ask'
+      const narrowed = {
+        mode,
+        cwd: start.cwd,
+        addDirs: [],
+        sandbox: undefined,
+        rules: { ...settings.rules, allow: [] },
+      } as const
+      mender.write({ type: 'session/settings', data: { ...settings, ...narrowed } }, Date.now())
     }
     mender.write({ type: 'session/origin', data: { kind: 'repair', from, lost: report.lost } }, Date.now())
     const note = { id: counts.inputs + 1, kind: 'context', source: 'plugin:core', content: NOTE } as const

@@ -10,6 +10,9 @@ export interface ImportPlace {
   mode?: Mode
 }
 
+/** The most events that `disarm` gives. */
+export const DISARMING_EVENTS = 4
+
 /** The events that take from a session in `state` all the rights and the work that its log gave it. */
 export function disarm({ settings, inbox, turn }: SessionState, { cwd, mode = 'auto' }: ImportPlace): EventDraft[] {
   const { model, effort, tools, allowedTools, gates, rules } = settings

@@ -1,3 +1,4 @@
+import { TASK_TOPIC } from '../../protocol/tasks.ts'
 import type { Fold, Usage } from '../api.ts'
 
 /** What one model was used for, summed. `time` is that of its last use. */
@@ -8,7 +9,7 @@ export const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
   init: () => ({ spent: new Map(), children: 0 }),
   apply(value, { type, data, time }) {
     // What came before a task was spent by a fork's original, or reported for an earlier task.
-    if (type === 'inbox/queued' && data.topic?.startsWith('task/')) value.spent.clear()
+    if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) value.spent.clear()
     if (type === 'turn/start') value.children = 0
     if (type === 'tool/dispatched' && data.resumable) value.children++
     if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {

@@ -1,6 +1,7 @@
+import { taskKey } from '../../protocol/tasks.ts'
 import { type Agent, messageOf, type PluginContext } from '../api.ts'
 import { collectorAt, deliver } from './collector.ts'
-import { type Place, placeOf, taskKey } from './placement.ts'
+import { type Place, placeOf } from './placement.ts'
 import { SpanQueue } from './queue.ts'
 import { type OpenSpan, spanFold } from './spans.ts'
 

@@ -13,11 +13,6 @@ export type PlacedSpan = Span & Place & { session: string }
 const digest = (text: string, length: number): string =>
   createHash('sha256').update(text).digest('hex').slice(0, length)
 
-/** The key that delegation gives the task of a call. It is also the id of the subagent, if the call made one. */
-export function taskKey(session: string, callId: string): string {
-  return digest(`${session} ${callId}`, 12)
-}
-
 /** A span's ids. An outermost span starts a trace, unless it is a subagent's and `caller` gave it its task. */
 export function placeOf(session: string, { seq, parent, root }: OpenSpan, caller: Place | undefined): Place {
   return {

@@ -1,5 +1,6 @@
+import { taskKey } from '../../protocol/tasks.ts'
 import type { SessionEvent } from '../api.ts'
-import { type Place, type PlacedSpan, placeOf, taskKey } from './placement.ts'
+import { type Place, type PlacedSpan, placeOf } from './placement.ts'
 import { spanFold } from './spans.ts'
 
 /** Gives a session's events, and none if there is no such session. */

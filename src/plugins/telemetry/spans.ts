@@ -1,3 +1,4 @@
+import { TASK_TOPIC } from '../../protocol/tasks.ts'
 import type { CoreEvent, Fold, ModelSpec, SessionEvent } from '../api.ts'
 import { type Attributes, clipped, ofInput, ofModel, ofOutput, ofReply } from './attributes.ts'
 
@@ -40,8 +41,6 @@ export interface Tracing {
   time: number
 }
 
-const TASK = 'task/'
-
 /** The fold from a session's events to its spans. Text gets into them only with `content`. */
 export function spanFold(content: boolean): Fold<Tracing> {
   return {
@@ -64,8 +63,8 @@ function foldTurn(state: Tracing, event: CoreEvent, content: boolean): void {
     // What was copied belongs to the traces of the session that it happened in.
     Object.assign(state, { ended: [], requests: [], calls: new Map(), task: undefined, inherited: true })
     state.turn = turn && { seq, root: seq, start: time, attributes: turn.attributes }
-  } else if (type === 'inbox/queued' && data.topic?.startsWith(TASK)) {
-    state.task = data.topic.slice(TASK.length)
+  } else if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) {
+    state.task = data.topic.slice(TASK_TOPIC.length)
     if (turn) turn.task ??= state.task
   } else if (type === 'turn/start') {
     state.inherited = false
