@@ -235,3 +235,19 @@ test('a start that fails leaves no session, and a closed harness starts none', a
   await expect(w.harness.run('Go.')).rejects.toMatchObject({ code: 'HARNESS_CLOSED' })
   expect(await w.store.find('')).toEqual([])
 })
+
+test('a cancel after any event of a turn ends it, and nothing is sent or started afterwards', async () => {
+  for (let after = 0; ; after++) {
+    const w = await world()
+    const session = await w.session()
+    let heard = 0
+    session.on('session/event', ({ type }) => type !== 'inbox/queued' && heard++ === after && session.cancel())
+    w.model.push(callTo('bash', { command: 'touch a' }), { text: 'Done.' })
+    const { reason } = await session.run('Go.')
+    const types = (await w.events()).map(({ type }) => type)
+    await w.harness.close()
+    if (reason === 'completed') return expect(after).toBe(heard - 1)
+    expect([reason, types.at(-1)]).toEqual(['cancelled', 'turn/end'])
+    expect(types.slice(types.indexOf('turn/stop')).filter((type) => /sent|dispatched/.test(type))).toEqual([])
+  }
+})
