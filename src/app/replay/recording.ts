@@ -1,4 +1,5 @@
 import { eventsOf } from '../../history/lookup.ts'
+import { marksRedaction, redactedError } from '../../history/sharing/redaction-mark.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import type { CoreEvent, EventData } from '../../protocol/events.ts'
@@ -51,6 +52,7 @@ export async function readRecording(store: SessionStore, id: string): Promise<Re
   const entries: Entry[] = []
   let state = EMPTY
   for await (const event of eventsOf(store, id)) {
+    if (marksRedaction(event)) throw redactedError(`session ${id}`)
     assertInOrder(state, event)
     if (!event.ignorable && event.type !== 'assistant/chunk') entries.push({ event, before: state })
     state = apply(state, event)

@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto'
 import { cpSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { basename, join } from 'node:path'
+import { readLedger } from '../../history/checkpoints/ledger.ts'
 import { materialise } from '../../history/checkpoints/restore.ts'
 import { listFiles } from '../../host/ripgrep.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
@@ -58,7 +59,9 @@ export async function playLive(production: Production, { store, id, from, mask }
     if (referee.divergence) return referee
 
     await rebuild(0, join(root, 'start'))
-    await rebuild(Number.MAX_SAFE_INTEGER, join(root, 'end'))
+    // An undo after the run is no part of it.
+    const { timeline } = await readLedger(store, id)
+    await rebuild(timeline.findLast(({ reversal }) => !reversal)?.seq ?? 0, join(root, 'end'))
     const [start, end] = [await filesIn(join(root, 'start')), await filesIn(join(root, 'end'))]
     const after = await filesIn(folder)
     for (const file of [...new Set([...changed(start, end), ...changed(before, after)])].sort()) {

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { describeReplay, replay as replayOf } from '../../app/replay/index.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print } from '../terminal.ts'
@@ -8,8 +9,11 @@ interface ReplayFlags extends HarnessFlags {
 }
 
 /** `reprise replay`. */
-export async function replay(name: string, flags: ReplayFlags): Promise<number> {
-  const { liveTools, mask } = flags
+export async function replay(given: string | undefined, flags: ReplayFlags): Promise<number> {
+  const { liveTools: folder, mask } = flags
+  // In `--live-tools ID`, the option's optional folder has taken the session's name.
+  const isName = given === undefined && typeof folder === 'string' && !existsSync(`${folder}/.`)
+  const [name, liveTools] = isName ? [folder, true as const] : [given ?? 'last', folder]
   const options = harnessOptions(flags, workspaceOfFlags(flags))
   const report = await replayOf(name, { ...options, cwd: flags.cwd, liveTools, mask })
   await print(flags.json ? jsonLine(report) : `${describeReplay(report)}\n`)

@@ -43,7 +43,7 @@ export async function reverse(
 /** `reprise diff`. */
 export async function diff(name: string, flags: PlaceFlags & Span): Promise<number> {
   const { store, id } = await namedSession(name, flags)
-  const report = await diffOf(store, id, flags)
+  const report = await diffOf(store, id, flags, { home: homeOf(process.env), env: process.env })
   if (flags.json) await print(jsonLine(report))
   else {
     for (const { patch } of report.files) await print(printable(patch))

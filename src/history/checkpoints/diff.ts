@@ -1,9 +1,10 @@
 import { isUtf8 } from 'node:buffer'
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff'
 import { blobOf, type FileChange, isSame, modeOf, type Version } from '../../host/snapshots/changes.ts'
+import type { Site } from '../../host/snapshots/object-store.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import type { SessionStore } from '../../session/store.ts'
-import { readLedger, type Span, standing, within } from './ledger.ts'
+import { assertSpan, readLedger, type Span, standing, withCutOffCalls, within } from './ledger.ts'
 import { byPath } from './plan.ts'
 
 export interface FileDiff extends FileChange {
@@ -15,13 +16,17 @@ export interface FileDiff extends FileChange {
 // The search for a shortest diff is quadratic in its length.
 const MAX_EDITS = 5000
 
-/** What a turn or a step did to files; by default the one that `undo` would take back. It reads only the log. */
+/** What a turn or a step did to files; by default the one that `undo` would take back. With `site`, also a call that a crash cut off. */
 export async function diff(
   store: SessionStore,
   id: string,
   span: Span = {},
+  site?: Omit<Site, 'cwd'>,
 ): Promise<{ files: FileDiff[]; skipped: string[] }> {
   const ledger = await readLedger(store, id)
+  assertSpan(ledger, span)
+  const stored = await store.blobs(id)
+  const blobs = site ? await withCutOffCalls(ledger, id, stored, site) : stored
   const isNamed = span.turn !== undefined || span.step !== undefined
   const calls = within(isNamed ? [...ledger.calls.values()] : standing(ledger), span)
   const runs = new Map<string, FileChange[]>()
@@ -33,7 +38,6 @@ export async function diff(
     else run.push({ ...change })
     runs.set(change.path, run)
   }
-  const blobs = await store.blobs(id)
   const files: FileDiff[] = []
   for (const { path } of [...runs.keys()].map((path) => ({ path })).sort(byPath)) {
     for (const change of runs.get(path) ?? []) {

@@ -1,6 +1,11 @@
 import { type Changed, type FileChange, isPlainPath, type Version } from '../../host/snapshots/changes.ts'
+import type { Site } from '../../host/snapshots/object-store.ts'
+import { recover } from '../../host/snapshots/pending.ts'
+import type { Blobs } from '../../protocol/agent.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import type { SessionEvent } from '../../protocol/events.ts'
+import { count } from '../../protocol/text.ts'
+import { blobHash } from '../../session/names.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { eventsOf } from '../lookup.ts'
 
@@ -21,16 +26,34 @@ export interface Ledger {
   /** The undos that no redo has taken back, oldest first. */
   undos: Reversal[]
   /** Every change in order, those of undo and redo too. */
-  timeline: { seq: number; files: FileChange[] }[]
+  timeline: { seq: number; files: FileChange[]; reversal?: boolean }[]
+  /** The hash of each file as a tool saw it, by its absolute path, in order. */
+  sightings: { seq: number; path: string; hash: string }[]
+  turns: number
+  steps: number
 }
 
 /** Reads the checkpoints of a session. A log may come from anywhere, so each path in them is checked. */
 export async function readLedger(store: SessionStore, id: string): Promise<Ledger> {
-  const ledger: Ledger = { cwd: '', imported: false, calls: new Map(), undos: [], timeline: [] }
+  const ledger: Ledger = {
+    cwd: '',
+    imported: false,
+    calls: new Map(),
+    undos: [],
+    timeline: [],
+    sightings: [],
+    turns: 0,
+    steps: 0,
+  }
   for await (const event of eventsOf(store, id)) {
     if (event.type === 'session/start' || event.type === 'session/settings') ledger.cwd = event.data.cwd
     else if (event.type === 'session/origin') ledger.imported ||= event.data.kind === 'import'
-    else if (event.type === 'plugin:checkpoints/changed') {
+    else if (event.type === 'turn/start') ledger.turns = event.data.turn
+    else if (event.type === 'step/start') ledger.steps = event.data.step
+    else if (event.type === 'tool/result') {
+      const { path, seen: hash } = event.data.details ?? {}
+      if (typeof path === 'string' && typeof hash === 'string') ledger.sightings.push({ seq: event.seq, path, hash })
+    } else if (event.type === 'plugin:checkpoints/changed') {
       const changed = checked<Changed>(event, 'skipped')
       if (ledger.calls.has(changed.callId) && changed.recovered) continue
       // A call that is taken up again after a crash has a second record.
@@ -41,10 +64,46 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
       const reversal = checked<Reversal>(event, 'calls')
       if (event.type.endsWith('undone')) ledger.undos.push(reversal)
       else ledger.undos = ledger.undos.filter(({ calls }) => calls[0] !== reversal.calls[0])
-      ledger.timeline.push({ seq: event.seq, files: reversal.files })
+      ledger.timeline.push({ seq: event.seq, files: reversal.files, reversal: true })
     }
   }
   return ledger
+}
+
+/** Throws if the session has no such turn or step. */
+export function assertSpan({ turns, steps }: Ledger, { turn, step }: Span): void {
+  const isOut = (n: number | undefined, last: number): boolean => n !== undefined && (n < 1 || n > last)
+  if (!isOut(turn, turns) && !isOut(step, steps)) return
+  const has = `${count(turns, 'turn')} and ${count(steps, 'step')}, counted from 1`
+  throw new RepriseError('USAGE', `there is no such turn or step: this session has ${has}.`)
+}
+
+/**
+ * Adds to `ledger` what calls that a crash cut off have changed, for a reader that must not write to the session.
+ * The blobs that it gives hold their files too.
+ */
+export async function withCutOffCalls(
+  ledger: Ledger,
+  id: string,
+  stored: Blobs,
+  site: Omit<Site, 'cwd'>,
+): Promise<Blobs> {
+  const held = new Map<string, Uint8Array>()
+  const blobs: Blobs = {
+    locate: (hash) => stored.locate(hash),
+    get: async (hash) => held.get(hash) ?? stored.get(hash),
+    async put(bytes) {
+      const hash = blobHash(bytes)
+      held.set(hash, bytes)
+      return hash
+    },
+  }
+  for (const { changed } of await recover({ ...site, cwd: ledger.cwd }, id, blobs)) {
+    if (ledger.calls.has(changed.callId) || changed.files.length === 0) continue
+    ledger.calls.set(changed.callId, changed)
+    ledger.timeline.push({ seq: Number.MAX_SAFE_INTEGER, files: changed.files })
+  }
+  return blobs
 }
 
 /** The calls that are not undone. */

@@ -1,14 +1,14 @@
 import { chmodSync, constants, copyFileSync, mkdirSync, readdirSync, readlinkSync, symlinkSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, relative } from 'node:path'
 import { entryAt } from '../../host/files.ts'
 import { realPath } from '../../host/paths.ts'
-import { foldersAbove, type Version } from '../../host/snapshots/changes.ts'
+import { blobOf, foldersAbove, type Version } from '../../host/snapshots/changes.ts'
 import { entryBelow } from '../../host/snapshots/disk.ts'
 import { ObjectStore, type Site } from '../../host/snapshots/object-store.ts'
 import { suspects } from '../../host/snapshots/scan.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import type { SessionStore } from '../../session/store.ts'
-import { readLedger } from './ledger.ts'
+import { type Ledger, readLedger, withCutOffCalls } from './ledger.ts'
 import { writeVersions } from './write.ts'
 
 /**
@@ -25,14 +25,10 @@ export async function materialise(
   const existing = entryAt(realPath(folder))
   if (existing && (!existing.isDirectory() || readdirSync(folder).length > 0))
     throw new RepriseError('USAGE', `${folder} is in use. Name a new or empty folder.`)
-  const { cwd, timeline } = await readLedger(store, id)
-  const then = new Map<string, Version | null>()
-  for (const entry of timeline.filter((entry) => entry.seq <= seq))
-    for (const { path, after } of entry.files) then.set(path, after)
-  // The next change saw what the user had done in between, too.
-  for (const entry of timeline.filter((entry) => entry.seq > seq).reverse())
-    for (const { path, before } of entry.files) then.set(path, before)
-  const blobs = await store.blobs(id)
+  const ledger = await readLedger(store, id)
+  const { cwd } = ledger
+  const blobs = await withCutOffCalls(ledger, id, await store.blobs(id), { home, env })
+  const then = versionsAt(ledger, seq)
   try {
     const present = entryAt(cwd)?.isDirectory() ? await suspects(new ObjectStore({ cwd, home, env })) : []
     const wasThere = (path: string): boolean =>
@@ -45,6 +41,23 @@ export async function materialise(
     if (error instanceof RepriseError) throw error
     throw new RepriseError('RESTORE_FAILED', `${cwd} could not be rebuilt in ${folder}: ${messageOf(error)}.`)
   }
+}
+
+/** What the log knows of each path just after event `seq`. The user may have edited it on either side of that. */
+function versionsAt({ cwd, timeline, sightings }: Ledger, seq: number): Map<string, Version | null> {
+  const last = new Map<string, { seq: number; version: Version | null }>()
+  for (const entry of timeline.filter((past) => past.seq <= seq))
+    for (const { path, after } of entry.files) last.set(path, { seq: entry.seq, version: after })
+  // A tool has since seen other content there, so the user changed it, and what comes later knows better.
+  for (const sighting of sightings.filter((past) => past.seq <= seq)) {
+    const path = relative(cwd, sighting.path)
+    const known = last.get(path)
+    if (known && known.seq < sighting.seq && blobOf(known.version) !== sighting.hash) last.delete(path)
+  }
+  const then = new Map([...last].map(([path, { version }]) => [path, version]))
+  for (const entry of timeline.filter((later) => later.seq > seq))
+    for (const { path, before } of entry.files) if (!then.has(path)) then.set(path, before)
+  return then
 }
 
 function copy(from: string, paths: readonly string[], to: string): void {

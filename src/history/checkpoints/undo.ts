@@ -5,7 +5,7 @@ import { recover } from '../../host/snapshots/pending.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { Journal } from '../../session/journal.ts'
 import type { SessionStore } from '../../session/store.ts'
-import { type Ledger, readLedger, type Span, standing, within } from './ledger.ts'
+import { assertSpan, type Ledger, readLedger, type Span, standing, within } from './ledger.ts'
 import { type Conflict, type Plan, planReversal } from './plan.ts'
 import { writeVersions } from './write.ts'
 
@@ -65,6 +65,7 @@ async function reverse(
   try {
     const ledger = await readLedger(store, id)
     const { cwd } = ledger
+    assertSpan(ledger, options)
     if (ledger.imported && options.cwd !== cwd)
       throw new RepriseError(
         'USAGE',

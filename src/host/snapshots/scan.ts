@@ -1,7 +1,9 @@
 import { readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { isWithin } from '../../protocol/intents.ts'
+import { git } from '../git.ts'
 import { realPath } from '../paths.ts'
+import { repositoryRoot } from '../repository.ts'
 import { isVacant } from '../sandbox/placeholder.ts'
 import { foldersAbove, isPlainPath } from './changes.ts'
 import { entryBelow } from './disk.ts'
@@ -30,7 +32,13 @@ export async function suspects(
   ].filter((folder) => !isVacant(join(cwd, folder)))
   const pathspecs = roots.length > MAX_PATHSPECS ? [] : roots
   const inside = roots.length > 0 ? await store.list([...OTHERS, '--', ...pathspecs], { index, signal }) : []
-  const files = [...stale, ...others.filter((path) => !path.endsWith('/')), ...(await entered(store, inside, signal))]
+  const forced = await trackedButIgnored(store)
+  const files = [
+    ...stale,
+    ...forced.filter((path) => entryBelow(cwd, path)),
+    ...others.filter((path) => !path.endsWith('/')),
+    ...(await entered(store, inside, signal)),
+  ]
   if (files.length > MAX_PATHS) throw new TooLarge(`the workspace has over ${MAX_PATHS} files`)
 
   const paths = new Set([...files, ...files.flatMap(foldersAbove)])
@@ -72,4 +80,20 @@ function hollowBelow(cwd: string, folder: string, listed: ReadonlySet<string>): 
   } catch {
     return []
   }
+}
+
+const forcedIn = new WeakMap<ObjectStore, Promise<string[]>>()
+
+/** Git does not ignore a file that it tracks. The user's repository is asked for these once, and only read. */
+function trackedButIgnored(store: ObjectStore): Promise<string[]> {
+  const { cwd, env } = store.site
+  const ask = async (): Promise<string[]> => {
+    const args = ['ls-files', '-z', '--cached', '--ignored', '--exclude-standard']
+    const listed =
+      repositoryRoot(cwd) && (await git(args, { cwd, env: env as Record<string, string>, timeoutMs: 10_000 }))
+    return listed ? listed.split('\0').filter(Boolean) : []
+  }
+  const found = forcedIn.get(store) ?? ask()
+  forcedIn.set(store, found)
+  return found
 }
