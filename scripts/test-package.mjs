@@ -45,7 +45,9 @@ function pack(checkout) {
   const [{ filename, files }] = JSON.parse(
     run(checkout, 'npm', ['pack', '--json', '--pack-destination', scratch]).stdout,
   )
-  const strays = files.filter(({ path }) => !/^(dist\/[^.]|docs\/|examples\/|(package\.json|README\.md|LICENSE)$)/.test(path))
+  const strays = files.filter(
+    ({ path }) => !/^(dist\/[^.]|docs\/|examples\/|(package\.json|README\.md|LICENSE)$)/.test(path),
+  )
   assert.deepEqual(strays, [])
   return join(scratch, filename)
 }

@@ -18,6 +18,7 @@ export function plainCheck(schema: unknown): Check | undefined {
   if (!isRecord(schema)) return undefined
   const { type, description: _, ...rest } = schema
   if (type === 'object') return objectCheck(rest)
+  if (type === 'array') return arrayCheck(rest)
   const { minimum = Number.NEGATIVE_INFINITY, minLength = 0, ...others } = rest
   const types = [type].flat().map((name) => (Object.hasOwn(TYPES, String(name)) ? TYPES[String(name)] : undefined))
   // A longer `minLength` counts code points.
@@ -27,6 +28,13 @@ export function plainCheck(schema: unknown): Check | undefined {
     types.some((isType) => isType?.(value)) &&
     !(typeof value === 'number' && value < minimum) &&
     !(minLength === 1 && value === '')
+}
+
+function arrayCheck({ items, ...others }: Record<string, unknown>): Check | undefined {
+  const isItem = plainCheck(items)
+  if (!isItem || Object.keys(others).length > 0) return undefined
+  // Unlike `every`, `findIndex` visits holes.
+  return (value) => Array.isArray(value) && value.findIndex((item) => !isItem(item)) === -1
 }
 
 function objectCheck(schema: Record<string, unknown>): Check | undefined {

@@ -35,3 +35,12 @@ assert.deepEqual(results, ['doubled: 42'])
 await assert.rejects(harness.resume('no-such-session'), RepriseError)
 await harness.close()
 await model.close()
+
+// Code Mode needs a worker and a WebAssembly file from the package.
+const code = 'return await tools.double({ n: 4 })'
+const coder = await scriptedModel([{ calls: [{ name: 'run_code', arguments: { code } }] }, { text: 'It is 8.' }])
+const coding = await createHarness({ config: coder.config, plugins: [plugin], tools: 'code' })
+await coding.run('Double 4.')
+assert.deepEqual(results.slice(1), ['doubled: 8', 'doubled: 8'])
+await coding.close()
+await coder.close()
