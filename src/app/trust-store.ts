@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto'
 import { existsSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { writePrivateJson } from '../host/private-file.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
+import { sha256 } from '../protocol/hash.ts'
 import { isRecord } from '../protocol/json.ts'
 
 /** The digest of each file that trust rests on, by its absolute path. */
@@ -10,7 +10,7 @@ export type Fingerprint = Readonly<Record<string, string>>
 
 /** Each workspace has a file of its own, so that two commands at once cannot lose each other's record. */
 function recordPath(home: string, cwd: string): string {
-  return join(home, 'trust', `${createHash('sha256').update(cwd).digest('hex').slice(0, 32)}.json`)
+  return join(home, 'trust', `${sha256(cwd).slice(0, 32)}.json`)
 }
 
 /** What was trusted in the real folder `cwd`. A record that cannot be read trusts nothing. */

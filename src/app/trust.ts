@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto'
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { stampOf } from '../host/files.ts'
+import { sha256 } from '../protocol/hash.ts'
 import { type ProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
 import { namedFiles } from './trust-files.ts'
 import { type Fingerprint, recordedTrust } from './trust-store.ts'
@@ -27,7 +27,7 @@ export async function trustIn(home: string, cwd: string, parsed: readonly Projec
   const configs = servers ? [...parsed, servers] : parsed
   const named = configs.flatMap(({ file, config }) => namedFiles(cwd, file, config))
   const fingerprint: Record<string, string> = Object.fromEntries(
-    configs.map(({ file, bytes }) => [file, sha256(bytes)]),
+    configs.map(({ file, bytes }) => [file, contentDigest(bytes)]),
   )
   for (const file of named) fingerprint[file] ??= digestOf(file)
 
@@ -42,12 +42,12 @@ function digestOf(file: string): string {
     const stats = statSync(file)
     if (stats.size > MAX_HASHED_BYTES) return `stamp:${stampOf(stats)}`
     // Files under /proc claim to be empty, and some have no end.
-    return sha256(stats.size === 0 ? new Uint8Array() : readFileSync(file))
+    return contentDigest(stats.size === 0 ? new Uint8Array() : readFileSync(file))
   } catch {
     return 'unreadable'
   }
 }
 
-function sha256(bytes: Uint8Array): string {
-  return `sha256:${createHash('sha256').update(bytes).digest('hex')}`
+function contentDigest(bytes: Uint8Array): string {
+  return `sha256:${sha256(bytes)}`
 }

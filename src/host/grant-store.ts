@@ -1,7 +1,8 @@
-import { createHash } from 'node:crypto'
-import { readdirSync, readFileSync, rmSync } from 'node:fs'
+import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
+import { sha256 } from '../protocol/hash.ts'
 import { compareText } from '../protocol/text.ts'
+import { namesIn } from './files.ts'
 import { writePrivateJson } from './private-file.ts'
 
 /** An "always" that a person gave in one workspace. */
@@ -13,7 +14,7 @@ export interface Grant {
 }
 
 // One file for each grant, so that two sessions can save and revoke at once with no lock.
-const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 32)
+const digest = (text: string): string => sha256(text).slice(0, 32)
 const fileOf = (home: string, { workspace, rule }: Omit<Grant, 'time'>): string =>
   join(home, 'grants', digest(workspace), `${digest(rule)}.json`)
 
@@ -39,14 +40,6 @@ function readGrant(home: string, file: string): Grant[] {
     const { rule, workspace, time } = JSON.parse(readFileSync(file, 'utf8'))
     // A file in the wrong place could not be revoked.
     return fileOf(home, { rule, workspace }) === file ? [{ rule, workspace, time: Number(time) }] : []
-  } catch {
-    return []
-  }
-}
-
-function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder)
   } catch {
     return []
   }

@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto'
 import { RepriseError } from '../protocol/errors.ts'
+import { sha256 } from '../protocol/hash.ts'
 
 /** Whether `id` can name a session, and so a folder. */
 export function isSessionId(id: string): boolean {
@@ -22,7 +22,7 @@ export function isBlobHash(hash: string): boolean {
 
 /** The name of the blob that holds `bytes`. */
 export function blobHash(bytes: Uint8Array): string {
-  return createHash('sha256').update(bytes).digest('hex')
+  return sha256(bytes)
 }
 
 /** The name of the folder for the sessions of `cwd`: its end for people, and a hash to tell lookalikes apart. */
@@ -31,5 +31,5 @@ export function workspaceName(cwd: string): string {
     .replace(/[^A-Za-z0-9]+/g, '-')
     .slice(-48)
     .replace(/^-|-$/g, '')
-  return `${slug || 'root'}-${createHash('sha256').update(cwd).digest('hex').slice(0, 12)}`
+  return `${slug || 'root'}-${sha256(cwd).slice(0, 12)}`
 }

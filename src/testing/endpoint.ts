@@ -28,3 +28,8 @@ export function piecesOf(text: string): string[] {
   const size = Math.max(12, Math.ceil(text.length / 500))
   return text.match(new RegExp(`.{1,${size}}`, 'gsu')) ?? []
 }
+
+/** A server-sent event that is named after its `type`, if it has one. */
+export function typedEvent(event: object): string {
+  return ('type' in event ? `event: ${event.type}\n` : '') + dataEvent(event)
+}

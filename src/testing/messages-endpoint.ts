@@ -1,6 +1,7 @@
-import { createHash, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
+import { sha256 } from '../protocol/hash.ts'
 import type { Usage } from '../protocol/messages.ts'
-import { dataEvent, type Endpoint, piecesOf } from './endpoint.ts'
+import { type Endpoint, piecesOf, typedEvent } from './endpoint.ts'
 import { type MessagesBody, messagesViolation } from './messages-rules.ts'
 import type { ScriptedRequest } from './script.ts'
 
@@ -72,7 +73,7 @@ function bodyOf({ json }: ScriptedRequest): MessagesBody {
 
 function prefixOf({ system, tools }: MessagesBody): string {
   const json = JSON.stringify([system, tools], (key, value) => (key === 'cache_control' ? undefined : value))
-  return createHash('sha256').update(json).digest('hex')
+  return sha256(json)
 }
 
 /** With a budget, the last reply must keep the thinking that its calls came with. */
@@ -96,8 +97,4 @@ function spellUsage({ input, output, cacheRead, cacheWrite, reasoning }: Usage):
     cache_creation_input_tokens: cacheWrite,
     output_tokens_details: reasoning === undefined ? undefined : { thinking_tokens: reasoning },
   }
-}
-
-function typedEvent(event: object): string {
-  return ('type' in event ? `event: ${event.type}\n` : '') + dataEvent(event)
 }

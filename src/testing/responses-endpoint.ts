@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { Usage } from '../protocol/messages.ts'
 import { chatEndpoint } from './chat-endpoint.ts'
-import { dataEvent, type Endpoint, piecesOf } from './endpoint.ts'
+import { type Endpoint, piecesOf, typedEvent } from './endpoint.ts'
 import { type IssuedItem, responsesViolation } from './responses-rules.ts'
 import type { MessageReply, ScriptedCall } from './script.ts'
 
@@ -77,10 +77,6 @@ function eventsOf({ added, done, delta, text }: OutputItem, place: number): obje
     ...piecesOf(text).map((piece) => ({ ...delta, output_index: place, item_id: done.id, delta: piece })),
     { type: 'response.output_item.done', output_index: place, item: done },
   ]
-}
-
-function typedEvent(event: object): string {
-  return `${'type' in event ? `event: ${event.type}\n` : ''}${dataEvent(event)}`
 }
 
 function newId(prefix: string): string {

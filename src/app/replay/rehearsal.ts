@@ -1,5 +1,4 @@
 import { isUtf8 } from 'node:buffer'
-import { createHash } from 'node:crypto'
 import { cpSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { basename, join } from 'node:path'
@@ -8,6 +7,7 @@ import { materialise } from '../../history/checkpoints/restore.ts'
 import { listFiles } from '../../host/ripgrep.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import type { EventData } from '../../protocol/events.ts'
+import { sha256 } from '../../protocol/hash.ts'
 import { ProviderDirectory } from '../../providers/directory.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { realFolder } from '../places.ts'
@@ -110,7 +110,7 @@ async function contentsOf(
     names.map((name) => {
       const bytes = readFileSync(join(folder, name))
       const isText = bytes.length <= MAX_SHOWN_BYTES && isUtf8(bytes)
-      return [name, isText ? normal(bytes.toString()) : `sha256:${createHash('sha256').update(bytes).digest('hex')}`]
+      return [name, isText ? normal(bytes.toString()) : `sha256:${sha256(bytes)}`]
     }),
   )
 }

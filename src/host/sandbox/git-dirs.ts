@@ -1,6 +1,7 @@
 import { isAbsolute, join } from 'node:path'
+import { namesIn } from '../files.ts'
 import { realPath } from '../paths.ts'
-import { entryAt, namesIn, textAt } from './inspect.ts'
+import { entryAt, textAt } from './inspect.ts'
 
 const MAX_MODULE_DEPTH = 12
 

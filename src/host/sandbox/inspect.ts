@@ -1,5 +1,5 @@
 // Looks at paths that a command may have tampered with: nothing here throws, or waits on a FIFO.
-import { lstatSync, readdirSync, readFileSync, type Stats, statSync } from 'node:fs'
+import { lstatSync, readFileSync, type Stats, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 
 const MAX_TEXT_BYTES = 4_000_000
@@ -10,15 +10,6 @@ export function entryAt(path: string): Stats | undefined {
     return lstatSync(path, { throwIfNoEntry: false })
   } catch {
     return undefined
-  }
-}
-
-/** The names in a folder, or none. */
-export function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder)
-  } catch {
-    return []
   }
 }
 

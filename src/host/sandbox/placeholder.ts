@@ -1,9 +1,11 @@
 // A mount needs something to stand on, so an absent path gets a folder for as long as a command runs. Removing it would
 // lift every other command's mount too. So each keeps a claim inside, and the last to leave is the one whose `rmdir`
 // succeeds. Claims are empty folders, which git does not show.
+
 import { mkdirSync } from 'node:fs'
 import { codeOf } from '../../protocol/errors.ts'
-import { entryAt, namesIn } from './inspect.ts'
+import { namesIn } from '../files.ts'
+import { entryAt } from './inspect.ts'
 
 /** The sticky bit tells a placeholder from a folder of the user's, from the instant that it is made. */
 const STICKY = 0o1000

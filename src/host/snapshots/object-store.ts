@@ -3,6 +3,7 @@ import { createHash, randomUUID } from 'node:crypto'
 import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { deflateSync } from 'node:zlib'
+import { sha256 } from '../../protocol/hash.ts'
 import { findProgram } from '../process/find-program.ts'
 import { outerIgnores } from './ignores.ts'
 
@@ -44,12 +45,7 @@ export class ObjectStore {
 
   constructor(site: Site) {
     this.site = site
-    this.folder = join(
-      site.home,
-      'checkpoints',
-      'trees',
-      createHash('sha256').update(site.cwd).digest('hex').slice(0, 16),
-    )
+    this.folder = join(site.home, 'checkpoints', 'trees', sha256(site.cwd).slice(0, 16))
     const files = {
       HEAD: 'ref: refs/heads/none\n',
       config: CONFIG,

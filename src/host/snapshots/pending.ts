@@ -1,10 +1,11 @@
 // A call's "before" lies in a file of its own until its outcome is in the log, so that a crash cannot lose it.
-import { createHash } from 'node:crypto'
+
 import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Blobs } from '../../protocol/agent.ts'
 import { messageOf } from '../../protocol/errors.ts'
-import { namesIn } from '../sandbox/inspect.ts'
+import { sha256 } from '../../protocol/hash.ts'
+import { namesIn } from '../files.ts'
 import { type Changed, isSame, type Version } from './changes.ts'
 import { compare, notKept, type Outcome } from './compare.ts'
 import { entryBelow, versionAt } from './disk.ts'
@@ -44,7 +45,7 @@ export async function changesTo(cwd: string, named: Named, blobs: Blobs): Promis
 
 /** Sets aside a call's "before", and gives the function that drops it. */
 export function setAside(home: string, session: string, pending: Pending): () => void {
-  const name = createHash('sha256').update(pending.place.callId).digest('hex').slice(0, 16)
+  const name = sha256(pending.place.callId).slice(0, 16)
   const file = join(folderOf(home), `${session}.${name}.json`)
   writeWhole(file, JSON.stringify(pending))
   return () => rmSync(file, { force: true })

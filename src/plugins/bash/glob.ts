@@ -1,5 +1,6 @@
 import picomatch from 'picomatch'
-import { entryAt, namesIn } from '../../host/sandbox/inspect.ts'
+import { namesIn } from '../../host/files.ts'
+import { entryAt } from '../../host/sandbox/inspect.ts'
 
 const MAX_ENTRIES = 20_000
 /** With more in one name, a regular expression could backtrack for minutes. */

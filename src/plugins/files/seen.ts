@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { sha256 } from '../../protocol/hash.ts'
 import type { Agent, Fold } from '../api.ts'
 
 const FILE_TOOLS = new Set(['read', 'write', 'edit'])
@@ -15,7 +15,7 @@ export const seenFiles: Fold<Map<string, string>> = {
 
 /** The SHA-256 of a file's content, in hex. */
 export function hashOf(bytes: Uint8Array): string {
-  return createHash('sha256').update(bytes).digest('hex')
+  return sha256(bytes)
 }
 
 /** Whether the session has seen the file with this content, with another, or not at all. */

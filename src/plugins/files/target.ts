@@ -1,6 +1,6 @@
-import { readdirSync, type Stats } from 'node:fs'
+import type { Stats } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
-import { entryAt, kindOf } from '../../host/files.ts'
+import { entryAt, kindOf, namesIn } from '../../host/files.ts'
 import { displayPath } from '../../host/paths.ts'
 import { type Agent, codeOf, messageOf, type ToolContext, ToolError, type ToolScope } from '../api.ts'
 
@@ -56,6 +56,7 @@ export function regularFile({ path, shown }: Target): Stats | undefined {
 export function missingFile({ path, shown, agent }: Target, isHidden: IsHidden): ToolError {
   const stem = (name: string): string => parse(name).name.normalize().toLowerCase()
   const similar = namesIn(dirname(path))
+    .sort()
     .filter((name) => stem(name) === stem(basename(path)) && !isHidden(agent, join(dirname(path), name)))
     .slice(0, MAX_SUGGESTIONS)
     .map((name) => join(dirname(shown), name))
@@ -71,13 +72,5 @@ export async function explained<T>(verb: string, target: Target, work: () => Pro
     const code = codeOf(error)
     if (error instanceof ToolError || code === undefined || code === 'ABORT_ERR') throw error
     throw new ToolError(`Cannot ${verb} ${target.shown}: ${CAUSES[code] ?? messageOf(error)}.`, { cause: error })
-  }
-}
-
-function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).sort()
-  } catch {
-    return []
   }
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { sha256 } from '../../protocol/hash.ts'
 
 const MAX_NAME = 64
 const MAX_SERVER = 40
@@ -25,7 +25,7 @@ function spell(names: readonly string[], limit: number, clean: (name: string) =>
     names.map((name) => {
       const plain = clean(name)
       if (plain && plain.length <= limit && (plain === name || uses.get(plain) === 1)) return [name, plain]
-      const hash = createHash('sha256').update(name).digest('hex').slice(0, HASH_LENGTH)
+      const hash = sha256(name).slice(0, HASH_LENGTH)
       return [name, `${plain.slice(0, limit - HASH_LENGTH - 1)}-${hash}`]
     }),
   )

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { sha256 } from '../../protocol/hash.ts'
 import type { OpenSpan, Span } from './spans.ts'
 
 /** Where a span is among all traces. */
@@ -10,8 +10,7 @@ export interface Place {
 
 export type PlacedSpan = Span & Place & { session: string }
 
-const digest = (text: string, length: number): string =>
-  createHash('sha256').update(text).digest('hex').slice(0, length)
+const digest = (text: string, length: number): string => sha256(text).slice(0, length)
 
 /** A span's ids. An outermost span starts a trace, unless it is a subagent's and `caller` gave it its task. */
 export function placeOf(session: string, { seq, parent, root }: OpenSpan, caller: Place | undefined): Place {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { sha256 } from '../../protocol/hash.ts'
 import { isRecord, type Json, type JsonObject } from '../../protocol/json.ts'
 import type { AssistantMessage, Block, CallResult, ImageRef, Message } from '../../protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../protocol/requests.ts'
@@ -105,5 +105,5 @@ function mend(_key: string, value: Json): Json {
 /** An id in the API's pattern. The hash keeps apart ids that differ only in what had to go. */
 function wireId(id: string): string {
   if (/^[\w-]{1,64}$/.test(id)) return id
-  return `${id.replace(/[^\w-]/g, '_').slice(0, 39)}_${createHash('sha256').update(id).digest('hex').slice(0, 24)}`
+  return `${id.replace(/[^\w-]/g, '_').slice(0, 39)}_${sha256(id).slice(0, 24)}`
 }

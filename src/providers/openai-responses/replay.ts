@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { sha256 } from '../../protocol/hash.ts'
 import { isRecord, type Json, type JsonObject } from '../../protocol/json.ts'
 import type { AssistantMessage, Block } from '../../protocol/messages.ts'
 import type { ModelSpec } from '../../protocol/requests.ts'
@@ -19,7 +19,7 @@ const CALL_ID = /^[\w-]{1,64}$/
 
 /** A call's id as the API accepts it. A call and its result come to the same one without knowing of each other. */
 export function wireCallId(id: string): string {
-  return CALL_ID.test(id) ? id : `call_${createHash('sha256').update(id).digest('hex').slice(0, 32)}`
+  return CALL_ID.test(id) ? id : `call_${sha256(id).slice(0, 32)}`
 }
 
 /**
