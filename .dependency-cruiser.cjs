@@ -3,6 +3,7 @@ const LAYERS = [
   // The CLI starts the other ways in, so it stands above them.
   ['cli'],
   ['tui', 'acp', 'server'],
+  ['conversation'],
   ['testing'],
   ['app'],
   ['history'],
@@ -13,7 +14,8 @@ const LAYERS = [
   ['policy'],
   ['session'],
   ['host'],
-  ['kernel'],
+  // The browser runs the view too, so it may use the protocol alone.
+  ['kernel', 'view'],
   ['protocol'],
 ]
 

@@ -1,20 +1,12 @@
 import type { EventData } from '../protocol/events.ts'
 import type { JsonObject } from '../protocol/json.ts'
 import { count, oneLine, printable } from '../protocol/text.ts'
+import { gist } from '../view/wording.ts'
 import type { Paint } from './terminal.ts'
-
-/** The arguments that say most about a call, by the names that tools commonly give them. */
-const TELLING = ['command', 'pattern', 'file_path', 'url', 'query', 'name', 'prompt', 'path', 'code']
 
 /** A call on one line: `read src/a.ts`. */
 export function callLine(name: string, args: JsonObject, paint: Paint, width: number): string {
   return `${paint.cyan('●')} ${paint.bold(printable(name))} ${printable(oneLine(gist(args), width))}`.trimEnd()
-}
-
-/** The argument that says most about a call. */
-export function gist(args: JsonObject): string {
-  const telling = TELLING.map((key) => args[key]).find((value) => typeof value === 'string')
-  return telling ?? (Object.keys(args).length > 0 ? JSON.stringify(args) : '')
 }
 
 /** What came of a call, under its line: all of it if `limit` allows, else its size, or for a failure its end. */

@@ -3,6 +3,7 @@ import { textOf, type Usage } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
 import type { ProviderDirectory } from '../providers/directory.ts'
+import { dollars, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
@@ -218,13 +219,3 @@ export class Progress {
 }
 
 const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
-
-/** A small cost keeps two digits, so that it never reads as free. */
-function dollars(amount: number): string {
-  const decimals = amount > 0 ? Math.min(10, Math.max(2, 1 - Math.floor(Math.log10(amount)))) : 2
-  return `$${amount.toFixed(decimals)}`
-}
-
-function thousands(tokens: number): string {
-  return tokens < 1000 ? String(tokens) : `${(tokens / 1000).toFixed(1)}k`
-}

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from 'node:util'
 import { displayPath } from '../host/paths.ts'
 import type { ApprovalRequest } from '../protocol/tools.ts'
 import type { Paint } from './terminal.ts'
-import { visible, visibleLines } from './visible.ts'
+import { visible, visibleLines } from '../view/visible.ts'
 
 /** What a person reads before they approve a call: the call itself, why it asks, and the answers. */
 export function questionText(

@@ -7,7 +7,7 @@ import { gist } from '../call-lines.ts'
 import type { PlaceFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
-import { visible } from '../visible.ts'
+import { visible } from '../../view/visible.ts'
 
 const HEADINGS = ['SEQ', 'TOOL', 'VERDICT', 'OUTCOME', 'DECIDED BY']
 

@@ -7,7 +7,7 @@ import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts
 import { pipedInput } from '../piped-input.ts'
 import { promptFor } from '../prompt.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
-import { visible } from '../visible.ts'
+import { visible } from '../../view/visible.ts'
 
 export interface LoginFlags extends HarnessFlags {
   check: boolean

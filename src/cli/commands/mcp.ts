@@ -13,7 +13,7 @@ import { describeProblems } from '../../protocol/schema.ts'
 import { count } from '../../protocol/text.ts'
 import { type HarnessFlags, harnessOptions, type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
-import { visible } from '../visible.ts'
+import { visible } from '../../view/visible.ts'
 
 export interface McpFlags extends PlaceFlags {
   project?: boolean

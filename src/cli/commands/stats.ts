@@ -5,7 +5,7 @@ import { messageOf } from '../../protocol/errors.ts'
 import { count, printable } from '../../protocol/text.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
-import { tableLines } from '../table.ts'
+import { tableLines } from '../../view/table.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 import { labelOf } from './why.ts'
 

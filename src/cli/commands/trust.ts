@@ -8,7 +8,7 @@ import { isRecord } from '../../protocol/json.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { Keyboard } from '../keyboard.ts'
 import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
-import { visible, visibleLines } from '../visible.ts'
+import { visible, visibleLines } from '../../view/visible.ts'
 
 export interface TrustFlags extends PlaceFlags {
   yes?: boolean

@@ -8,7 +8,7 @@ import { count, printable } from '../../protocol/text.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { complain, jsonLine, print, warn } from '../terminal.ts'
-import { visible } from '../visible.ts'
+import { visible } from '../../view/visible.ts'
 
 const BEYOND = 'Not covered: ignored files that commands changed, files over 10 MB, and all outside the workspace.\n'
 

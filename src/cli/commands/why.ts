@@ -3,7 +3,7 @@ import { why as whyOf } from '../../history/why.ts'
 import { count, estimateTokens, oneLine, printable, tail } from '../../protocol/text.ts'
 import type { PlaceFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
-import { tableLines } from '../table.ts'
+import { tableLines } from '../../view/table.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise why`. */

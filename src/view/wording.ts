@@ -1,0 +1,39 @@
+import type { JsonObject } from '../protocol/json.ts'
+
+/** The arguments that say most about a call, by the names that tools commonly give them. */
+const TELLING = ['command', 'pattern', 'file_path', 'url', 'query', 'question', 'name', 'prompt', 'path', 'code', 'plan']
+
+/** The argument that says most about a call. */
+export function gist(args: JsonObject): string {
+  const telling = TELLING.map((key) => args[key]).find((value) => typeof value === 'string')
+  return telling ?? (Object.keys(args).length > 0 ? JSON.stringify(args) : '')
+}
+
+/** A small cost keeps two digits, so that it never reads as free. */
+export function dollars(amount: number): string {
+  const decimals = amount > 0 ? Math.min(10, Math.max(2, 1 - Math.floor(Math.log10(amount)))) : 2
+  return `$${amount.toFixed(decimals)}`
+}
+
+/** A count of tokens: "850", "12.3k", "1.2M". */
+export function thousands(tokens: number): string {
+  if (tokens < 1000) return String(tokens)
+  return tokens < 999_950 ? `${(tokens / 1000).toFixed(1)}k` : `${(tokens / 1e6).toFixed(1)}M`
+}
+
+/** A length of time: "40 ms", "1.2 s", "3 min 5 s". */
+export function duration(ms: number): string {
+  if (ms < 999.5) return `${Math.max(0, Math.round(ms))} ms`
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)} s`
+  const seconds = Math.round(ms / 1000)
+  const minutes = Math.floor(seconds / 60)
+  return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`
+}
+
+/** How long before `now` something was: "just now", "5 min ago", "3 days ago". */
+export function ago(time: number, now: number): string {
+  const minutes = Math.floor((now - time) / 60_000)
+  if (minutes < 1) return 'just now'
+  if (minutes < 60) return `${minutes} min ago`
+  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / (24 * 60))} days ago`
+}
