@@ -32,7 +32,7 @@ export async function logIn(harness: Harness, name: string, text: string, option
     const result = await checkKey({ provider, access, key, model, env, signal: options.signal })
     if (result.verdict === 'refused') throw new RepriseError('AUTH', `the key was not stored. ${result.reason}`)
     if (result.verdict === 'unknown') {
-      const way = 'To store it unchecked, add --no-check.'
+      const way = `To store it unchecked, run "reprise login ${provider} --no-check".`
       throw new RepriseError(
         'KEY_UNCHECKED',
         `the key could not be checked, and was not stored: ${result.reason} ${way}`,

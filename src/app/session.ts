@@ -4,6 +4,7 @@ import type { Blobs, InputOptions } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { InboxKind } from '../protocol/events.ts'
 import type { SessionState, TurnResult } from '../protocol/state.ts'
+import type { Journal } from '../session/journal.ts'
 import type { SessionOptions } from './settings.ts'
 
 export interface RunOptions extends InputOptions {
@@ -48,6 +49,11 @@ export class Session {
   /** Where to put an image before it is sent. */
   get blobs(): Blobs {
     return this.#driver.journal.blobs
+  }
+
+  /** @internal */
+  get journal(): Journal {
+    return this.#driver.journal
   }
 
   /** Whether it is working now. */

@@ -1,9 +1,9 @@
 import type { Answer, Question } from '../protocol/agent.ts'
+import { visible, visibleLines } from '../view/visible.ts'
 import type { Keyboard } from './keyboard.ts'
 import { withPerson } from './person.ts'
 import type { Progress } from './progress.ts'
 import { type Paint, paintFor } from './terminal.ts'
-import { visible, visibleLines } from '../view/visible.ts'
 
 /** Puts the model's question to the person at the terminal. With none there, or after Ctrl+D, it gives no answer. */
 export async function answerOnTerminal(request: Question, progress: Progress): Promise<Answer | undefined> {

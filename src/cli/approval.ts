@@ -1,4 +1,4 @@
-import { userInfo } from 'node:os'
+import { userName } from '../host/user.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
 import type { Keyboard } from './keyboard.ts'
 import { withPerson } from './person.ts'
@@ -32,14 +32,5 @@ async function converse(request: ApprovalRequest, keyboard: Keyboard): Promise<A
     }
     if (choice && (choice !== 'always' || canSave)) return { answer: choice }
     text = 'Type one of the letters, and then Enter.\n'
-  }
-}
-
-function userName(): string | undefined {
-  try {
-    return userInfo().username
-  } catch {
-    // A container's user often has no entry in /etc/passwd.
-    return process.getuid && `uid ${process.getuid()}`
   }
 }

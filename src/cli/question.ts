@@ -1,8 +1,8 @@
 import { stripVTControlCharacters } from 'node:util'
-import { displayPath } from '../host/paths.ts'
+import { approvalFacts } from '../app/approval-facts.ts'
 import type { ApprovalRequest } from '../protocol/tools.ts'
-import type { Paint } from './terminal.ts'
 import { visible, visibleLines } from '../view/visible.ts'
+import type { Paint } from './terminal.ts'
 
 /** What a person reads before they approve a call: the call itself, why it asks, and the answers. */
 export function questionText(
@@ -16,7 +16,7 @@ export function questionText(
     `${paint.yellow('?')} ${paint.bold(visible(call.name))} needs your approval`,
     // The margin keeps a call's text from passing for the question's own.
     ...previewLines(request, paint).map((line) => `  ${paint.dim('│')} ${line}`),
-    ...facts(request).map((fact) => `  ${paint.yellow(visible(fact))}`),
+    ...approvalFacts(request).map((fact) => `  ${paint.yellow(visible(fact))}`),
     `  Why: ${visible(reason)}`,
     '',
     `  ${paint.bold('y')}  once`,
@@ -36,17 +36,6 @@ function previewLines({ call, preview }: ApprovalRequest, paint: Paint): string[
   if (kind !== 'diff') return visibleLines(text)
   const colours: Partial<Record<string, Paint['red']>> = { '+': paint.green, '-': paint.red }
   return visibleLines(text, /^\+[ \t]*$/).map((line) => colours[line.charAt(0)]?.(line) ?? line)
-}
-
-/** What the preview does not show: a command's other arguments, and where paths really lead. */
-function facts({ call, preview, agent }: ApprovalRequest): string[] {
-  const others = preview?.kind === 'command' ? Object.entries(call.arguments) : []
-  const settings = others.flatMap(([key, value]) => (value === preview?.text ? [] : `${key}: ${JSON.stringify(value)}`))
-  const paths = (call.intents ?? []).flatMap(({ action, resource, via }) => {
-    if (via) return `${displayPath(agent.cwd, via)} leads through a symlink to ${resource}`
-    return action === 'write' && preview?.kind === 'text' ? `It writes ${displayPath(agent.cwd, resource)}` : []
-  })
-  return [...settings, ...new Set(paths)]
 }
 
 /** It errs on the high side, taking all beyond the Latin, Greek and Cyrillic letters and the symbols for wide. */

@@ -1,7 +1,7 @@
 import type { EventData, SessionEvent } from '../protocol/events.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, oneLine } from '../protocol/text.ts'
-import { gist } from './call-lines.ts'
+import { gist } from '../view/wording.ts'
 
 const MAX_LISTED = 10
 

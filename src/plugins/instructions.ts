@@ -5,7 +5,7 @@ import { kindOf, readStart, stampOf } from '../host/files.ts'
 import { displayPath, realPath } from '../host/paths.ts'
 import { repositoryRoot } from '../host/repository.ts'
 import { wellFormed } from '../protocol/text.ts'
-import type { PermissionsService } from './api.ts'
+import type { InventoryService, PermissionsService } from './api.ts'
 import { type Agent, type Fold, isPathIntent, isWithin, messageOf, type PluginContext } from './api.ts'
 
 export const name = 'instructions'
@@ -63,6 +63,13 @@ const told: Fold<Told> = {
 /** Gives the model the AGENTS.md files that apply to its work, and keeps them up to date. */
 export function apply(ctx: PluginContext): void {
   const watches = new Map<string, Watch>()
+  ctx.provide('instructions', {
+    async list(agent) {
+      const watch = startWatch(ctx.host.home, agent.cwd)
+      const found = [...new Set(watch.standing)].map((folder) => instructionsIn(ctx, agent, watch, folder))
+      return (await Promise.all(found)).flatMap((each) => (each ? displayPath(agent.cwd, each.file) : []))
+    },
+  } satisfies InventoryService)
   ctx.sessions.fold(told)
   ctx.on('agent/closing', ({ agent }) => void watches.delete(agent.id))
   ctx.on('agent/context', async ({ agent, turnStart }) => {

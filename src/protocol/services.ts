@@ -15,3 +15,18 @@ export interface PermissionsService {
   /** Some of the files below `folder` whose reading is denied or would ask: enough to give the verdict on all. */
   guardedBelow(agent: Agent, folder: string, depth: NonNullable<Intent['recursive']>): Promise<string[]>
 }
+
+/** The service `shell`, for interfaces. */
+export interface ShellService {
+  /** Whether commands run in the sandbox as things stand, and if not, why. */
+  sandbox(agent: Agent): Promise<{ on: boolean; reason?: string }>
+  /** The ids of the background jobs that run. */
+  jobs(agent: Agent): number[]
+  /** Ends a job. The model is told, and can still read its output. */
+  kill(agent: Agent, id: number): Promise<void>
+}
+
+/** The services `instructions` and `skills`: the paths or the names of what a session has. */
+export interface InventoryService {
+  list(agent: Agent): Promise<string[]>
+}

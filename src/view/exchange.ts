@@ -43,7 +43,7 @@ export interface Status {
   mode: Mode
   /** A turn or a `!` command is running. */
   busy: boolean
-  /** The log owes work that a crash cut off. An empty message takes it up. */
+  /** The log owes work that a crash cut off. `/continue` takes it up. */
   unfinished: boolean
   /** The model's window in tokens, and the session's cost in USD, where they are known. */
   window?: number

@@ -1,7 +1,21 @@
 import type { JsonObject } from '../protocol/json.ts'
+import type { Mode } from '../protocol/settings.ts'
+import { count } from '../protocol/text.ts'
 
 /** The arguments that say most about a call, by the names that tools commonly give them. */
-const TELLING = ['command', 'pattern', 'file_path', 'url', 'query', 'question', 'name', 'prompt', 'path', 'code', 'plan']
+const TELLING = [
+  'command',
+  'pattern',
+  'file_path',
+  'url',
+  'query',
+  'question',
+  'name',
+  'prompt',
+  'path',
+  'code',
+  'plan',
+]
 
 /** The argument that says most about a call. */
 export function gist(args: JsonObject): string {
@@ -30,10 +44,20 @@ export function duration(ms: number): string {
   return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`
 }
 
-/** How long before `now` something was: "just now", "5 min ago", "3 days ago". */
-export function ago(time: number, now: number): string {
-  const minutes = Math.floor((now - time) / 60_000)
+/** How long ago something was: "just now", "5 minutes ago". */
+export function ago(time: number): string {
+  const minutes = Math.floor((Date.now() - time) / 60_000)
   if (minutes < 1) return 'just now'
-  if (minutes < 60) return `${minutes} min ago`
-  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / (24 * 60))} days ago`
+  if (minutes < 60) return `${count(minutes, 'minute')} ago`
+  return minutes < 24 * 60
+    ? `${count(Math.floor(minutes / 60), 'hour')} ago`
+    : `${count(Math.floor(minutes / 1440), 'day')} ago`
+}
+
+/** What each mode lets the agent do. */
+export const MODE_MEANINGS: Readonly<Record<Mode, string>> = {
+  plan: 'Reads only, and proposes a plan',
+  ask: 'Asks before edits and commands',
+  auto: 'Edits the workspace, and runs commands in the sandbox',
+  full: 'Never asks, unless a rule says so',
 }

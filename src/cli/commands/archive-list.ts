@@ -1,9 +1,10 @@
 import { homeOf } from '../../app/places.ts'
 import { searchSessions } from '../../history/search.ts'
 import { RepriseError } from '../../protocol/errors.ts'
-import { count, oneLine, printable } from '../../protocol/text.ts'
+import { oneLine, printable } from '../../protocol/text.ts'
 import { fileStore } from '../../session/file-store.ts'
 import type { SessionInfo } from '../../session/store.ts'
+import { ago } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
 
@@ -38,13 +39,4 @@ function nothingFound(all: boolean, search: string | undefined): string {
   if (search !== undefined)
     return `No prompt or answer holds that text.${all ? '' : ' --all searches every workspace.'}`
   return `${all ? 'There is' : 'This folder has'} no session yet. Start one with: reprise run "TASK"`
-}
-
-function ago(time: number): string {
-  const minutes = Math.floor((Date.now() - time) / 60_000)
-  if (minutes < 1) return 'just now'
-  if (minutes < 60) return `${count(minutes, 'minute')} ago`
-  return minutes < 24 * 60
-    ? `${count(Math.floor(minutes / 60), 'hour')} ago`
-    : `${count(Math.floor(minutes / 1440), 'day')} ago`
 }

@@ -3,11 +3,11 @@ import { workspaceOf } from '../../history/lookup.ts'
 import { displayPath } from '../../host/paths.ts'
 import { type Intent, isPathIntent } from '../../protocol/intents.ts'
 import { oneLine } from '../../protocol/text.ts'
-import { gist } from '../call-lines.ts'
+import { visible } from '../../view/visible.ts'
+import { gist } from '../../view/wording.ts'
 import type { PlaceFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
-import { visible } from '../../view/visible.ts'
 
 const HEADINGS = ['SEQ', 'TOOL', 'VERDICT', 'OUTCOME', 'DECIDED BY']
 

@@ -1,7 +1,7 @@
 import { diagnose } from '../../app/doctor.ts'
+import { visible } from '../../view/visible.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print } from '../terminal.ts'
-import { visible } from '../../view/visible.ts'
 
 const COLOURS = { ok: 'green', warning: 'yellow', failed: 'red' } as const
 

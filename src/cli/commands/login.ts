@@ -3,11 +3,11 @@ import { createHarness } from '../../app/harness.ts'
 import { knownProvider, logIn, logOut } from '../../app/login.ts'
 import { homeOf } from '../../app/places.ts'
 import { RepriseError } from '../../protocol/errors.ts'
+import { visible } from '../../view/visible.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { pipedInput } from '../piped-input.ts'
 import { promptFor } from '../prompt.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
-import { visible } from '../../view/visible.ts'
 
 export interface LoginFlags extends HarnessFlags {
   check: boolean

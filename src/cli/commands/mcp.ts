@@ -11,9 +11,9 @@ import type { McpService, ServerStatus } from '../../plugins/mcp/types.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { describeProblems } from '../../protocol/schema.ts'
 import { count } from '../../protocol/text.ts'
+import { visible } from '../../view/visible.ts'
 import { type HarnessFlags, harnessOptions, type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
-import { visible } from '../../view/visible.ts'
 
 export interface McpFlags extends PlaceFlags {
   project?: boolean

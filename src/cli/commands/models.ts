@@ -1,19 +1,9 @@
-import { createHarness, type Harness } from '../../app/harness.ts'
-import { codeOf } from '../../protocol/errors.ts'
-import { canonicalModel, canonicalProvider, type Price } from '../../protocol/requests.ts'
+import { createHarness } from '../../app/harness.ts'
+import { type Listing, listModels } from '../../app/models.ts'
+import { canonicalModel, canonicalProvider } from '../../protocol/requests.ts'
 import { oneLine, printable } from '../../protocol/text.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
-
-/** A model as `--json` gives it. What is unknown is null. */
-interface Listing {
-  id: string
-  provider: string
-  model: string
-  default: boolean
-  contextWindow: number | null
-  price: Price | null
-}
 
 const HEADINGS = ['  MODEL', 'WINDOW', 'INPUT', 'CACHED', 'OUTPUT']
 const LEGEND = '* is the default. Prices are USD per million tokens, at this hour and for short prompts.'
@@ -23,39 +13,13 @@ export async function models(filter: string | undefined, flags: HarnessFlags & {
   const harness = await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))
   try {
     const wanted = canonicalModel(canonicalProvider(filter?.toLowerCase() ?? ''))
-    const listed = await list(harness, Boolean(flags.all), wanted)
+    const listed = await listModels(harness, Boolean(flags.all), wanted)
     if (flags.json) await print(jsonLine(listed))
     else if (listed.length > 0) await print(table(listed))
     else warn(whyEmpty(filter, Boolean(flags.all)))
     return 0
   } finally {
     await harness.close()
-  }
-}
-
-async function list(harness: Harness, all: boolean, wanted: string): Promise<Listing[]> {
-  const { providers } = harness.runtime
-  const chosen = defaultOf(harness)
-  const listed: Listing[] = []
-  for (const provider of providers.ids()) {
-    const own = chosen.startsWith(`${provider}/`) ? [chosen.slice(provider.length + 1)] : []
-    if (!all && own.length === 0 && !providers.isSetUp(provider)) continue
-    for (const model of new Set([...own, ...(await providers.models(provider))])) {
-      const id = `${provider}/${model}`
-      if (!id.toLowerCase().includes(wanted)) continue
-      const { contextWindow = null, price = null } = await providers.facts(provider, model)
-      listed.push({ id, provider, model, default: id === chosen, contextWindow, price })
-    }
-  }
-  return listed
-}
-
-function defaultOf(harness: Harness): string {
-  try {
-    return harness.defaultSettings().model
-  } catch (error) {
-    if (codeOf(error) === 'MISSING_KEY' || codeOf(error) === 'UNKNOWN_MODEL') return ''
-    throw error
   }
 }
 

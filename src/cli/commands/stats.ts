@@ -1,13 +1,13 @@
 import { homeOf } from '../../app/places.ts'
 import { pricerFor } from '../../app/pricer.ts'
 import { type RequestStats, type Stats, stats as statsOf } from '../../history/stats.ts'
+import { breakOf } from '../../history/wording.ts'
 import { messageOf } from '../../protocol/errors.ts'
 import { count, printable } from '../../protocol/text.ts'
+import { tableLines } from '../../view/table.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
-import { tableLines } from '../../view/table.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
-import { labelOf } from './why.ts'
 
 const HEADINGS = [
   'request',
@@ -45,7 +45,7 @@ function linesOf({ requests, subagents, total }: Stats): string[] {
     ['total', ...cellsOf(total)],
   ]
   const [heading = '', ...lines] = tableLines([HEADINGS, ...rows], [...HEADINGS.keys()])
-  const breaks = requests.flatMap(breakOf)
+  const breaks = requests.flatMap(breakOf).map(printable)
   const headerBytes = requests.findLast(({ purpose }) => !purpose)?.headerBytes ?? 0
   return [
     paintFor(process.stdout).dim(heading),
@@ -66,11 +66,4 @@ function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: RequestStats | Stat
   )
   const dollars = cost === undefined ? (usage ? 'unknown' : '-') : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}`
   return [bytes, rewrittenBytes, usage?.input ?? '-', cached, usage?.output ?? '-', dollars, ...times].map(String)
-}
-
-function breakOf({ n, prefixBreak }: RequestStats): string[] {
-  if (!prefixBreak) return []
-  const { part, cause } = prefixBreak
-  const where = part ? `at ${labelOf(part)} (${part.source}, event ${part.seq})` : 'from its start'
-  return [printable(`Request ${n} broke the prefix ${where}: ${cause}.`)]
 }

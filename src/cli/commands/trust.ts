@@ -5,10 +5,10 @@ import { type Trust, trustIn } from '../../app/trust.ts'
 import { recordTrust, revokeTrust } from '../../app/trust-store.ts'
 import { displayPath } from '../../host/paths.ts'
 import { isRecord } from '../../protocol/json.ts'
+import { visible, visibleLines } from '../../view/visible.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { Keyboard } from '../keyboard.ts'
 import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
-import { visible, visibleLines } from '../../view/visible.ts'
 
 export interface TrustFlags extends PlaceFlags {
   yes?: boolean

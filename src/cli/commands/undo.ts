@@ -5,10 +5,10 @@ import { redo, undo } from '../../history/checkpoints/undo.ts'
 import { forkWorktree } from '../../history/checkpoints/worktree.ts'
 import { type ForkPoint, fork as forkLog } from '../../history/fork.ts'
 import { count, printable } from '../../protocol/text.ts'
+import { visible } from '../../view/visible.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { complain, jsonLine, print, warn } from '../terminal.ts'
-import { visible } from '../../view/visible.ts'
 
 const BEYOND = 'Not covered: ignored files that commands changed, files over 10 MB, and all outside the workspace.\n'
 

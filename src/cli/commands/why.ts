@@ -1,9 +1,9 @@
-import type { Part } from '../../history/parts.ts'
 import { why as whyOf } from '../../history/why.ts'
-import { count, estimateTokens, oneLine, printable, tail } from '../../protocol/text.ts'
+import { excerptOf, labelOf } from '../../history/wording.ts'
+import { count, estimateTokens, oneLine, printable } from '../../protocol/text.ts'
+import { tableLines } from '../../view/table.ts'
 import type { PlaceFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
-import { tableLines } from '../../view/table.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise why`. */
@@ -20,7 +20,7 @@ export async function why(name: string, n: number, flags: PlaceFlags & { grep?: 
       labelOf(part),
       part.bytes,
       part.tokens,
-      excerpt(part, flags.grep),
+      excerptOf(part, flags.grep),
     ])
     const cells = rows.map((row) => row.map((cell) => printable(oneLine(String(cell), 60))))
     const [heading = '', ...lines] = tableLines(
@@ -33,15 +33,4 @@ export async function why(name: string, n: number, flags: PlaceFlags & { grep?: 
     await print(`${[printable(title), paintFor(process.stdout).dim(heading), ...lines, total].join('\n')}\n`)
   }
   return 0
-}
-
-/** A part's kind and name: `result read`. */
-export function labelOf({ kind, name, images }: Omit<Part, 'text'>): string {
-  return [kind, name, images?.length && `+ ${count(images.length, 'image')}`].filter(Boolean).join(' ')
-}
-
-function excerpt({ text, kind }: Part, phrase = ''): string {
-  if (kind === 'tool' && !phrase) return JSON.parse(text).description
-  const at = Math.max(0, text.toLowerCase().indexOf(phrase.toLowerCase()))
-  return `${at > 20 ? '…' : ''}${tail(text.slice(0, at), 20)}${text.slice(at, at + 400)}`
 }

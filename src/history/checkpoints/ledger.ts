@@ -13,6 +13,8 @@ import { eventsOf } from '../lookup.ts'
 export interface Span {
   turn?: number
   step?: number
+  /** In place of those: all the steps after this one. 0 is the whole session. */
+  after?: number
 }
 
 /** The data of `undone` and `redone`: the calls concerned, and what was really done to the files. */
@@ -113,7 +115,8 @@ export function standing({ calls, undos }: Ledger): Changed[] {
 }
 
 /** Those of `calls` that lie in `span`. */
-export function within(calls: readonly Changed[], { turn, step }: Span): Changed[] {
+export function within(calls: readonly Changed[], { turn, step, after }: Span): Changed[] {
+  if (after !== undefined) return calls.filter((call) => call.step > after)
   if (step !== undefined) return calls.filter((call) => call.step === step && (turn ?? call.turn) === call.turn)
   const wanted = turn ?? calls.at(-1)?.turn
   return calls.filter((call) => call.turn === wanted)

@@ -15,6 +15,8 @@ export interface UndoOptions extends Span, Omit<Site, 'cwd'> {
   dryRun?: boolean
   /** Overwrites a later change that cannot be merged. That is logged too, so the opposite command brings it back. */
   force?: boolean
+  /** @internal The session's journal, if this process has it open and idle. */
+  journal?: Journal
 }
 
 export interface UndoReport {
@@ -57,12 +59,13 @@ export function redo(store: SessionStore, id: string, options: UndoOptions): Pro
 async function reverse(
   store: SessionStore,
   id: string,
-  { home, env, dryRun, force = false, ...options }: UndoOptions,
+  { home, env, dryRun, force = false, journal: lent, ...options }: UndoOptions,
   type: 'undone' | 'redone',
   choose: (ledger: Ledger) => Choice,
 ): Promise<UndoReport> {
-  const journal = await Journal.open(id, { store, folds: () => [], redact: (text) => text, report() {} })
+  const journal = lent ?? (await Journal.open(id, { store, folds: () => [], redact: (text) => text, report() {} }))
   try {
+    await lent?.sync()
     const ledger = await readLedger(store, id)
     const { cwd } = ledger
     assertSpan(ledger, options)
@@ -96,7 +99,7 @@ async function reverse(
     for (const { drop } of recovered) drop()
     return { ...report, applied: true }
   } finally {
-    await journal.close()
+    if (!lent) await journal.close()
   }
 }
 
@@ -127,8 +130,10 @@ async function carryOut(cwd: string, { files, contents }: Plan, { blobs }: Journ
 function reportOf(calls: readonly Changed[], plan: Plan, conflicts: Conflict[], { step }: Span): UndoReport {
   const [first] = calls
   const isStep = step !== undefined && calls.every((call) => call.step === step)
+  const lastTurn = calls.at(-1)?.turn
+  const turns = lastTurn === first?.turn ? `turn ${lastTurn}` : `turns ${first?.turn} to ${lastTurn}`
   return {
-    span: first && (isStep ? `step ${step}` : `turn ${first.turn}`),
+    span: first && (isStep ? `step ${step}` : turns),
     applied: false,
     files: plan.files.map(({ path, before, after }) => ({
       path: (after ?? before)?.kind === 'folder' ? `${path}/` : path,

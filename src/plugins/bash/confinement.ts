@@ -9,7 +9,7 @@ import { Sandbox } from '../../host/sandbox/sandbox.ts'
 import { credentialPaths } from '../../host/sandbox/secrets.ts'
 import { type Agent, type PermissionsService, type PluginContext, RepriseError } from '../api.ts'
 import { sandboxNote } from './note.ts'
-import type { Started } from './shell.ts'
+import type { Started } from './started.ts'
 
 const ANY_HASH = '0'.repeat(64)
 

@@ -1,7 +1,7 @@
 import { basename } from 'node:path'
 import { entryAt } from '../../host/sandbox/inspect.ts'
 import { isVacant } from '../../host/sandbox/placeholder.ts'
-import type { Agent, Intent, PluginContext } from '../api.ts'
+import type { Agent, Intent, PluginContext, ShellService } from '../api.ts'
 import type { SandboxConfig } from './confinement.ts'
 import { jobLog } from './job-log.ts'
 import { jobTool } from './job-tool.ts'
@@ -37,6 +37,11 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
     return jobs
   }
 
+  ctx.provide('shell', {
+    sandbox: (agent) => shellsOf(agent).describe(),
+    jobs: (agent) => jobsById.get(agent.id)?.running ?? [],
+    kill: async (agent, id) => jobsById.get(agent.id)?.end(id),
+  } satisfies ShellService)
   ctx.sessions.fold(log)
   ctx.tools.register(bashTool(ctx, shellsOf, jobsOf))
   ctx.tools.register(jobTool(jobsOf))

@@ -1,7 +1,7 @@
 import { excerpt } from '../../host/process/excerpt.ts'
 import type { Ending } from '../../host/process/tree.ts'
 import { type Agent, messageOf } from '../api.ts'
-import type { Started } from './shell.ts'
+import type { Started } from './started.ts'
 
 /** One command that runs in the background, and its output that nobody has read. */
 export class Job {

@@ -3,7 +3,7 @@ import { head } from '../../protocol/text.ts'
 import { type Agent, type Fold, ToolError } from '../api.ts'
 import { Job } from './job.ts'
 import type { JobEntry, JobLog } from './job-log.ts'
-import type { Started } from './shell.ts'
+import type { Started } from './started.ts'
 
 /** How many jobs of one session may run at once. */
 export const MAX_RUNNING = 8
@@ -64,12 +64,17 @@ export class Jobs {
 
   /** Ends a job's processes, and gives its last output. */
   async kill(id: number): Promise<JobReport> {
+    await this.end(id)
+    return this.#look(id)
+  }
+
+  /** Ends a job's processes, leaving its output unread. */
+  async end(id: number): Promise<void> {
     const job = this.#live.get(this.#entry(id).id)
     if ((await job?.kill()) === 'abandoned') {
       throw new ToolError(`Some processes of job ${id} could not be ended, and may still be running.`)
     }
     await job?.ended
-    return this.#look(id)
   }
 
   list(): JobReport[] {

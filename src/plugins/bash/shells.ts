@@ -1,8 +1,9 @@
 import { ProcessScope } from '../../host/process/scope.ts'
+import { findShell, shellArgv } from '../../host/process/shell.ts'
 import type { Ending } from '../../host/process/tree.ts'
-import { type Agent, hasEffects, type Intent, type PluginContext, RepriseError } from '../api.ts'
+import { type Agent, hasEffects, type Intent, type PluginContext, RepriseError, type ShellService } from '../api.ts'
 import type { Confinement, SandboxConfig } from './confinement.ts'
-import { findShell, type Started, shellArgv } from './shell.ts'
+import type { Started } from './started.ts'
 
 /** Where one session's commands run: in its sandbox, or on the host. */
 export class Shells {
@@ -23,7 +24,7 @@ export class Shells {
   /** Whether commands run in the sandbox as things stand. It fails if one was demanded and cannot be had. */
   async isSandboxed(): Promise<boolean> {
     const { sandbox, mode } = this.#agent.state.settings
-    if (sandbox === 'off' || (sandbox === undefined && mode === 'full')) return false
+    if (this.#whyOff()) return false
     const { unavailable } = await this.#confine()
     if (!unavailable) return true
     const { cause, remedy } = unavailable
@@ -37,6 +38,14 @@ export class Shells {
       this.#agent.notify({ type: 'notice', level: 'warning', text })
     }
     return false
+  }
+
+  /** The same for a person, who is given the reason. */
+  async describe(): ReturnType<ShellService['sandbox']> {
+    const off = this.#whyOff()
+    const unavailable = off ? undefined : (await this.#confine()).unavailable
+    const reason = off ?? (unavailable && `${unavailable.cause}. ${unavailable.remedy}`)
+    return { on: reason === undefined, reason }
   }
 
   /** Starts `command` as it was judged, whatever the mode has become since. */
@@ -59,6 +68,12 @@ export class Shells {
   async close(): Promise<Ending> {
     const endings = await Promise.all([this.#scope.close(), this.#confinement?.then((each) => each.close())])
     return endings.includes('abandoned') ? 'abandoned' : 'killed'
+  }
+
+  #whyOff(): string | undefined {
+    const { sandbox, mode } = this.#agent.state.settings
+    if (sandbox === 'off') return 'it was turned off'
+    return sandbox === undefined && mode === 'full' ? 'the mode is full' : undefined
   }
 
   #confine(): Promise<Confinement> {

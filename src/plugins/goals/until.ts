@@ -23,7 +23,7 @@ export const configSchema: ObjectSchema<Config> = {
 /** Keeps a top-level turn open until a command succeeds. */
 export async function apply(ctx: PluginContext, { command, maxRounds, timeoutMs }: Config): Promise<void> {
   if (command === undefined) return
-  const { runCheck } = await import('./check.ts')
+  const { runOwnCommand } = await import('../../host/process/own-command.ts')
   const rounds = countFeedback(ctx)
   const shown = `\`${oneLine(command, 200)}\``
   // A cancel does not wait for listeners, so unloading waits for the commands that are still being ended.
@@ -33,7 +33,7 @@ export async function apply(ctx: PluginContext, { command, maxRounds, timeoutMs 
   ctx.on('agent/turn-stopping', async ({ agent, signal }) => {
     if (agent.state.parent !== undefined || !hasAnswered(agent)) return
     agent.notify({ type: 'notice', level: 'info', text: `Checking ${shown}`, transient: true })
-    const check = runCheck({ command, timeoutMs, env: ctx.host.env() }, agent, signal)
+    const check = runOwnCommand({ command, timeoutMs, env: ctx.host.env() }, agent, signal)
     checks.add(check)
     const { exitCode, ending, text, spill } = await check.finally(() => checks.delete(check))
     signal.throwIfAborted()

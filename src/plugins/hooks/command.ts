@@ -4,11 +4,11 @@ import type { Socket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Capture } from '../../host/process/capture.ts'
-import { findProgram } from '../../host/process/find-program.ts'
 import type { Program } from '../../host/process/launch.ts'
 import { plainText } from '../../host/process/plain-text.ts'
 import { closes } from '../../host/process/running.ts'
 import type { ProcessScope } from '../../host/process/scope.ts'
+import { findShell } from '../../host/process/shell.ts'
 import { untilAborted, within } from '../../protocol/signals.ts'
 import { messageOf } from '../api.ts'
 import type { Hook } from './table.ts'
@@ -41,7 +41,7 @@ export async function runCommand(
   try {
     signal.throwIfAborted()
     stdin = unlinkedFile(input)
-    const shell = findProgram('bash', `${env.PATH}:/bin:/usr/bin`) ?? '/bin/sh'
+    const shell = findShell(env.PATH)
     const running = await scope.start({ argv: [shell, '-c', '--', command], cwd, env, stdin, onStderr })
     const exit = await untilAborted(within(running.exit, timeoutMs), signal).catch(() => undefined)
     const survived = !exit && (await running.terminate()) === 'abandoned'

@@ -33,8 +33,9 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
 
   function placesOf({ state: { settings }, blobs }: Agent): Places {
     const known = placesBySettings.get(settings)
-    // A plugin that is added while sessions run joins the list.
-    if (known && known.controls?.length === config.controls.length) return known
+    // A plugin that is added while sessions run joins the list, and a draft has no blob folder until it is stored.
+    const isCurrent = known?.controls?.length === config.controls.length && (known.blobs || !blobFolder(blobs))
+    if (known && isCurrent) return known
     const places = {
       roots: [settings.cwd, ...settings.addDirs],
       userHome: realPath(ctx.host.env().HOME ?? homedir()),

@@ -1,7 +1,7 @@
 import { homedir } from 'node:os'
 import { shelvesOf } from '../../host/front-matter.ts'
 import { realPath } from '../../host/paths.ts'
-import type { Agent, PluginContext } from '../api.ts'
+import type { Agent, InventoryService, PluginContext } from '../api.ts'
 import type { SessionSkills } from './session.ts'
 
 export const name = 'skills'
@@ -21,6 +21,7 @@ export function apply(ctx: PluginContext): void {
     await sessions.get(agent.id)?.refresh(shelves)
   }
 
+  ctx.provide('skills', { list: async ({ id }) => sessions.get(id)?.names ?? [] } satisfies InventoryService)
   ctx.on('agent/opened', ({ agent }) => refresh(agent))
   ctx.on('agent/context', async ({ agent, turnStart }) => {
     if (!turnStart) return

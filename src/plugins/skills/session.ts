@@ -21,6 +21,10 @@ export class SessionSkills {
     this.#agent = agent
   }
 
+  get names(): string[] {
+    return this.#skills.map(({ name }) => name)
+  }
+
   /** Reads `shelves` again, and follows what has changed. */
   async refresh(shelves: readonly Shelf[]): Promise<void> {
     const skills = await findSkills(shelves, this.#hidden(), (path, why) => this.#skip(path, why))

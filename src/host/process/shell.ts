@@ -1,16 +1,6 @@
 import { basename, delimiter } from 'node:path'
-import { findProgram } from '../../host/process/find-program.ts'
-import type { Exit, RunningProcess } from '../../host/process/running.ts'
 import { head } from '../../protocol/text.ts'
-
-/** A command that was started, in the sandbox or not. */
-export interface Started {
-  running: RunningProcess
-  /** Why later commands cannot reach a server that it starts, if they cannot. */
-  unreachable?: string
-  /** Once it has exited: how, and what the model should know of the sandbox's part, given the output. */
-  conclude(output: string): Promise<{ exit: Exit; note?: string }>
-}
+import { findProgram } from './find-program.ts'
 
 /** Linux takes 128 KiB in one argument, and a UTF-16 unit is at most three bytes. */
 const ARGUMENT_UNITS = 40_000

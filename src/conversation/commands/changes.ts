@@ -1,0 +1,109 @@
+import { diff as diffOf } from '../../history/checkpoints/diff.ts'
+import * as checkpoints from '../../history/checkpoints/undo.ts'
+import { fork } from '../../history/fork.ts'
+import { RepriseError } from '../../protocol/errors.ts'
+import { count, oneLine } from '../../protocol/text.ts'
+import type { UserEntry } from '../../view/entries.ts'
+import type { Reply } from '../../view/exchange.ts'
+import { currentChoices, type Desk, hasPast, said } from './command.ts'
+
+const FORCE = '--force'
+
+/** `/undo`. */
+export function undo(args: string, desk: Desk): Promise<Reply[]> {
+  return reverse('undo', args, desk)
+}
+
+/** `/redo`. */
+export function redo(args: string, desk: Desk): Promise<Reply[]> {
+  return reverse('redo', args, desk)
+}
+
+async function reverse(deed: 'undo' | 'redo', args: string, desk: Desk): Promise<Reply[]> {
+  const [matched, after, force] = /^(?:after (\d{1,9}))? ?(--force)?$/.exec(args) ?? []
+  if (matched === undefined)
+    throw new RepriseError('USAGE', `/${deed} takes only "after STEP" and ${FORCE}. To go further back, try /rewind.`)
+  const span = { after: after === undefined ? undefined : Number(after), force: force !== undefined }
+  const report = (await hasPast(desk)) ? await onFiles(deed, span, desk) : undefined
+  if (!report?.span) return [said(`There is nothing to ${deed}.`)]
+  return remarksOn(report, `/${deed} ${args}`)
+}
+
+function onFiles(
+  deed: 'undo' | 'redo',
+  options: Pick<checkpoints.UndoOptions, 'after' | 'force' | 'dryRun'>,
+  { store, link: { harness, session } }: Desk,
+): Promise<checkpoints.UndoReport> {
+  const { home, env, cwd } = harness
+  return checkpoints[deed](store, session.id, { ...options, home, env, cwd, journal: session.journal })
+}
+
+/** What was done is in the log, and so on the screen. This is the rest. */
+function remarksOn({ conflicts, skipped }: checkpoints.UndoReport, command: string): Reply[] {
+  if (conflicts.length === 0) return skipped.map((what) => said(`No checkpoint holds ${what}.`, 'warning'))
+  const way = command.endsWith(FORCE)
+    ? 'Move these out of the way.'
+    : `Settle these by hand, or overwrite them with: ${command.trim()} ${FORCE}`
+  const lines = conflicts.map(({ path, reason }) => `  ${path} ${reason}`)
+  return [said(['Nothing was changed.', ...lines, way].join('\n'), 'warning')]
+}
+
+/** `/diff`. */
+export async function diff(args: string, desk: Desk): Promise<Reply[]> {
+  if (!/^(all|\d{1,9}|)$/.test(args)) throw new RepriseError('USAGE', '/diff takes the number of a turn, or "all".')
+  const span = args === 'all' ? { after: 0 } : { turn: args ? Number(args) : undefined }
+  const { files } = (await hasPast(desk)) ? await diffOf(desk.store, desk.link.session.id, span) : { files: [] }
+  if (files.length === 0) return [said('No file changes.')]
+  return [{ kind: 'diff', files: files.map(({ path, status, patch }) => ({ path, status, patch })) }]
+}
+
+type Point = UserEntry & Required<Pick<UserEntry, 'before'>>
+
+/** `/rewind`, then `/rewind TURN`, then `/rewind TURN both|conversation|files`. */
+export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
+  const points = desk.link.transcript.entries.filter((entry): entry is Point => entry.kind === 'user' && !!entry.before)
+  if (!(await hasPast(desk)) || points.length === 0) return [said('There is no earlier prompt to go back to.')]
+  if (!args) {
+    const choices = points.toReversed().map(({ text, turn }) => ({
+      label: oneLine(text, 200) || '(an image)',
+      detail: `turn ${turn}`,
+      command: `/rewind ${turn}`,
+    }))
+    return [{ kind: 'menu', title: 'Go back to just before', choices }]
+  }
+  const [, turn, what, force] = /^(\d+)(?: (both|conversation|files)( --force)?)?$/.exec(args) ?? []
+  const point = points.find((each) => each.turn === Number(turn))
+  if (!point) throw new RepriseError('USAGE', 'that is no point to go back to. /rewind alone lists them.')
+  if (!what) return [await waysBack(point, desk)]
+
+  const options = { after: point.before.step, force: force !== undefined }
+  const report = what === 'conversation' ? undefined : await onFiles('undo', options, desk)
+  const remarks = report ? remarksOn(report, `/rewind ${args}`) : []
+  if (report?.conflicts.length) return remarks
+  if (what === 'files') return report?.span ? remarks : [said('No file has changed since.')]
+
+  const from = desk.link.session.id
+  await desk.switchTo(await fork(desk.store, from, { seq: point.before.seq }), currentChoices(desk))
+  const { session } = desk.link
+  // The copy may end with later prompts in its inbox.
+  for (const { id, kind, source } of session.state.inbox)
+    if (source === 'user' && kind !== 'context') session.withdraw(id)
+  const files = report?.span ? `, and took back ${count(report.files.length, 'path')}` : ''
+  const done = said(`Went back to before turn ${point.turn}${files}. What came after is still in session ${from}.`)
+  return [done, ...remarks, { kind: 'draft', text: point.text }]
+}
+
+async function waysBack({ turn, before, text }: Point, desk: Desk): Promise<Reply> {
+  const { files, conflicts } = await onFiles('undo', { after: before.step, dryRun: true }, desk)
+  const paths = [...new Set([...files, ...conflicts].map(({ path }) => path))]
+  const detail = oneLine(`${count(paths.length, 'path')}: ${paths.slice(0, 20).join(', ')}`, 200)
+  const talk = {
+    label: 'The conversation',
+    detail: paths.length > 0 ? 'the files stay as they are' : 'no file has changed since',
+    command: `/rewind ${turn} conversation`,
+  }
+  const both = { label: 'The conversation and the files', detail, command: `/rewind ${turn} both` }
+  const onlyFiles = { label: 'The files', detail, command: `/rewind ${turn} files` }
+  const title = `Take back to before "${oneLine(text, 40)}"`
+  return { kind: 'menu', title, choices: paths.length > 0 ? [both, talk, onlyFiles] : [talk] }
+}

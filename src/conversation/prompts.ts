@@ -1,0 +1,86 @@
+import { approvalFacts } from '../app/approval-facts.ts'
+import { userName } from '../host/user.ts'
+import type { PluginContext } from '../plugins/api.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
+import type { Prompt, PromptAnswer } from '../view/exchange.ts'
+
+const ANSWERS: readonly string[] = ['once', 'always', 'reject'] satisfies ApprovalAnswer['answer'][]
+
+/** Unique in the process, so that an answer which comes late cannot settle another session's prompt. */
+let lastId = Date.now()
+
+/** The approvals and questions that wait for the person. */
+export class Prompts {
+  readonly #waiting: { prompt: Prompt; settle(answer?: PromptAnswer): void }[] = []
+  readonly #channel: string
+  readonly #onChange: () => void
+
+  constructor(channel: string, onChange: () => void) {
+    this.#channel = channel
+    this.#onChange = onChange
+  }
+
+  /** The one to answer now. */
+  get current(): Prompt | undefined {
+    return this.#waiting[0]?.prompt
+  }
+
+  /** Answers for the sessions of a harness, after its other answerers. */
+  listen(ctx: PluginContext): void {
+    const channel = this.#channel
+    ctx.on('approval/request', async (request) => {
+      const said = await this.#ask(approvalOf(request), request.call.signal)
+      return said && ({ ...said, channel, user: userName() } as ApprovalAnswer)
+    })
+    ctx.on('question/request', async ({ question, choices, signal }) => {
+      const said = await this.#ask({ kind: 'question', id: ++lastId, question, choices }, signal)
+      return said && { answer: said.answer, channel }
+    })
+  }
+
+  /** False if prompt `id` no longer waits. */
+  answer(id: number, { answer, feedback }: PromptAnswer): boolean {
+    const [first] = this.#waiting
+    if (first?.prompt.id !== id) return false
+    if (first.prompt.kind === 'approval' && !ANSWERS.includes(answer))
+      throw new RepriseError('USAGE', `an approval's answer is one of ${ANSWERS.join(', ')}.`)
+    if (answer.trim() === '') throw new RepriseError('USAGE', 'the answer is empty. Give some text.')
+    first.settle({ answer, feedback: (answer === 'reject' && feedback?.trim()) || undefined })
+    return true
+  }
+
+  #ask(prompt: Prompt, signal: AbortSignal): Promise<PromptAnswer | undefined> {
+    if (signal.aborted) return Promise.resolve(undefined)
+    return new Promise((resolve) => {
+      const drop = (): void => item.settle()
+      const item = {
+        prompt,
+        settle: (answer?: PromptAnswer): void => {
+          signal.removeEventListener('abort', drop)
+          this.#waiting.splice(this.#waiting.indexOf(item), 1)
+          resolve(answer)
+          this.#onChange()
+        },
+      }
+      signal.addEventListener('abort', drop, { once: true })
+      this.#waiting.push(item)
+      this.#onChange()
+    })
+  }
+}
+
+function approvalOf(request: ApprovalRequest): Prompt {
+  const { agent, call, reason, grants, preview } = request
+  return {
+    kind: 'approval',
+    id: ++lastId,
+    callId: call.callId,
+    name: call.name,
+    preview: preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) },
+    facts: approvalFacts(request),
+    reason,
+    grants,
+    subagent: agent.state.parent && agent.id,
+  }
+}

@@ -1,0 +1,39 @@
+import type { Agent } from '../../protocol/agent.ts'
+import { untilAborted, within } from '../../protocol/signals.ts'
+import { type Excerpt, excerpt } from './excerpt.ts'
+import { ProcessScope } from './scope.ts'
+import { findShell, shellArgv } from './shell.ts'
+
+interface OwnCommand {
+  command: string
+  env: Record<string, string>
+  timeoutMs?: number
+  onOutput?(chunk: Buffer): void
+}
+
+export interface Ran extends Excerpt {
+  /** Null if it did not exit by itself. */
+  exitCode: number | null
+  /** How it ended, to follow "it". */
+  ending: string
+}
+
+/** Runs a command that the user gave, unconfined, in the workspace. All that it started ends with it. */
+export async function runOwnCommand(own: OwnCommand, agent: Agent, signal: AbortSignal): Promise<Ran> {
+  const { command, timeoutMs, env, onOutput } = own
+  signal.throwIfAborted()
+  const scope = new ProcessScope()
+  try {
+    const running = await scope.start({ argv: shellArgv(findShell(env.PATH), command), cwd: agent.cwd, env }, onOutput)
+    const ended = timeoutMs === undefined ? running.exit : within(running.exit, timeoutMs)
+    const exit = await untilAborted(ended, signal).catch(() => undefined)
+    const cutOff = signal.aborted ? 'was stopped' : `timed out after ${(timeoutMs ?? 0) / 1000} s`
+    if (!exit) await running.terminate()
+    const output = await excerpt(running.output, agent)
+    if (!exit) return { ...output, exitCode: null, ending: cutOff }
+    const ending = exit.signal ? `was ended by ${exit.signal}` : `exited with code ${exit.code}`
+    return { ...output, exitCode: exit.code, ending }
+  } finally {
+    await scope.close()
+  }
+}

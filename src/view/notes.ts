@@ -1,0 +1,50 @@
+import type { EventData, SessionEvent } from '../protocol/events.ts'
+import { isRecord } from '../protocol/json.ts'
+import { count } from '../protocol/text.ts'
+import type { NoteEntry } from './entries.ts'
+
+export type Note = Pick<NoteEntry, 'level' | 'text' | 'detail'>
+
+const MAX_NAMED = 5
+const ORIGINS = { fork: 'Forked from', repair: 'Repaired from', import: 'Imported from' }
+
+/** What a reader should be told of an event that is neither a message nor a call. */
+export function noteOf({ type, data }: SessionEvent): Note | undefined {
+  switch (type) {
+    case 'session/origin':
+      return { level: 'info', text: `${ORIGINS[data.kind]} session ${data.from}` }
+    case 'compaction/summary':
+      return { level: 'info', text: 'The earlier conversation was summarised', detail: data.content }
+    case 'compaction/prune':
+      return { level: 'info', text: `${count(data.results.length, 'old result')} left the context` }
+    case 'turn/end':
+      return endingOf(data)
+    case 'plugin:until/checked': {
+      if (!isRecord(data)) return undefined
+      const passed = data.exitCode === 0
+      const text = `The check ${data.command} ${passed ? 'passed' : data.ending}`
+      return { level: passed ? 'info' : 'warning', text, detail: String(data.output ?? '') }
+    }
+    case 'plugin:checkpoints/undone':
+    case 'plugin:checkpoints/redone':
+      return reversalOf(type.endsWith('undone') ? 'Undid' : 'Redid', data)
+    default:
+      return undefined
+  }
+}
+
+function endingOf({ reason, code, message }: EventData['turn/end']): Note | undefined {
+  if (reason === 'completed') return undefined
+  if (reason === 'superseded') return { level: 'info', text: 'The unfinished turn was left as it was' }
+  if (reason === 'cancelled' && !code) return { level: 'warning', text: 'Interrupted' }
+  const text = `${code ?? reason.toUpperCase()}: ${message ?? 'a plugin stopped the turn.'}`
+  return { level: reason === 'failed' ? 'error' : 'warning', text }
+}
+
+function reversalOf(deed: string, data: unknown): Note {
+  const files: unknown[] = isRecord(data) && Array.isArray(data.files) ? data.files : []
+  const paths = files.filter(isRecord).map(({ path }) => String(path))
+  const more = paths.length > MAX_NAMED ? ` and ${paths.length - MAX_NAMED} more` : ''
+  const text = `${deed} the changes to ${paths.slice(0, MAX_NAMED).join(', ') || 'no file'}${more}`
+  return { level: 'info', text, detail: more ? paths.join('\n') : undefined }
+}
