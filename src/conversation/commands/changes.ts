@@ -1,5 +1,10 @@
 import { diff as diffOf } from '../../history/checkpoints/diff.ts'
-import * as checkpoints from '../../history/checkpoints/undo.ts'
+import {
+  redo as redoFiles,
+  type UndoOptions,
+  type UndoReport,
+  undo as undoFiles,
+} from '../../history/checkpoints/undo.ts'
 import { fork } from '../../history/fork.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { count, oneLine } from '../../protocol/text.ts'
@@ -31,15 +36,21 @@ async function reverse(deed: 'undo' | 'redo', args: string, desk: Desk): Promise
 
 function onFiles(
   deed: 'undo' | 'redo',
-  options: Pick<checkpoints.UndoOptions, 'after' | 'force' | 'dryRun'>,
+  options: Pick<UndoOptions, 'after' | 'force' | 'dryRun'>,
   { store, link: { harness, session } }: Desk,
-): Promise<checkpoints.UndoReport> {
+): Promise<UndoReport> {
   const { home, env, cwd } = harness
-  return checkpoints[deed](store, session.id, { ...options, home, env, cwd, journal: session.journal })
+  return (deed === 'undo' ? undoFiles : redoFiles)(store, session.id, {
+    ...options,
+    home,
+    env,
+    cwd,
+    journal: session.journal,
+  })
 }
 
 /** What was done is in the log, and so on the screen. This is the rest. */
-function remarksOn({ conflicts, skipped }: checkpoints.UndoReport, command: string): Reply[] {
+function remarksOn({ conflicts, skipped }: UndoReport, command: string): Reply[] {
   if (conflicts.length === 0) return skipped.map((what) => said(`No checkpoint holds ${what}.`, 'warning'))
   const way = command.endsWith(FORCE)
     ? 'Move these out of the way.'
