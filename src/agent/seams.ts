@@ -1,6 +1,6 @@
 import type { Answerer, Observer, Serial, Waterfall } from '../kernel/seams.ts'
 import type { Agent, Answer, Question } from '../protocol/agent.ts'
-import type { ModelError } from '../protocol/errors.ts'
+import { ModelError } from '../protocol/errors.ts'
 import type { InboxKind, LiveEvent, SessionEvent } from '../protocol/events.ts'
 import type { ImageRef, Source } from '../protocol/messages.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
@@ -33,6 +33,12 @@ export interface RequestFailure extends Moment {
 
 /** To try again after a wait, or to give up, with another error if one is given. */
 export type RetryDecision = { retry: true; delayMs?: number } | { retry: false; error?: ModelError }
+
+/** The decision not to try again, with `why` added to the error. */
+export function giveUp(error: ModelError, why: string): RetryDecision {
+  const { code, message, status, retryAfterMs } = error
+  return { retry: false, error: new ModelError(code, `${message} ${why}`, { status, retryAfterMs, cause: error }) }
+}
 
 export interface LoopSeams {
   /** Tools are about to be listed: the moment to register those that take time to find, such as a server's. */

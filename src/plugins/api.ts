@@ -1,6 +1,7 @@
 // The public plugin API: all that a built-in plugin may know of the harness. The package exports the same.
 export type * from '../agent/plugin.ts'
 export type * from '../agent/seams.ts'
+export { giveUp } from '../agent/seams.ts'
 export type { Disposer, Order } from '../kernel/registry.ts'
 export type * from '../protocol/agent.ts'
 export * from '../protocol/errors.ts'

@@ -1,5 +1,5 @@
 import { count } from '../protocol/text.ts'
-import { ModelError, type ObjectSchema, type PluginContext, type RequestFailure, type RetryDecision } from './api.ts'
+import { giveUp, type ObjectSchema, type PluginContext, type RequestFailure, type RetryDecision } from './api.ts'
 
 export interface RetryConfig {
   maxRetries: number
@@ -44,11 +44,6 @@ function decide({ error, attempt }: RequestFailure, config: RetryConfig): RetryD
   }
   const backoff = Math.min(config.baseDelayMs * 2 ** Math.min(attempt - 1, 31), config.maxDelayMs)
   return { retry: true, delayMs: Math.max(asked, Math.round(backoff * (1 - JITTER * Math.random()))) }
-}
-
-function giveUp(error: ModelError, why: string): RetryDecision {
-  const { code, message, status, retryAfterMs } = error
-  return { retry: false, error: new ModelError(code, `${message} ${why}`, { status, retryAfterMs, cause: error }) }
 }
 
 function seconds(ms: number): string {

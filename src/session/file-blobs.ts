@@ -3,8 +3,9 @@ import { link, open, readFile, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { Blobs } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+import { sha256 } from '../protocol/hash.ts'
 import { FILE_MODE, isAbsent, makeFolders, namesIn, syncFolder } from './folders.ts'
-import { blobHash, isBlobHash } from './names.ts'
+import { isBlobHash } from './names.ts'
 import { blobNotFound, writeFailed } from './store-errors.ts'
 
 /** The blobs of session `id`, one file each in `folder`. */
@@ -18,7 +19,7 @@ export function fileBlobs(id: string, folder: string): Blobs {
     locate,
 
     async put(bytes) {
-      const hash = blobHash(bytes)
+      const hash = sha256(bytes)
       const path = locate(hash)
       await addTo(id, folder, async () => {
         const present = await readFile(path).catch(() => undefined)
@@ -34,7 +35,7 @@ export function fileBlobs(id: string, folder: string): Blobs {
       const bytes = await readFile(path).catch((error: unknown) => {
         throw isAbsent(error) ? blobNotFound(id, hash) : unusable(`cannot be read (${messageOf(error)})`)
       })
-      if (blobHash(bytes) !== hash) throw unusable('no longer matches its hash')
+      if (sha256(bytes) !== hash) throw unusable('no longer matches its hash')
       return bytes
     },
   }

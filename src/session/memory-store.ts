@@ -1,7 +1,8 @@
 import type { Blobs } from '../protocol/agent.ts'
 import type { SessionEvent } from '../protocol/events.ts'
+import { sha256 } from '../protocol/hash.ts'
 import { eventJson } from './line-format.ts'
-import { blobHash, checkSessionId, isBlobHash } from './names.ts'
+import { checkSessionId, isBlobHash } from './names.ts'
 import { sessionHead } from './session-head.ts'
 import type { LogWriter, SessionInfo, SessionStore } from './store.ts'
 import { blobNotFound, logClosed, sessionExists, sessionLocked, sessionNotFound } from './store-errors.ts'
@@ -111,7 +112,7 @@ function infoOf(session: Stored): SessionInfo | undefined {
 function blobsOf({ id, blobs }: Stored): Blobs {
   return {
     async put(bytes) {
-      const hash = blobHash(bytes)
+      const hash = sha256(bytes)
       blobs.set(hash, Buffer.from(bytes))
       return hash
     },

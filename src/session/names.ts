@@ -20,11 +20,6 @@ export function isBlobHash(hash: string): boolean {
   return /^[0-9a-f]{64}$/.test(hash)
 }
 
-/** The name of the blob that holds `bytes`. */
-export function blobHash(bytes: Uint8Array): string {
-  return sha256(bytes)
-}
-
 /** The name of the folder for the sessions of `cwd`: its end for people, and a hash to tell lookalikes apart. */
 export function workspaceName(cwd: string): string {
   const slug = cwd

@@ -4,8 +4,8 @@ import { recover } from '../../host/snapshots/pending.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import type { SessionEvent } from '../../protocol/events.ts'
+import { sha256 } from '../../protocol/hash.ts'
 import { count } from '../../protocol/text.ts'
-import { blobHash } from '../../session/names.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { eventsOf } from '../lookup.ts'
 
@@ -95,7 +95,7 @@ export async function withCutOffCalls(
     locate: (hash) => stored.locate(hash),
     get: async (hash) => held.get(hash) ?? stored.get(hash),
     async put(bytes) {
-      const hash = blobHash(bytes)
+      const hash = sha256(bytes)
       held.set(hash, bytes)
       return hash
     },

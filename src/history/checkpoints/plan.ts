@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { blobOf, type FileChange, foldersAbove, isSame, type Version } from '../../host/snapshots/changes.ts'
 import { entryBelow, versionAt } from '../../host/snapshots/disk.ts'
 import type { Blobs } from '../../protocol/agent.ts'
-import { blobHash } from '../../session/names.ts'
+import { sha256 } from '../../protocol/hash.ts'
 import { merge } from './merge.ts'
 
 export interface Conflict {
@@ -30,7 +30,7 @@ export async function planReversal(
 ): Promise<Plan> {
   const contents = new Map<string, Uint8Array>()
   const keep = (bytes: Uint8Array): string => {
-    const hash = blobHash(bytes)
+    const hash = sha256(bytes)
     contents.set(hash, bytes)
     return hash
   }

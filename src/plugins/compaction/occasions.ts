@@ -1,4 +1,4 @@
-import { ModelError, type ModelSpec, type Moment, type RequestFailure, type RetryDecision } from '../api.ts'
+import { giveUp, type ModelSpec, type Moment, type RequestFailure, type RetryDecision } from '../api.ts'
 import { Compaction } from './compaction.ts'
 import { gauge, limitOf, modelId } from './gauge.ts'
 import { statedWindow } from './stated-window.ts'
@@ -55,9 +55,4 @@ export async function onRequest(moment: Moment, window: number | undefined, focu
     agent.stop({ reason: 'failed', code: failure.code, message })
   } else if (compaction.changed) compaction.conclude()
   else agent.notify({ type: 'notice', level: 'info', text: 'There is nothing to compact yet.' })
-}
-
-function giveUp(error: ModelError, why: string): RetryDecision {
-  const { code, message, status } = error
-  return { retry: false, error: new ModelError(code, `${message} ${why}`, { status, cause: error }) }
 }

@@ -2,9 +2,9 @@ import { accessSync, constants, type Stats } from 'node:fs'
 import { decodeText, detectFormat, type Encoding, firstUnencodable, isBinary } from '../../host/encoding.ts'
 import { readStart, replaceFile } from '../../host/files.ts'
 import { absolutePath, realPath } from '../../host/paths.ts'
+import { sha256 } from '../../protocol/hash.ts'
 import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../api.ts'
 import { unifiedDiff } from './diff.ts'
-import { hashOf } from './seen.ts'
 import { explained, type IsHidden, MAX_FILE_BYTES, regularFile, type Target, targetAt } from './target.ts'
 
 const MAX_PREVIEW_LENGTH = 200_000
@@ -100,7 +100,7 @@ export async function commit(
     path: target.path,
     bytes: bytes.length,
     detachedLinks: (original?.stats.nlink ?? 1) - 1,
-    ...(seen && { sha256: hashOf(bytes) }),
+    ...(seen && { sha256: sha256(bytes) }),
     ...(!isHidden(target.agent, target.path) && { diff: await diffOf(target, change, MAX_LOGGED_LENGTH) }),
   }
   await replaceFile(target.path, bytes, original?.stats, signal)

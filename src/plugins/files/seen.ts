@@ -13,14 +13,9 @@ export const seenFiles: Fold<Map<string, string>> = {
   },
 }
 
-/** The SHA-256 of a file's content, in hex. */
-export function hashOf(bytes: Uint8Array): string {
-  return sha256(bytes)
-}
-
 /** Whether the session has seen the file with this content, with another, or not at all. */
 export function acquaintance(agent: Agent, path: string, bytes: Uint8Array): 'current' | 'stale' | 'unseen' {
   const hash = agent.view(seenFiles).get(path)
   if (hash === undefined) return 'unseen'
-  return hash === hashOf(bytes) ? 'current' : 'stale'
+  return hash === sha256(bytes) ? 'current' : 'stale'
 }
