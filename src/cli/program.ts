@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
+import { registerAcpCommand } from './commands/acp-commands.ts'
 import { registerArchiveCommands } from './commands/archive-commands.ts'
 import { registerMcpCommands } from './commands/mcp-commands.ts'
 import { registerPluginCommands } from './commands/plugin-commands.ts'
@@ -102,6 +103,7 @@ export function program(done: (status: number) => void): Command {
   registerTraceCommand(root, done)
   registerReplayCommand(root, done)
   registerMcpCommands(root, done)
+  registerAcpCommand(root, done)
   registerPluginCommands(root, done)
   withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))
     .option('--cost', 'print the size of the prompt in each presentation')
