@@ -1,5 +1,5 @@
 import type { PermissionOption, ToolCallContent, ToolCallUpdate } from '@agentclientprotocol/sdk'
-import { displayPath } from '../host/paths.ts'
+import { approvalFacts } from '../app/approval-facts.ts'
 import { messageOf } from '../protocol/errors.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
 import { visible, visibleLines } from '../view/visible.ts'
@@ -49,7 +49,7 @@ function questionOf(request: ApprovalRequest): ToolCallUpdate {
   const written = call.intents?.filter(({ action }) => action === 'write') ?? []
   const file = preview?.kind === 'diff' && written.length === 1 ? written[0]?.resource : undefined
   const shown = file && preview ? changeOf(file, preview.text, call.arguments) : { content: [previewOf(request)] }
-  const notes = [...factsOf(request), `Why it asks: ${reason}`].map(visible).join('\n')
+  const notes = [...approvalFacts(request), `Why it asks: ${reason}`].map(visible).join('\n')
   return { ...cardOf(agent, call), ...shown, content: [...shown.content, prose(fenced(notes))] }
 }
 
@@ -57,14 +57,4 @@ function previewOf({ call, preview }: ApprovalRequest): ToolCallContent {
   const { kind, text } = preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) }
   if (call.name === 'exit_plan') return prose(text)
   return prose(fenced(visibleLines(text).join('\n'), { command: 'sh', diff: 'diff', text: '' }[kind]))
-}
-
-/** A command's other arguments, such as `unsandboxed`, and where paths really lead. */
-function factsOf({ agent, call, preview }: ApprovalRequest): string[] {
-  const others = preview?.kind === 'command' ? Object.entries(call.arguments) : []
-  const settings = others.flatMap(([key, value]) => (value === preview?.text ? [] : `${key}: ${JSON.stringify(value)}`))
-  const links = (call.intents ?? []).flatMap(({ via, resource }) =>
-    via ? `${displayPath(agent.cwd, via)} leads through a symlink to ${resource}` : [],
-  )
-  return [...settings, ...new Set(links)]
 }

@@ -1,19 +1,21 @@
 import type { SessionConfigOption, SessionUpdate } from '@agentclientprotocol/sdk'
 import type { CommandsService } from '../agent/plugin.ts'
 import type { Runtime } from '../agent/runtime.ts'
+import { Meter } from '../conversation/meter.ts'
 import type { Agent } from '../protocol/agent.ts'
 import type { SessionEvent } from '../protocol/events.ts'
 import type { Settings } from '../protocol/settings.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { ProviderDirectory } from '../providers/directory.ts'
+import { Tally } from '../view/tally.ts'
 import { configOptionsOf } from './choices.ts'
-import { Meter } from './meter.ts'
 
 const TITLE_LENGTH = 80
 
 /** Keeps up to date what an editor shows around the conversation: title, mode, model, commands and usage. */
 export class Status {
-  readonly meter: Meter
+  readonly tally = new Tally()
+  readonly #meter: Meter
   readonly #agent: Agent
   readonly #providers: ProviderDirectory
   readonly #commands: CommandsService
@@ -21,7 +23,8 @@ export class Status {
   readonly #told: { settings: Settings; title: boolean; commands?: string }
 
   constructor(runtime: Runtime, agent: Agent) {
-    this.meter = new Meter(runtime.providers)
+    this.#meter = new Meter(runtime.providers)
+    this.tally.settings = agent.state.settings
     this.#agent = agent
     this.#providers = runtime.providers
     this.#commands = runtime.contextFor({ plugin: 'app', order: {}, hold: (dispose) => () => void dispose() }).commands
@@ -34,19 +37,28 @@ export class Status {
 
   /** What the response that opens a session has no room for. */
   async opening(): Promise<SessionUpdate[]> {
-    return [...this.#newCommands(), ...(await this.meter.reading())]
+    return [...this.#newCommands(), ...(await this.#newUsage())]
   }
 
   /** What an event of the top session has changed. */
   async after(event: SessionEvent): Promise<SessionUpdate[]> {
     const { type, data } = event
-    if (await this.meter.take(event)) return this.meter.reading()
+    const { length } = this.tally.spends
+    this.tally.take(event)
+    if (this.tally.spends.length > length) return this.#newUsage()
     if (type === 'session/settings') return this.#newSettings(data)
     // Skills and commands are looked for anew in each turn.
     if (type === 'turn/end') return this.#newCommands()
     if (type !== 'inbox/queued' || data.source !== 'user' || this.#told.title) return []
     this.#told.title = true
     return [{ sessionUpdate: 'session_info_update', title: oneLine(data.content, TITLE_LENGTH) || undefined }]
+  }
+
+  async #newUsage(): Promise<SessionUpdate[]> {
+    await this.#meter.update(this.tally)
+    const { window: size, cost: amount } = this.#meter
+    const cost = amount === undefined ? undefined : { amount, currency: 'USD' }
+    return size ? [{ sessionUpdate: 'usage_update', used: this.tally.context, size, cost }] : []
   }
 
   async #newSettings(settings: Settings): Promise<SessionUpdate[]> {

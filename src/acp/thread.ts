@@ -54,7 +54,7 @@ export class Thread {
     await this.session.journal.sync()
     for await (const event of eventsOf(this.#harness.store, id)) {
       if (event.seq >= seq || this.#closed) break
-      await this.#status.meter.take(event)
+      this.#status.tally.take(event)
       if (replay) this.channel.post(() => this.#narrator.replayed(event, this.#agent))
       await this.channel.flushed()
     }

@@ -18,7 +18,7 @@ export function sessionHead(events: Iterable<SessionEvent | undefined>): Session
       if (typeof event.data?.cwd === 'string') head.cwd = event.data.cwd
       if (typeof event.data?.parent === 'string') head.parent = event.data.parent
     }
-    if (event?.type === 'inbox/queued' && event.data?.source === 'user') {
+    if (event?.type === 'inbox/queued' && event.data?.source === 'user' && event.data.kind !== 'context') {
       if (typeof event.data.content === 'string') head.title = oneLine(event.data.content, 80)
       break
     }
