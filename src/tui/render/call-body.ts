@@ -1,0 +1,144 @@
+import { count, printable } from '../../protocol/text.ts'
+import type { CallEntry } from '../../view/entries.ts'
+import { todosIn } from '../../view/tally.ts'
+import { type CallTitle, textOf } from './call-title.ts'
+import { diffCounts, diffLines, diffRows } from './diff.ts'
+import { excerpt, firstOf, foldLine, linesIn } from './excerpt.ts'
+import { Flow } from './flow.ts'
+import { chop, wrap } from './layout.ts'
+import { libraries } from './libraries.ts'
+import { renderTodos } from './notices.ts'
+import type { Look } from './theme.ts'
+
+/** What a call has to show: a styled `summary` for its heading, and `lines` to go under it. */
+export interface CallBody {
+  summary?: string
+  lines: string[]
+}
+
+type Result = NonNullable<CallEntry['result']>
+
+const OUTPUT_LINES = 4
+const ERROR_LINES = 8
+const DIFF_LINES = 20
+const CODE_LINES = 8
+const MAX_HIGHLIGHTED = 2000
+/** Their heading says all that the model was told. */
+const SELF_EXPLAINED = ['DENIED', 'OUTCOME_UNKNOWN']
+const EXIT_REMARK = /^\[(Exit code \d+|Ended by \w+)\]$\n?/gm
+const STOP_REMARK = /(^|\n\n)(The call (timed out|was cancelled)|This call was stopped)[^\n]*$/
+
+/** What a call was given, where that is worth reading, and what it has yielded so far. */
+export function bodyOf(entry: CallEntry, title: CallTitle, look: Look): CallBody {
+  const { result, output, parent } = entry
+  const given = inputOf(entry, title, look)
+  const { summary, lines } = result
+    ? outcomeOf(result, title, look)
+    : { lines: excerpt(output, 'last', OUTPUT_LINES, look) }
+  // A program may make hundreds of calls. Only those that failed or changed a file get more than a line.
+  if (parent && result && !look.expanded && !result.isError && !result.details?.diff) return { summary, lines: [] }
+  return { summary, lines: [...given, ...(given.length > 0 && lines.length > 0 ? [''] : []), ...lines] }
+}
+
+function inputOf({ status }: CallEntry, { tool, args, label }: CallTitle, look: Look): string[] {
+  if (tool === 'run_code') return programLines(textOf(args.code), look)
+  // While it asks, the approval shows the plan.
+  if (tool === 'exit_plan' && status === 'settled') return markdownLines(textOf(args.plan), DIFF_LINES, look)
+  const hasMore = look.expanded && label !== tool && Object.keys(args).length > 1
+  return hasMore ? chop(printable(JSON.stringify(args)), look.width) : []
+}
+
+function outcomeOf(result: Result, { tool }: CallTitle, look: Look): CallBody {
+  const { content, details = {}, isError, code = '' } = result
+  const { theme, expanded, width } = look
+  if (isError) {
+    if (expanded) return { lines: excerpt(content, 'first', 0, look) }
+    if (SELF_EXPLAINED.includes(code)) return { lines: [] }
+    const text = content.replace(STOP_REMARK, '')
+    if (tool === 'bash') return { lines: excerpt(text.replace(EXIT_REMARK, ''), 'last', ERROR_LINES, look) }
+    return {
+      lines: firstOf(
+        linesIn(text).flatMap((line) => wrap(line, width)),
+        ERROR_LINES,
+        look,
+      ),
+    }
+  }
+  if (typeof details.diff === 'string') return changeOf(details.diff, look)
+  const counted = (summary: string): CallBody => ({
+    summary: theme.dim(summary),
+    lines: expanded ? excerpt(content, 'first', 0, look) : [],
+  })
+  const todos = tool === 'todo' && todosIn(details.todos)
+  if (todos) {
+    const done = todos.filter(({ status }) => status === 'completed').length
+    return { summary: theme.dim(`${done} of ${todos.length} done`), lines: renderTodos(todos, look) }
+  }
+  switch (tool) {
+    case 'read':
+      return counted(extentOf(content))
+    case 'grep':
+      return counted(foundIn(content, 'match', 'matches'))
+    case 'glob':
+      return counted(foundIn(content, 'file', 'files'))
+    case 'skill':
+    case 'web_fetch':
+    case 'find_tools':
+      return counted(count(linesIn(content).length, 'line'))
+    case 'exit_plan':
+      return { summary: theme.dim('approved'), lines: [] }
+    case 'subagent':
+      return { lines: markdownLines(content, ERROR_LINES, look) }
+    case 'ask_user':
+      if (details.answer === undefined) return counted('nobody answered')
+      return { lines: wrap(printable(textOf(details.answer)), width) }
+    case 'bash':
+    case 'job':
+      if (typeof details.job === 'number') return counted(`started job ${details.job}`)
+      return { lines: content === '(no output)' ? [] : excerpt(content, 'last', OUTPUT_LINES, look) }
+    default:
+      return { lines: excerpt(content, 'first', OUTPUT_LINES, look) }
+  }
+}
+
+function changeOf(diff: string, look: Look): CallBody {
+  const { theme } = look
+  const rows = diffRows(linesIn(diff))
+  const isNew = diff.startsWith('--- /dev/null')
+  // The log keeps only the start of a long diff, so its counts are too low.
+  const lead = [isNew && 'new file', rows.at(-1)?.text.startsWith('[diff cut') && 'at least'].filter(Boolean).join(', ')
+  const summary = `${theme.dim(lead)} ${diffCounts(rows, theme)}`.trim() || theme.dim('no change')
+  return { summary, lines: diffLines(rows, look, isNew ? CODE_LINES : DIFF_LINES) }
+}
+
+function extentOf(content: string): string {
+  const lines = linesIn(content)
+  const last = lines.at(-1) ?? ''
+  if (!last.startsWith('[')) return count(lines.length, 'line')
+  const [remark = ''] = last.slice(1, 200).split(/\.[ \]]/)
+  return remark.charAt(0).toLowerCase() + remark.slice(1)
+}
+
+function foundIn(content: string, noun: string, plural: string): string {
+  const total = /^\[The first \d+ of ((?:at least )?\d+ \w+)/m.exec(content)?.[1]
+  const found = linesIn(content).filter((line) => !/^(\[.*\]|No matches\.|No files match\.)$/.test(line)).length
+  return total ?? (found > 0 ? count(found, noun, plural) : `no ${plural}`)
+}
+
+function markdownLines(text: string, limit: number, look: Look): string[] {
+  return firstOf(new Flow(look.width + 2, look.theme, '').lines(text), limit, look)
+}
+
+function programLines(code: string, look: Look): string[] {
+  const all = linesIn(code)
+  const shown = look.expanded || all.length <= CODE_LINES + 1 ? all : all.slice(0, CODE_LINES)
+  let open = ''
+  const lines = shown.flatMap((line, index) => {
+    const coloured = index < MAX_HIGHLIGHTED ? libraries.highlight?.(line, 'ts', open, look.theme) : undefined
+    open = coloured?.open ?? ''
+    return chop(coloured?.text ?? line, look.width)
+  })
+  if (shown === all) return firstOf(lines, 2 * CODE_LINES, look)
+  const kept = lines.slice(0, 2 * CODE_LINES)
+  return [...kept, foldLine(all.length - shown.length + lines.length - kept.length, 'more', look)]
+}
