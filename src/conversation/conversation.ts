@@ -156,6 +156,16 @@ export class Conversation {
     })
   }
 
+  /** `text` without the providers' keys, for whatever an interface stores itself. */
+  redact(text: string): string {
+    return this.#link.harness.runtime.providers.redact(text)
+  }
+
+  /** The environment for a program that an interface starts. It holds no provider's key. */
+  childEnvironment(): Record<string, string> {
+    return this.#link.ctx.host.env()
+  }
+
   async loaded(): Promise<Loaded> {
     return (await import('./inventory.ts')).loadedOf(this.#link)
   }
