@@ -14,6 +14,7 @@ const ID = 'a session\'s id, a unique prefix of it, or "last"'
 
 const EXAMPLES = `
 Examples:
+  reprise                           the terminal UI; -c goes on in the last session
   reprise run "fix the failing test"
   git diff | reprise run "review this"
   reprise run -c                    finish a run that was interrupted

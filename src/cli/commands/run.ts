@@ -1,3 +1,4 @@
+import { isatty } from 'node:tty'
 import type { Command } from 'commander'
 import { createHarness, type Harness } from '../../app/harness.ts'
 import { homeOf } from '../../app/places.ts'
@@ -21,15 +22,18 @@ export interface RunFlags extends HarnessFlags {
   resume?: string
 }
 
-/** `reprise run`. `root` is given when the command's name was left out. */
+/** `reprise run`. `root` is given when the command's name was left out, which on a terminal means the terminal UI. */
 export async function run(words: readonly string[], flags: RunFlags, root?: Command): Promise<number> {
   if (flags.continue && flags.resume !== undefined) throw new RepriseError('USAGE', 'give -c or -r ID, not both.')
   const name = flags.continue ? 'last' : flags.resume
   const typed = words.join(' ').trim()
-  if (root && !typed && name === undefined && (await withoutTask(root, flags))) {
-    return (await import('../demo/tour.ts')).demo()
+  if (root && typed) (await import('../typos.ts')).refuseMistypedCommand(words, root)
+  if (root && isInteractive(flags)) {
+    const { id, cwd } = await locate(name, flags)
+    const harness = { ...harnessOptions(flags, cwd), cwd }
+    return (await import('../../tui/index.ts')).runTui({ harness, resume: id, prompt: typed, demo })
   }
-  if (root) (await import('../typos.ts')).refuseMistypedCommand(words, root)
+  if (root && !typed && name === undefined && (await withoutTask(root, flags))) return demo()
 
   const piped = await pipedInput(typed !== '' || name !== undefined)
   const prompt = [typed, piped.trimEnd()].filter((part) => part.trim()).join('\n\n') || undefined
@@ -60,6 +64,14 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     progress.close()
     await harness.close()
   }
+}
+
+function isInteractive({ json, outputSchema }: RunFlags): boolean {
+  return !json && !outputSchema && process.env.TERM !== 'dumb' && isatty(0) && isatty(1)
+}
+
+async function demo(): Promise<number> {
+  return (await import('../demo/tour.ts')).demo()
 }
 
 /** With no task at all, `npm start` asks for the demo if no provider is set up. */

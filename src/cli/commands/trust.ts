@@ -1,30 +1,17 @@
-import { stringify } from 'yaml'
 import { readProjectConfig } from '../../app/config/index.ts'
 import { homeOf } from '../../app/places.ts'
 import { type Trust, trustIn } from '../../app/trust.ts'
+import { trustAccount } from '../../app/trust-account.ts'
 import { recordTrust, revokeTrust } from '../../app/trust-store.ts'
-import { displayPath } from '../../host/paths.ts'
-import { isRecord } from '../../protocol/json.ts'
-import { visible, visibleLines } from '../../view/visible.ts'
+import { visible } from '../../view/visible.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { Keyboard } from '../keyboard.ts'
-import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
+import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
 export interface TrustFlags extends PlaceFlags {
   yes?: boolean
   revoke?: boolean
 }
-
-const EFFECTS = new Map([
-  ['model', 'Choose the model'],
-  ['effort', 'Choose how hard the model thinks'],
-  ['providers', 'Decide where your code and your keys are sent'],
-  ['permissions', 'Decide what the agent may do without asking'],
-  ['sandbox', 'Decide what commands can reach'],
-  ['plugins', 'Load, configure or disable plugins, which run with all your rights'],
-  ['hooks', 'Run commands with all your rights'],
-  ['mcpServers', 'Start or contact servers, which run with all your rights'],
-])
 
 /** `reprise trust`. */
 export async function trust(flags: TrustFlags): Promise<number> {
@@ -44,7 +31,7 @@ export async function trust(flags: TrustFlags): Promise<number> {
     return 0
   }
   const keyboard = flags.yes || found.status === 'trusted' ? undefined : Keyboard.open()
-  const text = account(found, cwd, paintFor(keyboard ? process.stderr : process.stdout))
+  const text = `${trustAccount(found, cwd, paintFor(keyboard ? process.stderr : process.stdout)).join('\n')}\n\n`
   if (!keyboard) await print(text)
   else if (!/^y(es)?$/i.test((await keyboard.ask(text, 'Trust it? [y/N] ').finally(() => keyboard.close())) ?? '')) {
     warn('Nothing was recorded.')
@@ -63,30 +50,4 @@ async function report(found: Trust, home: string, cwd: string, record: boolean):
   const files = Object.keys(found.fingerprint)
   await print(jsonLine({ workspace: cwd, status, trusted: status === 'trusted', files, changed }))
   return 0
-}
-
-function account({ configs, fingerprint, changed }: Trust, cwd: string, paint: Paint): string {
-  const shown = (file: string): string => visible(displayPath(cwd, file))
-  const effects = configs.flatMap(({ file, config, faults = [] }) => [
-    paint.bold(`With trust, ${shown(file)} would:`),
-    ...effectLines(isRecord(config) ? config : {}, paint),
-    ...faults.map((fault) => `  ${paint.yellow(visible(fault))}`),
-    '',
-  ])
-  const files = [...new Set([...Object.keys(fingerprint), ...changed])].map((file) => {
-    const note = changed.includes(file) ? `  (${file in fingerprint ? 'changed' : 'gone'})` : ''
-    return `  ${shown(file)}${paint.yellow(note)}`
-  })
-  return `${[...effects, paint.bold('Trust is tied to the content of:'), ...files].join('\n')}\n\n`
-}
-
-function effectLines(config: object, paint: Paint): string[] {
-  const masked = (key: unknown, value: unknown): unknown => (key === 'apiKey' ? '[key]' : value)
-  const lines = Object.entries(config).flatMap(([key, value]) => [
-    `  ${EFFECTS.get(key) ?? 'Set'}:`,
-    ...visibleLines(stringify({ [key]: value }, masked, { lineWidth: 0, aliasDuplicateObjects: false })).map(
-      (line) => `    ${paint.dim('│')} ${line}`,
-    ),
-  ])
-  return lines.length > 0 ? lines : ['  Do nothing.']
 }

@@ -1,0 +1,50 @@
+import { fuzzyFilter } from '@earendil-works/pi-tui/dist/fuzzy.js'
+import { visible } from '../../view/visible.ts'
+import { type Dialog, isCancel, type Opener } from './dialog.ts'
+import { Field } from './field.ts'
+import { type Item, listLines, moved } from './list.ts'
+
+const MAX_ROWS = 12
+
+/** A list that typing narrows. `other` may make one more item of what was typed. */
+export function picker<T extends Item>(title: string, items: T[], other?: (typed: string) => T[]): Opener<T> {
+  return (done): Dialog => {
+    const search = new Field()
+    let matches = items
+    let selected = Math.max(
+      0,
+      items.findIndex(({ current }) => current),
+    )
+    const narrow = (query: string): T[] => {
+      const textOf = ({ label, detail = '' }: T): string => `${label} ${detail}`
+      const exact = items.filter((item) => textOf(item).toLowerCase().includes(query.toLowerCase()))
+      const own = other?.(query) ?? []
+      return exact.length + own.length > 0 ? [...exact, ...own] : fuzzyFilter(items, query, textOf)
+    }
+    return {
+      render(look, rows) {
+        const { theme, width } = look
+        const list = listLines(matches, selected, Math.max(1, Math.min(MAX_ROWS, rows - 3)), look)
+        const place = matches.length > list.length ? `${selected + 1} of ${matches.length} · ` : ''
+        return [
+          theme.bold(visible(title)),
+          `  ${theme.dim('Search:')} ${search.render(width - 11)}`,
+          ...(list.length > 0 ? list : [theme.dim('  Nothing matches')]),
+          theme.dim(`  ${place}↑↓ move · Enter choose · Esc cancel`),
+        ]
+      },
+      key(key) {
+        const next = moved(key, selected, matches.length)
+        if (next !== undefined) selected = next
+        else if (isCancel(key)) done()
+        else if (key.name === 'enter' || key.name === 'ctrl+j') matches[selected] && done(matches[selected])
+        else {
+          const before = search.text
+          search.key(key)
+          if (search.text !== before) [matches, selected] = [narrow(search.text.trim()), 0]
+        }
+        return true
+      },
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { stripVTControlCharacters } from 'node:util'
+import type { Entry } from '../view/entries.ts'
+import { type Look, stableLines } from './render/index.ts'
+import { Sheets } from './sheets.ts'
+
+/** How much of a resumed session is printed. */
+const TAIL = { entries: 150, characters: 40_000 }
+
+/** Splits a transcript into lines that are final, each of which it gives once, and lines that may yet change. */
+export class Feed {
+  /** How many entries at the start are left out. */
+  readonly skipped: number
+  #next: number
+  #previous: Entry | undefined
+  /** How much of the next entry has been given as final: `count` of these `lines`. */
+  #given: { count: number; width: number; lines: readonly string[] } | undefined
+  #stable = { stamp: '', count: 0 }
+  readonly #sheets = new Sheets()
+
+  constructor(entries: readonly Entry[]) {
+    this.skipped = tailStart(entries)
+    this.#next = this.skipped
+  }
+
+  /** The lines that have become final since the last call. */
+  finished(entries: readonly Entry[], look: Look): string[] {
+    const parts: string[][] = []
+    for (let entry = entries[this.#next]; entry; entry = entries[this.#next]) {
+      const lines = this.#sheets.of(entry, this.#previous, look)
+      const from = this.#givenOf(lines, look.width)
+      const count = entry.done ? lines.length : Math.max(from, this.#stableOf(entry, look))
+      parts.push(lines.slice(from, count))
+      this.#given = entry.done ? undefined : { count, width: look.width, lines }
+      if (!entry.done) break
+      if (lines.length > 0) this.#previous = entry
+      this.#sheets.forget(entry)
+      this.#next++
+    }
+    return parts.flat()
+  }
+
+  /** The last `rows` of the lines that follow those. */
+  live(entries: readonly Entry[], look: Look, rows: number): string[] {
+    let previous = this.#previous
+    const parts = entries.slice(this.#next).map((entry, at) => {
+      const lines = this.#sheets.of(entry, previous, look)
+      if (lines.length > 0) previous = entry
+      return lines.slice(Math.max(at === 0 ? (this.#given?.count ?? 0) : 0, lines.length - rows))
+    })
+    return rows > 0 ? parts.flat().slice(-rows) : []
+  }
+
+  #stableOf(entry: Entry, look: Look): number {
+    const stamp = `${entry.index} ${entry.revision} ${look.width}`
+    if (stamp !== this.#stable.stamp) this.#stable = { stamp, count: stableLines(entry, this.#previous, look) }
+    return this.#stable.count
+  }
+
+  /** At a new width the lines break elsewhere, so the place is found by its letters. Part of a line may come twice. */
+  #givenOf(lines: readonly string[], width: number): number {
+    const given = this.#given
+    if (!given || given.count === 0 || given.width === width) return given?.count ?? 0
+    let left = lettersIn(given.lines.slice(0, given.count).join(''))
+    let count = 0
+    for (const line of lines) {
+      left -= lettersIn(line)
+      if (left < 0) break
+      count++
+    }
+    return count
+  }
+}
+
+function lettersIn(line: string): number {
+  return stripVTControlCharacters(line).replace(/[^\p{L}\p{N}]/gu, '').length
+}
+
+function tailStart(entries: readonly Entry[]): number {
+  let start = entries.length
+  let characters = 0
+  while (start > 0 && entries.length - start < TAIL.entries && characters < TAIL.characters) {
+    const entry = entries[--start]
+    if (entry?.kind === 'text' || entry?.kind === 'user') characters += entry.text.length
+  }
+  return start
+}

@@ -1,0 +1,62 @@
+import { type Key, keyReader } from './keys.ts'
+
+// Bracketed paste, then the two protocols that tell Shift+Enter from Enter, then a hidden cursor.
+const MODES_ON = '\x1b[?2004h\x1b[>1u\x1b[>4;2m\x1b[?25l'
+const MODES_OFF = '\x1b[?2004l\x1b[<u\x1b[>4m\x1b[0m\x1b[?7h\x1b[?25h'
+// A terminal keeps the key protocol of each screen apart.
+const ALTERNATE_ON = '\x1b[?1049h\x1b[>1u'
+const ALTERNATE_OFF = '\x1b[<u\x1b[?1049l'
+
+/** The process's terminal, and every mode that is set on it, so that one call puts all of them back. */
+export class Terminal {
+  onKey: (key: Key) => void = () => {}
+  onResize: () => void = () => {}
+  /** Whether lines are wrapped anew when the width changes, as in all but xterm and the Linux console. */
+  readonly reflows: boolean
+  /** Bound now, since the stream's own method is about to be diverted. */
+  readonly write: (text: string) => void = process.stdout.write.bind(process.stdout)
+  readonly #read = keyReader((key) => this.onKey(key))
+  readonly #resized = (): void => this.onResize()
+  #held = false
+  #alternate = false
+
+  constructor({ TERM, TMUX, XTERM_VERSION }: NodeJS.ProcessEnv) {
+    this.reflows = Boolean(TMUX) || !(XTERM_VERSION || TERM === 'linux')
+  }
+
+  get columns(): number {
+    return process.stdout.columns || 80
+  }
+
+  get rows(): number {
+    return process.stdout.rows || 24
+  }
+
+  /** False while another program has the terminal, and after the end. */
+  get held(): boolean {
+    return this.#held
+  }
+
+  hold(): void {
+    if (this.#held) return
+    this.#held = true
+    process.stdin.setRawMode(true).setEncoding('utf8').on('data', this.#read).resume()
+    process.stdout.on('resize', this.#resized)
+    this.write(MODES_ON)
+  }
+
+  release(): void {
+    if (!this.#held) return
+    this.alternate(false)
+    this.#held = false
+    this.write(MODES_OFF)
+    process.stdout.off('resize', this.#resized)
+    process.stdin.off('data', this.#read).pause().setRawMode(false)
+  }
+
+  /** Switches to the screen that has no scrollback, or back. */
+  alternate(on: boolean): void {
+    if (on !== this.#alternate) this.write(on ? ALTERNATE_ON : ALTERNATE_OFF)
+    this.#alternate = on
+  }
+}
