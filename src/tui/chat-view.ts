@@ -1,11 +1,9 @@
 import type { Conversation } from '../conversation/conversation.ts'
 import { count } from '../protocol/text.ts'
-import type { Entry } from '../view/entries.ts'
+import type { Entry, Todo } from '../view/entries.ts'
 import { Feed } from './feed.ts'
 import { type Look, renderNote, renderTodos } from './render/index.ts'
 import { activityLines, queuedLines } from './status-lines.ts'
-
-const MAX_TODO_ROWS = 8
 
 /** One session on the screen: its finished lines, and the live ones above the editor. */
 export class ChatView {
@@ -39,12 +37,11 @@ export class ChatView {
     const { status, transcript } = this.#conversation
     const { activity, notices, queued, tally } = transcript
     const cutShort = { level: 'warning', text: 'The last turn was cut short. /continue takes it up.' } as const
-    const showsTodos = !asking && tally.todos.some((todo) => todo.status !== 'completed')
     const waiting = queuedLines(queued, look)
     const paragraphs = [
-      showsTodos ? this.#todos(look) : [],
       [...notices, ...(status.unfinished ? [cutShort] : [])].flatMap((note) => renderNote(note, look)),
       [
+        ...(status.busy && !asking ? currentTodo(tally.todos, look) : []),
         ...(activity && status.busy && !asking ? activityLines(activity, look) : []),
         ...(waiting.length > 0 ? [...waiting, look.theme.dim('  Alt+Up takes them back to edit')] : []),
       ],
@@ -55,14 +52,14 @@ export class ChatView {
     const live = this.#feed.live(this.#entries, { ...look, now }, rows - rest.length)
     return [...(this.#begun || live.length === 0 ? [] : ['']), ...live, ...rest]
   }
+}
 
-  /** A long list starts just before what is still to do. */
-  #todos(look: Look): string[] {
-    const { todos } = this.#conversation.transcript.tally
-    const next = todos.findIndex(({ status }) => status !== 'completed')
-    const first = Math.max(0, Math.min(next - 1, todos.length - MAX_TODO_ROWS))
-    const shown = todos.slice(first, first + MAX_TODO_ROWS)
-    const hidden = todos.length - shown.length
-    return [...renderTodos(shown, look), ...(hidden > 0 ? [look.theme.dim(`  and ${hidden} more`)] : [])]
-  }
+/** The transcript has the whole list at each change, so only the item at hand stays in view. */
+function currentTodo(todos: readonly Todo[], look: Look): string[] {
+  const open = todos.filter(({ status }) => status !== 'completed')
+  const current = open.find(({ status }) => status === 'in_progress') ?? open[0]
+  if (!current) return []
+  const progress = ` · ${todos.length - open.length} of ${todos.length} done`
+  const [line = ''] = renderTodos([current], { ...look, width: Math.max(10, look.width - progress.length) })
+  return [line + look.theme.dim(progress)]
 }

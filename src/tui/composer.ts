@@ -90,12 +90,12 @@ export class Composer {
   /** There are no rules across the screen: a terminal that narrows would fold each into several rows. */
   render(look: Look, placeholder: string): string[] {
     const { theme, width } = look
-    const bar = (this.#editor.getText().startsWith('!') ? theme.magenta : theme.cyan)('┃')
-    if (this.isEmpty) return [`${bar} ${CARET}${theme.dim(clip(placeholder, width - 4))}`]
+    const mark = theme.bold((this.#editor.getText().startsWith('!') ? theme.magenta : theme.cyan)('›'))
+    if (this.isEmpty) return [`${mark} ${CARET}${theme.dim(clip(placeholder, width - 4))}`]
     const [top = '', ...rows] = this.#editor.render(Math.max(8, width - 3))
     const more = (border = ''): string[] => (border.match(/[↑↓] \d+ more/g) ?? []).map(theme.dim)
     const bottom = rows.pop()
-    return [...more(top), ...rows, ...more(bottom)].map((row) => `${bar} ${row.trimEnd()}`)
+    return [...more(top), ...rows, ...more(bottom)].map((row, at) => `${at === 0 ? mark : ' '} ${row.trimEnd()}`)
   }
 
   menu(look: Look, rows: number): string[] {

@@ -85,6 +85,8 @@ export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Pro
     ending = await Promise.race([ended, started.then(() => ended)])
     await within(started, OPENING_MS).catch(() => {})
   } finally {
+    // Should closing hang, Ctrl+C cuts it short as it would in any other program.
+    terminal.onKey = ({ name }) => name === 'ctrl+c' && process.kill(process.pid, 'SIGINT')
     try {
       await conversation?.close()
       if (conversation?.transcript.entries.length) stage.print(['', ...farewell(conversation.status.id, stage)])

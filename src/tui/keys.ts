@@ -12,10 +12,12 @@ export interface Key {
   text?: string
 }
 
-/** Without the extended protocols, these are all that tells Ctrl+J from Enter, and a quick second Esc from Alt. */
+/** What the library names otherwise, or not at all: Ctrl+J, a quick second Esc, and tmux's Home and End. */
 const NAMES = new Map([
   ['\n', 'ctrl+j'],
   ['\x1b\x1b', 'escape'],
+  ['\x1b[1~', 'home'],
+  ['\x1b[4~', 'end'],
 ])
 
 /** Gives a function that takes the terminal's input in any pieces, and calls `onKey` for each key. */

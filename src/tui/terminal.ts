@@ -43,6 +43,8 @@ export class Terminal {
     process.stdin.setRawMode(true).setEncoding('utf8').on('data', this.#read).resume()
     process.stdout.on('resize', this.#resized)
     this.write(MODES_ON)
+    // A job that is stopped is not told of a resize.
+    process.kill(process.pid, 'SIGWINCH')
   }
 
   release(): void {

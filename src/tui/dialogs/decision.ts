@@ -111,7 +111,7 @@ export class Decision implements Dialog {
     if (!focused) return [...rows, '']
     if (!this.#field) return [...rows, theme.dim(`  ↑↓ move · Enter choose · Esc ${onEscape}`)]
     const hint = theme.dim(`  Enter send · Esc ${options.length > 1 ? 'back' : onEscape}`)
-    return [...(options.length > 1 ? rows : []), `${theme.cyan('┃')} ${this.#field.render(width - 3)}`, hint]
+    return [...(options.length > 1 ? rows : []), `${theme.cyan('›')} ${this.#field.render(width - 3)}`, hint]
   }
 
   #layout(look: Look): { body: string[]; below: string[] } {

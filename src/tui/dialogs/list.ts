@@ -31,7 +31,7 @@ export function listLines(items: readonly Item[], selected: number, rows: number
     detail: visible(detail),
   }))
   const widest = (texts: string[]): number => Math.max(0, ...texts.map(visibleWidth))
-  const details = Math.min(widest(shown.map(({ detail }) => detail)), Math.floor(width / 2))
+  const details = Math.min(widest(shown.map(({ detail }) => detail)), Math.floor(width / 4))
   const column = Math.max(1, Math.min(widest(shown.map(({ label }) => label)), width - 5 - details))
   return shown.map(({ label, detail }, at) => {
     const name = clip(label, column)

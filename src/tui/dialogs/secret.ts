@@ -25,7 +25,7 @@ export function keyDialog<T>(provider: string, check: Check<T>, repaint: () => v
         return [
           ...(fault ? [...wrap(fault, width).map(theme.red), ''] : []),
           theme.bold(`Paste the key for ${visible(provider)}`),
-          `${theme.cyan('┃')} ${dots}${checking ? '' : CARET}`,
+          `${theme.cyan('›')} ${dots}${checking ? '' : CARET}`,
           theme.dim(checking ? '  Checking the key…' : '  It stays hidden · Enter check and store · Esc back'),
         ]
       },
