@@ -9,7 +9,7 @@ import { fileStore } from '../session/file-store.ts'
 import type { SessionStore } from '../session/store.ts'
 import type { CommandInfo, Loaded, PromptAnswer, Reply, Status } from '../view/exchange.ts'
 import type { Transcript } from '../view/transcript.ts'
-import type { Desk } from './commands/command.ts'
+import { type Desk, said } from './commands/command.ts'
 import { COMMANDS, commandsOf, commandTyped } from './commands/index.ts'
 import { dock, type Ears, type Link } from './link.ts'
 import { Prompts } from './prompts.ts'
@@ -108,7 +108,7 @@ export class Conversation {
       const command = typed && COMMANDS.get(typed.name)
       if (command) {
         if (command.needsRest) this.#assertAtRest(`/${typed.name}`)
-        return command.run(typed.args, this.#desk())
+        return this.#atDesk((desk) => command.run(typed.args, desk))
       }
       await this.#shell?.ended
       const { session } = this.#link
@@ -152,7 +152,8 @@ export class Conversation {
   logIn(provider: string, key: string, signal?: AbortSignal): Promise<Reply[]> {
     return this.#inOrder(async () => {
       this.#assertAtRest('/login')
-      return (await import('./commands/setup.ts')).storeKey(provider, key, this.#desk(), signal)
+      const { storeKey } = await import('./commands/setup.ts')
+      return this.#atDesk((desk) => storeKey(provider, key, desk, signal))
     })
   }
 
@@ -209,6 +210,16 @@ export class Conversation {
     this.#shell = { stop, ended }
     this.#tell({ type: 'status' })
     return []
+  }
+
+  /** Runs a command. One that closes the session ends its jobs, and a server must not vanish without a word. */
+  async #atDesk(run: (desk: Desk) => Promise<Reply[]>): Promise<Reply[]> {
+    const link = this.#link
+    const running = this.status.jobs
+    const jobs = link.transcript.tally.jobs.filter(({ id }) => running.includes(id))
+    const replies = await run(this.#desk())
+    if (this.#link === link) return replies
+    return [...replies, ...jobs.map(({ id, label }) => said(`That ended background job ${id}: ${label}`, 'warning'))]
   }
 
   #desk(): Desk {

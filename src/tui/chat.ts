@@ -13,7 +13,7 @@ import { showReplies } from './replies.ts'
 import type { Scene } from './scene.ts'
 import { expanded } from './sheets.ts'
 import type { Stage } from './stage.ts'
-import { footerLine } from './status-lines.ts'
+import { footerLine, quitLine } from './status-lines.ts'
 import { loadedLines } from './welcome.ts'
 
 export interface ChatParts {
@@ -32,6 +32,8 @@ export class Chat implements Scene {
   readonly #conversation: Conversation
   readonly #modes: ModeSwitch
   #view: ChatView
+  /** The last key was a Ctrl+C with nothing to clear or stop. One too many must not end the session and its jobs. */
+  #mayQuit = false
   #asked: { id: number; withdraw: AbortController } | undefined
 
   constructor(parts: ChatParts) {
@@ -68,6 +70,7 @@ export class Chat implements Scene {
 
   footer(look: Look): string[] {
     const { status, transcript } = this.#conversation
+    if (this.#mayQuit) return [quitLine(status, look)]
     return [footerLine({ ...status, mode: this.#modes.pending ?? status.mode }, transcript.tally, look)]
   }
 
@@ -78,6 +81,8 @@ export class Chat implements Scene {
   key({ name }: Key): boolean {
     const { composer } = this.#stage
     const { status, transcript } = this.#conversation
+    const mayQuit = this.#mayQuit
+    this.#mayQuit = false
     if (name === 'shift+tab') this.#modes.next()
     else if (name === 'ctrl+g') this.#editElsewhere().catch((error) => this.#stage.fail(error))
     else if (name === 'escape') this.#takeBack(this.#conversation.stop())
@@ -88,7 +93,8 @@ export class Chat implements Scene {
       composer.text = ''
     } else if (name === 'ctrl+c' && status.busy && transcript.activity?.what !== 'Stopping') {
       this.#takeBack(this.#conversation.stop())
-    } else if (name === 'ctrl+c' || (name === 'ctrl+d' && composer.isEmpty)) this.#parts.quit()
+    } else if (name === 'ctrl+c' && !mayQuit) this.#mayQuit = true
+    else if (name === 'ctrl+c' || (name === 'ctrl+d' && composer.isEmpty)) this.#parts.quit()
     else return false
     return true
   }

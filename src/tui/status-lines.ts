@@ -33,6 +33,11 @@ export function queuedLines(queued: readonly { kind: string; content: string }[]
   return more > 0 ? [...lines, theme.dim(`  and ${more} more`)] : lines
 }
 
+/** Takes the footer's place after a first Ctrl+C. */
+export function quitLine({ jobs }: Status, { theme }: Look): string {
+  return theme.yellow(`  Ctrl+C again quits${jobs.length > 0 ? `, and ends ${count(jobs.length, 'job')}` : ''}`)
+}
+
 /** The model, the mode and the figures, in the longest wording that fits. */
 export function footerLine(status: Status, { context, cacheRate }: Tally, { theme, width }: Look): string {
   const { mode, effort, window, cost, jobs } = status

@@ -22,7 +22,7 @@ export const KEYS: Reply = {
     ['@  /  !', 'A file, a command, a shell command'],
     ['Ctrl+O', 'Read the whole transcript, expanded'],
     ['Ctrl+G', 'Edit the draft in $VISUAL or $EDITOR'],
-    ['Ctrl+C', 'Clear the draft, else stop, else quit'],
+    ['Ctrl+C', 'Clear the draft, else stop; twice more quits'],
     ['Ctrl+D', 'Quit'],
     ['Ctrl+Z', 'Suspend'],
   ],

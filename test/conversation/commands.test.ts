@@ -121,3 +121,26 @@ test('/reload finds a new skill, and /help lists it beside /compact', async () =
   expect((await t.c.loaded()).skills).toEqual(['ship'])
   expect((await t.say('/help'))[0].rows.map(([name]) => name)).toEqual(expect.arrayContaining(['/ship', '/compact']))
 })
+
+test.each(['/reload', '/new', '/fork'])('%s names the background jobs that it ends', async (command) => {
+  const t = await talk()
+  await t.say('Serve.', calling('bash', { command: 'sleep 600', run_in_background: true }), DONE)
+  expect((await t.say(command)).at(-1)).toMatchObject({ text: 'That ended background job 1: sleep 600' })
+  expect(JSON.stringify(await t.say(command))).not.toContain('background job')
+})
+
+test('/clear is /new, and /exit is /quit', async () => {
+  const t = await talk()
+  await t.say('Hi.', DONE)
+  await t.say('/clear')
+  expect(t.lines()).toEqual([])
+  expect(await t.say('/exit')).toEqual([{ kind: 'quit' }])
+})
+
+test("a person's own command outranks an alias", async () => {
+  const skill = '---\nname: clear\ndescription: Clears caches\n---\nClear the caches.\n'
+  const t = await talk({}, (place) => place.write('.agents/skills/clear/SKILL.md', skill))
+  await t.say('/clear', DONE)
+  expect(JSON.stringify(t.model.requests[0].json)).toContain('Clear the caches.')
+  expect(t.c.commands.filter(({ name }) => name === 'clear')).toHaveLength(1)
+})

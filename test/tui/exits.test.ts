@@ -16,7 +16,7 @@ async function working(fault = '') {
 }
 
 describeWith(TMUX, 'leaving the terminal UI', () => {
-  test('Ctrl+C clears, then stops, then quits', async () => {
+  test('Ctrl+C clears, then stops, and quits only when pressed twice in a row', async () => {
     const t = await working()
     t.type('a draft')
     await t.sees('a draft')
@@ -24,6 +24,12 @@ describeWith(TMUX, 'leaving the terminal UI', () => {
     await t.sees('Enter steers')
     t.keys('C-c')
     await t.sees(/Interrupted.*Give a task/s)
+    t.keys('C-c')
+    await t.sees('Ctrl+C again quits')
+    t.keys('Left')
+    await t.lacks('Ctrl+C again quits')
+    t.keys('C-c')
+    await t.sees('Ctrl+C again quits')
     t.keys('C-c')
     await t.exits(0)
     expect(t.screen()).not.toContain(IDLE)

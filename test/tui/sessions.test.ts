@@ -62,6 +62,17 @@ describeWith(TMUX, 'sessions in the terminal UI', () => {
     await t.sees('A new session')
   })
 
+  test('PgDn and PgUp move a picker by a page, and stop at its ends', async () => {
+    const t = await tui()
+    await t.launch()
+    t.send('/mode')
+    await t.sees('❯ auto')
+    t.keys('NPage')
+    await t.sees('❯ full')
+    t.keys('PPage')
+    await t.sees('❯ plan')
+  })
+
   test('/rewind takes back the conversation and the files, and returns the prompt to the editor', async () => {
     const t = await tui()
     t.model.push(write('one\n'), { text: 'Wrote one.' }, write('two\n'), { text: 'Wrote two.' }, { text: 'Anew.' })

@@ -59,19 +59,31 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>(
   } satisfies Record<string, Command>),
 )
 
-/** The built-in commands, then those of plugins, files and skills. */
+/** What other agents call a command. A plugin's or a file's of the same name outranks these. */
+const ALIASES: ReadonlyMap<string, string> = new Map([
+  ['clear', 'new'],
+  ['exit', 'quit'],
+])
+
+/** The built-in commands, then those of plugins, files and skills, then the aliases. */
 export function commandsOf({ ctx, agent }: Link): CommandInfo[] {
   const added = ctx.commands.list(agent).filter(({ name }) => !COMMANDS.has(name))
   return [
     ...[...COMMANDS].map(([name, { description, usage }]) => ({ name, description, usage })),
     ...added.map(({ name, description }) => ({ name, description })),
+    ...aliasesBeside(added).map(([name, meant]) => ({ name, description: `The same as /${meant}` })),
   ]
+}
+
+function aliasesBeside(added: readonly { name: string }[]): [string, string][] {
+  return [...ALIASES].filter(([alias]) => !added.some(({ name }) => name === alias))
 }
 
 /** The command that `text` invokes. A path such as `/etc/hosts` is none, but a mistyped name is not sent as a prompt. */
 export function commandTyped(text: string, link: Link): { name: string; args: string } | undefined {
   const [, name, args = ''] = INVOCATION.exec(text) ?? []
   if (name === undefined) return undefined
-  if (commandsOf(link).some((command) => command.name === name)) return { name, args: args.trim() }
+  const meant = new Map(aliasesBeside(link.ctx.commands.list(link.agent))).get(name) ?? name
+  if (commandsOf(link).some((command) => command.name === name)) return { name: meant, args: args.trim() }
   throw new RepriseError('USAGE', `there is no command /${name}. /help lists them. To send this, put it in quotes.`)
 }

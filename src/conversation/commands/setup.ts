@@ -27,8 +27,8 @@ export async function model(args: string, { link: { harness, session } }: Desk):
 function factsOf({ contextWindow, price }: Pick<Listing, 'contextWindow' | 'price'>): string {
   const rate = (usd: number): string => `$${Number(usd.toPrecision(3))}`
   const facts = [
-    contextWindow && `${thousands(contextWindow)} window`,
-    price && `${rate(price.input)} in, ${rate(price.output)} out per million`,
+    contextWindow && `${thousands(contextWindow)} ctx`,
+    price && `${rate(price.input)}/M in, ${rate(price.output)}/M out`,
   ]
   return facts.filter(Boolean).join(' · ')
 }

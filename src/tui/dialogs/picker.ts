@@ -36,6 +36,8 @@ export function picker<T extends Item>(title: string, items: T[], other?: (typed
       key(key) {
         const next = moved(key, selected, matches.length)
         if (next !== undefined) selected = next
+        else if (key.name === 'pageUp') selected = Math.max(0, selected - MAX_ROWS)
+        else if (key.name === 'pageDown') selected = Math.max(0, Math.min(matches.length - 1, selected + MAX_ROWS))
         else if (isCancel(key)) done()
         else if (key.name === 'enter' || key.name === 'ctrl+j') matches[selected] && done(matches[selected])
         else {

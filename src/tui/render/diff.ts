@@ -9,7 +9,7 @@ export interface DiffRow {
 }
 
 const HUNK = /^@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@/
-const HEADER = /^(--- |\+\+\+ |diff --git |index )/
+const HEADER = /^(--- |\+\+\+ |diff --git |index |(new|deleted) file mode 100644$)/
 const BLANK_RUN = /^\[(\d+) blank lines\]$/
 
 /** The rows of one file's unified diff, from its printable lines. */
