@@ -40,6 +40,11 @@ const rules = [
     from: { path: '^src/', pathNot: ['^src/index\\.ts$', within(LAYERS.flat())] },
     to: {},
   },
+  {
+    name: 'the-browser-runs-only-the-view',
+    from: { path: '^web/' },
+    to: { path: '^src/', pathNot: [within(['view', 'protocol']), '^src/server/api\\.ts$'] },
+  },
   { name: 'no-cycles', from: {}, to: { circular: true } },
   { name: 'no-unresolved-imports', from: {}, to: { couldNotResolve: true } },
   { name: 'no-undeclared-packages', from: {}, to: { dependencyTypes: ['npm-no-pkg', 'npm-unknown'] } },

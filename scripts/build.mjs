@@ -64,7 +64,7 @@ function prune(current, previousBuildMs) {
     if (current.has(name) || name === LOCK || name === STAMP) continue
     if (flags['no-types'] && name.startsWith('types/')) continue
     // Every build rewrites its chunks, so one that is far older than the previous build was long since replaced.
-    const mayBeWanted = name.startsWith('chunks/') && statSync(file).mtimeMs > previousBuildMs - GRACE_MS
+    const mayBeWanted = /^(chunks|web)\//.test(name) && statSync(file).mtimeMs > previousBuildMs - GRACE_MS
     if (flags.clean || !mayBeWanted) rmSync(file)
   }
 }

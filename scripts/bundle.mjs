@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { basename, join, relative, resolve } from 'node:path'
 import { build } from 'esbuild'
+import { bundleClient } from './bundle-client.mjs'
 import { chunkScript } from './chunk-script.mjs'
 import { thirdPartyNotices } from './licences.mjs'
 import { dist, root } from './stamp.mjs'
@@ -76,6 +77,8 @@ export async function bundle() {
     files.set(...entryFile(name, basename(chunk), exports))
   }
   files.set(`chunks/${basename(QUICKJS_WASM.pathname)}`, readFileSync(QUICKJS_WASM))
-  files.set('THIRD-PARTY-NOTICES.txt', thirdPartyNotices(metafile))
+  const client = await bundleClient()
+  for (const [name, content] of client.files) files.set(name, content)
+  files.set('THIRD-PARTY-NOTICES.txt', thirdPartyNotices([metafile, client.metafile]))
   return files
 }

@@ -3,8 +3,10 @@ import { join } from 'node:path'
 import { root } from './stamp.mjs'
 
 /** The licence of every package that the bundle takes code from. */
-export function thirdPartyNotices(metafile) {
-  const inputs = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs))
+export function thirdPartyNotices(metafiles) {
+  const inputs = metafiles
+    .flatMap(({ outputs }) => Object.values(outputs))
+    .flatMap((output) => Object.keys(output.inputs))
   const folders = new Set(inputs.flatMap((input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? []))
   const notices = [...folders].sort().map((folder) => noticeOf(join(root, folder)))
   return ['This package bundles code from the packages below.\n', ...notices].join(`\n${'-'.repeat(80)}\n\n`)

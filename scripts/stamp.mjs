@@ -18,7 +18,7 @@ export function filesUnder(folder) {
 export function sourceStamp() {
   const hash = createHash('sha256')
   const settings = ['package.json', 'package-lock.json', 'tsconfig.json'].map((name) => join(root, name))
-  for (const file of [...settings, ...filesUnder(join(root, 'src')), ...filesUnder(join(root, 'scripts'))]) {
+  for (const file of [...settings, ...['src', 'web', 'scripts'].flatMap((folder) => filesUnder(join(root, folder)))]) {
     if (existsSync(file)) hash.update(`${file.slice(root.length)}\0`).update(readFileSync(file))
   }
   return hash.digest('hex')

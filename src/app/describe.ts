@@ -5,7 +5,7 @@ import { VERDICTS } from '../protocol/settings.ts'
 import type { Harness } from './harness.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
 
-const MASK = '[redacted]'
+export const MASK = '[redacted]'
 
 /** What a new session would run under, and which plugins it would meet in what order. It holds no key. */
 export function describeHarness({ runtime, config, cwd, home }: Harness, options: SessionOptions): JsonObject {
@@ -58,7 +58,7 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
 }
 
 /** A plugin's config with the values under every `headers` masked, since they tend to be credentials. */
-function withoutHeaderValues(config: unknown): Json | undefined {
+export function withoutHeaderValues(config: unknown): Json | undefined {
   const masked = (headers: unknown): unknown =>
     isRecord(headers) ? Object.fromEntries(Object.keys(headers).map((name) => [name, MASK])) : MASK
   const text = JSON.stringify(config, (key, value) => (key.toLowerCase() === 'headers' ? masked(value) : value))

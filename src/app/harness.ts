@@ -1,6 +1,6 @@
 import { Driver } from '../agent/driver.ts'
 import type { DelegationService, LlmService, Plugin, PluginContext } from '../agent/plugin.ts'
-import { Runtime } from '../agent/runtime.ts'
+import { type ConfiguredPlugin, Runtime } from '../agent/runtime.ts'
 import type { Moment } from '../agent/seams.ts'
 import { findSession } from '../history/lookup.ts'
 import type { PluginCatalog } from '../plugins/plugin-manager.ts'
@@ -86,6 +86,7 @@ export function pluginCatalog(options: HarnessOptions): PluginCatalog {
   return {
     list: async () => (await import('./plugin-catalog.ts')).listPlugins(host),
     change: async (change, folder) => (await import('./plugin-catalog.ts')).changePlugin(host, change, folder),
+    configure: async (id, config) => (await import('./plugin-catalog.ts')).configurePlugin(host, id, config),
   }
 }
 
@@ -175,6 +176,11 @@ export class Harness {
         this.#sessions,
       )
     this.on('agent/between-steps', follow, { after: ['*'] })
+  }
+
+  /** @internal The plugins that are loaded, by id. */
+  get plugins(): ReadonlyMap<string, ConfiguredPlugin> {
+    return this.#plugins.composed
   }
 
   /** Runs one turn in a new session, and closes it. */

@@ -1,16 +1,6 @@
 import { codeOf } from '../protocol/errors.ts'
-import type { Price } from '../protocol/requests.ts'
+import type { Listing } from '../view/exchange.ts'
 import type { Harness } from './harness.ts'
-
-/** A model that can be chosen. What is unknown is null. */
-export interface Listing {
-  id: string
-  provider: string
-  model: string
-  default: boolean
-  contextWindow: number | null
-  price: Price | null
-}
 
 /** The models whose ids hold `wanted`, of the providers that are set up or of `all`. It contacts none. */
 export async function listModels(harness: Harness, all = false, wanted = ''): Promise<Listing[]> {

@@ -2,7 +2,7 @@ import { join } from 'node:path'
 import { type Document, isMap, isSeq } from 'yaml'
 import type { ListedPlugin, PluginChange } from '../plugins/plugin-manager.ts'
 import { RepriseError } from '../protocol/errors.ts'
-import { isRecord } from '../protocol/json.ts'
+import { isRecord, type JsonObject } from '../protocol/json.ts'
 import { BUILT_INS, OPT_INS, REQUIRED } from './built-ins.ts'
 import { editConfig } from './config/edit.ts'
 import type { ConfigRow, LoadedConfig } from './config/index.ts'
@@ -65,6 +65,17 @@ export async function changePlugin(host: CatalogHost, change: PluginChange, fold
     else setRow(document, id, { disabled: action === 'disable' || undefined })
   })
   return id
+}
+
+/** Sets the config of a built-in plugin, or of one in the home's rows. An empty one brings back the defaults. */
+export async function configurePlugin(host: CatalogHost, id: string, config: JsonObject): Promise<void> {
+  const known = (await listPlugins(host)).find((plugin) => plugin.id === id)
+  if (known?.state !== 'enabled') throw usage(`there is no enabled plugin "${id}". Enable it first.`)
+  const file = join(host.home, 'config.yml')
+  if (known.origin && !known.origin.startsWith(`${file}:`)) throw usage(`"${id}" is set in ${known.origin}. Edit that.`)
+  const given = Object.keys(config).length > 0 ? config : undefined
+  if (given || known.source !== 'built-in') await host.tryOut({ id, config })
+  await editConfig(file, (document) => setRow(document, id, { config: given }))
 }
 
 async function newRow(

@@ -61,6 +61,11 @@ export class PluginSet {
     while (this.#reloading) await this.#reloading
   }
 
+  /** Those that the config gives, by id. */
+  get composed(): ReadonlyMap<string, ConfiguredPlugin> {
+    return this.#composed
+  }
+
   /** Takes up a change to the home's config, and holds `session` back while the plugins are changing. */
   async beforeStep(session: Session | undefined, sessions: ReadonlySet<Session>): Promise<void> {
     if (session) this.#admitted.delete(session)

@@ -8,6 +8,7 @@ import { registerReplayCommand } from './commands/replay-commands.ts'
 import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
 import { registerUndoCommands } from './commands/undo-commands.ts'
+import { registerWebCommand } from './commands/web-commands.ts'
 import { wholeNumber, withHarnessFlags, withPlaceFlags } from './flags.ts'
 
 const ID = 'a session\'s id, a unique prefix of it, or "last"'
@@ -103,6 +104,7 @@ export function program(done: (status: number) => void): Command {
     )
   registerTraceCommand(root, done)
   registerReplayCommand(root, done)
+  registerWebCommand(root, done)
   registerMcpCommands(root, done)
   registerAcpCommand(root, done)
   registerPluginCommands(root, done)

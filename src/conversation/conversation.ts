@@ -1,6 +1,7 @@
 import type { HarnessOptions } from '../app/harness.ts'
 import { homeOf } from '../app/places.ts'
 import type { SessionOptions } from '../app/settings.ts'
+import type { UndoReport } from '../history/checkpoints/undo.ts'
 import type { ShellService } from '../plugins/api.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { InboxItem, LiveEvent, SessionEvent } from '../protocol/events.ts'
@@ -9,6 +10,7 @@ import { fileStore } from '../session/file-store.ts'
 import type { SessionStore } from '../session/store.ts'
 import type { CommandInfo, Loaded, PromptAnswer, Reply, Status } from '../view/exchange.ts'
 import type { Transcript } from '../view/transcript.ts'
+import type { Reversal } from './commands/changes.ts'
 import { type Desk, said } from './commands/command.ts'
 import { COMMANDS, commandsOf, commandTyped } from './commands/index.ts'
 import { dock, type Ears, type Link } from './link.ts'
@@ -165,6 +167,14 @@ export class Conversation {
   /** The environment for a program that an interface starts. It holds no provider's key. */
   childEnvironment(): Record<string, string> {
     return this.#link.ctx.host.env()
+  }
+
+  /** Takes back file changes, or the last undo, as `reprise undo` and `reprise redo` do. */
+  reverse(deed: 'undo' | 'redo', options: Reversal): Promise<UndoReport> {
+    return this.#inOrder(async () => {
+      this.#assertAtRest(deed)
+      return (await import('./commands/changes.ts')).onFiles(deed, options, this.#desk())
+    })
   }
 
   async loaded(): Promise<Loaded> {

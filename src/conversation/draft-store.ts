@@ -81,9 +81,11 @@ export function draftStore(store: SessionStore): SessionStore {
       isSpent = true
       return store.open(id, visit)
     },
-    async *read(id) {
-      yield* store.read(await stored(id))
+    async *read(id, from) {
+      yield* store.read(await stored(id), from)
     },
+    watch: async (id, listener) => store.watch(await stored(id), listener),
+    writing: (ids) => store.writing(ids),
     blobs: async (id) => (id === draft?.id && !draft.isStored ? draft.blobs : store.blobs(id)),
     locate: async (id) => store.locate(await stored(id)),
     remove: async (id) => (id === draft?.id && !draft.isStored ? undefined : store.remove(id)),

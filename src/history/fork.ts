@@ -1,5 +1,6 @@
 import { RepriseError } from '../protocol/errors.ts'
 import type { EventData, EventDraft, SessionEvent } from '../protocol/events.ts'
+import type { SessionState } from '../protocol/state.ts'
 import { count } from '../protocol/text.ts'
 import { apply, EMPTY } from '../session/fold.ts'
 import { newSessionId } from '../session/ids.ts'
@@ -40,7 +41,9 @@ export async function fork(
       }
       state = { ...apply(state, event), history: undefined }
       writer?.append(
-        event.type === 'session/start' ? { ...event, time: Date.now(), data: { ...event.data, id, ...start } } : event,
+        event.type === 'session/start'
+          ? { ...event, time: Date.now(), data: { ...event.data, id, forkOf: from, ...start } }
+          : event,
       )
       if (event.seq % 1000 === 999) await writer?.sync()
     }
@@ -63,7 +66,12 @@ export async function fork(
 }
 
 /** The seq of the last event that a fork at this point holds. */
-export async function lastSeq(store: SessionStore, id: string, { turn, step, seq }: ForkPoint): Promise<number> {
+export async function lastSeq(store: SessionStore, id: string, point: ForkPoint): Promise<number> {
+  return (await stateAt(store, id, point)).seq - 1
+}
+
+/** The state that a fork at this point starts from, without its history. */
+export async function stateAt(store: SessionStore, id: string, { turn, step, seq }: ForkPoint): Promise<SessionState> {
   const isCut = (event: SessionEvent): boolean =>
     event.seq === seq ||
     (event.type === 'turn/end' && event.data.turn === turn) ||
@@ -71,12 +79,12 @@ export async function lastSeq(store: SessionStore, id: string, { turn, step, seq
   let state = EMPTY
   for await (const event of eventsOf(store, id)) {
     assertInOrder(state, event)
-    if (isCut(event)) return event.seq
     state = { ...apply(state, event), history: undefined }
+    if (isCut(event)) return state
   }
   const inOpenTurn = turn === undefined || (state.turn && turn === state.counts.turns)
   const inOpenStep = step === undefined || (state.step && step === state.counts.steps)
-  if (seq === undefined && state.seq > 0 && inOpenTurn && inOpenStep) return state.seq - 1
+  if (seq === undefined && state.seq > 0 && inOpenTurn && inOpenStep) return state
   const has = `${count(state.counts.turns, 'turn')} and ${count(state.counts.steps, 'step')}, counted from 1, and ${count(state.seq, 'event')}, counted from 0`
   throw new RepriseError('USAGE', `there is no such point to fork at: session ${id} has ${has}.`)
 }

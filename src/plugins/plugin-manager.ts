@@ -25,6 +25,8 @@ export interface PluginCatalog {
   list(): Promise<ListedPlugin[]>
   /** Gives the id of the plugin that it changed. A relative path starts at `folder`. */
   change(change: PluginChange, folder: string): Promise<string>
+  /** Replaces a plugin's config, if a harness would start with it. */
+  configure(id: string, config: JsonObject): Promise<void>
 }
 
 type Args = Partial<Omit<PluginChange, 'action'>> & { action: PluginChange['action'] | 'list' }

@@ -80,6 +80,8 @@ export interface EventData {
     version: string
     parent?: string
     ancestors?: readonly string[]
+    /** The session that this one is a fork of. */
+    forkOf?: string
     redacted?: true
   }
   'session/settings': Settings

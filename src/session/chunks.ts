@@ -43,7 +43,8 @@ export function breathe(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve))
 }
 
-function readAt(fd: number, offset: number, size: number): Buffer {
+/** Up to `size` bytes from `offset`. */
+export function readAt(fd: number, offset: number, size: number): Buffer {
   const buffer = Buffer.allocUnsafe(size)
   let filled = 0
   while (filled < size) {
@@ -55,8 +56,8 @@ function readAt(fd: number, offset: number, size: number): Buffer {
 }
 
 /** The offset after the next newline, or the end of the file. */
-function endOfLine(fd: number, from: number): number {
-  const buffer = Buffer.allocUnsafe(CHUNK_BYTES)
+export function endOfLine(fd: number, from: number): number {
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES / 8)
   for (let offset = from; ; ) {
     const count = readSync(fd, buffer, 0, buffer.length, offset)
     const newline = buffer.subarray(0, count).indexOf(NEWLINE)

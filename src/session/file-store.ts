@@ -5,7 +5,7 @@ import { copyBlobFiles, fileBlobs } from './file-blobs.ts'
 import { type FoundLog, findLog, listLogs } from './file-listing.ts'
 import { FileWriter } from './file-writer.ts'
 import { FILE_MODE, isAbsent, makeFolders, namesIn } from './folders.ts'
-import { lock, unlock } from './lock.ts'
+import { lock, seemsHeld, unlock } from './lock.ts'
 import { emptyLog, type LogEnd, type LogFile, readLog } from './log-reader.ts'
 import { checkSessionId, isBlobHash, isSessionId, workspaceName } from './names.ts'
 import type { LogWriter, SessionStore } from './store.ts'
@@ -64,7 +64,22 @@ export function fileStore(home: string): SessionStore {
       })
     },
 
-    read: (id) => reading(id, readLog),
+    read: (id, from = 0) =>
+      reading(id, async function* (log) {
+        yield* from === 0 ? readLog(log) : (await import('./log-seek.ts')).readFrom(log, from)
+      }),
+
+    watch: async (id, listener) => (await import('./file-watch.ts')).watchLog(pathOf(id), listener),
+
+    async writing(ids) {
+      const wanted = new Set(ids)
+      const paths = entries(root).flatMap((workspace) =>
+        entries(join(root, workspace)).flatMap((id) =>
+          wanted.has(id) ? { id, path: join(root, workspace, id, LOG) } : [],
+        ),
+      )
+      return paths.filter(seemsHeld).map(({ id }) => id)
+    },
 
     salvage: (id) =>
       reading(id, async function* ({ fd }) {

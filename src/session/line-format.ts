@@ -55,7 +55,8 @@ export function encodeLine(event: SessionEvent, chain: Chain): { text: string; c
 
 const SEAL = /^,"crc":"[0-9a-f]{8}"\}$/
 
-function sealAt(bytes: Buffer, at: number): number | undefined {
+/** The checksum in the seal that starts at `at`, if one does. */
+export function sealAt(bytes: Buffer, at: number): number | undefined {
   const seal = bytes.toString('latin1', at, at + SEAL_BYTES)
   return SEAL.test(seal) ? Number.parseInt(seal.slice(SEAL_START.length, -2), 16) : undefined
 }

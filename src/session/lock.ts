@@ -1,4 +1,4 @@
-import { closeSync, readFileSync, unlinkSync, writeFileSync } from 'node:fs'
+import { closeSync, existsSync, readFileSync, unlinkSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
@@ -38,12 +38,18 @@ export function unlock(log: LogFile): void {
   bestEffort(() => closeSync(log.fd))
 }
 
-/** The system does not tell who holds such a lock. This file does, for the error message and nothing else. */
-function pidFile(log: LogFile): string {
+/** Whether the process that last took the lock is still there. It is good enough to show, never to decide by. */
+export function seemsHeld(log: Pick<LogFile, 'path'>): boolean {
+  const pid = existsSync(pidFile(log)) && holder(log)
+  return Boolean(pid && bestEffort(() => process.kill(pid, 0)))
+}
+
+/** The system does not tell who holds such a lock. This file does, for people to read. */
+function pidFile(log: Pick<LogFile, 'path'>): string {
   return join(dirname(log.path), 'writer.pid')
 }
 
-function holder(log: LogFile): number | undefined {
+function holder(log: Pick<LogFile, 'path'>): number | undefined {
   return Number(bestEffort(() => readFileSync(pidFile(log), 'utf8'))) || undefined
 }
 

@@ -14,6 +14,7 @@ interface Stored {
   lines: string[]
   blobs: Map<string, Uint8Array>
   locked: boolean
+  watchers: Set<() => void>
   updated: number
   /** The order of last writes, which the clock is too coarse to give. */
   rank: number
@@ -41,6 +42,7 @@ export function memoryStore(): SessionStore {
         session.lines.push(eventJson(event, session.lines.length))
         session.updated = Date.now()
         session.rank = ++writes
+        for (const watcher of session.watchers) queueMicrotask(watcher)
       },
       async sync() {},
       async close() {
@@ -54,16 +56,33 @@ export function memoryStore(): SessionStore {
     async create(id, cwd) {
       checkSessionId(id)
       if (sessions.has(id)) throw sessionExists(id)
-      sessions.set(id, { id, cwd, lines: [], blobs: new Map(), locked: false, updated: 0, rank: 0 })
+      sessions.set(id, {
+        id,
+        cwd,
+        lines: [],
+        blobs: new Map(),
+        locked: false,
+        watchers: new Set(),
+        updated: 0,
+        rank: 0,
+      })
       return startWriting(get(id))
     },
 
     open: async (id, visit) => startWriting(get(id), visit),
 
-    async *read(id) {
-      const events = [...eventsOf(get(id))]
+    async *read(id, from = 0) {
+      const events = [...eventsOf({ lines: get(id).lines.slice(from) })]
       if (events.length > 0) yield events
     },
+
+    async watch(id, listener) {
+      const { watchers } = get(id)
+      watchers.add(listener)
+      return () => void watchers.delete(listener)
+    },
+
+    writing: async (ids) => ids.filter((id) => sessions.get(id)?.locked),
 
     async *salvage(id) {
       for (const event of eventsOf(get(id))) yield { line: event.seq + 1, event }
@@ -99,7 +118,7 @@ export function memoryStore(): SessionStore {
   }
 }
 
-function* eventsOf(session: Stored): Generator<SessionEvent> {
+function* eventsOf(session: Pick<Stored, 'lines'>): Generator<SessionEvent> {
   for (const line of session.lines) yield JSON.parse(line) as SessionEvent
 }
 

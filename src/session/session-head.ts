@@ -6,7 +6,8 @@ import type { SessionInfo } from './store.ts'
 const HEAD_EVENTS = 64
 
 /** What a log's first events say about its session. Damage may leave any of it unknown. */
-export type SessionHead = Pick<SessionInfo, 'title'> & Partial<Pick<SessionInfo, 'cwd' | 'created' | 'parent'>>
+export type SessionHead = Pick<SessionInfo, 'title'> &
+  Partial<Pick<SessionInfo, 'cwd' | 'created' | 'parent' | 'forkOf'>>
 
 /** Takes no more of `events` than it needs, and trusts no field. With no event at all, there is no head. */
 export function sessionHead(events: Iterable<SessionEvent | undefined>): SessionHead | undefined {
@@ -17,6 +18,7 @@ export function sessionHead(events: Iterable<SessionEvent | undefined>): Session
     if (seen === 1 && event?.type === 'session/start') {
       if (typeof event.data?.cwd === 'string') head.cwd = event.data.cwd
       if (typeof event.data?.parent === 'string') head.parent = event.data.parent
+      if (typeof event.data?.forkOf === 'string') head.forkOf = event.data.forkOf
     }
     if (event?.type === 'inbox/queued' && event.data?.source === 'user' && event.data.kind !== 'context') {
       if (typeof event.data.content === 'string') head.title = oneLine(event.data.content, 80)

@@ -21,6 +21,8 @@ export interface SessionInfo {
   updated: number
   /** The session whose subagent this is. */
   parent?: string
+  /** The session that this one is a fork of. */
+  forkOf?: string
 }
 
 /** A line of a log that may be damaged, counted from 1. It has no event if it cannot be trusted. */
@@ -41,8 +43,13 @@ export interface SessionStore {
   /**
    * The events in order, a batch at a time, without locking or changing anything. It ends at a torn last line.
    * At damage elsewhere it yields all that came before, then fails with `LOG_DAMAGED`.
+   * It starts at the seq `from`, or if that is negative, so far before the end. What it skips costs next to nothing.
    */
-  read(id: string): AsyncIterable<readonly SessionEvent[]>
+  read(id: string, from?: number): AsyncIterable<readonly SessionEvent[]>
+  /** Calls `listener` soon after the log grows, whoever writes it, and maybe at other times. It gives the way to stop. */
+  watch(id: string, listener: () => void): Promise<() => void>
+  /** Those of `ids` that seem to have a writer. Unlike `inspect`, it never gets in a writer's way. */
+  writing(ids: readonly string[]): Promise<string[]>
   /** Every line, going on past damage. */
   salvage(id: string): AsyncIterable<SalvagedLine>
   /** The sessions of the workspace `cwd`, or all, the most recently written first. It may stop at `limit`. */

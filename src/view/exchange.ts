@@ -1,5 +1,6 @@
 // What passes between a conversation and whoever shows it. All of it is plain JSON, and all of its text is untrusted.
 import type { Preview } from '../protocol/events.ts'
+import type { Price } from '../protocol/requests.ts'
 import type { Mode } from '../protocol/settings.ts'
 
 /** A call that waits for a person. */
@@ -92,3 +93,13 @@ export type Reply =
   /** Show the interface's own keys. */
   | { kind: 'keys' }
   | { kind: 'quit' }
+
+/** A model that can be chosen. What is unknown is null. */
+export interface Listing {
+  id: string
+  provider: string
+  model: string
+  default: boolean
+  contextWindow: number | null
+  price: Price | null
+}

@@ -67,6 +67,14 @@ export class Transcript {
     }
   }
 
+  /** Takes over what `live` has given to another transcript of the same session. */
+  takeLiveFrom(other: Transcript): void {
+    for (const [callId, { output }] of other.#calls) change(this.#calls.get(callId), { output })
+    if (other.#shell) change(this.#shell, { output: other.#shell.output })
+    this.notices = other.notices
+    if (this.activity) this.activity = { ...this.activity, notice: other.activity?.notice }
+  }
+
   #fold({ type, data, seq }: SessionEvent): void {
     switch (type) {
       case 'session/settings':

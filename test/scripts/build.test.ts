@@ -34,6 +34,8 @@ beforeEach(() => {
   write('src/cli/program.ts', "import '../app/harness.ts'")
   write('src/cli/lazy.ts', "export default 'old'")
   write('src/plugins/code-mode/worker.ts', '')
+  write('web/main.tsx', "import './main.css'")
+  for (const name of ['main.css', 'index.html', 'icon.svg']) write(`web/${name}`, '')
   write(
     'src/cli/main.ts',
     `import './program.ts'

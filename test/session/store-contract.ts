@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
-import { describe, expect, it } from 'vitest'
+import { describe, expect, it, vi } from 'vitest'
+import { follow } from '../../src/history/follow.ts'
 import type { SessionEvent } from '../../src/protocol/events.ts'
 import { MAX_LINE_BYTES } from '../../src/session/line-format.ts'
 import type { SessionStore } from '../../src/session/store.ts'
@@ -48,6 +49,42 @@ export function storeContract(name: string, makeStore: () => SessionStore | Prom
         expect((await readAll(store, 'a'))[seq]).toEqual(note(seq, seq))
       })
       await Promise.all([...checks, writer.close()])
+    })
+
+    test('can be read from any point, counted from either end', async (store) => {
+      const sizes = (seq: number) => (seq % 97 === 5 ? 70_000 : (seq * 37) % 400)
+      const events = [
+        start('a'),
+        ...Array.from({ length: 999 }, (_, n) => note(n + 1, `\n{"seq":1,${'é'.repeat(sizes(n))}`)),
+      ]
+      await save(store, events)
+      for (const from of [1, 6, 7, 103, 500, 998, 999, 1000, 5000, -1, -2, -500, -1000, -5000]) {
+        const read = (await collect(store.read('a', from))).flat()
+        expect(
+          read.map(({ seq }) => seq),
+          `from ${from}`,
+        ).toEqual(events.slice(from).map(({ seq }) => seq))
+      }
+    })
+
+    test('can be followed as they are written, across writers', async (store) => {
+      await save(store, [start('a'), note(1, 1)])
+      const stop = new AbortController()
+      const seen: number[] = []
+      const following = (async () => {
+        for await (const batch of follow(store, 'a', 1, stop.signal)) seen.push(...batch.map(({ seq }) => seq))
+      })()
+      for (const seq of [2, 3]) {
+        const writer = await store.open('a', ignore)
+        expect(await store.writing(['a', 'b'])).toEqual(['a'])
+        writer.append(note(seq, seq))
+        await writer.close()
+        await vi.waitFor(() => expect(seen.at(-1)).toBe(seq), 15_000)
+      }
+      stop.abort()
+      await following
+      expect(seen).toEqual([1, 2, 3])
+      expect(await store.writing(['a'])).toEqual([])
     })
 
     test('follow on after a reopening', async (store) => {

@@ -1,7 +1,8 @@
 import { createHarness } from '../../app/harness.ts'
-import { type Listing, listModels } from '../../app/models.ts'
+import { listModels } from '../../app/models.ts'
 import { canonicalModel, canonicalProvider } from '../../protocol/requests.ts'
 import { oneLine, printable } from '../../protocol/text.ts'
+import type { Listing } from '../../view/exchange.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 

@@ -1,5 +1,5 @@
 import { homeOf } from '../../app/places.ts'
-import { pricerFor } from '../../app/pricer.ts'
+import { priceListFor } from '../../app/pricer.ts'
 import { type RequestStats, type Stats, stats as statsOf } from '../../history/stats.ts'
 import { breakOf } from '../../history/wording.ts'
 import { messageOf } from '../../protocol/errors.ts'
@@ -26,10 +26,10 @@ const HEADINGS = [
 /** `reprise stats`. */
 export async function stats(name: string, flags: PlaceFlags): Promise<number> {
   const { store, id } = await namedSession(name, flags)
-  const price = await pricerFor(homeOf(process.env), workspaceOfFlags(flags), process.env).catch(
+  const prices = await priceListFor(homeOf(process.env), workspaceOfFlags(flags), process.env).catch(
     (error) => void warn(`Costs are unknown, since the config cannot be read: ${messageOf(error)}`),
   )
-  const report = await statsOf(store, id, price)
+  const report = await statsOf(store, id, prices?.cost)
   await print(flags.json ? jsonLine(report) : `${linesOf(report).join('\n')}\n`)
   return 0
 }

@@ -12,6 +12,8 @@ import type { UserEntry } from '../../view/entries.ts'
 import type { Reply } from '../../view/exchange.ts'
 import { currentChoices, type Desk, hasPast, said } from './command.ts'
 
+export type Reversal = Pick<UndoOptions, 'turn' | 'step' | 'after' | 'force' | 'dryRun'>
+
 const FORCE = '--force'
 
 /** `/undo`. */
@@ -34,9 +36,10 @@ async function reverse(deed: 'undo' | 'redo', args: string, desk: Desk): Promise
   return remarksOn(report, `/${deed} ${args}`)
 }
 
-function onFiles(
+/** Undoes or redoes in the open session. */
+export function onFiles(
   deed: 'undo' | 'redo',
-  options: Pick<UndoOptions, 'after' | 'force' | 'dryRun'>,
+  options: Reversal,
   { store, link: { harness, session } }: Desk,
 ): Promise<UndoReport> {
   const { home, env, cwd } = harness

@@ -1,7 +1,7 @@
 import { knownProvider, logIn } from '../../app/login.ts'
-import { type Listing, listModels } from '../../app/models.ts'
+import { listModels } from '../../app/models.ts'
 import { MODES, type Mode } from '../../protocol/settings.ts'
-import type { Reply } from '../../view/exchange.ts'
+import type { Listing, Reply } from '../../view/exchange.ts'
 import { MODE_MEANINGS, thousands } from '../../view/wording.ts'
 import { currentChoices, type Desk, said } from './command.ts'
 

@@ -57,7 +57,7 @@ const block = byKind({
 const DATA: Record<EventType, JsonSchema> = {
   'session/start': object(
     { format: whole, id: text, cwd: text, version: text },
-    { parent: text, ancestors: texts, redacted: { const: true } },
+    { parent: text, ancestors: texts, forkOf: text, redacted: { const: true } },
   ),
   'session/settings': object(
     {

@@ -1,0 +1,99 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { getRequestListener } from '@hono/node-server'
+import { type Context, Hono } from 'hono'
+import { bodyLimit } from 'hono/body-limit'
+import type { ContentfulStatusCode } from 'hono/utils/http-status'
+import type { HarnessOptions } from '../app/harness.ts'
+import { homeOf } from '../app/places.ts'
+import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../protocol/errors.ts'
+import { sharedController } from '../protocol/signals.ts'
+import { fileStore } from '../session/file-store.ts'
+import type { Failure } from './api.ts'
+import { serveAsset } from './assets.ts'
+import { Gate } from './gate.ts'
+import { Rooms } from './rooms.ts'
+import { changeRoutes } from './routes/changes.ts'
+import { chatRoutes } from './routes/chat.ts'
+import { pluginRoutes } from './routes/plugins.ts'
+import { recordRoutes } from './routes/record.ts'
+import { sessionRoutes } from './routes/sessions.ts'
+import { setupRoutes } from './routes/setup.ts'
+import type { Site } from './site.ts'
+
+const MAX_BODY_MB = 8
+
+const STATUSES: Readonly<Record<string, ContentfulStatusCode>> = {
+  ...Object.fromEntries(USAGE_CODES.map((code) => [code, 400])),
+  AUTH: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  SESSION_NOT_FOUND: 404,
+  BLOB_NOT_FOUND: 404,
+  BUSY: 409,
+  PROMPT_GONE: 409,
+  SESSION_LOCKED: 409,
+  SESSION_CLOSED: 409,
+  BODY_TOO_LARGE: 413,
+}
+
+export interface Workbench {
+  /** With the token. */
+  url: string
+  /** A URL whose token works once. */
+  oneTimeUrl(): string
+  /** Stops every turn, closes it in its log, and stops listening. */
+  close(): Promise<void>
+}
+
+/** Serves the workbench on 127.0.0.1. Port 0 is any that is free. */
+export async function serveWorkbench(given: HarnessOptions & { cwd: string }, port: number): Promise<Workbench> {
+  const { env = process.env, home = homeOf(env), store = fileStore(home) } = given
+  const options = { ...given, env, home, store }
+  const closing = sharedController()
+  const site: Site = { options, rooms: new Rooms(options), closing: closing.signal }
+  const gate = new Gate()
+  // The providers' code and plugins share this process, so its globals stay as they are.
+  const server = createServer(getRequestListener(appOf(site, gate).fetch, { overrideGlobalObjects: false }))
+  await once(server.listen(port, '127.0.0.1'), 'listening').catch((error) => {
+    throw new RepriseError(
+      'USAGE',
+      `port ${port} cannot be used (${codeOf(error)}). Name another, or leave out --port.`,
+    )
+  })
+  gate.port = (server.address() as AddressInfo).port
+  const urlWith = (token: string): string => `http://127.0.0.1:${gate.port}/?token=${token}`
+  return {
+    url: urlWith(gate.token),
+    oneTimeUrl: () => urlWith(gate.ticket()),
+    async close() {
+      server.close()
+      await site.rooms.close()
+      closing.abort()
+      server.closeAllConnections()
+    },
+  }
+}
+
+function appOf(site: Site, gate: Gate): Hono {
+  const tooLarge = (): never => {
+    throw new RepriseError('BODY_TOO_LARGE', `the body is over ${MAX_BODY_MB} MB. Put it in a file, and name the file.`)
+  }
+  const app = new Hono().use(gate.guard, bodyLimit({ maxSize: MAX_BODY_MB << 20, onError: tooLarge }))
+  for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes]) app.route('/api/sessions', routes(site))
+  return app
+    .route('/api/plugins', pluginRoutes(site))
+    .route('/api', setupRoutes(site))
+    .all('/api/*', (c) => {
+      throw new RepriseError('NOT_FOUND', `there is no ${c.req.method} ${c.req.path}. docs/web-api.md has the routes.`)
+    })
+    .get('*', serveAsset)
+    .onError(failure)
+}
+
+function failure(error: unknown, c: Context): Response {
+  const code = error instanceof RepriseError ? error.code : 'INTERNAL'
+  return c.json({ error: { code, message: messageOf(error) } } satisfies Failure, STATUSES[code] ?? 500)
+}

@@ -1,0 +1,51 @@
+import type { Context } from 'hono'
+import type * as z from 'zod'
+import { findSession } from '../history/lookup.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import type { Environment } from '../providers/directory.ts'
+import type { Holder } from './api.ts'
+import type { RoomOptions, Rooms } from './rooms.ts'
+
+/** What every route works with. */
+export interface Site {
+  options: RoomOptions & { env: Environment }
+  rooms: Rooms
+  /** Fires when the server closes. */
+  closing: AbortSignal
+}
+
+/** The whole id of the session in the path, which may also be a prefix or `last`. */
+export async function sessionOf({ options, rooms }: Site, c: Context): Promise<string> {
+  const name = c.req.param('id') ?? ''
+  return rooms.peek(name) ? name : findSession(options.store, name, options.cwd)
+}
+
+export async function holderOf({ options, rooms }: Site, id: string): Promise<Holder> {
+  if (rooms.peek(id)) return 'here'
+  const isHeld = (await options.store.writing([id])).length > 0
+  // The lock of one that is opening here may have been taken meanwhile.
+  if (rooms.isChanging(id) || rooms.peek(id)) return 'nobody'
+  return isHeld ? 'elsewhere' : 'nobody'
+}
+
+/** The request's JSON body, which must fit `schema`. No body counts as `{}`. */
+export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+  const text = await c.req.text()
+  let value: unknown
+  try {
+    value = text === '' ? {} : JSON.parse(text)
+  } catch {
+    throw new RepriseError('USAGE', 'the body is not JSON. Send an object, as docs/web-api.md describes.')
+  }
+  const { success, data, error } = schema.safeParse(value)
+  if (success) return data
+  const [{ path = [], message = '' } = {}] = error.issues
+  throw new RepriseError('USAGE', `${['body', ...path].join('.')}: ${message}.`)
+}
+
+/** A whole number from the path or the query, if one is given. */
+export function numberOf(name: string, text: string | undefined, { signed = false } = {}): number | undefined {
+  if (text === undefined) return undefined
+  if ((signed ? /^-?\d{1,15}$/ : /^\d{1,15}$/).test(text)) return Number(text)
+  throw new RepriseError('USAGE', `${name} must be a whole number.`)
+}

@@ -1,0 +1,34 @@
+import { useEffect, useState } from 'preact/hooks'
+
+export const VIEWS = ['chat', 'timeline', 'requests', 'charts', 'changes', 'audit'] as const
+export type View = (typeof VIEWS)[number]
+
+/** `#/s/ID/VIEW/AT`. `at` is an event's seq, but in `requests` a request's number and in `changes` a turn. */
+export type Route = { page: 'home' } | { page: 'plugins' } | { page: 'session'; id: string; view: View; at?: number }
+
+export function linkTo(id: string, view: View = 'chat', at?: number): string {
+  return `#/s/${encodeURIComponent(id)}/${view}${at === undefined ? '' : `/${at}`}`
+}
+
+/** Follows a link. With `replace`, as for a change of selection, Back skips the place that it leaves. */
+export function go(link: string, { replace = false } = {}): void {
+  if (replace) location.replace(link)
+  else location.assign(link)
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(routeNow)
+  useEffect(() => {
+    const follow = (): void => setRoute(routeNow())
+    addEventListener('hashchange', follow)
+    return () => removeEventListener('hashchange', follow)
+  }, [])
+  return route
+}
+
+function routeNow(): Route {
+  if (location.hash === '#/plugins') return { page: 'plugins' }
+  const [, id, name, at] = /^#\/s\/([\w-]+)(?:\/(\w+)(?:\/(\d+))?)?/.exec(location.hash) ?? []
+  if (!id) return { page: 'home' }
+  return { page: 'session', id, view: VIEWS.find((view) => view === name) ?? 'chat', at: at ? Number(at) : undefined }
+}

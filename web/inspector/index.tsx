@@ -1,0 +1,6 @@
+import type { JSX } from 'preact'
+import type { ViewProps } from '../data/feed.ts'
+
+export function Inspector({ feed }: ViewProps): JSX.Element {
+  return <p>{feed.events.length} events</p>
+}

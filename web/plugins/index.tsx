@@ -1,0 +1,5 @@
+import type { JSX } from 'preact'
+
+export function Plugins(): JSX.Element {
+  return <p>Plugins</p>
+}
