@@ -1,0 +1,48 @@
+import './diff.css'
+import type { JSX } from 'preact'
+import { useMemo, useState } from 'preact/hooks'
+import { count } from '../../src/protocol/text.ts'
+import { visible } from '../../src/view/visible.ts'
+import { diffLines, type LineCounts } from './diff-lines.ts'
+
+const MORE_LINES = 1000
+/** So few are not worth a click. */
+const SLACK = 10
+const SIGNS: Record<string, string> = { added: '+', removed: '−' }
+
+/** A unified diff with line numbers, folded after `fold` lines. */
+export function Diff({ patch, fold = 40 }: { patch: string; fold?: number }): JSX.Element {
+  const [limit, setLimit] = useState(fold)
+  const lines = useMemo(() => diffLines(patch), [patch])
+  return useMemo(() => {
+    const shown = lines.length <= limit + SLACK ? lines : lines.slice(0, limit)
+    const left = lines.length - shown.length
+    return (
+      <div class="diff">
+        {shown.map(({ kind, text, before, after }, index) => (
+          <div key={index} class={`diff-line diff-${kind}`}>
+            <span aria-hidden="true">{before}</span>
+            <span aria-hidden="true">{after}</span>
+            <span>{SIGNS[kind]}</span>
+            <code>{visible(text)}</code>
+          </div>
+        ))}
+        {lines.length === 0 && <p class="diff-none">No lines differ.</p>}
+        {left > 0 && (
+          <button type="button" class="diff-more" onClick={() => setLimit(limit + MORE_LINES)}>
+            Show {left > MORE_LINES + SLACK ? `${MORE_LINES} of ` : ''}
+            {count(left, 'more line')}
+          </button>
+        )}
+      </div>
+    )
+  }, [lines, limit])
+}
+
+export function DiffCounts({ added, removed }: LineCounts): JSX.Element {
+  return (
+    <span class="diff-counts">
+      <span>+{added}</span> <span>−{removed}</span>
+    </span>
+  )
+}
