@@ -17,9 +17,9 @@ export async function resume(name: string, { store, link, switchTo }: Desk): Pro
   if (!name) {
     const others = (await store.list({ cwd: settings.cwd, topLevel: true })).filter(({ id }) => id !== current)
     if (others.length === 0) return [said('This folder has no other session.')]
-    const choices = others.map(({ id, title, updated }) => ({
+    const choices = others.map(({ id, title, updated, forkOf }) => ({
       label: title || '(no prompt)',
-      detail: `${ago(updated)} · ${id}`,
+      detail: `${ago(updated)} · ${id}${forkOf ? ' · fork' : ''}`,
       command: `/resume ${id}`,
     }))
     return [{ kind: 'menu', title: 'Resume a session', choices }]
