@@ -1,6 +1,130 @@
+import './chat.css'
+import './dock.css'
 import type { JSX } from 'preact'
-import type { ViewProps } from '../data/feed.ts'
+import { useEffect, useMemo } from 'preact/hooks'
+import type { Entry } from '../../src/view/entries.ts'
+import type { Loaded } from '../../src/view/exchange.ts'
+import type { Transcript } from '../../src/view/transcript.ts'
+import type { Feed, ViewProps } from '../data/feed.ts'
+import { linkTo } from '../data/route.ts'
+import { legible } from '../ui/legible.ts'
+import { ForkButton } from '../ui/point-actions.tsx'
+import { VirtualList } from '../ui/virtual-list.tsx'
+import { Composer } from './composer.tsx'
+import { useDesk } from './desk.ts'
+import { Row } from './entry.tsx'
+import { Asking } from './prompt.tsx'
+import { Replies } from './replies.tsx'
+import { Footer, Progress } from './status.tsx'
 
-export function Chat({ feed }: ViewProps): JSX.Element {
-  return <p>{feed.events.length} events</p>
+export function Chat({ feed, at }: ViewProps): JSX.Element {
+  const desk = useDesk(feed)
+  const rows = useRows(feed.transcript)
+  const { conversation, holder } = feed.standing
+  const [first] = feed.events
+  const parent = first?.type === 'session/start' ? first.data.parent : undefined
+  const isReadOnly = holder === 'elsewhere' || parent !== undefined
+  const cwd = conversation?.cwd ?? feed.transcript.tally.settings?.cwd ?? ''
+  const scrollTo = useMemo(
+    () => (at === undefined ? -1 : rows.findLastIndex(({ seq }) => seq <= at)),
+    [at, feed.transcript],
+  )
+
+  useEffect(() => {
+    const left = new AbortController()
+    const escaped = (event: KeyboardEvent): void => {
+      if (event.key !== 'Escape' || event.defaultPrevented || event.isComposing) return
+      if (document.querySelector('dialog[open]')) return
+      if (desk.replies.length > 0) desk.show([])
+      else if (feed.standing.conversation?.busy) desk.stop()
+    }
+    const dropped = (event: DragEvent): void => {
+      if (!event.dataTransfer?.types.includes('Files')) return
+      event.preventDefault()
+      if (event.type === 'drop' && !isReadOnly) desk.attach([...event.dataTransfer.files])
+    }
+    addEventListener('keydown', escaped, left)
+    addEventListener('dragover', dropped, left)
+    addEventListener('drop', dropped, left)
+    return () => left.abort()
+  }, [desk.replies, isReadOnly])
+
+  const prompt = conversation?.prompt
+  return (
+    <div class="chat">
+      {rows.length === 0 ? (
+        <Welcome cwd={cwd} loaded={desk.opened?.loaded} />
+      ) : (
+        <VirtualList
+          label="Conversation"
+          count={rows.length}
+          estimate={72}
+          keyOf={(index) => keyOf(rows, index)}
+          stickToEnd={at === undefined}
+          scrollTo={scrollTo < 0 ? undefined : scrollTo}
+          renderRow={(index) => <Row entry={rows[index] as Entry} feed={feed} cwd={cwd} />}
+        />
+      )}
+      <div class="chat-dock">
+        <Progress feed={feed} desk={isReadOnly ? undefined : desk} />
+        <Replies desk={desk} />
+        {prompt && <Asking key={prompt.id} id={feed.id} prompt={prompt} onError={desk.fail} />}
+        {isReadOnly ? <ReadOnly feed={feed} parent={parent} /> : <Composer feed={feed} desk={desk} />}
+        <Footer feed={feed} />
+      </div>
+    </div>
+  )
+}
+
+/** The entries without routine context, at a constant cost for each new one. */
+function useRows(transcript: Transcript): readonly Entry[] {
+  const fold = useMemo(() => ({ rows: [] as Entry[], taken: 0 }), [transcript])
+  for (const entry of transcript.entries.slice(fold.taken))
+    if (entry.kind !== 'context' || !entry.standing) fold.rows.push(entry)
+  fold.taken = transcript.entries.length
+  return fold.rows
+}
+
+/** An entry's index changes when the log's start arrives, but its event does not. One event can begin several. */
+function keyOf(rows: readonly Entry[], index: number): string {
+  let nth = 0
+  while (index > nth && rows[index - nth - 1]?.seq === rows[index]?.seq) nth++
+  return `${rows[index]?.seq}.${nth}`
+}
+
+function Welcome({ cwd, loaded }: { cwd: string; loaded?: Loaded }): JSX.Element {
+  const facts = {
+    Project: cwd,
+    Instructions: loaded?.instructions.join(', '),
+    Skills: loaded?.skills.join(', '),
+    Servers: loaded?.servers.map(({ name, state, error }) => `${name} (${error ?? state})`).join(', '),
+    Sandbox: loaded && (loaded.sandbox.on ? 'On' : `Off: ${loaded.sandbox.reason}`),
+  }
+  return (
+    <div class="chat-welcome">
+      <h2>What shall we work on?</h2>
+      <p class="muted">
+        <kbd>/</kbd> lists commands, <kbd>@</kbd> attaches a file, and <kbd>!</kbd> runs a command of your own.
+      </p>
+      <dl>{Object.entries(facts).map(([name, value]) => value && [<dt>{name}</dt>, <dd>{legible(value)}</dd>])}</dl>
+    </div>
+  )
+}
+
+function ReadOnly({ feed, parent }: { feed: Feed; parent?: string }): JSX.Element {
+  return (
+    <section class="chat-read-only" aria-label="Read-only">
+      <span>
+        {parent ? (
+          <>
+            This is a subagent of <a href={linkTo(parent)}>another session</a>.
+          </>
+        ) : (
+          'Another process has this session open.'
+        )}{' '}
+        You can follow it here, or go on in a fork.
+      </span>
+      <ForkButton feed={feed} seq={feed.transcript.seq - 1} />
+    </section>
+  )
 }

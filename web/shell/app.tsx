@@ -1,30 +1,119 @@
 import './shell.css'
 import type { JSX } from 'preact'
-import { Audit } from '../audit/index.tsx'
-import { Changes } from '../changes/index.tsx'
-import { Charts } from '../charts/index.tsx'
-import { Chat } from '../chat/index.tsx'
-import { useFeed } from '../data/feed.ts'
-import { useRoute, type View } from '../data/route.ts'
-import { Inspector } from '../inspector/index.tsx'
+import { useEffect, useState } from 'preact/hooks'
+import { codeOf, messageOf } from '../../src/protocol/errors.ts'
+import { go, useRoute } from '../data/route.ts'
 import { Plugins } from '../plugins/index.tsx'
-import { Timeline } from '../timeline/index.tsx'
-import { Loading } from '../ui/states.tsx'
+import { legible } from '../ui/legible.ts'
+import { Modal } from '../ui/modal.tsx'
+import { Empty, sentence } from '../ui/states.tsx'
+import { Header } from './header.tsx'
+import { KeyTable, useShortcuts } from './keys.tsx'
+import { Session } from './session.tsx'
+import { useSessions } from './sessions.ts'
+import { SessionList } from './sidebar.tsx'
+import { ChooseProject, Start } from './start.tsx'
+import { ThemeSwitch } from './theme.tsx'
 
-const PAGES = { chat: Chat, timeline: Timeline, requests: Inspector, charts: Charts, changes: Changes, audit: Audit }
+const focus = (id: string): void => document.getElementById(id)?.focus()
 
 export function App(): JSX.Element {
   const route = useRoute()
-  return (
-    <main class="view">
-      {route.page === 'session' && <Session key={route.id} {...route} />}
-      {route.page === 'plugins' && <Plugins />}
-    </main>
-  )
-}
+  const { rows, error, refresh } = useSessions()
+  const [isDrawerOpen, setDrawerOpen] = useState(false)
+  const [dialog, setDialog] = useState<'keys' | 'project'>()
+  const [project, setProject] = useState<string>()
+  const current = route.page === 'session' ? route.id : undefined
+  const row = rows?.find(({ id }) => id === current)
+  const isAsking = rows?.some(({ state }) => state === 'asking')
+  const close = (): void => setDialog(undefined)
+  const onMenu = (): void => setDrawerOpen(true)
+  function start(cwd?: string): void {
+    setProject(cwd)
+    setDrawerOpen(false)
+    close()
+    go('#/')
+  }
 
-function Session({ id, view, at }: { id: string; view: View; at?: number }): JSX.Element {
-  const feed = useFeed(id)
-  const Page = PAGES[view]
-  return feed.isReady ? <Page feed={feed} at={at} /> : <Loading />
+  useEffect(() => setDrawerOpen(false), [route])
+  useEffect(() => {
+    document.title = [isAsking && '● Waiting for you', row && legible(row.title), 'Reprise'].filter(Boolean).join(' · ')
+  }, [isAsking, row?.title])
+  useShortcuts({
+    '?': () => setDialog('keys'),
+    'Alt+N': () => start(row?.cwd),
+    'Alt+A': () => focus(document.getElementById('chat-asking') ? 'chat-asking' : 'chat-message'),
+    'Ctrl+K': () => {
+      onMenu()
+      focus('shell-search')
+      // A drawer takes the focus only once it is shown.
+      requestAnimationFrame(() => focus('shell-search'))
+    },
+  })
+
+  if (codeOf(error) === 'UNAUTHORIZED')
+    return (
+      <Empty title="This tab is not signed in">
+        Open the URL that <code>reprise web</code> printed. Its token changes each time the server starts.
+      </Empty>
+    )
+  return (
+    <div class={isDrawerOpen ? 'shell open' : 'shell'}>
+      <aside class="shell-side" aria-label="Sidebar">
+        <div class="shell-new">
+          <b>Reprise</b>
+          <button type="button" onClick={() => start(row?.cwd)}>
+            New session
+          </button>
+          <button
+            type="button"
+            aria-label="Choose a project"
+            title="In another project"
+            onClick={() => setDialog('project')}
+          >
+            …
+          </button>
+        </div>
+        <SessionList rows={rows} current={current} />
+        <footer>
+          <a href="#/plugins" aria-current={route.page === 'plugins' ? 'page' : undefined}>
+            Plugins
+          </a>
+          <button type="button" class="quiet" onClick={() => setDialog('keys')}>
+            Keys
+          </button>
+          <ThemeSwitch />
+        </footer>
+      </aside>
+      <button type="button" class="shell-scrim" aria-label="Hide sessions" onClick={() => setDrawerOpen(false)} />
+      <div class="shell-page">
+        {error !== undefined && (
+          <p class="shell-banner" role="alert">
+            {sentence(messageOf(error))}
+          </p>
+        )}
+        {route.page === 'session' ? (
+          <Session key={route.id} {...route} title={row?.title} onMenu={onMenu} onChange={refresh} />
+        ) : (
+          <>
+            <Header title={route.page === 'plugins' ? 'Plugins' : 'New session'} onMenu={onMenu} />
+            <main class="view">{route.page === 'plugins' ? <Plugins /> : <Start cwd={project} />}</main>
+          </>
+        )}
+      </div>
+      {dialog === 'keys' && (
+        <Modal title="Keys" onClose={close}>
+          <KeyTable />
+          <footer>
+            <button type="button" onClick={close}>
+              Close
+            </button>
+          </footer>
+        </Modal>
+      )}
+      {dialog === 'project' && (
+        <ChooseProject known={rows?.map(({ cwd }) => cwd) ?? []} onPick={start} onClose={close} />
+      )}
+    </div>
+  )
 }

@@ -1,7 +1,7 @@
 import { count, printable } from '../../protocol/text.ts'
+import { type CallTitle, textOf } from '../../view/call-title.ts'
 import type { CallEntry } from '../../view/entries.ts'
 import { todosIn } from '../../view/tally.ts'
-import { type CallTitle, textOf } from './call-title.ts'
 import { diffCounts, diffLines, diffRows } from './diff.ts'
 import { excerpt, firstOf, foldLine, linesIn } from './excerpt.ts'
 import { Flow } from './flow.ts'

@@ -1,4 +1,4 @@
-import { ALIASES, GRAMMARS } from './grammars.ts'
+import { ALIASES, GRAMMARS } from '../../view/grammars.ts'
 import type { Theme } from './theme.ts'
 
 /**

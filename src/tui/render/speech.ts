@@ -1,6 +1,6 @@
 import { printable, tail } from '../../protocol/text.ts'
+import { seconds } from '../../view/call-state.ts'
 import type { TextEntry } from '../../view/entries.ts'
-import { seconds } from './call-state.ts'
 import { Flow } from './flow.ts'
 import { chop, clip, hang, wrap } from './layout.ts'
 import { libraries } from './libraries.ts'

@@ -1,7 +1,7 @@
-import type { Termination } from '../../protocol/errors.ts'
-import type { Decider } from '../../protocol/events.ts'
-import type { CallEntry } from '../../view/entries.ts'
-import { duration } from '../../view/wording.ts'
+import type { Termination } from '../protocol/errors.ts'
+import type { Decider } from '../protocol/events.ts'
+import type { CallEntry } from './entries.ts'
+import { duration } from './wording.ts'
 
 /** How a call stands. `words` say what the mark and its colour cannot, and `why` is a sentence of its own. */
 export interface CallState {

@@ -1,6 +1,6 @@
-import { isRecord, type JsonObject } from '../../protocol/json.ts'
-import type { CallEntry } from '../../view/entries.ts'
-import { gist } from '../../view/wording.ts'
+import { isRecord, type JsonObject } from '../protocol/json.ts'
+import type { CallEntry } from './entries.ts'
+import { gist } from './wording.ts'
 
 /** The tool that a call really names, its arguments, and how a heading puts the two. All of it is untrusted. */
 export interface CallTitle {

@@ -1,0 +1,68 @@
+import type { ComponentChild, JSX } from 'preact'
+import { oneLine } from '../../src/protocol/text.ts'
+import { elapsed, stateOf } from '../../src/view/call-state.ts'
+import { type CallTitle, textOf, titleOf } from '../../src/view/call-title.ts'
+import type { CallEntry } from '../../src/view/entries.ts'
+import { todosIn } from '../../src/view/tally.ts'
+import { linkTo } from '../data/route.ts'
+import { Diff } from '../ui/diff.tsx'
+import { legible } from '../ui/legible.ts'
+import { Markdown } from '../ui/markdown.tsx'
+import { Code } from '../ui/markdown-code.tsx'
+import { Excerpt, Images, Todos, useFold, useNow } from './pieces.tsx'
+
+const OUTPUT_LINES = 6
+/** What these return is for the model. A person opens the card to see it. */
+const QUIET = ['read', 'grep', 'glob', 'skill', 'web_fetch', 'find_tools', 'todo']
+const SELF_EXPLAINED = ['DENIED', 'OUTCOME_UNKNOWN']
+
+export function Call({ entry, id, cwd }: { entry: CallEntry; id: string; cwd: string }): JSX.Element {
+  const fold = useFold(entry)
+  const [isOpen, toggle] = fold
+  const now = useNow(entry.status === 'running')
+  const title = titleOf(entry, cwd)
+  const { mark, colour, words, why } = stateOf(entry)
+  const child = entry.result?.details?.child
+  return (
+    <article class={`chat-call ${entry.parent ? 'nested' : ''}`} aria-label={`Call of ${legible(title.label)}`}>
+      <header>
+        <button type="button" aria-expanded={isOpen} onClick={toggle}>
+          <span class={`chat-mark ${colour}`}>{mark}</span>
+          <b>{legible(title.label)}</b>
+          <code>{legible(oneLine(title.subject, 300))}</code>
+        </button>
+        {words && <span class={`chat-mark ${colour}`}>{legible(words)}</span>}
+        <span class="muted">{elapsed(entry, now)}</span>
+        {typeof child === 'string' && <a href={linkTo(child)}>Open subagent</a>}
+        <a class="chat-aside" href={linkTo(id, 'timeline', entry.seq)}>
+          Timeline
+        </a>
+      </header>
+      {why && <p class="muted">{legible(why)}</p>}
+      {inputOf(entry, title, isOpen)}
+      {outcomeOf(entry, title, fold)}
+      <Images id={id} images={entry.result?.images} />
+    </article>
+  )
+}
+
+function inputOf({ status }: CallEntry, { tool, args }: CallTitle, isOpen: boolean): ComponentChild {
+  // While it asks, the approval shows the plan.
+  if (tool === 'exit_plan') return status === 'settled' && <Markdown text={textOf(args.plan)} />
+  if (tool === 'run_code') return <Code code={legible(textOf(args.code))} language="ts" />
+  return isOpen && <Code code={legible(JSON.stringify(args, null, 2))} language="json" />
+}
+
+function outcomeOf(entry: CallEntry, { tool }: CallTitle, fold: ReturnType<typeof useFold>): ComponentChild {
+  const excerpt = (text: string, lines: number): JSX.Element => <Excerpt {...{ entry, text, lines, fold }} />
+  if (!entry.result) return excerpt(entry.output, -OUTPUT_LINES)
+  const { content, details = {}, isError, code = '' } = entry.result
+  const [isOpen] = fold
+  const todos = tool === 'todo' && todosIn(details.todos)
+  if (!isError && typeof details.diff === 'string') return <Diff patch={legible(details.diff)} />
+  const isQuiet = isError ? SELF_EXPLAINED.includes(code) : entry.parent || QUIET.includes(tool) || tool === 'exit_plan'
+  if (todos && !isError) return <Todos todos={todos} />
+  if ((isQuiet || content === '(no output)') && !isOpen) return null
+  if (tool === 'subagent' && isOpen) return <Markdown text={content} />
+  return excerpt(content, tool === 'bash' || tool === 'job' ? -OUTPUT_LINES : OUTPUT_LINES)
+}

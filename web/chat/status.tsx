@@ -1,0 +1,99 @@
+import type { JSX } from 'preact'
+import { count, oneLine } from '../../src/protocol/text.ts'
+import type { Gauges } from '../../src/server/api.ts'
+import { seconds } from '../../src/view/call-state.ts'
+import { dollars, thousands } from '../../src/view/wording.ts'
+import type { Feed } from '../data/feed.ts'
+import { useResource } from '../data/resource.ts'
+import { legible } from '../ui/legible.ts'
+import type { Desk } from './desk.ts'
+import { Todos, useNow } from './pieces.tsx'
+
+/** What goes on beside the conversation: notices, tasks, jobs, the turn's activity and the queue. */
+export function Progress({ feed, desk }: { feed: Feed; desk?: Desk }): JSX.Element {
+  const { activity, notices, queued, tally } = feed.transcript
+  const { holder, conversation } = feed.standing
+  const isCutShort = conversation ? conversation.unfinished : holder === 'nobody' && activity !== undefined
+  const doing = isCutShort || conversation?.prompt ? undefined : activity
+  const now = useNow(doing !== undefined)
+  const until = doing?.notice?.until
+  const done = tally.todos.filter(({ status }) => status === 'completed').length
+  const task = tally.todos.find(({ status }) => status === 'in_progress')
+  const jobs = (conversation?.jobs ?? []).flatMap((id) => tally.jobs.findLast((job) => job.id === id) ?? [])
+  return (
+    <div class="chat-progress">
+      {notices.map(({ level, text }) => (
+        <p class={`chat-note ${level}`}>{legible(text)}</p>
+      ))}
+      {done < tally.todos.length && (
+        <details>
+          <summary>
+            {done} of {count(tally.todos.length, 'task')} done{task && ` · ${legible(task.content)}`}
+          </summary>
+          <Todos todos={tally.todos} />
+        </details>
+      )}
+      {jobs.map(({ id, label }) => (
+        <Line badge={`Job ${id}`} text={label} action="End" act={desk && (() => desk.run(`/jobs kill ${id}`))} />
+      ))}
+      {isCutShort && desk && (
+        <Line badge="Unfinished" text="This turn was cut short." action="Continue" act={() => desk.run('/continue')} />
+      )}
+      {doing && (
+        <div class="chat-line">
+          <span class="shell-dot working" />
+          <span role="status">{legible(doing.notice?.text ?? doing.what)}</span>
+          {until === undefined ? seconds(now - doing.since) : `in ${seconds(until - now + 999)}`}
+        </div>
+      )}
+      {queued.map(({ id, kind, content }) => (
+        <Line
+          badge={kind === 'steer' ? 'Steering' : 'Queued'}
+          text={content}
+          action="Edit"
+          act={desk && (() => desk.withdraw(id))}
+        />
+      ))}
+    </div>
+  )
+}
+
+function Line({
+  badge,
+  text,
+  action,
+  act,
+}: {
+  badge: string
+  text: string
+  action: string
+  act?(): void
+}): JSX.Element {
+  return (
+    <div class="chat-line">
+      <span class="badge">{badge}</span>
+      <span class="chat-gap">{legible(oneLine(text, 200))}</span>
+      {act && (
+        <button type="button" onClick={act}>
+          {action}
+        </button>
+      )}
+    </div>
+  )
+}
+
+export function Footer({ feed }: { feed: Feed }): JSX.Element {
+  const { conversation } = feed.standing
+  const { context, cacheRate, requests } = feed.transcript.tally
+  const path = conversation || requests === 0 ? undefined : `/sessions/${feed.id}/gauges`
+  const stored = useResource<Gauges>(path, feed.milestone)
+  const { cost, window } = conversation ?? stored.value ?? {}
+  const share = window ? ` (${Math.round((100 * context) / window)}%)` : ''
+  return (
+    <footer class="chat-footer">
+      {context > 0 && <span>{`Context ${thousands(context)}${share}`}</span>}
+      {cost !== undefined && requests > 0 && <span>Cost {dollars(cost)}</span>}
+      {cacheRate !== undefined && feed.isWhole && <span>Cached {Math.round(100 * cacheRate)}%</span>}
+    </footer>
+  )
+}

@@ -1,0 +1,34 @@
+import type { ImageRef } from '../../src/protocol/messages.ts'
+
+export interface Draft {
+  text: string
+  images: readonly ImageRef[]
+}
+
+export const NO_DRAFT: Draft = { text: '', images: [] }
+const HISTORY_KEPT = 100
+
+// The tab's own storage: the next program to listen on this port would get to read what outlives the tab.
+function load<T>(key: string, otherwise: T): T {
+  try {
+    return JSON.parse(sessionStorage.getItem(key) ?? 'null') ?? otherwise
+  } catch {
+    return otherwise
+  }
+}
+
+function save(key: string, value: unknown): void {
+  try {
+    sessionStorage.setItem(key, JSON.stringify(value))
+  } catch {
+    // Storage is full or forbidden. Only a reload would show it.
+  }
+}
+
+export const draftOf = (id: string): Draft => load(`draft:${id}`, NO_DRAFT)
+export const keepDraft = (id: string, draft: Draft): void => save(`draft:${id}`, draft)
+
+/** What was sent from this tab, oldest first. */
+export const sentLines = (): string[] => load('sent', [])
+export const keepSent = (text: string): void =>
+  save('sent', [...sentLines().filter((line) => line !== text), text].slice(-HISTORY_KEPT))

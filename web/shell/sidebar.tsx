@@ -1,0 +1,102 @@
+import type { JSX } from 'preact'
+import { useEffect, useMemo, useState } from 'preact/hooks'
+import { messageOf } from '../../src/protocol/errors.ts'
+import type { SessionRow } from '../../src/server/api.ts'
+import { ago } from '../../src/view/wording.ts'
+import { useResource } from '../data/resource.ts'
+import { linkTo } from '../data/route.ts'
+import { legible } from '../ui/legible.ts'
+import { folderName, type Project, projectsOf } from './tree.ts'
+
+const FIRST_SESSIONS = 15
+const FIRST_PROJECTS = 12
+const MORE = 50
+const SEARCH_AFTER_MS = 250
+const STATES = { working: 'Working', asking: 'Waits for you' }
+
+/** The sessions, and a search of them. */
+export function SessionList({ rows, current }: { rows?: SessionRow[]; current?: string }): JSX.Element {
+  const [query, setQuery] = useState('')
+  const [settled, setSettled] = useState('')
+  const [limit, setLimit] = useState(FIRST_PROJECTS)
+  const wanted = query.trim().toLowerCase()
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(wanted), SEARCH_AFTER_MS)
+    return () => clearTimeout(timer)
+  }, [wanted])
+  const path = wanted && wanted === settled ? `/sessions?search=${encodeURIComponent(wanted)}` : undefined
+  const found = useResource<SessionRow[]>(path)
+  const projects = useMemo(() => {
+    const snippets = new Map(found.value?.map(({ id, snippet }) => [id, snippet]))
+    const matches = (rows ?? []).flatMap((row) => {
+      if (row.title.toLowerCase().includes(wanted)) return row
+      return snippets.has(row.id) ? { ...row, snippet: snippets.get(row.id) } : []
+    })
+    return projectsOf(matches)
+  }, [rows, wanted, found.value])
+  const searching = found.error ? messageOf(found.error) : !found.value && 'Searching the contents…'
+  const remark = wanted
+    ? searching || (projects.length === 0 && 'No session matches.')
+    : rows?.length === 0 && 'No sessions yet.'
+  return (
+    <>
+      <input
+        id="shell-search"
+        type="search"
+        aria-label="Search sessions"
+        placeholder="Search sessions"
+        value={query}
+        onInput={({ currentTarget }) => setQuery(currentTarget.value)}
+        // Here it clears the search, and must not stop a turn.
+        onKeyDown={(event) => event.key === 'Escape' && event.stopPropagation()}
+      />
+      <nav class="shell-sessions" aria-label="Sessions">
+        {projects.slice(0, limit).map((project) => (
+          <Group key={project.cwd} project={project} current={current} />
+        ))}
+        {projects.length > limit && (
+          <button type="button" class="quiet" onClick={() => setLimit(limit + MORE)}>
+            More projects ({projects.length - limit})
+          </button>
+        )}
+        {remark && <p class="muted">{remark}</p>}
+      </nav>
+    </>
+  )
+}
+
+function Group({ project: { cwd, items }, current }: { project: Project; current?: string }): JSX.Element {
+  const [limit, setLimit] = useState(FIRST_SESSIONS)
+  const shown = items.filter(({ row }, index) => index < limit || row.id === current || row.state !== 'idle')
+  return (
+    <details open>
+      <summary title={cwd}>{legible(folderName(cwd))}</summary>
+      {shown.map(({ row, depth }) => (
+        <a
+          key={row.id}
+          href={linkTo(row.id)}
+          aria-current={row.id === current ? 'page' : undefined}
+          style={{ paddingLeft: `${8 + 12 * Math.min(depth, 4)}px` }}
+        >
+          <span class="shell-title">
+            {depth > 0 && <span aria-hidden>↳ </span>}
+            {legible(row.title) || 'Untitled'}
+          </span>
+          {row.state !== 'idle' && <span class={`shell-dot ${row.state}`} />}
+          <small>{legible(row.snippet ?? factsOf(row))}</small>
+        </a>
+      ))}
+      {shown.length < items.length && (
+        <button type="button" class="quiet" onClick={() => setLimit(limit + MORE)}>
+          More sessions ({items.length - shown.length})
+        </button>
+      )}
+    </details>
+  )
+}
+
+function factsOf({ state, updated, parent, forkOf, holder }: SessionRow): string {
+  const kind = parent ? 'subagent' : forkOf && 'fork'
+  const where = holder === 'elsewhere' && !parent && 'open elsewhere'
+  return [state === 'idle' ? ago(updated) : STATES[state], kind, where].filter(Boolean).join(' · ')
+}

@@ -1,0 +1,44 @@
+import type { SessionRow } from '../../src/server/api.ts'
+
+export interface Project {
+  cwd: string
+  /** Each session follows the one that it came from. */
+  items: { row: SessionRow; depth: number }[]
+}
+
+/** Sessions by project, as trees. The tree with the latest change comes first. */
+export function projectsOf(rows: readonly SessionRow[]): Project[] {
+  const newest = rows.toSorted((a, b) => b.updated - a.updated)
+  const byId = new Map(rows.map((row) => [row.id, row]))
+  const originOf = (row: SessionRow): SessionRow | undefined => byId.get(row.parent ?? row.forkOf ?? '')
+  const children = new Map<SessionRow | undefined, SessionRow[]>()
+  for (const row of newest) {
+    const siblings = children.get(originOf(row)) ?? []
+    siblings.push(row)
+    children.set(originOf(row), siblings)
+  }
+  const projects = new Map<string, Project>()
+  const placed = new Set<SessionRow>()
+  for (const row of newest) {
+    if (placed.has(row)) continue
+    // An imported log may name any origin, so there can be a cycle.
+    const line = new Set([row])
+    for (const each of line) line.add(originOf(each) ?? each)
+    const root = [...line].at(-1) ?? row
+    const project = projects.get(root.cwd) ?? { cwd: root.cwd, items: [] }
+    projects.set(root.cwd, project)
+    const stack = [{ row: root, depth: 0 }]
+    for (let item = stack.pop(); item; item = stack.pop()) {
+      if (placed.has(item.row)) continue
+      placed.add(item.row)
+      project.items.push(item)
+      for (const child of children.get(item.row)?.toReversed() ?? []) stack.push({ row: child, depth: item.depth + 1 })
+    }
+  }
+  return [...projects.values()]
+}
+
+/** The last part of a path. */
+export function folderName(path: string): string {
+  return path.split('/').findLast(Boolean) ?? path
+}
