@@ -1,30 +1,9 @@
-import type { Termination } from '../protocol/errors.ts'
-import type { Decider, EventData, SessionEvent } from '../protocol/events.ts'
-import type { Intent } from '../protocol/intents.ts'
-import type { JsonObject } from '../protocol/json.ts'
+import type { AuditEntry } from '../protocol/audit.ts'
+import type { EventData, SessionEvent } from '../protocol/events.ts'
 import type { SessionStore } from '../session/store.ts'
 import { eventsOf } from './lookup.ts'
 
-/** One call: what it meant to do, who decided, and what came of it. */
-export interface AuditEntry extends Pick<EventData['tool/call'], 'callId' | 'name' | 'parent'> {
-  /** Those of its `tool/call` event. */
-  seq: number
-  time: number
-  arguments: JsonObject
-  /** Absent if the tool declares none, or the call was never admitted. */
-  intents?: readonly Intent[]
-  /** `undecided`: it still waits, or its turn ended first. */
-  verdict: 'allow' | 'deny' | 'undecided'
-  /** `admission`: it was refused before any policy saw it, for an unknown tool or bad arguments, say. */
-  by?: Decider | { kind: 'admission' }
-  /** Set if a person was asked. Here `by` is who wanted that. */
-  approval?: Pick<EventData['approval/asked'], 'reason' | 'by' | 'grants'> &
-    Partial<Pick<EventData['approval/decided'], 'answer' | 'feedback'>>
-  /** `open`: the log has no result yet. `unknown`: it may have run, but a crash took its result. */
-  outcome: 'ok' | 'failed' | 'not-run' | 'unknown' | 'open'
-  code?: string
-  termination?: Termination
-}
+export type { AuditEntry }
 
 /** Every call of a session, in the order in which they were made. */
 export async function audit(store: SessionStore, id: string): Promise<AuditEntry[]> {

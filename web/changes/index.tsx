@@ -1,6 +1,92 @@
+import './changes.css'
 import type { JSX } from 'preact'
+import { useMemo, useState } from 'preact/hooks'
+import type { FileDiff } from '../../src/server/api.ts'
+import { visible } from '../../src/view/visible.ts'
 import type { ViewProps } from '../data/feed.ts'
+import { useResource } from '../data/resource.ts'
+import { go, linkTo } from '../data/route.ts'
+import { type Deed, ReversalDialog } from '../ui/reversal-dialog.tsx'
+import { Empty, Failed, Loading } from '../ui/states.tsx'
+import { Files } from './files.tsx'
+import { ChangingTurns } from './turns.ts'
 
-export function Changes({ feed }: ViewProps): JSX.Element {
-  return <p>{feed.events.length} events</p>
+const MARKS = { all: ' (undone)', some: ' (partly undone)', none: '' }
+
+/** What turn `at`, or else the whole session, did to files. */
+export function Changes({ feed, at }: ViewProps): JSX.Element {
+  const [deed, setDeed] = useState<Deed>()
+  const ledger = useMemo(() => new ChangingTurns(), [feed.events]).follow(feed.events)
+  const path = `/sessions/${feed.id}/changes?${at === undefined ? 'after=0' : `turn=${at}`}`
+  const hasLog = feed.events.length > 0
+  const { value, error, reload } = useResource<{ files: FileDiff[]; skipped: string[] }>(
+    hasLog ? path : undefined,
+    feed.milestone,
+  )
+  const turn = ledger.turns.find(({ turn }) => turn === at)
+  const states = (at === undefined ? ledger.turns : turn ? [turn] : []).map((each) => ledger.undone(each))
+  const options = useMemo(
+    () =>
+      ledger.turns.map((each) => (
+        <option key={each.turn} value={each.turn}>
+          {`Turn ${each.turn}${MARKS[ledger.undone(each)]}${each.prompt && `: ${visible(each.prompt)}`}`}
+        </option>
+      )),
+    [ledger, ledger.turns.length, feed.milestone],
+  )
+  const what = at === undefined ? 'all' : `turn ${at}`
+  const choose = (turn: string): void =>
+    go(linkTo(feed.id, 'changes', turn ? Number(turn) : undefined), { replace: true })
+  return (
+    <div class="changes">
+      <div class="changes-bar">
+        <select aria-label="Changes of" value={at ?? ''} onChange={(event) => choose(event.currentTarget.value)}>
+          <option value="">The whole session</option>
+          {options}
+          {at !== undefined && !turn && <option value={at}>Turn {at}</option>}
+        </select>
+        {turn && states[0] !== 'none' && (
+          <span class="badge warn">{states[0] === 'all' ? 'undone' : 'partly undone'}</span>
+        )}
+        <span class="changes-gap" />
+        {states.some((state) => state !== 'none') && (
+          <button type="button" onClick={() => setDeed('redo')}>
+            Redo {at === undefined ? 'the last undo' : what}
+          </button>
+        )}
+        {states.some((state) => state !== 'all') && (
+          <button type="button" onClick={() => setDeed('undo')}>
+            Undo {what}
+          </button>
+        )}
+      </div>
+      {value && value.skipped.length > 0 && (
+        <section class="changes-skipped" aria-label="Not held by a checkpoint">
+          No checkpoint holds these, so they are neither shown nor undone: {visible(value.skipped.join('; '))}.
+        </section>
+      )}
+      {error ? (
+        <Failed error={error} retry={reload} />
+      ) : hasLog && !value ? (
+        <Loading />
+      ) : value?.files.length ? (
+        <Files key={path} files={value.files} />
+      ) : (
+        <Empty title="No file changes">
+          {states.includes('all') && at === undefined
+            ? 'What was changed has been undone. Choose a turn to see it.'
+            : 'What the agent’s edits and commands do to the workspace appears here, turn by turn.'}
+        </Empty>
+      )}
+      {deed && (
+        <ReversalDialog
+          feed={feed}
+          deed={deed}
+          what={at === undefined ? 'in the whole session' : what}
+          span={async () => (at === undefined ? { after: 0 } : { turn: at })}
+          onClose={() => setDeed(undefined)}
+        />
+      )}
+    </div>
+  )
 }

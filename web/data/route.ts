@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks'
 export const VIEWS = ['chat', 'timeline', 'requests', 'charts', 'changes', 'audit'] as const
 export type View = (typeof VIEWS)[number]
 
-/** `#/s/ID/VIEW/AT`. `at` is an event's seq, but in `requests` a request's number and in `changes` a turn. */
+/** `#/s/ID/VIEW/AT`. `at` is an event's seq, but in `requests` and `charts` a request's number and in `changes` a turn. */
 export type Route = { page: 'home' } | { page: 'plugins' } | { page: 'session'; id: string; view: View; at?: number }
 
 export function linkTo(id: string, view: View = 'chat', at?: number): string {

@@ -1,10 +1,9 @@
 import { type AuditEntry, audit as auditLog } from '../../history/audit.ts'
 import { workspaceOf } from '../../history/lookup.ts'
 import { displayPath } from '../../host/paths.ts'
-import { type Intent, isPathIntent } from '../../protocol/intents.ts'
 import { oneLine } from '../../protocol/text.ts'
+import { aimsOf, decidedBy, notesOf, outcomeOf } from '../../view/verdicts.ts'
 import { visible } from '../../view/visible.ts'
-import { gist } from '../../view/wording.ts'
 import type { PlaceFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
@@ -36,49 +35,15 @@ function table(entries: readonly AuditEntry[], cwd: string): string {
       .trimEnd()
   const lines = rows.flatMap(({ entry, cells }) => [
     colours[entry.verdict](aligned(cells)),
-    ...notesOf(entry, cwd).map((note) => paint.dim(aligned(['', `  ${visible(note)}`]))),
+    ...linesUnder(entry, cwd).map((note) => paint.dim(aligned(['', `  ${visible(note)}`]))),
   ])
   return `${[paint.bold(aligned(HEADINGS)), ...lines].join('\n')}\n`
 }
 
-function cellsOf({ seq, name, verdict, outcome, code, termination, by, approval }: AuditEntry): string[] {
-  const telling = code === 'DENIED' || code === 'TOOL_FAILED' || code === 'OUTCOME_UNKNOWN' ? undefined : code
-  const ended = [outcome.replace('-', ' '), telling, termination].filter(Boolean).join(', ')
-  const answer = by?.kind === 'person' && approval?.answer ? `: ${approval.answer}` : ''
-  return [String(seq), oneLine(name, 64), verdict, ended, by ? decider(by) + answer : '-'].map(visible)
+function cellsOf(entry: AuditEntry): string[] {
+  return [String(entry.seq), oneLine(entry.name, 64), entry.verdict, outcomeOf(entry), decidedBy(entry)].map(visible)
 }
 
-function notesOf({ intents, arguments: args, approval, parent }: AuditEntry, cwd: string): string[] {
-  return [
-    ...(intents?.length ? intents.map((intent) => intentText(intent, cwd)) : [oneLine(gist(args), 160)]),
-    parent && `inside call ${parent}`,
-    approval && `asked: ${approval.reason}`,
-    approval?.answer === 'always' && `granted: ${approval.grants?.join(', ')}`,
-    approval?.feedback && `feedback: ${approval.feedback}`,
-  ].flatMap((note) => note || [])
-}
-
-function intentText(intent: Intent, cwd: string): string {
-  const { action, resource, via, sandboxed } = intent
-  const text = `${action}(${isPathIntent(intent) ? displayPath(cwd, resource) : resource})`
-  return `${text}${via ? ` via ${displayPath(cwd, via)}` : ''}${sandboxed ? ' in the sandbox' : ''}`
-}
-
-function decider(by: NonNullable<AuditEntry['by']>): string {
-  switch (by.kind) {
-    case 'mode':
-      return `mode ${by.mode}`
-    case 'rule':
-      return `rule ${by.rule} (${by.origin})`
-    case 'grant':
-      return `grant ${by.rule}`
-    case 'plugin':
-      return `plugin ${by.plugin}`
-    case 'person':
-      return `${by.user ?? 'a person'} (${by.channel})`
-    case 'nobody':
-      return 'nobody was there to ask'
-    case 'admission':
-      return 'refused at admission'
-  }
+function linesUnder(entry: AuditEntry, cwd: string): string[] {
+  return [...aimsOf(entry, (path) => displayPath(cwd, path)), ...notesOf(entry)]
 }

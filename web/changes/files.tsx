@@ -1,0 +1,81 @@
+import type { JSX } from 'preact'
+import { useMemo, useRef, useState } from 'preact/hooks'
+import { count } from '../../src/protocol/text.ts'
+import type { FileDiff } from '../../src/server/api.ts'
+import { visible } from '../../src/view/visible.ts'
+import { Diff, DiffCounts } from '../ui/diff.tsx'
+import { lineCounts } from '../ui/diff-lines.ts'
+
+const PAGE = 200
+const OPEN_FILES = 20
+const TONES = { added: 'good', deleted: 'bad', modified: '' }
+
+/** A list of files beside their diffs. */
+export function Files({ files }: { files: FileDiff[] }): JSX.Element {
+  const [limit, setLimit] = useState(PAGE)
+  const cards = useRef<HTMLDivElement>(null)
+  function reveal(index: number): void {
+    const card = cards.current?.children[index]
+    if (!(card instanceof HTMLDetailsElement)) return
+    card.open = true
+    card.querySelector('summary')?.focus({ preventScroll: true })
+    card.scrollIntoView({ block: 'start' })
+  }
+  return useMemo(() => {
+    const counted = files.map((file) => ({ ...file, ...lineCounts(file.patch) }))
+    const sum = (kind: 'added' | 'removed'): number => counted.reduce((total, file) => total + file[kind], 0)
+    const shown = counted.slice(0, limit)
+    // A file that someone else changed between two calls is listed twice.
+    const keyOf = (path: string, index: number): string => (files[index - 1]?.path === path ? `${index}/${path}` : path)
+    return (
+      <div class="changes-body">
+        <nav class="changes-list" aria-label="Changed files">
+          <h2>
+            {count(new Set(files.map(({ path }) => path)).size, 'file')}{' '}
+            <DiffCounts added={sum('added')} removed={sum('removed')} />
+          </h2>
+          {shown.map(({ path, status, added, removed }, index) => (
+            <button
+              key={keyOf(path, index)}
+              type="button"
+              class="quiet"
+              title={visible(path)}
+              onClick={() => reveal(index)}
+            >
+              <i class={status} aria-hidden="true">
+                {status.charAt(0).toUpperCase()}
+              </i>
+              <span>{visible(path)}</span>
+              <DiffCounts added={added} removed={removed} />
+            </button>
+          ))}
+          {files.length > limit && (
+            <button type="button" onClick={() => setLimit(limit + PAGE)}>
+              Show more ({files.length - limit} left)
+            </button>
+          )}
+        </nav>
+        <div class="changes-cards" ref={cards}>
+          {shown.map((file, index) => (
+            <Card key={keyOf(file.path, index)} file={file} startsOpen={index < OPEN_FILES} />
+          ))}
+          <p class="muted">
+            Checkpoints leave out ignored files that commands changed, files over 10 MB, and all outside the workspace.
+          </p>
+        </div>
+      </div>
+    )
+  }, [files, limit])
+}
+
+function Card({ file, startsOpen }: { file: FileDiff; startsOpen: boolean }): JSX.Element {
+  const [isOpen, setOpen] = useState(startsOpen)
+  return (
+    <details open={isOpen} aria-label={visible(file.path)} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <code>{visible(file.path)}</code> <span class={`badge ${TONES[file.status]}`}>{file.status}</span>
+      </summary>
+      {isOpen && <Diff patch={file.patch} fold={120} />}
+    </details>
+  )
+}

@@ -1,0 +1,104 @@
+import { count } from '../../src/protocol/text.ts'
+import type { ContextSeries, RequestStats } from '../../src/server/api.ts'
+import { dollars, thousands } from '../../src/view/wording.ts'
+import type { Column } from './geometry.ts'
+
+/** A chart's data. It has a column for each request, so that all charts share one axis. */
+export interface Plot {
+  title: string
+  layers: { name: string; colour: string }[]
+  columns: Column[]
+  format(value: number): string
+  /** What the marks stand for, and each one's explanation by its column. */
+  marks?: { name: string; notes: Map<number, string> }
+  /** Why a request has no column. */
+  absence(request: RequestStats): string
+}
+
+const COLOURS = ['slate', 'accent', 'teal', 'amber', 'pink', 'green', 'orange', 'grey']
+const NAMES: Record<string, string> = { system: 'system prompt', tools: 'tool schemas' }
+
+export function contextPlot(requests: readonly RequestStats[], { sources, points, compactions }: ContextSeries): Plot {
+  const peaks = sources.map((_, index) => points.reduce((peak, { bytes }) => Math.max(peak, bytes[index] ?? 0), 0))
+  const ranked = [...sources.keys()].filter((index) => peaks[index]).sort((a, b) => (peaks[b] ?? 0) - (peaks[a] ?? 0))
+  const rest = ranked.length > COLOURS.length ? ranked.splice(COLOURS.length - 1) : []
+  const groups = [...ranked.sort((a, b) => a - b).map((index) => [index]), ...(rest.length > 0 ? [rest] : [])]
+  const bytesOf = new Map(points.map(({ n, bytes }) => [n, bytes]))
+  const columnOf = new Map(requests.map(({ n }, index) => [n, index]))
+  const notes = new Map<number, string>()
+  for (const { n, kind } of compactions) {
+    const next = columnOf.get(n + 1)
+    const deed = kind === 'summary' ? 'History was summarised' : 'Old output was pruned'
+    notes.set(next ?? requests.length - 1, `${deed} ${next === undefined ? 'after' : 'before'} this request.`)
+  }
+  return {
+    title: 'Context by source',
+    layers: groups.map((group, index) => {
+      const source = sources[group[0] ?? 0] ?? ''
+      return {
+        name: group === rest ? count(rest.length, 'other') : (NAMES[source] ?? source),
+        colour: COLOURS[index] ?? '',
+      }
+    }),
+    columns: requests.map(({ n }) => {
+      const bytes = bytesOf.get(n)
+      return bytes && groups.map((group) => group.reduce((sum, index) => sum + (bytes[index] ?? 0), 0))
+    }),
+    format: (bytes) => `${thousands(bytes).replace(/(\.0)?([kM]?)$/, ' $2')}B`,
+    marks: { name: 'compaction', notes },
+    absence: ({ purpose }) =>
+      purpose ? `An auxiliary request (${purpose}), apart from the conversation.` : 'Not measured yet.',
+  }
+}
+
+export function cachePlot(requests: readonly RequestStats[]): Plot {
+  const notes = new Map<number, string>()
+  for (const [index, { prefixBreak }] of requests.entries()) {
+    if (!prefixBreak) continue
+    const { part, cause } = prefixBreak
+    const where = part ? `at event ${part.seq} (${part.source})` : 'from its start'
+    notes.set(index, `The prefix broke ${where}${cause && `: ${cause}`}.`)
+  }
+  return {
+    title: 'Input tokens',
+    layers: [
+      { name: 'cached', colour: 'teal' },
+      { name: 'uncached', colour: 'amber' },
+    ],
+    columns: requests.map(
+      ({ usage }) => usage && [usage.cacheRead ?? 0, Math.max(0, usage.input - (usage.cacheRead ?? 0))],
+    ),
+    format: (tokens) => thousands(tokens).replace('.0', ''),
+    marks: { name: 'prefix break', notes },
+    absence: noUsage,
+  }
+}
+
+/** The cost of each request, and the running sum of those that are known. */
+export function costPlots(requests: readonly RequestStats[]): Plot[] {
+  const absence = (request: RequestStats): string =>
+    request.usage ? `The price of ${request.model} is unknown.` : noUsage(request)
+  const each = requests.map(({ cost }) => (cost === undefined ? undefined : [cost]))
+  let sum: number | undefined
+  const sums = requests.map(({ cost }) => {
+    if (cost !== undefined) sum = (sum ?? 0) + cost
+    return sum === undefined ? undefined : [sum]
+  })
+  const name = requests.some(({ cost, failed }) => cost === undefined && !failed) ? 'known so far' : 'so far'
+  return [
+    {
+      title: 'Cost per request',
+      layers: [{ name: 'cost', colour: 'accent' }],
+      columns: each,
+      format: dollars,
+      absence,
+    },
+    { title: 'Cumulative cost', layers: [{ name, colour: 'accent' }], columns: sums, format: dollars, absence },
+  ]
+}
+
+function noUsage({ failed }: RequestStats): string {
+  return failed
+    ? `It failed with ${failed}, and reported no usage.`
+    : 'Usage is unknown: the provider has reported none.'
+}
