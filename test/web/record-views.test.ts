@@ -19,7 +19,7 @@ describeInBrowser('the views of a record', () => {
     const dialog = page.getByRole('dialog')
     await page.getByRole('heading', { name: '2 files +2 −0' }).waitFor()
     await page
-      .getByRole('group', { name: `${HOSTILE}\\u{202e}.txt` })
+      .getByRole('group', { name: `${HOSTILE}\\u202e.txt` })
       .getByText(HOSTILE, { exact: true })
       .waitFor()
     expect(await page.locator('.changes img').count()).toBe(0)

@@ -112,7 +112,7 @@ export function Chart({ id, plot, requests, cursor, onHover, onSelect }: Props):
 function Drawing({ plot, requests, width }: Pick<Props, 'plot' | 'requests'> & { width: number }): JSX.Element {
   const columns = thinned(plot.columns, Math.ceil(width / 2))
   const peak = Math.max(...columns.map(totalOf))
-  const step = roundStep(peak, 4)
+  const step = roundStep(peak, 5)
   const levels = Math.max(1, Math.ceil(peak / step))
   const y = (value: number): number => HEIGHT - BOTTOM - (value / (levels * step)) * (HEIGHT - BOTTOM - TOP)
   const x = (index: number): number => Math.round(((index + 0.5) * width) / requests.length)
