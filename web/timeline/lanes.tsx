@@ -7,7 +7,8 @@ import type { Line, Span, Trace } from './trace.ts'
 
 const ROW_PX = 24
 const LANE_PX = 144
-const LABEL_PX = 28
+const LABEL_PX = 44
+const DETAIL_PX = 110
 const GAP_LABEL_PX = 130
 
 interface Props {
@@ -56,6 +57,9 @@ export function Lanes({ trace, range, now, selected, onSelect, onMove, onFit }: 
     // A reply that came all at once has no chunk, and was all wait.
     const wait = waits ? Math.min(length, x(span.active ?? to) - left) : 0
     const inset = span.kind === 'call' && length - wait > LABEL_PX ? wait : 0
+    const label = length < DETAIL_PX ? span.label.replace('Request ', '#') : span.label
+    const detail = span.kind === 'request' ? (span.failure ?? span.detail) : span.detail
+    const hasLabel = count === 1 && pitch >= 16 && length > Math.min(LABEL_PX, 12 + 7 * label.length)
     return (
       <button
         type="button"
@@ -69,11 +73,13 @@ export function Lanes({ trace, range, now, selected, onSelect, onMove, onFit }: 
         onClick={() => (count > 1 ? onFit(around(from, to)) : onSelect(span.seq))}
         onDblClick={() => onFit(around(from, to))}
       >
-        {count === 1 && length > LABEL_PX && pitch >= 16 && (
-          <span style={{ marginLeft: `${inset}px` }}>
+        {hasLabel && (
+          <span
+            class={span.kind === 'call' && wait > inset ? 'timeline-early' : ''}
+            style={{ marginLeft: `${inset}px` }}
+          >
             {span.parent && span.kind === 'call' && '↳ '}
-            <b>{length < 76 ? span.label.replace('Request ', '#') : span.label}</b>{' '}
-            {span.kind === 'request' ? (span.failure ?? span.detail) : span.detail}
+            <b>{label}</b> {length - inset >= DETAIL_PX && detail}
           </span>
         )}
       </button>

@@ -37,7 +37,7 @@ export function VirtualList({ count, estimate, renderRow, label, stickToEnd, scr
   const [rows] = useState(() => new Rows())
   const place = useRef<Place>({ index: 0, offset: 0, isAtEnd: true, scrollTop: 0 }).current
   const [, redraw] = useReducer((n: number, _: void) => n + 1, 0)
-  const height = useRef(innerHeight)
+  const height = useRef(0)
 
   rows.resize(count, estimate)
   if (keyOf && place.key !== undefined && (place.index >= count || keyOf(place.index) !== place.key)) {
@@ -53,7 +53,8 @@ export function VirtualList({ count, estimate, renderRow, label, stickToEnd, scr
     const end = Math.max(0, rows.top(count) - height.current)
     return stickToEnd && place.isAtEnd ? end : Math.max(0, Math.min(end, rows.top(place.index) + place.offset))
   }
-  if (scrollTo !== place.revealed && (scrollTo ?? -1) < count) {
+  // Where a row should land is not known until the list has been measured.
+  if (height.current > 0 && scrollTo !== place.revealed && (scrollTo ?? -1) < count) {
     place.revealed = scrollTo
     if (scrollTo !== undefined && scrollTo >= 0) {
       const [from, to] = [rows.top(scrollTo) - wantedTop(), rows.top(scrollTo + 1) - wantedTop()]
@@ -89,6 +90,7 @@ export function VirtualList({ count, estimate, renderRow, label, stickToEnd, scr
     const [list, inner] = [scroller.current, sheet.current]
     if (!list || !inner || list.clientHeight === 0) return
     follow(list)
+    if (height.current === 0) redraw()
     height.current = list.clientHeight
     for (const [nth, row] of [...inner.children].entries())
       rows.measure(first + nth, row.getBoundingClientRect().height)
