@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { getRequestListener } from '@hono/node-server'
-import { type Context, Hono } from 'hono'
+import { type Context, Hono, type Next } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import type { ContentfulStatusCode } from 'hono/utils/http-status'
 import type { HarnessOptions } from '../app/harness.ts'
@@ -77,11 +77,19 @@ export async function serveWorkbench(given: HarnessOptions & { cwd: string }, po
   }
 }
 
+/** The limit copies a request of unknown length, such as a DELETE, and Node cannot copy the adapter's stand-in. */
+function nativeRequest(c: Context, next: Next): Promise<void> {
+  const { url, method, headers, body, signal } = c.req.raw
+  if (body && !headers.has('content-length'))
+    c.req.raw = new Request(url, { method, headers, body, signal, duplex: 'half' })
+  return next()
+}
+
 function appOf(site: Site, gate: Gate): Hono {
   const tooLarge = (): never => {
     throw new RepriseError('BODY_TOO_LARGE', `the body is over ${MAX_BODY_MB} MB. Put it in a file, and name the file.`)
   }
-  const app = new Hono().use(gate.guard, bodyLimit({ maxSize: MAX_BODY_MB << 20, onError: tooLarge }))
+  const app = new Hono().use(gate.guard, nativeRequest, bodyLimit({ maxSize: MAX_BODY_MB << 20, onError: tooLarge }))
   for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes]) app.route('/api/sessions', routes(site))
   return app
     .route('/api/plugins', pluginRoutes(site))
