@@ -96,7 +96,7 @@ export function App(): JSX.Element {
           <Session key={route.id} {...route} title={row?.title} onMenu={onMenu} onChange={refresh} />
         ) : (
           <>
-            <Header title={route.page === 'plugins' ? 'Plugins' : 'New session'} onMenu={onMenu} />
+            <Header title={route.page === 'plugins' ? 'Settings' : 'New session'} onMenu={onMenu} />
             <main class="view">{route.page === 'plugins' ? <Plugins /> : <Start cwd={project} />}</main>
           </>
         )}

@@ -40,7 +40,7 @@ export function SessionControls({ feed, view }: { feed: Feed; view: View }): JSX
       {conversation && feed.events.length > 0 && (
         <button
           type="button"
-          class="quiet muted"
+          class="muted"
           title="Close the session here, so that a terminal can open it"
           onClick={() => (isAtWork ? setWarning('This stops its turn and ends its background jobs.') : letGo())}
         >
