@@ -88,13 +88,6 @@ try {
   )
 
   const { page } = await open(large)
-  const bytes = await page.evaluate(() =>
-    performance
-      .getEntries()
-      .filter(({ name, encodedBodySize }) => encodedBodySize && !name.includes('/api/'))
-      .reduce((sum, { encodedBodySize }) => sum + encodedBodySize, 0),
-  )
-  console.log(`first load: ${(bytes / 1000).toFixed(1)} kB gzipped (the limit is 200)`)
   await page.evaluate((id) => location.assign(`#/s/${id}/timeline`), large)
   await page.getByText(/^\d+ of \d+ events$/).waitFor()
   console.log(`whole log in the timeline: ${ms(await page.evaluate(() => performance.now()))}`)
@@ -105,6 +98,14 @@ try {
     'scrolling the chat',
     page.locator('.virtual-list', { has: page.locator('p', { hasText: LAST_WORDS }) }),
   )
+  // Last, so that it counts what the chat loads on demand.
+  const bytes = await page.evaluate(() =>
+    performance
+      .getEntries()
+      .filter(({ name, encodedBodySize }) => encodedBodySize && !name.includes('/api/'))
+      .reduce((sum, { encodedBodySize }) => sum + encodedBodySize, 0),
+  )
+  console.log(`first load: ${(bytes / 1000).toFixed(1)} kB gzipped (the limit is 200)`)
 } finally {
   server.kill()
   await Promise.all([once(server, 'exit'), browser.close(), model.close()])

@@ -21,6 +21,7 @@ const NARROWEST_MS = 10
 const MARGIN = 0.015
 const TINY_PX = 4
 const CLUSTER_PX = 24
+const CROWDED_PX = 16
 
 export function around(from: number, to: number): Range {
   const margin = Math.max((to - from) * MARGIN, (NARROWEST_MS - (to - from)) / 2)
@@ -37,7 +38,14 @@ export function moved(range: Range, all: Range, { factor = 1, pivot = 0.5, shift
 
 /** The marks of a row in `range`. Their number is bounded by `width` in pixels, however many items there are. */
 export function marksOf<T extends Timed>(row: readonly T[], range: Range, width: number, now: number): Mark<T>[] {
-  const pixel = (range.to - range.from) / width
+  // A crowded row is merged more coarsely, since each mark costs a box to style and paint in every frame of a zoom.
+  for (let pixel = (range.to - range.from) / width; ; pixel *= 2) {
+    const marks = merged(row, range, pixel, now)
+    if (marks.length <= 8 + width / CROWDED_PX || !(pixel > 0 && pixel < range.to - range.from)) return marks
+  }
+}
+
+function merged<T extends Timed>(row: readonly T[], range: Range, pixel: number, now: number): Mark<T>[] {
   const marks: Mark<T>[] = []
   let cluster: Mark<T> | undefined
   for (let index = firstWhere(row, ({ end = now }) => end >= range.from); index < row.length; index++) {
