@@ -1,4 +1,5 @@
 import type { HarnessOptions } from '../app/harness.ts'
+import { realFolder } from '../app/places.ts'
 import { Conversation, type Update } from '../conversation/conversation.ts'
 import { workspaceOf } from '../history/lookup.ts'
 import { messageOf } from '../protocol/errors.ts'
@@ -35,6 +36,7 @@ export class Rooms {
 
   /** A new session, which is stored once something is said in it. */
   async start(choices: Pick<HarnessOptions, 'cwd' | 'model' | 'mode'>): Promise<Conversation> {
+    if (choices.cwd !== undefined) realFolder(choices.cwd, 'Choose another.')
     const given = Object.fromEntries(Object.entries(choices).filter(([, value]) => value !== undefined))
     return this.#keep(await Conversation.open({ ...this.#options, ...given, channel: 'web' }))
   }

@@ -1,4 +1,5 @@
-import type { SessionEvent } from '../protocol/events.ts'
+import type { EventData, SessionEvent } from '../protocol/events.ts'
+import { TASK_TOPIC } from '../protocol/tasks.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { SessionInfo } from './store.ts'
 
@@ -13,18 +14,34 @@ export type SessionHead = Pick<SessionInfo, 'title'> &
 export function sessionHead(events: Iterable<SessionEvent | undefined>): SessionHead | undefined {
   const head: SessionHead = { title: '' }
   let seen = 0
+  let ownTopic: string | undefined
   for (const event of events) {
     if (++seen === 1 && typeof event?.time === 'number') head.created = event.time
     if (seen === 1 && event?.type === 'session/start') {
       if (typeof event.data?.cwd === 'string') head.cwd = event.data.cwd
       if (typeof event.data?.parent === 'string') head.parent = event.data.parent
       if (typeof event.data?.forkOf === 'string') head.forkOf = event.data.forkOf
+      if (head.parent && head.parent === head.forkOf) ownTopic = TASK_TOPIC + event.data.id
     }
-    if (event?.type === 'inbox/queued' && event.data?.source === 'user' && event.data.kind !== 'context') {
-      if (typeof event.data.content === 'string') head.title = oneLine(event.data.content, 80)
-      break
+    if (event?.type === 'inbox/queued' && isPrompt(event.data)) {
+      const { content, topic } = event.data
+      // A forked subagent begins with its parent's past, whose title stands in unless its own task is within reach.
+      const isOwn = ownTopic === undefined || topic === ownTopic
+      if (typeof content === 'string' && (isOwn || !head.title)) head.title = titleOf(content, topic)
+      if (isOwn) break
     }
     if (seen === HEAD_EVENTS) break
   }
   return seen === 0 ? undefined : head
+}
+
+/** A person's prompt, or a subagent's task. */
+function isPrompt(input: EventData['inbox/queued'] | undefined): boolean {
+  if (typeof input?.topic === 'string' && input.topic.startsWith(TASK_TOPIC)) return true
+  return input?.source === 'user' && input.kind !== 'context'
+}
+
+/** A task ends in a paragraph of standing orders, which says nothing about it. */
+function titleOf(content: string, topic: string | undefined): string {
+  return oneLine(topic === undefined ? content : (content.trim().split('\n\n', 1)[0] ?? ''), 80)
 }

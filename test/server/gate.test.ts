@@ -66,6 +66,13 @@ test('the browser is given a token that works once', async () => {
   expect([await cookieFrom(), await cookieFrom(), key.trim()]).toEqual([expect.any(String), null, ''])
 })
 
+test('a chunked body under the limit is read whole', async () => {
+  const w = await workbench()
+  const body = new Blob(['{"mode":', '"plan"}']).stream()
+  const response = await w.send('/sessions', { method: 'POST', body, duplex: 'half' })
+  expect([response.status, (await response.json()).mode]).toEqual([201, 'plan'])
+})
+
 test('bad input is refused with its cause, and the server goes on', async () => {
   const w = await workbench()
   const { id } = await w.api('/sessions', {})

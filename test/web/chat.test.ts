@@ -41,6 +41,15 @@ describeInBrowser('the chat', () => {
     await answers(page).getByText('Right it is.').waitFor()
   })
 
+  it('counts the lines that a call read or changed', async () => {
+    const w = await workbench(undefined, ({ write }) => write('a.txt', 'one\ntwo\nthree\n'))
+    const edit = calling('edit', { file_path: 'a.txt', old_string: 'two', new_string: '2' })
+    const id = await w.turn('edit it', [calling('read', { file_path: 'a.txt' }), edit, { text: 'Done.' }])
+    const page = await visit(w, `#/s/${id}/chat`)
+    await page.getByRole('article', { name: 'Call of read' }).getByText('3 lines').waitFor()
+    await page.getByRole('article', { name: 'Call of edit' }).getByText('+1 -1', { exact: true }).waitFor()
+  })
+
   it('loses and repeats nothing over a reload in mid-stream, and gives queued text back on a stop', async () => {
     const w = await workbench()
     const wire = new Promise((resolve) =>

@@ -2,6 +2,7 @@ import { createServer } from 'node:http'
 import { expect, it, onTestFinished } from 'vitest'
 import { projectsOf } from '../../web/shell/tree.ts'
 import { describeInBrowser, visit } from '../support/browser.ts'
+import { calling } from '../support/conversation.ts'
 import { workbench } from '../support/workbench.ts'
 
 it('puts forks and subagents under their origins, the latest tree first, and survives a cycle', () => {
@@ -43,6 +44,37 @@ describeInBrowser('the shell', () => {
     await page.context().setOffline(false)
     await page.context().clearCookies()
     await page.getByText('This tab is not signed in').waitFor()
+  })
+
+  it('says that a project is not trusted, and how to trust it, also after a reload', async () => {
+    const w = await workbench(undefined, ({ write }) => write('.reprise/config.yml', 'permissions: { allow: [bash] }'))
+    const page = await visit(w)
+    await page.getByText(/is not trusted.*reprise trust/).waitFor()
+    await page.reload()
+    await page.getByText(/is not trusted.*reprise trust/).waitFor()
+  })
+
+  it('offers another choice when the chosen folder does not exist', async () => {
+    const w = await workbench()
+    const page = await visit(w)
+    await page.getByRole('textbox', { name: 'Message' }).waitFor()
+    await page.getByRole('button', { name: 'Choose a project' }).click()
+    await page.getByLabel('Another folder').fill('~/nowhere')
+    await page.keyboard.press('Enter')
+    await page.getByText(/nowhere is not a folder.*Choose another\./).waitFor()
+    await page.getByRole('button', { name: 'Choose a folder' }).click()
+    await page.getByRole('dialog').getByRole('button', { name: w.cwd }).click()
+    await page.getByRole('textbox', { name: 'Message' }).waitFor()
+  })
+
+  it('titles a subagent by its task, forked or not', async () => {
+    const w = await workbench()
+    const tasks = [{ prompt: 'Count the files' }, { prompt: 'Go on alone', fork: true }]
+    const replies = tasks.flatMap((task) => [calling('subagent', task), { text: 'Did it.' }])
+    const id = await w.turn('Delegate', [...replies, { text: 'Done.' }])
+    const page = await visit(w, `#/s/${id}/chat`)
+    for (const { prompt } of tasks)
+      await page.getByRole('navigation', { name: 'Sessions' }).getByText(`↳ ${prompt}`, { exact: true }).waitFor()
   })
 
   it('asks for a key on the first run, and starts once one is accepted', async () => {

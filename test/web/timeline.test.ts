@@ -6,6 +6,22 @@ import { writing } from '../support/conversation.ts'
 import { workbench } from '../support/workbench.ts'
 
 describeInBrowser('the timeline', () => {
+  it('pans with a drag, which selects nothing', async () => {
+    const w = await workbench()
+    const id = await w.turn('first', [{ text: 'One.' }])
+    await w.turn('second', [{ text: 'Two.' }], id)
+    const page = await visit(w, `#/s/${id}/timeline`)
+    const bar = page.locator('button.timeline-bar', { hasText: 'Turn 2' })
+    await page.getByRole('button', { name: 'Fit turn' }).click()
+    await bar.hover()
+    const before = await bar.boundingBox()
+    await page.mouse.down()
+    await page.mouse.move(before.x + before.width / 2 + 60, before.y + 4, { steps: 4 })
+    await page.mouse.up()
+    await expect.poll(async () => (await bar.boundingBox()).x).toBeGreaterThan(before.x)
+    expect(page.url()).toMatch(/timeline$/)
+  })
+
   it('grows live, stacks parallel calls, and says who allowed a call', async () => {
     const w = await workbench(['--mode', 'ask'])
     const { id } = await w.api('/sessions', {})

@@ -1,11 +1,14 @@
 import type { ComponentChild, JSX } from 'preact'
+import { useMemo } from 'preact/hooks'
 import { oneLine } from '../../src/protocol/text.ts'
 import { elapsed, stateOf } from '../../src/view/call-state.ts'
+import { diffLead, summaryOf } from '../../src/view/call-summary.ts'
 import { type CallTitle, textOf, titleOf } from '../../src/view/call-title.ts'
 import type { CallEntry } from '../../src/view/entries.ts'
 import { todosIn } from '../../src/view/tally.ts'
 import { linkTo } from '../data/route.ts'
 import { Diff } from '../ui/diff.tsx'
+import { lineCounts } from '../ui/diff-lines.ts'
 import { legible } from '../ui/legible.ts'
 import { Markdown } from '../ui/markdown.tsx'
 import { Code } from '../ui/markdown-code.tsx'
@@ -22,6 +25,7 @@ export function Call({ entry, id, cwd }: { entry: CallEntry; id: string; cwd: st
   const now = useNow(entry.status === 'running')
   const title = titleOf(entry, cwd)
   const { mark, colour, words, why } = stateOf(entry)
+  const summary = useMemo(() => countsOf(entry, title), [entry.result])
   const child = entry.result?.details?.child
   return (
     <article class={`chat-call ${entry.parent ? 'nested' : ''}`} aria-label={`Call of ${legible(title.label)}`}>
@@ -31,6 +35,7 @@ export function Call({ entry, id, cwd }: { entry: CallEntry; id: string; cwd: st
           <b>{legible(title.label)}</b>
           <code>{legible(oneLine(title.subject, 300))}</code>
         </button>
+        {summary && <span class="muted">{legible(summary)}</span>}
         {words && <span class={`chat-mark ${colour}`}>{legible(words)}</span>}
         <span class="muted">{elapsed(entry, now)}</span>
         {typeof child === 'string' && <a href={linkTo(child)}>Open subagent</a>}
@@ -44,6 +49,13 @@ export function Call({ entry, id, cwd }: { entry: CallEntry; id: string; cwd: st
       <Images id={id} images={entry.result?.images} />
     </article>
   )
+}
+
+function countsOf({ result }: CallEntry, { tool }: CallTitle): string | undefined {
+  const diff = result?.details?.diff
+  if (typeof diff !== 'string' || result?.isError) return summaryOf(tool, result)
+  const { added, removed } = lineCounts(diff)
+  return [diffLead(diff), added && `+${added}`, removed && `-${removed}`].filter(Boolean).join(' ') || 'no change'
 }
 
 function inputOf({ status }: CallEntry, { tool, args }: CallTitle, isOpen: boolean): ComponentChild {

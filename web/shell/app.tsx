@@ -97,7 +97,9 @@ export function App(): JSX.Element {
         ) : (
           <>
             <Header title={route.page === 'plugins' ? 'Settings' : 'New session'} onMenu={onMenu} />
-            <main class="view">{route.page === 'plugins' ? <Plugins /> : <Start cwd={project} />}</main>
+            <main class="view">
+              {route.page === 'plugins' ? <Plugins /> : <Start cwd={project} onChoose={() => setDialog('project')} />}
+            </main>
           </>
         )}
       </div>

@@ -11,7 +11,7 @@ import { Failed, Loading, sentence } from '../ui/states.tsx'
 import { KeyForm } from './key-form.tsx'
 
 /** Starts a draft and goes there. On a first run, it asks for what is missing. */
-export function Start({ cwd }: { cwd?: string }): JSX.Element {
+export function Start({ cwd, onChoose }: { cwd?: string; onChoose(): void }): JSX.Element {
   const [attempt, setAttempt] = useState<{ model?: string }>({})
   const [error, setError] = useState<unknown>()
   useEffect(() => {
@@ -28,6 +28,7 @@ export function Start({ cwd }: { cwd?: string }): JSX.Element {
   const retry = (): void => setAttempt({ ...attempt })
   const code = codeOf(error)
   if (!error) return <Loading what="Starting a session" />
+  if (code === 'USAGE' && cwd !== undefined) return <Failed error={error} retry={onChoose} label="Choose a folder" />
   if (code !== 'MISSING_KEY' && code !== 'UNKNOWN_MODEL') return <Failed error={error} retry={retry} />
   return (
     <div class="shell-first-run">

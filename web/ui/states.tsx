@@ -19,14 +19,22 @@ export function Loading({ what = 'Loading' }: { what?: string }): JSX.Element {
   )
 }
 
-export function Failed({ error, retry }: { error: unknown; retry?: () => void }): JSX.Element {
+export function Failed({
+  error,
+  retry,
+  label = 'Try again',
+}: {
+  error: unknown
+  retry?: () => void
+  label?: string
+}): JSX.Element {
   return (
     <div class="state" role="alert">
       <span class="badge bad">{codeOf(error) ?? 'ERROR'}</span>
       <p>{sentence(messageOf(error))}</p>
       {retry && (
         <button type="button" onClick={retry}>
-          Try again
+          {label}
         </button>
       )}
     </div>
