@@ -2,7 +2,7 @@
 const LAYERS = [
   // The CLI starts the other ways in, so it stands above them.
   ['cli'],
-  ['tui', 'acp', 'server'],
+  ['tui', 'acp', 'server', 'probe'],
   ['conversation'],
   ['testing'],
   ['app'],

@@ -46,7 +46,7 @@ function pack(checkout) {
     run(checkout, 'npm', ['pack', '--json', '--pack-destination', scratch]).stdout,
   )
   const strays = files.filter(
-    ({ path }) => !/^(dist\/[^.]|docs\/|examples\/|(package\.json|README\.md|LICENSE)$)/.test(path),
+    ({ path }) => !/^(dist\/[^.]|descriptors\/|docs\/|examples\/|(package\.json|README\.md|LICENSE)$)/.test(path),
   )
   assert.deepEqual(strays, [])
   return join(scratch, filename)
@@ -63,6 +63,7 @@ function checkInstall(source, spec) {
   const bin = join(folder, 'node_modules/.bin/reprise')
   assert.equal(run(folder, bin, ['--version']).stdout, version)
   run(folder, bin, ['demo'])
+  assert.match(run(folder, bin, ['probe', '--only', 'prefix']).stdout, /^prefix +pass$/m)
 
   cpSync(join(root, 'test/package/consumer.ts'), join(folder, 'consumer.ts'))
   const strict = [

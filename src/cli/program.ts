@@ -4,6 +4,7 @@ import { registerAcpCommand } from './commands/acp-commands.ts'
 import { registerArchiveCommands } from './commands/archive-commands.ts'
 import { registerMcpCommands } from './commands/mcp-commands.ts'
 import { registerPluginCommands } from './commands/plugin-commands.ts'
+import { registerProbeCommand } from './commands/probe-commands.ts'
 import { registerReplayCommand } from './commands/replay-commands.ts'
 import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
@@ -108,6 +109,7 @@ export function program(done: (status: number) => void): Command {
   registerMcpCommands(root, done)
   registerAcpCommand(root, done)
   registerPluginCommands(root, done)
+  registerProbeCommand(root, done)
   withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))
     .option('--cost', 'print the size of the prompt in each presentation')
     .action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))

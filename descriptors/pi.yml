@@ -1,0 +1,34 @@
+# The npm package @earendil-works/pi-coding-agent.
+name: pi
+version: [pi, --version]
+run: [pi, --provider, mock, --model, m, "{{hooks}}", -p, "{{task}}"]
+resume: [pi, --provider, mock, --model, m, -c, -p, "{{task}}"]
+env: { PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0" }
+files:
+  .pi/agent/models.json: |
+    { "providers": { "mock": { "baseUrl": "{{url}}", "api": "openai-completions", "apiKey": "x",
+      "models": [{ "id": "m", "contextWindow": 10000000 }] } } }
+sessions: [.pi/agent/sessions]
+tools:
+  read: { name: read, arguments: { path: "{{path}}" } }
+  write: { name: write, arguments: { path: "{{path}}", content: "{{content}}" } }
+  shell: { name: bash, arguments: { command: "{{command}}", timeout: "{{seconds}}" } }
+hooks:
+  deny:
+    args: [--extension, "{{home}}/deny.js"]
+    files:
+      deny.js: |
+        import { appendFileSync } from 'node:fs'
+        export default (pi) => void pi.on('tool_call', () => {
+          appendFileSync('{{seen}}', 'deny\n')
+          return { block: true, reason: 'The probe denies this.' }
+        })
+  allow:
+    args: [--extension, "{{home}}/allow.js"]
+    files:
+      allow.js: |
+        import { appendFileSync } from 'node:fs'
+        export default (pi) => void pi.on('tool_call', () => {
+          appendFileSync('{{seen}}', 'allow\n')
+          return { block: false }
+        })

@@ -1,0 +1,154 @@
+import { readFileSync } from 'node:fs'
+import { dirname, isAbsolute, normalize, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { parseYaml } from '../app/config/yaml.ts'
+import { decodeText } from '../host/encoding.ts'
+import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+import { isRecord, type JsonObject, type JsonSchema } from '../protocol/json.ts'
+import { checkSchema, describeProblems, type SchemaProblem } from '../protocol/schema.ts'
+import { placeholdersIn } from './template.ts'
+
+export type Texts = Readonly<Record<string, string>>
+
+/** A tool under the harness's own name, with placeholders in its arguments. */
+export interface ToolTemplate {
+  name: string
+  arguments: JsonObject
+}
+
+/** What installs one hook. Its `args` stand in for `{{hooks}}` in the command. */
+export interface HookTemplate {
+  files?: Texts
+  env?: Texts
+  args?: readonly string[]
+}
+
+/** How to drive a command-line harness. */
+export interface Descriptor {
+  name: string
+  version: readonly string[]
+  run: readonly string[]
+  resume?: readonly string[]
+  env?: Texts
+  files?: Texts
+  sessions?: readonly string[]
+  instructions?: string
+  tools: Readonly<Record<'read' | 'write' | 'shell', ToolTemplate>>
+  hooks?: Readonly<Record<'deny' | 'allow', HookTemplate>>
+  /** Where its file is. */
+  folder: string
+}
+
+export const SHIPPED = ['reprise', 'pi', 'dsh', 'opencode']
+
+/** This file and the chunk that it is bundled into both lie two folders down. */
+export const PACKAGE_ROOT = fileURLToPath(new URL('../../', import.meta.url))
+
+const object = (properties: JsonObject, required: string[] = []): JsonSchema => ({
+  type: 'object',
+  properties,
+  required,
+  additionalProperties: false,
+})
+const word = { type: 'string', minLength: 1 }
+const words = { type: 'array', items: word, minItems: 1 }
+const texts = { type: 'object', additionalProperties: { type: 'string' } }
+const tool = object({ name: word, arguments: { type: 'object' } }, ['name', 'arguments'])
+const hook = object({ files: texts, env: texts, args: words })
+const SCHEMA = object(
+  {
+    name: word,
+    version: words,
+    run: words,
+    resume: words,
+    env: texts,
+    files: texts,
+    sessions: words,
+    instructions: word,
+    tools: object({ read: tool, write: tool, shell: tool }, ['read', 'write', 'shell']),
+    hooks: object({ deny: hook, allow: hook }, ['deny', 'allow']),
+  },
+  ['name', 'version', 'run', 'tools'],
+)
+
+const EVERYWHERE = ['url', 'home', 'repo', 'folder', 'node', 'reprise']
+/** For each part of a descriptor: the placeholders that it needs, and those that it may also hold. */
+const PLACEHOLDERS: Readonly<Record<string, [needed: string[], optional: string[]]>> = {
+  version: [[], []],
+  run: [['task'], ['hooks']],
+  resume: [['task'], ['hooks']],
+  env: [[], []],
+  files: [[], []],
+  'tools.read': [['path'], []],
+  'tools.write': [['path', 'content'], []],
+  'tools.shell': [['command'], ['seconds', 'milliseconds']],
+  'hooks.deny': [['seen'], ['place']],
+  'hooks.allow': [['seen'], ['place']],
+}
+
+/** Reads the descriptor that is shipped under `nameOrFile`, or else the file of that name. */
+export async function loadDescriptor(nameOrFile: string): Promise<Descriptor> {
+  const file = SHIPPED.includes(nameOrFile) ? resolve(PACKAGE_ROOT, 'descriptors', `${nameOrFile}.yml`) : nameOrFile
+  const { value, where } = parseYaml(file, (await decodeText(bytesOf(file))).text)
+  if (!isRecord(value)) {
+    throw new RepriseError('CONFIG_INVALID', `${where([])}: a descriptor holds keys such as "name", "run" and "tools".`)
+  }
+  const descriptor = { ...value, folder: dirname(resolve(file)) } as Descriptor
+  let problems = checkSchema(SCHEMA, value)
+  if (problems.length === 0) problems = [...placeholderProblems(descriptor), ...pathProblems(descriptor)]
+  if (problems.length === 0) return descriptor
+  const lines = problems.map((problem) => `${where(problem.path)}: ${describeProblems([problem])}`)
+  throw new RepriseError('CONFIG_INVALID', lines.join('\n'))
+}
+
+function bytesOf(file: string): Buffer {
+  try {
+    return readFileSync(file)
+  } catch (error) {
+    const cause = codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error)
+    const wayOut = `Give a YAML file, or one of ${SHIPPED.join(', ')}.`
+    throw new RepriseError('USAGE', `The descriptor "${file}" cannot be read: ${cause}. ${wayOut}`)
+  }
+}
+
+function placeholderProblems(descriptor: Descriptor): SchemaProblem[] {
+  const problems = Object.entries(PLACEHOLDERS).flatMap(([key, [needed, optional]]): SchemaProblem[] => {
+    const path = key.split('.')
+    const part = path.reduce<unknown>((value, name) => (isRecord(value) ? value[name] : undefined), descriptor)
+    if (part === undefined) return []
+    const known = [...needed, ...optional, ...EVERYWHERE]
+    const used = placeholdersIn(part, path)
+    return [
+      ...used
+        .filter(({ name }) => !known.includes(name))
+        .map(({ name, path }) => ({ path, message: `holds {{${name}}}, which is none of ${known.join(', ')}` })),
+      ...needed
+        .filter((name) => !used.some((each) => each.name === name))
+        .map((name) => ({ path, message: `must hold {{${name}}}` })),
+    ]
+  })
+  const { hooks, run } = descriptor
+  if ((hooks?.deny.args || hooks?.allow.args) && !run.includes('{{hooks}}')) {
+    problems.push({ path: ['run'], message: 'must have the item "{{hooks}}", where the args of hooks go' })
+  }
+  return problems
+}
+
+/** A descriptor's paths stay in the scratch folders, so that a slip cannot overwrite the user's own config. */
+function pathProblems({ files, hooks, sessions = [], instructions }: Descriptor): SchemaProblem[] {
+  type Named = [name: string, path: (string | number)[]]
+  const keysOf = (map: Texts = {}, ...path: string[]): Named[] => Object.keys(map).map((key) => [key, [...path, key]])
+  const named: Named[] = [
+    ...keysOf(files, 'files'),
+    ...keysOf(hooks?.deny.files, 'hooks', 'deny', 'files'),
+    ...keysOf(hooks?.allow.files, 'hooks', 'allow', 'files'),
+    ...sessions.map((name, index): Named => [name, ['sessions', index]]),
+    [instructions ?? '', ['instructions']],
+  ]
+  return named
+    .filter(([name]) => isAbsolute(name) || /^(~|\.\.(\/|$))|\{\{(?!place\}\})/.test(normalize(name)))
+    .map(([, path]) => ({
+      path,
+      message: `must be a plain relative path inside the ${path[0] === 'instructions' ? 'repository' : 'home'}`,
+    }))
+}

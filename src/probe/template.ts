@@ -1,0 +1,26 @@
+import { isRecord } from '../protocol/json.ts'
+
+export type Values = Readonly<Record<string, string | number>>
+type Path = (string | number)[]
+
+const PLACEHOLDER = /\{\{(\w+)\}\}/g
+
+/** Each `{{name}}` in the strings of `value`, with the path to its string. */
+export function placeholdersIn(value: unknown, path: Path = []): { name: string; path: Path }[] {
+  if (typeof value === 'string') return [...value.matchAll(PLACEHOLDER)].map(([, name = '']) => ({ name, path }))
+  if (Array.isArray(value)) return value.flatMap((item, index) => placeholdersIn(item, [...path, index]))
+  return isRecord(value) ? Object.entries(value).flatMap(([key, item]) => placeholdersIn(item, [...path, key])) : []
+}
+
+/** `text` with its placeholders filled in. What is filled in is not read again. */
+export function fill(text: string, values: Values): string {
+  return text.replace(PLACEHOLDER, (whole, name: string) => String(values[name] ?? whole))
+}
+
+/** Fills every string of `value`. One that is a placeholder alone takes its value's type, so a number stays one. */
+export function fillDeep(value: unknown, values: Values): unknown {
+  if (typeof value === 'string') return values[/^\{\{(\w+)\}\}$/.exec(value)?.[1] ?? ''] ?? fill(value, values)
+  if (Array.isArray(value)) return value.map((item) => fillDeep(item, values))
+  if (!isRecord(value)) return value
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, fillDeep(item, values)]))
+}
