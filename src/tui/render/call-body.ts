@@ -1,4 +1,5 @@
-import { count, printable } from '../../protocol/text.ts'
+import { printable } from '../../protocol/text.ts'
+import { diffLead, summaryOf } from '../../view/call-summary.ts'
 import { type CallTitle, textOf } from '../../view/call-title.ts'
 import type { CallEntry } from '../../view/entries.ts'
 import { todosIn } from '../../view/tally.ts'
@@ -65,36 +66,18 @@ function outcomeOf(result: Result, { tool }: CallTitle, look: Look): CallBody {
     }
   }
   if (typeof details.diff === 'string') return changeOf(details.diff, look)
-  const counted = (summary: string): CallBody => ({
-    summary: theme.dim(summary),
-    lines: expanded ? excerpt(content, 'first', 0, look) : [],
-  })
+  const words = summaryOf(tool, result)
+  const summary = words && theme.dim(printable(words))
   const todos = tool === 'todo' && todosIn(details.todos)
-  if (todos) {
-    const done = todos.filter(({ status }) => status === 'completed').length
-    return { summary: theme.dim(`${done} of ${todos.length} done`), lines: renderTodos(todos, look) }
-  }
+  if (todos) return { summary, lines: renderTodos(todos, look) }
+  if (summary) return { summary, lines: expanded && tool !== 'exit_plan' ? excerpt(content, 'first', 0, look) : [] }
   switch (tool) {
-    case 'read':
-      return counted(extentOf(content))
-    case 'grep':
-      return counted(foundIn(content, 'match', 'matches'))
-    case 'glob':
-      return counted(foundIn(content, 'file', 'files'))
-    case 'skill':
-    case 'web_fetch':
-    case 'find_tools':
-      return counted(count(linesIn(content).length, 'line'))
-    case 'exit_plan':
-      return { summary: theme.dim('approved'), lines: [] }
     case 'subagent':
       return { lines: markdownLines(content, ERROR_LINES, look) }
     case 'ask_user':
-      if (details.answer === undefined) return counted('nobody answered')
       return { lines: wrap(printable(textOf(details.answer)), width) }
     case 'bash':
     case 'job':
-      if (typeof details.job === 'number') return counted(`started job ${details.job}`)
       return { lines: content === '(no output)' ? [] : excerpt(content, 'last', OUTPUT_LINES, look) }
     default:
       return { lines: excerpt(content, 'first', OUTPUT_LINES, look) }
@@ -105,24 +88,8 @@ function changeOf(diff: string, look: Look): CallBody {
   const { theme } = look
   const rows = diffRows(linesIn(diff))
   const isNew = diff.startsWith('--- /dev/null')
-  // The log keeps only the start of a long diff, so its counts are too low.
-  const lead = [isNew && 'new file', rows.at(-1)?.text.startsWith('[diff cut') && 'at least'].filter(Boolean).join(', ')
-  const summary = `${theme.dim(lead)} ${diffCounts(rows, theme)}`.trim() || theme.dim('no change')
+  const summary = `${theme.dim(diffLead(diff))} ${diffCounts(rows, theme)}`.trim() || theme.dim('no change')
   return { summary, lines: diffLines(rows, look, isNew ? CODE_LINES : DIFF_LINES) }
-}
-
-function extentOf(content: string): string {
-  const lines = linesIn(content)
-  const last = lines.at(-1) ?? ''
-  if (!last.startsWith('[')) return count(lines.length, 'line')
-  const [remark = ''] = last.slice(1, 200).split(/\.[ \]]/)
-  return remark.charAt(0).toLowerCase() + remark.slice(1)
-}
-
-function foundIn(content: string, noun: string, plural: string): string {
-  const total = /^\[The first \d+ of ((?:at least )?\d+ \w+)/m.exec(content)?.[1]
-  const found = linesIn(content).filter((line) => !/^(\[.*\]|No matches\.|No files match\.)$/.test(line)).length
-  return total ?? (found > 0 ? count(found, noun, plural) : `no ${plural}`)
 }
 
 function markdownLines(text: string, limit: number, look: Look): string[] {
