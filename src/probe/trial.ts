@@ -2,8 +2,9 @@ import { randomBytes } from 'node:crypto'
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { sleep, untilAborted, within } from '../protocol/signals.ts'
+import { pairingViolation } from '../testing/chat-rules.ts'
 import { type ScriptedModel, scriptedModel } from '../testing/index.ts'
-import type { ChatBody, ChatMessage, Reply, ScriptedCall } from '../testing/script.ts'
+import type { ChatBody, ChatMessage, Reply, ScriptedCall, ScriptedRequest } from '../testing/script.ts'
 import type { Descriptor } from './descriptor.ts'
 import { type Launch, Rig } from './rig.ts'
 import { Unmeasurable } from './verdict.ts'
@@ -63,6 +64,12 @@ export function quote(text: string, length = 80): string {
   return `"${line.length > length ? `${line.slice(0, length)}…` : line}"`
 }
 
+/** Only what any provider would refuse: a harness must not fail on the quirks of one. */
+function violation({ path, json }: ScriptedRequest): string | undefined {
+  const isChat = path.includes('/chat/completions') && json.stream === true && Array.isArray(json.messages)
+  return isChat ? pairingViolation(json.messages) : 'the probe speaks only streaming Chat Completions'
+}
+
 /** One harness, one fresh repository and one scripted model. */
 export class Trial {
   readonly rig: Rig
@@ -83,7 +90,7 @@ export class Trial {
   static async with<T>(subject: Subject, work: (trial: Trial) => Promise<T>): Promise<T> {
     subject.signal.throwIfAborted()
     let trial: Trial | undefined
-    const model = await scriptedModel(({ json }) => (trial ? trial.#reply(json) : undefined))
+    const model = await scriptedModel(({ json }) => (trial ? trial.#reply(json) : undefined), { violation })
     try {
       const files = { [instructionsOf(subject.descriptor)]: `${FIRST_RULE}\n`, 'note.txt': `${NOTE}\n` }
       trial = new Trial(subject, model, await Rig.prepare(subject.descriptor, model.url, files))

@@ -59,7 +59,7 @@ function isObjectText(text: string): boolean {
 }
 
 /** Each call has an id of its own, and exactly one result before anything else is said. */
-function pairingViolation(messages: readonly ChatMessage[]): string | undefined {
+export function pairingViolation(messages: readonly ChatMessage[]): string | undefined {
   const used = new Set<string>()
   const waiting = new Set<string>()
   for (const { role, tool_call_id: answered = '', tool_calls: calls = [] } of messages) {

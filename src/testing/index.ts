@@ -29,6 +29,8 @@ export interface ScriptedModelOptions {
   apiKey?: string
   /** The protocol that `config` speaks, `openai-chat` by default. The server answers all of them. */
   protocol?: 'openai-chat' | 'anthropic' | 'openai-responses'
+  /** Says why to refuse a request, in place of the rules of the strictest providers. */
+  violation?: (request: ScriptedRequest) => string | undefined
 }
 
 /** A running scripted model. */
@@ -60,7 +62,7 @@ export async function scriptedModel(script: Script = [], options: ScriptedModelO
   /** The script's next reply, or the refusal that a real provider would give instead. */
   async function replyTo({ endpoint, request }: Exchange): Promise<Reply> {
     if (apiKey !== undefined && endpoint.key(request) !== apiKey) return refusal(401, 'the API key is wrong')
-    const violation = endpoint.violation(request)
+    const violation = (options.violation ?? endpoint.violation)(request)
     if (violation) return refusal(400, violation)
     const index = accepted++
     const reply = queue.shift() ?? (typeof script === 'function' ? await script(request, index) : undefined)
