@@ -1,6 +1,6 @@
 import type { Agent, Answer, AuxiliaryRequest, Question } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
-import type { InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
+import type { CoreEvent, InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
 import type { Completion, Source } from '../protocol/messages.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
@@ -27,6 +27,8 @@ export class Driver implements AgentCore {
   readonly agent: Agent
   readonly agentAs: AgentAs
   readonly asking: Slots
+  /** They hear of each turn's start and end, and cost the other events nothing. */
+  readonly turnWatchers = new Set<(event: CoreEvent<'turn/start' | 'turn/end'>) => void>()
   readonly #runtime: Runtime
   readonly #headers: HeaderKeeper
   readonly #bodies: BodyBuilder
@@ -44,7 +46,10 @@ export class Driver implements AgentCore {
     this.agent = this.agentAs('plugin:core')
     this.#headers = new HeaderKeeper(runtime, journal)
     this.#bodies = new BodyBuilder(journal.blobs)
-    journal.onEvent = (event) => runtime.hooks.emit('session/event', { agent: this.agent, ...event })
+    journal.onEvent = (event) => {
+      if (event.type === 'turn/start' || event.type === 'turn/end') for (const watch of this.turnWatchers) watch(event)
+      runtime.hooks.emit('session/event', Object.assign({ agent: this.agent }, event))
+    }
   }
 
   get busy(): boolean {
@@ -170,7 +175,6 @@ export class Driver implements AgentCore {
   #context(): TurnContext {
     const { journal, agent, agentAs, asking } = this
     const { hooks, tools } = this.#runtime
-    const caches = { headers: this.#headers, bodies: this.#bodies }
     return {
       runtime: this.#runtime,
       hooks,
@@ -180,7 +184,8 @@ export class Driver implements AgentCore {
       agentAs,
       asking,
       signal: this.#controller.signal,
-      ...caches,
+      headers: this.#headers,
+      bodies: this.#bodies,
     }
   }
 

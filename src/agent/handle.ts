@@ -51,7 +51,9 @@ export function handlesOn(core: AgentCore): AgentAs {
 export function presentTo(input: unknown, plugin: string): unknown {
   const { agent } = input as { agent?: Agent }
   // V8 copies a leading spread slowly when it meets many shapes, and every call of a listener comes through here.
-  return Object.freeze(Object.assign({}, input, { agent: agent && families.get(agent)?.(plugin) }))
+  const copy: { agent?: Agent } = Object.assign({}, input)
+  copy.agent = agent && families.get(agent)?.(plugin)
+  return Object.freeze(copy)
 }
 
 function handleOn(core: AgentCore, source: Source, plugin: string): Agent {

@@ -11,7 +11,10 @@ export async function claimInput(turn: TurnContext): Promise<void> {
   const { journal, hooks, agent, signal } = turn
   const turnStart = journal.state.turn?.steps === 1
   await journal.catchUp()
+  // After a resume the whole history must be encoded, which can be done while listeners wait, as for git.
+  const headStart = turnStart ? setImmediate(() => turn.bodies.prepare(journal.state)) : undefined
   await untilAborted(hooks.serial('agent/context', { agent, signal, turnStart }), signal)
+  clearImmediate(headStart)
 
   const due = dueInput(journal)
   const { outcome, by } = await review(turn, due)

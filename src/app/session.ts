@@ -2,7 +2,7 @@ import type { Driver } from '../agent/driver.ts'
 import type { PluginContext } from '../agent/plugin.ts'
 import type { Blobs, InputOptions } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
-import type { InboxKind } from '../protocol/events.ts'
+import type { CoreEvent, InboxKind } from '../protocol/events.ts'
 import type { SessionState, TurnResult } from '../protocol/state.ts'
 import type { Journal } from '../session/journal.ts'
 import type { SessionOptions } from './settings.ts'
@@ -71,10 +71,11 @@ export class Session {
     let input: number | undefined
     let own: TurnResult | undefined
     let started = false
-    const unlisten = this.on('session/event', (event) => {
+    const watch = (event: CoreEvent<'turn/start' | 'turn/end'>): void => {
       if (event.type === 'turn/start') started = input !== undefined && event.data.input === input
       if (event.type === 'turn/end' && started) own = this.state.lastTurn
-    })
+    }
+    this.#driver.turnWatchers.add(watch)
     const cancel = (): void => {
       // A prompt that still waits for its turn is taken back, and the turn before it goes on.
       if (input !== undefined && !started && !own) own = this.withdraw(input) ? WITHDRAWN : undefined
@@ -89,7 +90,7 @@ export class Session {
       const { lastTurn } = this.state
       return own ?? (prompt !== undefined && lastTurn?.reason === 'completed' ? WITHDRAWN : lastTurn) ?? NO_TURN
     } finally {
-      unlisten()
+      this.#driver.turnWatchers.delete(watch)
       signal?.removeEventListener('abort', cancel)
     }
   }

@@ -1,4 +1,5 @@
 import type { EventData, LiveEvent, SessionEvent } from '../protocol/events.ts'
+import type { JsonObject } from '../protocol/json.ts'
 import { textOf, type Usage } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
@@ -9,6 +10,10 @@ import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
 
 const RESULT_LINES = 4
+/** How long lines gather before they are written: for a person, and for a file or a pipe. */
+const GATHER_MS = { terminal: 10, other: 100 }
+
+type Text = string | (() => string)
 
 /** A reply whose usage was reported, and when its request was sent. */
 interface Charge {
@@ -34,8 +39,9 @@ export class Progress {
   #lastShown: string | undefined
   #midLine = false
   #activity = { what: '', since: 0, detail: '' }
-  #held: string[] | undefined
-  #pending = ''
+  #held: Text[] | undefined
+  /** A call's lines are worded only as they are written, off the path to the next request. */
+  #pending: Text[] = []
 
   constructor(streams: boolean) {
     this.streams = streams
@@ -65,7 +71,7 @@ export class Progress {
       case 'tool/result':
         if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
         this.#subCalls.delete(data.callId)
-        return this.#line(resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
+        return this.#line(() => resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
       case 'turn/stop':
         return this.#doing('Stopping')
       default:
@@ -76,6 +82,7 @@ export class Progress {
   live(event: LiveEvent, { parent }: SessionState): void {
     if (event.type === 'notice') return this.#notice(event)
     if (event.type === 'delta' && event.kind === 'text' && this.streams && !parent) return this.#stream(event.text)
+    if (!process.stderr.isTTY) return
     const what = event.type === 'progress' ? 'Running' : DOING[event.kind]
     if (what !== this.#activity.what) this.#doing(what)
     this.#activity.detail = tail(this.#activity.detail + event.text, 200)
@@ -86,14 +93,14 @@ export class Progress {
     this.#endLine()
     this.#status.set(undefined)
     this.#flush()
-    const held: string[] = []
+    const held: Text[] = []
     this.#held = held
     try {
       return await task()
     } finally {
       this.#held = undefined
       this.#lastShown = undefined
-      this.#write(held.join(''))
+      for (const text of held) this.#write(text)
     }
   }
 
@@ -158,9 +165,11 @@ export class Progress {
 
   #showCall(callId: string, { step, parent }: SessionState): void {
     const block = step?.calls.find((call) => call.block.id === callId)?.block
-    const call = this.#subCalls.get(callId) ?? (block && { name: block.name, arguments: JSON.parse(block.arguments) })
+    const call = this.#subCalls.get(callId) ?? block
+    const args = (): JsonObject =>
+      typeof call?.arguments === 'string' ? JSON.parse(call.arguments) : (call?.arguments ?? {})
     const nesting = parent || this.#subCalls.has(callId) ? `${this.#paint.dim('↳')} ` : ''
-    if (call) this.#line(nesting + callLine(call.name, call.arguments, this.#paint, this.#width()))
+    if (call) this.#line(() => nesting + callLine(call.name, args(), this.#paint, this.#width()))
     this.#lastShown = callId
   }
 
@@ -188,9 +197,10 @@ export class Progress {
     this.#lastShown = undefined
   }
 
-  #line(text: string): void {
+  #line(text: Text): void {
     this.#endLine()
-    this.#write(`${text}\n`)
+    this.#write(text)
+    this.#write('\n')
     this.#lastShown = undefined
   }
 
@@ -200,17 +210,17 @@ export class Progress {
   }
 
   /** A step's lines go out in one write, after its work has been set going. */
-  #write(text: string): void {
+  #write(text: Text): void {
     if (this.#held) return void this.#held.push(text)
-    if (!this.#pending) setTimeout(() => this.#flush(), 10)
-    this.#pending += text
+    if (this.#pending.push(text) > 1) return
+    setTimeout(() => this.#flush(), process.stderr.isTTY ? GATHER_MS.terminal : GATHER_MS.other)
   }
 
   #flush(): void {
-    if (!this.#pending) return
+    const texts = this.#pending.splice(0)
+    if (texts.length === 0) return
     this.#status.clear()
-    process.stderr.write(this.#pending)
-    this.#pending = ''
+    process.stderr.write(texts.map((text) => (typeof text === 'string' ? text : text())).join(''))
   }
 
   #width(): number {

@@ -60,7 +60,12 @@ export class Hooks<M extends SeamMap<M>> {
         inner.catch(ignore)
         return inner
       }
-      const output = await this.#call(seam, entry, current, next)
+      let output: unknown
+      try {
+        output = await entry.value(this.#options.present(current, entry.plugin), next)
+      } catch (error) {
+        throw blamed(seam, entry.plugin, error)
+      }
       if (output === undefined || output === null) return inner ?? next()
       return passage.outward ? passage.outward(output, entry.plugin) : output
     }
@@ -86,7 +91,15 @@ export class Hooks<M extends SeamMap<M>> {
   }
 
   async serial<K extends NamesOf<M, 'serial'>>(seam: K, input: M[K]['input']): Promise<void> {
-    for (const entry of this.#entries(seam, input)) await this.#call(seam, entry, input)
+    for (const entry of this.#entries(seam, input)) {
+      try {
+        const outcome = entry.value(this.#options.present(input, entry.plugin))
+        // Most listeners have nothing to wait for.
+        if (outcome !== undefined) await outcome
+      } catch (error) {
+        throw blamed(seam, entry.plugin, error)
+      }
+    }
   }
 
   /** Every opinion and every failure, in declared order. */
@@ -123,14 +136,6 @@ export class Hooks<M extends SeamMap<M>> {
     return this.#seams.get(seam)?.for(this.#options.agentOf(input, seam)) ?? []
   }
 
-  async #call(seam: string, entry: Entry<Listener>, input: unknown, next?: unknown): Promise<unknown> {
-    try {
-      return await entry.value(this.#options.present(input, entry.plugin), next)
-    } catch (error) {
-      throw error instanceof RepriseError ? error : failure(seam, entry.plugin, error)
-    }
-  }
-
   async #hear({ value: listener, plugin }: Entry<Listener>, input: unknown): Promise<Heard<unknown> | undefined> {
     try {
       const said = await listener(this.#options.present(input, plugin))
@@ -153,6 +158,10 @@ function carry<In>(
 
 async function* awaited(stream: Promise<unknown>, otherwise: () => unknown): AsyncGenerator<unknown> {
   yield* ((await stream) ?? otherwise()) as AsyncIterable<unknown>
+}
+
+function blamed(seam: string, plugin: string, error: unknown): RepriseError {
+  return error instanceof RepriseError ? error : failure(seam, plugin, error)
 }
 
 function failure(seam: string, plugin: string, cause: unknown): RepriseError {

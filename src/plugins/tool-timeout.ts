@@ -7,17 +7,13 @@ export const after = ['*']
 
 /** Fires a call's signal when its time is up. Ending the work, and saying how that went, is the pipeline's part. */
 export function apply(ctx: PluginContext): void {
-  ctx.on('tools/execute', async (call, next) => {
+  ctx.on('tools/execute', (call, next) => {
     const { timeoutMs } = call
-    if (timeoutMs === undefined) return next()
+    if (timeoutMs === undefined) return undefined
     const controller = new AbortController()
     const expire = (): void =>
       controller.abort(new RepriseError('TOOL_TIMEOUT', `The call timed out after ${timeoutMs / 1000} s.`))
     const timer = setTimeout(expire, Math.min(timeoutMs, MAX_DELAY_MS))
-    try {
-      return await next({ ...call, signal: controller.signal })
-    } finally {
-      clearTimeout(timer)
-    }
+    return next({ ...call, signal: controller.signal }).finally(() => clearTimeout(timer))
   })
 }

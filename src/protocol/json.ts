@@ -27,20 +27,31 @@ export function deepFreeze<T>(value: T): T {
 
 /** A frozen copy of `value` as a reader of the log will see it: plain JSON, with well-formed text. */
 export function asLogged<T>(value: T, redact: (text: string) => string = (text) => text): T {
-  const copy = (part: unknown): unknown => {
-    if (typeof part === 'string') return redact(wellFormed(part))
-    if (part === undefined || part === null || typeof part === 'boolean') return part
-    if (Array.isArray(part)) return Object.freeze(Array.from(part, (item) => copy(item) ?? null))
-    if (Number.isFinite(part)) return part || 0
-    // Whatever else is not plain data (a date, a map, a function, NaN) becomes what JSON makes of it.
-    if (!isRecord(part) || Object.getPrototypeOf(part) !== Object.prototype) {
-      const json = JSON.stringify(part)
-      return json === undefined ? undefined : copy(JSON.parse(json))
-    }
-    const entries = Object.keys(part).map((key) => [key, copy(part[key])])
-    return Object.freeze(Object.fromEntries(entries.filter(([, copied]) => copied !== undefined)))
+  return (loggedCopy(value, redact) ?? null) as T
+}
+
+function loggedCopy(part: unknown, redact: (text: string) => string): unknown {
+  if (typeof part === 'string') return redact(wellFormed(part))
+  if (part === undefined || part === null || typeof part === 'boolean') return part
+  if (Number.isFinite(part)) return part || 0
+  if (Array.isArray(part)) {
+    const items: unknown[] = []
+    for (let at = 0; at < part.length; at++) items.push(loggedCopy(part[at], redact) ?? null)
+    return Object.freeze(items)
   }
-  return (copy(value) ?? null) as T
+  // Whatever else is not plain data (a date, a map, a function, NaN) becomes what JSON makes of it.
+  if (!isRecord(part) || Object.getPrototypeOf(part) !== Object.prototype) {
+    const json = JSON.stringify(part)
+    return json === undefined ? undefined : loggedCopy(JSON.parse(json), redact)
+  }
+  const copy: Record<string, unknown> = {}
+  for (const key of Object.keys(part)) {
+    const value = loggedCopy(part[key], redact)
+    if (value === undefined) continue
+    if (key === '__proto__') Object.defineProperty(copy, key, { value, enumerable: true })
+    else copy[key] = value
+  }
+  return Object.freeze(copy)
 }
 
 /** Whether arrays and objects nest more than `limit` deep in `value`. */

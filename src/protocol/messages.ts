@@ -89,7 +89,9 @@ export type Message = UserMessage | AssistantMessage | ResultsMessage
 
 /** What an assistant message says to the user, without its reasoning and calls. */
 export function textOf(blocks: readonly Block[]): string {
-  return blocks.flatMap((block) => (block.kind === 'text' && block.text) || []).join('\n\n')
+  let said = ''
+  for (const block of blocks) if (block.kind === 'text' && block.text) said += said ? `\n\n${block.text}` : block.text
+  return said
 }
 
 export const IMAGES_FAULT = 'images must be a list of { blob, mediaType }, where blob is what blobs.put gave'

@@ -1,32 +1,61 @@
 import { setMaxListeners } from 'node:events'
 
+/** A step listens on its turn's signal a dozen times, and a set is much cheaper than an event target. */
+const sharedListeners = new WeakMap<AbortSignal, Set<() => void>>()
+/** For a signal that is made to fire with another: that other. */
+const leaders = new WeakMap<AbortSignal, AbortSignal>()
+
 /** A controller whose signal may have any number of listeners without a warning. */
 export function sharedController(): AbortController {
   const controller = new AbortController()
+  const listeners = new Set<() => void>()
   setMaxListeners(0, controller.signal)
+  sharedListeners.set(controller.signal, listeners)
+  controller.signal.addEventListener('abort', () => {
+    for (const listener of listeners) listener()
+  })
   return controller
 }
 
+/** Calls `listener` when `signal` fires, or now if it has, until the returned function is called. */
+export function onAbort(signal: AbortSignal, listener: () => void): () => void {
+  const shared = sharedListeners.get(signal)
+  if (signal.aborted) listener()
+  else if (shared) shared.add(listener)
+  else signal.addEventListener('abort', listener)
+  return shared ? () => void shared.delete(listener) : () => signal.removeEventListener('abort', listener)
+}
+
 /** Aborts `controller` when `signal` fires, until the returned function is called. */
-export function follow(signal: AbortSignal, controller: AbortController): () => void {
-  const abort = (): void => controller.abort(signal.reason)
-  if (signal.aborted) abort()
-  else signal.addEventListener('abort', abort, { once: true })
-  return () => signal.removeEventListener('abort', abort)
+export function follow(signal: AbortSignal, controller: Pick<AbortController, 'signal' | 'abort'>): () => void {
+  const stop = onAbort(signal, () => controller.abort(signal.reason))
+  leaders.set(controller.signal, signal)
+  return () => {
+    leaders.delete(controller.signal)
+    stop()
+  }
 }
 
 /** A signal that fires with `original`, and with `replacement` if there is one: replacing never detaches a cancel. */
 export function narrowed(original: AbortSignal, replacement: AbortSignal | undefined): AbortSignal {
-  return !replacement || replacement === original ? original : AbortSignal.any([original, replacement])
+  if (!replacement || replacement === original) return original
+  return leaders.get(replacement) === original ? replacement : AbortSignal.any([original, replacement])
 }
 
 /** Settles with `work`, or rejects with the signal's reason as soon as it fires, so that nothing can hold a cancel. */
 export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason)
-    if (signal.aborted) abort()
-    else signal.addEventListener('abort', abort, { once: true })
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort))
+    const stop = onAbort(signal, () => reject(signal.reason))
+    work.then(
+      (value) => {
+        stop()
+        resolve(value)
+      },
+      (error) => {
+        stop()
+        reject(error)
+      },
+    )
   })
 }
 

@@ -2,7 +2,7 @@ import { createHash, type Hash } from 'node:crypto'
 import type { Blobs } from '../protocol/agent.ts'
 import type { ImageRef, Message } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
-import { type History, messagesOf } from '../protocol/state.ts'
+import { type History, messagesOf, type SessionState } from '../protocol/state.ts'
 import type { Codec } from './codec.ts'
 import { codecFor } from './codecs.ts'
 
@@ -39,6 +39,11 @@ export class BodyBuilder {
     prefix.history = history
     this.#prefix = prefix
     return prefix.close()
+  }
+
+  /** Does ahead of time what the next `build` would. A failure is left for that to meet. */
+  prepare({ header, history }: Pick<SessionState, 'header' | 'history'>): void {
+    if (header && !this.#prefix) this.build(header, history).catch(() => {})
   }
 
   async #load(images: readonly ImageRef[]): Promise<Map<string, string>> {

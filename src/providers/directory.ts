@@ -59,6 +59,7 @@ export class ProviderDirectory {
   readonly #options: DirectoryOptions
   readonly #registered = new Registry<{ id: string; provider: ProviderConfig }>('providers')
   #merged: { from: readonly Entry<unknown>[]; providers: Providers; secrets: readonly string[] } | undefined
+  #resolved: { inputs: unknown[]; target: Target } | undefined
 
   constructor(options: DirectoryOptions) {
     this.#options = options
@@ -123,7 +124,37 @@ export class ProviderDirectory {
     throw new RepriseError('MISSING_KEY', `no provider has a key. ${way} "reprise demo" needs no key.`)
   }
 
+  /** Where a request goes, and with what. It throws if the model cannot be used. */
   resolve(choice: ModelChoice): Target {
+    // Every step asks, and seldom for anything new.
+    const last = this.#resolved
+    const isSame = last && this.#inputsOf(choice, last.target).every((input, at) => input === last.inputs[at])
+    const target = isSame ? last.target : this.#resolve(choice)
+    if (!isSame) this.#resolved = { inputs: this.#inputsOf(choice, target), target }
+    // Plugins are handed these.
+    return {
+      ...target,
+      spec: { ...target.spec },
+      route: { url: target.route.url, headers: { ...target.route.headers } },
+    }
+  }
+
+  #inputsOf({ model, effort, maxTokens, temperature }: ModelChoice, { spec }: Target): unknown[] {
+    const { providers } = this.#current()
+    const { apiKeyEnv, baseUrlEnv } = providers.get(spec.provider) ?? {}
+    const { env } = this.#options
+    return [
+      providers,
+      model,
+      effort,
+      maxTokens,
+      temperature,
+      apiKeyEnv && env[apiKeyEnv],
+      baseUrlEnv && env[baseUrlEnv],
+    ]
+  }
+
+  #resolve(choice: ModelChoice): Target {
     const [, id, model] = /^([^/]+)\/(.+)$/.exec(canonicalModel(choice.model)) ?? []
     if (!id || !model || !this.#current().providers.has(id)) {
       const way = `Name a model as PROVIDER/MODEL; the providers are ${this.ids().join(', ')}.`

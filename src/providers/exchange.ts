@@ -19,11 +19,11 @@ export class Exchange {
   #ended = false
   #wake: (() => void) | undefined
 
-  constructor(route: Route, body: readonly Uint8Array[], agent: Agent, signal: AbortSignal) {
+  constructor(url: URL, given: Route['headers'], body: readonly Uint8Array[], agent: Agent, signal: AbortSignal) {
     const length = body.reduce((sum, part) => sum + part.byteLength, 0)
-    const headers = { 'content-type': 'application/json', ...route.headers, 'content-length': length }
+    const headers = { 'content-type': 'application/json', ...given, 'content-length': length }
     this.#signal = signal
-    this.#request = startRequest(new URL(route.url), { method: 'POST', agent, headers, connectSignal: signal })
+    this.#request = startRequest(url, { method: 'POST', agent, headers, connectSignal: signal })
     this.#request.on('response', (response) => this.#receive(response))
     this.#request.on('error', (error) => this.#fail(error))
     this.#request.on('close', () => this.#response ?? this.#end())

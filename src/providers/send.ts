@@ -20,14 +20,14 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
  */
 export async function send(
   hooks: Pick<Hooks<LlmSeams>, 'stream'>,
-  { target, body, env, ...call }: Attempt,
+  { target, body, env, agent, signal, attempt, purpose }: Attempt,
   take: (event: StreamEvent) => void,
 ): Promise<void> {
   const { spec, route, key, keyHint } = target
   const consume = async (): Promise<void> => {
     const stream = hooks.stream(
       'llm/stream',
-      { spec, route, body: () => Buffer.concat(body.parts), ...call },
+      { spec, route, body: () => Buffer.concat(body.parts), agent, signal, attempt, purpose },
       (chosen) =>
         streamResponse({
           route: withPurpose(chosen),
@@ -47,14 +47,14 @@ export async function send(
       },
     )
     for await (const event of stream) {
-      if (call.signal.aborted) return
+      if (signal.aborted) return
       take(event)
     }
   }
   try {
-    await untilAborted(consume(), call.signal)
+    await untilAborted(consume(), signal)
   } catch (error) {
-    call.signal.throwIfAborted()
+    signal.throwIfAborted()
     throw asModelError(error, key)
   }
 }

@@ -54,9 +54,10 @@ export async function* streamResponse(request: TransportRequest): AsyncGenerator
 async function send(request: TransportRequest): Promise<Exchange> {
   const { route, body, env, signal } = request
   try {
-    const agent = await agentFor(new URL(route.url), env)
+    const url = new URL(route.url)
+    const agent = await agentFor(url, env)
     signal.throwIfAborted()
-    return new Exchange(route, body, agent, signal)
+    return new Exchange(url, route.headers, body, agent, signal)
   } catch (error) {
     signal.throwIfAborted()
     throw socketFailure(error, request)

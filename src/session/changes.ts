@@ -23,7 +23,7 @@ export function inTurn({ turn }: SessionState, change: Partial<TurnState>): Chan
 }
 
 export function inStep({ step }: SessionState, change: Partial<StepState>): Changes {
-  return step && { step: Object.assign({}, step, change) }
+  return step && { step: Object.assign({ phase: step.phase, attempts: step.attempts, calls: step.calls }, change) }
 }
 
 export function inCall(state: SessionState, callId: string, change: Partial<CallState>): Changes {
@@ -40,7 +40,8 @@ export function withResult(
   const settled = inCall(state, callId, { phase: 'settled', result: { seq, callId, name, isError, content, images } })
   const results = settled?.step?.calls.map(({ result }) => result) ?? []
   if (!results.every((result) => result !== undefined)) return settled
-  return { ...settled, ...withMessage(state, { role: 'results', seq, results }), awaitsReply: true }
+  const history = historyOf([{ role: 'results', seq, results }], state.history)
+  return { step: settled?.step, history, awaitsReply: true }
 }
 
 export function withSubCall(

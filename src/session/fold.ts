@@ -1,7 +1,7 @@
 import type { CoreEvent, SessionEvent } from '../protocol/events.ts'
 import { textOf } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
-import type { CallState, SessionState } from '../protocol/state.ts'
+import { type CallState, historyOf, type SessionState } from '../protocol/state.ts'
 import {
   type Changes,
   inCall,
@@ -32,9 +32,31 @@ export const EMPTY: SessionState = {
 
 /** The state after `event`. It is pure, and its cost does not depend on the length of the log. */
 export function apply(state: SessionState, event: SessionEvent): SessionState {
-  // V8 is slow to copy a leading spread that meets many shapes, so the paths of every step avoid one.
-  return Object.assign({}, state, event.ignorable ? undefined : changes(state, event), { seq: event.seq + 1 })
+  // Spelt out, every state has one shape, and V8 copies that many times faster than it spreads.
+  const next: Whole<SessionState> = {
+    seq: event.seq + 1,
+    id: state.id,
+    parent: state.parent,
+    ancestors: state.ancestors,
+    settings: state.settings,
+    header: state.header,
+    history: state.history,
+    inbox: state.inbox,
+    topics: state.topics,
+    specs: state.specs,
+    counts: state.counts,
+    prompt: state.prompt,
+    turn: state.turn,
+    step: state.step,
+    awaitsReply: state.awaitsReply,
+    lastReply: state.lastReply,
+    lastTurn: state.lastTurn,
+  }
+  return event.ignorable ? next : Object.assign(next, changes(state, event))
 }
+
+/** `T` with none of its keys left out, so that a new one cannot be forgotten. */
+type Whole<T> = T & Record<keyof T, unknown>
 
 function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
   const { counts, inbox, turn, step } = state
@@ -80,7 +102,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return {
         step: { phase: 'input', attempts: 0, calls: [] },
         counts: { ...counts, steps: data.step },
-        ...inTurn(state, { steps: (turn?.steps ?? 0) + 1 }),
+        turn: turn && { ...turn, steps: turn.steps + 1 },
       }
     case 'step/end':
       return { step: undefined }
@@ -103,7 +125,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'request/sent':
       return {
         counts: { ...counts, requests: data.n },
-        ...(data.purpose ? undefined : inStep(state, { phase: 'streaming', attempts: data.attempt })),
+        step: data.purpose ? step : step && { phase: 'streaming', attempts: data.attempt, calls: step.calls },
       }
     case 'request/failed':
       return data.purpose ? undefined : inStep(state, { phase: 'failed' })
@@ -119,15 +141,15 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       // An answer that the output limit cut goes on in the next reply.
       const cutShort =
         state.lastReply?.stop === 'length' && state.history?.message.role === 'user' ? (turn?.answer ?? '') : ''
-      const calls = blocks.flatMap((block): CallState[] =>
-        block.kind === 'call' ? [{ block, phase: 'proposed' }] : [],
-      )
+      const calls: CallState[] = []
+      for (const block of blocks) if (block.kind === 'call') calls.push({ block, phase: 'proposed' })
+      const message = { role: 'assistant', seq, provider, model, blocks } as const
       return {
         awaitsReply: false,
         lastReply: { stop, usage },
-        ...(blocks.length > 0 ? withMessage(state, { role: 'assistant', seq, provider, model, blocks }) : undefined),
-        ...inStep(state, { phase: 'replied', calls }),
-        ...inTurn(state, { answer: cutShort + textOf(blocks) }),
+        history: blocks.length > 0 ? historyOf([message], state.history) : state.history,
+        step: step && { phase: 'replied', attempts: step.attempts, calls },
+        turn: turn && { ...turn, answer: cutShort + textOf(blocks) },
       }
     }
     case 'tool/call':
@@ -141,12 +163,10 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       }
     case 'tool/dispatched':
       return inCall(state, data.callId, { phase: 'dispatched', resumable: data.resumable })
-    case 'tool/result':
-      return {
-        ...(data.parent === undefined ? withResult(state, data, seq) : withoutSubCall(state, data)),
-        ...withSpecs(state, data, seq),
-        ...withUnanswered(state, data),
-      }
+    case 'tool/result': {
+      const settled = data.parent === undefined ? withResult(state, data, seq) : withoutSubCall(state, data)
+      return Object.assign(settled ?? {}, withSpecs(state, data, seq), withUnanswered(state, data))
+    }
     default:
       return unknown(type)
   }

@@ -16,6 +16,8 @@ export interface JournalOptions {
   report(error: unknown): void
 }
 
+type Part = keyof SessionState
+
 /** How many events the listeners of one event may set off. */
 const MAX_ECHOES = 200
 
@@ -28,6 +30,7 @@ export class Journal {
   readonly #callIds = new Set<string>()
   readonly #unheard: SessionEvent[] = []
   #state = EMPTY
+  #frozen: SessionState | undefined
   #writer!: LogWriter
   #blobs!: Blobs
   #folds: ReturnType<JournalOptions['folds']>
@@ -62,7 +65,13 @@ export class Journal {
 
   /** Frozen, since plugins see it and requests are built from it. */
   get state(): SessionState {
-    return deepFreeze(this.#state)
+    const state = this.#state
+    const last = this.#frozen
+    if (state === last) return state
+    // What it shares with the last one that was read is frozen already.
+    for (const key in state) if (state[key as Part] !== last?.[key as Part]) deepFreeze(state[key as Part])
+    this.#frozen = Object.freeze(state)
+    return state
   }
 
   get blobs(): Blobs {
@@ -71,12 +80,18 @@ export class Journal {
 
   /** Logs a core event. It is not durable until `sync`. */
   append<T extends EventType>(type: T, data: EventData[T]): void {
-    this.#write({ type, data: asLogged(data, this.#options.redact) })
+    this.#write({
+      seq: this.#state.seq,
+      time: Date.now(),
+      type,
+      data: asLogged(data, this.#options.redact),
+    } as SessionEvent)
   }
 
   /** Logs a plugin's own event. */
   record(type: `plugin:${string}`, data: Json): void {
-    this.#write({ type, data: asLogged(data, this.#options.redact), ignorable: true })
+    const logged = asLogged(data, this.#options.redact)
+    this.#write({ seq: this.#state.seq, time: Date.now(), type, data: logged, ignorable: true })
   }
 
   sync(): Promise<void> {
@@ -121,11 +136,11 @@ export class Journal {
     this.#folds = folds
   }
 
-  #write(draft: { type: string; data: unknown; ignorable?: true }): void {
+  #write(event: SessionEvent): void {
     if (this.#unheard.length >= MAX_ECHOES) {
       throw new RepriseError('PLUGIN_FAILED', 'it answers every event with another, its own included.')
     }
-    const event = Object.freeze({ seq: this.#state.seq, time: Date.now(), ...draft }) as SessionEvent
+    Object.freeze(event)
     assertInOrder(this.#state, event)
     this.#writer.append(event)
     this.#fold(event)
@@ -145,12 +160,13 @@ export class Journal {
   }
 
   #advance(views: Map<Fold<unknown>, unknown>, event: SessionEvent): void {
-    for (const [fold, value] of views) {
+    views.forEach((value, fold) => {
       try {
-        views.set(fold, fold.apply(value, event))
+        const next = fold.apply(value, event)
+        if (next !== value) views.set(fold, next)
       } catch (error) {
         this.#options.report(error)
       }
-    }
+    })
   }
 }

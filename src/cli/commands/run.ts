@@ -53,10 +53,11 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
       (await import('../answer.ts')).answerOnTerminal(request, progress),
     )
     harness.on('agent/live', (event) => progress.live(event, event.agent.state))
-    harness.on('session/event', ({ agent, ...event }) => {
-      if (flags.json && !agent.state.parent) process.stdout.write(jsonLine(event))
-      progress.event(event, agent.state)
-      refusals.event(event, agent.state)
+    harness.on('session/event', (event) => {
+      const { state } = event.agent
+      if (flags.json && !state.parent) process.stdout.write(jsonLine({ ...event, agent: undefined }))
+      progress.event(event, state)
+      refusals.event(event, state)
     })
     const session = await (id ? harness.resume(id, { cwd }) : harness.start())
     return await runTurn(harness, session, prompt, progress, refusals, flags)

@@ -1,4 +1,5 @@
 import { canonicalProvider } from '../../protocol/requests.ts'
+import { follow } from '../../protocol/signals.ts'
 import { count } from '../../protocol/text.ts'
 import { ModelError, type PluginContext, type StreamCall, type StreamEvent } from '../api.ts'
 import type { GuardSettings } from './settings.ts'
@@ -68,8 +69,7 @@ export function guardStreams(
         }
       },
     })
-    const cancel = (): void => watch.abort(signal.reason)
-    signal.addEventListener('abort', cancel)
+    const unfollow = follow(signal, watch)
     watches.add(watch)
     let stream: AsyncIterator<StreamEvent> | undefined
     try {
@@ -95,7 +95,7 @@ export function guardStreams(
       if (budget) budget.spentMs += watch.elapsedMs
       watch.close()
       watches.delete(watch)
-      signal.removeEventListener('abort', cancel)
+      unfollow()
       // Not awaited: a stream that ignores its signal would never answer.
       Promise.resolve(stream?.return?.()).catch(() => {})
     }

@@ -86,11 +86,13 @@ export class Watch {
     const { limits, deadlines, noticeMs, onQuiet, onTrip } = this.#options
     const { quietMs, connected } = this.#progress
     const elapsed = this.elapsedMs
-    const clocks = deadlines.map((deadline) => ({ ...deadline, leftMs: deadline.afterMs - elapsed })) as (Trip & {
-      leftMs: number
-    })[]
-    if (this.#waitingSince !== undefined) clocks.push(this.#progress.allowance(limits))
-    const nearest = clocks.sort((a, b) => a.leftMs - b.leftMs)[0]
+    let nearest: (Trip & { leftMs: number }) | undefined
+    if (this.#waitingSince !== undefined) nearest = this.#progress.allowance(limits)
+    // Of limits that end together, the first is named.
+    for (const deadline of deadlines.toReversed()) {
+      const leftMs = deadline.afterMs - elapsed
+      if (!nearest || leftMs <= nearest.leftMs) nearest = { ...deadline, leftMs }
+    }
     if (!nearest) return
     if (nearest.leftMs <= 0) return this.abort(onTrip(nearest))
 

@@ -1,0 +1,127 @@
+// What each harness itself costs with a model that answers at once, beside a bare Node yardstick, in one run.
+// Usage: npm run bench -- [--steps 300] [--runs 3] [DESCRIPTOR...]. By default: Reprise, and the peers on PATH.
+import assert from 'node:assert/strict'
+import { readFileSync } from 'node:fs'
+import { cpus } from 'node:os'
+import { fileURLToPath } from 'node:url'
+import { parseArgs } from 'node:util'
+import { createJiti } from 'jiti'
+import { fileText, median, quickModel } from './quick-model.mjs'
+
+// The probe's launcher is no part of the library, so it comes from the source.
+const jiti = createJiti(import.meta.url)
+const { loadDescriptor, Rig, SHIPPED } = await jiti.import('../src/probe/index.ts')
+const { currentIsolation, findIsolator, followParent, rerunIsolated } = await jiti.import('../src/probe/isolation.ts')
+
+const options = { steps: { type: 'string', default: '300' }, runs: { type: 'string', default: '3' } }
+const { values, positionals } = parseArgs({ options, allowPositionals: true })
+const [steps, runs] = [Number(values.steps), Number(values.runs)]
+assert.ok(steps >= 1 && runs >= 1, '--steps and --runs take whole numbers, 1 or more.')
+const STARTS = 3
+const COLUMNS = { start: 'Start', step: 'Step', memory: 'Peak memory', resume: 'Resume', stream: '20,000 deltas' }
+
+/** The peak resident memory of a process and its descendants, in MB. Only Linux tells. */
+function peakMb(pid) {
+  try {
+    const own = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
+    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? []
+    return children.reduce((sum, child) => sum + (peakMb(child) || 0), own)
+  } catch {
+    return Number.NaN
+  }
+}
+
+async function measure(descriptor) {
+  let script
+  let pid
+  const model = await quickModel((n, body) => script(n, body))
+  const files = Object.fromEntries(Array.from({ length: steps }, (_, n) => [`${n}.txt`, fileText(n)]))
+  const rig = await Rig.prepare(descriptor, model.url, files)
+  /** Runs the harness to its end, and gives the time to its first request. */
+  async function launch(how, plays, requests = 1) {
+    script = plays
+    model.steps.length = 0
+    const { exit, output, ...started } = await rig.launch(how, 'Do the task.')
+    const startedAt = performance.now()
+    pid = started.pid
+    assert.deepEqual(
+      [(await exit).code, model.steps.length],
+      [0, requests],
+      `${descriptor.name}: ${output().slice(-500)}`,
+    )
+    return model.steps[0].came - startedAt
+  }
+  async function starts(how) {
+    const times = []
+    for (let n = 0; n < STARTS; n++) times.push(await launch(how, () => undefined))
+    return median(times)
+  }
+  try {
+    // The first start of all may set up a home.
+    await launch('run', () => undefined)
+    const found = { version: await rig.version(), start: await starts('run'), bytes: model.steps[0].bytes }
+    await launch('run', (n) => n === 0 && { deltas: 20_000, call: rig.read('0.txt') }, 2)
+    found.stream = model.steps[1].came - model.steps[0].came
+    const read = (n, body) => {
+      if (n < steps) return { text: `Reading file ${n}.`, call: rig.read(`${n}.txt`) }
+      found.memory = peakMb(pid)
+      found.isWhole = [0, steps - 1].every((file) => body.includes(`Line 19 of file ${file} `))
+    }
+    await launch('run', read, steps + 1)
+    assert.ok(found.isWhole, `The last request of ${descriptor.name} lacks what it read.`)
+    return { ...found, step: median(model.gaps()), resume: descriptor.resume ? await starts('resume') : Number.NaN }
+  } finally {
+    await rig.close()
+    model.close()
+  }
+}
+
+async function installed(names) {
+  const found = []
+  for (const name of names) {
+    const descriptor = await loadDescriptor(name)
+    const rig = await Rig.prepare(descriptor, 'http://127.0.0.1:1/v1')
+    const version = await rig.version().catch(() => undefined)
+    await rig.close()
+    if (version) found.push(descriptor)
+    else console.error(`${descriptor.name} is left out: it is not on PATH, or does not run.`)
+  }
+  return found
+}
+
+function report(results) {
+  const figure = (value, unit) => `${Number(value.toPrecision(3)).toLocaleString('en-US')}${unit}`
+  const [yardstick] = results.values()
+  const rows = [...results].map(([name, own]) => {
+    const cells = Object.keys(COLUMNS).map((key) => {
+      const value = median(own.map((run) => run[key]))
+      const ratio = median(own.map((run, n) => run[key] / yardstick[n][key]))
+      const shown = figure(value, key === 'memory' ? ' MB' : ' ms')
+      return Number.isNaN(value) ? 'not measurable' : own === yardstick ? shown : `${ratio.toFixed(1)} (${shown})`
+    })
+    return [`${name} ${own[0].version}`, ...cells, own === yardstick ? '' : figure(own[0].bytes / 1000, ' kB')]
+  })
+  const headings = ['', ...Object.values(COLUMNS), 'First request']
+  for (const row of [headings, headings.map(() => '---'), ...rows]) console.log(`| ${row.join(' | ')} |`)
+  console.log(
+    `\n${steps} steps, medians of ${runs} runs, as multiples of the yardstick. ${cpus().length} x ${cpus()[0].model}.`,
+  )
+}
+
+const inside = currentIsolation()
+const isolator = inside ? undefined : findIsolator()
+if (isolator) process.exit(await rerunIsolated(isolator, new AbortController().signal))
+if (inside) followParent(() => process.exit(130))
+else console.error('No network namespace can be made here, so the peers run only if they are named.')
+const named = positionals.length > 0 ? positionals : inside ? SHIPPED : ['reprise']
+const harnesses = await installed([fileURLToPath(new URL('yardstick.yml', import.meta.url)), ...named])
+const results = new Map(harnesses.map(({ name }) => [name, []]))
+// In turns, so that a change in the machine's load meets them all.
+for (let run = 1; run <= runs; run++) {
+  for (const descriptor of harnesses) {
+    console.error(`Run ${run} of ${runs}: ${descriptor.name}`)
+    results.get(descriptor.name).push(await measure(descriptor))
+  }
+}
+report(results)
+process.exit(0)
