@@ -10,7 +10,14 @@ const META = -2
 export async function chunkScript(name, code) {
   await init
   const { code: body } = await transform(withLoaderCalls(name, code), { format: 'cjs', sourcefile: name })
-  return `(function (module, require, __import, __importMeta) { 'use strict';\n${body}})\n`
+  return `(function (module, require, __import, __importMeta) { 'use strict';\n${inAscii(body)}})\n`
+}
+
+/** esbuild leaves regular expressions as they are, and one wide character makes a whole source slower to load. */
+function inAscii(code) {
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
+  // After a backslash, or in a raw template, an escape would mean something else.
+  return /\\[\x80-\uffff]|String\.raw`[^`]*[\x80-\uffff]/.test(code) ? code : code.replace(/[\x80-\uffff]/g, escaped)
 }
 
 function withLoaderCalls(name, code) {

@@ -1,4 +1,4 @@
-import { closeSync, constants, lstatSync, openSync, readdirSync, readFileSync, type Stats } from 'node:fs'
+import { closeSync, constants, lstatSync, openSync, readdirSync, readFileSync, readSync, type Stats } from 'node:fs'
 import { mkdir, open, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { codeOf, RepriseError } from '../protocol/errors.ts'
@@ -36,7 +36,7 @@ export function stampOf(stats: Stats | undefined): string {
 export async function* chunksOf(path: string, { size }: Stats, signal?: AbortSignal): AsyncGenerator<Buffer> {
   // Files under /proc claim to be empty, and some have no end.
   if (size > 0 && size <= SYNC_BYTES) {
-    yield readSmall(path)
+    yield readSmall(path, size)
     return
   }
   const handle = await open(path, READ_FLAGS)
@@ -55,10 +55,15 @@ export async function readStart(path: string, stats: Stats, limit: number): Prom
   return Buffer.concat(chunks, Math.min(length, limit))
 }
 
-function readSmall(path: string): Buffer {
+function readSmall(path: string, size: number): Buffer {
   const descriptor = openSync(path, READ_FLAGS)
   try {
-    return readFileSync(descriptor)
+    // One byte more tells whether it still has the size that it had, which spares asking for that again.
+    const buffer = Buffer.allocUnsafe(size + 1)
+    const read = readSync(descriptor, buffer)
+    return read === size
+      ? buffer.subarray(0, size)
+      : Buffer.concat([buffer.subarray(0, read), readFileSync(descriptor)])
   } finally {
     closeSync(descriptor)
   }

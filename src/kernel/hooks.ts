@@ -43,6 +43,11 @@ export class Hooks<M extends SeamMap<M>> {
     return (this.#seams.get(seam)?.for(agent) ?? []).map(({ plugin }) => plugin)
   }
 
+  /** Whether anyone has ever listened on `seam`, so that an input which nobody would get need not be made. */
+  isHeard(seam: keyof M & string): boolean {
+    return this.#seams.has(seam)
+  }
+
   /** A listener that returns nothing passes: on what `next` last gave it, or else on to `next`. */
   waterfall<K extends NamesOf<M, 'waterfall'>>(
     seam: K,

@@ -113,7 +113,7 @@ async function instructionsIn(
   folder: string,
 ): Promise<{ file: string; text: string } | undefined> {
   for (const fileName of FILE_NAMES) {
-    const file = join(folder, fileName)
+    const file = folder === '/' ? `/${fileName}` : `${folder}/${fileName}`
     const stats = statOf(file)
     if (!stats) continue
     const real = realPath(file)
@@ -161,6 +161,7 @@ async function read(path: string, stats: Stats): Promise<Reading> {
 /** Injects what now holds for `folder`. `inject` drops it if the model has just that text already. */
 function tell(agent: Agent, folder: string, found: { file: string; text: string } | undefined): void {
   const { cwd } = agent
+  if (!found && agent.view(told).messages.size === 0) return
   const key = displayPath(cwd, folder)
   const topic = TOPIC + key
   const last = agent.view(told).messages.get(key)

@@ -61,6 +61,7 @@ class Prefix {
   readonly #hash: Hash = createHash('sha256')
   #buffer = Buffer.allocUnsafeSlow(32 * 1024)
   #length = 0
+  #hashed = 0
   #items = 0
 
   constructor(header: RequestHeader) {
@@ -76,6 +77,8 @@ class Prefix {
   }
 
   close(): Body {
+    this.#hash.update(this.#buffer.subarray(this.#hashed, this.#length))
+    this.#hashed = this.#length
     return {
       parts: [this.#buffer.subarray(0, this.#length), CLOSE],
       bytes: this.#length + CLOSE.length,
@@ -88,15 +91,15 @@ class Prefix {
   }
 
   #write(text: string): void {
-    const end = this.#length + Buffer.byteLength(text)
+    // Three bytes a unit is the most, and spares most texts from being measured.
+    const room = this.#buffer.length - this.#length
+    const end = this.#length + (text.length * 3 <= room ? 0 : Buffer.byteLength(text))
     if (end > this.#buffer.length) {
       const grown = Buffer.allocUnsafeSlow(Math.ceil(end * 1.5))
       this.#buffer.copy(grown, 0, 0, this.#length)
       this.#buffer = grown
     }
-    this.#buffer.write(text, this.#length)
-    this.#hash.update(this.#buffer.subarray(this.#length, end))
-    this.#length = end
+    this.#length += this.#buffer.write(text, this.#length)
   }
 }
 

@@ -27,7 +27,11 @@ export async function agentFor(url: URL, env: Environment): Promise<Agent> {
 
 /** Starts a request on an agent from `agentFor`. */
 export function startRequest(url: URL, options: RequestOptions & Connecting): ClientRequest {
-  return moduleFor(url).request(url, options)
+  // Given a URL, Node spreads all its parts into the options, which it then copies three times.
+  const { protocol, hostname, port, pathname, search, username, password } = url
+  if (username || password) return moduleFor(url).request(url, options)
+  const place = { protocol, host: hostname.replace(/^\[|\]$/g, ''), port, path: pathname + search }
+  return moduleFor(url).request(Object.assign(place, options))
 }
 
 export interface PlainRequest {

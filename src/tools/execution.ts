@@ -15,13 +15,18 @@ const GRACE_MS = 1000
 export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
   const result = await throughWrappers(stage, tool, call, subCalls)
   try {
-    const processing = stage.hooks.waterfall('tools/post-execute', { ...call, result }, (input) => input.result, {
-      inward: (current, replacement, plugin) => ({
-        ...current,
-        result: checked(replacement.result ?? current.result, plugin),
-      }),
-      outward: checked,
-    })
+    const processing = stage.hooks.waterfall(
+      'tools/post-execute',
+      Object.assign({}, call, { result }),
+      (input) => input.result,
+      {
+        inward: (current, replacement, plugin) => ({
+          ...current,
+          result: checked(replacement.result ?? current.result, plugin),
+        }),
+        outward: checked,
+      },
+    )
     const processed = await withGrace(processing, call.signal, GRACE_MS)
     if (!processed) throw new Error('the turn was stopped')
     // Whether work may still be running is a fact, and no plugin's to change.
@@ -30,10 +35,13 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls
       processed.content !== result.content &&
       !processed.content.startsWith(result.content) &&
       processed.value === result.value
-    const final = { ...processed, value: stale ? undefined : processed.value, termination: result.termination }
+    const final = Object.assign({}, processed, {
+      value: stale ? undefined : processed.value,
+      termination: result.termination,
+    })
     const content = tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content
     for (const { blob } of final.images ?? []) await call.agent.blobs.get(blob)
-    return checked({ ...final, content }, tool.name)
+    return checked(content === final.content ? final : { ...final, content }, tool.name)
   } catch (error) {
     // The plugin that failed may be the one that removes secrets from results.
     const withheld = failed('RESULT_WITHHELD', `The call ran, but its result is withheld: ${messageOf(error)}`)
@@ -51,7 +59,7 @@ async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCall
     return work
   }
   const wrapped = stage.hooks
-    .waterfall('tools/execute', { ...call, signal: controller.signal }, body, {
+    .waterfall('tools/execute', Object.assign({}, call, { signal: controller.signal }), body, {
       inward: (current, replacement) => ({ ...current, signal: narrowed(current.signal, replacement.signal) }),
       outward: checked,
     })
@@ -134,9 +142,7 @@ function checked(result: ToolResult, from: string): ToolResult {
   const { content, images, isError, details } = result
   const fault = typeof content !== 'string' ? 'content must be a string' : images && !areImages(images) && IMAGES_FAULT
   if (fault) throw new RepriseError('PLUGIN_FAILED', `"${from}" gave a bad result: its ${fault}.`)
-  return {
-    ...result,
-    isError: isError === true,
-    details: details && (Object.isFrozen(details) ? details : asLogged(details)),
-  }
+  const logged = details && (Object.isFrozen(details) ? details : asLogged(details))
+  // V8 is slow to copy a leading spread that meets many shapes, and every result comes through here several times.
+  return Object.assign({}, result, { isError: isError === true, details: logged })
 }

@@ -47,8 +47,8 @@ export async function runCalls(stage: Stage, calls: readonly CallState[]): Promi
 }
 
 function newBatch({ journal, hooks, tools, agentAs, asking }: Stage, signal: AbortSignal): Batch {
-  const shared = { scheduler: new Scheduler(), running: new Slots(MAX_PARALLEL_CALLS), asking, grantsMade: 0 }
-  return { journal, hooks, tools, agentAs, signal, ...shared }
+  const [scheduler, running] = [new Scheduler(), new Slots(MAX_PARALLEL_CALLS)]
+  return { journal, hooks, tools, agentAs, signal, scheduler, running, asking, grantsMade: 0 }
 }
 
 /** Gives a result to calls that will not run. */
@@ -101,10 +101,8 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       signal,
     })
     const target = tool.name === block.name ? undefined : tool.name
-    outcome = {
-      ...(await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call))),
-      target,
-    }
+    outcome = await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call))
+    outcome.target = target
   } catch (error) {
     // Execution never throws, so whatever failed came before the call could have any effect in this process.
     outcome = { result: mayHaveRun(state) ? outcomeUnknown() : signal.aborted ? NOT_RUN : fromError(error) }
@@ -208,14 +206,15 @@ async function settle(
     by,
     intents,
   })
-  const settled = Object.freeze({ ...result, content })
-  stage.hooks.emit('tools/result', {
-    agent,
-    callId,
-    name,
-    arguments: JSON.parse(block.arguments),
-    parent,
-    result: settled,
-  })
+  const settled = Object.freeze(content === result.content ? result : { ...result, content })
+  if (stage.hooks.isHeard('tools/result'))
+    stage.hooks.emit('tools/result', {
+      agent,
+      callId,
+      name,
+      arguments: JSON.parse(block.arguments),
+      parent,
+      result: settled,
+    })
   return settled
 }

@@ -9,7 +9,7 @@ import type { Slots } from './slots.ts'
 /** All that the pipeline needs of the session that it runs calls for. */
 export interface Stage {
   readonly journal: Journal
-  readonly hooks: Pick<Hooks<ToolSeams>, 'gate' | 'ask' | 'waterfall' | 'emit'>
+  readonly hooks: Pick<Hooks<ToolSeams>, 'gate' | 'ask' | 'waterfall' | 'emit' | 'isHeard'>
   readonly tools: ToolRegistry
   /** A person gets one question at a time, from a session and all its subagents. */
   readonly asking: Slots

@@ -70,10 +70,11 @@ function resultItems(results: readonly CallResult[], { vision }: ModelSpec, load
     content: vision ? content : withImageNote(content, images),
   }))
   // A tool message holds only text, and nothing may come between the results of one message.
+  if (!vision || results.every(({ images }) => !images?.length)) return items
   const parts = results.flatMap(({ callId, name, images }) =>
-    vision && images?.length ? partsOf(`From the result of ${name} (${callId}):`, images, load) : [],
+    images?.length ? partsOf(`From the result of ${name} (${callId}):`, images, load) : [],
   )
-  return parts.length > 0 ? [...items, { role: 'user', content: parts }] : items
+  return [...items, { role: 'user', content: parts }]
 }
 
 function partsOf(text: string, images: readonly ImageRef[], load: LoadImage): JsonObject[] {
