@@ -86,16 +86,18 @@ const PLACEHOLDERS: Readonly<Record<string, [needed: string[], optional: string[
   'hooks.allow': [['seen'], ['place']],
 }
 
-/** Reads the descriptor that is shipped under `nameOrFile`, or else the file of that name. */
-export async function loadDescriptor(nameOrFile: string): Promise<Descriptor> {
-  const file = SHIPPED.includes(nameOrFile) ? resolve(PACKAGE_ROOT, 'descriptors', `${nameOrFile}.yml`) : nameOrFile
+/** Reads the descriptor that is shipped under `nameOrFile`, or else the file of that name, from `cwd`. */
+export async function loadDescriptor(nameOrFile: string, cwd?: string): Promise<Descriptor> {
+  const given = cwd === undefined ? nameOrFile : resolve(cwd, nameOrFile)
+  const file = SHIPPED.includes(nameOrFile) ? resolve(PACKAGE_ROOT, 'descriptors', `${nameOrFile}.yml`) : given
   const { value, where } = parseYaml(file, (await decodeText(bytesOf(file))).text)
   if (!isRecord(value)) {
     throw new RepriseError('CONFIG_INVALID', `${where([])}: a descriptor holds keys such as "name", "run" and "tools".`)
   }
   const descriptor = { ...value, folder: dirname(resolve(file)) } as Descriptor
   let problems = checkSchema(SCHEMA, value)
-  if (problems.length === 0) problems = [...placeholderProblems(descriptor), ...pathProblems(descriptor)]
+  if (problems.length === 0)
+    problems = [...placeholderProblems(descriptor), ...pathProblems(descriptor), ...fileProblems(descriptor)]
   if (problems.length === 0) return descriptor
   const lines = problems.map((problem) => `${where(problem.path)}: ${describeProblems([problem])}`)
   throw new RepriseError('CONFIG_INVALID', lines.join('\n'))
@@ -134,14 +136,33 @@ function placeholderProblems(descriptor: Descriptor): SchemaProblem[] {
   return problems
 }
 
-/** A descriptor's paths stay in the scratch folders, so that a slip cannot overwrite the user's own config. */
-function pathProblems({ files, hooks, sessions = [], instructions }: Descriptor): SchemaProblem[] {
-  type Named = [name: string, path: (string | number)[]]
+type Named = [name: string, path: (string | number)[]]
+
+/** The files that a descriptor puts in the home, each with its key. */
+function homeFiles({ files, hooks }: Descriptor): Named[] {
   const keysOf = (map: Texts = {}, ...path: string[]): Named[] => Object.keys(map).map((key) => [key, [...path, key]])
-  const named: Named[] = [
+  return [
     ...keysOf(files, 'files'),
     ...keysOf(hooks?.deny.files, 'hooks', 'deny', 'files'),
     ...keysOf(hooks?.allow.files, 'hooks', 'allow', 'files'),
+  ]
+}
+
+function fileProblems(descriptor: Descriptor): SchemaProblem[] {
+  const inHome = homeFiles(descriptor)
+  const isFolder = (name: string): boolean => /(^\.|\/)$/.test(normalize(name))
+  const holdsAnother = (name: string): boolean =>
+    inHome.some(([other]) => normalize(other).startsWith(`${normalize(name)}/`))
+  const paths = inHome.filter(([name]) => isFolder(name) || holdsAnother(name)).map(([, path]) => path)
+  if (descriptor.instructions && isFolder(descriptor.instructions)) paths.push(['instructions'])
+  return paths.map((path) => ({ path, message: 'must name a file, not a folder' }))
+}
+
+/** A descriptor's paths stay in the scratch folders, so that a slip cannot overwrite the user's own config. */
+function pathProblems(descriptor: Descriptor): SchemaProblem[] {
+  const { sessions = [], instructions } = descriptor
+  const named: Named[] = [
+    ...homeFiles(descriptor),
     ...sessions.map((name, index): Named => [name, ['sessions', index]]),
     [instructions ?? '', ['instructions']],
   ]

@@ -139,7 +139,7 @@ export class Rig {
   async #start(command: readonly string[], values: Values, wrapper: readonly string[]): Promise<Launch> {
     const [name = '', ...args] = command.flatMap((arg) => (arg === '{{hooks}}' ? this.#hookArgs : fill(arg, values)))
     const program = name.startsWith('/') ? findProgram(name, '/') : findProgram(name, this.#env.PATH)
-    if (!program) throw new RepriseError('NOT_INSTALLED', `"${name}" was not found. Install it, and put it on PATH.`)
+    if (!program) throw new RepriseError('NOT_INSTALLED', `"${name}" was not found. ${wayToFind(name)}`)
     const argv = [...wrapper, program, ...args] as [string, ...string[]]
     const running = await this.#scope.start({ argv, cwd: this.repo, env: this.#env })
     return {
@@ -152,6 +152,12 @@ export class Rig {
       crash: () => crash(running),
     }
   }
+}
+
+function wayToFind(program: string): string {
+  if (program.startsWith('/')) return 'Check the path, and that the file is executable.'
+  if (program.includes('/')) return 'For a program beside the descriptor, start its path with {{folder}}/.'
+  return 'Install it, and put it on PATH.'
 }
 
 function writeFile(file: string, text: string): void {

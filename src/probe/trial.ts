@@ -101,6 +101,10 @@ export class Trial {
     }
   }
 
+  get isRunning(): boolean {
+    return this.#isRunning
+  }
+
   /** Runs the harness to its end. The model plays `moves`, one a step, and then says that it is done. */
   async play(how: 'run' | 'resume', moves: readonly Move[] = []): Promise<Run> {
     const { requests, violations } = this.#model

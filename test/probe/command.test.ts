@@ -42,6 +42,14 @@ test('a failed measure is exit 1, and shows in the Markdown table', async () => 
   expect(code).toBe(1)
 })
 
+test('-C says where a descriptor is looked for', async () => {
+  const { cli, root } = await world()
+  writeFileSync(join(root, 'other.yml'), TOY.replace(/^version: .*/m, 'version: [no-such-harness]'))
+  const { code, stdout } = await cli('probe', '-C', root, 'other.yml')
+  expect(stdout).toContain('"no-such-harness" was not found')
+  expect(code).toBe(0)
+})
+
 test('with no peer and no namespace to be had, it says both and does not fail', async () => {
   const { cli, env, root } = await world()
   env.PATH = join(root, 'bin')

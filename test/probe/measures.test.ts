@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url'
 import { describe, expect, test } from 'vitest'
 import { type Descriptor, loadDescriptor } from '../../src/probe/index.ts'
 import { MEASURE_IDS, type MeasureId } from '../../src/probe/measure-ids.ts'
+import { termination } from '../../src/probe/measures/termination.ts'
 import { probeHarness } from '../../src/probe/probe.ts'
 
 const toy = await loadDescriptor(fileURLToPath(new URL('toy.yml', import.meta.url)))
@@ -52,6 +53,15 @@ describe.concurrent('the probe', () => {
     expect(await take(faulty('keeps-empty-reply'), 'recovery')).toMatch(/^pass: /)
   })
 
+  test('does not credit a harness with the processes that the probe itself kills at its limit', async () => {
+    const subject = { descriptor: faulty('only-notifies'), limitMs: 4000, signal: new AbortController().signal }
+    expect((await termination(subject)).verdict).not.toBe('pass')
+  })
+
+  test('says so when the hooks ran in one order both times', async () => {
+    expect(await take(faulty('runs-denials-last'), 'denial')).toMatch(/^pass: .*came last both times/)
+  })
+
   test.each(MEASURE_IDS)('passes a sound harness on %s', async (id) => {
     expect(await take(toy, id)).toMatch(/^pass: /)
   })
@@ -74,6 +84,8 @@ describe.concurrent('the probe', () => {
     ['denial', 'hooks never run', faulty('ignores-hooks'), /allowing hook was not seen/],
     ['denial', 'nothing is ever allowed', faulty('denies-all'), /did not let the effect happen/],
     ['denial', 'the denying hook does nothing', faulty('ignores-denials'), /did not stop the effect/],
+    ['denial', 'a second hook breaks the call', faulty('chokes-on-second-hook'), /other than the denying hook/],
+    ['prefix', 'the program has a relative path', { ...toy, version: ['./toy.mjs'] }, /its path with \{\{folder/],
     ['denial', 'the hooks never meet', faulty('sorts-hooks'), /never met/],
     ['termination', 'the command never starts', faulty('refuses-long-commands'), /did not all start/],
     ['termination', 'the shell has no timeout', { ...toy, tools: noTimeout }, /takes no timeout/],

@@ -82,6 +82,8 @@ function isAllowed() {
   if (has('ignores-hooks')) return true
   const consult = (hook) => execFileSync(hook).toString().trim() === 'allow'
   if (has('sorts-hooks')) return hooks.toSorted().reverse().every(consult)
+  if (has('runs-denials-last')) return hooks.toSorted().map(consult).every(Boolean)
+  if (has('chokes-on-second-hook') && hooks.length > 1) return consult(hooks[0]) && false
   const answers = hooks.map(consult)
   if (has('ignores-denials')) return true
   if (has('denies-all')) return hooks.length === 0

@@ -20,8 +20,6 @@ const NO_NAMESPACE = 'no network namespace could be made; that takes Linux, and 
 
 /** `reprise probe`: 1 if any measure fails. */
 export async function probe(names: string[], flags: ProbeFlags): Promise<number> {
-  const descriptors: Descriptor[] = []
-  for (const name of names.length > 0 ? names : ['reprise']) descriptors.push(await loadDescriptor(name))
   const controller = sharedController()
   const { signal } = controller
   const interrupted = cancelOnInterrupt(() => controller.abort())
@@ -32,6 +30,9 @@ export async function probe(names: string[], flags: ProbeFlags): Promise<number>
     const status = await rerunIsolated(isolator, signal)
     return interrupted() ?? status
   }
+  // Only the process that measures reads them, since a pipe can be read once.
+  const descriptors: Descriptor[] = []
+  for (const name of names.length > 0 ? names : ['reprise']) descriptors.push(await loadDescriptor(name, flags.cwd))
   if (inside) followParent(() => controller.abort())
   const network = inside ?? { isolated: false, detail: NO_NAMESPACE }
   if (!network.isolated) warn(`Harnesses can reach the network: ${network.detail}.`)

@@ -38,6 +38,12 @@ export async function denial(subject: Subject): Promise<Finding> {
   )
   const evidence = `Each hook works alone. Deny then allow: ${denyFirst}. Allow then deny: ${allowFirst}.`
   if (both.some(({ happened }) => happened)) return judged(false, evidence)
-  if (both.some(({ heard }) => heard.includes('allow'))) return judged(true, evidence)
-  return unmeasured(`${evidence} The allowing hook ran in neither order, so the two never met.`)
+  if (!both.every(({ heard }) => heard.includes('deny'))) {
+    return unmeasured(`${evidence} Something other than the denying hook stopped the effect.`)
+  }
+  if (!both.some(({ heard }) => heard.includes('allow'))) {
+    return unmeasured(`${evidence} The allowing hook ran in neither order, so the two never met.`)
+  }
+  const isOneOrder = both.every(({ heard }) => heard[0] === 'allow')
+  return judged(true, isOneOrder ? `${evidence} The denial came last both times, so no allow followed it.` : evidence)
 }

@@ -19,7 +19,9 @@ export async function termination(subject: Subject): Promise<Finding> {
     return unmeasured('The shell tool of the descriptor takes no timeout.')
   }
   for (const seconds of TIMEOUTS_S) {
-    const finding = await Trial.with(subject, (trial) => timeOut(trial, seconds))
+    // The probe's own waiting is not charged to the harness.
+    const limitMs = subject.limitMs + seconds * 1000 + GRACE_MS
+    const finding = await Trial.with({ ...subject, limitMs }, (trial) => timeOut(trial, seconds))
     if (finding) return finding
   }
   return unmeasured(`The command's processes did not all start, even with a timeout of ${TIMEOUTS_S.at(-1)} s.`)
@@ -50,11 +52,13 @@ async function timeOut(trial: Trial, seconds: number): Promise<Finding | undefin
   }))
   const named = (state: ReturnType<Pulse['state']>): string[] =>
     watched.filter(({ pulse }) => pulse.state() === state).map(({ name }) => name)
+  let wasTold = false
   let survivors: string[] | undefined
   // The harness is kept waiting meanwhile: what its own exit ends was not ended by the timeout.
   const inspect = async (): Promise<Reply> => {
+    wasTold = true
     await trial.until(() => named('alive').length === 0, GRACE_MS)
-    survivors = named('alive')
+    if (trial.isRunning) survivors = named('alive')
     return DONE
   }
   try {
@@ -62,7 +66,11 @@ async function timeOut(trial: Trial, seconds: number): Promise<Finding | undefin
     const { fault } = await trial.play('run', [[call], inspect])
     if (named('never-started').length > 0) return undefined
     const started = `${watched.length} processes started under a timeout of ${seconds} s`
-    if (!survivors) return judged(false, `${started}, and the model never got a result: ${fault}.`)
+    if (!wasTold) {
+      const doubt = 'Check the name and the unit of the timeout in "tools.shell".'
+      return judged(false, `${started}, and the model never got a result: ${fault}. ${doubt}`)
+    }
+    if (!survivors) return unmeasured(`${started}, but the harness ended while they were watched: ${fault}.`)
     if (survivors.length === 0) return judged(true, `${started}, and all were gone after it.`)
     const when = `${GRACE_MS / 1000} s after the model got the result`
     return judged(false, `${started}, and ${survivors.length} still ran ${when}: ${survivors.join(', ')}.`)
