@@ -37,7 +37,7 @@ const rules = [
   },
   {
     name: 'every-file-has-a-layer',
-    from: { path: '^src/', pathNot: ['^src/index\\.ts$', within(LAYERS.flat())] },
+    from: { path: '^src/', pathNot: ['^src/(index|kit)\\.ts$', within(LAYERS.flat())] },
     to: {},
   },
   {

@@ -9,6 +9,7 @@ import { dist, root } from './stamp.mjs'
 const ENTRY_POINTS = {
   cli: 'src/cli/main.ts',
   index: 'src/index.ts',
+  kit: 'src/kit.ts',
   testing: 'src/testing/index.ts',
   'code-worker': 'src/plugins/code-mode/worker.ts',
 }
@@ -25,7 +26,8 @@ const keepStartUpTogether = {
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^\..*\.ts$/ }, ({ kind, path, resolveDir }) => {
       const file = relative(root, resolve(resolveDir, path))
-      const isLazy = kind === 'dynamic-import' || (kind === 'entry-point' && file === ENTRY_POINTS.testing)
+      const isLazy =
+        kind === 'dynamic-import' || (kind === 'entry-point' && [ENTRY_POINTS.testing, ENTRY_POINTS.kit].includes(file))
       return isLazy && file.startsWith('src/') ? { path: file, namespace: 'lazy' } : undefined
     })
     onLoad({ filter: /./, namespace: 'lazy' }, ({ path }) => {

@@ -1,3 +1,4 @@
+export { approvalPrompt } from './app/approval-facts.ts'
 export type { Config } from './app/config/index.ts'
 export { defineTool, type ZodTool } from './app/define-tool.ts'
 export { createHarness, type Harness, type HarnessOptions } from './app/harness.ts'

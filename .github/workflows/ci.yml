@@ -11,7 +11,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -24,6 +24,7 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
           cache: npm
+      - uses: mamba-org/setup-micromamba@v2
       # Ubuntu's AppArmor keeps bubblewrap from making user namespaces. The runner is thrown away after the job.
       - run: sudo sysctl -e -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -1,5 +1,5 @@
 import { displayPath } from '../host/paths.ts'
-import type { ApprovalRequest } from '../protocol/tools.ts'
+import type { ApprovalPrompt, ApprovalRequest } from '../protocol/tools.ts'
 
 /** What the preview does not show: a command's other arguments, and where paths really lead. */
 export function approvalFacts({ call, preview, agent }: ApprovalRequest): string[] {
@@ -10,4 +10,20 @@ export function approvalFacts({ call, preview, agent }: ApprovalRequest): string
     return action === 'write' && preview?.kind === 'text' ? `It writes ${displayPath(agent.cwd, resource)}` : []
   })
   return [...settings, ...new Set(paths)]
+}
+
+/** All that a person needs to answer `request`, as plain data. */
+export function approvalPrompt(request: ApprovalRequest, id: number): ApprovalPrompt {
+  const { agent, call, reason, grants, preview } = request
+  return {
+    kind: 'approval',
+    id,
+    callId: call.callId,
+    name: call.name,
+    preview: preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) },
+    facts: approvalFacts(request),
+    reason,
+    grants,
+    subagent: agent.state.parent && agent.id,
+  }
 }

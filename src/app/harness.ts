@@ -193,10 +193,10 @@ export class Harness {
     }
   }
 
-  /** Opens a new session. It fails before anything is written if the model cannot be used. */
-  async start(options: SessionOptions = {}): Promise<Session> {
+  /** Opens a new session. It fails before anything is written if the model cannot be used, or `id` is taken. */
+  async start({ id = newSessionId(), ...options }: SessionOptions & { id?: string } = {}): Promise<Session> {
     const settings = this.#settings({ ...this.#options, ...options }, undefined)
-    const start = { format: FORMAT, id: newSessionId(), cwd: settings.cwd, version: VERSION }
+    const start = { format: FORMAT, id, cwd: settings.cwd, version: VERSION }
     const journal = await Journal.create(start.id, start.cwd, this.#journalOptions())
     return (await this.#attach(journal, () => settings, start)).session
   }

@@ -130,6 +130,13 @@ export class Session {
     await this.idle()
   }
 
+  /** Does what the log owes, and no more. Unlike `run`, it does not take up a turn that was being stopped. */
+  settle(): Promise<void> {
+    this.#assertOpen()
+    this.#driver.wake()
+    return this.idle()
+  }
+
   /** Resolves when the agent has stopped working. */
   idle(): Promise<void> {
     return this.#driver.idle()

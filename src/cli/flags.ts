@@ -10,6 +10,8 @@ import { warn } from './terminal.ts'
 export interface PlaceFlags {
   cwd?: string
   json?: boolean
+  /** Only commands that read sessions have it. */
+  store?: string
 }
 
 /** The flags that shape a harness. */
@@ -58,6 +60,10 @@ function filled(value: string): string {
 export function withPlaceFlags(command: Command, json: string | undefined): Command {
   command.option('-C, --cwd <dir>', 'the workspace (default: this folder)')
   return json ? command.option('--json', json) : command
+}
+
+export function withStoreFlag(command: Command): Command {
+  return command.option('--store <url>', "read a fleet's sessions from this postgres:// URL, in place of the home's")
 }
 
 export function withHarnessFlags(command: Command): Command {

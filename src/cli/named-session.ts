@@ -4,8 +4,13 @@ import { fileStore } from '../session/file-store.ts'
 import type { SessionStore } from '../session/store.ts'
 import { type PlaceFlags, workspaceOfFlags } from './flags.ts'
 
+/** The store that a reading command is pointed at. */
+export async function storeOfFlags({ store: url }: PlaceFlags): Promise<SessionStore> {
+  return url ? (await import('../app/store-url.ts')).openStore(url) : fileStore(homeOf(process.env))
+}
+
 /** The session that a command's `ID` names. Reading one needs no config, no plugin and no key. */
 export async function namedSession(name: string, flags: PlaceFlags): Promise<{ store: SessionStore; id: string }> {
-  const store = fileStore(homeOf(process.env))
+  const store = await storeOfFlags(flags)
   return { store, id: await findSession(store, name, workspaceOfFlags(flags)) }
 }

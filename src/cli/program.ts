@@ -10,7 +10,7 @@ import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
 import { registerUndoCommands } from './commands/undo-commands.ts'
 import { registerWebCommand } from './commands/web-commands.ts'
-import { wholeNumber, withHarnessFlags, withPlaceFlags } from './flags.ts'
+import { wholeNumber, withHarnessFlags, withPlaceFlags, withStoreFlag } from './flags.ts'
 
 const ID = 'a session\'s id, a unique prefix of it, or "last"'
 
@@ -40,7 +40,7 @@ export function program(done: (status: number) => void): Command {
   const command = (name: string, description: string, json?: string): Command =>
     withPlaceFlags(root.command(name).description(description), json)
   const onSession = (name: string, description: string, json = 'report as JSON'): Command =>
-    command(name, description, json).argument('<id>', ID)
+    withStoreFlag(command(name, description, json)).argument('<id>', ID)
   const readers = (): Promise<typeof import('./commands/readers.ts')> => import('./commands/readers.ts')
   const checks = (): Promise<typeof import('./commands/checks.ts')> => import('./commands/checks.ts')
 

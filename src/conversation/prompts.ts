@@ -1,11 +1,11 @@
-import { approvalFacts } from '../app/approval-facts.ts'
+import { approvalPrompt } from '../app/approval-facts.ts'
 import { userName } from '../host/user.ts'
 import type { PluginContext } from '../plugins/api.ts'
 import { RepriseError } from '../protocol/errors.ts'
-import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
+import type { ApprovalAnswer } from '../protocol/tools.ts'
 import type { Prompt, PromptAnswer } from '../view/exchange.ts'
 
-const ANSWERS: readonly string[] = ['once', 'always', 'reject'] satisfies ApprovalAnswer['answer'][]
+const ANSWERS = ['once', 'always', 'reject'] as const
 
 /** Unique in the process, so that an answer which comes late cannot settle another session's prompt. */
 let lastId = Date.now()
@@ -30,7 +30,7 @@ export class Prompts {
   listen(ctx: PluginContext): void {
     const channel = this.#channel
     ctx.on('approval/request', async (request) => {
-      const said = await this.#ask(approvalOf(request), request.call.signal)
+      const said = await this.#ask(approvalPrompt(request, ++lastId), request.call.signal)
       return said && ({ ...said, channel, user: userName() } as ApprovalAnswer)
     })
     ctx.on('question/request', async ({ question, choices, signal }) => {
@@ -40,13 +40,12 @@ export class Prompts {
   }
 
   /** False if prompt `id` no longer waits. */
-  answer(id: number, { answer, feedback }: PromptAnswer): boolean {
+  answer(id: number, given: PromptAnswer): boolean {
     const [first] = this.#waiting
     if (first?.prompt.id !== id) return false
-    if (first.prompt.kind === 'approval' && !ANSWERS.includes(answer))
-      throw new RepriseError('USAGE', `an approval's answer is one of ${ANSWERS.join(', ')}.`)
-    if (answer.trim() === '') throw new RepriseError('USAGE', 'the answer is empty. Give some text.')
-    first.settle({ answer, feedback: (answer === 'reject' && feedback?.trim()) || undefined })
+    if (first.prompt.kind === 'question' && given.answer.trim() === '')
+      throw new RepriseError('USAGE', 'the answer is empty. Give some text.')
+    first.settle(first.prompt.kind === 'approval' ? approvalAnswer(given) : given)
     return true
   }
 
@@ -70,17 +69,9 @@ export class Prompts {
   }
 }
 
-function approvalOf(request: ApprovalRequest): Prompt {
-  const { agent, call, reason, grants, preview } = request
-  return {
-    kind: 'approval',
-    id: ++lastId,
-    callId: call.callId,
-    name: call.name,
-    preview: preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) },
-    facts: approvalFacts(request),
-    reason,
-    grants,
-    subagent: agent.state.parent && agent.id,
-  }
+/** `given` as the answer to an approval. It throws if it is none. */
+export function approvalAnswer(given: PromptAnswer): ApprovalAnswer {
+  const answer = ANSWERS.find((each) => each === given.answer)
+  if (!answer) throw new RepriseError('USAGE', `an approval's answer is one of ${ANSWERS.join(', ')}.`)
+  return { answer, feedback: (answer === 'reject' && given.feedback?.trim()) || undefined }
 }

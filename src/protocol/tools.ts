@@ -140,3 +140,19 @@ export interface ApprovalAnswer {
   channel?: string
   user?: string
 }
+
+/** A call that waits for a person. */
+export interface ApprovalPrompt {
+  kind: 'approval'
+  id: number
+  callId: string
+  name: string
+  preview: Preview
+  /** What the preview does not show: a command's other arguments, and where paths really lead. */
+  facts: readonly string[]
+  reason: string
+  /** The rules that "always" would save. With none, it is not offered. */
+  grants: readonly string[]
+  /** The session that asks, if that is a subagent. */
+  subagent?: string
+}

@@ -3,7 +3,7 @@
 import type { JsonObject, JsonSchema } from '../protocol/json.ts'
 import type { ImageRef } from '../protocol/messages.ts'
 import type { SessionInfo } from '../session/store.ts'
-import type { Reply, Status } from '../view/exchange.ts'
+import type { ApprovalPrompt, Reply, Status } from '../view/exchange.ts'
 
 export type { AuditEntry } from '../history/audit.ts'
 export type { FileDiff } from '../history/checkpoints/diff.ts'
@@ -42,6 +42,8 @@ export interface SessionRow extends SessionInfo {
 export interface Standing {
   holder: Holder
   conversation?: Status
+  /** An approval that waits in the store, as a fleet's do. */
+  parked?: ApprovalPrompt
 }
 
 /** `id` is the session to show from now on: a command such as `/fork` changes it. */

@@ -10,6 +10,7 @@ import { homeOf } from '../app/places.ts'
 import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../protocol/errors.ts'
 import { sharedController } from '../protocol/signals.ts'
 import { fileStore } from '../session/file-store.ts'
+import type { RemoteStore } from '../session/store.ts'
 import type { Failure } from './api.ts'
 import { serveAsset } from './assets.ts'
 import { Gate } from './gate.ts'
@@ -53,7 +54,8 @@ export async function serveWorkbench(given: HarnessOptions & { cwd: string }, po
   const { env = process.env, home = homeOf(env), store = fileStore(home) } = given
   const options = { ...given, env, home, store }
   const closing = sharedController()
-  const site: Site = { options, rooms: new Rooms(options), closing: closing.signal }
+  const { approvals } = store as Partial<RemoteStore>
+  const site: Site = { options, rooms: new Rooms(options), approvals, closing: closing.signal }
   const gate = new Gate()
   // The providers' code and plugins share this process, so its globals stay as they are.
   const server = createServer(getRequestListener(appOf(site, gate).fetch, { overrideGlobalObjects: false }))

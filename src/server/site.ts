@@ -3,6 +3,7 @@ import type * as z from 'zod'
 import { findSession } from '../history/lookup.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { Environment } from '../providers/directory.ts'
+import type { ParkedApprovals } from '../session/store.ts'
 import type { Holder } from './api.ts'
 import type { RoomOptions, Rooms } from './rooms.ts'
 
@@ -10,6 +11,7 @@ import type { RoomOptions, Rooms } from './rooms.ts'
 export interface Site {
   options: RoomOptions & { env: Environment }
   rooms: Rooms
+  approvals?: ParkedApprovals
   /** Fires when the server closes. */
   closing: AbortSignal
 }

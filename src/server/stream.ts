@@ -68,7 +68,9 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
 
   async function sendRest(): Promise<void> {
     for (let told = ''; !signal.aborted; await bell.wait(signal)) {
-      const standing: Standing = { holder: await holderOf(site, id), conversation: site.rooms.peek(id)?.status }
+      const holder = await holderOf(site, id)
+      const parked = holder === 'elsewhere' ? await site.approvals?.waiting(id) : undefined
+      const standing: Standing = { holder, conversation: site.rooms.peek(id)?.status, parked }
       const status = message('status', standing)
       const news = progress.sent >= progress.due ? live.splice(0).map((event) => message('live', event)) : []
       if (status !== told) news.push(status)

@@ -4,7 +4,7 @@ import { oneLine } from '../protocol/text.ts'
 import type { SessionInfo } from './store.ts'
 
 /** How many events are searched for a title, so that listing costs the same however long a log grows. */
-const HEAD_EVENTS = 64
+export const HEAD_EVENTS = 64
 
 /** What a log's first events say about its session. Damage may leave any of it unknown. */
 export type SessionHead = Pick<SessionInfo, 'title'> &

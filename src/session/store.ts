@@ -1,5 +1,6 @@
 import type { Blobs } from '../protocol/agent.ts'
 import type { SessionEvent } from '../protocol/events.ts'
+import type { ApprovalAnswer, ApprovalPrompt } from '../protocol/tools.ts'
 
 /** The one writer of a session. After a failed write, every call but `close` fails with `LOG_WRITE_FAILED`. */
 export interface LogWriter {
@@ -67,4 +68,18 @@ export interface SessionStore {
   remove(id: string): Promise<void>
   /** Gives session `to` all the blobs of session `from`, such that removing either leaves the other whole. */
   copyBlobs(from: string, to: string): Promise<void>
+}
+
+/** Approvals that wait in a store while no process has their session open. */
+export interface ParkedApprovals {
+  /** The one that session `id`, or a subagent of it, waits for. */
+  waiting(id: string): Promise<ApprovalPrompt | undefined>
+  /** Answers it, and has the session go on. False if that prompt no longer waits. */
+  answer(id: string, prompt: number, answer: ApprovalAnswer): Promise<boolean>
+}
+
+/** What a store's URL leads to. */
+export interface RemoteStore extends SessionStore {
+  approvals: ParkedApprovals
+  close(): Promise<void>
 }

@@ -1,23 +1,10 @@
 // What passes between a conversation and whoever shows it. All of it is plain JSON, and all of its text is untrusted.
-import type { Preview } from '../protocol/events.ts'
+
 import type { Price } from '../protocol/requests.ts'
 import type { Mode } from '../protocol/settings.ts'
+import type { ApprovalPrompt } from '../protocol/tools.ts'
 
-/** A call that waits for a person. */
-export interface ApprovalPrompt {
-  kind: 'approval'
-  id: number
-  callId: string
-  name: string
-  preview: Preview
-  /** What the preview does not show: a command's other arguments, and where paths really lead. */
-  facts: readonly string[]
-  reason: string
-  /** The rules that "always" would save. With none, it is not offered. */
-  grants: readonly string[]
-  /** The session that asks, if that is a subagent. */
-  subagent?: string
-}
+export type { ApprovalPrompt }
 
 /** The model's question. The answer may be one of the `choices`, or any text. */
 export interface QuestionPrompt {

@@ -49,7 +49,7 @@ export function Chat({ feed, at }: ViewProps): JSX.Element {
     return () => left.abort()
   }, [desk.replies, isReadOnly])
 
-  const prompt = conversation?.prompt
+  const prompt = conversation?.prompt ?? feed.standing.parked
   return (
     <div class="chat">
       {rows.length === 0 ? (
@@ -120,7 +120,7 @@ function ReadOnly({ feed, parent }: { feed: Feed; parent?: string }): JSX.Elemen
             This is a subagent of <a href={linkTo(parent)}>another session</a>.
           </>
         ) : (
-          'Another process has this session open.'
+          'Another process, or a fleet, has this session open.'
         )}{' '}
         You can follow it here, or go on in a fork.
       </span>

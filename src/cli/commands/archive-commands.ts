@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { withPlaceFlags } from '../flags.ts'
+import { withPlaceFlags, withStoreFlag } from '../flags.ts'
 
 const HOURS: Record<string, number> = { m: 1 / 60, h: 1, d: 24, w: 7 * 24 }
 
@@ -17,11 +17,11 @@ export function registerArchiveCommands(root: Command, done: (status: number) =>
     withPlaceFlags(root.command(name).description(description), json)
   const transfer = (): Promise<typeof import('./archive-transfer.ts')> => import('./archive-transfer.ts')
 
-  command('sessions', "list this folder's sessions, newest first", 'report as JSON')
+  withStoreFlag(command('sessions', "list this folder's sessions, newest first", 'report as JSON'))
     .option('--all', 'list those of every workspace')
     .option('--search <text>', 'only those whose prompts or answers hold this text')
     .action(async (flags) => done(await (await import('./archive-list.ts')).sessions(flags)))
-  command('export', 'write a session as a bundle, Markdown or HTML')
+  withStoreFlag(command('export', 'write a session as a bundle, Markdown or HTML'))
     .argument('<id>', 'a session\'s id, a unique prefix of it, or "last"')
     .option('-o, --output <file>', 'a new file (default: stdout)')
     .addOption(

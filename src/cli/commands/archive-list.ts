@@ -1,18 +1,17 @@
-import { homeOf } from '../../app/places.ts'
 import { searchSessions } from '../../history/search.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { oneLine, printable } from '../../protocol/text.ts'
-import { fileStore } from '../../session/file-store.ts'
 import type { SessionInfo } from '../../session/store.ts'
 import { ago } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { storeOfFlags } from '../named-session.ts'
 import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise sessions`. */
 export async function sessions(flags: PlaceFlags & { all?: boolean; search?: string }): Promise<number> {
   const { all = false, search, json } = flags
   if (search?.trim() === '') throw new RepriseError('USAGE', '--search needs some text to look for.')
-  const store = fileStore(homeOf(process.env))
+  const store = await storeOfFlags(flags)
   const cwd = all ? undefined : workspaceOfFlags(flags)
   const paint = paintFor(process.stdout)
   const row = (info: SessionInfo): string => `${sessionRow(info, all, paint)}\n`

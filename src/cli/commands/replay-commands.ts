@@ -1,12 +1,12 @@
 import type { Command } from 'commander'
-import { withHarnessFlags, withPlaceFlags } from '../flags.ts'
+import { withHarnessFlags, withPlaceFlags, withStoreFlag } from '../flags.ts'
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
 /** Adds `reprise replay` to the command line. Its code loads only when it runs. */
 export function registerReplayCommand(root: Command, done: (status: number) => void): void {
   const command = root.command('replay').description("run a session again offline, under today's prompt and policy")
-  withHarnessFlags(withPlaceFlags(command, 'report as JSON'))
+  withHarnessFlags(withStoreFlag(withPlaceFlags(command, 'report as JSON')))
     .argument('[id]', 'a session: its id, a prefix of that, "last", or an exported file (default: last)')
     .option('--live-tools [dir]', 'also run the tools, in a scratch copy of the workspace as it was, or of this folder')
     .option('--mask <regex>', 'with --live-tools: text that may differ, beside durations', repeated)

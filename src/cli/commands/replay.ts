@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { describeReplay, replay as replayOf } from '../../app/replay/index.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { storeOfFlags } from '../named-session.ts'
 import { jsonLine, print } from '../terminal.ts'
 
 interface ReplayFlags extends HarnessFlags {
@@ -15,7 +16,7 @@ export async function replay(given: string | undefined, flags: ReplayFlags): Pro
   const isName = given === undefined && typeof folder === 'string' && !existsSync(`${folder}/.`)
   const [name, liveTools] = isName ? [folder, true as const] : [given ?? 'last', folder]
   const options = harnessOptions(flags, workspaceOfFlags(flags))
-  const report = await replayOf(name, { ...options, cwd: flags.cwd, liveTools, mask })
+  const report = await replayOf(name, { ...options, store: await storeOfFlags(flags), cwd: flags.cwd, liveTools, mask })
   await print(flags.json ? jsonLine(report) : `${describeReplay(report)}\n`)
   return report.matches ? 0 : 1
 }

@@ -4,12 +4,14 @@ import { KEY_VARIABLES } from '../../providers/presets.ts'
 import { serveWorkbench } from '../../server/index.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { cancelOnInterrupt } from '../interrupts.ts'
+import { storeOfFlags } from '../named-session.ts'
 import { print, warn } from '../terminal.ts'
 
 /** `reprise web`. It serves until it is interrupted. */
 export async function web(flags: HarnessFlags & { port?: number; open: boolean }): Promise<number> {
   const cwd = workspaceOfFlags(flags)
-  const workbench = await serveWorkbench({ ...harnessOptions(flags, cwd), cwd }, flags.port ?? 0)
+  const store = await storeOfFlags(flags)
+  const workbench = await serveWorkbench({ ...harnessOptions(flags, cwd), cwd, store }, flags.port ?? 0)
   let interruption: () => number | undefined = () => undefined
   const interrupted = new Promise<void>((resolve) => {
     interruption = cancelOnInterrupt(resolve)

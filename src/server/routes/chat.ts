@@ -1,6 +1,8 @@
 import { type Context, Hono } from 'hono'
 import * as z from 'zod'
 import type { Conversation } from '../../conversation/conversation.ts'
+import { approvalAnswer } from '../../conversation/prompts.ts'
+import { userName } from '../../host/user.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import type { InboxItem } from '../../protocol/events.ts'
 import { MODES } from '../../protocol/settings.ts'
@@ -60,7 +62,10 @@ export function chatRoutes(site: Site): Hono {
     )
     .post('/:id/answer', async (c) => {
       const { prompt, ...answer } = await bodyOf(c, ANSWER)
-      if (rooms.peek(await sessionOf(site, c))?.answer(prompt, answer)) return c.json({})
+      const id = await sessionOf(site, c)
+      const parked = (): Promise<boolean> | undefined =>
+        site.approvals?.answer(id, prompt, { ...approvalAnswer(answer), channel: 'web', user: userName() })
+      if (rooms.peek(id)?.answer(prompt, answer) ?? (await parked())) return c.json({})
       throw new RepriseError('PROMPT_GONE', 'that question no longer waits: it was answered, or its turn has ended.')
     })
     .post('/:id/settings', async (c) => {

@@ -1,0 +1,113 @@
+// A fleet's overhead for a step and for a task, and its throughput, with real servers and a model that answers at once.
+// It needs Linux. Usage, after "npm install --prefix fleet": node fleet/bench/throughput.mjs
+import assert from 'node:assert/strict'
+import { execFile, execFileSync, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import fs from 'node:fs'
+import os from 'node:os'
+import path from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
+import { createHarness } from 'reprise-harness'
+import { fileText, median, quickModel } from '../../bench/quick-model.mjs'
+import { Database } from '../dist/postgres/database.js'
+import { startServers } from '../test/servers.mjs'
+
+const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url))
+const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-fleet-bench-')))
+const [home, repository] = ['home', 'repository'].map((name) => path.join(root, name))
+const servers = await startServers()
+const url = await servers.database()
+const db = new Database(url)
+const env = {
+  PATH: process.env.PATH,
+  HOME: root,
+  REPRISE_HOME: home,
+  REPRISE_FLEET_STORE: url,
+  REPRISE_FLEET_VOLUME: path.join(root, 'volume'),
+  TEMPORAL_ADDRESS: servers.address,
+}
+let steps = 0
+const model = await quickModel((_, body) => {
+  const done = body.toString('latin1').split('"role":"tool"').length - 1
+  return done < steps && { text: 'Reading.', call: { name: 'read', arguments: { file_path: `${done % 20}.txt` } } }
+})
+const workers = []
+
+/** Milliseconds of CPU so far, for the processes that this one started and theirs, by program. */
+function cpuMs() {
+  const used = { node: 0, postgres: 0, temporal: 0 }
+  const visit = (pid, name) => {
+    const [, own, rest] = /\((.*)\) (.*)/.exec(fs.readFileSync(`/proc/${pid}/stat`, 'utf8'))
+    if (pid !== process.pid)
+      used[name ?? own] +=
+        10 *
+        rest
+          .split(' ')
+          .slice(11, 15)
+          .reduce((sum, ticks) => sum + Number(ticks), 0)
+    for (const child of fs.readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [])
+      visit(child, pid === process.pid ? undefined : (name ?? own))
+  }
+  visit(process.pid)
+  return { workers: used.node, Postgres: used.postgres, Temporal: used.temporal }
+}
+
+async function batch(tasks, stepsEach) {
+  steps = stepsEach
+  model.steps.length = 0
+  const file = path.join(root, 'tasks.jsonl')
+  const lines = Array.from({ length: tasks }, (_, n) =>
+    JSON.stringify({ prompt: `Task ${n} of ${tasks}, ${steps}.`, repository }),
+  )
+  fs.writeFileSync(file, lines.join('\n'))
+  const size = async () => (await db.query(`SELECT pg_total_relation_size('reprise.events') AS n`))[0].n
+  const before = { cpu: cpuMs(), bytes: await size() }
+  await promisify(execFile)(process.execPath, [CLI, 'submit', file, '--concurrency', '48', '--watch'], { env })
+  const seconds = (model.steps.at(-1).came - model.steps[0].came) / 1000
+  const requests = tasks * (steps + 1)
+  assert.equal(model.steps.length, requests)
+  const cpu = Object.entries(cpuMs()).map(([name, ms]) => [name, ms - before.cpu[name]])
+  const each = (n) => cpu.map(([name, ms]) => `${name} ${(ms / n).toFixed(1)} ms`).join(', ')
+  return { seconds, requests, each, bytes: (await size()) - before.bytes }
+}
+
+try {
+  for (const folder of [home, repository]) fs.mkdirSync(folder)
+  for (let n = 0; n < 20; n++) fs.writeFileSync(path.join(repository, `${n}.txt`), fileText(n))
+  for (const args of ['init -q', 'add .', '-c user.name=b -c user.email=b@example.org commit -qm Files'])
+    execFileSync('git', args.split(' '), { cwd: repository })
+  const providers = { quick: { baseUrl: model.url, contextWindow: 100_000_000 } }
+  fs.writeFileSync(path.join(home, 'config.yml'), JSON.stringify({ model: 'quick/m', providers }))
+  for (let n = 0; n < 3; n++) {
+    workers.push(
+      spawn(process.execPath, [CLI, 'worker', '--slots', '16'], { env, stdio: ['ignore', 'ignore', 'pipe'] }),
+    )
+    await once(workers[n].stderr, 'data')
+    workers[n].stderr.resume()
+  }
+
+  steps = 300
+  const harness = await createHarness({ home, cwd: repository, env })
+  await harness.run('Read.').finally(() => harness.close())
+  console.log(`A step of one session, on files: ${median(model.gaps()).toFixed(1)} ms`)
+  await batch(1, 300)
+  console.log(`A step of one task, in the fleet: ${median(model.gaps()).toFixed(1)} ms`)
+  const short = await batch(200, 0)
+  console.log(
+    `200 tasks of one step: ${(200 / short.seconds).toFixed(1)} tasks a second. CPU a task: ${short.each(200)}`,
+  )
+  const long = await batch(96, 99)
+  console.log(
+    `96 tasks of 100 steps: ${(long.requests / long.seconds).toFixed(0)} steps a second. CPU a step: ${long.each(long.requests)}`,
+  )
+  console.log(`Stored for a step that reads 1 kB: ${(long.bytes / long.requests / 1000).toFixed(1)} kB`)
+  const peaks = workers.map(({ pid }) => /VmHWM:\s*(\d+)/.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))[1] >> 10)
+  console.log(`The workers' peak memory: ${peaks.join(', ')} MB`)
+} finally {
+  for (const worker of workers) worker.kill('SIGKILL')
+  model.close()
+  await db.close()
+  await servers.stop()
+  fs.rmSync(root, { recursive: true, force: true, maxRetries: 5 })
+}

@@ -1,0 +1,91 @@
+import { RepriseError } from 'reprise-harness'
+import type { Database } from './database.ts'
+
+/** Each takes the schema to the next version. One that was released never changes. */
+export const MIGRATIONS: readonly string[] = [
+  `
+  CREATE TABLE reprise.owners (name text PRIMARY KEY, epoch bigint NOT NULL, released boolean NOT NULL DEFAULT false);
+  CREATE TABLE reprise.sessions (
+    id text COLLATE "C" PRIMARY KEY,
+    -- Tells this session from an earlier one of the same id.
+    key bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
+    cwd text NOT NULL,
+    owner text REFERENCES reprise.owners,
+    fence bigint NOT NULL DEFAULT 1,
+    pid integer NOT NULL,
+    events bigint NOT NULL DEFAULT 0,
+    -- Text, here and below: jsonb refuses some of what JSON can spell.
+    head text,
+    parent text,
+    updated timestamptz NOT NULL DEFAULT clock_timestamp()
+  ) WITH (fillfactor = 70);
+  CREATE INDEX ON reprise.sessions (cwd);
+  CREATE TABLE reprise.events (
+    session bigint NOT NULL REFERENCES reprise.sessions (key) ON DELETE CASCADE,
+    seq bigint NOT NULL,
+    event text NOT NULL,
+    PRIMARY KEY (session, seq)
+  );
+  CREATE TABLE reprise.blobs (
+    session bigint NOT NULL REFERENCES reprise.sessions (key) ON DELETE CASCADE,
+    hash text COLLATE "C" NOT NULL,
+    content bytea NOT NULL,
+    PRIMARY KEY (session, hash)
+  );`,
+  `
+  CREATE TABLE reprise.batches (
+    id text COLLATE "C" PRIMARY KEY,
+    name text NOT NULL,
+    size integer NOT NULL,
+    concurrency integer NOT NULL,
+    heartbeat_ms integer NOT NULL,
+    budget double precision,
+    spent double precision NOT NULL DEFAULT 0,
+    created timestamptz NOT NULL DEFAULT now()
+  );
+  CREATE TABLE reprise.tasks (
+    id text COLLATE "C" PRIMARY KEY,
+    batch text COLLATE "C" NOT NULL REFERENCES reprise.batches ON DELETE CASCADE,
+    place integer NOT NULL,
+    spec text NOT NULL,
+    state text NOT NULL DEFAULT 'queued',
+    epoch bigint NOT NULL DEFAULT 0,
+    origin text,
+    base text,
+    cost double precision,
+    result text,
+    patch bytea
+  );
+  CREATE INDEX ON reprise.tasks (batch, place);
+  CREATE TABLE reprise.approvals (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task text COLLATE "C" NOT NULL REFERENCES reprise.tasks ON DELETE CASCADE,
+    digest text NOT NULL,
+    prompt text NOT NULL,
+    answer text,
+    UNIQUE (task, digest)
+  );`,
+]
+
+/** Brings the schema up to date. Any number of processes may do so at once, and a current one is only read. */
+export async function migrate(db: Database, migrations = MIGRATIONS): Promise<void> {
+  const [{ present = false } = {}] = await db.query<{ present?: boolean }>(
+    `SELECT to_regclass('reprise.migrations') IS NOT NULL AS present`,
+  )
+  const done = present ? (await db.query('SELECT version FROM reprise.migrations')).length : 0
+  if (done > migrations.length) {
+    const message = `${db.name} has schema ${done}, and this version knows ${migrations.length}. Upgrade reprise-fleet.`
+    throw new RepriseError('STORE_TOO_NEW', message)
+  }
+  for (const [index, statements] of migrations.entries()) {
+    if (index < done) continue
+    await db.query(`DO $migration$ BEGIN
+      PERFORM pg_advisory_xact_lock(hashtext('reprise.migrations'), 0);
+      CREATE SCHEMA IF NOT EXISTS reprise;
+      CREATE TABLE IF NOT EXISTS reprise.migrations (version integer PRIMARY KEY);
+      IF EXISTS (SELECT FROM reprise.migrations WHERE version = ${index + 1}) THEN RETURN; END IF;
+      ${statements}
+      INSERT INTO reprise.migrations VALUES (${index + 1});
+    END $migration$`)
+  }
+}

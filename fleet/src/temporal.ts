@@ -1,0 +1,51 @@
+import { Client, Connection, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client'
+import { messageOf, RepriseError } from 'reprise-harness'
+import type { Batch } from './ledger.ts'
+import type { Settings } from './settings.ts'
+import type { runBatch } from './workflows.ts'
+
+/** What the commands ask of Temporal. */
+export interface Engine {
+  /** Starts a batch's workflow, unless that has been done. */
+  start(batch: Batch): Promise<void>
+  /** Tells a parked task that its question has an answer. */
+  wake(task: string): Promise<void>
+  cancel(task: string): Promise<void>
+}
+
+export function unreachable({ temporal }: Settings, cause: unknown): RepriseError {
+  const way = 'Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE, and that the server runs.'
+  return new RepriseError('TEMPORAL_FAILED', `Temporal at ${temporal.address} failed: ${messageOf(cause)}. ${way}`, {
+    cause,
+  })
+}
+
+/** Connects for as long as `use` takes. */
+export async function withEngine<T>(settings: Settings, use: (engine: Engine) => Promise<T>): Promise<T> {
+  const fail = (error: unknown): Promise<never> => Promise.reject(unreachable(settings, error))
+  const connection = await Connection.connect({ ...settings.temporal, connectTimeout: '5 s' }).catch(fail)
+  const { workflow } = new Client({ connection, namespace: settings.namespace })
+  try {
+    return await use({
+      async start({ id, size, concurrency, heartbeatMs }) {
+        await workflow
+          .start<typeof runBatch>('runBatch', {
+            workflowId: id,
+            workflowIdReusePolicy: 'REJECT_DUPLICATE',
+            taskQueue: settings.queue,
+            args: [{ batch: id, size, concurrency, heartbeatMs, started: 0, running: [], parked: 0, waiting: [] }],
+          })
+          .catch((error) => error instanceof WorkflowExecutionAlreadyStartedError || fail(error))
+      },
+      wake: (task) => workflow.getHandle(task).signal('answered').catch(fail),
+      async cancel(task) {
+        await workflow
+          .getHandle(task)
+          .cancel()
+          .catch((error) => error instanceof WorkflowNotFoundError || fail(error))
+      },
+    })
+  } finally {
+    await connection.close()
+  }
+}

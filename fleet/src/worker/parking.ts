@@ -1,0 +1,61 @@
+import {
+  type Agent,
+  type ApprovalAnswer,
+  type ApprovalPrompt,
+  approvalPrompt,
+  type PluginContext,
+} from 'reprise-harness'
+import type { Pause } from '../workflows.ts'
+
+export interface ParkingOptions {
+  /** Posts the question, or gives the answer that it has. */
+  ask(prompt: ApprovalPrompt): Promise<ApprovalAnswer | undefined>
+  /** Fires when the worker wants to stop. */
+  draining: AbortSignal
+  /** Is called when the session could be dropped, as in a crash, with nothing lost. */
+  onRest(why: Exclude<Pause, 'done'>): void
+  onError(error: unknown): void
+}
+
+const DIRECTLY = 'A call that a program makes cannot wait for a person here. Make it directly.'
+
+/** Holds a session that must wait for a person or leave its worker, and tells when none of its calls is in flight. */
+export function park(ctx: PluginContext, { ask, draining, onRest, onError }: ParkingOptions): void {
+  const agents = new Map<string, Agent>()
+  let wanted: Exclude<Pause, 'done'> | undefined
+  const look = (): void => {
+    const isInFlight = ({ state }: Agent): boolean =>
+      state.step?.calls.some(({ phase, resumable }) => phase === 'dispatched' && !resumable) ?? false
+    if (wanted && ![...agents.values()].some(isInFlight)) onRest(wanted)
+  }
+  /** Never settles: the turn's signal ends the wait for it. */
+  const hold = (why: typeof wanted): Promise<never> => {
+    if (wanted !== 'parked') wanted = why
+    look()
+    return new Promise(() => {})
+  }
+
+  ctx.on('agent/opened', ({ agent }) => void agents.set(agent.id, agent))
+  ctx.on('agent/closing', ({ agent }) => void agents.delete(agent.id))
+  ctx.on('tools/result', look)
+  ctx.on('agent/between-steps', ({ agent }) => {
+    // A program waits for its subagent, and is itself in flight until that ends.
+    const isAwaited = agent.state.ancestors.some((id) => agents.get(id)?.state.step?.calls.some(({ parent }) => parent))
+    return (wanted || draining.aborted) && !isAwaited ? hold('yielded') : undefined
+  })
+  ctx.on('approval/request', async (request) => {
+    const { agent } = request
+    const lineage = [agent, ...agent.state.ancestors.flatMap((id) => agents.get(id) ?? [])]
+    if (lineage.some(({ state }) => state.step?.calls.some(({ parent }) => parent)))
+      return { answer: 'reject', feedback: DIRECTLY }
+    // "Always" would hold for one worker and one clone, which is no use to anyone.
+    const prompt = JSON.parse(agent.redact(JSON.stringify({ ...approvalPrompt(request, 0), grants: [] })))
+    try {
+      return (await ask(prompt)) ?? (await hold('parked'))
+    } catch (error) {
+      // A throw would count as nobody being there, and refuse the call for good.
+      onError(error)
+      return new Promise<never>(() => {})
+    }
+  })
+}

@@ -1,0 +1,108 @@
+import {
+  createHarness,
+  type HarnessOptions,
+  type Plugin,
+  type Pricer,
+  type Session,
+  stats,
+  type TurnResult,
+} from 'reprise-harness'
+import { ask } from '../approvals.ts'
+import type { Database } from '../postgres/database.ts'
+import type { OwnedStore } from '../postgres/store.ts'
+import type { Pause } from '../workflows.ts'
+import { keepBudget } from './budget.ts'
+import type { Claim } from './claim.ts'
+import { park } from './parking.ts'
+
+export interface SessionRun {
+  claim: Claim
+  db: Database
+  store: OwnedStore
+  cwd: string
+  isNew: boolean
+  /** The worker's own: its home, its environment, and where warnings go. */
+  options: HarnessOptions
+  draining: AbortSignal
+  /** Fires when the turn must be closed for good. */
+  cancelled: AbortSignal
+  /** Fires when the sitting is no longer this worker's. */
+  abandoned: AbortSignal
+}
+
+export type SessionEnd = { cost?: number } & (
+  | { pause: Exclude<Pause, 'done'> }
+  | { pause: 'done'; turn: TurnResult; steps: number }
+)
+
+/** Starts or resumes a task's session, and runs it until it ends or can be set aside. Nothing of it runs afterwards. */
+export async function runSession(run: SessionRun): Promise<SessionEnd> {
+  const { claim, db, store, cwd, draining, cancelled, abandoned } = run
+  const { id, spec } = claim
+  const aside = new AbortController()
+  const setAside = (why: Exclude<Pause, 'done'> | Error): void => {
+    // In this very tick, before the session can log another thing.
+    store.seal().catch(() => {})
+    aside.abort(why)
+  }
+  const onError = (error: unknown): void => setAside(error instanceof Error ? error : new Error(String(error)))
+  let price: Pricer | undefined
+  const costSoFar = async (): Promise<number | undefined> => (await stats(store, id, price)).total.cost
+  const plugin: Plugin = {
+    name: 'fleet',
+    after: ['*'],
+    async apply(ctx) {
+      price = ctx.llm.cost
+      const before = run.isNew || claim.budget === null ? 0 : ((await costSoFar()) ?? 0)
+      keepBudget(ctx, claim, before, onError)
+      const onRest: typeof setAside = (why) => void (cancelled.aborted || setAside(why))
+      park(ctx, { ask: (prompt) => ask(db, id, prompt), draining, onRest, onError })
+    },
+  }
+  const rows = [
+    ...(spec.limits ? [{ id: 'limits', disabled: false, config: spec.limits }] : []),
+    ...(spec.until ? [{ id: 'until', disabled: false, config: { command: spec.until } }] : []),
+  ]
+  const { model, effort, mode, rules } = spec
+  const harness = await createHarness({ ...run.options, cwd, store, plugins: [plugin], config: { plugins: rows } })
+  const abandon = (): void => onError(abandoned.reason)
+  abandoned.addEventListener('abort', abandon)
+  try {
+    abandoned.throwIfAborted()
+    const session = await (run.isNew ? harness.start({ id, model, effort, mode, rules }) : harness.resume(id, { cwd }))
+    const [turn] = await Promise.allSettled([finish(session, spec.prompt, cancelled, aside.signal)])
+    const { aborted, reason } = aside.signal
+    if (reason instanceof Error) throw reason
+    await store.seal()
+    if (aborted) return { pause: reason, cost: await costSoFar() }
+    if (turn.status === 'rejected') throw turn.reason
+    return { pause: 'done', turn: turn.value, steps: session.state.counts.steps, cost: await costSoFar() }
+  } finally {
+    abandoned.removeEventListener('abort', abandon)
+    // What closing would log is no part of the run.
+    await store.seal().catch(() => {})
+    await harness.close()
+  }
+}
+
+/** Does whatever the log still owes. The prompt is given only if the log lacks it. */
+async function finish(
+  session: Session,
+  prompt: string,
+  cancelled: AbortSignal,
+  aside: AbortSignal,
+): Promise<TurnResult> {
+  const { turn, lastTurn, inbox } = session.state
+  // A turn that failed or met a limit has ended too, and a bare resume would take it up again.
+  if (lastTurn && !turn) return lastTurn
+  const isGiven = turn !== undefined || inbox.some(({ source }) => source === 'user')
+  const running = turn?.stop ? session.settle() : session.run(isGiven ? undefined : prompt)
+  const cancel = (): void => void session.cancel().catch(() => {})
+  // With the log sealed, a cancel ends the work and records nothing.
+  for (const signal of [cancelled, aside]) {
+    if (signal.aborted) cancel()
+    else signal.addEventListener('abort', cancel)
+  }
+  await running
+  return session.state.lastTurn ?? { reason: 'cancelled', answer: '', unanswered: 0 }
+}

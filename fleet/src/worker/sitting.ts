@@ -1,0 +1,107 @@
+import { codeOf, type HarnessOptions, messageOf, type SessionStore, USAGE_CODES } from 'reprise-harness'
+import type { Result } from '../ledger.ts'
+import type { OwnedStore, PostgresStore } from '../postgres/store.ts'
+import type { Pause } from '../workflows.ts'
+import { Claim, lost } from './claim.ts'
+import { runSession, type SessionRun } from './session.ts'
+import { TaskFolder } from './workspace.ts'
+
+/** A later round, or a later attempt at the same, has a higher epoch. */
+const ATTEMPTS_IN_A_ROUND = 1_000_000
+/** After so many attempts, an error is taken for the task's own. */
+const PATIENCE = { clone: 3, other: 10 }
+/** These say nothing about the task, so Temporal tries again for as long as it takes. */
+const NOT_THE_TASKS = ['TAKEN_OVER', 'LOG_WRITE_FAILED', 'STORE_FAILED']
+
+export interface Bench {
+  store: PostgresStore
+  volume: string
+  options: HarnessOptions & Required<Pick<HarnessOptions, 'env'>>
+  draining: AbortSignal
+}
+
+export interface Attempt extends Pick<SessionRun, 'cancelled' | 'abandoned'> {
+  task: string
+  round: number
+  attempt: number
+}
+
+/** Resumes a task's session: the one activity. It is safe to run again at any point, even while an earlier try goes on. */
+export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
+  const { store } = bench
+  const { task, cancelled, abandoned } = attempt
+  const epoch = attempt.round * ATTEMPTS_IN_A_ROUND + attempt.attempt
+  const claim = await Claim.take(store.db, task, epoch)
+  if (!claim) return store.release(task).then(() => 'done')
+  const owned = await store.claim(task, epoch)
+  if (!owned) throw lost(task)
+  const folder = new TaskFolder(bench.volume, task, epoch, bench.options.env, AbortSignal.any([cancelled, abandoned]))
+  const past = await workspacesOf(owned, task)
+  let workspace = past.at(-1)
+
+  async function conclude(held: Claim, ending: Result): Promise<Pause> {
+    const { origin } = held
+    const takeovers = new Set([...past, workspace]).size - 1
+    let result: Result = { ...ending, workspace, takeovers }
+    const patch =
+      origin && workspace
+        ? await folder.patch(origin, workspace).catch((error) => {
+            result = {
+              ...result,
+              outcome: 'failed',
+              code: 'PATCH_FAILED',
+              message: `there is no patch: ${messageOf(error)}`,
+            }
+            return undefined
+          })
+        : undefined
+    await held.conclude(result, patch)
+    await store.release(task)
+    await folder.tidy([workspace, origin?.folder])
+    return 'done'
+  }
+
+  if (!workspace && cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
+  if (!workspace && claim.isOverBudget)
+    return conclude(claim, { outcome: 'skipped', code: 'BATCH_BUDGET', message: "the batch's budget was spent." })
+  try {
+    const isNew = !workspace
+    if (!workspace) workspace = await firstWorkspace(claim, folder, owned)
+    else if (claim.isTakeover) workspace = await folder.copy(workspace)
+    const end = await runSession({ ...bench, ...attempt, claim, db: store.db, store: owned, cwd: workspace, isNew })
+    if (end.cost !== undefined) await claim.setCost(end.cost)
+    if (end.pause !== 'done')
+      return await claim.pause(end.pause === 'parked' ? 'parked' : 'queued').then(() => end.pause)
+    const { reason, code, message, answer } = end.turn
+    return await conclude(claim, {
+      outcome: reason === 'superseded' ? 'cancelled' : reason,
+      code,
+      message,
+      answer,
+      steps: end.steps,
+    })
+  } catch (error) {
+    const code = codeOf(error) ?? 'INTERNAL'
+    if (abandoned.aborted || NOT_THE_TASKS.includes(code)) throw error
+    if (cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
+    const isFinal = (USAGE_CODES as readonly string[]).includes(code)
+    if (!isFinal && attempt.attempt < PATIENCE[code === 'CLONE_FAILED' ? 'clone' : 'other']) throw error
+    return conclude(claim, { outcome: 'failed', code, message: messageOf(error) })
+  }
+}
+
+/** The workspaces that a session has had, the present one last. With none, it has not begun. */
+async function workspacesOf(store: SessionStore, id: string): Promise<string[]> {
+  const workspaces: string[] = []
+  for await (const batch of (await store.find(id)).includes(id) ? store.read(id) : [])
+    for (const { type, data } of batch) if (type === 'session/settings') workspaces.push(data.cwd)
+  return workspaces
+}
+
+async function firstWorkspace(claim: Claim, folder: TaskFolder, store: OwnedStore): Promise<string> {
+  // A worker may have died between making the session and logging anything of it.
+  if ((await store.find(claim.id)).includes(claim.id)) await store.remove(claim.id)
+  const origin = claim.origin ?? (await folder.fetch(claim.spec))
+  await claim.setOrigin(origin)
+  return folder.checkOut(origin)
+}

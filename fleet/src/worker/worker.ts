@@ -1,0 +1,98 @@
+import { mkdirSync, realpathSync } from 'node:fs'
+import { fileURLToPath } from 'node:url'
+import { ApplicationFailure, Context } from '@temporalio/activity'
+import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker'
+import { codeOf, createHarness, messageOf, RepriseError } from 'reprise-harness'
+import { postgresStore } from '../postgres/store.ts'
+import { type Settings, withoutFleetAccess } from '../settings.ts'
+import { unreachable } from '../temporal.ts'
+import type { Activities, Pause, Sitting } from '../workflows.ts'
+import { type Bench, sit } from './sitting.ts'
+
+const HEARTBEAT_MS = 1000
+
+export interface WorkerOptions {
+  /** How many tasks it runs at once. */
+  slots: number
+  /** When it fires, the worker takes no more, hands on each task at its next step, and ends. */
+  draining: AbortSignal
+  say(text: string): void
+}
+
+/** Runs tasks until it has drained. */
+export async function runWorker(settings: Settings, { slots, draining, say }: WorkerOptions): Promise<void> {
+  if (!settings.volume) {
+    const way = 'Name a folder that every worker has at the same path, with --volume or REPRISE_FLEET_VOLUME.'
+    throw new RepriseError('USAGE', `a worker needs a volume for the tasks' clones. ${way}`)
+  }
+  mkdirSync(settings.volume, { recursive: true, mode: 0o700 })
+  const volume = realpathSync(settings.volume)
+  const options = { env: withoutFleetAccess(process.env), onWarning: say }
+  // A broken config would fail every task that came here.
+  await (await createHarness({ ...options, cwd: volume })).close()
+
+  const logger = new DefaultLogger('ERROR', ({ message, meta }) => say(`${message} ${meta?.error ?? ''}`))
+  Runtime.install({
+    logger,
+    shutdownSignals: [],
+    telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' } } },
+  })
+  const store = await postgresStore(settings.store, { connections: Math.min(slots + 2, 20) })
+  const bench: Bench = { store, volume, options, draining }
+  try {
+    const connection = await NativeConnection.connect(settings.temporal).catch((error) => {
+      throw unreachable(settings, error)
+    })
+    const worker = await Worker.create({
+      connection,
+      namespace: settings.namespace,
+      taskQueue: settings.queue,
+      workflowBundle: { codePath: fileURLToPath(new URL('../workflows.bundle.js', import.meta.url)) },
+      activities: { resumeSession: (sitting) => resumeSession(bench, sitting, say) } satisfies Activities,
+      maxConcurrentActivityTaskExecutions: slots,
+      // A cancel reaches a task in the answer to a heartbeat.
+      maxHeartbeatThrottleInterval: 2 * HEARTBEAT_MS,
+      // A workflow that a dead worker had in its cache waits this long for it.
+      stickyQueueScheduleToStartTimeout: '2 s',
+      shutdownGraceTime: '24 days',
+    })
+    const running = worker.run()
+    if (draining.aborted) worker.shutdown()
+    else draining.addEventListener('abort', () => worker.shutdown())
+    say(`Ready: process ${process.pid} takes up to ${slots} tasks from the queue "${settings.queue}".`)
+    await running.finally(() => connection.close())
+  } finally {
+    await store.close()
+  }
+}
+
+async function resumeSession(
+  bench: Bench,
+  { task, round, cancel }: Sitting,
+  say: WorkerOptions['say'],
+): Promise<Pause> {
+  const context = Context.current()
+  const { attempt } = context.info
+  const [cancelled, abandoned] = [new AbortController(), new AbortController()]
+  if (cancel) cancelled.abort()
+  context.cancellationSignal.addEventListener('abort', () => {
+    if (context.cancellationDetails?.cancelRequested) cancelled.abort()
+    else abandoned.abort(new RepriseError('TAKEN_OVER', 'Temporal has given up on this worker.'))
+  })
+  const heart = setInterval(
+    () => context.heartbeat(),
+    Math.min(HEARTBEAT_MS, (context.info.heartbeatTimeoutMs ?? 0) / 4),
+  )
+  try {
+    const pause = await sit(bench, { task, round, attempt, cancelled: cancelled.signal, abandoned: abandoned.signal })
+    say(`${task}: ${pause}`)
+    return pause
+  } catch (error) {
+    const code = codeOf(error) ?? 'INTERNAL'
+    say(`${task}: attempt ${attempt} ended with ${code}: ${messageOf(error)}`)
+    // A message may quote the task, and Temporal keeps it.
+    throw ApplicationFailure.retryable("The worker's output has the cause.", code)
+  } finally {
+    clearInterval(heart)
+  }
+}

@@ -1,0 +1,26 @@
+import { existsSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { pathToFileURL } from 'node:url'
+import { RepriseError } from '../protocol/errors.ts'
+import type { RemoteStore } from '../session/store.ts'
+
+const PACKAGE = 'reprise-fleet'
+
+/** The store at a URL. Its code is in the optional package, which is looked for beside Reprise and never in a project. */
+export async function openStore(url: string): Promise<RemoteStore> {
+  // The URL is not repeated: it may hold a password.
+  if (!/^postgres(ql)?:\/\//.test(url)) throw new RepriseError('USAGE', "a store's URL starts with postgres://.")
+  const fleet: { openStore(url: string): Promise<RemoteStore> } = await import(fleetModule().href)
+  return fleet.openStore(url)
+}
+
+function fleetModule(): URL {
+  const inClone = new URL('../../fleet/dist/index.js', import.meta.url)
+  if (existsSync(inClone)) return inClone
+  try {
+    return pathToFileURL(createRequire(import.meta.url).resolve(PACKAGE))
+  } catch {
+    const way = 'In a clone, run "npm install --prefix fleet"; docs/fleet.md has the other ways.'
+    throw new RepriseError('USAGE', `--store needs the package ${PACKAGE}, which is not installed. ${way}`)
+  }
+}
