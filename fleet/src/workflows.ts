@@ -49,6 +49,9 @@ const moved = defineSignal<[task: string, to: 'parked' | 'waiting' | 'done']>('m
 /** Tasks are numbered from 1. A task's id is also that of its session, and of its workflow. */
 export const taskId = (batch: string, place: number): string => `${batch}-${place}`
 
+/** Temporal bounds the history and the children of one run, so a batch goes on in a new one after so many. */
+const ADMISSIONS_IN_A_RUN = 64
+
 /** Keeps at most `concurrency` tasks at work. A parked one gives up its place. */
 export async function runBatch(state: BatchState): Promise<void> {
   const { batch, size, concurrency, heartbeatMs } = state
@@ -63,12 +66,14 @@ export async function runBatch(state: BatchState): Promise<void> {
     state.running.length < concurrency && (state.waiting.length > 0 || state.started < size)
   const isOver = (): boolean =>
     state.started === size && state.running.length + state.parked + state.waiting.length === 0
+  let admissionsLeft = ADMISSIONS_IN_A_RUN
+  const isLong = (): boolean => admissionsLeft === 0 || workflowInfo().continueAsNewSuggested
   for (;;) {
-    await condition(() => canAdmit() || isOver() || workflowInfo().continueAsNewSuggested)
+    await condition(() => canAdmit() || isOver() || isLong())
     if (isOver()) return
-    if (workflowInfo().continueAsNewSuggested) await continueAsNew<typeof runBatch>(state)
+    if (isLong()) await continueAsNew<typeof runBatch>(state)
     const admissions: Promise<unknown>[] = []
-    while (canAdmit() && admissions.length < 100) {
+    for (; canAdmit() && admissionsLeft > 0; admissionsLeft--) {
       const back = state.waiting.shift()
       const task = back ?? taskId(batch, ++state.started)
       state.running.push(task)

@@ -2,8 +2,8 @@ import { type LogWriter, messageOf, RepriseError, type SessionEvent } from 'repr
 import { eventJson, HEAD_EVENTS, logClosed, sessionHead } from 'reprise-harness/kit'
 import type { Database } from './database.ts'
 
-/** How long events that nobody syncs wait for their neighbours. */
-const GATHER_MS = 20
+/** How long events that nobody syncs wait for their neighbours. A stream's chunks are many, and cheap to lose. */
+const GATHER_MS = { chunk: 1000, other: 20 }
 const MAX_BATCH_BYTES = 16 * 1024 * 1024
 
 /** The right to append to one session. It ends when the session is opened again, or its owner's epoch rises. */
@@ -42,7 +42,7 @@ export class PostgresWriter implements LogWriter {
   #durable: number
   #isSealed = false
   #writing: Promise<void> | undefined
-  #timer: NodeJS.Timeout | undefined
+  #timers: Partial<Record<keyof typeof GATHER_MS, NodeJS.Timeout>> = {}
   #failure: RepriseError | undefined
   #closing: Promise<void> | undefined
 
@@ -61,12 +61,13 @@ export class PostgresWriter implements LogWriter {
     const line = eventJson(event, this.#durable + this.#lines.length)
     this.#lines.push(line)
     if (event.seq < HEAD_EVENTS) this.#first.push(JSON.parse(line))
-    this.#timer ??= setTimeout(() => this.sync().catch(() => {}), GATHER_MS)
+    const kind = event.type === 'assistant/chunk' ? 'chunk' : 'other'
+    this.#timers[kind] ??= setTimeout(() => this.sync().catch(() => {}), GATHER_MS[kind])
   }
 
   async sync(): Promise<void> {
-    clearTimeout(this.#timer)
-    this.#timer = undefined
+    for (const timer of Object.values(this.#timers)) clearTimeout(timer)
+    this.#timers = {}
     for (const wanted = this.#durable + this.#lines.length; !this.#failure && this.#durable < wanted; ) {
       this.#writing ??= this.#write()
         .catch((error) => this.#fail(messageOf(error), error))

@@ -9,7 +9,8 @@ import { unreachable } from '../temporal.ts'
 import type { Activities, Pause, Sitting } from '../workflows.ts'
 import { type Bench, sit } from './sitting.ts'
 
-const HEARTBEAT_MS = 1000
+/** A cancel reaches a task in the answer to a heartbeat, so this is also how long that can take. */
+const HEARTBEAT_MS = 5000
 
 export interface WorkerOptions {
   /** How many tasks it runs at once. */
@@ -50,8 +51,8 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
       workflowBundle: { codePath: fileURLToPath(new URL('../workflows.bundle.js', import.meta.url)) },
       activities: { resumeSession: (sitting) => resumeSession(bench, sitting, say) } satisfies Activities,
       maxConcurrentActivityTaskExecutions: slots,
-      // A cancel reaches a task in the answer to a heartbeat.
-      maxHeartbeatThrottleInterval: 2 * HEARTBEAT_MS,
+      // By default it would hold heartbeats back until the timeout is nearly up.
+      maxHeartbeatThrottleInterval: '200 ms',
       // A workflow that a dead worker had in its cache waits this long for it.
       stickyQueueScheduleToStartTimeout: '2 s',
       shutdownGraceTime: '24 days',
