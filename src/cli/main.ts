@@ -34,6 +34,8 @@ process.stdout.on('error', (error) => {
 })
 
 async function exit(status: number): Promise<never> {
+  // Events may still wait to be printed.
+  await new Promise(setImmediate)
   await flushed(process.stdout)
   await new Promise(setImmediate)
   if (outputFault) complain('OUTPUT_FAILED', `stdout could not be written: ${messageOf(outputFault)}.`)

@@ -55,7 +55,7 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     harness.on('agent/live', (event) => progress.live(event, event.agent.state))
     harness.on('session/event', (event) => {
       const { state } = event.agent
-      if (flags.json && !state.parent) process.stdout.write(jsonLine({ ...event, agent: undefined }))
+      if (flags.json && !state.parent) printOnceWritten(jsonLine({ ...event, agent: undefined }))
       progress.event(event, state)
       refusals.event(event, state)
     })
@@ -65,6 +65,11 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     progress.close()
     await harness.close()
   }
+}
+
+/** The log is written as the event loop turns. Waiting behind that, an event that was printed outlives a kill. */
+function printOnceWritten(line: string): void {
+  setImmediate(() => process.stdout.write(line))
 }
 
 function isInteractive({ json, outputSchema }: RunFlags): boolean {
