@@ -101,7 +101,7 @@ export class FileWriter implements LogWriter {
     if (this.#syncsAreQuick) fdatasyncSync(this.#log.fd)
     else await syncData(this.#log.fd)
     this.#syncsAreQuick = Date.now() - started <= QUICK_SYNC_MS
-    // Either way, a signal that came meanwhile is heard before the caller acts.
+    // Either way the event loop turns, so that a run of quick steps starves nothing.
     await breathe()
   }
 

@@ -145,9 +145,17 @@ async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promis
     const objected = guard(batch, call)
     if (objected) return refusal(objected)
     journal.append('tool/dispatched', { callId, by: ruling.by, intents, resumable: tool.resumable })
-    if (hasEffects(intents) || tool.resumable) await journal.sync()
+    if (hasEffects(intents) || tool.resumable) {
+      await journal.sync()
+      await hearSignals()
+    }
     return run(batch, tool, call)
   })
+}
+
+/** Lets a Ctrl+C that came during a sync stop the effect. Signals are read at a poll, and only two immediates span one. */
+function hearSignals(): Promise<void> {
+  return new Promise((resolve) => setImmediate(() => setImmediate(resolve)))
 }
 
 /** A resumable call was allowed before the crash, and is not dispatched a second time. */
