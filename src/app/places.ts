@@ -1,13 +1,19 @@
 import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { join, resolve } from 'node:path'
+import { isAbsolute, join, resolve } from 'node:path'
 import { absolutePath } from '../host/paths.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { Environment } from '../providers/directory.ts'
 
 /** Where Reprise keeps its config and its sessions. */
 export function homeOf(env: Environment): string {
-  return env.REPRISE_HOME ? resolve(absolutePath(process.cwd(), env.REPRISE_HOME)) : join(homedir(), '.reprise')
+  const home = env.REPRISE_HOME || join(homedir(), '.reprise')
+  return resolve(isAbsolute(home) ? home : absolutePath(currentFolder(), home))
+}
+
+/** The folder that the command was typed in, which may since have been removed. */
+function currentFolder(): string {
+  return realFolder('.', 'Change to one that exists.')
 }
 
 /** The real path of a folder that must exist. `way` says how to name another. */
@@ -17,5 +23,6 @@ export function realFolder(folder: string, way: string): string {
   } catch {
     // Missing and unreadable get the same answer as a file.
   }
-  throw new RepriseError('USAGE', `${folder} is not a folder that can be opened. ${way}`)
+  const name = folder === '.' ? 'the current folder is gone, or' : folder
+  throw new RepriseError('USAGE', `${name} is not a folder that can be opened. ${way}`)
 }

@@ -5,7 +5,15 @@ import { absolutePath, realPath } from '../../host/paths.ts'
 import { sha256 } from '../../protocol/hash.ts'
 import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../api.ts'
 import { unifiedDiff } from './diff.ts'
-import { explained, type IsHidden, MAX_FILE_BYTES, regularFile, type Target, targetAt } from './target.ts'
+import {
+  explained,
+  type IsHidden,
+  MAX_FILE_BYTES,
+  regularFile,
+  requireWorkspace,
+  type Target,
+  targetAt,
+} from './target.ts'
 
 const MAX_PREVIEW_LENGTH = 200_000
 const MAX_LOGGED_LENGTH = 8000
@@ -96,6 +104,7 @@ export async function commit(
   signal: AbortSignal,
 ): Promise<Changed> {
   const { original, bytes, seen } = change
+  if (!original) requireWorkspace(target)
   const changed: Changed = {
     path: target.path,
     bytes: bytes.length,

@@ -2,7 +2,7 @@ import type { Stats } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
 import { entryAt, kindOf, namesIn } from '../../host/files.ts'
 import { displayPath } from '../../host/paths.ts'
-import { type Agent, codeOf, messageOf, type ToolContext, ToolError, type ToolScope } from '../api.ts'
+import { type Agent, codeOf, isWithin, messageOf, type ToolContext, ToolError, type ToolScope } from '../api.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
 export const MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -50,6 +50,13 @@ export function regularFile({ path, shown }: Target): Stats | undefined {
   if (!stats || stats.isFile()) return stats
   const wayOut = stats.isDirectory() ? 'List its files with glob.' : 'Only regular files can be read or changed.'
   throw new ToolError(`${shown} is ${kindOf(stats)}. ${wayOut}`, { code: 'NOT_A_FILE' })
+}
+
+/** A new file gets its missing folders, but a workspace that was moved or unmounted must not come back empty. */
+export function requireWorkspace({ path, agent: { cwd } }: Target): void {
+  if (!isWithin(path, cwd) || entryAt(cwd)) return
+  const message = `The workspace ${cwd} no longer exists, so nothing was written. Tell the user.`
+  throw new ToolError(message, { code: 'FOLDER_MISSING' })
 }
 
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
