@@ -1,4 +1,4 @@
-import { Command, Option } from 'commander'
+import { Argument, Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
 import { registerAcpCommand } from './commands/acp-commands.ts'
 import { registerArchiveCommands } from './commands/archive-commands.ts'
@@ -26,6 +26,12 @@ const EXITS = `
 Exit status:
   0 completed    1 failed    2 usage or configuration    3 stopped at a limit
   4 completed, but a call was refused with nobody there to approve it    130, 143 interrupted`
+
+const COMPLETION = `
+To turn it on:
+  bash   in ~/.bashrc:   eval "$(reprise completion bash)"
+  zsh    in ~/.zshrc:    eval "$(reprise completion zsh)"
+  fish   once:           reprise completion fish > ~/.config/fish/completions/reprise.fish`
 
 /** The command line. Each command's module loads only when it runs, and its exit status goes to `done`. */
 export function program(done: (status: number) => void): Command {
@@ -125,6 +131,12 @@ export function program(done: (status: number) => void): Command {
     .argument('[filter]', 'a part of PROVIDER/MODEL')
     .option('--all', 'include the providers that are not set up')
     .action(async (filter, flags) => done(await (await import('./commands/models.ts')).models(filter, flags)))
+  root
+    .command('completion')
+    .description('print a script that makes a shell complete commands and flags')
+    .addArgument(new Argument('<shell>', 'the shell').choices(['bash', 'zsh', 'fish']))
+    .addHelpText('after', COMPLETION)
+    .action(async (shell) => done((await import('./commands/completion.ts')).completion(shell, root)))
   // Flags before a command's name are the command's too: `reprise -C app run "task"`.
   return root.hook('preSubcommand', (_, chosen) => {
     for (const [key, value] of Object.entries(root.opts())) chosen.setOptionValue(key, value)
