@@ -87,7 +87,8 @@ function nativeRequest(c: Context, next: Next): Promise<void> {
   return next()
 }
 
-function appOf(site: Site, gate: Gate): Hono {
+/** Every route of the workbench, behind its gate. */
+export function appOf(site: Site, gate: Gate): Hono {
   const tooLarge = (): never => {
     throw new RepriseError('BODY_TOO_LARGE', `the body is over ${MAX_BODY_MB} MB. Put it in a file, and name the file.`)
   }
