@@ -77,7 +77,7 @@ export class ResponsesDecoder implements Decoder {
   #readDelta(type: unknown, event: Fields, out: StreamEvent[]): void {
     const kind = DELTA_KINDS.get(type)
     const text = textOrNone(event.delta)
-    if (!kind && /^response\.\w+_call[._]/.test(String(type))) out.push({ type: 'working' })
+    if (!kind && /^response\.\w+_call[._]/.test(textOrNone(type) ?? '')) out.push({ type: 'working' })
     if (!kind || !text) return
     const { item_id: id, output_index: place } = event
     const known = this.#find(kind, id, place)
