@@ -99,6 +99,9 @@ test('a signal that comes as a dispatch is synced stops the effect', async () =>
     `import fs from 'node:fs'
     export const name = 'interrupter'
     export function apply(ctx) {
+      // With the clock stopped every sync counts as quick, and so runs on the main thread.
+      const now = Date.now()
+      Date.now = () => now
       // Waiting for a file puts the dispatch in the poll phase, which is where a single immediate hears nothing.
       ctx.on('tools/pre-execute', async () => void (await fs.promises.stat('.')))
       ctx.tools.guard((call) => void (call.arguments.last && process.kill(process.pid, 'SIGINT')))
@@ -106,6 +109,8 @@ test('a signal that comes as a dispatch is synced stops the effect', async () =>
       ctx.tools.register({ name: 'act', description: 'Acts.', parameters: { type: 'object' }, execute })
     }`,
   )
+  // A checkpoint before the effect would let the signal in by chance.
+  fs.writeFileSync(path.join(w.home, 'config.yml'), 'plugins: [{ id: checkpoints, disabled: true }]')
   w.model.push(callTo('act', {}), callTo('act', {}), callTo('act', { last: true }))
   const { code } = await w.cli(...RUN, '--plugin', plugin, 'Go.')
   expect([code, w.exists('ran')]).toEqual([130, false])

@@ -5,6 +5,7 @@ import { judge } from '../../src/policy/judge.ts'
 import { compileRules } from '../../src/policy/policy.ts'
 import { parseRule } from '../../src/policy/rules.ts'
 import { MODES } from '../../src/protocol/settings.ts'
+import { fuzzRuns } from '../support/fuzz.ts'
 
 const places = {
   roots: ['/w', '/more'],
@@ -133,7 +134,7 @@ test('a grant covers what was approved, and nothing beside it', () => {
       expect(verdict([intent(other)], 'ask', { allow: [grant] }).kind).toBe('ask')
       expect(verdict([intent(`${approved}b`)], 'ask', { allow: [grant] }).kind).toBe('ask')
     }),
-    { seed: 5, numRuns: 2000 },
+    fuzzRuns(2000),
   )
   expect(verdict([bash('npm run lint -- --fix')], 'ask').grants).toEqual(['bash(npm run lint *)'])
   expect(verdict([bash('make'), bash('$x', { opaque: true })], 'ask').grants).toEqual([])

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import type { StreamEvent } from '../../src/protocol/requests.ts'
 import { anthropic } from '../../src/providers/anthropic/index.ts'
 import { EventReader } from '../../src/providers/event-reader.ts'
+import { fuzzRuns } from '../support/fuzz.ts'
 import { blocksOf } from './chat-wire.ts'
 
 const begin = (usage = {}) => ({ type: 'message_start', message: { usage } })
@@ -100,5 +101,5 @@ test('decoding does not depend on where packets split', () => {
     events.push(...reader.end())
     expect([reader.failure, blocksOf(events), events.at(-1)]).toEqual([undefined, blocksOf(whole), whole.at(-1)])
   })
-  fc.assert(property, { seed: 4, examples: [[[1], '\r\n']] })
+  fc.assert(property, { ...fuzzRuns(100), examples: [[[1], '\r\n']] })
 })

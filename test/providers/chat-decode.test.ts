@@ -4,6 +4,7 @@ import { ModelError } from '../../src/protocol/errors.ts'
 import type { StreamEvent } from '../../src/protocol/requests.ts'
 import { EventReader } from '../../src/providers/event-reader.ts'
 import { openaiChat } from '../../src/providers/openai-chat/index.ts'
+import { fuzzRuns } from '../support/fuzz.ts'
 import { blocksOf, chunk, decode } from './chat-wire.ts'
 
 const STOP = chunk({}, 'stop')
@@ -167,7 +168,7 @@ describe('properties', () => {
       expect(blocksOf(events).length).toBeGreaterThan(0)
       expect(events.findIndex(({ type }) => type === 'finish')).toBe(events.length - 1)
     })
-    fc.assert(property, { seed: 2, numRuns: 200 })
+    fc.assert(property, fuzzRuns(200))
   })
 
   function read(packets: readonly Buffer[]): object {
@@ -201,6 +202,6 @@ describe('properties', () => {
       }
       expect(read(packets)).toEqual(read([Buffer.from(data.map((each) => `data: ${each}\n\n`).join(''))]))
     })
-    fc.assert(property, { seed: 2, numRuns: 200 })
+    fc.assert(property, fuzzRuns(200))
   })
 })

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest'
 import { Assembly } from '../../src/providers/assembly.ts'
 import { EventReader } from '../../src/providers/event-reader.ts'
 import { openaiResponses } from '../../src/providers/openai-responses/index.ts'
+import { fuzzRuns } from '../support/fuzz.ts'
 import { blocksOf, sse } from './chat-wire.ts'
 
 const added = (output_index: number, item: object) => ({ type: 'response.output_item.added', output_index, item })
@@ -182,5 +183,5 @@ test('the reply does not depend on where packets split', () => {
       expect(read(packets)).toEqual(expected)
     },
   )
-  fc.assert(property, { seed: 4, numRuns: 100 })
+  fc.assert(property, fuzzRuns(100))
 })

@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import type { SessionEvent } from '../../src/protocol/events.ts'
 import { CHAIN_START, encodeLine, MAX_LINE_BYTES } from '../../src/session/line-format.ts'
+import { fuzzRuns } from '../support/fuzz.ts'
 import { collect, note, readAll, SAMPLE, type SavedLog, savedLog, start } from './store-samples.ts'
 
 const ignore = (): void => {}
@@ -68,7 +69,7 @@ describe('a log that was cut', () => {
       await writer.close()
       expect(readFileSync(path, 'utf8')).toBe(encode([...kept, note(kept.length, 'next')]).toString())
     })
-    await fc.assert(property, { seed: 1, numRuns: 100 })
+    await fc.assert(property, fuzzRuns(100))
   })
 
   it('keeps a last line that lacks only its newline', async () => {
@@ -106,7 +107,7 @@ describe('a damaged log', () => {
       await expectDamageAt(log, seq + 1, events)
       expect([[], [seq]]).toContainEqual(await lostOf(log, events))
     })
-    await fc.assert(property, { seed: 2, numRuns: 250 })
+    await fc.assert(property, fuzzRuns(250))
   })
 
   it('loses one line at most when any byte of it is dropped, or a newline replaces or precedes it', async () => {
@@ -135,7 +136,7 @@ describe('a damaged log', () => {
       const last = newlinesIn(log.bytes.subarray(0, to - 1))
       expect((await lostOf(log)).filter((seq) => seq < first || seq > last + 1)).toEqual([])
     })
-    await fc.assert(property, { seed: 3, numRuns: 300 })
+    await fc.assert(property, fuzzRuns(300))
   })
 
   const order =
