@@ -115,7 +115,7 @@ export class Runtime {
       commands: {
         register(command) {
           demand(
-            /^[\w:.-]+$/.test(command?.name ?? '') && isFunction(command.run),
+            /^[\p{L}\p{M}\p{N}_:.-]+$/u.test(command?.name ?? '') && isFunction(command.run),
             'a command needs a name without spaces, and run',
           )
           return commands.add(owner, command, {})

@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
+import { stat } from 'node:fs/promises'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
-import { isRecord, nestsDeeperThan, parseJson } from '../protocol/json.ts'
+import { isRecord, parseJson } from '../protocol/json.ts'
+import { MAX_EVENT_DEPTH, textNestsDeeperThan } from '../protocol/json-depth.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { apply, EMPTY } from '../session/fold.ts'
 import { MAX_LINE_BYTES, NEWLINE } from '../session/line-format.ts'
@@ -17,7 +19,12 @@ import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 export const BUNDLE_HEAD = { bundle: 'reprise', version: 1 } as const
 
 /** A bundle is checked in memory, so these bound what a stranger's file can cost. */
-export const BUNDLE_LIMITS = { bytes: 1024 ** 3, lineBytes: MAX_LINE_BYTES, depth: 256, sessions: 10_000 } as const
+export const BUNDLE_LIMITS = {
+  bytes: 1024 ** 3,
+  lineBytes: MAX_LINE_BYTES,
+  depth: MAX_EVENT_DEPTH,
+  sessions: 10_000,
+} as const
 
 /** A session of a bundle. Each but the first is a subagent of an earlier one. */
 export interface Member {
@@ -66,12 +73,15 @@ function demand(condition: unknown, fault: string): asserts condition {
 
 async function* linesIn(file: string): AsyncGenerator<string> {
   const decoder = new TextDecoder('utf-8', { fatal: true })
+  const tooLarge = `the file is over the limit of ${BUNDLE_LIMITS.bytes >> 20} MB`
+  demand((await stat(file)).size <= BUNDLE_LIMITS.bytes, tooLarge)
   let held: Buffer[] = []
   let total = 0
   let length = 0
   for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) {
     total += chunk.length
-    demand(total <= BUNDLE_LIMITS.bytes, `the file is over the limit of ${BUNDLE_LIMITS.bytes >> 20} MB`)
+    // A pipe has no size to ask for.
+    demand(total <= BUNDLE_LIMITS.bytes, tooLarge)
     let start = 0
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
       yield decoder.decode(Buffer.concat([...held, chunk.subarray(start, end)]))
@@ -99,6 +109,7 @@ class Loader {
 
   async take(line: string): Promise<void> {
     demand(!this.#ended, 'there is more after the end record')
+    demand(!textNestsDeeperThan(line, BUNDLE_LIMITS.depth), `it nests more than ${BUNDLE_LIMITS.depth} deep`)
     const record = parseJson(line)
     if (this.line === 1) checkHead(record)
     else await this.#record(record)
@@ -116,7 +127,6 @@ class Loader {
 
   async #record(record: unknown): Promise<void> {
     demand(isRecord(record), 'it is not a JSON object, so the file was truncated or damaged')
-    demand(!nestsDeeperThan(record, BUNDLE_LIMITS.depth), `it nests more than ${BUNDLE_LIMITS.depth} deep`)
     if ('event' in record) return this.#event(record.event)
     if ('blob' in record) return this.#blob(record)
     demand(this.#open?.state.seq !== 0, 'the session before it has no event')

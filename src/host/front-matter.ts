@@ -1,8 +1,10 @@
 // Markdown files with YAML front matter, as skills and commands are written: where they lie, and what they say.
+
 import { existsSync, statSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { RepriseError } from '../protocol/errors.ts'
 import { isWithin } from '../protocol/intents.ts'
+import { tooDeep } from '../protocol/json-depth.ts'
 import { decodeText, isBinary } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
 import { realPath } from './paths.ts'
@@ -71,11 +73,12 @@ export async function parseMarkdown(source: string): Promise<Markdown> {
     if (/^\s*---[ \t]*\n[\w-]+:/.test(text)) throw unusable('its front matter has no closing "---" line')
     return { fields: {}, body: text.trim() }
   }
-  const { parse } = await import('yaml')
+  const [{ parse }, { tooDeepAt }] = await Promise.all([import('yaml'), import('./yaml-depth.ts')])
   // Each field is parsed alone, so that one that is not YAML costs the others nothing.
   const fields = (match[1] ?? '').split(/^(?=[\w-]+[ \t]*:)/m).flatMap((entry): [string, unknown][] => {
     const [, key, written = ''] = FIELD.exec(entry) ?? []
     if (!key) return []
+    if (tooDeepAt(`value: ${written}`) !== undefined) throw unusable(`its front matter ${tooDeep()}`)
     try {
       return [[key, parse(`value: ${written}`, { schema: 'failsafe', logLevel: 'error' }).value]]
     } catch {

@@ -1,3 +1,4 @@
+import { MAX_EVENT_DEPTH, textNestsDeeperThan } from './json-depth.ts'
 import { wellFormed } from './text.ts'
 
 export type Json = null | boolean | number | string | readonly Json[] | JsonObject
@@ -60,10 +61,10 @@ export function nestsDeeperThan(value: unknown, limit: number): boolean {
   return limit === 0 || Object.values(value).some((part) => nestsDeeperThan(part, limit - 1))
 }
 
-/** The value of a JSON text, or `undefined` if it is not one. */
+/** The value of a JSON text, or `undefined` if it is not one or nests deeper than a log can hold. */
 export function parseJson(text: string): unknown {
   // Every Chat Completions reply ends so, and a throw is dear.
-  if (text === '[DONE]') return undefined
+  if (text === '[DONE]' || textNestsDeeperThan(text, MAX_EVENT_DEPTH)) return undefined
   try {
     return JSON.parse(text)
   } catch {

@@ -1,12 +1,12 @@
 import { ModelError } from '../protocol/errors.ts'
-import { isRecord, type Json, nestsDeeperThan } from '../protocol/json.ts'
+import { isRecord, type Json } from '../protocol/json.ts'
+import { textNestsDeeperThan } from '../protocol/json-depth.ts'
 import type { Block, CallBlock, StopReason, TextBlock, Usage } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { wellFormed } from '../protocol/text.ts'
+import { checkArgumentsLength, checkBlockCount, checkReplyLength } from './reply-limits.ts'
 
 const MAX_ARGUMENT_DEPTH = 100
-/** In UTF-16 units: some forty times the longest output that any model allows. */
-const MAX_REPLY_LENGTH = 64 * 1024 * 1024
 
 export interface Reply {
   blocks: readonly Block[]
@@ -35,12 +35,14 @@ export class Assembly {
       case 'delta': {
         const draft = this.#draft(event.index)
         draft.text += event.text
-        this.#length += event.text.length
-        if (this.#length <= MAX_REPLY_LENGTH) return draft.kind
-        throw new ModelError('REPLY_TOO_LARGE', 'the reply passed the limit of 64 MB. Set "maxTokens" for the model.')
+        if (draft.kind === 'call') checkArgumentsLength(draft.text.length)
+        this.#grow(event.text.length)
+        return draft.kind
       }
       case 'block-start':
         this.#drafts.set(event.index, { kind: event.kind, text: '', name: event.name })
+        checkBlockCount(this.#drafts.size)
+        this.#grow(event.name?.length ?? 0)
         return undefined
       case 'block-end': {
         const draft = this.#draft(event.index)
@@ -50,6 +52,7 @@ export class Assembly {
           replay: event.replay,
           cutShort: event.cutShort,
         })
+        if (event.replay) this.#grow(JSON.stringify(event.replay).length)
         return undefined
       }
       case 'finish':
@@ -89,6 +92,11 @@ export class Assembly {
     return blocks.some(hasAnswer) ? { blocks, stop: 'cancelled' } : undefined
   }
 
+  #grow(length: number): void {
+    this.#length += length
+    checkReplyLength(this.#length)
+  }
+
   #draft(index: number): Draft {
     const draft = this.#drafts.get(index)
     if (draft) return draft
@@ -116,10 +124,10 @@ function callBlock(draft: Draft, id: string, cutShort: boolean): CallBlock {
 }
 
 function faultOfArguments(json: string, cutShort: boolean): string | undefined {
+  if (textNestsDeeperThan(json, MAX_ARGUMENT_DEPTH)) return `they nest more than ${MAX_ARGUMENT_DEPTH} levels deep`
   try {
     const value: unknown = JSON.parse(json)
     if (!isRecord(value)) return 'they are not a JSON object'
-    if (nestsDeeperThan(value, MAX_ARGUMENT_DEPTH)) return `they nest more than ${MAX_ARGUMENT_DEPTH} levels deep`
     return undefined
   } catch {
     if (cutShort) return 'they were cut off by the output limit, so send less at a time'

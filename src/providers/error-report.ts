@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { ModelErrorCode } from '../protocol/errors.ts'
-import { isRecord } from '../protocol/json.ts'
+import { isRecord, parseJson } from '../protocol/json.ts'
 
 /** What a provider said of a failure, whatever the shape that it said it in. */
 export interface ErrorReport {
@@ -38,7 +38,7 @@ const RATE_LIMIT = /rate[ _-]?limit|too many requests|resource_exhausted/i
 
 /** Reads the body of an error response, or the data of an error event: JSON of any known shape, HTML or text. */
 export function readReport(text: string): ErrorReport {
-  const body = parse(text)
+  const body = parseJson(text)
   const outer: unknown = Array.isArray(body) ? body[0] : body
   if (!isRecord(outer)) {
     const title = text.trimStart().startsWith('<') ? (/<title>([^<]*)/i.exec(text)?.[1] ?? 'an HTML page') : undefined
@@ -79,14 +79,6 @@ export function retryAfterMs(headers: IncomingHttpHeaders, now = Date.now()): nu
   // `Date.parse` finds a date in "-1", and reads the oldest of HTTP's three formats as local time.
   const until = /\d\d:\d\d/.test(after) ? Date.parse(/:\d\d \d{4}$/.test(after) ? `${after} GMT` : after) : Number.NaN
   return Number.isNaN(until) ? undefined : Math.max(0, until - now)
-}
-
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
 }
 
 function isString(value: unknown): value is string {

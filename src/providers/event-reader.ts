@@ -1,6 +1,7 @@
 import { StringDecoder } from 'node:string_decoder'
 import { createParser, type EventSourceParser, type ParseError } from 'eventsource-parser'
 import { ModelError } from '../protocol/errors.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import type { Decoder, Frame } from './codec.ts'
 import { notAStream, type Peer, StreamFailure } from './failures.ts'
@@ -72,6 +73,7 @@ export class EventReader {
   #frame(frame: Frame): void {
     if (this.finished) return
     if (frame.data.length > MAX_FRAME_LENGTH) throw this.#tooLong()
+    if (textNestsDeeperThan(frame.data, MAX_JSON_DEPTH)) throw this.#overLimit(`that ${tooDeep()}`)
     this.#opening = undefined
     this.#add(this.#decoder.push(frame))
   }
@@ -84,7 +86,11 @@ export class EventReader {
   }
 
   #tooLong(): ModelError {
-    const message = `${this.#peer.provider} sent an event of more than ${MAX_FRAME_LENGTH / 1024 / 1024} MiB, which is the limit. Check that its base URL leads to a model's API.`
+    return this.#overLimit(`of more than ${MAX_FRAME_LENGTH / 1024 / 1024} MiB, which is the limit`)
+  }
+
+  #overLimit(fault: string): ModelError {
+    const message = `${this.#peer.provider} sent an event ${fault}. Check that its base URL leads to a model's API.`
     return new ModelError('TRANSPORT', message, { retryable: false })
   }
 

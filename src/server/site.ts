@@ -2,6 +2,7 @@ import type { Context } from 'hono'
 import type * as z from 'zod'
 import { findSession } from '../history/lookup.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 import type { Environment } from '../providers/directory.ts'
 import type { ParkedApprovals } from '../session/store.ts'
 import type { Holder } from './api.ts'
@@ -33,6 +34,7 @@ export async function holderOf({ options, rooms }: Site, id: string): Promise<Ho
 /** The request's JSON body, which must fit `schema`. No body counts as `{}`. */
 export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   const text = await c.req.text()
+  if (textNestsDeeperThan(text, MAX_JSON_DEPTH)) throw new RepriseError('USAGE', `the body ${tooDeep()}. Flatten it.`)
   let value: unknown
   try {
     value = text === '' ? {} : JSON.parse(text)

@@ -1,6 +1,7 @@
 import { crc32 } from 'node:zlib'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
+import { MAX_EVENT_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 
 /** The most that a line may hold, without its newline. It must fit one string, and V8's end near 512 MB. */
 export const MAX_LINE_BYTES = 256 * 1024 * 1024
@@ -43,6 +44,7 @@ export function eventJson(event: SessionEvent, expected: number): string {
   }
   const room = MAX_LINE_BYTES - SEAL_BYTES + 1
   if (json.length * 3 > room && Buffer.byteLength(json) > room) throw refuse('EVENT_TOO_LARGE', tooLarge)
+  if (textNestsDeeperThan(json, MAX_EVENT_DEPTH)) throw refuse('EVENT_INVALID', `it ${tooDeep(MAX_EVENT_DEPTH)}`)
   return json
 }
 
@@ -64,7 +66,9 @@ export function sealAt(bytes: Buffer, at: number): number | undefined {
 /** The event that a line's body spells, if any. Nothing is checked but its shape. */
 export function parseBody(body: Buffer): SessionEvent | undefined {
   try {
-    const event = JSON.parse(`${body.toString()}}`) as SessionEvent
+    const text = body.toString()
+    if (textNestsDeeperThan(text, MAX_EVENT_DEPTH)) return undefined
+    const event = JSON.parse(`${text}}`) as SessionEvent
     return Number.isSafeInteger(event.seq) && typeof event.type === 'string' ? event : undefined
   } catch {
     return undefined

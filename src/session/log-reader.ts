@@ -1,7 +1,15 @@
 import { RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
+import { MAX_EVENT_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 import { breathe, type Chunk, linesOf, readChunk } from './chunks.ts'
-import { CHAIN_START, type Chain, type CheckedLine, checkLeadingLine, checkLine } from './line-format.ts'
+import {
+  CHAIN_START,
+  type Chain,
+  type CheckedLine,
+  checkLeadingLine,
+  checkLine,
+  MAX_LINE_BYTES,
+} from './line-format.ts'
 
 /** A session's open log file. */
 export interface LogFile {
@@ -28,7 +36,7 @@ export async function* readLog(log: LogFile, end: LogEnd = emptyLog()): AsyncGen
     if (sound && chunk.kind === 'tail') return
     if (!sound) {
       // One read can see half of a torn line and half of what a writer put in its place. Damage is there twice.
-      if (suspect === end.offset) throw damaged(log, end.seq + 1)
+      if (suspect === end.offset) throw damaged(log, end.seq + 1, faultAtStartOf(chunk))
       suspect = end.offset
     }
     await breathe()
@@ -64,9 +72,16 @@ function takeChunk(chunk: Chunk, end: LogEnd, events: SessionEvent[]): boolean {
   }
 }
 
-function damaged({ id, path }: LogFile, line: number): RepriseError {
+function faultAtStartOf(chunk: Chunk): string {
+  if (chunk.kind === 'overlong') return `is over the limit of ${MAX_LINE_BYTES >> 20} MB`
+  const [line = chunk.bytes] = chunk.kind === 'lines' ? linesOf(chunk.bytes) : []
+  const isDeep = textNestsDeeperThan(line.toString('latin1'), MAX_EVENT_DEPTH)
+  return isDeep ? tooDeep(MAX_EVENT_DEPTH) : 'has been changed or is out of place'
+}
+
+function damaged({ id, path }: LogFile, line: number, fault: string): RepriseError {
   return new RepriseError(
     'LOG_DAMAGED',
-    `line ${line} of ${path} has been changed or is out of place. Run "reprise repair ${id}" to save the rest in a new session.`,
+    `line ${line} of ${path} ${fault}. Run "reprise repair ${id}" to save the rest in a new session.`,
   )
 }

@@ -39,7 +39,7 @@ export class Completer {
     const typed = whole.startsWith('!') ? undefined : MENTION.exec(before)?.[0]
     if (typed && !this.#inMention) this.#list()
     this.#inMention = typed !== undefined
-    if (!typed) return before === whole && /^\/[\w:.-]*$/.test(whole) ? this.#commands(whole) : undefined
+    if (!typed) return before === whole && /^\/[\p{L}\p{M}\p{N}_:.-]*$/u.test(whole) ? this.#commands(whole) : undefined
     if (this.#last?.typed !== typed) this.#last = { typed, offer: this.#paths(typed) }
     return this.#last.offer
   }

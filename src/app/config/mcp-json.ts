@@ -3,15 +3,14 @@ import { isMap, isNode, isScalar, type Node, type Pair, parseDocument, type YAML
 import { decodeText } from '../../host/encoding.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord } from '../../protocol/json.ts'
+import { strictJson, withoutComments } from '../../protocol/json-comments.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
 import { checkSchema, describeProblems } from '../../protocol/schema.ts'
 import { withoutBlanks } from './parse.ts'
 import { serverSchema } from './schema.ts'
 import { serverProblems } from './servers.ts'
 import type { ConfigPath, Layer, McpServerConfig } from './types.ts'
 import { offsetOf } from './yaml.ts'
-
-const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"?|\/\/[^\r\n]*|\/\*[\s\S]*?(?:\*\/|$)/g
-const STRING_OR_LAST_COMMA = /"(?:[^"\\\n]|\\.)*"?|,(?=\s*[}\]])/g
 
 /** The layer that a `.mcp.json` holds. A faulty server is left out, and named in `faults`. */
 export async function parseMcpJson(file: string, bytes: Uint8Array): Promise<Layer & { faults: string[] }> {
@@ -34,9 +33,13 @@ export async function parseMcpJson(file: string, bytes: Uint8Array): Promise<Lay
 
 /** The `mcpServers` of a `.mcp.json`, as they are written. */
 export function serversIn(file: string, text: string): Record<string, unknown> {
+  const json = strictJson(text).trimEnd()
+  if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) {
+    throw new RepriseError('CONFIG_INVALID', `${file} ${tooDeep()}. Flatten it.`)
+  }
   let value: unknown
   try {
-    value = JSON.parse(strictJson(text).trimEnd() || '{}')
+    value = JSON.parse(json || '{}')
   } catch (error) {
     // The parser's own message quotes the source, which may be a key.
     const position = /at position (\d+)/.exec(String(error))?.[1]
@@ -68,7 +71,7 @@ export function withoutServer(text: string, name: string): string {
   const member = isMap(servers) ? memberOf(servers, name) : undefined
   if (!member) return text
   const [start, end] = [spanOf(member.key)[0], spanOf(member.value)[1]]
-  const bare = blanked(text, STRING_OR_COMMENT)
+  const bare = withoutComments(text)
   const before = bare.slice(0, start).trimEnd()
   const next = end + bare.slice(end).search(/\S/)
   const comma = bare[next] === ',' ? next : before.endsWith(',') ? before.length - 1 : undefined
@@ -99,15 +102,6 @@ function knownFields(server: Record<string, unknown>): object {
     return [[key, Object.fromEntries(Object.entries(value).map(([name, item]) => [name, asText(item)]))]]
   })
   return Object.fromEntries(fields)
-}
-
-/** Comments and trailing commas become spaces, so that every offset stays. */
-function strictJson(text: string): string {
-  return blanked(blanked(text, STRING_OR_COMMENT), STRING_OR_LAST_COMMA)
-}
-
-function blanked(text: string, pattern: RegExp): string {
-  return text.replace(pattern, (match) => (match.startsWith('"') ? match : ' '.repeat(match.length)))
 }
 
 /** JSON on one line is YAML, whose parser keeps the offset of every value. */

@@ -10,7 +10,10 @@ import {
   parseDocument,
   visit,
 } from 'yaml'
+import { tooDeepAt } from '../../host/yaml-depth.ts'
 import { RepriseError } from '../../protocol/errors.ts'
+import { nestsDeeperThan } from '../../protocol/json.ts'
+import { MAX_JSON_DEPTH, tooDeep } from '../../protocol/json-depth.ts'
 import { describePath } from '../../protocol/schema-wording.ts'
 import type { ConfigPath } from './types.ts'
 
@@ -23,6 +26,9 @@ export interface ParsedYaml {
 
 const MAX_ALIASES = 100
 const TOO_MANY_ALIASES = `aliases expand more than ${MAX_ALIASES} times, which is the limit. Write the values out.`
+const TOO_DEEP = `a value ${tooDeep()}. Flatten it.`
+const SLASH_COMMENT = /(?:^|\s)\/[/*](?:\s|$)/
+const HAS_SLASH_COMMENT = 'this line has a comment in the style of JavaScript. In YAML, a comment starts with "#".'
 const CLOSERS: Readonly<Record<string, string>> = { '"': '"', "'": "'", '[': ']', '{': '}' }
 // Text copied from a web page brings spaces that look ordinary, but neither indent nor separate.
 const ODD_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000]/
@@ -38,7 +44,6 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   BLOCK_AS_IMPLICIT_KEY: `a key follows a value here. Check the indentation of this line and the next. ${QUOTE}`,
   MULTILINE_IMPLICIT_KEY: `a colon, or the space after it, is missing. ${ALIGN}`,
   MISSING_CHAR: 'a comma, a colon, a "-" or a space is missing here. Add it.',
-  RESOURCE_EXHAUSTION: 'values are nested too deeply to read. Flatten them.',
   MULTIPLE_DOCS: 'a second YAML document starts here. Remove the "---" line.',
   TAG_RESOLVE_FAILED: `"!" starts a YAML tag, which has no meaning here. ${QUOTE}`,
 }
@@ -47,6 +52,10 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
 export function parseYaml(file: string, text: string): ParsedYaml {
   const lineCounter = new LineCounter()
   const source = text.replace(/\r\n?/g, '\n')
+  const deep = tooDeepAt(source)
+  if (deep !== undefined) {
+    throw new RepriseError('CONFIG_INVALID', `${file}:${source.slice(0, deep).split('\n').length}: ${TOO_DEEP}`)
+  }
   const document = parseDocument(source, {
     lineCounter,
     merge: true,
@@ -61,7 +70,7 @@ export function parseYaml(file: string, text: string): ParsedYaml {
   }
 
   const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
-  const unclosed = error && error.code !== 'RESOURCE_EXHAUSTION' && findUnclosed(document, source, error.pos[0])
+  const unclosed = error && findUnclosed(document, source, error.pos[0])
   if (unclosed)
     fail(unclosed.offset, `not valid YAML: a closing ${unclosed.mark} is missing for what starts here. Add it.`)
   if (error) {
@@ -76,6 +85,7 @@ export function parseYaml(file: string, text: string): ParsedYaml {
       for (const { key } of items) {
         if (!isScalar(key)) continue
         if (ODD_SPACE.test(String(key.source))) fail(startOf(key), HAS_ODD_SPACE)
+        if (key.type === 'PLAIN' && SLASH_COMMENT.test(`${key.source}.`)) fail(startOf(key), HAS_SLASH_COMMENT)
         const first = seen.get(key.value)
         if (first !== undefined) {
           const name = describePath([withoutValue(String(key.source))])
@@ -95,19 +105,24 @@ export function parseYaml(file: string, text: string): ParsedYaml {
     },
   })
 
+  let value: unknown
   try {
-    return { value: document.toJS({ maxAliasCount: MAX_ALIASES }), where: (path) => at(offsetOf(document, path)) }
+    value = document.toJS({ maxAliasCount: MAX_ALIASES })
   } catch (cause) {
     return fail(
       aliases[0] ?? 0,
       cause instanceof ReferenceError ? TOO_MANY_ALIASES : '"<<" merges only maps. Remove it.',
     )
   }
+  // Aliases can stack shallow values into a deep one.
+  if (nestsDeeperThan(value, MAX_JSON_DEPTH)) fail(aliases[0] ?? 0, TOO_DEEP)
+  return { value, where: (path) => at(offsetOf(document, path)) }
 }
 
 function syntaxFault(code: ErrorCode, line: string): string {
   if (line.startsWith('```')) return 'this line is a Markdown fence. Remove it, and the one that closes it.'
   if (ODD_SPACE.test(line)) return HAS_ODD_SPACE
+  if (SLASH_COMMENT.test(line)) return HAS_SLASH_COMMENT
   return SYNTAX_FAULTS[code] ?? `check this line's syntax. ${QUOTE}`
 }
 

@@ -74,7 +74,8 @@ export function recordedVerdict({ asked, dispatched, result }: RecordedCall, plu
 export function recordedCommands({ entries }: Recording, ctx: PluginContext, agent: Agent): void {
   const outputs = new Map<string, (string | undefined)[]>()
   const note = ({ inbox }: SessionState, id: number | undefined, output?: string): void => {
-    const [, name] = /^\/([\w:.-]+)(?:\s|$)/.exec(inbox.find((item) => item.id === id)?.content ?? '') ?? []
+    const [, name] =
+      /^\/([\p{L}\p{M}\p{N}_:.-]+)(?:\s|$)/u.exec(inbox.find((item) => item.id === id)?.content ?? '') ?? []
     if (name) outputs.set(name, [...(outputs.get(name) ?? []), output])
   }
   for (const { event, before } of entries) {

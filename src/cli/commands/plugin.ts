@@ -2,6 +2,7 @@ import { pluginCatalog } from '../../app/harness.ts'
 import type { PluginChange } from '../../plugins/plugin-manager.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord, type JsonObject } from '../../protocol/json.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
 import { printable } from '../../protocol/text.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
@@ -32,6 +33,7 @@ export async function change(
 }
 
 function objectIn(text: string): JsonObject {
+  if (textNestsDeeperThan(text, MAX_JSON_DEPTH)) throw new RepriseError('USAGE', `--config ${tooDeep()}. Flatten it.`)
   try {
     const value: unknown = JSON.parse(text)
     if (isRecord(value)) return value as JsonObject

@@ -3,7 +3,7 @@ import type { CommandInfo } from '../../view/exchange.ts'
 import type { Link } from '../link.ts'
 import type { Command, Run } from './command.ts'
 
-const INVOCATION = /^\/([\w:.-]+)(?:\s+(.*))?$/s
+const INVOCATION = /^\/([\p{L}\p{M}\p{N}_:.-]+)(?:\s+(.*))?$/su
 
 /** A command's code loads when it is first used. */
 function from<Module>(load: () => Promise<Module>, pick: (module: Module) => Run): Run {

@@ -1,9 +1,14 @@
-import { readFile } from 'node:fs/promises'
+import { createReadStream } from 'node:fs'
+import { buffer } from 'node:stream/consumers'
 import { dereference, type Schema } from '@cfworker/json-schema'
 import { decodeText } from '../../host/encoding.ts'
 import { jsonOf } from '../../protocol/json-answer.ts'
+import { strictJson } from '../../protocol/json-comments.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
 import { checkSchema, describeProblems } from '../../protocol/schema.ts'
 import { codeOf, type JsonSchema, messageOf, RepriseError } from '../api.ts'
+
+const MAX_BYTES = 1024 * 1024
 
 const TYPE = { enum: ['null', 'boolean', 'integer', 'number', 'string', 'array', 'object'] }
 const ONE = { $ref: '#' }
@@ -30,15 +35,22 @@ const SCHEMA: JsonSchema = {
   },
 }
 
-/** The JSON Schema in `file`, in whichever encoding. */
+/** The JSON Schema in `file`, in whichever encoding, with or without comments and trailing commas. */
 export async function readSchema(file: string): Promise<JsonSchema> {
   const what = `the output schema ${file}`
+  // A pipe or a device has no size to ask for, so the reading itself is bounded.
+  const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch((error: unknown) => {
+    throw invalid(what, codeOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${messageOf(error)})`)
+  })
+  if (bytes.length > MAX_BYTES) throw invalid(what, `is over the limit of ${MAX_BYTES >> 20} MiB`)
+  const json = strictJson((await decodeText(bytes)).text)
+  if (json.trim() === '') throw invalid(what, 'is empty')
+  if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) throw invalid(what, tooDeep())
   let parsed: unknown
   try {
-    parsed = JSON.parse((await decodeText(await readFile(file))).text)
+    parsed = JSON.parse(json)
   } catch (error) {
-    if (codeOf(error) === 'ENOENT') throw invalid(what, 'does not exist')
-    throw invalid(what, `${error instanceof SyntaxError ? 'is not JSON' : 'cannot be read'} (${messageOf(error)})`)
+    throw invalid(what, `is not JSON (${messageOf(error)})`)
   }
   return usable(parsed, what)
 }
@@ -58,9 +70,11 @@ export function usable(schema: unknown, what: string): JsonSchema {
 
 /** What is wrong with an answer, to follow "the answer". */
 export function answerFault(schema: JsonSchema, answer: string): string | undefined {
+  const json = jsonOf(answer)
+  if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) return tooDeep()
   let value: unknown
   try {
-    value = JSON.parse(jsonOf(answer))
+    value = JSON.parse(json)
   } catch (error) {
     return `is not JSON (${messageOf(error)})`
   }

@@ -15,6 +15,7 @@ import { oneLine, printable, tail } from '../../protocol/text.ts'
 import { VERSION } from '../../protocol/version.ts'
 import { codeOf, type HostService, type JsonObject, messageOf, type ToolContext } from '../api.ts'
 import { httpTransport, UNANSWERED } from './http.ts'
+import { TOO_LARGE } from './message-limit.ts'
 import { type Mask, maskFor } from './secrets.ts'
 import { StdioTransport } from './stdio.ts'
 import type { ServerConfig } from './types.ts'
@@ -47,6 +48,7 @@ export class Connection {
   readonly #host: HostService
   readonly #mask: Mask
   #transport: Transport | undefined
+  #isFlooded = false
 
   constructor(config: ServerConfig, host: HostService) {
     this.#config = config
@@ -57,7 +59,11 @@ export class Connection {
   }
 
   async open(ms: number): Promise<void> {
-    this.#transport = transportFor(this.#config, this.#host)
+    this.#transport = transportFor(this.#config, this.#host, () => {
+      this.#isFlooded = true
+      // Left open, the client would resume the stream, and get the same message again.
+      void this.#transport?.close()
+    })
     const connecting = this.#client.connect(this.#transport, { timeout: MAX_DELAY_MS }).then(() => true)
     if (!(await within(connecting, ms))) throw new Error(`it did not answer within ${ms / 1000} s`)
   }
@@ -95,6 +101,7 @@ export class Connection {
 
   /** The cause of a failure, with the end of the server's stderr if it died, and no secret. */
   explain(error: unknown): string {
+    if (this.#isFlooded) return TOO_LARGE
     const quote = (text: string): string => printable(oneLine(this.#mask(text), QUOTED_ERROR)).replace(/\.$/, '')
     const transport = this.#transport
     if (transport instanceof StdioTransport && transport.ending) {
@@ -119,9 +126,9 @@ export function isAnswer(error: unknown): boolean {
   return error instanceof SdkError && error.code === SdkErrorCode.InvalidResult
 }
 
-function transportFor(config: ServerConfig, host: HostService): Transport {
+function transportFor(config: ServerConfig, host: HostService, onTooLarge: () => void): Transport {
   const { command, args = [], cwd = '.', env, url, type = command ? 'stdio' : 'http' } = config
-  if (type !== 'stdio' && url) return httpTransport(config, host.env())
+  if (type !== 'stdio' && url) return httpTransport(config, host.env(), onTooLarge)
   if (!command) throw new Error('it needs a command or a url')
   return new StdioTransport({ argv: [command, ...args], cwd: resolve(host.cwd, cwd), env: { ...host.env(), ...env } })
 }

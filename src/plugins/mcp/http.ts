@@ -9,6 +9,7 @@ import {
 import { within } from '../../protocol/signals.ts'
 import { VERSION } from '../../protocol/version.ts'
 import { plainRequest } from '../api.ts'
+import { boundMessages } from './message-limit.ts'
 import type { ServerConfig } from './types.ts'
 
 const GOODBYE_MS = 500
@@ -18,10 +19,14 @@ const WITHOUT_BODY = [204, 205, 304]
 export const UNANSWERED = { code: -32000, message: 'the connection ended before it answered' }
 
 /** The way to a server at a URL, through the proxy that `env` names. */
-export function httpTransport({ url = '', headers, type }: ServerConfig, env: Record<string, string>): Transport {
+export function httpTransport(
+  { url = '', headers, type }: ServerConfig,
+  env: Record<string, string>,
+  onTooLarge: () => void,
+): Transport {
   const address = URL.canParse(url) ? new URL(url) : undefined
   if (!address || !/^https?:$/.test(address.protocol)) throw new Error('its url is not an http or https address')
-  const options = { requestInit: { headers }, fetch: fetchIn(env) }
+  const options = { requestInit: { headers }, fetch: fetchIn(env, onTooLarge) }
   return type === 'sse' ? new SSEClientTransport(address, options) : new HttpTransport(address, options)
 }
 
@@ -41,7 +46,7 @@ class HttpTransport extends StreamableHTTPClientTransport {
 }
 
 /** Node's own `fetch` ignores proxies, and gives up on a silent server after 300 s. */
-function fetchIn(env: Record<string, string>): FetchLike {
+function fetchIn(env: Record<string, string>, onTooLarge: () => void): FetchLike {
   return async (url, init = {}) => {
     const response = await plainRequest(new URL(url), {
       env,
@@ -52,7 +57,13 @@ function fetchIn(env: Record<string, string>): FetchLike {
     })
     const status = response.statusCode ?? 500
     const headers = Object.entries(response.headers).map(([name, value]): [string, string] => [name, String(value)])
-    if (!WITHOUT_BODY.includes(status)) return new Response(Readable.toWeb(response), { status, headers })
+    if (!WITHOUT_BODY.includes(status)) {
+      const bound = boundMessages(/^text\/event-stream/i.test(response.headers['content-type'] ?? ''), onTooLarge)
+      return new Response((Readable.toWeb(response) as ReadableStream<Uint8Array>).pipeThrough(bound), {
+        status,
+        headers,
+      })
+    }
     response.resume()
     return new Response(null, { status, headers })
   }

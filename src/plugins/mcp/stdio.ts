@@ -10,8 +10,8 @@ import { marksVariable, type Tree } from '../../host/process/sweep.ts'
 import { endTree, identify } from '../../host/process/tree.ts'
 import { Watchdog } from '../../host/process/watchdog.ts'
 import { within } from '../../protocol/signals.ts'
+import { MAX_MESSAGE_BYTES, TOO_LARGE } from './message-limit.ts'
 
-const MAX_MESSAGE_BYTES = 32_000_000
 const STDERR_BYTES = 16_000
 /** How long a server has to leave by itself once its input ends, and its last output to arrive once it has left. */
 const LINGER_MS = 200
@@ -83,7 +83,7 @@ export class StdioTransport implements Transport {
     try {
       this.#input.append(chunk)
     } catch {
-      this.#fail(`it sent a message of more than ${MAX_MESSAGE_BYTES / 1e6} MB`)
+      this.#fail(TOO_LARGE)
     }
     for (;;) {
       try {

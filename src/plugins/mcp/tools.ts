@@ -1,4 +1,5 @@
-import { asLogged, isRecord } from '../../protocol/json.ts'
+import { asLogged, isRecord, nestsDeeperThan } from '../../protocol/json.ts'
+import { MAX_JSON_DEPTH, tooDeep } from '../../protocol/json-depth.ts'
 import { checkSchema, describeProblems } from '../../protocol/schema.ts'
 import { head, oneLine } from '../../protocol/text.ts'
 import { type JsonObject, messageOf, type Tool, ToolError } from '../api.ts'
@@ -51,6 +52,9 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
     timeoutMs: server.config.timeoutMs ?? TIMEOUT_MS,
     async execute(args, context) {
       const result = await server.call(listed.name, args, context)
+      if (nestsDeeperThan(result.structuredContent, MAX_JSON_DEPTH)) {
+        throw new ToolError(`${name} ran, but its output ${tooDeep()}.`, { code: 'INVALID_OUTPUT' })
+      }
       const rendered = await renderResult(result, context.agent.blobs)
       const text = mask(rendered.content)
       if (result.isError) throw new ToolError(text || 'The tool failed, and gave no reason.')

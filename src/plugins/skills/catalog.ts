@@ -51,10 +51,10 @@ function foldersIn({ path }: Shelf, skip: (path: string, why: string) => void): 
 
 async function readSkill(shelf: Shelf, folder: string, file: string): Promise<Skill> {
   const markdown = await readFromShelf(shelf, file)
-  const name = [textField(markdown, 'name'), basename(folder)].find((each) => each && NAME.test(each))
-  if (!name) throw new Error('it needs a name of at most 64 ASCII letters, digits and hyphens')
   const description = descriptionOf(markdown)
   if (!description) throw new Error('it is empty')
+  const name = [textField(markdown, 'name'), basename(folder)].find((each) => each && NAME.test(each))
+  if (!name) throw new Error('it needs a name of at most 64 ASCII letters, digits and hyphens')
   return {
     name,
     description,

@@ -31,6 +31,7 @@ export async function namedAgents(
       const file = join(shelf.path, entry)
       try {
         const markdown = await readFromShelf(shelf, file)
+        if (!markdown.body && Object.keys(markdown.fields).length === 0) throw new Error('it is empty')
         const name = textField(markdown, 'name') ?? entry.slice(0, -'.md'.length)
         const tools = toolNames(markdown.fields.tools)
         const partial = tools?.find((tool) => tool.includes('('))

@@ -2,6 +2,7 @@ import { ModelError } from '../../protocol/errors.ts'
 import { isRecord } from '../../protocol/json.ts'
 import type { Block } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
+import { checkBlockCount } from '../reply-limits.ts'
 import type { ThinkingReplay } from './replay.ts'
 
 type Fields = Record<string, unknown>
@@ -32,6 +33,7 @@ export class ContentBlocks {
 
   start(key: unknown, start: Fields): StreamEvent[] {
     if (this.#open.has(key)) throw broken('started a block twice')
+    checkBlockCount(this.#open.size + 1)
     const type = TYPES.get(start.type)
     if (!type) {
       this.#open.set(key, 'unread')

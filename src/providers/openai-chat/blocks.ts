@@ -1,5 +1,6 @@
 import type { JsonObject } from '../../protocol/json.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
+import { checkBlockCount } from '../reply-limits.ts'
 import { extendCall, type Fragment, nearestCall, type OpenCall, restates, startsAnother } from './calls.ts'
 import type { ChatReplay, ReasoningField } from './replay.ts'
 
@@ -76,7 +77,7 @@ export class Blocks {
     const index = this.#started++
     const call = { index, slot: fragment.slot, id: '', name: inherited, text: '', replay: undefined, renamed: false }
     const name = fragment.name || inherited
-    this.#calls.push(call)
+    checkBlockCount(this.#calls.push(call))
     this.hasCalls = true
     out.push({ type: 'block-start', index, kind: 'call', ...(name && { name }) })
     return call

@@ -1,4 +1,4 @@
-import { isRecord, type JsonObject } from '../../protocol/json.ts'
+import { isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
 import type { ChatReplay } from './replay.ts'
 
 /** One entry of a delta's `tool_calls`. An id or a name that is empty or null is `''`. */
@@ -37,11 +37,8 @@ export function readFragment(entry: Record<string, unknown>): Fragment {
 }
 
 function unknownFields(source: Record<string, unknown>, known: ReadonlySet<string>): JsonObject | undefined {
-  let fields: Record<string, unknown> | undefined
-  for (const key in source) {
-    if (!known.has(key) && source[key] !== null) fields = { ...fields, [key]: source[key] }
-  }
-  return fields as JsonObject | undefined
+  const fields = Object.entries(source).filter(([key, value]) => !known.has(key) && value !== null)
+  return fields.length > 0 ? (Object.fromEntries(fields) as JsonObject) : undefined
 }
 
 /** The call that `fragment` most likely belongs to. Servers leave out, reuse and change both index and id. */
@@ -80,11 +77,5 @@ export function extendCall(call: OpenCall, { id, name, text, replay }: Fragment)
 }
 
 function isWhole(text: string): boolean {
-  if (!text.trimEnd().endsWith('}')) return false
-  try {
-    JSON.parse(text)
-    return true
-  } catch {
-    return false
-  }
+  return text.trimEnd().endsWith('}') && parseJson(text) !== undefined
 }

@@ -4,6 +4,7 @@ import type { Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
 import { StreamFailure } from '../failures.ts'
+import { checkReplyLength } from '../reply-limits.ts'
 import { Blocks } from './blocks.ts'
 import { readFragment } from './calls.ts'
 import { addDetails, intactDetails } from './details.ts'
@@ -19,6 +20,8 @@ const FAILURE = /error|abort|fail|malformed|timeout|insufficient_system_resource
 export class ChatDecoder implements Decoder {
   readonly #blocks = new Blocks()
   #details: JsonObject[] = []
+  /** Details reach no block until it ends, so they are counted here. */
+  #detailsLength = 0
   #reason: string | undefined
   #usage: Usage | undefined
   #refused = false
@@ -68,7 +71,7 @@ export class ChatDecoder implements Decoder {
     const blocks = this.#blocks
     const { content, refusal, tool_calls: calls, reasoning_details: details } = delta
     // Servers that use several of these fields say the same in each.
-    const detailed = Array.isArray(details) ? addDetails(this.#details, details) : ''
+    const detailed = Array.isArray(details) ? this.#addDetails(details) : ''
     if (isText(delta.reasoning_content)) blocks.reasoning(delta.reasoning_content, 'reasoning_content', out)
     else if (isText(delta.reasoning)) blocks.reasoning(delta.reasoning, 'reasoning', out)
     else if (detailed) blocks.reasoning(detailed, 'reasoning_details', out)
@@ -86,6 +89,12 @@ export class ChatDecoder implements Decoder {
     } else if (isRecord(delta.function_call)) {
       blocks.call(readFragment({ function: delta.function_call }), out)
     }
+  }
+
+  #addDetails(pieces: readonly unknown[]): string {
+    this.#detailsLength += JSON.stringify(pieces).length
+    checkReplyLength(this.#detailsLength)
+    return addDetails(this.#details, pieces)
   }
 
   #readParts(parts: readonly unknown[], out: StreamEvent[]): void {

@@ -5,6 +5,7 @@ import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
 import { StreamFailure } from '../failures.ts'
 import { readUsage } from '../openai-chat/usage.ts'
+import { checkBlockCount } from '../reply-limits.ts'
 import { type Fields, Item, textOrNone } from './item.ts'
 
 type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
@@ -104,7 +105,7 @@ export class ResponsesDecoder implements Decoder {
     this.#afterSkipped = !kind
     if (!kind) return undefined
     const item = new Item({ index: this.#items.length, kind, fields, detached }, out)
-    this.#items.push(item)
+    checkBlockCount(this.#items.push(item))
     this.#byPlace.set(place, item)
     return item
   }

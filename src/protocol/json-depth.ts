@@ -1,0 +1,31 @@
+/** How deep foreign JSON or YAML may nest. Whatever reads it later may then recurse. */
+export const MAX_JSON_DEPTH = 128
+/** An event wraps foreign values in levels of its own. */
+export const MAX_EVENT_DEPTH = 256
+
+/** The words for a value that passed `limit`, to follow its name. */
+export function tooDeep(limit: number = MAX_JSON_DEPTH): string {
+  return `nests more than ${limit} levels deep, which is the limit`
+}
+
+/** Whether brackets nest more than `limit` deep in a JSON text. Parsing it first would cost a hundred times its size. */
+export function textNestsDeeperThan(text: string, limit: number): boolean {
+  if (text.length <= limit) return false
+  let depth = 0
+  for (let at = 0; at < text.length; at++) {
+    const mark = text[at]
+    if (mark === '"') at = endOfString(text, at)
+    else if (mark === ']' || mark === '}') depth--
+    else if ((mark === '[' || mark === '{') && ++depth > limit) return true
+  }
+  return false
+}
+
+function endOfString(text: string, start: number): number {
+  for (let at = text.indexOf('"', start + 1); at >= 0; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0
+    while (text[at - backslashes - 1] === '\\') backslashes++
+    if (backslashes % 2 === 0) return at
+  }
+  return text.length
+}
