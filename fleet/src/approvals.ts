@@ -8,15 +8,28 @@ export interface Waiting {
   prompt: ApprovalPrompt
 }
 
-/** Posts a question in place of any other that waits. If just this one has been answered, it gives that answer. */
-export async function ask(db: Database, task: string, prompt: ApprovalPrompt): Promise<ApprovalAnswer | undefined> {
+/**
+ * Gives the answer that just this question has, or else posts it in place of any other that waits. A sitting that was
+ * taken over changes nothing.
+ */
+export async function ask(
+  db: Database,
+  { id, epoch }: { id: string; epoch: number },
+  prompt: ApprovalPrompt,
+): Promise<ApprovalAnswer | undefined> {
   // An answer holds only for what the person saw: if the diff has changed since, they are asked again.
   const text = JSON.stringify(prompt)
   const [row] = await db.query<{ answer: string | null }>(
-    `WITH stale AS (DELETE FROM reprise.approvals WHERE task = $1 AND digest <> $2 AND answer IS NULL)
-     INSERT INTO reprise.approvals (task, digest, prompt) VALUES ($1, $2, $3)
-     ON CONFLICT (task, digest) DO UPDATE SET task = $1 RETURNING answer`,
-    [task, sha256(text), text],
+    `WITH posted AS (
+       INSERT INTO reprise.approvals (task, digest, prompt)
+       SELECT id, $2, $3 FROM reprise.tasks WHERE id = $1 AND epoch = $4 FOR SHARE
+       ON CONFLICT (task, digest) DO UPDATE SET task = $1 RETURNING answer
+     ), stale AS (
+       DELETE FROM reprise.approvals
+       WHERE task = $1 AND digest <> $2 AND answer IS NULL AND EXISTS (SELECT FROM posted WHERE answer IS NULL)
+     )
+     SELECT answer FROM posted`,
+    [id, sha256(text), text, epoch],
   )
   return row?.answer ? JSON.parse(row.answer) : undefined
 }

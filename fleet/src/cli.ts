@@ -44,7 +44,7 @@ function program(done: (status: number) => void): Command {
     .command('dev')
     .description('start a local Postgres, a Temporal server and a worker, on loopback')
     .addOption(slots)
-    .option('--data <dir>', "the folder for Postgres's files")
+    .option('--data <dir>', "the folder for Postgres's files (default: as at the last start)")
     .action(async (flags) => done(await (await import('./commands/dev.ts')).dev(flags)))
   command('worker', 'run tasks; SIGTERM or Ctrl+C drains it')
     .addOption(slots)

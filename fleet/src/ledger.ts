@@ -43,14 +43,16 @@ export interface TaskRow {
 
 const BATCH = 'id, name, size, concurrency, heartbeat_ms AS "heartbeatMs", budget, spent'
 
-/** Records a batch and its tasks, unless it is there. Its id follows from its name and its tasks. */
+/** Records a batch and its tasks, unless it is there. Its id follows from its name, its tasks and the database. */
 export async function addBatch(
   db: Database,
   tasks: readonly TaskSpec[],
   given: Pick<Batch, 'name' | 'concurrency' | 'heartbeatMs' | 'budget'>,
 ): Promise<{ batch: Batch; isNew: boolean }> {
   const specs = tasks.map((task) => JSON.stringify(task)).join('\n')
-  const id = sha256(`${given.name}\n${specs}`).slice(0, 12)
+  // Workflow ids are shared by a whole namespace, where another database's batch of these tasks would pass for this one.
+  const [fleet] = await db.query<{ id: string }>('SELECT id FROM reprise.fleet')
+  const id = sha256(`${fleet?.id}\n${given.name}\n${specs}`).slice(0, 12)
   const added = await db.query(
     `WITH batch AS (
        INSERT INTO reprise.batches (id, name, size, concurrency, heartbeat_ms, budget) VALUES ($1, $2, $3, $4, $5, $6)

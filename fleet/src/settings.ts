@@ -11,6 +11,8 @@ export interface DevSettings {
   store: string
   temporal: string
   volume: string
+  /** The folder of Postgres's files, once it has run there. */
+  data?: string
 }
 
 export interface Settings {

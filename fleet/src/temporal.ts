@@ -6,6 +6,8 @@ import type { runBatch } from './workflows.ts'
 
 /** What the commands ask of Temporal. */
 export interface Engine {
+  /** Fails unless the namespace is there. */
+  check(): Promise<void>
   /** Starts a batch's workflow, unless that has been done. */
   start(batch: Batch): Promise<void>
   /** Tells a parked task that its question has an answer. */
@@ -27,6 +29,9 @@ export async function withEngine<T>(settings: Settings, use: (engine: Engine) =>
   const { workflow } = new Client({ connection, namespace: settings.namespace })
   try {
     return await use({
+      async check() {
+        await connection.workflowService.describeNamespace({ namespace: settings.namespace }).catch(fail)
+      },
       async start({ id, size, concurrency, heartbeatMs }) {
         await workflow
           .start<typeof runBatch>('runBatch', {

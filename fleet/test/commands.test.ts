@@ -3,6 +3,7 @@ import { Client, Connection } from '@temporalio/client'
 import { verify } from 'reprise-harness'
 import { expect, onTestFinished, test } from 'vitest'
 import { describeInBrowser, visit } from '../../test/support/browser.ts'
+import { answer, ask, waiting } from '../dist/approvals.js'
 import { calling, describeFleet, fleet, place, servers, until } from './world.ts'
 
 const DONE = { text: 'Done.' }
@@ -137,6 +138,48 @@ describeFleet('reprise-fleet', () => {
     expect((await f.results())[0]).toMatchObject({ answer: expect.stringMatching(/one.*Use c\.txt/s), patch: '' })
   })
 
+  test('two databases in one namespace each run the same tasks', async () => {
+    const [f, other] = [await fleet(() => DONE), await fleet(() => DONE)]
+    const tasks = [{ prompt: 'a', repository: f.cwd }]
+    expect(await other.submit(tasks)).not.toBe(await f.submit(tasks))
+    await f.worker()
+    await f.reach('completed')
+  })
+
+  test('a question that waits outlasts an answered one beside it, and one from a worker that was taken over', async () => {
+    const f = await fleet(() => DONE)
+    const { db } = f.store
+    const sitting = { id: `${await f.submit([{ prompt: 'a' }])}-1`, epoch: 0 }
+    await ask(db, sitting, { callId: 'first' })
+    await answer(db, (await waiting(db, [sitting.id]))[0], { answer: 'once' }, async () => {})
+    await ask(db, sitting, { callId: 'second' })
+    expect(await ask(db, sitting, { callId: 'first' })).toEqual({ answer: 'once' })
+    await ask(db, { ...sitting, epoch: -1 }, { callId: 'stale' })
+    expect(await waiting(db, [sitting.id])).toMatchObject([{ prompt: { callId: 'second' } }])
+  })
+
+  test('a task whose log is damaged fails, and keeps its workspace', async () => {
+    const f = await fleet(once(WRITE))
+    await f.worker()
+    const batch = await f.submit([{ prompt: 'asks', mode: 'ask' }])
+    await f.reach('parked')
+    await f.store.db.query(`UPDATE reprise.events SET event = '{' WHERE seq = 3`)
+    await f.ok('approve', '--yes')
+    await f.reach('failed')
+    expect([(await f.results())[0].code, f.exists(`../volume/${batch}-1/1000001/a.txt`)]).toEqual(['LOG_DAMAGED', true])
+  })
+
+  test('a worker refuses a volume or a namespace that it cannot use', async () => {
+    const f = await fleet(() => DONE)
+    for (const volume of [`${f.cwd}/a.txt/below`, `${f.home}/clones`])
+      expect(await f.cli('worker', '--volume', volume)).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining(volume),
+      })
+    f.env.TEMPORAL_NAMESPACE = 'nowhere'
+    expect((await f.cli('worker')).stderr).toMatch(/^TEMPORAL_FAILED: .*nowhere/)
+  })
+
   describeInBrowser('in the workbench', () => {
     test('a parked task is followed live, and its approval answered', async () => {
       const f = await fleet(once(WRITE))
@@ -153,14 +196,19 @@ describeFleet('reprise-fleet', () => {
     })
   })
 
-  test('dev runs a task with no setting, keeps it across a restart, and says what to install', async () => {
+  test('dev runs a task with no setting, keeps it across a restart, runs once at a time, and says what to install', async () => {
     const w = await place(() => DONE)
     chmodSync(w.root, 0o711)
     expect(await w.cli('status')).toMatchObject({ code: 2, stderr: expect.stringContaining('reprise-fleet dev') })
-    for (const args of [['submit', w.file([{ prompt: 'a' }]), '--watch'], ['status']]) {
-      const dev = w.start('dev', '--data', `${w.root}/postgres`)
+    const starts = [
+      { flags: ['--data', 'postgres'], args: ['submit', w.file([{ prompt: 'a' }]), '--watch'] },
+      { flags: [], args: ['status'] },
+    ]
+    for (const { flags, args } of starts) {
+      const dev = w.start('dev', ...flags)
       try {
         await until(() => expect(dev.stderr).toContain('Ready'))
+        expect((await w.cli('dev', '--data', 'second')).stderr).toContain('already runs')
         expect(await w.ok(...args)).toContain('1 completed')
       } finally {
         dev.child.kill('SIGINT')

@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline/promises'
-import { type ApprovalAnswer, RepriseError } from 'reprise-harness'
+import { type ApprovalAnswer, codeOf, RepriseError } from 'reprise-harness'
 import { userName, visible, visibleLines } from 'reprise-harness/kit'
 import { answer, unwoken, type Waiting, waiting } from '../approvals.ts'
 import { findTasks } from '../ledger.ts'
@@ -28,6 +28,7 @@ export function approve(name: string, flags: ApproveFlags): Promise<number> {
       for (const question of questions) {
         print(...linesOf(question))
         const choice = given ?? (await choose())
+        if (choice === 'quit') return 130
         if (!choice) continue
         const said = { ...choice, channel: 'reprise-fleet', user: userName() }
         const isTaken = await answer(db, question, said, () => engine.wake(question.task))
@@ -47,8 +48,8 @@ function linesOf({ task, prompt: { name, preview, facts, reason, subagent } }: W
   ]
 }
 
-/** Nothing leaves it waiting. */
-async function choose(): Promise<Choice | undefined> {
+/** Nothing leaves it waiting. Ctrl+C and Ctrl+D leave them all. */
+async function choose(): Promise<Choice | 'quit' | undefined> {
   if (!process.stdin.isTTY)
     throw new RepriseError('USAGE', 'there is no terminal to ask on. Add --yes, --reject or --feedback TEXT.')
   const lines = createInterface({ input: process.stdin, output: process.stderr })
@@ -57,6 +58,10 @@ async function choose(): Promise<Choice | undefined> {
     if (/^y(es)?$/.test(typed)) return { answer: 'once' }
     if (!/^no?$/.test(typed)) return undefined
     return { answer: 'reject', feedback: (await lines.question('Tell the model, if you like: ')).trim() || undefined }
+  } catch (error) {
+    if (codeOf(error) !== 'ABORT_ERR') throw error
+    say('')
+    return 'quit'
   } finally {
     lines.close()
   }

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto'
 import { mkdirSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { RepriseError } from 'reprise-harness'
 import { findProgram, sha256, writePrivateJson } from 'reprise-harness/kit'
-import { findPostgres, startPostgres } from '../dev/postgres.ts'
+import { findPostgres, ping, startPostgres } from '../dev/postgres.ts'
 import { freePort, type Server } from '../dev/server.ts'
 import { startTemporal } from '../dev/temporal.ts'
 import { type DevSettings, devFile, devSettings, settingsOf } from '../settings.ts'
@@ -30,18 +30,25 @@ export async function dev({ slots, data }: { slots: number; data?: string }): Pr
   mkdirSync(folder, { recursive: true, mode: 0o700 })
   const last = devSettings(process.env)
   const { password = '', port = '' } = last ? new URL(last.store) : { password: randomBytes(18).toString('hex') }
+  if (last && port && (await ping(last.store).catch(() => false))) {
+    const way = `If it was killed, its servers are left: stop the Postgres on port ${port} and the Temporal on ${last.temporal}.`
+    throw new RepriseError(
+      'USAGE',
+      `"dev" already runs for this home. For another worker, run "reprise-fleet worker". ${way}`,
+    )
+  }
   // The user that Postgres runs as cannot reach into root's home.
   const underRoot = process.getuid?.() === 0 ? `/var/lib/reprise-fleet-${sha256(folder).slice(0, 8)}` : undefined
   const place = {
     programs,
     password,
-    folder: data ?? underRoot ?? join(folder, 'postgres'),
+    folder: resolve(data ?? last?.data ?? underRoot ?? join(folder, 'postgres')),
     log: join(folder, 'postgres.log'),
   }
   // Beside the home and not in it, since tasks are kept out of that.
   const volume = `${dirname(folder)}-fleet`
-  const remember = (store: string, temporal: string): void =>
-    writePrivateJson(file, { store, temporal, volume } satisfies DevSettings)
+  const remember = (store: string, temporal: string, data?: string): void =>
+    writePrivateJson(file, { store, temporal, volume, data } satisfies DevSettings)
   // Before the database is made with it, so that the password cannot be lost.
   if (!last) remember(`postgres://reprise:${password}@127.0.0.1/postgres`, '127.0.0.1:7233')
 
@@ -56,7 +63,7 @@ export async function dev({ slots, data }: { slots: number; data?: string }): Pr
       await freePort(Number(last?.temporal.split(':')[1] ?? 7233)),
     )
     servers.push(temporal)
-    remember(postgres.url, temporal.address)
+    remember(postgres.url, temporal.address, place.folder)
     say(`Postgres and Temporal run on 127.0.0.1, with their settings in ${file}. In another terminal:`)
     say('  reprise-fleet submit tasks.jsonl --watch\n  reprise-fleet web')
     const working = runWorker(settingsOf({ store: postgres.url }, { REPRISE_HOME: dirname(folder) }), {

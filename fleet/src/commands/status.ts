@@ -48,7 +48,7 @@ export async function watch(db: Database, batch: string, flags: Flags): Promise<
   for (let shown = ''; ; await delay(LOOK_MS)) {
     const progress = await progressOf(db, batch)
     if (progress.open === 0) break
-    const line = lineOf(progress)
+    const line = `${lineOf(progress)}${progress.states.parked ? ` · reprise-fleet approve ${batch}` : ''}`
     if (line !== shown && stderr.isTTY) stderr.write(`\r${printable(oneLine(line, (stderr.columns || 80) - 1))}\x1b[K`)
     else if (line !== shown) say(line)
     shown = line

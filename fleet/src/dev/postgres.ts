@@ -65,12 +65,15 @@ export async function startPostgres({
     }
   }
   const url = `postgres://reprise:${password}@127.0.0.1:${port}/postgres`
-  const isReady = (): Promise<unknown> => {
-    const db = new Database(url)
-    return db.query('SELECT').finally(() => db.close())
-  }
+  const isReady = (): Promise<unknown> => ping(url)
   const args = ['-D', data, '-h', '127.0.0.1', '-p', String(port), '-k', '']
   return { ...(await startServer([join(programs, 'postgres'), ...args], { ...options, log, isReady })), url }
+}
+
+/** Fails unless the server answers. */
+export function ping(url: string): Promise<unknown> {
+  const db = new Database(url)
+  return db.query('SELECT').finally(() => db.close())
 }
 
 /** Postgres refuses to run as root. */

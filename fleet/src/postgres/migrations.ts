@@ -65,6 +65,7 @@ export const MIGRATIONS: readonly string[] = [
     answer text,
     UNIQUE (task, digest)
   );`,
+  'CREATE TABLE reprise.fleet AS SELECT gen_random_uuid()::text AS id;',
 ]
 
 /** Brings the schema up to date. Any number of processes may do so at once, and a current one is only read. */

@@ -30,10 +30,7 @@ export interface SessionRun {
   abandoned: AbortSignal
 }
 
-export type SessionEnd = { cost?: number } & (
-  | { pause: Exclude<Pause, 'done'> }
-  | { pause: 'done'; turn: TurnResult; steps: number }
-)
+export type SessionEnd = { pause: Exclude<Pause, 'done'> } | { pause: 'done'; turn: TurnResult; steps: number }
 
 /** Starts or resumes a task's session, and runs it until it ends or can be set aside. Nothing of it runs afterwards. */
 export async function runSession(run: SessionRun): Promise<SessionEnd> {
@@ -56,7 +53,7 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
       const before = run.isNew || claim.budget === null ? 0 : ((await costSoFar()) ?? 0)
       keepBudget(ctx, claim, before, onError)
       const onRest: typeof setAside = (why) => void (cancelled.aborted || setAside(why))
-      park(ctx, { ask: (prompt) => ask(db, id, prompt), draining, onRest, onError })
+      park(ctx, { ask: (prompt) => ask(db, claim, prompt), draining, onRest, onError })
     },
   }
   const rows = [
@@ -74,9 +71,12 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
     const { aborted, reason } = aside.signal
     if (reason instanceof Error) throw reason
     await store.seal()
-    if (aborted) return { pause: reason, cost: await costSoFar() }
+    // A turn that threw has been paid for too.
+    const cost = await costSoFar()
+    if (cost !== undefined) await claim.setCost(cost)
+    if (aborted) return { pause: reason }
     if (turn.status === 'rejected') throw turn.reason
-    return { pause: 'done', turn: turn.value, steps: session.state.counts.steps, cost: await costSoFar() }
+    return { pause: 'done', turn: turn.value, steps: session.state.counts.steps }
   } finally {
     abandoned.removeEventListener('abort', abandon)
     // What closing would log is no part of the run.

@@ -36,12 +36,12 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
   const owned = await store.claim(task, epoch)
   if (!owned) throw lost(task)
   const folder = new TaskFolder(bench.volume, task, epoch, bench.options.env, AbortSignal.any([cancelled, abandoned]))
-  const past = await workspacesOf(owned, task)
-  let workspace = past.at(-1)
+  let past: string[] | undefined
+  let workspace: string | undefined
 
   async function conclude(held: Claim, ending: Result): Promise<Pause> {
     const { origin } = held
-    const takeovers = new Set([...past, workspace]).size - 1
+    const takeovers = new Set([...(past ?? []), workspace]).size - 1
     let result: Result = { ...ending, workspace, takeovers }
     const patch =
       origin && workspace
@@ -57,19 +57,25 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
         : undefined
     await held.conclude(result, patch)
     await store.release(task)
-    await folder.tidy([workspace, origin?.folder])
+    // Without a readable log, nobody knows which workspace holds the work.
+    if (past) await folder.tidy([workspace, origin?.folder])
     return 'done'
   }
 
-  if (!workspace && cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
-  if (!workspace && claim.isOverBudget)
-    return conclude(claim, { outcome: 'skipped', code: 'BATCH_BUDGET', message: "the batch's budget was spent." })
   try {
+    past = await workspacesOf(owned, task)
+    workspace = past.at(-1)
+    if (!workspace && cancelled.aborted) return await conclude(claim, { outcome: 'cancelled' })
+    if (!workspace && claim.isOverBudget)
+      return await conclude(claim, {
+        outcome: 'skipped',
+        code: 'BATCH_BUDGET',
+        message: "the batch's budget was spent.",
+      })
     const isNew = !workspace
     if (!workspace) workspace = await firstWorkspace(claim, folder, owned)
     else if (claim.isTakeover) workspace = await folder.copy(workspace)
     const end = await runSession({ ...bench, ...attempt, claim, db: store.db, store: owned, cwd: workspace, isNew })
-    if (end.cost !== undefined) await claim.setCost(end.cost)
     if (end.pause !== 'done')
       return await claim.pause(end.pause === 'parked' ? 'parked' : 'queued').then(() => end.pause)
     const { reason, code, message, answer } = end.turn
@@ -84,7 +90,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     const code = codeOf(error) ?? 'INTERNAL'
     if (abandoned.aborted || NOT_THE_TASKS.includes(code)) throw error
     if (cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
-    const isFinal = (USAGE_CODES as readonly string[]).includes(code)
+    const isFinal = code === 'LOG_DAMAGED' || (USAGE_CODES as readonly string[]).includes(code)
     if (!isFinal && attempt.attempt < PATIENCE[code === 'CLONE_FAILED' ? 'clone' : 'other']) throw error
     return conclude(claim, { outcome: 'failed', code, message: messageOf(error) })
   }

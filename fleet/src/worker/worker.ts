@@ -1,13 +1,14 @@
-import { mkdirSync, realpathSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { ApplicationFailure, Context } from '@temporalio/activity'
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker'
 import { codeOf, createHarness, messageOf, RepriseError } from 'reprise-harness'
+import { homeOf } from 'reprise-harness/kit'
 import { postgresStore } from '../postgres/store.ts'
 import { type Settings, withoutFleetAccess } from '../settings.ts'
-import { unreachable } from '../temporal.ts'
+import { unreachable, withEngine } from '../temporal.ts'
 import type { Activities, Pause, Sitting } from '../workflows.ts'
 import { type Bench, sit } from './sitting.ts'
+import { openVolume } from './volume.ts'
 
 /** A cancel reaches a task in the answer to a heartbeat, so this is also how long that can take. */
 const HEARTBEAT_MS = 5000
@@ -22,12 +23,7 @@ export interface WorkerOptions {
 
 /** Runs tasks until it has drained. */
 export async function runWorker(settings: Settings, { slots, draining, say }: WorkerOptions): Promise<void> {
-  if (!settings.volume) {
-    const way = 'Name a folder that every worker has at the same path, with --volume or REPRISE_FLEET_VOLUME.'
-    throw new RepriseError('USAGE', `a worker needs a volume for the tasks' clones. ${way}`)
-  }
-  mkdirSync(settings.volume, { recursive: true, mode: 0o700 })
-  const volume = realpathSync(settings.volume)
+  const volume = openVolume(settings.volume, homeOf(process.env))
   const options = { env: withoutFleetAccess(process.env), onWarning: say }
   // A broken config would fail every task that came here.
   await (await createHarness({ ...options, cwd: volume })).close()
@@ -41,6 +37,8 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
   const store = await postgresStore(settings.store, { connections: Math.min(slots + 2, 20) })
   const bench: Bench = { store, volume, options, draining }
   try {
+    // The client's errors are plain, where those of the worker's native code are dumps.
+    await withEngine(settings, (engine) => engine.check())
     const connection = await NativeConnection.connect(settings.temporal).catch((error) => {
       throw unreachable(settings, error)
     })
