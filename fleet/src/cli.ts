@@ -10,7 +10,7 @@ const require = createRequire(import.meta.url)
 const BATCH = 'a batch\'s id, a unique prefix of it, or "last"'
 const WHICH = `a task, as BATCH-N, or a whole batch: ${BATCH}`
 /** The commands of `reprise` that take a store. */
-const READERS = ['show', 'log', 'request', 'why', 'stats', 'audit', 'verify', 'replay', 'export', 'web']
+const READERS = ['sessions', 'show', 'log', 'request', 'why', 'stats', 'audit', 'verify', 'replay', 'export', 'web']
 
 const whole =
   (most: number) =>

@@ -28,9 +28,10 @@ describeFleet('reprise-fleet', () => {
     expect([f.exists('a.txt'), f.read('b.bin', 'hex')]).toEqual([false, '00ff'])
     expect((await f.events(id, 'tool/result'))[0].data.content).toBe('0\n')
 
-    expect(await f.ok('show', id)).toContain('a-secret-prompt')
+    expect(await f.ok('show', 'last')).toContain('a-secret-prompt')
     expect(await f.ok('why', id, '2')).toContain('tool:bash')
     expect(await f.ok('export', id, '--format', 'markdown')).toContain('Done.')
+    expect(await f.ok('sessions')).toContain(id)
     await f.ok('verify', id)
     await f.ok('replay', id)
 

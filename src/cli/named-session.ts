@@ -12,5 +12,7 @@ export async function storeOfFlags({ store: url }: PlaceFlags): Promise<SessionS
 /** The session that a command's `ID` names. Reading one needs no config, no plugin and no key. */
 export async function namedSession(name: string, flags: PlaceFlags): Promise<{ store: SessionStore; id: string }> {
   const store = await storeOfFlags(flags)
-  return { store, id: await findSession(store, name, workspaceOfFlags(flags)) }
+  // A fleet's sessions belong to no folder of the user's.
+  const cwd = flags.store && !flags.cwd ? undefined : workspaceOfFlags(flags)
+  return { store, id: await findSession(store, name, cwd) }
 }

@@ -2,12 +2,15 @@ import { RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
 import type { SessionStore } from '../session/store.ts'
 
-/** The id that `name` stands for: an id, a unique prefix of one, or `last` for the newest session of `cwd`. */
-export async function findSession(store: SessionStore, name: string, cwd: string): Promise<string> {
+/** The id that `name` stands for: an id, a unique prefix of one, or `last` for the newest session of `cwd`, or of all. */
+export async function findSession(store: SessionStore, name: string, cwd?: string): Promise<string> {
   if (name === 'last') {
     const [newest] = await store.list({ cwd, topLevel: true, limit: 1 })
     if (newest) return newest.id
-    throw new RepriseError('SESSION_NOT_FOUND', `${cwd} has no session yet. Start one with: reprise run "TASK"`)
+    throw new RepriseError(
+      'SESSION_NOT_FOUND',
+      `${cwd ?? 'the store'} has no session yet. Start one with: reprise run "TASK"`,
+    )
   }
   const ids = name === '' ? [] : await store.find(name)
   const id = ids.length === 1 ? ids[0] : ids.find((candidate) => candidate === name)

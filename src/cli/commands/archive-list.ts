@@ -9,7 +9,7 @@ import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise sessions`. */
 export async function sessions(flags: PlaceFlags & { all?: boolean; search?: string }): Promise<number> {
-  const { all = false, search, json } = flags
+  const { all = Boolean(flags.store && !flags.cwd), search, json } = flags
   if (search?.trim() === '') throw new RepriseError('USAGE', '--search needs some text to look for.')
   const store = await storeOfFlags(flags)
   const cwd = all ? undefined : workspaceOfFlags(flags)
