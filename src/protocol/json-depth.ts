@@ -10,7 +10,7 @@ export function tooDeep(limit: number = MAX_JSON_DEPTH): string {
 
 /** Whether brackets nest more than `limit` deep in a JSON text. Parsing it first would cost a hundred times its size. */
 export function textNestsDeeperThan(text: string, limit: number): boolean {
-  if (text.length <= limit) return false
+  if (text.length <= limit || !hasMoreOpeners(text, limit)) return false
   let depth = 0
   for (let at = 0; at < text.length; at++) {
     const mark = text[at]
@@ -19,6 +19,14 @@ export function textNestsDeeperThan(text: string, limit: number): boolean {
     else if ((mark === '[' || mark === '{') && ++depth > limit) return true
   }
   return false
+}
+
+/** Every frame and log line is checked, and nearly all have too few brackets to be worth a walk. */
+function hasMoreOpeners(text: string, limit: number): boolean {
+  let found = 0
+  for (let at = text.indexOf('{'); at >= 0 && found <= limit; at = text.indexOf('{', at + 1)) found++
+  for (let at = text.indexOf('['); at >= 0 && found <= limit; at = text.indexOf('[', at + 1)) found++
+  return found > limit
 }
 
 function endOfString(text: string, start: number): number {
