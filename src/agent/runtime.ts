@@ -3,6 +3,7 @@ import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { isCommandName } from '../protocol/slash.ts'
 import { lineageOf } from '../protocol/state.ts'
 import { compareText } from '../protocol/text.ts'
 import type { Tool } from '../protocol/tools.ts'
@@ -115,7 +116,7 @@ export class Runtime {
       commands: {
         register(command) {
           demand(
-            /^[\p{L}\p{M}\p{N}_:.-]+$/u.test(command?.name ?? '') && isFunction(command.run),
+            isCommandName(command?.name ?? '') && isFunction(command.run),
             'a command needs a name without spaces, and run',
           )
           return commands.add(owner, command, {})

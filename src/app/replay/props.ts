@@ -3,6 +3,7 @@ import type { PluginContext } from '../../agent/plugin.ts'
 import type { Disposer } from '../../kernel/registry.ts'
 import type { Agent } from '../../protocol/agent.ts'
 import { isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
+import { invocationOf } from '../../protocol/slash.ts'
 import type { SessionState } from '../../protocol/state.ts'
 import type { Tool, Verdict } from '../../protocol/tools.ts'
 import type { RecordedCall, Recording } from './recording.ts'
@@ -74,8 +75,7 @@ export function recordedVerdict({ asked, dispatched, result }: RecordedCall, plu
 export function recordedCommands({ entries }: Recording, ctx: PluginContext, agent: Agent): void {
   const outputs = new Map<string, (string | undefined)[]>()
   const note = ({ inbox }: SessionState, id: number | undefined, output?: string): void => {
-    const [, name] =
-      /^\/([\p{L}\p{M}\p{N}_:.-]+)(?:\s|$)/u.exec(inbox.find((item) => item.id === id)?.content ?? '') ?? []
+    const name = invocationOf(inbox.find((item) => item.id === id)?.content ?? '')?.name
     if (name) outputs.set(name, [...(outputs.get(name) ?? []), output])
   }
   for (const { event, before } of entries) {

@@ -1,12 +1,11 @@
 import { homedir } from 'node:os'
 import { shelvesOf } from '../../host/front-matter.ts'
 import { realPath } from '../../host/paths.ts'
+import { invocationOf } from '../../protocol/slash.ts'
 import type { Agent, Claimed, Moment, PluginContext } from '../api.ts'
 import type { CommandFiles } from './files.ts'
 
 export const name = 'commands'
-
-const INVOCATION = /^\/(\S+)\s*(.*)$/s
 
 /** Runs the slash command that a user's input starts with, and makes commands of Markdown files. */
 export function apply(ctx: PluginContext): void {
@@ -23,10 +22,10 @@ export function apply(ctx: PluginContext): void {
   }
 
   async function expand(item: Claimed, moment: Moment): Promise<Claimed[]> {
-    const [, typed, args = ''] = (mayInvoke(item) && INVOCATION.exec(item.content)) || []
-    const command = typed && ctx.commands.list(moment.agent).find((each) => each.name === typed)
+    const typed = mayInvoke(item) && invocationOf(item.content)
+    const command = typed && ctx.commands.list(moment.agent).find((each) => each.name === typed.name)
     if (!command) return [item]
-    const content = await command.run(args.trimEnd(), moment)
+    const content = await command.run(typed.args, moment)
     return content ? [{ ...item, content }] : []
   }
 
