@@ -9,10 +9,14 @@ export async function storeOfFlags({ store: url }: PlaceFlags): Promise<SessionS
   return url ? (await import('../app/store-url.ts')).openStore(url) : fileStore(homeOf(process.env))
 }
 
+/** A fleet's sessions belong to no folder of the user's, so none is assumed. */
+export function spansFolders({ store, cwd }: PlaceFlags): boolean {
+  return Boolean(store && !cwd)
+}
+
 /** The session that a command's `ID` names. Reading one needs no config, no plugin and no key. */
 export async function namedSession(name: string, flags: PlaceFlags): Promise<{ store: SessionStore; id: string }> {
   const store = await storeOfFlags(flags)
-  // A fleet's sessions belong to no folder of the user's.
-  const cwd = flags.store && !flags.cwd ? undefined : workspaceOfFlags(flags)
+  const cwd = spansFolders(flags) ? undefined : workspaceOfFlags(flags)
   return { store, id: await findSession(store, name, cwd) }
 }

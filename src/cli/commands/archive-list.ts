@@ -4,12 +4,12 @@ import { oneLine, printable } from '../../protocol/text.ts'
 import type { SessionInfo } from '../../session/store.ts'
 import { ago } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
-import { storeOfFlags } from '../named-session.ts'
+import { spansFolders, storeOfFlags } from '../named-session.ts'
 import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise sessions`. */
 export async function sessions(flags: PlaceFlags & { all?: boolean; search?: string }): Promise<number> {
-  const { all = Boolean(flags.store && !flags.cwd), search, json } = flags
+  const { all = spansFolders(flags), search, json } = flags
   if (search?.trim() === '') throw new RepriseError('USAGE', '--search needs some text to look for.')
   const store = await storeOfFlags(flags)
   const cwd = all ? undefined : workspaceOfFlags(flags)
