@@ -69,8 +69,8 @@ function resultItems(results: readonly CallResult[], { vision }: ModelSpec, load
     tool_call_id: callId,
     content: vision ? content : withImageNote(content, images),
   }))
-  // A tool message holds only text, and nothing may come between the results of one message.
   if (!vision || results.every(({ images }) => !images?.length)) return items
+  // A tool message holds only text, and nothing may come between the results of one message.
   const parts = results.flatMap(({ callId, name, images }) =>
     images?.length ? partsOf(`From the result of ${name} (${callId}):`, images, load) : [],
   )
