@@ -4,6 +4,7 @@ import type { ChunkPart, EventData, InboxItem, SessionEvent } from '../protocol/
 import type { JsonObject } from '../protocol/json.ts'
 import type { Block } from '../protocol/messages.ts'
 import { tail } from '../protocol/text.ts'
+import { isUsers } from '../view/transcript.ts'
 import { cardId, cardOf, settledCard } from './call-cards.ts'
 import { fenced, imageBlocks, prose, textBlock } from './content.ts'
 import { stopReasonOf } from './stop-reasons.ts'
@@ -50,7 +51,7 @@ export class Narrator {
     const { type, data, seq } = event
     // Without the chunks each reply comes whole, and attempts that failed halfway leave no trace.
     if (type === 'assistant/chunk') return []
-    if (type === 'inbox/queued' && data.source === 'user' && data.kind !== 'context') this.#prompts.set(data.id, data)
+    if (type === 'inbox/queued' && isUsers(data)) this.#prompts.set(data.id, data)
     if (type === 'turn/start' || type === 'user/message') return this.#prompt(data.input, agent)
     if (type === 'turn/end' && !stopReasonOf(data)) return [remark(`${data.code}: ${data.message}`, `end-${seq}`)]
     return this.live(event, agent)

@@ -9,7 +9,7 @@ import type { ImageRef } from '../protocol/messages.ts'
 import { fileStore } from '../session/file-store.ts'
 import type { SessionStore } from '../session/store.ts'
 import type { CommandInfo, Loaded, PromptAnswer, Reply, Status } from '../view/exchange.ts'
-import type { Transcript } from '../view/transcript.ts'
+import { isUsers, type Transcript } from '../view/transcript.ts'
 import type { Reversal } from './commands/changes.ts'
 import { type Desk, said } from './commands/command.ts'
 import { COMMANDS, commandsOf, commandTyped } from './commands/index.ts'
@@ -136,7 +136,7 @@ export class Conversation {
   /** Takes back one queued message, or all. It gives those that the model had not got yet. */
   withdraw(id?: number): InboxItem[] {
     const { session } = this.#link
-    const own = session.state.inbox.filter(({ source, kind }) => source === 'user' && kind !== 'context')
+    const own = session.state.inbox.filter(isUsers)
     return own.filter((item) => item.id === (id ?? item.id) && session.withdraw(item.id))
   }
 

@@ -240,7 +240,8 @@ export class Transcript {
   }
 }
 
-function isUsers({ source, kind }: InboxItem): boolean {
+/** Whether the user said it, as opposed to a plugin's input or an attachment. */
+export function isUsers({ source, kind }: InboxItem): boolean {
   return source === 'user' && kind !== 'context'
 }
 

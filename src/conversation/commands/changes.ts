@@ -10,6 +10,7 @@ import { RepriseError } from '../../protocol/errors.ts'
 import { count, oneLine } from '../../protocol/text.ts'
 import type { UserEntry } from '../../view/entries.ts'
 import type { Reply } from '../../view/exchange.ts'
+import { isUsers } from '../../view/transcript.ts'
 import { currentChoices, type Desk, hasPast, said } from './command.ts'
 
 export type Reversal = Pick<UndoOptions, 'turn' | 'step' | 'after' | 'force' | 'dryRun'>
@@ -100,8 +101,7 @@ export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
   await desk.switchTo(await fork(desk.store, from, { seq: point.before.seq }), currentChoices(desk))
   const { session } = desk.link
   // The copy may end with later prompts in its inbox.
-  for (const { id, kind, source } of session.state.inbox)
-    if (source === 'user' && kind !== 'context') session.withdraw(id)
+  for (const { id } of session.state.inbox.filter(isUsers)) session.withdraw(id)
   const files = report?.span ? `, and took back ${count(report.files.length, 'path')}` : ''
   const done = said(`Went back to before turn ${point.turn}${files}. What came after is still in session ${from}.`)
   return [done, ...remarks, { kind: 'draft', text: point.text }]
