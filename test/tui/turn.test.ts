@@ -89,6 +89,7 @@ describeWith(TMUX, 'a turn in the terminal UI', () => {
     await reply
     await t.sees(/Try it out · 1 of 2 done.* · 1 job/s)
     t.send('/jobs kill 1')
+    await t.sees('Job 1 was ended.')
     await t.lacks(' · 1 job')
   })
 
