@@ -3,14 +3,14 @@
 import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { createHarness, eventsOf, textOf, verify } from '../dist/index.js'
-import { fileText, median, quickModel } from './quick-model.mjs'
+import { median } from './figures.mjs'
+import { fileText, quickModel } from './quick-model.mjs'
+import { scratch } from './scratch.mjs'
 
 const FILES = 1000
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-costs-')))
-const [home, cwd] = ['home', 'workspace'].map((name) => path.join(root, name))
+const { home, cwd, env, remove } = scratch('costs')
 const git = (...args) => execFileSync('git', ['-c', 'user.name=b', '-c', 'user.email=b@example.org', ...args], { cwd })
 const read = (n) => ({
   text: `Reading file ${n}.`,
@@ -21,7 +21,6 @@ const report = (what, figure) => console.log(`${what.padEnd(62)} ${figure}`)
 async function withHarness(script, options, use) {
   const model = await quickModel(script)
   const providers = { quick: { baseUrl: model.url, contextWindow: 100_000_000 } }
-  const env = { PATH: process.env.PATH, HOME: root }
   const harness = await createHarness({ home, cwd, env, config: { model: 'quick/m', providers }, ...options })
   try {
     return await use(harness, model)
@@ -125,7 +124,6 @@ const PARTS = { shellSteps, logs, manySessions }
 const [, self, part] = process.argv
 try {
   if (part) {
-    fs.mkdirSync(cwd)
     for (let n = 0; n < FILES; n++) fs.writeFileSync(path.join(cwd, `${n}.txt`), fileText(n))
     git('init', '-q')
     git('add', '.')
@@ -137,5 +135,5 @@ try {
       execFileSync(process.execPath, ['--expose-gc', self, name], { stdio: 'inherit' })
   }
 } finally {
-  fs.rmSync(root, { recursive: true, force: true, maxRetries: 5 })
+  remove()
 }

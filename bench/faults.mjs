@@ -5,18 +5,16 @@ import { spawn } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
 import { fileStore } from '../dist/index.js'
 import { scriptedModel } from '../dist/testing.js'
 import { auditRound, survivors } from './faults-audit.mjs'
 import { APPROVER, mixedWork, WINDOW } from './faults-work.mjs'
+import { CLI, scratch } from './scratch.mjs'
 
 const [kills = 500, seed = 1] = process.argv.slice(2).map(Number)
 const KILLS_PER_SESSION = 10
-const CLI = fileURLToPath(new URL('../dist/cli.cjs', import.meta.url))
 
 /** Whole numbers below a bound, the same for the same name and seed. */
 function dice(name) {
@@ -65,9 +63,9 @@ async function logsIn(store) {
 
 /** One session in a home of its own, killed `count` times and then let finish. It is kept if it fails. */
 async function round(number, count, tally) {
-  const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-faults-')))
-  const [home, cwd, tmp] = ['home', 'workspace', 'tmp'].map((name) => path.join(root, name))
-  for (const folder of [home, cwd, tmp]) fs.mkdirSync(folder)
+  const { root, home, cwd, env: bare, remove } = scratch('faults')
+  const tmp = path.join(root, 'tmp')
+  fs.mkdirSync(tmp)
   const work = mixedWork(cwd, dice(`work ${number}`))
   const model = await scriptedModel(work.reply)
   try {
@@ -77,7 +75,7 @@ async function round(number, count, tally) {
     fs.writeFileSync(path.join(home, 'config.yml'), JSON.stringify({ ...model.config, plugins }))
     // Every process that Reprise starts inherits the marks, its watchdog too.
     const mark = path.basename(root)
-    const env = { PATH: process.env.PATH, HOME: root, TMPDIR: tmp, REPRISE_HOME: home, REPRISE_PROCESS_MARKS: mark }
+    const env = { ...bare, TMPDIR: tmp, REPRISE_PROCESS_MARKS: mark }
     const flags = ['--tools', 'both', ...(number % 2 ? ['--sandbox', 'off'] : [])]
     const [store, roll, shown] = [fileStore(home), dice(`kills ${number}`), []]
     let logs = new Map()
@@ -96,7 +94,7 @@ async function round(number, count, tally) {
     assert.deepEqual(await survivors(mark), [], 'a process was left')
     assert.deepEqual(model.violations, [])
     await auditRound({ store, cwd, home, shown, requests: model.requests }, tally)
-    fs.rmSync(root, { recursive: true, force: true, maxRetries: 5 })
+    remove()
   } catch (error) {
     console.error(`Session ${number} of seed ${seed} failed. Its files are in ${root}.`)
     throw error

@@ -2,13 +2,11 @@
 import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { quickModel } from './quick-model.mjs'
+import { CLI, scratch } from './scratch.mjs'
 
-const CLI = fileURLToPath(new URL('../dist/cli.cjs', import.meta.url))
 const PEAK = 'data:text/javascript,process.on("exit",()=>console.error("peak",process.resourceUsage().maxRSS))'
 const words = (bytes) => 'some words\n'.repeat(bytes / 11)
 
@@ -25,9 +23,9 @@ const JOBS = {
   ],
   'A config file': [
     10_000,
-    (size, { cli, root }) => {
+    (size, { cli, home }) => {
       const rules = Array.from({ length: size / 25 }, (_, n) => `    - read(folder${n}/**)\n`)
-      fs.appendFileSync(path.join(root, 'home/config.yml'), `permissions:\n  deny:\n${rules.join('')}`)
+      fs.appendFileSync(path.join(home, 'config.yml'), `permissions:\n  deny:\n${rules.join('')}`)
       return cli(['config'])
     },
   ],
@@ -42,14 +40,11 @@ const JOBS = {
 }
 
 async function measure(job, size) {
-  const root = fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-limits-'))
-  const [home, cwd] = ['home', 'workspace'].map((name) => path.join(root, name))
-  for (const folder of [home, cwd]) fs.mkdirSync(folder)
+  const { home, cwd, env, remove } = scratch('limits')
   const replies = []
   const model = await quickModel((n) => replies[n])
   const config = `model: quick/m\nproviders: { quick: { baseUrl: "${model.url}", contextWindow: 100000000 } }\n`
   fs.writeFileSync(path.join(home, 'config.yml'), config)
-  const env = { PATH: process.env.PATH, HOME: root, REPRISE_HOME: home }
   async function cli(args, input = '') {
     const start = performance.now()
     const run = promisify(execFile)(process.execPath, ['--import', PEAK, CLI, ...args], {
@@ -62,10 +57,10 @@ async function measure(job, size) {
     return { ms: Math.round(performance.now() - start), mb: Math.round(/peak (\d+)/.exec(stderr)[1] / 1024) }
   }
   try {
-    return await job(size, { cli, replies, root })
+    return await job(size, { cli, replies, home })
   } finally {
     model.close()
-    fs.rmSync(root, { recursive: true, force: true })
+    remove()
   }
 }
 

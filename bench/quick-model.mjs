@@ -45,8 +45,6 @@ export async function quickModel(script) {
   }
 }
 
-export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
-
 /** About 1 kB of text that no other `n` gives. */
 export const fileText = (n) =>
   Array.from({ length: 20 }, (_, line) => `Line ${line} of file ${n} `.padEnd(49, '.')).join('\n')

@@ -1,18 +1,18 @@
 // Compares the snapshots around one command with `git status`. Usage: node bench/snapshot.mjs [FILES]
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { buildSync } from 'esbuild'
+import { median } from './figures.mjs'
+import { scratch } from './scratch.mjs'
 
 const FILES = Number(process.argv[2] ?? 50_000)
 const ROUNDS = 9
 
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-bench-')))
-const [cwd, home, outfile] = ['workspace', 'home', 'snapshots.mjs'].map((name) => path.join(root, name))
+const { root, home, cwd, remove } = scratch('snapshot')
+const outfile = path.join(root, 'snapshots.mjs')
 const git = (...args) => execFileSync('git', ['-c', 'user.name=b', '-c', 'user.email=b@example.org', ...args], { cwd })
-const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1]
 
 async function timed(work) {
   const start = performance.now()
@@ -55,5 +55,5 @@ try {
   console.log(`${FILES} files: first snapshot ${first.toFixed(0)} ms, git status ${status.toFixed(0)} ms`)
   console.log(`a step (before, after and blobs): ${step.toFixed(0)} ms, ${(step / status).toFixed(2)} times git status`)
 } finally {
-  fs.rmSync(root, { recursive: true, force: true })
+  remove()
 }

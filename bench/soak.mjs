@@ -4,18 +4,14 @@ import assert from 'node:assert/strict'
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { eventsOf, fileStore, verify } from '../dist/index.js'
 import { scriptedModel } from '../dist/testing.js'
+import { CLI, scratch } from './scratch.mjs'
 
 const [steps = 2000, kills = 6] = process.argv.slice(2).map(Number)
 const WINDOW = 32_768
-const CLI = fileURLToPath(new URL('../dist/cli.cjs', import.meta.url))
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-soak-')))
-const [home, cwd] = ['home', 'workspace'].map((name) => path.join(root, name))
-for (const folder of [home, cwd]) fs.mkdirSync(folder)
+const { home, cwd, env, remove } = scratch('soak')
 fs.writeFileSync(path.join(cwd, 'notes'), 'A line of the notes, which is read many times over.\n'.repeat(60))
 
 // The kills fall in the first half, so that the last process is the longest, and any growth would show in it.
@@ -55,7 +51,6 @@ const model = await scriptedModel((request) => {
 try {
   model.config.providers.scripted.contextWindow = WINDOW
   fs.writeFileSync(path.join(home, 'config.yml'), JSON.stringify(model.config))
-  const env = { PATH: process.env.PATH, HOME: root, REPRISE_HOME: home }
   let killed = 0
   for (let args = ['--mode', 'full', 'Do the long task.']; ; args = ['-c'], killed++) {
     child = spawn(process.execPath, [CLI, 'run', ...args], { cwd, env, stdio: 'ignore' })
@@ -93,5 +88,5 @@ try {
   console.table(memory)
 } finally {
   await model.close()
-  fs.rmSync(root, { recursive: true, force: true, maxRetries: 5 })
+  remove()
 }

@@ -1,12 +1,12 @@
 // What each harness itself costs with a model that answers at once, beside a bare Node yardstick, in one run.
 // Usage: npm run bench -- [--steps 300] [--runs 3] [DESCRIPTOR...]. By default: Reprise, and the peers on PATH.
 import assert from 'node:assert/strict'
-import { readFileSync } from 'node:fs'
 import { cpus } from 'node:os'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { createJiti } from 'jiti'
-import { fileText, median, quickModel } from './quick-model.mjs'
+import { childrenOf, median, peakMb } from './figures.mjs'
+import { fileText, quickModel } from './quick-model.mjs'
 
 // The probe's launcher is no part of the library, so it comes from the source.
 const jiti = createJiti(import.meta.url)
@@ -21,11 +21,9 @@ const STARTS = 3
 const COLUMNS = { start: 'Start', step: 'Step', memory: 'Peak memory', resume: 'Resume', stream: '20,000 deltas' }
 
 /** The peak resident memory of a process and its descendants, in MB. Only Linux tells. */
-function peakMb(pid) {
+function treePeakMb(pid) {
   try {
-    const own = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
-    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? []
-    return children.reduce((sum, child) => sum + (peakMb(child) || 0), own)
+    return childrenOf(pid).reduce((sum, child) => sum + (treePeakMb(child) || 0), peakMb(pid))
   } catch {
     return Number.NaN
   }
@@ -64,7 +62,7 @@ async function measure(descriptor) {
     found.stream = model.steps[1].came - model.steps[0].came
     const read = (n, body) => {
       if (n < steps) return { text: `Reading file ${n}.`, call: rig.read(`${n}.txt`) }
-      found.memory = peakMb(pid)
+      found.memory = treePeakMb(pid)
       found.isWhole = [0, steps - 1].every((file) => body.includes(`Line 19 of file ${file} `))
     }
     await launch('run', read, steps + 1)

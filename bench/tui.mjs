@@ -3,19 +3,16 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { createInterface } from 'node:readline'
 import { setTimeout as delay } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { scriptedModel } from '../dist/testing.js'
+import { median, quantile } from './figures.mjs'
+import { CLI, scratch } from './scratch.mjs'
 
 const [steps = 2000, runs = 15] = process.argv.slice(2).map(Number)
 const KEYS = 200
-const CLI = fileURLToPath(new URL('../dist/cli.cjs', import.meta.url))
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-bench-')))
-const [home, cwd] = ['home', 'workspace'].map((name) => path.join(root, name))
-for (const folder of [home, cwd]) fs.mkdirSync(folder)
+const { root, cwd, env: bare, remove } = scratch('tui')
 fs.writeFileSync(path.join(cwd, 'notes'), 'A line of the notes.\n'.repeat(10))
 
 let stepsLeft = 0
@@ -27,10 +24,7 @@ const model = await scriptedModel(() => {
   const read = { name: 'read', arguments: { file_path: 'notes', offset: 1 + (stepsLeft % 9) } }
   return { text: `There are **${stepsLeft--}** steps left.`, calls: [read] }
 })
-const env = {
-  ...{ PATH: process.env.PATH, LANG: 'C.UTF-8', HOME: root, REPRISE_HOME: home },
-  ...{ DEEPSEEK_BASE_URL: model.url, DEEPSEEK_API_KEY: 'sk-bench-0123456789abcdef' },
-}
+const env = { ...bare, LANG: 'C.UTF-8', DEEPSEEK_BASE_URL: model.url, DEEPSEEK_API_KEY: 'sk-bench-0123456789abcdef' }
 const server = ['-u', '-f', '/dev/null', '-S', path.join(root, 'tmux')]
 const tmux = spawn('tmux', [...server, '-C', 'new-session', 'sh'], { cwd, env, stdio: ['pipe', 'pipe', 'inherit'] })
 const lines = createInterface({ input: tmux.stdout })
@@ -81,7 +75,6 @@ async function timeTui(args, keys = 0) {
   return times
 }
 
-const quantile = (values, q = 0.5) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)]
 const ms = (value) => `${value.toFixed(value < 20 ? 1 : 0)} ms`
 
 try {
@@ -89,7 +82,7 @@ try {
   await next(/%output/)
   const starts = []
   for (let n = 0; n < runs; n++) starts.push({ run: await timeRun(), ...(await timeTui([])) })
-  const [run, editor, session] = ['run', 'editor', 'session'].map((name) => quantile(starts.map((each) => each[name])))
+  const [run, editor, session] = ['run', 'editor', 'session'].map((name) => median(starts.map((each) => each[name])))
   console.log(`run, to its first request: ${ms(run)}`)
   console.log(`editor ready: ${ms(editor)} (${(editor / run).toFixed(2)}x; the target is 2x)`)
   console.log(`session open: ${ms(session)} (${(session / run).toFixed(2)}x)`)
@@ -99,10 +92,10 @@ try {
   if (stepsLeft > 0) throw new Error(`The long session ended ${stepsLeft} steps early.`)
   for (const [name, args] of Object.entries({ empty: [], [`${steps} steps`]: ['-c'] })) {
     const { keys, session: open } = await timeTui(args, KEYS)
-    console.log(`${name}: open in ${ms(open)}; key to paint ${ms(quantile(keys))}, p95 ${ms(quantile(keys, 0.95))}`)
+    console.log(`${name}: open in ${ms(open)}; key to paint ${ms(median(keys))}, p95 ${ms(quantile(keys, 0.95))}`)
   }
 } finally {
   command('kill-server')
   await Promise.all([once(tmux, 'exit'), model.close()])
-  fs.rmSync(root, { recursive: true, force: true, maxRetries: 3 })
+  remove()
 }

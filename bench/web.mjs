@@ -2,29 +2,21 @@
 // load weighs. It needs a build, and Chromium on the PATH. Usage: node bench/web.mjs [EVENTS] [RUNS]
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import fs from 'node:fs'
-import os from 'node:os'
-import path from 'node:path'
 import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
 import { chromium } from 'playwright-core'
 import { scriptedModel } from '../dist/testing.js'
+import { median, quantile } from './figures.mjs'
 import { LAST_WORDS, longSession } from './long-session.mjs'
+import { CLI, scratch } from './scratch.mjs'
 
 const [events = 50_000, runs = 7] = process.argv.slice(2).map(Number)
 const FRAMES = 240
 const SCROLL_PX = 120
-const CLI = fileURLToPath(new URL('../dist/cli.cjs', import.meta.url))
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-bench-')))
-const [home, cwd] = ['home', 'workspace'].map((name) => path.join(root, name))
-for (const folder of [home, cwd]) fs.mkdirSync(folder)
+const { home, cwd, env: bare, remove } = scratch('web')
 const [small, large] = [await longSession(home, cwd, 50), await longSession(home, cwd, events)]
 
 const model = await scriptedModel([])
-const env = {
-  ...{ PATH: process.env.PATH, HOME: root, REPRISE_HOME: home },
-  ...{ DEEPSEEK_BASE_URL: model.url, DEEPSEEK_API_KEY: 'sk-bench-0123456789abcdef' },
-}
+const env = { ...bare, DEEPSEEK_BASE_URL: model.url, DEEPSEEK_API_KEY: 'sk-bench-0123456789abcdef' }
 const executablePath = execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim()
 const browser = await chromium.launch({ executablePath, args: ['--disable-gpu'] })
 const server = spawn(process.execPath, [CLI, 'web', '--no-open'], { cwd, env, stdio: ['ignore', 'pipe', 'inherit'] })
@@ -63,14 +55,11 @@ async function framesOf(element, { frames, pixels, zoom }) {
   return times
 }
 
-const quantile = (values, q = 0.5) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)]
 const ms = (value) => `${value.toFixed(value < 100 ? 1 : 0)} ms`
 
 async function reportFrames(name, locator, zoom = false) {
   const times = await locator.evaluate(framesOf, { frames: FRAMES, pixels: SCROLL_PX, zoom })
-  console.log(
-    `${name}: frames ${ms(quantile(times))}, p95 ${ms(quantile(times, 0.95))}, worst ${ms(Math.max(...times))}`,
-  )
+  console.log(`${name}: frames ${ms(median(times))}, p95 ${ms(quantile(times, 0.95))}, worst ${ms(Math.max(...times))}`)
 }
 
 try {
@@ -82,7 +71,7 @@ try {
       await page.close()
     }
   }
-  const [fast, slow] = [quantile(opens[small]), quantile(opens[large])]
+  const [fast, slow] = [median(opens[small]), median(opens[large])]
   console.log(
     `last message on screen: small ${ms(fast)}, large ${ms(slow)} (${(slow / fast).toFixed(2)}x; the target is 3x)`,
   )
@@ -109,5 +98,5 @@ try {
 } finally {
   server.kill()
   await Promise.all([once(server, 'exit'), browser.close(), model.close()])
-  fs.rmSync(root, { recursive: true, force: true, maxRetries: 3 })
+  remove()
 }

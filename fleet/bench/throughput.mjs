@@ -4,25 +4,23 @@ import assert from 'node:assert/strict'
 import { execFile, execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { createHarness } from 'reprise-harness'
-import { fileText, median, quickModel } from '../../bench/quick-model.mjs'
+import { childrenOf, median, peakMb } from '../../bench/figures.mjs'
+import { fileText, quickModel } from '../../bench/quick-model.mjs'
+import { scratch } from '../../bench/scratch.mjs'
 import { Database } from '../dist/postgres/database.js'
 import { startServers } from '../test/servers.mjs'
 
 const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url))
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'reprise-fleet-bench-')))
-const [home, repository] = ['home', 'repository'].map((name) => path.join(root, name))
+const { root, home, cwd: repository, env: bare, remove } = scratch('fleet-bench')
 const servers = await startServers()
 const url = await servers.database()
 const db = new Database(url)
 const env = {
-  PATH: process.env.PATH,
-  HOME: root,
-  REPRISE_HOME: home,
+  ...bare,
   REPRISE_FLEET_STORE: url,
   REPRISE_FLEET_VOLUME: path.join(root, 'volume'),
   TEMPORAL_ADDRESS: servers.address,
@@ -46,8 +44,7 @@ function cpuMs() {
           .split(' ')
           .slice(11, 15)
           .reduce((sum, ticks) => sum + Number(ticks), 0)
-    for (const child of fs.readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [])
-      visit(child, pid === process.pid ? undefined : (name ?? own))
+    for (const child of childrenOf(pid)) visit(child, pid === process.pid ? undefined : (name ?? own))
   }
   visit(process.pid)
   return { workers: used.node, Postgres: used.postgres, Temporal: used.temporal }
@@ -73,7 +70,6 @@ async function batch(tasks, stepsEach) {
 }
 
 try {
-  for (const folder of [home, repository]) fs.mkdirSync(folder)
   for (let n = 0; n < 20; n++) fs.writeFileSync(path.join(repository, `${n}.txt`), fileText(n))
   for (const args of ['init -q', 'add .', '-c user.name=b -c user.email=b@example.org commit -qm Files'])
     execFileSync('git', args.split(' '), { cwd: repository })
@@ -102,12 +98,12 @@ try {
     `96 tasks of 100 steps: ${(long.requests / long.seconds).toFixed(0)} steps a second. CPU a step: ${long.each(long.requests)}`,
   )
   console.log(`Stored for a step that reads 1 kB: ${(long.bytes / long.requests / 1000).toFixed(1)} kB`)
-  const peaks = workers.map(({ pid }) => /VmHWM:\s*(\d+)/.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))[1] >> 10)
+  const peaks = workers.map(({ pid }) => Math.floor(peakMb(pid)))
   console.log(`The workers' peak memory: ${peaks.join(', ')} MB`)
 } finally {
   for (const worker of workers) worker.kill('SIGKILL')
   model.close()
   await db.close()
   await servers.stop()
-  fs.rmSync(root, { recursive: true, force: true, maxRetries: 5 })
+  remove()
 }
