@@ -1,3 +1,4 @@
+import { tableLines } from '../view/table.ts'
 import type { Network } from './isolation.ts'
 import type { HarnessReport } from './probe.ts'
 
@@ -12,14 +13,7 @@ const CAVEAT = 'The model is scripted, so this says nothing about task success.'
 
 /** The verdicts in columns, and then each harness's evidence. */
 export function asTable(report: Report): string {
-  const rows = grid(report)
-  const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0))
-  const table = rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(width(column)))
-      .join('  ')
-      .trimEnd(),
-  )
+  const table = tableLines(grid(report))
   const sections = report.harnesses.map((harness) => [
     titleOf(harness),
     ...notesOf(harness).map(([label, text]) => `  ${label}: ${text}`),
