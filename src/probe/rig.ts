@@ -78,16 +78,16 @@ export class Rig {
     this.#hookArgs.push(...(hook.args ?? []).map((arg) => fill(arg, values)))
   }
 
-  /** Starts a new session on `task`, or goes on in the last one. A `wrapper` such as `['time']` goes before the command. */
-  async launch(how: 'run' | 'resume', task: string, wrapper: readonly string[] = []): Promise<Launch> {
+  /** Starts a new session on `task`, or goes on in the last one. */
+  async launch(how: 'run' | 'resume', task: string): Promise<Launch> {
     const command = this.descriptor[how]
     if (!command) throw new RepriseError('NO_RESUME', `The descriptor of ${this.descriptor.name} has no "resume".`)
-    return this.#start(command, { ...this.#values, task }, wrapper)
+    return this.#start(command, { ...this.#values, task })
   }
 
   /** The version that the harness prints, if it does within `limitMs`. It throws `NOT_INSTALLED` if there is none to ask. */
   async version(limitMs = 60_000): Promise<string | undefined> {
-    const launch = await this.#start(this.descriptor.version, this.#values, [])
+    const launch = await this.#start(this.descriptor.version, this.#values)
     if ((await within(launch.exit, limitMs))?.code !== 0) return undefined
     return /\d+\.\d+[\w.+-]*/.exec(launch.output())?.[0] ?? (launch.output().trim().split('\n')[0] || undefined)
   }
@@ -136,12 +136,11 @@ export class Rig {
     }
   }
 
-  async #start(command: readonly string[], values: Values, wrapper: readonly string[]): Promise<Launch> {
+  async #start(command: readonly string[], values: Values): Promise<Launch> {
     const [name = '', ...args] = command.flatMap((arg) => (arg === '{{hooks}}' ? this.#hookArgs : fill(arg, values)))
     const program = name.startsWith('/') ? findProgram(name, '/') : findProgram(name, this.#env.PATH)
     if (!program) throw new RepriseError('NOT_INSTALLED', `"${name}" was not found. ${wayToFind(name)}`)
-    const argv = [...wrapper, program, ...args] as [string, ...string[]]
-    const running = await this.#scope.start({ argv, cwd: this.repo, env: this.#env })
+    const running = await this.#scope.start({ argv: [program, ...args], cwd: this.repo, env: this.#env })
     return {
       pid: running.pid,
       exit: running.exit,
