@@ -1,4 +1,5 @@
 import { fuzzyFilter } from '@earendil-works/pi-tui/dist/fuzzy.js'
+import { isCommandName } from '../protocol/slash.ts'
 import { printable } from '../protocol/text.ts'
 import type { CommandInfo } from '../view/exchange.ts'
 import type { Item } from './dialogs/list.ts'
@@ -39,7 +40,7 @@ export class Completer {
     const typed = whole.startsWith('!') ? undefined : MENTION.exec(before)?.[0]
     if (typed && !this.#inMention) this.#list()
     this.#inMention = typed !== undefined
-    if (!typed) return before === whole && /^\/[\p{L}\p{M}\p{N}_:.-]*$/u.test(whole) ? this.#commands(whole) : undefined
+    if (!typed) return before === whole && beginsCommand(whole) ? this.#commands(whole) : undefined
     if (this.#last?.typed !== typed) this.#last = { typed, offer: this.#paths(typed) }
     return this.#last.offer
   }
@@ -87,4 +88,8 @@ function hasInOrder(text: string, letters: readonly string[]): boolean {
     if (at === 0) return false
   }
   return true
+}
+
+function beginsCommand(draft: string): boolean {
+  return draft === '/' || (draft.startsWith('/') && isCommandName(draft.slice(1)))
 }

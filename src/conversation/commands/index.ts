@@ -1,9 +1,8 @@
 import { RepriseError } from '../../protocol/errors.ts'
+import { invocationOf } from '../../protocol/slash.ts'
 import type { CommandInfo } from '../../view/exchange.ts'
 import type { Link } from '../link.ts'
 import type { Command, Run } from './command.ts'
-
-const INVOCATION = /^\/([\p{L}\p{M}\p{N}_:.-]+)(?:\s+(.*))?$/su
 
 /** A command's code loads when it is first used. */
 function from<Module>(load: () => Promise<Module>, pick: (module: Module) => Run): Run {
@@ -81,9 +80,10 @@ function aliasesBeside(added: readonly { name: string }[]): [string, string][] {
 
 /** The command that `text` invokes. A path such as `/etc/hosts` is none, but a mistyped name is not sent as a prompt. */
 export function commandTyped(text: string, link: Link): { name: string; args: string } | undefined {
-  const [, name, args = ''] = INVOCATION.exec(text) ?? []
-  if (name === undefined) return undefined
+  const typed = invocationOf(text)
+  if (!typed) return undefined
+  const { name, args } = typed
   const meant = new Map(aliasesBeside(link.ctx.commands.list(link.agent))).get(name) ?? name
-  if (commandsOf(link).some((command) => command.name === name)) return { name: meant, args: args.trim() }
+  if (commandsOf(link).some((command) => command.name === name)) return { name: meant, args }
   throw new RepriseError('USAGE', `there is no command /${name}. /help lists them. To send this, put it in quotes.`)
 }
