@@ -4,7 +4,7 @@ import { textOf, type Usage } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
 import type { ProviderDirectory } from '../providers/directory.ts'
-import { dollars, thousands } from '../view/wording.ts'
+import { DOING, dollars, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
@@ -227,5 +227,3 @@ export class Progress {
     return Math.max(40, (process.stderr.columns || 160) - 12)
   }
 }
-
-const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const

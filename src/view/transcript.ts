@@ -4,13 +4,13 @@ import { tail } from '../protocol/text.ts'
 import type { Activity, CallEntry, Entry, ShellEntry, TextEntry, UserEntry } from './entries.ts'
 import { type Note, noteOf } from './notes.ts'
 import { Tally } from './tally.ts'
+import { DOING } from './wording.ts'
 
 /** The `callId` of the live output of a `!` command. */
 export const SHELL_OUTPUT = '!'
 
 const OUTPUT_KEPT = 8000
 const NOTICES_KEPT = 5
-const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
 
 type Draft<T> = T extends Entry ? Omit<T, 'index' | 'seq' | 'time' | 'turn' | 'revision'> : never
 

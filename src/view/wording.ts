@@ -2,6 +2,9 @@ import type { JsonObject } from '../protocol/json.ts'
 import type { Mode } from '../protocol/settings.ts'
 import { count } from '../protocol/text.ts'
 
+/** What the model is doing, by the kind of block that it streams. */
+export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
+
 /** The arguments that say most about a call, by the names that tools commonly give them. */
 const TELLING = [
   'command',
