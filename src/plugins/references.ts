@@ -4,6 +4,7 @@ import { decodeText, isBinary } from '../host/encoding.ts'
 import { kindOf, readStart } from '../host/files.ts'
 import { describeImage, inspectImage, looksLikeImage } from '../host/images.ts'
 import { absolutePath, displayPath, realPath } from '../host/paths.ts'
+import { isUsers } from '../protocol/inbox.ts'
 import { compareText, count, head } from '../protocol/text.ts'
 import type { Agent, Claimed, ImageRef, Moment, PermissionsService, PluginContext } from './api.ts'
 import { isWithin, messageOf } from './api.ts'
@@ -59,8 +60,8 @@ export function apply(ctx: PluginContext): void {
   })
 }
 
-function mayRefer({ source, kind, content }: Claimed): boolean {
-  return source === 'user' && kind !== 'context' && content.includes('@')
+function mayRefer(item: Claimed): boolean {
+  return isUsers(item) && item.content.includes('@')
 }
 
 function referencesIn(input: readonly Claimed[], cwd: string): Reference[] {

@@ -1,4 +1,5 @@
 import type { EventData, SessionEvent } from '../protocol/events.ts'
+import { isUsers } from '../protocol/inbox.ts'
 import { TASK_TOPIC } from '../protocol/tasks.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { SessionInfo } from './store.ts'
@@ -38,7 +39,7 @@ export function sessionHead(events: Iterable<SessionEvent | undefined>): Session
 /** A person's prompt, or a subagent's task. */
 function isPrompt(input: EventData['inbox/queued'] | undefined): boolean {
   if (typeof input?.topic === 'string' && input.topic.startsWith(TASK_TOPIC)) return true
-  return input?.source === 'user' && input.kind !== 'context'
+  return isUsers(input ?? {})
 }
 
 /** A task ends in a paragraph of standing orders, which says nothing about it. */

@@ -1,4 +1,5 @@
 import type { ChunkPart, EventData, InboxItem, LiveEvent, SessionEvent } from '../protocol/events.ts'
+import { isUsers } from '../protocol/inbox.ts'
 import { isRecord } from '../protocol/json.ts'
 import { tail } from '../protocol/text.ts'
 import type { Activity, CallEntry, Entry, ShellEntry, TextEntry, UserEntry } from './entries.ts'
@@ -238,11 +239,6 @@ export class Transcript {
     this.entries.push(entry)
     return entry
   }
-}
-
-/** Whether the user said it, as opposed to a plugin's input or an attachment. */
-export function isUsers({ source, kind }: InboxItem): boolean {
-  return source === 'user' && kind !== 'context'
 }
 
 function change<T extends Entry>(entry: T | undefined, news: Partial<T>): void {

@@ -7,10 +7,10 @@ import {
 } from '../../history/checkpoints/undo.ts'
 import { fork } from '../../history/fork.ts'
 import { RepriseError } from '../../protocol/errors.ts'
+import { isUsers } from '../../protocol/inbox.ts'
 import { count, oneLine } from '../../protocol/text.ts'
 import type { UserEntry } from '../../view/entries.ts'
 import type { Reply } from '../../view/exchange.ts'
-import { isUsers } from '../../view/transcript.ts'
 import { currentChoices, type Desk, hasPast, said } from './command.ts'
 
 export type Reversal = Pick<UndoOptions, 'turn' | 'step' | 'after' | 'force' | 'dryRun'>

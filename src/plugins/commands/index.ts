@@ -1,6 +1,7 @@
 import { homedir } from 'node:os'
 import { shelvesOf } from '../../host/front-matter.ts'
 import { realPath } from '../../host/paths.ts'
+import { isUsers } from '../../protocol/inbox.ts'
 import { invocationOf } from '../../protocol/slash.ts'
 import type { Agent, Claimed, Moment, PluginContext } from '../api.ts'
 import type { CommandFiles } from './files.ts'
@@ -41,6 +42,6 @@ export function apply(ctx: PluginContext): void {
   })
 }
 
-function mayInvoke({ source, kind, content }: Claimed): boolean {
-  return source === 'user' && kind !== 'context' && content.startsWith('/')
+function mayInvoke(item: Claimed): boolean {
+  return isUsers(item) && item.content.startsWith('/')
 }

@@ -1,4 +1,5 @@
 // What each of Claude Code's events means on our seams.
+import { isUsers } from '../../protocol/inbox.ts'
 import type { Agent, Fold, PluginContext } from '../api.ts'
 import { callFields, namesOf, responseOf } from './dialect.ts'
 import type { Outcome } from './outcome.ts'
@@ -33,9 +34,8 @@ const LISTENERS: Record<HookEvent, Listen> = {
   UserPromptSubmit(ctx, runner, hooksFor) {
     ctx.on('agent/pre-step', async (step, next) => {
       const outcomes: Outcome[] = []
-      for (const { source, kind, content } of step.input) {
-        if (source === 'user' && kind !== 'context')
-          outcomes.push(...(await runner.run(hooksFor(), step, { prompt: content })))
+      for (const { content } of step.input.filter(isUsers)) {
+        outcomes.push(...(await runner.run(hooksFor(), step, { prompt: content })))
       }
       const reject = stopOf(outcomes) ?? reasonsFor('block', outcomes)
       if (reject) return { reject }
