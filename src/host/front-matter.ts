@@ -4,7 +4,6 @@ import { existsSync, statSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { RepriseError } from '../protocol/errors.ts'
 import { isWithin } from '../protocol/intents.ts'
-import { tooDeep } from '../protocol/json-depth.ts'
 import { decodeText, isBinary } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
 import { realPath } from './paths.ts'
@@ -12,7 +11,6 @@ import { repositoryRoot } from './repository.ts'
 
 const MAX_BYTES = 256_000
 const FRONT_MATTER = /^\s*---[ \t]*\n((?:[^\n]*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|$)/
-const FIELD = /^([\w-]+)[ \t]*:[ \t]*(.*)$/s
 
 /** A Markdown file. No field is given a type, so `1.10` and `true` are the text that was written. */
 export interface Markdown {
@@ -73,19 +71,8 @@ export async function parseMarkdown(source: string): Promise<Markdown> {
     if (/^\s*---[ \t]*\n[\w-]+:/.test(text)) throw unusable('its front matter has no closing "---" line')
     return { fields: {}, body: text.trim() }
   }
-  const [{ parse }, { tooDeepAt }] = await Promise.all([import('yaml'), import('./yaml-depth.ts')])
-  // Each field is parsed alone, so that one that is not YAML costs the others nothing.
-  const fields = (match[1] ?? '').split(/^(?=[\w-]+[ \t]*:)/m).flatMap((entry): [string, unknown][] => {
-    const [, key, written = ''] = FIELD.exec(entry) ?? []
-    if (!key) return []
-    if (tooDeepAt(`value: ${written}`) !== undefined) throw unusable(`its front matter ${tooDeep()}`)
-    try {
-      return [[key, parse(`value: ${written}`, { schema: 'failsafe', logLevel: 'error' }).value]]
-    } catch {
-      return [[key, written.trim().replace(/\s*\n\s*/g, ' ')]]
-    }
-  })
-  return { fields: Object.fromEntries(fields), body: text.slice(match[0].length).trim() }
+  const { fieldsIn } = await import('./front-matter-fields.ts')
+  return { fields: fieldsIn(match[1] ?? ''), body: text.slice(match[0].length).trim() }
 }
 
 /** A field's text, if it has any. */

@@ -1,5 +1,6 @@
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
+import { cliWorld } from '../support/cli.ts'
 import { world } from '../support/world.ts'
 
 const skill = (description: string, body = 'Tag with pomelo.', more = '') =>
@@ -75,4 +76,15 @@ test('the list stays bounded', async () => {
   const { data } = (await w.events('user/message')).find(({ data }) => data.source === 'plugin:skills')
   expect(data.content.length).toBeLessThan(16_500)
   expect(data.content).toMatch(/\d+ more skills did not fit/)
+})
+
+test('the built command reads front matter as YAML', async () => {
+  const w = await cliWorld()
+  w.write('.agents/skills/a/SKILL.md', '---\nname: "release" # short\ndescription: >-\n  Cuts\n  one\n---\nTag.')
+  w.model.push({ text: 'Done.' })
+  await w.cli('run', 'Go.')
+  const { data } = (await w.events()).find(
+    ({ type, data }) => type === 'user/message' && data.source === 'plugin:skills',
+  )
+  expect(data.content.split('\n').at(-1)).toBe('- release: Cuts one')
 })
