@@ -72,3 +72,16 @@ test('after a kill inside a command, diff shows what undo takes back, a tracked 
   await w.cli('undo', 'last', '--force')
   expect(w.read('a.lock')).toBe('old\n')
 })
+
+test('a diff that is piped applies, whatever the line endings and control characters of its files', async () => {
+  const w = await cliWorld()
+  w.write('a.txt', 'one\r\n\f\r\ntwo\r\n')
+  w.model.push(
+    { calls: [{ name: 'bash', arguments: { command: "printf 'three\\r\\n' >> a.txt" } }] },
+    { text: 'Done.' },
+  )
+  await w.cli('run', '--mode', 'full', 'Go.')
+  const { stdout } = await w.cli('diff', 'last')
+  expect((await w.start(['apply', '--reverse'], { command: ['git'], input: stdout }).done).code).toBe(0)
+  expect(w.read('a.txt')).toBe('one\r\n\f\r\ntwo\r\n')
+})

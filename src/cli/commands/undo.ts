@@ -46,7 +46,8 @@ export async function diff(name: string, flags: PlaceFlags & Span): Promise<numb
   const report = await diffOf(store, id, flags, { home: homeOf(process.env), env: process.env })
   if (flags.json) await print(jsonLine(report))
   else {
-    for (const { patch } of report.files) await print(printable(patch))
+    // A patch that is saved or piped must apply, so it keeps its line endings and control characters.
+    for (const { patch } of report.files) await print(process.stdout.isTTY ? printable(patch) : patch)
     if (report.files.length === 0) process.stderr.write('No file changes.\n')
     warnOf(report.skipped)
   }
