@@ -1,6 +1,9 @@
+import fs from 'node:fs'
 import { expect, test } from 'vitest'
 import { program } from '../../src/cli/program.ts'
-import { cliWorld } from '../support/cli.ts'
+import { CLI, cliWorld } from '../support/cli.ts'
+import { describeWith, FISH, TMUX, ZSH } from '../support/programs.ts'
+import { terminal } from '../support/terminal.ts'
 
 const COMMANDS = program(() => {}).commands.map((command) => command.name())
 
@@ -42,12 +45,63 @@ test('bash is left to complete file names for a free value, and after "--"', asy
   expect(await offers('reprise --patch ', 'reprise import ', 'reprise mcp add x -- node --')).toEqual(['', '', ''])
 })
 
-test("zsh gets bash's function, and fish a line for each command and flag, with its quotes escaped", async () => {
-  const w = await cliWorld()
-  const [bash, zsh, fish] = await Promise.all(['bash', 'zsh', 'fish'].map((shell) => w.cli('completion', shell)))
-  expect(zsh.stdout).toContain(`bashcompinit\n${bash.stdout}`)
-  expect(fish.stdout).toContain("-n '__reprise_at reprise' -f -a show -d 'print a session\\'s transcript'\n")
-  expect(fish.stdout).toContain("-n '__reprise_at reprise run' -l mode -x -a 'plan ask auto full'")
+/** The line that the manual gives for a shell's start-up file, after one that defines `reprise`. */
+function setUpOf(shell: string, definition: string): string {
+  const page = fs.readFileSync(new URL('../../docs/commands.md', import.meta.url), 'utf8')
+  const line = new RegExp(`^\\| ${shell} \\|.*\`(.+)\` \\|$`, 'm').exec(page)[1].replace('\\|', '|')
+  return `${definition}\n${line}\n`
+}
+
+describeWith(FISH, 'fish', () => {
+  test('completes commands, flags, choices and files, once set up as the manual says', async () => {
+    const w = await cliWorld()
+    w.write('notes.yml', '')
+    const expected = {
+      'reprise veri': 'verify',
+      'reprise help veri': 'verify',
+      'reprise mcp ': 'add help list remove',
+      'reprise run --max': '--max-cost --max-steps',
+      'reprise run --mode ': 'ask auto full plan',
+      'reprise run --mode=p': '--mode=plan',
+      'reprise --mode plan veri': 'verify',
+      'reprise -C show export last --format h': 'html',
+      'reprise --patch ': 'notes.yml',
+      'reprise import n': 'notes.yml',
+      'reprise mcp add x -- node --de': '',
+    }
+    const setUp = setUpOf('fish', `function reprise; '${process.execPath}' '${CLI}' $argv; end`)
+    const ask = 'for line in $argv; echo (complete -C $line | cut -f1 | sort); end'
+    const { stdout, stderr } = await w.start(['-c', setUp + ask, ...Object.keys(expected)], { command: ['fish'] }).done
+    expect([stderr, ...stdout.split('\n').slice(0, -1)]).toEqual(['', ...Object.values(expected)])
+  })
+})
+
+describeWith(ZSH, 'zsh', () => {
+  describeWith(TMUX, 'on a terminal', () => {
+    test('completes commands, flags, choices and files, once set up as the manual says', async () => {
+      const w = await terminal()
+      w.write('notes.yml', '')
+      // Enter shows the line, and does not run it.
+      const show = `show() { BUFFER="echo '<$BUFFER>'"; zle accept-line }; zle -N show; bindkey '^M' show; echo ready`
+      // Without -u, a machine whose /usr/share is open to all would ask a question.
+      const init = 'autoload -Uz compinit && compinit -u'
+      w.write('../.zshrc', setUpOf('zsh', `${init}; reprise() { '${process.execPath}' '${CLI}' "$@" }`) + show)
+      w.open('zsh -d')
+      await w.sees('ready')
+      for (const [typed, completed] of [
+        ['reprise ver', 'reprise verify'],
+        ['reprise mcp add --de', 'reprise mcp add --deferred'],
+        ['reprise run --mode pl', 'reprise run --mode plan'],
+        ['reprise run --mode=p', 'reprise run --mode=plan'],
+        ['reprise -C show export last --format h', 'reprise -C show export last --format html'],
+        ['reprise --patch no', 'reprise --patch notes.yml'],
+        ['reprise import no', 'reprise import notes.yml'],
+      ]) {
+        w.keys(typed, 'Tab', 'Enter')
+        await w.sees(`\n<${completed}`)
+      }
+    })
+  })
 })
 
 test('an unknown shell is a usage error that names the known ones', async () => {

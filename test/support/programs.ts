@@ -15,8 +15,10 @@ export const BUBBLEWRAP: Trial = [
   '/proc',
   'true',
 ]
+export const FISH: Trial = ['fish', '--version']
 export const PS: Trial = ['ps', '-p', `${process.pid}`]
 export const TMUX: Trial = ['tmux', '-V']
+export const ZSH: Trial = ['zsh', '--version']
 
 /** A suite that needs a program. Where that does not work, it is skipped under a name that says so; under CI=true it fails. */
 export function describeWith([program, ...args]: Trial, name: string, suite: () => void): void {

@@ -48,7 +48,7 @@ function bash(places: Place[]): string {
     ),
   ])
   return `_reprise() {
-  local typed=\${COMP_WORDS[COMP_CWORD]} at=reprise flag= offer= word i
+  local typed=\${COMP_WORDS[COMP_CWORD]} at=reprise flag= offer= prefix= word i
   for ((i = 1; i < COMP_CWORD; i++)); do
     word=\${COMP_WORDS[i]}
     # Bash splits --mode=plan into three words.
@@ -62,12 +62,14 @@ function bash(places: Place[]): string {
   done
   case $typed in
     '=') typed= ;;
+    # Zsh does not split it.
+    --*=*) flag=\${typed%%=*} prefix=\${typed%%=*}= typed=\${typed#*=} ;;
     -*) flag=\${flag:--} ;;
   esac
   case "$at $flag" in
 ${offers.join('\n')}
   esac
-  COMPREPLY=($(compgen -W "$offer" -- "$typed"))
+  COMPREPLY=($(compgen -P "$prefix" -W "$offer" -- "$typed"))
 }
 complete -o default -F _reprise reprise
 `
@@ -108,6 +110,8 @@ function fish(places: Place[]): string {
   for word in $typed
     if test $is_value = 1
       set is_value 0
+    else if test "$word" = --
+      return 1
     else if contains -- "$at $word" ${subcommands(places).join(' ')}
       set at "$at $word"
     else if contains -- "$at $word" ${flagsWithValues(places).join(' ')}
