@@ -34,7 +34,9 @@ export interface HarnessFlags extends PlaceFlags {
   outputSchema?: string
 }
 
-const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
+export const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
+
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
 export function wholeNumber(value: string): number {
   if (/^\d{1,15}$/.test(value)) return Number(value)

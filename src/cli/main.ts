@@ -45,5 +45,11 @@ async function exit(status: number): Promise<never> {
 }
 
 // If the event loop drains first, as when a plugin awaits what nothing will settle, that must not pass for success.
-process.exitCode = 13
+// The status is not set before then, since commander would take it for that of "reprise help".
+process.once('beforeExit', () => {
+  process.exitCode = 13
+  process.once('exit', (status) => {
+    if (status === 13) complain('STUCK', 'a plugin waits for something that can no longer happen. Fix or disable it.')
+  })
+})
 void main().then(exit)

@@ -1,4 +1,4 @@
-import { Argument, Command, Option } from 'commander'
+import { Argument, type Command, Option } from 'commander'
 import { VERSION } from '../protocol/version.ts'
 import { registerAcpCommand } from './commands/acp-commands.ts'
 import { registerArchiveCommands } from './commands/archive-commands.ts'
@@ -10,9 +10,8 @@ import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
 import { registerUndoCommands } from './commands/undo-commands.ts'
 import { registerWebCommand } from './commands/web-commands.ts'
-import { wholeNumber, withHarnessFlags, withPlaceFlags, withStoreFlag } from './flags.ts'
-
-const ID = 'a session\'s id, a unique prefix of it, or "last"'
+import { SESSION_ID, wholeNumber, withHarnessFlags, withPlaceFlags, withStoreFlag } from './flags.ts'
+import { GuidingCommand } from './usage.ts'
 
 const EXAMPLES = `
 Examples:
@@ -29,24 +28,23 @@ Exit status:
 
 const COMPLETION = `
 To turn it on:
-  bash   in ~/.bashrc:   eval "$(reprise completion bash)"
-  zsh    in ~/.zshrc:    eval "$(reprise completion zsh)"
-  fish   once:           reprise completion fish > ~/.config/fish/completions/reprise.fish`
+  bash   in ~/.bashrc:                    eval "$(reprise completion bash)"
+  zsh    in ~/.zshrc:                     eval "$(reprise completion zsh)"
+  fish   in ~/.config/fish/config.fish:   reprise completion fish | source`
 
 /** The command line. Each command's module loads only when it runs, and its exit status goes to `done`. */
 export function program(done: (status: number) => void): Command {
-  const root = new Command('reprise')
+  const root = new GuidingCommand('reprise')
     .description('A coding agent whose every run is a durable log.')
     .version(VERSION)
     .enablePositionalOptions()
     .helpCommand(true)
-    .showHelpAfterError('Run "reprise --help", or "reprise COMMAND --help", for the usage.')
     .addHelpText('after', EXAMPLES)
     .exitOverride()
   const command = (name: string, description: string, json?: string): Command =>
     withPlaceFlags(root.command(name).description(description), json)
   const onSession = (name: string, description: string, json = 'report as JSON'): Command =>
-    withStoreFlag(command(name, description, json)).argument('<id>', ID)
+    withStoreFlag(command(name, description, json)).argument('<id>', SESSION_ID)
   const readers = (): Promise<typeof import('./commands/readers.ts')> => import('./commands/readers.ts')
   const checks = (): Promise<typeof import('./commands/checks.ts')> => import('./commands/checks.ts')
 
@@ -120,7 +118,7 @@ export function program(done: (status: number) => void): Command {
     .option('--cost', 'print the size of the prompt in each presentation')
     .action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
   command('login', "check a provider's key and store it; the key is asked for, or read from stdin", 'report as JSON')
-    .argument('[provider]', 'such as deepseek; on a terminal, leave it out to pick from a list')
+    .argument('[provider]', 'such as deepseek, and never the key; on a terminal, leave it out to pick from a list')
     .option('--no-check', 'store the key without asking the provider')
     .option('--remove', 'forget the stored key')
     .action(async (provider, flags) => done(await (await import('./commands/login.ts')).login(provider, flags)))

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { withPlaceFlags, withStoreFlag } from '../flags.ts'
+import { SESSION_ID, withPlaceFlags, withStoreFlag } from '../flags.ts'
 
 const HOURS: Record<string, number> = { m: 1 / 60, h: 1, d: 24, w: 7 * 24 }
 
@@ -22,10 +22,10 @@ export function registerArchiveCommands(root: Command, done: (status: number) =>
     .option('--search <text>', 'only those whose prompts or answers hold this text')
     .action(async (flags) => done(await (await import('./archive-list.ts')).sessions(flags)))
   withStoreFlag(command('export', 'write a session as a bundle, Markdown or HTML'))
-    .argument('<id>', 'a session\'s id, a unique prefix of it, or "last"')
+    .argument('<id>', SESSION_ID)
     .option('-o, --output <file>', 'a new file (default: stdout)')
     .addOption(
-      new Option('--format <format>', "(default: by the file's extension, else bundle)").choices([
+      new Option('--format <format>', "what to write (default: by the file's extension, else bundle)").choices([
         'bundle',
         'markdown',
         'html',

@@ -1,12 +1,10 @@
 import type { Command } from 'commander'
-import { withHarnessFlags, withPlaceFlags } from '../flags.ts'
+import { repeated, withHarnessFlags, withPlaceFlags } from '../flags.ts'
 
 const EXAMPLES = `
 Examples:
   reprise mcp add files -- npx -y @modelcontextprotocol/server-filesystem .
   reprise mcp add docs --header 'Authorization: Bearer $\{DOCS_TOKEN}' https://example.org/mcp`
-
-const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
 /** Adds `reprise mcp` to the command line. Its code loads only when it runs. */
 export function registerMcpCommands(root: Command, done: (status: number) => void): void {
@@ -28,7 +26,7 @@ export function registerMcpCommands(root: Command, done: (status: number) => voi
     done(await (await actions()).list({ ...mcp.opts(), ...flags })),
   )
   command('remove', "remove a server from the home's config, or else from the project's")
-    .argument('<name>')
+    .argument('<name>', 'as "reprise mcp list" shows it')
     .option('--project', "look only in the project's files")
     .action(async (name, flags) => done(await (await actions()).remove(name, { ...mcp.opts(), ...flags })))
 }

@@ -1,7 +1,5 @@
 import type { Command } from 'commander'
-import { withHarnessFlags, withPlaceFlags, withStoreFlag } from '../flags.ts'
-
-const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
+import { repeated, withHarnessFlags, withPlaceFlags, withStoreFlag } from '../flags.ts'
 
 /** Adds `reprise replay` to the command line. Its code loads only when it runs. */
 export function registerReplayCommand(root: Command, done: (status: number) => void): void {

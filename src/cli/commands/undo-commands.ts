@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander'
-import { wholeNumber, withPlaceFlags } from '../flags.ts'
+import { SESSION_ID, wholeNumber, withPlaceFlags } from '../flags.ts'
 
 /** Adds `fork`, `undo`, `redo` and `diff` to the command line. Their code loads only when they run. */
 export function registerUndoCommands(root: Command, done: (status: number) => void): void {
@@ -7,10 +7,7 @@ export function registerUndoCommands(root: Command, done: (status: number) => vo
   const number = (flags: string, description: string, ...rivals: string[]): Option =>
     new Option(flags, description).argParser(wholeNumber).conflicts(rivals)
   const onSession = (name: string, description: string): Command =>
-    withPlaceFlags(root.command(name).description(description), 'report as JSON').argument(
-      '<id>',
-      'a session\'s id, a unique prefix of it, or "last"',
-    )
+    withPlaceFlags(root.command(name).description(description), 'report as JSON').argument('<id>', SESSION_ID)
   const onSpan = (name: string, description: string): Command =>
     onSession(name, description)
       .addOption(number('--turn <t>', 'this turn, counted from 1', 'step'))
