@@ -1,55 +1,17 @@
-// Markdown files with YAML front matter, as skills and commands are written: where they lie, and what they say.
+// Markdown files with YAML front matter, as skills, commands and named agents are written.
 
-import { existsSync, statSync } from 'node:fs'
-import { dirname, join, relative } from 'node:path'
+import { statSync } from 'node:fs'
 import { RepriseError } from '../protocol/errors.ts'
-import { isWithin } from '../protocol/intents.ts'
 import { decodeText, isBinary } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
-import { realPath } from './paths.ts'
-import { repositoryRoot } from './repository.ts'
 
 const MAX_BYTES = 256_000
-const FRONT_MATTER = /^\s*---[ \t]*\n((?:[^\n]*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|$)/
+const FRONT_MATTER = /^\s*---[ \t]*(?:#[^\n]*)?\n((?:[^\n]*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|$)/
 
 /** A Markdown file. No field is given a type, so `1.10` and `true` are the text that was written. */
 export interface Markdown {
   fields: Readonly<Record<string, unknown>>
   body: string
-}
-
-/** A folder of such files. */
-export interface Shelf {
-  path: string
-  /** For a project's: the folder that its files may not lead out of. */
-  root?: string
-}
-
-/** The folders named `kind` that exist, nearest first: from the workspace up to the repository's root, then the user's. */
-export function shelvesOf(
-  kind: string,
-  parents: readonly string[],
-  { cwd, home, userHome }: { cwd: string; home: string; userHome: string },
-): Shelf[] {
-  const root = repositoryRoot(cwd) ?? cwd
-  const upFrom = (folder: string): string[] => (folder === root ? [root] : [folder, ...upFrom(dirname(folder))])
-  const below = (folder: string): string[] => parents.map((parent) => join(folder, parent, kind))
-  const own = new Set([join(home, kind), ...below(userHome)])
-  const project = upFrom(cwd)
-    .flatMap(below)
-    .filter((path) => !own.has(path))
-  const shelves = [...project.map((path) => ({ path, root })), ...[...own].map((path) => ({ path }))]
-  return shelves.filter(({ path }) => existsSync(path))
-}
-
-/** Reads a file of `shelf`. A cloned repository must not be able to send the user's other files to a provider. */
-export async function readFromShelf({ root }: Shelf, file: string): Promise<Markdown> {
-  const escapes = (real: string): boolean =>
-    root !== undefined && (!isWithin(real, root) || relative(root, real).split('/').includes('.git'))
-  if ([file, dirname(file)].map(realPath).some(escapes)) {
-    throw unusable("it is a symlink that leads out of the repository's files")
-  }
-  return readMarkdown(file)
 }
 
 /** Reads a Markdown file in any encoding. An error's message completes "FILE was skipped: ". */
@@ -75,16 +37,25 @@ export async function parseMarkdown(source: string): Promise<Markdown> {
   return { fields: fieldsIn(match[1] ?? ''), body: text.slice(match[0].length).trim() }
 }
 
+/** A field's value. Other harnesses spell `read-only` as `readOnly` or `read_only`, so all such forms count. */
+export function field({ fields }: Markdown, key: string): unknown {
+  const bare = (name: string): string => name.toLowerCase().replace(/[_-]/g, '')
+  return Object.entries(fields).findLast(([name]) => bare(name) === bare(key))?.[1]
+}
+
 /** A field's text, if it has any. */
-export function textField({ fields }: Markdown, key: string): string | undefined {
-  const value = fields[key]
+export function textField(markdown: Markdown, key: string): string | undefined {
+  const value = field(markdown, key)
   return (typeof value === 'string' && value.trim()) || undefined
 }
 
-/** A field's yes or no, if it gives one. */
+/** A field's yes or no, if it gives one. Such fields restrict, so a value that is neither is not passed over. */
 export function flagField(markdown: Markdown, key: string): boolean | undefined {
-  const text = textField(markdown, key) ?? ''
-  return /^(?:true|yes|on)$/i.test(text) || (/^(?:false|no|off)$/i.test(text) ? false : undefined)
+  const value = field(markdown, key)
+  if (!value) return undefined
+  if (/^(?:true|yes|on|1)$/i.test(String(value))) return true
+  if (/^(?:false|no|off|0)$/i.test(String(value))) return false
+  throw unusable(`its ${key} must be true or false`)
 }
 
 /** The `description` field, or else the body's first line. */
@@ -96,22 +67,6 @@ export function descriptionOf(markdown: Markdown): string {
       .join('')
       .replace(/^#+\s*/, '')
   )
-}
-
-/** `body` with `$ARGUMENTS` and `$1` to `$9` filled in, in one pass. If it takes none, they are appended. */
-export function withArguments(body: string, args: string): string {
-  const words = [...args.matchAll(/"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g)].map((word) => word[1] ?? word[2] ?? word[0])
-  let taken = false
-  // `$10` and `$1.50` are prices, and a `$2` with no second word may be a shell's.
-  const filled = body.replace(
-    /\$(?:ARGUMENTS\[(\d+)\]|ARGUMENTS\b|([1-9])(?![.,]?\d))/g,
-    (placeholder, index?: string, position?: string) => {
-      const value = index ? words[Number(index)] : position ? words[Number(position) - 1] : args
-      taken ||= value !== undefined
-      return value ?? placeholder
-    },
-  )
-  return taken || !args ? filled : `${filled}\n\n${args}`
 }
 
 function unusable(why: string): RepriseError {

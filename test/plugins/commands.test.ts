@@ -33,3 +33,13 @@ test('a command that gives nothing makes no request', async () => {
   expect(heard).toEqual(['this'])
   expect(w.model.requests).toEqual([])
 })
+
+test('a file whose name cannot be a command says so', async () => {
+  const w = await world()
+  for (const name of ['compact', 'fix (1)']) w.write(`.claude/commands/${name}.md`, 'Review.')
+  await w.run('Go.')
+  expect(w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)).toEqual([
+    '.claude/commands/compact.md was skipped: there is already a command /compact. Rename the file.',
+    expect.stringMatching(/fix \(1\)\.md was skipped: a command's name has only letters/),
+  ])
+})

@@ -88,3 +88,22 @@ test('the built command reads front matter as YAML', async () => {
   )
   expect(data.content.split('\n').at(-1)).toBe('- release: Cuts one')
 })
+
+test('a skill is found by any case of its file, under a name with accents or spaces', async () => {
+  const w = await world()
+  w.write('.agents/skills/cafe\u0301 noir/skill.md', skill('A'))
+  w.write('.agents/skills/README.md', 'About these.')
+  expect((await w.call('skill', { name: 'café-noir' })).content).toContain('Tag with pomelo.')
+  expect(notices(w)).toEqual([])
+})
+
+test.each([
+  ['loose.md', skill('kumquat'), 'a skill is a folder. Move it to NAME/SKILL.md.'],
+  ['a/SKILL.md', skill('kumquat', 'B', 'disable_model_invocation: ture\n'), 'must be true or false.'],
+])('the slip in %s is named, and the model is not told of it', async (path, text, notice) => {
+  const w = await world()
+  w.write(`.agents/skills/${path}`, text)
+  await w.run('Go.')
+  expect(notices(w)).toEqual([expect.stringContaining(notice)])
+  expect(sent(w)).not.toContain('kumquat')
+})

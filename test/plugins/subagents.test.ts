@@ -2,6 +2,7 @@ import fs from 'node:fs'
 import { expect, test } from 'vitest'
 import { eventsOf, verify } from '../../src/index.ts'
 import { cliWorld } from '../support/cli.ts'
+import { awkward, mcpWorld } from '../support/mcp.ts'
 import { callTo, plugin } from '../support/plugins.ts'
 import { sleepers, until } from '../support/processes.ts'
 import { world } from '../support/world.ts'
@@ -176,4 +177,40 @@ test('a named agent may take all tools but some', async () => {
   await w.run('Go.', [child({ agent: 'wide' }), { text: 'Report.' }, { text: 'Done.' }])
   const [all, some] = w.model.requests.map(({ json }) => json.tools.map((tool) => tool.function.name))
   expect(all.filter((name) => !some.includes(name))).toEqual(['bash', 'write'])
+})
+
+test.each([
+  ['tools: []', []],
+  ['tools:\n  - Read\n  - AskUserQuestion', ['ask_user', 'read']],
+  ['tools: mcp__a__p*, read', ['mcp__a__pid', 'read']],
+  ['tools: mcp__a, read\ndisallowed-tools: mcp__a__*', ['read']],
+  ['tools: mcp__a__pid, read\ndisallowedTools: mcp__a', ['read']],
+])('a named agent with %j gets %j', async (fields, tools) => {
+  const w = await mcpWorld({ a: awkward() })
+  w.write('.claude/agents/team/some.md', `---\n${fields}\n---\nGo.\n`)
+  await w.run('Go.', [child({ agent: 'some' }), { text: 'Report.' }, { text: 'Done.' }])
+  expect((await results(w))[0].content).toBe('Report.')
+  expect(w.model.requests[1].json.tools?.map((tool) => tool.function.name) ?? []).toEqual(tools)
+})
+
+test.each(['read-only: yes', 'readonly: true', 'permissionMode: plan'])(
+  'an agent with %j cannot write',
+  async (field) => {
+    const w = await world()
+    w.write('.claude/agents/some.md', `--- # mine\n${field}\n---\nGo.\n`)
+    await w.run('Go.', [child({ agent: 'some' }), write('a'), { text: 'Report.' }, { text: 'Done.' }])
+    expect([(await results(w))[0].content, w.exists('a')]).toEqual(['Report.', false])
+  },
+)
+
+test('agent files that are denied or unusable stop nothing, and are reported once', async () => {
+  const w = await world({ rules: { deny: ['read(.claude/agents/secret.md)'] } })
+  w.write('.agents/agents', 'A file where a folder belongs.')
+  w.write('.claude/agents/secret.md', 'kumquat')
+  w.write('.claude/agents/map.md', '---\ntools:\n  write: false\n---\nkumquat')
+  await w.run('Go.', [child(), { text: 'Report.' }, { text: 'Done.' }])
+  expect(w.model.requests.some(({ body }) => body.includes('kumquat'))).toBe(false)
+  expect(w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)).toEqual([
+    '.claude/agents/map.md was skipped: its tools must be a list of names, such as "read, grep".',
+  ])
 })

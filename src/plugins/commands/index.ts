@@ -1,6 +1,4 @@
-import { homedir } from 'node:os'
-import { shelvesOf } from '../../host/front-matter.ts'
-import { realPath } from '../../host/paths.ts'
+import { shelfFinder } from '../../host/shelves.ts'
 import { isUsers } from '../../protocol/inbox.ts'
 import { invocationOf } from '../../protocol/slash.ts'
 import type { Agent, Claimed, Moment, PluginContext } from '../api.ts'
@@ -11,10 +9,10 @@ export const name = 'commands'
 /** Runs the slash command that a user's input starts with, and makes commands of Markdown files. */
 export function apply(ctx: PluginContext): void {
   const sessions = new Map<string, CommandFiles>()
-  const homes = { home: ctx.host.home, userHome: realPath(ctx.host.env().HOME ?? homedir()) }
+  const shelvesOf = shelfFinder('commands', ['.reprise', '.agents', '.claude'], ctx.host)
 
   async function refresh(agent: Agent): Promise<void> {
-    const shelves = shelvesOf('commands', ['.reprise', '.agents', '.claude'], { ...homes, cwd: agent.cwd })
+    const shelves = shelvesOf(agent.cwd)
     if (!sessions.has(agent.id) && shelves.length > 0) {
       const { CommandFiles } = await import('./files.ts')
       sessions.set(agent.id, new CommandFiles(ctx.scope(agent), agent))

@@ -1,34 +1,14 @@
 // Our tools and modes as Claude Code spells them, since existing scripts compare the words.
 import { resolve } from 'node:path'
 import { absolutePath } from '../../host/paths.ts'
+import { namesOf } from '../../protocol/tool-spellings.ts'
 import type { Mode, ToolCall, ToolResult } from '../api.ts'
-
-/** The first spelling is the one that a hook is given. */
-const SPELLINGS = new Map([
-  ['bash', ['Bash']],
-  ['read', ['Read']],
-  ['write', ['Write']],
-  ['edit', ['Edit', 'MultiEdit']],
-  ['grep', ['Grep']],
-  ['glob', ['Glob']],
-  ['skill', ['Skill']],
-  ['web_fetch', ['WebFetch']],
-  ['subagent', ['Task', 'Agent']],
-  ['todo', ['TodoWrite']],
-  ['ask_user', ['AskUserQuestion']],
-  ['exit_plan', ['ExitPlanMode']],
-])
 
 export const PERMISSION_MODES: Record<Mode, string> = {
   plan: 'plan',
   ask: 'default',
   auto: 'acceptEdits',
   full: 'bypassPermissions',
-}
-
-/** Every name by which a matcher may mean this tool. */
-export function namesOf(tool: string): string[] {
-  return [...(SPELLINGS.get(tool) ?? []), tool]
 }
 
 /** What a hook is told of a call. */

@@ -1,7 +1,8 @@
 // What each of Claude Code's events means on our seams.
 import { isUsers } from '../../protocol/inbox.ts'
+import { namesOf } from '../../protocol/tool-spellings.ts'
 import type { Agent, Fold, PluginContext } from '../api.ts'
-import { callFields, namesOf, responseOf } from './dialect.ts'
+import { callFields, responseOf } from './dialect.ts'
 import type { Outcome } from './outcome.ts'
 import { HookRunner } from './runner.ts'
 import { type Hook, type HookEvent, type HooksConfig, matching, tableOf } from './table.ts'

@@ -1,11 +1,14 @@
-import { existsSync, readdirSync } from 'node:fs'
-import { basename, join } from 'node:path'
-import { descriptionOf, flagField, readFromShelf, type Shelf, textField } from '../../host/front-matter.ts'
+import { basename } from 'node:path'
+import { descriptionOf, flagField, type Markdown, textField } from '../../host/front-matter.ts'
 import { realPath } from '../../host/paths.ts'
+import type { ShelfReader } from '../../host/shelf-reader.ts'
+import type { Shelf } from '../../host/shelves.ts'
+import { isCommandName } from '../../protocol/slash.ts'
 import { compareText, count, oneLine } from '../../protocol/text.ts'
-import { messageOf } from '../api.ts'
 
-const NAME = /^[\w.:-]{1,64}$/
+const MAX_NAME = 64
+/** Markdown on the shelf itself, other than the notes that any folder may have. */
+const LOOSE_FILE = /^(?!(?:readme|agents|claude|license|changelog|contributing)\.md$).*\.md$/i
 const LIST_LENGTH = 16_000
 /** Descriptions are shortened, in these steps, before any skill is left out. */
 const DESCRIPTION_LENGTHS = [1024, 400, 160, 60]
@@ -21,40 +24,27 @@ export interface Skill {
 }
 
 /** The skills on `shelves`, by name. Of two with one name, the earlier shelf's counts. */
-export async function findSkills(
-  shelves: readonly Shelf[],
-  isHidden: (file: string) => boolean,
-  skip: (path: string, why: string) => void,
-): Promise<Skill[]> {
+export async function findSkills(shelves: readonly Shelf[], reader: ShelfReader): Promise<Skill[]> {
   const skills = new Map<string, Skill>()
   for (const shelf of shelves) {
-    for (const folder of foldersIn(shelf, skip)) {
-      const file = join(folder, 'SKILL.md')
-      if (!existsSync(file) || isHidden(file) || isHidden(realPath(file))) continue
-      const skill = await readSkill(shelf, folder, file).catch((error) => skip(file, messageOf(error)))
+    for (const folder of reader.entries(shelf.path)) {
+      const file = reader.entries(folder).find((path) => basename(path).toLowerCase() === 'skill.md')
+      if (!file && LOOSE_FILE.test(basename(folder)))
+        reader.skip(folder, 'a skill is a folder. Move it to NAME/SKILL.md')
+      const skill = file && (await reader.read(shelf, file, (markdown) => skillOf(markdown, folder)))
       if (skill && !skills.has(skill.name)) skills.set(skill.name, skill)
     }
   }
   return [...skills.values()].sort((a, b) => compareText(a.name, b.name))
 }
 
-function foldersIn({ path }: Shelf, skip: (path: string, why: string) => void): string[] {
-  try {
-    return readdirSync(path)
-      .sort()
-      .map((entry) => join(path, entry))
-  } catch (error) {
-    skip(path, messageOf(error))
-    return []
-  }
-}
-
-async function readSkill(shelf: Shelf, folder: string, file: string): Promise<Skill> {
-  const markdown = await readFromShelf(shelf, file)
+function skillOf(markdown: Markdown, folder: string): Skill {
   const description = descriptionOf(markdown)
   if (!description) throw new Error('it is empty')
-  const name = [textField(markdown, 'name'), basename(folder)].find((each) => each && NAME.test(each))
-  if (!name) throw new Error('it needs a name of at most 64 ASCII letters, digits and hyphens')
+  const name = [textField(markdown, 'name') ?? '', basename(folder).replace(/\s+/g, '-')]
+    .map((each) => each.normalize())
+    .find((each) => each.length <= MAX_NAME && isCommandName(each))
+  if (!name) throw new Error(`it needs a name of at most ${MAX_NAME} letters, digits and hyphens`)
   return {
     name,
     description,

@@ -1,6 +1,4 @@
-import { homedir } from 'node:os'
-import { shelvesOf } from '../../host/front-matter.ts'
-import { realPath } from '../../host/paths.ts'
+import { shelfFinder } from '../../host/shelves.ts'
 import type { Agent, InventoryService, PluginContext } from '../api.ts'
 import type { SessionSkills } from './session.ts'
 
@@ -9,10 +7,10 @@ export const name = 'skills'
 /** Looks for skills when a session opens and at each turn's start, and offers those that it finds. */
 export function apply(ctx: PluginContext): void {
   const sessions = new Map<string, SessionSkills>()
-  const homes = { home: ctx.host.home, userHome: realPath(ctx.host.env().HOME ?? homedir()) }
+  const shelvesOf = shelfFinder('skills', ['.agents', '.claude'], ctx.host)
 
   async function refresh(agent: Agent): Promise<void> {
-    const shelves = shelvesOf('skills', ['.agents', '.claude'], { ...homes, cwd: agent.cwd })
+    const shelves = shelvesOf(agent.cwd)
     const wasTold = `plugin:${ctx.name}/list` in agent.state.topics
     if (!sessions.has(agent.id) && (shelves.length > 0 || wasTold)) {
       const { SessionSkills } = await import('./session.ts')

@@ -1,5 +1,6 @@
-import { type Shelf, withArguments } from '../../host/front-matter.ts'
-import { displayPath } from '../../host/paths.ts'
+import { withArguments } from '../../host/prompt-arguments.ts'
+import { ShelfReader } from '../../host/shelf-reader.ts'
+import type { Shelf } from '../../host/shelves.ts'
 import { isSkillFile } from '../../policy/sensitive.ts'
 import { oneLine } from '../../protocol/text.ts'
 import type { Agent, Disposer, PermissionsService, PluginContext, Tool, ToolCall, Verdict } from '../api.ts'
@@ -12,13 +13,14 @@ const TOPIC = 'list'
 export class SessionSkills {
   readonly #ctx: PluginContext
   readonly #agent: Agent
-  readonly #notices = new Set<string>()
+  readonly #reader: ShelfReader
   #skills: readonly Skill[] = []
   #registered: Disposer[] = []
 
   constructor(ctx: PluginContext, agent: Agent) {
     this.#ctx = ctx
     this.#agent = agent
+    this.#reader = new ShelfReader(agent, () => ctx.get<PermissionsService>('permissions'))
   }
 
   get names(): string[] {
@@ -27,7 +29,7 @@ export class SessionSkills {
 
   /** Reads `shelves` again, and follows what has changed. */
   async refresh(shelves: readonly Shelf[]): Promise<void> {
-    const skills = await findSkills(shelves, this.#hidden(), (path, why) => this.#skip(path, why))
+    const skills = await findSkills(shelves, this.#reader)
     if (JSON.stringify(skills) === JSON.stringify(this.#skills)) return
     this.#skills = skills
     for (const dispose of this.#registered) await dispose()
@@ -55,16 +57,6 @@ export class SessionSkills {
 
   #forModel(): Skill[] {
     return this.#skills.filter(({ forModel }) => forModel)
-  }
-
-  #hidden(): (file: string) => boolean {
-    return this.#ctx.get<PermissionsService>('permissions')?.hidden(this.#agent) ?? (() => false)
-  }
-
-  #skip(path: string, why: string): void {
-    const text = `${displayPath(this.#agent.cwd, path)} was skipped: ${why}.`
-    if (!this.#notices.has(text)) this.#agent.notify({ type: 'notice', level: 'warning', text })
-    this.#notices.add(text)
   }
 
   #registerCommands(): Disposer[] {
@@ -97,8 +89,9 @@ export class SessionSkills {
   }
 
   #judge({ intents }: ToolCall): Verdict | undefined {
+    const isHidden = this.#ctx.get<PermissionsService>('permissions')?.hidden(this.#agent)
     const isOurs = (path: string): boolean =>
-      this.#skills.some(({ folder }) => isWithin(path, folder)) && !this.#hidden()(path)
+      this.#skills.some(({ folder }) => isWithin(path, folder)) && !isHidden?.(path)
     const onlyReadsSkills = intents?.length && intents.every((one) => one.action === 'read' && isOurs(one.resource))
     return onlyReadsSkills ? { kind: 'allow', reason: "it reads a skill's files" } : undefined
   }

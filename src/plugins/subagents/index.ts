@@ -1,6 +1,4 @@
-import { homedir } from 'node:os'
-import { shelvesOf } from '../../host/front-matter.ts'
-import { realPath } from '../../host/paths.ts'
+import { shelfFinder } from '../../host/shelves.ts'
 import { oneLine } from '../../protocol/text.ts'
 import type { Agent, ObjectSchema, PluginContext } from '../api.ts'
 import type { NamedAgent } from './named.ts'
@@ -23,13 +21,11 @@ const MAX_LISTED = 50
 /** Offers `subagent`, and tells the model of the agents that Markdown files describe. */
 export function apply(ctx: PluginContext, limits: SubagentLimits): void {
   const named = new Map<string, ReadonlyMap<string, NamedAgent>>()
+  const shelvesOf = shelfFinder('agents', ['.reprise', '.agents', '.claude'], ctx.host)
 
   async function find(agent: Agent): Promise<void> {
-    const places = { cwd: agent.cwd, home: ctx.host.home, userHome: realPath(ctx.host.env().HOME ?? homedir()) }
-    const shelves = shelvesOf('agents', ['.reprise', '.agents', '.claude'], places)
-    if (shelves.length === 0) return
-    const warn = (text: string): unknown => agent.state.parent || ctx.host.warn(text)
-    named.set(agent.id, await (await import('./named.ts')).namedAgents(shelves, warn))
+    const shelves = shelvesOf(agent.cwd)
+    if (shelves.length > 0) named.set(agent.id, await (await import('./named.ts')).namedAgents(ctx, agent, shelves))
   }
 
   ctx.sessions.fold(spending)

@@ -1,66 +1,73 @@
-import { readdirSync } from 'node:fs'
-import { join } from 'node:path'
-import { descriptionOf, flagField, readFromShelf, type Shelf, textField } from '../../host/front-matter.ts'
-import { messageOf } from '../api.ts'
+import { basename } from 'node:path'
+import { descriptionOf, field, flagField, type Markdown, textField } from '../../host/front-matter.ts'
+import { ShelfReader } from '../../host/shelf-reader.ts'
+import type { Shelf } from '../../host/shelves.ts'
+import { isRecord } from '../../protocol/json.ts'
+import { oneLine } from '../../protocol/text.ts'
+import { namesOf } from '../../protocol/tool-spellings.ts'
+import type { Agent, PermissionsService, PluginContext } from '../api.ts'
 
 /** An agent that a Markdown file describes. */
 export interface NamedAgent {
   description: string
   instructions: string
   model?: string
-  tools?: string[]
-  disallowedTools?: string[]
-  readOnly?: boolean
+  readOnly: boolean
+  /** Those of `tools` that it may have. Nothing if it sets no bounds. */
+  choose(tools: readonly string[]): string[] | undefined
 }
 
-/** Claude Code's names for our tools, where they differ by more than case. */
-const SPELLINGS = new Map(
-  Object.entries({ webfetch: 'web_fetch', todowrite: 'todo', multiedit: 'edit', task: 'subagent', ls: 'glob' }),
-)
+const MAX_NAME = 64
 
 /** The agents on `shelves`, by name. The nearest wins. */
 export async function namedAgents(
+  ctx: PluginContext,
+  agent: Agent,
   shelves: readonly Shelf[],
-  warn: (text: string) => void,
 ): Promise<Map<string, NamedAgent>> {
+  const reader = new ShelfReader(agent, () => ctx.get<PermissionsService>('permissions'))
   const agents = new Map<string, NamedAgent>()
   for (const shelf of shelves) {
-    for (const entry of readdirSync(shelf.path)
-      .filter((name) => name.endsWith('.md'))
-      .sort()) {
-      const file = join(shelf.path, entry)
-      try {
-        const markdown = await readFromShelf(shelf, file)
-        if (!markdown.body && Object.keys(markdown.fields).length === 0) throw new Error('it is empty')
-        const name = textField(markdown, 'name') ?? entry.slice(0, -'.md'.length)
-        const tools = toolNames(markdown.fields.tools)
-        const partial = tools?.find((tool) => tool.includes('('))
-        if (partial) warn(`${file} gives part of a tool, ${partial}, so its agent does not get that tool. Use a rule.`)
-        const model = textField(markdown, 'model')
-        if (agents.has(name)) continue
-        agents.set(name, {
-          description: descriptionOf(markdown),
-          instructions: markdown.body.trim(),
-          // Another harness's short names, such as "sonnet" or "inherit", mean nothing here.
-          model: model?.includes('/') ? model : undefined,
-          tools: tools?.includes('*') ? undefined : tools,
-          disallowedTools: toolNames(markdown.fields.disallowedTools)?.map((tool) => tool.replace(/\(.*/, '')),
-          readOnly: flagField(markdown, 'read-only'),
-        })
-      } catch (error) {
-        warn(`${file} was skipped: ${messageOf(error)}.`)
-      }
+    for (const file of reader.markdownIn(shelf.path)) {
+      await reader.read(shelf, file, (markdown) => {
+        const name = oneLine(textField(markdown, 'name') ?? basename(file).slice(0, -'.md'.length), MAX_NAME)
+        const note = (words: string): void => reader.note(file, words)
+        if (!agents.has(name)) agents.set(name, agentOf(markdown, note))
+      })
     }
   }
   return agents
 }
 
-function toolNames(field: unknown): string[] | undefined {
-  return String(field ?? '')
-    .match(/[^\s,(]+(?:\([^)]*\))?/g)
-    ?.map(toolName)
+function agentOf(markdown: Markdown, note: (words: string) => void): NamedAgent {
+  if (!markdown.body && Object.keys(markdown.fields).length === 0) throw new Error('it is empty')
+  const allowed = toolList(markdown, 'tools')
+  const barred = toolList(markdown, 'disallowedTools')?.map((entry) => entry.replace(/\(.*/, ''))
+  const partial = allowed?.find((entry) => entry.includes('('))
+  if (partial) note(`gives part of a tool, ${partial}, so its agent does not get that tool. Use a rule.`)
+  const model = textField(markdown, 'model')
+  const mayHave = (tool: string): boolean =>
+    (allowed?.some((entry) => covers(entry, tool)) ?? true) && !barred?.some((entry) => covers(entry, tool))
+  return {
+    description: descriptionOf(markdown),
+    instructions: markdown.body,
+    // Another harness's short names, such as "sonnet" or "inherit", mean nothing here.
+    model: model?.includes('/') ? model : undefined,
+    readOnly: flagField(markdown, 'read-only') ?? textField(markdown, 'permissionMode') === 'plan',
+    choose: (tools) => (barred || (allowed && !allowed.includes('*')) ? tools.filter(mayHave) : undefined),
+  }
 }
 
-function toolName(spelt: string): string {
-  return spelt.startsWith('mcp__') ? spelt : (SPELLINGS.get(spelt.toLowerCase()) ?? spelt.toLowerCase())
+function toolList(markdown: Markdown, key: string): string[] | undefined {
+  const value = field(markdown, key)
+  if (!value) return undefined
+  if ([value].flat().some(isRecord)) throw new Error(`its ${key} must be a list of names, such as "read, grep"`)
+  return String(value).match(/[^\s,("'[\]]+(?:\([^)]*\))?/g) ?? []
+}
+
+/** An entry is a name in either spelling, a start followed by `*`, or a whole server as `mcp__SERVER`. */
+function covers(entry: string, tool: string): boolean {
+  if (entry.endsWith('*')) return tool.startsWith(entry.slice(0, -1))
+  if (entry.startsWith('mcp__')) return tool === entry || tool.startsWith(`${entry}__`)
+  return namesOf(tool).some((name) => name.toLowerCase() === entry.toLowerCase())
 }

@@ -44,8 +44,7 @@ export function subagentTool(
     const had = ctx.tools.offer(agent).tools.map(({ name }) => name)
     const unknown = args.tools?.find((name) => !had.includes(name))
     if (unknown) throw invalid(`You have no tool "${unknown}" to pass on.`)
-    const barred = named?.disallowedTools
-    const permitted = barred ? (named?.tools ?? had).filter((name) => !barred.includes(name)) : named?.tools
+    const permitted = named?.choose(had)
     const tools = args.tools?.filter((name) => permitted?.includes(name) ?? true) ?? permitted
     const onlyReads = tools?.every((name) => READERS.includes(name))
     return {

@@ -1,0 +1,74 @@
+import { readdirSync, statSync } from 'node:fs'
+import { dirname, join, relative } from 'node:path'
+import type { Agent } from '../protocol/agent.ts'
+import { messageOf } from '../protocol/errors.ts'
+import { isWithin } from '../protocol/intents.ts'
+import type { PermissionsService } from '../protocol/services.ts'
+import { type Markdown, readMarkdown } from './front-matter.ts'
+import { displayPath, realPath } from './paths.ts'
+import type { Shelf } from './shelves.ts'
+
+/** Also what ends a loop of symlinks. */
+const MAX_DEPTH = 3
+
+/** Reads shelves for one session. What cannot be used is skipped, with one notice. */
+export class ShelfReader {
+  readonly #agent: Agent
+  readonly #permissions: () => PermissionsService | undefined
+  readonly #notices = new Set<string>()
+
+  constructor(agent: Agent, permissions: () => PermissionsService | undefined) {
+    this.#agent = agent
+    this.#permissions = permissions
+  }
+
+  /** The paths in a folder, in order and without the hidden ones. A file has none. */
+  entries(path: string): string[] {
+    try {
+      if (!statSync(path).isDirectory()) return []
+      const names = readdirSync(path).filter((name) => !name.startsWith('.'))
+      return names.sort().map((name) => join(path, name))
+    } catch (error) {
+      this.skip(path, error)
+      return []
+    }
+  }
+
+  /** The Markdown files in a folder, and in those up to two below it. */
+  markdownIn(path: string, depth: number = MAX_DEPTH): string[] {
+    if (/\.md$/i.test(path)) return [path]
+    return depth === 0 ? [] : this.entries(path).flatMap((entry) => this.markdownIn(entry, depth - 1))
+  }
+
+  /** What `interpret` makes of a file. Nothing if it throws, or if permissions keep the file from being read. */
+  async read<T>(shelf: Shelf, file: string, interpret: (markdown: Markdown) => T): Promise<T | undefined> {
+    const isHidden = this.#permissions()?.hidden(this.#agent)
+    try {
+      if (isHidden?.(file) || isHidden?.(realPath(file))) return undefined
+      if (escapes(shelf, file)) throw new Error("it is a symlink that leads out of the repository's files")
+      return interpret(await readMarkdown(file))
+    } catch (error) {
+      this.skip(file, error)
+      return undefined
+    }
+  }
+
+  skip(path: string, why: unknown): void {
+    this.note(path, `was skipped: ${messageOf(why).replace(/\.$/, '')}.`)
+  }
+
+  /** Tells the user about `path`, once. A subagent reads the files that its parent did, and stays silent. */
+  note(path: string, words: string): void {
+    const agent = this.#agent
+    const text = `${displayPath(agent.cwd, path)} ${words}`
+    if (!this.#notices.has(text) && !agent.state.parent) agent.notify({ type: 'notice', level: 'warning', text })
+    this.#notices.add(text)
+  }
+}
+
+/** A cloned repository must not be able to send the user's other files to a provider. */
+function escapes({ root }: Shelf, file: string): boolean {
+  if (root === undefined) return false
+  const isOutside = (real: string): boolean => !isWithin(real, root) || relative(root, real).split('/').includes('.git')
+  return [file, dirname(file)].map(realPath).some(isOutside)
+}
