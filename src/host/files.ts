@@ -4,11 +4,11 @@ import { dirname, join } from 'node:path'
 import { codeOf, RepriseError } from '../protocol/errors.ts'
 
 // Callers give real paths. If a link or a pipe has taken the file's place since, it is neither followed nor waited for.
-const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
+export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 const SYNC_BYTES = 256 * 1024
 const CHUNK_BYTES = 4 * 1024 * 1024
 
-/** What is at `path` itself, if anything. */
+/** What is at `path` itself, if anything. Unlike `visibleEntry`, it fails where it cannot tell. */
 export function entryAt(path: string): Stats | undefined {
   try {
     return lstatSync(path, { throwIfNoEntry: false })

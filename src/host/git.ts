@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process'
 import { join } from 'node:path'
+import { commonDirOf, gitDirOf } from './git-dirs.ts'
+import { lineage, textAt, visibleEntry } from './inspect.ts'
 import { findProgram } from './process/find-program.ts'
-import { commonDirOf, gitDirOf } from './sandbox/git-dirs.ts'
-import { entryAt, lineage, textAt } from './sandbox/inspect.ts'
 
 /** A repository's config can name programs. The harness's own calls run outside the sandbox, so they run none. */
 const INERT = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', 'status.submoduleSummary=false']
@@ -44,8 +44,8 @@ function run(args: readonly string[], { timeoutMs, cwd, env, signal }: GitOption
 function mayDefineFilters({ cwd, env }: GitOptions): boolean {
   if (env.GIT_DIR || env.GIT_COMMON_DIR) return true
   return lineage(cwd).some((folder) => {
-    const bare = entryAt(join(folder, 'HEAD')) ? [folder] : []
-    if (!entryAt(join(folder, '.git'))) return bare.some(mentionsFilters)
+    const bare = visibleEntry(join(folder, 'HEAD')) ? [folder] : []
+    if (!visibleEntry(join(folder, '.git'))) return bare.some(mentionsFilters)
     const gitDir = gitDirOf(folder)
     return !gitDir || [gitDir, ...bare].some(mentionsFilters)
   })
@@ -53,7 +53,7 @@ function mayDefineFilters({ cwd, env }: GitOptions): boolean {
 
 function mentionsFilters(gitDir: string): boolean {
   const config = textAt(join(commonDirOf(gitDir), 'config'))
-  if (config === undefined || entryAt(join(gitDir, 'config.worktree'))) return true
+  if (config === undefined || visibleEntry(join(gitDir, 'config.worktree'))) return true
   return /\[\s*(filter|include)/i.test(config)
 }
 

@@ -1,6 +1,7 @@
 import { readlinkSync, realpathSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, isAbsolute, join, relative } from 'node:path'
+import type { Blobs } from '../protocol/agent.ts'
 import { isWithin } from '../protocol/intents.ts'
 
 const MAX_LINKS = 40
@@ -40,4 +41,10 @@ function linkTarget(path: string): string | undefined {
 /** A path as people and models should see it: relative inside the workspace, absolute outside. */
 export function displayPath(cwd: string, file: string): string {
   return isWithin(file, cwd) ? relative(cwd, file) || '.' : file
+}
+
+/** The real path of the folder that holds a session's blobs, if they are files of this machine. */
+export function blobFolder(blobs: Blobs): string | undefined {
+  const anyBlob = blobs.locate('0'.repeat(64))
+  return isAbsolute(anyBlob) ? realPath(dirname(anyBlob)) : undefined
 }

@@ -1,12 +1,21 @@
-import { type Stats, statSync } from 'node:fs'
+import type { Stats } from 'node:fs'
 import { basename, dirname, join, relative, resolve } from 'node:path'
 import { decodeText, isBinary } from '../host/encoding.ts'
 import { kindOf, readStart, stampOf } from '../host/files.ts'
+import { visibleTarget } from '../host/inspect.ts'
 import { displayPath, realPath } from '../host/paths.ts'
-import { repositoryRoot } from '../host/repository.ts'
+import { isProjectFile, repositoryRoot } from '../host/repository.ts'
 import { wellFormed } from '../protocol/text.ts'
-import type { InventoryService, PermissionsService } from './api.ts'
-import { type Agent, type Fold, isPathIntent, isWithin, messageOf, type PluginContext } from './api.ts'
+import {
+  type Agent,
+  type Fold,
+  type InventoryService,
+  isPathIntent,
+  isWithin,
+  messageOf,
+  type PermissionsService,
+  type PluginContext,
+} from './api.ts'
 
 export const name = 'instructions'
 
@@ -96,7 +105,7 @@ function dueFolders(agent: Agent, { standing }: Watch, all: boolean): Set<string
   const earlier = (all ? folders : folders.slice(turn, turn + 1)).map((folder) => resolve(cwd, folder))
   const entered = [...touched]
     .filter((path) => isWithin(path, cwd))
-    .flatMap((path) => foldersBelow(cwd, statOf(path)?.isDirectory() ? path : dirname(path)))
+    .flatMap((path) => foldersBelow(cwd, visibleTarget(path)?.isDirectory() ? path : dirname(path)))
     .filter((folder) => !FOREIGN_FOLDER.test(relative(cwd, folder)))
   return new Set([...standing, ...entered, ...earlier])
 }
@@ -114,7 +123,7 @@ async function instructionsIn(
 ): Promise<{ file: string; text: string } | undefined> {
   for (const fileName of FILE_NAMES) {
     const file = folder === '/' ? `/${fileName}` : `${folder}/${fileName}`
-    const stats = statOf(file)
+    const stats = visibleTarget(file)
     if (!stats) continue
     const real = realPath(file)
     const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent)
@@ -125,10 +134,9 @@ async function instructionsIn(
     let reading: Reading | undefined = cached?.settled && cached.stamp === stamp ? cached : undefined
     if (!reading) {
       const settled = Date.now() - stats.ctimeMs > SETTLING_MS
-      // A cloned repository must not be able to send the user's other files to a provider. The home is their own.
-      const escapes = !isWithin(real, watch.root) || relative(watch.root, real).split('/').includes('.git')
+      // The home is the user's own, so its file may link anywhere.
       reading =
-        escapes && folder !== watch.standing[0]
+        !isProjectFile(real, watch.root) && folder !== watch.standing[0]
           ? { notice: "was skipped: it is a symlink that leads out of the repository's files" }
           : await read(real, stats)
       watch.files.set(file, { ...reading, stamp, settled })
@@ -176,14 +184,5 @@ function tell(agent: Agent, folder: string, found: { file: string; text: string 
     const file = join(folder, last.fileName)
     const content = `The instructions from ${displayPath(cwd, file)} were removed, and no longer apply.`
     agent.inject(content, { file, topic })
-  }
-}
-
-/** A file that cannot even be looked at is as good as absent. */
-function statOf(path: string): Stats | undefined {
-  try {
-    return statSync(path, { throwIfNoEntry: false })
-  } catch {
-    return undefined
   }
 }

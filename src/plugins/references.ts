@@ -1,8 +1,9 @@
-import { readdirSync, type Stats, statSync } from 'node:fs'
+import { readdirSync, type Stats } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { decodeText, isBinary } from '../host/encoding.ts'
 import { kindOf, readStart } from '../host/files.ts'
 import { describeImage, inspectImage, looksLikeImage } from '../host/images.ts'
+import { visibleTarget } from '../host/inspect.ts'
 import { absolutePath, displayPath, realPath } from '../host/paths.ts'
 import { isUsers } from '../protocol/inbox.ts'
 import { compareText, count, head } from '../protocol/text.ts'
@@ -97,12 +98,8 @@ function lookUp(spellings: readonly string[], cwd: string): Reference | undefine
 }
 
 function existing(path: string): Reference | undefined {
-  try {
-    const stats = statSync(path, { throwIfNoEntry: false })
-    return stats && { path, stats }
-  } catch {
-    return undefined
-  }
+  const stats = visibleTarget(path)
+  return stats && { path, stats }
 }
 
 async function attachAll(references: readonly Reference[], { agent, signal }: Moment, hidden: IsHidden): Promise<void> {

@@ -1,6 +1,7 @@
 import type { Agent } from '../../protocol/agent.ts'
 import { untilAborted, within } from '../../protocol/signals.ts'
 import { type Excerpt, excerpt } from './excerpt.ts'
+import { describeExit } from './running.ts'
 import { ProcessScope } from './scope.ts'
 import { findShell, shellArgv } from './shell.ts'
 
@@ -31,8 +32,7 @@ export async function runOwnCommand(own: OwnCommand, agent: Agent, signal: Abort
     if (!exit) await running.terminate()
     const output = await excerpt(running.output, agent)
     if (!exit) return { ...output, exitCode: null, ending: cutOff }
-    const ending = exit.signal ? `was ended by ${exit.signal}` : `exited with code ${exit.code}`
-    return { ...output, exitCode: exit.code, ending }
+    return { ...output, exitCode: exit.code, ending: describeExit(exit) }
   } finally {
     await scope.close()
   }

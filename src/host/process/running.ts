@@ -16,6 +16,11 @@ export interface Exit {
   signal: NodeJS.Signals | null
 }
 
+/** How a program ended, to follow "it". */
+export function describeExit({ code, signal }: Exit): string {
+  return signal ? `was ended by ${signal}` : `exited with code ${code}`
+}
+
 /** A program that was started. */
 export class RunningProcess {
   readonly pid: number

@@ -2,9 +2,9 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { constants } from 'node:os'
 import { dirname, join } from 'node:path'
 import { isWithin } from '../../protocol/intents.ts'
+import { lineage, visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import type { Exit } from '../process/running.ts'
-import { entryAt, lineage } from './inspect.ts'
 import { accessAt, type Layout, outermostFirst, type Policy } from './layout.ts'
 import { isVacant } from './placeholder.ts'
 
@@ -79,7 +79,7 @@ export function bubblewrapArgs(policy: Policy, wanted: Layout, stage: Stage): st
       return ['--ro-bind', placeholders.includes(path) && isVacant(path) ? join(folder, 'vacant') : path, path]
     }
     // No device opens on such a mount, so the file is refused rather than empty.
-    if (!entryAt(path)?.isDirectory()) return ['--ro-bind', '/dev/null', path]
+    if (!visibleEntry(path)?.isDirectory()) return ['--ro-bind', '/dev/null', path]
     // Were it empty instead, git would take its files for deleted, and commit that.
     const inWorkspace = policy.workspace.some((root) => isWithin(path, root))
     if (
@@ -110,7 +110,7 @@ export function faithfulExit(exit: Exit, reported: boolean): Exit {
 
 /** `wanted` as mounts: without what is absent or out of sight anyway, and with what keeps the rest in place. */
 function mountable(wanted: Layout): Layout {
-  const layout: Layout = new Map([...wanted].filter(([path]) => entryAt(path)))
+  const layout: Layout = new Map([...wanted].filter(([path]) => visibleEntry(path)))
   const around = (path: string): string => accessAt(layout, dirname(path))
   // A workspace in /tmp keeps the folders above it, read-only as anywhere else.
   for (const [path, access] of outermostFirst(layout)) {
@@ -132,12 +132,12 @@ function mountable(wanted: Layout): Layout {
 function hostSockets(): string[] {
   try {
     const bound = new Set(readFileSync('/proc/net/unix', 'utf8').match(/(?<= )\/.*$/gm))
-    return [...bound].map(realPath).filter((path) => !isWithin(path, '/dev') && entryAt(path)?.isSocket())
+    return [...bound].map(realPath).filter((path) => !isWithin(path, '/dev') && visibleEntry(path)?.isSocket())
   } catch {
     return []
   }
 }
 
 function removeLink(path: string): void {
-  if (entryAt(path)?.isSymbolicLink()) rmSync(path, { force: true })
+  if (visibleEntry(path)?.isSymbolicLink()) rmSync(path, { force: true })
 }

@@ -1,10 +1,10 @@
 // What would later run outside the sandbox, and so must not be written from inside it.
 import { readlinkSync } from 'node:fs'
 import { join, resolve } from 'node:path'
+import { commonDirOf, gitDirOf, gitDirsFrom } from '../git-dirs.ts'
+import { textAt, visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import { repositoryRoot } from '../repository.ts'
-import { commonDirOf, gitDirOf, gitDirsFrom } from './git-dirs.ts'
-import { entryAt, textAt } from './inspect.ts'
 import { accessAt, type Layout, type Policy } from './layout.ts'
 import type { Watch } from './tidy.ts'
 
@@ -25,7 +25,7 @@ export function guardsOf({ workspace, controls = [] }: Policy, layout: Layout): 
   const isWritable = (path: string): boolean => accessAt(layout, path) === 'write'
 
   function watchLink(path: string): void {
-    if (entryAt(path)?.isSymbolicLink()) watches.push({ kind: 'link', path, target: readlinkSync(path) })
+    if (visibleEntry(path)?.isSymbolicLink()) watches.push({ kind: 'link', path, target: readlinkSync(path) })
   }
   function freeze(path: string): void {
     watchLink(path)
@@ -33,7 +33,7 @@ export function guardsOf({ workspace, controls = [] }: Policy, layout: Layout): 
   }
   /** For a file that git would trip over if a placeholder had its name. */
   function freezeOrWatch(path: string, kind: 'absent' | 'config' = 'absent'): void {
-    if (entryAt(realPath(path))) return freeze(path)
+    if (visibleEntry(realPath(path))) return freeze(path)
     watchLink(path)
     watches.push({ kind, path: realPath(path) })
   }
@@ -45,17 +45,17 @@ export function guardsOf({ workspace, controls = [] }: Policy, layout: Layout): 
   }
 
   const claudeFiles = workspace.flatMap((folder) => CLAUDE_CONFIG.map((name) => join(folder, name)))
-  for (const path of [...controls, ...claudeFiles]) if (entryAt(path)) freeze(path)
+  for (const path of [...controls, ...claudeFiles]) if (visibleEntry(path)) freeze(path)
   for (const folder of new Set(workspace.flatMap((each) => [each, repositoryRoot(each) ?? each]))) {
     for (const name of OWN_CONFIG) freeze(join(folder, name))
     const dotGit = join(folder, '.git')
-    if (!entryAt(dotGit)) watches.push({ kind: 'repository', path: dotGit })
-    else if (entryAt(realPath(dotGit))?.isDirectory()) watchLink(dotGit)
+    if (!visibleEntry(dotGit)) watches.push({ kind: 'repository', path: dotGit })
+    else if (visibleEntry(realPath(dotGit))?.isDirectory()) watchLink(dotGit)
     else freeze(dotGit)
     const gitDir = gitDirOf(folder)
     if (!gitDir) continue
     const common = commonDirOf(gitDir)
-    if (!entryAt(common)) freeze(common)
+    if (!visibleEntry(common)) freeze(common)
     else for (const each of new Set([gitDir, ...gitDirsFrom(common)])) guardGitDir(each)
     const config = textAt(join(common, 'config')) ?? ''
     for (const path of valuesOf(config, 'core', 'hooksPath')) freeze(resolve(folder, path))

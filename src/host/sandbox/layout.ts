@@ -1,8 +1,8 @@
 import { dirname } from 'node:path'
 import { isWithin } from '../../protocol/intents.ts'
+import { linkedRepository } from '../git-dirs.ts'
+import { lineage, visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'
-import { linkedRepository } from './git-dirs.ts'
-import { entryAt, lineage } from './inspect.ts'
 
 /** What one command may reach. Paths are absolute. */
 export interface Policy {
@@ -67,5 +67,5 @@ function within(path: string, folders: readonly string[]): boolean {
 }
 
 function isPlanted(path: string, open: readonly string[]): boolean {
-  return entryAt(path)?.isSymbolicLink() === true && within(realPath(dirname(path)), open)
+  return visibleEntry(path)?.isSymbolicLink() === true && within(realPath(dirname(path)), open)
 }

@@ -5,7 +5,7 @@
 import { mkdirSync } from 'node:fs'
 import { codeOf } from '../../protocol/errors.ts'
 import { namesIn } from '../files.ts'
-import { entryAt } from './inspect.ts'
+import { visibleEntry } from '../inspect.ts'
 
 /** The sticky bit tells a placeholder from a folder of the user's, from the instant that it is made. */
 const STICKY = 0o1000
@@ -19,7 +19,7 @@ export function claimName(): string {
 
 /** Whether `path` is a placeholder, or would need one. */
 export function needsClaim(path: string): boolean {
-  const entry = entryAt(path)
+  const entry = visibleEntry(path)
   return !entry || (entry.isDirectory() && (entry.mode & STICKY) !== 0)
 }
 

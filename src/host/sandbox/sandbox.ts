@@ -2,13 +2,13 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
+import { lineage, visibleEntry } from '../inspect.ts'
 import { launchError, type Program } from '../process/launch.ts'
 import type { Exit, RunningProcess } from '../process/running.ts'
 import { ProcessScope } from '../process/scope.ts'
 import type { Ending } from '../process/tree.ts'
 import { bubblewrapArgs, faithfulExit, linuxBase, prepareMounts } from './bubblewrap.ts'
 import { guardsOf } from './guards.ts'
-import { entryAt, lineage } from './inspect.ts'
 import { accessAt, type Layout, layoutOf, type Policy } from './layout.ts'
 import { type SharedNetwork, shareNetwork } from './network.ts'
 import { claim, claimName, needsClaim } from './placeholder.ts'
@@ -55,13 +55,13 @@ export class Sandbox {
     this.#owed.add(chores)
     try {
       const program = { ...command, cwd: policy.workspace[0] }
-      if (!entryAt(program.cwd)) throw launchError(program, undefined)
+      if (!visibleEntry(program.cwd)) throw launchError(program, undefined)
       const { wrapped, layout, report } = this.#wrap(program, policy, chores, shared)
       const running = await this.#scope.start(wrapped, onOutput)
       const outcome = running.exit.then(async (exit): Promise<Outcome> => {
         // Only a PID namespace whose supervisor lived to see it end is known to be empty.
         if (!wrapped.supervisor || exit.signal) await running.terminate()
-        const reported = Boolean(entryAt(report)?.size)
+        const reported = Boolean(visibleEntry(report)?.size)
         rmSync(report, { force: true })
         return { exit: faithfulExit(exit, reported), ...this.#settle(chores) }
       })
@@ -109,7 +109,7 @@ export class Sandbox {
     Object.assign(chores, { watches, claims: absent.map((path) => join(path, name)) })
     this.#inform()
     const placeholders = absent.filter((path) => claim(path, name))
-    for (const path of absent) if (!entryAt(path)) watches.push({ kind: 'absent', path })
+    for (const path of absent) if (!visibleEntry(path)) watches.push({ kind: 'absent', path })
     for (const path of [...frozen, ...placeholders]) layout.set(path, 'read')
 
     const launcher: Program['argv'] = shared ? [...shared.enter, wrapper] : [wrapper]
@@ -126,7 +126,7 @@ export class Sandbox {
 
   /** Made at first use, and again if a cleaner of old temp files has taken it. */
   #ownFolder(): string {
-    if (this.#folder && ['tmp', 'sealed', 'vacant'].every((name) => entryAt(`${this.#folder}/${name}`)))
+    if (this.#folder && ['tmp', 'sealed', 'vacant'].every((name) => visibleEntry(`${this.#folder}/${name}`)))
       return this.#folder
     if (this.#folder) tidy({ folders: [this.#folder] })
     this.#folder = realpathSync(mkdtempSync(join(tmpdir(), 'reprise-sandbox-')))
@@ -148,5 +148,5 @@ export class Sandbox {
 
 /** `path`, or the outermost folder above it that is missing too. */
 function firstAbsent(path: string): string {
-  return lineage(path).find((each) => entryAt(dirname(each))) ?? path
+  return lineage(path).find((each) => visibleEntry(dirname(each))) ?? path
 }

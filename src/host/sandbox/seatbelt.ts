@@ -1,4 +1,4 @@
-import { lineage } from './inspect.ts'
+import { lineage } from '../inspect.ts'
 import { type Access, accessAt, type Layout, outermostFirst } from './layout.ts'
 
 const BASE = [

@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import type { Blobs } from '../../protocol/agent.ts'
+import { writePrivate } from '../private-file.ts'
 import { blobOf, type Changed, type FileChange, foldersAbove, isSame, type Version } from './changes.ts'
-import { writeWhole } from './object-store.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
 
 export type Outcome = Pick<Changed, 'files' | 'skipped'>
@@ -57,7 +57,7 @@ async function formerlyIgnored(snapshots: Snapshots, then: Snapshot, changes: Fi
   const contents = await store.get(rules.map(({ blob }) => blob))
   const tree = mkdtempSync(join(store.folder, 'rules-'))
   try {
-    for (const { path, blob } of rules) writeWhole(join(tree, path), contents.get(blob) ?? '')
+    for (const { path, blob } of rules) writePrivate(join(tree, path), contents.get(blob) ?? '')
     const input = made.map((path) => `./${path}\0`).join('')
     const ignored = await store.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input })
     return new Set(ignored.map((path) => path.slice(2)))

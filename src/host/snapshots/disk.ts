@@ -1,14 +1,13 @@
-import { constants, readFileSync, readlinkSync, type Stats } from 'node:fs'
+import { readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { join } from 'node:path'
-import { entryAt } from '../files.ts'
+import { entryAt, READ_FLAGS } from '../files.ts'
 import { foldersAbove, MAX_FILE_BYTES, type Version } from './changes.ts'
 
 /** Takes content, and gives the name to find it by. */
 export type Keep = (bytes: Uint8Array) => string | Promise<string>
 
 export const CLOCK_TICK_MS = 20
-const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 
 /** What is at `path` below `root`, never through a symlink. `folders` remembers which of those above are real. */
 export function entryBelow(root: string, path: string, folders = new Map<string, boolean>()): Stats | undefined {

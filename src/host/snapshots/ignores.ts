@@ -1,11 +1,11 @@
 import { dirname, join } from 'node:path'
-import { entryAt, textAt } from '../sandbox/inspect.ts'
+import { textAt, visibleEntry } from '../inspect.ts'
 
 /** The ignore rules that reach `cwd` from the repository around it: from above, those that match at any depth. */
 export function outerIgnores(cwd: string): string {
   const files: string[] = []
   let root = cwd
-  while (!entryAt(join(root, '.git'))) {
+  while (!visibleEntry(join(root, '.git'))) {
     if (dirname(root) === root) return ''
     root = dirname(root)
     files.unshift(join(root, '.gitignore'))

@@ -1,9 +1,10 @@
 import { execFile } from 'node:child_process'
-import { createHash, randomUUID } from 'node:crypto'
-import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { createHash } from 'node:crypto'
+import { existsSync, mkdirSync } from 'node:fs'
+import { join } from 'node:path'
 import { deflateSync } from 'node:zlib'
 import { sha256 } from '../../protocol/hash.ts'
+import { writePrivate } from '../private-file.ts'
 import { findProgram } from '../process/find-program.ts'
 import { outerIgnores } from './ignores.ts'
 
@@ -30,14 +31,6 @@ const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n'
 const TIMEOUT_MS = 10_000
 const MAX_OUTPUT_BYTES = 512 * 1024 * 1024
 
-/** Writes a private file in one step, making its folder. */
-export function writeWhole(file: string, content: string | Uint8Array): void {
-  mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
-  const draft = `${file}.${randomUUID()}.tmp`
-  writeFileSync(draft, content, { mode: 0o600 })
-  renameSync(draft, file)
-}
-
 /** A git directory of our own for one workspace. Git reads no config, index, hook or attribute of the user's. */
 export class ObjectStore {
   readonly site: Site
@@ -53,7 +46,7 @@ export class ObjectStore {
       'info/exclude': outerIgnores(site.cwd),
     }
     for (const name of ['objects', 'refs']) mkdirSync(join(this.folder, name), { recursive: true, mode: 0o700 })
-    for (const [name, content] of Object.entries(files)) writeWhole(join(this.folder, name), content)
+    for (const [name, content] of Object.entries(files)) writePrivate(join(this.folder, name), content)
   }
 
   git(args: readonly string[], call: GitCall = {}): Promise<Buffer> {
@@ -88,7 +81,7 @@ export class ObjectStore {
     const object = Buffer.concat([Buffer.from(`blob ${bytes.length}\0`), bytes])
     const id = createHash('sha1').update(object).digest('hex')
     const file = join(this.folder, 'objects', id.slice(0, 2), id.slice(2))
-    if (!existsSync(file)) writeWhole(file, deflateSync(object, { level: 1 }))
+    if (!existsSync(file)) writePrivate(file, deflateSync(object, { level: 1 }))
     return id
   }
 

@@ -6,10 +6,11 @@ import type { Blobs } from '../../protocol/agent.ts'
 import { messageOf } from '../../protocol/errors.ts'
 import { sha256 } from '../../protocol/hash.ts'
 import { namesIn } from '../files.ts'
+import { writePrivate } from '../private-file.ts'
 import { type Changed, isSame, type Version } from './changes.ts'
 import { compare, notKept, type Outcome } from './compare.ts'
 import { entryBelow, versionAt } from './disk.ts'
-import { type Site, writeWhole } from './object-store.ts'
+import type { Site } from './object-store.ts'
 import { type Snapshot, Snapshots } from './snapshot.ts'
 
 /** What the paths that a call names held. One without a version could not be kept. */
@@ -47,7 +48,7 @@ export async function changesTo(cwd: string, named: Named, blobs: Blobs): Promis
 export function setAside(home: string, session: string, pending: Pending): () => void {
   const name = sha256(pending.place.callId).slice(0, 16)
   const file = join(folderOf(home), `${session}.${name}.json`)
-  writeWhole(file, JSON.stringify(pending))
+  writePrivate(file, JSON.stringify(pending))
   return () => rmSync(file, { force: true })
 }
 

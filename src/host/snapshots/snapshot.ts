@@ -5,9 +5,10 @@ import { accessSync, constants, copyFileSync, existsSync, readdirSync, readFileS
 import { join } from 'node:path'
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import { entryAt, stampOf } from '../files.ts'
+import { writePrivate } from '../private-file.ts'
 import { foldersAbove, type Version } from './changes.ts'
 import { CLOCK_TICK_MS, entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
-import { ObjectStore, type Site, TooLarge, writeWhole } from './object-store.ts'
+import { ObjectStore, type Site, TooLarge } from './object-store.ts'
 import { suspects } from './scan.ts'
 import { type Untracked, untrackedIn } from './untracked.ts'
 
@@ -133,8 +134,8 @@ export class Snapshots {
       if (stats?.isDirectory() && filled.has(path)) versions.set(path, { kind: 'folder', mode: stats.mode & 0o7777 })
       if (!stats || versions.has(path)) found.delete(path)
     }
-    writeWhole(this.#file(`${index}.json`), JSON.stringify([...versions]))
-    writeWhole(this.#file('newest'), index)
+    writePrivate(this.#file(`${index}.json`), JSON.stringify([...versions]))
+    writePrivate(this.#file('newest'), index)
     this.#bases.set(index, versions)
     for (const base of this.#bases.keys()) if (base !== index && base !== old) this.#bases.delete(base)
     this.#dropOldBases(old)

@@ -1,6 +1,6 @@
 import { homedir } from 'node:os'
-import { dirname, isAbsolute, join, resolve } from 'node:path'
-import { realPath } from '../../host/paths.ts'
+import { join, resolve } from 'node:path'
+import { blobFolder, realPath } from '../../host/paths.ts'
 import type { Program } from '../../host/process/launch.ts'
 import type { Ending } from '../../host/process/tree.ts'
 import type { Policy } from '../../host/sandbox/layout.ts'
@@ -10,8 +10,6 @@ import { credentialPaths } from '../../host/sandbox/secrets.ts'
 import { type Agent, type PermissionsService, type PluginContext, RepriseError } from '../api.ts'
 import { sandboxNote } from './note.ts'
 import type { Started } from './started.ts'
-
-const ANY_HASH = '0'.repeat(64)
 
 /** Paths are absolute, start with `~`, or are relative to the workspace. */
 export interface SandboxConfig {
@@ -42,7 +40,7 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
 
   async function policy(effects: boolean): Promise<Policy> {
     const denied = (await ctx.get<PermissionsService>('permissions')?.denied(agent)) ?? []
-    const blob = agent.blobs.locate(ANY_HASH)
+    const blobs = blobFolder(agent.blobs)
     return {
       workspace: workspace(),
       // A command that was let through for changing nothing is held to it.
@@ -51,7 +49,7 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
       controls: config.controls,
       writable: expand(config.writable),
       secret: [ctx.host.home, ...credentialPaths(home, env)],
-      readable: [...expand(config.readable), ...(isAbsolute(blob) ? [realPath(dirname(blob))] : [])],
+      readable: [...expand(config.readable), ...(blobs ? [blobs] : [])],
       hidden: [...expand(config.hidden), ...denied],
     }
   }

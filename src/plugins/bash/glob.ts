@@ -1,6 +1,6 @@
 import picomatch from 'picomatch'
 import { namesIn } from '../../host/files.ts'
-import { entryAt } from '../../host/sandbox/inspect.ts'
+import { visibleEntry } from '../../host/inspect.ts'
 
 const MAX_ENTRIES = 20_000
 /** With more in one name, a regular expression could backtrack for minutes. */
@@ -29,6 +29,6 @@ export function boundedGlob(): (pattern: string) => string[] | undefined {
       })
       if (budget < 0) return undefined
     }
-    return paths.filter((path) => entryAt(pattern.endsWith('/') ? `${path}/` : path)).sort()
+    return paths.filter((path) => visibleEntry(pattern.endsWith('/') ? `${path}/` : path)).sort()
   }
 }

@@ -1,5 +1,5 @@
 import { basename } from 'node:path'
-import { entryAt } from '../../host/sandbox/inspect.ts'
+import { visibleEntry } from '../../host/inspect.ts'
 import { isVacant } from '../../host/sandbox/placeholder.ts'
 import type { Agent, Intent, PluginContext, ShellService } from '../api.ts'
 import type { SandboxConfig } from './confinement.ts'
@@ -83,6 +83,9 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
 /** Of the sandbox's placeholder folders, this is the one that stands where a file belongs. */
 function writesOverPlaceholder({ action, resource }: Intent): boolean {
   return (
-    action === 'write' && basename(resource) === '.mcp.json' && entryAt(resource) !== undefined && isVacant(resource)
+    action === 'write' &&
+    basename(resource) === '.mcp.json' &&
+    visibleEntry(resource) !== undefined &&
+    isVacant(resource)
   )
 }

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
+import { visibleEntry } from '../../host/inspect.ts'
 import { absolutePath, realPath } from '../../host/paths.ts'
-import { entryAt } from '../../host/sandbox/inspect.ts'
 import { analyseCommand } from '../../policy/shell/index.ts'
 import { type Agent, type Intent, isPathIntent, type PermissionsService, type PluginContext } from '../api.ts'
 import { boundedGlob } from './glob.ts'
@@ -49,5 +49,5 @@ export async function commandIntents(
 /** Whether the real path `file` can only mean something in the private folder that stands in for /tmp. */
 function isScratch(file: string, workspace: readonly string[]): boolean {
   const top = /^\/tmp\/[^/]+/.exec(file)?.[0]
-  return (file === '/tmp' || (top !== undefined && !entryAt(top))) && !workspace.includes('/tmp')
+  return (file === '/tmp' || (top !== undefined && !visibleEntry(top))) && !workspace.includes('/tmp')
 }

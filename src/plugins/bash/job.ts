@@ -1,4 +1,5 @@
 import { excerpt } from '../../host/process/excerpt.ts'
+import { describeExit } from '../../host/process/running.ts'
 import type { Ending } from '../../host/process/tree.ts'
 import { type Agent, messageOf } from '../api.ts'
 import type { Started } from './started.ts'
@@ -45,7 +46,7 @@ export class Job {
     this.#rest = this.#take().catch((error) => `[The output could not be saved: ${messageOf(error)}]`)
     try {
       const { exit, note } = await this.#started.conclude(await this.#rest)
-      const ending = exit.signal ? `was ended by ${exit.signal}` : `exited with code ${exit.code}`
+      const ending = describeExit(exit)
       return note ? `${ending}. ${note.replace(/\.$/, '')}` : ending
     } catch (error) {
       return `ended, but could not be checked: ${messageOf(error)}`

@@ -1,20 +1,11 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { dirname, isAbsolute } from 'node:path'
 import { listGrants, saveGrant } from '../../host/grant-store.ts'
-import { realPath } from '../../host/paths.ts'
+import { blobFolder, realPath } from '../../host/paths.ts'
 import { judge } from '../../policy/judge.ts'
 import type { Places } from '../../policy/path-pattern.ts'
 import { compileRules, type GivenRule, namesHost, type Policy } from '../../policy/policy.ts'
-import {
-  type Agent,
-  type Blobs,
-  isPathIntent,
-  messageOf,
-  type PermissionsService,
-  type PluginContext,
-  VERDICTS,
-} from '../api.ts'
+import { type Agent, isPathIntent, messageOf, type PermissionsService, type PluginContext, VERDICTS } from '../api.ts'
 import { guardedWrites, readingService } from './reach.ts'
 
 export const name = 'permissions'
@@ -86,9 +77,4 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     ...readingService(policyOf, ctx.host.env),
     namesHost: (agent, host) => namesHost(policyOf(agent), host),
   } satisfies PermissionsService)
-}
-
-function blobFolder(blobs: Blobs): string | undefined {
-  const anyBlob = blobs.locate('0'.repeat(64))
-  return isAbsolute(anyBlob) ? realPath(dirname(anyBlob)) : undefined
 }

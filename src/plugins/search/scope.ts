@@ -2,8 +2,7 @@ import { basename, dirname, join } from 'node:path'
 import { entryAt, kindOf } from '../../host/files.ts'
 import { displayPath } from '../../host/paths.ts'
 import type { Walk } from '../../host/ripgrep.ts'
-import type { PermissionsService } from '../api.ts'
-import { type PluginContext, type ToolContext, ToolError } from '../api.ts'
+import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../api.ts'
 
 export const TIMEOUT_MS = 60_000
 export const MAX_RESULT_BYTES = 30_000

@@ -1,14 +1,14 @@
 import { isAbsolute, join } from 'node:path'
-import { namesIn } from '../files.ts'
-import { realPath } from '../paths.ts'
-import { entryAt, textAt } from './inspect.ts'
+import { namesIn } from './files.ts'
+import { textAt, visibleEntry } from './inspect.ts'
+import { realPath } from './paths.ts'
 
 const MAX_MODULE_DEPTH = 12
 
 /** The git dir that `folder/.git` is or names, as a real path. */
 export function gitDirOf(folder: string): string | undefined {
   const dotGit = realPath(join(folder, '.git'))
-  return entryAt(dotGit)?.isDirectory() ? dotGit : pointer(dotGit, folder, 'gitdir: ')
+  return visibleEntry(dotGit)?.isDirectory() ? dotGit : pointer(dotGit, folder, 'gitdir: ')
 }
 
 /** Where `gitDir` keeps its config, hooks and objects: in itself, unless it is a linked work tree's. */
@@ -30,7 +30,7 @@ export function gitDirsFrom(gitDir: string, depth = 0): string[] {
     level > MAX_MODULE_DEPTH
       ? []
       : subfolders(folder).flatMap((each) =>
-          entryAt(join(each, 'config'))?.isFile() ? gitDirsFrom(each, level) : modules(each, level + 1),
+          visibleEntry(join(each, 'config'))?.isFile() ? gitDirsFrom(each, level) : modules(each, level + 1),
         )
   const own = [gitDir, ...subfolders(join(gitDir, 'worktrees'))]
   return [...own, ...own.flatMap((each) => modules(join(each, 'modules'), depth + 1))]
@@ -39,7 +39,7 @@ export function gitDirsFrom(gitDir: string, depth = 0): string[] {
 function subfolders(folder: string): string[] {
   return namesIn(folder)
     .map((name) => join(folder, name))
-    .filter((path) => entryAt(path)?.isDirectory())
+    .filter((path) => visibleEntry(path)?.isDirectory())
 }
 
 function pointer(file: string, base: string, prefix = ''): string | undefined {

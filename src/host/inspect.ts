@@ -5,7 +5,7 @@ import { dirname } from 'node:path'
 const MAX_TEXT_BYTES = 4_000_000
 
 /** What is at `path` itself, if anything can be seen there. */
-export function entryAt(path: string): Stats | undefined {
+export function visibleEntry(path: string): Stats | undefined {
   try {
     return lstatSync(path, { throwIfNoEntry: false })
   } catch {
@@ -13,11 +13,21 @@ export function entryAt(path: string): Stats | undefined {
   }
 }
 
+/** What `path` leads to, through any symlinks, if anything can be seen there. */
+export function visibleTarget(path: string): Stats | undefined {
+  try {
+    return statSync(path, { throwIfNoEntry: false })
+  } catch {
+    return undefined
+  }
+}
+
 /** The text of a regular file of modest size. */
 export function textAt(file: string): string | undefined {
+  const stats = visibleTarget(file)
+  if (!stats?.isFile() || stats.size > MAX_TEXT_BYTES) return undefined
   try {
-    const stats = statSync(file, { throwIfNoEntry: false })
-    return stats?.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(file, 'utf8') : undefined
+    return readFileSync(file, 'utf8')
   } catch {
     return undefined
   }
