@@ -6,7 +6,8 @@ export interface ParsedRule {
   pattern?: string
 }
 
-const ACTIONS = ['read', 'write', 'bash', 'fetch']
+/** The actions of the built-in tools. */
+export const ACTIONS = ['read', 'write', 'bash', 'fetch']
 
 /** What other agents call the same actions, so that a rule copied from one cannot silently match nothing. */
 const SYNONYMS: Readonly<Record<string, string>> = {
@@ -23,9 +24,9 @@ const FORM = 'Write ACTION(PATTERN), such as read(keys/**) or bash(npm test *), 
 export function parseRule(text: string): ParsedRule | { fault: string } {
   const [, name, pattern] = /^([\w*-]+)\s*(?:\((.*)\))?$/s.exec(text.trim()) ?? []
   if (name === undefined) return { fault: `"${text}" is not a rule. ${FORM}` }
-  if (pattern === undefined) return { name: name.toLowerCase() }
-  if (pattern.trim() === '') return { fault: `"${text}" has an empty pattern. ${FORM}` }
   const spelt = name.toLowerCase()
+  if (pattern === undefined) return { name: spelt === 'webfetch' ? 'web_fetch' : spelt }
+  if (pattern.trim() === '') return { fault: `"${text}" has an empty pattern. ${FORM}` }
   const action = Object.hasOwn(SYNONYMS, spelt) ? (SYNONYMS[spelt] ?? spelt) : spelt
   // Plugins have actions of their own, so only what looks like a slip is refused.
   const meant = ACTIONS.includes(action) ? undefined : closest(action, ACTIONS)

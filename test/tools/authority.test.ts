@@ -299,3 +299,28 @@ test('"always" is not offered for a folder', async () => {
   await w.call('bash', { command: 'ls ~' })
   expect((await w.events('approval/asked'))[0].data.grants).toEqual([])
 })
+
+test.each([
+  ['bsah', 'no tool has that name. Write bash if you meant that'],
+  ['read("keys/**")', 'leave out the quotes'],
+  ['read(a), read(b)', 'give each rule by itself'],
+  ['write(keys/*, *.pem)', 'give each rule by itself'],
+  ['read($HOME/keys)', 'variables are not expanded. Start the path with ~/ or /'],
+  ['read(keys\\a)', 'separate folders with /'],
+  ['fetch(a.test b.test)', 'give each rule by itself'],
+  ['bash(curl * | sh)', 'each command of a list or a pipe is judged by itself, so give each a rule'],
+  ['bash(git commit -m "*")', 'commands are matched without their quotes, so leave those out'],
+])('the rule %s, which would match nothing, gets one warning', async (rule, advice) => {
+  const w = await world({ rules: { deny: [rule] } })
+  await w.session()
+  await w.harness.start()
+  expect(w.warnings).toEqual([`The rule ${rule} (--deny) probably matches nothing: ${advice}.`])
+})
+
+test('ordinary rules get no warning, and WebFetch names web_fetch', async () => {
+  const paths = ['read(app/\\(shop\\)/$id.tsx)', 'write(My Notes/*.{md,txt})']
+  const names = ['WebFetch', 'Edit', 'fetch', 'skill', 'mcp__absent__read']
+  const w = await world({ rules: { deny: [...paths, ...names, "bash(node -p f('a', 1))"] } })
+  const { content } = await w.call('web_fetch', { url: w.model.url })
+  expect([content, w.warnings]).toEqual(['Denied: the deny rule WebFetch covers web_fetch', []])
+})

@@ -5,6 +5,8 @@ import { blobFolder, realPath } from '../../host/paths.ts'
 import { judge } from '../../policy/judge.ts'
 import type { Places } from '../../policy/path-pattern.ts'
 import { compileRules, type GivenRule, namesHost, type Policy } from '../../policy/policy.ts'
+import { parseRule } from '../../policy/rules.ts'
+import { slipIn } from '../../policy/slips.ts'
 import { type Agent, isPathIntent, messageOf, type PermissionsService, type PluginContext, VERDICTS } from '../api.ts'
 import { guardedWrites, readingService } from './reach.ts'
 
@@ -21,6 +23,7 @@ export interface PermissionsConfig {
 export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   const { home } = ctx.host
   const placesBySettings = new WeakMap<object, Places>()
+  const doubted = new Set<string>()
 
   function placesOf({ state: { settings }, blobs }: Agent): Places {
     const known = placesBySettings.get(settings)
@@ -39,13 +42,29 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     return places
   }
 
+  function rulesOf({ state: { settings } }: Agent): GivenRule[] {
+    const own = VERDICTS.flatMap((kind) => settings.rules[kind].map((rule) => ({ kind, rule, origin: `--${kind}` })))
+    return [...config.rules, ...own]
+  }
+
   // Compiled for each call: a command may have moved a symlink that a rule's path goes through.
   function policyOf(agent: Agent, grants: readonly GivenRule[] = []): Policy {
-    const { mode, rules } = agent.state.settings
-    const own = VERDICTS.flatMap((kind) => rules[kind].map((rule) => ({ kind, rule, origin: `--${kind}` })))
+    const { mode } = agent.state.settings
     const places = placesOf(agent)
-    return { mode, places, rules: compileRules([...config.rules, ...own, ...grants], places, realPath) }
+    return { mode, places, rules: compileRules([...rulesOf(agent), ...grants], places, realPath) }
   }
+
+  ctx.on('agent/opened', ({ agent }) => {
+    if (agent.state.parent) return
+    for (const { rule, origin } of rulesOf(agent)) {
+      const parsed = parseRule(rule)
+      if ('fault' in parsed || doubted.has(rule)) continue
+      const slip = slipIn(parsed, () => ctx.tools.offer(agent).tools.map(({ name }) => name))
+      if (!slip) continue
+      doubted.add(rule)
+      ctx.host.warn(`The rule ${rule} (${origin}) probably matches nothing: ${slip}.`)
+    }
+  })
 
   ctx.on('tools/pre-execute', async (call) => {
     const policy = policyOf(call.agent)

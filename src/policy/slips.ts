@@ -1,0 +1,42 @@
+import { closest } from '../protocol/schema-wording.ts'
+import { ACTIONS, type ParsedRule } from './rules.ts'
+
+type Slip = readonly [sign: RegExp, advice: string]
+
+const LIST: Slip = [/\)[\s,;]+[\w-]+\(|, /, 'give each rule by itself']
+const QUOTED: Slip = [/^(["']).*\1$/s, 'leave out the quotes']
+
+const PATH_SLIPS: readonly Slip[] = [
+  LIST,
+  QUOTED,
+  [/^\$(?:[A-Z_]+|\{\w+\})(?:\/|$)/, 'variables are not expanded. Start the path with ~/ or /'],
+  [/\\\w/, 'separate folders with /'],
+]
+
+const SLIPS = new Map<string, readonly Slip[]>([
+  ['read', PATH_SLIPS],
+  ['write', PATH_SLIPS],
+  ['fetch', [LIST, QUOTED, [/[\s,]/, LIST[1]]]],
+  [
+    'bash',
+    [
+      [/\)[\s,;]+(?:bash|read|write|fetch)\(/i, LIST[1]],
+      [/ (?:&&|\|\|?) /, 'each command of a list or a pipe is judged by itself, so give each a rule'],
+      [/(?:^| )(["'])[^"']*\1(?: |$)/, 'commands are matched without their quotes, so leave those out'],
+      [/^\S+ {2}/, 'put one space between words'],
+    ],
+  ],
+])
+
+/**
+ * What to change in a rule that is well formed, but is unlikely to match what its writer meant. It is only advice: a
+ * file or a quoted argument can be spelt in any of these ways.
+ */
+export function slipIn({ name, pattern }: ParsedRule, tools: () => readonly string[]): string | undefined {
+  if (pattern !== undefined) return SLIPS.get(name)?.find(([sign]) => sign.test(pattern))?.[1]
+  // A server's tools may not be known yet.
+  if (/^mcp__|\*/.test(name) || ACTIONS.includes(name)) return undefined
+  const names = tools().map((tool) => tool.toLowerCase())
+  const meant = names.includes(name) ? undefined : closest(name, names)
+  return meant && `no tool has that name. Write ${meant} if you meant that`
+}
