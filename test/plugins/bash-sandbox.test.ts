@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process'
 import { basename } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import type { PluginContext } from '../../src/plugins/api.ts'
@@ -66,6 +67,29 @@ describeWith(BUBBLEWRAP, 'bash in the sandbox', () => {
     const command = `: < /dev/tcp/127.0.0.1/${new URL(open.model.url).port}`
     expect((await closed.call('bash', { command })).content).toContain('no network')
     expect(await open.call('bash', { command })).toMatchObject({ isError: false })
+  })
+
+  test('git is given a way past a hidden file that it tracks, which keeps that file as it was', async () => {
+    const w = await world({ sandbox: 'on', rules: { deny: ['read(**/*.crt)'] } })
+    const host = (command: string) => execSync(command, { cwd: w.cwd, encoding: 'utf8' })
+    for (const file of ['a', "sub/Ann's key.crt"]) w.write(file, 'old')
+    host('git init -q && git config user.name A && git config user.email a@example.org')
+    host('git add -A && git commit -qm old')
+    w.write('a', 'new')
+    const { content } = await w.call('bash', { command: 'cd sub && git add -A' })
+    const [, advised] = /The sandbox hides sub\/Ann's key.crt, .* as in: (.*)]$/.exec(content)
+    expect(await w.call('bash', { command: `${advised} && git commit -qm new` })).toMatchObject({ isError: false })
+    expect([host('git show --name-only --format='), host('git status --short')]).toEqual(['a\n', ''])
+  })
+
+  test('a configured path that can have no effect gets a warning', async () => {
+    const sandbox = { writable: ['~/absent', '.'], hidden: ['*.pem', '~/absent'] }
+    const w = await world({ sandbox: 'on', config: { sandbox } })
+    await w.call('bash', { command: 'true' })
+    expect(w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)).toEqual([
+      'sandbox.writable: ~/absent has no effect until it exists. Create it.',
+      expect.stringMatching(/^sandbox.hidden: \*.pem has no effect, since wildcards.* a read rule.$/),
+    ])
   })
 
   test('credentials, denied files and the log are hidden, but not a spill or an exception', async () => {

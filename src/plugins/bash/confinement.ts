@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { blobFolder, realPath } from '../../host/paths.ts'
@@ -59,6 +60,9 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
     const start = () => Promise.reject(new RepriseError('SANDBOX_UNAVAILABLE', `Nothing ran: ${found.cause}.`))
     return { unavailable: found, start, close: async () => 'killed' }
   }
+  for (const text of agent.state.parent ? [] : idlePaths(config, (path) => expand([path]).some(existsSync))) {
+    agent.notify({ type: 'notice', level: 'warning', text })
+  }
   const sandbox = new Sandbox(found)
   return {
     async start(command, effects, onOutput) {
@@ -72,4 +76,19 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
     },
     close: () => sandbox.close(),
   }
+}
+
+/** A warning for each path of the config that cannot do what it was written for. */
+function idlePaths(config: SandboxConfig, exists: (path: string) => boolean): string[] {
+  return (['writable', 'hidden', 'readable'] as const).flatMap((key) =>
+    (config[key] ?? []).flatMap((path) => {
+      if (exists(path)) return []
+      const lead = `sandbox.${key}: ${path} has no effect`
+      if (/[*?$]/.test(path)) {
+        const byRule = key === 'hidden' ? ', or deny a pattern with a read rule' : ''
+        return `${lead}, since wildcards and variables are not expanded. Name a file or a folder${byRule}.`
+      }
+      return key === 'writable' ? `${lead} until it exists. Create it.` : []
+    }),
+  )
 }
