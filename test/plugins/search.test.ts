@@ -95,3 +95,14 @@ test('a bad pattern or path is an error that says why', async () => {
   expect(await grep('hit', { path: '.git' })).toContain('never searched')
   expect(await grep('hit')).toBe('No matches.')
 })
+
+test('a search that cannot match says why, and include may be absolute', async () => {
+  const { w, grep, glob } = await project({ 'src/a.ts': 'one\ntwo\n', 'b.js': 'one\n' })
+  expect(await grep('one', { include: w.path('src/*.ts') })).toBe('src/a.ts:1:one')
+  expect(await grep('one\\ntwo')).toBe('No matches. A pattern cannot span lines: search for one of them.')
+  expect(await grep('one', { include: '*.ts,*.js' })).toBe('No matches. Write several globs as {*.ts,*.js}.')
+  expect(await glob('*.ts *.js')).toBe('No files match. Write several globs as {*.ts,*.js}.')
+  expect(await grep('one', { include: '{*.ts,*.js}' })).toBe('b.js:1:one\nsrc/a.ts:1:one')
+  expect(await grep('three[^\\n]', { include: '{*.ts,*.js}' })).toBe('No matches.')
+  expect(await grep('one', { path: 'src/*.ts' })).toContain('path takes a file or a folder, not a glob')
+})

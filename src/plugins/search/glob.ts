@@ -1,7 +1,7 @@
 import { listFiles } from '../../host/ripgrep.ts'
 import { compareText } from '../../protocol/text.ts'
 import type { PluginContext, Tool } from '../api.ts'
-import { MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
+import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
 
 const MAX_SHOWN = 500
 
@@ -73,9 +73,9 @@ async function list({ walk, admit }: Scope): Promise<GlobValue> {
   return { paths, total: found.length, unreadable }
 }
 
-function render({ paths, total, unreadable }: GlobValue): string {
+function render({ paths, total, unreadable }: GlobValue, { pattern }: GlobArgs): string {
   const lines = paths.map(printable)
-  if (total === 0) lines.push('No files match.')
+  if (total === 0) lines.push(`No files match.${listNote(pattern)}`)
   if (total > paths.length) lines.push(`[The first ${paths.length} of ${total} files. Narrow the pattern or path.]`)
   if (unreadable) lines.push(UNREADABLE_NOTE)
   return lines.join('\n')

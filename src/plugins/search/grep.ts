@@ -2,10 +2,11 @@ import { decodeText } from '../../host/encoding.ts'
 import { searchFiles } from '../../host/ripgrep.ts'
 import { count } from '../../protocol/text.ts'
 import type { PluginContext, Tool } from '../api.ts'
-import { MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
+import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
 
 const MAX_SHOWN = 200
 const MAX_COUNTED = 10_000
+const LINE_BREAK = /\n|(?<![\\^])\\n/
 
 interface GrepArgs {
   pattern: string
@@ -85,9 +86,12 @@ async function grep({ walk, admit }: Scope, pattern: string): Promise<GrepValue>
   return { matches, total, files, unreadable }
 }
 
-function render({ matches, total, files, unreadable }: GrepValue): string {
+function render({ matches, total, files, unreadable }: GrepValue, { pattern, include }: GrepArgs): string {
   const lines = matches.map(({ path, line, text }) => `${printable(path)}:${line}:${text}`)
-  if (total === 0) lines.push('No matches.')
+  if (total === 0) {
+    const lineNote = LINE_BREAK.test(pattern) ? ' A pattern cannot span lines: search for one of them.' : ''
+    lines.push(`No matches.${lineNote}${listNote(include)}`)
+  }
   if (total > matches.length) {
     const all = total < MAX_COUNTED ? `${total} matches in ${count(files, 'file')}` : `at least ${total} matches`
     lines.push(`[The first ${matches.length} of ${all}. Narrow the pattern, path or include.]`)

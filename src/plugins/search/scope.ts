@@ -1,4 +1,4 @@
-import { basename, dirname, join } from 'node:path'
+import { basename, dirname, isAbsolute, join } from 'node:path'
 import { entryAt, kindOf } from '../../host/files.ts'
 import { displayPath } from '../../host/paths.ts'
 import type { Walk } from '../../host/ripgrep.ts'
@@ -25,7 +25,10 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
   if (root === undefined) throw new ToolError('The call was admitted without a path.')
   const shown = displayPath(cwd, root)
   const stats = entryAt(root)
-  if (!stats) throw new ToolError(`${shown} does not exist. Give another path, or none.`, { code: 'FILE_NOT_FOUND' })
+  if (!stats) {
+    const wayOut = shown.includes('*') ? 'path takes a file or a folder, not a glob' : 'Give another path, or none'
+    throw new ToolError(`${shown} does not exist. ${wayOut}.`, { code: 'FILE_NOT_FOUND' })
+  }
   if (!stats.isFile() && !stats.isDirectory()) {
     throw new ToolError(`${shown} is ${kindOf(stats)}. Only files and folders can be searched.`, { code: 'NOT_A_FILE' })
   }
@@ -33,7 +36,9 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
 
   const place = stats.isFile() ? { folder: dirname(root), file: basename(root) } : { folder: root }
   const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, context.intents)
-  const fits = glob ? await matcherFor(glob, displayPath(cwd, place.folder)) : undefined
+  const fits = glob
+    ? await matcherFor(glob, isAbsolute(glob.replace(/^!/, '')) ? place.folder : displayPath(cwd, place.folder))
+    : undefined
   return {
     walk: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], env: ctx.host.env(), signal },
     admit(name) {
@@ -53,6 +58,11 @@ async function matcherFor(glob: string, folder: string): Promise<(name: string) 
   const { default: picomatch } = await import('picomatch')
   const fits = picomatch(glob.endsWith('/') ? `${glob}**` : glob, { dot: true, posix: true, flags: 's' })
   return glob.includes('/') ? (name) => fits(name) || fits(join(folder, name)) : (name) => fits(basename(name))
+}
+
+/** What to add to an empty result, if `glob` is a list: those are written in braces. */
+export function listNote(glob = ''): string {
+  return /[,| ]\s*\*/.test(glob.replace(/\{[^}]*\}|\([^)]*\)/g, '')) ? ' Write several globs as {*.ts,*.js}.' : ''
 }
 
 /** A path on one line: quoted, if it holds a control character. */
