@@ -155,7 +155,7 @@ async function read(path: string, stats: Stats): Promise<Reading> {
     const bytes = await readStart(path, stats, MAX_BYTES)
     const { text, encoding } = await decodeText(bytes)
     if (isBinary(bytes, encoding)) return { notice: 'was skipped: it is not text' }
-    const body = text.replaceAll('\r\n', '\n').trimEnd()
+    const body = text.replace(/\r\n?/g, '\n').trimEnd()
     if (stats.size <= MAX_BYTES) return { text: body }
     return {
       text: `${body}\n\n[Cut at ${MAX_BYTES / 1000} kB. Read the file for the rest.]`,

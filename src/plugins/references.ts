@@ -134,7 +134,8 @@ async function attachmentOf(
   left: Allowance,
 ): Promise<Attachment> {
   // Piped input joins the prompt, so a stranger may have written the reference, and nobody is asked.
-  if (!isWithin(file, agent.cwd)) return { skipped: 'it is outside the workspace' }
+  const roots = [agent.cwd, ...agent.state.settings.addDirs]
+  if (!roots.some((root) => isWithin(file, root))) return { skipped: 'it is outside the workspace' }
   if (hidden(file) || hidden(resolve(path))) return { skipped: 'the permissions do not let it be read unasked' }
   if (left.references === 0) return { skipped: `a prompt may attach ${MAX_REFERENCES} references` }
   const shown = displayPath(agent.cwd, file)

@@ -17,13 +17,13 @@ test('gives the home first, then the repository root down to the workspace', asy
   execFileSync('git', ['init', '-q', w.root])
   w.write('../home/AGENTS.md', Buffer.from('\ufeffhome é', 'utf16le'))
   w.write('../CLAUDE.md', Buffer.from('root \x99', 'latin1'))
-  w.write('AGENTS.md', 'here\r\n')
+  w.write('AGENTS.md', 'here\r\nand\rthere\r')
   w.write('CLAUDE.md', 'passed over')
   await w.run('Hello.')
   expect(await told(w)).toEqual([
     `Instructions from ${w.home}/AGENTS.md:\n\nhome é`,
     `Instructions from ${w.root}/CLAUDE.md:\n\nroot ™`,
-    'Instructions from AGENTS.md:\n\nhere',
+    'Instructions from AGENTS.md:\n\nhere\nand\nthere',
   ])
 })
 

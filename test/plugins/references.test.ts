@@ -78,3 +78,11 @@ test("steering and a command's arguments attach, but a plugin's words and a reje
   await w.run('/review @a', [callTo('wait'), { text: 'Done.' }])
   expect((await attached()).map(({ source }) => source)).toEqual(['file:a', 'file:b'])
 })
+
+test('an added folder counts as part of the workspace', async () => {
+  const { w, attached } = await project({ '../lib/a.txt': 'one\n' })
+  await w.reopen({ addDirs: [w.path('../lib')] })
+  await w.run('See @../lib/a.txt')
+  const expected = `Attached file ${w.path('../lib/a.txt')}:\n\n1\tone`
+  expect((await attached()).map(({ content }) => content)).toEqual([expected])
+})
