@@ -74,6 +74,11 @@ test('an answer that never ends times out', async () => {
   expect(await (await fetcher({}, { timeoutMs: 100 })).get(at())).toMatchObject({ code: 'FETCH_TIMEOUT' })
 })
 
+test("links start from the page's base, if it names one", () => {
+  const html = '<html><head><base href="/v2/"></head><body><a href="intro">Intro</a></body></html>'
+  expect(toMarkdown(html, new URL('http://a.test/deep/page'))).toBe('[Intro](http://a.test/v2/intro)')
+})
+
 test('a page too deep to convert comes as bare text', () => {
   const html = `<style>p{}</style>${'<div>'.repeat(200_000)}deep`
   expect(toMarkdown(html, new URL('http://a.test'), 100)).toMatch(/bare text\.]\ndeep$/)

@@ -23,7 +23,8 @@ export function toMarkdown(html: string, url: URL, limitMs = CONVERSION_MS): str
   }
 }
 
-function converter(base: URL): Turndown {
+function converter(page: URL): Turndown {
+  let base: URL | null = null
   const service = new Turndown({ headingStyle: 'atx', codeBlockStyle: 'fenced', bulletListMarker: '-' })
   const rule = (names: string[], write: (content: string, node: Element) => string): void => {
     service.addRule(names.join(), {
@@ -32,13 +33,18 @@ function converter(base: URL): Turndown {
     })
   }
   const link = (text: string, target: string | null): string | undefined => {
-    const url = target ? URL.parse(target, base.href) : null
+    const url = target ? URL.parse(target, (base ?? page).href) : null
     if (!url || !/^(https?|mailto):$/.test(url.protocol)) return undefined
     return `[${text}](${url.href.replace(/[()]/g, '\\$&')})`
   }
   // A model reads this, and would copy `snake\_case` with its backslash.
   service.escape = (text) => text
   rule(UNSEEN, () => '')
+  rule(['base'], (_, node) => {
+    const href = node.getAttribute('href')
+    if (href) base ??= URL.parse(href, page.href)
+    return ''
+  })
   rule(['title'], (content) => `\n\n${content}\n\n`)
   rule(['a'], (content, node) => content.trim() && (link(content.trim(), node.getAttribute('href')) ?? content))
   rule(['img'], (_, node) => {
