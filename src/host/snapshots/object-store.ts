@@ -1,9 +1,10 @@
 import { execFile } from 'node:child_process'
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync } from 'node:fs'
+import { existsSync, mkdirSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { deflateSync } from 'node:zlib'
 import { sha256 } from '../../protocol/hash.ts'
+import { visibleEntry } from '../inspect.ts'
 import { writePrivate } from '../private-file.ts'
 import { findProgram } from '../process/find-program.ts'
 import { outerIgnores } from './ignores.ts'
@@ -31,14 +32,30 @@ const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n'
 const TIMEOUT_MS = 10_000
 const MAX_OUTPUT_BYTES = 512 * 1024 * 1024
 
+/** The folder that holds the stores of all workspaces. */
+export function storesIn(home: string): string {
+  return join(home, 'checkpoints', 'trees')
+}
+
+/** Where the store of the workspace `cwd` lies. */
+export function storeFolder(home: string, cwd: string): string {
+  return join(storesIn(home), sha256(cwd).slice(0, 16))
+}
+
+/** When a store was made, and last used. Nothing is ever put in `refs`, so that keeps its first time. */
+export function storeTimes(folder: string): { made?: number; used?: number } {
+  return { made: visibleEntry(join(folder, 'refs'))?.mtimeMs, used: visibleEntry(join(folder, 'HEAD'))?.mtimeMs }
+}
+
 /** A git directory of our own for one workspace. Git reads no config, index, hook or attribute of the user's. */
 export class ObjectStore {
   readonly site: Site
   readonly folder: string
+  readonly #made: number | undefined
 
   constructor(site: Site) {
     this.site = site
-    this.folder = join(site.home, 'checkpoints', 'trees', sha256(site.cwd).slice(0, 16))
+    this.folder = storeFolder(site.home, site.cwd)
     const files = {
       HEAD: 'ref: refs/heads/none\n',
       config: CONFIG,
@@ -47,6 +64,16 @@ export class ObjectStore {
     }
     for (const name of ['objects', 'refs']) mkdirSync(join(this.folder, name), { recursive: true, mode: 0o700 })
     for (const [name, content] of Object.entries(files)) writePrivate(join(this.folder, name), content)
+    this.#made = storeTimes(this.folder).made
+  }
+
+  /** Marks it as in use. False if it has been removed since it was opened, even if another was made in its place. */
+  renew(): boolean {
+    const { made, used } = storeTimes(this.folder)
+    if (made !== this.#made || used === undefined) return false
+    const now = new Date()
+    utimesSync(join(this.folder, 'HEAD'), now, now)
+    return true
   }
 
   git(args: readonly string[], call: GitCall = {}): Promise<Buffer> {

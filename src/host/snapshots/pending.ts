@@ -6,6 +6,7 @@ import type { Blobs } from '../../protocol/agent.ts'
 import { messageOf } from '../../protocol/errors.ts'
 import { sha256 } from '../../protocol/hash.ts'
 import { namesIn } from '../files.ts'
+import { visibleEntry } from '../inspect.ts'
 import { writePrivate } from '../private-file.ts'
 import { type Changed, isSame, type Version } from './changes.ts'
 import { compare, notKept, type Outcome } from './compare.ts'
@@ -19,7 +20,7 @@ export type Named = { path: string; version?: Version | null }[]
 export type Place = Pick<Changed, 'callId' | 'turn' | 'step'>
 
 type Overlay = Snapshot['overlay'] extends ReadonlyMap<string, infer Seen> ? [string, Seen][] : never
-type Pending = { place: Place } & ({ named: Named } | { base?: string; overlay: Overlay })
+type Pending = { place: Place } & ({ named: Named } | { cwd?: string; base?: string; overlay: Overlay })
 
 /** Reads `paths` into `blobs`. */
 export async function readNamed(cwd: string, paths: readonly string[], blobs: Blobs): Promise<Named> {
@@ -72,6 +73,15 @@ export async function recover(
     recovered.push({ changed, drop: () => rmSync(file, { force: true }) })
   }
   return recovered
+}
+
+/** The workspaces whose store holds the "before" of a call that started after `since`, and whose outcome is not logged. */
+export function awaitedWorkspaces(home: string, since: number): string[] {
+  return namesIn(folderOf(home)).flatMap((name) => {
+    const file = join(folderOf(home), name)
+    const pending = (visibleEntry(file)?.mtimeMs ?? 0) > since ? parsed(file) : undefined
+    return (pending && 'overlay' in pending && pending.cwd) || []
+  })
 }
 
 async function outcomeOf(site: Site, pending: Pending, blobs: Blobs): Promise<Outcome> {

@@ -1,10 +1,10 @@
 // Writing a large index costs as much as a scan. So a snapshot is a base, an index that never changes, and an overlay
 // of the few paths that have differed from it. Git only says where to look.
 import { randomUUID } from 'node:crypto'
-import { accessSync, constants, copyFileSync, existsSync, readdirSync, readFileSync, rmSync, type Stats } from 'node:fs'
+import { accessSync, constants, copyFileSync, existsSync, readFileSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate, setTimeout } from 'node:timers/promises'
-import { entryAt, stampOf } from '../files.ts'
+import { stampOf } from '../files.ts'
 import { writePrivate } from '../private-file.ts'
 import { foldersAbove, type Version } from './changes.ts'
 import { CLOCK_TICK_MS, entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
@@ -28,7 +28,6 @@ export interface Snapshot {
 const MAX_OVERLAY = 500
 const MAX_BYTES = 1024 ** 3
 const INDEX_TIMEOUT_MS = 60_000
-const BASE_LIFE_MS = 30 * 24 * 3600 * 1000
 
 /** Takes the snapshots of one workspace. Any number of these may share its store. */
 export class Snapshots {
@@ -138,7 +137,6 @@ export class Snapshots {
     writePrivate(this.#file('newest'), index)
     this.#bases.set(index, versions)
     for (const base of this.#bases.keys()) if (base !== index && base !== old) this.#bases.delete(base)
-    this.#dropOldBases(old)
     return index
   }
 
@@ -148,14 +146,6 @@ export class Snapshots {
       this.#untracked = { base, list: untrackedIn(this.store, base, folders) }
     }
     return this.#untracked.list
-  }
-
-  #dropOldBases(spared: string | undefined): void {
-    for (const name of readdirSync(this.store.folder)) {
-      if (!/\.(index|json|lock)$/.test(name) || (spared && name.startsWith(spared))) continue
-      const written = entryAt(this.#file(name))?.mtimeMs ?? 0
-      if (Date.now() - written > BASE_LIFE_MS) rmSync(this.#file(name), { force: true })
-    }
   }
 
   #versions(base: string | undefined): ReadonlyMap<string, Version> {

@@ -3,6 +3,7 @@ import { setImmediate } from 'node:timers/promises'
 import { entryAt } from '../../host/files.ts'
 import { type Changed, foldersAbove, isPlainPath } from '../../host/snapshots/changes.ts'
 import { compare, type Outcome } from '../../host/snapshots/compare.ts'
+import { expireStores } from '../../host/snapshots/expiry.ts'
 import { type Site, TooLarge } from '../../host/snapshots/object-store.ts'
 import { changesTo, type Place, readNamed, recover, setAside } from '../../host/snapshots/pending.ts'
 import { Snapshots } from '../../host/snapshots/snapshot.ts'
@@ -72,11 +73,15 @@ export class Recorder {
 
   async #watchAll(place: Place, signal: AbortSignal): Promise<Watch> {
     if (this.#tooLarge) throw this.#tooLarge
-    this.#snapshots ??= new Snapshots(this.#site)
+    const { cwd, home } = this.#site
+    if (!this.#snapshots?.store.renew()) {
+      await expireStores(home)
+      this.#snapshots = new Snapshots(this.#site)
+    }
     const snapshots = this.#snapshots
     const before = await snapshots.take(signal)
     return {
-      drop: setAside(this.#site.home, this.#agent.id, { place, base: before.base, overlay: [...before.overlay] }),
+      drop: setAside(home, this.#agent.id, { place, cwd, base: before.base, overlay: [...before.overlay] }),
       outcome: async () => compare(snapshots, before, await snapshots.take(), this.#agent.blobs),
     }
   }

@@ -1,0 +1,35 @@
+// A store serves only to tell what a call changed: what undo needs is in the session's blobs. So it is never pruned, but
+// removed whole when it is old, and made again by the next snapshot.
+import { randomUUID } from 'node:crypto'
+import { rename, rm } from 'node:fs/promises'
+import { join } from 'node:path'
+import { namesIn } from '../files.ts'
+import { storeFolder, storesIn, storeTimes } from './object-store.ts'
+import { awaitedWorkspaces } from './pending.ts'
+
+const LIFE_MS = 30 * 24 * 3600 * 1000
+/** Longer than any snapshot takes. From then until the call's end, its pending file keeps the store. */
+const IDLE_MS = 3600 * 1000
+const DISCARDED = 'discarded-'
+
+/** Removes the old stores of every workspace, but for those that are in use. One that cannot be removed stays. */
+export async function expireStores(home: string, now = Date.now()): Promise<void> {
+  const root = storesIn(home)
+  for (const name of namesIn(root)) {
+    const folder = join(root, name)
+    if (name.startsWith(DISCARDED) || isExpired(home, folder, now)) await discard(folder, root).catch(() => {})
+  }
+}
+
+function isExpired(home: string, folder: string, now: number): boolean {
+  const { made = now, used = now } = storeTimes(folder)
+  if (now - made < LIFE_MS || now - used < IDLE_MS) return false
+  return !awaitedWorkspaces(home, now - LIFE_MS).some((cwd) => storeFolder(home, cwd) === folder)
+}
+
+/** It is renamed first, so that nobody finds half a store. */
+async function discard(folder: string, root: string): Promise<void> {
+  const discarded = join(root, DISCARDED + randomUUID())
+  await rename(folder, discarded)
+  await rm(discarded, { recursive: true, force: true })
+}
