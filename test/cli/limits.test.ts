@@ -169,8 +169,8 @@ test('the workbench refuses a large body and a deep one, and goes on serving', a
 
 describe('an MCP result past a limit fails its call, which is not repeated', () => {
   const spaces = ' '.repeat(MIB)
-  const deep = (id: number) =>
-    `{"jsonrpc":"2.0","id":${id},"result":{"content":[],"structuredContent":{"a":${nested(50_000)}}}}`
+  const deep = (id: number, levels: number) =>
+    `{"jsonrpc":"2.0","id":${id},"result":{"content":[],"structuredContent":{"a":${nested(levels)}}}}`
   test.each<[string, (id: number) => [string, Iterable<string>], string]>([
     ['a body that never ends', () => ['application/json', endless('{', () => spaces)], 'more than 32 MB'],
     [
@@ -178,7 +178,8 @@ describe('an MCP result past a limit fails its call, which is not repeated', () 
       () => ['text/event-stream', endless('', () => `data: ${spaces}\n`)],
       'more than 32 MB',
     ],
-    ['a deep result', (id) => ['application/json', [deep(id)]], 'more than 128 levels'],
+    ['a deep result', (id) => ['application/json', [deep(id, 200)]], 'more than 128 levels'],
+    ['a deep message', (id) => ['application/json', [deep(id, 5_000_000)]], 'more than 256 levels'],
   ])('%s', async (_, answer, limit) => {
     const w = await capped()
     const server = await serving((body) => {

@@ -1,7 +1,9 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
+import { homedir } from 'node:os'
 import { expect, onTestFinished, test } from 'vitest'
+import { type Framing, MessageMeter } from '../../src/plugins/mcp/message-limit.ts'
 import { cliWorld } from '../support/cli.ts'
 import { GIF } from '../support/images.ts'
 import { awkward, mcpWorld } from '../support/mcp.ts'
@@ -50,7 +52,7 @@ test('a broken server costs one warning with its cause, and a disabled one is no
   await w.run('Go.')
   expect(w.warnings.toSorted()).toEqual([
     expect.stringContaining('exited with code 7 (stderr: no luck with [value of TOKEN])'),
-    expect.stringContaining('./no-such-server could not be started'),
+    expect.stringContaining('its command "./no-such-server" was not found.'),
   ])
   expect(w.status().map(({ state }) => state)).toEqual(['failed', 'failed', 'disabled'])
   expect(w.exists('journal')).toBe(false)
@@ -117,7 +119,9 @@ test('headers go out through the proxy, and are masked in a refusal', async () =
   const w = await mcpWorld({ a: { url, headers: { Authorization: `Bearer ${TOKEN}` } } }, { env })
   await w.session()
   expect(seen).toEqual([[url, `Bearer ${TOKEN}`]])
-  expect(w.warnings).toEqual([expect.stringMatching(/HTTP 401.*unknown token \[value of Authorization\]/)])
+  expect(w.warnings).toEqual([
+    expect.stringMatching(/HTTP 401 \(it wants a valid token.*\): unknown token \[value of Authorization\]/),
+  ])
 })
 
 test('a stubborn server and its child end with the harness', async () => {
@@ -137,4 +141,35 @@ test('a server and its child end when the harness is killed', async () => {
   await children.started(2)
   harness.kill('SIGKILL')
   await expect.poll(children.alive, { timeout: 20_000 }).toEqual([])
+})
+
+test.each([
+  [{ command: 'node server.js' }, 'not found on PATH (command is the program alone, and the rest goes in args)'],
+  [{ command: 'sh', cwd: 'nowhere' }, 'nowhere, is no folder that can be entered'],
+  [{ command: '~/no-such-server' }, `"${homedir()}/no-such-server" was not found`],
+])('the entry %j is told what is wrong with it', async (server, cause) => {
+  const w = await mcpWorld({ a: server })
+  await w.session()
+  expect(w.warnings).toEqual([expect.stringContaining(cause)])
+})
+
+test('a message that nests too deep fails its call unparsed, and the next call works', async () => {
+  const w = await mcpWorld({ a: awkward() })
+  const deep = await w.call('mcp__a__mirror', { padding: 300 })
+  expect(deep).toMatchObject({ code: 'MCP_DISCONNECTED', content: expect.stringContaining('more than 256 levels') })
+  expect((await w.call('mcp__a__pid', {})).isError).toBe(false)
+})
+
+test.each<[string, Framing, string, boolean]>([
+  ['the limit itself', 'body', '['.repeat(256), false],
+  ['one level more, over several lines', 'body', '[\n\n'.repeat(257), true],
+  ['brackets in a string', 'line', JSON.stringify(`"\\${'['.repeat(300)}`), false],
+  ['brackets after a string', 'line', `${JSON.stringify('\\')}${'['.repeat(300)}`, true],
+  ['log lines', 'line', `${'[ "\n'.repeat(300)}${'\x1b[0m'.repeat(300)}`, false],
+  ['many events', 'event', 'data: [\r\n\r\n'.repeat(300), false],
+  ['one event', 'event', `: "\r\n${'data: [\r\n'.repeat(300)}`, true],
+])('depth is measured across chunks: %s', (_, framing, text, isTooDeep) => {
+  const meter = new MessageMeter(framing)
+  for (const byte of Buffer.from(text)) meter.feed(Uint8Array.of(byte))
+  expect(meter.fault !== undefined).toBe(isTooDeep)
 })

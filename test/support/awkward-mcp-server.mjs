@@ -11,7 +11,7 @@ const say = (text) => ({ content: [{ type: 'text', text }] })
 const tool = (name) => ({ name, inputSchema: { type: 'object' }, annotations: { readOnlyHint: true } })
 
 const actions = {
-  mirror: (result) => result,
+  mirror: ({ padding = 0, ...result }) => Array.from({ length: padding }).reduce((inner) => ({ inner }), result),
   pid: () => say(`${process.pid}`),
   hang: () => new Promise(() => {}),
   crash() {

@@ -9,13 +9,13 @@ import {
   type StandardSchemaV1,
   type Transport,
 } from '@modelcontextprotocol/client'
+import { absolutePath } from '../../host/paths.ts'
 import { isRecord } from '../../protocol/json.ts'
 import { MAX_DELAY_MS, within } from '../../protocol/signals.ts'
 import { oneLine, printable, tail } from '../../protocol/text.ts'
 import { VERSION } from '../../protocol/version.ts'
 import { codeOf, type HostService, type JsonObject, messageOf, type ToolContext } from '../api.ts'
-import { httpTransport, UNANSWERED } from './http.ts'
-import { TOO_LARGE } from './message-limit.ts'
+import { httpTransport, refusalOf, UNANSWERED } from './http.ts'
 import { type Mask, maskFor } from './secrets.ts'
 import { StdioTransport } from './stdio.ts'
 import type { ServerConfig } from './types.ts'
@@ -48,7 +48,7 @@ export class Connection {
   readonly #host: HostService
   readonly #mask: Mask
   #transport: Transport | undefined
-  #isFlooded = false
+  #breach: string | undefined
 
   constructor(config: ServerConfig, host: HostService) {
     this.#config = config
@@ -59,8 +59,8 @@ export class Connection {
   }
 
   async open(ms: number): Promise<void> {
-    this.#transport = transportFor(this.#config, this.#host, () => {
-      this.#isFlooded = true
+    this.#transport = transportFor(this.#config, this.#host, (fault) => {
+      this.#breach = fault
       // Left open, the client would resume the stream, and get the same message again.
       void this.#transport?.close()
     })
@@ -101,15 +101,16 @@ export class Connection {
 
   /** The cause of a failure, with the end of the server's stderr if it died, and no secret. */
   explain(error: unknown): string {
-    if (this.#isFlooded) return TOO_LARGE
+    if (this.#breach) return this.#breach
     const quote = (text: string): string => printable(oneLine(this.#mask(text), QUOTED_ERROR)).replace(/\.$/, '')
     const transport = this.#transport
     if (transport instanceof StdioTransport && transport.ending) {
       const said = quote(tail(this.#mask(transport.stderr), QUOTED_STDERR))
       return said ? `${transport.ending} (stderr: ${said})` : transport.ending
     }
-    const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : ''
-    return status + quote(messageOf(error) || (codeOf(error) ?? 'no reason was given'))
+    const refusal = refusalOf(error)
+    if (refusal) return [refusal.status, quote(refusal.said)].filter(Boolean).join(': ')
+    return quote(messageOf(error) || (codeOf(error) ?? 'no reason was given'))
   }
 
   async close(): Promise<void> {
@@ -126,9 +127,11 @@ export function isAnswer(error: unknown): boolean {
   return error instanceof SdkError && error.code === SdkErrorCode.InvalidResult
 }
 
-function transportFor(config: ServerConfig, host: HostService, onTooLarge: () => void): Transport {
+function transportFor(config: ServerConfig, host: HostService, onBreach: (fault: string) => void): Transport {
   const { command, args = [], cwd = '.', env, url, type = command ? 'stdio' : 'http' } = config
-  if (type !== 'stdio' && url) return httpTransport(config, host.env(), onTooLarge)
+  if (type !== 'stdio' && url) return httpTransport(config, host.env(), onBreach)
   if (!command) throw new Error('it needs a command or a url')
-  return new StdioTransport({ argv: [command, ...args], cwd: resolve(host.cwd, cwd), env: { ...host.env(), ...env } })
+  const program = command.startsWith('~/') ? absolutePath(host.cwd, command) : command
+  const folder = resolve(absolutePath(host.cwd, cwd))
+  return new StdioTransport({ argv: [program, ...args], cwd: folder, env: { ...host.env(), ...env } })
 }

@@ -10,7 +10,8 @@ import { marksVariable, type Tree } from '../../host/process/sweep.ts'
 import { endTree, identify } from '../../host/process/tree.ts'
 import { Watchdog } from '../../host/process/watchdog.ts'
 import { within } from '../../protocol/signals.ts'
-import { MAX_MESSAGE_BYTES, TOO_LARGE } from './message-limit.ts'
+import { codeOf } from '../api.ts'
+import { MessageMeter } from './message-limit.ts'
 
 const STDERR_BYTES = 16_000
 /** How long a server has to leave by itself once its input ends, and its last output to arrive once it has left. */
@@ -25,7 +26,8 @@ export class StdioTransport implements Transport {
   ending: string | undefined
   readonly #program: Program
   readonly #watchdog = new Watchdog()
-  readonly #input = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES })
+  readonly #meter = new MessageMeter('line')
+  readonly #input = new ReadBuffer({ maxBufferSize: Number.POSITIVE_INFINITY })
   readonly #stderr = new Capture(STDERR_BYTES)
   #tree: Tree = { mark: `${randomUUID()}.`, since: 0, known: [], sessions: [] }
   #child: ChildProcessWithoutNullStreams | undefined
@@ -56,7 +58,7 @@ export class StdioTransport implements Transport {
       this.#watchdog.watch({ ...this.#tree, sessions: [child.pid] })
       this.#attach(child)
     } catch (error) {
-      throw launchError(this.#program, error)
+      throw startError(this.#program, error)
     }
   }
 
@@ -80,11 +82,9 @@ export class StdioTransport implements Transport {
   }
 
   #receive(chunk: Buffer): void {
-    try {
-      this.#input.append(chunk)
-    } catch {
-      this.#fail(TOO_LARGE)
-    }
+    this.#meter.feed(chunk)
+    if (this.#meter.fault) return this.#fail(this.#meter.fault)
+    this.#input.append(chunk)
     for (;;) {
       try {
         const message = this.#input.readMessage()
@@ -114,4 +114,15 @@ export class StdioTransport implements Transport {
     this.#watchdog.release()
     this.onclose?.()
   }
+}
+
+/** The usual slips in a server's entry, in the entry's own terms. */
+function startError(program: Program, cause: unknown): Error {
+  const error = launchError(program, cause)
+  const [command] = program.argv
+  if (error.code === 'FOLDER_MISSING') return new Error(`its cwd, ${program.cwd}, is no folder that can be entered`)
+  if (codeOf(cause) === 'EACCES') return new Error(`its command "${command}" is not executable`)
+  if (codeOf(cause) !== 'ENOENT') return error
+  const hint = /\s/.test(command) ? ' (command is the program alone, and the rest goes in args)' : ''
+  return new Error(`its command "${command}" was not found${command.includes('/') ? '' : ' on PATH'}${hint}`)
 }
