@@ -48,7 +48,14 @@ function firstMatch(patterns: readonly [RegExp, string][], path: string): Sensit
 
 /** What is there for the model, though it may lie outside the workspace: parts of the home, and skills. */
 export function isOpenToRead(file: string, { home, blobs, userHome, roots }: Places): boolean {
-  const inHome = [blobs, `${home}/AGENTS.md`, `${home}/CLAUDE.md`, `${home}/skills`]
+  const inHome = [
+    blobs,
+    `${home}/AGENTS.md`,
+    `${home}/CLAUDE.md`,
+    `${home}/skills`,
+    `${home}/commands`,
+    `${home}/agents`,
+  ]
   return inHome.some((open) => open && isWithin(file, open)) || isSkillFile(file, [userHome, ...roots])
 }
 

@@ -43,3 +43,12 @@ test('a file whose name cannot be a command says so', async () => {
     expect.stringMatching(/fix \(1\)\.md was skipped: a command's name has only letters/),
   ])
 })
+
+test.each(['../home', '../.agents', '.reprise'])('commands and agents in %s are found in auto mode', async (place) => {
+  const w = await world({ mode: 'auto' })
+  w.write(`${place}/commands/fix.md`, 'Review.')
+  w.write(`${place}/agents/critic.md`, 'Finds faults.')
+  await w.run('/fix')
+  expect((await lastInput(w)).content).toBe('Review.')
+  expect(w.model.requests[0].body.includes('critic: Finds faults.')).toBe(true)
+})
