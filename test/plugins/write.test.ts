@@ -78,3 +78,13 @@ test('the logged diff of a large rewrite is bounded', async () => {
   expect(details.diff).toMatch(/@@ -1,5000 \+1,5000 @@.*\[diff cut/s)
   expect(details.diff.length).toBeLessThan(8100)
 })
+
+// Root can write in any folder.
+test.skipIf(process.getuid() === 0)('a writable file in a read-only folder is refused, naming the folder', async () => {
+  const w = await world()
+  w.write('a', 'old')
+  fs.chmodSync(w.cwd, 0o555)
+  const [, result] = await w.calls(read, write('new')).finally(() => fs.chmodSync(w.cwd, 0o755))
+  expect(result).toMatchObject({ code: 'FILE_READ_ONLY', content: expect.stringContaining('folder is not writable') })
+  expect(w.read('a')).toBe('old')
+})

@@ -1,4 +1,5 @@
 import { accessSync, constants, type Stats } from 'node:fs'
+import { dirname } from 'node:path'
 import { decodeText, detectFormat, type Encoding, firstUnencodable, isBinary } from '../../host/encoding.ts'
 import { readStart, replaceFile } from '../../host/files.ts'
 import { absolutePath, realPath } from '../../host/paths.ts'
@@ -64,10 +65,21 @@ export async function loadOriginal(target: Target): Promise<Original | undefined
     })
   }
   accessSync(target.path, constants.W_OK)
+  requireWritableFolder(target)
   if (stats.size > MAX_FILE_BYTES) {
     throw new ToolError(`${target.shown} is larger than ${MAX_FILE_BYTES >> 20} MB. Change it with a command.`)
   }
   return { stats, bytes: await readStart(target.path, stats, MAX_FILE_BYTES) }
+}
+
+/** The system's own refusal would seem to be about the file, which can be written. */
+function requireWritableFolder({ path, shown }: Target): void {
+  try {
+    accessSync(dirname(path), constants.W_OK)
+  } catch (cause) {
+    const message = `${shown} cannot be replaced, since its folder is not writable. Change it in place with a command.`
+    throw new ToolError(message, { code: 'FILE_READ_ONLY', cause })
+  }
 }
 
 /** Fails if `text` holds a character that would be lost in `encoding`. */
