@@ -1,11 +1,11 @@
 import { readdirSync, statSync } from 'node:fs'
-import { dirname, join, relative } from 'node:path'
+import { dirname, join } from 'node:path'
 import type { Agent } from '../protocol/agent.ts'
 import { messageOf } from '../protocol/errors.ts'
-import { isWithin } from '../protocol/intents.ts'
 import type { PermissionsService } from '../protocol/services.ts'
 import { type Markdown, readMarkdown } from './front-matter.ts'
 import { displayPath, realPath } from './paths.ts'
+import { isProjectFile } from './repository.ts'
 import type { Shelf } from './shelves.ts'
 
 /** Also what ends a loop of symlinks. */
@@ -68,7 +68,5 @@ export class ShelfReader {
 
 /** A cloned repository must not be able to send the user's other files to a provider. */
 function escapes({ root }: Shelf, file: string): boolean {
-  if (root === undefined) return false
-  const isOutside = (real: string): boolean => !isWithin(real, root) || relative(root, real).split('/').includes('.git')
-  return [file, dirname(file)].map(realPath).some(isOutside)
+  return root !== undefined && ![file, dirname(file)].every((path) => isProjectFile(realPath(path), root))
 }
