@@ -2,7 +2,6 @@ import { messageOf } from '../protocol/errors.ts'
 import type { Environment, Target } from '../providers/directory.ts'
 import { checkKey } from '../providers/key-check.ts'
 import { proxiesIn } from '../providers/proxy.ts'
-import { readProjectConfig } from './config/index.ts'
 import {
   checkBash,
   checkGit,
@@ -17,7 +16,7 @@ import {
 } from './doctor-machine.ts'
 import { createHarness, type Harness, type HarnessOptions } from './harness.ts'
 import { homeOf } from './places.ts'
-import { trustIn } from './trust.ts'
+import { projectTrust } from './trust.ts'
 
 /** One line of the report. */
 export interface Finding extends Outcome {
@@ -83,8 +82,7 @@ function checkProxy(env: Environment): Outcome {
 }
 
 async function checkTrust(home: string, cwd: string): Promise<Outcome> {
-  const project = await readProjectConfig(cwd, home)
-  const { status, configs } = await trustIn(home, cwd, project ? [project] : [])
+  const { status, configs } = await projectTrust(home, cwd)
   if (configs.length === 0) return ok('this project has no config of its own')
   if (status === 'trusted') return ok('this project is trusted')
   const state = status === 'changed' ? 'has changed since it was trusted' : 'is not trusted'

@@ -16,15 +16,7 @@ import { newSessionId } from '../session/ids.ts'
 import { Journal, type JournalOptions } from '../session/journal.ts'
 import type { SessionStore } from '../session/store.ts'
 import { REQUIRED } from './built-ins.ts'
-import {
-  type Config,
-  type ConfigRow,
-  type LoadedConfig,
-  loadConfig,
-  type ProjectConfig,
-  readProjectConfig,
-  type TrustCheck,
-} from './config/index.ts'
+import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './config/index.ts'
 import { storedKeys } from './credentials.ts'
 import type { Nursery } from './delegation.ts'
 import { homeOf, realFolder } from './places.ts'
@@ -103,22 +95,14 @@ export function siteOf(options: HarnessOptions): Site {
   const home = options.home ?? homeOf(env)
   const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
   const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
-  const trustWith = async (configs: readonly ProjectConfig[]): ReturnType<TrustCheck> => {
-    const { status, changed } = await (await import('./trust.ts')).trustIn(home, cwd, configs)
-    return status === 'trusted' || { changed }
-  }
-  const trusted: TrustCheck = (...files) => trustWith(files)
-  const sources = { cwd, home, env, patches, profiles, inline: options.config, trusted }
+  const sources = { cwd, home, env, patches, profiles, inline: options.config }
   return {
     home,
     cwd,
     env,
     warn,
     readConfig: () => loadConfig(sources),
-    async isTrusted() {
-      const project = await readProjectConfig(cwd, home)
-      return (await trustWith(project ? [project] : [])) === true
-    },
+    isTrusted: async () => (await (await import('./trust.ts')).projectTrust(home, cwd)).status === 'trusted',
   }
 }
 

@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { stampOf } from '../host/files.ts'
 import { sha256 } from '../protocol/hash.ts'
-import { type ProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
+import { type ProjectConfig, readProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
 import { namedFiles } from './trust-files.ts'
 import { type Fingerprint, recordedTrust } from './trust-store.ts'
 
@@ -35,6 +35,12 @@ export async function trustIn(home: string, cwd: string, parsed: readonly Projec
   if (!recorded) return { status: 'untrusted', configs, fingerprint, changed: [] }
   const changed = Object.keys({ ...fingerprint, ...recorded }).filter((file) => fingerprint[file] !== recorded[file])
   return { status: changed.length > 0 ? 'changed' : 'trusted', configs, fingerprint, changed }
+}
+
+/** Checks the real folder `cwd`, with its config files as they are now. */
+export async function projectTrust(home: string, cwd: string): Promise<Trust> {
+  const project = await readProjectConfig(cwd, home)
+  return trustIn(home, cwd, project ? [project] : [])
 }
 
 function digestOf(file: string): string {

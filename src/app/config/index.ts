@@ -23,7 +23,7 @@ export type {
 
 /** Reads and merges the home's config, the project's, the profiles, the patches and `inline`, later over earlier. */
 export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustCheck }): Promise<LoadedConfig> {
-  const { cwd, home, profiles = [], patches = [], inline, trusted } = options
+  const { cwd, home, profiles = [], patches = [], inline, trusted = recordedCheck(home, cwd) } = options
   const layers: Layer[] = []
   const files: string[] = []
   const notices: string[] = []
@@ -68,6 +68,14 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
     notices.push(...expanded.notices)
   }
   return config
+}
+
+/** Goes by what `reprise trust` has recorded. Its code loads only for a project that needs trust. */
+function recordedCheck(home: string, cwd: string): TrustCheck {
+  return async (...files) => {
+    const { status, changed } = await (await import('../trust.ts')).trustIn(home, cwd, files)
+    return status === 'trusted' || { changed }
+  }
 }
 
 function missingProfile(name: string, file: string): string {

@@ -61,9 +61,9 @@ export interface Layer {
   config: Config
   /** What its relative paths start from. */
   folder: string
-  /** `FILE:LINE` of `path`, or of the nearest key above it that the layer has. */
   /** Its rows' config is laid over an earlier row's key by key, so that one flag cannot drop a file's other limit. */
   amends?: boolean
+  /** `FILE:LINE` of `path`, or of the nearest key above it that the layer has. */
   where(path: ConfigPath): string
 }
 

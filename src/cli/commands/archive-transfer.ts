@@ -1,4 +1,4 @@
-import { type LoadedConfig, loadConfig, type TrustCheck } from '../../app/config/index.ts'
+import { type LoadedConfig, loadConfig } from '../../app/config/index.ts'
 import { storedKeys } from '../../app/credentials.ts'
 import { homeOf } from '../../app/places.ts'
 import { type ExportOptions, exportSession } from '../../history/sharing/export.ts'
@@ -54,8 +54,5 @@ async function knownSecrets(cwd: string): Promise<string[]> {
 }
 
 function configOf(cwd: string): Promise<LoadedConfig> {
-  const home = homeOf(process.env)
-  const trusted = async (...files: Parameters<TrustCheck>): Promise<boolean> =>
-    (await (await import('../../app/trust.ts')).trustIn(home, cwd, files)).status === 'trusted'
-  return loadConfig({ cwd, home, env: process.env, trusted })
+  return loadConfig({ cwd, home: homeOf(process.env) })
 }

@@ -2,6 +2,7 @@ import { type AuditEntry, audit as auditLog } from '../../history/audit.ts'
 import { workspaceOf } from '../../history/lookup.ts'
 import { displayPath } from '../../host/paths.ts'
 import { oneLine } from '../../protocol/text.ts'
+import { tableLines } from '../../view/table.ts'
 import { aimsOf, decidedBy, notesOf, outcomeOf } from '../../view/verdicts.ts'
 import { visible } from '../../view/visible.ts'
 import type { PlaceFlags } from '../flags.ts'
@@ -24,20 +25,13 @@ export async function audit(name: string, flags: PlaceFlags): Promise<number> {
 function table(entries: readonly AuditEntry[], cwd: string): string {
   const paint = paintFor(process.stdout)
   const colours = { allow: String, deny: paint.red, undecided: paint.yellow }
-  const rows = entries.map((entry) => ({ entry, cells: cellsOf(entry) }))
-  const widths = HEADINGS.map((heading, column) =>
-    rows.reduce((width, { cells }) => Math.max(width, cells[column]?.length ?? 0), heading.length),
-  )
-  const aligned = (cells: readonly string[]): string =>
-    cells
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join('  ')
-      .trimEnd()
-  const lines = rows.flatMap(({ entry, cells }) => [
-    colours[entry.verdict](aligned(cells)),
-    ...linesUnder(entry, cwd).map((note) => paint.dim(aligned(['', `  ${visible(note)}`]))),
+  const [heading = '', ...rows] = tableLines([HEADINGS, ...entries.map(cellsOf)])
+  const margin = ' '.repeat(heading.indexOf('TOOL') + 2)
+  const lines = entries.flatMap((entry, at) => [
+    colours[entry.verdict](rows[at] ?? ''),
+    ...linesUnder(entry, cwd).map((note) => paint.dim(margin + visible(note))),
   ])
-  return `${[paint.bold(aligned(HEADINGS)), ...lines].join('\n')}\n`
+  return `${[paint.bold(heading), ...lines].join('\n')}\n`
 }
 
 function cellsOf(entry: AuditEntry): string[] {

@@ -11,6 +11,7 @@ import type { McpService, ServerStatus } from '../../plugins/mcp/types.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { describeProblems } from '../../protocol/schema.ts'
 import { count } from '../../protocol/text.ts'
+import { tableLines } from '../../view/table.ts'
 import { visible } from '../../view/visible.ts'
 import { type HarnessFlags, harnessOptions, type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
@@ -90,13 +91,12 @@ function notStarted({ mcpServers = {}, untrustedServers = [] }: LoadedConfig, st
 
 function table(servers: readonly Listed[]): string {
   if (servers.length === 0) return 'There are no MCP servers. Add one with: reprise mcp add NAME -- COMMAND\n'
-  const width = (key: 'name' | 'state'): number => Math.max(...servers.map((server) => visible(server[key]).length))
-  const lines = servers.map(({ name, state, tools, deferred, error }) => {
+  const rows = servers.map(({ name, state, tools, deferred, error }) => {
     const detail =
       error ?? (state === 'disabled' ? '' : `${count(tools.length, 'tool')}${deferred ? ', deferred' : ''}`)
-    return `${visible(name).padEnd(width('name'))}  ${state.padEnd(width('state'))}  ${visible(detail)}`.trimEnd()
+    return [name, state, detail].map(visible)
   })
-  return `${lines.join('\n')}\n`
+  return `${tableLines(rows).join('\n')}\n`
 }
 
 function serverOf([first = '', ...args]: string[], { env, header, deferred }: McpFlags): McpServerConfig {

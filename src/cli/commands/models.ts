@@ -3,6 +3,7 @@ import { listModels } from '../../app/models.ts'
 import { canonicalModel, canonicalProvider } from '../../protocol/requests.ts'
 import { oneLine, printable } from '../../protocol/text.ts'
 import type { Listing } from '../../view/exchange.ts'
+import { tableLines } from '../../view/table.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
@@ -31,10 +32,7 @@ function whyEmpty(filter: string | undefined, all: boolean): string {
 }
 
 function table(listed: readonly Listing[]): string {
-  const rows = [HEADINGS, ...listed.map(cellsOf)]
-  const widths = HEADINGS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)))
-  const pad = (cell: string, column: number): string => cell[column === 0 ? 'padEnd' : 'padStart'](widths[column] ?? 0)
-  const lines = rows.map((row) => row.map(pad).join('  '))
+  const lines = tableLines([HEADINGS, ...listed.map(cellsOf)], [1, 2, 3, 4])
   return `${lines.join('\n')}\n${paintFor(process.stdout).dim(LEGEND)}\n`
 }
 

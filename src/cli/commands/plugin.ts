@@ -4,17 +4,17 @@ import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord, type JsonObject } from '../../protocol/json.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
 import { printable } from '../../protocol/text.ts'
+import { tableLines } from '../../view/table.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
 
 /** `reprise plugin list`. */
 export async function list(flags: PlaceFlags): Promise<number> {
   const plugins = await pluginCatalog({ cwd: workspaceOfFlags(flags), onWarning: warn }).list()
-  const width = Math.max(...plugins.map(({ id }) => id.length))
-  const lines = plugins.map(({ id, state, source, origin }) =>
-    printable(`${id.padEnd(width)}  ${state.padEnd(8)}  ${source}${origin ? `  (${origin})` : ''}`),
+  const rows = plugins.map(({ id, state, source, origin }) =>
+    [id, state, origin ? `${source}  (${origin})` : source].map(printable),
   )
-  await print(flags.json ? jsonLine(plugins) : `${lines.join('\n')}\n`)
+  await print(flags.json ? jsonLine(plugins) : `${tableLines(rows).join('\n')}\n`)
   return 0
 }
 

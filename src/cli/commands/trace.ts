@@ -1,4 +1,4 @@
-import { loadConfig, type TrustCheck } from '../../app/config/index.ts'
+import { loadConfig } from '../../app/config/index.ts'
 import { homeOf } from '../../app/places.ts'
 import { eventsOf } from '../../history/lookup.ts'
 import { BATCH, type Collector, collectorAt, deliver } from '../../plugins/telemetry/collector.ts'
@@ -40,11 +40,7 @@ export async function trace(name: string, flags: TraceFlags): Promise<number> {
 }
 
 async function collectorFor(flags: TraceFlags): Promise<Collector> {
-  const { env } = process
-  const [home, cwd] = [homeOf(env), workspaceOfFlags(flags)]
-  const trusted = async (...files: Parameters<TrustCheck>): Promise<boolean> =>
-    (await (await import('../../app/trust.ts')).trustIn(home, cwd, files)).status === 'trusted'
-  const { plugins } = await loadConfig({ cwd, home, env, trusted })
+  const { plugins } = await loadConfig({ cwd: workspaceOfFlags(flags), home: homeOf(process.env) })
   const { endpoint, headers } = (plugins.find(({ id }) => id === plugin)?.config ?? {}) as TelemetryConfig
   const configured = endpoint ? collectorAt(endpoint, headers) : undefined
   if (flags.endpoint === undefined) {

@@ -1,6 +1,5 @@
-import { readProjectConfig } from '../../app/config/index.ts'
 import { homeOf } from '../../app/places.ts'
-import { type Trust, trustIn } from '../../app/trust.ts'
+import { projectTrust, type Trust } from '../../app/trust.ts'
 import { trustAccount } from '../../app/trust-account.ts'
 import { recordTrust, revokeTrust } from '../../app/trust-store.ts'
 import { visible } from '../../view/visible.ts'
@@ -23,8 +22,7 @@ export async function trust(flags: TrustFlags): Promise<number> {
     await print(flags.json ? jsonLine({ workspace: cwd, status: 'untrusted', trusted: false, revoked }) : text)
     return 0
   }
-  const project = await readProjectConfig(cwd, home)
-  const found = await trustIn(home, cwd, project ? [project] : [])
+  const found = await projectTrust(home, cwd)
   if (flags.json) return report(found, home, cwd, flags.yes === true)
   if (found.configs.length === 0) {
     await print(`${visible(cwd)} has no .reprise/config.yml or .mcp.json of its own, so there is nothing to trust.\n`)
