@@ -1,7 +1,9 @@
-import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { codeOf, RepriseError } from '../protocol/errors.ts'
+import { detectFormat } from '../host/encoding.ts'
+import { RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
+import { strictJson } from '../protocol/json-comments.ts'
+import { readConfigFile } from './config/read.ts'
 
 /** Where `reprise login` keeps keys. */
 export function credentialsFile(home: string): string {
@@ -11,15 +13,8 @@ export function credentialsFile(home: string): string {
 /** The stored keys, by provider. */
 export function storedKeys(home: string): Record<string, string> {
   const file = credentialsFile(home)
-  let text: string
-  try {
-    text = readFileSync(file, 'utf8')
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return {}
-    const way = 'Make it a file that you own, or move it away and run "reprise login".'
-    throw new RepriseError('CONFIG_INVALID', `${file} cannot be read (${codeOf(error)}). ${way}`)
-  }
-  const keys = parse(text)
+  const bytes = readConfigFile(file)
+  const keys = bytes ? parse(bytes) : {}
   if (isRecord(keys) && Object.values(keys).every((key) => typeof key === 'string'))
     return keys as Record<string, string>
   const way = 'It was left as it is. Mend it, or move it away and run "reprise login".'
@@ -27,9 +22,9 @@ export function storedKeys(home: string): Record<string, string> {
 }
 
 /** The parser's error is dropped, since it quotes the text. */
-function parse(text: string): unknown {
+function parse(bytes: Buffer): unknown {
   try {
-    return JSON.parse(text.trim())
+    return JSON.parse(strictJson(new TextDecoder(detectFormat(bytes).encoding).decode(bytes)).trim() || '{}')
   } catch {
     return undefined
   }

@@ -46,12 +46,17 @@ export function checkHome(home: string): Outcome {
 
 export async function checkGit(path: string | undefined, cwd: string): Promise<Outcome> {
   const git = findProgram('git', path, [cwd])
-  return git ? versionOf(git) : warning('git is not on PATH, so the agent cannot use a repository. Install it.')
+  if (git) return versionOf(git)
+  return (
+    inWorkspace('git', path, cwd) ?? warning('git is not on PATH, so the agent cannot use a repository. Install it.')
+  )
 }
 
 export async function checkBash(path: string | undefined, cwd: string): Promise<Outcome> {
-  const bash = findProgram('bash', [path, '/usr/bin', '/bin'].join(delimiter), [cwd])
-  return bash ? versionOf(bash) : warning('bash was not found, so commands run in /bin/sh. Install it.')
+  const wider = [path, '/usr/bin', '/bin'].join(delimiter)
+  const bash = findProgram('bash', wider, [cwd])
+  if (bash) return versionOf(bash)
+  return inWorkspace('bash', wider, cwd) ?? warning('bash was not found, so commands run in /bin/sh. Install it.')
 }
 
 export async function checkRipgrep(): Promise<Outcome> {
@@ -69,6 +74,15 @@ export async function checkSandbox(
   const found = await probe(path, [cwd], network)
   if ('kind' in found) return ok(`${found.kind} (${found.program})`)
   return (required ? failed : warning)(`commands cannot be confined: ${found.cause}. ${found.remedy}.`)
+}
+
+/** As when the workspace is `/`, where a container starts. */
+function inWorkspace(name: string, path: string | undefined, cwd: string): Outcome | undefined {
+  const found = findProgram(name, path)
+  if (!found) return undefined
+  return warning(
+    `${found} is not used, since the agent could replace it: the workspace is ${cwd}. Name your project with -C DIR.`,
+  )
 }
 
 async function versionOf(program: string): Promise<Outcome> {

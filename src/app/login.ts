@@ -64,8 +64,12 @@ export function knownProvider({ runtime }: Harness, name: string): string {
   throw new RepriseError('USAGE', `that is no known provider. Name one of ${ids.join(', ')}.`)
 }
 
+/** A key is often copied with its quotes, or as the line of a `.env` file. */
 function keyIn(text: string): string {
-  const key = text.trim()
+  const key = text
+    .trim()
+    .replace(/^(export )?[A-Z_]+_KEY=/, '')
+    .replace(/^(["'])(.*)\1$/, '$2')
   if (!key) throw new RepriseError('USAGE', 'no key was given. Paste it at the prompt, or pipe it to stdin.')
   if (key.length <= LONGEST_KEY && /^[!-~]+$/.test(key)) return key
   throw new RepriseError('USAGE', 'that is not a key: a key is one word of plain ASCII. Copy it again.')

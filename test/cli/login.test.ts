@@ -75,6 +75,26 @@ describe('login', () => {
     expect(w.exists(w.file)).toBe(false)
   })
 
+  test.each([`DEEPSEEK_API_KEY=${KEY}`, `export DEEPSEEK_API_KEY="${KEY}"\r\n`, `'${KEY}'`])(
+    'the key is taken out of %j',
+    async (input) => {
+      const w = await keyless(200)
+      await w.start(['login', 'deepseek'], { input }).done
+      expect(w.stored()).toEqual({ deepseek: KEY })
+    },
+  )
+
+  test.each([
+    ['nothing', Buffer.from(''), {}],
+    ['a comment and a last comma', Buffer.from('{ // mine\n "openai": "a//b",\n}'), { openai: 'a//b' }],
+    ['UTF-16', Buffer.from('\ufeff{"openai": "a"}\r\n', 'utf16le'), { openai: 'a' }],
+  ])('a file that was saved by hand, with %s, keeps its keys', async (_, bytes, kept) => {
+    const w = await keyless(200)
+    w.write(w.file, bytes)
+    await w.login('deepseek')
+    expect(w.stored()).toEqual({ ...kept, deepseek: KEY })
+  })
+
   test('a damaged file is named, kept and not quoted', async () => {
     const w = await keyless(200)
     w.write(w.file, '{"openai": sk-hush}')
@@ -136,4 +156,15 @@ describe('doctor', () => {
     expect(await statuses(w)).toMatchObject(expected)
     expect((await w.cli('doctor')).stdout).toMatch(/^failed +config .*config\.yml/m)
   })
+})
+
+test('doctor does not ask to install a program that the workspace merely holds', async () => {
+  const w = await cliWorld()
+  const { checks } = JSON.parse((await w.cli('doctor', '--offline', '--json', '-C', '/')).stdout)
+  for (const name of ['git', 'bash'])
+    expect(checks).toContainEqual({
+      name,
+      status: 'warning',
+      detail: expect.stringContaining('the workspace is /. Name'),
+    })
 })
