@@ -42,7 +42,7 @@ export async function composePlugins(config: LoadedConfig, composition: Composit
   for (const plugin of OPT_INS)
     if (config.plugins.some(({ id }) => id === plugin.name)) plugins.set(plugin.name, plugin)
   for (const given of extra) {
-    const plugin = typeof given === 'string' ? await load(given) : given
+    const plugin = typeof given === 'string' ? await load(given) : checkedPlugin(given)
     if (plugins.has(plugin.name) || plugin.name === 'core') {
       throw new RepriseError('PLUGIN_LOAD_FAILED', `there is already a plugin named "${plugin.name}". Rename yours.`)
     }
@@ -76,7 +76,15 @@ export async function composePlugins(config: LoadedConfig, composition: Composit
   return composed
 }
 
-async function configOf(plugin: Plugin, row: PluginRow | undefined): Promise<unknown> {
+/** A plugin that a program gave as an object, which may have been made with no types. */
+export function checkedPlugin(plugin: Plugin): Plugin {
+  if (typeof plugin === 'object' && plugin?.name && typeof plugin.apply === 'function') return plugin
+  const way = 'To add a tool, call ctx.tools.register in apply.'
+  throw new RepriseError('PLUGIN_LOAD_FAILED', `a plugin must be a path, or { name, apply(ctx, config) }. ${way}`)
+}
+
+/** What `apply` gets: the row's config over the schema's defaults, checked against that schema. */
+export async function configOf(plugin: Plugin, row: PluginRow | undefined): Promise<unknown> {
   const schema = plugin.configSchema ?? (BUILT_INS.includes(plugin) ? NO_SETTINGS : undefined)
   if (!schema) return row?.config ?? {}
   const properties = Object.entries(isRecord(schema.properties) ? schema.properties : {})

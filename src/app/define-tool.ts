@@ -1,5 +1,5 @@
 import { type $ZodType, type input, type output, safeParse, toJSONSchema } from 'zod/v4/core'
-import { ToolError } from '../protocol/errors.ts'
+import { RepriseError, ToolError } from '../protocol/errors.ts'
 import type { JsonObject, JsonSchema } from '../protocol/json.ts'
 import type { Tool } from '../protocol/tools.ts'
 
@@ -27,6 +27,10 @@ export function defineTool<Parameters extends $ZodType<object>, Output extends $
     forward,
     ...rest
   } = definition
+  if ([parameters, output ?? parameters].some((schema) => !schema?._zod)) {
+    const way = 'A tool with JSON Schemas goes straight to ctx.tools.register.'
+    throw new RepriseError('USAGE', `defineTool takes schemas of zod 4, and those of "${rest.name}" are not. ${way}`)
+  }
   // Defaults, transforms and refinements are more than a JSON Schema can say.
   const parsed = (args: input<Parameters>): output<Parameters> => {
     const result = safeParse(parameters, args)

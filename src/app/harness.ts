@@ -6,6 +6,7 @@ import { findSession } from '../history/lookup.ts'
 import type { PluginCatalog } from '../plugins/plugin-manager.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import { type EventData, FORMAT } from '../protocol/events.ts'
+import type { JsonObject } from '../protocol/json.ts'
 import type { Settings } from '../protocol/settings.ts'
 import { within } from '../protocol/signals.ts'
 import type { TurnResult } from '../protocol/state.ts'
@@ -16,6 +17,7 @@ import { newSessionId } from '../session/ids.ts'
 import { Journal, type JournalOptions } from '../session/journal.ts'
 import type { SessionStore } from '../session/store.ts'
 import { REQUIRED } from './built-ins.ts'
+import { checkedPlugin, configOf } from './compose.ts'
 import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './config/index.ts'
 import { storedKeys } from './credentials.ts'
 import type { Nursery } from './delegation.ts'
@@ -92,7 +94,7 @@ export interface Site extends PluginPlaces {
 /** @internal */
 export function siteOf(options: HarnessOptions): Site {
   const { env = process.env, onWarning: warn = (text) => console.warn(text) } = options
-  const home = options.home ?? homeOf(env)
+  const home = homeOf(options.home ? { REPRISE_HOME: options.home } : env)
   const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
   const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
   const sources = { cwd, home, env, patches, profiles, inline: options.config }
@@ -198,6 +200,7 @@ export class Harness {
   /** One request outside any session: nothing is logged. */
   async complete(request: Parameters<LlmService['complete']>[0]): ReturnType<LlmService['complete']> {
     this.#assertOpen()
+    if (!request?.model) throw new RepriseError('USAGE', 'complete needs a model, such as defaultSettings().model.')
     return this.#ctx.llm.complete(request)
   }
 
@@ -208,7 +211,9 @@ export class Harness {
 
   /** Loads one more plugin. Open sessions have it from their next step on. */
   async load(plugin: Plugin, config: unknown = {}): Promise<void> {
-    await this.#plugins.load([{ id: plugin.name, plugin, config }])
+    this.#assertOpen()
+    const row = { id: plugin.name, config: config as JsonObject, where: (): string => 'load()' }
+    await this.#plugins.load([{ id: row.id, plugin: checkedPlugin(plugin), config: await configOf(plugin, row) }])
   }
 
   /** Reads the config again, and loads, unloads or restarts the plugins whose rows differ. A fault is a warning. */

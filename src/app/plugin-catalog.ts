@@ -94,7 +94,7 @@ async function newRow(
   const isPath = isFile(typed) || /^[./~]/.test(plugin) || /^[^@/]+\.[cm]?ts$|\.[cm]js$/.test(plugin)
   const { file, installed } = isPath
     ? { file: typed, installed: undefined }
-    : await locate(join(host.home, plugin), host.home, host, false)
+    : await locate(join(host.home, plugin), host.home, host, false, typed)
   const id = chosen ?? (await importPlugin(file)).name
   // The home's rows hold in every workspace, so a package of this one is named by its file.
   const path = installed?.root === host.home ? installed.name : file

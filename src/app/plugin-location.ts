@@ -30,12 +30,20 @@ export function locateRow(row: PluginRow, path: string, places: PluginPlaces): P
 
 /**
  * The file `path` if there is one, or else the package that `path` spells when seen from `folder`. That is looked for
- * in `folder`, in the workspace if it is trusted or the user `typed` the name, and in the home.
+ * in `folder`, in the workspace if it is trusted or the user `typed` the name, and in the home. If there is no such
+ * package either, `asFile` is the file that was meant.
  */
-export async function locate(path: string, folder: string, places: PluginPlaces, typed: boolean): Promise<Location> {
+export async function locate(
+  path: string,
+  folder: string,
+  places: PluginPlaces,
+  typed: boolean,
+  asFile = path,
+): Promise<Location> {
   const name = relative(folder, path)
   const owner = PACKAGE.exec(name)?.[1]
-  if (isFile(path) || !owner) return { file: path }
+  if (isFile(path)) return { file: path }
+  if (!owner) return { file: asFile }
 
   const { cwd, home } = places
   // Node would go on to every folder above, which nobody has vouched for.
@@ -43,10 +51,10 @@ export async function locate(path: string, folder: string, places: PluginPlaces,
   const withheld = has(cwd) && !has(folder) && !typed && !(await places.isTrusted())
   const root = (withheld ? [home] : [folder, cwd, home]).find(has)
   if (root) return { file: await entryOf(name, root), installed: { name, root } }
-  if (MODULE.test(name)) return { file: path }
+  if (MODULE.test(name) || existsSync(asFile)) return { file: asFile }
   throw new RepriseError(
     'PLUGIN_LOAD_FAILED',
-    `the plugin "${name}" is neither a file (${path}) nor an installed package. ` +
+    `the plugin "${name}" is neither a file (${asFile}) nor an installed package. ` +
       (withheld ? "The workspace's copy is not used, since the workspace is not trusted. " : '') +
       `To install it, run: npm install --prefix ${quoted(home)} ${owner}`,
   )

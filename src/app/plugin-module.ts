@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { basename, extname } from 'node:path'
 import type { Plugin } from '../agent/plugin.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
@@ -9,6 +9,7 @@ export async function importPlugin(file: string): Promise<Plugin> {
     throw new RepriseError('PLUGIN_LOAD_FAILED', `the plugin ${file} ${fault}`, { cause })
   }
   if (!existsSync(file)) fail('does not exist. Check its path.')
+  if (statSync(file).isDirectory()) fail('is a folder. Name the module in it that exports apply.')
   const { loadModule } = await import('./plugin-loader.ts')
   const module = (await loadModule(file).catch((cause) =>
     fail(`could not be imported: ${messageOf(cause)}`, cause),

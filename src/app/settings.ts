@@ -11,6 +11,7 @@ import {
   VERDICTS,
 } from '../protocol/settings.ts'
 import type { LoadedConfig } from './config/index.ts'
+import { checkOptions } from './option-checks.ts'
 import { realFolder } from './places.ts'
 
 /** What one session runs under. On resume, whatever is left out stays as the log has it. */
@@ -40,6 +41,7 @@ export interface Defaults {
 
 /** The options, over what the session has logged, over the config. */
 export function settingsFor(options: SessionOptions, logged: Settings | undefined, defaults: Defaults): Settings {
+  checkOptions(options)
   const { config } = defaults
   const model = canonicalModel(options.model ?? (logged?.model || undefined) ?? config.model ?? defaults.model())
   const mode = options.mode ?? logged?.mode ?? config.mode ?? 'auto'

@@ -23,3 +23,15 @@ test('--plugin takes the name of a package in the workspace', async () => {
   w.write('node_modules/packed/main.mjs', block('js'))
   expect(JSON.parse((await w.cli('config', '--json', '--plugin', 'packed')).stdout).tools).toContain('ping')
 })
+
+test('"plugin add" names the file that was meant, a folder as one, and the flag for missing config', async () => {
+  const w = await cliWorld()
+  w.write('mine/index.mjs', "export const configSchema = { required: ['url'] }\nexport function apply() {}")
+  const faultOf = async (plugin: string) => (await w.cli('plugin', 'add', plugin)).stderr
+  expect(await faultOf('mine/other.js')).toContain(`${w.path('mine/other.js')} does not exist`)
+  expect(await faultOf('absent')).toContain(`neither a file (${w.path('absent')})`)
+  expect(await faultOf('mine')).toContain(`${w.path('mine')} is a folder. Name the module in it`)
+  expect(await faultOf('mine/index.mjs')).toMatch(
+    /^CONFIG_INVALID: config\.url of plugin "index" is required\. .*--config/,
+  )
+})

@@ -21,6 +21,12 @@ export type {
   PluginRow,
 } from './types.ts'
 
+/** Stands for `FILE:LINE` in the layer that no file holds. */
+export const INLINE = 'inline config'
+
+/** The checker would slow every start that has these inline. A slip in any other key could drop a rule without a word. */
+const UNCHECKED = ['model', 'effort', 'providers', 'plugins', 'mcpServers']
+
 /** Reads and merges the home's config, the project's, the profiles, the patches and `inline`, later over earlier. */
 export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustCheck }): Promise<LoadedConfig> {
   const { cwd, home, profiles = [], patches = [], inline, trusted = recordedCheck(home, cwd) } = options
@@ -58,7 +64,12 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   for (const patch of patches.map((path) => resolveFrom(cwd, path))) {
     layers.push((await read(patch, 'parsePatch')) ?? fail(`The patch ${patch} does not exist. Check its path.`))
   }
-  if (inline) layers.push({ config: inline, folder: cwd, amends: true, where: () => 'inline config' })
+  if (inline) {
+    const where = (): string => INLINE
+    const guarding = Object.fromEntries(Object.entries(inline).filter(([key]) => !UNCHECKED.includes(key)))
+    if (Object.keys(guarding).length > 0) (await import('./parse.ts')).checkConfig(guarding, where)
+    layers.push({ config: inline, folder: cwd, amends: true, where })
+  }
 
   const config: LoadedConfig = { ...mergeLayers(layers), files, notices }
   if (project.untrustedServers.length > 0) config.untrustedServers = project.untrustedServers

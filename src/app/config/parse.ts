@@ -23,6 +23,11 @@ export async function parseConfig(file: string, bytes: Buffer): Promise<Layer> {
   return { config, folder: dirname(file), where }
 }
 
+/** Throws unless settings that a program gave have the shape that a file's must. */
+export function checkConfig(config: object, where: ParsedYaml['where']): void {
+  reject(checkSchema(configSchema, config), where)
+}
+
 /** The layer that a patch or a profile holds. */
 export async function parsePatch(file: string, bytes: Buffer): Promise<Layer> {
   const { value, where } = await parse(file, bytes, rowsSchema, 'a list of plugin rows, such as "- id: NAME"')

@@ -110,7 +110,7 @@ export interface LoadConfigOptions {
   env?: Readonly<Record<string, string | undefined>>
   patches?: readonly string[]
   profiles?: readonly string[]
-  /** The last layer. It is the caller's own code, so its types are trusted. */
+  /** The last layer, from the caller's own code. */
   inline?: Config
 }
 

@@ -1,3 +1,4 @@
+import { INLINE } from '../../app/config/index.ts'
 import { pluginCatalog } from '../../app/harness.ts'
 import type { PluginChange } from '../../plugins/plugin-manager.ts'
 import { RepriseError } from '../../protocol/errors.ts'
@@ -26,10 +27,18 @@ export async function change(
 ): Promise<number> {
   const config = flags.config === undefined ? undefined : objectIn(flags.config)
   const catalog = pluginCatalog({ cwd: workspaceOfFlags(flags), onWarning: warn })
-  const id = await catalog.change({ action, plugin, id: flags.id, config }, process.cwd())
+  const id = await catalog.change({ action, plugin, id: flags.id, config }, process.cwd()).catch(namingTheFlag)
   const done = { add: 'Added', enable: 'Enabled', disable: 'Disabled', remove: 'Removed' }[action]
   await print(flags.json ? jsonLine({ action, id }) : `${done} ${printable(id)}.\n`)
   return 0
+}
+
+/** The row that is tried out is in no file yet, and its config is what `--config` gave. */
+function namingTheFlag(error: unknown): never {
+  const place = `${INLINE}: config`
+  if (!(error instanceof RepriseError && error.message.startsWith(place))) throw error
+  const way = 'Give its config as JSON, with "reprise plugin add --config".'
+  throw new RepriseError(error.code, `config${error.message.slice(place.length)} ${way}`)
 }
 
 function objectIn(text: string): JsonObject {
