@@ -33,6 +33,7 @@ test.each([
   [decides('ask'), {}, false],
   [decides('deny'), {}, false],
   [says({ decision: 'block' }), {}, false],
+  [says({ permissionDecision: 'deny' }), {}, false],
   ['exit 1', {}, true],
 ])('after %s with %j, the call runs: %s', async (command, options, runs) => {
   const w = await hooked({ PreToolUse: on(command) }, options)
@@ -101,4 +102,32 @@ test("hooks that are only in Claude Code's settings get a warning", async () => 
   w.write('.claude/settings.json', '{ "hooks": { "Stop": [] } }')
   await w.reopen()
   expect(w.warnings).toEqual([expect.stringContaining('settings.json do not run here')])
+})
+
+test('a hook with a condition does not run without it', async () => {
+  const hooks = [{ type: 'command', command: decides('allow'), if: 'Write(docs/**)' }]
+  const w = await hooked({ PreToolUse: [{ hooks }] }, { mode: 'ask' })
+  await w.call('write', WRITE)
+  expect([w.exists('a'), w.warnings]).toEqual([false, [expect.stringContaining('those with "if"')]])
+})
+
+test.each([
+  ['Edit|Wirte', ['"Wirte" names no tool. Did you mean "Write"?']],
+  ['Bash(git push:*)', ['Write "Bash", and test the input']],
+  ['mcp__github', ['write "mcp__github__.*"']],
+  ['write|NotebookEdit|Skill|mcp__github__push', []],
+  ['Web(Fetch|Search)', []],
+])('the matcher %j brings the warnings %j', async (matcher, warnings) => {
+  const w = await hooked({ PreToolUse: on('true', matcher) })
+  await w.session()
+  expect(w.warnings).toEqual(warnings.map((words) => expect.stringContaining(words)))
+})
+
+test.each([
+  [`echo '{"a":${'['.repeat(128)}${']'.repeat(128)}}'`, 'nests more than 128 levels'],
+  ['./missing.sh', "Only exit code 2 blocks a call. Check the script's path"],
+])('an answer that cannot be used costs a notice that says why: %#', async (command, notice) => {
+  const w = await hooked({ PreToolUse: on(command) })
+  await w.call('write', WRITE)
+  expect([w.exists('a'), notices(w)]).toEqual([true, [expect.stringContaining(notice)]])
 })

@@ -5,6 +5,7 @@ import type { Agent, Fold, PluginContext } from '../api.ts'
 import { callFields, responseOf } from './dialect.ts'
 import type { Outcome } from './outcome.ts'
 import { HookRunner } from './runner.ts'
+import { matcherSlips } from './slips.ts'
 import { type Hook, type HookEvent, type HooksConfig, matching, tableOf } from './table.ts'
 
 /** How often Stop hooks may send one turn back to work. */
@@ -114,6 +115,13 @@ const LISTENERS: Record<HookEvent, Listen> = {
 export function listen(ctx: PluginContext, config: HooksConfig): void {
   const table = tableOf(config, ctx.host.warn)
   const runner = new HookRunner(ctx)
+  let isChecked = false
+  ctx.on('agent/opened', ({ agent }) => {
+    if (isChecked) return
+    isChecked = true
+    const tools = ctx.tools.offer(agent).tools.map(({ name }) => name)
+    for (const slip of matcherSlips(table, tools)) ctx.host.warn(slip)
+  })
   for (const event of new Set(table.map((hook) => hook.event))) {
     LISTENERS[event](ctx, runner, (...subjects) => matching(table, event, subjects))
   }

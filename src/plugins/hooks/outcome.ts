@@ -1,3 +1,5 @@
+import { isRecord, parseJson } from '../../protocol/json.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
 import { head, oneLine } from '../../protocol/text.ts'
 import type { Ran } from './command.ts'
 import type { Hook } from './table.ts'
@@ -18,8 +20,6 @@ export interface Outcome {
   notice?: string
 }
 
-type Fields = Readonly<Record<string, unknown>>
-
 const DECISIONS = new Map<unknown, Outcome['decision']>([
   ['allow', 'allow'],
   ['approve', 'allow'],
@@ -34,39 +34,42 @@ export function outcomeOf({ event, command }: Hook, ran: Ran, redact: (text: str
     (typeof value === 'string' && bounded(redact(value.trim()))) || undefined
   const hook = `The ${event} hook \`${oneLine(redact(command), 80)}\``
   if (ran.exitCode === 2 && event !== 'SessionStart') return { decision: 'block', reason: text(ran.stderr) }
-  if (ran.exitCode !== 0)
-    return { notice: `${hook} ${ran.ending}${ran.stderr ? `: ${oneLine(redact(ran.stderr), 500)}` : '.'}` }
+  if (ran.exitCode !== 0) {
+    const said = ran.stderr && `: ${oneLine(redact(ran.stderr), 500).replace(/\.$/, '')}`
+    return { notice: `${hook} ${ran.ending}${said}.${adviceOn(event, ran)}` }
+  }
 
-  const answer = jsonIn(ran.stdout)
-  if (!answer) {
+  const isObject = ran.stdout.startsWith('{')
+  if (isObject && textNestsDeeperThan(ran.stdout, MAX_JSON_DEPTH)) {
+    return { notice: `${hook} printed JSON that ${tooDeep()}, so it was ignored.` }
+  }
+  const answer = isObject ? parseJson(ran.stdout) : undefined
+  if (!isRecord(answer)) {
     if (event === 'SessionStart' || event === 'UserPromptSubmit') return { context: text(ran.stdout) }
     return /^\{/m.test(ran.stdout) ? { notice: `${hook} printed what is not one JSON object, so it was ignored.` } : {}
   }
-  const specific = fieldsOf(answer.hookSpecificOutput) ?? {}
+  // Scripts often leave out the wrapper, and a denial must not be lost for that.
+  const specific = { ...answer, ...(isRecord(answer.hookSpecificOutput) && answer.hookSpecificOutput) }
   const said = (event === 'PreToolUse' ? specific.permissionDecision : undefined) ?? answer.decision
   const decision = DECISIONS.get(said)
   const outcome: Outcome = {
     decision,
     reason: text(specific.permissionDecisionReason) ?? text(answer.reason),
-    context: text(specific.additionalContext) ?? text(answer.additionalContext),
+    context: text(specific.additionalContext),
     stop: answer.continue === false ? (text(answer.stopReason) ?? 'it gave no reason') : undefined,
     notice:
-      said && !decision ? `${hook} gave a decision that is not known, so it was ignored.` : text(answer.systemMessage),
+      said && !decision
+        ? `${hook} gave a decision other than allow, ask, deny or block, so it was ignored.`
+        : text(answer.systemMessage),
   }
-  const rewrites = event === 'PreToolUse' && (specific.updatedInput ?? answer.updatedInput)
+  const rewrites = event === 'PreToolUse' && specific.updatedInput
   return rewrites && decision !== 'block' ? { ...outcome, decision: 'block', reason: CANNOT_REWRITE } : outcome
 }
 
-function jsonIn(stdout: string): Fields | undefined {
-  try {
-    return fieldsOf(JSON.parse(stdout))
-  } catch {
-    return undefined
-  }
-}
-
-function fieldsOf(value: unknown): Fields | undefined {
-  return value && typeof value === 'object' && !Array.isArray(value) ? (value as Fields) : undefined
+function adviceOn(event: Hook['event'], { exitCode }: Ran): string {
+  const passed = event === 'PreToolUse' ? ' Only exit code 2 blocks a call.' : ''
+  const couldNotRun = exitCode === 126 || exitCode === 127
+  return couldNotRun ? `${passed} Check the script's path, that it is executable, and that it has no CRLF.` : passed
 }
 
 function bounded(text: string): string {

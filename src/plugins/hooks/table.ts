@@ -9,7 +9,10 @@ const DEFAULT_TIMEOUT_S = 60
 export type HooksConfig = Readonly<
   Record<
     string,
-    readonly { matcher?: string; hooks: readonly { type: string; command?: string; timeout?: number }[] }[]
+    readonly {
+      matcher?: string
+      hooks: readonly { type: string; command?: string; timeout?: number; if?: unknown }[]
+    }[]
   >
 >
 
@@ -17,6 +20,8 @@ export interface Hook {
   event: HookEvent
   /** Absent: it always runs. */
   matcher: RegExp | undefined
+  /** The matcher as it was written. */
+  written: string
   command: string
   timeoutMs: number
 }
@@ -28,13 +33,16 @@ export function tableOf(config: HooksConfig, warn: (text: string) => void): Hook
   for (const [key, groups] of Object.entries(config)) {
     const event = EVENTS.find((each) => each === key)
     for (const { matcher, hooks } of groups) {
-      for (const { type, command, timeout } of hooks) {
+      for (const { type, command, timeout, if: condition } of hooks) {
         if (!event) unsupported.add(`the event ${key}`)
         else if (type !== 'command') unsupported.add(`the type "${type}"`)
+        // Without its condition, it would allow or block every call that its matcher lets through.
+        else if (condition) unsupported.add('those with "if" (test the input in the command instead)')
         else if (!command?.trim()) unsupported.add(`a ${event} hook with no command`)
         else {
+          const written = matcher?.trim() ?? ''
           const timeoutMs = Math.min(1000 * (timeout || DEFAULT_TIMEOUT_S), MAX_DELAY_MS)
-          table.push({ event, matcher: compile(event, matcher?.trim()), command, timeoutMs })
+          table.push({ event, matcher: compile(event, written), written, command, timeoutMs })
         }
       }
     }
@@ -47,12 +55,17 @@ export function tableOf(config: HooksConfig, warn: (text: string) => void): Hook
   return table
 }
 
+/** The names in a matcher that is no more than a list of them. */
+export function plainNames(matcher: string): string[] | undefined {
+  return /^[\w|, -]+$/.test(matcher) ? matcher.split(/[|, ]+/).filter(Boolean) : undefined
+}
+
 /** Plain names must match whole, so that `Write` leaves `TodoWrite` alone. Any other pattern may match a part. */
-function compile(event: HookEvent, matcher: string | undefined): RegExp | undefined {
+function compile(event: HookEvent, matcher: string): RegExp | undefined {
   if (!matcher || matcher === '*' || event === 'Stop' || event === 'UserPromptSubmit') return undefined
   try {
-    const isPlain = /^[\w|, -]+$/.test(matcher)
-    return new RegExp(isPlain ? `^(?:${matcher.split(/[|, ]+/).join('|')})$` : matcher, 'i')
+    const names = plainNames(matcher)
+    return new RegExp(names ? `^(?:${names.join('|')})$` : matcher, 'i')
   } catch (error) {
     // Going on without it would drop a check that the user counts on.
     throw new RepriseError('PLUGIN_LOAD_FAILED', `a ${event} hook's matcher must be corrected: ${messageOf(error)}.`)
