@@ -75,6 +75,15 @@ test('a fault in .mcp.json costs a notice, and only the servers that it touches'
   ])
 })
 
+test.each(['{"servers": {"a": {"command": "a"}}}', '{"a": {"command": "a"}}'])(
+  '%s is told where servers go',
+  async (text) => {
+    const w = await place()
+    w.write('.mcp.json', text)
+    expect((await w.load()).notices).toEqual([expect.stringContaining('wrong shape. Write { "mcpServers"')])
+  },
+)
+
 test("variables expand once, an unset one disables its server, and a project gets no provider's key", async () => {
   const w = await place('mcpServers: {own: {command: "${A}", args: ["${B:-b}", "$A"], env: {K: "${OPENAI_API_KEY}"}}}')
   const asks = (name) => ({ url: 'http://127.0.0.1', headers: { k: `\${${name}}` } })

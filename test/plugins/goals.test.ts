@@ -81,6 +81,11 @@ describe('until', () => {
     expect(await told(w, 'until')).toEqual([expect.stringContaining('timed out')])
   })
 
+  test('a check that never passes is quoted at the end', async () => {
+    const w = await world(rows('until', { command: 'no-such-check', maxRounds: 0 }))
+    expect((await w.run('Go.')).message).toMatch(/code 127\. Its output ends: .*no-such-check: command not found$/)
+  })
+
   test('a cancel ends the check', async () => {
     const w = await world(rows('until', { command: 'echo $$ > new; mv new pid; exec sleep 60' }))
     const running = w.run('Go.')
@@ -132,6 +137,7 @@ describe('output schema', () => {
     [undefined, /does not exist/],
     ['{', /is not JSON/],
     ['[]', /not a JSON Schema/],
+    ['{"name":"a","schema":{"type":"object"}}', /no "type" or "properties"/],
     ['{"properties":{"a":{"type":"text"}}}', /properties\.a\.type/],
     ['{"items":{"$ref":"#/$defs/gone"}}', /refers to/],
   ])('the schema %s is refused at the start', async (text, fault) => {

@@ -46,9 +46,17 @@ export function serversIn(file: string, text: string): Record<string, unknown> {
     const place = position ? placeOf(file, text, Number(position)) : file
     throw new RepriseError('CONFIG_INVALID', `${place}: not valid JSON. Check its quotes, commas and brackets.`)
   }
-  const servers = isRecord(value) ? (value.mcpServers ?? {}) : undefined
+  const servers = isRecord(value) && !misplacesServers(value) ? (value.mcpServers ?? {}) : undefined
   if (isRecord(servers)) return servers
   throw new RepriseError('CONFIG_INVALID', `${file} has the wrong shape. Write { "mcpServers": { "NAME": { ... } } }.`)
+}
+
+/** Other clients keep them under `servers`, or at the top. */
+function misplacesServers(root: Record<string, unknown>): boolean {
+  const isServer = (value: unknown): boolean => isRecord(value) && ('command' in value || 'url' in value)
+  const holdsOne = (value: unknown): boolean =>
+    isServer(value) || (isRecord(value) && Object.values(value).some(isServer))
+  return !('mcpServers' in root) && Object.values(root).some(holdsOne)
 }
 
 /** `text` with one more server, and all else as it was. */

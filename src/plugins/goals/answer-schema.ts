@@ -16,7 +16,7 @@ const LIST = { type: 'array', items: ONE }
 const NAMED = { type: 'object', additionalProperties: ONE }
 
 /** The common keywords. A slip in one would otherwise be blamed on the model, after all its work. */
-const SCHEMA: JsonSchema = {
+const SCHEMA = {
   type: ['object', 'boolean'],
   properties: {
     type: { anyOf: [TYPE, { type: 'array', items: TYPE }] },
@@ -34,6 +34,7 @@ const SCHEMA: JsonSchema = {
     oneOf: LIST,
   },
 }
+const KEYWORDS = [...Object.keys(SCHEMA.properties), '$schema', '$ref', 'const', 'not', 'if']
 
 /** The JSON Schema in `file`, in whichever encoding, with or without comments and trailing commas. */
 export async function readSchema(file: string): Promise<JsonSchema> {
@@ -59,6 +60,11 @@ export async function readSchema(file: string): Promise<JsonSchema> {
 export function usable(schema: unknown, what: string): JsonSchema {
   const problems = checkSchema(typeof schema === 'boolean' ? { type: 'object' } : SCHEMA, schema)
   if (problems.length > 0) throw invalid(what, `is not a JSON Schema: ${describeProblems(problems)}`)
+  // Unknown keywords are ignored, so an example of an answer, or a provider's wrapper, would let every answer pass.
+  const keys = Object.keys(schema as object)
+  if (keys.length > 0 && !keys.some((key) => KEYWORDS.includes(key))) {
+    throw invalid(what, 'is not a JSON Schema: it has no "type" or "properties" at its top')
+  }
   const parts = dereference(structuredClone(schema) as Schema)
   for (const part of Object.values(parts)) {
     if (typeof part === 'object' && part.__absolute_ref__ && !(part.__absolute_ref__ in parts)) {

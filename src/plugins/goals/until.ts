@@ -41,7 +41,9 @@ export async function apply(ctx: PluginContext, { command, maxRounds, timeoutMs 
     agent.notify({ type: 'notice', level: 'info', text: `The check ${shown} ${exitCode === 0 ? 'passed' : ending}.` })
     if (exitCode === 0) return
     if (agent.view(rounds) >= maxRounds) {
-      const message = `the check ${shown} still fails after ${count(maxRounds, 'more round')}: it ${ending}.`
+      const lastLine = oneLine(text.trim().split('\n').at(-1) ?? '', 200)
+      const said = lastLine && ` Its output ends: ${lastLine}`
+      const message = `the check ${shown} still fails after ${count(maxRounds, 'more round')}: it ${ending}.${said}`
       return agent.stop({ reason: 'limit', code: 'UNTIL_LIMIT', message })
     }
     const output = text.trim() ? `Its output:\n${text}` : 'It printed nothing.'
