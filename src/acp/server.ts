@@ -34,6 +34,7 @@ export async function serve(options: HarnessOptions, stop: AbortSignal): Promise
   await threads.end()
   await stdio.flushed()
   const { reason } = connection.signal
+  if (reason instanceof RepriseError) throw reason
   if (reason instanceof MessageTooLargeError) {
     const limit = `${reason.maxMessageBytes >> 20} MB`
     throw new RepriseError('MESSAGE_TOO_LARGE', `the editor sent a message of over ${limit}. Attach less to a prompt.`)

@@ -1,5 +1,7 @@
 import { Readable } from 'node:stream'
 import { ndJsonStream, type Stream } from '@agentclientprotocol/sdk'
+import { RepriseError } from '../protocol/errors.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 
 export interface Stdio {
   stream: Stream
@@ -14,8 +16,9 @@ export function claimStdio(): Stdio {
   stdout.write = stderr.write.bind(stderr)
   const send = (bytes: Uint8Array): Promise<void> =>
     new Promise((resolve, reject) => write(bytes, (error) => (error ? reject(error) : resolve())))
+  const input = (Readable.toWeb(stdin) as ReadableStream<Uint8Array>).pipeThrough(depthLimit())
   return {
-    stream: ndJsonStream(new WritableStream({ write: send }), Readable.toWeb(stdin) as ReadableStream<Uint8Array>),
+    stream: ndJsonStream(new WritableStream({ write: send }), input),
     async flushed() {
       // The last responses are still on their way through the SDK's queues.
       await new Promise(setImmediate)
@@ -25,4 +28,25 @@ export function claimStdio(): Stdio {
       }
     },
   }
+}
+
+/** Fails before the end of a line that nests too deeply passes, so that it is never parsed. The SDK limits its length. */
+function depthLimit(): TransformStream<Uint8Array, Uint8Array> {
+  let line = ''
+  function endLine(): void {
+    if (textNestsDeeperThan(line, MAX_JSON_DEPTH))
+      throw new RepriseError('MESSAGE_TOO_LARGE', `a message from the editor ${tooDeep()}. Have it send flatter JSON.`)
+    line = ''
+  }
+  return new TransformStream({
+    transform(bytes, passed) {
+      // Only ASCII marks count, so a character that two chunks split does no harm.
+      for (const [index, part] of Buffer.from(bytes).toString('latin1').split('\n').entries()) {
+        if (index > 0) endLine()
+        line += part
+      }
+      passed.enqueue(bytes)
+    },
+    flush: endLine,
+  })
 }

@@ -182,6 +182,23 @@ test('a message over the limit ends the command with its cause', async () => {
   expect(e.output.stderr).toMatch(/^MESSAGE_TOO_LARGE: .*32 MB/)
 })
 
+test.each(['\n', ''])(
+  'a message may nest 128 levels, and a deeper one that ends in %j ends the command',
+  async (end) => {
+    const e = await editor()
+    const nested = (levels: number) => `${'['.repeat(levels)}${']'.repeat(levels)}`
+    // The message, its params and _meta are three levels. Brackets in a string are none.
+    const _meta = { deep: JSON.parse(nested(125)), text: nested(100_000) }
+    expect(await e.agent.request('session/list', { _meta })).toMatchObject({ sessions: [] })
+    e.child.stdin.end(
+      `{"jsonrpc":"2.0","id":99,"method":"session/list","params":{"_meta":{"deep":${nested(126)}}}}${end}`,
+    )
+    expect(await e.exited).toBe(1)
+    expect(e.output.stderr).toMatch(/^MESSAGE_TOO_LARGE: .*more than 128 levels/)
+    expect(e.output.stdout).not.toContain('"id":99')
+  },
+)
+
 test("the docs' settings for Zed start the command", async () => {
   const page = fs.readFileSync(new URL('../../docs/editors.md', import.meta.url), 'utf8')
   const { args } = JSON.parse(/```json\n(.*?)```/s.exec(page)[1]).agent_servers.Reprise
