@@ -5,7 +5,7 @@ import type { SessionState } from '../protocol/state.ts'
 export interface TimeSplit {
   model: number
   tools: number
-  /** Waiting for a person while no tool ran. */
+  /** Waiting for a person's approval or answer while no tool ran. */
   approvals: number
   backoff: number
 }
@@ -20,11 +20,11 @@ export function awaited({ step }: SessionState, next: SessionEvent, asideOpen: b
   if (asideOpen || step?.phase === 'streaming') return 'model'
   if (step?.phase === 'failed') return 'backoff'
   const calls = step?.calls ?? []
-  const working = calls.some(
+  const running = calls.filter(
     ({ phase, block }) => phase === 'dispatched' && !calls.some(({ parent }) => parent === block.id),
   )
-  if (working) return 'tools'
-  return calls.some(({ phase }) => phase === 'asked') ? 'approvals' : undefined
+  if (running.some(({ block }) => block.name !== 'ask_user')) return 'tools'
+  return running.length > 0 || calls.some(({ phase }) => phase === 'asked') ? 'approvals' : undefined
 }
 
 /** The events with which a resume begins. */

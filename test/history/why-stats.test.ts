@@ -75,14 +75,15 @@ test('stats names the first part that broke the prefix, and the cause', async ()
   expect((await why(w.store, session.id, 3, { grep: '[gone]' })).parts).toMatchObject([{ source: 'plugin:pruner' }])
 })
 
-test('time is split among the model, tools, approvals and backoff', async () => {
+test('time is split among the model, tools, approvals with questions, and backoff', async () => {
   const person = plugin('person', (ctx) => ctx.on('approval/request', () => delay(1, { answer: 'once' })))
   const w = await world({
     mode: 'ask',
     plugins: [person],
     config: { plugins: [{ id: 'retry', config: { baseDelayMs: 0 } }] },
   })
-  await w.run('Go.', [{ status: 503 }, callTo('write', { file_path: 'a', content: '' }), { text: 'Done.' }])
+  const calls = [callTo('write', { file_path: 'a', content: '' }), callTo('ask_user', { question: 'Which?' })]
+  await w.run('Go.', [{ status: 503 }, ...calls, { text: 'Done.' }])
   // The same events on a clock of our own, where each named event is followed by its wait.
   const waits = {
     'request/sent': 1000,
@@ -98,7 +99,7 @@ test('time is split among the model, tools, approvals and backoff', async () => 
     writer.append({ ...event, time })
     time += waits[event.type] ?? 0
   }
-  expect((await stats(store, 'a')).total.ms).toEqual({ model: 3000, backoff: 200, approvals: 30, tools: 4 })
+  expect((await stats(store, 'a')).total.ms).toEqual({ model: 4000, backoff: 200, approvals: 34, tools: 4 })
 })
 
 test('the commands print tables, with costs that include a subagent once', async () => {
