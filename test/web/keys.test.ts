@@ -41,6 +41,34 @@ describeInBrowser('the keyboard', () => {
     await isFocused(box(page))
   })
 
+  it('leaves the focus where the last key put it, however late the next frame comes', async () => {
+    const page = await visit(await workbench())
+    await isFocused(box(page))
+    const focused = await page.evaluate(async () => {
+      dispatchEvent(new KeyboardEvent('keydown', { key: 'k', ctrlKey: true }))
+      dispatchEvent(new KeyboardEvent('keydown', { key: 'a', code: 'KeyA', altKey: true }))
+      await new Promise(requestAnimationFrame)
+      return document.activeElement.id
+    })
+    expect(focused).toBe('chat-message')
+  })
+
+  it('goes to the message of a new session, from its button and from the search', async () => {
+    const w = await workbench()
+    const id = await w.turn('first', [{ text: 'One.' }])
+    const starts = [
+      (page) => page.getByRole('button', { name: 'New session' }).click(),
+      (page) => page.getByLabel('Search sessions').press('Alt+n'),
+    ]
+    for (const start of starts) {
+      const page = await visit(w, `#/s/${id}/chat`)
+      await page.getByRole('article', { name: 'Answer' }).waitFor()
+      await start(page)
+      await page.getByText('What shall we work on?').waitFor()
+      await isFocused(box(page))
+    }
+  })
+
   it('goes to the timeline, and zooms, pans, fits and selects there', async () => {
     const w = await workbench()
     const id = await w.turn('first', [{ text: 'One.' }])

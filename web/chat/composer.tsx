@@ -1,5 +1,5 @@
 import type { JSX } from 'preact'
-import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks'
+import { useLayoutEffect, useRef, useState } from 'preact/hooks'
 import type { Feed } from '../data/feed.ts'
 import { useSuggestions } from './completion.ts'
 import type { Desk } from './desk.ts'
@@ -22,9 +22,12 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
   const suggestions = useSuggestions(feed.id, text.slice(0, caret), desk)
   const active = Math.min(chosen, suggestions.length - 1)
 
-  useEffect(() => {
+  useLayoutEffect(() => {
+    const { activeElement, body } = document
+    // The button that starts a session has done its work.
+    const isFree =
+      activeElement === body || (feed.events.length === 0 && !activeElement?.matches('input, select, dialog *'))
     // Not on a phone, whose keyboard would cover the conversation.
-    const isFree = document.activeElement === document.body
     if (isFree && !matchMedia('(pointer: coarse)').matches) field.current?.focus()
   }, [])
   useLayoutEffect(() => {

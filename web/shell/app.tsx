@@ -32,6 +32,7 @@ export function App(): JSX.Element {
     setProject(cwd)
     setDrawerOpen(false)
     close()
+    document.getElementById('shell-search')?.blur()
     go('#/')
   }
 
@@ -44,8 +45,9 @@ export function App(): JSX.Element {
     'Alt+N': () => start(row?.cwd),
     'Alt+A': () => focus(document.getElementById('chat-asking') ? 'chat-asking' : 'chat-message'),
     'Ctrl+K': () => {
-      onMenu()
       focus('shell-search')
+      if (document.activeElement?.id === 'shell-search') return
+      onMenu()
       // A drawer takes the focus only once it is shown.
       requestAnimationFrame(() => focus('shell-search'))
     },
