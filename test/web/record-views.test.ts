@@ -109,6 +109,44 @@ describeInBrowser('the views of a record', () => {
     await page.waitForURL(/requests\/4$/)
   })
 
+  it('asks for a view at a pace during a turn, at once at its end, and for changes only after one', async () => {
+    const w = await workbench()
+    const id = await w.turn('Start', [writing('a.txt', 'one\n'), done])
+    const page = await visit(w, `#/s/${id}/audit`)
+    const asked = []
+    const times = (view) => asked.filter((path) => path.endsWith(view)).length
+    await page.getByRole('article').waitFor()
+    page.on('request', (request) => asked.push(new URL(request.url()).pathname))
+    // No pause ends by itself, however slow the turn is.
+    await page.evaluate(() => {
+      const { setTimeout: later } = window
+      window.setTimeout = (act, ms) => (ms >= 1000 ? -1 : later(act, ms))
+    })
+    const reads = Array.from({ length: 5 }, () => calling('read', { file_path: 'a.txt' }))
+    await w.turn('Read', [...reads, done], id)
+    await page.getByRole('button', { name: 'All 6' }).waitFor()
+    expect(times('/audit')).toBe(1)
+
+    await page.getByRole('link', { name: 'Changes' }).click()
+    await page.getByRole('heading', { name: '1 file +1 −0' }).waitFor()
+    await w.turn('Read', [...reads, done], id)
+    await w.turn('Write', [writing('b.txt', 'two\n'), done], id)
+    await page.getByRole('heading', { name: '2 files +2 −0' }).waitFor()
+    expect(times('/changes')).toBe(2)
+  })
+
+  it('charts a turn that is still running', async () => {
+    const w = await workbench()
+    const id = await w.turn('Start', [done])
+    const page = await visit(w, `#/s/${id}/charts`)
+    const totals = page.getByRole('region', { name: 'Totals' })
+    await totals.getByText('in 1 turn').waitFor()
+    w.model.push(held('Thinking').reply)
+    await w.api(`/sessions/${id}/messages`, { text: 'Wait' })
+    await totals.getByText('in 2 turns').waitFor()
+    expect((await w.api('/sessions'))[0].state).toBe('working')
+  })
+
   it('switches a plugin off, and saves a form once the server accepts it', async () => {
     const w = await workbench()
     const page = await visit(w, '#/plugins')

@@ -26,8 +26,9 @@ const TONES = { allow: 'good', deny: 'bad', undecided: 'warn' }
 /** Every call with its verdict, and the grants that stand for this project. */
 export function Audit({ feed, at }: ViewProps): JSX.Element {
   const cwd = useWorkspace(feed)
-  // A question is news before its step ends.
-  const version = `${feed.milestone} ${feed.events.findLast(({ type }) => /^(approval|step)\//.test(type))?.seq}`
+  // What a person is asked, and what they answer, is news at once.
+  const approval = feed.events.findLast(({ type }) => type.startsWith('approval/'))?.seq
+  const version = `${feed.milestone} ${approval}`
   const hasLog = feed.events.length > 0
   const { value, error, reload } = useResource<AuditEntry[]>(hasLog ? `/sessions/${feed.id}/audit` : undefined, version)
   return (

@@ -19,9 +19,10 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
   const ledger = useMemo(() => new ChangingTurns(), [feed.events]).follow(feed.events)
   const path = `/sessions/${feed.id}/changes?${at === undefined ? 'after=0' : `turn=${at}`}`
   const hasLog = feed.events.length > 0
+  const version = useMemo(() => ledger.revision, [feed.milestone])
   const { value, error, reload } = useResource<{ files: FileDiff[]; skipped: string[] }>(
     hasLog ? path : undefined,
-    feed.milestone,
+    version,
   )
   const turn = ledger.turns.find(({ turn }) => turn === at)
   const states = (at === undefined ? ledger.turns : turn ? [turn] : []).map((each) => ledger.undone(each))
@@ -32,7 +33,7 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
           {`Turn ${each.turn}${MARKS[ledger.undone(each)]}${each.prompt && `: ${visible(each.prompt)}`}`}
         </option>
       )),
-    [ledger, ledger.turns.length, feed.milestone],
+    [ledger, ledger.revision],
   )
   const what = at === undefined ? 'all' : `turn ${at}`
   const choose = (turn: string): void =>

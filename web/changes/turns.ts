@@ -11,6 +11,8 @@ export interface ChangingTurn {
 /** Which turns changed files, and which of their calls are undone. It reads each event once. */
 export class ChangingTurns {
   readonly turns: ChangingTurn[] = []
+  /** How many of the checkpoints' events it has read. Only they change what the server would show. */
+  revision = 0
   #undos: unknown[][] = []
   #undone = new Set<unknown>()
   #current: ChangingTurn | undefined
@@ -33,6 +35,7 @@ export class ChangingTurns {
     const turn = this.#current
     if (type === 'user/message' && turn && data.source === 'user') turn.prompt ||= oneLine(data.content, 80)
     if (!type.startsWith('plugin:checkpoints/') || !isRecord(data)) return
+    this.revision++
     const { callId, calls, turn: number }: Record<string, unknown> = data
     if (type === 'plugin:checkpoints/changed' && typeof number === 'number') {
       // A call that a crash cut off is recorded late.

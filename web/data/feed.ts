@@ -9,6 +9,8 @@ import { get } from './api.ts'
 const FIRST_EVENTS = 400
 const PAGE = 2500
 const BACKFILL_AFTER_MS = 50
+/** The server reads a whole log to derive a view, so the pause between two such readings grows with the log. */
+const PAUSE = { leastMs: 1000, msPerEvent: 0.2 }
 
 /** One session as the browser knows it, kept up to date from its stream. */
 export class Feed {
@@ -24,12 +26,13 @@ export class Feed {
   isOffline = false
   standing: Standing = { holder: 'nobody' }
   error: unknown
-  /** Grows at the end of each step, and with an undo: when to ask the server again for what it derives. */
+  /** When to ask the server again for what it derives. It grows with a turn's end or an undo, and at a pace in between. */
   milestone = 0
   readonly #listeners = new Set<() => void>()
   readonly #closed = new AbortController()
   #source: EventSource | undefined
   #frame: number | undefined
+  #pause: ReturnType<typeof setTimeout> | undefined
 
   constructor(id: string) {
     this.id = id
@@ -48,6 +51,7 @@ export class Feed {
   close(): void {
     this.#closed.abort()
     this.#source?.close()
+    clearTimeout(this.#pause)
   }
 
   #connect(): void {
@@ -84,7 +88,17 @@ export class Feed {
     if (event.seq < this.transcript.seq) return
     this.events.push(event)
     this.transcript.take(event)
-    if (this.isReady && /^(step\/end|turn\/end|plugin:checkpoints\/)/.test(event.type)) this.milestone++
+    if (!this.isReady) return
+    if (/^(turn\/end|plugin:checkpoints\/(un|re)done)$/.test(event.type)) this.#reach()
+    else if (/^(request\/sent|assistant\/message|step\/end|plugin:checkpoints\/)/.test(event.type))
+      this.#pause ??= setTimeout(() => this.#reach(), Math.max(PAUSE.leastMs, event.seq * PAUSE.msPerEvent))
+  }
+
+  #reach(): void {
+    clearTimeout(this.#pause)
+    this.#pause = undefined
+    this.milestone++
+    this.#changed()
   }
 
   #caughtUp(): void {
