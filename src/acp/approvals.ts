@@ -1,7 +1,7 @@
 import type { PermissionOption, ToolCallContent, ToolCallUpdate } from '@agentclientprotocol/sdk'
-import { approvalFacts } from '../app/approval-facts.ts'
+import { approvalPrompt } from '../app/approval-facts.ts'
 import { messageOf } from '../protocol/errors.ts'
-import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
+import type { ApprovalAnswer, ApprovalPrompt, ApprovalRequest } from '../protocol/tools.ts'
 import { visible, visibleLines } from '../view/visible.ts'
 import { cardOf } from './call-cards.ts'
 import type { Channel } from './channel.ts'
@@ -45,16 +45,17 @@ function optionsOf({ grants }: ApprovalRequest): Option[] {
 
 /** The command or the diff comes first, then what it does not show, then why it asks. */
 function questionOf(request: ApprovalRequest): ToolCallUpdate {
-  const { agent, call, preview, reason } = request
+  const { agent, call } = request
+  const prompt = approvalPrompt(request, 0)
+  const { preview, facts, reason } = prompt
   const written = call.intents?.filter(({ action }) => action === 'write') ?? []
-  const file = preview?.kind === 'diff' && written.length === 1 ? written[0]?.resource : undefined
-  const shown = file && preview ? changeOf(file, preview.text, call.arguments) : { content: [previewOf(request)] }
-  const notes = [...approvalFacts(request), `Why it asks: ${reason}`].map(visible).join('\n')
+  const file = preview.kind === 'diff' && written.length === 1 ? written[0]?.resource : undefined
+  const shown = file ? changeOf(file, preview.text, call.arguments) : { content: [previewOf(prompt)] }
+  const notes = [...facts, `Why it asks: ${reason}`].map(visible).join('\n')
   return { ...cardOf(agent, call), ...shown, content: [...shown.content, prose(fenced(notes))] }
 }
 
-function previewOf({ call, preview }: ApprovalRequest): ToolCallContent {
-  const { kind, text } = preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) }
-  if (call.name === 'exit_plan') return prose(text)
+function previewOf({ name, preview: { kind, text } }: ApprovalPrompt): ToolCallContent {
+  if (name === 'exit_plan') return prose(text)
   return prose(fenced(visibleLines(text).join('\n'), { command: 'sh', diff: 'diff', text: '' }[kind]))
 }

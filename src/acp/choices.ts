@@ -3,16 +3,10 @@ import type { SessionOptions } from '../app/settings.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { MODES, type Mode, type Settings } from '../protocol/settings.ts'
 import type { ProviderDirectory } from '../providers/directory.ts'
-
-const MODE_TEXTS: Record<Mode, { name: string; description: string }> = {
-  plan: { name: 'Plan', description: 'Reads, changes nothing, and proposes a plan' },
-  ask: { name: 'Ask', description: 'Asks before each edit, and each command that may change something' },
-  auto: { name: 'Auto', description: 'Edits the workspace and runs sandboxed commands; asks for the rest' },
-  full: { name: 'Full', description: 'Runs everything without asking, unless a rule says otherwise' },
-}
+import { MODE_MEANINGS } from '../view/wording.ts'
 
 export function modesOf({ mode }: Settings): SessionModeState {
-  return { currentModeId: mode, availableModes: MODES.map((id) => ({ id, ...MODE_TEXTS[id] })) }
+  return { currentModeId: mode, availableModes: MODES.map((id) => ({ id, ...wordsFor(id) })) }
 }
 
 /** The editor's pickers. The mode is among them, since an editor that shows these ignores `modes`. */
@@ -21,7 +15,7 @@ export async function configOptionsOf(
   providers: ProviderDirectory,
 ): Promise<SessionConfigOption[]> {
   const { mode, model } = settings
-  const modes = MODES.map((value) => ({ value, ...MODE_TEXTS[value] }))
+  const modes = MODES.map((value) => ({ value, ...wordsFor(value) }))
   const models = await modelGroups(model, providers)
   return [
     { type: 'select', id: 'mode', name: 'Mode', category: 'mode', currentValue: mode, options: modes },
@@ -37,6 +31,10 @@ export function optionsFor(id: string, value: string | boolean): SessionOptions 
   const mode = MODES.find((known) => known === value)
   if (!mode) throw new RepriseError('USAGE', `"${value}" is no mode. Use one of ${MODES.join(', ')}.`)
   return { mode }
+}
+
+function wordsFor(mode: Mode): { name: string; description: string } {
+  return { name: mode.charAt(0).toUpperCase() + mode.slice(1), description: MODE_MEANINGS[mode] }
 }
 
 /** The known models of each provider that is set up, and the one in use even if it is not known. */

@@ -37,6 +37,9 @@ export interface SubmitOptions {
   images?: readonly ImageRef[]
 }
 
+/** What may change the cost or the window. A step ends late, after its approvals and calls. */
+const METERED = new Set(['assistant/message', 'step/end', 'session/settings'])
+
 /** A person's side of a session: all that the terminal and the browser do, but for showing it. */
 export class Conversation {
   readonly #options: HarnessOptions & { store: SessionStore }
@@ -284,7 +287,7 @@ export class Conversation {
       void this.#watch(idle)
       this.#tell({ type: 'status' })
     }
-    if (event.type === 'step/end' || event.type === 'session/settings') this.#measure()
+    if (METERED.has(event.type)) this.#measure()
     if (event.type === 'session/settings' || event.type.startsWith('plugin:bash/')) this.#tell({ type: 'status' })
   }
 

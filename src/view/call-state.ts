@@ -12,9 +12,9 @@ export interface CallState {
 }
 
 const AFTERMATH: Record<Termination, string> = {
-  killed: 'killed',
-  stopped: 'stopped',
-  abandoned: 'may still be running',
+  killed: ', killed',
+  stopped: '',
+  abandoned: ', may still be running',
 }
 
 /** How a call stands. Its text is still untrusted. */
@@ -25,7 +25,7 @@ export function stateOf({ status, result, decided }: CallEntry): CallState {
   }
   const { isError, code, content, details, termination } = result
   if (!isError) return { mark: '✓', colour: 'green' }
-  const aftermath = termination ? `, ${AFTERMATH[termination] ?? termination}` : ''
+  const aftermath = termination ? (AFTERMATH[termination] ?? `, ${termination}`) : ''
   switch (code) {
     case 'DENIED': {
       const by = result.by ?? decided?.by

@@ -1,4 +1,5 @@
 import { count } from '../protocol/text.ts'
+import { trimmedLines } from './call-output.ts'
 import type { CallEntry } from './entries.ts'
 import { todosIn } from './tally.ts'
 
@@ -16,7 +17,7 @@ export function summaryOf(tool: string, result: CallEntry['result']): string | u
     case 'skill':
     case 'web_fetch':
     case 'find_tools':
-      return count(linesIn(content).length, 'line')
+      return count(trimmedLines(content).length, 'line')
     case 'exit_plan':
       return 'approved'
     case 'todo': {
@@ -35,12 +36,12 @@ export function summaryOf(tool: string, result: CallEntry['result']): string | u
 
 /** What goes before a diff's counts. The log keeps only the start of a long diff, whose counts are then too low. */
 export function diffLead(diff: string): string {
-  const isCut = linesIn(diff).at(-1)?.startsWith('[diff cut')
+  const isCut = trimmedLines(diff).at(-1)?.startsWith('[diff cut')
   return [diff.startsWith('--- /dev/null') && 'new file', isCut && 'at least'].filter(Boolean).join(', ')
 }
 
 function extentOf(content: string): string {
-  const lines = linesIn(content)
+  const lines = trimmedLines(content)
   const last = lines.at(-1) ?? ''
   if (!last.startsWith('[')) return count(lines.length, 'line')
   const [remark = ''] = last.slice(1, 200).split(/\.[ \]]/)
@@ -49,12 +50,6 @@ function extentOf(content: string): string {
 
 function foundIn(content: string, noun: string, plural: string): string {
   const total = /^\[The first \d+ of ((?:at least )?\d+ \w+)/m.exec(content)?.[1]
-  const found = linesIn(content).filter((line) => !/^(\[.*\]|No matches\.|No files match\.)$/.test(line)).length
+  const found = trimmedLines(content).filter((line) => !/^(\[.*\]|No matches\.|No files match\.)$/.test(line)).length
   return total ?? (found > 0 ? count(found, noun, plural) : `no ${plural}`)
-}
-
-function linesIn(text: string): string[] {
-  const lines = text.trimEnd().split('\n')
-  const start = lines.findIndex((line) => line.trim() !== '')
-  return start < 0 ? [] : lines.slice(start)
 }

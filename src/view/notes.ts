@@ -44,7 +44,8 @@ function endingOf({ reason, code, message }: EventData['turn/end']): Note | unde
 function reversalOf(deed: string, data: unknown): Note {
   const files: unknown[] = isRecord(data) && Array.isArray(data.files) ? data.files : []
   const paths = files.filter(isRecord).map(({ path }) => String(path))
+  if (paths.length === 0) return { level: 'info', text: `${deed} the changes, with no file to restore` }
   const more = paths.length > MAX_NAMED ? ` and ${paths.length - MAX_NAMED} more` : ''
-  const text = `${deed} the changes to ${paths.slice(0, MAX_NAMED).join(', ') || 'no file'}${more}`
+  const text = `${deed} the changes to ${paths.slice(0, MAX_NAMED).join(', ')}${more}`
   return { level: 'info', text, detail: more ? paths.join('\n') : undefined }
 }

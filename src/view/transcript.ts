@@ -36,7 +36,7 @@ export class Transcript {
   #streamed: { index: number; entry: TextEntry }[] = []
   #shell: ShellEntry | undefined
   /** The failure that the open turn will end with, unless another attempt follows. */
-  #failure: string | undefined
+  #failure: EventData['request/failed'] | undefined
 
   /** What the user has sent that the model has yet to get. */
   get queued(): InboxItem[] {
@@ -104,11 +104,9 @@ export class Transcript {
       case 'user/message':
         return this.#input(data)
       case 'request/sent':
-        if (this.#failure) this.#add({ kind: 'note', level: 'warning', text: this.#failure, done: true })
-        this.#failure = undefined
-        return data.purpose ? undefined : this.#doing('Waiting for the model')
+        return this.#request(data)
       case 'request/failed':
-        this.#failure = `${data.code}: ${data.message}`
+        this.#failure = data
         return this.#endStream({ dropped: true })
       case 'assistant/chunk':
         for (const part of data.parts) this.#chunk(part)
@@ -174,6 +172,17 @@ export class Transcript {
     const isEcho = wasSaid || source === 'plugin:console' || source === 'plugin:checkpoints'
     const standing = isEcho || (topic !== undefined && !source.startsWith('tool:'))
     this.#add({ kind: 'context', source, text: content, standing, done: true })
+  }
+
+  #request({ purpose }: EventData['request/sent']): void {
+    const failure = this.#failure
+    this.#failure = undefined
+    if (failure) {
+      // The turn may go on without an auxiliary request.
+      const lead = failure.purpose && failure.purpose !== purpose ? '' : 'Tried again after '
+      this.#add({ kind: 'note', level: 'warning', text: `${lead}${failure.code}: ${failure.message}`, done: true })
+    }
+    if (!purpose) this.#doing('Waiting for the model')
   }
 
   #chunk({ index, kind, text }: ChunkPart): void {

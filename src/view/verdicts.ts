@@ -35,7 +35,8 @@ export function notesOf({ approval, parent }: AuditEntry): string[] {
   ].flatMap((note) => note || [])
 }
 
-function decider(by: NonNullable<AuditEntry['by']>): string {
+/** Who or what decided: "mode auto", "rule read(.env) (config.yml)". */
+export function decider(by: NonNullable<AuditEntry['by']>): string {
   switch (by.kind) {
     case 'mode':
       return `mode ${by.mode}`

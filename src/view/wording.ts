@@ -38,6 +38,11 @@ export function thousands(tokens: number): string {
   return tokens < 999_950 ? `${(tokens / 1000).toFixed(1)}k` : `${(tokens / 1e6).toFixed(1)}M`
 }
 
+/** A count of bytes: "850 B", "12.3 kB", "1.2 MB". */
+export function size(bytes: number): string {
+  return `${thousands(bytes).replace(/[kM]?$/, ' $&')}B`
+}
+
 /** A length of time: "40 ms", "1.2 s", "3 min 5 s". */
 export function duration(ms: number): string {
   if (ms < 999.5) return `${Math.max(0, Math.round(ms))} ms`
@@ -60,7 +65,7 @@ export function ago(time: number): string {
 /** What each mode lets the agent do. */
 export const MODE_MEANINGS: Readonly<Record<Mode, string>> = {
   plan: 'Reads only, and proposes a plan',
-  ask: 'Asks before edits and commands',
-  auto: 'Edits the workspace, and runs commands in the sandbox',
+  ask: 'Asks before edits, and commands that may change something',
+  auto: 'Edits the workspace and runs sandboxed commands; else asks',
   full: 'Never asks, unless a rule says so',
 }

@@ -39,7 +39,7 @@ test('the transcript of a log that is read back equals the live one', async () =
   await t.say('/greet Ada', { text: 'Hello.' })
   expect(t.lines()).toEqual([
     'user: Go.',
-    expect.stringMatching(/^note: SERVER/),
+    expect.stringMatching(/^note: Tried again after SERVER: /),
     'reasoning: Hmm.',
     'text: First.',
     'call: todo',
@@ -55,6 +55,26 @@ test('the transcript of a log that is read back equals the live one', async () =
   expect(plain(again)).toEqual(plain(t.c.transcript))
   expect(again.entries.every(({ done }) => done)).toBe(true)
   expect(again.tally.todos).toEqual(todos)
+})
+
+test('the cost holds a reply while its call still waits for approval', async () => {
+  const model = 'deepseek/deepseek-flash'
+  const t = await talk({ mode: 'ask' })
+  const c = await t.open({ model, env: { DEEPSEEK_API_KEY: 'sk-test-0123456789', DEEPSEEK_BASE_URL: t.model.url } })
+  t.model.push({ text: 'Hello.' }, writing('a.txt', 'one'))
+  await c.submit('Hi.')
+  await t.until(() => expect(c.status).toMatchObject({ busy: false, cost: expect.any(Number) }))
+  const { cost } = c.status
+  await c.submit('Write.')
+  await t.until(() => expect(c.status.prompt?.kind).toBe('approval'))
+  await t.until(() => expect(c.status.cost).toBeGreaterThan(cost))
+})
+
+test('an undo of changes that cancel out says that no file was restored', async () => {
+  const t = await talk()
+  await t.say('Go.', writing('a.txt', 'one'), calling('bash', { command: 'rm a.txt' }), { text: 'Done.' })
+  await t.c.submit('/undo')
+  await t.until(() => expect(t.lines()).toContain('note: Undid the changes, with no file to restore'))
 })
 
 test('steering joins the turn, a follow-up waits for its own, and both show as queued until then', async () => {

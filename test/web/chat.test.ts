@@ -15,6 +15,20 @@ async function say(page, text, key = 'Enter') {
 }
 
 describeInBrowser('the chat', () => {
+  it('keeps what a result says to the model for the open card', async () => {
+    const w = await workbench()
+    const failing = calling('bash', { command: "printf '10%%\\r100%%\\n'; exit 3" })
+    const job = calling('bash', { command: 'sleep 300', run_in_background: true })
+    const id = await w.turn('Go', [failing, job, { text: 'Done.' }])
+    const page = await visit(w, `#/s/${id}`)
+    await answers(page).waitFor()
+    const cards = page.getByRole('article', { name: 'Call of bash' })
+    expect(await cards.locator('.chat-excerpt pre').allTextContents()).toEqual(['100%'])
+    await cards.first().locator('header button').click()
+    await cards.first().getByText('[Exit code 3]').waitFor()
+    await w.api(`/sessions/${id}/close`, {})
+  })
+
   it('runs a task whose approvals only a deliberate answer settles', async () => {
     const w = await workbench(['--mode', 'ask'])
     w.model.push(writing('a.txt', 'first\u202e\n'), writing('b.txt', 'second\n'), { text: 'All **done**.' })

@@ -51,7 +51,7 @@ describeInBrowser('the timeline', () => {
     const selection = page.getByRole('complementary', { name: 'Selection' })
     await bar('Person', /^Approval/).click()
     await selection.getByText(/\(web\), once/).waitFor()
-    await selection.getByText('ask mode', { exact: true }).waitFor()
+    await selection.getByText('mode ask', { exact: true }).waitFor()
     const asked = (await w.events(id)).find(({ type }) => type === 'approval/asked')
     expect(page.url()).toContain(`/timeline/${asked.seq}`)
 

@@ -1,6 +1,6 @@
 import { count } from '../../src/protocol/text.ts'
 import type { ContextSeries, RequestStats } from '../../src/server/api.ts'
-import { dollars, thousands } from '../../src/view/wording.ts'
+import { dollars, size, thousands } from '../../src/view/wording.ts'
 import type { Column } from './geometry.ts'
 
 /** A chart's data. It has a column for each request, so that all charts share one axis. */
@@ -44,7 +44,7 @@ export function contextPlot(requests: readonly RequestStats[], { sources, points
       const bytes = bytesOf.get(n)
       return bytes && groups.map((group) => group.reduce((sum, index) => sum + (bytes[index] ?? 0), 0))
     }),
-    format: (bytes) => `${thousands(bytes).replace(/(\.0)?([kM]?)$/, ' $2')}B`,
+    format: (bytes) => size(bytes).replace('.0', ''),
     marks: { name: 'compaction', notes },
     absence: ({ purpose }) =>
       purpose ? `An auxiliary request (${purpose}), apart from the conversation.` : 'Not measured yet.',

@@ -1,6 +1,7 @@
 import type { ComponentChild, JSX } from 'preact'
 import { useMemo } from 'preact/hooks'
 import { oneLine } from '../../src/protocol/text.ts'
+import { complaintOf } from '../../src/view/call-output.ts'
 import { elapsed, stateOf } from '../../src/view/call-state.ts'
 import { diffLead, summaryOf } from '../../src/view/call-summary.ts'
 import { type CallTitle, textOf, titleOf } from '../../src/view/call-title.ts'
@@ -15,9 +16,6 @@ import { Code } from '../ui/markdown-code.tsx'
 import { Excerpt, Images, Todos, useFold, useNow } from './pieces.tsx'
 
 const OUTPUT_LINES = 6
-/** What these return is for the model. A person opens the card to see it. */
-const QUIET = ['read', 'grep', 'glob', 'skill', 'web_fetch', 'find_tools', 'todo']
-const SELF_EXPLAINED = ['DENIED', 'OUTCOME_UNKNOWN']
 
 export function Call({ entry, id, cwd }: { entry: CallEntry; id: string; cwd: string }): JSX.Element {
   const fold = useFold(entry)
@@ -68,13 +66,21 @@ function inputOf({ status }: CallEntry, { tool, args }: CallTitle, isOpen: boole
 function outcomeOf(entry: CallEntry, { tool }: CallTitle, fold: ReturnType<typeof useFold>): ComponentChild {
   const excerpt = (text: string, lines: number): JSX.Element => <Excerpt {...{ entry, text, lines, fold }} />
   if (!entry.result) return excerpt(entry.output, -OUTPUT_LINES)
-  const { content, details = {}, isError, code = '' } = entry.result
+  const { content, details = {}, isError } = entry.result
   const [isOpen] = fold
   const todos = tool === 'todo' && todosIn(details.todos)
   if (!isError && typeof details.diff === 'string') return <Diff patch={legible(details.diff)} />
-  const isQuiet = isError ? SELF_EXPLAINED.includes(code) : entry.parent || QUIET.includes(tool) || tool === 'exit_plan'
   if (todos && !isError) return <Todos todos={todos} />
-  if ((isQuiet || content === '(no output)') && !isOpen) return null
   if (tool === 'subagent' && isOpen) return <Markdown text={content} />
-  return excerpt(content, tool === 'bash' || tool === 'job' ? -OUTPUT_LINES : OUTPUT_LINES)
+  const text = isOpen ? content : briefOf(entry.result, tool, entry.parent !== undefined)
+  return excerpt(text, tool === 'bash' || tool === 'job' ? -OUTPUT_LINES : OUTPUT_LINES)
+}
+
+/** What a closed card shows of a result. */
+function briefOf(result: NonNullable<CallEntry['result']>, tool: string, isNested: boolean): string {
+  const { content, details = {}, isError } = result
+  if (isError) return complaintOf(tool, result)
+  // The heading says what these yielded. Their text is for the model, and a person opens the card to see it.
+  if (isNested || summaryOf(tool, result) || content === '(no output)') return ''
+  return tool === 'ask_user' ? textOf(details.answer) : content
 }

@@ -2,6 +2,7 @@ import type { ComponentChildren, JSX } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
 import type { ImageRef } from '../../src/protocol/messages.ts'
 import { count, head, tail } from '../../src/protocol/text.ts'
+import { lastDrawn } from '../../src/view/call-output.ts'
 import type { Entry, Todo } from '../../src/view/entries.ts'
 import { legible } from '../ui/legible.ts'
 
@@ -42,15 +43,17 @@ export function Fold(props: { entry: Entry; label: string; children: ComponentCh
   )
 }
 
-/** The first `lines` of `text`, or with a negative number the last, unless the entry is unfolded. */
+/** The first `lines` of `text`, or with a negative number the last of a program's output, unless the entry is unfolded. */
 export function Excerpt({ entry, text, lines, fold }: ExcerptProps): JSX.Element | null {
   const own = useFold(entry)
   const [isOpen, toggle] = fold ?? own
-  const whole = text.trimEnd()
+  const whole = text.replaceAll('\r\n', '\n').trimEnd()
   if (!whole) return null
   const all = whole.split('\n')
   const brief =
-    lines < 0 ? tail(all.slice(lines).join('\n'), EXCERPT_LENGTH) : head(all.slice(0, lines).join('\n'), EXCERPT_LENGTH)
+    lines < 0
+      ? tail(lastDrawn(all.slice(lines).join('\n')), EXCERPT_LENGTH)
+      : head(all.slice(0, lines).join('\n'), EXCERPT_LENGTH)
   return (
     <div class="chat-excerpt">
       <pre>{legible(isOpen ? whole : brief)}</pre>

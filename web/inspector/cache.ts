@@ -1,6 +1,5 @@
 import type { RequestStats } from '../../src/server/api.ts'
-import { duration } from '../../src/view/wording.ts'
-import { size } from '../timeline/wording.ts'
+import { duration, size } from '../../src/view/wording.ts'
 
 /** The shortest time for which providers keep a prefix. */
 const EXPIRY_MS = 5 * 60_000

@@ -3,11 +3,11 @@ import './inspector.css'
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
 import type { Stats } from '../../src/server/api.ts'
+import { size } from '../../src/view/wording.ts'
 import type { ViewProps } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
 import { go, linkTo } from '../data/route.ts'
 import { traceOf } from '../timeline/trace.ts'
-import { size } from '../timeline/wording.ts'
 import { Empty, Loading } from '../ui/states.tsx'
 import { VirtualList } from '../ui/virtual-list.tsx'
 import { type Pane, Request } from './request.tsx'
@@ -16,7 +16,7 @@ import { type Pane, Request } from './request.tsx'
 export function Inspector({ feed, at }: ViewProps): JSX.Element {
   const { requests } = traceOf(feed.events)
   const path = requests.length > 0 ? `/sessions/${feed.id}/stats` : undefined
-  const { value } = useResource<Stats>(path, `${feed.milestone} ${requests.at(-1)?.seq}`)
+  const { value } = useResource<Stats>(path, feed.milestone)
   const stats = useMemo(() => new Map(value?.requests.map((request) => [request.n, request])), [value])
   const [pane, setPane] = useState<Pane>('Parts')
   const index = at === undefined ? requests.length - 1 : requests.findLastIndex(({ data }) => data.n === at)

@@ -1,9 +1,9 @@
 import type { ComponentChildren, JSX } from 'preact'
-import { duration, thousands } from '../../src/view/wording.ts'
+import { decider } from '../../src/view/verdicts.ts'
+import { duration, size, thousands } from '../../src/view/wording.ts'
 import { linkTo } from '../data/route.ts'
 import { firstWhere } from './clock.ts'
 import { dataOf, type Span, type Trace } from './trace.ts'
-import { deciderText, size } from './wording.ts'
 
 type Fact = [name: string, value: ComponentChildren]
 
@@ -62,9 +62,9 @@ function ofCall({ id, trace, span }: Props): Fact[] {
   const waited = span.active === undefined ? 0 : span.active - span.start
   return [
     ['Waited', waited >= 50 && `${duration(waited)} of that, to start`],
-    ['Allowed by', dispatched && `${deciderText(dispatched.by)}${decided ? `, ${decided.answer}` : ''}`],
-    ['Denied by', denier && deciderText(denier)],
-    ['Asked by', asked && deciderText(asked.by)],
+    ['Allowed by', dispatched && `${decider(dispatched.by)}${decided ? `, ${decided.answer}` : ''}`],
+    ['Denied by', denier && decider(denier)],
+    ['Asked by', asked && decider(asked.by)],
     ['Because', asked?.reason],
     ['Feedback', decided?.feedback],
     ['Granted', decided?.answer === 'always' && decided.grants?.join(', ')],

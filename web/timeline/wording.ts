@@ -1,36 +1,14 @@
-import type { Decider } from '../../src/protocol/events.ts'
 import { textOf } from '../../src/protocol/messages.ts'
 import { count, head, oneLine } from '../../src/protocol/text.ts'
 import { noteOf } from '../../src/view/notes.ts'
-import { gist, thousands } from '../../src/view/wording.ts'
+import { decider } from '../../src/view/verdicts.ts'
+import { gist, size, thousands } from '../../src/view/wording.ts'
 import type { Line } from './trace.ts'
-
-export function size(bytes: number): string {
-  if (bytes < 1000) return `${bytes} B`
-  return bytes < 999_950 ? `${(bytes / 1000).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`
-}
 
 const TIME = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' })
 
 export function timeOfDay(time: number): string {
   return Number.isNaN(new Date(time).getTime()) ? '' : `${TIME.format(time)}.${String(time % 1000).padStart(3, '0')}`
-}
-
-export function deciderText(by: Decider): string {
-  switch (by.kind) {
-    case 'mode':
-      return `${by.mode} mode`
-    case 'rule':
-      return `the rule ${by.rule} (${by.origin})`
-    case 'grant':
-      return `the grant ${by.rule}`
-    case 'plugin':
-      return `the plugin ${by.plugin}`
-    case 'person':
-      return `${by.user ?? 'a person'} (${by.channel})`
-    case 'nobody':
-      return 'default, with nobody to ask'
-  }
 }
 
 /** The text that a line carries, whole. */
@@ -56,6 +34,8 @@ function wordsOf(line: Line): string {
       return `${data.model}, ${data.mode} mode`
     case 'turn/start':
       return `Turn ${data.turn}`
+    case 'turn/stop':
+      return `Stopping: ${data.code ?? data.reason}`
     case 'turn/end':
       return `Turn ${data.turn}: ${noteOf(line.event)?.text ?? data.reason}`
     case 'step/start':
@@ -85,9 +65,9 @@ function wordsOf(line: Line): string {
     case 'approval/asked':
       return data.reason
     case 'approval/decided':
-      return `${data.answer === 'reject' ? 'Rejected' : `Allowed ${data.answer}`} by ${deciderText(data.by)}`
+      return `${data.answer === 'reject' ? 'Rejected' : `Allowed ${data.answer}`}: ${decider(data.by)}`
     case 'tool/dispatched':
-      return `${line.span?.label ?? 'The call'} is allowed by ${deciderText(data.by)}`
+      return `${line.span?.label ?? 'The call'} is allowed by ${decider(data.by)}`
     case 'tool/result':
       return `${data.name} → ${data.content}`
     default:

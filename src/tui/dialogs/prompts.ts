@@ -14,7 +14,7 @@ export function promptDialog(prompt: Prompt): Opener<PromptAnswer> {
 
 function approval(prompt: ApprovalPrompt, done: Done): Matter {
   const { name, subagent, facts, reason, grants } = prompt
-  const always = `Always, and save the rule ${grants.join(', ')}`
+  const always = `Always, and save the ${grants.length > 1 ? 'rules' : 'rule'} ${grants.join(', ')}`
   const options: Option[] = [
     { label: 'Allow once', shortcut: 'y', take: () => done({ answer: 'once' }) },
     ...(grants.length > 0 ? [{ label: always, take: () => done({ answer: 'always' }) }] : []),

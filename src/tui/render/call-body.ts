@@ -1,4 +1,5 @@
 import { printable } from '../../protocol/text.ts'
+import { complaintOf } from '../../view/call-output.ts'
 import { diffLead, summaryOf } from '../../view/call-summary.ts'
 import { type CallTitle, textOf } from '../../view/call-title.ts'
 import type { CallEntry } from '../../view/entries.ts'
@@ -24,10 +25,6 @@ const ERROR_LINES = 8
 const DIFF_LINES = 20
 const CODE_LINES = 8
 const MAX_HIGHLIGHTED = 2000
-/** Their heading says all that the model was told. */
-const SELF_EXPLAINED = ['DENIED', 'OUTCOME_UNKNOWN']
-const EXIT_REMARK = /^\[(Exit code \d+|Ended by \w+)\]$\n?/gm
-const STOP_REMARK = /(^|\n\n)(The call (timed out|was cancelled)|This call was stopped)[^\n]*$/
 
 /** What a call was given, where that is worth reading, and what it has yielded so far. */
 export function bodyOf(entry: CallEntry, title: CallTitle, look: Look): CallBody {
@@ -50,13 +47,12 @@ function inputOf({ status }: CallEntry, { tool, args, label }: CallTitle, look: 
 }
 
 function outcomeOf(result: Result, { tool }: CallTitle, look: Look): CallBody {
-  const { content, details = {}, isError, code = '' } = result
+  const { content, details = {}, isError } = result
   const { theme, expanded, width } = look
   if (isError) {
     if (expanded) return { lines: excerpt(content, 'first', 0, look) }
-    if (SELF_EXPLAINED.includes(code)) return { lines: [] }
-    const text = content.replace(STOP_REMARK, '')
-    if (tool === 'bash') return { lines: excerpt(text.replace(EXIT_REMARK, ''), 'last', ERROR_LINES, look) }
+    const text = complaintOf(tool, result)
+    if (tool === 'bash') return { lines: excerpt(text, 'last', ERROR_LINES, look) }
     return {
       lines: firstOf(
         linesIn(text).flatMap((line) => wrap(line, width)),

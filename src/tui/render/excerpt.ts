@@ -1,12 +1,11 @@
 import { count, printable } from '../../protocol/text.ts'
+import { lastDrawn, trimmedLines } from '../../view/call-output.ts'
 import { chop, clip, hang } from './layout.ts'
 import type { Look } from './theme.ts'
 
 /** The printable lines of `text`, less the blank ones at its ends. */
 export function linesIn(text: string): string[] {
-  const lines = printable(text.trimEnd()).split('\n')
-  const start = lines.findIndex((line) => line.trim() !== '')
-  return start < 0 ? [] : lines.slice(start)
+  return trimmedLines(printable(text.trimEnd()))
 }
 
 /** The line that stands for what is folded away. */
@@ -24,8 +23,7 @@ export function firstOf(lines: string[], limit: number, look: Look): string[] {
 /** The start or the end of a program's output, one row for each line; or all of it, when expanded. */
 export function excerpt(text: string, keep: 'first' | 'last', limit: number, look: Look): string[] {
   const { theme, width, expanded } = look
-  // A progress bar redraws its line after a carriage return. Only its last state is of use.
-  const lines = linesIn(expanded ? text : text.split(/\r?\n/).map(lastDrawn).join('\n'))
+  const lines = linesIn(expanded ? text : lastDrawn(text))
   if (expanded) return lines.flatMap((line) => chop(line, width)).map(theme.dim)
   const hidden = lines.length > limit + 1 ? lines.length - limit : 0
   const kept = keep === 'last' ? lines.slice(hidden) : lines.slice(0, lines.length - hidden)
@@ -38,8 +36,4 @@ export function excerpt(text: string, keep: 'first' | 'last', limit: number, loo
 export function underneath(look: Look, draw: (inner: Look) => string[]): string[] {
   const bar = `  ${look.theme.dim('│')} `
   return hang(draw({ ...look, width: look.width - 4 }), bar, bar)
-}
-
-function lastDrawn(line: string): string {
-  return line.split('\r').findLast(Boolean) ?? ''
 }
