@@ -119,8 +119,12 @@ function placeholderProblems(descriptor: Descriptor): SchemaProblem[] {
     const part = path.reduce<unknown>((value, name) => (isRecord(value) ? value[name] : undefined), descriptor)
     if (part === undefined) return []
     const known = [...needed, ...optional, ...EVERYWHERE]
-    const used = placeholdersIn(part, path)
+    // Any other word in spaced braces may belong to a template of the harness's own.
+    const used = placeholdersIn(part, path).filter(({ name, spaced }) => !spaced || known.includes(name))
     return [
+      ...used
+        .filter(({ spaced }) => spaced)
+        .map(({ name, path }) => ({ path, message: `must spell {{${name}}} without spaces` })),
       ...used
         .filter(({ name }) => !known.includes(name))
         .map(({ name, path }) => ({ path, message: `holds {{${name}}}, which is none of ${known.join(', ')}` })),

@@ -19,6 +19,8 @@ export interface Measured extends Finding {
 export interface HarnessReport {
   name: string
   version: string | null
+  /** Whether it did the baseline task, without which no measure is tried. */
+  baseline: boolean
   measures: Measured[]
 }
 
@@ -37,10 +39,11 @@ export async function probeHarness(
   ids: readonly MeasureId[],
   onStart?: (id: MeasureId) => void,
 ): Promise<HarnessReport> {
-  const report: HarnessReport = { name: subject.descriptor.name, version: null, measures: [] }
+  const report: HarnessReport = { name: subject.descriptor.name, version: null, baseline: false, measures: [] }
   const obstacle = await Trial.with(subject, async (trial) => {
     report.version = (await trial.rig.version(subject.limitMs)) ?? null
     await baseline(trial)
+    report.baseline = true
   }).catch((error: unknown) => asFinding(error, 'It cannot do the baseline task. '))
   for (const id of ids) {
     const [measure, rule] = MEASURES[id]

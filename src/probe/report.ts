@@ -11,6 +11,13 @@ export interface Report {
 
 const CAVEAT = 'The model is scripted, so this says nothing about task success.'
 
+/** Whether the probe learnt nothing. A lone verdict on a harness that works is an answer, even if `not-measurable`. */
+export function isVoid({ harnesses }: Report): boolean {
+  const measures = harnesses.flatMap(({ measures }) => measures)
+  if (measures.length === 1 && harnesses[0]?.baseline) return false
+  return measures.every(({ verdict }) => verdict === 'not-measurable')
+}
+
 /** The verdicts in columns, and then each harness's evidence. */
 export function asTable(report: Report): string {
   const table = tableLines(grid(report))

@@ -5,9 +5,19 @@ type Path = (string | number)[]
 
 const PLACEHOLDER = /\{\{(\w+)\}\}/g
 
-/** Each `{{name}}` in the strings of `value`, with the path to its string. */
-export function placeholdersIn(value: unknown, path: Path = []): { name: string; path: Path }[] {
-  if (typeof value === 'string') return [...value.matchAll(PLACEHOLDER)].map(([, name = '']) => ({ name, path }))
+/** A `{{name}}`, and the path to its string. One that is `spaced`, as in `{{ name }}`, is never filled in. */
+interface Placeholder {
+  name: string
+  path: Path
+  spaced: boolean
+}
+
+/** The placeholders in the strings of `value`. */
+export function placeholdersIn(value: unknown, path: Path = []): Placeholder[] {
+  if (typeof value === 'string') {
+    const found = [...value.matchAll(/\{\{ *(\w+) *\}\}/g)]
+    return found.map(([whole, name = '']) => ({ name, path, spaced: whole.includes(' ') }))
+  }
   if (Array.isArray(value)) return value.flatMap((item, index) => placeholdersIn(item, [...path, index]))
   return isRecord(value) ? Object.entries(value).flatMap(([key, item]) => placeholdersIn(item, [...path, key])) : []
 }

@@ -47,10 +47,23 @@ test('-C says where a descriptor is looked for', async () => {
   writeFileSync(join(root, 'other.yml'), TOY.replace(/^version: .*/m, 'version: [no-such-harness]'))
   const { code, stdout } = await cli('probe', '-C', root, 'other.yml')
   expect(stdout).toContain('"no-such-harness" was not found')
-  expect(code).toBe(0)
+  expect(code).toBe(2)
 })
 
-test('with no peer and no namespace to be had, it says both and does not fail', async () => {
+test('a measure that cannot be taken is no failure, but a run that measures nothing is exit 2', async () => {
+  const { cli, describe } = await world(TOY.replace(/^hooks:.*/ms, '').replace(/^sessions:.*\n/m, ''))
+  const probe = async (...ids: string[]) => {
+    const { code, stdout } = await cli('probe', 'toy.yml', '--json', ...ids.flatMap((id) => ['--only', id]))
+    return [code, ...JSON.parse(stdout).harnesses[0].measures.map(({ verdict }) => verdict)]
+  }
+  expect(await probe('denial')).toEqual([0, 'not-measurable'])
+  expect(await probe('denial', 'prefix')).toEqual([0, 'not-measurable', 'pass'])
+  expect(await probe('denial', 'provenance')).toEqual([2, 'not-measurable', 'not-measurable'])
+  describe(TOY.replace(/^run: .*/m, 'run: ["false", "{{task}}", "{{hooks}}"]'))
+  expect(await probe('prefix')).toEqual([2, 'not-measurable'])
+}, 120_000)
+
+test('with no peer and no namespace to be had, it says both, and that nothing was measured', async () => {
   const { cli, env, root } = await world()
   env.PATH = join(root, 'bin')
   mkdirSync(env.PATH)
@@ -60,7 +73,8 @@ test('with no peer and no namespace to be had, it says both and does not fail', 
   expect(stdout).toContain('"opencode" was not found')
   expect(stdout).toContain('Network: not isolated')
   expect(stderr).toContain('Harnesses can reach the network')
-  expect(code).toBe(0)
+  expect(stderr).toContain('nothing could be measured')
+  expect(code).toBe(2)
 })
 
 test("a harness gets none of the user's keys, and not their home", async () => {

@@ -30,6 +30,7 @@ test.each([
   ['a wrong type', 'FAULT: none', 'FAULT: 1', /toy.yml:5: .*env.FAULT.*string/],
   ['a missing tool', /^ {2}write.*\n/m, '', /toy.yml:\d+: .*write/],
   ['an unknown placeholder', '{{url}}', '{{uri}}', /toy.yml:5: .*env.MODEL_URL.*\{\{uri\}\}/],
+  ['a placeholder with spaces', '{{url}}', '{{ url }}', /toy.yml:5: .*env.MODEL_URL.*\{\{url\}\} without spaces/],
   ['a missing placeholder', '"{{command}}"', 'ls', /toy.yml:10: .*tools.shell.*must hold \{\{command\}\}/],
   ['hooks with nowhere to go', ', "{{hooks}}"', '', /toy.yml:3: .*run.*\{\{hooks\}\}/],
   ['a file outside the home', '{ deny: ', '{ a/../../deny: ', /toy.yml:14: .*inside the home/],

@@ -2,7 +2,8 @@ import { type Descriptor, loadDescriptor } from '../../probe/descriptor.ts'
 import { currentIsolation, findIsolator, followParent, type Network, rerunIsolated } from '../../probe/isolation.ts'
 import { MEASURE_IDS, type MeasureId } from '../../probe/measure-ids.ts'
 import { probeHarness } from '../../probe/probe.ts'
-import { asMarkdown, asTable, type Report } from '../../probe/report.ts'
+import { asMarkdown, asTable, isVoid, type Report } from '../../probe/report.ts'
+import { RepriseError } from '../../protocol/errors.ts'
 import { sharedController } from '../../protocol/signals.ts'
 import { printable } from '../../protocol/text.ts'
 import { VERSION } from '../../protocol/version.ts'
@@ -17,8 +18,9 @@ interface ProbeFlags extends PlaceFlags {
 }
 
 const NO_NAMESPACE = 'no network namespace could be made; that takes Linux, and bwrap or else unshare with ip'
+const NOTHING_MEASURED = 'nothing could be measured. The report says why: install the harness, or mend its descriptor.'
 
-/** `reprise probe`: 1 if any measure fails. */
+/** `reprise probe`: 1 if any measure fails, and 2 if nothing could be measured. */
 export async function probe(names: string[], flags: ProbeFlags): Promise<number> {
   const controller = sharedController()
   const { signal } = controller
@@ -40,6 +42,7 @@ export async function probe(names: string[], flags: ProbeFlags): Promise<number>
   try {
     const report = await measure(descriptors, flags, network, signal)
     await print(flags.json ? jsonLine(report, 2) : printable((flags.markdown ? asMarkdown : asTable)(report)))
+    if (isVoid(report)) throw new RepriseError('USAGE', NOTHING_MEASURED)
     return report.harnesses.some(({ measures }) => measures.some(({ verdict }) => verdict === 'fail')) ? 1 : 0
   } catch (error) {
     if (signal.aborted) return interrupted() ?? 130
