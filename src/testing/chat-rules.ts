@@ -62,13 +62,14 @@ function isObjectText(text: string): boolean {
 export function pairingViolation(messages: readonly ChatMessage[]): string | undefined {
   const used = new Set<string>()
   const waiting = new Set<string>()
-  for (const { role, tool_call_id: answered = '', tool_calls: calls = [] } of messages) {
+  for (const { role, tool_call_id: answered = '', tool_calls: calls } of messages) {
     if (role === 'tool') {
       if (!waiting.delete(answered)) return `the tool result "${answered}" answers no open call`
       continue
     }
     if (waiting.size > 0) break
-    for (const { id } of calls) {
+    // Some clients send null for no calls.
+    for (const { id } of calls ?? []) {
       if (used.has(id)) return `the tool call id "${id}" is used twice`
       used.add(id)
       waiting.add(id)

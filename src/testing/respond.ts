@@ -1,10 +1,12 @@
 import type { ServerResponse } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { isRecord } from '../protocol/json.ts'
 import type { Usage } from '../protocol/messages.ts'
 import { dataEvent, type Endpoint } from './endpoint.ts'
 import type { MessageReply, Reply, ScriptedRequest, StatusReply, Wire } from './script.ts'
 
 const BYTES_PER_TOKEN = 4
+const REPLY_KEYS = ['text', 'reasoning', 'calls', 'finish', 'usage', 'delayMs', 'status']
 
 /** One request, and the means to answer it. */
 export interface Exchange {
@@ -17,11 +19,18 @@ export interface Exchange {
 export async function respond(exchange: Exchange, reply: Reply): Promise<void> {
   if (typeof reply === 'function') {
     await reply(openWire(exchange))
+  } else if (!isReply(reply)) {
+    throw new Error(`${JSON.stringify(reply)} is no reply. Give a function, or an object with ${REPLY_KEYS.join(', ')}`)
   } else if ('status' in reply) {
     sendStatus(exchange.response, exchange.endpoint, reply)
   } else {
     await streamMessage(exchange, reply)
   }
+}
+
+/** A script may be untyped, and a misspelt key would otherwise play as an empty answer. */
+function isReply(value: unknown): boolean {
+  return isRecord(value) && (Object.keys(value).length === 0 || REPLY_KEYS.some((key) => key in value))
 }
 
 /** Answers with an HTTP error, in the shape that `endpoint` gives its errors. */

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { pairingViolation } from '../../src/testing/chat-rules.ts'
 import type { ScriptedModel } from '../../src/testing/index.ts'
 import { ask, blocksOf, collect, failureOf, KEY, startModel } from '../providers/chat-wire.ts'
 
@@ -50,6 +51,12 @@ describe('a script', () => {
     }
     expect(empty.violations).toEqual(['the script has no reply left for request 1'])
     expect(broken.violations).toEqual(['the script failed: oops'])
+  })
+
+  test.each(['Hello', { content: 'Hello' }])('that holds %j is told what a reply is', async (reply) => {
+    const model = await startModel([reply as never])
+    await failureOf(post(model, {}))
+    expect(model.violations).toEqual([expect.stringMatching(/Hello.* is no reply.*text, reasoning, calls/)])
   })
 
   test('on the wire learns that the client hung up', async () => {
@@ -114,4 +121,10 @@ describe('the model refuses', () => {
     expect((await collect(ask(ours.url))).at(-1)?.type).toBe('finish')
     expect(ours.config.providers.scripted.apiKey).toBe(KEY)
   })
+})
+
+test('calls that are null pair up as no calls', () => {
+  expect(
+    pairingViolation([USER, { role: 'assistant', content: 'Hi', tool_calls: null as never }, USER]),
+  ).toBeUndefined()
 })
