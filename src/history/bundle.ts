@@ -105,21 +105,28 @@ class Loader {
   readonly #hash = createHash('sha256')
   #open: { id: string; writer: LogWriter; state: SessionState } | undefined
   #redacted = false
+  #begun = false
   #ended = false
 
   async take(line: string): Promise<void> {
+    if (line.trim() !== '') await this.#takeFilled(line)
+    this.line++
+  }
+
+  async #takeFilled(line: string): Promise<void> {
     demand(!this.#ended, 'there is more after the end record')
     demand(!textNestsDeeperThan(line, BUNDLE_LIMITS.depth), `it nests more than ${BUNDLE_LIMITS.depth} deep`)
     const record = parseJson(line)
-    if (this.line === 1) checkHead(record)
-    else await this.#record(record)
+    if (this.#begun) await this.#record(record)
+    else checkHead(record)
+    this.#begun = true
     // A checkout may have changed the line endings.
     this.#hash.update(`${line.endsWith('\r') ? line.slice(0, -1) : line}\n`)
-    this.line++
   }
 
   finish(): Bundle {
     const members = [...this.#members.values()]
+    demand(this.#begun, 'the file is empty')
     demand(this.#ended, 'the end record is missing, so the file was truncated')
     demand(members[0], 'it holds no session')
     return { store: this.#store, id: members[0].id, members, redacted: this.#redacted }

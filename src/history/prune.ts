@@ -1,6 +1,6 @@
 import { codeOf } from '../protocol/errors.ts'
 import type { SessionInfo, SessionStore } from '../session/store.ts'
-import { byParent, childOf } from './sharing/family.ts'
+import { byParent, childOf } from './family.ts'
 
 /** Which sessions go. All that is given must hold, and with nothing given, every session goes. */
 export interface PruneCriteria {

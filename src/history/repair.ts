@@ -31,10 +31,13 @@ const NOTE =
 export async function repair(store: SessionStore, from: string, cwd: string): Promise<Repair> {
   const report: Repair = { id: from, from, lost: [], lostEvents: 0, orphans: 0, lostRequests: 0, lostSettings: false }
   const { error } = await verify(store, from)
-  if (!error || error.code === 'REDACTED') return report
+  if (!error) return report
+  const known = await survey(store, from, report)
+  // Verifying stops at the mark of a redaction, before it can find damage.
+  if (error.code === 'REDACTED' && report.lostEvents + report.lost.length === 0) return report
 
   const id = newSessionId()
-  const start = { format: FORMAT, cwd, version: VERSION, ...(await survey(store, from, report)), id }
+  const start = { format: FORMAT, cwd, version: VERSION, ...known, id }
   const writer = await store.create(id, start.cwd)
   try {
     await store.copyBlobs(from, id)
@@ -61,6 +64,11 @@ export async function repair(store: SessionStore, from: string, cwd: string): Pr
     mender.write({ type: 'inbox/queued', data: note }, Date.now())
     await writer.sync()
     return { ...report, id, orphans: mender.orphans, lostRequests: mender.lostRequests }
+  } catch (failure) {
+    // Half a copy would be the folder's newest session, with no sign of what it lacks.
+    await writer.close().catch(() => {})
+    await store.remove(id).catch(() => {})
+    throw failure
   } finally {
     await writer.close()
   }
@@ -78,6 +86,7 @@ async function survey(store: SessionStore, id: string, report: Repair): Promise<
       damagedSince++
       continue
     }
+    // Only for its throw, at an event of a newer version.
     faultOf({ ...EMPTY, seq: event.seq }, event)
     report.lostEvents += event.seq - nextSeq
     report.lostSettings = event.type !== 'session/settings' && (report.lostSettings || event.seq > nextSeq)

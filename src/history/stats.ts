@@ -4,6 +4,7 @@ import type { SessionState } from '../protocol/state.ts'
 import { apply, EMPTY } from '../session/fold.ts'
 import { requestParts } from '../session/request-parts.ts'
 import type { SessionStore } from '../session/store.ts'
+import { childOf } from './family.ts'
 import { eventsOf } from './lookup.ts'
 import { headerParts } from './parts.ts'
 import { type PrefixBreak, type Prompt, prefixBreak } from './prefix.ts'
@@ -100,6 +101,7 @@ class Tally {
     const waitedFor = awaited(this.#state, event, this.#asideOpen)
     if (current && waitedFor) current.ms[waitedFor] += Math.max(0, time - this.#time)
     this.#time = time
+    const child = childOf(event)
 
     if (type === 'request/header') {
       this.#header = { seq, bytes: headerParts(data, seq).reduce((sum, { bytes }) => sum + bytes, 0) }
@@ -110,8 +112,8 @@ class Tally {
     else if (type === 'session/origin' && data.kind === 'fork') {
       this.inherited = this.requests.length
       this.ownChildren.clear()
-    } else if (type === 'tool/result' && typeof data.details?.child === 'string') {
-      for (const children of [this.children, this.ownChildren]) children.add(data.details.child)
+    } else if (child !== undefined) {
+      for (const children of [this.children, this.ownChildren]) children.add(child)
     } else if (current && type === 'request/failed') current.failed = data.code
     else if (current && (type === 'assistant/message' || type === 'request/answered')) current.usage = data.usage
     if (!event.ignorable) this.#asideOpen = type === 'request/sent' && data.purpose !== undefined

@@ -114,3 +114,11 @@ test.each([
   await writer.close()
   expect(await verify(store, run.id)).toMatchObject({ ok: false, error: { code } })
 })
+
+test('a repair that fails leaves no half copy', async () => {
+  const { store, id, file, log, cwd } = await recordedRun()
+  fs.writeFileSync(file, flipped(log, log.length >> 1))
+  const full = { ...store, copyBlobs: () => Promise.reject(new Error('the disk is full')) }
+  await expect(repair(full, id, cwd)).rejects.toThrow('the disk is full')
+  expect(await store.find('')).toEqual([id])
+})

@@ -2,9 +2,12 @@ import { createHash } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { describe, expect, it } from 'vitest'
 import { openBundle } from '../../src/history/bundle.ts'
+import { diff } from '../../src/history/checkpoints/diff.ts'
 import { fork } from '../../src/history/fork.ts'
 import { planPrune, prune } from '../../src/history/prune.ts'
+import { repair } from '../../src/history/repair.ts'
 import { type ExportOptions, exportSession } from '../../src/history/sharing/export.ts'
+import { saveExport } from '../../src/history/sharing/export-file.ts'
 import { importSession } from '../../src/history/sharing/import.ts'
 import { maskSecrets } from '../../src/history/sharing/secrets.ts'
 import { verify } from '../../src/history/verify.ts'
@@ -58,6 +61,12 @@ describe('a bundle', () => {
     }
   })
 
+  it('may have gained a byte order mark, CRLF and blank lines', async () => {
+    const { store, id, exported, file } = await recorded()
+    const path = file(`\ufeff\n${await exported()} \n\n`.replaceAll('\n', '\r\n'))
+    expect(await readAll((await openBundle(path)).store, id)).toEqual(await readAll(store, id))
+  })
+
   it('brings no work, wherever its log ends', async () => {
     const { store, id, exported, file } = await recorded()
     for (const { seq } of await readAll(store, id)) {
@@ -74,7 +83,7 @@ describe('a bundle', () => {
     const { exported, file } = await recorded()
     const good = await exported()
     const faults: [string, RegExp][] = [
-      ['', /truncated/],
+      ['', /is empty/],
       [good.slice(0, good.lastIndexOf('{"end"')), /truncated/],
       [good + good, /after the end/],
       [good.replace('"done"', '"dune"'), /hash does not match/],
@@ -108,6 +117,28 @@ describe('redaction', () => {
     expect((await importSession(memoryStore(), path, { cwd: '/' })).redacted).toBe(true)
   })
 
+  it('leaves no hash that would confirm a guess at a file, and says which checkpoints are gone', async () => {
+    const w = await world()
+    const content = 'PASSWORD=hunter2\n'
+    await w.calls(['write', { file_path: 'conf', content }], ['read', { file_path: 'conf' }])
+    await w.events()
+    const bundle = (await collect(exportSession(w.store, (await w.session()).id, { redact: true }))).join('')
+    expect(bundle).not.toContain(createHash('sha256').update(content).digest('hex'))
+    const { id } = await importSession(w.store, w.write('bundle.jsonl', bundle), { cwd: w.cwd })
+    expect(await diff(w.store, id)).toEqual({ files: [], skipped: ['conf (redacted)'] })
+  })
+
+  it('does not keep a damaged log from being repaired', async () => {
+    const { w, store, exported, file } = await recorded()
+    const { id } = await importSession(store, file(await exported({ redact: true })), { cwd: w.cwd })
+    expect((await repair(store, id, w.cwd)).id).toBe(id)
+    const log = await store.locate(id)
+    w.write(log, w.read(log).replace('"step/end"', '"step/and"'))
+    const repaired = await repair(store, id, w.cwd)
+    expect(repaired.lostEvents).toBe(1)
+    expect((await readAll(store, repaired.id)).filter(({ type }) => type === 'assistant/message')).toHaveLength(2)
+  })
+
   it.each([
     'postgres://me:hunter@2@db/app',
     'export DB_PASSWORD=hunter2',
@@ -123,6 +154,13 @@ describe('redaction', () => {
     const text = 'max_tokens: 5, a task-with-a-very-long-name, token === other, https://example.org:8080/a@b'
     expect(maskSecrets(text)).toBe(text)
   })
+})
+
+it('says that the folder of an export is missing', async () => {
+  const { w, store, id } = await recorded()
+  await expect(saveExport(w.path('no/run.jsonl'), exportSession(store, id), false)).rejects.toThrow(
+    `cannot write ${w.path('no/run.jsonl')} (its folder does not exist).`,
+  )
 })
 
 it('keeps markup as text in a transcript', async () => {

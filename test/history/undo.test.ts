@@ -187,3 +187,20 @@ test('a fork with a worktree has the files as they were, and works there', async
   await (await w.harness.resume(id)).run('Go on.')
   expect([fs.existsSync(path.join(cwd, 'b')), w.exists('b')]).toEqual([true, false])
 })
+
+test('the redo of one step of a turn is named for that step', async () => {
+  const w = await place()
+  await w.run('One.', [write('a', 'a\n'), write('b', 'b\n'), DONE])
+  expect([(await w.undo({ step: 2 })).span, (await w.redo()).span]).toEqual(['step 2', 'step 2'])
+  expect((await w.undo()).span).toBe('turn 1')
+})
+
+test('the patch of a file that became a symlink applies', async () => {
+  const w = await place()
+  w.write('a', 'a\n')
+  await w.run('Link it.', [bash('ln -sf elsewhere a'), DONE])
+  await w.undo()
+  const { files } = await diff(w.store, w.id, { turn: 1 })
+  execFileSync('git', ['apply'], { cwd: w.cwd, input: files.map(({ patch }) => patch).join(''), stdio: 'pipe' })
+  expect(fs.readlinkSync(w.path('a'))).toBe('elsewhere')
+})

@@ -55,6 +55,9 @@ function fileOrLink(version: Version | null): Version | null {
 }
 
 async function patchOf({ path, before, after }: FileChange, blobs: Blobs): Promise<string> {
+  // Git has no patch between a file and a symlink: the one goes, and the other comes.
+  if (before && after && before.kind !== after.kind)
+    return (await patchOf({ path, before, after: null }, blobs)) + (await patchOf({ path, before: null, after }, blobs))
   const mode = (version: Version | null): string => (0o100000 | (modeOf(version) ?? 0o20000)).toString(8)
   const quoted = (name: string): string => (/[\p{Cc}"\\]/u.test(name) ? JSON.stringify(name) : name)
   let head = `diff --git ${quoted(`a/${path}`)} ${quoted(`b/${path}`)}\n`

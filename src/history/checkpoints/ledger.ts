@@ -1,3 +1,4 @@
+import { relative } from 'node:path'
 import { type Changed, type FileChange, isPlainPath, type Version } from '../../host/snapshots/changes.ts'
 import type { Site } from '../../host/snapshots/object-store.ts'
 import { recover } from '../../host/snapshots/pending.ts'
@@ -28,8 +29,8 @@ export interface Ledger {
   /** The undos that no redo has taken back, oldest first. */
   undos: Reversal[]
   /** Every change in order, those of undo and redo too. */
-  timeline: { seq: number; files: FileChange[]; reversal?: boolean }[]
-  /** The hash of each file as a tool saw it, by its absolute path, in order. */
+  timeline: { seq: number; files: FileChange[]; callId?: string; reversal?: boolean }[]
+  /** The hash of each file as a tool saw it, by its path in the workspace, in order. */
   sightings: { seq: number; path: string; hash: string }[]
   turns: number
   steps: number
@@ -54,14 +55,15 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
     else if (event.type === 'step/start') ledger.steps = event.data.step
     else if (event.type === 'tool/result') {
       const { path, seen: hash } = event.data.details ?? {}
-      if (typeof path === 'string' && typeof hash === 'string') ledger.sightings.push({ seq: event.seq, path, hash })
+      if (typeof path === 'string' && typeof hash === 'string')
+        ledger.sightings.push({ seq: event.seq, path: relative(ledger.cwd, path), hash })
     } else if (event.type === 'plugin:checkpoints/changed') {
       const changed = checked<Changed>(event, 'skipped')
       if (ledger.calls.has(changed.callId) && changed.recovered) continue
       // A call that is taken up again after a crash has a second record.
       const callId = ledger.calls.has(changed.callId) ? `${changed.callId}@${event.seq}` : changed.callId
       ledger.calls.set(callId, { ...changed, callId })
-      ledger.timeline.push({ seq: event.seq, files: changed.files })
+      ledger.timeline.push({ seq: event.seq, files: changed.files, callId: changed.callId })
     } else if (event.type === 'plugin:checkpoints/undone' || event.type === 'plugin:checkpoints/redone') {
       const reversal = checked<Reversal>(event, 'calls')
       if (event.type.endsWith('undone')) ledger.undos.push(reversal)

@@ -1,5 +1,5 @@
 import { chmodSync, constants, copyFileSync, mkdirSync, readdirSync, readlinkSync, symlinkSync } from 'node:fs'
-import { dirname, join, relative } from 'node:path'
+import { dirname, join } from 'node:path'
 import { entryAt } from '../../host/files.ts'
 import { realPath } from '../../host/paths.ts'
 import { blobOf, foldersAbove, type Version } from '../../host/snapshots/changes.ts'
@@ -13,12 +13,13 @@ import { writeVersions } from './write.ts'
 
 /**
  * Fills a new or empty `folder` with the workspace as it was just after event `seq`. What the session ever changed
- * comes from its log; the rest, less ignored files and `.git`, from the workspace as it is now, if that exists.
+ * comes from its log; the rest, less ignored files and `.git`, from `base` as it is now, if that exists.
+ * By default that is the session's workspace.
  */
 export async function materialise(
   store: SessionStore,
   id: string,
-  { seq }: { seq: number },
+  { seq, base }: { seq: number; base?: string },
   folder: string,
   { home, env }: Omit<Site, 'cwd'>,
 ): Promise<void> {
@@ -26,7 +27,7 @@ export async function materialise(
   if (existing && (!existing.isDirectory() || readdirSync(folder).length > 0))
     throw new RepriseError('USAGE', `${folder} is in use. Name a new or empty folder.`)
   const ledger = await readLedger(store, id)
-  const { cwd } = ledger
+  const cwd = base ?? ledger.cwd
   const blobs = await withCutOffCalls(ledger, id, await store.blobs(id), { home, env })
   const then = versionsAt(ledger, seq)
   try {
@@ -39,18 +40,20 @@ export async function materialise(
     await writeVersions(folder, logged, (blob) => blobs.get(blob))
   } catch (error) {
     if (error instanceof RepriseError) throw error
-    throw new RepriseError('RESTORE_FAILED', `${cwd} could not be rebuilt in ${folder}: ${messageOf(error)}.`)
+    throw new RepriseError(
+      'RESTORE_FAILED',
+      `${cwd} could not be rebuilt in ${folder}: ${messageOf(error)}. Name another folder.`,
+    )
   }
 }
 
 /** What the log knows of each path just after event `seq`. The user may have edited it on either side of that. */
-function versionsAt({ cwd, timeline, sightings }: Ledger, seq: number): Map<string, Version | null> {
+function versionsAt({ timeline, sightings }: Ledger, seq: number): Map<string, Version | null> {
   const last = new Map<string, { seq: number; version: Version | null }>()
   for (const entry of timeline.filter((past) => past.seq <= seq))
     for (const { path, after } of entry.files) last.set(path, { seq: entry.seq, version: after })
   // A tool has since seen other content there, so the user changed it, and what comes later knows better.
-  for (const sighting of sightings.filter((past) => past.seq <= seq)) {
-    const path = relative(cwd, sighting.path)
+  for (const { path, ...sighting } of sightings.filter((past) => past.seq <= seq)) {
     const known = last.get(path)
     if (known && known.seq < sighting.seq && blobOf(known.version) !== sighting.hash) last.delete(path)
   }

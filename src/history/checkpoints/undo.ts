@@ -84,7 +84,7 @@ async function reverse(
     const { calls, changes } = choose(ledger)
     const plan = await planReversal(cwd, changes, journal.blobs, force)
     const conflicts = [...plan.conflicts, ...(force || type === 'redone' ? [] : doubts(calls, plan))]
-    const report = reportOf(calls, plan, conflicts, options)
+    const report = reportOf(calls, plan, conflicts, spanOf(calls, ledger, options))
     if (dryRun || conflicts.length > 0 || calls.length === 0) return report
 
     for (const { changed } of unlogged)
@@ -127,13 +127,18 @@ async function carryOut(cwd: string, { files, contents }: Plan, { blobs }: Journ
   }
 }
 
-function reportOf(calls: readonly Changed[], plan: Plan, conflicts: Conflict[], { step }: Span): UndoReport {
-  const [first] = calls
-  const isStep = step !== undefined && calls.every((call) => call.step === step)
-  const lastTurn = calls.at(-1)?.turn
-  const turns = lastTurn === first?.turn ? `turn ${lastTurn}` : `turns ${first?.turn} to ${lastTurn}`
+/** One step goes by its own name if it was asked for, or if its turn changed more. */
+function spanOf(calls: readonly Changed[], ledger: Ledger, asked: Span): string | undefined {
+  const [first, last] = [calls[0], calls.at(-1)]
+  if (!first || !last) return undefined
+  const isPart = [...ledger.calls.values()].some(({ turn, step }) => turn === first.turn && step !== first.step)
+  if (first.step === last.step && (isPart || asked.step !== undefined)) return `step ${first.step}`
+  return first.turn === last.turn ? `turn ${first.turn}` : `turns ${first.turn} to ${last.turn}`
+}
+
+function reportOf(calls: readonly Changed[], plan: Plan, conflicts: Conflict[], span?: string): UndoReport {
   return {
-    span: first && (isStep ? `step ${step}` : turns),
+    span,
     applied: false,
     files: plan.files.map(({ path, before, after }) => ({
       path: (after ?? before)?.kind === 'folder' ? `${path}/` : path,

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { lstatSync } from 'node:fs'
 import { rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, extname, join } from 'node:path'
-import { messageOf, RepriseError } from '../../protocol/errors.ts'
+import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
 import { FILE_MODE } from '../../session/folders.ts'
 import type { ExportOptions } from './export.ts'
 
@@ -29,9 +29,9 @@ export async function saveExport(file: string, pieces: AsyncIterable<string>, fo
   } catch (cause) {
     await rm(draft, { force: true }).catch(() => {})
     if (cause instanceof RepriseError) throw cause
-    throw new RepriseError('EXPORT_FAILED', `cannot write ${file} (${messageOf(cause)}). Name another.`, {
-      cause,
-    })
+    // The system's message ends with the draft's name, which the user never gave.
+    const fault = codeOf(cause) === 'ENOENT' ? 'its folder does not exist' : messageOf(cause).replace(/, \w+ '.*/s, '')
+    throw new RepriseError('EXPORT_FAILED', `cannot write ${file} (${fault}). Name another.`, { cause })
   }
 }
 

@@ -3,10 +3,10 @@ import { apply, EMPTY } from '../../session/fold.ts'
 import { newSessionId } from '../../session/ids.ts'
 import type { LogWriter, SessionStore } from '../../session/store.ts'
 import { type Bundle, invalidBundle, readBundle } from '../bundle.ts'
+import { childOf } from '../family.ts'
 import { eventsOf } from '../lookup.ts'
 import { verify } from '../verify.ts'
 import { disarm, type ImportPlace } from './disarm.ts'
-import { childOf } from './family.ts'
 
 export interface Imported {
   id: string

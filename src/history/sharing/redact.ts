@@ -24,11 +24,19 @@ function maskable({ type, data }: SessionEvent): unknown {
       return { ...data, sha256: '0'.repeat(64) }
     case 'inbox/queued':
     case 'user/message':
-    case 'tool/result':
       return { ...data, images: undefined }
+    // So would the hash of a small file, here and in a checkpoint.
+    case 'tool/result':
+      return { ...data, images: undefined, details: data.details && { ...data.details, seen: undefined } }
     default:
-      return data
+      return type.startsWith('plugin:checkpoints/') && isRecord(data) ? withoutFiles(data) : data
   }
+}
+
+/** A checkpoint is of no use without its blobs, so its paths join those that it says it does not hold. */
+function withoutFiles({ files, skipped, ...rest }: Record<string, unknown>): unknown {
+  const lost = Array.isArray(files) ? files.map((file) => `${file?.path} (redacted)`) : []
+  return { ...rest, files: [], skipped: Array.isArray(skipped) ? [...skipped, ...lost] : undefined }
 }
 
 /** What a provider wants back may be the same text encrypted. Arguments are masked as data, to stay valid JSON. */

@@ -1,7 +1,7 @@
-import type { SessionEvent } from '../../protocol/events.ts'
-import type { SessionInfo, SessionStore } from '../../session/store.ts'
-import type { Member } from '../bundle.ts'
-import { eventsOf } from '../lookup.ts'
+import type { SessionEvent } from '../protocol/events.ts'
+import type { SessionInfo, SessionStore } from '../session/store.ts'
+import type { Member } from './bundle.ts'
+import { eventsOf } from './lookup.ts'
 
 /** The subagent whose report `event` is, if it is one. */
 export function childOf({ type, data }: SessionEvent): string | undefined {
@@ -11,8 +11,11 @@ export function childOf({ type, data }: SessionEvent): string | undefined {
 /** The ids of `sessions`, by their parent's. */
 export function byParent(sessions: readonly SessionInfo[]): Map<string, string[]> {
   const children = new Map<string, string[]>()
-  for (const { id, parent } of sessions.toSorted((a, b) => a.created - b.created))
-    if (parent !== undefined) children.set(parent, [...(children.get(parent) ?? []), id])
+  for (const { id, parent } of sessions.toSorted((a, b) => a.created - b.created)) {
+    if (parent === undefined) continue
+    if (!children.has(parent)) children.set(parent, [])
+    children.get(parent)?.push(id)
+  }
   return children
 }
 
