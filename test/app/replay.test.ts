@@ -1,6 +1,10 @@
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
+import { undo } from '../../src/history/checkpoints/undo.ts'
 import { fork } from '../../src/history/fork.ts'
+import { exportSession } from '../../src/history/sharing/export.ts'
+import { saveExport } from '../../src/history/sharing/export-file.ts'
+import { importSession } from '../../src/history/sharing/import.ts'
 import { assertReplays, type ReplayOptions, replay } from '../../src/testing/index.ts'
 import { describeWith } from '../support/programs.ts'
 import { world } from '../support/world.ts'
@@ -204,6 +208,55 @@ test('live tools work on a copy, and fail for a changed file unless it is masked
   await expect(assertReplays(id, options)).rejects.toThrow(/-.*build 1[\s\S]*\+.*build 2/)
   expect(await ofResults({ mask: ['build \\d'] })).toBe(2)
   expect([fs.readdirSync(start), fs.existsSync(outside)]).toEqual([['in'], false])
+})
+
+test('live tools see what a subagent and an undo changed, and not an undo after the run', async () => {
+  const w = await world()
+  const takeBack = async () => {
+    const session = await w.session()
+    await session.close()
+    await undo(w.store, session.id, { home: w.home, env: process.env })
+    await w.reopen()
+  }
+  await w.run('One.', [calls(write('a')), DONE])
+  await takeBack()
+  const reads = calls(['read', { file_path: 'a' }], ['read', { file_path: 'b' }])
+  await w.run('Two.', [calls(['subagent', { prompt: 'Write.' }]), calls(write('b')), DONE, reads, DONE])
+  await takeBack()
+  const report = await assertReplays(...(await recorded(w, { liveTools: true })))
+  expect(report.checked).toMatchObject({ results: 3, files: 1 })
+})
+
+test('live tools start from this folder for an exported file, never from the one that it names', async () => {
+  const w = await world()
+  w.write('in', 'one\n')
+  await w.run('Go.', [calls(['read', { file_path: 'in' }]), DONE])
+  const warnings: string[] = []
+  const cwd = `${w.root}/checkout`
+  const [id, options] = await recorded(w, { cwd, liveTools: true, onWarning: (text) => warnings.push(text) })
+  const file = `${w.root}/run.jsonl`
+  await saveExport(file, exportSession(w.store, id), false)
+  w.write(`${cwd}/in`, 'two\n')
+  expect((await replay(file, options)).divergence?.replayed).toBe('1\ttwo')
+  expect(warnings).toEqual([expect.stringContaining(`are taken from ${cwd}`)])
+  w.write(`${cwd}/in`, 'one\n')
+  fs.rmSync(w.cwd, { recursive: true })
+  for (const name of [file, id]) expect((await assertReplays(name, options)).checked.results).toBe(1)
+})
+
+test("an imported session is replayed with this workspace's config, not that of the folder where it ran", async () => {
+  const w = await world()
+  await w.run('Go.', [calls(write('a')), DONE])
+  const [id, options] = await recorded(w)
+  const [file, here] = [`${w.root}/run.jsonl`, `${w.root}/here`]
+  await saveExport(file, exportSession(w.store, id), false)
+  w.write(`${here}/.reprise/config.yml`, 'permissions: { deny: [write] }')
+  const imported = await importSession(w.store, file, { cwd: here })
+  expect((await replay(imported.id, options)).divergence?.replayed).toContain(`${here}/.reprise/config.yml`)
+})
+
+test('a path that is not there is reported as a file', async () => {
+  await expect(replay('runs/missing.jsonl')).rejects.toThrow(/cannot read runs\/missing.jsonl.*Check the path/)
 })
 
 describeWith(['bwrap', '--ro-bind', '/', '/', '--unshare-all', 'true'], 'live commands', () => {

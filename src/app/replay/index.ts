@@ -23,20 +23,21 @@ export async function replay(name: string, options: ReplayOptions = {}): Promise
   const { liveTools, mask = [] } = options
   if (mask.length > 0 && !liveTools) throw new RepriseError('USAGE', 'a mask applies to live tools. Add --live-tools.')
   const here = siteOf(options)
-  const isFile = entryAt(name)?.isFile() === true
+  // A mistyped path is to be reported as a file that cannot be read, and not as an unknown session.
+  const isFile = name !== 'last' && (entryAt(name)?.isFile() === true || /\/|\.jsonl$/.test(name))
   const { store, id } = isFile
     ? await (await import('../../history/bundle.ts')).openBundle(name)
     : await stored(options.store ?? fileStore(here.home), name, here.cwd)
   const recording = await readRecording(store, id)
 
-  // A file from elsewhere never chooses whose config is read.
-  const { cwd } = recording.settings
+  // A log from elsewhere never chooses whose config is read, nor which folder is copied.
+  const cwd = recording.importedTo ?? recording.settings.cwd
   const site = !isFile && !options.cwd && entryAt(cwd)?.isDirectory() ? siteOf({ ...options, cwd }) : here
   const config = await site.readConfig()
   for (const notice of config.notices) site.warn(notice)
   const production = { recording, site, config, options }
   const { checked, divergence } = liveTools
-    ? await (await import('./rehearsal.ts')).playLive(production, { store, id, from: liveTools, mask })
+    ? await (await import('./rehearsal.ts')).playLive(production, { store, id, from: liveTools, mask, isFile })
     : await playBack(production)
   return { id, matches: !divergence, checked, divergence }
 }

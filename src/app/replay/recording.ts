@@ -41,6 +41,8 @@ export interface Recording {
   start: EventData['session/start']
   /** Those that it started under. */
   settings: Settings
+  /** Its workspace on this machine, if it was recorded on another. */
+  importedTo?: string
   entries: readonly Entry[]
   calls: ReadonlyMap<string, RecordedCall>
   requests: readonly RecordedRequest[]
@@ -63,7 +65,9 @@ export async function readRecording(store: SessionStore, id: string): Promise<Re
     throw new RepriseError('USAGE', `session ${id} was cut off before it began, so it has nothing to replay.`)
   }
   const indexes = { calls: callsOf(entries), requests: requestsOf(entries) }
-  return { start: start.data, settings: settings.data, entries, ...indexes, blobs: await store.blobs(id) }
+  const isImported = entries.some(({ event }) => event.type === 'session/origin' && event.data.kind === 'import')
+  const importedTo = isImported ? start.data.cwd : undefined
+  return { start: start.data, settings: settings.data, importedTo, entries, ...indexes, blobs: await store.blobs(id) }
 }
 
 function callsOf(entries: readonly Entry[]): Map<string, RecordedCall> {

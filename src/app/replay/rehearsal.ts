@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer'
-import { cpSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
+import { cpSync, existsSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { basename, join } from 'node:path'
 import { readLedger } from '../../history/checkpoints/ledger.ts'
@@ -13,6 +13,7 @@ import type { SessionStore } from '../../session/store.ts'
 import { realFolder } from '../places.ts'
 import { liveTools } from './live.ts'
 import { type Production, playBack } from './playback.ts'
+import { recordedChanges } from './recorded-changes.ts'
 import type { Referee } from './referee.ts'
 
 /** `12 ms`, `0.3s`, `1m2.5s`, and the `duration_ms: 4.2` of test runners. */
@@ -25,20 +26,30 @@ interface Rehearsal {
   /** The folder to copy. With `true`, the workspace as it was. */
   from: true | string
   mask: readonly (string | RegExp)[]
+  /** The log is an exported file, whose workspace is not this machine's. */
+  isFile: boolean
 }
 
 /** Plays a recording back with the tools running alongside in a scratch folder, and compares their results and files. */
-export async function playLive(production: Production, { store, id, from, mask }: Rehearsal): Promise<Referee> {
+export async function playLive(production: Production, rehearsal: Rehearsal): Promise<Referee> {
+  const { store, id, from, mask, isFile } = rehearsal
   const { recording, site, config } = production
   const { cwd } = recording.settings
   const patterns = [...mask.map(compile), DURATION]
   const masked = (text: string): string => patterns.reduce((rest, one) => rest.replace(one, '[masked]'), text)
   const providers = new ProviderDirectory({ env: site.env, configured: config.providers, where: () => undefined })
   const env = providers.childEnvironment()
+  const ledger = await readLedger(store, id)
+  const base = isFile || !existsSync(ledger.cwd) ? site.cwd : ledger.cwd
+  if (from === true && base !== ledger.cwd)
+    site.warn(
+      `The run was in ${ledger.cwd}. Files that it never changed are taken from ${base}; for another folder, give -C.`,
+    )
 
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'reprise-replay-')))
   const [folder, home] = [join(root, 'live', basename(cwd).replace(/^\.*$/, 'workspace')), join(root, 'home')]
-  const rebuild = (seq: number, into: string): Promise<void> => materialise(store, id, { seq }, into, { home, env })
+  const rebuild = (seq: number, into: string): Promise<void> =>
+    materialise(store, id, { seq, base }, into, { home, env })
   const filesIn = (tree: string): Promise<Map<string, string>> =>
     contentsOf(tree, env, (text) => masked(text.replaceAll(folder, () => cwd)))
   try {
@@ -46,10 +57,12 @@ export async function playLive(production: Production, { store, id, from, mask }
     if (from === true) await rebuild(0, folder)
     else copy(realFolder(from, 'Check --live-tools.'), folder)
     const before = await filesIn(folder)
+    const changes = recordedChanges(recording, ledger, folder)
     const tools = await liveTools(recording, { folder, home }, site, config, env)
     const alongside: Production['alongside'] = async (call, { seq, call: made, result }, referee) => {
+      await changes.catchUp(call.callId)
       const got = result && (await tools.run(call, result))
-      if (!got || !result) return
+      if (!got || !result) return changes.standIn(call.callId)
       const [recorded, replayed] = [masked(textOf(result)), masked(providers.redact(textOf(got)))]
       const message = `the result of call ${call.callId} differs`
       if (recorded === replayed) referee.checked.results++
@@ -58,10 +71,9 @@ export async function playLive(production: Production, { store, id, from, mask }
     const referee = await playBack({ ...production, alongside }).finally(tools.close)
     if (referee.divergence) return referee
 
+    await changes.catchUp()
     await rebuild(0, join(root, 'start'))
-    // An undo after the run is no part of it.
-    const { timeline } = await readLedger(store, id)
-    await rebuild(timeline.findLast(({ reversal }) => !reversal)?.seq ?? 0, join(root, 'end'))
+    await rebuild(changes.end, join(root, 'end'))
     const [start, end] = [await filesIn(join(root, 'start')), await filesIn(join(root, 'end'))]
     const after = await filesIn(folder)
     for (const file of [...new Set([...changed(start, end), ...changed(before, after)])].sort()) {
