@@ -16,10 +16,12 @@ const rule = z.string().check(({ value, issues }) => {
 const TASK = z.strictObject({
   name: filled.optional(),
   prompt: filled.refine((text) => text.length <= 16 << 20, 'is over the limit of 16 MB'),
-  repository: filled.refine(
-    (url) => !URL.parse(url)?.password,
-    'holds a password: give the workers a credential helper',
-  ),
+  repository: filled
+    .refine(
+      (url) => !holdsCredentials(url),
+      'holds a password, or a user name that could be a token. Remove it, and give the workers a credential helper',
+    )
+    .refine((path) => !/^~\w*\//.test(path), 'starts with ~, which only a shell expands. Write the whole path'),
   revision: filled.optional(),
   model: z
     .string()
@@ -39,7 +41,10 @@ export type TaskSpec = z.infer<typeof TASK>
 export async function readTasks(file: string): Promise<TaskSpec[]> {
   const tasks: TaskSpec[] = []
   const faults: string[] = []
-  for (const [index, line] of (await decodeText(bytesOf(file))).text.split(/\r\n?|\n/).entries()) {
+  const { text } = await decodeText(bytesOf(file))
+  if (text.trimStart().startsWith('['))
+    throw refusal(`${file} is a JSON array, and not one task a line. To convert it: jq -c '.[]' FILE`)
+  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
     if (line.trim() === '') continue
     const parsed = parse(line, dirname(resolve(file)))
     if (typeof parsed === 'string') faults.push(`${file}:${index + 1}: ${parsed}.`)
@@ -77,6 +82,14 @@ function parse(line: string, folder: string): TaskSpec | string {
   if (!data) return error.issues.map(({ path, message }) => `${path.join('.') || 'the task'}: ${message}`).join('; ')
   // As git has it: a colon before any slash makes it a URL, or HOST:PATH.
   return /^[^/]*:/.test(data.repository) ? data : { ...data, repository: resolve(folder, data.repository) }
+}
+
+/** A task is stored and shown as it is. Only with SSH is a user name never a secret. */
+function holdsCredentials(repository: string): boolean {
+  const [, scheme = '', rest = ''] = /([\w+]+):\/\/(.*)/s.exec(repository) ?? []
+  // A password with a slash in it looks like a port that is no number.
+  const hasPassword = /^[^/@[]*:(?!\d*\/).*@/s.test(rest)
+  return hasPassword || (/^[^/]*@/.test(rest) && !/ssh/i.test(scheme))
 }
 
 function refusal(message: string): RepriseError {

@@ -12,7 +12,8 @@ export interface Engine {
   start(batch: Batch): Promise<void>
   /** Tells a parked task that its question has an answer. */
   wake(task: string): Promise<void>
-  cancel(task: string): Promise<void>
+  /** False if Temporal has no such task at work. */
+  cancel(task: string): Promise<boolean>
 }
 
 export function unreachable({ temporal }: Settings, cause: unknown): RepriseError {
@@ -20,6 +21,13 @@ export function unreachable({ temporal }: Settings, cause: unknown): RepriseErro
   return new RepriseError('TEMPORAL_FAILED', `Temporal at ${temporal.address} failed: ${messageOf(cause)}. ${way}`, {
     cause,
   })
+}
+
+/** Postgres has a task as open, but Temporal does not know it. */
+export function forgotten(task: string): RepriseError {
+  const way =
+    'Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE. If its state is lost, submit the open tasks under another --name.'
+  return new RepriseError('TEMPORAL_FAILED', `Temporal does not know ${task}, so no worker will take it up. ${way}`)
 }
 
 /** Connects for as long as `use` takes. */
@@ -42,13 +50,19 @@ export async function withEngine<T>(settings: Settings, use: (engine: Engine) =>
           })
           .catch((error) => error instanceof WorkflowExecutionAlreadyStartedError || fail(error))
       },
-      wake: (task) => workflow.getHandle(task).signal('answered').catch(fail),
-      async cancel(task) {
-        await workflow
+      wake: (task) =>
+        workflow
+          .getHandle(task)
+          .signal('answered')
+          .catch((error) => (error instanceof WorkflowNotFoundError ? Promise.reject(forgotten(task)) : fail(error))),
+      cancel: (task) =>
+        workflow
           .getHandle(task)
           .cancel()
-          .catch((error) => error instanceof WorkflowNotFoundError || fail(error))
-      },
+          .then(
+            () => true,
+            (error) => (error instanceof WorkflowNotFoundError ? false : fail(error)),
+          ),
     })
   } finally {
     await connection.close()

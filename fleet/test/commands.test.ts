@@ -3,6 +3,7 @@ import { Client, Connection } from '@temporalio/client'
 import { verify } from 'reprise-harness'
 import { expect, onTestFinished, test } from 'vitest'
 import { describeInBrowser, visit } from '../../test/support/browser.ts'
+import { describeWith } from '../../test/support/programs.ts'
 import { answer, ask, waiting } from '../dist/approvals.js'
 import { calling, describeFleet, fleet, place, servers, until } from './world.ts'
 
@@ -61,6 +62,20 @@ describeFleet('reprise-fleet', () => {
     expect(stderr).toMatch(
       /:3: .*JSON.*\n.*:4: prompt: is missing.*"promt".*\n.*:5: repository: holds a password.*limits\.maxSteps/,
     )
+  })
+
+  describeWith(['bwrap', '--dev-bind', '/', '/', '--unshare-pid', '--proc', '/proc', 'true'], 'a check', () => {
+    test("sees the workspace, but neither the worker's process nor its home", async () => {
+      const f = await fleet(() => DONE)
+      const { pid } = (await f.worker()).child
+      const sources = { "it's a.txt": 'a.txt', process: `/proc/${pid}/environ`, home: `${f.home}/config.yml` }
+      const reads = Object.entries(sources).map(
+        ([name, file]) => `grep -qsE 'one|FLEET|scripted' ${file} && echo "${name}"`,
+      )
+      const batch = await f.submit([{ prompt: 'a', until: `${reads.join('; ')}; true` }])
+      await f.reach('completed')
+      expect((await f.events(`${batch}-1`, 'plugin:until/checked'))[0].data.output.trim()).toBe("it's a.txt")
+    })
   })
 
   test("a task's own fault ends that task alone, with its cause", async () => {
@@ -168,6 +183,21 @@ describeFleet('reprise-fleet', () => {
     await f.ok('approve', '--yes')
     await f.reach('failed')
     expect([(await f.results())[0].code, f.exists(`../volume/${batch}-1/1000001/a.txt`)]).toEqual(['LOG_DAMAGED', true])
+  })
+
+  test('an answer or a cancel for a task that Temporal has lost fails, and says so', async () => {
+    const f = await fleet(() => DONE)
+    const batch = await f.submit([{ prompt: 'a' }])
+    // With no worker, the task's own workflow never starts.
+    await f.store.db.query(`UPDATE reprise.tasks SET epoch = 1, state = 'parked'`)
+    for (const args of [
+      ['cancel', batch],
+      ['approve', '--yes'],
+    ])
+      expect(await f.cli(...args)).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining(`does not know ${batch}-1`),
+      })
   })
 
   test('a worker refuses a volume or a namespace that it cannot use', async () => {

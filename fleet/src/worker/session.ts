@@ -12,6 +12,7 @@ import type { Database } from '../postgres/database.ts'
 import type { OwnedStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
 import { keepBudget } from './budget.ts'
+import type { CheckWrapper } from './check.ts'
 import type { Claim } from './claim.ts'
 import { park } from './parking.ts'
 
@@ -23,6 +24,7 @@ export interface SessionRun {
   isNew: boolean
   /** The worker's own: its home, its environment, and where warnings go. */
   options: HarnessOptions
+  wrapCheck: CheckWrapper
   draining: AbortSignal
   /** Fires when the turn must be closed for good. */
   cancelled: AbortSignal
@@ -58,7 +60,7 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
   }
   const rows = [
     ...(spec.limits ? [{ id: 'limits', disabled: false, config: spec.limits }] : []),
-    ...(spec.until ? [{ id: 'until', disabled: false, config: { command: spec.until } }] : []),
+    ...(spec.until ? [{ id: 'until', disabled: false, config: { command: run.wrapCheck(spec.until) } }] : []),
   ]
   const { model, effort, mode, rules } = spec
   const harness = await createHarness({ ...run.options, cwd, store, plugins: [plugin], config: { plugins: rows } })

@@ -7,11 +7,14 @@ import { postgresStore } from '../postgres/store.ts'
 import { type Settings, withoutFleetAccess } from '../settings.ts'
 import { unreachable, withEngine } from '../temporal.ts'
 import type { Activities, Pause, Sitting } from '../workflows.ts'
+import { isolatedChecks } from './check.ts'
 import { type Bench, sit } from './sitting.ts'
 import { openVolume } from './volume.ts'
 
 /** A cancel reaches a task in the answer to a heartbeat, so this is also how long that can take. */
 const HEARTBEAT_MS = 5000
+
+const EXPOSED = `Bubblewrap is missing or cannot run, so a task's "until" can read this worker's keys. Install it: apt-get install bubblewrap`
 
 export interface WorkerOptions {
   /** How many tasks it runs at once. */
@@ -23,7 +26,8 @@ export interface WorkerOptions {
 
 /** Runs tasks until it has drained. */
 export async function runWorker(settings: Settings, { slots, draining, say }: WorkerOptions): Promise<void> {
-  const volume = openVolume(settings.volume, homeOf(process.env))
+  const home = homeOf(process.env)
+  const volume = openVolume(settings.volume, home)
   const options = { env: withoutFleetAccess(process.env), onWarning: say }
   // A broken config would fail every task that came here.
   await (await createHarness({ ...options, cwd: volume })).close()
@@ -34,8 +38,9 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
     shutdownSignals: [],
     telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' } } },
   })
+  const isolated = await isolatedChecks(home, process.env.PATH)
   const store = await postgresStore(settings.store, { connections: Math.min(slots + 2, 20) })
-  const bench: Bench = { store, volume, options, draining }
+  const bench: Bench = { store, volume, options, draining, wrapCheck: isolated ?? ((command) => command) }
   try {
     // The client's errors are plain, where those of the worker's native code are dumps.
     await withEngine(settings, (engine) => engine.check())
@@ -58,6 +63,7 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
     const running = worker.run()
     if (draining.aborted) worker.shutdown()
     else draining.addEventListener('abort', () => worker.shutdown())
+    if (!isolated) say(EXPOSED)
     say(`Ready: process ${process.pid} takes up to ${slots} tasks from the queue "${settings.queue}".`)
     await running.finally(() => connection.close())
   } finally {
