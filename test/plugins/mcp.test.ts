@@ -144,7 +144,8 @@ test('a server and its child end when the harness is killed', async () => {
 })
 
 test.each([
-  [{ command: 'node server.js' }, 'not found on PATH (command is the program alone, and the rest goes in args)'],
+  [{ command: 'node server.js' }, 'no executable on PATH (command is the program alone, and the rest goes in args)'],
+  [{ command: 'sh', args: ['-c', '(echo Broken; yes "  at f (a.js:1)" | head -99) >&2'] }, '(stderr: Broken)'],
   [{ command: 'sh', cwd: 'nowhere' }, 'nowhere, is no folder that can be entered'],
   [{ command: '~/no-such-server' }, `"${homedir()}/no-such-server" was not found`],
 ])('the entry %j is told what is wrong with it', async (server, cause) => {

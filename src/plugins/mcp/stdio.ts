@@ -14,6 +14,7 @@ import { codeOf } from '../api.ts'
 import { MessageMeter } from './message-limit.ts'
 
 const STDERR_BYTES = 16_000
+const STACK_FRAME = /^[ \t]+at .*\n?/gm
 /** How long a server has to leave by itself once its input ends, and its last output to arrive once it has left. */
 const LINGER_MS = 200
 
@@ -38,10 +39,12 @@ export class StdioTransport implements Transport {
     this.#program = program
   }
 
-  /** The end of what the server wrote to its stderr. */
+  /** The end of what the server wrote to its stderr, less the stack frames that would crowd out the error. */
   get stderr(): string {
     const { head, missing, tail } = this.#stderr.kept()
-    return plainText((missing > 0 ? tail : head).toString()).trim()
+    return plainText((missing > 0 ? tail : head).toString())
+      .replace(STACK_FRAME, '')
+      .trim()
   }
 
   async start(): Promise<void> {
@@ -121,8 +124,11 @@ function startError(program: Program, cause: unknown): Error {
   const error = launchError(program, cause)
   const [command] = program.argv
   if (error.code === 'FOLDER_MISSING') return new Error(`its cwd, ${program.cwd}, is no folder that can be entered`)
-  if (codeOf(cause) === 'EACCES') return new Error(`its command "${command}" is not executable`)
-  if (codeOf(cause) !== 'ENOENT') return error
+  const code = codeOf(cause)
+  if (code !== 'ENOENT' && code !== 'EACCES') return error
+  // A search of PATH gives EACCES for a missing program too, if one of its folders cannot be entered.
+  const withPath = code === 'EACCES' ? 'is not executable' : 'was not found'
+  const fault = command.includes('/') ? withPath : 'is no executable on PATH'
   const hint = /\s/.test(command) ? ' (command is the program alone, and the rest goes in args)' : ''
-  return new Error(`its command "${command}" was not found${command.includes('/') ? '' : ' on PATH'}${hint}`)
+  return new Error(`its command "${command}" ${fault}${hint}`)
 }
