@@ -1,6 +1,7 @@
 import type { Context } from 'hono'
 import type * as z from 'zod'
 import { findSession } from '../history/lookup.ts'
+import { absolutePath, realPath } from '../host/paths.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 import type { Environment } from '../providers/directory.ts'
@@ -45,6 +46,11 @@ export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   if (success) return data
   const [{ path = [], message = '' } = {}] = error.issues
   throw new RepriseError('USAGE', `${['body', ...path].join('.')}: ${message}.`)
+}
+
+/** A folder that a request names, as sessions and grants know it. A relative one starts at the server's workspace. */
+export function folderOf({ options }: Site, given: string | undefined): string | undefined {
+  return given === undefined ? undefined : realPath(absolutePath(options.cwd, given))
 }
 
 /** A whole number from the path or the query, if one is given. */

@@ -1,3 +1,4 @@
+import { symlinkSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { sha256 } from '../../src/protocol/hash.ts'
 import { writing } from '../support/conversation.ts'
@@ -16,6 +17,17 @@ test('the record gives each request as it was sent, and the context by source', 
   expect(sum(points[1].bytes)).toBe(sum(parts.map(({ bytes }) => bytes)))
   expect(sources).toEqual(expect.arrayContaining(['system', 'tools', 'file:AGENTS.md', 'user', 'model', 'tool:write']))
   expect(await w.api('/sessions?search=done')).toMatchObject([{ id, snippet: 'Done.' }])
+})
+
+test('a folder may be named with a last slash, through a link, or from the workspace', async () => {
+  const w = await workbench(['--mode', 'full', '-C', 'app'], (world) => world.write('app/lib/a.txt', ''))
+  symlinkSync(w.path('app/lib'), w.path('link'))
+  const { id, cwd } = await w.api('/sessions', { cwd: 'lib' })
+  expect(cwd).toBe(w.path('app/lib'))
+  await w.turn('Hi.', [DONE], id)
+  for (const folder of [`${cwd}/`, w.path('link'), 'lib'])
+    expect(await w.api(`/sessions?cwd=${encodeURIComponent(folder)}`)).toMatchObject([{ id }])
+  expect(await w.api('/sessions?cwd=.')).toEqual([])
 })
 
 test('a command that switches sessions frees the first, and a session keeps its mode when it is opened again', async () => {

@@ -7,7 +7,7 @@ import { RepriseError } from '../../protocol/errors.ts'
 import type { InboxItem } from '../../protocol/events.ts'
 import { MODES } from '../../protocol/settings.ts'
 import type { Submitted, Withdrawn } from '../api.ts'
-import { bodyOf, numberOf, type Site, sessionOf } from '../site.ts'
+import { bodyOf, folderOf, numberOf, type Site, sessionOf } from '../site.ts'
 
 const CHOICES = { model: z.string().optional(), mode: z.enum(MODES).optional() }
 const START = z.strictObject({ ...CHOICES, cwd: z.string().optional() })
@@ -31,7 +31,10 @@ export function chatRoutes(site: Site): Hono {
     withdrawn: items.map(({ content, images }) => ({ content, images })),
   })
   return new Hono()
-    .post('/', async (c) => c.json((await rooms.start(await bodyOf(c, START))).status, 201))
+    .post('/', async (c) => {
+      const choices = await bodyOf(c, START)
+      return c.json((await rooms.start({ ...choices, cwd: folderOf(site, choices.cwd) })).status, 201)
+    })
     .post('/:id/open', async (c) => {
       const conversation = await enter(c)
       return c.json({ commands: conversation.commands, loaded: await conversation.loaded() })

@@ -4,7 +4,7 @@ import { searchSessions } from '../../history/search.ts'
 import type { SessionEvent } from '../../protocol/events.ts'
 import type { SessionInfo, SessionStore } from '../../session/store.ts'
 import type { SessionRow } from '../api.ts'
-import { numberOf, type Site, sessionOf } from '../site.ts'
+import { folderOf, numberOf, type Site, sessionOf } from '../site.ts'
 import { streamSession } from '../stream.ts'
 
 const MAX_MATCHES = 100
@@ -17,7 +17,7 @@ export function sessionRoutes(site: Site): Hono {
   const { store } = site.options
   return new Hono()
     .get('/', async (c) => {
-      const { search, cwd } = c.req.query()
+      const [search, cwd] = [c.req.query('search'), folderOf(site, c.req.query('cwd'))]
       const found: SessionInfo[] = search?.trim() ? [] : await store.list({ cwd })
       for await (const match of search?.trim() ? searchSessions(store, search, { cwd }) : []) {
         if (found.push(match) >= MAX_MATCHES || c.req.raw.signal.aborted) break

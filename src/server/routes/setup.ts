@@ -7,7 +7,7 @@ import { listModels } from '../../app/models.ts'
 import { listGrants, revokeGrant } from '../../host/grant-store.ts'
 import { VERSION } from '../../protocol/version.ts'
 import type { Meta, ProviderRow } from '../api.ts'
-import { bodyOf, type Site } from '../site.ts'
+import { bodyOf, folderOf, type Site } from '../site.ts'
 
 const LOGIN = z.strictObject({ provider: z.string(), key: z.string() })
 const GRANT = z.object({ workspace: z.string(), rule: z.string() })
@@ -33,10 +33,10 @@ export function setupRoutes(site: Site): Hono {
       const { provider, key } = await bodyOf(c, LOGIN)
       return c.json(await withHarness(site, (harness) => logIn(harness, provider, key, { signal: c.req.raw.signal })))
     })
-    .get('/grants', (c) => c.json(listGrants(home, c.req.query('workspace'))))
+    .get('/grants', (c) => c.json(listGrants(home, folderOf(site, c.req.query('workspace')))))
     .post('/grants/revoke', async (c) => {
       const { workspace, rule } = await bodyOf(c, GRANT)
-      const revoked = listGrants(home, workspace).filter((grant) => grant.rule === rule)
+      const revoked = listGrants(home, folderOf(site, workspace)).filter((grant) => grant.rule === rule)
       for (const grant of revoked) revokeGrant(home, grant)
       return c.json({ revoked })
     })
