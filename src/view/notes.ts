@@ -1,7 +1,8 @@
 import type { EventData, SessionEvent } from '../protocol/events.ts'
 import { isRecord } from '../protocol/json.ts'
 import { count } from '../protocol/text.ts'
-import type { NoteEntry } from './entries.ts'
+import { trimmedLines } from './call-output.ts'
+import type { ContextEntry, NoteEntry } from './entries.ts'
 
 export type Note = Pick<NoteEntry, 'level' | 'text' | 'detail'>
 
@@ -31,6 +32,12 @@ export function noteOf({ type, data }: SessionEvent): Note | undefined {
     default:
       return undefined
   }
+}
+
+/** Who gave a piece of context, and its lines, less the title that a file comes under. */
+export function contentsOf({ source, text }: ContextEntry): { name: string; lines: string[]; isFile: boolean } {
+  const body = source.startsWith('file:') ? text.replace(/^.*:\n\n/, '') : text
+  return { name: source.replace(/^(file|plugin|tool):/, ''), lines: trimmedLines(body), isFile: body !== text }
 }
 
 function endingOf({ reason, code, message }: EventData['turn/end']): Note | undefined {

@@ -5,6 +5,11 @@ import { count } from '../protocol/text.ts'
 /** What the model is doing, by the kind of block that it streams. */
 export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
 
+/** What an approval asks, of a tool whose `name` is safe to show. */
+export function approvalTitle(name: string, whose = ''): string {
+  return name === 'exit_plan' ? 'Go ahead with this plan?' : `Allow ${name}${whose}?`
+}
+
 /** The arguments that say most about a call, by the names that tools commonly give them. */
 const TELLING = [
   'command',

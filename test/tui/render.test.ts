@@ -284,3 +284,11 @@ describe('a preview', () => {
     expect(lines.map((line) => line.slice(2)).join('')).toBe(`${text}rm\\u{200b}`)
   })
 })
+
+it.each([
+  ['Attached file a.txt:\n\n1\thi', '+ a.txt · 1 line (ctrl+o)'],
+  ['Attached file a.txt, which is empty.', '+ a.txt: Attached file a.txt, which is empty.'],
+])('counts only the lines of an attached file itself: %j', (text, heading) => {
+  const entry: Entry = { ...COMMON, kind: 'context', source: 'file:a.txt', text, standing: false }
+  expect(renderEntry(entry, undefined, PLAIN)).toEqual([heading])
+})

@@ -15,6 +15,17 @@ async function say(page, text, key = 'Enter') {
 }
 
 describeInBrowser('the chat', () => {
+  it("counts an attached file's own lines, and shows a plan that waits as Markdown", async () => {
+    const w = await workbench(['--mode', 'plan'], (world) => world.write('a.txt', 'one\ntwo\n'))
+    w.model.push(calling('exit_plan', { plan: '# Steps\n\n- Read <b>it</b>' }))
+    const page = await visit(w)
+    await say(page, 'Plan for @a.txt now')
+    const approval = page.getByRole('region', { name: 'Approval' })
+    await approval.getByRole('heading', { name: 'Go ahead with this plan?' }).waitFor()
+    expect(await approval.getByRole('listitem').allTextContents()).toEqual(['Read <b>it</b>'])
+    await page.getByRole('button', { name: 'a.txt · 2 lines' }).waitFor()
+  })
+
   it('keeps what a result says to the model for the open card', async () => {
     const w = await workbench()
     const failing = calling('bash', { command: "printf '10%%\\r100%%\\n'; exit 3" })

@@ -1,8 +1,9 @@
 import type { JSX } from 'preact'
 import { useMemo } from 'preact/hooks'
-import { oneLine } from '../../src/protocol/text.ts'
+import { count, oneLine } from '../../src/protocol/text.ts'
 import { seconds } from '../../src/view/call-state.ts'
 import type { Entry } from '../../src/view/entries.ts'
+import { contentsOf } from '../../src/view/notes.ts'
 import type { Feed } from '../data/feed.ts'
 import { legible } from '../ui/legible.ts'
 import { Markdown } from '../ui/markdown.tsx'
@@ -51,12 +52,15 @@ function bodyOf(entry: Entry, feed: Feed, cwd: string): JSX.Element {
         </Fold>
       )
     }
-    case 'context':
+    case 'context': {
+      const { name, lines, isFile } = contentsOf(entry)
+      const label = isFile ? `${name} · ${count(lines.length, 'line')}` : `${name}: ${oneLine(entry.text, 80)}`
       return (
-        <Fold entry={entry} label={`${entry.source.replace(/^(file|plugin|tool):/, '')}: ${oneLine(entry.text, 80)}`}>
+        <Fold entry={entry} label={label}>
           <pre>{legible(entry.text)}</pre>
         </Fold>
       )
+    }
     case 'call':
       return <Call entry={entry} id={feed.id} cwd={cwd} />
     case 'shell':

@@ -2,6 +2,7 @@ import type { JSX } from 'preact'
 import { useEffect, useRef, useState } from 'preact/hooks'
 import type { ApprovalPrompt, Prompt, PromptAnswer } from '../../src/view/exchange.ts'
 import { visible, visibleLines } from '../../src/view/visible.ts'
+import { approvalTitle } from '../../src/view/wording.ts'
 import { post } from '../data/api.ts'
 import { linkTo } from '../data/route.ts'
 import { legible } from '../ui/legible.ts'
@@ -95,15 +96,20 @@ function Request({ prompt }: { prompt: ApprovalPrompt }): JSX.Element {
   return (
     <>
       <h2>
-        {name === 'exit_plan' ? 'Go ahead with this plan?' : `Allow ${shown(name)}?`}{' '}
-        {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
+        {approvalTitle(shown(name))} {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
         {lines.length > 1 && <span class="badge">{lines.length} lines</span>}
       </h2>
-      <ol class="chat-preview">
-        {lines.map((line) => (
-          <li class={isDiff ? SIGNS[line.charAt(0)] : undefined}>{line}</li>
-        ))}
-      </ol>
+      {name === 'exit_plan' ? (
+        <div class="chat-plan">
+          <Markdown text={lines.join('\n')} />
+        </div>
+      ) : (
+        <ol class="chat-preview">
+          {lines.map((line) => (
+            <li class={isDiff ? SIGNS[line.charAt(0)] : undefined}>{line}</li>
+          ))}
+        </ol>
+      )}
       {facts.map((fact) => (
         <p>{shown(fact)}</p>
       ))}

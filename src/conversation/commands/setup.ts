@@ -2,7 +2,7 @@ import { knownProvider, logIn } from '../../app/login.ts'
 import { listModels } from '../../app/models.ts'
 import { MODES, type Mode } from '../../protocol/settings.ts'
 import type { Listing, Reply } from '../../view/exchange.ts'
-import { MODE_MEANINGS, thousands } from '../../view/wording.ts'
+import { dollars, MODE_MEANINGS, thousands } from '../../view/wording.ts'
 import { currentChoices, type Desk, said } from './command.ts'
 
 /** `/model`. */
@@ -25,10 +25,9 @@ export async function model(args: string, { link: { harness, session } }: Desk):
 }
 
 function factsOf({ contextWindow, price }: Pick<Listing, 'contextWindow' | 'price'>): string {
-  const rate = (usd: number): string => `$${Number(usd.toPrecision(3))}`
   const facts = [
     contextWindow && `${thousands(contextWindow)} ctx`,
-    price && `${rate(price.input)}/M in, ${rate(price.output)}/M out`,
+    price && `${dollars(price.input)}/M in, ${dollars(price.output)}/M out`,
   ]
   return facts.filter(Boolean).join(' · ')
 }

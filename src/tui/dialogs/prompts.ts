@@ -1,6 +1,7 @@
 import { visibleWidth } from '@earendil-works/pi-tui/dist/utils.js'
 import type { ApprovalPrompt, Prompt, PromptAnswer, QuestionPrompt } from '../../view/exchange.ts'
 import { visible, visibleLines } from '../../view/visible.ts'
+import { approvalTitle } from '../../view/wording.ts'
 import { type Look, renderPreview, wrap } from '../render/index.ts'
 import { Decision, type Matter, type Option } from './decision.ts'
 import type { Opener } from './dialog.ts'
@@ -21,7 +22,7 @@ function approval(prompt: ApprovalPrompt, done: Done): Matter {
     { label: 'Reject', shortcut: 'n', take: () => done({ answer: 'reject' }) },
     { label: 'Reject, and say what to do', asks: 'text', take: (feedback) => done({ answer: 'reject', feedback }) },
   ]
-  const title = `Allow ${visible(name)}${subagent ? ` for subagent ${visible(subagent)}` : ''}?`
+  const title = approvalTitle(visible(name), subagent && ` for subagent ${visible(subagent)}`)
   return {
     options,
     escape: 'stop the turn',

@@ -1,5 +1,6 @@
 import { count, head, oneLine, printable } from '../../protocol/text.ts'
 import type { ContextEntry, Entry, ShellEntry, UserEntry } from '../../view/entries.ts'
+import { contentsOf } from '../../view/notes.ts'
 import { callLines } from './call.ts'
 import { excerpt, firstOf, foldLine, linesIn, underneath } from './excerpt.ts'
 import { clip, hang, wrap } from './layout.ts'
@@ -77,13 +78,13 @@ function typed(text: string, look: Look): string[] {
   return [...shown, foldLine(lines.length - shown.length + unwrapped, 'more', { ...look, width })]
 }
 
-function contextLines({ source, text, standing }: ContextEntry, look: Look): string[] {
+function contextLines(entry: ContextEntry, look: Look): string[] {
+  const { text, standing } = entry
   const { theme, width, expanded } = look
   if (standing && !expanded) return []
-  const name = source.replace(/^(file|plugin|tool):/, '')
+  const { name, lines, isFile } = contentsOf(entry)
   const heading = (words: string): string => theme.dim(clip(`+ ${printable(words)}`, width))
   if (expanded) return [heading(name), ...underneath(look, (inner) => excerpt(text, 'first', 0, inner))]
-  const lines = linesIn(text)
-  const isBrief = lines.length === 1 && !source.startsWith('file:')
+  const isBrief = lines.length === 1 && !isFile
   return [heading(isBrief ? `${name}: ${lines[0]}` : `${name} · ${count(lines.length, 'line')} (ctrl+o)`)]
 }
