@@ -11,8 +11,7 @@ export async function claimInput(turn: TurnContext): Promise<void> {
   const { journal, hooks, agent, signal } = turn
   const turnStart = journal.state.turn?.steps === 1
   await journal.catchUp()
-  // After a resume the whole history must be encoded, which can be done while listeners wait, as for git.
-  const headStart = turnStart ? setImmediate(() => turn.bodies.prepare(journal.state)) : undefined
+  const headStart = turnStart ? setImmediate(prepareRequest, turn) : undefined
   await untilAborted(hooks.serial('agent/context', { agent, signal, turnStart }), signal)
   clearImmediate(headStart)
 
@@ -42,6 +41,12 @@ export async function claimInput(turn: TurnContext): Promise<void> {
     journal.append('user/message', { source, content, images, input: id, topic: item?.topic, by: passedOnBy })
   }
   if (!journal.state.awaitsReply) agent.stop({ reason: 'completed' })
+}
+
+/** What a process's first request needs can be done while listeners wait, as for git. */
+function prepareRequest({ bodies, journal }: TurnContext): void {
+  bodies.prepare(journal.state)
+  process.getBuiltinModule('node:http')
 }
 
 /**

@@ -22,7 +22,9 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 /** Freezes `value` and all that it holds, in place. */
 export function deepFreeze<T>(value: T): T {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value
-  for (const key in value) deepFreeze(value[key])
+  // `for in` is slow on an array, since it makes a string of each index.
+  if (Array.isArray(value)) for (let at = 0; at < value.length; at++) deepFreeze(value[at])
+  else for (const key in value) if (typeof value[key] === 'object') deepFreeze(value[key])
   return Object.freeze(value)
 }
 

@@ -1,37 +1,51 @@
 import { setMaxListeners } from 'node:events'
 
-/** A step listens on its turn's signal a dozen times, and a set is much cheaper than an event target. */
-const sharedListeners = new WeakMap<AbortSignal, Set<() => void>>()
-/** For a signal that is made to fire with another: that other. */
-const leaders = new WeakMap<AbortSignal, AbortSignal>()
+/** What is known of a signal that `sharedController` made. */
+interface Shared {
+  /** A step listens on its signals a dozen times, and a set is much cheaper than an event target. */
+  readonly listeners: Set<() => void>
+  /** The signal that it is made to fire with. */
+  leader?: AbortSignal
+}
+
+const shared = new WeakMap<AbortSignal, Shared>()
+
+type Controller = Pick<AbortController, 'signal' | 'abort'>
 
 /** A controller whose signal may have any number of listeners without a warning. */
 export function sharedController(): AbortController {
   const controller = new AbortController()
+  const { signal } = controller
   const listeners = new Set<() => void>()
-  setMaxListeners(0, controller.signal)
-  sharedListeners.set(controller.signal, listeners)
-  controller.signal.addEventListener('abort', () => {
-    for (const listener of listeners) listener()
-  })
-  return controller
+  setMaxListeners(0, signal)
+  shared.set(signal, { listeners, leader: undefined })
+  return {
+    signal,
+    abort(reason) {
+      if (signal.aborted) return
+      controller.abort(reason)
+      for (const listener of listeners) listener()
+    },
+  }
 }
 
 /** Calls `listener` when `signal` fires, or now if it has, until the returned function is called. */
 export function onAbort(signal: AbortSignal, listener: () => void): () => void {
-  const shared = sharedListeners.get(signal)
+  const listeners = shared.get(signal)?.listeners
   if (signal.aborted) listener()
-  else if (shared) shared.add(listener)
+  else if (listeners) listeners.add(listener)
   else signal.addEventListener('abort', listener)
-  return shared ? () => void shared.delete(listener) : () => signal.removeEventListener('abort', listener)
+  return listeners ? () => void listeners.delete(listener) : () => signal.removeEventListener('abort', listener)
 }
 
 /** Aborts `controller` when `signal` fires, until the returned function is called. */
-export function follow(signal: AbortSignal, controller: Pick<AbortController, 'signal' | 'abort'>): () => void {
+export function follow(signal: AbortSignal, controller: Controller): () => void {
   const stop = onAbort(signal, () => controller.abort(signal.reason))
-  leaders.set(controller.signal, signal)
+  const follower = shared.get(controller.signal)
+  if (!follower) return stop
+  follower.leader = signal
   return () => {
-    leaders.delete(controller.signal)
+    follower.leader = undefined
     stop()
   }
 }
@@ -39,7 +53,7 @@ export function follow(signal: AbortSignal, controller: Pick<AbortController, 's
 /** A signal that fires with `original`, and with `replacement` if there is one: replacing never detaches a cancel. */
 export function narrowed(original: AbortSignal, replacement: AbortSignal | undefined): AbortSignal {
   if (!replacement || replacement === original) return original
-  return leaders.get(replacement) === original ? replacement : AbortSignal.any([original, replacement])
+  return shared.get(replacement)?.leader === original ? replacement : AbortSignal.any([original, replacement])
 }
 
 /** Settles with `work`, or rejects with the signal's reason as soon as it fires, so that nothing can hold a cancel. */

@@ -93,7 +93,7 @@ export function messagesOf(history: History | undefined, since?: History): Messa
 export function historyOf(messages: readonly Message[], earlier?: History): History | undefined {
   let history = earlier
   for (const message of messages)
-    history = deepFreeze({ message, earlier: history, length: (history?.length ?? 0) + 1 })
+    history = Object.freeze({ message: deepFreeze(message), earlier: history, length: (history?.length ?? 0) + 1 })
   return history
 }
 

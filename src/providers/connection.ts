@@ -11,6 +11,11 @@ const POOLING = { keepAlive: true, keepAliveMsecs: 30_000, noDelay: true }
 /** Our own agents: the global ones have a timeout. Their idle sockets do not hold the process open. */
 const agents = new Map<string, Agent>()
 
+type Client = Pick<typeof import('node:http'), 'Agent' | 'request'>
+
+/** Node's clients, each loaded when it is first needed. */
+const clients: { http?: Client; https?: Client } = {}
+
 /** The agent that reaches `url`: directly, or through the proxy that `env` names. */
 export async function agentFor(url: URL, env: Environment): Promise<Agent> {
   const proxy = proxyFor(url, env)
@@ -76,6 +81,8 @@ function lookupAmong(addresses: readonly string[], { hostname }: URL): LookupFun
   return (_, { all }, answer) => setImmediate(() => answer(null, all ? found : first.address, first.family))
 }
 
-function moduleFor({ protocol }: URL): Pick<typeof import('node:http'), 'Agent' | 'request'> {
-  return protocol === 'https:' ? process.getBuiltinModule('node:https') : process.getBuiltinModule('node:http')
+function moduleFor({ protocol }: URL): Client {
+  const name = protocol === 'https:' ? 'https' : 'http'
+  clients[name] ??= process.getBuiltinModule(name) as Client
+  return clients[name]
 }

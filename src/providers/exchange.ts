@@ -1,5 +1,6 @@
 import type { Agent, ClientRequest, IncomingMessage } from 'node:http'
 import type { Route } from '../protocol/requests.ts'
+import { onAbort } from '../protocol/signals.ts'
 import { startRequest } from './connection.ts'
 
 /** How long a server may take to end a response whose reply is whole, before its connection is given up. */
@@ -14,6 +15,7 @@ export class Exchange {
   error: unknown
   readonly #request: ClientRequest
   readonly #signal: AbortSignal
+  readonly #stopListening: () => void
   #response: IncomingMessage | undefined
   #chunks: Buffer[] = []
   #ended = false
@@ -21,26 +23,26 @@ export class Exchange {
 
   constructor(url: URL, given: Route['headers'], body: readonly Uint8Array[], agent: Agent, signal: AbortSignal) {
     const length = body.reduce((sum, part) => sum + part.byteLength, 0)
-    const headers = { 'content-type': 'application/json', ...given, 'content-length': length }
+    const headers = Object.assign({ 'content-type': 'application/json' }, given, { 'content-length': length })
     this.#signal = signal
     this.#request = startRequest(url, { method: 'POST', agent, headers, connectSignal: signal })
     this.#request.on('response', (response) => this.#receive(response))
     this.#request.on('error', (error) => this.#fail(error))
     this.#request.on('close', () => this.#response ?? this.#end())
     this.#request.once('socket', () => this.#send(body))
-    signal.addEventListener('abort', this.#abort)
+    this.#stopListening = onAbort(signal, () => this.#abort())
   }
 
   /** The response once its head has come, or nothing if the connection failed first. */
   async head(): Promise<IncomingMessage | undefined> {
-    while (!this.#response && !this.#ended) await this.#change()
+    while (!this.#response && !this.#ended) await this.#nextChange()
     this.#signal.throwIfAborted()
     return this.#response
   }
 
   /** All of the body that has come since the last call, or nothing at its end, be that orderly or not. */
   async read(): Promise<Buffer | undefined> {
-    while (this.#chunks.length === 0 && !this.#ended) await this.#change()
+    while (this.#chunks.length === 0 && !this.#ended) await this.#nextChange()
     this.#signal.throwIfAborted()
     const chunks = this.#chunks
     this.#chunks = []
@@ -49,7 +51,7 @@ export class Exchange {
 
   /** Lets go of the connection. It is kept if the response has ended, or does so soon after a `whole` reply. */
   release(whole: boolean): void {
-    this.#signal.removeEventListener('abort', this.#abort)
+    this.#stopListening()
     const response = this.#response
     if (response?.complete && this.#request.writableFinished) return
     if (!whole || !response || this.#ended) return void this.#request.destroy()
@@ -70,11 +72,11 @@ export class Exchange {
     this.#response = response
     response.on('data', (chunk: Buffer) => {
       this.#chunks.push(chunk)
-      this.#wake?.()
+      this.#changed()
     })
     response.on('error', (error) => this.#fail(error))
     response.on('close', () => this.#end())
-    this.#wake?.()
+    this.#changed()
   }
 
   /** A response may still hold data, and says itself when it is over. */
@@ -85,15 +87,21 @@ export class Exchange {
 
   #end(): void {
     this.#ended = true
-    this.#wake?.()
+    this.#changed()
   }
 
-  readonly #abort = (): void => {
+  #abort(): void {
     this.#request.destroy()
     this.#end()
   }
 
-  #change(): Promise<void> {
+  /** Node is told of each promise that is resolved twice, which is slow. */
+  #changed(): void {
+    this.#wake?.()
+    this.#wake = undefined
+  }
+
+  #nextChange(): Promise<void> {
     return new Promise((resolve) => {
       this.#wake = resolve
     })

@@ -9,6 +9,8 @@ import { socketFailure, statusFailure } from './failures.ts'
 
 const ERROR_BODY_MS = 2000
 
+let lastUrl: URL | undefined
+
 export interface TransportRequest {
   route: Route
   /** The body, in parts that are sent as they are. */
@@ -54,7 +56,7 @@ export async function* streamResponse(request: TransportRequest): AsyncGenerator
 async function send(request: TransportRequest): Promise<Exchange> {
   const { route, body, env, signal } = request
   try {
-    const url = new URL(route.url)
+    const url = parsed(route.url)
     const agent = await agentFor(url, env)
     signal.throwIfAborted()
     return new Exchange(url, route.headers, body, agent, signal)
@@ -62,6 +64,12 @@ async function send(request: TransportRequest): Promise<Exchange> {
     signal.throwIfAborted()
     throw socketFailure(error, request)
   }
+}
+
+/** Nearly every request goes where the last one went. */
+function parsed(address: string): URL {
+  if (lastUrl?.href !== address) lastUrl = new URL(address)
+  return lastUrl
 }
 
 async function readErrorBody(exchange: Exchange): Promise<string> {

@@ -18,6 +18,12 @@ export interface JournalOptions {
 
 type Part = keyof SessionState
 
+/** A plugin's fold, and its value so far. */
+interface View {
+  readonly fold: Fold<unknown>
+  value: unknown
+}
+
 /** How many events the listeners of one event may set off. */
 const MAX_ECHOES = 200
 
@@ -26,9 +32,9 @@ export class Journal {
   /** Hears each appended event, in order, once the state includes it. */
   onEvent: (event: SessionEvent) => void = () => {}
   readonly #options: JournalOptions
-  readonly #views = new Map<Fold<unknown>, unknown>()
   readonly #callIds = new Set<string>()
   readonly #unheard: SessionEvent[] = []
+  #views: readonly View[]
   #state = EMPTY
   #frozen: SessionState | undefined
   #writer!: LogWriter
@@ -38,7 +44,7 @@ export class Journal {
   private constructor(options: JournalOptions) {
     this.#options = options
     this.#folds = options.folds()
-    for (const { value: fold } of this.#folds) this.#views.set(fold, fold.init())
+    this.#views = viewsOf(this.#folds.map(({ value }) => value))
   }
 
   /** Makes an empty log, whose first event must be `session/start`. */
@@ -108,7 +114,8 @@ export class Journal {
   }
 
   view<T>(fold: Fold<T>): T {
-    if (this.#views.has(fold)) return this.#views.get(fold) as T
+    const found = this.#views.find((view) => view.fold === fold)
+    if (found) return found.value as T
     throw new RepriseError(
       'PLUGIN_FAILED',
       'a fold was read before it was registered. Call ctx.sessions.fold in apply.',
@@ -119,10 +126,9 @@ export class Journal {
   async catchUp(): Promise<void> {
     const folds = this.#options.folds()
     if (folds === this.#folds) return
-    const wanted = new Set(folds.map(({ value }) => value))
-    const fresh = new Map<Fold<unknown>, unknown>()
-    for (const fold of wanted) if (!this.#views.has(fold)) fresh.set(fold, fold.init())
-    for (let seq = 0; fresh.size > 0 && seq < this.#state.seq; ) {
+    const wanted = folds.map(({ value }) => value)
+    const fresh = viewsOf(wanted.filter((fold) => !holds(this.#views, fold)))
+    for (let seq = 0; fresh.length > 0 && seq < this.#state.seq; ) {
       await this.sync()
       for await (const batch of this.#options.store.read(this.#state.id)) {
         for (const event of batch.filter((read) => read.seq >= seq)) {
@@ -131,8 +137,7 @@ export class Journal {
         }
       }
     }
-    for (const fold of this.#views.keys()) if (!wanted.has(fold)) this.#views.delete(fold)
-    for (const [fold, value] of fresh) this.#views.set(fold, value)
+    this.#views = [...this.#views.filter(({ fold }) => wanted.includes(fold) && !holds(fresh, fold)), ...fresh]
     this.#folds = folds
   }
 
@@ -159,14 +164,22 @@ export class Journal {
     this.#advance(this.#views, event)
   }
 
-  #advance(views: Map<Fold<unknown>, unknown>, event: SessionEvent): void {
-    views.forEach((value, fold) => {
+  #advance(views: readonly View[], event: SessionEvent): void {
+    for (const view of views) {
       try {
-        const next = fold.apply(value, event)
-        if (next !== value) views.set(fold, next)
+        view.value = view.fold.apply(view.value, event)
       } catch (error) {
         this.#options.report(error)
       }
-    })
+    }
   }
+}
+
+function holds(views: readonly View[], fold: Fold<unknown>): boolean {
+  return views.some((view) => view.fold === fold)
+}
+
+/** Several plugins may register one fold. */
+function viewsOf(folds: readonly Fold<unknown>[]): View[] {
+  return [...new Set(folds)].map((fold) => ({ fold, value: fold.init() }))
 }

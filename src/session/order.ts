@@ -1,7 +1,14 @@
 import { RepriseError } from '../protocol/errors.ts'
 import { type CoreEvent, FORMAT, type SessionEvent } from '../protocol/events.ts'
-import type { CallPhase, SessionState, StepState } from '../protocol/state.ts'
+import type { CallPhase, CallState, SessionState, StepState } from '../protocol/state.ts'
 import { faultOfCut } from './compaction.ts'
+
+type Step = StepState | undefined
+
+const AT_REST: readonly StepState['phase'][] = ['input', 'failed']
+const NOT_STREAMING: readonly StepState['phase'][] = [...AT_REST, 'replied']
+const UNDISPATCHED: readonly CallPhase[] = ['called', 'asked', 'decided']
+const OPEN: readonly CallPhase[] = [...UNDISPATCHED, 'dispatched']
 
 /**
  * Throws unless `event` may follow `state`. The writer checks each event before it is logged, and readers check
@@ -23,19 +30,6 @@ export function faultOf(state: SessionState, event: SessionEvent): string | unde
 function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string | undefined {
   const { turn, step } = state
   const stopping = turn?.stop && 'the turn was stopped'
-  const inStep = (...phases: StepState['phase'][]): string | undefined => {
-    if (!step) return 'no step is open'
-    return phases.includes(step.phase) ? undefined : `the step is in its "${step.phase}" phase`
-  }
-  const inCall = (callId: string, ...phases: CallPhase[]): string | undefined => {
-    const call = step?.calls.find(({ block }) => block.id === callId)
-    if (!call) return `this step has no call ${callId}`
-    return phases.includes(call.phase) ? undefined : `call ${callId} is ${call.phase}`
-  }
-  const rejected = (callId: string): string | undefined =>
-    step?.calls.some(({ block, rejection }) => block.id === callId && rejection) ? 'the call was rejected' : undefined
-  const atRest = (): string | undefined => step && inStep('input', 'failed')
-  const betweenSteps = (): string | undefined => (turn ? step && 'a step is open' : 'no turn is open')
 
   switch (type) {
     case 'session/start':
@@ -51,50 +45,76 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
     case 'turn/stop':
       return turn ? stopping : 'no turn is open'
     case 'turn/end':
-      return betweenSteps()
+      return betweenSteps(state)
     case 'step/start':
-      return betweenSteps() ?? stopping
+      return betweenSteps(state) ?? stopping
     case 'step/end':
       if (step?.calls.some(({ phase }) => phase !== 'settled')) return 'a call has no result'
-      return inStep('input', 'failed', 'replied')
+      return inStep(step, NOT_STREAMING)
     case 'user/message':
-      return inStep('input')
+      return inStep(step, ['input'])
     case 'request/header':
-      return inStep('input', 'failed')
+      return inStep(step, AT_REST)
     case 'request/sent':
       if (data.n !== state.counts.requests + 1) return `request ${state.counts.requests + 1} is due, not ${data.n}`
-      if (!data.input) return inStep('input', 'failed') ?? stopping
+      if (!data.input) return inStep(step, AT_REST) ?? stopping
       return (
-        stopping ?? (data.input.before === undefined ? undefined : (atRest() ?? faultOfCut(state, data.input.before)))
+        stopping ??
+        (data.input.before === undefined ? undefined : (atRest(step) ?? faultOfCut(state, data.input.before)))
       )
     case 'request/answered':
       return undefined
     case 'compaction/prune':
-      return atRest()
+      return atRest(step)
     case 'compaction/summary':
-      return atRest() ?? faultOfCut(state, data.before)
+      return atRest(step) ?? faultOfCut(state, data.before)
     case 'request/failed':
-      return data.purpose ? undefined : inStep('streaming')
+      return data.purpose ? undefined : inStep(step, ['streaming'])
     case 'assistant/chunk':
     case 'assistant/message':
-      return inStep('streaming')
+      return inStep(step, ['streaming'])
     case 'tool/call':
-      if (data.parent === undefined) return inCall(data.callId, 'proposed')
-      return step?.calls.some(({ block }) => block.id === data.callId)
-        ? 'its id is taken'
-        : inCall(data.parent, 'dispatched')
+      if (data.parent === undefined) return inCall(step, data.callId, ['proposed'])
+      return callIn(step, data.callId) ? 'its id is taken' : inCall(step, data.parent, ['dispatched'])
     case 'approval/asked':
-      return inCall(data.callId, 'called', 'asked', 'decided') ?? rejected(data.callId)
+      return mayGoAhead(step, data.callId)
     case 'approval/decided':
-      return inCall(data.callId, 'asked')
+      return inCall(step, data.callId, ['asked'])
     case 'tool/dispatched':
-      return inCall(data.callId, 'called', 'asked', 'decided') ?? rejected(data.callId) ?? stopping
+      return mayGoAhead(step, data.callId) ?? stopping
     case 'tool/result':
       if (step?.calls.some(({ parent }) => parent === data.callId)) return 'a call that it made has no result'
-      return inCall(data.callId, 'called', 'asked', 'decided', 'dispatched')
+      return inCall(step, data.callId, OPEN)
     default:
       throw tooNew(`event ${seq} has the unknown type "${type satisfies never}"`)
   }
+}
+
+function betweenSteps({ turn, step }: SessionState): string | undefined {
+  return turn ? step && 'a step is open' : 'no turn is open'
+}
+
+function inStep(step: Step, phases: readonly StepState['phase'][]): string | undefined {
+  if (!step) return 'no step is open'
+  return phases.includes(step.phase) ? undefined : `the step is in its "${step.phase}" phase`
+}
+
+function atRest(step: Step): string | undefined {
+  return step && inStep(step, AT_REST)
+}
+
+function callIn(step: Step, callId: string): CallState | undefined {
+  return step?.calls.find(({ block }) => block.id === callId)
+}
+
+function inCall(step: Step, callId: string, phases: readonly CallPhase[]): string | undefined {
+  const call = callIn(step, callId)
+  if (!call) return `this step has no call ${callId}`
+  return phases.includes(call.phase) ? undefined : `call ${callId} is ${call.phase}`
+}
+
+function mayGoAhead(step: Step, callId: string): string | undefined {
+  return inCall(step, callId, UNDISPATCHED) ?? (callIn(step, callId)?.rejection && 'the call was rejected')
 }
 
 function tooNew(cause: string): RepriseError {

@@ -1,7 +1,7 @@
 import { codeOf, messageOf, RepriseError, type Termination } from '../protocol/errors.ts'
 import { asLogged } from '../protocol/json.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
-import { follow, narrowed, untilAborted, within } from '../protocol/signals.ts'
+import { follow, narrowed, sharedController, untilAborted, within } from '../protocol/signals.ts'
 import type { Tool, ToolCall, ToolContext, ToolResult } from '../protocol/tools.ts'
 import { failed, fromError, NOT_RUN } from './results.ts'
 import { schemaFault } from './schema-check.ts'
@@ -50,7 +50,7 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls
 }
 
 async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
-  const controller = new AbortController()
+  const controller = sharedController()
   const unfollow = follow(call.signal, controller)
   const running = new Set<Promise<ToolResult>>()
   const body = ({ signal }: ToolCall): Promise<ToolResult> => {

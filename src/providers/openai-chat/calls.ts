@@ -37,8 +37,8 @@ export function readFragment(entry: Record<string, unknown>): Fragment {
 }
 
 function unknownFields(source: Record<string, unknown>, known: ReadonlySet<string>): JsonObject | undefined {
-  const fields = Object.entries(source).filter(([key, value]) => !known.has(key) && value !== null)
-  return fields.length > 0 ? (Object.fromEntries(fields) as JsonObject) : undefined
+  const keys = Object.keys(source).filter((key) => !known.has(key) && source[key] !== null)
+  return keys.length > 0 ? (Object.fromEntries(keys.map((key) => [key, source[key]])) as JsonObject) : undefined
 }
 
 /** The call that `fragment` most likely belongs to. Servers leave out, reuse and change both index and id. */

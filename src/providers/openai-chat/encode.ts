@@ -91,16 +91,16 @@ function assistantItems({ provider, model, blocks: all }: AssistantMessage, spec
   const blocks = provider === spec.provider && (deepseek || model === spec.model) ? all : portable(all)
   const text = textOf(blocks)
   const calls = blocks.filter((block) => block.kind === 'call')
-  const reasoning = reasoningIn(blocks, 'reasoning_content')
+  const thought = reasoningIn(blocks)
   // Servers refuse a message that says nothing. Only DeepSeek counts reasoning, and wants it back.
-  if (!text && calls.length === 0 && !(deepseek && reasoning)) return []
-  const details = blocks.flatMap((block) => replayOf(block).details ?? [])
+  if (!text && calls.length === 0 && !(deepseek && thought.reasoning_content)) return []
+  const details = blocks.filter(({ replay }) => replay).flatMap((block) => replayOf(block).details ?? [])
   return [
     {
       role: 'assistant',
-      content: contentOf(text, reasoningIn(blocks, 'content')) || (deepseek ? '' : null),
-      reasoning_content: reasoning || (deepseek ? '' : undefined),
-      reasoning: reasoningIn(blocks, 'reasoning') || undefined,
+      content: contentOf(text, thought.content) || (deepseek ? '' : null),
+      reasoning_content: thought.reasoning_content || (deepseek ? '' : undefined),
+      reasoning: thought.reasoning || undefined,
       reasoning_details: details.length > 0 ? details : undefined,
       tool_calls:
         calls.length > 0 ? calls.map((call, at) => callItem(call, at === 0 ? spec.dialect : undefined)) : undefined,
@@ -113,9 +113,13 @@ function portable(blocks: readonly Block[]): Block[] {
   return blocks.filter(({ kind }) => kind !== 'reasoning').map((block) => ({ ...block, replay: null }))
 }
 
-function reasoningIn(blocks: readonly Block[], field: ReasoningField): string {
-  const isIn = (block: Block): boolean => (replayOf(block).field ?? 'reasoning_content') === field
-  return blocks.map((block) => (block.kind === 'reasoning' && isIn(block) ? block.text : '')).join('')
+/** The reasoning of a message, by the field that it came in. */
+function reasoningIn(blocks: readonly Block[]): Record<ReasoningField, string> {
+  const fields = { reasoning_content: '', reasoning: '', reasoning_details: '', content: '' }
+  for (const block of blocks) {
+    if (block.kind === 'reasoning') fields[replayOf(block).field ?? 'reasoning_content'] += block.text
+  }
+  return fields
 }
 
 function contentOf(text: string, thinking: string): Json {
