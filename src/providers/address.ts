@@ -11,6 +11,12 @@ export function addressOf(provider: Preset, override: string | undefined, path: 
     const where = given ? provider.baseUrlEnv : "the provider's baseUrl"
     throw new RepriseError('CONFIG_INVALID', `${where} must be a URL that starts with http:// or https://.`)
   }
+  return withPath(url, path)
+}
+
+/** The address of `path` below `base`, with the query that `base` has. */
+export function withPath(base: URL, path: string): string {
+  const url = new URL(base)
   url.pathname = url.pathname.replace(/\/+$/, '') + path
   return url.href
 }

@@ -4,6 +4,7 @@ import { textNestsDeeperThan } from '../protocol/json-depth.ts'
 import type { Block, CallBlock, StopReason, TextBlock, Usage } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { wellFormed } from '../protocol/text.ts'
+import { endedEarly } from './decoding.ts'
 import { checkArgumentsLength, checkBlockCount, checkReplyLength } from './reply-limits.ts'
 
 const MAX_ARGUMENT_DEPTH = 100
@@ -66,7 +67,7 @@ export class Assembly {
 
   /** The whole reply. `isUsed` says which call ids the session has had; `fallbackId` is the stem of new ones. */
   complete(isUsed: (id: string) => boolean, fallbackId: string): Reply {
-    if (!this.#finish) throw new ModelError('TRANSPORT', 'the stream ended before the reply was complete.')
+    if (!this.#finish) throw endedEarly()
     const { stop, usage } = this.#finish
     const drafts = [...this.#drafts.values()].filter(({ kind }) => kind !== 'call' || stop !== 'refusal')
     const ids = new Set<string>()

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { ModelErrorCode } from '../protocol/errors.ts'
 import { isRecord, parseJson } from '../protocol/json.ts'
+import { isText } from './decoding.ts'
 
 /** What a provider said of a failure, whatever the shape that it said it in. */
 export interface ErrorReport {
@@ -9,6 +10,8 @@ export interface ErrorReport {
   labels: string
   /** The HTTP status that the body names. */
   status: number | undefined
+  /** The wait that the body asks for. */
+  retryAfterMs?: number
 }
 
 const OVERFLOW = new RegExp(
@@ -46,13 +49,14 @@ export function readReport(text: string): ErrorReport {
   }
   const error = isRecord(outer.error) ? outer.error : outer
   const codes = [error.code, error.type, error.status, error.status_code, error.error_type]
-  const said = [error.message, outer.error, error.detail].find(isString) ?? text
+  const said = [error.message, outer.error, error.detail].find(isText) ?? text
   // OpenRouter keeps the words of the provider behind it here.
-  const upstream = isRecord(error.metadata) && isString(error.metadata.raw) ? error.metadata.raw : undefined
+  const upstream = isRecord(error.metadata) && isText(error.metadata.raw) ? error.metadata.raw : undefined
   return {
     message: upstream ? `${said}: ${upstream}` : said,
-    labels: codes.filter(isString).join(' '),
+    labels: codes.filter(isText).join(' '),
     status: codes.map(Number).find((code) => code >= 400 && code <= 599),
+    retryAfterMs: waitIn(error.details),
   }
 }
 
@@ -81,6 +85,9 @@ export function retryAfterMs(headers: IncomingHttpHeaders, now = Date.now()): nu
   return Number.isNaN(until) ? undefined : Math.max(0, until - now)
 }
 
-function isString(value: unknown): value is string {
-  return typeof value === 'string' && value !== ''
+/** Gemini asks for its wait in the body, as a `RetryInfo` among the details. */
+function waitIn(details: unknown): number | undefined {
+  const delay = Array.isArray(details) ? details.find((detail) => isText(detail?.retryDelay))?.retryDelay : undefined
+  const seconds = /^(\d+(?:\.\d+)?)s$/.exec(delay ?? '')?.[1]
+  return seconds === undefined ? undefined : Math.ceil(Number(seconds) * 1000)
 }

@@ -26,7 +26,10 @@ export class StreamFailure extends ModelError {
     const report = readReport(data)
     const code = classify(report, report.status)
     const said = `${peer?.provider ?? 'the provider'} failed during its reply${quote(report.message, peer)}`
-    super(code, `${said}${advice(code, report.status, peer)}`, { status: report.status })
+    super(code, `${said}${advice(code, report.status, peer)}`, {
+      status: report.status,
+      retryAfterMs: report.retryAfterMs,
+    })
     this.#data = data
   }
 
@@ -53,7 +56,7 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, body
   const code = classify(report, status)
   const through = proxy ? ` through ${proxyName(proxy)}` : ''
   const message = `${peer.provider} answered ${status}${through}${quote(withoutCredentials(report.message, proxy), peer)}${advice(code, status, peer)}`
-  return new ModelError(code, message, { status, retryAfterMs: retryAfterMs(headers) })
+  return new ModelError(code, message, { status, retryAfterMs: retryAfterMs(headers) ?? report.retryAfterMs })
 }
 
 /** The error for a 2xx response that holds a document instead of events. */

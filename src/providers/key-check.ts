@@ -1,11 +1,13 @@
 import type { IncomingMessage } from 'node:http'
 import { ModelError } from '../protocol/errors.ts'
 import type { JsonObject } from '../protocol/json.ts'
+import { withPath } from './address.ts'
 import { codecFor } from './codecs.ts'
 import { plainRequest } from './connection.ts'
 import type { Access, Environment } from './directory.ts'
 import { MAX_ERROR_LENGTH } from './event-reader.ts'
 import { type Peer, socketFailure, statusFailure } from './failures.ts'
+import { withoutKey } from './keys.ts'
 import { streamResponse } from './transport.ts'
 
 /** What a provider made of a key. `unknown`: it gave no answer that settles the matter. */
@@ -24,7 +26,6 @@ export interface KeyQuestion {
 }
 
 const TIMEOUT_MS = 20_000
-const SHORTEST_SECRET = 6
 
 /** Free endpoints that need the key, beside the one for replies. The model lists of OpenRouter and llama.cpp are public. */
 const FREE_ENDPOINTS = new Map([
@@ -57,7 +58,7 @@ export async function checkKey(question: KeyQuestion): Promise<KeyCheck> {
       return { verdict: 'unknown', reason }
     }
     if (!(error instanceof ModelError)) throw error
-    const reason = key && key.length >= SHORTEST_SECRET ? error.message.replaceAll(key, '[key]') : error.message
+    const reason = withoutKey(error.message, key)
     return { verdict: error.code === 'AUTH' ? 'refused' : error.code === 'QUOTA' ? 'no-credit' : 'unknown', reason }
   }
 }
@@ -100,9 +101,12 @@ function shortestRequest(protocol: string): JsonObject {
 }
 
 function peerAt({ provider, access, key, keyHint, env }: KeyQuestion, path: string): Peer & { env: Environment } {
-  const url = new URL(access.baseUrl)
-  url.pathname = url.pathname.replace(/\/+$/, '') + path
-  return { provider, route: { url: url.href, headers: access.headers(key) }, keyHint, env }
+  return {
+    provider,
+    route: { url: withPath(new URL(access.baseUrl), path), headers: access.headers(key) },
+    keyHint,
+    env,
+  }
 }
 
 async function startOf(response: IncomingMessage): Promise<string> {

@@ -42,6 +42,11 @@ export function secretsOf(providers: readonly Partial<Preset>[], { env, storedKe
   return [...new Set(keys.map((key) => key?.trim() ?? ''))].filter(looksSecret).sort((a, b) => b.length - a.length)
 }
 
+/** `message` without `key`, which servers quote when they refuse it. A very short one would match ordinary words. */
+export function withoutKey(message: string, key: string | undefined): string {
+  return key && key.length >= 6 ? message.replaceAll(key, '[key]') : message
+}
+
 /** Local servers take placeholders such as "ollama" for a key. Masking those would garble ordinary text. */
 function looksSecret(key: string): boolean {
   return key.length >= 16 || (key.length >= 8 && /\d/.test(key))

@@ -5,6 +5,7 @@ import { narrowed, untilAborted } from '../protocol/signals.ts'
 import type { Body } from './body.ts'
 import { codecFor } from './codecs.ts'
 import type { Environment, Target } from './directory.ts'
+import { withoutKey } from './keys.ts'
 import type { LlmSeams, StreamCall } from './seams.ts'
 import { streamResponse } from './transport.ts'
 
@@ -66,7 +67,6 @@ function withPurpose({ route, purpose }: StreamCall): StreamCall['route'] {
 function asModelError(cause: unknown, key: string | undefined): RepriseError {
   const message = `a plugin on llm/stream failed: ${messageOf(cause)}. Fix or disable the plugin.`
   const error = cause instanceof RepriseError ? cause : new ModelError('PLUGIN_FAILED', message, { cause })
-  // Servers quote a key that they refuse.
-  if (key && key.length >= 6) error.message = error.message.replaceAll(key, '[key]')
+  error.message = withoutKey(error.message, key)
   return error
 }

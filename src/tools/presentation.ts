@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto'
 import type { Entry } from '../kernel/registry.ts'
+import { sha256 } from '../protocol/hash.ts'
 import type { ToolSpec } from '../protocol/requests.ts'
 import type { Settings } from '../protocol/settings.ts'
 import type { Offer, Tool, ToolInfo } from '../protocol/tools.ts'
@@ -52,10 +52,7 @@ function infoOf({ name, description, parameters, output, runsPrograms }: Tool, d
     runsPrograms,
     deferred,
     get hash() {
-      hash ??= createHash('sha256')
-        .update(JSON.stringify([name, description, parameters]))
-        .digest('hex')
-        .slice(0, 16)
+      hash ??= sha256(JSON.stringify([name, description, parameters])).slice(0, 16)
       return hash
     },
   })

@@ -70,6 +70,18 @@ test.each<[Record<string, string>, number | undefined]>([
 })
 
 test.each([
+  [{}, '34s', 34_000],
+  [{}, '0.2504s', 251],
+  [{ 'retry-after': '2' }, '34s', 2000],
+  [{}, '-1s', undefined],
+  [{}, 34, undefined],
+])('with the headers %j, a delay of %j in the body is a wait of %s ms', (headers, retryDelay, expected) => {
+  const details = [null, { violations: [] }, { '@type': 'type.googleapis.com/google.rpc.RetryInfo', retryDelay }]
+  const text = `[${body('Slow down', { status: 'RESOURCE_EXHAUSTED', details })}]`
+  expect(statusFailure(429, headers, text, peer).retryAfterMs).toBe(expected)
+})
+
+test.each([
   ['DEPTH_ZERO_SELF_SIGNED_CERT', false],
   ['UNABLE_TO_VERIFY_LEAF_SIGNATURE', false],
   ['ERR_TLS_CERT_ALTNAME_INVALID', false],

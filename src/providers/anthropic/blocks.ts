@@ -1,7 +1,7 @@
-import { ModelError } from '../../protocol/errors.ts'
 import { isRecord } from '../../protocol/json.ts'
 import type { Block } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
+import { broken } from '../decoding.ts'
 import { checkBlockCount } from '../reply-limits.ts'
 import type { ThinkingReplay } from './replay.ts'
 
@@ -76,11 +76,6 @@ export class ContentBlocks {
   stopAll(): StreamEvent[] {
     return [...this.#open.keys()].flatMap((key) => this.stop(key))
   }
-}
-
-/** The retryable failure of a stream that broke the protocol's order. */
-export function broken(how: string): ModelError {
-  return new ModelError('TRANSPORT', `the stream ${how}, so the reply is not whole.`)
 }
 
 function replayOf({ start, signature, length }: OpenBlock): ThinkingReplay | undefined {

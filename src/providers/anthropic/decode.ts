@@ -1,12 +1,10 @@
-import { ModelError } from '../../protocol/errors.ts'
 import { isRecord, parseJson } from '../../protocol/json.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
+import { broken, endedEarly, notJson, type Stop } from '../decoding.ts'
 import { StreamFailure } from '../failures.ts'
-import { broken, ContentBlocks } from './blocks.ts'
+import { ContentBlocks } from './blocks.ts'
 import { type Counts, updateCounts, usageOf } from './usage.ts'
-
-type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
 
 /** The last two are DeepSeek's. */
 const FAILURES = ['schema_enforcement_failed', 'error', 'insufficient_system_resource', 'aborted']
@@ -26,12 +24,12 @@ export class MessagesDecoder implements Decoder {
     if (isRecord(value)) return this.#read(value.type ?? event, value)
     // After the stop reason, a torn frame costs nothing.
     if (this.#reason || !data.trim() || !CONTENT_EVENT.test(event ?? 'message')) return []
-    throw broken('held an event that is not JSON')
+    throw notJson()
   }
 
   end(): StreamEvent[] {
     if (this.#finished) return []
-    if (!this.#reason) throw new ModelError('TRANSPORT', 'the stream ended before the model had finished its reply.')
+    if (!this.#reason) throw endedEarly()
     this.#finished = true
     const usage = usageOf(this.#counts)
     return [{ type: 'finish', stop: this.#stop(this.#reason), ...(usage && { usage }) }]

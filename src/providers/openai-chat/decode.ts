@@ -1,16 +1,14 @@
-import { ModelError } from '../../protocol/errors.ts'
 import { isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
 import type { Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
+import { endedEarly, isText, notJson, type Stop } from '../decoding.ts'
 import { StreamFailure } from '../failures.ts'
 import { checkReplyLength } from '../reply-limits.ts'
 import { Blocks } from './blocks.ts'
 import { readFragment } from './calls.ts'
 import { addDetails, intactDetails } from './details.ts'
 import { readUsage } from './usage.ts'
-
-type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
 
 const LENGTH = /^(length|max_tokens|model_length|model_context_window_exceeded)$/i
 const REFUSAL = /^(content_filter|refusal|safety|sensitive|recitation|prohibited_content)/i
@@ -50,7 +48,7 @@ export class ChatDecoder implements Decoder {
   #readMarker(event: string | undefined, text: string): StreamEvent[] {
     if (text === '[DONE]') return this.#finish()
     if (text === '' || (event && event !== 'message') || (this.#reason && !this.#blocks.isOpen)) return []
-    throw new ModelError('TRANSPORT', 'the provider sent an event that is not JSON, so the reply is not whole.')
+    throw notJson()
   }
 
   #readChoice(choice: Record<string, unknown>): StreamEvent[] {
@@ -112,7 +110,7 @@ export class ChatDecoder implements Decoder {
   }
 
   #finish(): StreamEvent[] {
-    if (!this.#reason) throw new ModelError('TRANSPORT', 'the stream ended before the model had finished its reply.')
+    if (!this.#reason) throw endedEarly()
     this.#finished = true
     const out: StreamEvent[] = []
     this.#endBlocks(out)
@@ -126,10 +124,6 @@ export class ChatDecoder implements Decoder {
     if (this.#refused || REFUSAL.test(reason)) return 'refusal'
     return this.#blocks.hasCalls ? 'calls' : 'end'
   }
-}
-
-function isText(value: unknown): value is string {
-  return typeof value === 'string' && value !== ''
 }
 
 /** The text of a string, a part or a list of parts. */

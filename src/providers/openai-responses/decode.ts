@@ -1,14 +1,12 @@
-import { ModelError } from '../../protocol/errors.ts'
 import { isRecord, parseJson } from '../../protocol/json.ts'
 import type { Block, Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
+import { endedEarly, notJson, type Stop } from '../decoding.ts'
 import { StreamFailure } from '../failures.ts'
 import { readUsage } from '../openai-chat/usage.ts'
 import { checkBlockCount } from '../reply-limits.ts'
 import { type Fields, Item, textOrNone } from './item.ts'
-
-type Stop = Extract<StreamEvent, { type: 'finish' }>['stop']
 
 const ITEM_KINDS = new Map<unknown, Block['kind']>([
   ['message', 'text'],
@@ -44,13 +42,13 @@ export class ResponsesDecoder implements Decoder {
 
   end(): StreamEvent[] {
     if (this.#finished) return []
-    throw new ModelError('TRANSPORT', 'the stream ended before the model had finished its reply.')
+    throw endedEarly()
   }
 
   #readMarker(event: string | undefined, text: string): StreamEvent[] {
     if (text === '[DONE]') return this.end()
     if (text === '' || (event && event !== 'message' && !event.startsWith('response.'))) return []
-    throw new ModelError('TRANSPORT', 'the provider sent an event that is not JSON, so the reply is not whole.')
+    throw notJson()
   }
 
   #read(type: unknown, event: Fields, out: StreamEvent[]): void {

@@ -3,6 +3,7 @@ import { ModelError } from '../../protocol/errors.ts'
 import { asLogged, isRecord, type Json, parseJson } from '../../protocol/json.ts'
 import type { Block } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
+import { isText } from '../decoding.ts'
 import type { ResponsesReplay } from './replay.ts'
 
 export type Fields = Record<string, unknown>
@@ -101,7 +102,7 @@ export class Item {
 
 /** `value`, if it is a string that says something. */
 export function textOrNone(value: unknown): string | undefined {
-  return typeof value === 'string' && value !== '' ? value : undefined
+  return isText(value) ? value : undefined
 }
 
 /** Servers may space the final arguments differently, or leave them out. */
