@@ -9,6 +9,9 @@ const CODECS: readonly Codec[] = [openaiChat, anthropic, openaiResponses]
 
 export const PROTOCOLS: readonly string[] = [...new Set(CODECS.map(({ protocol }) => protocol))]
 
+/** The servers whose ways some codec knows. */
+export const DIALECTS: readonly string[] = ['deepseek', 'gemini', 'openai']
+
 /** The codec of `protocol` at `revision`, or its newest. */
 export function codecFor(protocol: string, revision?: number): Codec {
   const codec = CODECS.findLast((one) => one.protocol === protocol && one.revision === (revision ?? one.revision))

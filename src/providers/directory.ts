@@ -12,7 +12,7 @@ import {
   type Route,
 } from '../protocol/requests.ts'
 import { addressOf } from './address.ts'
-import { codecFor, PROTOCOLS } from './codecs.ts'
+import { codecFor, DIALECTS, PROTOCOLS } from './codecs.ts'
 import { type Credential, credentialOf, secretsOf } from './keys.ts'
 import { KEY_VARIABLES, overridden, PRESETS, type Preset } from './presets.ts'
 import { costAt } from './price.ts'
@@ -282,6 +282,9 @@ export class ProviderDirectory {
       new RepriseError('CONFIG_INVALID', `${this.#options.where(id) ?? 'config'}: providers.${id}${fault}`)
     if (!baseUrl) throw invalid(` needs a baseUrl, since it is no preset (${Object.keys(PRESETS).join(', ')}).`)
     if (!PROTOCOLS.includes(protocol)) throw invalid(`.protocol must be one of ${PROTOCOLS.join(', ')}.`)
+    if (rest.dialect !== undefined && !DIALECTS.includes(rest.dialect)) {
+      throw invalid(`.dialect must be one of ${DIALECTS.join(', ')}, or be left out.`)
+    }
     return { ...rest, protocol, baseUrl }
   }
 

@@ -123,10 +123,18 @@ function advice(code: ModelErrorCode, status: number | undefined, peer: Peer | u
     case 'CONTEXT_OVERFLOW':
       return ' The conversation no longer fits. Start a new session, or choose a larger model with --model.'
     case 'INVALID_REQUEST':
-      return status === 404 || status === 405 ? " Check the model's name and the provider's base URL." : ''
+      return status === 404 || status === 405
+        ? ` Check the model's name and the provider's base URL.${orChat(peer)}`
+        : ''
     default:
       return ''
   }
+}
+
+/** Most servers that call themselves compatible with OpenAI have no Responses API. */
+function orChat(peer: Peer | undefined): string {
+  if (!peer || !URL.parse(peer.route.url)?.pathname.endsWith('/responses')) return ''
+  return ` If the server has only Chat Completions, set providers.${peer.provider}.protocol to openai-chat in the config.`
 }
 
 /** Ends a sentence with a server's own words: on one line, without control characters or our secrets. */

@@ -6,6 +6,15 @@ import { PRESETS } from '../../src/providers/presets.ts'
 const directory = (options: Partial<DirectoryOptions> = {}): ProviderDirectory =>
   new ProviderDirectory({ env: {}, configured: {}, where: () => undefined, ...options })
 
+it.each([
+  [{ protocol: 'openai' }, 'protocol must be one of openai-chat, anthropic, openai-responses'],
+  [{ dialect: 'deepsek' }, 'dialect must be one of deepseek, gemini, openai'],
+])('a provider with %j is refused with its place', (fields, fault) => {
+  const configured = { lab: { baseUrl: 'http://127.0.0.1:1/v1', ...fields } }
+  const check = () => directory({ configured, where: () => 'config.yml:3' }).check()
+  expect(check).toThrow(`config.yml:3: providers.lab.${fault}`)
+})
+
 describe('presets', () => {
   it('default to the first provider with a key, never a local one', () => {
     expect(directory({ env: { GEMINI_API_KEY: 'g', DEEPSEEK_API_KEY: 'd' } }).defaultModel()).toMatch(/^deepseek\//)

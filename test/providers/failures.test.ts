@@ -95,3 +95,9 @@ test.each([
     message: expect.stringContaining('https://acme.invalid'),
   })
 })
+
+test('a server without the Responses API is met with the setting for Chat Completions', () => {
+  const route = { url: 'https://acme.invalid/v1/responses?version=1', headers: {} }
+  expect(statusFailure(404, {}, '', { ...peer, route }).message).toContain('providers.acme.protocol to openai-chat')
+  expect(statusFailure(404, {}, '', peer).message).not.toContain('protocol')
+})
