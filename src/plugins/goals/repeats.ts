@@ -9,7 +9,7 @@ interface Config {
 interface Streak {
   /** The arguments of the calls that have no result yet. */
   readonly open: Map<string, JsonObject>
-  last?: unknown
+  last?: { content: string; rest: unknown }
   length: number
   /** The reminder that the model is owed. */
   due?: { tool: string; times: number }
@@ -52,9 +52,11 @@ export function apply(ctx: PluginContext, config: Config): void {
 
 function extend(streak: Streak, result: EventData['tool/result'], { every, ignore }: Config): void {
   const tool = result.target ?? result.name
-  const exchange = [tool, result.content, result.images, streak.open.get(result.callId)]
+  const exchange = { content: result.content, rest: [tool, result.images, streak.open.get(result.callId)] }
   streak.open.delete(result.callId)
-  streak.length = !ignore.includes(tool) && isDeepStrictEqual(exchange, streak.last) ? streak.length + 1 : 1
+  // Nearly every result differs from the last in its content, which is the cheapest part to compare.
+  const isSame = exchange.content === streak.last?.content && isDeepStrictEqual(exchange.rest, streak.last.rest)
+  streak.length = isSame && !ignore.includes(tool) ? streak.length + 1 : 1
   streak.last = exchange
   if (streak.length % every === 0) streak.due = { tool, times: streak.length }
 }

@@ -74,7 +74,7 @@ export function guardStreams(
     let stream: AsyncIterator<StreamEvent> | undefined
     try {
       signal.throwIfAborted()
-      stream = next({ ...call, signal: watch.signal })[Symbol.asyncIterator]()
+      stream = next(Object.assign({}, call, { signal: watch.signal }))[Symbol.asyncIterator]()
       for (let event: StreamEvent | undefined; event?.type !== 'finish'; yield event) {
         event = await watch.next(stream)
         if (!event)

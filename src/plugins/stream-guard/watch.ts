@@ -1,3 +1,4 @@
+import { sharedController } from '../../protocol/signals.ts'
 import type { StreamEvent } from '../api.ts'
 import { type Silence, StreamProgress } from './progress.ts'
 import type { RequestLimits } from './settings.ts'
@@ -24,7 +25,7 @@ export interface WatchOptions {
 export class Watch {
   readonly #options: WatchOptions
   readonly #progress = new StreamProgress()
-  readonly #controller = new AbortController()
+  readonly #controller = sharedController()
   readonly #startedAt = performance.now()
   /** Set only while the provider is being waited for. */
   #waitingSince: number | undefined
