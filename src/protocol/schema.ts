@@ -1,6 +1,7 @@
 import { dereference, type OutputUnit, type Schema, type SchemaDraft, validate } from '@cfworker/json-schema'
 import { messageOf } from './errors.ts'
 import { isRecord, type JsonSchema } from './json.ts'
+import { pointerKeys } from './json-pointer.ts'
 import { alternatives, choices, describePath, keywordMessage, typeNames, unknownKeyMessage } from './schema-wording.ts'
 
 /** One way in which a value misses its schema. `path` leads to the key at fault. */
@@ -93,7 +94,7 @@ function findFaults(context: Compiled, schema: Subschema, value: unknown): Fault
 
 /** The subschema that holds the last keyword of `location`, unless the way there leads through a tentative one. */
 function ownerOf(context: Compiled, root: Subschema, location: string): Schema | undefined {
-  const steps = segments(location)
+  const steps = pointerKeys(location)
   let node: Subschema | undefined = root
   while (steps.length > 1 && typeof node === 'object') {
     const keyword = steps.shift() as string
@@ -108,17 +109,12 @@ function ownerOf(context: Compiled, root: Subschema, location: string): Schema |
 
 function follow(value: unknown, location: string): { path: Path; found: unknown } {
   let found = value
-  const path = segments(location).map((step) => {
+  const path = pointerKeys(location).map((step) => {
     const key = Array.isArray(found) ? Number(step) : step
     found = (found as Record<string | number, unknown>)[key]
     return key
   })
   return { path, found }
-}
-
-function segments(pointer: string): string[] {
-  const steps = pointer.split('/').slice(1)
-  return steps.map((step) => decodeURIComponent(step).replaceAll('~1', '/').replaceAll('~0', '~'))
 }
 
 function forbidden(owner: Schema, parent: OutputUnit | undefined, path: Path): Fault[] {

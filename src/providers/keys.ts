@@ -27,7 +27,8 @@ export function credentialOf(id: string, provider: Partial<Preset>, { env, store
   if (variable) return { ...common, key: variable, keySource: 'variable', keyHint }
   const owner = [id, account].find((name) => Object.hasOwn(storedKeys, name))
   const stored = owner && storedKeys[owner]?.trim()
-  if (stored) return { ...common, key: stored, keySource: 'stored', keyHint: `the store of "reprise login ${owner}"` }
+  if (stored)
+    return { ...common, key: stored, keySource: 'stored', keyHint: `credentials.json ("reprise login ${owner}")` }
   return { ...common, key: undefined, keySource: undefined, keyHint }
 }
 

@@ -12,7 +12,8 @@ export function sessionExists(id: string): RepriseError {
 
 export function sessionLocked(id: string, pid: number | undefined): RepriseError {
   const holder = pid === undefined ? 'another process' : `process ${pid}`
-  return new RepriseError('SESSION_LOCKED', `${holder} is writing to ${id}. Wait, or run "reprise fork ${id}".`)
+  const way = `Wait, or run "reprise fork ${id}". The workbench holds a session until you press Release.`
+  return new RepriseError('SESSION_LOCKED', `${holder} is writing to ${id}. ${way}`)
 }
 
 export function logClosed(id: string): RepriseError {

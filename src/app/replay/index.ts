@@ -1,5 +1,5 @@
-import { statSync } from 'node:fs'
 import { findSession } from '../../history/lookup.ts'
+import { visibleTarget } from '../../host/inspect.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { fileStore } from '../../session/file-store.ts'
 import type { SessionStore } from '../../session/store.ts'
@@ -24,7 +24,7 @@ export async function replay(name: string, options: ReplayOptions = {}): Promise
   if (mask.length > 0 && !liveTools) throw new RepriseError('USAGE', 'a mask applies to live tools. Add --live-tools.')
   const here = siteOf(options)
   // A mistyped path is to be reported as a file that cannot be read, and not as an unknown session.
-  const isFile = name !== 'last' && (entryAt(name)?.isFile() === true || /\/|\.jsonl$/.test(name))
+  const isFile = name !== 'last' && (visibleTarget(name)?.isFile() === true || /\/|\.jsonl$/.test(name))
   const { store, id } = isFile
     ? await (await import('../../history/bundle.ts')).openBundle(name)
     : await stored(options.store ?? fileStore(here.home), name, here.cwd)
@@ -32,7 +32,7 @@ export async function replay(name: string, options: ReplayOptions = {}): Promise
 
   // A log from elsewhere never chooses whose config is read, nor which folder is copied.
   const cwd = recording.importedTo ?? recording.settings.cwd
-  const site = !isFile && !options.cwd && entryAt(cwd)?.isDirectory() ? siteOf({ ...options, cwd }) : here
+  const site = !isFile && !options.cwd && visibleTarget(cwd)?.isDirectory() ? siteOf({ ...options, cwd }) : here
   const config = await site.readConfig()
   for (const notice of config.notices) site.warn(notice)
   const production = { recording, site, config, options }
@@ -51,12 +51,4 @@ export async function assertReplays(name: string, options?: ReplayOptions): Prom
 
 async function stored(store: SessionStore, name: string, cwd: string): Promise<{ store: SessionStore; id: string }> {
   return { store, id: await findSession(store, name, cwd) }
-}
-
-function entryAt(path: string): { isFile(): boolean; isDirectory(): boolean } | undefined {
-  try {
-    return statSync(path)
-  } catch {
-    return undefined
-  }
 }

@@ -1,6 +1,6 @@
 import { fork as forkLog } from '../../history/fork.ts'
 import { findSession, workspaceOf } from '../../history/lookup.ts'
-import { RepriseError } from '../../protocol/errors.ts'
+import { sessionLocked } from '../../session/store-errors.ts'
 import type { Reply } from '../../view/exchange.ts'
 import { ago } from '../../view/wording.ts'
 import { currentChoices, type Desk, hasPast, said } from './command.ts'
@@ -26,8 +26,7 @@ export async function resume(name: string, { store, link, switchTo }: Desk): Pro
   }
   const id = await findSession(store, name, settings.cwd)
   if (id === current) return [said('That is this session.')]
-  if ((await store.inspect(id)).locked)
-    throw new RepriseError('SESSION_LOCKED', `another process has ${id} open. Wait, or run "reprise fork ${id}".`)
+  if ((await store.inspect(id)).locked) throw sessionLocked(id, undefined)
   // It keeps its own model and mode, whatever the flags said of the first session.
   await switchTo(id, { cwd: await workspaceOf(store, id), model: undefined, effort: undefined, mode: undefined })
   return []

@@ -1,5 +1,5 @@
-import { unescape as percentDecoded } from 'node:querystring'
 import { isRecord } from '../../protocol/json.ts'
+import { referredTo } from '../../protocol/json-pointer.ts'
 
 /** Past this, a schema is nested deeper than a reader could use. */
 const MAX_DEPTH = 24
@@ -55,7 +55,7 @@ export function typeWriter(): TypeWriter {
     const names = new Map<string, string>()
     const scope: Scope = { withDescriptions, follow }
     function follow(ref: string, { depth, bare }: Place): string {
-      const target = resolve(root, ref)
+      const target = referredTo(root, ref)
       if (target === undefined || bare.includes(ref)) return 'unknown'
       const known = names.get(ref)
       if (known) return known
@@ -69,16 +69,6 @@ export function typeWriter(): TypeWriter {
   }
 
   return { typeOf, aliases }
-}
-
-/** Only pointers into the schema itself are followed. */
-function resolve(root: unknown, ref: string): unknown {
-  if (ref !== '#' && !ref.startsWith('#/')) return undefined
-  const keys = ref.split('/').slice(1)
-  return keys.reduce((node: unknown, escaped) => {
-    const key = percentDecoded(escaped).replaceAll('~1', '/').replaceAll('~0', '~')
-    return typeof node === 'object' && node !== null && Object.hasOwn(node, key) ? Reflect.get(node, key) : undefined
-  }, root)
 }
 
 function literal(value: unknown): string {

@@ -1,6 +1,8 @@
 // A provider refuses a whole request for one schema that it dislikes. Adapting only ever loosens a schema: the server
 // still checks the arguments by its own.
+
 import { isRecord, nestsDeeperThan } from '../../protocol/json.ts'
+import { referredTo } from '../../protocol/json-pointer.ts'
 import type { JsonObject, JsonSchema, ObjectSchema } from '../api.ts'
 
 type Node = Record<string, unknown>
@@ -68,7 +70,7 @@ function shapeOf(node: unknown, root: Node, budget: { left: number }, above: rea
     { properties: isRecord(node.properties) ? node.properties : {}, required: strings(node.required) },
     ...listOf(node.allOf).map(inner),
     ...[node.anyOf, node.oneOf].filter(Array.isArray).map((branches) => eitherOf(branches.map(inner))),
-    ...('$ref' in node ? [inner(resolve(node.$ref, root))] : []),
+    ...('$ref' in node ? [inner(referredTo(root, node.$ref))] : []),
   ]
   if (!parts.every((part) => part !== undefined)) return undefined
   const required = [...new Set(parts.flatMap((part) => part.required))]
@@ -117,7 +119,7 @@ function repairKeyword(keyword: string, value: unknown, root: Node): unknown {
     case 'id':
       return undefined
     case '$ref':
-      return keptIf(isRecord(resolve(value, root)))
+      return keptIf(isRecord(referredTo(root, value)))
     case 'type':
       return keptIf([value].flat().length > 0 && [value].flat().every((type) => TYPES.includes(type)))
     case 'required':
@@ -132,16 +134,6 @@ function repairKeyword(keyword: string, value: unknown, root: Node): unknown {
     default:
       return value
   }
-}
-
-function resolve(ref: unknown, root: Node): unknown {
-  if (typeof ref !== 'string' || !/^#(?:\/|$)/.test(ref)) return undefined
-  let node: unknown = root
-  for (const step of ref.split('/').slice(1)) {
-    const key = step.replaceAll('~1', '/').replaceAll('~0', '~')
-    node = typeof node === 'object' && node && Object.hasOwn(node, key) ? (node as Node)[key] : undefined
-  }
-  return node
 }
 
 function isPattern(value: unknown): boolean {
