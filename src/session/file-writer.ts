@@ -45,6 +45,10 @@ export class FileWriter implements LogWriter {
     }
   }
 
+  get failed(): boolean {
+    return this.#failure !== undefined
+  }
+
   append(event: SessionEvent): void {
     if (this.#failure) throw this.#failure
     if (this.#closing) throw logClosed(this.#log.id)

@@ -84,6 +84,11 @@ export class Journal {
     return this.#blobs
   }
 
+  /** Whether the log has refused events that listeners have heard. */
+  get failed(): boolean {
+    return this.#writer.failed ?? false
+  }
+
   /** Logs a core event. It is not durable until `sync`. */
   append<T extends EventType>(type: T, data: EventData[T]): void {
     this.#write({

@@ -4,6 +4,8 @@ import type { ApprovalAnswer, ApprovalPrompt } from '../protocol/tools.ts'
 
 /** The one writer of a session. After a failed write, every call but `close` fails with `LOG_WRITE_FAILED`. */
 export interface LogWriter {
+  /** Whether a write has failed. A writer that learns of it only in `sync` may leave this out. */
+  readonly failed?: boolean
   /** Takes the next event. It is written soon, together with its neighbours. */
   append(event: SessionEvent): void
   /** Resolves once all that was appended would survive a power cut. */

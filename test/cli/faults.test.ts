@@ -38,6 +38,17 @@ describeWith(BUBBLEWRAP, 'a home', () => {
     expect(w.read('effects')).toMatch(/^1\n2\n(3\n)?$/)
   })
 
+  test('whose disk fills up prints with --json only what the log took', async () => {
+    const w = await cliWorld()
+    const fill = callTo('bash', { command: `cat /dev/zero > '${w.home}/ballast'` })
+    w.model.push(fill, { text: 'Long. '.repeat(20_000) })
+    const script = '"$@" --json Go. | wc -l; "$1" "$2" log last | wc -l'
+    const command = [...mounted('--size', `${2 ** 20}`, '--tmpfs', w.home), ...through(script)]
+    const [printed, logged] = (await w.start(RUN, { command }).done).stdout.split('\n').map(Number)
+    expect(printed).toBeGreaterThan(0)
+    expect(printed).toBeLessThanOrEqual(logged)
+  })
+
   test('that is read-only can be read, and a run is refused before anything is sent', async () => {
     const w = await cliWorld()
     w.model.push({ text: 'Done.' })

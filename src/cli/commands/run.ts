@@ -47,6 +47,8 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     !flags.json && !flags.outputSchema && Boolean(process.stdout.isTTY && process.stderr.isTTY),
   )
   const refusals = new Refusals()
+  let session: Session | undefined
+  const unprinted: string[] = []
   try {
     harness.on('approval/request', async (request) => (await import('../approval.ts')).askOnTerminal(request, progress))
     harness.on('question/request', async (request) =>
@@ -55,11 +57,13 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     harness.on('agent/live', (event) => progress.live(event, event.agent.state))
     harness.on('session/event', (event) => {
       const { state } = event.agent
-      if (flags.json && !state.parent) printOnceWritten(jsonLine({ ...event, agent: undefined }))
+      if (flags.json && !state.parent) unprinted.push(jsonLine({ ...event, agent: undefined }))
+      if (session) printOnceWritten(unprinted, session)
       progress.event(event, state)
       refusals.event(event, state)
     })
-    const session = await (id ? harness.resume(id, { cwd }) : harness.start())
+    session = await (id ? harness.resume(id, { cwd }) : harness.start())
+    printOnceWritten(unprinted, session)
     return await runTurn(harness, session, prompt, progress, refusals, flags)
   } finally {
     progress.close()
@@ -68,8 +72,9 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
 }
 
 /** The log is written as the event loop turns. Waiting behind that, an event that was printed outlives a kill. */
-function printOnceWritten(line: string): void {
-  setImmediate(() => process.stdout.write(line))
+function printOnceWritten(lines: string[], { journal }: Session): void {
+  const text = lines.splice(0).join('')
+  if (text) setImmediate(() => journal.failed || process.stdout.write(text))
 }
 
 function isInteractive({ json, outputSchema }: RunFlags): boolean {
