@@ -35,6 +35,7 @@ describeFleet('reprise-fleet', () => {
     expect(await f.ok('sessions')).toContain(id)
     await f.ok('verify', id)
     await f.ok('replay', id)
+    await f.ok('replay', 'last')
 
     const connection = await Connection.connect({ address: servers.address })
     onTestFinished(() => connection.close())

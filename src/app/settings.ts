@@ -18,6 +18,7 @@ import { realFolder } from './places.ts'
 export interface SessionOptions {
   /** `PROVIDER/MODEL`. */
   model?: string
+  /** In the provider's words. `default` drops the session's, and leaves it to the model's settings. */
   effort?: string
   mode?: Mode
   sandbox?: 'on' | 'off'
@@ -52,10 +53,11 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
   // Each provider has its own words for effort, so it does not carry over to another.
   const inherited = logged ?? { model: config.model ?? model, effort: config.effort }
   const sameProvider = canonicalModel(inherited.model).split('/')[0] === model.split('/')[0]
+  const effort = options.effort ?? (sameProvider ? inherited.effort : undefined)
   const added = options.addDirs?.map((folder) => realFolder(folder, 'Check --add-dir.')) ?? []
   return {
     model,
-    effort: options.effort ?? (sameProvider ? inherited.effort : undefined),
+    effort: effort === 'default' ? undefined : effort,
     mode,
     sandbox: options.sandbox ?? logged?.sandbox,
     tools,

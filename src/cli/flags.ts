@@ -71,7 +71,7 @@ export function withStoreFlag(command: Command): Command {
 export function withHarnessFlags(command: Command): Command {
   return command
     .option('-m, --model <provider/model>', "the model (default: the session's, the config's, or the first with a key)")
-    .option('--effort <level>', 'how hard the model thinks, such as off, low, high or max')
+    .option('--effort <level>', 'how hard the model thinks, such as off, low, high or max; default takes a choice back')
     .addOption(new Option('--mode <mode>', 'what the agent may do without asking (default: auto)').choices(MODES))
     .option('--allow <rule>', 'run matching calls without asking, such as "bash(npm test *)"', repeated)
     .option('--ask <rule>', 'ask before matching calls, in any mode', repeated)

@@ -85,3 +85,15 @@ test('a diff that is piped applies, whatever the line endings and control charac
   expect((await w.start(['apply', '--reverse'], { command: ['git'], input: stdout }).done).code).toBe(0)
   expect(w.read('a.txt')).toBe('one\r\n\f\r\ntwo\r\n')
 })
+
+test('a fork with files says so if the workspace is gone', async () => {
+  const w = await cliWorld()
+  w.write('app/kept', 'untouched')
+  w.model.push(callTo('write', { file_path: 'x', content: '2' }), { text: 'Done.' })
+  await w.cli('run', '-C', 'app', 'Go.')
+  const [{ id }] = JSON.parse((await w.cli('sessions', '-C', 'app', '--json')).stdout)
+  expect((await w.cli('fork', id, '--worktree', 'whole')).stderr).not.toContain('is gone')
+  execSync('mv app moved', { cwd: w.cwd })
+  expect((await w.cli('fork', id, '--worktree', 'part')).stderr).toContain('only the files that the session changed')
+  expect([w.exists('whole/kept'), w.exists('part/kept'), w.read('part/x')]).toEqual([true, false, '2'])
+})

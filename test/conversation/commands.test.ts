@@ -103,6 +103,15 @@ test('a mistyped command or argument is refused, and a path is a prompt', async 
   expect(t.model.requests).toHaveLength(1)
 })
 
+test('an effort stays with the session until it is set to default', async () => {
+  const t = await talk()
+  for (const effort of ['high', '', 'default']) {
+    await t.c.submit(`/model scripted/model ${effort}`)
+    await t.say('Hi.', DONE)
+  }
+  expect(t.model.requests.map(({ json }) => json.reasoning_effort)).toEqual(['high', 'high', undefined])
+})
+
 test('/why, /stats and /export report on the session', async () => {
   const t = await talk({}, (place) => place.write('AGENTS.md', 'Use tabs.'))
   await t.say('Hi.', { text: 'Hello.', usage: { input: 2000, output: 5, cacheRead: 1000 } })

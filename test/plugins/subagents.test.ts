@@ -214,3 +214,12 @@ test('agent files that are denied or unusable stop nothing, and are reported onc
     '.claude/agents/map.md was skipped: its tools must be a list of names, such as "read, grep".',
   ])
 })
+
+test('a misspelt tool among those that an agent may not have is reported, and a foreign one is not', async () => {
+  const w = await world()
+  w.write('.claude/agents/some.md', '---\ndisallowedTools: Wirte, Bash, NotebookEdit, mcp__absent\n---\nGo.')
+  await w.run('Go.', [{ text: 'Done.' }])
+  expect(w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)).toEqual([
+    '.claude/agents/some.md disallows "Wirte", which is no tool here. Did you mean Write?',
+  ])
+})

@@ -5,6 +5,7 @@ import { prune as carryOut, type PrunePlan, planPrune } from '../../history/prun
 import { RepriseError } from '../../protocol/errors.ts'
 import { count } from '../../protocol/text.ts'
 import { fileStore } from '../../session/file-store.ts'
+import { size } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 import { sessionRow } from './archive-list.ts'
@@ -50,10 +51,6 @@ function total({ sessions }: PrunePlan): string {
   const subagents = sessions.flatMap((session) => session.subagents).length
   const bytes = sessions.reduce((sum, session) => sum + session.bytes, 0)
   return `${count(sessions.length, 'session')}${subagents > 0 ? ` and ${count(subagents, 'subagent')}` : ''} (${size(bytes)})`
-}
-
-function size(bytes: number): string {
-  return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`
 }
 
 /** The end of input is a no. */

@@ -1,9 +1,11 @@
+import { existsSync } from 'node:fs'
 import { homeOf } from '../../app/places.ts'
 import { diff as diffOf } from '../../history/checkpoints/diff.ts'
 import type { Span } from '../../history/checkpoints/ledger.ts'
 import { redo, undo } from '../../history/checkpoints/undo.ts'
 import { forkWorktree } from '../../history/checkpoints/worktree.ts'
 import { type ForkPoint, fork as forkLog } from '../../history/fork.ts'
+import { workspaceOf } from '../../history/lookup.ts'
 import { count, printable } from '../../protocol/text.ts'
 import { visible } from '../../view/visible.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
@@ -66,6 +68,9 @@ export async function fork(
       ? { id: await forkLog(store, from, flags), cwd: undefined }
       : await forkWorktree(store, from, flags, { folder, home: homeOf(process.env), env: process.env })
   if (cwd && !flags.json) process.stderr.write(`Its workspace is ${visible(cwd)}, without ignored files or .git.\n`)
+  const origin = cwd && (await workspaceOf(store, from))
+  if (origin && !existsSync(origin))
+    warn(`${visible(origin)} is gone, so the fork has only the files that the session changed.`)
   await print(flags.json ? jsonLine({ id, from, cwd }) : `${id}\n`)
   return 0
 }

@@ -3,6 +3,7 @@ import { descriptionOf, field, flagField, type Markdown, textField } from '../..
 import { ShelfReader } from '../../host/shelf-reader.ts'
 import type { Shelf } from '../../host/shelves.ts'
 import { isRecord } from '../../protocol/json.ts'
+import { closest } from '../../protocol/schema-wording.ts'
 import { oneLine } from '../../protocol/text.ts'
 import { namesOf } from '../../protocol/tool-spellings.ts'
 import type { Agent, PermissionsService, PluginContext } from '../api.ts'
@@ -32,19 +33,31 @@ export async function namedAgents(
       await reader.read(shelf, file, (markdown) => {
         const name = oneLine(textField(markdown, 'name') ?? basename(file).slice(0, -'.md'.length), MAX_NAME)
         const note = (words: string): void => reader.note(file, words)
-        if (!agents.has(name)) agents.set(name, agentOf(markdown, note))
+        if (!agents.has(name))
+          agents.set(
+            name,
+            agentOf(
+              markdown,
+              ctx.tools.offer(agent).tools.map((tool) => tool.name),
+              note,
+            ),
+          )
       })
     }
   }
   return agents
 }
 
-function agentOf(markdown: Markdown, note: (words: string) => void): NamedAgent {
+function agentOf(markdown: Markdown, present: readonly string[], note: (words: string) => void): NamedAgent {
   if (!markdown.body && Object.keys(markdown.fields).length === 0) throw new Error('it is empty')
   const allowed = toolList(markdown, 'tools')
   const barred = toolList(markdown, 'disallowedTools')?.map((entry) => entry.replace(/\(.*/, ''))
   const partial = allowed?.find((entry) => entry.includes('('))
   if (partial) note(`gives part of a tool, ${partial}, so its agent does not get that tool. Use a rule.`)
+  for (const entry of barred ?? []) {
+    const meant = !present.some((tool) => covers(entry, tool)) && closest(entry, present.flatMap(namesOf))
+    if (meant) note(`disallows "${oneLine(entry, MAX_NAME)}", which is no tool here. Did you mean ${meant}?`)
+  }
   const model = textField(markdown, 'model')
   const mayHave = (tool: string): boolean =>
     (allowed?.some((entry) => covers(entry, tool)) ?? true) && !barred?.some((entry) => covers(entry, tool))
