@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { shellWord } from '../host/process/shell.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { PluginRow } from './config/index.ts'
 import { isFile } from './plugin-imports.ts'
@@ -56,7 +57,7 @@ export async function locate(
     'PLUGIN_LOAD_FAILED',
     `the plugin "${name}" is neither a file (${asFile}) nor an installed package. ` +
       (withheld ? "The workspace's copy is not used, since the workspace is not trusted. " : '') +
-      `To install it, run: npm install --prefix ${quoted(home)} ${owner}`,
+      `To install it, run: npm install --prefix ${shellWord(home)} ${owner}`,
   )
 }
 
@@ -69,8 +70,4 @@ async function entryOf(name: string, root: string): Promise<string> {
     'PLUGIN_LOAD_FAILED',
     `the package "${name}" in ${join(root, 'node_modules')} has no such module. Check "exports" or "main" in its package.json.`,
   )
-}
-
-function quoted(word: string): string {
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`
 }

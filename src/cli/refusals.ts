@@ -1,3 +1,4 @@
+import { shellWord } from '../host/process/shell.ts'
 import type { EventData, SessionEvent } from '../protocol/events.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, oneLine } from '../protocol/text.ts'
@@ -38,9 +39,4 @@ function remedy({ grants = [], by, reason }: EventData['approval/asked']): strin
   if (grants.length > 0) return `To allow it: ${grants.map((rule) => `--allow ${shellWord(rule)}`).join(' ')}`
   if (by.kind === 'rule') return `The ask rule ${by.rule} (${by.origin}) wants a person, and no --allow overrides it.`
   return `There is no narrow rule to suggest. It asks because: ${oneLine(reason, 300)}`
-}
-
-/** The line is meant to be pasted, and the rule comes from the model's text. */
-function shellWord(text: string): string {
-  return `'${text.replaceAll("'", "'\\''")}'`
 }

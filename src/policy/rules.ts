@@ -12,8 +12,10 @@ export const ACTIONS = ['read', 'write', 'bash', 'fetch']
 /** What other agents call the same actions, so that a rule copied from one cannot silently match nothing. */
 const SYNONYMS: Readonly<Record<string, string>> = {
   edit: 'write',
+  multiedit: 'write',
   grep: 'read',
   glob: 'read',
+  ls: 'read',
   webfetch: 'fetch',
   web_fetch: 'fetch',
 }

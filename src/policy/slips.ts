@@ -1,4 +1,5 @@
 import { closest } from '../protocol/schema-wording.ts'
+import { namesOf } from '../protocol/tool-spellings.ts'
 import { ACTIONS, type ParsedRule } from './rules.ts'
 
 type Slip = readonly [sign: RegExp, advice: string]
@@ -33,10 +34,13 @@ const SLIPS = new Map<string, readonly Slip[]>([
  * file or a quoted argument can be spelt in any of these ways.
  */
 export function slipIn({ name, pattern }: ParsedRule, tools: () => readonly string[]): string | undefined {
-  if (pattern !== undefined) return SLIPS.get(name)?.find(([sign]) => sign.test(pattern))?.[1]
+  if (pattern !== undefined && SLIPS.has(name)) return SLIPS.get(name)?.find(([sign]) => sign.test(pattern))?.[1]
   // A server's tools may not be known yet.
   if (/^mcp__|\*/.test(name) || ACTIONS.includes(name)) return undefined
   const names = tools().map((tool) => tool.toLowerCase())
-  const meant = names.includes(name) ? undefined : closest(name, names)
+  if (names.includes(name)) return undefined
+  const spelt = names.find((tool) => namesOf(tool).some((other) => other.toLowerCase() === name))
+  // With a pattern, any other name may be a plugin's action.
+  const meant = spelt ?? (pattern === undefined ? closest(name, names) : undefined)
   return meant && `no tool has that name. Write ${meant} if you meant that`
 }

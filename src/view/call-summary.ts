@@ -50,6 +50,6 @@ function extentOf(content: string): string {
 
 function foundIn(content: string, noun: string, plural: string): string {
   const total = /^\[The first \d+ of ((?:at least )?\d+ \w+)/m.exec(content)?.[1]
-  const found = trimmedLines(content).filter((line) => !/^(\[.*\]|No matches\.|No files match\.)$/.test(line)).length
+  const found = trimmedLines(content).filter((line) => !/^(\[.*\]|No (matches|files match)\.( .*)?)$/.test(line)).length
   return total ?? (found > 0 ? count(found, noun, plural) : `no ${plural}`)
 }

@@ -75,6 +75,12 @@ describe('until', () => {
     expect((await w.events('plugin:until/checked')).map(({ data }) => data.exitCode)).toEqual([1, 0])
   })
 
+  test('runs through another program, of which the model is not told', async () => {
+    const w = await world(rows('until', { command: 'echo "$MARK"; false', through: ['env', 'MARK=a b'], maxRounds: 1 }))
+    await w.run('Go.', [{ text: 'No.' }, { text: 'No.' }])
+    expect(await told(w, 'until')).toEqual([expect.stringMatching(/The check: echo "\$MARK"; false\nIts output:\na b/)])
+  })
+
   test('a timeout is a failure, and rounds are bounded', async () => {
     const w = await world(rows('until', { command: 'sleep 60', timeoutMs: 50, maxRounds: 1 }))
     expect((await w.run('Go.', [{ text: 'A' }, { text: 'B' }])).code).toBe('UNTIL_LIMIT')

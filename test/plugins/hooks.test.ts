@@ -34,6 +34,9 @@ test.each([
   [decides('deny'), {}, false],
   [says({ decision: 'block' }), {}, false],
   [says({ permissionDecision: 'deny' }), {}, false],
+  [says({ permissionDecision: 'allow' }), { mode: 'ask' }, false],
+  [says({ decision: 'block', permissionDecision: 'allow' }), {}, false],
+  [says({ decision: 'block', hookSpecificOutput: { permissionDecision: 'allow' } }), {}, false],
   ['exit 1', {}, true],
 ])('after %s with %j, the call runs: %s', async (command, options, runs) => {
   const w = await hooked({ PreToolUse: on(command) }, options)
@@ -104,11 +107,25 @@ test("hooks that are only in Claude Code's settings get a warning", async () => 
   expect(w.warnings).toEqual([expect.stringContaining('settings.json do not run here')])
 })
 
-test('a hook with a condition does not run without it', async () => {
-  const hooks = [{ type: 'command', command: decides('allow'), if: 'Write(docs/**)' }]
-  const w = await hooked({ PreToolUse: [{ hooks }] }, { mode: 'ask' })
+test.each([
+  ['allow', 'ask', false],
+  ['deny', 'full', false],
+  ['allow', 'full', true],
+] as const)(
+  'a hook with a condition that says %s, in %s mode, lets a write through: %s',
+  async (word, mode, written) => {
+    const hooks = [{ type: 'command', command: decides(word), if: 'Write(a)' }]
+    const w = await hooked({ PreToolUse: [{ hooks }] }, { mode })
+    await w.call('write', WRITE)
+    expect([w.exists('a'), w.warnings]).toEqual([written, [expect.stringContaining('"if", which is not read')]])
+  },
+)
+
+test('a hook with a condition on any other event does not run', async () => {
+  const w = await hooked({ PostToolUse: [{ hooks: [{ type: 'command', command: 'touch ran', if: 'Write(b)' }] }] })
   await w.call('write', WRITE)
-  expect([w.exists('a'), w.warnings]).toEqual([false, [expect.stringContaining('those with "if"')]])
+  expect([w.exists('a'), w.exists('ran')]).toEqual([true, false])
+  expect(w.warnings).toEqual([expect.stringContaining('PostToolUse hooks with "if"')])
 })
 
 test.each([

@@ -181,6 +181,7 @@ test('a named agent may take all tools but some', async () => {
 
 test.each([
   ['tools: []', []],
+  ['tools: bash, read\ndisallowedTools: Bash*', ['read']],
   ['tools:\n  - Read\n  - AskUserQuestion', ['ask_user', 'read']],
   ['tools: mcp__a__p*, read', ['mcp__a__pid', 'read']],
   ['tools: mcp__a, read\ndisallowed-tools: mcp__a__*', ['read']],

@@ -302,6 +302,9 @@ test('"always" is not offered for a folder', async () => {
 
 test.each([
   ['bsah', 'no tool has that name. Write bash if you meant that'],
+  ['Task', 'no tool has that name. Write subagent if you meant that'],
+  ['Task(Explore)', 'no tool has that name. Write subagent if you meant that'],
+  ['MultiEdit', 'no tool has that name. Write edit if you meant that'],
   ['read("keys/**")', 'leave out the quotes'],
   ['read(a), read(b)', 'give each rule by itself'],
   ['write(keys/*, *.pem)', 'give each rule by itself'],

@@ -235,6 +235,11 @@ describe('a call', () => {
     ],
     ['counts matches', call('grep', { pattern: 'x' }, { content: 'No matches.' }), ['✓ grep x · no matches']],
     [
+      'counts no advice',
+      call('glob', { pattern: 'a,b' }, { content: 'No files match. Try {a,b}.' }),
+      ['✓ glob a,b · no files'],
+    ],
+    [
       'numbers its diff',
       call('edit', { file_path: 'a' }, { details: { diff: DIFF } }),
       ['✓ edit a · +2 -1', '  │  9   keep', '  │ 10 - -- old', '  │ 10 + new', '  │ 11 + more'],

@@ -12,7 +12,6 @@ import type { Database } from '../postgres/database.ts'
 import type { OwnedStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
 import { keepBudget } from './budget.ts'
-import type { CheckWrapper } from './check.ts'
 import type { Claim } from './claim.ts'
 import { park } from './parking.ts'
 
@@ -24,7 +23,8 @@ export interface SessionRun {
   isNew: boolean
   /** The worker's own: its home, its environment, and where warnings go. */
   options: HarnessOptions
-  wrapCheck: CheckWrapper
+  /** What a task's check runs through, if it can be isolated. */
+  checkThrough: string[] | undefined
   draining: AbortSignal
   /** Fires when the turn must be closed for good. */
   cancelled: AbortSignal
@@ -60,7 +60,9 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
   }
   const rows = [
     ...(spec.limits ? [{ id: 'limits', disabled: false, config: spec.limits }] : []),
-    ...(spec.until ? [{ id: 'until', disabled: false, config: { command: run.wrapCheck(spec.until) } }] : []),
+    ...(spec.until
+      ? [{ id: 'until', disabled: false, config: { command: spec.until, through: run.checkThrough } }]
+      : []),
   ]
   const { model, effort, mode, rules } = spec
   const harness = await createHarness({ ...run.options, cwd, store, plugins: [plugin], config: { plugins: rows } })

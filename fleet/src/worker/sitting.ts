@@ -13,7 +13,7 @@ const PATIENCE = { clone: 3, other: 10 }
 /** These say nothing about the task, so Temporal tries again for as long as it takes. */
 const NOT_THE_TASKS = ['TAKEN_OVER', 'LOG_WRITE_FAILED', 'STORE_FAILED']
 
-export interface Bench extends Pick<SessionRun, 'wrapCheck'> {
+export interface Bench extends Pick<SessionRun, 'checkThrough'> {
   store: PostgresStore
   volume: string
   options: HarnessOptions & Required<Pick<HarnessOptions, 'env'>>

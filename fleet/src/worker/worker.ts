@@ -40,7 +40,7 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
   })
   const isolated = await isolatedChecks(home, process.env.PATH)
   const store = await postgresStore(settings.store, { connections: Math.min(slots + 2, 20) })
-  const bench: Bench = { store, volume, options, draining, wrapCheck: isolated ?? ((command) => command) }
+  const bench: Bench = { store, volume, options, draining, checkThrough: isolated }
   try {
     // The client's errors are plain, where those of the worker's native code are dumps.
     await withEngine(settings, (engine) => engine.check())

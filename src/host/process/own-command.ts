@@ -7,6 +7,8 @@ import { findShell, shellArgv } from './shell.ts'
 
 interface OwnCommand {
   command: string
+  /** A program and its arguments, which the shell's own follow. */
+  through?: readonly string[]
   env: Record<string, string>
   timeoutMs?: number
   onOutput?(chunk: Buffer): void
@@ -21,11 +23,12 @@ export interface Ran extends Excerpt {
 
 /** Runs a command that the user gave, unconfined, in the workspace. All that it started ends with it. */
 export async function runOwnCommand(own: OwnCommand, agent: Agent, signal: AbortSignal): Promise<Ran> {
-  const { command, timeoutMs, env, onOutput } = own
+  const { command, through = [], timeoutMs, env, onOutput } = own
   signal.throwIfAborted()
   const scope = new ProcessScope()
   try {
-    const running = await scope.start({ argv: shellArgv(findShell(env.PATH), command), cwd: agent.cwd, env }, onOutput)
+    const argv = [...through, ...shellArgv(findShell(env.PATH), command)] as [string, ...string[]]
+    const running = await scope.start({ argv, cwd: agent.cwd, env }, onOutput)
     const ended = timeoutMs === undefined ? running.exit : within(running.exit, timeoutMs)
     const exit = await untilAborted(ended, signal).catch(() => undefined)
     const cutOff = signal.aborted ? 'was stopped' : `timed out after ${(timeoutMs ?? 0) / 1000} s`

@@ -23,3 +23,8 @@ export function shellArgv(shell: string, command: string): [string, ...string[]]
   const joined = pieces.map((_, index) => `\${${index + 1}}`).join('')
   return [shell, '-c', `eval "set --; ${joined}"`, name, ...pieces]
 }
+
+/** `text` as one word of a command line, for a person or a model to paste. */
+export function shellWord(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`
+}

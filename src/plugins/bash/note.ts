@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { displayPath, realPath } from '../../host/paths.ts'
+import { shellWord } from '../../host/process/shell.ts'
 import { repositoryRoot } from '../../host/repository.ts'
 import type { Outcome } from '../../host/sandbox/sandbox.ts'
 
@@ -40,7 +41,7 @@ export function sandboxNote(
 function maskedFromGit(output: string, { cwd, hides }: Surroundings): string | undefined {
   const name = UNTRACKABLE.exec(output)?.[1]
   if (!name || !hides(realPath(resolve(repositoryRoot(cwd) ?? cwd, name)))) return undefined
-  const pathspec = `':(top,literal,exclude)${name.replaceAll("'", "'\\''")}'`
+  const pathspec = shellWord(`:(top,literal,exclude)${name}`)
   return (
     `The sandbox hides ${name}, so git takes it for changed and cannot read it. ` +
     `Name the files that you mean, or leave it out, as in: git add -A -- ${pathspec}`

@@ -4,6 +4,7 @@ import { countFeedback, hasAnswered } from './feedback.ts'
 
 interface Config {
   command?: string
+  through?: readonly string[]
   maxRounds: number
   timeoutMs: number
 }
@@ -14,6 +15,7 @@ export const configSchema: ObjectSchema<Config> = {
   type: 'object',
   properties: {
     command: { type: 'string', pattern: '\\S' },
+    through: { type: 'array', items: { type: 'string' } },
     maxRounds: { type: 'integer', minimum: 0, default: 10 },
     timeoutMs: { type: 'integer', minimum: 1, maximum: 2 ** 31 - 1, default: 600_000 },
   },
@@ -21,7 +23,7 @@ export const configSchema: ObjectSchema<Config> = {
 }
 
 /** Keeps a top-level turn open until a command succeeds. */
-export async function apply(ctx: PluginContext, { command, maxRounds, timeoutMs }: Config): Promise<void> {
+export async function apply(ctx: PluginContext, { command, through, maxRounds, timeoutMs }: Config): Promise<void> {
   if (command === undefined) return
   const { runOwnCommand } = await import('../../host/process/own-command.ts')
   const rounds = countFeedback(ctx)
@@ -33,7 +35,7 @@ export async function apply(ctx: PluginContext, { command, maxRounds, timeoutMs 
   ctx.on('agent/turn-stopping', async ({ agent, signal }) => {
     if (agent.state.parent !== undefined || !hasAnswered(agent)) return
     agent.notify({ type: 'notice', level: 'info', text: `Checking ${shown}`, transient: true })
-    const check = runOwnCommand({ command, timeoutMs, env: ctx.host.env() }, agent, signal)
+    const check = runOwnCommand({ command, through, timeoutMs, env: ctx.host.env() }, agent, signal)
     checks.add(check)
     const { exitCode, ending, text, spill } = await check.finally(() => checks.delete(check))
     signal.throwIfAborted()

@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { Capture } from '../../host/process/capture.ts'
 import type { Program } from '../../host/process/launch.ts'
 import { plainText } from '../../host/process/plain-text.ts'
-import { closes } from '../../host/process/running.ts'
+import { closes, describeExit } from '../../host/process/running.ts'
 import type { ProcessScope } from '../../host/process/scope.ts'
 import { findShell } from '../../host/process/shell.ts'
 import { untilAborted, within } from '../../protocol/signals.ts'
@@ -52,7 +52,7 @@ export async function runCommand(
       return {
         ...output,
         exitCode: exit.code,
-        ending: exit.signal ? `was ended by ${exit.signal}` : `exited with code ${exit.code}`,
+        ending: describeExit(exit),
       }
     }
     const cause = signal.aborted ? 'was cancelled' : `timed out after ${timeoutMs / 1000} s`

@@ -27,9 +27,10 @@ const DECISIONS = new Map<unknown, Outcome['decision']>([
   ['deny', 'block'],
   ['block', 'block'],
 ])
+const STRICTEST_FIRST = ['block', 'ask', 'allow'] as const
 
 /** Reads a hook's answer from its exit code and its output, which `redact` sees before anything is cut. */
-export function outcomeOf({ event, command }: Hook, ran: Ran, redact: (text: string) => string): Outcome {
+export function outcomeOf({ event, command, mayAllow }: Hook, ran: Ran, redact: (text: string) => string): Outcome {
   const text = (value: unknown): string | undefined =>
     (typeof value === 'string' && bounded(redact(value.trim()))) || undefined
   const hook = `The ${event} hook \`${oneLine(redact(command), 80)}\``
@@ -48,17 +49,19 @@ export function outcomeOf({ event, command }: Hook, ran: Ran, redact: (text: str
     if (event === 'SessionStart' || event === 'UserPromptSubmit') return { context: text(ran.stdout) }
     return /^\{/m.test(ran.stdout) ? { notice: `${hook} printed what is not one JSON object, so it was ignored.` } : {}
   }
-  // Scripts often leave out the wrapper, and a denial must not be lost for that.
-  const specific = { ...answer, ...(isRecord(answer.hookSpecificOutput) && answer.hookSpecificOutput) }
-  const said = (event === 'PreToolUse' ? specific.permissionDecision : undefined) ?? answer.decision
-  const decision = DECISIONS.get(said)
+  const wrapped = isRecord(answer.hookSpecificOutput) ? answer.hookSpecificOutput : {}
+  const specific = { ...answer, ...wrapped }
+  // Scripts often leave out the wrapper. A denial must not be lost for that, but nothing is granted without it.
+  const unwrapped = DECISIONS.get(answer.permissionDecision) === 'allow' ? undefined : answer.permissionDecision
+  const said = [answer.decision, ...(event === 'PreToolUse' ? [wrapped.permissionDecision, unwrapped] : [])]
+  const decision = STRICTEST_FIRST.find((kind) => said.some((word) => DECISIONS.get(word) === kind))
   const outcome: Outcome = {
-    decision,
+    decision: decision === 'allow' && !mayAllow ? undefined : decision,
     reason: text(specific.permissionDecisionReason) ?? text(answer.reason),
     context: text(specific.additionalContext),
     stop: answer.continue === false ? (text(answer.stopReason) ?? 'it gave no reason') : undefined,
     notice:
-      said && !decision
+      said.some(Boolean) && !decision
         ? `${hook} gave a decision other than allow, ask, deny or block, so it was ignored.`
         : text(answer.systemMessage),
   }

@@ -5,6 +5,8 @@ const EVENTS = ['SessionStart', 'UserPromptSubmit', 'PreToolUse', 'PostToolUse',
 export type HookEvent = (typeof EVENTS)[number]
 
 const DEFAULT_TIMEOUT_S = 60
+const CONDITION_UNREAD =
+  'A PreToolUse hook has an "if", which is not read. So it runs on every call that its matcher names, and can block or ask, but not allow. Test the input in its command instead.'
 
 export type HooksConfig = Readonly<
   Record<
@@ -24,6 +26,8 @@ export interface Hook {
   written: string
   command: string
   timeoutMs: number
+  /** False for one that runs on more calls than its writer meant. Leaving it out instead would drop a check. */
+  mayAllow: boolean
 }
 
 /** The hooks that can run. All others are named in one warning. */
@@ -36,13 +40,13 @@ export function tableOf(config: HooksConfig, warn: (text: string) => void): Hook
       for (const { type, command, timeout, if: condition } of hooks) {
         if (!event) unsupported.add(`the event ${key}`)
         else if (type !== 'command') unsupported.add(`the type "${type}"`)
-        // Without its condition, it would allow or block every call that its matcher lets through.
-        else if (condition) unsupported.add('those with "if" (test the input in the command instead)')
+        else if (condition && event !== 'PreToolUse') unsupported.add(`${event} hooks with "if"`)
         else if (!command?.trim()) unsupported.add(`a ${event} hook with no command`)
         else {
           const written = matcher?.trim() ?? ''
           const timeoutMs = Math.min(1000 * (timeout || DEFAULT_TIMEOUT_S), MAX_DELAY_MS)
-          table.push({ event, matcher: compile(event, written), written, command, timeoutMs })
+          table.push({ event, matcher: compile(event, written), written, command, timeoutMs, mayAllow: !condition })
+          if (condition) warn(CONDITION_UNREAD)
         }
       }
     }

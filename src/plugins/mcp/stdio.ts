@@ -1,4 +1,5 @@
 // The client's own stdio transport ends only the first process, and nothing at all if the harness is killed.
+
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
@@ -6,6 +7,7 @@ import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } fro
 import { Capture } from '../../host/process/capture.ts'
 import { launchError, type Program } from '../../host/process/launch.ts'
 import { plainText } from '../../host/process/plain-text.ts'
+import { describeExit } from '../../host/process/running.ts'
 import { marksVariable, type Tree } from '../../host/process/sweep.ts'
 import { endTree, identify } from '../../host/process/tree.ts'
 import { Watchdog } from '../../host/process/watchdog.ts'
@@ -81,7 +83,7 @@ export class StdioTransport implements Transport {
     child.stdin.on('error', () => {})
     child.stderr.on('data', (chunk) => this.#stderr.write(chunk))
     child.stdout.on('data', (chunk) => this.#receive(chunk))
-    child.on('exit', (code, signal) => this.#fail(signal ? `it was ended by ${signal}` : `it exited with code ${code}`))
+    child.on('exit', (code, signal) => this.#fail(`it ${describeExit({ code, signal })}`))
   }
 
   #receive(chunk: Buffer): void {

@@ -80,7 +80,7 @@ function toolList(markdown: Markdown, key: string): string[] | undefined {
 
 /** An entry is a name in either spelling, a start followed by `*`, or a whole server as `mcp__SERVER`. */
 function covers(entry: string, tool: string): boolean {
-  if (entry.endsWith('*')) return tool.startsWith(entry.slice(0, -1))
+  if (entry.endsWith('*')) return namesOf(tool).some((name) => name.startsWith(entry.slice(0, -1)))
   if (entry.startsWith('mcp__')) return tool === entry || tool.startsWith(`${entry}__`)
   return namesOf(tool).some((name) => name.toLowerCase() === entry.toLowerCase())
 }
