@@ -1,10 +1,11 @@
 import { execFile } from 'node:child_process'
-import { accessSync, constants, existsSync, statSync } from 'node:fs'
+import { accessSync, constants, existsSync, rmdirSync, statSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { findProgram } from '../host/process/find-program.ts'
 import { probe } from '../host/sandbox/probe.ts'
-import { codeOf } from '../protocol/errors.ts'
+import { makeTempFolder } from '../host/temp-folder.ts'
+import { codeOf, messageOf } from '../protocol/errors.ts'
 import { credentialsFile } from './credentials.ts'
 
 /** How one thing stands. Unless it is `ok`, `detail` ends with the way out. */
@@ -71,6 +72,11 @@ export async function checkSandbox(
   cwd: string,
   { network, required }: { network: boolean; required: boolean },
 ): Promise<Outcome> {
+  try {
+    rmdirSync(makeTempFolder('reprise-doctor-'))
+  } catch (error) {
+    return failed(messageOf(error))
+  }
   const found = await probe(path, [cwd], network)
   if ('kind' in found) return ok(`${found.kind} (${found.program})`)
   return (required ? failed : warning)(`commands cannot be confined: ${found.cause}. ${found.remedy}.`)

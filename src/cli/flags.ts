@@ -97,6 +97,14 @@ export function withHarnessFlags(command: Command): Command {
     .option('--profile <name>', 'the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
 }
 
+/** For a command that runs no turn. It takes any run's flags, and its help names only those that bear on it. */
+export function withSetUpFlags(command: Command): Command {
+  for (const option of withHarnessFlags(command).options) {
+    if (/^--(max-|until|output-schema)/.test(option.long ?? '')) option.hideHelp()
+  }
+  return command
+}
+
 export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
   return realFolder(cwd, 'Name the workspace with -C DIR.')
 }

@@ -15,6 +15,9 @@ async function main(): Promise<number> {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2
     // The reader has seen enough, as with `reprise log last | head`.
     if (codeOf(error) === 'EPIPE') return 0
+    // A failed write is reported below, once the stream has told of it.
+    await new Promise(setImmediate)
+    if (error === outputFault) return 1
     if (error instanceof RepriseError) complain(error.code, error.message)
     else
       complain('INTERNAL', `${(error instanceof Error && error.stack) || messageOf(error)}\nThis is a bug in Reprise.`)

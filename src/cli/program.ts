@@ -10,7 +10,7 @@ import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
 import { registerUndoCommands } from './commands/undo-commands.ts'
 import { registerWebCommand } from './commands/web-commands.ts'
-import { SESSION_ID, wholeNumber, withHarnessFlags, withPlaceFlags, withStoreFlag } from './flags.ts'
+import { SESSION_ID, wholeNumber, withHarnessFlags, withPlaceFlags, withSetUpFlags, withStoreFlag } from './flags.ts'
 import { GuidingCommand } from './usage.ts'
 
 const EXAMPLES = `
@@ -122,10 +122,10 @@ export function program(done: (status: number) => void): Command {
     .option('--no-check', 'store the key without asking the provider')
     .option('--remove', 'forget the stored key')
     .action(async (provider, flags) => done(await (await import('./commands/login.ts')).login(provider, flags)))
-  withHarnessFlags(command('doctor', 'check that all a run needs is in place', 'report as JSON'))
+  withSetUpFlags(command('doctor', 'check that all a run needs is in place', 'report as JSON'))
     .option('--offline', 'do not ask the provider about the key')
     .action(async (flags) => done(await (await import('./commands/doctor.ts')).doctor(flags)))
-  withHarnessFlags(command('models', 'list models, with their context windows and prices', 'report as JSON'))
+  withSetUpFlags(command('models', 'list models, with their context windows and prices', 'report as JSON'))
     .argument('[filter]', 'a part of PROVIDER/MODEL')
     .option('--all', 'include the providers that are not set up')
     .action(async (filter, flags) => done(await (await import('./commands/models.ts')).models(filter, flags)))

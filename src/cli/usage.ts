@@ -1,10 +1,17 @@
-import { Command, type ErrorOptions } from 'commander'
+import { Command, type ErrorOptions, type HelpContext } from 'commander'
 import { printable } from '../protocol/text.ts'
 
 /** A command whose usage errors have a code and a way out, as all other errors do. */
 export class GuidingCommand extends Command {
   override createCommand(name?: string): Command {
     return new GuidingCommand(name)
+  }
+
+  /** Commander answers "help NONSENSE" with the general help alone. */
+  override help(context?: HelpContext | ((text: string) => string)): never {
+    const [word, name] = this.args
+    if (word === 'help' && name) this.error(`"${pathOf(this)}" has no command "${name}". Use one of: ${namesIn(this)}.`)
+    return super.help(context as HelpContext)
   }
 
   override error(message: string, options?: ErrorOptions): never {

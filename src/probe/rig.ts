@@ -1,6 +1,5 @@
 import { execFile } from 'node:child_process'
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { findProgram } from '../host/process/find-program.ts'
@@ -8,6 +7,7 @@ import { plainText } from '../host/process/plain-text.ts'
 import type { Exit, RunningProcess } from '../host/process/running.ts'
 import { ProcessScope } from '../host/process/scope.ts'
 import { membersOf } from '../host/process/tree.ts'
+import { makeTempFolder } from '../host/temp-folder.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { within } from '../protocol/signals.ts'
 import type { ChatBody, ScriptedCall } from '../testing/script.ts'
@@ -28,7 +28,7 @@ const REMOVE_FOLDER = `(root) => process.getBuiltinModule('node:fs').rmSync(root
 
 /** A described harness in a fresh home and repository, pointed at the model at `url`. */
 export class Rig {
-  readonly root = realpathSync(mkdtempSync(join(tmpdir(), 'probe-')))
+  readonly root = makeTempFolder('probe-')
   readonly home = join(this.root, 'home')
   readonly repo = join(this.root, 'repo')
   readonly descriptor: Descriptor

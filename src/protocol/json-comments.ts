@@ -1,7 +1,7 @@
 const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"?|\/\/[^\r\n]*|\/\*[\s\S]*?(?:\*\/|$)/g
 const STRING_OR_LAST_COMMA = /"(?:[^"\\\n]|\\.)*"?|,(?=\s*[}\]])/g
 
-/** JSON as people write it, made strict. Comments and trailing commas become spaces, so that every offset stays. */
+/** JSON as people write it, made strict. Comments and trailing commas become spaces, so that every offset and line stays. */
 export function strictJson(text: string): string {
   return blanked(withoutComments(text), STRING_OR_LAST_COMMA)
 }
@@ -12,5 +12,5 @@ export function withoutComments(text: string): string {
 }
 
 function blanked(text: string, pattern: RegExp): string {
-  return text.replace(pattern, (match) => (match.startsWith('"') ? match : ' '.repeat(match.length)))
+  return text.replace(pattern, (match) => (match.startsWith('"') ? match : match.replace(/[^\r\n]/g, ' ')))
 }

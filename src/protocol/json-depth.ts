@@ -2,6 +2,10 @@
 export const MAX_JSON_DEPTH = 128
 /** An event wraps foreign values in levels of its own. */
 export const MAX_EVENT_DEPTH = 256
+/** An array or an object takes some thirty times its text in memory, so their number is limited too. */
+const MAX_CONTAINERS = 250_000
+
+export const TOO_WIDE = `more than ${MAX_CONTAINERS} arrays and objects, which is the limit`
 
 /** The words for a value that passed `limit`, to follow its name. */
 export function tooDeep(limit: number = MAX_JSON_DEPTH): string {
@@ -19,6 +23,17 @@ export function textNestsDeeperThan(text: string, limit: number): boolean {
     else if ((mark === '[' || mark === '{') && ++depth > limit) return true
   }
   return false
+}
+
+/** Whether a JSON text holds too many arrays and objects to be parsed. */
+export function isTooWide(text: string): boolean {
+  if (text.length <= MAX_CONTAINERS || !hasMoreOpeners(text, MAX_CONTAINERS)) return false
+  let found = 0
+  for (let at = 0; at < text.length && found <= MAX_CONTAINERS; at++) {
+    if (text[at] === '"') at = endOfString(text, at)
+    else if (text[at] === '[' || text[at] === '{') found++
+  }
+  return found > MAX_CONTAINERS
 }
 
 /** Every frame and log line is checked, and nearly all have too few brackets to be worth a walk. */

@@ -79,7 +79,12 @@ function compile(schema: JsonSchema): Compiled {
 function findFaults(context: Compiled, schema: Subschema, value: unknown): Fault[] {
   const { valid, errors } = validate(value, schema, context.draft, context.lookup, false)
   if (valid) return []
+  const explained = new Set<string>()
   const faults = errors.flatMap((error, index) => {
+    // A keyword has a unit for each key that fails it, and the first explains them all.
+    const unit = `${error.keyword} ${error.keywordLocation} ${error.instanceLocation}`
+    if (error.keyword !== 'false' && explained.has(unit)) return []
+    explained.add(unit)
     // A `false` schema does not say where it stands; the unit before it does.
     const location = error.keyword === 'false' ? errors[index - 1]?.keywordLocation : error.keywordLocation
     const owner = location === undefined ? {} : ownerOf(context, schema, location)
@@ -133,7 +138,7 @@ function forbidden(owner: Schema, parent: OutputUnit | undefined, path: Path): F
 function explain(context: Compiled, owner: Schema, { keyword }: OutputUnit, value: unknown): Fault[] {
   const keys = isRecord(value) ? Object.keys(value) : []
   const missing = (names: readonly string[], message: string): Fault[] =>
-    names.filter((name) => !keys.includes(name)).map((name) => ({ path: [name], message }))
+    names.filter((name) => !Object.hasOwn(Object(value), name)).map((name) => ({ path: [name], message }))
   switch (keyword) {
     case 'type':
       return [expected([owner.type ?? []].flat(), [])]

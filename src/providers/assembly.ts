@@ -1,6 +1,6 @@
 import { ModelError } from '../protocol/errors.ts'
 import { isRecord, type Json } from '../protocol/json.ts'
-import { textNestsDeeperThan } from '../protocol/json-depth.ts'
+import { isTooWide, TOO_WIDE, textNestsDeeperThan } from '../protocol/json-depth.ts'
 import type { Block, CallBlock, StopReason, TextBlock, Usage } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { wellFormed } from '../protocol/text.ts'
@@ -126,6 +126,7 @@ function callBlock(draft: Draft, id: string, cutShort: boolean): CallBlock {
 
 function faultOfArguments(json: string, cutShort: boolean): string | undefined {
   if (textNestsDeeperThan(json, MAX_ARGUMENT_DEPTH)) return `they nest more than ${MAX_ARGUMENT_DEPTH} levels deep`
+  if (isTooWide(json)) return `they hold ${TOO_WIDE}`
   try {
     const value: unknown = JSON.parse(json)
     if (!isRecord(value)) return 'they are not a JSON object'

@@ -1,13 +1,14 @@
 import { StringDecoder } from 'node:string_decoder'
 import { createParser, type EventSourceParser, type ParseError } from 'eventsource-parser'
 import { ModelError } from '../protocol/errors.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
+import { isTooWide, MAX_JSON_DEPTH, TOO_WIDE, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import type { Decoder, Frame } from './codec.ts'
 import { notAStream, type Peer, StreamFailure } from './failures.ts'
 
 /** The longest event, in characters. */
 export const MAX_FRAME_LENGTH = 16 * 1024 * 1024
+const MAX_FRAME_LINES = 250_000
 /** How much is read of a body that holds an error or a document, in characters. */
 export const MAX_ERROR_LENGTH = 64 * 1024
 
@@ -23,6 +24,8 @@ export class EventReader {
   readonly #utf8 = new StringDecoder('utf8')
   readonly #parser: EventSourceParser
   #events: StreamEvent[] = []
+  /** About how many have come since the last frame. */
+  #dataLines = 0
   /** The start of the body, until a frame shows that it is a stream. */
   #opening: string | undefined = ''
 
@@ -43,6 +46,7 @@ export class EventReader {
       const body = this.#opening === '' ? text.replace(/^\uFEFF/, '') : text
       if (this.#opening !== undefined && this.#opening.length <= MAX_ERROR_LENGTH) this.#opening += body
       this.#parser.feed(body)
+      if (this.#events.length === 0) this.#countLines(body)
       if (this.#opening && this.#opening.length > MAX_ERROR_LENGTH) this.#assertStream()
     })
   }
@@ -66,6 +70,13 @@ export class EventReader {
     return this.#events
   }
 
+  /** The parser keeps each line of an unfinished frame apart, at many times the cost of a short line's text. */
+  #countLines(body: string): void {
+    this.#dataLines += body.match(/^data/gm)?.length ?? 0
+    if (this.#dataLines <= MAX_FRAME_LINES || this.finished) return
+    throw this.#overLimit(`of more than ${MAX_FRAME_LINES} lines, which is the limit`)
+  }
+
   #assertStream(): void {
     if (this.#opening && !EVENT_STREAM.test(this.#opening)) throw notAStream(this.#opening, this.#peer)
   }
@@ -74,7 +85,9 @@ export class EventReader {
     if (this.finished) return
     if (frame.data.length > MAX_FRAME_LENGTH) throw this.#tooLong()
     if (textNestsDeeperThan(frame.data, MAX_JSON_DEPTH)) throw this.#overLimit(`that ${tooDeep()}`)
+    if (isTooWide(frame.data)) throw this.#overLimit(`that holds ${TOO_WIDE}`)
     this.#opening = undefined
+    this.#dataLines = 0
     this.#add(this.#decoder.push(frame))
   }
 
@@ -86,7 +99,7 @@ export class EventReader {
   }
 
   #tooLong(): ModelError {
-    return this.#overLimit(`of more than ${MAX_FRAME_LENGTH / 1024 / 1024} MiB, which is the limit`)
+    return this.#overLimit(`of more than ${MAX_FRAME_LENGTH >> 20} MB, which is the limit`)
   }
 
   #overLimit(fault: string): ModelError {

@@ -8,7 +8,7 @@ import { type Chain, encodeLine } from './line-format.ts'
 import { unlock } from './lock.ts'
 import type { LogEnd, LogFile } from './log-reader.ts'
 import type { LogWriter } from './store.ts'
-import { logClosed, writeFailed } from './store-errors.ts'
+import { logClosed, logDeleted, writeFailed } from './store-errors.ts'
 
 const syncData = promisify(fdatasync)
 
@@ -20,6 +20,8 @@ const QUICK_SYNC_MS = 2
 /** Appends to a log that is locked and open for appending, and unlocks it when closed. */
 export class FileWriter implements LogWriter {
   readonly #log: LogFile
+  /** Some network file systems do not. */
+  readonly #countsLinks: boolean
   #chain: Chain
   #unsyncedFolders: readonly string[]
   #buffer = ''
@@ -38,7 +40,9 @@ export class FileWriter implements LogWriter {
     this.#durable = end.seq
     this.#unsyncedFolders = folders
     try {
-      if (fstatSync(log.fd).size > end.offset) ftruncateSync(log.fd, end.offset)
+      const { size, nlink } = fstatSync(log.fd)
+      this.#countsLinks = nlink > 0
+      if (size > end.offset) ftruncateSync(log.fd, end.offset)
       if (end.unterminated) writeSync(log.fd, '\n')
     } catch (error) {
       throw this.#fail(error)
@@ -91,6 +95,7 @@ export class FileWriter implements LogWriter {
 
   async #syncOnce(): Promise<void> {
     this.#flush()
+    this.#checkStillThere()
     if (this.#failure) return
     const written = this.#chain.seq
     const results = await Promise.allSettled([this.#syncFile(), ...this.#unsyncedFolders.map(syncFolder)])
@@ -98,6 +103,15 @@ export class FileWriter implements LogWriter {
     const failed = results.find((result) => result.status === 'rejected')
     if (failed) this.#fail(failed.reason)
     else this.#durable = written
+  }
+
+  /** A deleted file takes writes and syncs as ever, and keeps none of them. */
+  #checkStillThere(): void {
+    try {
+      if (this.#countsLinks && fstatSync(this.#log.fd).nlink === 0) this.#failure ??= logDeleted(this.#log.path)
+    } catch (error) {
+      this.#fail(error)
+    }
   }
 
   async #syncFile(): Promise<void> {

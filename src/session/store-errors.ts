@@ -20,6 +20,11 @@ export function logClosed(id: string): RepriseError {
   return new RepriseError('LOG_CLOSED', `the log of ${id} has been closed. Open the session again to write to it.`)
 }
 
+export function logDeleted(file: string): RepriseError {
+  const way = 'Nothing more can be recorded, so the run has stopped. Start a new session.'
+  return new RepriseError('LOG_WRITE_FAILED', `${file} was deleted or replaced while it was open. ${way}`)
+}
+
 export function blobNotFound(id: string, hash: string): RepriseError {
   return new RepriseError(
     'BLOB_NOT_FOUND',

@@ -1,14 +1,14 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { makeTempFolder } from '../host/temp-folder.ts'
 import { RepriseError } from '../protocol/errors.ts'
 
 /** Lets the user change `text` in `$VISUAL` or `$EDITOR`, which must have the terminal to itself. */
 export async function editElsewhere(text: string, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<string> {
   const editor = env.VISUAL || env.EDITOR || 'vi'
-  const folder = mkdtempSync(join(tmpdir(), 'reprise-prompt-'))
+  const folder = makeTempFolder('reprise-prompt-')
   const file = join(folder, 'prompt.md')
   try {
     writeFileSync(file, text, { mode: 0o600 })

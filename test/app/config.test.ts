@@ -198,6 +198,6 @@ describe('errors', () => {
     mkdirSync(at(PROJECT), { recursive: true })
     expect(await failure()).toContain(`${PROJECT} is a folder`)
     write(HOME, '#'.repeat(2 ** 20 + 1))
-    expect(await failure()).toContain('limit of 1 MiB')
+    expect(await failure()).toContain('limit of 1 MB')
   })
 })

@@ -126,3 +126,29 @@ test('a signal that comes as a dispatch is synced stops the effect', async () =>
   const { code } = await w.cli(...RUN, '--plugin', plugin, 'Go.')
   expect([code, w.exists('ran')]).toEqual([130, false])
 })
+
+test.runIf(fs.existsSync('/dev/full')).each(['show', 'log', 'export'])(
+  '%s names a full stdout, and no bug',
+  async (name) => {
+    const w = await cliWorld()
+    w.model.push({ text: 'Done.' })
+    await w.cli(...RUN, 'Go.')
+    const { code, stderr } = await w.start([name, 'last'], { command: through('exec "$@" >/dev/full') }).done
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/^OUTPUT_FAILED: [^\n]*ENOSPC[^\n]*\n$/)])
+  },
+)
+
+test('a run whose log is deleted stops before its next effect', async () => {
+  const w = await cliWorld()
+  w.model.push(callTo('bash', { command: `rm -r '${w.home}/sessions'` }), effect(1), { text: 'Done.' })
+  const { code, stderr } = await w.cli(...RUN, 'Go.')
+  expect([code, w.exists('effects'), w.model.requests.length]).toEqual([1, false, 1])
+  expect(stderr).toMatch(/LOG_WRITE_FAILED: .*was deleted/)
+})
+
+test('a missing temp folder is named by the demo and by the doctor', async () => {
+  const w = await cliWorld()
+  w.env.TMPDIR = `${w.cwd}/missing`
+  expect((await w.cli('demo')).stderr).toMatch(/^TEMP_UNUSABLE: .*missing.*set TMPDIR/)
+  expect((await w.cli('doctor', '--offline')).stdout).toMatch(/missing.*set TMPDIR/)
+})

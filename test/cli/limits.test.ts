@@ -51,7 +51,9 @@ describe('a reply past a limit fails at once, and is not asked for again', () =>
   const detail = event(JSON.stringify({ reasoning_details: [{ type: 'reasoning.encrypted', data: text }] }))
   const more = calls({ index: 0, function: { arguments: text } })
   test.each<[string, () => Iterable<string>, string]>([
-    ['an event that never ends', () => endless('data: ', () => text), 'more than 16 MiB, which is the limit'],
+    ['an event that never ends', () => endless('data: ', () => text), 'more than 16 MB, which is the limit'],
+    ['an event of endless short lines', () => endless('', () => 'data: a\n'.repeat(9000)), 'more than 250000 lines'],
+    ['a wide event', () => [event(`{"content":[${'{},'.repeat(5e6)}{}]}`)], 'more than 250000 arrays and objects'],
     ['a deep event', () => [event(`{"content":${nested(7 * MIB)}}`)], 'more than 128 levels deep'],
     ['arguments that never end', () => endless(calls(call(0, '{"a":"')), () => more), 'limit of 16 MB'],
     ['calls that never end', () => endless('', (n) => calls(call(n, ''))), 'limit of 10000 calls'],
@@ -68,16 +70,19 @@ describe('a reply past a limit fails at once, and is not asked for again', () =>
   })
 })
 
-test('deep arguments are refused unparsed, and the model is told the limit', async () => {
+test.each([
+  ['deep', () => nested(4 * MIB), 'more than 100 levels deep'],
+  ['wide', () => `[${'{},'.repeat(4e6)}{}]`, 'more than 250000 arrays and objects'],
+])('%s arguments are refused unparsed, and the model is told the limit', async (_, json, limit) => {
   const w = await capped()
-  const deep = { tool_calls: [call(0, `{"a":${nested(4 * MIB)}}`)] }
+  const deep = { tool_calls: [call(0, `{"a":${json()}}`)] }
   const reply = (wire) => {
     wire.delta(deep)
     wire.finish('tool_calls')
   }
   w.model.push(reply, { text: 'Done.' })
   expect((await w.cli('run', 'Go.')).code).toBe(0)
-  expect(w.model.requests[1].json.messages.at(-1).content).toContain('more than 100 levels deep')
+  expect(w.model.requests[1].json.messages.at(-1).content).toContain(limit)
 })
 
 describe('a file past a limit is refused before anything is sent', () => {
@@ -86,11 +91,11 @@ describe('a file past a limit is refused before anything is sent', () => {
   const bundle = ['import', 'file']
   const stacked = `- id: a\n  config:\n    a: &a ${nested(100)}\n    b: ${nested(100).replace('[]', '[*a]')}\n`
   test.each<[string, string[], string | number, string]>([
-    ['a large patch', patch, MIB + 1, 'limit of 1 MiB'],
+    ['a large patch', patch, MIB + 1, 'limit of 1 MB'],
     ['a patch of deep brackets', patch, nested(MIB / 2), 'file:1: a value nests more than 128 levels'],
     ['a patch of deep lists', patch, '- '.repeat(MIB / 2), 'more than 128 levels'],
     ['a patch made deep by an alias', patch, stacked, 'file:4: a value nests more than 128 levels'],
-    ['a large schema', schema, 4096 * MIB, 'limit of 1 MiB'],
+    ['a large schema', schema, 4096 * MIB, 'limit of 1 MB'],
     ['a deep schema', schema, `{"const":${nested(128)}}`, 'more than 128 levels'],
     ['a large bundle', bundle, 1024 * MIB + 1, 'limit of 1024 MB'],
     ['a deep bundle', bundle, `{"bundle":"reprise","version":1}\n${nested(8 * MIB)}\n`, 'more than 256 deep'],

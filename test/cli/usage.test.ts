@@ -19,7 +19,6 @@ test.each([
   ['help', 0, 'stdout'],
   ['help run', 0, 'stdout'],
   ['mcp help add', 0, 'stdout'],
-  ['help nothing', 2, 'stderr'],
 ])('"%s" exits %i, with the usage on %s', async (args, code, stream) => {
   const w = await cliWorld()
   expect(await w.cli(...args.split(' '))).toMatchObject({ code, [stream]: expect.stringMatching(/^Usage: reprise/) })
@@ -27,6 +26,8 @@ test.each([
 
 test.each([
   ['show', `id: a session's id, a unique prefix of it, or "last"\nFor more, run "reprise show --help".`],
+  ['help nothing', '"reprise" has no command "nothing". Use one of: run, demo'],
+  ['mcp help nothing', '"reprise mcp" has no command "nothing"'],
   ['show me the code', 'To send these words as a task, use "reprise run".'],
   ['mcp ad x', '"reprise mcp" has no command "ad". Use one of: add, list, remove.'],
   ['mcp list x', 'Usage: reprise mcp list [options]\nFor more'],
@@ -50,4 +51,27 @@ test('a plugin that never finishes loading is a failure with a message', async (
   const w = await cliWorld()
   const plugin = w.write('stuck.mjs', 'export const apply = () => new Promise(() => {})')
   expect(await w.cli('config', '--plugin', plugin)).toMatchObject({ code: 13, stderr: expect.stringMatching(/^STUCK/) })
+})
+
+test('a patch in JSON may have comments, and a fault in it keeps its line', async () => {
+  const w = await cliWorld()
+  w.write('off.json', '// ours\n[\n  /* no\n  retries */\n  {"id": "retry", "disabled": true},\n]\n')
+  const { plugins } = JSON.parse((await w.cli('config', '--json', '--patch', 'off.json')).stdout)
+  expect(plugins).toContainEqual(expect.objectContaining({ id: 'retry', disabled: true }))
+  w.write('bad.json', '[\n  /* no\n  retries */\n  {"id": "retry", "disabled": 3},\n]\n')
+  expect((await w.cli('config', '--patch', 'bad.json')).stderr).toContain('bad.json:4:')
+})
+
+test.each([
+  ['a.mjs', Buffer.from('\uFEFFexport function apply() {}', 'utf16le'), 'Save it as UTF-8.'],
+  ['a.ts', Buffer.from('\uFEFFexport function apply() {}', 'utf16le'), 'Save it as UTF-8.'],
+  ['a.mjs', 'export function apply() { ] }', '"node --check '],
+  ['a.mjs', 'throw new Error("No.")', 'No. Fix it, or leave it out.'],
+])('a plugin %s that does not load is met with a way out', async (file, content, way) => {
+  const w = await cliWorld()
+  w.write(file, content)
+  expect(await w.cli('run', 'Go.', '--plugin', `./${file}`)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(way),
+  })
 })

@@ -86,3 +86,9 @@ test('any JSON gets a specific answer, with each key named once', () => {
   })
   fc.assert(property, { seed: 1, numRuns: 500 })
 })
+
+test.each([read, { propertyNames: { maxLength: 1 } }])('each of many bad keys is named once under %j', (schema) => {
+  const value = { file_path: 'a', ...Object.fromEntries(Array.from({ length: 20_000 }, (_, n) => [`k${n}`, 1])) }
+  const problems = checkSchema(schema, value).filter(({ path }) => path[0] !== 'file_path')
+  expect(problems.map(({ path }) => path[0])).toEqual(Object.keys(value).slice(1))
+})

@@ -186,7 +186,7 @@ describe('what is not a reply', () => {
     const model = await startModel([sends(`data: ${'x'.repeat(MAX_FRAME_LENGTH)}`)])
     expect(await failureOf(ask(model.url))).toMatchObject({
       retryable: false,
-      message: expect.stringMatching(/16 MiB/),
+      message: expect.stringMatching(/16 MB/),
     })
   })
 

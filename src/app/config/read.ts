@@ -15,7 +15,7 @@ export function readConfigFile(file: string): Buffer | undefined {
     if (stats.isDirectory()) throw invalid(`is a folder. ${replace}`)
     // Reading a pipe or a device might never end.
     if (!stats.isFile()) throw invalid(`is not a regular file. ${replace}`)
-    if (stats.size > MAX_BYTES) throw invalid(`has ${stats.size} bytes, over the limit of 1 MiB. Make it smaller.`)
+    if (stats.size > MAX_BYTES) throw invalid(`has ${stats.size} bytes, over the limit of 1 MB. Make it smaller.`)
     return readFileSync(file)
   } catch (error) {
     if (error instanceof RepriseError) throw error

@@ -12,7 +12,8 @@ import {
 } from 'yaml'
 import { tooDeepAt } from '../../host/yaml-depth.ts'
 import { RepriseError } from '../../protocol/errors.ts'
-import { nestsDeeperThan } from '../../protocol/json.ts'
+import { nestsDeeperThan, parseJson } from '../../protocol/json.ts'
+import { strictJson } from '../../protocol/json-comments.ts'
 import { MAX_JSON_DEPTH, tooDeep } from '../../protocol/json-depth.ts'
 import { describePath } from '../../protocol/schema-wording.ts'
 import type { ConfigPath } from './types.ts'
@@ -51,7 +52,7 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
 /** Parses one YAML (or JSON) document. An error names the line, and never quotes a value. */
 export function parseYaml(file: string, text: string): ParsedYaml {
   const lineCounter = new LineCounter()
-  const source = text.replace(/\r\n?/g, '\n')
+  const source = withoutJsonComments(text.replace(/\r\n?/g, '\n'))
   const deep = tooDeepAt(source)
   if (deep !== undefined) {
     throw new RepriseError('CONFIG_INVALID', `${file}:${source.slice(0, deep).split('\n').length}: ${TOO_DEEP}`)
@@ -117,6 +118,13 @@ export function parseYaml(file: string, text: string): ParsedYaml {
   // Aliases can stack shallow values into a deep one.
   if (nestsDeeperThan(value, MAX_JSON_DEPTH)) fail(aliases[0] ?? 0, TOO_DEEP)
   return { value, where: (path) => at(offsetOf(document, path)) }
+}
+
+/** JSON is YAML, but its customary comments are not. */
+function withoutJsonComments(source: string): string {
+  if (!/^\s*[[{/]/.test(source)) return source
+  const strict = strictJson(source)
+  return strict.trim() && parseJson(strict) === undefined ? source : strict
 }
 
 function syntaxFault(code: ErrorCode, line: string): string {

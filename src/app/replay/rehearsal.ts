@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer'
-import { cpSync, existsSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { readLedger } from '../../history/checkpoints/ledger.ts'
 import { materialise } from '../../history/checkpoints/restore.ts'
 import { listFiles } from '../../host/ripgrep.ts'
+import { makeTempFolder } from '../../host/temp-folder.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import type { EventData } from '../../protocol/events.ts'
 import { sha256 } from '../../protocol/hash.ts'
@@ -46,7 +46,7 @@ export async function playLive(production: Production, rehearsal: Rehearsal): Pr
       `The run was in ${ledger.cwd}. Files that it never changed are taken from ${base}; for another folder, give -C.`,
     )
 
-  const root = realpathSync(mkdtempSync(join(tmpdir(), 'reprise-replay-')))
+  const root = makeTempFolder('reprise-replay-')
   const [folder, home] = [join(root, 'live', basename(cwd).replace(/^\.*$/, 'workspace')), join(root, 'home')]
   const rebuild = (seq: number, into: string): Promise<void> =>
     materialise(store, id, { seq, base }, into, { home, env })

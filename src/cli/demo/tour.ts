@@ -1,9 +1,9 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
+import { makeTempFolder } from '../../host/temp-folder.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { scriptedModel } from '../../testing/index.ts'
 import { paintFor, print } from '../terminal.ts'
@@ -20,7 +20,7 @@ For any other provider or a local server, see docs/configuration.md.
 
 /** `reprise demo`: the real command, with real tools and a real kill, against a scripted model. */
 export async function demo(): Promise<number> {
-  const root = mkdtempSync(join(tmpdir(), 'reprise-demo-'))
+  const root = makeTempFolder('reprise-demo-')
   const [home, cwd] = [join(root, 'home'), join(root, 'project')]
   const delayMs = process.stdout.isTTY ? 25 : 0
   const model = await scriptedModel(REPLIES.map((reply) => ({ ...reply, delayMs })))

@@ -1,9 +1,10 @@
 // Node's "pipes" are sockets, and Linux will not open a socket by name: `echo x > /dev/stderr` would fail.
 // So there a program writes to a real pipe, made as a FIFO and unlinked at once.
+
 import { execFileSync } from 'node:child_process'
-import { closeSync, constants, mkdtempSync, openSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { closeSync, constants, openSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
+import { makeTempFolder } from '../temp-folder.ts'
 
 /** The file descriptors of a pipe's two ends. */
 export interface Pipe {
@@ -27,7 +28,7 @@ export function takePipe(): Pipe | undefined {
 }
 
 function makePipes(): void {
-  const folder = mkdtempSync(join(tmpdir(), 'reprise-pipes-'))
+  const folder = makeTempFolder('reprise-pipes-')
   try {
     const paths = Array.from({ length: BATCH }, (_, index) => join(folder, `${index}`))
     execFileSync('mkfifo', paths, { stdio: 'ignore', env: { PATH: '/usr/bin:/bin:/run/current-system/sw/bin' } })

@@ -1,5 +1,4 @@
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { lineage, visibleEntry } from '../inspect.ts'
@@ -7,6 +6,7 @@ import { launchError, type Program } from '../process/launch.ts'
 import type { Exit, RunningProcess } from '../process/running.ts'
 import { ProcessScope } from '../process/scope.ts'
 import type { Ending } from '../process/tree.ts'
+import { makeTempFolder } from '../temp-folder.ts'
 import { bubblewrapArgs, faithfulExit, linuxBase, prepareMounts } from './bubblewrap.ts'
 import { guardsOf } from './guards.ts'
 import { accessAt, type Layout, layoutOf, type Policy } from './layout.ts'
@@ -129,7 +129,7 @@ export class Sandbox {
     if (this.#folder && ['tmp', 'sealed', 'vacant'].every((name) => visibleEntry(`${this.#folder}/${name}`)))
       return this.#folder
     if (this.#folder) tidy({ folders: [this.#folder] })
-    this.#folder = realpathSync(mkdtempSync(join(tmpdir(), 'reprise-sandbox-')))
+    this.#folder = makeTempFolder('reprise-sandbox-')
     mkdirSync(join(this.#folder, 'tmp'))
     prepareMounts(this.#folder)
     return this.#folder

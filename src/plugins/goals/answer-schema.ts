@@ -43,7 +43,7 @@ export async function readSchema(file: string): Promise<JsonSchema> {
   const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch((error: unknown) => {
     throw invalid(what, codeOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${messageOf(error)})`)
   })
-  if (bytes.length > MAX_BYTES) throw invalid(what, `is over the limit of ${MAX_BYTES >> 20} MiB`)
+  if (bytes.length > MAX_BYTES) throw invalid(what, `is over the limit of ${MAX_BYTES >> 20} MB`)
   const json = strictJson((await decodeText(bytes)).text)
   if (json.trim() === '') throw invalid(what, 'is empty')
   if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) throw invalid(what, tooDeep())
