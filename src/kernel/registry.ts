@@ -64,6 +64,8 @@ export class Registry<T> {
 /** Each entry goes in right after those that must precede it, so a named order outranks `*`. */
 function inDeclaredOrder<T>(entries: readonly Entry<T>[], what: string): Entry<T>[] {
   const preferred = entries.toSorted((a, b) => rank(a.order) - rank(b.order) || compareText(a.plugin, b.plugin))
+  // A server may bring a thousand tools, none with an order, and they must not each be compared with all.
+  const leading = preferred.filter(({ order }) => order.before?.length)
   const sorted = new Set<Entry<T>>()
   const place = (entry: Entry<T>, path: readonly Entry<T>[]): void => {
     if (sorted.has(entry)) return
@@ -74,7 +76,8 @@ function inDeclaredOrder<T>(entries: readonly Entry<T>[], what: string): Entry<T
         `the order declared for ${what} has a cycle among ${cycle.join(', ')}. Remove a "before" or an "after".`,
       )
     }
-    for (const other of preferred) if (precedes(other, entry)) place(other, [...path, entry])
+    for (const other of entry.order.after?.length ? preferred : leading)
+      if (precedes(other, entry)) place(other, [...path, entry])
     sorted.add(entry)
   }
   for (const entry of preferred) place(entry, [])

@@ -133,3 +133,13 @@ test('a new config is private, and an edit of or to an invalid one changes nothi
   await expect(editConfig(w.file, (document) => document.set('model', 'a/b'))).rejects.toThrow('not valid YAML')
   expect(w.own()).toBe('model: [')
 })
+
+test('of many faulty servers, ten are named and the rest are counted', async () => {
+  const w = await place()
+  const servers = Object.fromEntries(Array.from({ length: 2000 }, (_, n) => [`s${n}`, { command: n ? 3 : 'fine' }]))
+  w.write('.mcp.json', JSON.stringify({ mcpServers: servers }, null, 1))
+  const { mcpServers, notices } = await w.load()
+  expect([Object.keys(mcpServers), notices.length]).toEqual([['s0'], 11])
+  expect(notices[0]).toContain('.mcp.json:7: mcpServers.s1.command must be a string')
+  expect(notices[10]).toContain('1989 more servers')
+})

@@ -5,8 +5,9 @@ import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord } from '../../protocol/json.ts'
 import { strictJson, withoutComments } from '../../protocol/json-comments.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
-import { checkSchema, describeProblems } from '../../protocol/schema.ts'
-import { withoutBlanks } from './parse.ts'
+import { checkSchema, describeProblems, type SchemaProblem } from '../../protocol/schema.ts'
+import { count } from '../../protocol/text.ts'
+import { MAX_REPORTED, withoutBlanks } from './parse.ts'
 import { serverSchema } from './schema.ts'
 import { serverProblems } from './servers.ts'
 import type { ConfigPath, Layer, McpServerConfig } from './types.ts'
@@ -16,17 +17,25 @@ import { offsetOf } from './yaml.ts'
 export async function parseMcpJson(file: string, bytes: Uint8Array): Promise<Layer & { faults: string[] }> {
   const { text } = await decodeText(bytes)
   const given = serversIn(file, text)
-  const where = (path: ConfigPath): string => placeOf(file, text, offsetOf(outlineOf(text), path))
-  const faults: string[] = []
+  let outline: ReturnType<typeof outlineOf> | undefined
+  const where = (path: ConfigPath): string => {
+    outline ??= outlineOf(text)
+    return placeOf(file, text, offsetOf(outline, path))
+  }
+  const problems: SchemaProblem[] = []
   const servers = Object.entries(given).flatMap(([name, value]) => {
     const server = withoutBlanks(serverSchema, isRecord(value) ? knownFields(value) : value) as McpServerConfig
     const [problem] = checkSchema(serverSchema, server)
     const fault = problem ?? serverProblems(server)[0]
     if (!fault) return [[name, server]]
-    const path = ['mcpServers', name, ...fault.path]
-    faults.push(`${where(path)}: ${describeProblems([{ ...fault, path }])}. That server is left out.`)
+    problems.push({ ...fault, path: ['mcpServers', name, ...fault.path] })
     return []
   })
+  const faults = problems
+    .slice(0, MAX_REPORTED)
+    .map((problem) => `${where(problem.path)}: ${describeProblems([problem])}. That server is left out.`)
+  const more = problems.length - faults.length
+  if (more > 0) faults.push(`${file}: ${count(more, 'more server')} with faults left out.`)
   const config = servers.length > 0 ? { mcpServers: Object.fromEntries(servers) } : {}
   return { config, folder: dirname(file), where, faults }
 }

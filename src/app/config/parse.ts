@@ -10,7 +10,7 @@ import { isHttpUrl, serverProblems } from './servers.ts'
 import type { Config, ConfigRow, Layer } from './types.ts'
 import { type ParsedYaml, parseYaml, withoutValue } from './yaml.ts'
 
-const MAX_REPORTED = 10
+export const MAX_REPORTED = 10
 
 /** The layer that a config file holds. */
 export async function parseConfig(file: string, bytes: Buffer): Promise<Layer> {
