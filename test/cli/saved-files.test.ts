@@ -89,7 +89,7 @@ describe('files as people save them', () => {
     expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('mon schéma.json is empty') })
   })
 
-  test.each(['// mine\npermissions: {}\n', '{ // mine\n  "permissions": {},\n}\n', '/* mine */\npermissions: {}\n'])(
+  test.each(['// mine\npermissions: {}\n', '{ // mine\n  permissions: {},\n}\n', '/* mine */\npermissions: {}\n'])(
     'a JavaScript comment in YAML is named as the fault: %j',
     async (text) => {
       const w = await cliWorld()

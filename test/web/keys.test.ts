@@ -71,8 +71,9 @@ describeInBrowser('the keyboard', () => {
 
   it('goes to the timeline, and zooms, pans, fits and selects there', async () => {
     const w = await workbench()
-    const id = await w.turn('first', [{ text: 'One.' }])
-    await w.turn('second', [{ text: 'Two.' }], id)
+    // The view is never narrower than 10 ms, so a quicker turn could not be zoomed by half.
+    const id = await w.turn('first', [{ text: 'One.', delayMs: 50 }])
+    await w.turn('second', [{ text: 'Two.', delayMs: 50 }], id)
     const page = await visit(w, `#/s/${id}/chat`)
     await page.getByRole('article', { name: 'Answer' }).getByText('Two.').waitFor()
     await page.keyboard.press('Alt+2')
