@@ -118,7 +118,7 @@ export function storeContract(name: string, makeStore: () => SessionStore | Prom
       const first = await store.create('a', '/w')
       await expect(store.open('a', ignore)).rejects.toMatchObject({
         code: 'SESSION_LOCKED',
-        message: expect.stringContaining(`process ${process.pid} is writing to a. Wait, or run "reprise fork a".`),
+        message: `process ${process.pid} is writing to a. Wait, or run "reprise fork a". The workbench holds a session until you press Release.`,
       })
       await first.close()
       const second = await store.open('a', ignore)

@@ -46,7 +46,7 @@ describe('a writer in another process', () => {
     onTestFinished(() => void process.kill(orphan as number))
     await expect(store.open('a', ignore)).rejects.toMatchObject({
       code: 'SESSION_LOCKED',
-      message: expect.stringContaining(`process ${child.pid} is writing to a. Wait, or run "reprise fork a".`),
+      message: `process ${child.pid} is writing to a. Wait, or run "reprise fork a". The workbench holds a session until you press Release.`,
     })
     child.kill('SIGKILL')
     await ended(child)
