@@ -2,6 +2,7 @@ import { RepriseError } from '../protocol/errors.ts'
 import type { InboxItem } from '../protocol/events.ts'
 import { areImages, type Source } from '../protocol/messages.ts'
 import { untilAborted } from '../protocol/signals.ts'
+import { loadClient } from '../providers/connection.ts'
 import type { Journal } from '../session/journal.ts'
 import type { Claimed, PreStepOutcome } from './seams.ts'
 import type { TurnContext } from './turn-context.ts'
@@ -46,7 +47,7 @@ export async function claimInput(turn: TurnContext): Promise<void> {
 /** What a process's first request needs can be done while listeners wait, as for git. */
 function prepareRequest({ bodies, journal }: TurnContext): void {
   bodies.prepare(journal.state)
-  process.getBuiltinModule('node:http')
+  loadClient()
 }
 
 /**

@@ -1,6 +1,7 @@
 import { readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, extname, resolve } from 'node:path'
 import { unescape as unescapeUrl } from 'node:querystring'
+import { visibleTarget } from '../host/inspect.ts'
 
 const SPECIFIER = /\b(?:from|import|require)(?:[\s(]|\/\*[^*]{0,200}\*\/|\/\/.*\n){0,200}(['"`])([^'"`\n]+)\1/g
 const EXTENSIONS = ['js', 'mjs', 'cjs', 'jsx', 'ts', 'mts', 'cts', 'tsx', 'mtsx', 'ctsx', 'json', 'node']
@@ -32,11 +33,7 @@ export function importGraph(entries: readonly string[]): Map<string, string[]> {
 
 /** Whether `path` leads to a regular file. Any text may be given. */
 export function isFile(path: string): boolean {
-  try {
-    return statSync(path, { throwIfNoEntry: false })?.isFile() ?? false
-  } catch {
-    return false
-  }
+  return visibleTarget(path)?.isFile() ?? false
 }
 
 function sourceOf(file: string): string {

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import type { ConfiguredPlugin, Runtime } from '../agent/runtime.ts'
+import { stampOf } from '../host/files.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { isWithin } from '../protocol/intents.ts'
 import { type Composition, composePlugins } from './compose.ts'
@@ -21,8 +22,7 @@ interface Parts extends Composition {
 /** Changes whenever the home's config does. */
 export function configStamp(home: string): string {
   try {
-    const stats = statSync(join(home, 'config.yml'), { throwIfNoEntry: false })
-    return stats ? `${stats.ino}:${stats.size}:${stats.mtimeMs}:${stats.ctimeMs}` : 'absent'
+    return stampOf(statSync(join(home, 'config.yml'), { throwIfNoEntry: false }))
   } catch {
     return 'unreadable'
   }

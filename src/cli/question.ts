@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from 'node:util'
-import { approvalFacts } from '../app/approval-facts.ts'
+import { approvalPrompt } from '../app/approval-facts.ts'
+import type { Preview } from '../protocol/events.ts'
 import type { ApprovalRequest } from '../protocol/tools.ts'
 import { visible, visibleLines } from '../view/visible.ts'
 import type { Paint } from './terminal.ts'
@@ -10,13 +11,13 @@ export function questionText(
   paint: Paint,
   screen: { columns: number; rows: number },
 ): string {
-  const { call, reason, grants } = request
+  const { name, preview, facts, reason, grants } = approvalPrompt(request, 0)
   const always = `  ${paint.bold('a')}  always, in this project. It saves: ${grants.map(visible).join(', ')}`
   const lines = [
-    `${paint.yellow('?')} ${paint.bold(visible(call.name))} needs your approval`,
+    `${paint.yellow('?')} ${paint.bold(visible(name))} needs your approval`,
     // The margin keeps a call's text from passing for the question's own.
-    ...previewLines(request, paint).map((line) => `  ${paint.dim('│')} ${line}`),
-    ...approvalFacts(request).map((fact) => `  ${paint.yellow(visible(fact))}`),
+    ...previewLines(preview, paint).map((line) => `  ${paint.dim('│')} ${line}`),
+    ...facts.map((fact) => `  ${paint.yellow(visible(fact))}`),
     `  Why: ${visible(reason)}`,
     '',
     `  ${paint.bold('y')}  once`,
@@ -31,8 +32,7 @@ export function questionText(
   return `\n${lines.join('\n')}\n`
 }
 
-function previewLines({ call, preview }: ApprovalRequest, paint: Paint): string[] {
-  const { kind, text } = preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) }
+function previewLines({ kind, text }: Preview, paint: Paint): string[] {
   if (kind !== 'diff') return visibleLines(text)
   const colours: Partial<Record<string, Paint['red']>> = { '+': paint.green, '-': paint.red }
   return visibleLines(text, /^\+[ \t]*$/).map((line) => colours[line.charAt(0)]?.(line) ?? line)

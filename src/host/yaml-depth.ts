@@ -6,7 +6,8 @@ const MAX_STACK = MAX_JSON_DEPTH + 2
 
 /** Where `source` nests too deep to be worth parsing, if it does. A whole parse would exhaust the stack or the heap. */
 export function tooDeepAt(source: string): number | undefined {
-  if (source.length <= MAX_JSON_DEPTH) return undefined
+  // Each level takes one of these marks, and most files have too few to be worth a second parse.
+  if ((source.match(/[[{:?-]/g)?.length ?? 0) <= MAX_JSON_DEPTH) return undefined
   const parser = new Parser()
   for (const lexeme of new Lexer().lex(source)) {
     Array.from(parser.next(lexeme))

@@ -16,6 +16,11 @@ type Client = Pick<typeof import('node:http'), 'Agent' | 'request'>
 /** Node's clients, each loaded when it is first needed. */
 const clients: { http?: Client; https?: Client } = {}
 
+/** Loads ahead of time what any request needs: Node's https client is built on this one. */
+export function loadClient(): void {
+  clients.http ??= process.getBuiltinModule('node:http')
+}
+
 /** The agent that reaches `url`: directly, or through the proxy that `env` names. */
 export async function agentFor(url: URL, env: Environment): Promise<Agent> {
   const proxy = proxyFor(url, env)

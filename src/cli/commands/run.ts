@@ -57,8 +57,10 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     harness.on('agent/live', (event) => progress.live(event, event.agent.state))
     harness.on('session/event', (event) => {
       const { state } = event.agent
-      if (flags.json && !state.parent) unprinted.push(jsonLine({ ...event, agent: undefined }))
-      if (session) printOnceWritten(unprinted, session)
+      if (flags.json && !state.parent) {
+        unprinted.push(jsonLine({ ...event, agent: undefined }))
+        if (session) printOnceWritten(unprinted, session)
+      }
       progress.event(event, state)
       refusals.event(event, state)
     })

@@ -27,21 +27,14 @@ export async function namedAgents(
   shelves: readonly Shelf[],
 ): Promise<Map<string, NamedAgent>> {
   const reader = new ShelfReader(agent, () => ctx.get<PermissionsService>('permissions'))
+  const present = ctx.tools.offer(agent).tools.map(({ name }) => name)
   const agents = new Map<string, NamedAgent>()
   for (const shelf of shelves) {
     for (const file of reader.markdownIn(shelf.path)) {
       await reader.read(shelf, file, (markdown) => {
         const name = oneLine(textField(markdown, 'name') ?? basename(file).slice(0, -'.md'.length), MAX_NAME)
         const note = (words: string): void => reader.note(file, words)
-        if (!agents.has(name))
-          agents.set(
-            name,
-            agentOf(
-              markdown,
-              ctx.tools.offer(agent).tools.map((tool) => tool.name),
-              note,
-            ),
-          )
+        if (!agents.has(name)) agents.set(name, agentOf(markdown, present, note))
       })
     }
   }
