@@ -82,10 +82,12 @@ export interface Price {
 export interface ModelFacts {
   contextWindow?: number
   price?: Price
+  /** A prompt of more tokens than this makes the whole request dearer. */
+  dearerAbove?: number
 }
 
 /** What config may say about one model, or about all of a provider's. */
-export interface ModelTraits extends ModelFacts {
+export interface ModelTraits extends Pick<ModelFacts, 'contextWindow' | 'price'> {
   maxTokens?: number
   effort?: string
   temperature?: number

@@ -1,5 +1,5 @@
 import { RepriseError } from '../protocol/errors.ts'
-import type { Preset } from './presets.ts'
+import type { Preset } from './preset.ts'
 
 /** The URL of `path` at a provider. `override` is the value of its `baseUrlEnv`. */
 export function addressOf(provider: Preset, override: string | undefined, path: string): string {

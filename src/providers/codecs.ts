@@ -10,7 +10,7 @@ const CODECS: readonly Codec[] = [openaiChat, anthropic, openaiResponses]
 export const PROTOCOLS: readonly string[] = [...new Set(CODECS.map(({ protocol }) => protocol))]
 
 /** The servers whose ways some codec knows. */
-export const DIALECTS: readonly string[] = ['deepseek', 'gemini', 'openai']
+export const DIALECTS: readonly string[] = ['deepseek', 'gemini', 'mistral', 'openai', 'openrouter']
 
 /** The codec of `protocol` at `revision`, or its newest. */
 export function codecFor(protocol: string, revision?: number): Codec {

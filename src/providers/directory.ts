@@ -14,7 +14,8 @@ import {
 import { addressOf } from './address.ts'
 import { codecFor, DIALECTS, PROTOCOLS } from './codecs.ts'
 import { type Credential, credentialOf, secretsOf } from './keys.ts'
-import { KEY_VARIABLES, overridden, PRESETS, type Preset } from './presets.ts'
+import type { Preset } from './preset.ts'
+import { KEY_VARIABLES, overridden, PRESETS } from './presets.ts'
 import { costAt } from './price.ts'
 
 export type Environment = Readonly<Record<string, string | undefined>>

@@ -1,4 +1,5 @@
-import { KEY_VARIABLES, type Preset } from './presets.ts'
+import type { Preset } from './preset.ts'
+import { KEY_VARIABLES } from './presets.ts'
 
 /** A provider's key, and what is known of it. */
 export interface Credential {

@@ -1,0 +1,11 @@
+import type { ProviderConfig } from '../protocol/requests.ts'
+
+/** A provider that needs no config. */
+export interface Preset extends ProviderConfig {
+  /** A server that the user runs: its key is optional, and its address may be as short as `HOST`. */
+  local?: true
+  /** The provider whose stored key it uses. */
+  account?: string
+  /** A variable with a token to send as `Authorization: Bearer`, in place of a key. */
+  bearerEnv?: string
+}
