@@ -14,30 +14,60 @@ export interface ErrorReport {
   retryAfterMs?: number
 }
 
-const OVERFLOW = new RegExp(
-  [
-    'context[ _](length|window|size)[ _](has been |is )?exceeded',
-    'maximum (context|prompt|model) length',
-    'exceed\\w*[ _](the |its )?(model.s )?(available |maximum )?context',
-    '(longer|greater|larger) than the (model.s )?context',
-    '(prompt|input) is too long',
-    'prompt too long',
-    'input token count.{0,40}exceeds',
-    'prompt token count.{0,40}exceeds',
-    'reduce the length of the (messages|prompt)',
-    'exceeded model token limit',
-    'context length of only',
-    'tokens \\+ .?max_new_tokens.? must be',
-    'request_too_large',
-  ].join('|'),
-  'i',
+const anyOf = (...wordings: string[]): RegExp => new RegExp(wordings.join('|'), 'i')
+
+/** test/providers/overflow.test.ts has each server's wording. */
+const OVERFLOW = anyOf(
+  'context[ _]?(length|window|size|limit)[ _]?(has been |is |was )?exceed',
+  'maximum (context|prompt|model) (length|limit)',
+  'exceed\\w*[ _](the |its |this )?(model.s )?(available |max(imum)? )?context',
+  '(longer|greater|larger) than the (model.s )?(max(imum)? )?context',
+  '(prompt|input)( \\(\\d+ tokens\\))? (is )?too long',
+  '(input|prompt) (token count|tokens|length).{0,40}exceed',
+  'prompt exceeds max',
+  'range of input length',
+  'maximum (allowed )?input length',
+  'exceeds the maximum allowed length \\(\\d+ tokens',
+  'reduce the length of the (input|messages|prompt)',
+  'exceeded model token limit',
+  'context length (of|is) only',
+  'configured context size is',
+  'current length is \\d+ while limit is',
+  'tokens \\+ .?max_new_tokens.? must be',
+  'inputs.? must have less than \\d+ tokens',
+  'too many (input )?tokens',
+  'tokens in request more than max',
+  'token limit exceeded',
+  'tokens_limit_reached',
+  'n_keep\\W+\\d+\\W+>= n_ctx',
+)
+const REPLY_LIMIT = /max_?(completion_|output_?|new_)?tokens|(output|completion) token/i
+const PROMPT = /input|prompt|messages/i
+const TOO_LARGE = anyOf(
+  'request_too_large',
+  '(request|payload|entity|body) (is )?too large',
+  '(request|payload|body|total message) size.{0,20} exceed',
+  'body exceeds',
+  'max bytes to request body',
+)
+/** A chat template fails alike on each attempt, though llama.cpp and Ollama call that a fault of the server. */
+const TEMPLATE = anyOf(
+  'requires --jinja',
+  'jinja(2\\.exceptions| exception| template)',
+  'raise_exception',
+  'TemplateError',
+  'parser for this template',
+  ' at row \\d+, column \\d+:',
+  'template: .{0,40}executing "',
+  'roles must alternate',
 )
 // Not "quota" alone: Gemini says that of a rate limit which passes in a minute.
 const QUOTA =
   /insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(hard_limit|error|not_active)|exceeded_current_quota/i
 const AUTH =
   /authentication|unauthenticated|permission[ _](error|denied)|(invalid|incorrect)[ _]api[ _]key|api key not valid/i
-const RATE_LIMIT = /rate[ _-]?limit|too many requests|resource_exhausted/i
+const RATE_LIMIT =
+  /rate[ _-]?limit|too many requests|resource_exhausted|throttl|tokens,? (per|a) (min|hour|day)|please wait before/i
 
 /** Reads the body of an error response, or the data of an error event: JSON of any known shape, HTML or text. */
 export function readReport(text: string): ErrorReport {
@@ -65,12 +95,40 @@ export function classify({ message, labels }: ErrorReport, status: number | unde
   const words = `${labels} ${message}`
   if (status === 402 || QUOTA.test(words)) return 'QUOTA'
   if (status === 401 || status === 403) return 'AUTH'
+  if (isOverAllowance(message)) return 'REQUEST_TOO_LARGE'
   if (status === 429) return 'RATE_LIMIT'
-  if (status === 413 || OVERFLOW.test(words)) return 'CONTEXT_OVERFLOW'
-  if (status !== undefined && (status >= 500 || status === 408 || status === 409)) return 'SERVER'
-  if (AUTH.test(words)) return 'AUTH'
-  if (RATE_LIMIT.test(words)) return 'RATE_LIMIT'
+  const isThrottled = RATE_LIMIT.test(words)
+  if (!isThrottled && isOverflow(words)) return 'CONTEXT_OVERFLOW'
+  if (!isThrottled && (status === 413 || TOO_LARGE.test(words))) return 'REQUEST_TOO_LARGE'
+  if (isTemplateFault(words)) return 'INVALID_REQUEST'
+  if (AUTH.test(words) && !isServerFault(status)) return 'AUTH'
+  if (isThrottled) return 'RATE_LIMIT'
+  if (isServerFault(status)) return 'SERVER'
   return status !== undefined || /invalid_(request|argument)|not_found/i.test(labels) ? 'INVALID_REQUEST' : 'SERVER'
+}
+
+/**
+ * Whether one request is more than the account may send in a minute. No wait helps with that, and it says nothing of
+ * the model's window. Groq answers it with 413, and OpenAI with 429.
+ */
+export function isOverAllowance(message: string): boolean {
+  const [, limit, requested] = /tokens per \w+.{0,10}: Limit (\d+), Requested (\d+)/i.exec(message) ?? []
+  return Number(requested) > Number(limit)
+}
+
+/** Whether the server's chat template refused the request, or there is none that takes tools. */
+export function isTemplateFault(words: string): boolean {
+  return TEMPLATE.test(words)
+}
+
+/** A limit on the reply alone is worded much like an overflow, but a shorter history would not meet it. */
+function isOverflow(words: string): boolean {
+  return OVERFLOW.test(words) && (PROMPT.test(words) || !REPLY_LIMIT.test(words))
+}
+
+/** Groq answers 498 when it has no capacity. */
+function isServerFault(status = 0): boolean {
+  return status >= 500 || [408, 409, 498].includes(status)
 }
 
 /** The wait that a response asks for: `retry-after-ms`, or `Retry-After` in seconds or as a date. */

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
 import type { Route } from '../protocol/requests.ts'
 import { oneLine } from '../protocol/text.ts'
-import { classify, readReport, retryAfterMs } from './error-report.ts'
+import { classify, isOverAllowance, isTemplateFault, readReport, retryAfterMs } from './error-report.ts'
 import { ProxyError, type ProxySetting, type ProxyVariables, proxyFor, proxyName, proxyRefusal } from './proxy.ts'
 
 /** Whom a request went to, as far as an error needs to know. */
@@ -26,7 +26,7 @@ export class StreamFailure extends ModelError {
     const report = readReport(data)
     const code = classify(report, report.status)
     const said = `${peer?.provider ?? 'the provider'} failed during its reply${quote(report.message, peer)}`
-    super(code, `${said}${advice(code, report.status, peer)}`, {
+    super(code, `${said}${advice(code, report.status, report.message, peer)}`, {
       status: report.status,
       retryAfterMs: report.retryAfterMs,
     })
@@ -55,7 +55,7 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, body
   const report = readReport(body)
   const code = classify(report, status)
   const through = proxy ? ` through ${proxyName(proxy)}` : ''
-  const message = `${peer.provider} answered ${status}${through}${quote(withoutCredentials(report.message, proxy), peer)}${advice(code, status, peer)}`
+  const message = `${peer.provider} answered ${status}${through}${quote(withoutCredentials(report.message, proxy), peer)}${advice(code, status, report.message, peer)}`
   return new ModelError(code, message, { status, retryAfterMs: retryAfterMs(headers) ?? report.retryAfterMs })
 }
 
@@ -112,7 +112,7 @@ function proxyOf({ route, env }: Peer): ProxySetting | undefined {
   return env && proxyFor(new URL(route.url), env)
 }
 
-function advice(code: ModelErrorCode, status: number | undefined, peer: Peer | undefined): string {
+function advice(code: ModelErrorCode, status: number | undefined, said: string, peer: Peer | undefined): string {
   switch (code) {
     case 'AUTH': {
       const access = status === 403 ? ', and that it may use this model' : ''
@@ -122,7 +122,15 @@ function advice(code: ModelErrorCode, status: number | undefined, peer: Peer | u
       return ' Add credit to the account or raise its limit, or choose another model with --model.'
     case 'CONTEXT_OVERFLOW':
       return ' The conversation no longer fits. Start a new session, or choose a larger model with --model.'
+    case 'REQUEST_TOO_LARGE':
+      return isOverAllowance(said)
+        ? " One request is more than the account's rate limit allows. Raise that limit, lower maxTokens, or choose another model with --model."
+        : ' The request has too many bytes for the server, or for a proxy before it. Raise that limit, or start a new session.'
     case 'INVALID_REQUEST':
+      if (said.includes('requires --jinja')) return ' Start llama-server again with --jinja, which tool calls need.'
+      if (isTemplateFault(said)) {
+        return " The model's chat template refused the request. Give the server a template that takes tools, or choose another model with --model."
+      }
       return status === 404 || status === 405
         ? ` Check the model's name and the provider's base URL.${orChat(peer)}`
         : ''

@@ -14,7 +14,7 @@ test.each<[number, string, string, boolean]>([
   [402, body('Pay up'), 'QUOTA', false],
   [404, 'no such page', 'INVALID_REQUEST', false],
   [408, '', 'SERVER', true],
-  [413, '<html>', 'CONTEXT_OVERFLOW', false],
+  [413, '<html>', 'REQUEST_TOO_LARGE', false],
   [422, '{"detail":[{"msg":"wrong"}]}', 'INVALID_REQUEST', false],
   [429, body('Too many tokens a minute: reduce the length of the messages'), 'RATE_LIMIT', true],
   [429, body('You exceeded your current quota', { status: 'RESOURCE_EXHAUSTED' }), 'RATE_LIMIT', true],
@@ -24,22 +24,6 @@ test.each<[number, string, string, boolean]>([
   [529, body('Overloaded'), 'SERVER', true],
 ])('%i with %s is %s', (status, text, code, retryable) => {
   expect(statusFailure(status, {}, text, peer)).toMatchObject({ code, retryable, status })
-})
-
-test.each([
-  body("This model's maximum context length is 8192 tokens."),
-  body('Too much', { code: 'context_length_exceeded' }),
-  body('Your input exceeds the context window of this model.'),
-  body('prompt is too long: 9 tokens > 8 maximum'),
-  body('input length and `max_tokens` exceed context limit'),
-  body('The input token count (9) exceeds the maximum number of tokens allowed (8).'),
-  body("This model's maximum prompt length is 8"),
-  body('Provider returned error', { metadata: { raw: 'Input is too long for requested model.' } }),
-  '{"object":"error","message":"The prompt (length 9) is longer than the maximum model length of 8."}',
-  '{"error":"the input length exceeds the context length"}',
-])('an overflow is known by its wording: %s', (text) => {
-  expect(statusFailure(400, {}, text, peer).code).toBe('CONTEXT_OVERFLOW')
-  expect(new StreamFailure(text).code).toBe('CONTEXT_OVERFLOW')
 })
 
 test.each([

@@ -2,15 +2,19 @@ const NUMBER = String.raw`(\d{1,3}(?:,\d{3})+|\d+)`
 
 /** Each captures the limit, and never the size of the request, which most of these messages give too. */
 const WORDINGS = [
-  String.raw`maximum (?:context|prompt|model) length (?:is |of |\()?#`,
+  String.raw`maximum (?:allowed )?(?:context|prompt|model|input) (?:length|limit)(?: is | of |: | \(| )#`,
   'tokens > # maximum',
   String.raw`context limit: \d+ \+ \d+ > #`,
-  String.raw`maximum number of tokens allowed \(#`,
-  String.raw`context (?:length|window|size) (?:is |of only |of |\()#`,
+  String.raw`maximum (?:number of tokens allowed|allowed length) \(?#`,
+  String.raw`context (?:length|window|size) (?:(?:is|of) (?:only )?|\()#`,
   'token limit:? #',
-  'the limit of #',
-  'must be <= #',
+  '(?:the|configured|exceeds) limit of #',
+  '(?:while|tokens,) limit is #',
+  'must (?:be <=|have less than) #',
   'with # maximum context',
+  String.raw`input length should be \[\d+, ?#`,
+  String.raw`>= n_ctx\W+#`,
+  'max (?:input tokens|size): #',
 ].map((wording) => new RegExp(`${wording.replace('#', NUMBER)}(?!\\d| ?(?:bytes|[kM]i?B|char))`, 'i'))
 
 /** No model's window is smaller, so such a number means something else. */
