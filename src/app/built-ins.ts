@@ -8,6 +8,7 @@ import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
 import * as goals from '../plugins/goals/index.ts'
+import * as habits from '../plugins/habits/index.ts'
 import * as hooks from '../plugins/hooks/index.ts'
 import * as instructions from '../plugins/instructions.ts'
 import * as mcp from '../plugins/mcp/index.ts'
@@ -35,6 +36,7 @@ export const BUILT_INS: readonly Plugin[] = [
   permissions,
   retry,
   streamGuard,
+  ...habits.plugins,
   toolRetry,
   toolTimeout,
   files,

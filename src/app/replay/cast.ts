@@ -7,7 +7,7 @@ import type { Offer, ToolCall, Verdict } from '../../protocol/tools.ts'
 import { BUILT_INS } from '../built-ins.ts'
 import type { Recording } from './recording.ts'
 
-/** They look at the machine or run things, so they are not loaded. */
+/** They look at the machine, the clock or the raw stream, or run things, so they are not loaded. */
 const ABSENT = [
   'environment',
   'instructions',
@@ -18,6 +18,7 @@ const ABSENT = [
   'mcp',
   'checkpoints',
   'telemetry',
+  'text-calls',
 ]
 /** Their tools are offered, but their listeners, which watch jobs and look for named agents, are left out. */
 const SILENT = ['bash', 'subagents']
