@@ -12,9 +12,23 @@ const ENTRY_POINTS = {
   kit: 'src/kit.ts',
   testing: 'src/testing/index.ts',
   'code-worker': 'src/plugins/code-mode/worker.ts',
+  'image-worker': 'src/host/image-worker.ts',
 }
-/** QuickJS looks for this file beside its own code, which is in a chunk. */
-const QUICKJS_WASM = new URL(import.meta.resolve('@jitl/quickjs-wasmfile-release-sync/wasm'))
+/** QuickJS and Photon each look for their file beside their own code, which is in a chunk. */
+const WASM_FILES = ['@jitl/quickjs-wasmfile-release-sync/wasm', '@silvia-odwyer/photon-node/photon_rs_bg.wasm'].map(
+  (specifier) => new URL(import.meta.resolve(specifier)),
+)
+
+/** Photon finds its file by `__dirname`. A chunk has none, only the `__importMeta` of chunk-script.mjs. */
+const photonFolder = {
+  name: 'photon-folder',
+  setup({ onLoad }) {
+    const folder = `require('url').fileURLToPath(new URL('.', __importMeta.url))`
+    onLoad({ filter: /photon_rs\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replace('__dirname', folder),
+    }))
+  },
+}
 
 /**
  * esbuild gives a chunk to each set of entry points that share a module, so every lazy import would cut the start-up
@@ -63,7 +77,7 @@ export async function bundle() {
     platform: 'node',
     target: 'node20.19',
     external: Object.keys(dependencies),
-    plugins: [keepStartUpTogether],
+    plugins: [keepStartUpTogether, photonFolder],
     legalComments: 'none',
     metafile: true,
     write: false,
@@ -78,7 +92,7 @@ export async function bundle() {
     const [chunk, { exports }] = Object.entries(metafile.outputs).find(isEntry)
     files.set(...entryFile(name, basename(chunk), exports))
   }
-  files.set(`chunks/${basename(QUICKJS_WASM.pathname)}`, readFileSync(QUICKJS_WASM))
+  for (const wasm of WASM_FILES) files.set(`chunks/${basename(wasm.pathname)}`, readFileSync(wasm))
   const client = await bundleClient()
   for (const [name, content] of client.files) files.set(name, content)
   files.set('THIRD-PARTY-NOTICES.txt', thirdPartyNotices([metafile, client.metafile]))

@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url'
 import type { ContentBlock, EmbeddedResourceResource, ResourceLink } from '@agentclientprotocol/sdk'
-import { inspectImage, looksLikeImage } from '../host/images.ts'
+import { type FittedImage, fitImage, labelImage, looksLikeImage } from '../host/images.ts'
 import { displayPath, realPath } from '../host/paths.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
@@ -15,7 +15,10 @@ const MAX_EMBEDDED_LENGTH = 4 * 1024 * 1024
 export interface Prompt {
   text: string
   images: ImageRef[]
-  /** The embedded texts. Kept apart from the user's words, they are never read for `@path` or as a command's arguments. */
+  /**
+   * The embedded texts, and the sizes of scaled images. Kept apart from the user's words, they are never read for
+   * `@path` or as a command's arguments.
+   */
   context: string[]
 }
 
@@ -63,13 +66,15 @@ export async function promptOf(blocks: readonly ContentBlock[], { cwd, blobs }: 
   }
   if (text.trim() === '' && pictures.length === 0)
     throw new RepriseError('USAGE', 'the prompt is empty. Give some text.')
-  const checked = pictures.map((bytes) => {
-    const facts = inspectImage(bytes)
-    if ('fault' in facts) throw unusable(`an image cannot be sent: ${facts.fault}`)
-    return { bytes, mediaType: facts.mediaType }
-  })
+  const fitted: FittedImage[] = []
+  for (const bytes of pictures) {
+    const image = await fitImage(bytes)
+    if ('fault' in image) throw unusable(`an image cannot be sent: ${image.fault}`)
+    const position = fitted.push(image)
+    if (image.original) context.push(labelImage(image, position))
+  }
   const images = await Promise.all(
-    checked.map(async ({ bytes, mediaType }) => ({ blob: await blobs.put(bytes), mediaType })),
+    fitted.map(async ({ bytes, mediaType }) => ({ blob: await blobs.put(bytes), mediaType })),
   )
   return { text, images, context }
 }

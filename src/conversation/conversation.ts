@@ -34,7 +34,13 @@ export type Update =
 export interface SubmitOptions {
   /** While a turn runs, wait for its end rather than steer it. */
   followUp?: boolean
-  images?: readonly ImageRef[]
+  images?: readonly AttachedImage[]
+}
+
+/** An image that is kept with the session. */
+export interface AttachedImage extends ImageRef {
+  /** Of a scaled image, what the model is told of its sizes. */
+  note?: string
 }
 
 /** What may change the cost or the window. A step ends late, after its approvals and calls. */
@@ -118,16 +124,25 @@ export class Conversation {
       }
       await this.#shell?.ended
       const { session } = this.#link
-      await (session.busy && !followUp && !typed ? session.steer(text, { images }) : session.followUp(text, { images }))
+      const notes = images?.flatMap(({ note }) => note ?? []) ?? []
+      const input = { images: images?.map(({ blob, mediaType }) => ({ blob, mediaType })) }
+      // Notes wait, and are withdrawn, with their message. Only a command would take them for its arguments.
+      const content = typed || notes.length === 0 ? text : `${text}\n\n${notes.join('\n')}`.trimStart()
+      await Promise.all([
+        session.busy && !followUp && !typed ? session.steer(content, input) : session.followUp(content, input),
+        ...(typed ? notes.map((note) => session.inject(note)) : []),
+      ])
       return []
     })
   }
 
-  /** Checks an image and keeps it with the session, to be sent with `submit`. */
-  async attach(bytes: Buffer): Promise<ImageRef> {
-    const facts = (await import('../host/images.ts')).inspectImage(bytes)
-    if ('fault' in facts) throw new RepriseError('USAGE', `the image cannot be sent: ${facts.fault}.`)
-    return { blob: await this.#link.session.blobs.put(bytes), mediaType: facts.mediaType }
+  /** Makes an image fit and keeps it with the session, to be sent with `submit`. */
+  async attach(bytes: Buffer): Promise<AttachedImage> {
+    const { fitImage, labelImage } = await import('../host/images.ts')
+    const image = await fitImage(bytes)
+    if ('fault' in image) throw new RepriseError('USAGE', `the image cannot be sent: ${image.fault}.`)
+    const blob = await this.#link.session.blobs.put(image.bytes)
+    return { blob, mediaType: image.mediaType, ...(image.original && { note: labelImage(image) }) }
   }
 
   /** Stops the turn or the `!` command at once, and gives back what was queued. */

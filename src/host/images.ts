@@ -1,14 +1,28 @@
 import { imageDimensionsFromData } from 'image-dimensions'
 
-// The strictest provider's limits. An image that one refuses would fail every later request of the session.
-export const MAX_IMAGE_BYTES = 3_750_000
-const MAX_IMAGE_SIDE = 8000
+// What every provider takes: 4 MB in base64, and Anthropic's side for a request with more than 20 images.
+const MAX_SHOWN_BYTES = 3_000_000
+const MAX_SHOWN_SIDE = 2000
+/** The largest image that is scaled to fit. */
+export const MAX_IMAGE_BYTES = 50_000_000
+/** A small file can hold enough pixels to fill the memory. This admits a 64-megapixel camera. */
+const MAX_IMAGE_PIXELS = 65_000_000
 
-/** An image that every provider takes. */
+/** How much of a file `looksLikeImage` needs. */
+export const SIGNATURE_BYTES = 12
+
+/** An image's type and size. */
 export interface ImageFacts {
   mediaType: string
   width: number
   height: number
+  /** Of an image that was made to fit, the size of its source. */
+  original?: { width: number; height: number }
+}
+
+/** An image that every provider takes. */
+export interface FittedImage extends ImageFacts {
+  bytes: Buffer
 }
 
 interface Format {
@@ -30,24 +44,44 @@ export function looksLikeImage(bytes: Buffer): boolean {
   return formatOf(bytes) !== undefined
 }
 
-/** What an image is, or why a provider would refuse it. It goes by the bytes: names and labels lie, and providers check. */
+/** What an image is, or why it is unusable. It goes by the bytes: names and labels lie, and providers check. */
 export function inspectImage(bytes: Buffer): ImageFacts | { fault: string } {
   if (bytes.length > MAX_IMAGE_BYTES) return { fault: `it is over ${MAX_IMAGE_BYTES / 1e6} MB` }
   const format = formatOf(bytes)
   if (!format) return { fault: 'it is not a PNG, JPEG, GIF or WebP' }
   const { width = 0, height = 0 } = imageDimensionsFromData(bytes) ?? {}
-  if (Math.max(width, height) > MAX_IMAGE_SIDE) return { fault: `a side is over ${MAX_IMAGE_SIDE} pixels` }
+  if (width * height > MAX_IMAGE_PIXELS) {
+    return { fault: `at ${width}x${height}, it is over ${MAX_IMAGE_PIXELS / 1e6} million pixels` }
+  }
   if (!width || !height || !format.isWhole(bytes)) return { fault: 'it is truncated or corrupt' }
   return { mediaType: `image/${format.type}`, width, height }
 }
 
-/** "image/png, 640x480 pixels, 5120 bytes". */
-export function describeImage({ mediaType, width, height }: ImageFacts, bytes: number): string {
+/** The image as a model may be sent it: the same bytes if they are within the providers' limits, else a scaled copy. */
+export async function fitImage(bytes: Buffer, signal?: AbortSignal): Promise<FittedImage | { fault: string }> {
+  const facts = inspectImage(bytes)
+  if ('fault' in facts) return facts
+  const { mediaType, width, height } = facts
+  if (bytes.length <= MAX_SHOWN_BYTES && Math.max(width, height) <= MAX_SHOWN_SIDE) return { ...facts, bytes }
+  const { scaleImage } = await import('./image-scaling.ts')
+  const scaled = await scaleImage({ bytes, mediaType, maxSide: MAX_SHOWN_SIDE, maxBytes: MAX_SHOWN_BYTES }, signal)
+  return 'fault' in scaled ? scaled : { ...scaled, bytes: Buffer.from(scaled.bytes) }
+}
+
+/** "image/png, 640x480 pixels, 5120 bytes", or both sizes of an image that was made to fit. */
+export function describeImage({ mediaType, width, height, original }: ImageFacts, bytes: number): string {
+  if (original) return `${original.width}x${original.height} pixels, shown as ${mediaType} at ${width}x${height}`
   return `${mediaType}, ${width}x${height} pixels, ${bytes} bytes`
 }
 
+/** "[Image 2]" for the second of a message or a result, with both sizes if it was made to fit. */
+export function labelImage(image: FittedImage, position?: number): string {
+  const name = position ? `Image ${position}` : 'An attached image'
+  return image.original ? `[${name}: ${describeImage(image, image.bytes.length)}]` : `[${name}]`
+}
+
 function formatOf(bytes: Buffer): Format | undefined {
-  const start = bytes.toString('latin1', 0, 12)
+  const start = bytes.toString('latin1', 0, SIGNATURE_BYTES)
   return FORMATS.find(({ signature }) => signature.test(start))
 }
 

@@ -2,12 +2,12 @@ import { readdirSync, type Stats } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { decodeText, isBinary } from '../host/encoding.ts'
 import { kindOf, readStart } from '../host/files.ts'
-import { describeImage, inspectImage, looksLikeImage } from '../host/images.ts'
+import { describeImage, fitImage, looksLikeImage, MAX_IMAGE_BYTES } from '../host/images.ts'
 import { visibleTarget } from '../host/inspect.ts'
 import { absolutePath, displayPath, realPath } from '../host/paths.ts'
 import { isUsers } from '../protocol/inbox.ts'
 import { compareText, count, head } from '../protocol/text.ts'
-import type { Agent, Claimed, ImageRef, Moment, PermissionsService, PluginContext } from './api.ts'
+import type { Claimed, ImageRef, Moment, PermissionsService, PluginContext } from './api.ts'
 import { isWithin, messageOf } from './api.ts'
 
 export const name = 'references'
@@ -102,14 +102,16 @@ function existing(path: string): Reference | undefined {
   return stats && { path, stats }
 }
 
-async function attachAll(references: readonly Reference[], { agent, signal }: Moment, hidden: IsHidden): Promise<void> {
+async function attachAll(references: readonly Reference[], step: Moment, hidden: IsHidden): Promise<void> {
+  const { agent, signal } = step
   const left = { references: MAX_REFERENCES, textBytes: MAX_TOTAL_TEXT_BYTES, imageBytes: MAX_TOTAL_IMAGE_BYTES }
   const ready: { file: string; text: string; images?: ImageRef[] }[] = []
   for (const reference of references) {
     const file = realPath(reference.path)
-    const attachment = await attachmentOf(reference, file, agent, hidden, left).catch((error) => ({
+    const attachment = await attachmentOf(reference, file, step, hidden, left).catch((error) => ({
       skipped: messageOf(error),
     }))
+    if (signal.aborted) break
     if ('skipped' in attachment) {
       const text = `@${displayPath(agent.cwd, resolve(reference.path))} was not attached: ${attachment.skipped}.`
       agent.notify({ type: 'notice', level: 'warning', text })
@@ -129,10 +131,11 @@ async function attachAll(references: readonly Reference[], { agent, signal }: Mo
 async function attachmentOf(
   { path, stats, lines }: Reference,
   file: string,
-  agent: Agent,
+  step: Moment,
   hidden: IsHidden,
   left: Allowance,
 ): Promise<Attachment> {
+  const { agent } = step
   // Piped input joins the prompt, so a stranger may have written the reference, and nobody is asked.
   const roots = [agent.cwd, ...agent.state.settings.addDirs]
   if (!roots.some((root) => isWithin(file, root))) return { skipped: 'it is outside the workspace' }
@@ -144,7 +147,10 @@ async function attachmentOf(
 
   const bytes = await readStart(file, stats, MAX_READ_BYTES)
   const { text, encoding } = await decodeText(bytes)
-  if (isBinary(bytes, encoding)) return imageOf(bytes, shown, agent, left)
+  if (isBinary(bytes, encoding)) {
+    if (!looksLikeImage(bytes)) return { skipped: 'it is neither text nor a PNG, JPEG, GIF or WebP' }
+    return imageOf(await readStart(file, stats, MAX_IMAGE_BYTES + 1), shown, step, left)
+  }
   if (text === '') return { text: `Attached file ${shown}, which is empty.` }
   const all = text.replace(/\r?\n$/, '').split(/\r?\n/)
   const isPartial = stats.size > bytes.length
@@ -156,10 +162,10 @@ async function attachmentOf(
   return fitted(title, numbered(all, first, last, isPartial), left)
 }
 
-async function imageOf(bytes: Buffer, shown: string, agent: Agent, left: Allowance): Promise<Attachment> {
-  if (!looksLikeImage(bytes)) return { skipped: 'it is neither text nor a PNG, JPEG, GIF or WebP' }
-  const found = inspectImage(bytes)
+async function imageOf(source: Buffer, shown: string, { agent, signal }: Moment, left: Allowance): Promise<Attachment> {
+  const found = await fitImage(source, signal)
   if ('fault' in found) return { skipped: found.fault }
+  const { bytes } = found
   if (bytes.length > left.imageBytes) {
     return { skipped: `a prompt may attach ${MAX_TOTAL_IMAGE_BYTES / 1e6} MB of images` }
   }

@@ -2,11 +2,12 @@ import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { getRequestListener } from '@hono/node-server'
-import { type Context, Hono, type Next } from 'hono'
+import { type Context, Hono, type MiddlewareHandler, type Next } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import type { ContentfulStatusCode } from 'hono/utils/http-status'
 import type { HarnessOptions } from '../app/harness.ts'
 import { homeOf } from '../app/places.ts'
+import { MAX_IMAGE_BYTES } from '../host/images.ts'
 import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../protocol/errors.ts'
 import { sharedController } from '../protocol/signals.ts'
 import { fileStore } from '../session/file-store.ts'
@@ -24,6 +25,7 @@ import { setupRoutes } from './routes/setup.ts'
 import type { Site } from './site.ts'
 
 const MAX_BODY_MB = 8
+const IMAGE_UPLOAD = /^\/api\/sessions\/[^/]+\/images$/
 
 const STATUSES: Readonly<Record<string, ContentfulStatusCode>> = {
   ...Object.fromEntries(USAGE_CODES.map((code) => [code, 400])),
@@ -89,10 +91,17 @@ function nativeRequest(c: Context, next: Next): Promise<void> {
 
 /** Every route of the workbench, behind its gate. */
 export function appOf(site: Site, gate: Gate): Hono {
-  const tooLarge = (): never => {
-    throw new RepriseError('BODY_TOO_LARGE', `the body is over ${MAX_BODY_MB} MB. Put it in a file, and name the file.`)
-  }
-  const app = new Hono().use(gate.guard, nativeRequest, bodyLimit({ maxSize: MAX_BODY_MB << 20, onError: tooLarge }))
+  const limitOf = (megabytes: number, wayOut: string): MiddlewareHandler =>
+    bodyLimit({
+      maxSize: megabytes << 20,
+      onError: () => {
+        throw new RepriseError('BODY_TOO_LARGE', `the body is over ${megabytes} MB. ${wayOut}`)
+      },
+    })
+  const usual = limitOf(MAX_BODY_MB, 'Put it in a file, and name the file.')
+  const image = limitOf(MAX_IMAGE_BYTES / 1e6, 'Attach a smaller copy of the image.')
+  const limit: MiddlewareHandler = (c, next) => (IMAGE_UPLOAD.test(c.req.path) ? image : usual)(c, next)
+  const app = new Hono().use(gate.guard, nativeRequest, limit)
   for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes]) app.route('/api/sessions', routes(site))
   return app
     .route('/api/plugins', pluginRoutes(site))

@@ -1,6 +1,6 @@
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
-import { PNG } from '../support/images.ts'
+import { drawn, PNG } from '../support/images.ts'
 import { sleepers, until } from '../support/processes.ts'
 import { call, DONE, editor, pick } from './editor.ts'
 
@@ -104,6 +104,7 @@ test('images, embedded text and linked files reach the model, within the read ru
       { type: 'resource_link', name: 'secret', uri: uri('secret.txt', 'hunter2') },
       { type: 'resource', resource: { uri: uri('open.txt', 'as-saved'), text: 'unsaved @open.txt' } },
       { type: 'image', mimeType: 'image/jpeg', data: PNG.toString('base64') },
+      { type: 'image', mimeType: 'image/png', data: drawn(4000, 10).toString('base64') },
     ],
     DONE,
   )
@@ -112,7 +113,8 @@ test('images, embedded text and linked files reach the model, within the read ru
   expect(e.sent()).not.toMatch(/first-line|hunter2|as-saved/)
   expect(e.said()).toContain('@secret.txt was not attached')
   const prompt = (await e.events()).find(({ type, data }) => type === 'user/message' && data.images)
-  expect(prompt.data.images).toMatchObject([{ mediaType: 'image/png' }])
+  expect(prompt.data.images).toMatchObject([{ mediaType: 'image/png' }, { mediaType: 'image/png' }])
+  expect(e.sent()).toContain('[Image 2: 4000x10 pixels, shown as image/png at 2000x5]')
   const title = 'Compare @"my notes.txt":2-2 @secret.txt open.txt'
   expect(e.of('session_info_update')).toMatchObject([{ title }])
   expect((await e.agent.request('session/list', {})).sessions).toMatchObject([{ title }])

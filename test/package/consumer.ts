@@ -1,5 +1,6 @@
 // A program that uses the installed package. scripts/test-package.mjs compiles and runs it outside the checkout.
 import assert from 'node:assert/strict'
+import { writeFileSync } from 'node:fs'
 import { createHarness, defineTool, type Plugin, RepriseError } from 'reprise-harness'
 import { scriptedModel } from 'reprise-harness/testing'
 import * as z from 'zod'
@@ -44,3 +45,16 @@ await coding.run('Double 4.')
 assert.deepEqual(results.slice(1), ['doubled: 8', 'doubled: 8'])
 await coding.close()
 await coder.close()
+
+// So does scaling an image: here one pixel, with too many bytes after it.
+const dot = Buffer.from('R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==', 'base64')
+writeFileSync('heavy.gif', Buffer.concat([dot], 4e6))
+const viewer = await scriptedModel([
+  { calls: [{ name: 'read', arguments: { file_path: 'heavy.gif' } }] },
+  { text: 'A dot.' },
+])
+const viewing = await createHarness({ config: viewer.config, plugins: [plugin] })
+await viewing.run('Look.')
+assert.equal(results.at(-1), '[An image: 1x1 pixels, shown as image/png at 1x1.]')
+await viewing.close()
+await viewer.close()

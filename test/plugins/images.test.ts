@@ -1,7 +1,9 @@
+import { crc32 } from 'node:zlib'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import { inspectImage } from '../../src/host/images.ts'
 import { fork, rebuildRequest, verify } from '../../src/index.ts'
 import { scriptedModel } from '../../src/testing/index.ts'
-import { GIF, PNG } from '../support/images.ts'
+import { drawn, GIF, PNG } from '../support/images.ts'
 import { callTo } from '../support/plugins.ts'
 import { world } from '../support/world.ts'
 
@@ -19,14 +21,33 @@ test('read knows an image by its content, in a file or a blob', async () => {
   expect(stored.images).toEqual([{ blob, mediaType: 'image/gif' }])
 })
 
-test('read keeps an image that providers refuse out of the history', async () => {
+test('read keeps an image that cannot be made to fit out of the history', async () => {
   const w = await world()
   const wide = Buffer.from(PNG)
-  wide.writeUInt32BE(8001, 16)
-  const files = { wide, cut: PNG.subarray(0, 50), heavy: Buffer.concat([PNG, Buffer.alloc(5e6)]) }
+  wide.writeUInt32BE(65_000_001, 16)
+  const files = { wide, cut: PNG.subarray(0, 50), heavy: Buffer.concat([PNG, Buffer.alloc(5e7)]) }
   const results = await w.calls(...Object.entries(files).map((file) => ['read', { file_path: w.write(...file) }]))
   expect(results.map(({ code, images }) => [code, images])).toEqual(Array(3).fill(['BAD_IMAGE', undefined]))
-  expect(results.map(({ content }) => content).join()).toMatch(/8000 pixels.*truncated.*3.75 MB. Make a smaller/)
+  expect(results.map(({ content }) => content).join()).toMatch(/65 million pixels.*truncated.*50 MB. Make a smaller/)
+})
+
+test('read and @ scale a large image, and tell both sizes', async () => {
+  const w = await world()
+  // Its end lies past what a reference reads of a text.
+  const small = drawn(4000, 10)
+  const filler = Buffer.alloc(5e6 + 12)
+  filler.writeUInt32BE(5e6)
+  filler.write('fiLl', 4)
+  filler.writeUInt32BE(crc32(filler.subarray(4, -4)), 5e6 + 8)
+  w.write('a.png', Buffer.concat([small.subarray(0, -12), filler, small.subarray(-12)]))
+  const sizes = '4000x10 pixels, shown as image/png at 2000x5'
+  const { content, images } = await w.call('read', { file_path: 'a.png' })
+  expect(content).toBe(`[An image: ${sizes}.]`)
+  const stored = await (await w.session()).blobs.get(images[0].blob)
+  expect(inspectImage(Buffer.from(stored))).toMatchObject({ width: 2000, height: 5 })
+  await w.run('See @a.png')
+  const attached = (await w.events('user/message')).find(({ data }) => data.images)
+  expect(attached.data).toMatchObject({ content: `Attached image a.png: ${sizes}.`, images })
 })
 
 describe.each(['openai-chat', 'openai-responses', 'anthropic'] as const)('%s', (protocol) => {

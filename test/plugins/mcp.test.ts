@@ -5,7 +5,7 @@ import { homedir } from 'node:os'
 import { expect, onTestFinished, test } from 'vitest'
 import { type Framing, MessageMeter } from '../../src/plugins/mcp/message-limit.ts'
 import { cliWorld } from '../support/cli.ts'
-import { GIF } from '../support/images.ts'
+import { drawn, GIF } from '../support/images.ts'
 import { awkward, mcpWorld } from '../support/mcp.ts'
 import { isAlive, sleepers, until } from '../support/processes.ts'
 
@@ -89,17 +89,18 @@ test('errors, malformed results and images that providers refuse cost only thems
   const typed = { name: 'typed', outputSchema: { type: 'object' } }
   const w = await mcpWorld({ a: awkward({ extra: [typed] }) })
   const image = (bytes: string) => ({ type: 'image', mimeType: 'image/png', data: btoa(bytes) })
+  const wide = drawn(4000, 10).toString('latin1')
   const [failed, malformed, images, bare, untyped] = await w.calls(
     ['mcp__a__mirror', { isError: true, content: [text('no')] }],
     ['mcp__a__mirror', { content: 5 }],
-    ['mcp__a__mirror', { content: ['<svg/>', 'GIF89a\x7f\x7f\x01\x01...', GIF.toString('latin1')].map(image) }],
+    ['mcp__a__mirror', { content: ['<svg/>', 'GIF89a\x7f\x7f\x7f\x7f...', GIF.toString('latin1'), wide].map(image) }],
     ['mcp__a__mirror', { content: [], structuredContent: { n: 1 } }],
     ['mcp__a__typed', {}],
   )
   expect(failed).toMatchObject({ isError: true, content: 'no' })
   expect(malformed.code).toBe('TOOL_FAILED')
-  expect(images.content).toMatch(/not a PNG.*\n.*8000 pixels.*\n\[Image 1\]/)
-  expect(images.images).toMatchObject([{ mediaType: 'image/gif' }])
+  expect(images.content).toMatch(/not a PNG.*\n.*million pixels.*\n\[Image 1\]\n\[Image 2: 4000x10 .* 2000x5\]/)
+  expect(images.images).toMatchObject([{ mediaType: 'image/gif' }, { mediaType: 'image/png' }])
   expect(bare.content).toBe('{"n":1}')
   expect(untyped).toMatchObject({ code: 'INVALID_OUTPUT', content: expect.stringContaining('ran typed') })
   expect(w.read('journal').match(/start/g)).toHaveLength(1)

@@ -2,9 +2,16 @@ import { createHash } from 'node:crypto'
 import { StringDecoder } from 'node:string_decoder'
 import { charsetOf, detectFormat, isBinary, markOf } from '../../host/encoding.ts'
 import { chunksOf, readStart } from '../../host/files.ts'
-import { describeImage, type ImageFacts, inspectImage, looksLikeImage, MAX_IMAGE_BYTES } from '../../host/images.ts'
+import {
+  describeImage,
+  fitImage,
+  type ImageFacts,
+  looksLikeImage,
+  MAX_IMAGE_BYTES,
+  SIGNATURE_BYTES,
+} from '../../host/images.ts'
 import { count } from '../../protocol/text.ts'
-import { type Agent, type ImageRef, type Tool, ToolError } from '../api.ts'
+import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../api.ts'
 import { numbered, Page } from './page.ts'
 import { explained, type IsHidden, judgedTarget, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
 
@@ -68,15 +75,15 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       if (hash) {
         const blob = await loadBlob(context.agent, hash)
         const value = await scan(args.file_path, [blob], blob.length, args)
-        return value.binary ? withImage(value, Buffer.from(blob), args.file_path, context.agent) : value
+        return value.binary ? withImage(value, Buffer.from(blob), args.file_path, context) : value
       }
       const target = judgedTarget(context)
       return explained('read', target, async () => {
         const stats = regularFile(target)
         if (!stats) throw missingFile(target, isHidden)
         const value = await scan(target.path, chunksOf(target.path, stats, context.signal), stats.size, args)
-        if (!value.binary) return value
-        return withImage(value, await readStart(target.path, stats, MAX_IMAGE_BYTES + 1), target.shown, context.agent)
+        if (!value.binary || !looksLikeImage(await readStart(target.path, stats, SIGNATURE_BYTES))) return value
+        return withImage(value, await readStart(target.path, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
       })
     },
     render(value) {
@@ -97,14 +104,20 @@ async function loadBlob(agent: Agent, hash: string): Promise<Uint8Array> {
 }
 
 /** Stores a binary that is an image. Only binaries get here, so a text read pays nothing for images. */
-async function withImage(value: ReadValue, bytes: Buffer, shown: string, agent: Agent): Promise<ReadValue> {
+async function withImage(
+  value: ReadValue,
+  bytes: Buffer,
+  shown: string,
+  { agent, signal }: ToolContext,
+): Promise<ReadValue> {
   if (!looksLikeImage(bytes)) return value
-  const found = inspectImage(bytes)
+  const found = await fitImage(bytes, signal)
   if ('fault' in found) {
     const wayOut = 'Make a smaller or repaired copy with a command, such as magick or sips, and read that.'
     throw new ToolError(`The image ${shown} cannot be shown: ${found.fault}. ${wayOut}`, { code: 'BAD_IMAGE' })
   }
-  return { ...value, image: { ...found, blob: await agent.blobs.put(bytes) } }
+  const { bytes: fitted, ...facts } = found
+  return { ...value, image: { ...facts, blob: await agent.blobs.put(fitted) } }
 }
 
 /** Reads to the end, for the hash and the line count, unless the file is too large to be worth it. */

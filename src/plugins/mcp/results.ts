@@ -1,5 +1,5 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
-import { inspectImage } from '../../host/images.ts'
+import { fitImage, labelImage } from '../../host/images.ts'
 import type { Blobs, ImageRef } from '../api.ts'
 
 const MAX_IMAGES = 20
@@ -15,10 +15,9 @@ export async function renderResult(result: CallToolResult, blobs: Blobs): Promis
   const images: ImageRef[] = []
   async function attach(base64: string): Promise<string> {
     if (images.length === MAX_IMAGES) return `[An image was left out: a result may have ${MAX_IMAGES}.]`
-    const bytes = Buffer.from(base64, 'base64')
-    const found = inspectImage(bytes)
+    const found = await fitImage(Buffer.from(base64, 'base64'))
     if ('fault' in found) return `[An image was left out: ${found.fault}.]`
-    return `[Image ${images.push({ blob: await blobs.put(bytes), mediaType: found.mediaType })}]`
+    return labelImage(found, images.push({ blob: await blobs.put(found.bytes), mediaType: found.mediaType }))
   }
   const blocks = result.content ?? []
   const parts: string[] = []

@@ -16,7 +16,7 @@ const MESSAGE = z.strictObject({
   text: z.string(),
   followUp: z.boolean().optional(),
   images: z
-    .array(z.strictObject({ blob: z.string(), mediaType: z.string() }))
+    .array(z.strictObject({ blob: z.string(), mediaType: z.string(), note: z.string().max(200).optional() }))
     .max(20)
     .optional(),
 })
@@ -49,9 +49,10 @@ export function chatRoutes(site: Site): Hono {
       const { id } = conversation.status
       // An image that is not there would fail every later request.
       const images = await Promise.all(
-        (rest.images ?? []).map(async ({ blob }) =>
-          conversation.attach(Buffer.from(await (await options.store.blobs(id)).get(blob))),
-        ),
+        (rest.images ?? []).map(async ({ blob, note }) => ({
+          note,
+          ...(await conversation.attach(Buffer.from(await (await options.store.blobs(id)).get(blob)))),
+        })),
       )
       const replies = await conversation.submit(text, { ...rest, images: images.length > 0 ? images : undefined })
       return c.json({ id: conversation.status.id, replies } satisfies Submitted)
