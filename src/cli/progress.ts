@@ -4,7 +4,7 @@ import { textOf, type Usage } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
 import type { ProviderDirectory } from '../providers/directory.ts'
-import { DOING, dollars, thousands } from '../view/wording.ts'
+import { countdown, DOING, dollars, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
@@ -151,10 +151,10 @@ export class Progress {
 
   #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {
     if (transient && process.stderr.isTTY && process.env.TERM !== 'dumb') return this.#passing(text)
-    const left = (): string => `${Math.max(0, Math.ceil(((until ?? 0) - Date.now()) / 1000))} s`
+    const left = (): string => countdown((until ?? 0) - Date.now())
     const paint = level === 'warning' ? this.#paint.yellow : this.#paint.dim
     this.#line(paint(printable(until === undefined ? text : `${text} in ${left()}.`)))
-    if (until !== undefined && !this.#held) this.#status.set(() => `Trying again in ${left()}`)
+    if (until !== undefined && !this.#held) this.#status.set(() => `Trying again in ${left()} · Ctrl+C stops`)
   }
 
   /** Puts `text` in the status line, until the next activity takes its place. */

@@ -1,18 +1,9 @@
-import { count } from '../protocol/text.ts'
-import { giveUp, type ObjectSchema, type PluginContext, type RequestFailure, type RetryDecision } from './api.ts'
+import { RETRY_DEFAULTS, Retries, type RetryConfig } from '../protocol/retries.ts'
+import { MAX_DELAY_MS } from '../protocol/signals.ts'
+import { type Agent, giveUp, type ObjectSchema, type PluginContext } from './api.ts'
 
-export interface RetryConfig {
-  maxRetries: number
-  baseDelayMs: number
-  maxDelayMs: number
-  maxRetryAfterMs: number
-}
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1
-/** A wait is shortened by up to this share, so that clients that failed together do not return together. */
-const JITTER = 0.25
-
-const milliseconds = { type: 'integer', minimum: 0, maximum: LONGEST_TIMER_MS }
+const milliseconds = (key: keyof typeof RETRY_DEFAULTS, description: string) =>
+  ({ type: 'integer', minimum: 0, maximum: MAX_DELAY_MS, default: RETRY_DEFAULTS[key], description }) as const
 
 export const name = 'retry'
 /** It is the last resort: any other plugin may decide first. */
@@ -21,31 +12,31 @@ export const configSchema: ObjectSchema<RetryConfig> = {
   type: 'object',
   additionalProperties: false,
   properties: {
-    maxRetries: { type: 'integer', minimum: 0, default: 5, description: 'Further attempts in one step.' },
-    baseDelayMs: { ...milliseconds, default: 500, description: 'The first wait. Each later one doubles.' },
-    maxDelayMs: { ...milliseconds, default: 30_000, description: 'Where the doubling stops.' },
-    maxRetryAfterMs: { ...milliseconds, default: 300_000, description: 'The longest Retry-After to wait for.' },
+    maxRetries: {
+      type: 'integer',
+      minimum: 0,
+      description: 'Further attempts in one step. By default 5 for faults, and 28 for overloads and rate limits.',
+    },
+    baseDelayMs: milliseconds('baseDelayMs', 'The first wait. Each later one doubles.'),
+    maxDelayMs: milliseconds('maxDelayMs', 'Where the doubling stops.'),
+    maxRetryAfterMs: milliseconds('maxRetryAfterMs', 'The longest Retry-After to wait for.'),
   },
 }
 
 /** Tries a request again after a failure that may pass. The driver logs the attempt and does the waiting. */
 export function apply(ctx: PluginContext, config: RetryConfig): void {
-  ctx.on('agent/request-error', (failure, next) => (failure.error.retryable ? decide(failure, config) : next(failure)))
-}
-
-function decide({ error, attempt }: RequestFailure, config: RetryConfig): RetryDecision {
-  if (attempt > config.maxRetries) {
-    return attempt === 1 ? { retry: false } : giveUp(error, `Gave up after ${count(attempt, 'attempt')}.`)
-  }
-  const asked = error.retryAfterMs ?? 0
-  if (asked > config.maxRetryAfterMs) {
-    const limit = `the limit of ${seconds(config.maxRetryAfterMs)} (maxRetryAfterMs of the retry plugin)`
-    return giveUp(error, `It asks for a wait of ${seconds(asked)}, which is over ${limit}. Try again then.`)
-  }
-  const backoff = Math.min(config.baseDelayMs * 2 ** Math.min(attempt - 1, 31), config.maxDelayMs)
-  return { retry: true, delayMs: Math.max(asked, Math.round(backoff * (1 - JITTER * Math.random()))) }
-}
-
-function seconds(ms: number): string {
-  return `${Math.ceil(ms / 1000)} s`
+  const latest = new WeakMap<Agent, { step: number; retries: Retries }>()
+  // For plugins that retry requests of their own.
+  ctx.provide(name, config)
+  ctx.on('agent/request-error', (failure, next) => {
+    const { agent, error, attempt } = failure
+    if (!error.retryable) return next(failure)
+    if (config.maxRetries === 0 && attempt === 1) return { retry: false }
+    const step = agent.state.counts.steps
+    const known = latest.get(agent)
+    const retries = known?.step === step ? known.retries : new Retries(config)
+    latest.set(agent, { step, retries })
+    const outcome = retries.after(error, attempt)
+    return typeof outcome === 'number' ? { retry: true, delayMs: outcome } : giveUp(error, outcome)
+  })
 }

@@ -1,12 +1,16 @@
 import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders, RequestOptions } from 'node:http'
 import type { LookupFunction } from 'node:net'
 import { RepriseError } from '../protocol/errors.ts'
+import { VERSION } from '../protocol/version.ts'
 import type { Environment } from './directory.ts'
 import { proxyFor, proxyRefusal } from './proxy.ts'
 import type { Connecting } from './proxy-agent.ts'
 
 /** TCP starts to probe a silent connection after `keepAliveMsecs`. A live peer answers, however long the model thinks. */
 const POOLING = { keepAlive: true, keepAliveMsecs: 30_000, noDelay: true }
+
+/** Node sends none. It takes the last of two headers of one name, whatever their case, so this goes first. */
+export const USER_AGENT = { 'user-agent': `reprise/${VERSION}` } as const
 
 /** Our own agents: the global ones have a timeout. Their idle sockets do not hold the process open. */
 const agents = new Map<string, Agent>()
@@ -68,7 +72,12 @@ export async function plainRequest(
       : { agent: await agentFor(url, env) }
   signal.throwIfAborted()
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const request = startRequest(url, { ...options, ...route, connectSignal: signal })
+    const request = startRequest(url, {
+      ...options,
+      ...route,
+      headers: { ...USER_AGENT, ...options.headers },
+      connectSignal: signal,
+    })
     if (body !== undefined) request.setHeader('content-length', Buffer.byteLength(body))
     request.on('response', resolve).on('error', (error) => reject(signal.aborted ? signal.reason : error))
     request.once('socket', () => request.end(body))

@@ -1,7 +1,7 @@
-import type { IncomingHttpHeaders } from 'node:http'
 import type { ModelErrorCode } from '../protocol/errors.ts'
 import { isRecord, parseJson } from '../protocol/json.ts'
 import { isText } from './decoding.ts'
+import { waitIn } from './stated-wait.ts'
 
 /** What a provider said of a failure, whatever the shape that it said it in. */
 export interface ErrorReport {
@@ -75,19 +75,19 @@ export function readReport(text: string): ErrorReport {
   const outer: unknown = Array.isArray(body) ? body[0] : body
   if (!isRecord(outer)) {
     const title = text.trimStart().startsWith('<') ? (/<title>([^<]*)/i.exec(text)?.[1] ?? 'an HTML page') : undefined
-    return { message: title ?? text, labels: '', status: undefined }
+    return { message: title ?? text, labels: '', status: undefined, retryAfterMs: waitIn({}, title ?? text) }
   }
   const error = isRecord(outer.error) ? outer.error : outer
   const codes = [error.code, error.type, error.status, error.status_code, error.error_type]
   const said = [error.message, outer.error, error.detail].find(isText) ?? text
   // OpenRouter keeps the words of the provider behind it here.
   const upstream = isRecord(error.metadata) && isText(error.metadata.raw) ? error.metadata.raw : undefined
-  return {
-    message: upstream ? `${said}: ${upstream}` : said,
-    labels: codes.filter(isText).join(' '),
-    status: codes.map(Number).find((code) => code >= 400 && code <= 599),
-    retryAfterMs: waitIn(error.details),
-  }
+  const message = upstream ? `${said}: ${upstream}` : said
+  const labels = codes.filter(isText).join(' ')
+  const named = codes.map(Number).find((code) => code >= 400 && code <= 599)
+  // In a stream, Anthropic's `overloaded_error` stands for its 529.
+  const status = named ?? (labels.includes('overloaded') ? 529 : undefined)
+  return { message, labels, status, retryAfterMs: waitIn(error, message) }
 }
 
 /** The code for a report. Without a status, as in most error events, its words decide. */
@@ -129,23 +129,4 @@ function isOverflow(words: string): boolean {
 /** Groq answers 498 when it has no capacity. */
 function isServerFault(status = 0): boolean {
   return status >= 500 || [408, 409, 498].includes(status)
-}
-
-/** The wait that a response asks for: `retry-after-ms`, or `Retry-After` in seconds or as a date. */
-export function retryAfterMs(headers: IncomingHttpHeaders, now = Date.now()): number | undefined {
-  const decimal = /^\d+(\.\d+)?$/
-  const milliseconds = String(headers['retry-after-ms'])
-  if (decimal.test(milliseconds)) return Math.ceil(Number(milliseconds))
-  const after = headers['retry-after'] ?? ''
-  if (decimal.test(after)) return Math.ceil(Number(after) * 1000)
-  // `Date.parse` finds a date in "-1", and reads the oldest of HTTP's three formats as local time.
-  const until = /\d\d:\d\d/.test(after) ? Date.parse(/:\d\d \d{4}$/.test(after) ? `${after} GMT` : after) : Number.NaN
-  return Number.isNaN(until) ? undefined : Math.max(0, until - now)
-}
-
-/** Gemini asks for its wait in the body, as a `RetryInfo` among the details. */
-function waitIn(details: unknown): number | undefined {
-  const delay = Array.isArray(details) ? details.find((detail) => isText(detail?.retryDelay))?.retryDelay : undefined
-  const seconds = /^(\d+(?:\.\d+)?)s$/.exec(delay ?? '')?.[1]
-  return seconds === undefined ? undefined : Math.ceil(Number(seconds) * 1000)
 }

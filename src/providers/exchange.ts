@@ -1,7 +1,7 @@
 import type { Agent, ClientRequest, IncomingMessage } from 'node:http'
 import type { Route } from '../protocol/requests.ts'
 import { onAbort } from '../protocol/signals.ts'
-import { startRequest } from './connection.ts'
+import { startRequest, USER_AGENT } from './connection.ts'
 
 /** How long a server may take to end a response whose reply is whole, before its connection is given up. */
 const LINGER_MS = 2000
@@ -23,7 +23,9 @@ export class Exchange {
 
   constructor(url: URL, given: Route['headers'], body: readonly Uint8Array[], agent: Agent, signal: AbortSignal) {
     const length = body.reduce((sum, part) => sum + part.byteLength, 0)
-    const headers = Object.assign({ 'content-type': 'application/json' }, given, { 'content-length': length })
+    const headers = Object.assign({ 'content-type': 'application/json' }, USER_AGENT, given, {
+      'content-length': length,
+    })
     this.#signal = signal
     this.#request = startRequest(url, { method: 'POST', agent, headers, connectSignal: signal })
     this.#request.on('response', (response) => this.#receive(response))

@@ -2,8 +2,9 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
 import type { Route } from '../protocol/requests.ts'
 import { oneLine } from '../protocol/text.ts'
-import { classify, isOverAllowance, isTemplateFault, readReport, retryAfterMs } from './error-report.ts'
+import { classify, isOverAllowance, isTemplateFault, readReport } from './error-report.ts'
 import { ProxyError, type ProxySetting, type ProxyVariables, proxyFor, proxyName, proxyRefusal } from './proxy.ts'
+import { resetMs, retryAfterMs } from './stated-wait.ts'
 
 /** Whom a request went to, as far as an error needs to know. */
 export interface Peer {
@@ -56,7 +57,9 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, body
   const code = classify(report, status)
   const through = proxy ? ` through ${proxyName(proxy)}` : ''
   const message = `${peer.provider} answered ${status}${through}${quote(withoutCredentials(report.message, proxy), peer)}${advice(code, status, report.message, peer)}`
-  return new ModelError(code, message, { status, retryAfterMs: retryAfterMs(headers) ?? report.retryAfterMs })
+  // A reset is when a limit is whole again, which is later than need be, so it comes last.
+  const wait = retryAfterMs(headers) ?? report.retryAfterMs ?? (code === 'RATE_LIMIT' ? resetMs(headers) : undefined)
+  return new ModelError(code, message, { status, retryAfterMs: wait })
 }
 
 /** The error for a 2xx response that holds a document instead of events. */

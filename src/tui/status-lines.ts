@@ -4,7 +4,7 @@ import type { Activity } from '../view/entries.ts'
 import type { Status } from '../view/exchange.ts'
 import type { Tally } from '../view/tally.ts'
 import { visible } from '../view/visible.ts'
-import { dollars, duration, thousands } from '../view/wording.ts'
+import { countdown, dollars, duration, thousands } from '../view/wording.ts'
 import { clip, type Look, wrap } from './render/index.ts'
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
@@ -18,9 +18,15 @@ export function activityLines({ what, since, notice }: Activity, { theme, now, w
   const seconds = Math.max(0, Math.floor((now - since) / 1000))
   const elapsed = seconds < 60 ? `${seconds} s` : duration(seconds * 1000)
   if (!notice) return [`${theme.cyan(spinner)} ${what} ${theme.dim(`· ${elapsed} · Esc stops`)}`]
-  const wait = notice.until === undefined ? '' : ` in ${Math.max(0, Math.ceil((notice.until - now) / 1000))} s`
-  const text = `${theme.yellow(visible(oneLine(notice.text, 300)) + wait)} ${theme.dim('· Esc stops')}`
+  const wait = notice.until === undefined ? '' : ` in ${countdown(notice.until - now)}`
+  const text = `${theme.yellow(visible(shortened(notice.text)) + wait)} ${theme.dim('· Esc stops')}`
   return wrap(text, width - 2).map((line, at) => `${at === 0 ? theme.yellow(spinner) : ' '} ${line}`)
+}
+
+/** A long notice keeps its last sentence, which the countdown completes. */
+function shortened(text: string): string {
+  const end = Math.max(text.lastIndexOf('. '), text.lastIndexOf('… ')) + 1
+  return `${oneLine(text.slice(0, end), 300)} ${oneLine(text.slice(end), 300)}`.trim()
 }
 
 /** Messages that the model has yet to get, a line each. */

@@ -57,6 +57,12 @@ export function duration(ms: number): string {
   return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`
 }
 
+/** The time that is left, rounded up: "9 s", "4 min 10 s", "2 h 5 min". */
+export function countdown(ms: number): string {
+  const seconds = Math.max(0, Math.ceil(ms / 1000))
+  return seconds < 60 ? `${seconds} s` : duration(seconds * 1000)
+}
+
 /** How long ago something was: "just now", "5 minutes ago". */
 export function ago(time: number): string {
   const minutes = Math.floor((Date.now() - time) / 60_000)

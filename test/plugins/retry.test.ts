@@ -1,7 +1,11 @@
-import { expect, test } from 'vitest'
-import { ModelError, type PluginContext, type RequestFailure, type RetryDecision } from '../../src/plugins/api.ts'
-import { apply, type RetryConfig } from '../../src/plugins/retry.ts'
+import { expect, test, vi } from 'vitest'
+import { ModelError, messageOf } from '../../src/plugins/api.ts'
+import { divide } from '../../src/plugins/compaction/division.ts'
+import { writeSummary } from '../../src/plugins/compaction/summary.ts'
+import { Retries, type RetryConfig } from '../../src/protocol/retries.ts'
+import { StreamFailure } from '../../src/providers/failures.ts'
 import type { Reply } from '../../src/testing/index.ts'
+import { countdown } from '../../src/view/wording.ts'
 import { world } from '../support/world.ts'
 
 const DONE = { text: 'Done.' }
@@ -50,19 +54,85 @@ test('Retry-After holds even above the cap of the backoff', async () => {
 
 test('a Retry-After past the limit ends the turn, and names the limit', async () => {
   const w = await tuned({})
-  const result = await w.run('Go.', [{ status: 429, headers: { 'retry-after': '3600' } }, DONE])
-  expect(result).toMatchObject({ code: 'RATE_LIMIT', message: expect.stringMatching(/3600 s.*300 s.*maxRetryAfterMs/) })
+  const result = await w.run('Go.', [{ status: 429, headers: { 'retry-after': '86400' } }, DONE])
+  expect(result).toMatchObject({
+    code: 'RATE_LIMIT',
+    message: expect.stringMatching(/86400 s.*21600 s.*maxRetryAfterMs/),
+  })
 })
 
+/** The waits between attempts that all fail with `error`, under the defaults. */
+function waitsFor(error: ModelError): number[] {
+  const retries = new Retries()
+  const waits: number[] = []
+  for (let wait = retries.after(error); typeof wait === 'number'; wait = retries.after(error)) waits.push(wait)
+  return waits
+}
+const sum = (waits: number[]): number => waits.reduce((total, wait) => total + wait, 0)
+
 test('the wait doubles up to its cap, less up to a quarter', () => {
-  let decide = (_failure: Partial<RequestFailure>): RetryDecision => ({ retry: false })
-  const on = (_seam: string, listener: typeof decide): void => {
-    decide = listener
-  }
-  const config = { maxRetries: 5000, baseDelayMs: 500, maxDelayMs: 30_000, maxRetryAfterMs: 0 }
-  apply({ on } as unknown as PluginContext, config)
   for (const [attempt, most] of Object.entries({ 1: 500, 2: 1000, 6: 16_000, 7: 30_000, 5000: 30_000 })) {
-    const decision = decide({ error: new ModelError('SERVER', 'down'), attempt: Number(attempt) })
-    expect(decision.retry && decision.delayMs).toSatisfy((ms: number) => ms >= most * 0.75 && ms <= most)
+    const wait = new Retries({ maxRetries: 5000 }).after(new ModelError('SERVER', 'down'), Number(attempt))
+    expect(wait).toSatisfy((ms: number) => ms >= most * 0.75 && ms <= most)
   }
+})
+
+test.each([
+  new ModelError('RATE_LIMIT', 'slow down'),
+  new ModelError('RATE_LIMIT', 'a wait of nothing', { retryAfterMs: 0 }),
+  new ModelError('SERVER', 'a 503', { status: 503 }),
+  new ModelError('SERVER', 'a 529', { status: 529 }),
+  new StreamFailure('{"error":{"type":"overloaded_error","message":"Later"}}'),
+  new StreamFailure('{"error":{"code":502,"message":"The model is at capacity"}}'),
+  new StreamFailure('it stopped with the reason "insufficient_system_resource"'),
+])('"$message" is waited out for about ten minutes, with few attempts at first', (error) => {
+  const waits = waitsFor(error)
+  expect(sum(waits) / 60_000).toSatisfy((minutes: number) => minutes > 8 && minutes < 12)
+  expect(sum(waits.slice(0, 7))).toBeGreaterThan(25_000)
+})
+
+test.each(['SERVER', 'TRANSPORT', 'EMPTY'])('a plain %s is given up within 16 s', (code) => {
+  expect(sum(waitsFor(new ModelError(code, 'down')))).toBeLessThan(16_000)
+})
+
+test('a stated wait of hours is kept, but not over and over', () => {
+  const fiveHours = 5 * 3_600_000
+  expect(waitsFor(new ModelError('RATE_LIMIT', 'later', { retryAfterMs: fiveHours }))).toEqual([fiveHours, fiveHours])
+})
+
+test('a fault in a long overload does not end the wait, and the next step counts afresh', async () => {
+  const w = await tuned({ maxDelayMs: 1 })
+  const trouble = [...Array(15).fill({ status: 529 }), ...Array(3).fill({ status: 500 })]
+  const call = { calls: [{ name: 'glob', arguments: { pattern: '*' } }] }
+  expect((await w.run('Go.', [...trouble, call, ...trouble, DONE])).reason).toBe('completed')
+})
+
+test('maxRetries holds for an overload too', async () => {
+  const w = await tuned({ maxRetries: 2 })
+  expect((await w.run('Go.', Array(4).fill({ status: 529 }))).message).toContain('Gave up after 3 attempts')
+})
+
+test.each([
+  [undefined, 'The gist.', 10],
+  [2, 'Overloaded', 2],
+])('with a maxRetries of %s, a summary in an overload ends in "%s"', async (maxRetries, outcome, waits) => {
+  const notify = vi.fn()
+  const ask = async (): Promise<object> => {
+    if (notify.mock.calls.length < 10) throw new ModelError('SERVER', 'Overloaded')
+    return { text: 'The gist.', stop: 'end' }
+  }
+  const moment = { agent: { ask, notify }, signal: new AbortController().signal, retry: { maxRetries, maxDelayMs: 1 } }
+  const writing = writeSummary(moment as never, divide([], 0), { fits: true, pieceLength: 100, words: 10 })
+  expect(await writing.catch(messageOf)).toBe(outcome)
+  expect(notify.mock.calls).toEqual(Array(waits).fill([expect.objectContaining({ until: expect.any(Number) })]))
+})
+
+test.each([
+  [-5, '0 s'],
+  [8001, '9 s'],
+  [59_500, '1 min 0 s'],
+  [250_000, '4 min 10 s'],
+  [7_500_000, '2 h 5 min'],
+])('%i ms are counted down as %s', (ms, words) => {
+  expect(countdown(ms)).toBe(words)
 })

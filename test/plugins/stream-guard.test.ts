@@ -213,7 +213,7 @@ test('the two rows have their stated defaults', () => {
   const none = undefined
   expect(defaults(streamGuard)).toEqual([none, 300_000, 660_000, 30_000, none, none, none, true, 20_000])
   expect(defaults(dshStreamGuard)).toEqual([
-    ['deepseek-account', 'deepseek-official'],
+    ['deepseek-account', 'deepseek-official', 'deepseek-anthropic'],
     60_000,
     none,
     30_000,

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { retryAfterMs } from '../../src/providers/error-report.ts'
 import { StreamFailure, socketFailure, statusFailure } from '../../src/providers/failures.ts'
+import { resetMs, retryAfterMs, waitIn } from '../../src/providers/stated-wait.ts'
 
 const peer = { provider: 'acme', route: { url: 'https://acme.invalid/v1/chat/completions', headers: {} } }
 const body = (message: string, fields: object = {}): string => JSON.stringify({ error: { message, ...fields } })
@@ -63,6 +63,46 @@ test.each([
   const details = [null, { violations: [] }, { '@type': 'type.googleapis.com/google.rpc.RetryInfo', retryDelay }]
   const text = `[${body('Slow down', { status: 'RESOURCE_EXHAUSTED', details })}]`
   expect(statusFailure(429, headers, text, peer).retryAfterMs).toBe(expected)
+})
+
+const NEW_YEAR = Date.UTC(2026, 0, 1)
+
+test.each<[Record<string, string>, number | undefined]>([
+  [{ 'x-ratelimit-reset-tokens': '6m0s', 'x-ratelimit-remaining-tokens': '0' }, 360_000],
+  [{ 'x-ratelimit-reset-requests': '23h', 'x-ratelimit-remaining-requests': '7' }, undefined],
+  [{ 'x-ratelimit-reset-requests': '2m59.56s', 'x-ratelimit-reset-tokens': '20ms' }, 179_560],
+  [{ 'anthropic-ratelimit-tokens-reset': '2026-01-01T00:00:40Z', 'anthropic-ratelimit-tokens-remaining': '0' }, 40_000],
+  [{ 'x-ratelimit-reset-tokens-minute': '11.5', 'x-ratelimit-remaining-tokens-minute': '0' }, 11_500],
+  [{ 'X-RateLimit-Reset': String(NEW_YEAR + 9000) }, 9000],
+  [{ 'x-ratelimit-reset': String(NEW_YEAR / 1000 + 9) }, 9000],
+  [{ 'x-ratelimit-reset': 'soon' }, undefined],
+])('%j resets in %s ms', (headers, expected) => {
+  expect(resetMs(headers, NEW_YEAR)).toBe(expected)
+})
+
+test.each<[string, Record<string, unknown>, number | undefined]>([
+  ['Please try again in 6m0s. Visit us.', {}, 360_000],
+  ['Please try again in 4.77s.', {}, 4770],
+  ['Please try again in 120ms.', {}, 120],
+  ['Please retry after 26 seconds.', {}, 26_000],
+  ['The limit resets in 1 hour and 5 minutes', {}, 3_900_000],
+  ['Please wait 42 seconds before retrying.', {}, 42_000],
+  ['Usage limit reached for 5 hour. Your limit will reset at 2026-01-01 09:00:00', {}, 3_600_000],
+  ['Try again at 2026-01-01T00:02:00Z.', {}, 120_000],
+  ['Try again at 2026-01-01 00:02:00.', {}, undefined],
+  ['Try again in 2 steps, or in 3 months.', {}, undefined],
+  ['Limited', { resets_in_seconds: 70 }, 70_000],
+  ['Limited', { resets_at: NEW_YEAR / 1000 + 70 }, 70_000],
+  ['Limited', { metadata: { headers: { 'X-RateLimit-Reset': NEW_YEAR + 500 } } }, 500],
+])('"%s" with %j states a wait of %s ms', (message, fields, expected) => {
+  expect(waitIn(fields, message, NEW_YEAR)).toBe(expected)
+})
+
+test("a reset counts only for a rate limit, and yields to the body's own wait", () => {
+  const headers = { 'x-ratelimit-reset-tokens': '6m0s' }
+  expect(statusFailure(429, headers, '', peer).retryAfterMs).toBe(360_000)
+  expect(statusFailure(429, headers, body('Try again in 2s.'), peer).retryAfterMs).toBe(2000)
+  expect(statusFailure(500, headers, '', peer).retryAfterMs).toBeUndefined()
 })
 
 test.each([

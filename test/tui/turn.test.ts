@@ -45,9 +45,9 @@ describeWith(TMUX, 'a turn in the terminal UI', () => {
 
   test('a retry counts down, and a failure leaves the session usable', async () => {
     const t = await tui()
-    t.model.push({ status: 429, headers: { 'retry-after': '50' } })
+    t.model.push({ status: 429, headers: { 'retry-after': '3000' } })
     t.open('reprise "do it"')
-    await t.sees(/in\s+\d+\s+s/)
+    await t.sees(/follows\s+in\s+49\s+min\s+\d+\s+s/)
     t.keys('Escape')
     await t.ready()
     t.model.push({ status: 400, message: 'no such luck' }, { text: 'Better now.' })

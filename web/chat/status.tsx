@@ -2,7 +2,7 @@ import type { JSX } from 'preact'
 import { count, oneLine } from '../../src/protocol/text.ts'
 import type { Gauges } from '../../src/server/api.ts'
 import { seconds } from '../../src/view/call-state.ts'
-import { dollars, thousands } from '../../src/view/wording.ts'
+import { countdown, dollars, thousands } from '../../src/view/wording.ts'
 import type { Feed } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
 import { legible } from '../ui/legible.ts'
@@ -43,7 +43,7 @@ export function Progress({ feed, desk }: { feed: Feed; desk?: Desk }): JSX.Eleme
         <div class="chat-line">
           <span class="shell-dot working" />
           <span role="status">{legible(doing.notice?.text ?? doing.what)}</span>
-          {until === undefined ? seconds(now - doing.since) : `in ${seconds(until - now + 999)}`}
+          {until === undefined ? seconds(now - doing.since) : `in ${countdown(until - now)}`}
         </div>
       )}
       {queued.map(({ id, kind, content }) => (

@@ -1,3 +1,4 @@
+import { isBusy, Retries, type RetryConfig } from '../../protocol/retries.ts'
 import { sleep } from '../../protocol/signals.ts'
 import { head, tail } from '../../protocol/text.ts'
 import { type Message, ModelError, type Moment } from '../api.ts'
@@ -13,11 +14,13 @@ export interface Terms {
   focus?: string
 }
 
+/** `retry` is the retry plugin's service: the settings by which a busy provider is waited for. */
+type Occasion = Moment & { readonly retry?: Partial<RetryConfig> }
+
 const MAX_FAULTS = 3
 const MAX_OVERFLOWS = 5
 const MAX_PIECES = 64
 const WAIT_MS = 400
-const LONGEST_WAIT_MS = 30_000
 /** In a transcript, a call or a result is cut to twice this many characters. */
 const EXCERPT = 1000
 
@@ -25,12 +28,13 @@ const EXCERPT = 1000
  * Asks the model for a summary: behind the session's own prefix, which is cached, or else piece by piece.
  * Throws the last `ModelError` once its tries are used up.
  */
-export async function writeSummary(moment: Moment, { before, older }: Division, terms: Terms): Promise<string> {
+export async function writeSummary(moment: Occasion, { before, older }: Division, terms: Terms): Promise<string> {
   let { fits, pieceLength, words } = terms
   let rest = older.map(transcribe).filter(Boolean).join('\n\n')
   let summary = ''
   let faults = 0
   let overflows = 0
+  let retries = new Retries(moment.retry)
   for (;;) {
     const task = taskOf(words, terms.focus)
     if (!fits && rest.length > pieceLength * MAX_PIECES) {
@@ -42,24 +46,37 @@ export async function writeSummary(moment: Moment, { before, older }: Division, 
       summary = await ask(moment, piecePrompt(summary, piece, task))
       rest = rest.slice(piece.length)
       if (!rest) return summary
+      retries = new Retries(moment.retry)
     } catch (error) {
       if (!(error instanceof ModelError) || moment.signal.aborted) throw error
-      if (error.code === 'CONTEXT_OVERFLOW') {
+      if (error.code === 'CONTEXT_OVERFLOW' || error.code === 'REQUEST_TOO_LARGE') {
         if (++overflows === MAX_OVERFLOWS) throw error
         if (!fits) pieceLength = Math.ceil(piece.length / 2)
         fits = false
         continue
       }
+      if (error.retryable && (isBusy(error) || error.retryAfterMs !== undefined)) {
+        await waitOut(moment, error, retries)
+        continue
+      }
       // A server may refuse the session's own messages, and still take them as text.
       const mayPass = error.retryable || (fits && error.code === 'INVALID_REQUEST')
-      const wait = error.retryAfterMs ?? WAIT_MS * 2 ** faults
-      if (!mayPass || ++faults === MAX_FAULTS || wait > LONGEST_WAIT_MS) throw error
+      const wait = WAIT_MS * 2 ** faults
+      if (!mayPass || ++faults === MAX_FAULTS) throw error
       if (error.code === 'OUTPUT_LIMIT') words = Math.ceil(words / 2)
       // A transcript offers no tools to call in place of an answer, and leaves more room for one.
       if (['EMPTY', 'OUTPUT_LIMIT', 'INVALID_REQUEST'].includes(error.code)) fits = false
       else await sleep(wait, moment.signal)
     }
   }
+}
+
+async function waitOut({ agent, signal }: Moment, error: ModelError, retries: Retries): Promise<void> {
+  const delayMs = retries.after(error)
+  if (typeof delayMs !== 'number') throw error
+  const text = `${error.code}: ${error.message} The summary is asked for again`
+  agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })
+  await sleep(delayMs, signal)
 }
 
 async function ask({ agent, signal }: Moment, prompt: string, before?: number): Promise<string> {

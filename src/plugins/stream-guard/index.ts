@@ -33,7 +33,7 @@ export const dshStreamGuard: Plugin<GuardSettings> = {
   name: STRICT,
   before: ['*'],
   configSchema: settingsSchema({
-    providers: ['deepseek-account', 'deepseek-official'],
+    providers: ['deepseek-account', 'deepseek-official', 'deepseek-anthropic'],
     stalledMs: 60_000,
     terminalGraceMs: 30_000,
     maxCallMs: 180_000,

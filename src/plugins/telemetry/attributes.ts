@@ -41,6 +41,8 @@ export function ofReply({ model, stop, usage }: { model: string; stop: StopReaso
     'gen_ai.usage.input_tokens': usage?.input,
     'gen_ai.usage.output_tokens': usage?.output,
     'gen_ai.usage.cache_read.input_tokens': usage?.cacheRead,
+    'gen_ai.usage.cache_write.input_tokens': usage?.cacheWrite,
+    // The same, by the name that the conventions' released packages have.
     'gen_ai.usage.cache_creation.input_tokens': usage?.cacheWrite,
     'gen_ai.usage.reasoning.output_tokens': usage?.reasoning,
   }
