@@ -33,6 +33,13 @@ const FREE_ENDPOINTS = new Map([
   ['openai', 'models'],
   ['anthropic', 'models'],
   ['gemini', 'models'],
+  ['groq', 'models'],
+  ['mistral', 'models'],
+  ['xai', 'models'],
+  ['together', 'models'],
+  ['cerebras', 'models'],
+  ['moonshot', 'models'],
+  ['azure', 'models'],
   ['vllm', 'models'],
   ['openrouter', 'key'],
 ])

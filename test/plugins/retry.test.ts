@@ -6,6 +6,7 @@ import { Retries, type RetryConfig } from '../../src/protocol/retries.ts'
 import { StreamFailure } from '../../src/providers/failures.ts'
 import type { Reply } from '../../src/testing/index.ts'
 import { countdown } from '../../src/view/wording.ts'
+import { cliWorld } from '../support/cli.ts'
 import { world } from '../support/world.ts'
 
 const DONE = { text: 'Done.' }
@@ -135,4 +136,13 @@ test.each([
   [7_500_000, '2 h 5 min'],
 ])('%i ms are counted down as %s', (ms, words) => {
   expect(countdown(ms)).toBe(words)
+})
+
+test('a pipe gets one line for a long wait, and Ctrl+C ends it', async () => {
+  const w = await cliWorld()
+  w.model.push({ status: 429, message: 'Please try again in 50m0s.' })
+  const { child, done } = w.start(['run', 'Go.'])
+  child.stderr.on('data', (text) => String(text).includes('follows') && child.kill('SIGINT'))
+  const { code, stderr } = await done
+  expect([code, stderr.match(/ in \d+ min \d+ s/g)?.length]).toEqual([130, 1])
 })

@@ -3,6 +3,7 @@ import fs from 'node:fs'
 import { createServer } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
+import { ofReply } from '../../src/plugins/telemetry/attributes.ts'
 import { cliWorld } from '../support/cli.ts'
 import { callTo } from '../support/plugins.ts'
 
@@ -99,4 +100,11 @@ test.for([
   const { code, stdout, stderr } = await w.cli('run', 'Go.')
   expect([code, stdout, stderr.match(/Spans did not reach/g)?.length]).toEqual([0, 'Done.\n', 1])
   expect(stderr).not.toContain(TOKEN)
+})
+
+test('writes to the cache go by both of their names', () => {
+  expect(ofReply({ model: 'm', stop: 'end', usage: { input: 9, output: 1, cacheWrite: 7 } })).toMatchObject({
+    'gen_ai.usage.cache_write.input_tokens': 7,
+    'gen_ai.usage.cache_creation.input_tokens': 7,
+  })
 })

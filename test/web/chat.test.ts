@@ -75,6 +75,21 @@ describeInBrowser('the chat', () => {
     await page.getByRole('article', { name: 'Call of edit' }).getByText('+1 -1', { exact: true }).waitFor()
   })
 
+  it('counts down a long wait, which Stop or Esc ends', async () => {
+    const w = await workbench()
+    const page = await visit(w)
+    const countdown = page.getByText(/in 49 min \d+ s/)
+    for (const stop of [() => button(page, 'Stop').click(), () => page.keyboard.press('Escape')]) {
+      w.model.push({ status: 429, headers: { 'retry-after': '3000' } })
+      await say(page, 'go')
+      await countdown.waitFor()
+      await stop()
+      await button(page, 'Stop').waitFor({ state: 'hidden' })
+      expect(await countdown.count()).toBe(0)
+    }
+    expect(w.model.requests).toHaveLength(2)
+  })
+
   it('loses and repeats nothing over a reload in mid-stream, and gives queued text back on a stop', async () => {
     const w = await workbench()
     const wire = new Promise((resolve) =>
