@@ -18,6 +18,7 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
   if (!parts) throw new RepriseError('USAGE', 'this session has not asked a model yet.')
   const { spec } = parts.header
   const { provider, model } = spec
+  await runtime.providers.prepare(`${provider}/${model}`, signal)
   const target = { ...runtime.providers.resolve({ model: `${provider}/${model}` }), spec }
   const body = await new BodyBuilder(journal.blobs).build(parts.header, parts.history)
   signal.throwIfAborted()
@@ -27,9 +28,7 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
 
   const assembly = new Assembly()
   try {
-    await send(hooks, { agent, signal, attempt: 1, purpose, target, body, env: runtime.env }, (event) =>
-      assembly.push(event),
-    )
+    await send(hooks, { agent, signal, attempt: 1, purpose, target, body }, (event) => assembly.push(event))
     const { blocks, stop, usage } = assembly.complete(() => false, 'call')
     journal.append('request/answered', { n, provider, model, stop, usage })
     if (stop === 'calls') throw new ModelError('EMPTY', 'the model called a tool instead of answering.')

@@ -91,7 +91,7 @@ function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
     },
     question: (question) => core.question(question),
     ask: (request) => core.ask(source, request),
-    prune: (results) => journal.append('compaction/prune', { results, source }),
+    prune: (results, reason) => journal.append('compaction/prune', { results, source, reason }),
     summarise: ({ before, keep, content }) => journal.append('compaction/summary', { before, keep, content, source }),
     record(type, data) {
       if (!/^[\w./-]+$/.test(type)) throw new RepriseError('PLUGIN_FAILED', `"${type}" cannot be an event's type.`)

@@ -1,4 +1,5 @@
 import type { Entry } from '../kernel/registry.ts'
+import { sha256 } from '../protocol/hash.ts'
 import { asLogged } from '../protocol/json.ts'
 import type { ModelSpec, PromptSection, RequestHeader } from '../protocol/requests.ts'
 import type { Journal } from '../session/journal.ts'
@@ -16,6 +17,12 @@ export class HeaderKeeper {
   constructor(runtime: Runtime, journal: Journal) {
     this.#runtime = runtime
     this.#journal = journal
+  }
+
+  /** What the session is called to a provider's cache. A fork keeps its original's, since it has the same prefix. */
+  cacheKey(): string {
+    const { id, header } = this.#journal.state
+    return header?.spec.cacheKey ?? sha256(id).slice(0, 32)
   }
 
   /** The header of the next request, as the log has it. */

@@ -2,7 +2,7 @@ import type { Disposer, Order } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
 import type { Completion, Usage } from '../protocol/messages.ts'
-import type { ModelChoice, ProviderConfig } from '../protocol/requests.ts'
+import type { ModelChoice, ModelFacts, ProviderConfig } from '../protocol/requests.ts'
 import type { TurnResult } from '../protocol/state.ts'
 import type { Awaitable, Offer, Tool, ToolCall } from '../protocol/tools.ts'
 import type { Moment, Seams } from './seams.ts'
@@ -53,6 +53,10 @@ export interface CompletionRequest extends ModelChoice {
 export interface LlmService {
   /** A model's window in tokens, if it is known. It may load the catalog, which takes a moment. */
   contextWindow(provider: string, model: string): Promise<number | undefined>
+  /** How many tokens a prompt should stay within: the window, or less where a longer one costs more. */
+  promptLimit(provider: string, model: string): Promise<number | undefined>
+  /** All that is known of a model's size and prices. */
+  facts(provider: string, model: string): Promise<ModelFacts>
   /** What `usage` cost at `time` in USD, if the price is known. It may load the catalog too. */
   cost(provider: string, model: string, usage: Usage, time: number): Promise<number | undefined>
   /** One request outside any session: it is neither logged nor retried. */

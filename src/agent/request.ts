@@ -2,6 +2,8 @@ import { ModelError, RepriseError } from '../protocol/errors.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
 import { sleep, untilAborted } from '../protocol/signals.ts'
 import { Assembly } from '../providers/assembly.ts'
+import { takesCacheKey } from '../providers/codecs.ts'
+import type { Target } from '../providers/directory.ts'
 import { send } from '../providers/send.ts'
 import { ChunkWriter } from './chunks.ts'
 import { admitLateContext } from './input.ts'
@@ -10,8 +12,8 @@ import type { TurnContext } from './turn-context.ts'
 
 /** Makes one attempt at the step's request. If it fails and may be retried, the log owes the next one. */
 export async function requestReply(turn: TurnContext): Promise<void> {
-  const { journal, runtime, hooks, agent, signal } = turn
-  const target = runtime.providers.resolve(await chooseModel(turn))
+  const { journal, hooks, agent, signal } = turn
+  const target = await chooseTarget(turn)
   const { provider, model } = target.spec
   if (journal.state.step?.phase === 'input') admitLateContext(journal)
   const header = await turn.headers.current(target.spec)
@@ -25,7 +27,7 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   const assembly = new Assembly()
   const chunks = new ChunkWriter(journal)
   try {
-    await send(hooks, { agent, signal, attempt, target, body, env: runtime.env }, (event) => {
+    await send(hooks, { agent, signal, attempt, target, body }, (event) => {
       const kind = assembly.push(event)
       if (!kind || event.type !== 'delta') return
       const part = { index: event.index, kind, text: event.text }
@@ -45,12 +47,17 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   }
 }
 
-function chooseModel({ journal, hooks, agent, signal }: TurnContext): Promise<ModelChoice> {
+async function chooseTarget({ journal, hooks, agent, signal, runtime, headers }: TurnContext): Promise<Target> {
   const { model, effort } = journal.state.settings
   const choosing = hooks.waterfall('agent/request', { agent, signal, model, effort }, choiceOf, {
     outward: (choice) => choiceOf({ ...choice, model: choice.model ?? model }),
   })
-  return untilAborted(choosing, signal)
+  const choice = await untilAborted(choosing, signal)
+  const asking = runtime.providers.prepare(choice.model, signal)
+  if (asking) await asking
+  const target = runtime.providers.resolve(choice)
+  if (takesCacheKey(target.spec)) target.spec.cacheKey ??= headers.cacheKey()
+  return target
 }
 
 function choiceOf({ model, effort, maxTokens, temperature }: ModelChoice): ModelChoice {
@@ -65,8 +72,8 @@ async function waitForRetry(turn: TurnContext, error: ModelError, spec: ModelSpe
   const decision = await untilAborted(hooks.waterfall('agent/request-error', failure, giveUp), signal)
   if (!decision.retry) throw decision.error ?? error
   const { delayMs = 0 } = decision
-  // Whoever has made room says so, and the error's own advice no longer applies.
-  if (error.code === 'CONTEXT_OVERFLOW' && delayMs === 0) return
+  // Whoever has changed the request says so, and the error's own advice no longer applies.
+  if (!error.retryable && delayMs === 0) return
   const text = `${error.code}: ${error.message} Attempt ${attempt + 1} follows`
   agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })
   await sleep(delayMs, signal)

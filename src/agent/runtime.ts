@@ -109,6 +109,8 @@ export class Runtime {
       },
       llm: {
         contextWindow: (provider, model) => providers.contextWindow(provider, model),
+        promptLimit: (provider, model) => providers.promptLimit(provider, model),
+        facts: (provider, model) => providers.facts(provider, model),
         cost: (provider, model, usage, time) => providers.cost(provider, model, usage, time),
         complete: (request) => complete(this, request),
         registerProvider: (id, provider) => providers.register(owner, id, provider),

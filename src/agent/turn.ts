@@ -1,3 +1,4 @@
+import { AFTER_REFUSAL } from '../protocol/errors.ts'
 import type { TurnOutcome } from '../protocol/events.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { SessionState } from '../protocol/state.ts'
@@ -60,7 +61,7 @@ function outcomeOf({ lastReply }: SessionState): TurnOutcome {
     case 'length':
       return { reason: 'limit', code: 'OUTPUT_LIMIT', message: "the answer was cut off at the model's output limit." }
     case 'refusal':
-      return { reason: 'failed', code: 'REFUSED', message: 'the provider declined to answer. Rephrase the request.' }
+      return { reason: 'failed', code: 'REFUSED', message: `the provider declined to answer. ${AFTER_REFUSAL}` }
     default:
       return { reason: 'completed' }
   }

@@ -16,6 +16,7 @@ import * as permissions from '../plugins/permissions/index.ts'
 import * as planning from '../plugins/planning/index.ts'
 import * as pluginManager from '../plugins/plugin-manager.ts'
 import * as references from '../plugins/references.ts'
+import * as refusals from '../plugins/refusals/index.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
 import * as skills from '../plugins/skills/index.ts'
@@ -50,6 +51,7 @@ export const BUILT_INS: readonly Plugin[] = [
   webFetch,
   planning,
   compaction,
+  refusals,
   subagents,
   hooks,
   codeMode,

@@ -1,8 +1,8 @@
 import { SEAMS } from '../agent/seams.ts'
-import { codeOf } from '../protocol/errors.ts'
 import { asLogged, isRecord, type Json, type JsonObject } from '../protocol/json.ts'
 import { VERDICTS } from '../protocol/settings.ts'
 import type { Harness } from './harness.ts'
+import { lacksModel } from './models.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
 
 export const MASK = '[redacted]'
@@ -14,7 +14,7 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
     try {
       return providers.defaultModel()
     } catch (error) {
-      if (codeOf(error) === 'MISSING_KEY' || codeOf(error) === 'UNKNOWN_MODEL') return ''
+      if (lacksModel(error)) return ''
       throw error
     }
   }

@@ -18,6 +18,8 @@ import { createHarness, type Harness, type HarnessOptions } from './harness.ts'
 import { homeOf } from './places.ts'
 import { projectTrust } from './trust.ts'
 
+const LOCAL_SERVER_MS = 20_000
+
 /** One line of the report. */
 export interface Finding extends Outcome {
   name: string
@@ -35,7 +37,7 @@ export async function diagnose(options: HarnessOptions & { cwd: string }, offlin
     node: checkNode,
     home: () => checkHome(home),
     config: async () => checkConfig(await loading, notices),
-    model: () => (harness ? ok(harness.defaultSettings().model) : unloaded),
+    model: () => (harness ? checkModel(harness, offline) : unloaded),
     key: () => (harness ? checkChosenKey(harness, offline) : unloaded),
     proxy: () => checkProxy(env),
     git: () => checkGit(env.PATH, cwd),
@@ -58,6 +60,19 @@ function checkConfig({ config, runtime }: Harness, notices: readonly string[]): 
   return ok(`${config.files.join(', ') || 'no config file'}; ${[...runtime.kernel.loaded].length} plugins loaded`)
 }
 
+async function checkModel(harness: Harness, offline: boolean): Promise<Outcome> {
+  if (offline) return ok(harness.defaultSettings().model)
+  const { providers } = harness.runtime
+  const { model } = await harness.newSettings()
+  await providers.prepare(model, AbortSignal.timeout(LOCAL_SERVER_MS))
+  const { spec, server } = providers.resolve({ model })
+  const served = server?.served(spec.model)
+  if (!served) return ok(model)
+  const window = served.contextWindow ? `a window of ${served.contextWindow.toLocaleString('en-US')}` : 'not loaded yet'
+  const tools = spec.toolCalls === false ? 'tools only in its prompt' : 'tools'
+  return ok(`${model}: ${window}, ${tools}, ${spec.vision ? 'images' : 'no images'}`)
+}
+
 async function checkChosenKey(harness: Harness, offline: boolean): Promise<Outcome> {
   const { providers } = harness.runtime
   let target: Target
@@ -69,7 +84,9 @@ async function checkChosenKey(harness: Harness, offline: boolean): Promise<Outco
   const { key, keyHint, spec } = target
   const { provider, model } = spec
   if (offline) return ok(key ? `from ${keyHint}; not checked` : `${provider} needs none; not contacted`)
-  const result = await checkKey({ provider, access: providers.access(provider), key, keyHint, model, env: harness.env })
+  await providers.prepare(`${provider}/${model}`, AbortSignal.timeout(LOCAL_SERVER_MS))
+  const access = providers.access(provider)
+  const result = await checkKey({ provider, access, key, keyHint, model, env: access.env })
   if (result.verdict === 'valid')
     return ok(key ? `${provider} takes the key from ${keyHint}` : `${provider} needs none`)
   return result.verdict === 'no-credit' ? warning(result.reason) : failed(result.reason)

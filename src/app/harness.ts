@@ -181,7 +181,7 @@ export class Harness {
 
   /** Opens a new session. It fails before anything is written if the model cannot be used, or `id` is taken. */
   async start({ id = newSessionId(), ...options }: SessionOptions & { id?: string } = {}): Promise<Session> {
-    const settings = this.#settings({ ...this.#options, ...options }, undefined)
+    const settings = await this.newSettings(options)
     const start = { format: FORMAT, id, cwd: settings.cwd, version: VERSION }
     const journal = await Journal.create(start.id, start.cwd, this.#journalOptions())
     return (await this.#attach(journal, () => settings, start)).session
@@ -207,6 +207,15 @@ export class Harness {
   /** The settings that a new session would get. It throws if their model cannot be used. */
   defaultSettings(): Settings {
     return this.#settings(this.#options, undefined)
+  }
+
+  /** @internal The same, but if no model can be used, the error names those of the local servers. */
+  async newSettings(options: SessionOptions = {}): Promise<Settings> {
+    try {
+      return this.#settings({ ...this.#options, ...options }, undefined)
+    } catch (error) {
+      throw await (await import('./models.ts')).withLocalOffer(error, this.runtime.providers)
+    }
   }
 
   /** Loads one more plugin. Open sessions have it from their next step on. */

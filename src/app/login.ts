@@ -22,14 +22,14 @@ export interface Login {
 
 /** Checks a key and stores it, for harnesses created from now on. If it throws, nothing has changed. */
 export async function logIn(harness: Harness, name: string, text: string, options: LoginOptions = {}): Promise<Login> {
-  const { home, env, config, runtime } = harness
+  const { home, config, runtime } = harness
   const provider = knownProvider(harness, name)
   const access = runtime.providers.access(provider)
   const key = keyIn(text)
   const warnings: string[] = []
   if (options.check !== false) {
     const model = config.model?.startsWith(`${provider}/`) ? config.model.slice(provider.length + 1) : undefined
-    const result = await checkKey({ provider, access, key, model, env, signal: options.signal })
+    const result = await checkKey({ provider, access, key, model, env: access.env, signal: options.signal })
     if (result.verdict === 'refused') throw new RepriseError('AUTH', `the key was not stored. ${result.reason}`)
     if (result.verdict === 'unknown') {
       const way = `To store it unchecked, run "reprise login ${provider} --no-check".`

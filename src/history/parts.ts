@@ -37,15 +37,28 @@ export function headerParts({ system, tools }: RequestHeader, seq: number): Part
 export function messageParts(message: Message): Part[] {
   switch (message.role) {
     case 'user': {
-      const { source, seq, content: text, images, summary } = message
+      const { source, seq, content: text, images, summary, pruned } = message
       return [
-        part({ kind: summary ? 'summary' : 'message', source, seq, text, images: images?.map(({ blob }) => blob) }),
+        part({
+          kind: summary ? 'summary' : 'message',
+          source,
+          seq,
+          ...pruned,
+          text,
+          images: images?.map(({ blob }) => blob),
+        }),
       ]
     }
     case 'assistant':
       return message.blocks.map((block) => {
         const said = block.kind === 'call' ? { name: block.name, text: block.arguments } : { text: block.text }
-        return part({ kind: block.kind, source: 'model', seq: message.seq, ...said })
+        return part({
+          kind: block.kind,
+          source: 'model',
+          seq: message.seq,
+          ...(block.kind !== 'call' && message.pruned),
+          ...said,
+        })
       })
     case 'results':
       return message.results.map(({ name, seq, pruned, content: text, images }) =>

@@ -41,7 +41,7 @@ export interface Stats {
     requests: number
     bytes: number
     rewrittenBytes: number
-    usage: Required<Usage>
+    usage: Required<Omit<Usage, 'cost'>>
     /** Of the requests with a known price, subagents' included. Absent if there is none. */
     cost?: number
     /** How many replies have no known cost. */
@@ -107,7 +107,9 @@ class Tally {
       this.#header = { seq, bytes: headerParts(data, seq).reduce((sum, { bytes }) => sum + bytes, 0) }
       this.#causes.push(data.reason)
     } else if (type === 'compaction/summary' || type === 'compaction/prune') {
-      this.#causes.push(type === 'compaction/summary' ? 'history was summarised' : 'old output was pruned')
+      this.#causes.push(
+        type === 'compaction/summary' ? 'history was summarised' : (data.reason ?? 'old output was pruned'),
+      )
     } else if (type === 'request/sent') this.#sent(this.#state, event)
     else if (type === 'session/origin' && data.kind === 'fork') {
       this.inherited = this.requests.length
@@ -149,7 +151,7 @@ function totalOf(requests: readonly RequestStats[], subagents: Stats['subagents'
   const sum = <T>(items: readonly T[], of: (item: T) => number | undefined): number =>
     items.reduce((total, item) => total + (of(item) ?? 0), 0)
   const all = [...requests, ...subagents]
-  const tokens = (kind: keyof Usage): number => sum(all, ({ usage }) => usage?.[kind])
+  const tokens = (kind: Exclude<keyof Usage, 'cost'>): number => sum(all, ({ usage }) => usage?.[kind])
   const ms = (kind: keyof TimeSplit): number => sum(requests, (request) => request.ms[kind])
   return {
     requests: requests.length,

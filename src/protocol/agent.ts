@@ -73,8 +73,8 @@ export interface Agent {
   question(question: Question): Promise<Answer | undefined>
   /** Makes one logged request beside the session's own, to the model of its last. It is not retried. */
   ask(request: AuxiliaryRequest): Promise<Completion>
-  /** Replaces the content of the tool results with these seqs. The originals stay in the log. */
-  prune(results: readonly { seq: number; content: string }[]): void
+  /** Replaces the text and images of the results or messages with these seqs. The originals stay in the log. */
+  prune(results: readonly { seq: number; content: string }[], reason?: string): void
   /** Replaces the messages up to the seq `before`, but for the user messages in `keep`, by one with `content`. */
   summarise(summary: { before: number; keep: readonly number[]; content: string }): void
   /** Logs an event of this plugin's own, as `plugin:NAME/type`. Models never see it. */

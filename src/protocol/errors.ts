@@ -32,6 +32,10 @@ export type ModelErrorCode =
   | 'EMPTY'
   | (string & {})
 
+/** The way out of a `REFUSED` turn. */
+export const AFTER_REFUSAL =
+  'Go on in other words, and what it declined is left out, or choose another model with --model.'
+
 const RETRYABLE: readonly ModelErrorCode[] = ['RATE_LIMIT', 'SERVER', 'TRANSPORT', 'EMPTY']
 
 export interface ModelErrorOptions extends ErrorOptions {

@@ -112,7 +112,8 @@ export interface EventData {
   'request/failed': { code: string; message: string; status?: number; purpose?: string }
   /** The end of an auxiliary request. What was done with its text is in the events that follow. */
   'request/answered': { n: number; provider: string; model: string; stop: StopReason; usage?: Usage }
-  'compaction/prune': { results: readonly { seq: number; content: string }[]; source: Source }
+  /** `results` may name any message too. `reason` is given where it was not done to make room. */
+  'compaction/prune': { results: readonly { seq: number; content: string }[]; source: Source; reason?: string }
   'compaction/summary': { before: number; keep: readonly number[]; content: string; source: Source }
   'assistant/chunk': { parts: readonly ChunkPart[] }
   'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }

@@ -42,9 +42,16 @@ export interface Usage {
   cacheRead?: number
   cacheWrite?: number
   reasoning?: number
+  /** What the provider says that it charged, in USD. */
+  cost?: number
 }
 
-export interface UserMessage {
+interface Prunable {
+  /** The `compaction/prune` event that replaced its content, and whose it was. */
+  pruned?: { seq: number; source: Source }
+}
+
+export interface UserMessage extends Prunable {
   role: 'user'
   seq: number
   source: Source
@@ -58,7 +65,7 @@ export interface UserMessage {
   summary?: true
 }
 
-export interface AssistantMessage {
+export interface AssistantMessage extends Prunable {
   role: 'assistant'
   seq: number
   provider: string
@@ -66,15 +73,13 @@ export interface AssistantMessage {
   blocks: readonly Block[]
 }
 
-export interface CallResult {
+export interface CallResult extends Prunable {
   seq: number
   callId: string
   name: string
   isError: boolean
   content: string
   images?: readonly ImageRef[]
-  /** The `compaction/prune` event that replaced its content, and whose it was. */
-  pruned?: { seq: number; source: Source }
 }
 
 /** The results of all the calls of one assistant message, in the model's order. */

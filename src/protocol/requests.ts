@@ -5,7 +5,7 @@ import type { Block, Source, StopReason, Usage } from './messages.ts'
 export interface ModelChoice {
   /** `PROVIDER/MODEL`. */
   model: string
-  /** How hard it thinks, in the provider's own words; `off` turns thinking off. */
+  /** How hard it thinks, in the provider's own words; `off` turns thinking off, and `default` leaves it to the provider. */
   effort?: string
   maxTokens?: number
   temperature?: number
@@ -25,6 +25,10 @@ export interface ModelSpec {
   temperature?: number
   /** Whether it accepts images. */
   vision?: boolean
+  /** False if its server takes no tools: Chat Completions then has them in the prompt, and calls as text. */
+  toolCalls?: boolean
+  /** Names the conversation to a provider that routes by it, so that its requests meet their cache. */
+  cacheKey?: string
   /** More top-level fields for the request body. */
   body?: JsonObject
 }
@@ -84,6 +88,8 @@ export interface ModelFacts {
   price?: Price
   /** A prompt of more tokens than this makes the whole request dearer. */
   dearerAbove?: number
+  /** Each reply says what it cost. */
+  reportsCost?: boolean
 }
 
 /** What config may say about one model, or about all of a provider's. */
@@ -92,8 +98,12 @@ export interface ModelTraits extends Pick<ModelFacts, 'contextWindow' | 'price'>
   effort?: string
   temperature?: number
   vision?: boolean
+  toolCalls?: boolean
   body?: JsonObject
 }
+
+export const SERVER_KINDS = ['ollama', 'llamacpp', 'lmstudio', 'vllm'] as const
+export type ServerKind = (typeof SERVER_KINDS)[number]
 
 /** A provider, as a preset, the config or a plugin describes it. */
 export interface ProviderConfig extends ModelTraits {
@@ -106,6 +116,8 @@ export interface ProviderConfig extends ModelTraits {
   apiKeyEnv?: string
   apiKey?: string
   headers?: Readonly<Record<string, string>>
+  /** Which local server this is, so that it can be asked about its models. By default, the one whose port it has. */
+  server?: ServerKind
   /** The provider in the price catalog whose windows and prices apply. */
   catalog?: string
   defaultModel?: string

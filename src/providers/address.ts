@@ -4,6 +4,10 @@ import type { Preset } from './preset.ts'
 /** The URL of `path` at a provider. `override` is the value of its `baseUrlEnv`. */
 export function addressOf(provider: Preset, override: string | undefined, path: string): string {
   const given = override?.trim()
+  if (!given && !provider.baseUrl) {
+    const way = `Set ${provider.baseUrlEnv}, or its baseUrl in the config.`
+    throw new RepriseError('CONFIG_INVALID', `this provider's address is your own, and is not set. ${way}`)
+  }
   const url = provider.local
     ? localUrl(given || provider.baseUrl, provider.baseUrl)
     : URL.parse(given || provider.baseUrl)
@@ -19,6 +23,11 @@ export function withPath(base: URL, path: string): string {
   const url = new URL(base)
   url.pathname = url.pathname.replace(/\/+$/, '') + path
   return url.href
+}
+
+/** Whether `url` leads to this machine, which a proxy elsewhere could not reach. */
+export function isOnThisMachine(url: string): boolean {
+  return /^(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(new URL(url).hostname)
 }
 
 /** Local servers are commonly named as `HOST`, `HOST:PORT` or an origin, as in `OLLAMA_HOST`. */

@@ -3,7 +3,7 @@ import type { Blobs } from '../protocol/agent.ts'
 import type { ImageRef, Message } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
 import { type History, messagesOf, type SessionState } from '../protocol/state.ts'
-import type { Codec } from './codec.ts'
+import type { Codec, Sequence } from './codec.ts'
 import { codecFor } from './codecs.ts'
 
 /** The bytes of a request. `parts` are never written to again, so they can be sent without a copy. */
@@ -58,6 +58,7 @@ class Prefix {
   readonly header: RequestHeader
   history: History | undefined
   readonly #codec: Codec
+  readonly #sequence: Sequence | undefined
   readonly #hash: Hash = createHash('sha256')
   #buffer = Buffer.allocUnsafeSlow(32 * 1024)
   #length = 0
@@ -67,22 +68,27 @@ class Prefix {
   constructor(header: RequestHeader) {
     this.header = header
     this.#codec = codecFor(header.spec.protocol, header.spec.revision)
+    this.#sequence = this.#codec.sequence?.(header)
     const { text, items } = this.#codec.open(header)
     this.#write(text)
     this.#addItems(items)
   }
 
   add(message: Message, images: ReadonlyMap<string, string> | undefined): void {
-    this.#addItems(this.#codec.message(message, this.header, (blob) => images?.get(blob) ?? ''))
+    const items = this.#codec.message(message, this.header, (blob) => images?.get(blob) ?? '')
+    const sequence = this.#sequence
+    this.#addItems(sequence ? items.flatMap(sequence.push) : items)
   }
 
   close(): Body {
     this.#hash.update(this.#buffer.subarray(this.#hashed, this.#length))
     this.#hashed = this.#length
+    const rest = this.#sequence?.rest().join()
+    const end = rest ? Buffer.from(`${this.#items > 0 ? ',' : ''}${rest}${CLOSE}`) : CLOSE
     return {
-      parts: [this.#buffer.subarray(0, this.#length), CLOSE],
-      bytes: this.#length + CLOSE.length,
-      sha256: this.#hash.copy().update(CLOSE).digest('hex'),
+      parts: [this.#buffer.subarray(0, this.#length), end],
+      bytes: this.#length + end.length,
+      sha256: this.#hash.copy().update(end).digest('hex'),
     }
   }
 

@@ -14,9 +14,17 @@ export interface Decoder {
   end(): StreamEvent[]
 }
 
+/** Puts a body's items in an order that the server takes. */
+export interface Sequence {
+  /** Takes the next item, and gives those that are now settled. */
+  push(item: string): string[]
+  /** What it holds back, as the body would end now. */
+  rest(): string[]
+}
+
 /**
  * One revision of one wire protocol. Encoding is pure, and a body is `open`, then every item joined by commas,
- * then `]}`: messages come last and never depend on later ones, so each request extends the one before.
+ * then `]}`: messages come last and no settled item depends on a later one, so each request extends the one before.
  */
 export interface Codec {
   protocol: string
@@ -29,5 +37,6 @@ export interface Codec {
   open(header: RequestHeader): { text: string; items: string[] }
   /** The JSON of each item that `message` becomes. `image` gives a blob in base64. */
   message(message: Message, header: RequestHeader, image: (blob: string) => string): string[]
+  sequence?(header: RequestHeader): Sequence | undefined
   decoder(): Decoder
 }

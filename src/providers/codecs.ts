@@ -1,11 +1,12 @@
 import { RepriseError } from '../protocol/errors.ts'
-import { anthropic } from './anthropic/index.ts'
+import type { ModelSpec } from '../protocol/requests.ts'
+import { anthropic, anthropic2 } from './anthropic/index.ts'
 import type { Codec } from './codec.ts'
-import { openaiChat } from './openai-chat/index.ts'
-import { openaiResponses } from './openai-responses/index.ts'
+import { openaiChat, openaiChat2 } from './openai-chat/index.ts'
+import { openaiResponses, openaiResponses2 } from './openai-responses/index.ts'
 
 /** Every revision of every protocol, oldest first. None is ever removed: old logs are rebuilt with them. */
-const CODECS: readonly Codec[] = [openaiChat, anthropic, openaiResponses]
+const CODECS: readonly Codec[] = [openaiChat, anthropic, openaiResponses, openaiChat2, anthropic2, openaiResponses2]
 
 export const PROTOCOLS: readonly string[] = [...new Set(CODECS.map(({ protocol }) => protocol))]
 
@@ -18,4 +19,9 @@ export function codecFor(protocol: string, revision?: number): Codec {
   if (codec) return codec
   const message = `this version has no revision ${revision} of the protocol "${protocol}". Upgrade Reprise.`
   throw new RepriseError('LOG_TOO_NEW', message)
+}
+
+/** Whether requests to this model name their conversation. */
+export function takesCacheKey({ dialect, revision }: ModelSpec): boolean {
+  return revision > 1 && (dialect === 'openai' || dialect === 'openrouter')
 }

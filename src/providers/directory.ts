@@ -11,12 +11,13 @@ import {
   type ProviderConfig,
   type Route,
 } from '../protocol/requests.ts'
-import { addressOf } from './address.ts'
+import { addressOf, isOnThisMachine, withPath } from './address.ts'
 import { codecFor, DIALECTS, PROTOCOLS } from './codecs.ts'
+import { costOf, factsOf } from './facts.ts'
 import { type Credential, credentialOf, secretsOf } from './keys.ts'
+import type { LocalServer } from './local/server.ts'
 import type { Preset } from './preset.ts'
-import { KEY_VARIABLES, overridden, PRESETS } from './presets.ts'
-import { costAt } from './price.ts'
+import { KEY_VARIABLES, overridden, PRESETS, serverKindOf } from './presets.ts'
 
 export type Environment = Readonly<Record<string, string | undefined>>
 
@@ -37,8 +38,10 @@ export interface Target {
   key: string | undefined
   /** Where the key came from, for errors. */
   keyHint: string
-  /** From the config or the preset. `facts` also asks the catalog. */
-  contextWindow: number | undefined
+  /** The variables that name its proxy. */
+  env: Environment
+  /** Its server, if that is a local one that has been asked about the model. */
+  server?: LocalServer
 }
 
 /** How to reach a provider, whether or not it has a key yet. */
@@ -46,6 +49,7 @@ export interface Access extends Credential {
   protocol: string
   /** With no slash at the end of its path. */
   baseUrl: string
+  env: Environment
   /** The headers of a request made with `key`, by default the provider's own. */
   headers(key?: string): Record<string, string>
   defaultModel: string | undefined
@@ -53,13 +57,21 @@ export interface Access extends Credential {
 
 const DEFAULT_PROTOCOL = 'openai-chat'
 
-type Providers = ReadonlyMap<string, Partial<Preset>>
+/** The providers as they are configured now. */
+interface Merged {
+  from: readonly Entry<unknown>[]
+  providers: ReadonlyMap<string, Partial<Preset>>
+  secrets: readonly string[]
+  servers: Map<string, LocalServer>
+  /** What `promptLimit` has given for hosted models: every step asks. */
+  limits: Map<string, number | undefined>
+}
 
 /** The known providers: it turns a model's name into a target, and knows which texts are keys. */
 export class ProviderDirectory {
   readonly #options: DirectoryOptions
   readonly #registered = new Registry<{ id: string; provider: ProviderConfig }>('providers')
-  #merged: { from: readonly Entry<unknown>[]; providers: Providers; secrets: readonly string[] } | undefined
+  #merged: Merged | undefined
   #resolved: { inputs: unknown[]; target: Target } | undefined
 
   constructor(options: DirectoryOptions) {
@@ -86,6 +98,11 @@ export class ProviderDirectory {
     return provider !== undefined && (provider !== PRESETS[id] || this.#credential(id).key !== undefined)
   }
 
+  /** Whether the provider cannot be used without a key. */
+  needsKey(id: string): boolean {
+    return this.#credential(id).needsKey
+  }
+
   /** Throws if the provider is unknown, or its address is no URL. */
   access(name: string): Access {
     const id = canonicalProvider(name)
@@ -94,13 +111,31 @@ export class ProviderDirectory {
     }
     const provider = this.#complete(id)
     const credential = this.#credential(id)
+    const baseUrl = this.#current().servers.get(id)?.baseUrl ?? this.#url(provider, '').replace(/^([^?#]*)\/$/, '$1')
+    const { headers } = codecFor(provider.protocol)
+    const own = (key: string | undefined): Record<string, string> =>
+      credential.isBearer && key === credential.key
+        ? { ...headers(undefined), authorization: `Bearer ${key}` }
+        : headers(key)
     return {
       ...credential,
       protocol: provider.protocol,
-      baseUrl: this.#url(provider, '').replace(/^([^?#]*)\/$/, '$1'),
-      headers: (key = credential.key) => ({ ...codecFor(provider.protocol).headers(key), ...provider.headers }),
+      baseUrl,
+      env: this.isLocal(id) && isOnThisMachine(baseUrl) ? {} : this.#options.env,
+      headers: (key = credential.key) => ({ ...own(key), ...provider.headers }),
       defaultModel: provider.defaultModel ?? Object.keys(provider.models ?? {})[0],
     }
+  }
+
+  /** Whether the provider is a server that the user runs, which can be asked about its models. */
+  isLocal(id: string): boolean {
+    return serverKindOf(id, this.#current().providers.get(id) ?? {}) !== undefined
+  }
+
+  /** Has a local server say what `PROVIDER/MODEL` can do, for `resolve`. For any other there is nothing to wait for. */
+  prepare(name: string, signal: AbortSignal): Promise<unknown> | undefined {
+    const [id, model] = partsOf(name)
+    return this.#server(id)?.then((server) => server.refresh(model, signal))
   }
 
   /** The model to use when none is named: that of the first provider with a key, else of a configured one. */
@@ -120,8 +155,7 @@ export class ProviderDirectory {
       const way = `Pass --model ${unnamed}/NAME, or set "model: ${unnamed}/NAME" in the config.`
       throw new RepriseError('UNKNOWN_MODEL', `no model is chosen. ${way}`)
     }
-    const variables = [...new Set(providers.flatMap(([, { apiKeyEnv }]) => apiKeyEnv ?? []))].join(', ')
-    const way = `Run "reprise login", set one of ${variables}, or name a local model: --model ollama/NAME.`
+    const way = 'Run "reprise login", set a key such as DEEPSEEK_API_KEY, or start a local server such as Ollama.'
     throw new RepriseError('MISSING_KEY', `no provider has a key. ${way} "reprise demo" needs no key.`)
   }
 
@@ -141,8 +175,9 @@ export class ProviderDirectory {
   }
 
   #inputsOf({ model, effort, maxTokens, temperature }: ModelChoice, { spec }: Target): unknown[] {
-    const { providers } = this.#current()
-    const { apiKeyEnv, baseUrlEnv } = providers.get(spec.provider) ?? {}
+    const { providers, servers } = this.#current()
+    const { apiKeyEnv, bearerEnv, baseUrlEnv } = providers.get(spec.provider) ?? {}
+    const server = servers.get(spec.provider)
     const { env } = this.#options
     return [
       providers,
@@ -151,18 +186,21 @@ export class ProviderDirectory {
       maxTokens,
       temperature,
       apiKeyEnv && env[apiKeyEnv],
+      bearerEnv && env[bearerEnv],
       baseUrlEnv && env[baseUrlEnv],
+      server?.baseUrl,
+      server?.served(spec.model),
     ]
   }
 
   #resolve(choice: ModelChoice): Target {
-    const [, id, model] = /^([^/]+)\/(.+)$/.exec(canonicalModel(choice.model)) ?? []
-    if (!id || !model || !this.#current().providers.has(id)) {
+    const [id, model] = partsOf(choice.model)
+    if (!model || !this.#current().providers.has(id)) {
       const way = `Name a model as PROVIDER/MODEL; the providers are ${this.ids().join(', ')}.`
       throw new RepriseError('UNKNOWN_MODEL', `"${choice.model}" is no known provider's model. ${way}`)
     }
     const provider = this.#complete(id)
-    const traits = { ...provider, ...provider.models?.[model] }
+    const traits = this.#traits(id, model)
     const codec = codecFor(provider.protocol)
     const { key, keyHint, needsKey } = this.#credential(id)
     if (needsKey && !key) {
@@ -171,54 +209,71 @@ export class ProviderDirectory {
     if (key && /[^ -~]/.test(key)) {
       throw new RepriseError('MISSING_KEY', `${keyHint} holds a character that no key has. Copy the key again.`)
     }
+    const effort = choice.effort ?? traits.effort
     const spec: ModelSpec = {
       provider: id,
       model,
       protocol: codec.protocol,
       revision: codec.revision,
       dialect: provider.dialect,
-      effort: choice.effort ?? traits.effort,
+      effort: effort === 'default' ? undefined : effort,
       maxTokens: choice.maxTokens ?? traits.maxTokens,
       temperature: choice.temperature ?? traits.temperature,
       vision: traits.vision,
+      toolCalls: traits.toolCalls === false ? false : undefined,
       body: traits.body,
     }
-    const route = { url: this.#url(provider, codec.path), headers: { ...codec.headers(key), ...provider.headers } }
-    return { spec, route, key, keyHint, contextWindow: traits.contextWindow }
+    const { baseUrl, headers, env } = this.access(id)
+    const server = this.#current().servers.get(id)
+    const route = { url: withPath(new URL(baseUrl), codec.path), headers: headers() }
+    return { spec, route, key, keyHint, env, server }
   }
 
-  /** A model's window and present prices: the config's, else the catalog's, which is loaded only then. */
+  /** A model's window and present prices. A local server is asked afresh. */
   async facts(provider: string, model: string): Promise<ModelFacts> {
-    const { contextWindow, price, catalog } = this.#traits(provider, model)
-    if (!catalog || (contextWindow && price)) return { contextWindow, price }
-    const listed = (await import('./catalog.ts')).catalogFacts(catalog, model, Date.now())
-    return { contextWindow: contextWindow ?? listed.contextWindow, price: price ?? listed.price }
+    await (await this.#server(provider))?.refresh(model)
+    return factsOf(this.#traits(provider, model), model)
   }
 
   /** A model's window alone, which loads no catalog when the config or the preset has it. */
   async contextWindow(provider: string, model: string): Promise<number | undefined> {
-    return this.#traits(provider, model).contextWindow ?? (await this.facts(provider, model)).contextWindow
+    const traits = this.#traits(provider, model)
+    return traits.contextWindow ?? (await factsOf(traits, model)).contextWindow
+  }
+
+  /** How many tokens a prompt should stay within: the window, or less where a longer one costs more. */
+  async promptLimit(provider: string, model: string): Promise<number | undefined> {
+    const { limits } = this.#current()
+    const id = `${provider}/${model}`
+    if (limits.has(id)) return limits.get(id)
+    if (this.isLocal(provider)) return (await this.facts(provider, model)).contextWindow
+    const traits = this.#traits(provider, model)
+    const { contextWindow, dearerAbove }: ModelFacts = traits.contextWindow ? traits : await factsOf(traits, model)
+    limits.set(id, contextWindow && Math.min(contextWindow, dearerAbove ?? contextWindow))
+    return limits.get(id)
   }
 
   /** What a request made at `time` cost in USD, or nothing if its price is unknown. */
-  async cost(provider: string, model: string, usage: Usage, time: number | string | Date): Promise<number | undefined> {
-    const { price, catalog } = this.#traits(provider, model)
-    if (price) return costAt(price, usage)
-    if (!catalog) return undefined
-    return (await import('./catalog.ts')).catalogCost(catalog, model, usage, new Date(time).getTime())
+  cost(provider: string, model: string, usage: Usage, time: number | string | Date): Promise<number | undefined> {
+    return costOf(this.#traits(provider, model), model, usage, new Date(time).getTime())
   }
 
-  /** The chat models that the preset, the config and the catalog know of a provider. */
+  /** The chat models that the preset, the config, the catalog and a local server know of a provider. */
   async models(provider: string): Promise<string[]> {
     const { defaultModel, models = {}, catalog } = this.#current().providers.get(canonicalProvider(provider)) ?? {}
     const listed = catalog ? (await import('./catalog.ts')).catalogModels(catalog) : []
-    return [...new Set([...(defaultModel ? [defaultModel] : []), ...Object.keys(models), ...listed])]
+    const served =
+      (await this.#server(provider)?.then(
+        (server) => server.models(),
+        () => [],
+      )) ?? []
+    return [...new Set([...(defaultModel ? [defaultModel] : []), ...Object.keys(models), ...served, ...listed])]
   }
 
   /** The settings of each provider, with the key and the headers' values hidden. A fault is shown, not thrown. */
   describe(): Record<string, JsonObject> {
     const described = [...this.#current().providers].map(([id, provider]) => {
-      const { apiKey: _, baseUrl: __, headers, models, ...open } = provider
+      const { apiKey: _, baseUrl: __, otherUrl: ___, headers, models, ...open } = provider
       const { key, needsKey } = this.#credential(id)
       const names = { headers: headers && Object.keys(headers), models: Object.keys(models ?? {}) }
       const state = key ? 'set' : needsKey ? 'missing' : 'none'
@@ -245,7 +300,7 @@ export class ProviderDirectory {
     return Object.fromEntries(kept)
   }
 
-  #current(): { providers: Providers; secrets: readonly string[] } {
+  #current(): Merged {
     const from = this.#registered.for()
     if (this.#merged?.from === from) return this.#merged
     const providers = new Map<string, Partial<Preset>>(Object.entries(PRESETS))
@@ -254,7 +309,7 @@ export class ProviderDirectory {
       providers.set(id, overridden(providers.get(id) ?? {}, fields))
     }
     const secrets = secretsOf([...providers.values()], this.#options)
-    this.#merged = { from, providers, secrets }
+    this.#merged = { from, providers, secrets, servers: new Map(), limits: new Map() }
     return this.#merged
   }
 
@@ -263,8 +318,26 @@ export class ProviderDirectory {
   }
 
   #traits(id: string, model: string): Partial<ProviderConfig> {
-    const provider = this.#current().providers.get(canonicalProvider(id))
-    return { ...provider, ...provider?.models?.[model] }
+    const { providers, servers } = this.#current()
+    const provider = providers.get(canonicalProvider(id))
+    const { vision, toolCalls, contextWindow: loaded } = servers.get(id)?.served(model) ?? {}
+    const traits = { vision, toolCalls, ...provider, ...provider?.models?.[model] }
+    // The config may ask for less than a server has loaded, and never for more.
+    return loaded ? { ...traits, contextWindow: Math.min(loaded, traits.contextWindow ?? loaded) } : traits
+  }
+
+  #server(id: string): Promise<LocalServer> | undefined {
+    const { providers, servers } = this.#current()
+    const provider = providers.get(id) ?? {}
+    const kind = serverKindOf(id, provider)
+    if (!kind) return undefined
+    return import('./local/server.ts').then(({ LocalServer }) => {
+      const { baseUrl, headers, env } = this.access(id)
+      const baseUrls = baseUrl === provider.baseUrl && provider.otherUrl ? [baseUrl, provider.otherUrl] : [baseUrl]
+      const server = servers.get(id) ?? new LocalServer(kind, { baseUrls, headers: headers(), env })
+      servers.set(id, server)
+      return server
+    })
   }
 
   #shownAddress(id: string): JsonObject {
@@ -281,7 +354,8 @@ export class ProviderDirectory {
     const { protocol = DEFAULT_PROTOCOL, baseUrl, ...rest } = this.#current().providers.get(id) ?? {}
     const invalid = (fault: string): RepriseError =>
       new RepriseError('CONFIG_INVALID', `${this.#options.where(id) ?? 'config'}: providers.${id}${fault}`)
-    if (!baseUrl) throw invalid(` needs a baseUrl, since it is no preset (${Object.keys(PRESETS).join(', ')}).`)
+    if (baseUrl === undefined)
+      throw invalid(` needs a baseUrl, since it is no preset (${Object.keys(PRESETS).join(', ')}).`)
     if (!PROTOCOLS.includes(protocol)) throw invalid(`.protocol must be one of ${PROTOCOLS.join(', ')}.`)
     if (rest.dialect !== undefined && !DIALECTS.includes(rest.dialect)) {
       throw invalid(`.dialect must be one of ${DIALECTS.join(', ')}, or be left out.`)
@@ -292,4 +366,10 @@ export class ProviderDirectory {
   #url(provider: Preset, path: string): string {
     return addressOf(provider, provider.baseUrlEnv && this.#options.env[provider.baseUrlEnv], path)
   }
+}
+
+/** The provider and the model of `PROVIDER/MODEL`. */
+function partsOf(name: string): [id: string, model: string] {
+  const [, id = '', model = ''] = /^([^/]+)\/(.+)$/.exec(canonicalModel(name)) ?? []
+  return [id, model]
 }

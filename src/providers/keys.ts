@@ -8,6 +8,8 @@ export interface Credential {
   /** Where the key came from or belongs, for errors. */
   keyHint: string
   needsKey: boolean
+  /** The key goes as `Authorization: Bearer`, whatever the protocol. */
+  isBearer?: true
   /** The provider id that its key is stored under. */
   account: string
 }
@@ -19,13 +21,15 @@ interface KeySources {
 
 /** The config's key, else the variable's, else the stored one. */
 export function credentialOf(id: string, provider: Partial<Preset>, { env, storedKeys = {} }: KeySources): Credential {
-  const { apiKey, apiKeyEnv, local, account = id } = provider
+  const { apiKey, apiKeyEnv, bearerEnv, local, account = id } = provider
   const common = { needsKey: Boolean(apiKeyEnv) && !local, account }
   const inConfig = `providers.${id}.apiKey`
   if (apiKey?.trim()) return { ...common, key: apiKey.trim(), keySource: 'config', keyHint: inConfig }
   const keyHint = apiKeyEnv ?? inConfig
   const variable = apiKeyEnv && env[apiKeyEnv]?.trim()
   if (variable) return { ...common, key: variable, keySource: 'variable', keyHint }
+  const token = bearerEnv && env[bearerEnv]?.trim()
+  if (token) return { ...common, key: token, keySource: 'variable', keyHint: bearerEnv, isBearer: true }
   const owner = [id, account].find((name) => Object.hasOwn(storedKeys, name))
   const stored = owner && storedKeys[owner]?.trim()
   if (stored)

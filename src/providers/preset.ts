@@ -4,6 +4,8 @@ import type { ProviderConfig } from '../protocol/requests.ts'
 export interface Preset extends ProviderConfig {
   /** A server that the user runs: its key is optional, and its address may be as short as `HOST`. */
   local?: true
+  /** Where else a local server is looked for, unless the user has given its address. */
+  otherUrl?: string
   /** The provider whose stored key it uses. */
   account?: string
   /** A variable with a token to send as `Authorization: Bearer`, in place of a key. */

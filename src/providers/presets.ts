@@ -1,4 +1,4 @@
-import type { ProviderConfig } from '../protocol/requests.ts'
+import { type ProviderConfig, SERVER_KINDS, type ServerKind } from '../protocol/requests.ts'
 import { HOSTED } from './hosted.ts'
 import type { Preset } from './preset.ts'
 
@@ -9,8 +9,16 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
   llamacpp: {
     protocol: 'openai-chat',
     baseUrl: 'http://127.0.0.1:8080/v1',
+    otherUrl: 'http://127.0.0.1:9931/v1',
     baseUrlEnv: 'LLAMACPP_BASE_URL',
     apiKeyEnv: 'LLAMA_API_KEY',
+    local: true,
+  },
+  lmstudio: {
+    protocol: 'openai-chat',
+    baseUrl: 'http://127.0.0.1:1234/v1',
+    baseUrlEnv: 'LMSTUDIO_BASE_URL',
+    apiKeyEnv: 'LM_API_TOKEN',
     local: true,
   },
   vllm: {
@@ -24,8 +32,19 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
 
 /** Variables that hold a provider's key even when that provider is not in use. */
 export const KEY_VARIABLES: readonly string[] = [
-  ...new Set(Object.values(PRESETS).flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])),
+  ...new Set(Object.values(PRESETS).flatMap(({ apiKeyEnv, bearerEnv }) => [apiKeyEnv ?? [], bearerEnv ?? []].flat())),
 ]
+
+/** Which local server a provider is: as the config says, else the preset of that id, else the one that has its port. */
+export function serverKindOf(id: string, { server, baseUrl = '' }: Partial<Preset>): ServerKind | undefined {
+  const portOf = (url = ''): string | undefined => /^http:\/\/[^/]+:(\d+)/.exec(url)?.[1]
+  const port = portOf(baseUrl)
+  return (
+    server ??
+    SERVER_KINDS.find((kind) => kind === id) ??
+    SERVER_KINDS.find((kind) => port && port === portOf(PRESETS[kind]?.baseUrl))
+  )
+}
 
 /** `base` with the config laid over it. What the config says of the provider beats what `base` says of one model. */
 export function overridden(base: Partial<Preset>, fields: Partial<ProviderConfig>): Partial<Preset> {
@@ -34,5 +53,6 @@ export function overridden(base: Partial<Preset>, fields: Partial<ProviderConfig
     const kept = Object.entries(base.models?.[name] ?? {}).filter(([trait]) => !(trait in fields))
     return [name, { ...Object.fromEntries(kept), ...fields.models?.[name] }]
   })
-  return { ...base, ...fields, models: Object.fromEntries(models) }
+  const moved = fields.baseUrl && { otherUrl: undefined }
+  return { ...base, ...fields, ...moved, models: Object.fromEntries(models) }
 }

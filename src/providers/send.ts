@@ -4,7 +4,7 @@ import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
 import type { Body } from './body.ts'
 import { codecFor } from './codecs.ts'
-import type { Environment, Target } from './directory.ts'
+import type { Target } from './directory.ts'
 import { withoutKey } from './keys.ts'
 import type { LlmSeams, StreamCall } from './seams.ts'
 import { streamResponse } from './transport.ts'
@@ -12,7 +12,6 @@ import { streamResponse } from './transport.ts'
 export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt' | 'purpose'> {
   target: Target
   body: Body
-  env: Environment
 }
 
 /**
@@ -21,24 +20,25 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
  */
 export async function send(
   hooks: Pick<Hooks<LlmSeams>, 'stream'>,
-  { target, body, env, agent, signal, attempt, purpose }: Attempt,
+  { target, body, agent, signal, attempt, purpose }: Attempt,
   take: (event: StreamEvent) => void,
 ): Promise<void> {
-  const { spec, route, key, keyHint } = target
+  const { spec, route, key, keyHint, env, server } = target
+  const request = (call: StreamCall): AsyncIterable<StreamEvent> =>
+    streamResponse({
+      route: withPurpose(call),
+      signal: call.signal,
+      body: body.parts,
+      decoder: codecFor(spec.protocol, spec.revision).decoder(),
+      provider: spec.provider,
+      keyHint,
+      env,
+    })
   const consume = async (): Promise<void> => {
     const stream = hooks.stream(
       'llm/stream',
       { spec, route, body: () => Buffer.concat(body.parts), agent, signal, attempt, purpose },
-      (chosen) =>
-        streamResponse({
-          route: withPurpose(chosen),
-          signal: chosen.signal,
-          body: body.parts,
-          decoder: codecFor(spec.protocol, spec.revision).decoder(),
-          provider: spec.provider,
-          keyHint,
-          env,
-        }),
+      (chosen) => (server && chosen.route.url === route.url ? server.guard(chosen, request) : request(chosen)),
       {
         inward: (current, replacement) => ({
           ...current,

@@ -1,6 +1,6 @@
 // The one rewrite of the history. It costs the live context, not the log, and is rare.
 import type { EventData } from '../protocol/events.ts'
-import type { Message } from '../protocol/messages.ts'
+import type { CallResult, Message, UserMessage } from '../protocol/messages.ts'
 import { historyOf, messagesOf, type SessionState } from '../protocol/state.ts'
 import type { Changes } from './changes.ts'
 
@@ -31,13 +31,22 @@ export function withPruned(
   seq: number,
 ): Changes {
   const pointers = new Map(results.map((result) => [result.seq, result.content]))
+  const pruned = { seq, source }
+  const replaced = <T extends CallResult | UserMessage>(part: T): T => {
+    const content = pointers.get(part.seq)
+    return content === undefined ? part : { ...part, content, images: undefined, pruned }
+  }
   const messages = messagesOf(state.history).map((message): Message => {
-    if (message.role !== 'results' || !message.results.some((result) => pointers.has(result.seq))) return message
-    const pruned = message.results.map((result) => {
-      const content = pointers.get(result.seq)
-      return content === undefined ? result : { ...result, content, images: undefined, pruned: { seq, source } }
-    })
-    return { ...message, results: pruned }
+    if (message.role === 'user') return replaced(message)
+    if (message.role === 'results') {
+      return message.results.some(({ seq }) => pointers.has(seq))
+        ? { ...message, results: message.results.map(replaced) }
+        : message
+    }
+    const text = pointers.get(message.seq)
+    // Calls stay, since their results do.
+    const calls = message.blocks.filter(({ kind }) => kind === 'call')
+    return text === undefined ? message : { ...message, blocks: [{ kind: 'text', text }, ...calls], pruned }
   })
   return rewritten(state, messages, seq, (loadedAt) => pointers.has(loadedAt))
 }

@@ -1,6 +1,6 @@
 import { createHarness, type Harness } from '../app/harness.ts'
 import { logIn } from '../app/login.ts'
-import { listModels } from '../app/models.ts'
+import { lacksModel, listModels, localModels } from '../app/models.ts'
 import { Conversation, type ConversationOptions } from '../conversation/conversation.ts'
 import { codeOf, messageOf } from '../protocol/errors.ts'
 import { PRESETS } from '../providers/presets.ts'
@@ -23,7 +23,7 @@ export async function firstRun(
   let options = given
   let fallback: string | undefined
   for (let error = fault; ; ) {
-    if (codeOf(error) !== 'MISSING_KEY' && codeOf(error) !== 'UNKNOWN_MODEL') throw error
+    if (!lacksModel(error)) throw error
     const step = fallback ? { model: fallback } : await ask(stage, options, error)
     if (step === undefined || step === 'demo') return step
     fallback = step.fallback
@@ -54,13 +54,19 @@ function hasProvider({ runtime: { providers } }: Harness): boolean {
 
 async function askProvider(stage: Stage, harness: Harness): Promise<Step> {
   const { providers } = harness.runtime
+  const running: Item[] = (await localModels(providers)).map((label) => ({
+    label,
+    detail: 'on your server; needs no key',
+  }))
   const items = providers.ids().map((id) => ({
     label: id,
     detail: PRESETS[id]?.local ? 'a local server' : PRESETS[id]?.defaultModel,
   }))
+  const title = running.length > 0 ? 'Choose a local model, or a provider' : 'Choose a provider'
   for (;;) {
-    const choice = await stage.ask(picker<Item>('Choose a provider', [...items, DEMO]))
+    const choice = await stage.ask(picker<Item>(title, [...running, ...items, DEMO]))
     if (!choice || choice === DEMO) return choice && 'demo'
+    if (running.includes(choice)) return chosen(stage, harness, choice)
     const id = choice.label
     if (PRESETS[id]?.local) {
       const step = await askModel(stage, harness, id)
@@ -86,7 +92,10 @@ async function askModel(stage: Stage, harness: Harness, provider?: string): Prom
   const title = provider ? `Type the name of a model that ${provider} serves` : 'Choose a model, or type PROVIDER/MODEL'
   const items = known.map(({ id }) => ({ label: id }))
   const choice = await stage.ask(picker<Item>(title, items, typed))
-  if (choice)
-    stage.note({ level: 'info', text: `To keep it, put "model: ${choice.label}" in ${harness.home}/config.yml.` })
-  return choice && { model: choice.label }
+  return choice && chosen(stage, harness, choice)
+}
+
+function chosen(stage: Stage, { home }: Harness, { label }: Item): Step {
+  stage.note({ level: 'info', text: `To keep it, put "model: ${label}" in ${home}/config.yml.` })
+  return { model: label }
 }

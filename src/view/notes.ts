@@ -17,7 +17,7 @@ export function noteOf({ type, data }: SessionEvent): Note | undefined {
     case 'compaction/summary':
       return { level: 'info', text: 'The earlier conversation was summarised', detail: data.content }
     case 'compaction/prune':
-      return { level: 'info', text: `${count(data.results.length, 'old result')} left the context` }
+      return { level: 'info', text: data.reason ?? `${count(data.results.length, 'old result')} left the context` }
     case 'turn/end':
       return endingOf(data)
     case 'plugin:until/checked': {

@@ -8,7 +8,7 @@ const directory = (options: Partial<DirectoryOptions> = {}): ProviderDirectory =
 
 it.each([
   [{ protocol: 'openai' }, 'protocol must be one of openai-chat, anthropic, openai-responses'],
-  [{ dialect: 'deepsek' }, 'dialect must be one of deepseek, gemini, openai'],
+  [{ dialect: 'deepsek' }, 'dialect must be one of deepseek, gemini, mistral, openai, openrouter'],
 ])('a provider with %j is refused with its place', (fields, fault) => {
   const configured = { lab: { baseUrl: 'http://127.0.0.1:1/v1', ...fields } }
   const check = () => directory({ configured, where: () => 'config.yml:3' }).check()
@@ -20,7 +20,7 @@ describe('presets', () => {
     expect(directory({ env: { GEMINI_API_KEY: 'g', DEEPSEEK_API_KEY: 'd' } }).defaultModel()).toMatch(/^deepseek\//)
     expect(directory({ storedKeys: { anthropic: 'a' } }).defaultModel()).toMatch(/^anthropic\//)
     const local = directory({ env: { VLLM_API_KEY: 'v' }, configured: { ollama: { models: { a: {} } } } })
-    expect(() => local.defaultModel()).toThrow(/reprise login.*DEEPSEEK_API_KEY, OPENAI_API_KEY, ANTHROPIC_API_KEY/)
+    expect(() => local.defaultModel()).toThrow(/reprise login.*DEEPSEEK_API_KEY.*local server/)
     expect(directory({ configured: { ollama: { defaultModel: 'a' } } }).defaultModel()).toBe('ollama/a')
   })
 

@@ -2,7 +2,7 @@ import type { JSX } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
 import { codeOf, messageOf } from '../../src/protocol/errors.ts'
 import type { Meta } from '../../src/server/api.ts'
-import type { Status } from '../../src/view/exchange.ts'
+import type { Listing, Status } from '../../src/view/exchange.ts'
 import { post } from '../data/api.ts'
 import { useResource } from '../data/resource.ts'
 import { go, linkTo } from '../data/route.ts'
@@ -33,12 +33,29 @@ export function Start({ cwd, onChoose }: { cwd?: string; onChoose(): void }): JS
   return (
     <div class="shell-first-run">
       <h2>Welcome to Reprise</h2>
-      <p class="muted">{sentence(messageOf(error))}</p>
+      <p class="muted">{sentence(messageOf(error).split('\n')[0] ?? '')}</p>
+      <UsableModels onPick={(model) => setAttempt({ model })} />
       {code === 'MISSING_KEY' && <KeyForm onStored={retry} />}
       <details open={code === 'UNKNOWN_MODEL'}>
         <summary>Name a model, such as a local one</summary>
         <Field label="Model" hint="PROVIDER/MODEL" action="Start" onDone={(model) => setAttempt({ model })} />
       </details>
+    </div>
+  )
+}
+
+/** Without a key, these are the models of the local servers that are running. */
+function UsableModels({ onPick }: { onPick(model: string): void }): JSX.Element | null {
+  const models = useResource<Listing[]>('/models').value ?? []
+  if (models.length === 0) return null
+  return (
+    <div class="shell-projects">
+      <h3>Ready to use</h3>
+      {models.map(({ id }) => (
+        <button type="button" class="quiet" onClick={() => onPick(id)}>
+          {id}
+        </button>
+      ))}
     </div>
   )
 }

@@ -1,5 +1,5 @@
 import type { ObjectSchema } from '../../protocol/json.ts'
-import type { ModelTraits, Price, ProviderConfig } from '../../protocol/requests.ts'
+import { type ModelTraits, type Price, type ProviderConfig, SERVER_KINDS } from '../../protocol/requests.ts'
 import { MODES } from '../../protocol/settings.ts'
 import type { Config, ConfigRow, McpServerConfig, SandboxConfig } from './types.ts'
 
@@ -24,6 +24,7 @@ const traits = {
   effort: text,
   temperature: { type: 'number', minimum: 0 },
   vision: { type: 'boolean' },
+  toolCalls: { type: 'boolean' },
   body: { type: 'object' },
 }
 
@@ -35,6 +36,7 @@ const provider = closed<ProviderConfig>({
   apiKeyEnv: text,
   dialect: text,
   headers: strings,
+  server: { enum: [...SERVER_KINDS] },
   catalog: text,
   defaultModel: text,
   models: { type: 'object', additionalProperties: closed<ModelTraits>(traits) },

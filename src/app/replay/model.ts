@@ -9,6 +9,8 @@ export class RecordedProviders extends ProviderDirectory {
   /** The settings of the request that is due. */
   spec: () => ModelSpec | undefined = () => undefined
 
+  override prepare(): undefined {}
+
   override resolve(choice: ModelChoice): Target {
     const recorded = this.spec()
     if (!recorded) throw new ModelError('NOT_RECORDED', 'the recorded session asked no model.', { final: true })
@@ -17,11 +19,11 @@ export class RecordedProviders extends ProviderDirectory {
       ...recorded,
       provider,
       model: model.join('/'),
-      effort: choice.effort ?? recorded.effort,
+      effort: choice.effort === 'default' ? undefined : (choice.effort ?? recorded.effort),
       maxTokens: choice.maxTokens ?? recorded.maxTokens,
       temperature: choice.temperature ?? recorded.temperature,
     }
-    return { spec, route: { url: '', headers: {} }, key: undefined, keyHint: '', contextWindow: undefined }
+    return { spec, route: { url: '', headers: {} }, key: undefined, keyHint: '', env: {} }
   }
 }
 

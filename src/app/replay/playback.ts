@@ -50,7 +50,8 @@ export async function playBack({ recording, site, config, options, alongside }: 
   const { plugins, reused } = castOf(
     await composePlugins(config, composition),
     recording,
-    (id) => providers.ids().includes(id),
+    // The window that a local server had then is not known now.
+    (id) => providers.ids().includes(id) && !providers.isLocal(id),
     (id) => upcoming?.header?.system.find((section) => section.id === id)?.text,
   )
   const requests = recording.requests.filter(({ sent }) => !sent.purpose || !reused.has('compaction'))
@@ -87,8 +88,9 @@ export async function playBack({ recording, site, config, options, alongside }: 
     'agent/request-error',
     async (failure, next) => {
       const { code } = failure.error
+      const isTooLarge = code === 'CONTEXT_OVERFLOW' || code === 'REQUEST_TOO_LARGE'
       // Neither a resume after a crash nor a recorded compaction is for today's plugins to decide.
-      if (code === 'INTERRUPTED' || (code === 'CONTEXT_OVERFLOW' && reused.has('compaction'))) return { retry: true }
+      if (code === 'INTERRUPTED' || (isTooLarge && reused.has('compaction'))) return { retry: true }
       const decision = await next()
       return decision.retry ? { retry: true } : decision
     },

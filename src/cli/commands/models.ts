@@ -10,7 +10,7 @@ import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 const HEADINGS = ['  MODEL', 'WINDOW', 'INPUT', 'CACHED', 'OUTPUT']
 const LEGEND = '* is the default. Prices are USD per million tokens, at this hour and for short prompts.'
 
-/** `reprise models`. It contacts no provider. */
+/** `reprise models`. It contacts none but local servers. */
 export async function models(filter: string | undefined, flags: HarnessFlags & { all?: boolean }): Promise<number> {
   const harness = await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))
   try {

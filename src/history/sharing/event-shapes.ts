@@ -34,7 +34,10 @@ const hash = matching('^[0-9a-f]{64}$')
 const source = matching('^(user$|model$|tool:|file:|plugin:)')
 const images = list(object({ blob: hash, mediaType: matching('^image/[\\w.+-]+$') }))
 const stop = oneOf('end', 'calls', 'length', 'refusal', 'cancelled')
-const usage = object({ input: number, output: number }, { cacheRead: number, cacheWrite: number, reasoning: number })
+const usage = object(
+  { input: number, output: number },
+  { cacheRead: number, cacheWrite: number, reasoning: number, cost: number },
+)
 const input = { source, content: text }
 const inputExtras = { images, topic: text, by: source }
 const reason = oneOf(...TURN_REASONS)
@@ -85,7 +88,16 @@ const DATA: Record<EventType, JsonSchema> = {
   'request/header': object({
     spec: object(
       { provider: text, model: text, protocol: text, revision: whole },
-      { dialect: text, effort: text, maxTokens: number, temperature: number, vision: flag, body: record },
+      {
+        dialect: text,
+        effort: text,
+        maxTokens: number,
+        temperature: number,
+        vision: flag,
+        toolCalls: flag,
+        cacheKey: text,
+        body: record,
+      },
     ),
     system: list(object({ id: text, source, text })),
     tools: list(object({ name: text, source, description: text, parameters: record })),
@@ -97,7 +109,7 @@ const DATA: Record<EventType, JsonSchema> = {
   ),
   'request/failed': object(failure, { status: number, purpose: text }),
   'request/answered': object({ n: whole, provider: text, model: text, stop }, { usage }),
-  'compaction/prune': object({ results: list(object({ seq: whole, content: text })), source }),
+  'compaction/prune': object({ results: list(object({ seq: whole, content: text })), source }, { reason: text }),
   'compaction/summary': object({ ...input, before: whole, keep: list(whole) }),
   'assistant/chunk': object({ parts: list(object({ index: whole, kind: oneOf('text', 'reasoning', 'call'), text })) }),
   'assistant/message': object({ provider: text, model: text, blocks: list(block), stop }, { usage }),

@@ -8,8 +8,8 @@ export interface Gauge {
   headerTokens: number
   /** The size that the last compaction left, whether or not it helped. */
   left: number
-  /** The windows that overflows revealed, by model. */
-  windows: Record<string, number>
+  /** The windows that overflows revealed, by model, and what was `listed` for it then. */
+  windows: Record<string, { window: number; listed?: number }>
   /** Summaries that were begun in this turn since the last one that was applied. */
   attempts: number
   /** Overflows in this turn since the last reply. */
@@ -57,8 +57,8 @@ export const gauge: Fold<Gauge> = {
         value.attempts++
         break
       case 'plugin:compaction/overflow': {
-        const { model, window } = event.data as { model: string; window: number }
-        value.windows[model] = window
+        const { model, window, listed } = event.data as { model: string; window?: number; listed?: number }
+        if (window) value.windows[model] = { window, listed }
         value.overflows++
         break
       }
@@ -79,6 +79,12 @@ export function limitOf(window: number, { maxTokens = 0 }: ModelSpec): number {
 /** Whether it is time to compact before the next request. */
 export function isNearLimit({ tokens, left }: Gauge, window: number, spec: ModelSpec): boolean {
   return tokens > limitOf(window, spec) && tokens > left + window * MIN_GROWTH
+}
+
+/** What an overflow revealed holds until the listed window changes, as when a local server is given more. */
+export function windowOf({ windows }: Gauge, spec: ModelSpec, listed: number | undefined): number | undefined {
+  const learnt = windows[modelId(spec)]
+  return learnt && learnt.listed === listed ? learnt.window : listed
 }
 
 /** `PROVIDER/MODEL`. */

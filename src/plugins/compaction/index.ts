@@ -1,33 +1,26 @@
 import type { ModelSpec, PluginContext } from '../api.ts'
-import { gauge, isNearLimit, modelId } from './gauge.ts'
-
-/** Below this many tokens no window is looked up, since that may load the catalog. */
-const TINY = 4000
+import { gauge, isNearLimit, windowOf } from './gauge.ts'
 
 export const name = 'compaction'
 
 /** Shortens the history near the window's limit, after an overflow, and on `/compact`. */
 export function apply(ctx: PluginContext): void {
-  const windows = new Map<string, number | undefined>()
-  async function listedWindow(spec: ModelSpec): Promise<number | undefined> {
-    const id = modelId(spec)
-    if (!windows.has(id)) windows.set(id, await ctx.llm.contextWindow(spec.provider, spec.model))
-    return windows.get(id)
-  }
+  const listedWindow = ({ provider, model }: ModelSpec): Promise<number | undefined> =>
+    ctx.llm.promptLimit(provider, model)
 
   ctx.sessions.fold(gauge)
 
   ctx.on('agent/between-steps', async (moment) => {
     const spec = moment.agent.state.header?.spec
     const reading = moment.agent.view(gauge)
-    if (!spec || reading.tokens < TINY) return
-    const window = reading.windows[modelId(spec)] ?? (await listedWindow(spec))
+    if (!spec) return
+    const window = windowOf(reading, spec, await listedWindow(spec))
     if (!window || !isNearLimit(reading, window, spec)) return
     await (await import('./occasions.ts')).nearLimit(moment, spec, window)
   })
 
   ctx.on('agent/request-error', async (failure, next) => {
-    if (failure.error.code !== 'CONTEXT_OVERFLOW') return next(failure)
+    if (!['CONTEXT_OVERFLOW', 'REQUEST_TOO_LARGE'].includes(failure.error.code)) return next(failure)
     return (await import('./occasions.ts')).afterOverflow(failure, await listedWindow(failure.spec))
   })
 
@@ -36,7 +29,7 @@ export function apply(ctx: PluginContext): void {
     description: 'Replaces the earlier conversation with a summary. Say what it should focus on, if you like.',
     async run(focus, moment) {
       const spec = moment.agent.state.header?.spec
-      const window = spec && (moment.agent.view(gauge).windows[modelId(spec)] ?? (await listedWindow(spec)))
+      const window = spec && windowOf(moment.agent.view(gauge), spec, await listedWindow(spec))
       await (await import('./occasions.ts')).onRequest(moment, window, focus.trim())
     },
   })

@@ -22,14 +22,14 @@ export async function nearLimit(moment: Moment, spec: ModelSpec, window: number)
   }
 }
 
-/** Learns the window from an overflow, and has the request sent again if the history could be shortened. */
+/** Learns the window from an overflow, though not from a limit on bytes, and has the request sent again if the history could be shortened. */
 export async function afterOverflow(failure: RequestFailure, listed: number | undefined): Promise<RetryDecision> {
   const { agent, error, spec } = failure
   const { tokens, attempts, overflows } = agent.view(gauge)
   if (overflows >= MAX_OVERFLOWS) return giveUp(error, `It was compacted ${overflows} times, which was not enough.`)
 
   const window = Math.min(statedWindow(error.message) ?? tokens, listed ?? Number.POSITIVE_INFINITY)
-  agent.record('overflow', { model: modelId(spec), window })
+  agent.record('overflow', { model: modelId(spec), ...(error.code === 'CONTEXT_OVERFLOW' && { window, listed }) })
   // It did not fit, whatever our own count says.
   const compaction = new Compaction(failure, window, Math.max(tokens, window))
   const maySummarise = attempts < MAX_ATTEMPTS

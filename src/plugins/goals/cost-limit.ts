@@ -45,8 +45,8 @@ function verdict({ usd, unpriced }: Cost, maxCost: number): TurnOutcome | undefi
 
 async function demandPrice(ctx: PluginContext, id: string): Promise<void> {
   const [provider = '', ...model] = id.split('/')
-  const cost = await ctx.llm.cost(provider, model.join('/'), { input: 1, output: 1 }, Date.now())
-  if (cost === undefined) throw new RepriseError('CONFIG_INVALID', noPrice(id))
+  const { price, reportsCost } = await ctx.llm.facts(provider, model.join('/'))
+  if (!price && !reportsCost) throw new RepriseError('CONFIG_INVALID', noPrice(id))
 }
 
 function noPrice(id: string): string {

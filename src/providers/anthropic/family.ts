@@ -17,12 +17,17 @@ export function familyOf({ model, dialect }: ModelSpec): Family {
   const other = { takesTemperature: true, isClaude: false }
   if (dialect === 'deepseek') return { ...other, thinking: 'deepseek', maxTokens: 64_000 }
   if (!model.includes('claude')) return { ...other, thinking: 'budget', maxTokens: 32_000 }
-  const [, major = Number.POSITIVE_INFINITY, minor = 0] = VERSION.exec(model) ?? []
-  const before = (a: number, b: number): boolean => Number(major) < a || (Number(major) === a && Number(minor) < b)
+  const before = (major: number, minor: number): boolean => isBefore(model, major, minor)
   return {
     thinking: before(4, 6) ? 'budget' : 'adaptive',
     maxTokens: before(3, 5) ? 4096 : before(3, 7) ? 8192 : before(4, 5) ? 32_000 : 64_000,
     takesTemperature: before(4, 7),
     isClaude: true,
   }
+}
+
+/** Whether a Claude is older than this version. */
+export function isBefore(model: string, major: number, minor: number): boolean {
+  const [, own = Number.POSITIVE_INFINITY, ownMinor = 0] = VERSION.exec(model) ?? []
+  return Number(own) < major || (Number(own) === major && Number(ownMinor) < minor)
 }

@@ -2,6 +2,7 @@ import type { Codec } from '../codec.ts'
 import { MessagesDecoder } from './decode.ts'
 import { encodeMessage } from './encode.ts'
 import { openBody } from './open.ts'
+import * as second from './revision-2.ts'
 
 /** Anthropic's Messages, and in the dialect `deepseek`, DeepSeek's compatible endpoint. */
 export const anthropic: Codec = {
@@ -18,3 +19,6 @@ export const anthropic: Codec = {
   message: encodeMessage,
   decoder: () => new MessagesDecoder(),
 }
+
+/** Revision 2 knows the models that cannot stop thinking, and DeepSeek's output limits. */
+export const anthropic2: Codec = { ...anthropic, revision: 2, open: second.openBody }

@@ -109,13 +109,13 @@ function assistantItems({ provider, model, blocks: all }: AssistantMessage, spec
 }
 
 /** What another provider may see of a message: no reasoning, and no replay data. */
-function portable(blocks: readonly Block[]): Block[] {
+export function portable(blocks: readonly Block[]): Block[] {
   return blocks.filter(({ kind }) => kind !== 'reasoning').map((block) => ({ ...block, replay: null }))
 }
 
 /** The reasoning of a message, by the field that it came in. */
 function reasoningIn(blocks: readonly Block[]): Record<ReasoningField, string> {
-  const fields = { reasoning_content: '', reasoning: '', reasoning_details: '', content: '' }
+  const fields = { reasoning_content: '', reasoning: '', reasoning_details: '', content: '', tags: '' }
   for (const block of blocks) {
     if (block.kind === 'reasoning') fields[replayOf(block).field ?? 'reasoning_content'] += block.text
   }

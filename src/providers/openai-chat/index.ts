@@ -1,8 +1,10 @@
 import type { Codec } from '../codec.ts'
+import { alternation } from './alternation.ts'
 import { ChatDecoder } from './decode.ts'
 import { encodeMessage, openBody } from './encode.ts'
+import * as second from './revision-2.ts'
 
-/** Chat Completions, in the dialects `deepseek` and `openai`, and by default as any compatible server takes it. */
+/** Chat Completions, in several providers' dialects, and by default as any compatible server takes it. */
 export const openaiChat: Codec = {
   protocol: 'openai-chat',
   revision: 1,
@@ -15,4 +17,13 @@ export const openaiChat: Codec = {
   open: openBody,
   message: encodeMessage,
   decoder: () => new ChatDecoder(),
+}
+
+/** Revision 2 suits strict chat templates and those without tools, and asks for caching. */
+export const openaiChat2: Codec = {
+  ...openaiChat,
+  revision: 2,
+  open: second.openBody,
+  message: second.encodeMessage,
+  sequence: alternation,
 }

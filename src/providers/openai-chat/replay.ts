@@ -1,8 +1,8 @@
 import { isRecord, type JsonObject } from '../../protocol/json.ts'
 import type { Block } from '../../protocol/messages.ts'
 
-/** Where a server puts reasoning. `content` means thinking parts in a list of content. */
-export type ReasoningField = 'reasoning_content' | 'reasoning' | 'reasoning_details' | 'content'
+/** Where a server puts reasoning. `content`: thinking parts in a list of content. `tags`: in the text, and never sent back. */
+export type ReasoningField = 'reasoning_content' | 'reasoning' | 'reasoning_details' | 'content' | 'tags'
 
 /** What this codec keeps with a block, so as to send it back as the server spelt it. */
 export type ChatReplay = {

@@ -1,4 +1,5 @@
 import type { Codec } from '../codec.ts'
+import { leastEffort, withFields } from '../encoding.ts'
 import { openaiChat } from '../openai-chat/index.ts'
 import { ResponsesDecoder } from './decode.ts'
 import { encodeMessage, openBody } from './encode.ts'
@@ -12,4 +13,15 @@ export const openaiResponses: Codec = {
   open: openBody,
   message: encodeMessage,
   decoder: () => new ResponsesDecoder(),
+}
+
+/** Revision 2 sends a cache key, and knows the models that cannot stop thinking. */
+export const openaiResponses2: Codec = {
+  ...openaiResponses,
+  revision: 2,
+  open: ({ spec, ...rest }) =>
+    openBody({
+      ...rest,
+      spec: withFields({ ...spec, effort: leastEffort(spec) }, { prompt_cache_key: spec.cacheKey }),
+    }),
 }

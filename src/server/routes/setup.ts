@@ -43,5 +43,5 @@ export function setupRoutes(site: Site): Hono {
 }
 
 function providersOf({ runtime: { providers } }: Harness): ProviderRow[] {
-  return providers.ids().map((id) => ({ id, isSetUp: providers.isSetUp(id), needsKey: providers.access(id).needsKey }))
+  return providers.ids().map((id) => ({ id, isSetUp: providers.isSetUp(id), needsKey: providers.needsKey(id) }))
 }
