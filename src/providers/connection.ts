@@ -2,8 +2,7 @@ import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders, Reques
 import type { LookupFunction } from 'node:net'
 import { RepriseError } from '../protocol/errors.ts'
 import { VERSION } from '../protocol/version.ts'
-import type { Environment } from './directory.ts'
-import { proxyFor, proxyRefusal } from './proxy.ts'
+import { type ProxyVariables, proxyFor, proxyRefusal } from './proxy.ts'
 import type { Connecting } from './proxy-agent.ts'
 
 /** TCP starts to probe a silent connection after `keepAliveMsecs`. A live peer answers, however long the model thinks. */
@@ -26,7 +25,7 @@ export function loadClient(): void {
 }
 
 /** The agent that reaches `url`: directly, or through the proxy that `env` names. */
-export async function agentFor(url: URL, env: Environment): Promise<Agent> {
+export async function agentFor(url: URL, env: ProxyVariables): Promise<Agent> {
   const proxy = proxyFor(url, env)
   const secure = url.protocol === 'https:'
   const name = proxy ? `${secure} ${JSON.stringify(proxy)}` : `${secure}`
@@ -49,7 +48,7 @@ export function startRequest(url: URL, options: RequestOptions & Connecting): Cl
 }
 
 export interface PlainRequest {
-  env: Environment
+  env: ProxyVariables
   /** Closes the connection at any point, also while the response's body is read. */
   signal: AbortSignal
   method?: string

@@ -14,8 +14,10 @@ import {
 import { addressOf, isOnThisMachine, withPath } from './address.ts'
 import { codecFor, DIALECTS, PROTOCOLS } from './codecs.ts'
 import { costOf, factsOf } from './facts.ts'
+import { FURTHER } from './hosted.ts'
 import { type Credential, credentialOf, secretsOf } from './keys.ts'
 import type { LocalServer } from './local/server.ts'
+import { presetBelow } from './own-address.ts'
 import type { Preset } from './preset.ts'
 import { KEY_VARIABLES, overridden, PRESETS, serverKindOf } from './presets.ts'
 
@@ -142,9 +144,14 @@ export class ProviderDirectory {
   defaultModel(): string {
     // A local preset has no model of its own, so one that has was chosen in the config.
     const providers = [...this.#current().providers].filter(([, { local, defaultModel }]) => !local || defaultModel)
+    const keyed = providers.filter(([id]) => this.#credential(id).key)
+    // A key that is set for some other program must not take the work from a server that the user has configured.
+    const isStray = ([id, provider]: (typeof keyed)[number]): boolean =>
+      provider === FURTHER[id] || (provider === PRESETS[id] && this.#credential(id).isBearer === true)
     const usable = [
-      ...providers.filter(([id]) => this.#credential(id).key),
+      ...keyed.filter((entry) => !isStray(entry)),
       ...providers.filter(([id]) => !this.#credential(id).needsKey),
+      ...keyed.filter(isStray),
     ]
     for (const [id, { defaultModel, models = {} }] of usable) {
       const model = defaultModel ?? Object.keys(models)[0]
@@ -221,7 +228,7 @@ export class ProviderDirectory {
       temperature: choice.temperature ?? traits.temperature,
       vision: traits.vision,
       toolCalls: traits.toolCalls === false ? false : undefined,
-      body: traits.body,
+      body: effort === 'off' && provider.thinkingOff ? { ...provider.thinkingOff, ...traits.body } : traits.body,
     }
     const { baseUrl, headers, env } = this.access(id)
     const server = this.#current().servers.get(id)
@@ -306,7 +313,7 @@ export class ProviderDirectory {
     const providers = new Map<string, Partial<Preset>>(Object.entries(PRESETS))
     for (const { value } of from) providers.set(value.id, value.provider)
     for (const [id, fields] of Object.entries(this.#options.configured)) {
-      providers.set(id, overridden(providers.get(id) ?? {}, fields))
+      providers.set(id, overridden(presetBelow(id, providers.get(id) ?? {}, fields, this.#options.env), fields))
     }
     const secrets = secretsOf([...providers.values()], this.#options)
     this.#merged = { from, providers, secrets, servers: new Map(), limits: new Map() }

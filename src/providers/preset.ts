@@ -1,3 +1,4 @@
+import type { JsonObject } from '../protocol/json.ts'
 import type { ProviderConfig } from '../protocol/requests.ts'
 
 /** A provider that needs no config. */
@@ -8,6 +9,8 @@ export interface Preset extends ProviderConfig {
   otherUrl?: string
   /** The provider whose stored key it uses. */
   account?: string
+  /** The fields of a request that turn thinking off, where they are not the protocol's. */
+  thinkingOff?: JsonObject
   /** A variable with a token to send as `Authorization: Bearer`, in place of a key. */
   bearerEnv?: string
 }

@@ -2,6 +2,8 @@ import { type ProviderConfig, SERVER_KINDS, type ServerKind } from '../protocol/
 import { HOSTED } from './hosted.ts'
 import type { Preset } from './preset.ts'
 
+const BY_TEMPLATE = { chat_template_kwargs: { enable_thinking: false } }
+
 /** Every provider that needs no config. */
 export const PRESETS: Readonly<Record<string, Preset>> = {
   ...HOSTED,
@@ -12,6 +14,7 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
     otherUrl: 'http://127.0.0.1:9931/v1',
     baseUrlEnv: 'LLAMACPP_BASE_URL',
     apiKeyEnv: 'LLAMA_API_KEY',
+    thinkingOff: BY_TEMPLATE,
     local: true,
   },
   lmstudio: {
@@ -26,6 +29,7 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
     baseUrl: 'http://127.0.0.1:8000/v1',
     baseUrlEnv: 'VLLM_BASE_URL',
     apiKeyEnv: 'VLLM_API_KEY',
+    thinkingOff: BY_TEMPLATE,
     local: true,
   },
 }

@@ -130,9 +130,12 @@ describe('doctor', () => {
     return { code, ...Object.fromEntries(JSON.parse(stdout).checks.map(({ name, status }) => [name, status])) }
   }
 
-  test('asks only the chosen provider', async () => {
+  test('asks only the chosen provider, or with none the local servers', async () => {
     const w = await keyless(200)
     expect(await statuses(w)).toMatchObject({ code: 1, model: 'failed' })
+    expect(w.asked.splice(0).sort()).toEqual(
+      ['/api/tags', '/api/v0/models', '/v1/models', '/v1/models'].map((path) => `GET ${path} undefined`),
+    )
     Object.assign(w.env, { DEEPSEEK_API_KEY: KEY, OPENAI_API_KEY: 'sk-other-0123456789' })
     expect(await statuses(w)).toMatchObject({ code: 0, config: 'ok', model: 'ok', key: 'ok', ripgrep: 'ok' })
     expect(w.asked).toEqual([`GET /models ${KEY}`])

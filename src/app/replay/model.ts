@@ -4,6 +4,9 @@ import type { ModelChoice, ModelSpec, StreamEvent } from '../../protocol/request
 import { ProviderDirectory, type Target } from '../../providers/directory.ts'
 import type { RecordedRequest } from './recording.ts'
 
+/** A request that failed so is sent again only once it has been changed. */
+const MENDED = ['CONTEXT_OVERFLOW', 'REQUEST_TOO_LARGE']
+
 /** Resolves every model to the recorded settings, so that neither its provider nor its key need exist. */
 export class RecordedProviders extends ProviderDirectory {
   /** The settings of the request that is due. */
@@ -32,7 +35,7 @@ export function* recordedStream({ outcome, summary }: RecordedRequest, wasRetrie
   if (!outcome) throw new ModelError('INTERRUPTED', 'the reply was never completed.')
   if (outcome.type === 'request/failed') {
     const { code, message, status } = outcome.data
-    const retryable = (wasRetried && code !== 'CONTEXT_OVERFLOW') || undefined
+    const retryable = (wasRetried && !MENDED.includes(code)) || undefined
     throw new ModelError(code, message, { status, retryable })
   }
   // An auxiliary answer is logged only as the summary that was made of it, after a paragraph of introduction.

@@ -32,7 +32,10 @@ export class ChatDecoder implements Decoder {
     if (chunk === undefined) return this.#readMarker(event, data.trim())
     if (!isRecord(chunk)) return []
     if (chunk.error || chunk.object === 'error') throw new StreamFailure(data)
-    if (chunk.usage) this.#usage = readUsage(chunk.usage) ?? this.#usage
+    const groq = isRecord(chunk.x_groq) ? chunk.x_groq : undefined
+    if (groq?.error) throw new StreamFailure(JSON.stringify(groq))
+    const usage = chunk.usage ?? groq?.usage
+    if (usage) this.#usage = readUsage(usage) ?? this.#usage
     const choice: unknown = Array.isArray(chunk.choices) ? chunk.choices[0] : undefined
     return isRecord(choice) ? this.#readChoice(choice) : []
   }

@@ -1,12 +1,15 @@
 import { isRecord } from '../../protocol/json.ts'
 import type { Usage } from '../../protocol/messages.ts'
 
-/** Reads a chunk's `usage`, in OpenAI's spelling or DeepSeek's. */
+/** Reads a chunk's `usage`, in the spelling of OpenAI, DeepSeek or Moonshot. */
 export function readUsage(usage: unknown): Usage | undefined {
   if (!isRecord(usage)) return undefined
   const input = tokens(usage, 'prompt_tokens')
   if (input === undefined) return undefined
-  const cacheRead = tokens(usage, 'prompt_cache_hit_tokens') ?? tokens(usage.prompt_tokens_details, 'cached_tokens')
+  const cacheRead =
+    tokens(usage, 'prompt_cache_hit_tokens') ??
+    tokens(usage.prompt_tokens_details, 'cached_tokens') ??
+    tokens(usage, 'cached_tokens')
   const cacheWrite = tokens(usage.prompt_tokens_details, 'cache_write_tokens')
   const reasoning = tokens(usage.completion_tokens_details, 'reasoning_tokens')
   const cost = chargeIn(usage)
