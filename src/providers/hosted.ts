@@ -116,6 +116,16 @@ export const FURTHER: Readonly<Record<string, Preset>> = {
     defaultModel: 'qwen4-max',
     models: seeing('qwen4-max', 'qwen3.8-max', 'qwen3.8-flash', 'qwen3.7-plus'),
   },
+  // Each resource has an address of its own, and a model is the name of a deployment.
+  azure: {
+    protocol: 'openai-responses',
+    dialect: 'openai',
+    baseUrl: '',
+    baseUrlEnv: 'AZURE_OPENAI_BASE_URL',
+    apiKeyEnv: 'AZURE_OPENAI_API_KEY',
+    catalog: 'openai',
+    vision: true,
+  },
 }
 
 /** The hosted providers that need no config. With no model chosen, the first that has a key is used. */

@@ -54,6 +54,12 @@ describe("a config under a preset's name", () => {
     expect(below('mistral', { baseUrl: 'http://127.0.0.1:1/v1' })).toEqual({ dialect: 'mistral' })
   })
 
+  test("keeps Azure's Chat Completions, and gets its key if that is set", () => {
+    const fields = { baseUrl: 'https://lab.example/openai/v1' }
+    expect(below('azure', fields)).toEqual({ catalog: 'openai' })
+    expect(presetBelow('azure', FURTHER.azure, fields, { AZURE_OPENAI_API_KEY: KEY })).toHaveProperty('apiKeyEnv')
+  })
+
   test("gets the key at the vendor's host, unless its headers may hold one", () => {
     const baseUrl = 'https://api.groq.com/other/v1'
     expect(below('groq', { baseUrl })).toEqual({ catalog: 'groq', apiKeyEnv: 'GROQ_API_KEY' })
