@@ -26,6 +26,8 @@ export type ModelErrorCode =
   | 'QUOTA'
   | 'RATE_LIMIT'
   | 'CONTEXT_OVERFLOW'
+  | 'REQUEST_TOO_LARGE'
+  | 'REFUSED'
   | 'INVALID_REQUEST'
   | 'SERVER'
   | 'TRANSPORT'

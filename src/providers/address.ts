@@ -5,7 +5,7 @@ import type { Preset } from './preset.ts'
 export function addressOf(provider: Preset, override: string | undefined, path: string): string {
   const given = override?.trim()
   if (!given && !provider.baseUrl) {
-    const way = `Set ${provider.baseUrlEnv}, or its baseUrl in the config.`
+    const way = `Set ${provider.baseUrlEnv}, or its baseUrl in the config, to a URL like ${provider.exampleUrl}.`
     throw new RepriseError('CONFIG_INVALID', `this provider's address is your own, and is not set. ${way}`)
   }
   const url = provider.local

@@ -61,6 +61,17 @@ const TEMPLATE = anyOf(
   'template: .{0,40}executing "',
   'roles must alternate',
 )
+/** A filter took offence at the prompt: those of Azure, OpenAI, Alibaba, DeepSeek, Moonshot, Z.ai and OpenRouter. */
+const FILTERED = anyOf(
+  'content_filter',
+  'content[ _](management[ _])?policy',
+  'violating our usage policy',
+  'data_?inspection_?failed',
+  'content exists risk',
+  'considered high risk',
+  'unsafe or sensitive content',
+  'input was flagged',
+)
 // Not "quota" alone: Gemini says that of a rate limit which passes in a minute.
 const QUOTA =
   /insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(hard_limit|error|not_active)|exceeded_current_quota/i
@@ -94,6 +105,7 @@ export function readReport(text: string): ErrorReport {
 export function classify({ message, labels }: ErrorReport, status: number | undefined): ModelErrorCode {
   const words = `${labels} ${message}`
   if (status === 402 || QUOTA.test(words)) return 'QUOTA'
+  if (FILTERED.test(words) && !isServerFault(status)) return 'REFUSED'
   if (status === 401 || status === 403) return 'AUTH'
   if (isOverAllowance(message)) return 'REQUEST_TOO_LARGE'
   if (status === 429) return 'RATE_LIMIT'

@@ -1,4 +1,5 @@
 import type { Agent, ClientRequest, IncomingMessage } from 'node:http'
+import { codeOf } from '../protocol/errors.ts'
 import type { Route } from '../protocol/requests.ts'
 import { onAbort } from '../protocol/signals.ts'
 import { startRequest, USER_AGENT } from './connection.ts'
@@ -40,6 +41,12 @@ export class Exchange {
     while (!this.#response && !this.#ended) await this.#nextChange()
     this.#signal.throwIfAborted()
     return this.#response
+  }
+
+  /** Whether it failed only because the server had closed the idle connection that it was given. */
+  get metClosedSocket(): boolean {
+    const isReset = codeOf(this.error) === 'ECONNRESET' || codeOf(this.error) === 'EPIPE'
+    return isReset && this.#request.reusedSocket && !this.#response
   }
 
   /** All of the body that has come since the last call, or nothing at its end, be that orderly or not. */

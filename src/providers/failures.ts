@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import { codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
+import { AFTER_REFUSAL, codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
 import type { Route } from '../protocol/requests.ts'
 import { oneLine } from '../protocol/text.ts'
 import { classify, isOverAllowance, isTemplateFault, readReport } from './error-report.ts'
@@ -121,6 +121,8 @@ function advice(code: ModelErrorCode, status: number | undefined, said: string, 
       const access = status === 403 ? ', and that it may use this model' : ''
       return peer?.keyHint ? ` Check the key in ${peer.keyHint}${access}.` : ` Check the provider's API key${access}.`
     }
+    case 'REFUSED':
+      return ` ${AFTER_REFUSAL}`
     case 'QUOTA':
       return ' Add credit to the account or raise its limit, or choose another model with --model.'
     case 'CONTEXT_OVERFLOW':

@@ -62,6 +62,7 @@ export const FURTHER: Readonly<Record<string, Preset>> = {
     baseUrlEnv: 'TOGETHER_BASE_URL',
     apiKeyEnv: 'TOGETHER_API_KEY',
     catalog: 'together',
+    thinkingOff: { reasoning_effort: null, reasoning: { enabled: false } },
     defaultModel: 'moonshotai/Kimi-K3.1-Pro',
     maxTokens: LONG_REPLY,
     models: seeing('moonshotai/Kimi-K3.1-Pro', 'moonshotai/Kimi-K3', 'zai-org/GLM-5.3-Flash'),
@@ -95,6 +96,8 @@ export const FURTHER: Readonly<Record<string, Preset>> = {
     baseUrlEnv: 'MOONSHOT_BASE_URL',
     apiKeyEnv: 'MOONSHOT_API_KEY',
     catalog: 'moonshotai',
+    // It takes DeepSeek's `thinking`, and wants reasoning back as DeepSeek does.
+    dialect: 'deepseek',
     defaultModel: 'kimi-k3.1-pro',
     vision: true,
   },
@@ -104,6 +107,7 @@ export const FURTHER: Readonly<Record<string, Preset>> = {
     baseUrlEnv: 'ZAI_BASE_URL',
     apiKeyEnv: 'ZAI_API_KEY',
     catalog: 'zai',
+    thinkingOff: { reasoning_effort: null, thinking: { type: 'disabled' } },
     defaultModel: 'glm-5.4',
     models: seeing('glm-5.4', 'glm-5.3-flash'),
   },
@@ -113,6 +117,7 @@ export const FURTHER: Readonly<Record<string, Preset>> = {
     baseUrlEnv: 'DASHSCOPE_BASE_URL',
     apiKeyEnv: 'DASHSCOPE_API_KEY',
     catalog: 'alibaba',
+    thinkingOff: { reasoning_effort: null, enable_thinking: false },
     defaultModel: 'qwen4-max',
     models: seeing('qwen4-max', 'qwen3.8-max', 'qwen3.8-flash', 'qwen3.7-plus'),
   },
@@ -121,10 +126,18 @@ export const FURTHER: Readonly<Record<string, Preset>> = {
     protocol: 'openai-responses',
     dialect: 'openai',
     baseUrl: '',
+    exampleUrl: 'https://RESOURCE.openai.azure.com/openai/v1',
     baseUrlEnv: 'AZURE_OPENAI_BASE_URL',
     apiKeyEnv: 'AZURE_OPENAI_API_KEY',
     catalog: 'openai',
     vision: true,
+  },
+  lmstudio: {
+    protocol: 'openai-chat',
+    baseUrl: 'http://127.0.0.1:1234/v1',
+    baseUrlEnv: 'LMSTUDIO_BASE_URL',
+    apiKeyEnv: 'LM_API_TOKEN',
+    local: true,
   },
 }
 
@@ -183,5 +196,4 @@ export const HOSTED: Readonly<Record<string, Preset>> = {
     defaultModel: 'gemini-3.8-flash',
     vision: true,
   },
-  ...FURTHER,
 }

@@ -17,7 +17,7 @@ export function presetBelow(
   // A gateway to Mistral's models needs its ids and its order of roles too, and other servers take them.
   const form = protocol === (fields.protocol ?? 'openai-chat') && dialect ? { dialect } : {}
   const isVendor = !baseUrl || URL.parse(fields.baseUrl)?.host === URL.parse(baseUrl)?.host
-  if (!isVendor) return form
+  if (!isVendor) return dialect === 'mistral' ? form : {}
   // Headers may hold a key of their own.
   const hasKey = apiKeyEnv && env[apiKeyEnv] && !fields.headers
   return { ...form, catalog, ...(hasKey && { apiKeyEnv }) }

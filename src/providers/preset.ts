@@ -7,6 +7,8 @@ export interface Preset extends ProviderConfig {
   local?: true
   /** Where else a local server is looked for, unless the user has given its address. */
   otherUrl?: string
+  /** For a provider whose `baseUrl` is empty, since each user has their own: what it looks like. */
+  exampleUrl?: string
   /** The provider whose stored key it uses. */
   account?: string
   /** The fields of a request that turn thinking off, where they are not the protocol's. */

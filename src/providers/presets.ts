@@ -1,5 +1,5 @@
 import { type ProviderConfig, SERVER_KINDS, type ServerKind } from '../protocol/requests.ts'
-import { HOSTED } from './hosted.ts'
+import { FURTHER, HOSTED } from './hosted.ts'
 import type { Preset } from './preset.ts'
 
 const BY_TEMPLATE = { chat_template_kwargs: { enable_thinking: false } }
@@ -7,6 +7,7 @@ const BY_TEMPLATE = { chat_template_kwargs: { enable_thinking: false } }
 /** Every provider that needs no config. */
 export const PRESETS: Readonly<Record<string, Preset>> = {
   ...HOSTED,
+  ...FURTHER,
   ollama: { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1:11434/v1', baseUrlEnv: 'OLLAMA_HOST', local: true },
   llamacpp: {
     protocol: 'openai-chat',
@@ -15,13 +16,6 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
     baseUrlEnv: 'LLAMACPP_BASE_URL',
     apiKeyEnv: 'LLAMA_API_KEY',
     thinkingOff: BY_TEMPLATE,
-    local: true,
-  },
-  lmstudio: {
-    protocol: 'openai-chat',
-    baseUrl: 'http://127.0.0.1:1234/v1',
-    baseUrlEnv: 'LMSTUDIO_BASE_URL',
-    apiKeyEnv: 'LM_API_TOKEN',
     local: true,
   },
   vllm: {

@@ -13,6 +13,8 @@ export interface StreamCall {
   readonly attempt: number
   /** Set on an auxiliary request, such as a summary. */
   readonly purpose?: string
+  /** It goes to a server that the user runs. */
+  readonly isLocal?: boolean
   /** A copy of the body, for a plugin that sends it by other means. */
   body(): Uint8Array
 }

@@ -37,7 +37,16 @@ export async function send(
   const consume = async (): Promise<void> => {
     const stream = hooks.stream(
       'llm/stream',
-      { spec, route, body: () => Buffer.concat(body.parts), agent, signal, attempt, purpose },
+      {
+        spec,
+        route,
+        body: () => Buffer.concat(body.parts),
+        agent,
+        signal,
+        attempt,
+        purpose,
+        isLocal: server !== undefined,
+      },
       (chosen) => (server && chosen.route.url === route.url ? server.guard(chosen, request) : request(chosen)),
       {
         inward: (current, replacement) => ({

@@ -27,10 +27,16 @@ export interface TransportRequest {
 export async function* streamResponse(request: TransportRequest): AsyncGenerator<StreamEvent> {
   const { signal } = request
   signal.throwIfAborted()
-  const exchange = await send(request)
+  let exchange = await send(request)
   const reader = new EventReader(request.decoder, request)
   try {
-    const response = await exchange.head()
+    let response = await exchange.head()
+    // llama.cpp closes a connection after each streamed reply, without saying that it will.
+    if (exchange.metClosedSocket) {
+      exchange.release(false)
+      exchange = await send(request)
+      response = await exchange.head()
+    }
     if (!response) throw socketFailure(exchange.error ?? 'it was closed', request)
     const status = response.statusCode ?? 0
     if (status >= 300) throw statusFailure(status, response.headers, await readErrorBody(exchange), request)

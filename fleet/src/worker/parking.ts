@@ -35,6 +35,17 @@ export function park(ctx: PluginContext, { ask, draining, onRest, onError }: Par
     return new Promise(() => {})
   }
 
+  // A wait for a busy provider may take hours, and another worker can wait as well.
+  let waitsUntil = 0
+  const yieldIfWaiting = (): void => void (draining.aborted && Date.now() < waitsUntil && hold('yielded'))
+  draining.addEventListener('abort', yieldIfWaiting)
+  ctx.onDispose(() => draining.removeEventListener('abort', yieldIfWaiting))
+  ctx.on('agent/live', (event) => {
+    if (event.type !== 'notice' || !event.until) return
+    waitsUntil = Math.max(waitsUntil, event.until)
+    yieldIfWaiting()
+  })
+
   ctx.on('agent/opened', ({ agent }) => void agents.set(agent.id, agent))
   ctx.on('agent/closing', ({ agent }) => void agents.delete(agent.id))
   ctx.on('tools/result', look)

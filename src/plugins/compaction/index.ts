@@ -8,6 +8,9 @@ export function apply(ctx: PluginContext): void {
   const listedWindow = ({ provider, model }: ModelSpec): Promise<number | undefined> =>
     ctx.llm.promptLimit(provider, model)
 
+  /** A summary waits for a busy provider as a step would. */
+  const withRetry = <T>(moment: T): T => ({ ...moment, retry: ctx.get('retry') ?? { maxRetries: 0 } })
+
   ctx.sessions.fold(gauge)
 
   ctx.on('agent/between-steps', async (moment) => {
@@ -16,12 +19,12 @@ export function apply(ctx: PluginContext): void {
     if (!spec) return
     const window = windowOf(reading, spec, await listedWindow(spec))
     if (!window || !isNearLimit(reading, window, spec)) return
-    await (await import('./occasions.ts')).nearLimit(moment, spec, window)
+    await (await import('./occasions.ts')).nearLimit(withRetry(moment), spec, window)
   })
 
   ctx.on('agent/request-error', async (failure, next) => {
     if (!['CONTEXT_OVERFLOW', 'REQUEST_TOO_LARGE'].includes(failure.error.code)) return next(failure)
-    return (await import('./occasions.ts')).afterOverflow(failure, await listedWindow(failure.spec))
+    return (await import('./occasions.ts')).afterOverflow(withRetry(failure), await listedWindow(failure.spec))
   })
 
   ctx.commands.register({
@@ -30,7 +33,7 @@ export function apply(ctx: PluginContext): void {
     async run(focus, moment) {
       const spec = moment.agent.state.header?.spec
       const window = spec && windowOf(moment.agent.view(gauge), spec, await listedWindow(spec))
-      await (await import('./occasions.ts')).onRequest(moment, window, focus.trim())
+      await (await import('./occasions.ts')).onRequest(withRetry(moment), window, focus.trim())
     },
   })
 }

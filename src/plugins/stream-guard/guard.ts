@@ -56,7 +56,8 @@ export function guardStreams(
       deadlines: deadlinesOf(settings, call, budget),
       noticeMs: settings.noticeMs,
       onQuiet: (quietMs, connected) => {
-        const text = `${spec.provider}: ${connected ? 'connected, no content' : 'no response'} for ${quietMs / 1000} s`
+        const state = `${spec.provider}: ${connected ? 'connected, no content' : 'no response'} for ${quietMs / 1000} s`
+        const text = call.isLocal ? `${state}. A local model may be loading, or reading its prompt` : state
         agent?.notify({ type: 'notice', level: 'info', text, transient: true })
       },
       onTrip: (trip) => {
