@@ -19,6 +19,7 @@ const ABSENT = [
   'checkpoints',
   'telemetry',
   'text-calls',
+  'repeats',
 ]
 /** Their tools are offered, but their listeners, which watch jobs and look for named agents, are left out. */
 const SILENT = ['bash', 'subagents']
