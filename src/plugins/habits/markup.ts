@@ -71,6 +71,9 @@ const LAST_TAG = /<\/(?:tool_call|function|｜DSML｜invoke)>/g
 const NAME =
   /name["']?\s*[:=]\s*["']([\w.-]+)["']|<function=([\w.-]+)|^(?:<tool_call>|\[TOOL_CALLS\])\s*([\w.-]+)\s*[<([{]/
 
+/** No value nests this deep. Without a bound, each of many unclosed values would be read to the text's end. */
+const MAX_DEPTH = 50
+
 interface Read {
   calls: Omit<WrittenCall, 'markup'>[]
   end: number
@@ -118,7 +121,7 @@ function endOfValue(text: string, from: number, form: TagForm, known: Map<string
   let depth = 0
   let first: number | undefined
   let mayBeUnclosed = false
-  for (let tag = matchAt(tags, text, from); tag; tag = tags.exec(text)) {
+  for (let tag = matchAt(tags, text, from); tag && depth < MAX_DEPTH; tag = tags.exec(text)) {
     if (tag[0] !== close) {
       depth++
       // An argument of this tool at the start of a line is more likely the next one than a part of this value.
@@ -165,7 +168,7 @@ function readJson(text: string, from: number): Read | undefined {
     end = json.end
   }
   // Anything else before the closing tag, such as a brace too many, puts in doubt what was read.
-  const isClosed = !matchAt(/\s*[^\s<][^<]*<\/tool_call>/y, text, end)
+  const isClosed = text[from] === '[' || !matchAt(/\s*[^\s<][^<]*<\/tool_call>/y, text, end)
   return calls.length > 0 && isClosed ? { calls, end } : undefined
 }
 

@@ -13,6 +13,9 @@ export interface Context extends Reading {
   isReasoning?: boolean
 }
 
+/** A tag that is only named is read to the text's end, so only this many are tried. */
+const MAX_MENTIONS = 100
+
 /** A model that makes a call stops after it, so only markup that ends the text, and stands apart from its prose, is one. */
 export function judge(text: string, context: Context): Verdict {
   const heads = new RegExp(HEAD.source, 'g')
@@ -20,11 +23,12 @@ export function judge(text: string, context: Context): Verdict {
   const doubtful: WrittenCall[] = []
   let final: { calls: WrittenCall[]; start: number } | undefined
   let seen = 0
+  let mentions = 0
   for (let head = heads.exec(text); head; head = heads.exec(text)) {
     const start = head.index
     const { place } = markdown.add(text.slice(seen, start))
     seen = start
-    if (place === 'quoted') continue
+    if (place === 'quoted' || (place !== 'line' && mentions > MAX_MENTIONS)) continue
     const { calls, end } = readCalls(text, start, context)
     const isSound = calls.every((call) => call.arguments !== undefined)
     const isLast = end === text.length
@@ -33,7 +37,10 @@ export function judge(text: string, context: Context): Verdict {
     const mayBeMeant = place === 'mid-sentence' ? isSound && isLaidOut : isSound || isLaidOut || isOpen(calls)
     if (isLast && (place === 'line' || (place === 'after-sentence' && isSound))) final = { calls, start }
     else if (place === 'line' || (isLast && mayBeMeant)) doubtful.push(...calls)
-    else if (!isSound) continue
+    else if (!isSound) {
+      mentions++
+      continue
+    }
     // A fence in an argument's value is none of the text's.
     markdown.add(text[end - 1] === '\n' ? '\n' : '…')
     seen = end
