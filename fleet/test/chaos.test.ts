@@ -144,4 +144,13 @@ describeFleet('a fleet under faults', () => {
     expect((await f.events(`${batch}-1`, 'tool/result')).map(({ data }) => data.isError)).toEqual([false])
     expect((await f.results())[0].takeovers).toBe(0)
   })
+
+  test('a draining worker does not wait out a busy provider', async () => {
+    const f = await fleetWorld(() => ({ status: 429, headers: { 'retry-after': '3600' } }))
+    const worker = await f.worker()
+    await f.submit([{ prompt: 'a' }])
+    await until(() => expect(f.model.requests[0]?.closed).toBe(true))
+    worker.child.kill('SIGTERM')
+    expect([(await worker.done).code, await f.states(), f.model.requests.length]).toEqual([0, ['queued'], 1])
+  })
 })

@@ -13,6 +13,7 @@ export async function cliWorld() {
     PATH: process.env.PATH,
     HOME: place.root,
     REPRISE_HOME: place.home,
+    ...place.noServers,
     DEEPSEEK_BASE_URL: place.model.url,
     DEEPSEEK_API_KEY: 'sk-test-0123456789abcdef',
   }

@@ -1,9 +1,13 @@
 import fs from 'node:fs'
+import http from 'node:http'
 import os from 'node:os'
 import path from 'node:path'
 import { expect, onTestFinished } from 'vitest'
 import { createHarness, eventsOf, fileStore, type HarnessOptions } from '../../src/index.ts'
+import { SERVER_KINDS } from '../../src/protocol/requests.ts'
+import { PRESETS } from '../../src/providers/presets.ts'
 import { scriptedModel } from '../../src/testing/index.ts'
+import { listen } from './proxy.ts'
 
 /** A home, a workspace and a scripted model of a test's own. They are removed when it ends. */
 export async function scratch() {
@@ -16,12 +20,16 @@ export async function scratch() {
     await model.close()
     fs.rmSync(root, { recursive: true, force: true, maxRetries: 5 })
   })
+  // A local server that the developer happens to run is not the test's to find.
+  const { host } = await listen(http.createServer((_, response) => response.writeHead(404).end()))
+  const noServers = Object.fromEntries(SERVER_KINDS.map((kind) => [PRESETS[kind].baseUrlEnv, host]))
   const at = (file: string) => path.resolve(cwd, file)
   return {
     root,
     home,
     cwd,
     model,
+    noServers,
     store: fileStore(home),
     path: at,
     exists: (file: string) => fs.existsSync(at(file)),
@@ -47,7 +55,7 @@ export async function world(options: HarnessOptions = {}) {
       cwd,
       onWarning: (text) => warnings.push(text),
       ...given,
-      env: { PATH: process.env.PATH, HOME: place.root, LANG: 'C.UTF-8', ...given.env },
+      env: { PATH: process.env.PATH, HOME: place.root, LANG: 'C.UTF-8', ...place.noServers, ...given.env },
       config: {
         ...model.config,
         ...given.config,

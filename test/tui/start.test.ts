@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs'
 import { expect, onTestFinished, test } from 'vitest'
 import { scriptedModel } from '../../src/testing/index.ts'
+import { localServer } from '../support/local-server.ts'
 import { describeWith, TMUX } from '../support/programs.ts'
 import { ARMED, tui } from '../support/tui.ts'
 
@@ -24,6 +25,18 @@ describeWith(TMUX, 'starting the terminal UI', () => {
     expect(t.all()).not.toContain('0123456789abcdef')
     expect(t.read('../home/credentials.json')).toContain(key)
     expect(statSync(`${t.home}/credentials.json`).mode & 0o777).toBe(0o600)
+  })
+
+  test('a first run offers the models of a local server, and uses the one that is chosen', async () => {
+    const t = await tui()
+    const { host } = await localServer(t.model, () => ({ '/api/tags': { models: [{ name: 'qwen3:8b' }] } }))
+    Object.assign(t.env, { DEEPSEEK_API_KEY: undefined, OLLAMA_HOST: host })
+    t.model.push({ text: 'Hello there.' })
+    t.open('reprise "say hello"')
+    await t.sees('❯ ollama/qwen3:8b')
+    t.keys('Enter')
+    await t.sees('Hello there.')
+    expect(t.model.requests[0].json.model).toBe('qwen3:8b')
   })
 
   test('a first run can take the demo', async () => {
