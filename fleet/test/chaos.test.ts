@@ -146,7 +146,7 @@ describeFleet('a fleet under faults', () => {
   })
 
   test('a draining worker does not wait out a busy provider', async () => {
-    const f = await fleetWorld(() => ({ status: 429, headers: { 'retry-after': '3600' } }))
+    const f = await fleet(() => ({ status: 429, headers: { 'retry-after': '3600' } }))
     const worker = await f.worker()
     await f.submit([{ prompt: 'a' }])
     await until(() => expect(f.model.requests[0]?.closed).toBe(true))

@@ -162,7 +162,7 @@ export class ProviderDirectory {
       const way = `Pass --model ${unnamed}/NAME, or set "model: ${unnamed}/NAME" in the config.`
       throw new RepriseError('UNKNOWN_MODEL', `no model is chosen. ${way}`)
     }
-    const way = 'Run "reprise login", set a key such as DEEPSEEK_API_KEY, or start a local server such as Ollama.'
+    const way = 'Run "reprise login", set a key such as DEEPSEEK_API_KEY, or use a local server such as Ollama.'
     throw new RepriseError('MISSING_KEY', `no provider has a key. ${way} "reprise demo" needs no key.`)
   }
 

@@ -204,7 +204,12 @@ test('the wait is shown, and unloading ends the request and leaves no listener',
   await w.harness.unload('dsh-stream-guard')
   expect(await running).toMatchObject({ reason: 'failed', code: 'ABORTED' })
   await until(() => w.model.requests[0].closed)
-  expect(w.harness.runtime.hooks.listeners('llm/stream')).toEqual(['stream-guard'])
+  expect(w.harness.runtime.hooks.listeners('llm/stream')).toEqual([
+    'stream-guard',
+    'text-calls',
+    'think-tags',
+    'repeats',
+  ])
   expect(w.warnings).toEqual([expect.stringContaining('can end valid work')])
 })
 

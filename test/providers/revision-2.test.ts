@@ -133,7 +133,7 @@ test.each([
   w.model.push(...Array(4).fill({ text: 'Done.' }))
   await w.cli('run', '-m', model, 'One.')
   await w.cli('run', '-c', 'Two.')
-  const { id } = await fork(w.store, (await w.events())[0].data.id, {})
+  const id = await fork(w.store, (await w.events())[0].data.id, {})
   await w.cli('run', '-r', id, 'Three.')
   expect([(await w.cli('verify', id)).code, (await w.cli('replay', id)).code]).toEqual([0, 0])
   await w.cli('run', '-m', model, 'Four.')

@@ -116,14 +116,6 @@ describe('the connection', () => {
     expect(sockets).toEqual([])
   })
 
-  test('that went stale is a failure to retry, and the retry works', async () => {
-    const { url, sockets } = await serve((_, response) => response.end(sse(HI, STOP, '[DONE]')))
-    await collect(ask(url))
-    sockets[0]?.destroy()
-    expect(await failureOf(ask(url))).toMatchObject({ code: 'TRANSPORT', retryable: true })
-    expect((await collect(ask(url))).at(-1)?.type).toBe('finish')
-  })
-
   test('that is refused is named by its origin, without credentials', async () => {
     const { url, stop } = await serve(() => {})
     await stop()
@@ -200,5 +192,30 @@ describe('what is not a reply', () => {
 
   test('a base URL that is none is said to be so', async () => {
     expect((await failureOf(ask('nonsense'))).message).toContain('not an http or https URL')
+  })
+})
+
+test('a request that meets a closed idle connection is sent on a new one, and a new one that breaks is a failure', async () => {
+  const breaks = [false, true, false, true, true]
+  const { url, sockets } = await serve((request, response) =>
+    breaks.shift() ? request.socket.destroy() : response.end(sse(HI, STOP, '[DONE]')),
+  )
+  for (const opened of [1, 2]) {
+    expect([(await collect(ask(url))).at(-1).type, sockets.length]).toEqual(['finish', opened])
+    await new Promise(setImmediate)
+  }
+  expect([(await failureOf(ask(url))).code, sockets.length]).toEqual(['TRANSPORT', 3])
+})
+
+test("Groq's usage and its early end are read from where it puts them", async () => {
+  const usage = { x_groq: { usage: { prompt_tokens: 7, completion_tokens: 1 } } }
+  const model = await startModel([
+    sends(sse(HI, { ...STOP, ...usage }, '[DONE]'), 'end'),
+    sends(sse(HI, { ...STOP, x_groq: { error: 'over_capacity' } }, '[DONE]'), 'end'),
+  ])
+  expect((await collect(ask(model.url))).at(-1)).toMatchObject({ usage: { input: 7, output: 1 } })
+  expect(await failureOf(ask(model.url))).toMatchObject({
+    code: 'SERVER',
+    message: expect.stringContaining('over_capacity'),
   })
 })

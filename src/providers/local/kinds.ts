@@ -104,7 +104,7 @@ function listAt(holder: unknown, key: string): Record<string, unknown>[] {
 
 /** A name is shown to the user, who may paste it into a command. */
 function names(models: readonly Record<string, unknown>[], key: string): string[] {
-  return models.map((model) => model[key]).filter((name): name is string => /^[\w./:@+-]{1,200}$/.test(`${name ?? ''}`))
+  return models.flatMap(({ [key]: name }) => (typeof name === 'string' && /^[\w./:@+-]{1,200}$/.test(name) ? name : []))
 }
 
 function tokens(value: unknown): number | undefined {
