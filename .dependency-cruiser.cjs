@@ -13,14 +13,14 @@ const LAYERS = [
   ['providers'],
   ['policy'],
   ['session'],
-  ['host'],
+  ['machine'],
   // The browser runs the view too, so it may use the protocol alone.
   ['kernel', 'view'],
   ['protocol'],
 ]
 
 const within = (folders) => `^src/(?:${folders.join('|')})/`
-const OPEN_TO_PLUGINS = ['^src/plugins/api\\.ts$', within(['protocol', 'policy', 'host'])]
+const OPEN_TO_PLUGINS = ['^src/plugins/api\\.ts$', within(['protocol', 'policy', 'machine'])]
 
 const rules = [
   ...LAYERS.flatMap((row, index) =>

@@ -12,7 +12,7 @@ const ENTRY_POINTS = {
   kit: 'src/kit.ts',
   testing: 'src/testing/index.ts',
   'code-worker': 'src/plugins/code-mode/worker.ts',
-  'image-worker': 'src/host/image-worker.ts',
+  'image-worker': 'src/machine/image-worker.ts',
 }
 /** QuickJS and Photon each look for their file beside their own code, which is in a chunk. */
 const WASM_FILES = ['@jitl/quickjs-wasmfile-release-sync/wasm', '@silvia-odwyer/photon-node/photon_rs_bg.wasm'].map(

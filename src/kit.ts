@@ -1,9 +1,9 @@
 // `reprise-harness/kit`: what a store or a command in another package needs, to behave as the built-in ones do.
 export { homeOf } from './app/places.ts'
-export { decodeText } from './host/encoding.ts'
-export { writePrivateJson } from './host/private-file.ts'
-export { findProgram } from './host/process/find-program.ts'
-export { userName } from './host/user.ts'
+export { decodeText } from './machine/encoding.ts'
+export { writePrivateJson } from './machine/private-file.ts'
+export { findProgram } from './machine/process/find-program.ts'
+export { userName } from './machine/user.ts'
 export { parseRule } from './policy/rules.ts'
 export { sha256 } from './protocol/hash.ts'
 export { count, oneLine, printable } from './protocol/text.ts'

@@ -1,5 +1,5 @@
 import type { ToolCall, ToolKind } from '@agentclientprotocol/sdk'
-import { absolutePath, displayPath } from '../host/paths.ts'
+import { absolutePath, displayPath } from '../machine/paths.ts'
 import type { Agent } from '../protocol/agent.ts'
 import type { EventData } from '../protocol/events.ts'
 import { isRecord, type JsonObject } from '../protocol/json.ts'

@@ -1,5 +1,5 @@
 import type { ListSessionsRequest, ListSessionsResponse } from '@agentclientprotocol/sdk'
-import { realPath } from '../host/paths.ts'
+import { realPath } from '../machine/paths.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { SessionStore } from '../session/store.ts'
 

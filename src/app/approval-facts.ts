@@ -1,4 +1,4 @@
-import { displayPath } from '../host/paths.ts'
+import { displayPath } from '../machine/paths.ts'
 import type { ApprovalPrompt, ApprovalRequest } from '../protocol/tools.ts'
 
 /** What the preview does not show: a command's other arguments, and where paths really lead. */

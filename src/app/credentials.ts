@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { detectFormat } from '../host/encoding.ts'
+import { detectFormat } from '../machine/encoding.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { isRecord } from '../protocol/json.ts'
 import { strictJson } from '../protocol/json-comments.ts'

@@ -1,4 +1,4 @@
-import { writePrivateJson } from '../host/private-file.ts'
+import { writePrivateJson } from '../machine/private-file.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import { canonicalProvider } from '../protocol/requests.ts'
 import { checkKey } from '../providers/key-check.ts'

@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { isAbsolute, join, resolve } from 'node:path'
-import { absolutePath } from '../host/paths.ts'
+import { absolutePath } from '../machine/paths.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { Environment } from '../providers/directory.ts'
 

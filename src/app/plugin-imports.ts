@@ -1,7 +1,7 @@
 import { readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, extname, resolve } from 'node:path'
 import { unescape as unescapeUrl } from 'node:querystring'
-import { visibleTarget } from '../host/inspect.ts'
+import { visibleTarget } from '../machine/inspect.ts'
 
 const SPECIFIER = /\b(?:from|import|require)(?:[\s(]|\/\*[^*]{0,200}\*\/|\/\/.*\n){0,200}(['"`])([^'"`\n]+)\1/g
 const EXTENSIONS = ['js', 'mjs', 'cjs', 'jsx', 'ts', 'mts', 'cts', 'tsx', 'mtsx', 'ctsx', 'json', 'node']

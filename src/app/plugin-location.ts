@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { shellWord } from '../host/process/shell.ts'
+import { shellWord } from '../machine/process/shell.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { PluginRow } from './config/index.ts'
 import { isFile } from './plugin-imports.ts'

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, statSync } from 'node:fs'
 import { basename, extname } from 'node:path'
 import type { Plugin } from '../agent/plugin.ts'
-import { detectFormat } from '../host/encoding.ts'
-import { shellWord } from '../host/process/shell.ts'
+import { detectFormat } from '../machine/encoding.ts'
+import { shellWord } from '../machine/process/shell.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 
 /** Imports the plugin at the absolute path `file`. One without a `name` is named for its file. */

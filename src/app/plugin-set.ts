@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import type { ConfiguredPlugin, Runtime } from '../agent/runtime.ts'
-import { stampOf } from '../host/files.ts'
+import { stampOf } from '../machine/files.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { isWithin } from '../protocol/intents.ts'
 import { type Composition, composePlugins } from './compose.ts'

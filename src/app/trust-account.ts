@@ -1,5 +1,5 @@
 import { stringify } from 'yaml'
-import { displayPath } from '../host/paths.ts'
+import { displayPath } from '../machine/paths.ts'
 import { isRecord } from '../protocol/json.ts'
 import { visible, visibleLines } from '../view/visible.ts'
 import type { Trust } from './trust.ts'

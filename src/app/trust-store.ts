@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { writePrivateJson } from '../host/private-file.ts'
+import { writePrivateJson } from '../machine/private-file.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
 import { sha256 } from '../protocol/hash.ts'
 import { isRecord } from '../protocol/json.ts'

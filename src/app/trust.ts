@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { stampOf } from '../host/files.ts'
+import { stampOf } from '../machine/files.ts'
 import { sha256 } from '../protocol/hash.ts'
 import { type ProjectConfig, readProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
 import { namedFiles } from './trust-files.ts'

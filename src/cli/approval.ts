@@ -1,4 +1,4 @@
-import { userName } from '../host/user.ts'
+import { userName } from '../machine/user.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../protocol/tools.ts'
 import type { Keyboard } from './keyboard.ts'
 import { withPerson } from './person.ts'

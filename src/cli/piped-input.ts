@@ -1,5 +1,5 @@
 import { fstatSync } from 'node:fs'
-import { decodeText } from '../host/encoding.ts'
+import { decodeText } from '../machine/encoding.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { warn } from './terminal.ts'
 

@@ -1,4 +1,4 @@
-import { shellWord } from '../host/process/shell.ts'
+import { shellWord } from '../machine/process/shell.ts'
 import type { EventData, SessionEvent } from '../protocol/events.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, oneLine } from '../protocol/text.ts'

@@ -138,7 +138,7 @@ export class Conversation {
 
   /** Makes an image fit and keeps it with the session, to be sent with `submit`. */
   async attach(bytes: Buffer): Promise<AttachedImage> {
-    const { fitImage, labelImage } = await import('../host/images.ts')
+    const { fitImage, labelImage } = await import('../machine/images.ts')
     const image = await fitImage(bytes)
     if ('fault' in image) throw new RepriseError('USAGE', `the image cannot be sent: ${image.fault}.`)
     const blob = await this.#link.session.blobs.put(image.bytes)

@@ -1,4 +1,4 @@
-import { listFiles } from '../host/ripgrep.ts'
+import { listFiles } from '../machine/ripgrep.ts'
 import type { InventoryService, ShellService } from '../plugins/api.ts'
 import type { McpService } from '../plugins/mcp/types.ts'
 import type { Loaded } from '../view/exchange.ts'

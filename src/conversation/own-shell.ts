@@ -1,5 +1,5 @@
-import { LiveOutput } from '../host/process/live-output.ts'
-import { runOwnCommand } from '../host/process/own-command.ts'
+import { LiveOutput } from '../machine/process/live-output.ts'
+import { runOwnCommand } from '../machine/process/own-command.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { SHELL_OUTPUT } from '../view/transcript.ts'
 import type { Link } from './link.ts'

@@ -1,5 +1,5 @@
 import { approvalPrompt } from '../app/approval-facts.ts'
-import { userName } from '../host/user.ts'
+import { userName } from '../machine/user.ts'
 import type { PluginContext } from '../plugins/api.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { ApprovalAnswer } from '../protocol/tools.ts'

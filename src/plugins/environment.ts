@@ -1,4 +1,4 @@
-import { git } from '../host/git.ts'
+import { git } from '../machine/git.ts'
 import type { Agent, PluginContext } from './api.ts'
 
 export const name = 'environment'

@@ -1,10 +1,10 @@
 import type { Stats } from 'node:fs'
 import { basename, dirname, join, relative, resolve } from 'node:path'
-import { decodeText, isBinary } from '../host/encoding.ts'
-import { kindOf, readStart, stampOf } from '../host/files.ts'
-import { visibleTarget } from '../host/inspect.ts'
-import { displayPath, realPath } from '../host/paths.ts'
-import { isProjectFile, repositoryRoot } from '../host/repository.ts'
+import { decodeText, isBinary } from '../machine/encoding.ts'
+import { kindOf, readStart, stampOf } from '../machine/files.ts'
+import { visibleTarget } from '../machine/inspect.ts'
+import { displayPath, realPath } from '../machine/paths.ts'
+import { isProjectFile, repositoryRoot } from '../machine/repository.ts'
 import { wellFormed } from '../protocol/text.ts'
 import {
   type Agent,

@@ -1,7 +1,7 @@
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { constants, networkInterfaces } from 'node:os'
-import { findProgram } from '../host/process/find-program.ts'
+import { findProgram } from '../machine/process/find-program.ts'
 
 /** Whether harnesses could reach only loopback; and by what means, or else why not. */
 export interface Network {

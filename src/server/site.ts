@@ -1,7 +1,7 @@
 import type { Context } from 'hono'
 import type * as z from 'zod'
 import { findSession } from '../history/lookup.ts'
-import { absolutePath, realPath } from '../host/paths.ts'
+import { absolutePath, realPath } from '../machine/paths.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
 import type { Environment } from '../providers/directory.ts'

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path'
-import { absolutePath, realPath } from '../host/paths.ts'
+import { absolutePath, realPath } from '../machine/paths.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { ToolError } from '../protocol/errors.ts'
 import { type Intent, isPathIntent } from '../protocol/intents.ts'

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { makeTempFolder } from '../host/temp-folder.ts'
+import { makeTempFolder } from '../machine/temp-folder.ts'
 import { RepriseError } from '../protocol/errors.ts'
 
 /** Lets the user change `text` in `$VISUAL` or `$EDITOR`, which must have the terminal to itself. */

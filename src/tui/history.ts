@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { writePrivateJson } from '../host/private-file.ts'
+import { writePrivateJson } from '../machine/private-file.ts'
 import { sha256 } from '../protocol/hash.ts'
 
 const KEPT = 100

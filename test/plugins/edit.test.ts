@@ -1,7 +1,7 @@
 import { applyPatch } from 'diff'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { charsetOf, type Encoding, markOf } from '../../src/host/encoding.ts'
+import { charsetOf, type Encoding, markOf } from '../../src/machine/encoding.ts'
 import { unifiedDiff } from '../../src/plugins/files/diff.ts'
 import { findOccurrences } from '../../src/plugins/files/splice.ts'
 import { world } from '../support/world.ts'

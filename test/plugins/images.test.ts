@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { inspectImage } from '../../src/host/images.ts'
 import { fork, rebuildRequest, verify } from '../../src/index.ts'
+import { inspectImage } from '../../src/machine/images.ts'
 import { scriptedModel } from '../../src/testing/index.ts'
 import { drawn, GIF, PNG } from '../support/images.ts'
 import { callTo } from '../support/plugins.ts'

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { inspectImage } from '../../src/host/images.ts'
+import { inspectImage } from '../../src/machine/images.ts'
 import { drawn } from '../support/images.ts'
 import { workbench } from '../support/workbench.ts'
 

@@ -1,6 +1,6 @@
 import { type Browser, type BrowserContextOptions, chromium } from 'playwright-core'
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
-import { findProgram } from '../../src/host/process/find-program.ts'
+import { findProgram } from '../../src/machine/process/find-program.ts'
 import { describeWith } from './programs.ts'
 
 let browser: Browser

@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from '
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { onTestFinished, vi } from 'vitest'
-import { processTable } from '../../src/host/process/sweep.ts'
+import { processTable } from '../../src/machine/process/sweep.ts'
 
 /** Long-lived processes for a command to start. Any that a test leaves alive are killed after it. */
 export interface Sleepers {

@@ -1,6 +1,6 @@
 import { dirname } from 'node:path'
 import { isMap, isNode, isScalar, type Node, type Pair, parseDocument, type YAMLMap } from 'yaml'
-import { decodeText } from '../../host/encoding.ts'
+import { decodeText } from '../../machine/encoding.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord } from '../../protocol/json.ts'
 import { strictJson, withoutComments } from '../../protocol/json-comments.ts'

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path'
-import { decodeText } from '../../host/encoding.ts'
+import { decodeText } from '../../machine/encoding.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { isRecord, type JsonSchema } from '../../protocol/json.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../protocol/schema.ts'

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { displayPath } from '../../host/paths.ts'
+import { displayPath } from '../../machine/paths.ts'
 import { codeOf, messageOf } from '../../protocol/errors.ts'
 import { readConfigFile } from './read.ts'
 import type { Config, Layer } from './types.ts'

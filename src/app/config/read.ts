@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs'
-import { isVacant } from '../../host/sandbox/placeholder.ts'
+import { isVacant } from '../../machine/sandbox/placeholder.ts'
 import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
 
 const MAX_BYTES = 1024 * 1024

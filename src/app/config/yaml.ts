@@ -10,7 +10,7 @@ import {
   parseDocument,
   visit,
 } from 'yaml'
-import { tooDeepAt } from '../../host/yaml-depth.ts'
+import { tooDeepAt } from '../../machine/yaml-depth.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { nestsDeeperThan, parseJson } from '../../protocol/json.ts'
 import { strictJson } from '../../protocol/json-comments.ts'

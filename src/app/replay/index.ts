@@ -1,5 +1,5 @@
 import { findSession } from '../../history/lookup.ts'
-import { visibleTarget } from '../../host/inspect.ts'
+import { visibleTarget } from '../../machine/inspect.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { fileStore } from '../../session/file-store.ts'
 import type { SessionStore } from '../../session/store.ts'

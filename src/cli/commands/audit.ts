@@ -1,6 +1,6 @@
 import { type AuditEntry, audit as auditLog } from '../../history/audit.ts'
 import { workspaceOf } from '../../history/lookup.ts'
-import { displayPath } from '../../host/paths.ts'
+import { displayPath } from '../../machine/paths.ts'
 import { oneLine } from '../../protocol/text.ts'
 import { tableLines } from '../../view/table.ts'
 import { aimsOf, decidedBy, notesOf, outcomeOf } from '../../view/verdicts.ts'

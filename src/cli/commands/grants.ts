@@ -1,5 +1,5 @@
 import { homeOf } from '../../app/places.ts'
-import { type Grant, listGrants, revokeGrant } from '../../host/grant-store.ts'
+import { type Grant, listGrants, revokeGrant } from '../../machine/grant-store.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { count, printable } from '../../protocol/text.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'

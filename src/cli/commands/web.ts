@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process'
-import { findProgram } from '../../host/process/find-program.ts'
+import { findProgram } from '../../machine/process/find-program.ts'
 import { KEY_VARIABLES } from '../../providers/presets.ts'
 import { serveWorkbench } from '../../server/index.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'

@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { blobFolder, realPath } from '../../host/paths.ts'
-import type { Program } from '../../host/process/launch.ts'
-import type { Ending } from '../../host/process/tree.ts'
-import type { Policy } from '../../host/sandbox/layout.ts'
-import { probe, type Unavailable } from '../../host/sandbox/probe.ts'
-import { Sandbox } from '../../host/sandbox/sandbox.ts'
-import { credentialPaths } from '../../host/sandbox/secrets.ts'
+import type { Command, Started } from '../../machine/command.ts'
+import { blobFolder, realPath } from '../../machine/paths.ts'
+import type { Program } from '../../machine/process/launch.ts'
+import type { Ending } from '../../machine/process/tree.ts'
+import type { Policy } from '../../machine/sandbox/layout.ts'
+import { probe, type Unavailable } from '../../machine/sandbox/probe.ts'
+import { Sandbox } from '../../machine/sandbox/sandbox.ts'
+import { credentialPaths } from '../../machine/sandbox/secrets.ts'
 import { type Agent, type PermissionsService, type PluginContext, RepriseError } from '../api.ts'
 import { sandboxNote } from './note.ts'
-import type { Started } from './started.ts'
 
 /** Paths are absolute, start with `~`, or are relative to the workspace. */
 export interface SandboxConfig {
@@ -26,7 +26,7 @@ export interface SandboxConfig {
 /** A session's sandbox, under the policy that its settings and the config make. */
 export interface Confinement {
   unavailable?: Unavailable
-  start(command: Omit<Program, 'cwd'>, effects: boolean, onOutput?: (chunk: Buffer) => void): Promise<Started>
+  start(program: Omit<Program, 'cwd'>, command: Command): Promise<Started>
   close(): Promise<Ending>
 }
 
@@ -39,7 +39,7 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
     paths.map((path) => resolve(agent.cwd, /^~(\/|$)/.test(path) ? join(home, path.slice(1)) : path))
   const workspace = (): Policy['workspace'] => [agent.cwd, ...agent.state.settings.addDirs]
 
-  async function policy(effects: boolean): Promise<Policy> {
+  async function policy(effects: boolean, readable: readonly string[]): Promise<Policy> {
     const denied = (await ctx.get<PermissionsService>('permissions')?.denied(agent)) ?? []
     const blobs = blobFolder(agent.blobs)
     return {
@@ -50,7 +50,7 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
       controls: config.controls,
       writable: expand(config.writable),
       secret: [ctx.host.home, ...credentialPaths(home, env)],
-      readable: [...expand(config.readable), ...(blobs ? [blobs] : [])],
+      readable: [...readable, ...expand(config.readable), ...(blobs ? [blobs] : [])],
       hidden: [...expand(config.hidden), ...denied],
     }
   }
@@ -63,13 +63,24 @@ export async function confine(ctx: PluginContext, config: SandboxConfig, agent: 
   for (const text of agent.state.parent ? [] : idlePaths(config, (path) => expand([path]).some(existsSync))) {
     agent.notify({ type: 'notice', level: 'warning', text })
   }
-  const sandbox = new Sandbox(found)
+  const sandbox = new Sandbox(found, env)
   return {
-    async start(command, effects, onOutput) {
-      const { running, outcome, hides, apart } = await sandbox.start(command, await policy(effects), onOutput)
+    async start(program, { readOnly, readable = [], callId, isJob = false, onOutput }) {
+      const { running, outcome, hides, apart } = await sandbox.start(
+        program,
+        await policy(!readOnly, readable),
+        onOutput,
+        { agent, callId, isJob },
+      )
       async function conclude(output: string): ReturnType<Started['conclude']> {
         const ended = await outcome
-        return { exit: ended.exit, note: sandboxNote(ended, output, { cwd: agent.cwd, network, hides }) }
+        return {
+          exit: ended.exit,
+          note:
+            [ended.connections, sandboxNote(ended, output, { cwd: agent.cwd, network, hides })]
+              .filter(Boolean)
+              .join(' ') || undefined,
+        }
       }
       const unreachable = apart && `Other commands cannot reach a server in it: ${apart.cause}. ${apart.remedy}.`
       return { running, conclude, unreachable }

@@ -1,6 +1,7 @@
 import { basename } from 'node:path'
-import { visibleEntry } from '../../host/inspect.ts'
-import { isVacant } from '../../host/sandbox/placeholder.ts'
+import type { MachineService } from '../../machine/command.ts'
+import { visibleEntry } from '../../machine/inspect.ts'
+import { isVacant } from '../../machine/sandbox/placeholder.ts'
 import type { Agent, Intent, PluginContext, ShellService } from '../api.ts'
 import type { SandboxConfig } from './confinement.ts'
 import { jobLog } from './job-log.ts'
@@ -42,6 +43,10 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
     jobs: (agent) => jobsById.get(agent.id)?.running ?? [],
     kill: async (agent, id) => jobsById.get(agent.id)?.end(id),
   } satisfies ShellService)
+  ctx.provide('machine', {
+    isSandboxed: (agent) => shellsOf(agent).isSandboxed(),
+    start: (agent, command) => shellsOf(agent).start(command),
+  } satisfies MachineService)
   ctx.sessions.fold(log)
   ctx.tools.register(bashTool(ctx, shellsOf, jobsOf))
   ctx.tools.register(jobTool(jobsOf))

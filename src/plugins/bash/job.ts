@@ -1,8 +1,8 @@
-import { excerpt } from '../../host/process/excerpt.ts'
-import { describeExit } from '../../host/process/running.ts'
-import type { Ending } from '../../host/process/tree.ts'
+import type { Started } from '../../machine/command.ts'
+import { excerpt } from '../../machine/process/excerpt.ts'
+import { describeExit } from '../../machine/process/running.ts'
+import type { Ending } from '../../machine/process/tree.ts'
 import { type Agent, messageOf } from '../api.ts'
-import type { Started } from './started.ts'
 
 /** One command that runs in the background, and its output that nobody has read. */
 export class Job {

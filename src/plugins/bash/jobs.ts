@@ -1,9 +1,9 @@
+import type { Started } from '../../machine/command.ts'
 import { untilAborted } from '../../protocol/signals.ts'
 import { head } from '../../protocol/text.ts'
 import { type Agent, type Fold, ToolError } from '../api.ts'
 import { Job } from './job.ts'
 import type { JobEntry, JobLog } from './job-log.ts'
-import type { Started } from './started.ts'
 
 /** How many jobs of one session may run at once. */
 export const MAX_RUNNING = 8

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { displayPath, realPath } from '../../host/paths.ts'
-import { shellWord } from '../../host/process/shell.ts'
-import { repositoryRoot } from '../../host/repository.ts'
-import type { Outcome } from '../../host/sandbox/sandbox.ts'
+import { displayPath, realPath } from '../../machine/paths.ts'
+import { shellWord } from '../../machine/process/shell.ts'
+import { repositoryRoot } from '../../machine/repository.ts'
+import type { Outcome } from '../../machine/sandbox/sandbox.ts'
 
 const READ_ONLY = /read-only file ?system|EROFS|resource busy|EBUSY|could not write config file|\.mcp\.json.*directory/i
 const OFFLINE =

@@ -1,9 +1,9 @@
-import { ProcessScope } from '../../host/process/scope.ts'
-import { findShell, shellArgv } from '../../host/process/shell.ts'
-import type { Ending } from '../../host/process/tree.ts'
-import { type Agent, hasEffects, type Intent, type PluginContext, RepriseError, type ShellService } from '../api.ts'
+import type { Command, Started } from '../../machine/command.ts'
+import { ProcessScope } from '../../machine/process/scope.ts'
+import { findShell, shellArgv } from '../../machine/process/shell.ts'
+import type { Ending } from '../../machine/process/tree.ts'
+import { type Agent, type PluginContext, RepriseError, type ShellService } from '../api.ts'
 import type { Confinement, SandboxConfig } from './confinement.ts'
-import type { Started } from './started.ts'
 
 /** Where one session's commands run: in its sandbox, or on the host. */
 export class Shells {
@@ -48,19 +48,13 @@ export class Shells {
     return { on: reason === undefined, reason }
   }
 
-  /** Starts `command` as it was judged, whatever the mode has become since. */
-  async start(
-    command: string,
-    judged: readonly Intent[] | undefined,
-    onOutput?: (chunk: Buffer) => void,
-  ): Promise<Started> {
-    const env = this.#ctx.host.env()
+  async start(command: Command): Promise<Started> {
+    const { text, stdin, onStderr, onOutput } = command
+    const env = { ...this.#ctx.host.env(), ...command.env }
     this.#shell ??= findShell(env.PATH)
-    const argv = shellArgv(this.#shell, command)
-    if (judged?.some(({ sandboxed }) => sandboxed)) {
-      return (await this.#confine()).start({ argv, env }, hasEffects(judged), onOutput)
-    }
-    const running = await this.#scope.start({ argv, cwd: this.#agent.cwd, env }, onOutput)
+    const program = { argv: shellArgv(this.#shell, text), env, stdin, onStderr }
+    if (command.sandboxed) return (await this.#confine()).start(program, command)
+    const running = await this.#scope.start({ ...program, cwd: this.#agent.cwd }, onOutput)
     return { running, conclude: async () => ({ exit: await running.exit }) }
   }
 

@@ -1,4 +1,4 @@
-import type { Exit, RunningProcess } from '../../host/process/running.ts'
+import type { Exit, RunningProcess } from '../../machine/process/running.ts'
 
 /** A command that was started, in the sandbox or not. */
 export interface Started {

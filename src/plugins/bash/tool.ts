@@ -1,8 +1,10 @@
-import { excerpt } from '../../host/process/excerpt.ts'
-import { LiveOutput } from '../../host/process/live-output.ts'
-import { type Exit, type RunningProcess, TERMINATE_MS } from '../../host/process/running.ts'
+import type { Command } from '../../machine/command.ts'
+import { excerpt } from '../../machine/process/excerpt.ts'
+import { LiveOutput } from '../../machine/process/live-output.ts'
+import { type Exit, type RunningProcess, TERMINATE_MS } from '../../machine/process/running.ts'
 import {
   type Agent,
+  hasEffects,
   type Intent,
   type PluginContext,
   RepriseError,
@@ -48,10 +50,13 @@ export function bashTool(
     return commandIntents(args, { ctx, agent, sandboxOn })
   }
 
-  async function startJob(command: string, { agent, intents }: ToolContext): Promise<BashValue> {
+  async function startJob(command: string, context: ToolContext): Promise<BashValue> {
+    const { agent } = context
     let note: string | undefined
     const job = await jobsOf(agent).start(command, async () => {
-      const started = await shellsOf(agent).start(command, intents).catch(failToStart)
+      const started = await shellsOf(agent)
+        .start({ ...asJudged(command, context), isJob: true })
+        .catch(failToStart)
       note = started.unreachable
       return started
     })
@@ -69,7 +74,7 @@ export function bashTool(
     const live = new LiveOutput((text) => context.progress(agent.redact(text)))
     try {
       const { running, conclude } = await shellsOf(agent)
-        .start(command, context.intents, (chunk) => live.write(chunk))
+        .start({ ...asJudged(command, context), onOutput: (chunk) => live.write(chunk) })
         .catch(failToStart)
       const termination = (await exitUnlessAborted(running, signal)) ? undefined : await running.terminate()
       const { text, spill } = await excerpt(running.output, agent)
@@ -125,6 +130,12 @@ export function bashTool(
       ...(spill && { spill }),
     }),
   }
+}
+
+/** It runs as it was judged, whatever the mode has become since. One that was let through for changing nothing is held to it. */
+function asJudged(text: string, { callId, intents }: ToolContext): Command {
+  const sandboxed = intents?.some((intent) => intent.sandboxed) ?? false
+  return { text, callId, intents, sandboxed, readOnly: !hasEffects(intents) }
 }
 
 function failToStart(error: unknown): never {

@@ -1,4 +1,4 @@
-import { shelfFinder } from '../../host/shelves.ts'
+import { shelfFinder } from '../../machine/shelves.ts'
 import { isUsers } from '../../protocol/inbox.ts'
 import { invocationOf } from '../../protocol/slash.ts'
 import type { Agent, Claimed, Moment, PluginContext } from '../api.ts'

@@ -1,4 +1,4 @@
-import { decodeText, detectFormat, isBinary } from '../../host/encoding.ts'
+import { decodeText, detectFormat, isBinary } from '../../machine/encoding.ts'
 import { count } from '../../protocol/text.ts'
 import { type Tool, ToolError } from '../api.ts'
 import {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import { StringDecoder } from 'node:string_decoder'
-import { charsetOf, detectFormat, isBinary, markOf } from '../../host/encoding.ts'
-import { chunksOf, readStart } from '../../host/files.ts'
+import { charsetOf, detectFormat, isBinary, markOf } from '../../machine/encoding.ts'
+import { chunksOf, readStart } from '../../machine/files.ts'
 import {
   describeImage,
   fitImage,
@@ -9,7 +9,7 @@ import {
   looksLikeImage,
   MAX_IMAGE_BYTES,
   SIGNATURE_BYTES,
-} from '../../host/images.ts'
+} from '../../machine/images.ts'
 import { count } from '../../protocol/text.ts'
 import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../api.ts'
 import { numbered, Page } from './page.ts'

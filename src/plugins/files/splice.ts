@@ -1,4 +1,4 @@
-import { type Charset, charsetOf, firstUnencodable, markOf, type TextFormat } from '../../host/encoding.ts'
+import { type Charset, charsetOf, firstUnencodable, markOf, type TextFormat } from '../../machine/encoding.ts'
 
 /** Where a text occurs in a file, and how to replace it there. */
 export interface Occurrences {

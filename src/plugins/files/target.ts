@@ -1,7 +1,7 @@
 import type { Stats } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
-import { entryAt, kindOf, namesIn } from '../../host/files.ts'
-import { displayPath } from '../../host/paths.ts'
+import { entryAt, kindOf, namesIn } from '../../machine/files.ts'
+import { displayPath } from '../../machine/paths.ts'
 import { type Agent, codeOf, isWithin, messageOf, type ToolContext, ToolError, type ToolScope } from '../api.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */

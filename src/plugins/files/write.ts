@@ -1,4 +1,4 @@
-import { charsetOf, decodeText, isBinary, markOf } from '../../host/encoding.ts'
+import { charsetOf, decodeText, isBinary, markOf } from '../../machine/encoding.ts'
 import { count } from '../../protocol/text.ts'
 import { type Tool, ToolError } from '../api.ts'
 import {

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { dereference, type Schema } from '@cfworker/json-schema'
-import { decodeText } from '../../host/encoding.ts'
+import { decodeText } from '../../machine/encoding.ts'
 import { jsonOf } from '../../protocol/json-answer.ts'
 import { strictJson } from '../../protocol/json-comments.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'

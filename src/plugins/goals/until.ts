@@ -25,7 +25,7 @@ export const configSchema: ObjectSchema<Config> = {
 /** Keeps a top-level turn open until a command succeeds. */
 export async function apply(ctx: PluginContext, { command, through, maxRounds, timeoutMs }: Config): Promise<void> {
   if (command === undefined) return
-  const { runOwnCommand } = await import('../../host/process/own-command.ts')
+  const { runOwnCommand } = await import('../../machine/process/own-command.ts')
   const rounds = countFeedback(ctx)
   const shown = `\`${oneLine(command, 200)}\``
   // A cancel does not wait for listeners, so unloading waits for the commands that are still being ended.

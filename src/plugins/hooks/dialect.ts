@@ -1,6 +1,6 @@
 // Our tools and modes as Claude Code spells them, since existing scripts compare the words.
 import { resolve } from 'node:path'
-import { absolutePath } from '../../host/paths.ts'
+import { absolutePath } from '../../machine/paths.ts'
 import { namesOf } from '../../protocol/tool-spellings.ts'
 import type { Mode, ToolCall, ToolResult } from '../api.ts'
 

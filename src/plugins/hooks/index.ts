@@ -1,4 +1,4 @@
-import { textAt } from '../../host/inspect.ts'
+import { textAt } from '../../machine/inspect.ts'
 import type { PluginContext } from '../api.ts'
 import type { HooksConfig } from './table.ts'
 

@@ -1,4 +1,4 @@
-import { ProcessScope } from '../../host/process/scope.ts'
+import { ProcessScope } from '../../machine/process/scope.ts'
 import type { Agent, Moment, PluginContext } from '../api.ts'
 import { runCommand } from './command.ts'
 import { PERMISSION_MODES } from './dialect.ts'

@@ -9,7 +9,7 @@ import {
   type StandardSchemaV1,
   type Transport,
 } from '@modelcontextprotocol/client'
-import { absolutePath } from '../../host/paths.ts'
+import { absolutePath } from '../../machine/paths.ts'
 import { isRecord } from '../../protocol/json.ts'
 import { MAX_DELAY_MS, within } from '../../protocol/signals.ts'
 import { oneLine, printable, tail } from '../../protocol/text.ts'

@@ -1,5 +1,5 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
-import { fitImage, labelImage } from '../../host/images.ts'
+import { fitImage, labelImage } from '../../machine/images.ts'
 import type { Blobs, ImageRef } from '../api.ts'
 
 const MAX_IMAGES = 20

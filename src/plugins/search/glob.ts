@@ -1,4 +1,4 @@
-import { listFiles } from '../../host/ripgrep.ts'
+import { listFiles } from '../../machine/ripgrep.ts'
 import { compareText } from '../../protocol/text.ts'
 import type { PluginContext, Tool } from '../api.ts'
 import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'

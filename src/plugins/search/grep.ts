@@ -1,5 +1,5 @@
-import { decodeText } from '../../host/encoding.ts'
-import { searchFiles } from '../../host/ripgrep.ts'
+import { decodeText } from '../../machine/encoding.ts'
+import { searchFiles } from '../../machine/ripgrep.ts'
 import { count } from '../../protocol/text.ts'
 import type { PluginContext, Tool } from '../api.ts'
 import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'

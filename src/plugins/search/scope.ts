@@ -1,7 +1,7 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
-import { entryAt, kindOf } from '../../host/files.ts'
-import { displayPath } from '../../host/paths.ts'
-import type { Walk } from '../../host/ripgrep.ts'
+import { entryAt, kindOf } from '../../machine/files.ts'
+import { displayPath } from '../../machine/paths.ts'
+import type { Walk } from '../../machine/ripgrep.ts'
 import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../api.ts'
 
 export const TIMEOUT_MS = 60_000

@@ -1,8 +1,8 @@
 import { basename } from 'node:path'
-import { descriptionOf, flagField, type Markdown, textField } from '../../host/front-matter.ts'
-import { realPath } from '../../host/paths.ts'
-import type { ShelfReader } from '../../host/shelf-reader.ts'
-import type { Shelf } from '../../host/shelves.ts'
+import { descriptionOf, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
+import { realPath } from '../../machine/paths.ts'
+import type { ShelfReader } from '../../machine/shelf-reader.ts'
+import type { Shelf } from '../../machine/shelves.ts'
 import { isCommandName } from '../../protocol/slash.ts'
 import { compareText, count, oneLine } from '../../protocol/text.ts'
 

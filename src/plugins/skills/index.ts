@@ -1,4 +1,4 @@
-import { shelfFinder } from '../../host/shelves.ts'
+import { shelfFinder } from '../../machine/shelves.ts'
 import type { Agent, InventoryService, PluginContext } from '../api.ts'
 import type { SessionSkills } from './session.ts'
 

@@ -1,4 +1,4 @@
-import { shelfFinder } from '../../host/shelves.ts'
+import { shelfFinder } from '../../machine/shelves.ts'
 import { oneLine } from '../../protocol/text.ts'
 import type { Agent, ObjectSchema, PluginContext } from '../api.ts'
 import type { NamedAgent } from './named.ts'

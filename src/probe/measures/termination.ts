@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { findProgram } from '../../host/process/find-program.ts'
+import { findProgram } from '../../machine/process/find-program.ts'
 import type { Reply } from '../../testing/script.ts'
 import { Pulse } from '../fifo.ts'
 import { placeholdersIn } from '../template.ts'

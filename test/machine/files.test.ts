@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { replaceFile } from '../../src/host/files.ts'
+import { replaceFile } from '../../src/machine/files.ts'
 import { scratch } from '../support/world.ts'
 
 test('a file that changed since it was loaded is not replaced', async () => {

@@ -2,9 +2,9 @@ import { spawn, spawnSync } from 'node:child_process'
 import { readdirSync, readFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import type { RunningProcess } from '../../src/host/process/running.ts'
-import { ProcessScope } from '../../src/host/process/scope.ts'
-import { marksVariable, type ProcessRow, processTable, psTable, survey } from '../../src/host/process/sweep.ts'
+import type { RunningProcess } from '../../src/machine/process/running.ts'
+import { ProcessScope } from '../../src/machine/process/scope.ts'
+import { marksVariable, type ProcessRow, processTable, psTable, survey } from '../../src/machine/process/sweep.ts'
 import { inNewSession, isAlive, sleepers, until } from '../support/processes.ts'
 
 const env = { PATH: process.env.PATH ?? '' }

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import { expect, test } from 'vitest'
-import { git } from '../../src/host/git.ts'
+import { git } from '../../src/machine/git.ts'
 import { scratch } from '../support/world.ts'
 
 /** A repository with a file that git must read again, after `setUp`. `$MARK` is a command that shows that it ran. */

@@ -62,6 +62,7 @@ export interface Stage {
   placeholders: readonly string[]
   /** Bubblewrap is started in the session's network, and is to stay there. */
   joined?: boolean
+  files?: Readonly<Record<string, string>>
 }
 
 /** The arguments for bubblewrap, up to the command's own. */
@@ -97,6 +98,7 @@ export function bubblewrapArgs(policy: Policy, wanted: Layout, stage: Stage): st
     ...mounts.slice(0, 3),
     ...KERNEL_MOUNTS,
     ...mounts.slice(3),
+    ...Object.entries(stage.files ?? {}).flatMap(([path, source]) => ['--ro-bind', source, realPath(path)]),
     ...emptied.flatMap((path) => ['--remount-ro', path]),
     ...['--bind', report, REPORT, '--chdir', policy.workspace[0], '--', '/bin/sh', '-c', INIT, 'reprise-sandbox'],
   ]

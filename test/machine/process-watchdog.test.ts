@@ -3,12 +3,12 @@ import { once } from 'node:events'
 import { join } from 'node:path'
 import { build } from 'esbuild'
 import { expect, onTestFinished, test } from 'vitest'
-import { sweepProgram } from '../../src/host/process/sweep.ts'
-import { identify } from '../../src/host/process/tree.ts'
+import { sweepProgram } from '../../src/machine/process/sweep.ts'
+import { identify } from '../../src/machine/process/tree.ts'
 import { inNewSession, isAlive, sleepers, until } from '../support/processes.ts'
 
 const HARNESS = `
-import { ProcessScope } from './src/host/process/scope.ts'
+import { ProcessScope } from './src/machine/process/scope.ts'
 const scope = new ProcessScope()
 for (const command of process.argv.slice(2)) {
   await (await scope.start({ argv: ['/bin/sh', '-c', command], cwd: '/', env: process.env })).exit

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { decodeText, detectFormat, firstUnencodable, isBinary } from '../../src/host/encoding.ts'
+import { decodeText, detectFormat, firstUnencodable, isBinary } from '../../src/machine/encoding.ts'
 
 const TEXT = 'plain café 😀\n'
 const utf16be = (text: string) => Buffer.from(text, 'utf16le').swap16()

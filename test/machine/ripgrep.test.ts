@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { searchFiles } from '../../src/host/ripgrep.ts'
+import { searchFiles } from '../../src/machine/ripgrep.ts'
 import { scratch } from '../support/world.ts'
 
 test('a search ends when its signal fires', async () => {

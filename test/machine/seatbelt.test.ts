@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import type { Layout } from '../../src/host/sandbox/layout.ts'
-import { seatbeltArgs } from '../../src/host/sandbox/seatbelt.ts'
+import type { Layout } from '../../src/machine/sandbox/layout.ts'
+import { seatbeltArgs } from '../../src/machine/sandbox/seatbelt.ts'
 
 const WORK = '/Users/a/"))(allow default)\n=\\'
 const LAYOUT: Layout = new Map([

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process'
 import { closeSync, fstatSync, openSync, statSync } from 'node:fs'
 import { messageOf } from '../../protocol/errors.ts'
-import { isolationArgs, KERNEL_MOUNTS } from './bubblewrap.ts'
-import { type Backend, failureOf, NOTHING, PROBE_MS, type Unavailable } from './probe.ts'
+import { isolationArgs, KERNEL_MOUNTS } from '../sandbox/bubblewrap.ts'
+import { type Backend, failureOf, NOTHING, PROBE_MS, type Unavailable } from '../sandbox/probe.ts'
 
 /** A network namespace with only a loopback. Our descriptors keep it, so it needs no process and dies with us. */
 export interface SharedNetwork {

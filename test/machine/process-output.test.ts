@@ -1,10 +1,10 @@
 import fc from 'fast-check'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Capture, KEPT_BYTES } from '../../src/host/process/capture.ts'
-import { excerpt } from '../../src/host/process/excerpt.ts'
-import { LiveOutput } from '../../src/host/process/live-output.ts'
-import { firstBytes, lastBytes, plainText } from '../../src/host/process/plain-text.ts'
-import { ProcessScope } from '../../src/host/process/scope.ts'
+import { Capture, KEPT_BYTES } from '../../src/machine/process/capture.ts'
+import { excerpt } from '../../src/machine/process/excerpt.ts'
+import { LiveOutput } from '../../src/machine/process/live-output.ts'
+import { firstBytes, lastBytes, plainText } from '../../src/machine/process/plain-text.ts'
+import { ProcessScope } from '../../src/machine/process/scope.ts'
 
 const KEY = 'sk-QQQQQQQQQQQQQQQQQQQQQQQQ'
 

@@ -1,6 +1,6 @@
 import { createCipheriv } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { type FittedImage, fitImage, inspectImage } from '../../src/host/images.ts'
+import { type FittedImage, fitImage, inspectImage } from '../../src/machine/images.ts'
 import { colourAt, drawn, GIF, JPEG, PNG, WEBP } from '../support/images.ts'
 
 test.each(Object.entries({ png: PNG, jpeg: JPEG, gif: GIF, webp: WEBP }))(

@@ -1,7 +1,7 @@
 // A harness with nothing but a sandbox, to run as any user and to kill. It answers each message with a command's result.
-import type { Policy } from '../../src/host/sandbox/layout.ts'
-import { probe } from '../../src/host/sandbox/probe.ts'
-import { Sandbox } from '../../src/host/sandbox/sandbox.ts'
+import type { Policy } from '../../src/machine/sandbox/layout.ts'
+import { probe } from '../../src/machine/sandbox/probe.ts'
+import { Sandbox } from '../../src/machine/sandbox/sandbox.ts'
 
 export interface Order {
   id: number

@@ -2,6 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { lineage, visibleEntry } from '../inspect.ts'
+import { type Client, type Link, type Network, openNetwork } from '../network/index.ts'
 import { launchError, type Program } from '../process/launch.ts'
 import type { Exit, RunningProcess } from '../process/running.ts'
 import { ProcessScope } from '../process/scope.ts'
@@ -10,7 +11,6 @@ import { makeTempFolder } from '../temp-folder.ts'
 import { bubblewrapArgs, faithfulExit, linuxBase, prepareMounts } from './bubblewrap.ts'
 import { guardsOf } from './guards.ts'
 import { accessAt, type Layout, layoutOf, type Policy } from './layout.ts'
-import { type SharedNetwork, shareNetwork } from './network.ts'
 import { claim, claimName, needsClaim } from './placeholder.ts'
 import type { Backend, Unavailable } from './probe.ts'
 import { seatbeltArgs } from './seatbelt.ts'
@@ -19,6 +19,7 @@ import { type Chores, tidy, tidyProgram } from './tidy.ts'
 /** How a sandboxed command ended, and what was found after it. */
 export interface Outcome extends ReturnType<typeof tidy> {
   exit: Exit
+  connections?: string
 }
 
 /** A command that was started in a sandbox. */
@@ -39,17 +40,25 @@ export class Sandbox {
   /** By command. The watchdog has a copy. */
   readonly #owed = new Set<Chores>()
   #folder: string | undefined
-  #network: Promise<SharedNetwork | Unavailable> | undefined
+  #network: Network | undefined
+  readonly #env: Readonly<Record<string, string>>
   #closed = false
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, env: Readonly<Record<string, string>> = {}) {
+    this.#env = env
     this.#backend = backend
   }
 
   /** Starts `command` under `policy`, in the first folder of its workspace. */
-  async start(command: Omit<Program, 'cwd'>, policy: Policy, onOutput?: (chunk: Buffer) => void): Promise<Confined> {
-    const network = await this.#networkFor(policy)
-    const [shared, apart] = network && 'cause' in network ? [undefined, network] : [network, undefined]
+  async start(
+    command: Omit<Program, 'cwd'>,
+    policy: Policy,
+    onOutput?: (chunk: Buffer) => void,
+    client?: Client,
+  ): Promise<Confined> {
+    if (!policy.network && !this.#closed) this.#network ??= openNetwork(this.#backend, this.#env, this.#ownFolder())
+    const shared = policy.network ? undefined : await this.#network?.join(client as Client)
+    const apart = shared?.apart
     if (this.#closed) throw new RepriseError('ABORTED', 'The session is closing, so nothing ran.')
     const chores: Chores = {}
     this.#owed.add(chores)
@@ -58,15 +67,17 @@ export class Sandbox {
       if (!visibleEntry(program.cwd)) throw launchError(program, undefined)
       const { wrapped, layout, report } = this.#wrap(program, policy, chores, shared)
       const running = await this.#scope.start(wrapped, onOutput)
+      shared?.started(running)
       const outcome = running.exit.then(async (exit): Promise<Outcome> => {
         // Only a PID namespace whose supervisor lived to see it end is known to be empty.
         if (!wrapped.supervisor || exit.signal) await running.terminate()
         const reported = Boolean(visibleEntry(report)?.size)
         rmSync(report, { force: true })
-        return { exit: faithfulExit(exit, reported), ...this.#settle(chores) }
+        return { exit: faithfulExit(exit, reported), connections: shared?.leave(), ...this.#settle(chores) }
       })
       return { running, outcome, apart, hides: (path) => ['hidden', 'private'].includes(accessAt(layout, path)) }
     } catch (error) {
+      shared?.leave()
       this.#settle(chores)
       if (error instanceof RepriseError) throw error
       const message = `The sandbox could not be set up, so nothing ran: ${messageOf(error)}`
@@ -80,22 +91,15 @@ export class Sandbox {
     const ending = await this.#scope.close()
     for (const chores of this.#owed) this.#settle(chores)
     if (this.#folder) tidy({ folders: [this.#folder] })
-    const network = await this.#network
-    if (network && 'close' in network) network.close()
+    await this.#network?.close()
     return ending
-  }
-
-  #networkFor({ network }: Policy): Promise<SharedNetwork | Unavailable> | undefined {
-    if (network || this.#closed || this.#backend.kind !== 'bubblewrap') return undefined
-    this.#network ??= shareNetwork(this.#backend)
-    return this.#network
   }
 
   #wrap(
     program: Program,
     policy: Policy,
     chores: Chores,
-    shared?: SharedNetwork,
+    shared?: Link,
   ): { wrapped: Program; layout: Layout; report: string } {
     const { kind, program: wrapper } = this.#backend
     const folder = this.#ownFolder()
@@ -112,15 +116,21 @@ export class Sandbox {
     for (const path of absent) if (!visibleEntry(path)) watches.push({ kind: 'absent', path })
     for (const path of [...frozen, ...placeholders]) layout.set(path, 'read')
 
-    const launcher: Program['argv'] = shared ? [...shared.enter, wrapper] : [wrapper]
+    const launcher: Program['argv'] = shared?.enter ? [...shared.enter, wrapper] : [wrapper]
     const wrap = (args: string[], TMPDIR: string): Program => ({
       ...program,
       argv: [...launcher, ...args, ...program.argv],
-      env: { ...program.env, TMPDIR },
+      env: { ...(shared?.env(program.env) ?? program.env), TMPDIR },
     })
     if (kind === 'seatbelt') return { wrapped: wrap(seatbeltArgs(layout, policy.network), temp), layout, report }
     writeFileSync(report, '')
-    const args = bubblewrapArgs(policy, layout, { folder, report, placeholders, joined: shared !== undefined })
+    const args = bubblewrapArgs(policy, layout, {
+      folder,
+      report,
+      placeholders,
+      joined: shared?.enter !== undefined,
+      files: shared?.files,
+    })
     return { wrapped: { ...wrap(args, '/tmp'), supervisor: true }, layout, report }
   }
 
