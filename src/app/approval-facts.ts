@@ -5,7 +5,8 @@ import type { ApprovalPrompt, ApprovalRequest } from '../protocol/tools.ts'
 function approvalFacts({ call, preview, agent }: ApprovalRequest): string[] {
   const others = preview?.kind === 'command' ? Object.entries(call.arguments) : []
   const settings = others.flatMap(([key, value]) => (value === preview?.text ? [] : `${key}: ${JSON.stringify(value)}`))
-  const paths = (call.intents ?? []).flatMap(({ action, resource, via }) => {
+  const paths = (call.intents ?? []).flatMap(({ action, resource, via, scratch }) => {
+    if (scratch) return []
     if (via) return `${displayPath(agent.cwd, via)} leads through a symlink to ${resource}`
     return action === 'write' && preview?.kind === 'text' ? `It writes ${displayPath(agent.cwd, resource)}` : []
   })

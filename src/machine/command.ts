@@ -33,5 +33,16 @@ export interface Started {
 export interface MachineService {
   /** Whether commands run in the sandbox as things stand. It fails if one was demanded and cannot be had. */
   isSandboxed(agent: Agent): Promise<boolean>
+  /** A file tool's intents, about the files that a command would find at their paths. The tool must use the judged ones. */
+  locate(agent: Agent, intents: readonly Intent[]): Promise<readonly Intent[]>
   start(agent: Agent, command: Command): Promise<Started>
+}
+
+/** A file tool's `intents` on the machine of `services`, if there is one. */
+export function located(
+  services: { get<T>(name: string): T | undefined },
+  agent: Agent,
+  intents: readonly Intent[],
+): Promise<readonly Intent[]> | readonly Intent[] {
+  return services.get<MachineService>('machine')?.locate(agent, intents) ?? intents
 }

@@ -1,9 +1,6 @@
-import { isAbsolute, join } from 'node:path'
-import { namesIn } from './files.ts'
+import { isAbsolute, join, resolve } from 'node:path'
 import { textAt, visibleEntry } from './inspect.ts'
 import { realPath } from './paths.ts'
-
-const MAX_MODULE_DEPTH = 12
 
 /** The git dir that `folder/.git` is or names, as a real path. */
 export function gitDirOf(folder: string): string | undefined {
@@ -24,22 +21,10 @@ export function linkedRepository(folder: string): string | undefined {
   return join(gitDir, '..') === join(common, 'worktrees') ? common : undefined
 }
 
-/** `gitDir`, and those of its linked work trees and submodules. */
-export function gitDirsFrom(gitDir: string, depth = 0): string[] {
-  const modules = (folder: string, level: number): string[] =>
-    level > MAX_MODULE_DEPTH
-      ? []
-      : subfolders(folder).flatMap((each) =>
-          visibleEntry(join(each, 'config'))?.isFile() ? gitDirsFrom(each, level) : modules(each, level + 1),
-        )
-  const own = [gitDir, ...subfolders(join(gitDir, 'worktrees'))]
-  return [...own, ...own.flatMap((each) => modules(join(each, 'modules'), depth + 1))]
-}
-
-function subfolders(folder: string): string[] {
-  return namesIn(folder)
-    .map((name) => join(folder, name))
-    .filter((path) => visibleEntry(path)?.isDirectory())
+/** The work tree that `gitDir` names as its own, as a submodule's does. */
+export function workTreeOf(gitDir: string): string | undefined {
+  const named = /^\s*worktree *= *(.+)$/m.exec(textAt(join(gitDir, 'config')) ?? '')?.[1]
+  return named && realPath(resolve(gitDir, named))
 }
 
 function pointer(file: string, base: string, prefix = ''): string | undefined {

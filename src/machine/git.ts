@@ -30,10 +30,24 @@ export async function git(args: readonly string[], options: GitOptions): Promise
   return run([...disabled.flatMap((setting) => ['-c', setting]), ...args], options)
 }
 
-function run(args: readonly string[], { timeoutMs, cwd, env, signal }: GitOptions): Promise<string | undefined> {
+/** The entries of git's config in `cwd`, in order: all, or those of the user's own. A key with no value is true. */
+export async function gitConfig(options: GitOptions, scope?: 'global'): Promise<[key: string, value: string][]> {
+  const listed = (await run(['config', ...(scope ? ['--global', '--includes'] : []), '--list', '-z'], options)) ?? ''
+  return [...listed.matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g)].map(([, key = '', value = 'true']) => [key, value])
+}
+
+/** A git command that reads no file of the work tree, to be run from anywhere. Nothing if git is missing. */
+export function gitArgv(args: readonly string[], { cwd, env }: GitOptions): [string, ...string[]] | undefined {
   const program = findProgram('git', env.PATH, [cwd])
+  return program
+    ? [program, '-C', cwd, '--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting]), ...args]
+    : undefined
+}
+
+function run(args: readonly string[], given: GitOptions): Promise<string | undefined> {
+  const { timeoutMs, cwd, env, signal } = given
+  const [program, ...argv] = gitArgv(args, given) ?? []
   if (!program) return Promise.resolve(undefined)
-  const argv = ['--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting]), ...args]
   const options = { cwd, env: { ...env, ...OFFLINE }, signal, timeout: timeoutMs, maxBuffer: 16 * 1024 * 1024 }
   return new Promise((resolve) => {
     execFile(program, argv, options, (error, stdout) => resolve(error ? undefined : stdout))

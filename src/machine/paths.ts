@@ -2,7 +2,7 @@ import { readlinkSync, realpathSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, isAbsolute, join, relative } from 'node:path'
 import type { Blobs } from '../protocol/agent.ts'
-import { isWithin } from '../protocol/intents.ts'
+import { type Intent, isWithin } from '../protocol/intents.ts'
 
 const MAX_LINKS = 40
 
@@ -47,4 +47,10 @@ export function displayPath(cwd: string, file: string): string {
 export function blobFolder(blobs: Blobs): string | undefined {
   const anyBlob = blobs.locate('0'.repeat(64))
   return isAbsolute(anyBlob) ? realPath(dirname(anyBlob)) : undefined
+}
+
+/** How to show `file`, which is the path of the judged `intent` or lies below it. */
+export function shownPath(cwd: string, intent: Intent, file = intent.resource): string {
+  const { scratch, via, resource } = intent
+  return displayPath(cwd, scratch && via ? via + file.slice(resource.length) : file)
 }

@@ -2,9 +2,9 @@ import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { Verdict } from '../protocol/tools.ts'
 import { specialKind } from './addresses.ts'
-import { grantFor } from './grants.ts'
+import { folderGrant, grantFor } from './grants.ts'
 import { type ModeSay, modeSay } from './modes.ts'
-import { catches, covers, mayCatch, namesHost, namesTool, type Policy, type Rule } from './policy.ts'
+import { catches, covers, inWorkspace, mayCatch, namesHost, namesTool, type Policy, type Rule } from './policy.ts'
 
 /** All that is judged of a call. */
 export interface Judged {
@@ -35,8 +35,12 @@ export function judge(call: Judged, policy: Policy): Verdict {
   if (forbidden) return { kind: 'deny', by: byMode, reason: `it ${forbidden.does}, and ${mode} mode changes nothing` }
   const question = firstRule('ask', call, policy) ?? doubt(call, policy)
   if (question) return question
-  if (call.intents?.some(({ action }) => action === 'unsandboxed')) {
-    return { kind: 'ask', by: byMode, reason: 'it wants to run outside the sandbox' }
+  const leaving = call.intents?.find(({ action }) => action === 'unsandboxed')
+  if (leaving) {
+    const reason = leaving.why
+      ? `it ${leaving.why}, so it must run outside the sandbox`
+      : 'it wants to run outside the sandbox'
+    return { kind: 'ask', by: byMode, reason }
   }
 
   const asking = parts
@@ -48,9 +52,12 @@ export function judge(call: Judged, policy: Policy): Verdict {
     const rule = (asking.find((part) => part.rule?.by.kind === 'grant') ?? asking[0])?.rule
     return rule ? { kind: 'allow', by: rule.by } : { kind: 'allow', by: byMode, fallback: true }
   }
-  const grants = open.map(({ intent }) =>
-    intent && policy.folders?.includes(intent.resource) ? undefined : grantFor(intent, call.name, places),
-  )
+  const grants = open.map(({ intent, sensitive }) => {
+    const isFolder = (intent && policy.folders?.includes(intent.resource)) ?? false
+    const isOutside = intent && isPathIntent(intent) && !sensitive && !inWorkspace(intent.resource, places)
+    const wide = isOutside ? folderGrant(intent, isFolder, places) : undefined
+    return wide ?? (isFolder ? undefined : grantFor(intent, call.name, places))
+  })
   const deeds = [...new Set(open.map(({ does }) => does))]
   const more = deeds.length > 3 ? `; and ${deeds.length - 3} more` : ''
   return {
@@ -112,6 +119,7 @@ function allowing({ intent, sensitive }: Part, call: Judged, { rules, places }: 
 
 function show(intent: Intent | undefined, { places: { roots } }: Policy): string {
   if (!intent) return ''
+  if (intent.scratch && intent.via) return intent.via
   if (!isPathIntent(intent)) return `\`${oneLine(intent.resource, 120)}\``
   const [workspace = '/'] = roots
   const short = (path: string): string => (isWithin(path, workspace) ? path.slice(workspace.length + 1) || '.' : path)

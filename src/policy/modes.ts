@@ -7,7 +7,14 @@ import { isOpenToRead, type Sensitivity, sensitivity } from './sensitive.ts'
 type Reach = 'looks' | 'edits' | 'sandboxed' | 'commands' | 'otherReads' | 'otherEffects'
 
 const TABLE: Record<Mode, Record<Reach, VerdictKind>> = {
-  plan: { looks: 'allow', edits: 'deny', sandboxed: 'deny', commands: 'deny', otherReads: 'ask', otherEffects: 'deny' },
+  plan: {
+    looks: 'allow',
+    edits: 'deny',
+    sandboxed: 'allow',
+    commands: 'deny',
+    otherReads: 'ask',
+    otherEffects: 'deny',
+  },
   ask: { looks: 'allow', edits: 'ask', sandboxed: 'ask', commands: 'ask', otherReads: 'ask', otherEffects: 'ask' },
   auto: { looks: 'allow', edits: 'allow', sandboxed: 'allow', commands: 'ask', otherReads: 'ask', otherEffects: 'ask' },
   full: {
@@ -48,12 +55,12 @@ export function modeSay(mode: Mode, intent: Intent | undefined, shown: string, p
   const [verb, other] = action === 'read' ? (['reads', 'otherReads'] as const) : (['writes', 'otherEffects'] as const)
   const sensitive =
     sensitivity(action, resource, places) ?? (intent.via ? sensitivity(action, intent.via, places) : undefined)
-  if (sensitive && !scratch) return say(other, `${verb} ${shown}, which is ${sensitive.what}`, sensitive)
+  if (scratch) return say('looks', `${verb} ${shown}`)
+  if (sensitive) return say(other, `${verb} ${shown}, which is ${sensitive.what}`, sensitive)
   const near =
-    scratch ||
     inWorkspace(resource, places) ||
     operand === 'guessed' ||
-    (action === 'read' && isOpenToRead(resource, places))
+    (action === 'read' && (isOpenToRead(resource, places) || places.isSoftware?.(resource)))
   if (!near) return say(other, `${verb} ${shown}, outside the workspace`)
   // The command that an operand belongs to is judged by itself, and speaks for it.
   return say(action === 'read' || (operand && mode !== 'plan') ? 'looks' : 'edits', `${verb} ${shown}`)

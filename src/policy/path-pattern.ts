@@ -13,6 +13,8 @@ export interface Places {
   blobs: string | undefined
   /** The patches and plugins in force, wherever they lie. */
   controls?: readonly string[]
+  /** Whether a path belongs to a toolchain or to an installed library. */
+  isSoftware?(file: string): boolean
   ignoreCase: boolean
 }
 

@@ -29,7 +29,7 @@ export interface Policy {
   mode: Mode
   places: Places
   rules: readonly Rule[]
-  /** The folders among the call's paths. A grant for one would cover all below it, so none is offered. */
+  /** The folders among the call's paths. */
   folders?: readonly string[]
 }
 

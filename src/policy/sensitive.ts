@@ -35,7 +35,15 @@ export function sensitivity(action: string, file: string, places: Places): Sensi
   }
   if (action === 'write' && places.controls?.includes(file)) return { what: OWN, marker: basename(file) }
   const path = root && root !== '/' ? file.slice(root.length) : file
-  return firstMatch(action === 'write' ? [...SECRETS, ...CONTROLS] : SECRETS, path)
+  const match = firstMatch(action === 'write' ? [...SECRETS, ...CONTROLS] : SECRETS, path)
+  // A workspace that holds the home does not make the user's own settings a project's files.
+  const dotted =
+    root &&
+    isWithin(places.userHome, root) &&
+    /^\/(\.[^/]+|Library(?=\/|$))/.exec(file.slice(places.userHome.length))?.[1]
+  const isOpen = (): boolean => action === 'read' && (isOpenToRead(file, places) || places.isSoftware?.(file) === true)
+  if (match || !dotted || !isWithin(file, places.userHome) || isOpen()) return match
+  return { what: 'among your own settings', marker: dotted }
 }
 
 function firstMatch(patterns: readonly [RegExp, string][], path: string): Sensitivity | undefined {

@@ -23,8 +23,10 @@ export interface Intent {
   operand?: 'known' | 'guessed'
   /** For a command's read of a folder: it reads all files below, those that git does not ignore, or those not hidden either. */
   recursive?: 'all' | 'tracked' | 'visible'
-  /** For a path: it lies in the sandbox's private temp folder. */
+  /** For a path: it lies in the sandbox's own /tmp or home, and `via` is what it is called there. */
   scratch?: boolean
+  /** For `unsandboxed`: what the command does that the sandbox cannot, to follow "it". */
+  why?: string
 }
 
 /** Whether `intent` names a path. */

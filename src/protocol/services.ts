@@ -10,6 +10,8 @@ export interface PermissionsService {
   hidden(agent: Agent, judged?: readonly Intent[]): (file: string) => boolean
   /** The files and folders that exist now and are denied for reading, as real paths. */
   denied(agent: Agent): Promise<string[]>
+  /** The files and folders that an allow rule or a grant lets it write whole, as real paths. */
+  writable(agent: Agent): string[]
   /** Whether an allow rule names this host with no wildcard, which lets it lead to a private address. */
   namesHost(agent: Agent, host: string): boolean
   /** Some of the files below `folder` whose reading is denied or would ask: enough to give the verdict on all. */

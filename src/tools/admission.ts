@@ -90,7 +90,7 @@ function resolved(intent: Intent, cwd: string): Intent {
   if (!isPathIntent(intent)) return { ...intent }
   if (intent.resource.includes('\0')) throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
   const spelt = absolutePath(cwd, intent.resource)
-  const [resource, via] = [realPath(spelt), resolve(spelt)]
+  const [resource, via] = [realPath(spelt), intent.via ?? resolve(spelt)]
   return { ...intent, resource, via: via === resource ? undefined : via }
 }
 

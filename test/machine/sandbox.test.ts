@@ -23,7 +23,6 @@ const HARNESS = buildSync({
   write: false,
   bundle: true,
   minify: true,
-  keepNames: true,
   platform: 'node',
   format: 'esm',
 }).outputFiles[0].text
@@ -56,7 +55,7 @@ function place(user: { uid?: number; gid?: number }) {
     children.push(child)
     const waiting = []
     child.on('message', (result: { id: number }) => waiting[result.id](result))
-    function run(command: string, given: Partial<Policy> = {}, endAt?: string) {
+    function run(command: string, given: Partial<Policy> & { sparesGit?: true } = {}, endAt?: string) {
       const policy = {
         workspace: [cwd],
         readOnly: false,
@@ -65,6 +64,8 @@ function place(user: { uid?: number; gid?: number }) {
         secret: [],
         readable: [],
         hidden: [],
+        frozen: [],
+        repositories: [],
         ...given,
       }
       return new Promise<{ output: string; code: number; undone: string[] }>((resolve) =>
@@ -72,7 +73,7 @@ function place(user: { uid?: number; gid?: number }) {
       )
     }
     /** Those of `commands` that succeed. */
-    async function allowed(commands: string[], policy?: Partial<Policy>) {
+    async function allowed(commands: string[], policy?: Parameters<typeof run>[1]) {
       const { output, code } = await run(
         commands
           .map((each, index) => `(${each}) >/dev/null 2>&1 && echo ${index};`)
@@ -112,24 +113,38 @@ for (const [who, user] of USERS) {
   describeWith(BUBBLEWRAP, `the sandbox, as ${who}`, () => {
     test('only the workspace and the folders that were named can be written', async () => {
       const { root, cwd, outside, allowed, list } = place(user)
-      outside('mkdir ../added ../cache; echo a > ../other')
+      outside('mkdir ../added ../cache ../shown; echo a > ../other')
       const writes = ['touch a', 'touch ../added/a', 'touch ../cache/a']
-      const policy = { workspace: [cwd, `${root}/added`] as const, writable: [`${root}/cache`] }
-      const others = ['touch ../a', 'echo b > ../other', 'ln ../other link', 'test -w /proc/sys/kernel/core_pattern']
+      const policy = {
+        workspace: [cwd, `${root}/added`] as const,
+        writable: [`${root}/cache`],
+        readable: [`${root}/shown`],
+      }
+      const others = [
+        'touch ../shown/a',
+        'cat ../other',
+        'touch /usr/a',
+        'mkdir /a',
+        'test -w /proc/sys/kernel/core_pattern',
+      ]
       expect(await allowed([...writes, ...others], policy)).toEqual(writes)
       expect(await allowed(writes, { ...policy, readOnly: true })).toEqual(['touch ../cache/a'])
       expect(list()).toEqual(['a'])
     })
 
-    test("a session's commands share a network, which is neither the host's nor another session's", async () => {
-      const { run, harness, list } = place(user)
-      const where = 'readlink /proc/self/ns/net'
-      // The first stays alive, since the number of a namespace that has ended is given out again.
-      const first = run(`${where}; touch up; until [ -e go ]; do sleep 0.02; done`)
-      await until(() => list().includes('up'))
-      const [other, second] = [await harness().run(where), await run(`${where}; touch go`)]
-      expect((await first).output).toBe(second.output)
-      expect(new Set([second.output.trim(), other.output.trim(), fs.readlinkSync('/proc/self/ns/net')]).size).toBe(3)
+    test("the home is the project's own, and outlasts the harness", async () => {
+      const { run, harness, outside } = place(user)
+      outside('mkdir ../.cache; echo mine > ../.cache/a')
+      expect((await run('mkdir ~/.cache && echo warm > ~/.cache/a')).code).toBe(0)
+      expect([(await harness().run('cat ~/.cache/a')).output, outside('cat ../.cache/a')]).toEqual(['warm\n', 'mine\n'])
+    })
+
+    test('a link planted in that home does not move what is laid into it', async () => {
+      const { root, run, outside, list } = place(user)
+      outside('mkdir -p ../.tool/lib; echo a > ../.tool/lib/a')
+      await run('ln -s work ~/.tool')
+      expect((await run('cat ~/.tool/lib/a', { readable: [`${root}/.tool/lib`] })).output).toBe('a\n')
+      expect([list(), (await run('ls -A ~')).output]).toEqual([[], expect.not.stringContaining('.tool')])
     })
 
     test('a link planted at a writable path does not make its target writable', async () => {
@@ -143,35 +158,76 @@ for (const [who, user] of USERS) {
       expect(output).toMatch(/^CapEff:\s0+\n\/proc\/1 \/proc\/\d\n$/)
     })
 
-    test('the temp folder lasts for the session, is its own, and is then removed', async () => {
-      const { run, harness, child, temp } = place(user)
-      await run('echo kept > $TMPDIR/note; mkdir -p /tmp/a/b; chmod 0 /tmp/a')
+    test("the temp folder lasts for the session, and is no other's", async () => {
+      const { run, harness } = place(user)
+      await run('echo kept > $TMPDIR/note')
       expect((await run('cat /tmp/note')).output).toBe('kept\n')
-      const made = fs.readdirSync(temp)
       expect(await harness().allowed(['test -e /tmp/note'])).toEqual([])
-      child.disconnect()
-      await once(child, 'exit')
-      expect(made.map((name) => fs.existsSync(join(temp, name)))).toEqual([false])
     })
 
-    test('what would run outside cannot be written, present or absent, and nothing is left behind', async () => {
-      const { outside, allowed, list } = place(user)
-      const attempts = [
-        'echo x >> .git/config',
-        'git config core.pager x',
-        'mkdir -p .git/hooks; touch .git/hooks/pre-commit',
-        'mv .git/hooks .git/old',
-        'mv .git old',
-        'rm -rf .mcp.json; echo x > .mcp.json',
-        'mkdir -p .reprise; touch .reprise/config.yaml',
-        'mv .reprise old',
-      ]
-      outside('git init -q; rm -rf .git/hooks')
-      expect(await allowed(attempts)).toEqual([])
-      expect([list(), list('.git').includes('hooks')]).toEqual([['.git'], false])
-      outside('mkdir .reprise .git/hooks; echo {} > .mcp.json')
-      expect(await allowed([...attempts, 'grep {} .mcp.json'])).toEqual(['grep {} .mcp.json'])
-      expect(list()).toEqual(['.git', '.mcp.json', '.reprise'])
+    test('nothing is added to the workspace, and what git would run is put back as it was', async () => {
+      const { outside, run, list } = place(user)
+      outside('git init -q; git config core.pager less; echo mine > .git/hooks/pre-push')
+      expect((await run('ls -A')).output).toBe('.git\n')
+      const { undone } = await run(
+        'git config core.pager x; git config user.name B; git config alias.a !x; echo x | tee .git/hooks/pre-{push,commit}',
+      )
+      expect(undone).toHaveLength(3)
+      expect(outside('git config --local --get-regexp "pager|alias|user"; cat .git/hooks/pre-push')).toBe(
+        'user.name B\ncore.pager less\nmine\n',
+      )
+      expect(list('.git/hooks')).not.toContain('pre-commit')
+    })
+
+    test.each([
+      '[core] fsmonitor = x',
+      '[user]\\n# \\\\\\n[core]\\nfsmonitor = x',
+      '[CORE]\\r\\n\\tFsMonitor=x\\r',
+      '[user]\\nname = a\\n[core.x]\\n[core]\\nfsmonitor = "x"',
+      '[include]\\npath = ../more',
+    ])('a config that ends in %s names no program afterwards', async (text) => {
+      const { outside, run } = place(user)
+      outside('git init -q; printf "[core]\\nfsmonitor = x\\n" > more')
+      const { output } = await run(`printf '${text}\\n' >> .git/config; git config core.fsmonitor`)
+      expect([output, outside('git config core.fsmonitor || git config core.bare')]).toEqual(['x\n', 'false\n'])
+    })
+
+    test.each([
+      ['one that was there', 'cd vendor/lib'],
+      ['a new one, deep in a folder of dependencies', 'git init -q node_modules/a/b; cd node_modules/a/b'],
+      ['one whose folder is then locked', 'git init -q a; trap "chmod 100 ." EXIT; cd a'],
+      ['one whose git dir lies apart', 'git init -q --separate-git-dir store a; cd a'],
+      ['one whose git dir lies in /tmp', 'git init -q --separate-git-dir /tmp/store a; cd a'],
+    ])('a hook that is planted in %s does not run', async (_, enter) => {
+      const { cwd, outside, run } = place(user)
+      outside('git init -q; git init -q vendor/lib')
+      await run('true')
+      const plant = `${enter}; pwd; f=$(git rev-parse --git-dir)/hooks/pre-commit; echo 'touch ${cwd}/ran' > $f; chmod +x $f`
+      const { output, undone } = await run(plant)
+      outside('git commit -q --allow-empty -m mine', output.trim())
+      expect([undone.length > 0, fs.existsSync(`${cwd}/ran`)]).toEqual([true, false])
+    })
+
+    test("the user's hooks stay: in a repository that a command moves, and in one made between commands", async () => {
+      const { outside, run } = place(user)
+      const withHook = (name) => outside(`git init -q ${name}; echo ${name} > ${name}/.git/hooks/pre-push`)
+      withHook('a')
+      expect((await run('mv a b')).undone).toEqual([])
+      withHook('c')
+      await until(() => Date.now() > Number(outside('stat -c %.3Z c/.git/hooks/pre-push')) * 1000 + 20)
+      expect((await run('cd c; git commit -q --allow-empty -m work')).undone).toEqual([])
+      expect(outside('cat b/.git/hooks/pre-push c/.git/hooks/pre-push')).toBe('a\nc\n')
+    })
+
+    test('a job cannot write .git, and what the user makes there meanwhile stays', async () => {
+      const { outside, run, list } = place(user)
+      outside('git init -q')
+      const job = run('touch up; until [ -e go ]; do sleep 0.02; done; echo x >> .git/config', { sparesGit: true })
+      await until(() => list().includes('up'))
+      outside('git config core.pager less; echo mine | tee .git/hooks/pre-push .git/config.worktree')
+      expect((await run('touch go')).undone).toEqual([])
+      expect(await job).toMatchObject({ code: 1, undone: [] })
+      expect(outside('git config core.pager; cat .git/hooks/pre-push .git/config.worktree')).toBe('less\nmine\nmine\n')
     })
 
     test('git status, commit, stash and clean behave', async () => {
@@ -199,56 +255,27 @@ for (const [who, user] of USERS) {
       expect(list('.git/hooks')).not.toContain('pre-push')
     })
 
-    test('git cannot be pointed at another config', async () => {
+    test('hooks that lie in the work tree are guarded too, and writing the same again is no change', async () => {
       const { cwd, outside, run } = place(user)
-      outside('git init -q; mv .git/hooks scripts; ln -s ../scripts .git/hooks; git config core.hooksPath .husky/_')
-      const { undone } = await run(
-        'echo ../x > .git/commondir; touch scripts/pre-push; rm .git/hooks; mkdir -p .git/hooks .husky/_',
-      )
-      expect(undone).toEqual([`${cwd}/.git/commondir`, `${cwd}/.git/hooks`])
-      expect(outside('readlink .git/hooks; ls -A')).toBe('../scripts\n.git\nscripts\n')
-      expect(fs.existsSync(`${cwd}/scripts/pre-push`)).toBe(false)
-    })
-
-    test("a linked work tree can commit, but not change its repository's config", async () => {
-      const { root, outside, allowed } = place(user)
-      outside(`git init -q ../main; cd ../main; touch a; ${COMMIT}; git worktree add -q ../work`)
-      const commit = `touch b; ${COMMIT}`
-      const files = [
-        '.git',
-        '../main/a',
-        ...['config', 'hooks/pre-push', 'worktrees/work/commondir'].map((name) => `../main/.git/${name}`),
-      ]
-      expect(await allowed([commit, ...files.map((file) => `echo >> ${file}`)])).toEqual([commit])
-      outside('mkdir ../impostor; cp .git ../impostor')
-      expect(await allowed(['touch ../main/.git/a'], { workspace: [`${root}/impostor`] })).toEqual([])
-    })
-
-    test("a submodule's git dir is guarded like the repository's", async () => {
-      const { outside, allowed } = place(user)
       outside(
-        `git init -q ../lib; (cd ../lib; touch a; ${COMMIT}); git init -q; git -c protocol.file.allow=always submodule -q add "$HOME/lib" deps/lib`,
+        'git init -q; mkdir -p .husky/_ scripts; git config core.hooksPath .husky/_; echo mine > .husky/_/pre-push',
       )
-      const commit = `cd deps/lib; touch b; ${COMMIT}`
-      const attempts = [
-        'git -C deps/lib config a.b c',
-        'touch .git/modules/deps/lib/hooks/pre-push',
-        'mv .git/modules/deps .git/old',
-      ]
-      expect(await allowed([commit, ...attempts])).toEqual([commit])
+      outside('echo linked > scripts/check; ln -s ../../scripts/check .git/hooks/pre-commit')
+      expect((await run('git config core.hooksPath .husky/_; echo mine > .husky/_/pre-push')).undone).toEqual([])
+      const { undone } = await run('echo x | tee .husky/_/pre-push scripts/check')
+      expect(undone.sort()).toEqual([`${cwd}/.husky/_/pre-push`, `${cwd}/scripts/check`])
+      expect(outside('cat .husky/_/pre-push .git/hooks/pre-commit')).toBe('mine\nlinked\n')
     })
 
-    test("a command that ends, in this harness or another, does not lift a running one's guards", async () => {
-      const { cwd, run, harness, outside, list } = place(user)
-      const first = run('touch one; until [ -e two ]; do sleep 0.02; done')
-      await until(() => fs.existsSync(`${cwd}/one`))
-      const second = harness().run(
-        'touch two; until [ -e go ]; do sleep 0.02; done; echo x > .mcp.json || mkdir -p .reprise/a',
-      )
-      await Promise.all([first, run('true')])
-      outside('touch go')
-      expect((await second).code).toBe(1)
-      expect(list()).toEqual(['go', 'one', 'two'])
+    test('a submodule can be added and committed to, and its git dir is guarded', async () => {
+      const { outside, run } = place(user)
+      outside(`git init -q; git init -q lib; cd lib; touch a; ${COMMIT}`)
+      const add = `git -c protocol.file.allow=always submodule -q add ./lib deps/lib && cd deps/lib && touch b && ${COMMIT}`
+      expect(await run(add)).toMatchObject({ code: 0, undone: [] })
+      expect(
+        (await run('git -C deps/lib config core.worktree /; touch .git/modules/deps/lib/hooks/pre-push')).undone,
+      ).toHaveLength(2)
+      expect(outside('git -C deps/lib status -s')).toBe('')
     })
 
     test('hidden files stay hidden under any name, but for the exceptions', async () => {
@@ -258,7 +285,7 @@ for (const [who, user] of USERS) {
       )
       const policy = {
         secret: [`${root}/.ssh`, `${root}/.netrc`, `${root}/.absent`, `${cwd}/home`],
-        readable: [`${root}/.ssh/hosts`, `${cwd}/home/blobs`, `${cwd}/a/keys/k`],
+        readable: [root, `${root}/.ssh/hosts`, `${cwd}/home/blobs`, `${cwd}/a/keys/k`],
         hidden: [`${cwd}/a/keys`, `${cwd}/a/token`],
       }
       const open = ['cat ../.ssh/hosts', 'cat home/blobs/b']
@@ -291,7 +318,7 @@ for (const [who, user] of USERS) {
         's = net.createServer().listen(0, "127.0.0.1", () => net.connect(s.address().port, "127.0.0.1", process.exit))',
       )
       const attempts = [own, `: < /dev/tcp/localhost/${port}`, node(`net.connect("${root}/socket")`)]
-      expect(await allowed(attempts)).toEqual([own])
+      expect(await allowed(attempts, { readable: [root] })).toEqual([own])
       expect(await allowed(attempts, { network: true })).toEqual(attempts.slice(0, 2))
     })
 
@@ -317,7 +344,7 @@ for (const [who, user] of USERS) {
       expect([alive(), list()]).toEqual([[], ['up']])
     })
 
-    test('kill -9 of the harness leaves no process, placeholder, planted hook or temp folder', async () => {
+    test('kill -9 of the harness leaves no process, planted hook or temp folder', async () => {
       const { cwd, temp, run, child, alive, list } = place(user)
       void run(`git init -q; touch .git/hooks/pre-push; trap '' TERM; env -i setsid sleep 300 & touch up; wait`)
       await until(() => fs.existsSync(`${cwd}/up`))

@@ -1,5 +1,4 @@
 import { readFileSync, statSync } from 'node:fs'
-import { isVacant } from '../../machine/sandbox/placeholder.ts'
 import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
 
 const MAX_BYTES = 1024 * 1024
@@ -10,8 +9,7 @@ export function readConfigFile(file: string): Buffer | undefined {
   const replace = `Put a ${file.endsWith('.json') ? 'JSON' : 'YAML'} file in its place.`
   try {
     const stats = statSync(file, { throwIfNoEntry: false })
-    // While a sandboxed command runs, a placeholder stands where the project has no such file.
-    if (!stats || (stats.isDirectory() && isVacant(file) && file.endsWith('.json'))) return undefined
+    if (!stats) return undefined
     if (stats.isDirectory()) throw invalid(`is a folder. ${replace}`)
     // Reading a pipe or a device might never end.
     if (!stats.isFile()) throw invalid(`is not a regular file. ${replace}`)

@@ -1,17 +1,12 @@
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs'
 import { constants } from 'node:os'
 import { dirname, join } from 'node:path'
 import { isWithin } from '../../protocol/intents.ts'
-import { lineage, visibleEntry } from '../inspect.ts'
+import { lineage, visibleEntry, visibleTarget } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import type { Exit } from '../process/running.ts'
-import { accessAt, type Layout, outermostFirst, type Policy } from './layout.ts'
-import { isVacant } from './placeholder.ts'
+import { type Layout, type Mount, mountAt, outermostFirst, type Policy, shows, within } from './layout.ts'
 
-/** A read-only mount does not stop a connection to a socket on it, so the places that hold them are hidden. */
-const SOCKET_FOLDERS = ['/run', '/var/run', '/var/tmp', '/var/snap', '/nix/var/nix/daemon-socket']
-/** NixOS keeps the system's programs under /run. */
-const PROGRAM_FOLDERS = ['/run/current-system', '/run/opengl-driver']
 const REPORT = '/dev/.report'
 
 /**
@@ -37,71 +32,52 @@ export function isolationArgs(network: boolean): string[] {
 /** Root needs no capability to write the kernel's settings, so they are made read-only. */
 export const KERNEL_MOUNTS = ['--dev', '/dev', '--proc', '/proc', '--ro-bind', '/proc/sys', '/proc/sys']
 
-/** Makes, in the session's folder, the folders that get mounted over others. */
+/** Makes, in the session's folder, the folder that gets mounted over hidden ones. */
 export function prepareMounts(folder: string): void {
   mkdirSync(join(folder, 'sealed'), 0)
-  mkdirSync(join(folder, 'vacant'))
-  // Otherwise `git clean` and `git stash -u` would fail at removing a placeholder.
-  writeFileSync(join(folder, 'vacant', '.gitignore'), '*\n')
 }
 
-/** What holds on Linux before any policy. */
-export function linuxBase(network: boolean): Layout {
-  const layout: Layout = new Map(SOCKET_FOLDERS.map((path) => [realPath(path), 'hidden']))
-  layout.set(realPath('/tmp'), 'private')
-  for (const path of [...PROGRAM_FOLDERS, ...(network ? [realPath('/etc/resolv.conf')] : [])]) layout.set(path, 'read')
-  return layout
-}
-
-/** Where a command is to run, and the files of ours that it needs. */
-export interface Stage {
+/** The files of ours that a command needs. */
+export interface Launch {
   /** The session's folder. */
   folder: string
   /** An empty file, for `faithfulExit`. */
   report: string
-  placeholders: readonly string[]
   /** Bubblewrap is started in the session's network, and is to stay there. */
-  joined?: boolean
-  files?: Readonly<Record<string, string>>
+  joined: boolean
 }
 
-/** The arguments for bubblewrap, up to the command's own. */
-export function bubblewrapArgs(policy: Policy, wanted: Layout, stage: Stage): string[] {
-  const { folder, report, placeholders, joined = false } = stage
-  const layout = mountable(wanted)
+/** The arguments for bubblewrap, up to the command's own, and the mount points that it will make for this command alone. */
+export function bubblewrapArgs(policy: Policy, wanted: Layout, launch: Launch): { args: string[]; stubs: string[] } {
+  const layout = mountable(wanted, policy)
   const paths = [...layout.keys()]
-  const emptied: string[] = []
-  const mounts = outermostFirst(layout).flatMap(([path, access]) => {
-    // Mount points are made in the private folder, where an earlier command may have left a link.
-    if (layout.get(dirname(path)) === 'private') removeLink(join(folder, 'tmp', path.slice(dirname(path).length)))
-    if (access === 'private') return ['--bind', join(folder, 'tmp'), path]
-    if (access === 'write') return ['--bind', path, path]
-    if (access === 'read') {
-      return ['--ro-bind', placeholders.includes(path) && isVacant(path) ? join(folder, 'vacant') : path, path]
-    }
+  const emptied = ['/']
+  const stubs: string[] = []
+  const mounts = outermostFirst(layout).flatMap(([path, mount]) => {
+    const { access, from = path } = mount
+    const isFolder = access === 'hidden' ? visibleTarget(path)?.isDirectory() !== false : undefined
+    const missing = clearWay(layout, path, () => isFolder ?? visibleTarget(from)?.isDirectory() ?? false)
+    if (!policy.base.has(path) && !within(path, policy.workspace)) stubs.push(...missing)
+    if (isTopLink(path, mount)) return ['--symlink', readlinkSync(path), path]
+    if (access !== 'hidden') return [access === 'write' ? '--bind' : '--ro-bind-try', from, path]
     // No device opens on such a mount, so the file is refused rather than empty.
-    if (!visibleEntry(path)?.isDirectory()) return ['--ro-bind', '/dev/null', path]
+    if (!isFolder) return ['--ro-bind', '/dev/null', path]
     // Were it empty instead, git would take its files for deleted, and commit that.
-    const inWorkspace = policy.workspace.some((root) => isWithin(path, root))
-    if (
-      inWorkspace &&
-      !paths.some((other) => other !== path && isWithin(other, path)) &&
-      path !== policy.workspace[0]
-    ) {
-      return ['--ro-bind', join(folder, 'sealed'), path]
+    if (within(path, policy.workspace) && !paths.some((other) => other !== path && isWithin(other, path))) {
+      return ['--ro-bind', join(launch.folder, 'sealed'), path]
     }
     emptied.push(path)
     return ['--tmpfs', path]
   })
-  return [
-    ...isolationArgs(policy.network || joined),
-    ...mounts.slice(0, 3),
+  const args = [
+    ...isolationArgs(policy.network || launch.joined),
+    ...mounts,
     ...KERNEL_MOUNTS,
-    ...mounts.slice(3),
-    ...Object.entries(stage.files ?? {}).flatMap(([path, source]) => ['--ro-bind', source, realPath(path)]),
-    ...emptied.flatMap((path) => ['--remount-ro', path]),
-    ...['--bind', report, REPORT, '--chdir', policy.workspace[0], '--', '/bin/sh', '-c', INIT, 'reprise-sandbox'],
+    ...['--bind', launch.report, REPORT],
+    ...emptied.filter((path) => path !== '/' || !layout.has('/')).flatMap((path) => ['--remount-ro', path]),
+    ...['--chdir', policy.workspace[0], '--', '/bin/sh', '-c', INIT, 'reprise-sandbox'],
   ]
+  return { args, stubs }
 }
 
 /** How the command ended, given how bubblewrap did, and whether process 1 reported a signal. */
@@ -110,24 +86,52 @@ export function faithfulExit(exit: Exit, reported: boolean): Exit {
   return signal ? { code: null, signal: signal[0] as NodeJS.Signals } : exit
 }
 
-/** `wanted` as mounts: without what is absent or out of sight anyway, and with what keeps the rest in place. */
-function mountable(wanted: Layout): Layout {
-  const layout: Layout = new Map([...wanted].filter(([path]) => visibleEntry(path)))
-  const around = (path: string): string => accessAt(layout, dirname(path))
-  // A workspace in /tmp keeps the folders above it, read-only as anywhere else.
-  for (const [path, access] of outermostFirst(layout)) {
-    const top = lineage(path).find((each) => layout.get(dirname(each)) === 'private')
-    if (top && access !== 'hidden' && !layout.has(top)) layout.set(top, 'read')
-  }
-  for (const path of hostSockets()) if (accessAt(layout, path) === 'read') layout.set(path, 'hidden')
-  for (const [path, access] of outermostFirst(layout)) {
-    if (access === 'hidden' && ['hidden', 'private'].includes(around(path))) layout.delete(path)
+/** `wanted`, with what keeps its mounts in place, and without the host's sockets in what was added to the base. */
+function mountable(wanted: Layout, { base, workspace }: Policy): Layout {
+  const layout = new Map([...wanted].filter(([path]) => !within(path, ['/proc', '/dev'])))
+  // A read-only mount does not stop a connection to a socket on it.
+  const added = [...layout].filter(
+    ([path, { access }]) => access === 'read' && !base.has(path) && !within(path, workspace),
+  )
+  if (added.some(([path]) => visibleEntry(path)?.isFile() === false && !isBlobs(path))) {
+    for (const path of hostSockets())
+      if (shows(layout, path) && !within(path, workspace)) layout.set(path, { access: 'hidden' })
   }
   // A mount point cannot be renamed. Any other folder could be, and another put in its place.
   for (const above of new Set([...layout.keys()].flatMap(lineage))) {
-    if (accessAt(layout, above) === 'write') layout.set(above, 'write')
+    if (shows(layout, above) && mountAt(layout, above).access === 'write') layout.set(above, { access: 'write' })
   }
+  for (const [path, mount] of layout) if (isTopLink(path, mount) && layout.has('/')) layout.delete(path)
   return layout
+}
+
+/** Every command is shown these, and reading the host's sockets takes a millisecond. */
+function isBlobs(path: string): boolean {
+  return path.endsWith('/blobs') || path.endsWith('/skills')
+}
+
+function isTopLink(path: string, { access, from }: Mount): boolean {
+  return (
+    access === 'read' && from !== undefined && dirname(path) === '/' && visibleEntry(path)?.isSymbolicLink() === true
+  )
+}
+
+/**
+ * A mount point in one of the sandbox's own folders is made on the host, where a command may have left a link or
+ * something of the wrong kind. This removes that, and gives the paths that have yet to be made.
+ */
+function clearWay(layout: Layout, path: string, isFolder: () => boolean): string[] {
+  const { at, from, access } = mountAt(layout, dirname(path))
+  if (!from || access !== 'write') return []
+  const way = lineage(path)
+    .filter((each) => each.length > at.length)
+    .map((each) => from + each.slice(at.length))
+  const blocked = way.findLastIndex((each, index) => {
+    const entry = visibleEntry(each)
+    return index > 0 || isFolder() ? !entry?.isDirectory() : !entry?.isFile()
+  })
+  if (blocked >= 0) rmSync(way[blocked] as string, { force: true, recursive: true })
+  return way.slice(0, blocked + 1)
 }
 
 /** The sockets that processes of the host have bound to a path. */
@@ -138,8 +142,4 @@ function hostSockets(): string[] {
   } catch {
     return []
   }
-}
-
-function removeLink(path: string): void {
-  if (visibleEntry(path)?.isSymbolicLink()) rmSync(path, { force: true })
 }

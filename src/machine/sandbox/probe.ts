@@ -1,6 +1,8 @@
 import { execFile } from 'node:child_process'
+import { textAt } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import { findProgram } from '../process/find-program.ts'
+import { shellWord } from '../process/shell.ts'
 import { isolationArgs, KERNEL_MOUNTS } from './bubblewrap.ts'
 import { seatbeltArgs } from './seatbelt.ts'
 
@@ -29,7 +31,10 @@ export async function probe(
 ): Promise<Backend | Unavailable> {
   if (process.platform === 'darwin') {
     const program = '/usr/bin/sandbox-exec'
-    const failure = await failureOf(program, [...seatbeltArgs(new Map([['/', 'read']]), network), ...NOTHING])
+    const failure = await failureOf(program, [
+      ...seatbeltArgs(new Map([['/', { access: 'read' }]]), network),
+      ...NOTHING,
+    ])
     if (!failure) return { kind: 'seatbelt', program }
     return { cause: `sandbox-exec failed (${failure})`, remedy: 'Run Reprise outside any other sandbox' }
   }
@@ -44,8 +49,21 @@ export async function probe(
   const args = [...isolationArgs(network), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
   const failure = await failureOf(program, args)
   if (!failure) return { kind: 'bubblewrap', program, nsenter: findProgram('nsenter', path, untrusted) }
-  const remedy = "Allow it to make user namespaces, which the kernel's settings, AppArmor or a container may forbid"
+  const remedy = remedyFor(program, (name) => textAt(`/proc/sys/${name}`)?.trim())
   return { cause: `bubblewrap is installed but failed (${failure})`, remedy }
+}
+
+/** How to let `program` make namespaces, given the kernel's settings. */
+export function remedyFor(program: string, setting: (name: string) => string | undefined): string {
+  if (setting('kernel/apparmor_restrict_unprivileged_userns') === '1') {
+    const profile = shellWord(`abi <abi/4.0>, profile bwrap "${program}" flags=(unconfined) { userns, }`)
+    const commands = `echo ${profile} | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap`
+    return `AppArmor forbids it user namespaces, as on Ubuntu 24.04. Run \`${commands}\` once`
+  }
+  if (setting('kernel/unprivileged_userns_clone') === '0')
+    return 'Run `sudo sysctl -w kernel.unprivileged_userns_clone=1`'
+  if (setting('user/max_user_namespaces') === '0') return 'Run `sudo sysctl -w user.max_user_namespaces=10000`'
+  return 'Allow it to make user namespaces. A container must be started with the right to'
 }
 
 /** Runs `program`, and says why it failed, if it did. */

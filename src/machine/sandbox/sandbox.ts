@@ -1,83 +1,99 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
+import { rmdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
-import { lineage, visibleEntry } from '../inspect.ts'
-import { type Client, type Link, type Network, openNetwork } from '../network/index.ts'
+import { visibleEntry } from '../inspect.ts'
+import type { Link } from '../network/index.ts'
+import { realPath } from '../paths.ts'
 import { launchError, type Program } from '../process/launch.ts'
 import type { Exit, RunningProcess } from '../process/running.ts'
 import { ProcessScope } from '../process/scope.ts'
 import type { Ending } from '../process/tree.ts'
-import { makeTempFolder } from '../temp-folder.ts'
-import { bubblewrapArgs, faithfulExit, linuxBase, prepareMounts } from './bubblewrap.ts'
-import { guardsOf } from './guards.ts'
-import { accessAt, type Layout, layoutOf, type Policy } from './layout.ts'
-import { claim, claimName, needsClaim } from './placeholder.ts'
-import type { Backend, Unavailable } from './probe.ts'
-import { seatbeltArgs } from './seatbelt.ts'
-import { type Chores, tidy, tidyProgram } from './tidy.ts'
+import { bubblewrapArgs, faithfulExit } from './bubblewrap.ts'
+import { enforceGuard, type Guard, type Listings, obeyedFiles } from './git-guard.ts'
+import { type Layout, layoutOf, type Policy, shows, within } from './layout.ts'
+import type { Backend } from './probe.ts'
+import { seatbeltArgs, seatbeltEnv } from './seatbelt.ts'
+import { type Chores, tidyProgram } from './tidy.ts'
+
+/** Each is a mount, and any more are checked like a new one. */
+const MAX_FROZEN = 64
 
 /** How a sandboxed command ended, and what was found after it. */
-export interface Outcome extends ReturnType<typeof tidy> {
+export interface Outcome extends ReturnType<typeof enforceGuard> {
   exit: Exit
-  connections?: string
 }
 
 /** A command that was started in a sandbox. */
 export interface Confined {
   running: RunningProcess
-  /** Resolves once it has ended, however it did, and the workspace is tidy. */
+  /** Resolves once it has ended, however it did, and its repositories have been checked. */
   outcome: Promise<Outcome>
-  /** Whether the command cannot see the host's file at this real path. */
-  hides(path: string): boolean
-  /** Why it has a loopback of its own, which the session's other commands cannot reach. */
-  apart?: Unavailable
+  layout: Layout
 }
 
-/** What a session's sandboxed commands share, and whose lifetime is the session's. Each brings its own policy. */
+/** How one command is run, besides what it may reach. */
+export interface Manner {
+  /** A folder of ours, which lasts for the session. */
+  folder: string
+  link?: Link
+  /** It may run for hours, so it cannot write the repositories that exist: what changes in them is then the user's. */
+  sparesGit?: boolean
+  trustsTree?: boolean
+  /** To run should the harness die first. */
+  onDeath?: Chores['run']
+  onOutput?(chunk: Buffer): void
+}
+
+/** What is known of a project's repositories, from one command to the next. */
+export interface Repositories {
+  listings: Listings
+  /** How many commands that could change them are running, and when the last was checked. */
+  running: number
+  checkedAt: number
+}
+
+/** Runs one session's commands in the sandbox. Each brings its own policy. */
 export class Sandbox {
   readonly #backend: Backend
+  readonly #repositories: Repositories
   readonly #scope = new ProcessScope(tidyProgram())
   /** By command. The watchdog has a copy. */
   readonly #owed = new Set<Chores>()
-  #folder: string | undefined
-  #network: Network | undefined
-  readonly #env: Readonly<Record<string, string>>
+  readonly #outcomes = new Set<Promise<unknown>>()
+  #folder = ''
   #closed = false
 
-  constructor(backend: Backend, env: Readonly<Record<string, string>> = {}) {
-    this.#env = env
+  constructor(backend: Backend, repositories: Repositories) {
     this.#backend = backend
+    this.#repositories = repositories
   }
 
   /** Starts `command` under `policy`, in the first folder of its workspace. */
-  async start(
-    command: Omit<Program, 'cwd'>,
-    policy: Policy,
-    onOutput?: (chunk: Buffer) => void,
-    client?: Client,
-  ): Promise<Confined> {
-    if (!policy.network && !this.#closed) this.#network ??= openNetwork(this.#backend, this.#env, this.#ownFolder())
-    const shared = policy.network ? undefined : await this.#network?.join(client as Client)
-    const apart = shared?.apart
+  async start(command: Omit<Program, 'cwd'>, policy: Policy, manner: Manner): Promise<Confined> {
     if (this.#closed) throw new RepriseError('ABORTED', 'The session is closing, so nothing ran.')
-    const chores: Chores = {}
+    const program = { ...command, cwd: policy.workspace[0] }
+    if (!visibleEntry(program.cwd)) throw launchError(program, undefined)
+    const { guard, frozen } = this.#guard(policy, manner)
+    const chores: Chores = { guard, run: manner.onDeath }
+    this.#folder = manner.folder
     this.#owed.add(chores)
+    this.#inform()
     try {
-      const program = { ...command, cwd: policy.workspace[0] }
-      if (!visibleEntry(program.cwd)) throw launchError(program, undefined)
-      const { wrapped, layout, report } = this.#wrap(program, policy, chores, shared)
-      const running = await this.#scope.start(wrapped, onOutput)
-      shared?.started(running)
+      const layout = layoutOf({ ...policy, frozen })
+      const report = join(manner.folder, `report-${Math.random().toString(36).slice(2)}`)
+      const { wrapped, stubs } = this.#wrap(program, policy, layout, manner, report)
+      const running = await this.#scope.start(wrapped, manner.onOutput)
       const outcome = running.exit.then(async (exit): Promise<Outcome> => {
         // Only a PID namespace whose supervisor lived to see it end is known to be empty.
         if (!wrapped.supervisor || exit.signal) await running.terminate()
         const reported = Boolean(visibleEntry(report)?.size)
-        rmSync(report, { force: true })
-        return { exit: faithfulExit(exit, reported), connections: shared?.leave(), ...this.#settle(chores) }
+        for (const path of [report, ...stubs]) removeIfEmpty(path, path === report)
+        this.#outcomes.delete(outcome)
+        return { exit: faithfulExit(exit, reported), ...this.#settle(chores) }
       })
-      return { running, outcome, apart, hides: (path) => ['hidden', 'private'].includes(accessAt(layout, path)) }
+      this.#outcomes.add(outcome)
+      return { running, outcome, layout }
     } catch (error) {
-      shared?.leave()
       this.#settle(chores)
       if (error instanceof RepriseError) throw error
       const message = `The sandbox could not be set up, so nothing ran: ${messageOf(error)}`
@@ -85,78 +101,81 @@ export class Sandbox {
     }
   }
 
-  /** Ends all that is still running, and removes the temp folder. */
+  /** Ends all that is still running. */
   async close(): Promise<Ending> {
     this.#closed = true
     const ending = await this.#scope.close()
+    if (ending === 'killed') await Promise.allSettled(this.#outcomes)
     for (const chores of this.#owed) this.#settle(chores)
-    if (this.#folder) tidy({ folders: [this.#folder] })
-    await this.#network?.close()
     return ending
+  }
+
+  #guard(
+    { base, workspace, repositories, readOnly, frozen }: Policy,
+    manner: Manner,
+  ): { guard?: Guard; frozen: readonly string[] } {
+    if (readOnly) return { frozen }
+    const known = this.#repositories
+    const roots = [...workspace, ...repositories]
+    const skipped = [...base.keys()].filter(
+      (path) => within(path, roots) && !within(path, repositories) && !roots.includes(path),
+    )
+    const before = obeyedFiles({ roots, skipped }, known.listings, Number.POSITIVE_INFINITY, known.checkedAt > 0)
+    const owned = Object.entries(manner.sparesGit ? before : {}).flatMap(([path, { kind, owner }]) =>
+      within(path, [owner]) ? owner : kind === 'hook' ? dirname(path) : path,
+    )
+    const spared = [...new Set(owned)]
+      .filter((path) => !visibleEntry(path)?.isSymbolicLink() && !workspace.includes(path))
+      .slice(0, MAX_FROZEN)
+    const now = Date.now()
+    const idle: Guard['idle'] = [known.running++ === 0 && known.checkedAt > 0 ? known.checkedAt : now, now]
+    const guard = { roots, skipped: [...skipped, ...spared], before, idle, trustsTree: manner.trustsTree ?? false }
+    return { guard, frozen: [...frozen, ...spared] }
   }
 
   #wrap(
     program: Program,
     policy: Policy,
-    chores: Chores,
-    shared?: Link,
-  ): { wrapped: Program; layout: Layout; report: string } {
+    layout: Layout,
+    { folder, link }: Manner,
+    report: string,
+  ): { wrapped: Program; stubs: string[] } {
     const { kind, program: wrapper } = this.#backend
-    const folder = this.#ownFolder()
-    const [name, temp] = [claimName(), join(folder, 'tmp')]
-    const report = join(folder, `report${name}`)
-    const base: Layout = kind === 'bubblewrap' ? linuxBase(policy.network) : new Map([[temp, 'write']])
-    const layout = layoutOf(policy, base.set(folder, 'hidden'))
-    const { frozen, watches } = guardsOf(policy, layout)
-    // Seatbelt's rules go by name, so they hold for absent paths too.
-    const absent = kind === 'bubblewrap' ? [...new Set(frozen.map(firstAbsent))].filter(needsClaim) : []
-    Object.assign(chores, { watches, claims: absent.map((path) => join(path, name)) })
-    this.#inform()
-    const placeholders = absent.filter((path) => claim(path, name))
-    for (const path of absent) if (!visibleEntry(path)) watches.push({ kind: 'absent', path })
-    for (const path of [...frozen, ...placeholders]) layout.set(path, 'read')
-
-    const launcher: Program['argv'] = shared?.enter ? [...shared.enter, wrapper] : [wrapper]
-    const wrap = (args: string[], TMPDIR: string): Program => ({
-      ...program,
-      argv: [...launcher, ...args, ...program.argv],
-      env: { ...(shared?.env(program.env) ?? program.env), TMPDIR },
-    })
-    if (kind === 'seatbelt') return { wrapped: wrap(seatbeltArgs(layout, policy.network), temp), layout, report }
+    const env = link?.env(program.env) ?? program.env
+    if (kind === 'seatbelt') {
+      const argv = [wrapper, ...seatbeltArgs(layout, policy.network), ...program.argv] as const
+      return { wrapped: { ...program, argv, env: seatbeltEnv(policy.base, env) }, stubs: [] }
+    }
+    const resolver = realPath('/etc/resolv.conf')
+    if (policy.network && !shows(layout, resolver)) layout.set(resolver, { access: 'read' })
+    for (const [path, from] of Object.entries(link?.files ?? {})) layout.set(realPath(path), { access: 'read', from })
     writeFileSync(report, '')
-    const args = bubblewrapArgs(policy, layout, {
-      folder,
-      report,
-      placeholders,
-      joined: shared?.enter !== undefined,
-      files: shared?.files,
-    })
-    return { wrapped: { ...wrap(args, '/tmp'), supervisor: true }, layout, report }
+    const { args, stubs } = bubblewrapArgs(policy, layout, { folder, report, joined: link?.enter !== undefined })
+    const launcher: Program['argv'] = link?.enter ? [...link.enter, wrapper] : [wrapper]
+    return { wrapped: { ...program, argv: [...launcher, ...args, ...program.argv], env, supervisor: true }, stubs }
   }
 
-  /** Made at first use, and again if a cleaner of old temp files has taken it. */
-  #ownFolder(): string {
-    if (this.#folder && ['tmp', 'sealed', 'vacant'].every((name) => visibleEntry(`${this.#folder}/${name}`)))
-      return this.#folder
-    if (this.#folder) tidy({ folders: [this.#folder] })
-    this.#folder = makeTempFolder('reprise-sandbox-')
-    mkdirSync(join(this.#folder, 'tmp'))
-    prepareMounts(this.#folder)
-    return this.#folder
-  }
-
-  #settle(chores: Chores): ReturnType<typeof tidy> {
-    const found = tidy(this.#owed.delete(chores) ? chores : {})
+  #settle(chores: Chores): ReturnType<typeof enforceGuard> {
+    const known = this.#repositories
+    const guard = this.#owed.delete(chores) ? chores.guard : undefined
+    const found = guard ? enforceGuard(guard, known.listings) : { undone: [], unchecked: [] }
+    if (guard) Object.assign(known, { running: known.running - 1, checkedAt: Date.now() })
     this.#inform()
     return found
   }
 
   #inform(): void {
-    this.#scope.note([...this.#owed, { folders: this.#folder ? [this.#folder] : [] }])
+    this.#scope.note([...this.#owed, { folders: [this.#folder] }])
   }
 }
 
-/** `path`, or the outermost folder above it that is missing too. */
-function firstAbsent(path: string): string {
-  return lineage(path).find((each) => visibleEntry(dirname(each))) ?? path
+/** A mount point that was made for one command would look like an empty file or folder to the next. */
+function removeIfEmpty(path: string, anyway: boolean): void {
+  const entry = visibleEntry(path)
+  try {
+    if (entry?.isDirectory()) rmdirSync(path)
+    else if (entry && (anyway || entry.size === 0)) rmSync(path)
+  } catch {
+    // The command has put something there.
+  }
 }

@@ -4,7 +4,6 @@ import { isWithin } from '../../protocol/intents.ts'
 import { git } from '../git.ts'
 import { realPath } from '../paths.ts'
 import { repositoryRoot } from '../repository.ts'
-import { isVacant } from '../sandbox/placeholder.ts'
 import { foldersAbove, isPlainPath } from './changes.ts'
 import { entryBelow } from './disk.ts'
 import { type ObjectStore, TooLarge } from './object-store.ts'
@@ -29,7 +28,7 @@ export async function suspects(
   const roots = [
     ...others.filter((path) => path.endsWith('/')).map((path) => path.slice(0, -1)),
     ...stale.filter((path) => entryBelow(cwd, path)?.isDirectory()),
-  ].filter((folder) => !isVacant(join(cwd, folder)))
+  ]
   const pathspecs = roots.length > MAX_PATHSPECS ? [] : roots
   const inside = roots.length > 0 ? await store.list([...OTHERS, '--', ...pathspecs], { index, signal }) : []
   const forced = await trackedButIgnored(store)
@@ -75,7 +74,6 @@ function hollowBelow(cwd: string, folder: string, listed: ReadonlySet<string>): 
     return entries
       .filter((entry) => entry.isDirectory() && entry.name !== '.git')
       .map(({ name }) => `${folder}/${name}`)
-      .filter((path) => !isVacant(join(cwd, path)))
       .flatMap((path) => [path, ...hollowBelow(cwd, path, listed)])
   } catch {
     return []

@@ -1,13 +1,10 @@
-import { basename } from 'node:path'
 import type { MachineService } from '../../machine/command.ts'
-import { visibleEntry } from '../../machine/inspect.ts'
-import { isVacant } from '../../machine/sandbox/placeholder.ts'
-import type { Agent, Intent, PluginContext, ShellService } from '../api.ts'
-import type { SandboxConfig } from './confinement.ts'
+import { Machine } from '../../machine/machine.ts'
+import type { SandboxConfig } from '../../machine/sandbox/confinement.ts'
+import type { Agent, PermissionsService, PluginContext, ShellService } from '../api.ts'
 import { jobLog } from './job-log.ts'
 import { jobTool } from './job-tool.ts'
 import { Jobs } from './jobs.ts'
-import { Shells } from './shells.ts'
 import { bashTool } from './tool.ts'
 
 export const name = 'bash'
@@ -22,14 +19,16 @@ export const configSchema = {
 
 /** Offers `bash`, its sandbox, and `job`. What a session's commands leave running ends with it, or with this plugin. */
 export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
-  const sessions = new Map<string, Shells>()
+  const sessions = new Map<string, Machine>()
   const jobsById = new Map<string, Jobs>()
   const log = jobLog(ctx.name)
+  const { home, env } = ctx.host
+  const owner = { home, env, config, sites: new Map(), permissions: () => ctx.get<PermissionsService>('permissions') }
 
-  function shellsOf(agent: Agent): Shells {
-    const shells = sessions.get(agent.id) ?? new Shells(ctx, config, agent)
-    sessions.set(agent.id, shells)
-    return shells
+  function machineOf(agent: Agent): Machine {
+    const machine = sessions.get(agent.id) ?? new Machine(owner, agent)
+    sessions.set(agent.id, machine)
+    return machine
   }
 
   function jobsOf(agent: Agent): Jobs {
@@ -39,30 +38,24 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
   }
 
   ctx.provide('shell', {
-    sandbox: (agent) => shellsOf(agent).describe(),
+    sandbox: (agent) => machineOf(agent).describe(),
     jobs: (agent) => jobsById.get(agent.id)?.running ?? [],
     kill: async (agent, id) => jobsById.get(agent.id)?.end(id),
   } satisfies ShellService)
   ctx.provide('machine', {
-    isSandboxed: (agent) => shellsOf(agent).isSandboxed(),
-    start: (agent, command) => shellsOf(agent).start(command),
+    isSandboxed: (agent) => machineOf(agent).isSandboxed(),
+    locate: (agent, intents) => machineOf(agent).locate(intents),
+    start: (agent, command) => machineOf(agent).start(command),
   } satisfies MachineService)
   ctx.sessions.fold(log)
-  ctx.tools.register(bashTool(ctx, shellsOf, jobsOf))
+  ctx.tools.register(bashTool(ctx, machineOf, jobsOf))
   ctx.tools.register(jobTool(jobsOf))
-  ctx.tools.guard(({ agent, intents }) => {
-    const blocked = intents?.find(writesOverPlaceholder)
-    const running = (blocked && jobsById.get(agent.id)?.running.join(', ')) || undefined
-    return (
-      running && `${blocked?.resource} cannot be made while a sandboxed job runs. Kill it or wait. Running: ${running}.`
-    )
-  })
   // Ends are told as late as can be, since the model may yet see them for itself.
   ctx.on('agent/context', ({ agent }) => jobsOf(agent).announce())
   ctx.on('agent/turn-stopping', ({ agent }) => jobsOf(agent).announce())
   ctx.on('agent/opened', async ({ agent }) => {
     if (agent.state.settings.sandbox !== 'on') return
-    await shellsOf(agent)
+    await machineOf(agent)
       .isSandboxed()
       .catch((error: unknown) => {
         sessions.delete(agent.id)
@@ -81,16 +74,6 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
   })
   ctx.onDispose(() => {
     for (const jobs of jobsById.values()) jobs.close()
-    return Promise.all([...sessions.values()].map((shells) => shells.close()))
+    return Promise.all([...sessions.values()].map((machine) => machine.close()))
   })
-}
-
-/** Of the sandbox's placeholder folders, this is the one that stands where a file belongs. */
-function writesOverPlaceholder({ action, resource }: Intent): boolean {
-  return (
-    action === 'write' &&
-    basename(resource) === '.mcp.json' &&
-    visibleEntry(resource) !== undefined &&
-    isVacant(resource)
-  )
 }

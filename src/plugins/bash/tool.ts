@@ -1,4 +1,5 @@
 import type { Command } from '../../machine/command.ts'
+import type { Machine } from '../../machine/machine.ts'
 import { excerpt } from '../../machine/process/excerpt.ts'
 import { LiveOutput } from '../../machine/process/live-output.ts'
 import { type Exit, type RunningProcess, TERMINATE_MS } from '../../machine/process/running.ts'
@@ -14,7 +15,6 @@ import {
   type ToolScope,
 } from '../api.ts'
 import type { Jobs } from './jobs.ts'
-import type { Shells } from './shells.ts'
 
 const DEFAULT_TIMEOUT_MS = 120_000
 /** A day: far below the 24.8 days at which a timer overflows and fires at once. */
@@ -38,23 +38,23 @@ export type BashValue = {
   job?: number
 }
 
-/** The `bash` tool. Its commands run in the shells that `shellsOf` gives for their agent. */
+/** The `bash` tool. Its commands run on the machine that `machineOf` gives for their agent. */
 export function bashTool(
   ctx: PluginContext,
-  shellsOf: (agent: Agent) => Shells,
+  machineOf: (agent: Agent) => Machine,
   jobsOf: (agent: Agent) => Jobs,
 ): Tool<BashArgs, BashValue> {
-  async function intents(args: BashArgs, { agent }: ToolScope): Promise<Intent[]> {
-    const loading = Promise.all([import('./intents.ts'), shellsOf(agent).isSandboxed().catch(failToStart)])
-    const [{ commandIntents }, sandboxOn] = await loading
-    return commandIntents(args, { ctx, agent, sandboxOn })
+  async function intents(args: BashArgs, { agent }: ToolScope): Promise<readonly Intent[]> {
+    const loading = Promise.all([import('./intents.ts'), machineOf(agent).isSandboxed().catch(failToStart)])
+    const [{ commandIntents }] = await loading
+    return commandIntents(args, { ctx, agent, machine: machineOf(agent) })
   }
 
   async function startJob(command: string, context: ToolContext): Promise<BashValue> {
     const { agent } = context
     let note: string | undefined
     const job = await jobsOf(agent).start(command, async () => {
-      const started = await shellsOf(agent)
+      const started = await machineOf(agent)
         .start({ ...asJudged(command, context), isJob: true })
         .catch(failToStart)
       note = started.unreachable
@@ -73,7 +73,7 @@ export function bashTool(
     if (run_in_background) return startJob(command, context)
     const live = new LiveOutput((text) => context.progress(agent.redact(text)))
     try {
-      const { running, conclude } = await shellsOf(agent)
+      const { running, conclude } = await machineOf(agent)
         .start({ ...asJudged(command, context), onOutput: (chunk) => live.write(chunk) })
         .catch(failToStart)
       const termination = (await exitUnlessAborted(running, signal)) ? undefined : await running.terminate()
@@ -92,7 +92,7 @@ export function bashTool(
     description:
       'Runs a bash command and returns stdout and stderr together. Each call is a new shell in the workspace, with ' +
       'no stdin or terminal: cd and variables do not carry over. Long output is cut, and saved for read. ' +
-      "Start servers with run_in_background: see job. The sandbox's /tmp is its own: other tools cannot see it.",
+      'Start servers with run_in_background: see job.',
     parameters: {
       type: 'object',
       properties: {

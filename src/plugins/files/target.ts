@@ -1,7 +1,7 @@
 import type { Stats } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
 import { entryAt, kindOf, namesIn } from '../../machine/files.ts'
-import { displayPath } from '../../machine/paths.ts'
+import { displayPath, shownPath } from '../../machine/paths.ts'
 import { type Agent, codeOf, isWithin, messageOf, type ToolContext, ToolError, type ToolScope } from '../api.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
@@ -39,9 +39,9 @@ export function targetAt(path: string, { agent, cwd }: ToolScope): Target {
 
 /** The target that was judged. Resolving the argument again could lead somewhere else by now. */
 export function judgedTarget(context: ToolContext): Target {
-  const path = context.intents?.[0]?.resource
-  if (path === undefined) throw new ToolError('The call was admitted without a path.')
-  return targetAt(path, context)
+  const judged = context.intents?.[0]
+  if (!judged) throw new ToolError('The call was admitted without a path.')
+  return { ...targetAt(judged.resource, context), shown: shownPath(context.cwd, judged) }
 }
 
 /** The regular file at `target`, or nothing if the name is free. Anything else there is an error. */

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { listGrants, saveGrant } from '../../machine/grant-store.ts'
 import { blobFolder, realPath } from '../../machine/paths.ts'
+import { softwareOf } from '../../machine/toolchains.ts'
 import { judge } from '../../policy/judge.ts'
 import type { Places } from '../../policy/path-pattern.ts'
 import { compileRules, type GivenRule, namesHost, type Policy } from '../../policy/policy.ts'
@@ -30,9 +31,12 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     // A plugin that is added while sessions run joins the list, and a draft has no blob folder until it is stored.
     const isCurrent = known?.controls?.length === config.controls.length && (known.blobs || !blobFolder(blobs))
     if (known && isCurrent) return known
+    const [roots, env] = [[settings.cwd, ...settings.addDirs], ctx.host.env()]
+    const userHome = realPath(env.HOME ?? homedir())
     const places = {
-      roots: [settings.cwd, ...settings.addDirs],
-      userHome: realPath(ctx.host.env().HOME ?? homedir()),
+      roots,
+      userHome,
+      isSoftware: softwareOf({ home: userHome, env, untrusted: roots }),
       home: realPath(home),
       blobs: blobFolder(blobs),
       controls: config.controls.map(realPath),
@@ -52,6 +56,10 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     const { mode } = agent.state.settings
     const places = placesOf(agent)
     return { mode, places, rules: compileRules([...rulesOf(agent), ...grants], places, realPath) }
+  }
+
+  function grantsOf({ cwd }: Agent): GivenRule[] {
+    return listGrants(home, cwd).map(({ rule }) => ({ kind: 'allow', rule }))
   }
 
   ctx.on('agent/opened', ({ agent }) => {
@@ -75,7 +83,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     const verdict = judge(judged, policy)
     if (verdict.kind !== 'ask' || !verdict.fallback) return verdict
     // Read only when they can matter, and anew, so that a revocation holds at once.
-    const grants = listGrants(home, call.agent.cwd).map(({ rule }) => ({ kind: 'allow' as const, rule }))
+    const grants = grantsOf(call.agent)
     const folders = call.intents
       ?.filter(isPathIntent)
       .flatMap(({ resource }) => (existsSync(`${resource}/.`) ? resource : []))
@@ -94,6 +102,10 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
 
   ctx.provide('permissions', {
     ...readingService(policyOf, ctx.host.env),
+    writable: (agent) =>
+      policyOf(agent, grantsOf(agent)).rules.flatMap(({ kind, name, path }) =>
+        kind === 'allow' && name === 'write' && path?.whole ? path.bases.map(realPath) : [],
+      ),
     namesHost: (agent, host) => namesHost(policyOf(agent), host),
   } satisfies PermissionsService)
 }

@@ -16,12 +16,14 @@ const SEARCH_MS = 30_000
 export function readingService(
   policyOf: (agent: Agent) => Policy,
   env: () => Record<string, string>,
-): Omit<PermissionsService, 'namesHost'> {
+): Omit<PermissionsService, 'namesHost' | 'writable'> {
   return {
     hidden(agent, judged = []) {
       const guard = guardOf(policyOf(agent))
       const approved = judged.filter(({ resource }) => guard(resource) === 'ask')
+      const own = judged.filter(({ scratch }) => scratch)
       return (file) => {
+        if (own.some(({ resource }) => isWithin(file, resource))) return false
         const kind = guard(file)
         return kind === 'deny' || (kind === 'ask' && !approved.some(({ resource }) => isWithin(file, resource)))
       }

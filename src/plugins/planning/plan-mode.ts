@@ -1,7 +1,7 @@
 import type { Agent, Fold, Mode, Tool, ToolCall, Verdict } from '../api.ts'
 
 const MODE_LINES: Record<Mode, string> = {
-  plan: 'Mode: plan. You can read, but change nothing.',
+  plan: 'Mode: plan. You can read and run commands, but change nothing.',
   ask: "Mode: ask. Edits and commands that change things need the user's approval.",
   auto: "Mode: auto. You can edit the workspace and run sandboxed commands; the rest needs the user's approval.",
   full: 'Mode: full. Calls run without approval, unless a rule says otherwise.',

@@ -1,3 +1,4 @@
+import { located } from '../../machine/command.ts'
 import { listFiles } from '../../machine/ripgrep.ts'
 import { compareText } from '../../protocol/text.ts'
 import type { PluginContext, Tool } from '../api.ts'
@@ -44,7 +45,7 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
     },
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
-    intents: (args) => [{ action: 'read', resource: rooted(args).folder }],
+    intents: (args, { agent }) => located(ctx, agent, [{ action: 'read', resource: rooted(args).folder }]),
     execute: async (args, context) => list(await scopeOf(ctx, context, rooted(args).glob)),
     render,
   }

@@ -1,3 +1,4 @@
+import { located } from '../../machine/command.ts'
 import { decodeText } from '../../machine/encoding.ts'
 import { searchFiles } from '../../machine/ripgrep.ts'
 import { count } from '../../protocol/text.ts'
@@ -58,7 +59,7 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     },
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
-    intents: ({ path }) => [{ action: 'read', resource: path || '.' }],
+    intents: ({ path }, { agent }) => located(ctx, agent, [{ action: 'read', resource: path || '.' }]),
     execute: async ({ pattern, include }, context) => grep(await scopeOf(ctx, context, include), pattern),
     render,
   }

@@ -1,6 +1,6 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
 import { entryAt, kindOf } from '../../machine/files.ts'
-import { displayPath } from '../../machine/paths.ts'
+import { displayPath, shownPath } from '../../machine/paths.ts'
 import type { Walk } from '../../machine/ripgrep.ts'
 import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../api.ts'
 
@@ -21,9 +21,10 @@ export interface Scope {
 /** The scope of a call: what lies under its judged path and fits `glob`. */
 export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: string | undefined): Promise<Scope> {
   const { agent, cwd, signal } = context
-  const root = context.intents?.[0]?.resource
-  if (root === undefined) throw new ToolError('The call was admitted without a path.')
-  const shown = displayPath(cwd, root)
+  const judged = context.intents?.[0]
+  if (!judged) throw new ToolError('The call was admitted without a path.')
+  const root = judged.resource
+  const shown = shownPath(cwd, judged)
   const stats = entryAt(root)
   if (!stats) {
     const wayOut = shown.includes('*') ? 'path takes a file or a folder, not a glob' : 'Give another path, or none'
@@ -37,14 +38,21 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
   const place = stats.isFile() ? { folder: dirname(root), file: basename(root) } : { folder: root }
   const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, context.intents)
   const fits = glob
-    ? await matcherFor(glob, isAbsolute(glob.replace(/^!/, '')) ? place.folder : displayPath(cwd, place.folder))
+    ? await matcherFor(
+        glob,
+        isAbsolute(glob.replace(/^!/, ''))
+          ? judged.scratch && !place.file
+            ? shown
+            : place.folder
+          : displayPath(cwd, place.folder),
+      )
     : undefined
   return {
     walk: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], env: ctx.host.env(), signal },
     admit(name) {
       if (fits && !fits(name)) return undefined
       const path = join(place.folder, name)
-      return hidden?.(path) ? undefined : displayPath(cwd, path)
+      return hidden?.(path) ? undefined : shownPath(cwd, judged, path)
     },
   }
 }

@@ -42,7 +42,7 @@ const NAMED_BY = [
 ]
 const OF_SYSTEM = ['/etc/shadow', '/etc/shadow-', '/etc/gshadow', '/etc/gshadow-', '/etc/ssl/private']
 
-/** Where credentials are usually kept, for a user with this home and environment. */
+/** Where credentials are usually kept. They stay hidden even when a folder that holds them is shown. */
 export function credentialPaths(home: string, env: Readonly<Record<string, string>>): string[] {
   const configs = [join(home, '.config'), ...(env.XDG_CONFIG_HOME ? [env.XDG_CONFIG_HOME] : [])]
   return [

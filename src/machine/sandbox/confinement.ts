@@ -1,0 +1,267 @@
+import { existsSync } from 'node:fs'
+import { join, resolve } from 'node:path'
+import type { Agent } from '../../protocol/agent.ts'
+import { type Intent, isPathIntent, isWithin } from '../../protocol/intents.ts'
+import type { PermissionsService } from '../../protocol/services.ts'
+import type { Command, Started } from '../command.ts'
+import { namesIn } from '../files.ts'
+import { gitConfig } from '../git.ts'
+import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
+import { visibleTarget } from '../inspect.ts'
+import { absolutePath, blobFolder, displayPath, realPath } from '../paths.ts'
+import type { Program } from '../process/launch.ts'
+import type { Ending } from '../process/tree.ts'
+import { isDotted, type User } from '../toolchains.ts'
+import { baseLayout } from './base.ts'
+import { credentialPaths } from './credentials.ts'
+import { gitCommands, mayNeedUser, movesTree, needsOf, onlyMovesTree } from './git-needs.ts'
+import { type Layout, type Policy, shows, within } from './layout.ts'
+import { isCache, locate, type Surroundings } from './locate.ts'
+import { sandboxNote } from './note.ts'
+import type { OwnFolders } from './own-folders.ts'
+import type { Backend } from './probe.ts'
+import { Sandbox } from './sandbox.ts'
+import type { Site } from './site.ts'
+
+/** Paths are absolute, start with `~`, or are relative to the workspace. */
+export interface SandboxConfig {
+  network?: boolean
+  writable?: readonly string[]
+  hidden?: readonly string[]
+  readable?: readonly string[]
+  /** The files that configure this harness or run inside it. */
+  controls?: readonly string[]
+}
+
+/** All that one agent's sandbox depends on. */
+export interface Terms {
+  agent: Agent
+  config: SandboxConfig
+  backend: Backend
+  user: User
+  /** The home of Reprise. */
+  home: string
+  /** The repository that holds the workspace, or else the workspace. */
+  project: string
+  own: OwnFolders
+  site(): Site
+  permissions(): PermissionsService | undefined
+}
+
+/** The user's agents and session bus are out of reach, and a program that is told of them may wait for them. */
+const UNSET = ['XDG_RUNTIME_DIR', 'SSH_AUTH_SOCK', 'DBUS_SESSION_BUS_ADDRESS']
+
+/** One agent's sandbox: what each of its commands needs, and gets. */
+export class Confinement {
+  readonly #terms: Terms
+  #sandbox: Sandbox | undefined
+  #around: Surroundings | undefined
+
+  constructor(terms: Terms) {
+    this.#terms = terms
+  }
+
+  /** `intent` about the file that it means, which may lie in the sandbox's own folders. */
+  locate(intent: Intent, replaced = false): Intent {
+    const spelt = absolutePath(this.#terms.agent.cwd, intent.resource)
+    const { path, isOwn } = locate(spelt, this.#surroundings(), replaced)
+    if (!isOwn && path === realPath(spelt)) return intent
+    return { ...intent, resource: path, via: resolve(spelt), ...(isOwn && { scratch: true }) }
+  }
+
+  /** A command's intents in the sandbox, with what it needs beyond it. If the sandbox cannot give that, why not. */
+  async place(analysed: readonly Intent[]): Promise<{ intents: Intent[]; why?: string }> {
+    const { agent, user, project, config, backend } = this.#terms
+    // The network takes a moment to make, and that can pass while the call is judged.
+    if (!config.network) this.#terms.site().network(backend)
+    const git = gitCommands(analysed)
+    const settings = git.some(mayNeedUser) ? await gitConfig({ cwd: agent.cwd, env: user.env, timeoutMs: 5000 }) : []
+    const needs = git.filter(mayNeedUser).flatMap((command) => needsOf(command, new Map(settings), project) ?? [])
+    const whole: Intent[] =
+      git.some(movesTree) && !within(project, this.#workspace())
+        ? [{ action: 'write', resource: project, operand: 'known' }]
+        : []
+    const wanted = [...analysed, ...whole, ...needs.filter((need) => 'action' in need)]
+    const redirected = wanted
+      .filter(({ action, operand }) => action === 'write' && !operand)
+      .map(({ resource }) => resource)
+    const intents = wanted.map((intent): Intent => {
+      if (intent.action === 'bash') return { ...intent, sandboxed: true }
+      const located = isPathIntent(intent) ? this.locate(intent, redirected.includes(intent.resource)) : intent
+      const path = realPath(located.resource)
+      // A program would not find a file that it names, unless that is asked for.
+      const isNeeded =
+        located.operand === 'guessed' && !located.scratch && !this.#isInSight(path) && !isCache(path, user)
+      return isNeeded ? { ...located, operand: 'known' } : located
+    })
+    const beyond = this.#named(intents, 'write').find((path) => !this.#writableFor(path))
+    const why = needs.find((need) => 'why' in need)?.why ?? (beyond && `writes ${displayPath(agent.cwd, beyond)}`)
+    return { intents, why }
+  }
+
+  async start(program: Omit<Program, 'cwd'>, command: Command): Promise<Started> {
+    const { agent, backend, config, own, project, user } = this.#terms
+    const { callId, isJob = false, intents = [], onOutput } = command
+    const site = this.#terms.site()
+    const [policy, link] = await Promise.all([
+      this.#policy(command),
+      config.network ? undefined : site.network(backend).join({ agent, callId, isJob }),
+    ])
+    const usesGit = gitCommands(intents).length > 0
+    const sparesGit = isJob && !usesGit
+    const mayRunGit = !sparesGit && (!policy.readOnly || /\bgit\b/.test(command.text))
+    const hidden = mayRunGit ? policy.hidden.filter((path) => isWithin(path, project)) : []
+    const onDeath = sparesGit ? undefined : await site.hiddenTracked.hold(hidden)
+    const end = async (): Promise<string | undefined> => {
+      const connections = link?.leave()
+      if (!sparesGit) await site.hiddenTracked.release()
+      return connections
+    }
+    const homeBefore = namesIn(own.home)
+    const manner = { folder: site.folder, link, sparesGit, trustsTree: onlyMovesTree(intents), onDeath, onOutput }
+    this.#sandbox ??= new Sandbox(backend, site.repositories)
+    const { running, outcome, layout } = await this.#sandbox
+      .start({ ...program, env: this.#environment(program.env) }, policy, manner)
+      .catch((error) => end().then(() => Promise.reject(error)))
+    link?.started(running)
+    const ended = outcome.then(async (found) => {
+      if (found.undone.length > 0) this.#tellOfUndone(found.undone)
+      const strays = namesIn(own.home).filter((name) => !homeBefore.includes(name) && !/^(\.|go$)/.test(name))
+      return {
+        ...found,
+        connections: await end(),
+        strays: strays.filter((name) => ![...layout.keys()].some((path) => isWithin(path, join(user.home, name)))),
+      }
+    })
+    const conclude = async (output: string): ReturnType<Started['conclude']> => {
+      const found = await ended
+      const around = {
+        cwd: agent.cwd,
+        readOnly: policy.readOnly,
+        sparesGit,
+        hides: (path: string) => !shows(layout, path),
+      }
+      return { exit: found.exit, note: sandboxNote(found, output, around) }
+    }
+    const unreachable =
+      link?.apart && `Other commands cannot reach a server in it: ${link.apart.cause}. ${link.apart.remedy}.`
+    return { running, conclude, unreachable }
+  }
+
+  async close(): Promise<Ending> {
+    return (await this.#sandbox?.close()) ?? 'killed'
+  }
+
+  async #policy({ intents = [], readOnly = false, readable = [] }: Command): Promise<Policy> {
+    const { agent, config, user, home, project } = this.#terms
+    const workspace = this.#workspace()
+    const expand = (paths: readonly string[] = []): string[] =>
+      paths.map((path) => expandPath(path, agent.cwd, user.home))
+    const [base, denied = []] = await Promise.all([
+      this.#terms.site().complete(this.#surroundings().base),
+      this.#terms.permissions()?.denied(agent),
+    ])
+    const git = gitCommands(intents)
+    const written = this.#named(intents, 'write')
+    const writable = written.flatMap((path) => this.#writableFor(path) ?? [])
+    const gitDir = linkedRepository(project) ?? ownGitDir(project)
+    // From a subfolder, a script's git could change the index and then fail at the files. A command's is asked about first.
+    const isWhole = within(project, workspace) || writable.includes(project)
+    const repositories = [
+      ...(gitDir && (isWhole || git.length > 0) ? [gitDir] : []),
+      ...workspace.slice(1).flatMap((folder) => linkedRepository(folder) ?? []),
+      ...writable.filter((path) => path === project),
+    ].filter((path) => !within(path, workspace))
+    const named = [...this.#named(intents, 'read'), ...written.filter((path) => !this.#writableFor(path))]
+    return {
+      base,
+      workspace,
+      repositories,
+      readOnly: readOnly || agent.state.settings.mode === 'plan',
+      network: config.network ?? false,
+      writable: [...expand(config.writable), ...writable.filter((path) => path !== project)],
+      readable: [
+        ...[project, gitDir ?? project].filter((path) => !within(path, workspace)),
+        ...[blobFolder(agent.blobs) ?? [], join(home, 'skills')].flat(),
+        ...expand(config.readable),
+        ...readable,
+        ...named.filter(
+          (path) => path !== '/' && (visibleTarget(path)?.isFile() || visibleTarget(path)?.isDirectory()),
+        ),
+      ],
+      secret: [home, ...credentialPaths(user.home, user.env)],
+      hidden: [...expand(config.hidden), ...denied],
+      frozen: git.some(movesTree) ? [] : (config.controls ?? []).map(realPath),
+    }
+  }
+
+  /** The user's paths outside the workspace that the command is known to use so. */
+  #named(intents: readonly Intent[], wanted: 'read' | 'write'): string[] {
+    const { user } = this.#terms
+    const isOutside = (path: string): boolean =>
+      !this.#workspace().some((root) => isWithin(path, root) && !isDotted(path, root, user.home))
+    return intents
+      .filter(({ action, scratch, operand }) => action === wanted && !scratch && operand !== 'guessed')
+      .map(({ resource }) => realPath(resource))
+      .filter(
+        (path) => isOutside(path) && !within(path, ['/dev', '/proc']) && (wanted === 'write' || !this.#isInSight(path)),
+      )
+  }
+
+  /** The place that can be made writable for a command which may write `path`. */
+  #writableFor(path: string): string | undefined {
+    const { agent, config, user, project } = this.#terms
+    const configured = (config.writable ?? []).map((each) => realPath(expandPath(each, agent.cwd, user.home)))
+    const allowed = this.#terms.permissions()?.writable(agent) ?? []
+    const folders = [...(within(project, this.#workspace()) ? [] : [project]), ...configured, ...allowed]
+    return folders.find((folder) => isWithin(path, folder) && existsSync(folder))
+  }
+
+  #isInSight(path: string): boolean {
+    const { user, project } = this.#terms
+    const isOurs = [...this.#workspace(), project].some(
+      (root) => isWithin(path, root) && !isDotted(path, root, user.home),
+    )
+    return isOurs || path === '/' || within(path, ['/dev', '/proc']) || shows(this.#surroundings().base, path)
+  }
+
+  #workspace(): Policy['workspace'] {
+    const { agent } = this.#terms
+    return [agent.cwd, ...agent.state.settings.addDirs]
+  }
+
+  #surroundings(): Surroundings & { base: Layout } {
+    const { user, own } = this.#terms
+    const workspace = this.#workspace()
+    if (this.#around?.workspace.join('\0') !== workspace.join('\0')) {
+      this.#around = { user, workspace, base: baseLayout({ ...user, untrusted: workspace }, workspace, own) }
+    }
+    return this.#around
+  }
+
+  #environment(env: Readonly<Record<string, string>>): Record<string, string> {
+    const { user, own } = this.#terms
+    const kept = Object.entries(env).filter(([name]) => !UNSET.includes(name))
+    const TMPDIR = process.platform === 'linux' ? '/tmp' : own.temp
+    // uv cannot link from its cache to the workspace, which is another mount, and would warn each time.
+    return { UV_LINK_MODE: 'copy', ...Object.fromEntries(kept), HOME: user.home, TMPDIR }
+  }
+
+  #tellOfUndone(paths: readonly string[]): void {
+    const { agent } = this.#terms
+    const files = paths.map((path) => displayPath(agent.cwd, path)).join(', ')
+    const text = `Changes to ${files} would have had git run a program with your rights. They are set aside, in NAME.blocked-*.`
+    agent.notify({ type: 'notice', level: 'warning', text })
+  }
+}
+
+/** A path of the config, made absolute. */
+export function expandPath(path: string, cwd: string, home: string): string {
+  return resolve(cwd, /^~(\/|$)/.test(path) ? join(home, path.slice(1)) : path)
+}
+
+/** The git dir of `project`, if it says so itself: any folder can name one. A submodule's names its work tree. */
+function ownGitDir(project: string): string | undefined {
+  const gitDir = gitDirOf(project)
+  return gitDir && (isWithin(gitDir, project) || workTreeOf(gitDir) === project) ? gitDir : undefined
+}

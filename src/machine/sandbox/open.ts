@@ -1,0 +1,66 @@
+import { existsSync } from 'node:fs'
+import { homedir } from 'node:os'
+import type { Agent } from '../../protocol/agent.ts'
+import { isWithin } from '../../protocol/intents.ts'
+import type { PermissionsService } from '../../protocol/services.ts'
+import { realPath } from '../paths.ts'
+import { repositoryRoot } from '../repository.ts'
+import { Confinement, expandPath, type SandboxConfig } from './confinement.ts'
+import { ownFolders } from './own-folders.ts'
+import { probe, type Unavailable } from './probe.ts'
+import { Site } from './site.ts'
+
+/** What a sandbox needs of the harness. */
+export interface Owner {
+  /** The home of Reprise. */
+  home: string
+  config: SandboxConfig
+  env(): Record<string, string>
+  permissions(): PermissionsService | undefined
+  /** By the id of the top session. */
+  sites: Map<string, Site>
+}
+
+/** Finds out whether `agent` can have a sandbox, and gives it one. Nothing is made until a command needs it. */
+export async function openConfinement(owner: Owner, agent: Agent): Promise<Confinement | Unavailable> {
+  const { config, sites, permissions } = owner
+  const { cwd, state } = agent
+  const env = owner.env()
+  const workspace = [cwd, ...state.settings.addDirs]
+  const user = { home: realPath(env.HOME || homedir()), env, untrusted: workspace }
+  const expand = (path: string): string => expandPath(path, cwd, user.home)
+  const writable = (config.writable ?? []).map(expand).map(realPath)
+  const backend = await probe(env.PATH, [...workspace, ...writable], config.network ?? false)
+  if ('cause' in backend) return backend
+  for (const text of state.parent ? [] : idlePaths(config, (path) => existsSync(expand(path)))) {
+    agent.notify({ type: 'notice', level: 'warning', text })
+  }
+
+  // A repository of dot files does not make the whole home a part of each project.
+  const root = repositoryRoot(cwd)
+  const project = root && !isWithin(user.home, root) ? root : cwd
+  const home = realPath(owner.home)
+  const session = state.ancestors[0] ?? agent.id
+  const own = ownFolders(home, project, session)
+  const site = (): Site => {
+    const shared = sites.get(session) ?? new Site(user, project, own)
+    sites.set(session, shared)
+    return shared
+  }
+  return new Confinement({ agent, config, backend, user, home, project, own, site, permissions })
+}
+
+/** A warning for each path of the config that cannot do what it was written for. */
+function idlePaths(config: SandboxConfig, exists: (path: string) => boolean): string[] {
+  return (['writable', 'hidden', 'readable'] as const).flatMap((key) =>
+    (config[key] ?? []).flatMap((path) => {
+      if (exists(path)) return []
+      const lead = `sandbox.${key}: ${path} has no effect`
+      if (/[*?$]/.test(path)) {
+        const byRule = key === 'hidden' ? ', or deny a pattern with a read rule' : ''
+        return `${lead}, since wildcards and variables are not expanded. Name a file or a folder${byRule}.`
+      }
+      return key === 'writable' ? `${lead} until it exists. Create it.` : []
+    }),
+  )
+}
