@@ -55,7 +55,7 @@ export function modeSay(mode: Mode, intent: Intent | undefined, shown: string, p
   const [verb, other] = action === 'read' ? (['reads', 'otherReads'] as const) : (['writes', 'otherEffects'] as const)
   const sensitive =
     sensitivity(action, resource, places) ?? (intent.via ? sensitivity(action, intent.via, places) : undefined)
-  if (scratch) return say('looks', `${verb} ${shown}`)
+  if (scratch) return say(action === 'write' && mode === 'ask' && !operand ? 'edits' : 'looks', `${verb} ${shown}`)
   if (sensitive) return say(other, `${verb} ${shown}, which is ${sensitive.what}`, sensitive)
   const near =
     inWorkspace(resource, places) ||

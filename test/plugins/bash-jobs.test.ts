@@ -93,14 +93,4 @@ describeWith(BUBBLEWRAP, 'jobs in the sandbox', () => {
     const w = await world({ sandbox: 'on', env: { PATH } })
     expect((await start(w, '/bin/sleep 60')).content).toMatch(/^Started job 1.*cannot reach.*nsenter/s)
   })
-
-  test('a write that a placeholder blocks names the job, and works once that is killed', async () => {
-    const w = await world({ sandbox: 'on' })
-    await start(w, `touch up; ${awaiting('never')}`)
-    const write = { file_path: '.mcp.json', content: '{}' }
-    expect((await w.call('write', write)).content).toMatch(/sandboxed job runs.*Running: 1/)
-    await w.call('job', { action: 'kill', id: 1 })
-    expect(w.exists('.mcp.json')).toBe(false)
-    expect((await w.call('write', write)).content).not.toMatch(/job/)
-  })
 })

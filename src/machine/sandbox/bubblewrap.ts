@@ -91,9 +91,9 @@ function mountable(wanted: Layout, { base, workspace }: Policy): Layout {
   const layout = new Map([...wanted].filter(([path]) => !within(path, ['/proc', '/dev'])))
   // A read-only mount does not stop a connection to a socket on it.
   const added = [...layout].filter(
-    ([path, { access }]) => access === 'read' && !base.has(path) && !within(path, workspace),
+    ([path, { access, from }]) => access === 'read' && !from && !shows(base, path) && !within(path, workspace),
   )
-  if (added.some(([path]) => visibleEntry(path)?.isFile() === false && !isBlobs(path))) {
+  if (added.some(([path]) => visibleEntry(path)?.isDirectory() && !isBlobs(path))) {
     for (const path of hostSockets())
       if (shows(layout, path) && !within(path, workspace)) layout.set(path, { access: 'hidden' })
   }
