@@ -27,6 +27,11 @@ const witness = {
   apply(ctx) {
     ctx.on('approval/request', () => ({ answer: 'once' }))
     ctx.on('agent/turn-stopping', ({ agent }) => void agent.record('seen', { turn: true }))
+    ctx.on('agent/opened', async ({ agent }) => {
+      const intents = [{ action: 'fetch', resource: 'example.org', sandboxed: true }]
+      const [address, { signal }] = ['example.org:443', new AbortController()]
+      await agent.permit({ name: 'connect', arguments: { address }, intents, text: address, scope: address, signal })
+    })
   },
 }
 

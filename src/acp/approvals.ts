@@ -3,6 +3,7 @@ import { approvalPrompt } from '../app/approval-facts.ts'
 import { messageOf } from '../protocol/errors.ts'
 import type { ApprovalAnswer, ApprovalPrompt, ApprovalRequest } from '../protocol/tools.ts'
 import { visible, visibleLines } from '../view/visible.ts'
+import { onceLabel } from '../view/wording.ts'
 import { cardOf } from './call-cards.ts'
 import type { Channel } from './channel.ts'
 import { fenced, prose } from './content.ts'
@@ -15,10 +16,11 @@ type Option = PermissionOption & { optionId: ApprovalAnswer['answer'] }
 
 /** Puts a call to the person in the editor. Only an option that was offered and picked is an answer; none denies. */
 export async function seekPermission(
-  request: ApprovalRequest,
+  asked: ApprovalRequest,
   channel: Channel,
   cancelTurn: () => void,
 ): Promise<ApprovalAnswer | undefined> {
+  const request = (await asked.inFull?.()) ?? asked
   const { signal } = request.call
   const options = optionsOf(request)
   try {
@@ -34,10 +36,10 @@ export async function seekPermission(
   return undefined
 }
 
-function optionsOf({ grants }: ApprovalRequest): Option[] {
+function optionsOf({ grants, lasts }: ApprovalRequest): Option[] {
   const always = `Always allow ${grants.map(visible).join(', ')} in this project`
   return [
-    { optionId: 'once', kind: 'allow_once', name: 'Allow once' },
+    { optionId: 'once', kind: 'allow_once', name: onceLabel({ lasts }) },
     ...(grants.length > 0 ? [{ optionId: 'always', kind: 'allow_always', name: always } as const] : []),
     { optionId: 'reject', kind: 'reject_once', name: 'Reject' },
   ]

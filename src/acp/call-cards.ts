@@ -31,6 +31,7 @@ const LOOKS = new Map<string, Look>([
   ['job', { kind: 'execute', verb: 'Job' }],
   ['run_code', { kind: 'execute', verb: 'Run a program', bare: true }],
   ['web_fetch', { kind: 'fetch', verb: 'Fetch' }],
+  ['connect', { kind: 'fetch', verb: 'Connect to' }],
   ['find_tools', { kind: 'search', verb: 'Find tools for' }],
   ['skill', { kind: 'read', verb: 'Load the skill' }],
   ['subagent', { kind: 'think', verb: 'Delegate:', markdown: true }],

@@ -5,6 +5,7 @@ import { isUsers } from '../protocol/inbox.ts'
 import type { JsonObject } from '../protocol/json.ts'
 import type { Block } from '../protocol/messages.ts'
 import { tail } from '../protocol/text.ts'
+import { permitText } from '../view/verdicts.ts'
 import { cardId, cardOf, settledCard } from './call-cards.ts'
 import { fenced, imageBlocks, prose, textBlock } from './content.ts'
 import { stopReasonOf } from './stop-reasons.ts'
@@ -40,6 +41,11 @@ export class Narrator {
         ]
       case 'tool/result':
         return this.#result(event.data, agent)
+      case 'permit/asked':
+        this.#calls.set(cardId(agent, event.data.id), { args: event.data.arguments, output: '' })
+        return [{ sessionUpdate: 'tool_call', ...cardOf(agent, { ...event.data, callId: event.data.id }) }]
+      case 'permit/decided':
+        return this.#permit(event.data, agent)
       default:
         // What a subagent says reaches the editor as its report.
         return agent.state.parent ? [] : this.#talk(event)
@@ -121,6 +127,14 @@ export class Narrator {
       ...(await imageBlocks(prompt.images, blobs)),
     ]
     return blocks.map((content) => ({ sessionUpdate: 'user_message_chunk', messageId: `prompt-${id}`, content }))
+  }
+
+  /** Only a permit that a person was asked for has a card. */
+  #permit(permit: EventData['permit/decided'], agent: Agent): SessionUpdate[] {
+    const toolCallId = cardId(agent, permit.id)
+    if (!this.#calls.delete(toolCallId)) return []
+    const status = permit.verdict === 'allow' ? 'completed' : 'failed'
+    return [{ sessionUpdate: 'tool_call_update', toolCallId, status, content: [prose(fenced(permitText(permit)))] }]
   }
 
   async #result(result: EventData['tool/result'], agent: Agent): Promise<SessionUpdate[]> {

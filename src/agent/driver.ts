@@ -1,6 +1,6 @@
-import type { Agent, Answer, AuxiliaryRequest, Question } from '../protocol/agent.ts'
+import type { Agent, Answer, AuxiliaryRequest, PermitRequest, Question } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
-import type { CoreEvent, InboxKind, Input, LiveEvent, TurnOutcome } from '../protocol/events.ts'
+import type { CoreEvent, InboxKind, Input, LiveEvent, Permit, TurnOutcome } from '../protocol/events.ts'
 import type { Completion, Source } from '../protocol/messages.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
@@ -8,6 +8,7 @@ import { sharedController, untilAborted } from '../protocol/signals.ts'
 import { BodyBuilder } from '../providers/body.ts'
 import type { Journal } from '../session/journal.ts'
 import { owed } from '../session/owed.ts'
+import { Permits } from '../tools/permits.ts'
 import { closeCalls } from '../tools/pipeline.ts'
 import { failed } from '../tools/results.ts'
 import { Slots } from '../tools/slots.ts'
@@ -27,6 +28,7 @@ export class Driver implements AgentCore {
   readonly agent: Agent
   readonly agentAs: AgentAs
   readonly asking: Slots
+  readonly permits: Permits
   /** They hear of each turn's start and end, and cost the other events nothing. */
   readonly turnWatchers = new Set<(event: CoreEvent<'turn/start' | 'turn/end'>) => void>()
   readonly #runtime: Runtime
@@ -40,6 +42,7 @@ export class Driver implements AgentCore {
 
   constructor(runtime: Runtime, journal: Journal, parent?: Driver) {
     this.asking = parent?.asking ?? new Slots(1)
+    this.permits = parent?.permits ?? new Permits()
     this.#runtime = runtime
     this.journal = journal
     this.agentAs = handlesOn(this)
@@ -126,6 +129,14 @@ export class Driver implements AgentCore {
       return heard && 'said' in heard ? { channel: heard.plugin, ...heard.said } : undefined
     })
     return untilAborted(asked, signal)
+  }
+
+  permit(request: PermitRequest): Promise<Permit> {
+    return this.permits.seek(this.#context(), request)
+  }
+
+  timer(ms: number, expire: () => void): () => void {
+    return this.permits.timers.start(ms, expire)
   }
 
   /** Takes up what the log owes, and also a turn that was cancelled, failed or met a limit. `always` opens one anyway. */

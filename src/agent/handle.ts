@@ -1,7 +1,14 @@
 import { relative } from 'node:path'
-import type { Agent, Answer, AuxiliaryRequest, InjectOptions, Question } from '../protocol/agent.ts'
+import type { Agent, Answer, AuxiliaryRequest, InjectOptions, PermitRequest, Question } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
-import { type InboxKind, type Input, type LiveEvent, TURN_REASONS, type TurnOutcome } from '../protocol/events.ts'
+import {
+  type InboxKind,
+  type Input,
+  type LiveEvent,
+  type Permit,
+  TURN_REASONS,
+  type TurnOutcome,
+} from '../protocol/events.ts'
 import type { Completion, Source } from '../protocol/messages.ts'
 import { MODES, type Settings } from '../protocol/settings.ts'
 import { wellFormed } from '../protocol/text.ts'
@@ -14,6 +21,8 @@ export interface AgentCore {
   stop(outcome: TurnOutcome): void
   configure(settings: Settings): void
   question(question: Question): Promise<Answer | undefined>
+  permit(request: PermitRequest): Promise<Permit>
+  timer(ms: number, expire: () => void): () => void
   ask(source: Source, request: AuxiliaryRequest): Promise<Completion>
   notify(event: LiveEvent): void
   redact(text: string): string
@@ -90,6 +99,8 @@ function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
       core.configure({ ...settings, mode })
     },
     question: (question) => core.question(question),
+    permit: (request) => core.permit(request),
+    timer: (ms, expire) => core.timer(ms, expire),
     ask: (request) => core.ask(source, request),
     prune: (results, reason) => journal.append('compaction/prune', { results, source, reason }),
     summarise: ({ before, keep, content }) => journal.append('compaction/summary', { before, keep, content, source }),

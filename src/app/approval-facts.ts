@@ -15,7 +15,7 @@ function approvalFacts({ call, preview, agent }: ApprovalRequest): string[] {
 
 /** All that a person needs to answer `request`, as plain data. */
 export function approvalPrompt(request: ApprovalRequest, id: number): ApprovalPrompt {
-  const { agent, call, reason, grants, preview } = request
+  const { agent, call, reason, grants, preview, lasts } = request
   return {
     kind: 'approval',
     id,
@@ -25,6 +25,7 @@ export function approvalPrompt(request: ApprovalRequest, id: number): ApprovalPr
     facts: approvalFacts(request),
     reason,
     grants,
+    lasts,
     subagent: agent.state.parent && agent.id,
   }
 }

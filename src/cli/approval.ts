@@ -15,7 +15,9 @@ const CHOICES = new Map<string, ApprovalAnswer['answer'] | 'feedback'>([
 
 /** Puts a request to the person at the terminal. With none there, it gives no answer. */
 export async function askOnTerminal(request: ApprovalRequest, progress: Progress): Promise<ApprovalAnswer | undefined> {
-  const said = await withPerson(request.call.signal, progress, (keyboard) => converse(request, keyboard))
+  const said = await withPerson(request.call.signal, progress, async (keyboard) =>
+    converse((await request.inFull?.()) ?? request, keyboard),
+  )
   return said && { ...said, channel: 'terminal', user: userName() }
 }
 

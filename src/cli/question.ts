@@ -11,7 +11,7 @@ export function questionText(
   paint: Paint,
   screen: { columns: number; rows: number },
 ): string {
-  const { name, preview, facts, reason, grants } = approvalPrompt(request, 0)
+  const { name, preview, facts, reason, grants, lasts } = approvalPrompt(request, 0)
   const always = `  ${paint.bold('a')}  always, in this project. It saves: ${grants.map(visible).join(', ')}`
   const lines = [
     `${paint.yellow('?')} ${paint.bold(visible(name))} needs your approval`,
@@ -20,7 +20,7 @@ export function questionText(
     ...facts.map((fact) => `  ${paint.yellow(visible(fact))}`),
     `  Why: ${visible(reason)}`,
     '',
-    `  ${paint.bold('y')}  once`,
+    `  ${paint.bold('y')}  ${lasts ? 'for this session' : 'once'}`,
     ...(grants.length > 0 ? [always] : []),
     `  ${paint.bold('n')}  reject`,
     `  ${paint.bold('f')}  reject, and say what to do instead`,

@@ -29,7 +29,8 @@ export class Prompts {
   /** Answers for the sessions of a harness, after its other answerers. */
   listen(ctx: PluginContext): void {
     const channel = this.#channel
-    ctx.on('approval/request', async (request) => {
+    ctx.on('approval/request', async (asked) => {
+      const request = (await asked.inFull?.()) ?? asked
       const said = await this.#ask(approvalPrompt(request, ++lastId), request.call.signal)
       return said && ({ ...said, channel, user: userName() } as ApprovalAnswer)
     })

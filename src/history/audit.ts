@@ -1,11 +1,11 @@
 import type { AuditEntry } from '../protocol/audit.ts'
-import type { EventData, SessionEvent } from '../protocol/events.ts'
+import type { CoreEvent, EventData, SessionEvent } from '../protocol/events.ts'
 import type { SessionStore } from '../session/store.ts'
 import { eventsOf } from './lookup.ts'
 
 export type { AuditEntry }
 
-/** Every call of a session, in the order in which they were made. */
+/** Every call of a session and every connection of its commands, in the order in which they were made. */
 export async function audit(store: SessionStore, id: string): Promise<AuditEntry[]> {
   const entries = new Map<string, AuditEntry>()
   const dispatched = new Set<string>()
@@ -14,6 +14,9 @@ export async function audit(store: SessionStore, id: string): Promise<AuditEntry
       const { seq, time, data } = event
       entries.set(data.callId, { seq, time, ...data, verdict: 'undecided', outcome: 'open' })
     }
+    if (event.type === 'permit/asked' || event.type === 'permit/decided') {
+      entries.set(event.data.id, permitEntry(event, entries.get(event.data.id)))
+    }
     if (event.ignorable || !('callId' in event.data)) continue
     const entry = entries.get(event.data.callId)
     if (!entry) continue
@@ -21,6 +24,26 @@ export async function audit(store: SessionStore, id: string): Promise<AuditEntry
     Object.assign(entry, learnt(entry, event, dispatched.has(entry.callId)))
   }
   return [...entries.values()]
+}
+
+function permitEntry(event: CoreEvent<'permit/asked' | 'permit/decided'>, earlier: AuditEntry | undefined): AuditEntry {
+  const { id: callId, name, arguments: args, intents, parent } = event.data
+  const { seq, time } = earlier ?? event
+  const subject = { seq, time, callId, name, arguments: args, intents, parent }
+  if (event.type === 'permit/asked') {
+    const { reason, by, grants } = event.data
+    return { ...subject, verdict: 'undecided', outcome: 'open', approval: { reason, by, grants } }
+  }
+  const { verdict, by, answer, feedback, reason, grants } = event.data
+  const asked = earlier?.approval
+  const approval = asked && {
+    ...asked,
+    reason: reason ?? asked.reason,
+    grants: grants ?? asked.grants,
+    answer,
+    feedback,
+  }
+  return { ...subject, verdict, by, approval, outcome: verdict === 'allow' ? 'ok' : 'not-run' }
 }
 
 function learnt(entry: AuditEntry, { type, data }: SessionEvent, ran: boolean): Partial<AuditEntry> {

@@ -1,4 +1,3 @@
-import { MAX_DELAY_MS } from '../protocol/signals.ts'
 import { type PluginContext, RepriseError } from './api.ts'
 
 export const name = 'tool-timeout'
@@ -13,7 +12,7 @@ export function apply(ctx: PluginContext): void {
     const controller = new AbortController()
     const expire = (): void =>
       controller.abort(new RepriseError('TOOL_TIMEOUT', `The call timed out after ${timeoutMs / 1000} s.`))
-    const timer = setTimeout(expire, Math.min(timeoutMs, MAX_DELAY_MS))
-    return next({ ...call, signal: controller.signal }).finally(() => clearTimeout(timer))
+    const cancel = call.agent.timer(timeoutMs, expire)
+    return next({ ...call, signal: controller.signal }).finally(cancel)
   })
 }

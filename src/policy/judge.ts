@@ -1,7 +1,7 @@
+import { specialKind } from '../protocol/addresses.ts'
 import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { Verdict } from '../protocol/tools.ts'
-import { specialKind } from './addresses.ts'
 import { folderGrant, grantFor } from './grants.ts'
 import { type ModeSay, modeSay } from './modes.ts'
 import { catches, covers, inWorkspace, mayCatch, namesHost, namesTool, type Policy, type Rule } from './policy.ts'
@@ -33,7 +33,7 @@ export function judge(call: Judged, policy: Policy): Verdict {
   if (denial) return denial
   const forbidden = parts.find(({ kind }) => kind === 'deny')
   if (forbidden) return { kind: 'deny', by: byMode, reason: `it ${forbidden.does}, and ${mode} mode changes nothing` }
-  const question = firstRule('ask', call, policy) ?? doubt(call, policy)
+  const question = firstRule('ask', call, policy) ?? doubt(call, policy) ?? specialConnection(call, policy)
   if (question) return question
   const leaving = call.intents?.find(({ action }) => action === 'unsandboxed')
   if (leaving) {
@@ -81,11 +81,27 @@ function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Poli
 }
 
 function specialHost({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
-  for (const { action, resource } of intents) {
-    const kind = action === 'fetch' && specialKind(resource)
+  for (const { action, resource, sandboxed } of intents) {
+    const kind = action === 'fetch' && !sandboxed && specialKind(resource)
     if (!kind || namesHost(policy, resource)) continue
     const reason = `${resource} is not a public address (${kind}), so it needs the allow rule fetch(${resource})`
     return { kind: 'deny', by: { kind: 'mode', mode: policy.mode }, reason }
+  }
+  return undefined
+}
+
+/** A command's connection to a special address asks in every mode. Only a grant that was made for that address counts. */
+function specialConnection({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
+  for (const { action, resource, sandboxed, leadsTo } of intents) {
+    const kind = action === 'fetch' && sandboxed && specialKind(leadsTo ?? resource)
+    if (!kind || namesHost(policy, resource)) continue
+    const grants = [`fetch(${resource})`, ...(leadsTo ? [`${kind}-address(${resource})`] : [])]
+    if (policy.rules.some((rule) => rule.kind === 'allow' && rule.by.rule === grants.at(-1))) continue
+    const reason =
+      resource === 'localhost'
+        ? 'it reaches a service on this machine, outside the sandbox'
+        : `${resource} ${leadsTo ? `leads to ${leadsTo}, which ` : ''}is not a public address (${kind})`
+    return { kind: 'ask', by: { kind: 'mode', mode: policy.mode }, reason, grants }
   }
   return undefined
 }

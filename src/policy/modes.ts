@@ -49,6 +49,7 @@ export function modeSay(mode: Mode, intent: Intent | undefined, shown: string, p
     if (intent.sandboxed) return say('sandboxed', `runs ${shown}`)
     return say('commands', mode === 'auto' ? `runs ${shown} with no sandbox` : `runs ${shown}`)
   }
+  if (action === 'fetch' && intent.sandboxed) return say('otherEffects', `connects to ${shown}`)
   if (action !== 'read' && action !== 'write')
     return say(readOnly ? 'otherReads' : 'otherEffects', `does ${action} on ${shown}`)
 

@@ -1,7 +1,7 @@
+import { normalHost } from '../protocol/addresses.ts'
 import type { Decider } from '../protocol/events.ts'
 import { type Intent, isPathIntent, isWithin } from '../protocol/intents.ts'
 import type { Mode, VerdictKind } from '../protocol/settings.ts'
-import { normalHost } from './addresses.ts'
 import { type PathPattern, type Places, pathPattern } from './path-pattern.ts'
 import { parseRule } from './rules.ts'
 import { type Wildcard, wildcard } from './wildcard.ts'

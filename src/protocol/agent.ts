@@ -1,4 +1,4 @@
-import type { LiveEvent, SessionEvent, TurnOutcome } from './events.ts'
+import type { LiveEvent, Permit, PermitSubject, SessionEvent, TurnOutcome } from './events.ts'
 import type { Json } from './json.ts'
 import type { Completion, ImageRef } from './messages.ts'
 import type { Mode } from './settings.ts'
@@ -52,6 +52,17 @@ export interface Answer {
   channel?: string
 }
 
+export interface PermitRequest extends Omit<PermitSubject, 'id'> {
+  /** What a person is shown. */
+  text: string
+  /** A person's "once" holds, until the session closes, for all requests with this name and scope. */
+  scope: string
+  /** Fires when it no longer needs an answer. */
+  signal: AbortSignal
+  /** Finds out what it would be wrong to look for unasked. It is called once the request is allowed, or a person is about to see it. */
+  inFull?(): Promise<Pick<PermitRequest, 'intents' | 'text' | 'scope'> | undefined>
+}
+
 /** A running session, as plugins and tools see it. What they add through it is stamped with their name. */
 export interface Agent {
   readonly id: string
@@ -71,6 +82,10 @@ export interface Agent {
   setMode(mode: Mode): void
   /** Puts a question to the person, through `question/request`. Nothing if nobody is there. */
   question(question: Question): Promise<Answer | undefined>
+  /** Has running work's next deed judged like a call, and put to the person if need be. It needs no open turn. */
+  permit(request: PermitRequest): Promise<Permit>
+  /** Calls `expire` after `ms`, not counting the time that a permit waits for a person. Returns what cancels it. */
+  timer(ms: number, expire: () => void): () => void
   /** Makes one logged request beside the session's own, to the model of its last. It is not retried. */
   ask(request: AuxiliaryRequest): Promise<Completion>
   /** Replaces the text and images of the results or messages with these seqs. The originals stay in the log. */

@@ -71,6 +71,28 @@ export interface AuxiliaryInput {
   before?: number
 }
 
+/** Something that running work wants to do, such as a command's connection. `parent` is the call that started the work. */
+export interface PermitSubject {
+  id: string
+  name: string
+  arguments: JsonObject
+  intents: readonly Intent[]
+  parent?: string
+}
+
+/** How a permit was settled. `undecided`: the work ended before a person answered. */
+export interface Permit {
+  verdict: 'allow' | 'deny' | 'undecided'
+  by?: Decider
+  /** Why it was denied, or needed a person. */
+  reason?: string
+  /** Absent if no person answered just now. */
+  answer?: 'once' | 'always' | 'reject'
+  feedback?: string
+  /** The rules that "always" saved. */
+  grants?: readonly string[]
+}
+
 /** The `data` of each core event. */
 export interface EventData {
   'session/start': {
@@ -152,6 +174,9 @@ export interface EventData {
     by?: Decider
     intents?: readonly Intent[]
   }
+  /** These two may stand anywhere, since jobs and hooks run outside any step. Each `permit/decided` is whole by itself. */
+  'permit/asked': PermitSubject & { reason: string; by: Decider; grants: readonly string[] }
+  'permit/decided': PermitSubject & Permit
 }
 
 export type EventType = keyof EventData
@@ -181,6 +206,8 @@ const CORE_TYPES: Record<EventType, true> = {
   'approval/decided': true,
   'tool/dispatched': true,
   'tool/result': true,
+  'permit/asked': true,
+  'permit/decided': true,
 }
 
 /** Whether this version knows events of `type`. */

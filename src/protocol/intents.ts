@@ -14,8 +14,10 @@ export interface Intent {
   opaque?: boolean
   /** For a command: some of its arguments are computed, and this is its plainest spelling up to the first. */
   certain?: string
-  /** For a command: it will run in the sandbox. */
+  /** For a command: it will run in the sandbox. For a host: a command in the sandbox connects to it. */
   sandboxed?: boolean
+  /** For a host that a command connects to: the address that it has, if that is not a public one. */
+  leadsTo?: string
   /**
    * For a path among a command's arguments, unlike a redirect: whether the command is known to use it so, or it
    * merely looks like a path. Allowing the command allows such a path in the workspace.

@@ -130,6 +130,10 @@ export interface ApprovalRequest {
   readonly preview?: Preview
   /** The rules that "always" would save. With none, "always" counts as "once". */
   readonly grants: readonly string[]
+  /** "Once" holds until the session closes. */
+  readonly lasts?: boolean
+  /** The same request with all that a person should know. Only an answerer that has a person to show it to calls this. */
+  inFull?(): Promise<ApprovalRequest>
 }
 
 export interface ApprovalAnswer {
@@ -153,6 +157,8 @@ export interface ApprovalPrompt {
   reason: string
   /** The rules that "always" would save. With none, it is not offered. */
   grants: readonly string[]
+  /** "Once" holds until the session closes. */
+  lasts?: boolean
   /** The session that asks, if that is a subagent. */
   subagent?: string
 }

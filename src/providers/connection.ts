@@ -1,8 +1,8 @@
 import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders, RequestOptions } from 'node:http'
 import type { LookupFunction } from 'node:net'
+import { type ProxyVariables, proxyFor, proxyRefusal } from '../machine/network/user-proxy.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import { VERSION } from '../protocol/version.ts'
-import { type ProxyVariables, proxyFor, proxyRefusal } from './proxy.ts'
 import type { Connecting } from './proxy-agent.ts'
 
 /** TCP starts to probe a silent connection after `keepAliveMsecs`. A live peer answers, however long the model thinks. */

@@ -1,9 +1,16 @@
 import type { IncomingHttpHeaders } from 'node:http'
+import {
+  ProxyError,
+  type ProxySetting,
+  type ProxyVariables,
+  proxyFor,
+  proxyName,
+  proxyRefusal,
+} from '../machine/network/user-proxy.ts'
 import { AFTER_REFUSAL, codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
 import type { Route } from '../protocol/requests.ts'
 import { oneLine } from '../protocol/text.ts'
 import { classify, isOverAllowance, isTemplateFault, readReport } from './error-report.ts'
-import { ProxyError, type ProxySetting, type ProxyVariables, proxyFor, proxyName, proxyRefusal } from './proxy.ts'
 import { resetMs, retryAfterMs } from './stated-wait.ts'
 
 /** Whom a request went to, as far as an error needs to know. */

@@ -3,9 +3,9 @@ import type { Socket } from 'node:net'
 import { checkServerIdentity } from 'node:tls'
 import { HttpProxyAgent } from 'http-proxy-agent'
 import { HttpsProxyAgent } from 'https-proxy-agent'
+import { ProxyError, type ProxySetting, proxyName, proxyRefusal } from '../machine/network/user-proxy.ts'
 import { codeOf } from '../protocol/errors.ts'
 import { isCertificateFault } from './failures.ts'
-import { ProxyError, type ProxySetting, proxyName, proxyRefusal } from './proxy.ts'
 
 /** The request option whose signal ends a connection that is still being made. Node keeps `signal` from agents. */
 export interface Connecting {

@@ -133,6 +133,9 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return withPruned(state, data, seq)
     case 'compaction/summary':
       return withSummary(state, data, seq)
+    case 'permit/decided':
+      return inTurn(state, { unanswered: (turn?.unanswered ?? 0) + Number(data.by?.kind === 'nobody') })
+    case 'permit/asked':
     case 'request/answered':
     case 'assistant/chunk':
       return undefined

@@ -39,6 +39,8 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
     case 'session/origin':
     case 'inbox/queued':
     case 'inbox/removed':
+    case 'permit/asked':
+    case 'permit/decided':
       return undefined
     case 'turn/start':
       return turn && 'a turn is open'

@@ -43,7 +43,12 @@ async function previewOf(tool: Tool, { arguments: args, agent }: ToolCall): Prom
   return { kind: 'text', text: JSON.stringify(args, null, 2) }
 }
 
-function decisionOf(heard: Heard<ApprovalAnswer> | undefined, { agent, callId }: ToolCall, ruling: Ruling): Decision {
+/** What an answerer said, as it is logged. */
+export function decisionOf(
+  heard: Heard<ApprovalAnswer> | undefined,
+  { agent, callId }: ToolCall,
+  ruling: Ruling,
+): Decision {
   if (heard && 'said' in heard && ['once', 'always', 'reject'].includes(heard.said.answer)) {
     const { answer, feedback, channel = heard.plugin, user } = heard.said
     const by = { kind: 'person', channel, user } as const

@@ -179,13 +179,15 @@ async function resultOf(batch: Batch, tool: Tool, call: ToolCall): Promise<ToolR
   return withCallsMade(ended, madeBy(batch, callId))
 }
 
-async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {
+/** The gates' verdict on `call`. */
+export async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {
   const ruling = strictest(await untilAborted(stage.hooks.gate('tools/pre-execute', call), stage.signal))
   // An allowed call meets the guards just before its dispatch. Nobody is asked about one that they would stop.
   return (ruling.kind === 'ask' && guard(stage, call)) || ruling
 }
 
-function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undefined {
+/** The first guard's objection to `call`. */
+export function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undefined {
   return objection(tools.guards.for(lineageOf(call.agent.state)), (plugin) =>
     Object.freeze({ ...call, agent: agentAs(`plugin:${plugin}`) }),
   )

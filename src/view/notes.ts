@@ -3,6 +3,7 @@ import { isRecord } from '../protocol/json.ts'
 import { count } from '../protocol/text.ts'
 import { trimmedLines } from './call-output.ts'
 import type { ContextEntry, NoteEntry } from './entries.ts'
+import { permitText } from './verdicts.ts'
 
 export type Note = Pick<NoteEntry, 'level' | 'text' | 'detail'>
 
@@ -18,6 +19,10 @@ export function noteOf({ type, data }: SessionEvent): Note | undefined {
       return { level: 'info', text: 'The earlier conversation was summarised', detail: data.content }
     case 'compaction/prune':
       return { level: 'info', text: data.reason ?? `${count(data.results.length, 'old result')} left the context` }
+    case 'permit/decided':
+      // What a rule or an earlier answer lets through is routine, and is left to the audit.
+      if (data.verdict === 'allow' && !data.answer) return undefined
+      return { level: data.verdict === 'allow' ? 'info' : 'warning', text: permitText(data) }
     case 'turn/end':
       return endingOf(data)
     case 'plugin:until/checked': {

@@ -1,4 +1,5 @@
 import type { AuditEntry } from '../protocol/audit.ts'
+import type { EventData } from '../protocol/events.ts'
 import { isPathIntent } from '../protocol/intents.ts'
 import { oneLine } from '../protocol/text.ts'
 import { gist } from './wording.ts'
@@ -19,9 +20,9 @@ export function decidedBy({ by, approval }: AuditEntry): string {
 export function aimsOf({ intents, arguments: args }: AuditEntry, showPath: (path: string) => string): string[] {
   if (!intents?.length) return [oneLine(gist(args), 160)].filter(Boolean)
   return intents.map((intent) => {
-    const { action, resource, via, sandboxed } = intent
+    const { action, resource, via, sandboxed, leadsTo } = intent
     const text = `${action}(${isPathIntent(intent) ? showPath(resource) : resource})`
-    return `${text}${via ? ` via ${showPath(via)}` : ''}${sandboxed ? ' in the sandbox' : ''}`
+    return `${text}${leadsTo ? ` at ${leadsTo}` : ''}${via ? ` via ${showPath(via)}` : ''}${sandboxed ? ' in the sandbox' : ''}`
   })
 }
 
@@ -33,6 +34,13 @@ export function notesOf({ approval, parent }: AuditEntry): string[] {
     approval?.answer === 'always' && `granted: ${approval.grants?.join(', ')}`,
     approval?.feedback && `feedback: ${approval.feedback}`,
   ].flatMap((note) => note || [])
+}
+
+/** What became of a permit: "connect example.org:443 was allowed: grant fetch(example.org)". */
+export function permitText({ name, arguments: args, verdict, by }: EventData['permit/decided']): string {
+  const subject = `${name === 'connect' ? 'A connection to' : name} ${oneLine(gist(args), 300)}`
+  if (verdict === 'undecided' || !by) return `${subject} was given up before anyone answered`
+  return `${subject} was ${verdict === 'allow' ? 'allowed' : 'refused'}: ${decider(by)}`
 }
 
 /** Who or what decided: "mode auto", "rule read(.env) (config.yml)". */

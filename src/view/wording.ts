@@ -7,12 +7,19 @@ export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing 
 
 /** What an approval asks, of a tool whose `name` is safe to show. */
 export function approvalTitle(name: string, whose = ''): string {
-  return name === 'exit_plan' ? 'Go ahead with this plan?' : `Allow ${name}${whose}?`
+  if (name === 'exit_plan') return 'Go ahead with this plan?'
+  return `Allow ${name === 'connect' ? 'this connection' : name}${whose}?`
+}
+
+/** The label of the answer "once". */
+export function onceLabel({ lasts }: { lasts?: boolean }): string {
+  return lasts ? 'Allow for this session' : 'Allow once'
 }
 
 /** The arguments that say most about a call, by the names that tools commonly give them. */
 const TELLING = [
   'command',
+  'address',
   'pattern',
   'file_path',
   'url',

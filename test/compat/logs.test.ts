@@ -90,7 +90,9 @@ describe.each(SETS)('what %s stored', (set) => {
       const requests = sent.filter(({ lost }) => !lost).length
       expect(await verify(w.store, id)).toMatchObject({ ok: true, events: events.length, requests })
       expect((await stats(w.store, id)).requests).toHaveLength(sent.length)
-      expect(await audit(w.store, id)).toHaveLength(dataOf(events, 'tool/call').length)
+      expect(await audit(w.store, id)).toHaveLength(
+        dataOf(events, 'tool/call').length + dataOf(events, 'permit/decided').length,
+      )
       expect((await why(w.store, id, 1)).parts.map(({ source }) => source)).toContain('file:AGENTS.md')
 
       const { protocol } = dataOf(events, 'request/header').at(-1).spec

@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest'
-import { destinationOf, embeddedIPv4, normalHost, specialKind } from '../../src/policy/addresses.ts'
 import { judge } from '../../src/policy/judge.ts'
 import { compileRules, type GivenRule } from '../../src/policy/policy.ts'
 import { parseRule } from '../../src/policy/rules.ts'
+import { destinationOf, embeddedIPv4, normalHost, specialKind } from '../../src/protocol/addresses.ts'
 
 test.each([
   ['Example.ORG.', 'example.org'],

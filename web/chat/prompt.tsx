@@ -2,7 +2,7 @@ import type { JSX } from 'preact'
 import { useEffect, useRef, useState } from 'preact/hooks'
 import type { ApprovalPrompt, Prompt, PromptAnswer } from '../../src/view/exchange.ts'
 import { visible, visibleLines } from '../../src/view/visible.ts'
-import { approvalTitle } from '../../src/view/wording.ts'
+import { approvalTitle, onceLabel } from '../../src/view/wording.ts'
 import { post } from '../data/api.ts'
 import { linkTo } from '../data/route.ts'
 import { legible } from '../ui/legible.ts'
@@ -72,7 +72,7 @@ export function Asking(props: { id: string; prompt: Prompt; onError(error: unkno
       </span>
       {isApproval ? <Request prompt={prompt} /> : <Markdown text={prompt.question} />}
       <div class="chat-answers">
-        {isApproval && button('Allow once', { answer: 'once' }, 'primary')}
+        {isApproval && button(onceLabel(prompt), { answer: 'once' }, 'primary')}
         {isApproval && prompt.grants.length > 0 && button('Always allow', { answer: 'always' })}
         {!isApproval && prompt.choices.map((choice) => button(shown(choice), { answer: choice }))}
         <input

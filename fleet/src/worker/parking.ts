@@ -56,6 +56,8 @@ export function park(ctx: PluginContext, { ask, draining, onRest, onError }: Par
   })
   ctx.on('approval/request', async (request) => {
     const { agent } = request
+    // A permit is for work that is running, which a parked session would lose. So it counts as nobody being there.
+    if (!agent.state.step?.calls.some(({ block }) => block.id === request.call.callId)) return undefined
     const lineage = [agent, ...agent.state.ancestors.flatMap((id) => agents.get(id) ?? [])]
     if (lineage.some(({ state }) => state.step?.calls.some(({ parent }) => parent)))
       return { answer: 'reject', feedback: DIRECTLY }

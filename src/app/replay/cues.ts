@@ -76,6 +76,8 @@ export function cuesOf({ entries, calls }: Recording, reused: ReadonlySet<string
       case 'request/header':
       case 'tool/call':
       case 'approval/decided':
+      case 'permit/asked':
+      case 'permit/decided':
         return undefined
       default:
         return 'awaited'

@@ -35,6 +35,7 @@ export async function liveTools(
 ): Promise<LiveTools> {
   let pending: { name: string; args: JsonObject } | undefined
   let result: Result | undefined
+  let hasConnected = false
   const caller: Plugin = {
     name: 'replay',
     apply(ctx) {
@@ -42,8 +43,11 @@ export async function liveTools(
       // The call was allowed in the replay itself.
       ctx.on('approval/request', () => ({ answer: 'once' }))
       ctx.on('session/event', ({ type, data, agent }) => {
+        if (type === 'permit/decided') hasConnected = true
         if (type !== 'tool/result') return
-        result = data
+        // A replay has no network, so such a command's result says nothing.
+        result = hasConnected ? undefined : data
+        hasConnected = false
         agent.stop({ reason: 'completed' })
       })
       ctx.on('llm/stream', async function* () {

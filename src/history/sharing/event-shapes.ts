@@ -42,7 +42,9 @@ const input = { source, content: text }
 const inputExtras = { images, topic: text, by: source }
 const reason = oneOf(...TURN_REASONS)
 const failure = { code: text, message: text }
-const intents = list(object({ action: text, resource: text }, { via: text, aliases: texts, certain: text }))
+const intents = list(
+  object({ action: text, resource: text }, { via: text, aliases: texts, certain: text, leadsTo: text }),
+)
 const by = byKind({
   mode: object({ mode: oneOf(...MODES) }),
   rule: object({ rule: text, origin: text }),
@@ -51,6 +53,7 @@ const by = byKind({
   person: object({ channel: text }, { user: text }),
   nobody: record,
 })
+const permitSubject = { id: text, name: text, arguments: record, intents }
 const block = byKind({
   text: object({ text }),
   reasoning: object({ text }),
@@ -126,6 +129,11 @@ const DATA: Record<EventType, JsonSchema> = {
   'tool/result': object(
     { callId: text, name: text, isError: flag, content: text },
     { images, code: text, termination: text, parent: text, target: text, details: record, by, intents },
+  ),
+  'permit/asked': object({ ...permitSubject, reason: text, by, grants: texts }, { parent: text }),
+  'permit/decided': object(
+    { ...permitSubject, verdict: oneOf('allow', 'deny', 'undecided') },
+    { parent: text, by, reason: text, answer: oneOf('once', 'always', 'reject'), feedback: text, grants: texts },
   ),
 }
 

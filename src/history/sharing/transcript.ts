@@ -1,6 +1,7 @@
 import type { SessionEvent } from '../../protocol/events.ts'
 import type { Block, ImageRef } from '../../protocol/messages.ts'
 import { count } from '../../protocol/text.ts'
+import { permitText } from '../../view/verdicts.ts'
 
 /** One piece of a transcript. Both its label and its text may be anybody's. */
 export interface Entry {
@@ -31,6 +32,8 @@ export function entriesOf(event: SessionEvent): Entry[] {
       return [{ kind: 'call', label: `Call: ${data.name}`, text: JSON.stringify(data.arguments, null, 2) }]
     case 'approval/decided':
       return [{ kind: 'aside', label: `Approval: ${data.answer}`, text: data.feedback ?? `by ${data.by.kind}` }]
+    case 'permit/decided':
+      return [{ kind: 'aside', label: `Permit: ${data.verdict}`, text: permitText(data) }]
     case 'tool/result':
       if (data.isError) return [{ kind: 'error', label: `${data.code ?? 'Error'}: ${data.name}`, text: data.content }]
       return [{ kind: 'result', label: `Result: ${data.name}`, text: withImages(data) }]

@@ -1,23 +1,41 @@
-import { spawn } from 'node:child_process'
+import { type ChildProcess, spawn } from 'node:child_process'
+import type { Socket as Datagrams } from 'node:dgram'
 import { closeSync, fstatSync, openSync, statSync } from 'node:fs'
+import type { Server, Socket } from 'node:net'
 import { messageOf } from '../../protocol/errors.ts'
+import { within } from '../../protocol/signals.ts'
 import { isolationArgs, KERNEL_MOUNTS } from '../sandbox/bubblewrap.ts'
 import { type Backend, failureOf, NOTHING, PROBE_MS, type Unavailable } from '../sandbox/probe.ts'
 
-/** A network namespace with only a loopback. Our descriptors keep it, so it needs no process and dies with us. */
-export interface SharedNetwork {
+/** A network namespace with only a loopback, in which we can open sockets. It dies with us. */
+export interface Namespace {
   /** Runs the program that follows it in the namespace. */
   enter: readonly [string, ...string[]]
+  /** A process in it. */
+  pid: number
+  listen(host: string, port: number): Promise<Server>
+  connect(host: string, port: number): Promise<Socket>
+  bindUdp(host: string, port: number): Promise<Datagrams>
   close(): void
 }
 
+/** Runs in the namespace. A socket stays in the namespace that it was made in, so it only makes them and hands them over. */
+const RELAY = `
+const net = require('node:net')
+process.on('message', ({ id, kind, host, port }) => {
+  const give = () => process.send({ id }, made, () => kind === 'connect' || made.close())
+  const made =
+    kind === 'listen' ? net.createServer((early) => early.resetAndDestroy()).listen(port, host, give)
+    : kind === 'connect' ? net.connect({ port, host, autoSelectFamily: true }, give).pause()
+    : require('node:dgram').createSocket('udp4').bind(port, host, give)
+  made.on('error', (error) => process.send({ id, error: error.code ?? error.message }))
+})`
+
 /** Makes a network for commands to share, and tries a sandbox in it. It never fails. */
-export async function shareNetwork({ program, nsenter }: Backend): Promise<SharedNetwork | Unavailable> {
+export async function makeNamespace({ program, nsenter }: Backend): Promise<Namespace | Unavailable> {
   if (!nsenter) return { cause: 'nsenter is not on PATH outside the workspace', remedy: 'Install util-linux' }
+  // Our descriptors name the namespace, since a pid could come to name another.
   const held: number[] = []
-  const close = (): void => {
-    for (const fd of held.splice(0)) closeSync(fd)
-  }
   const hold = (pid: number, kind: 'net' | 'user'): string[] => {
     const fd = openSync(`/proc/${pid}/ns/${kind}`, 'r')
     held.push(fd)
@@ -26,31 +44,78 @@ export async function shareNetwork({ program, nsenter }: Backend): Promise<Share
     if (kind === 'net') throw new Error('no namespace was made')
     return []
   }
+  let relay: ChildProcess | undefined
+  const close = (): void => {
+    for (const fd of held.splice(0)) closeSync(fd)
+    relay?.kill('SIGKILL')
+  }
   try {
-    const namespaces = await inNewNetwork(program, (pid) => [...hold(pid, 'user'), ...hold(pid, 'net')])
-    const args = [...namespaces, '--preserve-credentials', '--']
+    relay = startRelay(program)
+    const request = requester(relay)
+    const pid = await within(pidOf(relay), PROBE_MS)
+    if (!pid) throw new Error('bubblewrap did not start it')
+    const args = [...hold(pid, 'user'), ...hold(pid, 'net'), '--preserve-credentials', '--']
     const trial = [program, ...isolationArgs(true), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
     const failure = await failureOf(nsenter, [...args, ...trial])
     if (failure) throw new Error(failure)
-    return { enter: [nsenter, ...args], close }
+    return {
+      enter: [nsenter, ...args],
+      pid,
+      listen: (host, port) => request('listen', host, port),
+      connect: (host, port) => request('connect', host, port),
+      bindUdp: (host, port) => request('udp', host, port),
+      close,
+    }
   } catch (error) {
     close()
     return { cause: `a network could not be shared (${messageOf(error)})`, remedy: 'Allow nested user namespaces' }
   }
 }
 
-/** Calls `visit` with the pid of a process that waits in a new network, whose loopback is up. */
-async function inNewNetwork<T>(bubblewrap: string, visit: (pid: number) => T): Promise<T> {
+function startRelay(bubblewrap: string): ChildProcess {
   // With --dev, bubblewrap would go on into a second user namespace, which has no rights over the network.
-  const args = ['--unshare-net', '--die-with-parent', '--ro-bind', '/', '/', '--', '/bin/sh', '-c', 'echo $$; read _']
-  const child = spawn(bubblewrap, args, { cwd: '/', env: {}, stdio: ['pipe', 'pipe', 'ignore'], timeout: PROBE_MS })
-  try {
-    const pid = await new Promise<number>((resolve, reject) => {
-      child.on('error', reject).on('close', () => reject(new Error('bubblewrap ended early')))
-      child.stdout.once('data', (line: Buffer) => resolve(Number(line.toString())))
+  const args = ['--unshare-net', '--die-with-parent', '--cap-add', 'CAP_NET_BIND_SERVICE', '--ro-bind', '/', '/']
+  const command = ['/bin/sh', '-c', 'echo $$; exec "$@"', 'reprise-network', process.execPath, '-e', RELAY]
+  return spawn(bubblewrap, [...args, '--', ...command], {
+    cwd: '/',
+    // Node's own build may need it to start.
+    env: { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH },
+    stdio: ['ignore', 'pipe', 'ignore', 'ipc'],
+    // Ctrl+C is for the turn, and must not take the network along.
+    detached: true,
+  })
+}
+
+function pidOf(relay: ChildProcess): Promise<number | undefined> {
+  return new Promise((resolve, reject) => {
+    relay.on('error', reject).on('exit', () => resolve(undefined))
+    relay.stdout?.once('data', (line: Buffer) => {
+      relay.stdout?.destroy()
+      resolve(Number(line.toString()))
     })
-    return visit(pid)
-  } finally {
-    child.stdin?.destroy()
-  }
+  })
+}
+
+/** Gives the way to ask `relay` for a socket. Only a request that waits keeps this process alive. */
+function requester(relay: ChildProcess): <T>(kind: string, host: string, port: number) => Promise<T> {
+  const waiting = new Map<number, (error: string | undefined, socket?: unknown) => void>()
+  let lastId = 0
+  relay.on('message', ({ id, error }: { id: number; error?: string }, socket) => waiting.get(id)?.(error, socket))
+  relay.on('disconnect', () => {
+    for (const settle of waiting.values()) settle('its helper has ended')
+  })
+  relay.unref()
+  relay.channel?.unref()
+  return <T>(kind: string, host: string, port: number) =>
+    new Promise<T>((resolve, reject) => {
+      const id = ++lastId
+      waiting.set(id, (error, socket) => {
+        waiting.delete(id)
+        if (waiting.size === 0) relay.channel?.unref()
+        if (socket) resolve(socket as T)
+        else reject(new Error(`${kind} ${host}:${port}: ${error}`))
+      })
+      relay.channel?.ref()
+      relay.send({ id, kind, host, port }, (error) => error && waiting.get(id)?.(error.message))
+    })
 }

@@ -48,6 +48,8 @@ const LISTENERS: Record<HookEvent, Listen> = {
 
   PreToolUse(ctx, runner, hooksFor) {
     ctx.on('tools/pre-execute', async (call) => {
+      // A hook's own connection would set the hook off again, without end.
+      if (call.name === 'connect' && !call.parent) return undefined
       const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, callFields(call))
       addContext(call.agent, 'PreToolUse', outcomes)
       stopIfAsked(call.agent, 'PreToolUse', outcomes)

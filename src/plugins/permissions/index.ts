@@ -81,7 +81,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       intents: call.intents && [...call.intents, ...(await guardedWrites(call.intents, policy))],
     }
     const verdict = judge(judged, policy)
-    if (verdict.kind !== 'ask' || !verdict.fallback) return verdict
+    if (verdict.kind !== 'ask' || !verdict.grants) return verdict
     // Read only when they can matter, and anew, so that a revocation holds at once.
     const grants = grantsOf(call.agent)
     const folders = call.intents
@@ -91,7 +91,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   })
 
   ctx.on('session/event', ({ type, data, time, agent }) => {
-    if (type !== 'approval/decided') return
+    if (type !== 'approval/decided' && type !== 'permit/decided') return
     try {
       for (const rule of data.grants ?? []) saveGrant(home, { rule, workspace: agent.cwd, time })
     } catch (error) {

@@ -1,6 +1,6 @@
 import { lookup } from 'node:dns/promises'
 import type { IncomingMessage } from 'node:http'
-import { destinationOf } from '../../policy/addresses.ts'
+import { destinationOf } from '../../protocol/addresses.ts'
 import { untilAborted } from '../../protocol/signals.ts'
 import { oneLine } from '../../protocol/text.ts'
 import { codeOf, messageOf, plainRequest, ToolError } from '../api.ts'

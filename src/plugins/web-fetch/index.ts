@@ -1,4 +1,4 @@
-import { embeddedIPv4 } from '../../policy/addresses.ts'
+import { embeddedIPv4 } from '../../protocol/addresses.ts'
 import type { PermissionsService, PluginContext, Tool } from '../api.ts'
 import { hostOf, webUrl } from './url.ts'
 

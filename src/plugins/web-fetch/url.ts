@@ -1,4 +1,4 @@
-import { normalHost } from '../../policy/addresses.ts'
+import { normalHost } from '../../protocol/addresses.ts'
 import { oneLine } from '../../protocol/text.ts'
 import { ToolError } from '../api.ts'
 

@@ -69,7 +69,9 @@ async function stateOf(store: SessionStore, id: string): Promise<SessionRow['sta
     for (const { type, data } of batch) {
       if (type === 'approval/asked') asking.add(data.callId)
       else if (type === 'approval/decided' || type === 'tool/result') asking.delete(data.callId)
-      if (!/^(session\/|inbox\/|plugin:)/.test(type)) isWorking = type !== 'turn/end'
+      else if (type === 'permit/asked') asking.add(data.id)
+      else if (type === 'permit/decided') asking.delete(data.id)
+      if (!/^(session\/|inbox\/|permit\/|plugin:)/.test(type)) isWorking = type !== 'turn/end'
     }
   }
   return asking.size > 0 ? 'asking' : isWorking ? 'working' : 'idle'

@@ -1,7 +1,7 @@
 import { visibleWidth } from '@earendil-works/pi-tui/dist/utils.js'
 import type { ApprovalPrompt, Prompt, PromptAnswer, QuestionPrompt } from '../../view/exchange.ts'
 import { visible, visibleLines } from '../../view/visible.ts'
-import { approvalTitle } from '../../view/wording.ts'
+import { approvalTitle, onceLabel } from '../../view/wording.ts'
 import { type Look, renderPreview, wrap } from '../render/index.ts'
 import { Decision, type Matter, type Option } from './decision.ts'
 import type { Opener } from './dialog.ts'
@@ -17,7 +17,7 @@ function approval(prompt: ApprovalPrompt, done: Done): Matter {
   const { name, subagent, facts, reason, grants } = prompt
   const always = `Always, and save the ${grants.length > 1 ? 'rules' : 'rule'} ${grants.join(', ')}`
   const options: Option[] = [
-    { label: 'Allow once', shortcut: 'y', take: () => done({ answer: 'once' }) },
+    { label: onceLabel(prompt), shortcut: 'y', take: () => done({ answer: 'once' }) },
     ...(grants.length > 0 ? [{ label: always, take: () => done({ answer: 'always' }) }] : []),
     { label: 'Reject', shortcut: 'n', take: () => done({ answer: 'reject' }) },
     { label: 'Reject, and say what to do', asks: 'text', take: (feedback) => done({ answer: 'reject', feedback }) },

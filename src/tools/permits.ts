@@ -1,0 +1,115 @@
+import type { PermitRequest } from '../protocol/agent.ts'
+import type { Permit, PermitSubject } from '../protocol/events.ts'
+import { deepFreeze } from '../protocol/json.ts'
+import { untilAborted } from '../protocol/signals.ts'
+import type { ApprovalRequest, ToolCall } from '../protocol/tools.ts'
+import { decisionOf } from './approval.ts'
+import { guard, judge } from './pipeline.ts'
+import type { Stage } from './stage.ts'
+import { Timers } from './timers.ts'
+import type { Ruling } from './verdicts.ts'
+
+/** A request as far as it is known, and the gates' verdict on that. */
+interface Judged {
+  subject: PermitSubject
+  call: ToolCall
+  text: string
+  key: string
+  ruling: Ruling
+}
+
+/** Judges what running work wants to do, for a session and its subagents, and keeps the person's answers. */
+export class Permits {
+  readonly timers = new Timers()
+  /** Never read back from a log, which may have come from anywhere. */
+  readonly #answers = new Map<string, Permit>()
+
+  /** Takes `request` through gates -> guards -> approval -> permit/decided. */
+  async seek(stage: Stage, request: PermitRequest): Promise<Permit> {
+    const id = `${request.name}-${crypto.randomUUID().slice(0, 8)}`
+    let now = await judged(stage, id, request)
+    const plain = now
+    let completing: Promise<Judged> | undefined
+    const inFull = (): Promise<Judged> => {
+      completing ??= Promise.resolve(request.inFull?.()).then(async (more) => {
+        if (more) now = await judged(stage, id, { ...request, ...more })
+        return now
+      })
+      return completing
+    }
+    const decide = async (): Promise<Permit> =>
+      this.#standing(now) ??
+      this.timers.pausedFor(() =>
+        untilAborted(
+          // The answer to an earlier question may have settled this one too.
+          stage.asking.run(async () => this.#standing(now) ?? this.#ask(stage, now, inFull)),
+          request.signal,
+        ).catch((error: unknown) => (request.signal.aborted ? { verdict: 'undecided' } : Promise.reject(error))),
+      )
+
+    let permit = await decide()
+    if (permit.verdict === 'allow' && !completing && (await inFull()) !== plain) permit = await decide()
+    stage.journal.append('permit/decided', { ...now.subject, ...permit })
+    if (permit.verdict === 'allow') await stage.journal.sync()
+    return permit
+  }
+
+  /** The verdict, if it needs no question. */
+  #standing({ ruling: { kind, by, reason, grants }, key, subject }: Judged): Permit | undefined {
+    if (kind !== 'ask') return kind === 'allow' ? { verdict: kind, by } : { verdict: kind, by, reason }
+    const earlier = this.#answers.get(key)
+    // An ask rule wants a question each time. A no is kept for checks and hooks alone, which run over and over.
+    const holds = earlier?.verdict === 'allow' ? grants.length > 0 : subject.parent === undefined
+    return holds ? earlier : undefined
+  }
+
+  async #ask({ journal, hooks }: Stage, first: Judged, inFull: () => Promise<Judged>): Promise<Permit> {
+    const { call, subject, ruling } = first
+    call.signal.throwIfAborted()
+    journal.append('permit/asked', { ...subject, reason: ruling.reason, by: ruling.by, grants: ruling.grants })
+    let shown = first
+    const request = {
+      ...approvalOf(first),
+      async inFull(): Promise<ApprovalRequest> {
+        const full = await inFull()
+        // A rule may allow the whole where it asks about a part. The question is then still the first one.
+        shown = full.ruling.kind === 'allow' ? { ...full, ruling } : full
+        return approvalOf(shown)
+      },
+    }
+    const heard = await untilAborted(hooks.ask('approval/request', request), call.signal)
+    const { answer, by, feedback, grants } = decisionOf(heard, call, shown.ruling)
+    const { reason } = shown.ruling
+    if (shown.ruling.kind === 'deny') return { verdict: 'deny', by: shown.ruling.by, reason }
+    if (by.kind === 'nobody') return { verdict: 'deny', by, reason }
+    const verdict = answer === 'reject' ? 'deny' : 'allow'
+    // "Always" is kept as a grant, so that revoking it holds at once.
+    for (const { key } of answer === 'always' ? [] : [first, shown]) this.#answers.set(key, { verdict, by, feedback })
+    return { verdict, by, reason, answer, feedback, grants }
+  }
+}
+
+async function judged(stage: Stage, id: string, request: PermitRequest): Promise<Judged> {
+  const { name, parent, signal, text, scope } = request
+  const subject = deepFreeze({ id, name, arguments: request.arguments, intents: request.intents, parent })
+  const call: ToolCall = Object.freeze({
+    callId: id,
+    name,
+    arguments: subject.arguments,
+    intents: subject.intents,
+    parent,
+    timeoutMs: undefined,
+    idempotent: false,
+    agent: stage.agentAs('plugin:core'),
+    signal,
+  })
+  // Work may outlive its turn, and what it sent just before it ended still needs a verdict.
+  const unhurried = new AbortController().signal
+  const ruling = await judge({ ...stage, signal: unhurried }, Object.freeze({ ...call, signal: unhurried }))
+  const objection = ruling.kind === 'allow' ? guard(stage, call) : undefined
+  return { subject, call, text, key: `${name} ${scope}`, ruling: objection ?? ruling }
+}
+
+function approvalOf({ call, text, ruling: { reason, grants } }: Judged): ApprovalRequest {
+  return { agent: call.agent, call, reason, grants, preview: { kind: 'text', text }, lasts: grants.length > 0 }
+}
