@@ -63,7 +63,7 @@ describeWith(BUBBLEWRAP, 'bash in the sandbox', () => {
       await world({ sandbox: 'on' }),
       await world({ sandbox: 'on', config: { sandbox: { network: true } } }),
     ]
-    const command = `: < /dev/tcp/127.0.0.1/${new URL(open.model.url).port}`
+    const command = `curl -s ${open.noServers.OLLAMA_HOST}`
     expect(await closed.call('bash', { command })).toMatchObject({ isError: true })
     expect(await open.call('bash', { command })).toMatchObject({ isError: false })
   })
