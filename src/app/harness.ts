@@ -19,6 +19,7 @@ import type { SessionStore } from '../session/store.ts'
 import { REQUIRED } from './built-ins.ts'
 import { checkedPlugin, configOf } from './compose.ts'
 import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './config/index.ts'
+import { keepRestrictions } from './config/restrictions.ts'
 import { storedKeys } from './credentials.ts'
 import type { Nursery } from './delegation.ts'
 import { homeOf, realFolder } from './places.ts'
@@ -260,6 +261,15 @@ export class Harness {
     return settings
   }
 
+  #keepRestrictions(): (() => Promise<void>) | undefined {
+    try {
+      return this.config.restricted && keepRestrictions(this, this.config.restricted)
+    } catch (error) {
+      this.runtime.warn(`If a command changes the project's rules, the next run will not know: ${messageOf(error)}`)
+      return undefined
+    }
+  }
+
   #nursery(): Nursery {
     return {
       store: this.store,
@@ -293,16 +303,19 @@ export class Harness {
     const { runtime } = this
     const driver = new Driver(runtime, journal, parent)
     const { agent } = driver
+    let letGo: (() => Promise<void>) | undefined
     const release = async (): Promise<void> => {
       const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
       await within(closing, CLEAN_UP_MS)
       await within(runtime.kernel.endScope(agent.id), CLEAN_UP_MS)
+      await letGo?.().catch((error) => runtime.warn(messageOf(error)))
       await journal.close()
     }
     try {
       await this.#plugins.settled()
       this.#assertOpen()
       const wanted = settings()
+      if (!parent) letGo = this.#keepRestrictions()
       if (start) journal.append('session/start', start)
       await driver.open(wanted)
       this.#assertOpen()

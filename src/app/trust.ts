@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { stampOf } from '../machine/files.ts'
 import { sha256 } from '../protocol/hash.ts'
-import { type ProjectConfig, readProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
+import { PROJECT_FILE, type ProjectConfig, readProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
 import { namedFiles } from './trust-files.ts'
 import { type Fingerprint, recordedTrust } from './trust-store.ts'
 
@@ -43,7 +43,16 @@ export async function projectTrust(home: string, cwd: string): Promise<Trust> {
   return trustIn(home, cwd, project ? [project] : [])
 }
 
-function digestOf(file: string): string {
+/** The plugins and scripts of the project in `cwd` that are not as they were trusted, whatever its config says now. */
+export function changedScripts(home: string, cwd: string): string[] | 'untrusted' {
+  const recorded = recordedTrust(home, cwd)
+  if (!recorded) return 'untrusted'
+  const configs = [join(cwd, PROJECT_FILE), join(cwd, SERVERS_FILE)]
+  return Object.keys(recorded).filter((file) => !configs.includes(file) && digestOf(file) !== recorded[file])
+}
+
+/** What tells one content of `file` from another. */
+export function digestOf(file: string): string {
   try {
     const stats = statSync(file)
     if (stats.size > MAX_HASHED_BYTES) return `stamp:${stampOf(stats)}`

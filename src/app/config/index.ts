@@ -4,6 +4,7 @@ import { RepriseError } from '../../protocol/errors.ts'
 import { mergeLayers, resolveFrom } from './merge.ts'
 import { isHome, PROJECT_FILE, projectLayers, type TrustCheck } from './project.ts'
 import { readConfigFile } from './read.ts'
+import { inheritedRestrictions } from './restrictions.ts'
 import { expandServers } from './servers.ts'
 import type { Layer, LoadConfigOptions, LoadedConfig } from './types.ts'
 
@@ -52,9 +53,11 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
 
   if (!isHome(cwd, home)) noteMisnamed(resolve(cwd, PROJECT_FILE))
   const project = await projectLayers(cwd, home, trusted)
-  layers.push(...project.layers)
-  files.push(...project.files)
-  notices.push(...project.notices)
+  const applied = project.layers.find(({ folder }) => folder !== cwd)?.config ?? {}
+  const inherited = await inheritedRestrictions({ cwd, home }, applied, own?.config.permissions?.mode ?? 'auto')
+  layers.push(...inherited.layers, ...project.layers)
+  files.push(...inherited.files, ...project.files)
+  notices.push(...project.notices, ...inherited.notices)
 
   for (const name of profiles) {
     const profile = resolve(home, 'profiles', `${name}.yml`)
@@ -72,6 +75,7 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   }
 
   const config: LoadedConfig = { ...mergeLayers(layers), files, notices }
+  if (inherited.restricted.length > 0) config.restricted = inherited.restricted
   if (project.untrustedServers.length > 0) config.untrustedServers = project.untrustedServers
   if (config.mcpServers) {
     const expanded = expandServers(layers, project.layers, options.env ?? process.env)

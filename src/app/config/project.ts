@@ -35,7 +35,7 @@ export async function projectLayers(
   const loosening = layers.filter((layer) => looseningKeys(layer).length > 0)
   const faults = servers?.faults ?? []
   const trust = loosening.length === 0 || (await trusted?.(...layers))
-  if (trust === true) return { layers, files, notices: faults, untrustedServers: [] }
+  if (trust === true) return { layers: layers.map((layer) => withOrigin(layer, cwd)), files, notices: faults, untrustedServers: [] }
   const changed = trust ? trust.changed.map((file) => displayPath(cwd, file)) : []
   return {
     layers: layers.map(tightened),
@@ -78,6 +78,13 @@ function untrustedNotice(files: readonly ProjectLayer[], changed: readonly strin
     `Ignored: ${[...new Set(files.flatMap(looseningKeys))].join(', ')}. ` +
     `Read ${them}, then run "reprise trust" to apply it all.`
   )
+}
+
+function withOrigin(layer: Layer, folder: string): Layer {
+  if (!layer.config.hooks) return layer
+  const events = Object.entries(layer.config.hooks)
+  const hooks = events.map(([event, groups]) => [event, groups.map((group) => ({ ...group, origin: { folder } }))])
+  return { ...layer, config: { ...layer.config, hooks: Object.fromEntries(hooks) } }
 }
 
 function tightened(layer: Layer): Layer {

@@ -34,12 +34,37 @@ export interface HookConfig {
   type: string
   command?: string
   timeout?: number
+  /** Whether it runs in the sandbox when commands do. By default, unless it is the user's and runs no workspace code. */
+  sandbox?: boolean
 }
 
 /** The hooks that run for whatever `matcher` fits. */
 export interface HookGroup {
   matcher?: string
   hooks: readonly HookConfig[]
+  /** @internal The project that gave it. `changed` is a file that it may run, which is not as it was trusted. */
+  origin?: { folder: string; onlyRestricts?: boolean; changed?: string }
+}
+
+/** The plugins that a flag such as `--until` configures. */
+export const GOAL_PLUGINS: readonly string[] = ['limits', 'until', 'output-schema']
+
+/** The parts of a project's config that can only take rights away. */
+export interface Restrictions {
+  deny: readonly string[]
+  ask: readonly string[]
+  hidden: readonly string[]
+  modes: readonly Mode[]
+  /** Its `PreToolUse` hooks. */
+  guards: readonly HookGroup[]
+  goals: readonly ConfigRow[]
+}
+
+/** The restrictions of the project in `folder`. Their paths start from each of `bases`. */
+export interface Restricted {
+  folder: string
+  bases: readonly string[]
+  restrictions: Restrictions
 }
 
 /** The shape of a config file. */
@@ -94,6 +119,8 @@ export interface LoadedConfig {
   untrustedServers?: string[]
   hooks?: Record<string, HookGroup[]>
   plugins: PluginRow[]
+  /** @internal What the projects' configs forbid. */
+  restricted?: Restricted[]
   /** The files that were read, earliest layer first. */
   files: string[]
   /** What the user should be told. */

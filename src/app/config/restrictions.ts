@@ -1,0 +1,223 @@
+// What a project's config forbids holds in more places than the rest of it: below its folder, in its linked work trees,
+// and after a session has taken it out of the file.
+import { homedir } from 'node:os'
+import { basename, dirname, join, relative, resolve } from 'node:path'
+import { linkedRepository } from '../../machine/git-dirs.ts'
+import { lineage, visibleEntry, visibleTarget } from '../../machine/inspect.ts'
+import { literalPath } from '../../policy/path-pattern.ts'
+import { parseRule } from '../../policy/rules.ts'
+import { isWithin } from '../../protocol/intents.ts'
+import { MODES, type Mode } from '../../protocol/settings.ts'
+import { oneLine } from '../../protocol/text.ts'
+import { isRunning, type Kept, keptRestrictions, removeKept, writeKept } from './kept-restrictions.ts'
+import { PROJECT_FILE, readProjectConfig } from './project.ts'
+import { type Config, GOAL_PLUGINS, type Layer, type Restricted, type Restrictions } from './types.ts'
+
+const STICKY = 0o1000
+const KINDS = ['deny', 'ask', 'hidden', 'modes', 'guards', 'goals'] as const
+
+type Source = Omit<Restricted, 'restrictions'>
+
+interface Place {
+  cwd: string
+  home: string
+}
+
+/** The restrictions on a workspace that its own config, as it is now, does not give. */
+export interface Inherited {
+  layers: Layer[]
+  files: string[]
+  notices: string[]
+  /** All that is in force, the workspace's own included, for a session to keep. */
+  restricted: Restricted[]
+}
+
+/** `own` is the workspace's config as far as it applies, and `mode` the one that holds without any project. */
+export async function inheritedRestrictions(place: Place, own: Config, mode: Mode): Promise<Inherited> {
+  const { cwd, home } = place
+  const present = await presentRestrictions(place, own)
+  const others = present.filter(({ folder }) => folder !== cwd)
+  const removed = keptFor(place).flatMap((kept) => {
+    const restrictions = without(kept.restrictions, present.find(({ folder }) => folder === kept.folder)?.restrictions)
+    return isEmpty(restrictions) ? [] : { folder: kept.folder, bases: kept.bases, restrictions }
+  })
+  const held = [...new Map(removed.map((each) => [JSON.stringify(each), each])).values()]
+  const layers = others.flatMap((each) => layersOf(each, cwd, each.where))
+  for (const each of held) {
+    const changed = each.restrictions.guards.length > 0 ? (await trust()).changedScripts(home, each.folder) : []
+    layers.push(...layersOf(each, cwd, () => `an earlier ${fileOf(each)}`, changed))
+  }
+  const modes = [...others, ...held].flatMap(({ restrictions }) => restrictions.modes)
+  const strictest = MODES.find((each) => each === mode || modes.includes(each))
+  return {
+    layers: layers.map(({ config, ...layer }) => {
+      const sets = strictest !== mode && config.permissions?.mode === strictest
+      return { ...layer, config: { ...config, permissions: { ...config.permissions, mode: sets ? strictest : undefined } } }
+    }),
+    files: others.map(fileOf),
+    notices: held.map(
+      (each) =>
+        `${fileOf(each)}, or a file that it names, changed while a session ran, so this is still in force: ` +
+        `${wordsFor(each.restrictions).join(', ')}. If you want the change, run "reprise trust".`,
+    ),
+    restricted: [...present, ...held]
+      .filter(({ restrictions }) => !isEmpty(restrictions))
+      .map(({ folder, bases, restrictions }) => ({ folder, bases, restrictions })),
+  }
+}
+
+/**
+ * Keeps `restricted` in force, whatever happens to the files, until the returned function is called. What they lack by
+ * then stays, as all does if this process is killed. So only a change made while no session runs is taken for the user's.
+ */
+export function keepRestrictions(place: Place, restricted: readonly Restricted[]): () => Promise<void> {
+  const files = restricted.map((each) => writeKept(place.home, each))
+  return async () => {
+    for (const kept of keptFor(place)) if (files.includes(kept.file)) writeKept(place.home, kept, { ended: true })
+    await forgetRestored(place)
+  }
+}
+
+/** Forgets what sessions that have ended kept, where the files still have it. */
+async function forgetRestored(place: Place): Promise<void> {
+  for (const kept of keptFor(place).filter((each) => !isRunning(each))) {
+    const now = await read(kept, place.home).catch(() => undefined)
+    if (isEmpty(without(kept.restrictions, now?.restrictions))) removeKept(kept)
+  }
+}
+
+/** What is in force only because a session kept it, in words, and the way to let it go. */
+export async function heldRestrictions(place: Place): Promise<{ held: string[]; accept(): Promise<void> }> {
+  const found = await Promise.all(keptFor(place).map(async (kept) => ({ kept, now: await read(kept, place.home, true) })))
+  const held = found.flatMap(({ kept, now }) =>
+    wordsFor(without(kept.restrictions, now?.restrictions)).map((words) => `${words} (${fileOf(kept)})`),
+  )
+  async function accept(): Promise<void> {
+    for (const { kept } of found) {
+      const now = isRunning(kept) && (await read(kept, place.home))
+      if (now) writeKept(place.home, { ...kept, restrictions: now.restrictions })
+      else removeKept(kept)
+    }
+  }
+  return { held: [...new Set(held)], accept }
+}
+
+function trust(): Promise<typeof import('../trust.ts')> {
+  return import('../trust.ts')
+}
+
+function fileOf({ folder }: Source): string {
+  return join(folder, PROJECT_FILE)
+}
+
+function keptFor({ cwd, home }: Place): Kept[] {
+  return keptRestrictions(home).filter(({ bases }) => bases.some((base) => isWithin(cwd, base)))
+}
+
+async function presentRestrictions(place: Place, own: Config): Promise<(Restricted & Pick<Layer, 'where'>)[]> {
+  const { cwd, home } = place
+  const others = await Promise.all(sourcesOf(place).map((source) => read(source, home)))
+  const here = { folder: cwd, bases: [cwd], restrictions: restrictionsIn(own), where: (): string => cwd }
+  return [...others.filter((each) => each !== undefined), here]
+}
+
+/** Every folder above counts, since a `.git` that would end the search is easily made. */
+function sourcesOf({ cwd }: Place): Source[] {
+  const folders = lineage(cwd).reverse()
+  const inMainTree = folders.flatMap((tree) => {
+    const repository = visibleEntry(join(tree, '.git'))?.isFile() ? linkedRepository(tree) : undefined
+    if (!repository || basename(repository) !== '.git') return []
+    return folders
+      .filter((base) => isWithin(base, tree))
+      .map((base) => [join(dirname(repository), relative(tree, base)), base] as const)
+  })
+  const sources = new Map(folders.slice(0, -1).map((folder) => [folder, [folder]]))
+  for (const [folder, base] of inMainTree) sources.set(folder, [...(sources.get(folder) ?? [folder]), base])
+  // Anybody can put a file in a folder such as /tmp, and the user's own `.reprise` is no project's.
+  const isProject = (folder: string): boolean =>
+    folder !== cwd && folder !== homedir() && !((visibleTarget(folder)?.mode ?? 0) & STICKY)
+  return [...sources]
+    .map(([folder, bases]) => ({ folder, bases }))
+    .filter((source) => visibleEntry(fileOf(source)) && isProject(source.folder))
+}
+
+/** Without trust, given or `assumed`, a file has only its deny and ask rules. */
+async function read(
+  { folder, bases }: Source,
+  home: string,
+  assumed = false,
+): Promise<(Restricted & Pick<Layer, 'where'>) | undefined> {
+  const project = await readProjectConfig(folder, home)
+  if (!project) return undefined
+  const all = restrictionsIn(project.config)
+  const rules = restrictionsIn({ permissions: { deny: all.deny, ask: all.ask } })
+  const isWhole =
+    assumed || isEmpty(without(all, rules)) || (await (await trust()).trustIn(home, folder, [project])).status === 'trusted'
+  return { folder, bases, restrictions: isWhole ? all : rules, where: project.where }
+}
+
+function restrictionsIn({ permissions = {}, sandbox, hooks, plugins = [] }: Config): Restrictions {
+  const { deny = [], ask = [], mode = 'full' } = permissions
+  return {
+    deny,
+    ask,
+    hidden: sandbox?.hidden ?? [],
+    modes: mode === 'full' ? [] : [mode],
+    guards: hooks?.PreToolUse?.map(({ matcher, hooks }) => ({ matcher, hooks })) ?? [],
+    goals: plugins.filter(({ id, path, disabled }) => GOAL_PLUGINS.includes(id) && !path && !disabled),
+  }
+}
+
+function without(some: Restrictions, others: Restrictions | undefined): Restrictions {
+  const left = KINDS.map((kind) => {
+    const known = new Set(others?.[kind].map((item) => JSON.stringify(item)))
+    return [kind, some[kind].filter((item) => !known.has(JSON.stringify(item)))]
+  })
+  return Object.fromEntries(left)
+}
+
+function isEmpty(restrictions: Restrictions): boolean {
+  return KINDS.every((kind) => restrictions[kind].length === 0)
+}
+
+function wordsFor({ deny, ask, hidden, modes, guards, goals }: Restrictions): string[] {
+  return [
+    ...deny.map((rule) => `deny ${rule}`),
+    ...ask.map((rule) => `ask ${rule}`),
+    ...hidden.map((path) => `sandbox.hidden ${path}`),
+    ...modes.map((mode) => `mode ${mode}`),
+    ...guards.flatMap(({ hooks }) => hooks.map(({ command = '' }) => `the PreToolUse hook \`${oneLine(command, 80)}\``)),
+    ...goals.map(({ id }) => `the plugin ${id}`),
+  ]
+}
+
+/** `changed` are the files that its hooks may run and that are not as they were trusted. */
+function layersOf(
+  { folder, bases, restrictions }: Restricted,
+  cwd: string,
+  where: Layer['where'],
+  changed: readonly string[] | 'untrusted' = [],
+): Layer[] {
+  const { deny, ask, hidden, modes, guards, goals } = restrictions
+  const origin = { folder, onlyRestricts: true, changed: changed[0] }
+  return bases.map((base) => {
+    const anchored = (rules: readonly string[]): string[] => rules.map((rule) => (base === cwd ? rule : anchor(rule, base)))
+    const paths = hidden.map((path) => (/^~(\/|$)/.test(path) ? path : resolve(base, path)))
+    const config: Config = {
+      permissions: { deny: anchored(deny), ask: anchored(ask), mode: modes[0] },
+      ...(paths.length > 0 && { sandbox: { hidden: paths } }),
+      ...(guards.length > 0 &&
+        changed !== 'untrusted' && { hooks: { PreToolUse: guards.map((group) => ({ ...group, origin })) } }),
+      // A check means nothing in another folder than its own.
+      plugins: folder === cwd ? goals : [],
+    }
+    return { config, folder: base, where }
+  })
+}
+
+function anchor(rule: string, base: string): string {
+  const parsed = parseRule(rule)
+  if ('fault' in parsed || (parsed.name !== 'read' && parsed.name !== 'write')) return rule
+  const { name, pattern } = parsed
+  return pattern === undefined || /^(\/|~(\/|$))/.test(pattern) ? rule : `${name}(${literalPath(base, [base])}/${pattern})`
+}
