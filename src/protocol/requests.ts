@@ -90,6 +90,8 @@ export interface ModelFacts {
   dearerAbove?: number
   /** Each reply says what it cost. */
   reportsCost?: boolean
+  /** A local server passes its requests on to a service elsewhere. */
+  remote?: boolean
 }
 
 /** What config may say about one model, or about all of a provider's. */

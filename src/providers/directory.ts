@@ -238,8 +238,8 @@ export class ProviderDirectory {
 
   /** A model's window and present prices. A local server is asked afresh. */
   async facts(provider: string, model: string): Promise<ModelFacts> {
-    await (await this.#server(provider))?.refresh(model)
-    return factsOf(this.#traits(provider, model), model)
+    const served = await (await this.#server(provider))?.refresh(model)
+    return { ...(await factsOf(this.#traits(provider, model), model)), ...(served?.remote && { remote: true }) }
   }
 
   /** A model's window alone, which loads no catalog when the config or the preset has it. */

@@ -2,6 +2,7 @@ import { shelfFinder } from '../../machine/shelves.ts'
 import { oneLine } from '../../protocol/text.ts'
 import type { Agent, ObjectSchema, PluginContext } from '../api.ts'
 import type { NamedAgent } from './named.ts'
+import { allowedProviders } from './provider.ts'
 import { spending } from './spending.ts'
 import { type SubagentLimits, subagentTool } from './tool.ts'
 
@@ -29,6 +30,7 @@ export function apply(ctx: PluginContext, limits: SubagentLimits): void {
   }
 
   ctx.sessions.fold(spending)
+  ctx.sessions.fold(allowedProviders)
   ctx.tools.register(subagentTool(ctx, limits, (agent) => named.get(agent.id) ?? new Map()))
   ctx.on('agent/opened', ({ agent }) => find(agent))
   ctx.on('agent/closing', ({ agent }) => named.delete(agent.id))

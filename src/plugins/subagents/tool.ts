@@ -1,12 +1,14 @@
 import {
   type Agent,
   type DelegationService,
+  type Intent,
   type PluginContext,
   type Tool,
   ToolError,
   type TurnResult,
 } from '../api.ts'
 import type { NamedAgent } from './named.ts'
+import { allowedProviders, otherProvider } from './provider.ts'
 import { type Spent, spending } from './spending.ts'
 
 export interface SubagentLimits {
@@ -80,11 +82,16 @@ export function subagentTool(
       required: ['prompt'],
     },
     // Each of the child's calls is judged by itself. A reader names what it may read, to be ordered against writes.
-    intents: (args, { agent }) =>
-      briefOf(args, agent).readOnly
-        ? [agent.cwd, ...agent.state.settings.addDirs].map((resource) => ({ action: 'read', resource }))
-        : [],
-    barrier: (_, intents) => intents?.length === 0,
+    async intents(args, { agent }) {
+      const { readOnly, model } = briefOf(args, agent)
+      const folders = readOnly ? [agent.cwd, ...agent.state.settings.addDirs] : []
+      const provider = await otherProvider(ctx, agent, model)
+      return [
+        ...folders.map((resource) => ({ action: 'read', resource })),
+        ...(provider ? [{ action: 'provider', resource: provider, readOnly: true }] : []),
+      ]
+    },
+    barrier: (_, intents) => !reads(intents),
     resumable: true,
     graceMs: GRACE_MS,
     async execute(args, { agent, callId, signal, intents }) {
@@ -94,10 +101,16 @@ export function subagentTool(
         throw limit(`A turn starts at most ${limits.maxPerTurn} subagents.`)
       const delegation = ctx.get<DelegationService>('delegation')
       if (!delegation) throw new ToolError('This harness cannot start sessions.')
+      const brief = briefOf(args, agent)
+      // After a crash the call is not judged again, though the session's model or the agent's file may have changed.
+      const provider = await otherProvider(ctx, agent, brief.model)
+      if (provider && agent.view(allowedProviders).get(callId) !== provider) {
+        throw new ToolError(`The subagent would now run on ${provider}, which was not allowed. Call it again.`)
+      }
       // It was scheduled as a reader or not, and runs as that.
       const task = {
-        ...briefOf(args, agent),
-        readOnly: Boolean(intents?.length),
+        ...brief,
+        readOnly: reads(intents),
         fork: args.fork,
         resume: args.resume,
         tool: 'subagent',
@@ -118,6 +131,10 @@ export function subagentTool(
     },
     details: ({ child, spent, unanswered }) => ({ child, spent, unanswered }),
   }
+}
+
+function reads(intents: readonly Intent[] | undefined): boolean {
+  return intents?.some(({ action }) => action === 'read') ?? false
 }
 
 function invalid(message: string): ToolError {
