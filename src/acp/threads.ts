@@ -1,5 +1,6 @@
 import type { LoadSessionResponse, NewSessionResponse } from '@agentclientprotocol/sdk'
 import { createHarness, type Harness, type HarnessOptions } from '../app/harness.ts'
+import { withSafeguards } from '../app/safeguards.ts'
 import { draftStore } from '../conversation/draft-store.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
@@ -79,7 +80,8 @@ export class Threads {
       options.onWarning?.(text)
       tell({ level: 'warning', text })
     }
-    const harness = await createHarness({ ...options, store: draftStore(this.#store), onWarning })
+    const guarded = await withSafeguards({ ...options, store: this.#store, onWarning }, past?.id)
+    const harness = await createHarness({ ...guarded, store: draftStore(this.#store) })
     this.#harnesses.add(harness)
     try {
       this.#assertRunning()

@@ -16,7 +16,7 @@ import { fileStore } from '../session/file-store.ts'
 import { newSessionId } from '../session/ids.ts'
 import { Journal, type JournalOptions } from '../session/journal.ts'
 import type { SessionStore } from '../session/store.ts'
-import { REQUIRED } from './built-ins.ts'
+import { BUILT_INS, REQUIRED } from './built-ins.ts'
 import { checkedPlugin, configOf } from './compose.ts'
 import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './config/index.ts'
 import { keepRestrictions } from './config/restrictions.ts'
@@ -44,6 +44,20 @@ export interface HarnessOptions extends SessionOptions {
   store?: SessionStore
   /** Hears what a user should know but stops nothing, such as ignored config. By default it goes to stderr. */
   onWarning?(text: string): void
+  /** @internal What a resumed session may go on without: flags and plugins by name, or `all`. */
+  drop?: readonly string[]
+  /** @internal Set by `withSafeguards`. Without it, a program answers for the plugins that it resumes with. */
+  guarded?: Guarded
+}
+
+/** @internal The flags that a harness's one session keeps. */
+export interface Guarded {
+  key: string | undefined
+  /** The key of those that it had, if they were found. */
+  restored: string | undefined
+  /** The user has given up plugins, so that a missing gate is only a warning. */
+  mayLoseGates: boolean
+  save(): unknown
 }
 
 /** Reads the config, and loads the plugins. Nothing is contacted or written until a session starts. */
@@ -98,7 +112,7 @@ export function siteOf(options: HarnessOptions): Site {
   const home = homeOf(options.home ? { REPRISE_HOME: options.home } : env)
   const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
   const [patches, profiles] = [[...(options.patches ?? [])], [...(options.profiles ?? [])]]
-  const sources = { cwd, home, env, patches, profiles, inline: options.config }
+  const sources = { cwd, home, env, patches, profiles, inline: options.config, pinned: new Map() }
   return {
     home,
     cwd,
@@ -134,7 +148,7 @@ export class Harness {
   readonly runtime: Runtime
   /** @internal */
   readonly env: Environment
-  readonly #options: SessionOptions
+  readonly #options: HarnessOptions
   readonly #plugins: PluginSet
   readonly #ctx: PluginContext
   readonly #sessions = new Set<Session>()
@@ -261,6 +275,32 @@ export class Harness {
     return settings
   }
 
+  /** `settings` with this harness's safeguards. It throws if the session had one that is now missing. */
+  #guarded(settings: Settings, id: string): Settings {
+    const { guarded, drop = [] } = this.#options
+    if (!guarded) {
+      if (settings.safeguards) this.runtime.warn('This session ran with flags, such as --until, that only the command restores.')
+      return settings
+    }
+    const stop = (fault: string, name: string): void => {
+      if (drop.includes(name) || drop.includes('all')) return
+      throw new RepriseError('SAFEGUARD_MISSING', `this session ran with ${fault}, or go on without: --drop ${name}`)
+    }
+    if (settings.safeguards !== undefined && settings.safeguards !== guarded.restored) {
+      stop(`flags, such as --until or --plugin, that ${this.home} has no record of. Use the home that it ran in`, 'all')
+    }
+    for (const name of guarded.mayLoseGates ? [] : settings.gates) {
+      if (name === 'hooks' && !this.runtime.gates(id).includes(name)) {
+        stop('PreToolUse hooks, and has none now. Put them back, or trust the project again', name)
+      }
+      if (!this.runtime.kernel.loaded.includes(name) && !BUILT_INS.some((plugin) => plugin.name === name)) {
+        stop(`the plugin "${name}", which could deny calls and is not loaded now. Load it as before`, name)
+      }
+    }
+    guarded.save()
+    return { ...settings, safeguards: guarded.key }
+  }
+
   #keepRestrictions(): (() => Promise<void>) | undefined {
     try {
       return this.config.restricted && keepRestrictions(this, this.config.restricted)
@@ -314,7 +354,7 @@ export class Harness {
     try {
       await this.#plugins.settled()
       this.#assertOpen()
-      const wanted = settings()
+      const wanted = parent ? settings() : this.#guarded(settings(), agent.id)
       if (!parent) letGo = this.#keepRestrictions()
       if (start) journal.append('session/start', start)
       await driver.open(wanted)

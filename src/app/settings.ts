@@ -66,6 +66,7 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
     rules: mergeRules(logged?.rules, options.rules ?? {}),
     allowedTools: options.allowedTools ?? logged?.allowedTools,
     gates: logged?.gates ?? [],
+    safeguards: logged?.safeguards,
   }
 }
 

@@ -32,6 +32,7 @@ export interface HarnessFlags extends PlaceFlags {
   maxCost?: number
   until?: string
   outputSchema?: string
+  drop?: string[]
 }
 
 export const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
@@ -90,17 +91,18 @@ export function withHarnessFlags(command: Command): Command {
     .option('--add-dir <dir>', 'one more folder that counts as part of the workspace', repeated)
     .option('--max-steps <n>', 'stop a turn after this many steps', steps)
     .option('--max-cost <usd>', 'stop a turn once it has cost this much', dollars)
-    .option('--until <command>', 'keep the turn going until this command succeeds (not sandboxed)', filled)
+    .option('--until <command>', 'keep the turn going until this command succeeds', filled)
     .option('--output-schema <file>', 'answer with JSON that fits this JSON Schema', filled)
     .option('--plugin <file-or-package>', 'load a plugin', repeated)
     .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
     .option('--profile <name>', 'the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
+    .option('--drop <name>', 'resume without a flag that the session had, such as until or plugin; or all', repeated)
 }
 
 /** For a command that runs no turn. It takes any run's flags, and its help names only those that bear on it. */
 export function withSetUpFlags(command: Command): Command {
   for (const option of withHarnessFlags(command).options) {
-    if (/^--(max-|until|output-schema)/.test(option.long ?? '')) option.hideHelp()
+    if (/^--(max-|until|output-schema|drop)/.test(option.long ?? '')) option.hideHelp()
   }
   return command
 }
@@ -126,6 +128,7 @@ export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions
     patches: patch?.map((file) => resolve(file)),
     profiles: profile,
     config: rows.length > 0 ? { plugins: rows } : undefined,
+    drop: flags.drop,
     onWarning: warn,
   }
 }

@@ -1,5 +1,6 @@
 import type { HarnessOptions } from '../app/harness.ts'
 import { homeOf } from '../app/places.ts'
+import { withSafeguards } from '../app/safeguards.ts'
 import type { SessionOptions } from '../app/settings.ts'
 import type { UndoReport } from '../history/checkpoints/undo.ts'
 import type { ShellService } from '../plugins/api.ts'
@@ -53,6 +54,8 @@ export class Conversation {
   readonly #prompts: Prompts
   readonly #ears: Ears
   #link!: Link
+  /** What the open session's harness was made with. */
+  #guarded!: HarnessOptions & { store: SessionStore }
   /** What was heard while no session was open. */
   #early: LiveEvent[] | undefined = []
   #shell: { stop: AbortController; ended: Promise<void> } | undefined
@@ -69,7 +72,8 @@ export class Conversation {
   /** It fails as `reprise run` would: with `MISSING_KEY`, for one, having written nothing. */
   static async open(options: ConversationOptions): Promise<Conversation> {
     const conversation = new Conversation(options)
-    const { harness, open } = await dock(conversation.#options, conversation.#ears)
+    conversation.#guarded = await withSafeguards(conversation.#options, options.resume)
+    const { harness, open } = await dock(conversation.#guarded, conversation.#ears)
     try {
       conversation.#adopt(await open(options.resume, { cwd: harness.cwd }))
       return conversation
@@ -268,15 +272,18 @@ export class Conversation {
     const { settings, id: oldId } = old.session.state
     const isStored = (await this.#options.store.find(oldId)).includes(oldId)
     const cwd = options.cwd ?? settings.cwd
-    const next = await dock({ ...this.#options, cwd }, this.#ears)
+    const guarded = await withSafeguards({ ...this.#options, cwd }, id)
+    // The person who reloads is there to read which plugins have gone.
+    const next = await dock(id === oldId ? { ...guarded, drop: ['all'] } : guarded, this.#ears)
     await old.harness.close()
     this.#early = []
     try {
       const isDraft = id === oldId && !isStored
       this.#adopt(await next.open(isDraft ? undefined : id, { ...options, cwd }))
+      this.#guarded = guarded
     } catch (error) {
       await next.harness.close()
-      const back = await dock({ ...this.#options, cwd: settings.cwd }, this.#ears)
+      const back = await dock({ ...this.#guarded, cwd: settings.cwd, drop: ['all'] }, this.#ears)
       this.#adopt(await back.open(isStored ? oldId : undefined, settings))
       throw error
     }

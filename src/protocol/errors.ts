@@ -7,6 +7,7 @@ export const USAGE_CODES = [
   'PLUGIN_LOAD_FAILED',
   'SESSION_NOT_FOUND',
   'SANDBOX_UNAVAILABLE',
+  'SAFEGUARD_MISSING',
 ] as const
 
 /** An error with a stable code, whose message gives the cause and the way out. */

@@ -30,4 +30,6 @@ export interface Settings {
   allowedTools?: readonly string[]
   /** The plugins that could deny a call, so that a resume notices when one is gone. */
   gates: readonly string[]
+  /** The key under which the home keeps its flags that are not logged, such as `--until` and `--plugin`. */
+  safeguards?: string
 }

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { basename, resolve } from 'node:path'
 import { RepriseError } from '../../protocol/errors.ts'
+import { isWithin } from '../../protocol/intents.ts'
 import { mergeLayers, resolveFrom } from './merge.ts'
 import { isHome, PROJECT_FILE, projectLayers, type TrustCheck } from './project.ts'
 import { readConfigFile } from './read.ts'
@@ -36,8 +37,9 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   const notices: string[] = []
 
   const read = async (file: string, parser: 'parseConfig' | 'parsePatch'): Promise<Layer | undefined> => {
-    const bytes = readConfigFile(file)
+    const bytes = options.pinned?.get(file) ?? readConfigFile(file)
     if (!bytes) return undefined
+    if (isWithin(file, cwd) && !isWithin(file, home)) options.pinned?.set(file, bytes)
     files.push(file)
     // The parser and the schema checker cost start-up time, which only those with a file should pay.
     return (await import('./parse.ts'))[parser](file, bytes)

@@ -137,6 +137,8 @@ export interface LoadConfigOptions {
   env?: Readonly<Record<string, string | undefined>>
   patches?: readonly string[]
   profiles?: readonly string[]
+  /** @internal The workspace's patches as they were first read, since a command may have changed them. */
+  pinned?: Map<string, Buffer>
   /** The last layer, from the caller's own code. */
   inline?: Config
 }

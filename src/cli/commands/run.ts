@@ -2,6 +2,7 @@ import { isatty } from 'node:tty'
 import type { Command } from 'commander'
 import { createHarness, type Harness } from '../../app/harness.ts'
 import { homeOf } from '../../app/places.ts'
+import { hasOutputSchema, withSafeguards } from '../../app/safeguards.ts'
 import type { Session } from '../../app/session.ts'
 import { findSession, workspaceOf } from '../../history/lookup.ts'
 import { codeOf, RepriseError } from '../../protocol/errors.ts'
@@ -42,9 +43,11 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
   }
 
   const { id, cwd } = await locate(name, flags)
-  const harness = await createHarness(harnessOptions(flags, cwd))
+  const options = await withSafeguards(harnessOptions(flags, cwd), id)
+  const hasSchema = hasOutputSchema(options)
+  const harness = await createHarness(options)
   const progress = new Progress(
-    !flags.json && !flags.outputSchema && Boolean(process.stdout.isTTY && process.stderr.isTTY),
+    !flags.json && !hasSchema && Boolean(process.stdout.isTTY && process.stderr.isTTY),
   )
   const refusals = new Refusals()
   let session: Session | undefined
@@ -66,7 +69,7 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
     })
     session = await (id ? harness.resume(id, { cwd }) : harness.start())
     printOnceWritten(unprinted, session)
-    return await runTurn(harness, session, prompt, progress, refusals, flags)
+    return await runTurn(harness, session, prompt, progress, refusals, { ...flags, hasSchema })
   } finally {
     progress.close()
     await harness.close()
@@ -121,7 +124,7 @@ async function runTurn(
   prompt: string | undefined,
   progress: Progress,
   refusals: Refusals,
-  flags: RunFlags,
+  flags: RunFlags & { hasSchema: boolean },
 ): Promise<number> {
   const interruption = cancelOnInterrupt(() => void session.cancel().catch(() => {}))
   const { seq } = session.state
@@ -133,7 +136,7 @@ async function runTurn(
 
   const idle = session.state.seq === seq
   if (idle) warn('This session owes nothing. To go on, give a prompt.')
-  const answer = (flags.outputSchema ? result.reason === 'completed' && jsonOf(result.answer) : result.answer) || ''
+  const answer = (flags.hasSchema ? result.reason === 'completed' && jsonOf(result.answer) : result.answer) || ''
   const isAnswer = result.reason !== 'failed' && session.state.lastReply?.stop !== 'calls' && answer !== ''
   if (isAnswer && !flags.json && (idle || !progress.streams)) process.stdout.write(`${printable(answer).trimEnd()}\n`)
   if (idle) return 0

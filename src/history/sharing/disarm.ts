@@ -15,8 +15,9 @@ export const DISARMING_EVENTS = 4
 
 /** The events that take from a session in `state` all the rights and the work that its log gave it. */
 export function disarm({ settings, inbox, turn }: SessionState, { cwd, mode = 'auto' }: ImportPlace): EventDraft[] {
-  const { model, effort, tools, allowedTools, gates, rules } = settings
-  const kept = { model, effort, tools, allowedTools, gates, cwd, addDirs: [], rules: { ...rules, allow: [] } }
+  const { model, effort, tools, allowedTools, rules } = settings
+  // The sender's plugins and flags are not this user's to miss.
+  const kept = { model, effort, tools, allowedTools, gates: [], cwd, addDirs: [], rules: { ...rules, allow: [] } }
   const capped = MODES.indexOf(settings.mode) < MODES.indexOf(mode) ? settings.mode : mode
   const drafts: EventDraft[] = []
   // An approved plan returns to the mode before it, which must not be the sender's.

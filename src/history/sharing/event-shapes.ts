@@ -74,7 +74,7 @@ const DATA: Record<EventType, JsonSchema> = {
       rules: object({ allow: texts, ask: texts, deny: texts }),
       gates: texts,
     },
-    { effort: text, sandbox: oneOf('on', 'off'), tools: oneOf(...PRESENTATIONS), allowedTools: texts },
+    { effort: text, sandbox: oneOf('on', 'off'), tools: oneOf(...PRESENTATIONS), allowedTools: texts, safeguards: text },
   ),
   'session/origin': object(
     { kind: oneOf('repair', 'fork', 'import'), from: text },

@@ -1,0 +1,145 @@
+// A session goes on under the flags that it had. They are kept in the home, and its log holds only their key: so no
+// log, wherever it came from, can name a command or a file.
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import { textAt } from '../machine/inspect.ts'
+import { writePrivate } from '../machine/private-file.ts'
+import { shellWord } from '../machine/process/shell.ts'
+import { RepriseError } from '../protocol/errors.ts'
+import { sha256 } from '../protocol/hash.ts'
+import { isWithin } from '../protocol/intents.ts'
+import { type Json, parseJson } from '../protocol/json.ts'
+import { fileStore } from '../session/file-store.ts'
+import type { SessionStore } from '../session/store.ts'
+import type { Guarded, HarnessOptions } from './harness.ts'
+import { homeOf, realFolder } from './places.ts'
+import type { Loaded } from './safeguard-files.ts'
+
+/** The flags that set one value, each with the plugin and the key that it sets. */
+const GOALS = {
+  until: ['until', 'command'],
+  'max-steps': ['limits', 'maxSteps'],
+  'max-cost': ['limits', 'maxCost'],
+  'output-schema': ['output-schema', 'file'],
+} as const
+
+/** One flag, as it was given. */
+interface Safeguard extends Partial<Loaded> {
+  flag: keyof typeof GOALS | 'plugin' | 'patch' | 'profile'
+  value: Json
+}
+
+/** A plugin is imported once in a process, so what it was then is what the user has accepted. */
+const firstSeen = new Map<string, Safeguard>()
+
+/** `options` for a new session, or with the safeguards of session `id` that they neither give again nor drop. */
+export async function withSafeguards<Options extends HarnessOptions>(options: Options, id?: string): Promise<Options> {
+  const { drop = [], onWarning } = options
+  const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
+  const home = homeOf(options.home ? { REPRISE_HOME: options.home } : (options.env ?? process.env))
+  const folder = join(home, 'safeguards')
+  const examined = async (one: Safeguard): Promise<Safeguard> => ({
+    ...one,
+    ...(await (await import('./safeguard-files.ts')).loadedBy(one.flag, String(one.module ?? one.value), home, cwd)),
+  })
+
+  const given: Safeguard[] = []
+  for (const one of safeguardsIn(options)) {
+    const now = await examined(one)
+    const key = `${home} ${cwd} ${spelt(one)}`
+    const first = firstSeen.get(key) ?? now
+    const changed = changedFile(first, now)
+    if (one.flag === 'patch' && changed && isWithin(changed, cwd)) {
+      throw missing(`${changed} has changed since Reprise started with ${spelt(one)}. Read it, and start Reprise again.`)
+    }
+    firstSeen.set(key, first)
+    given.push(one.flag === 'plugin' ? first : now)
+  }
+
+  const logged = id !== undefined && existsSync(folder) ? await loggedKey(options.store ?? fileStore(home), id) : undefined
+  const record = logged && /^\w+$/.test(logged) ? parseJson(textAt(join(folder, `${logged}.json`)) ?? '') : undefined
+  const had = (Array.isArray(record) ? record : []) as Safeguard[]
+  const isDropped = ({ flag }: Safeguard): boolean => drop.includes(flag) || drop.includes('all')
+  const isGiven = ({ flag, value }: Safeguard): boolean =>
+    given.some((one) => one.flag === flag && (flag in GOALS || one.value === value))
+  const kept = had.filter((one) => !isDropped(one) && !isGiven(one))
+  for (const one of kept) {
+    const changed = changedFile(one, await examined(one))
+    if (!changed) continue
+    throw missing(
+      `this session ran with ${spelt(one)}, and ${changed} has changed or gone since. ` +
+        `Read it and give ${spelt(one)} again, or go on without it: --drop ${one.flag}`,
+    )
+  }
+  if (kept.length > 0) {
+    onWarning?.(`This session goes on with ${kept.map(spelt).join(' ')}. To end one: --drop ${kept[0]?.flag}`)
+  }
+
+  const all = [...kept, ...given]
+  const text = JSON.stringify(all)
+  const key = all.length > 0 ? sha256(text).slice(0, 32) : undefined
+  const guarded: Guarded = {
+    key,
+    restored: Array.isArray(record) ? logged : undefined,
+    mayLoseGates: had.some((one) => isDropped(one) && !(one.flag in GOALS)),
+    save: () => key && writePrivate(join(folder, `${key}.json`), text, { flush: true }),
+  }
+  return { ...options, ...optionsWith(kept, options), guarded }
+}
+
+/** Whether `options` ask for an answer that fits a schema. */
+export function hasOutputSchema(options: HarnessOptions): boolean {
+  return safeguardsIn(options).some(({ flag }) => flag === 'output-schema')
+}
+
+function safeguardsIn({ config, plugins = [], patches = [], profiles = [] }: HarnessOptions): Safeguard[] {
+  const goals = Object.entries(GOALS).flatMap(([flag, [id, key]]) => {
+    const value = config?.plugins?.findLast((row) => row.id === id && row.config?.[key] !== undefined)?.config?.[key]
+    return value === undefined ? [] : ({ flag, value } as Safeguard)
+  })
+  return [
+    ...goals,
+    ...plugins.flatMap((value) => (typeof value === 'string' ? ({ flag: 'plugin', value } as const) : [])),
+    ...profiles.map((value) => ({ flag: 'profile', value }) as const),
+    ...patches.map((value) => ({ flag: 'patch', value }) as const),
+  ]
+}
+
+/** What was given now comes last, and so overrides. */
+function optionsWith(kept: readonly Safeguard[], given: HarnessOptions): HarnessOptions {
+  if (kept.length === 0) return {}
+  const values = (flag: string): string[] =>
+    kept.flatMap((one) => (one.flag === flag ? String(one.module ?? one.value) : []))
+  const rows = Object.entries(GOALS).flatMap(([flag, [id, key]]) =>
+    kept.flatMap((one) => (one.flag === flag ? { id, disabled: false, config: { [key]: one.value } } : [])),
+  )
+  return {
+    plugins: [...values('plugin'), ...(given.plugins ?? [])],
+    profiles: [...values('profile'), ...(given.profiles ?? [])],
+    patches: [...values('patch'), ...(given.patches ?? [])],
+    config: { ...given.config, plugins: [...rows, ...(given.config?.plugins ?? [])] },
+  }
+}
+
+/** A log that cannot be read is for the resume to report. */
+async function loggedKey(store: SessionStore, id: string): Promise<string | undefined> {
+  let key: string | undefined
+  try {
+    for await (const batch of store.read(id)) {
+      for (const { type, data } of batch) if (type === 'session/settings') key = data.safeguards
+    }
+  } catch {}
+  return key
+}
+
+function changedFile({ files: before = {} }: Safeguard, { files: now = {} }: Safeguard): string | undefined {
+  return Object.keys({ ...before, ...now }).find((file) => before[file] !== now[file])
+}
+
+function spelt({ flag, value }: Safeguard): string {
+  return `--${flag} ${shellWord(String(value))}`
+}
+
+function missing(message: string): RepriseError {
+  return new RepriseError('SAFEGUARD_MISSING', message)
+}
