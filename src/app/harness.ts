@@ -279,7 +279,8 @@ export class Harness {
   #guarded(settings: Settings, id: string): Settings {
     const { guarded, drop = [] } = this.#options
     if (!guarded) {
-      if (settings.safeguards) this.runtime.warn('This session ran with flags, such as --until, that only the command restores.')
+      if (settings.safeguards)
+        this.runtime.warn('This session ran with flags, such as --until, that only the command restores.')
       return settings
     }
     const stop = (fault: string, name: string): void => {

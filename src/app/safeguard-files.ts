@@ -37,5 +37,7 @@ export async function loadedBy(flag: string, value: string, home: string, cwd: s
 }
 
 function fingerprint(files: readonly string[], modules: readonly string[]): Fingerprint {
-  return Object.fromEntries([...files.filter(isFile), ...importGraph(modules).keys()].map((file) => [file, digestOf(file)]))
+  return Object.fromEntries(
+    [...files.filter(isFile), ...importGraph(modules).keys()].map((file) => [file, digestOf(file)]),
+  )
 }

@@ -50,13 +50,16 @@ export async function withSafeguards<Options extends HarnessOptions>(options: Op
     const first = firstSeen.get(key) ?? now
     const changed = changedFile(first, now)
     if (one.flag === 'patch' && changed && isWithin(changed, cwd)) {
-      throw missing(`${changed} has changed since Reprise started with ${spelt(one)}. Read it, and start Reprise again.`)
+      throw missing(
+        `${changed} has changed since Reprise started with ${spelt(one)}. Read it, and start Reprise again.`,
+      )
     }
     firstSeen.set(key, first)
     given.push(one.flag === 'plugin' ? first : now)
   }
 
-  const logged = id !== undefined && existsSync(folder) ? await loggedKey(options.store ?? fileStore(home), id) : undefined
+  const logged =
+    id !== undefined && existsSync(folder) ? await loggedKey(options.store ?? fileStore(home), id) : undefined
   const record = logged && /^\w+$/.test(logged) ? parseJson(textAt(join(folder, `${logged}.json`)) ?? '') : undefined
   const had = (Array.isArray(record) ? record : []) as Safeguard[]
   const isDropped = ({ flag }: Safeguard): boolean => drop.includes(flag) || drop.includes('all')

@@ -2,7 +2,13 @@ import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { stampOf } from '../machine/files.ts'
 import { sha256 } from '../protocol/hash.ts'
-import { PROJECT_FILE, type ProjectConfig, readProjectConfig, readProjectServers, SERVERS_FILE } from './config/project.ts'
+import {
+  PROJECT_FILE,
+  type ProjectConfig,
+  readProjectConfig,
+  readProjectServers,
+  SERVERS_FILE,
+} from './config/project.ts'
 import { namedFiles } from './trust-files.ts'
 import { type Fingerprint, recordedTrust } from './trust-store.ts'
 

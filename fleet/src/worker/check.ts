@@ -4,9 +4,9 @@ import { promisify } from 'node:util'
 import { findProgram } from 'reprise-harness/kit'
 
 /**
- * The program and arguments that a task's `until` runs through.
+ * The program and arguments that a task's `until` runs through where its commands have no sandbox, as in `full`.
  *
- * A check runs code that the model has changed, and outside the sandbox. Its own variables hold no secret, but those of
+ * A check runs code that the model has changed. Its own variables hold no secret, but those of
  * the worker can be read in /proc, and its keys in its home. So it gets to see neither. Nothing if that cannot be had.
  */
 export async function isolatedChecks(home: string, path: string | undefined): Promise<string[] | undefined> {

@@ -23,7 +23,7 @@ export interface SessionRun {
   isNew: boolean
   /** The worker's own: its home, its environment, and where warnings go. */
   options: HarnessOptions
-  /** What a task's check runs through, if it can be isolated. */
+  /** What a task's check runs through where its commands have no sandbox. */
   checkThrough: string[] | undefined
   draining: AbortSignal
   /** Fires when the turn must be closed for good. */
@@ -61,7 +61,7 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
   const rows = [
     ...(spec.limits ? [{ id: 'limits', disabled: false, config: spec.limits }] : []),
     ...(spec.until
-      ? [{ id: 'until', disabled: false, config: { command: spec.until, through: run.checkThrough } }]
+      ? [{ id: 'until', disabled: false, config: { command: spec.until, isolation: run.checkThrough } }]
       : []),
   ]
   const { model, effort, mode, rules } = spec

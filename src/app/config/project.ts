@@ -35,7 +35,8 @@ export async function projectLayers(
   const loosening = layers.filter((layer) => looseningKeys(layer).length > 0)
   const faults = servers?.faults ?? []
   const trust = loosening.length === 0 || (await trusted?.(...layers))
-  if (trust === true) return { layers: layers.map((layer) => withOrigin(layer, cwd)), files, notices: faults, untrustedServers: [] }
+  if (trust === true)
+    return { layers: layers.map((layer) => withOrigin(layer, cwd)), files, notices: faults, untrustedServers: [] }
   const changed = trust ? trust.changed.map((file) => displayPath(cwd, file)) : []
   return {
     layers: layers.map(tightened),

@@ -52,7 +52,10 @@ export async function inheritedRestrictions(place: Place, own: Config, mode: Mod
   return {
     layers: layers.map(({ config, ...layer }) => {
       const sets = strictest !== mode && config.permissions?.mode === strictest
-      return { ...layer, config: { ...config, permissions: { ...config.permissions, mode: sets ? strictest : undefined } } }
+      return {
+        ...layer,
+        config: { ...config, permissions: { ...config.permissions, mode: sets ? strictest : undefined } },
+      }
     }),
     files: others.map(fileOf),
     notices: held.map(
@@ -88,7 +91,9 @@ async function forgetRestored(place: Place): Promise<void> {
 
 /** What is in force only because a session kept it, in words, and the way to let it go. */
 export async function heldRestrictions(place: Place): Promise<{ held: string[]; accept(): Promise<void> }> {
-  const found = await Promise.all(keptFor(place).map(async (kept) => ({ kept, now: await read(kept, place.home, true) })))
+  const found = await Promise.all(
+    keptFor(place).map(async (kept) => ({ kept, now: await read(kept, place.home, true) })),
+  )
   const held = found.flatMap(({ kept, now }) =>
     wordsFor(without(kept.restrictions, now?.restrictions)).map((words) => `${words} (${fileOf(kept)})`),
   )
@@ -152,7 +157,9 @@ async function read(
   const all = restrictionsIn(project.config)
   const rules = restrictionsIn({ permissions: { deny: all.deny, ask: all.ask } })
   const isWhole =
-    assumed || isEmpty(without(all, rules)) || (await (await trust()).trustIn(home, folder, [project])).status === 'trusted'
+    assumed ||
+    isEmpty(without(all, rules)) ||
+    (await (await trust()).trustIn(home, folder, [project])).status === 'trusted'
   return { folder, bases, restrictions: isWhole ? all : rules, where: project.where }
 }
 
@@ -186,7 +193,9 @@ function wordsFor({ deny, ask, hidden, modes, guards, goals }: Restrictions): st
     ...ask.map((rule) => `ask ${rule}`),
     ...hidden.map((path) => `sandbox.hidden ${path}`),
     ...modes.map((mode) => `mode ${mode}`),
-    ...guards.flatMap(({ hooks }) => hooks.map(({ command = '' }) => `the PreToolUse hook \`${oneLine(command, 80)}\``)),
+    ...guards.flatMap(({ hooks }) =>
+      hooks.map(({ command = '' }) => `the PreToolUse hook \`${oneLine(command, 80)}\``),
+    ),
     ...goals.map(({ id }) => `the plugin ${id}`),
   ]
 }
@@ -201,7 +210,8 @@ function layersOf(
   const { deny, ask, hidden, modes, guards, goals } = restrictions
   const origin = { folder, onlyRestricts: true, changed: changed[0] }
   return bases.map((base) => {
-    const anchored = (rules: readonly string[]): string[] => rules.map((rule) => (base === cwd ? rule : anchor(rule, base)))
+    const anchored = (rules: readonly string[]): string[] =>
+      rules.map((rule) => (base === cwd ? rule : anchor(rule, base)))
     const paths = hidden.map((path) => (/^~(\/|$)/.test(path) ? path : resolve(base, path)))
     const config: Config = {
       permissions: { deny: anchored(deny), ask: anchored(ask), mode: modes[0] },
@@ -219,5 +229,7 @@ function anchor(rule: string, base: string): string {
   const parsed = parseRule(rule)
   if ('fault' in parsed || (parsed.name !== 'read' && parsed.name !== 'write')) return rule
   const { name, pattern } = parsed
-  return pattern === undefined || /^(\/|~(\/|$))/.test(pattern) ? rule : `${name}(${literalPath(base, [base])}/${pattern})`
+  return pattern === undefined || /^(\/|~(\/|$))/.test(pattern)
+    ? rule
+    : `${name}(${literalPath(base, [base])}/${pattern})`
 }

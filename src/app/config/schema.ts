@@ -67,7 +67,12 @@ const HOOK_EVENTS = `SessionStart UserPromptSubmit PreToolUse PostToolUse Stop S
 // Open, since Claude Code has more fields than are used here.
 const hook = {
   type: 'object',
-  properties: { type: text, command: text, timeout: { type: 'number', exclusiveMinimum: 0 }, sandbox: { type: 'boolean' } },
+  properties: {
+    type: text,
+    command: text,
+    timeout: { type: 'number', exclusiveMinimum: 0 },
+    sandbox: { type: 'boolean' },
+  },
   required: ['type'],
 }
 const hookGroup = {

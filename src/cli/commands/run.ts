@@ -46,9 +46,7 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
   const options = await withSafeguards(harnessOptions(flags, cwd), id)
   const hasSchema = hasOutputSchema(options)
   const harness = await createHarness(options)
-  const progress = new Progress(
-    !flags.json && !hasSchema && Boolean(process.stdout.isTTY && process.stderr.isTTY),
-  )
+  const progress = new Progress(!flags.json && !hasSchema && Boolean(process.stdout.isTTY && process.stderr.isTTY))
   const refusals = new Refusals()
   let session: Session | undefined
   const unprinted: string[] = []

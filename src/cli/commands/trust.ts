@@ -45,7 +45,11 @@ export async function trust(flags: TrustFlags): Promise<number> {
   const keyboard = flags.yes || (found.status === 'trusted' && held.length === 0) ? undefined : Keyboard.open()
   const paint = paintFor(keyboard ? process.stderr : process.stdout)
   const account = found.configs.length > 0 ? [...trustAccount(found, cwd, paint), ''] : []
-  const lifted = [paint.bold('With trust, this would no longer be in force:'), ...held.map((each) => `  ${visible(each)}`), '']
+  const lifted = [
+    paint.bold('With trust, this would no longer be in force:'),
+    ...held.map((each) => `  ${visible(each)}`),
+    '',
+  ]
   const text = `${[...account, ...(held.length > 0 ? lifted : [])].join('\n')}\n`
   if (!keyboard) await print(text)
   else if (!/^y(es)?$/i.test((await keyboard.ask(text, 'Trust it? [y/N] ').finally(() => keyboard.close())) ?? '')) {

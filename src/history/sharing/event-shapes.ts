@@ -74,7 +74,13 @@ const DATA: Record<EventType, JsonSchema> = {
       rules: object({ allow: texts, ask: texts, deny: texts }),
       gates: texts,
     },
-    { effort: text, sandbox: oneOf('on', 'off'), tools: oneOf(...PRESENTATIONS), allowedTools: texts, safeguards: text },
+    {
+      effort: text,
+      sandbox: oneOf('on', 'off'),
+      tools: oneOf(...PRESENTATIONS),
+      allowedTools: texts,
+      safeguards: text,
+    },
   ),
   'session/origin': object(
     { kind: oneOf('repair', 'fork', 'import'), from: text },

@@ -10,6 +10,11 @@ export function findShell(path = '', systemFolders: readonly string[] = ['/bin',
   return findProgram('bash', [path, ...systemFolders].join(delimiter)) ?? '/bin/sh'
 }
 
+/** The same, but not one that a command may have put in `workspace`. */
+export function shellOutside(workspace: readonly string[], path = ''): string {
+  return findProgram('bash', path, workspace) ?? findShell()
+}
+
 /** The argv that has `shell` run `command`. A long one travels in pieces, so it needs no file that a sandbox must see. */
 export function shellArgv(shell: string, command: string): [string, ...string[]] {
   const name = basename(shell)

@@ -4,14 +4,11 @@ import type { Socket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Capture } from '../../machine/process/capture.ts'
-import type { Program } from '../../machine/process/launch.ts'
+import { exitOf, type OwnCommand, startOwnCommand } from '../../machine/process/own-command.ts'
 import { plainText } from '../../machine/process/plain-text.ts'
 import { closes, describeExit } from '../../machine/process/running.ts'
 import type { ProcessScope } from '../../machine/process/scope.ts'
-import { findShell } from '../../machine/process/shell.ts'
-import { untilAborted, within } from '../../protocol/signals.ts'
-import { messageOf } from '../api.ts'
-import type { Hook } from './table.ts'
+import { type Moment, messageOf } from '../api.ts'
 
 const STDERR_BYTES = 64_000
 
@@ -23,14 +20,15 @@ export interface Ran {
   ending: string
   stdout: string
   stderr: string
+  /** The sandbox's part in it. */
+  note?: string
 }
 
 /** Runs a hook's command with `input` on its stdin. A timeout or a cancel ends all that it started. */
 export async function runCommand(
   scope: ProcessScope,
-  { command, timeoutMs }: Hook,
-  { cwd, env, input }: Pick<Program, 'cwd' | 'env'> & { input: string },
-  signal: AbortSignal,
+  { input, ...own }: OwnCommand & { timeoutMs: number; input: string },
+  { agent, signal }: Moment,
 ): Promise<Ran> {
   const errors = new Capture(STDERR_BYTES)
   let stderr: Socket | undefined
@@ -41,27 +39,26 @@ export async function runCommand(
   try {
     signal.throwIfAborted()
     stdin = unlinkedFile(input)
-    const shell = findShell(env.PATH)
-    const running = await scope.start({ argv: [shell, '-c', '--', command], cwd, env, stdin, onStderr })
-    const exit = await untilAborted(within(running.exit, timeoutMs), signal).catch(() => undefined)
-    const survived = !exit && (await running.terminate()) === 'abandoned'
+    const { running, conclude } = await startOwnCommand({ ...own, stdin, onStderr }, agent, scope)
+    const ended = await exitOf(running, own.timeoutMs, agent, signal)
+    const survived = !ended && (await running.terminate()) === 'abandoned'
     // What it left in the background may hold the stream, and must not hold this process.
     if (stderr && !(await closes(stderr))) stderr.unref()
     const output = { stdout: textOf(running.output), stderr: textOf(errors) }
-    if (exit) {
-      return {
-        ...output,
-        exitCode: exit.code,
-        ending: describeExit(exit),
-      }
-    }
-    const cause = signal.aborted ? 'was cancelled' : `timed out after ${timeoutMs / 1000} s`
+    const { exit, note } = survived ? {} : await conclude(`${output.stdout}\n${output.stderr}`)
+    if (ended && exit) return { ...output, exitCode: exit.code, ending: describeExit(exit), note }
+    const cause = signal.aborted ? 'was cancelled' : `timed out after ${own.timeoutMs / 1000} s`
     return { ...output, exitCode: null, ending: survived ? `${cause}, and may still be running` : cause }
   } catch (error) {
-    return { exitCode: null, ending: 'could not be started', stdout: '', stderr: messageOf(error) }
+    return notRun('could not be started', messageOf(error))
   } finally {
     if (stdin !== undefined) closeSync(stdin)
   }
+}
+
+/** What came of a hook that did not run. */
+export function notRun(ending: string, stderr = ''): Ran {
+  return { exitCode: null, ending, stdout: '', stderr }
 }
 
 /** Scripts often open `/dev/stdin`, which fails for Node's pipes and blocks for a FIFO. A file serves them all. */

@@ -1,9 +1,10 @@
 // What each of Claude Code's events means on our seams.
 import { isUsers } from '../../protocol/inbox.ts'
 import { namesOf } from '../../protocol/tool-spellings.ts'
-import type { Agent, Fold, PluginContext } from '../api.ts'
+import type { Agent, Fold, PluginContext, ToolCall } from '../api.ts'
 import { callFields, responseOf } from './dialect.ts'
 import type { Outcome } from './outcome.ts'
+import { Placer } from './placer.ts'
 import { HookRunner } from './runner.ts'
 import { matcherSlips } from './slips.ts'
 import { type Hook, type HookEvent, type HooksConfig, matching, tableOf } from './table.ts'
@@ -48,8 +49,8 @@ const LISTENERS: Record<HookEvent, Listen> = {
 
   PreToolUse(ctx, runner, hooksFor) {
     ctx.on('tools/pre-execute', async (call) => {
-      // A hook's own connection would set the hook off again, without end.
-      if (call.name === 'connect' && !call.parent) return undefined
+      // A hook's own connection, or the question whether it may run, would set the hook off again, without end.
+      if ((call.name === 'connect' || call.name === 'hook') && !call.parent && !isCall(call)) return undefined
       const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, callFields(call))
       addContext(call.agent, 'PreToolUse', outcomes)
       stopIfAsked(call.agent, 'PreToolUse', outcomes)
@@ -114,9 +115,9 @@ const LISTENERS: Record<HookEvent, Listen> = {
 }
 
 /** Listens on the seams of the events that have hooks, and on no others. */
-export function listen(ctx: PluginContext, config: HooksConfig): void {
+export function listen(ctx: PluginContext, config: HooksConfig, writable: readonly string[]): void {
   const table = tableOf(config, ctx.host.warn)
-  const runner = new HookRunner(ctx)
+  const runner = new HookRunner(ctx, new Placer(ctx, table, writable))
   let isChecked = false
   ctx.on('agent/opened', ({ agent }) => {
     if (isChecked) return
@@ -127,6 +128,11 @@ export function listen(ctx: PluginContext, config: HooksConfig): void {
   for (const event of new Set(table.map((hook) => hook.event))) {
     LISTENERS[event](ctx, runner, (...subjects) => matching(table, event, subjects))
   }
+}
+
+/** A plugin's tool may have the name of a permit. */
+function isCall({ agent, callId }: ToolCall): boolean {
+  return agent.state.step?.calls.some(({ block }) => block.id === callId) ?? false
 }
 
 function reasonsFor(decision: Outcome['decision'], outcomes: readonly Outcome[]): string | undefined {

@@ -2,16 +2,22 @@ import { textAt } from '../../machine/inspect.ts'
 import type { PluginContext } from '../api.ts'
 import type { HooksConfig } from './table.ts'
 
+interface Config {
+  hooks?: HooksConfig
+  /** The folders besides the workspace that commands can write. */
+  writable?: readonly string[]
+}
+
 export const name = 'hooks'
 
 /** So that a hook sees a prompt as it was typed. */
 export const before = ['commands']
 
 /** Runs the configured hooks, which are in Claude Code's format. */
-export async function apply(ctx: PluginContext, { hooks = {} }: { hooks?: HooksConfig } = {}): Promise<void> {
+export async function apply(ctx: PluginContext, { hooks = {}, writable = [] }: Config = {}): Promise<void> {
   if (Object.keys(hooks).length === 0) return warnOfUnreadHooks(ctx)
   const { listen } = await import('./events.ts')
-  listen(ctx, hooks)
+  listen(ctx, hooks, writable)
 }
 
 /** Skills and commands in `.claude` are read, so a user may take it that the guards there are in force too. */

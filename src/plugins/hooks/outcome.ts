@@ -37,7 +37,10 @@ export function outcomeOf({ event, command, mayAllow }: Hook, ran: Ran, redact: 
   if (ran.exitCode === 2 && event !== 'SessionStart') return { decision: 'block', reason: text(ran.stderr) }
   if (ran.exitCode !== 0) {
     const said = ran.stderr && `: ${oneLine(redact(ran.stderr), 500).replace(/\.$/, '')}`
-    return { notice: `${hook} ${ran.ending}${said}.${adviceOn(event, ran)}` }
+    const notice = `${hook} ${ran.ending}${said}.${adviceOn(event, ran)}${ran.note ? ` ${ran.note}` : ''}`
+    return event === 'PreToolUse' && !hasAnswered(ran)
+      ? { decision: 'ask', reason: `it gave no answer. ${notice}`, notice }
+      : { notice }
   }
 
   const isObject = ran.stdout.startsWith('{')
@@ -69,10 +72,15 @@ export function outcomeOf({ event, command, mayAllow }: Hook, ran: Ran, redact: 
   return rewrites && decision !== 'block' ? { ...outcome, decision: 'block', reason: CANNOT_REWRITE } : outcome
 }
 
-function adviceOn(event: Hook['event'], { exitCode }: Ran): string {
-  const passed = event === 'PreToolUse' ? ' Only exit code 2 blocks a call.' : ''
-  const couldNotRun = exitCode === 126 || exitCode === 127
-  return couldNotRun ? `${passed} Check the script's path, that it is executable, and that it has no CRLF.` : passed
+/** A shell exits with 126 or 127 for a program that it could not start, and with 128 more than a signal that killed one. */
+function hasAnswered({ exitCode }: Ran): boolean {
+  return exitCode !== null && (exitCode < 126 || exitCode === 128 || exitCode > 192)
+}
+
+function adviceOn(event: Hook['event'], ran: Ran): string {
+  if (ran.exitCode === 126 || ran.exitCode === 127)
+    return " Check the script's path, that it is executable, and that it has no CRLF."
+  return event === 'PreToolUse' && hasAnswered(ran) ? ' Only exit code 2 blocks a call.' : ''
 }
 
 function bounded(text: string): string {

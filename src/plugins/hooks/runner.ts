@@ -1,17 +1,21 @@
+import { isAbsolute } from 'node:path'
 import { ProcessScope } from '../../machine/process/scope.ts'
 import type { Agent, Moment, PluginContext } from '../api.ts'
-import { runCommand } from './command.ts'
+import { notRun, runCommand } from './command.ts'
 import { PERMISSION_MODES } from './dialect.ts'
 import { type Outcome, outcomeOf } from './outcome.ts'
+import type { Placer } from './placer.ts'
 import type { Hook } from './table.ts'
 
 /** Runs hooks. What they leave in the background ends with their session, or with the plugin. */
 export class HookRunner {
   readonly #ctx: PluginContext
+  readonly #placer: Placer
   readonly #scopes = new Map<string, ProcessScope>()
 
-  constructor(ctx: PluginContext) {
+  constructor(ctx: PluginContext, placer: Placer) {
     this.#ctx = ctx
+    this.#placer = placer
     ctx.on('agent/closing', async ({ agent }) => {
       await this.#scopes.get(agent.id)?.close()
       this.#scopes.delete(agent.id)
@@ -24,13 +28,19 @@ export class HookRunner {
     const { agent, signal, callId } = moment
     if (!hooks[0]) return []
     const { event } = hooks[0]
-    const input = JSON.stringify({ ...(await this.#sessionFields(agent)), hook_event_name: event, ...fields })
-    const env = { ...this.#ctx.host.env(), CLAUDE_PROJECT_DIR: agent.cwd }
+    const transcript = await this.#ctx.sessions.locate(agent.id)
+    const input = `${JSON.stringify({ ...sessionFields(agent, transcript), hook_event_name: event, ...fields })}\n`
     const scope = this.#scopes.get(agent.id) ?? new ProcessScope()
     this.#scopes.set(agent.id, scope)
-    const given = { cwd: agent.cwd, env, input: `${input}\n` }
     const runs = await Promise.all(
-      hooks.map(async (hook) => ({ hook, ran: await runCommand(scope, hook, given, signal) })),
+      hooks.map(async (hook) => {
+        const placed = await this.#placer.place(hook, moment)
+        if ('refusal' in placed) return { hook, ran: notRun(`did not run, since ${placed.refusal}`) }
+        const { mayAllow, needs, ...own } = placed
+        const readable = isAbsolute(transcript) ? [...needs, transcript] : needs
+        const ran = await runCommand(scope, { ...own, readable, timeoutMs: hook.timeoutMs, input }, moment)
+        return { hook: { ...hook, mayAllow }, ran }
+      }),
     )
     if (signal.aborted) return []
 
@@ -47,9 +57,8 @@ export class HookRunner {
       return outcome
     })
   }
+}
 
-  async #sessionFields({ id, cwd, state }: Agent): Promise<object> {
-    const transcript_path = await this.#ctx.sessions.locate(id)
-    return { session_id: id, transcript_path, cwd, permission_mode: PERMISSION_MODES[state.settings.mode] }
-  }
+function sessionFields({ id, cwd, state }: Agent, transcript_path: string): object {
+  return { session_id: id, transcript_path, cwd, permission_mode: PERMISSION_MODES[state.settings.mode] }
 }

@@ -13,7 +13,8 @@ export type HooksConfig = Readonly<
     string,
     readonly {
       matcher?: string
-      hooks: readonly { type: string; command?: string; timeout?: number; if?: unknown }[]
+      hooks: readonly { type: string; command?: string; timeout?: number; sandbox?: boolean; if?: unknown }[]
+      origin?: Hook['origin']
     }[]
   >
 >
@@ -28,6 +29,9 @@ export interface Hook {
   timeoutMs: number
   /** False for one that runs on more calls than its writer meant. Leaving it out instead would drop a check. */
   mayAllow: boolean
+  sandbox: boolean | undefined
+  /** The project that gave it. `changed` is a file that it may run, which is not as it was trusted. */
+  origin: { folder: string; onlyRestricts?: boolean; changed?: string } | undefined
 }
 
 /** The hooks that can run. All others are named in one warning. */
@@ -36,8 +40,8 @@ export function tableOf(config: HooksConfig, warn: (text: string) => void): Hook
   const unsupported = new Set<string>()
   for (const [key, groups] of Object.entries(config)) {
     const event = EVENTS.find((each) => each === key)
-    for (const { matcher, hooks } of groups) {
-      for (const { type, command, timeout, if: condition } of hooks) {
+    for (const { matcher, hooks, origin } of groups) {
+      for (const { type, command, timeout, sandbox, if: condition } of hooks) {
         if (!event) unsupported.add(`the event ${key}`)
         else if (type !== 'command') unsupported.add(`the type "${type}"`)
         else if (condition && event !== 'PreToolUse') unsupported.add(`${event} hooks with "if"`)
@@ -45,7 +49,17 @@ export function tableOf(config: HooksConfig, warn: (text: string) => void): Hook
         else {
           const written = matcher?.trim() ?? ''
           const timeoutMs = Math.min(1000 * (timeout || DEFAULT_TIMEOUT_S), MAX_DELAY_MS)
-          table.push({ event, matcher: compile(event, written), written, command, timeoutMs, mayAllow: !condition })
+          const mayAllow = !condition && !origin?.onlyRestricts
+          table.push({
+            event,
+            matcher: compile(event, written),
+            written,
+            command,
+            timeoutMs,
+            mayAllow,
+            sandbox,
+            origin,
+          })
           if (condition) warn(CONDITION_UNREAD)
         }
       }

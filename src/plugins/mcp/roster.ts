@@ -1,3 +1,4 @@
+import { hasEffects } from '../../protocol/intents.ts'
 import { type Disposer, messageOf, type PluginContext, type Tool } from '../api.ts'
 import type { Listing } from './connection.ts'
 import { prefixes } from './names.ts'
@@ -28,10 +29,18 @@ export class Roster {
 
   constructor(ctx: PluginContext, servers: Record<string, ServerConfig>) {
     this.#ctx = ctx
+    const effects = new Set<string>()
+    let mayBeChanged = false
+    // The call that a server dies in does not count, or no restart would ever be free.
+    ctx.on('session/event', ({ type, data, agent }) => {
+      if (type === 'tool/dispatched' && hasEffects(data.intents)) effects.add(`${agent.id}/${data.callId}`)
+      if (type !== 'tool/result' || !effects.delete(`${agent.id}/${data.callId}`)) return
+      mayBeChanged ||= data.code !== 'MCP_DISCONNECTED'
+    })
     this.#members = [...prefixes(Object.keys(servers).sort())].flatMap(([name, prefix]) => {
       const config = servers[name]
       if (!config || config.disabled) return []
-      const server = new Server(name, config, ctx.host)
+      const server = new Server(name, config, ctx.host, () => mayBeChanged)
       return { server, prefix, tools: [], deferred: false, registered: new Map(), noticed: new Set() }
     })
   }

@@ -18,6 +18,7 @@ export class Server {
   /** Replaced each time the tools are listed, and kept while the server is down, so that a call can restart it. */
   listing: Listing = { tools: [] }
   readonly #host: HostService
+  readonly #mayBeChanged: () => boolean
   readonly #startupMs: number
   readonly #patienceMs: number
   readonly #closings = new Set<Promise<void>>()
@@ -26,7 +27,9 @@ export class Server {
   #relists = 0
   #closed = false
 
-  constructor(name: string, config: ServerConfig, host: HostService) {
+  /** `mayBeChanged` says whether a call may have changed files since the servers started. */
+  constructor(name: string, config: ServerConfig, host: HostService, mayBeChanged: () => boolean) {
+    this.#mayBeChanged = mayBeChanged
     this.name = name
     this.config = config
     this.#host = host
@@ -55,6 +58,7 @@ export class Server {
   /** Sends one call, at most once, restarting the server first if it is down. */
   async call(tool: string, args: JsonObject, context: ToolContext): Promise<CallToolResult> {
     const { signal } = context
+    if (!this.#current && this.config.command && this.#mayBeChanged()) await this.#seekRestart(context)
     const connection = await untilAborted(this.#connect(), signal).catch((error) => {
       signal.throwIfAborted()
       throw this.#failure('MCP_UNAVAILABLE', `could not be restarted, so nothing ran: ${messageOf(error)}.`)
@@ -79,6 +83,20 @@ export class Server {
     this.#closed = true
     if (this.#current) this.#drop(this.#current.connection, 'it was shut down')
     await Promise.all(this.#closings)
+  }
+
+  /** It starts in the workspace with the user's rights, and even `npx` takes what it finds there first. */
+  async #seekRestart({ agent, callId, signal }: ToolContext): Promise<void> {
+    const { verdict } = await agent.permit({
+      name: 'restart',
+      arguments: { server: this.name },
+      intents: [{ action: 'restart', resource: this.name }],
+      parent: callId,
+      text: `The MCP server "${this.name}" has stopped. Starting it again may run what the model has changed, with your rights.`,
+      scope: callId,
+      signal,
+    })
+    if (verdict !== 'allow') throw this.#failure('MCP_UNAVAILABLE', 'has stopped, and was not allowed to start again.')
   }
 
   async #connect(): Promise<Connection> {

@@ -9,6 +9,19 @@ export interface ShellContext {
   /** The absolute paths that match, if they can be found. The pattern has `*`, `?` and `[…]`, and a backslash quotes. */
   glob(absolutePattern: string): string[] | undefined
   exists(absolutePath: string): boolean
+  /** Hears of each simple command that is not a function's call. */
+  onCommand?(command: SimpleCommand): void
+}
+
+/** A program with its arguments. A word that is computed has no value. */
+export interface SimpleCommand {
+  words: readonly (string | undefined)[]
+  folders: Folders
+  /** That of its intent. */
+  resource: string
+  readOnly: boolean
+  /** It may start commands that are not heard of. */
+  opaque: boolean
 }
 
 /** Every folder that the shell may be in. Empty where no run gets to. */

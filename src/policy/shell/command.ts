@@ -60,6 +60,15 @@ export function runCommand(invocation: Invocation, outer: Scope): Outcome {
     ...(opaque ? { opaque } : doubt > 0 && { certain: valueLine(plain.slice(0, doubt)) }),
   })
   if (use.guess) guessPaths(scope, args)
+  if (bodies.length === 0) {
+    analysis.context.onCommand?.({
+      words: words.map(({ value }) => value),
+      folders: scope.folders,
+      resource,
+      readOnly: Boolean(use.readOnly),
+      opaque: Boolean(evaluates || use.opaque || analysis.rebound.has(name)),
+    })
+  }
 
   const outcomes = bodies.map((body) => callFunction(body, scope))
   let own = use.after?.() ?? staying(outer.folders)
