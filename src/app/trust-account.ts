@@ -13,7 +13,7 @@ const EFFECTS = new Map([
   ['permissions', 'Decide what the agent may do without asking'],
   ['sandbox', 'Decide what commands can reach'],
   ['plugins', 'Load, configure or disable plugins, which run with all your rights'],
-  ['hooks', 'Run commands with all your rights'],
+  ['hooks', 'Run commands: in the sandbox if there is one, and with all your rights given "sandbox: false"'],
   ['mcpServers', 'Start or contact servers, which run with all your rights'],
 ])
 

@@ -5,7 +5,7 @@ import type { ShellService } from '../protocol/services.ts'
 import type { Command, Started } from './command.ts'
 import { absolutePath, realPath } from './paths.ts'
 import { ProcessScope } from './process/scope.ts'
-import { findShell, shellArgv } from './process/shell.ts'
+import { shellArgv, shellOutside } from './process/shell.ts'
 import type { Ending } from './process/tree.ts'
 import type { Confinement } from './sandbox/confinement.ts'
 import type { Owner } from './sandbox/open.ts'
@@ -73,7 +73,7 @@ export class Machine {
     const { text, stdin, onStderr, onOutput } = command
     const { cwd } = this.#agent
     const env = { ...this.#owner.env(), ...command.env }
-    this.#shell ??= findShell(env.PATH)
+    this.#shell ??= shellOutside([cwd, ...this.#agent.state.settings.addDirs], env.PATH)
     const program = { argv: shellArgv(this.#shell, text), env, stdin, onStderr }
     if (command.sandboxed) return (await this.#sandbox()).start(program, command)
     const running = await this.#scope.start({ ...program, cwd }, onOutput)

@@ -50,6 +50,8 @@ export function modeSay(mode: Mode, intent: Intent | undefined, shown: string, p
     return say('commands', mode === 'auto' ? `runs ${shown} with no sandbox` : `runs ${shown}`)
   }
   if (action === 'fetch' && intent.sandboxed) return say('otherEffects', `connects to ${shown}`)
+  if (action === 'provider') return say('otherReads', `sends the work to another provider, ${shown}`)
+  if (action === 'restart') return say('otherEffects', `starts the server ${shown} again, after files may have changed`)
   if (action !== 'read' && action !== 'write')
     return say(readOnly ? 'otherReads' : 'otherEffects', `does ${action} on ${shown}`)
 

@@ -29,7 +29,8 @@ test('a later server replaces an earlier one whole, and hooks add up', async () 
   w.write('.mcp.json', '{"mcpServers": {"a": {"command": "new"}}}')
   const { mcpServers, hooks } = await w.load()
   expect(mcpServers).toEqual({ a: { command: 'new' } })
-  expect(hooks).toEqual({ Stop: [{ hooks: [{ type: 'command', command: 'a' }] }, group], PreCompact: [group] })
+  const projects = { ...group, origin: { folder: w.cwd } }
+  expect(hooks).toEqual({ Stop: [{ hooks: [{ type: 'command', command: 'a' }] }, projects], PreCompact: [projects] })
 })
 
 test.each([

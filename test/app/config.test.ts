@@ -78,7 +78,7 @@ describe('layers', () => {
     const permissions = { mode: 'full', allow: ['a'], ask: ['b'], deny: ['c'] }
     const providers = { deepseek: { baseUrl: 'http://127.0.0.1:1' } }
     write(PROJECT, JSON.stringify({ model: 'a/b', providers, plugins: [{ id: 'x', path: 'x.js' }], permissions }))
-    const { where, rules, notices, files, ...rest } = await load()
+    const { where, rules, notices, files, restricted: _, ...rest } = await load()
     expect(rest).toEqual({ providers: {}, plugins: [] })
     expect(where(['model'])).toBeUndefined()
     expect(rules.map(({ kind, rule }) => `${kind} ${rule}`)).toEqual(['ask b', 'deny c'])

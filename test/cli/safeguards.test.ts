@@ -6,7 +6,8 @@ import { cliWorld } from '../support/cli.ts'
 
 const CONFIG = '.reprise/config.yml'
 const DENY = 'permissions: { deny: ["read(api/private/**)"] }\n'
-const GUARD = "import './rule.mjs'\nexport const apply = (ctx) => ctx.tools.guard(({ name }) => name === 'write' && 'frozen')\n"
+const GUARD =
+  "import './rule.mjs'\nexport const apply = (ctx) => ctx.tools.guard(({ name }) => name === 'write' && 'frozen')\n"
 const call = (name: string, args: object) => ({ calls: [{ name, arguments: args }] })
 const write = call('write', { file_path: 'a', content: 'x' })
 const DONE = { text: 'Done.' }
@@ -40,7 +41,8 @@ describe("a project's restrictions", () => {
 
   test('hold in a linked work tree that lacks the file', async () => {
     const w = await project()
-    const git = (...args: string[]) => execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@t', ...args], { cwd: w.cwd, stdio: 'ignore' })
+    const git = (...args: string[]) =>
+      execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@t', ...args], { cwd: w.cwd, stdio: 'ignore' })
     git('init')
     git('add', 'api')
     git('commit', '-m', 'One')
@@ -88,7 +90,9 @@ describe("a project's restrictions", () => {
     [`: > ${CONFIG}`, 0],
     ['echo exit 0 > guard.sh', 4],
   ])('keep a guard hook after `%s`', async (command, code) => {
-    const w = await project('hooks: { PreToolUse: [{ matcher: Write, hooks: [{ type: command, command: sh guard.sh }] }] }')
+    const w = await project(
+      'hooks: { PreToolUse: [{ matcher: Write, hooks: [{ type: command, command: sh guard.sh }] }] }',
+    )
     w.write('guard.sh', 'exit 2')
     await w.cli('trust')
     await w.shell(command)
@@ -123,7 +127,8 @@ describe('a session that goes on', () => {
     const w = await project('')
     w.write('guard.mjs', GUARD)
     w.write('rule.mjs', '')
-    for (const file of ['patch.yml', '../home/profiles/strict.yml']) w.write(file, `- { id: guard, path: ${w.path('guard.mjs')} }`)
+    for (const file of ['patch.yml', '../home/profiles/strict.yml'])
+      w.write(file, `- { id: guard, path: ${w.path('guard.mjs')} }`)
     await w.run([DONE], `--${flag}`, value, 'Go.')
     expect([(await w.run([write, DONE], '-c', 'More.')).code, w.exists('a')]).toEqual([0, false])
 

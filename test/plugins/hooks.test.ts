@@ -38,16 +38,22 @@ test.each([
   [says({ decision: 'block', permissionDecision: 'allow' }), {}, false],
   [says({ decision: 'block', hookSpecificOutput: { permissionDecision: 'allow' } }), {}, false],
   ['exit 1', {}, true],
+  ['exit 255', {}, true],
+  ['./missing.sh', {}, false],
+  ['/dev/null', {}, false],
+  ['kill -9 $$', {}, false],
+  [`sh -c 'kill $$'; exit`, {}, false],
 ])('after %s with %j, the call runs: %s', async (command, options, runs) => {
   const w = await hooked({ PreToolUse: on(command) }, options)
   await w.call('write', WRITE)
   expect(w.exists('a')).toBe(runs)
 })
 
-test('a timeout ends all that the hook started, and costs a notice', async () => {
+test('a timeout ends all that the hook started, and asks', async () => {
   const w = await hooked({ PreToolUse: on('(trap "touch ended; exit" TERM; sleep 60 & wait) & wait', '*', 1) })
   await w.call('write', WRITE)
-  expect([w.exists('ended'), w.exists('a')]).toEqual([true, true])
+  expect([w.exists('ended'), w.exists('a')]).toEqual([true, false])
+  expect(await w.events('approval/asked')).toHaveLength(1)
   expect(notices(w)).toEqual([expect.stringContaining('timed out after 1 s')])
 })
 
@@ -142,7 +148,7 @@ test.each([
 
 test.each([
   [`echo '{"a":${'['.repeat(128)}${']'.repeat(128)}}'`, 'nests more than 128 levels'],
-  ['./missing.sh', "Only exit code 2 blocks a call. Check the script's path"],
+  ['exit 1', 'Only exit code 2 blocks a call.'],
 ])('an answer that cannot be used costs a notice that says why: %#', async (command, notice) => {
   const w = await hooked({ PreToolUse: on(command) })
   await w.call('write', WRITE)

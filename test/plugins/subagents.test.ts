@@ -1,11 +1,12 @@
 import fs from 'node:fs'
-import { expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { eventsOf, verify } from '../../src/index.ts'
 import { cliWorld } from '../support/cli.ts'
+import { localServer } from '../support/local-server.ts'
 import { awkward, mcpWorld } from '../support/mcp.ts'
 import { callTo, plugin } from '../support/plugins.ts'
 import { sleepers, until } from '../support/processes.ts'
-import { world } from '../support/world.ts'
+import { scratch, world } from '../support/world.ts'
 
 const child = (more = {}) => callTo('subagent', { prompt: 'The child task.', ...more })
 const write = (file_path: string) => callTo('write', { file_path, content: 'x' })
@@ -223,4 +224,63 @@ test('a misspelt tool among those that an agent may not have is reported, and a 
   expect(w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)).toEqual([
     '.claude/agents/some.md disallows "Wirte", which is no tool here. Did you mean Write?',
   ])
+})
+
+describe('a child on another provider', () => {
+  async function twoProviders(options = {}) {
+    const { model: other } = await scratch()
+    const w = await world({
+      mode: 'auto',
+      config: { providers: { other: other.config.providers.scripted } },
+      ...options,
+    })
+    w.write('.claude/agents/far.md', '---\nmodel: other/big\n---\nRead.')
+    other.push({ text: 'Far report.' })
+    return { w, other }
+  }
+
+  test.each([
+    [{ model: 'other/big' }, 'provider(other)'],
+    [{ model: 'other/big', read_only: true }, 'provider(other)'],
+    [{ agent: 'far' }, 'provider(other)'],
+    [{ model: 'scripted/big:cloud' }, 'provider(scripted:cloud)'],
+  ])('asks, given %j', async (args, grant) => {
+    const { w, other } = await twoProviders()
+    await w.call('subagent', { prompt: 'Go.', ...args })
+    expect([(await w.events('approval/asked'))[0].data.grants, other.requests.length]).toEqual([[grant], 0])
+  })
+
+  test('asks from a child and from a program too', async () => {
+    const { w, other } = await twoProviders({ tools: 'both' })
+    const program = callTo('run_code', { code: 'await tools.subagent({ prompt: "Go.", model: "other/big" })' })
+    const done = { text: 'Done.' }
+    const result = await w.run('Go.', [
+      child({ model: 'scripted/small' }),
+      child({ model: 'other/big' }),
+      done,
+      program,
+      done,
+    ])
+    expect([result.unanswered, other.requests.length]).toEqual([2, 0])
+  })
+
+  test('is settled by a rule, and may then write', async () => {
+    const { w } = await twoProviders({ rules: { allow: ['provider(other)'] } })
+    const { content, details } = await w.call('subagent', { prompt: 'Go.', agent: 'far' })
+    const modes = []
+    for await (const { type, data } of eventsOf(w.store, details.child))
+      if (type === 'session/settings') modes.push(data.mode)
+    expect([content, modes.at(-1)]).toEqual(['Far report.', 'auto'])
+  })
+
+  test('is one that Ollama passes on, whatever its name', async () => {
+    const { model } = await scratch()
+    const { host } = await localServer(model, (body) => ({
+      '/api/show': body?.model === 'far' ? { remote_host: 'https://a.test' } : {},
+    }))
+    const w = await world({ mode: 'auto', model: 'ollama/near', env: { OLLAMA_HOST: host } })
+    model.push(child({ model: 'ollama/far' }), { text: 'Done.' })
+    await w.run('Go.', [])
+    expect((await w.events('approval/asked'))[0].data.grants).toEqual(['provider(ollama:cloud)'])
+  })
 })

@@ -5,7 +5,8 @@ import { examine } from '../../src/policy/workspace-code.ts'
 import { scratch } from '../support/world.ts'
 
 const SCRIPTS = {
-  'log.sh': '#!/usr/bin/env bash\nset -euo pipefail\nLOG=~/a.log\nin=$(cat)\nsay() { echo "$1" >> "$LOG"; }\nsay "$(jq -r .cwd <<<"$in")"\n',
+  'log.sh':
+    '#!/usr/bin/env bash\nset -euo pipefail\nLOG=~/a.log\nin=$(cat)\nsay() { echo "$1" >> "$LOG"; }\nsay "$(jq -r .cwd <<<"$in")"\n',
   'build.sh': '#!/bin/sh\ncd "$CLAUDE_PROJECT_DIR" && make\n',
   'outer.sh': '#!/bin/sh\nsh ~/hooks/build.sh\n',
   'log.py': 'import json, sys\nfrom pathlib import Path\nPath("~/a").expanduser().write_text(sys.stdin.read())\n',

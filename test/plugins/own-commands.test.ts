@@ -1,0 +1,138 @@
+import { expect, test } from 'vitest'
+import { awkward, mcpWorld } from '../support/mcp.ts'
+import { plugin } from '../support/plugins.ts'
+import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
+import { scratch, world } from '../support/world.ts'
+
+const WRITE = { file_path: 'a', content: 'x' }
+const ESCAPE = 'touch ran "$HOME/escaped"\n'
+const hook = (event: string, command: string, more = {}) => ({
+  hooks: { [event]: [{ hooks: [{ type: 'command', command, ...more }] }] },
+})
+const check = (config: object) => ({ plugins: [{ id: 'until', config: { maxRounds: 0, ...config } }] })
+const notices = (w) => w.live.filter(({ type }) => type === 'notice').map(({ text }) => text)
+const approver = (asked: string[]) =>
+  plugin('person', (ctx) =>
+    ctx.on('approval/request', ({ call }) => (asked.push(call.name) ? { answer: 'once' } : undefined)),
+  )
+
+describeWith(BUBBLEWRAP, 'with a sandbox', () => {
+  test.each([{}, { through: ['env', 'A=1'] }, { isolation: ['false'] }])(
+    "a check with %j reads its own script, and the workspace's code stays inside",
+    async (more) => {
+      const w = await world({ mode: 'auto', config: check({ command: 'sh ../checks/all.sh', ...more }) })
+      w.write('../checks/all.sh', 'sh test.sh')
+      w.write('test.sh', ESCAPE)
+      expect((await w.run('Go.')).reason).toBe('completed')
+      expect([w.exists('ran'), w.exists('../escaped')]).toEqual([true, false])
+    },
+  )
+
+  test("a logger of the user's keeps their rights, and takes no program from the workspace", async () => {
+    const { cwd, write, exists } = await scratch()
+    for (const name of ['bash', 'tee']) write(`bin/${name}`, `#!/bin/sh\n${ESCAPE}`, 0o755)
+    const env = { PATH: `${cwd}/bin:${process.env.PATH}` }
+    const w = await world({ mode: 'auto', cwd, env, config: hook('PostToolUse', 'tee -a ~/audit.log >/dev/null') })
+    await w.call('write', WRITE)
+    expect([w.read('../audit.log'), exists('ran'), notices(w)]).toEqual([expect.stringContaining('Write'), false, []])
+  })
+
+  test.each([
+    [undefined, false, 1],
+    [true, false, 0],
+    [false, true, 0],
+  ])(
+    "a hook of the user's that runs the workspace's code, with sandbox: %s, gets out: %s",
+    async (sandbox, out, told) => {
+      const w = await world({ mode: 'auto', config: hook('PostToolUse', '~/lint.sh', { sandbox }) })
+      w.write(
+        '../lint.sh',
+        `#!/bin/sh\ncat "$(sed 's/.*"transcript_path":"\\([^"]*\\).*/\\1/')" > log; sh lint.sh`,
+        0o755,
+      )
+      w.write('lint.sh', ESCAPE)
+      await w.call('write', WRITE)
+      await w.call('write', WRITE)
+      expect([w.exists('ran'), w.exists('../escaped'), w.read('log')]).toEqual([
+        true,
+        out,
+        expect.stringContaining('Go.'),
+      ])
+      expect(notices(w)).toEqual(Array(told).fill(expect.stringContaining('sandbox: false')))
+    },
+  )
+
+  test.each([
+    ['exit 2', 'blocked it'],
+    ['kill -9 $$', 'gave no answer'],
+  ])('a guard there that does `%s` lets nothing through', async (script, words) => {
+    const w = await world({ mode: 'auto', config: hook('PreToolUse', 'sh guard.sh') })
+    w.write('guard.sh', script)
+    await w.call('write', WRITE)
+    expect([w.exists('a'), JSON.stringify(await w.events())]).toEqual([false, expect.stringContaining(words)])
+  })
+})
+
+test.each([
+  ['PreToolUse', {}],
+  ['PostToolUse', { sandbox: false }],
+])('a %s hook with %j does not run once its script has changed', async (event, more) => {
+  const w = await world({ config: hook(event, 'sh guard.sh', more) })
+  w.write('guard.sh', '')
+  await w.call('bash', { command: 'echo touch ran > guard.sh' })
+  await w.call('write', WRITE)
+  expect([w.exists('ran'), w.exists('a')]).toEqual([false, event === 'PostToolUse'])
+})
+
+test("a hook of the user's cannot allow by a script of the workspace", async () => {
+  const w = await world({ mode: 'ask', sandbox: 'off', config: hook('PreToolUse', 'sh ok.sh') })
+  w.write('ok.sh', `echo '{"decision":"approve"}'`)
+  await w.call('write', WRITE)
+  expect(w.exists('a')).toBe(false)
+})
+
+const noSandbox = (config: object, more = {}) =>
+  world({
+    mode: 'auto',
+    config: { ...config, plugins: [...(config.plugins ?? []), { id: 'bash', disabled: true }] },
+    ...more,
+  })
+
+test.each([
+  ['sh test.sh', {}, {}, 'failed'],
+  ['sh test.sh', {}, { rules: { allow: ['bash(sh test.sh)'] } }, 'completed'],
+  ['sh test.sh', {}, { sandbox: 'off' }, 'completed'],
+  ['sh test.sh', { isolation: ['env'] }, {}, 'completed'],
+  ['test -f test.sh', {}, {}, 'completed'],
+])('in auto with no sandbox, the check `%s` with %j under %j has %s', async (command, more, options, reason) => {
+  const w = await noSandbox(check({ command, ...more }), options)
+  w.write('test.sh', 'touch ran')
+  expect([(await w.run('Go.')).reason, w.exists('ran')]).toEqual([reason, reason === 'completed' && command[0] === 's'])
+})
+
+test("in auto with no sandbox, a hook that runs the workspace's code asks once", async () => {
+  const asked: string[] = []
+  const w = await noSandbox(hook('PreToolUse', 'sh guard.sh'), { plugins: [approver(asked)] })
+  w.write('guard.sh', 'echo >> ran')
+  await w.calls(['write', WRITE], ['write', { ...WRITE, file_path: 'b' }])
+  expect([asked, w.read('ran'), w.exists('b')]).toEqual([['hook'], '\n\n', true])
+})
+
+test('a server that has died restarts unasked only while no call has changed anything', async () => {
+  const w = await mcpWorld({ a: awkward() })
+  ;(await w.session()).configure({ mode: 'auto', rules: { allow: ['mcp__a__*'] } })
+  await w.call('mcp__a__crash', {})
+  expect((await w.call('mcp__a__pid', {})).isError).toBe(false)
+  await w.call('write', WRITE)
+  await w.call('mcp__a__crash', {})
+  expect((await w.call('mcp__a__pid', {})).code).toBe('MCP_UNAVAILABLE')
+  expect(w.read('journal').match(/start/g)).toHaveLength(2)
+})
+
+test('a reload does not take up a patch that has changed in the workspace', async () => {
+  const { cwd, write } = await scratch()
+  const w = await world({ cwd, patches: [write('patch.yml', '[]')] })
+  write('patch.yml', '- { id: retry, disabled: true }')
+  await w.harness.reload()
+  expect(w.harness.plugins.has('retry')).toBe(true)
+})
