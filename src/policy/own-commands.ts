@@ -25,7 +25,7 @@ export interface Placement {
   asked?: boolean
 }
 
-/** With no sandbox in `auto`, edits ask nothing while commands do. So one that may run an edit is judged as a command. */
+/** Where no sandbox can be had, edits may ask nothing while commands do. So one that may run an edit is judged as a command. */
 export async function place(
   { kind, command, env, roots, sandbox }: Given,
   machine: MachineService | undefined,
@@ -35,7 +35,7 @@ export async function place(
   if (!sandbox) return { env }
   const isSandboxed = await machine?.isSandboxed(agent)
   const { mode, sandbox: setting } = agent.state.settings
-  if (!isSandboxed && (mode !== 'auto' || setting === 'off')) return { env }
+  if (!isSandboxed && (mode === 'full' || setting === 'off')) return { env }
 
   const findings = (await import('./workspace-code.ts')).examine(command, { cwd: agent.cwd, env, roots })
   if (!findings.doubt && (sandbox === 'if-needed' || !isSandboxed)) return { env: withoutFolders(env, roots) }
@@ -43,7 +43,8 @@ export async function place(
   const { verdict, reason } = await agent.permit({
     name: kind,
     arguments: { command },
-    intents: commandsOf(command, findings),
+    // `plan` would deny a command, with no way to let the user's own through.
+    intents: mode === 'plan' ? [{ action: kind, resource: command, readOnly: true }] : commandsOf(command, findings),
     text: `There is no sandbox, and this ${kind} ${findings.doubt}. So it may run what the model has changed, with your rights.`,
     scope: command,
     signal,

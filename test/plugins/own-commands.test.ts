@@ -100,11 +100,13 @@ const noSandbox = (config: object, more = {}) =>
 
 test.each([
   ['sh test.sh', {}, {}, 'failed'],
+  ['sh test.sh', {}, { mode: 'ask' }, 'failed'],
+  ['sh test.sh', {}, { mode: 'plan' }, 'failed'],
   ['sh test.sh', {}, { rules: { allow: ['bash(sh test.sh)'] } }, 'completed'],
   ['sh test.sh', {}, { sandbox: 'off' }, 'completed'],
   ['sh test.sh', { isolation: ['env'] }, {}, 'completed'],
   ['test -f test.sh', {}, {}, 'completed'],
-])('in auto with no sandbox, the check `%s` with %j under %j has %s', async (command, more, options, reason) => {
+])('with no sandbox, the check `%s` with %j under %j has %s', async (command, more, options, reason) => {
   const w = await noSandbox(check({ command, ...more }), options)
   w.write('test.sh', 'touch ran')
   expect([(await w.run('Go.')).reason, w.exists('ran')]).toEqual([reason, reason === 'completed' && command[0] === 's'])
