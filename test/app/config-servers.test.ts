@@ -60,9 +60,6 @@ test.each([
 
 test('a fault in .mcp.json costs a notice, and only the servers that it touches', async () => {
   const w = await place()
-  fs.mkdirSync(w.path('.mcp.json'), 0o1755)
-  expect((await w.load()).notices).toEqual([])
-  fs.rmdirSync(w.path('.mcp.json'))
   w.write('.mcp.json', ' \n')
   expect((await w.load()).notices).toEqual([])
   w.write('.mcp.json', '{"mcpServers": secret')

@@ -28,6 +28,20 @@ describeWith(BUBBLEWRAP, 'with a sandbox', () => {
     },
   )
 
+  test("a check reaches a job's server", async () => {
+    const w = await world({
+      mode: 'auto',
+      config: check({ command: 'until node get.cjs; do sleep 0.1; done', timeoutMs: 20_000 }),
+    })
+    w.write(
+      'dev.cjs',
+      "const s = require('http').createServer((_, r) => r.end()).listen(0, '127.0.0.1', () => require('fs').writeFileSync('port', String(s.address().port)))",
+    )
+    w.write('get.cjs', "fetch('http://127.0.0.1:' + (require('fs').readFileSync('port', 'utf8') || 'none'))")
+    await w.call('bash', { command: 'node dev.cjs', run_in_background: true })
+    expect((await w.events('plugin:until/checked'))[0].data.exitCode).toBe(0)
+  })
+
   test("a logger of the user's keeps their rights, and takes no program from the workspace", async () => {
     const { cwd, write, exists } = await scratch()
     for (const name of ['bash', 'tee']) write(`bin/${name}`, `#!/bin/sh\n${ESCAPE}`, 0o755)
