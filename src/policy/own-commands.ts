@@ -2,14 +2,11 @@
 import type { MachineService } from '../machine/command.ts'
 import { withoutFolders } from '../machine/process/find-program.ts'
 import type { Agent } from '../protocol/agent.ts'
-import type { Findings } from './workspace-code.ts'
+import type { Findings, Surroundings } from './workspace-code.ts'
 
-export interface Given {
+export interface Given extends Omit<Surroundings, 'cwd'> {
   kind: 'check' | 'hook'
   command: string
-  env: Record<string, string>
-  /** The folders that the model can write. */
-  roots: readonly string[]
   /** What it gets where there is a sandbox. `if-needed`: the user's rights, if it cannot run the workspace's code. */
   sandbox: boolean | 'if-needed'
 }
@@ -27,7 +24,7 @@ export interface Placement {
 
 /** Where no sandbox can be had, edits may ask nothing while commands do. So one that may run an edit is judged as a command. */
 export async function place(
-  { kind, command, env, roots, sandbox }: Given,
+  { kind, command, env, roots, home, sandbox }: Given,
   machine: MachineService | undefined,
   agent: Agent,
   signal: AbortSignal,
@@ -37,7 +34,7 @@ export async function place(
   const { mode, sandbox: setting } = agent.state.settings
   if (!isSandboxed && (mode === 'full' || setting === 'off')) return { env }
 
-  const findings = (await import('./workspace-code.ts')).examine(command, { cwd: agent.cwd, env, roots })
+  const findings = (await import('./workspace-code.ts')).examine(command, { cwd: agent.cwd, env, roots, home })
   if (!findings.doubt && (sandbox === 'if-needed' || !isSandboxed)) return { env: withoutFolders(env, roots) }
   if (isSandboxed) return { env, machine, findings }
   const { verdict, reason } = await agent.permit({

@@ -4,6 +4,7 @@ import { basename, dirname, resolve } from 'node:path'
 import { lineage, textAt } from '../machine/inspect.ts'
 import { realPath } from '../machine/paths.ts'
 import { findProgram } from '../machine/process/find-program.ts'
+import { credentialPaths } from '../machine/sandbox/credentials.ts'
 import { type Intent, isWithin } from '../protocol/intents.ts'
 import type { SimpleCommand } from './shell/analysis.ts'
 import { analyseCommand } from './shell/index.ts'
@@ -38,6 +39,8 @@ export interface Surroundings {
   env: Record<string, string>
   /** The folders that the model can write. */
   roots: readonly string[]
+  /** The home of Reprise. */
+  home: string
 }
 
 export interface Findings {
@@ -51,7 +54,7 @@ export interface Findings {
 }
 
 /** Examines `command`, and the scripts outside the workspace that it starts. */
-export function examine(command: string, { cwd, env, roots }: Surroundings): Findings {
+export function examine(command: string, { cwd, env, roots, home: ownHome }: Surroundings): Findings {
   const home = env.HOME ?? ''
   const doubts: string[] = []
   const [inside, outside] = [new Set<string>(), new Set<string>()]
@@ -116,8 +119,11 @@ export function examine(command: string, { cwd, env, roots }: Surroundings): Fin
   const read = intents.flatMap(({ action, resource }) =>
     action === 'read' && !isInside(resource) ? resolve(resource) : [],
   )
+  // The workspace's code could read whatever is shown, so naming a key does not show it.
+  const secret = [ownHome, ...credentialPaths(home, env)].map(realPath)
+  const isOpen = (path: string): boolean => !secret.some((each) => isWithin(realPath(path), each))
   const helpers = [...outside].map(dirname).filter((folder) => SCRIPT_FOLDERS.test(basename(folder)))
-  const needs = [...new Set([...outside, ...helpers, ...read])].filter(
+  const needs = [...new Set([...outside, ...helpers, ...read.filter(isOpen)])].filter(
     (path) => existsSync(path) && !/^\/(dev|proc|sys)\//.test(path) && !isWithin(home, path) && !isWithin(cwd, path),
   )
   return { doubt: doubts[0], scripts: [...inside], needs, intents }

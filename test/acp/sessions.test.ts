@@ -34,6 +34,16 @@ test('a loaded session looks as it did live, with its prompts, and goes on', asy
   expect(e.sent()).toContain('Make it.')
 })
 
+test('a loaded session still has its check', async () => {
+  const first = await editor({ args: [...FULL.args, '--until', 'echo >> checked'] })
+  const { sessionId, prompt } = await first.open()
+  await prompt('Go.', DONE)
+  await first.quit()
+  const session = await (await editor({ world: first.world })).load(sessionId)
+  await session.prompt('More.', DONE)
+  expect(first.world.read('checked')).toBe('\n\n')
+})
+
 test('a call that a crash cut off does not load as running', async () => {
   const crashed = await editor(FULL)
   const sleeper = sleepers()

@@ -17,7 +17,7 @@ const approver = (asked: string[]) =>
   )
 
 describeWith(BUBBLEWRAP, 'with a sandbox', () => {
-  test.each([{}, { through: ['env', 'A=1'] }, { isolation: ['false'] }])(
+  test.each([{}, { through: ['env', 'A=1'] }])(
     "a check with %j reads its own script, and the workspace's code stays inside",
     async (more) => {
       const w = await world({ mode: 'auto', config: check({ command: 'sh ../checks/all.sh', ...more }) })
@@ -27,6 +27,12 @@ describeWith(BUBBLEWRAP, 'with a sandbox', () => {
       expect([w.exists('ran'), w.exists('../escaped')]).toEqual([true, false])
     },
   )
+
+  test('a check that has an isolation runs in the sandbox instead, and is shown nothing more', async () => {
+    const w = await world({ mode: 'auto', config: check({ command: '! sh ../home/x.sh', isolation: ['false'] }) })
+    w.write('../home/x.sh', 'true')
+    expect((await w.run('Go.')).reason).toBe('completed')
+  })
 
   test("a check reaches a job's server", async () => {
     const w = await world({

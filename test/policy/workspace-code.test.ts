@@ -19,9 +19,10 @@ const SCRIPTS = {
 async function examined(command: string) {
   const w = await scratch()
   for (const [name, text] of Object.entries(SCRIPTS)) w.write(`../hooks/${name}`, text, 0o755)
+  for (const file of ['../home/config.yml', '../.ssh/id_rsa']) w.write(file, '')
   fs.symlinkSync(w.path('../hooks'), w.path('link'))
   const env = { HOME: w.root, PATH: `${w.root}/hooks:/usr/bin:/bin`, CLAUDE_PROJECT_DIR: w.cwd }
-  return { ...examine(command, { cwd: w.cwd, env, roots: [w.cwd] }), w }
+  return { ...examine(command, { cwd: w.cwd, env, roots: [w.cwd], home: w.home }), w }
 }
 
 test.each([
@@ -67,8 +68,8 @@ test.each([
   expect((await examined(command)).doubt).toBeDefined()
 })
 
-test('a command needs its scripts and the files that it names, but not the home or where a link leads', async () => {
-  const { needs, w } = await examined('sh ../hooks/outer.sh; ls ~; cat link/log.py')
+test('a command needs its scripts and the files that it names, but not the home, a key or where a link leads', async () => {
+  const { needs, w } = await examined('sh ../hooks/outer.sh; ls ~; cat link/log.py ~/home/config.yml ~/.ssh/id_rsa')
   expect(needs).toEqual(['../hooks/outer.sh', '../hooks/build.sh', '../hooks'].map(w.path))
 })
 

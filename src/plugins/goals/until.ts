@@ -51,6 +51,7 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
       command,
       env: ctx.host.env(),
       roots,
+      home: ctx.host.home,
       sandbox: config.sandbox && !isIsolated,
     } as const
     const { env, machine, findings, refusal } = await place(given, service, agent, signal)
@@ -65,7 +66,8 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
       timeoutMs,
       env,
       machine,
-      readable: findings?.needs,
+      // Whoever wrote an isolated check is not the owner of this machine.
+      readable: isolation ? [] : findings?.needs,
     }
     const check = runOwnCommand(own, agent, signal)
     checks.add(check)

@@ -28,8 +28,8 @@ export class Placer {
     ctx.on('agent/opened', ({ agent }) => {
       if (this.#scripts.has(agent.cwd)) return
       const scriptsOf = (hook: Hook): [string, string | undefined][] => {
-        const { command, env, roots } = this.#given(hook, agent)
-        return examine(command, { cwd: agent.cwd, env, roots }).scripts.map((file) => [file, textAt(file)])
+        const { command, ...around } = this.#given(hook, agent)
+        return examine(command, { ...around, cwd: agent.cwd }).scripts.map((file) => [file, textAt(file)])
       }
       const watched = table.filter(({ event, sandbox }) => event === 'PreToolUse' || sandbox === false)
       this.#scripts.set(agent.cwd, new Map(watched.map((hook) => [hook, scriptsOf(hook)])))
@@ -68,6 +68,7 @@ export class Placer {
       command: folder === cwd ? command : `cd ${shellWord(folder)} || exit 126\n${command}`,
       env: { ...this.#ctx.host.env(), CLAUDE_PROJECT_DIR: folder },
       roots: [cwd, ...state.settings.addDirs, ...this.#writable.map((path) => realPath(absolutePath(cwd, path)))],
+      home: this.#ctx.host.home,
       sandbox: sandbox ?? (origin ? true : 'if-needed'),
     }
   }
