@@ -11,11 +11,15 @@ const SERVICES = [
   'logd',
   'system.notification_center',
   'trustd.agent',
+  'PowerManagement.control',
 ]
 const BASE = [
   '(version 1)',
   '(deny default)',
   '(allow process-exec process-fork sysctl-read pseudo-tty ipc-posix-sem ipc-posix-shm user-preference-read)',
+  // Node and Java ask about the processor in these ways.
+  '(allow mach-host*)',
+  '(allow sysctl-write (sysctl-name "kern.grade_cputype"))',
   '(allow signal process-info* (target same-sandbox))',
   '(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))',
   `(allow mach-lookup (global-name ${SERVICES.map((name) => `"com.apple.${name}"`).join(' ')}))`,
