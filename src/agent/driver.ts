@@ -16,6 +16,7 @@ import { askAside } from './auxiliary.ts'
 import { type AgentAs, type AgentCore, handlesOn } from './handle.ts'
 import { HeaderKeeper } from './header.ts'
 import type { Runtime } from './runtime.ts'
+import { SessionSecrets } from './secrets.ts'
 import { perform } from './turn.ts'
 import type { TurnContext } from './turn-context.ts'
 
@@ -29,6 +30,7 @@ export class Driver implements AgentCore {
   readonly agentAs: AgentAs
   readonly asking: Slots
   readonly permits: Permits
+  readonly secrets: SessionSecrets
   /** They hear of each turn's start and end, and cost the other events nothing. */
   readonly turnWatchers = new Set<(event: CoreEvent<'turn/start' | 'turn/end'>) => void>()
   readonly #runtime: Runtime
@@ -47,6 +49,7 @@ export class Driver implements AgentCore {
     this.journal = journal
     this.agentAs = handlesOn(this)
     this.agent = this.agentAs('plugin:core')
+    this.secrets = parent?.secrets ?? new SessionSecrets(runtime, journal, this.agent)
     this.#headers = new HeaderKeeper(runtime, journal)
     this.#bodies = new BodyBuilder(journal.blobs)
     journal.onEvent = (event) => {
@@ -126,6 +129,7 @@ export class Driver implements AgentCore {
       )
       if (heard && 'error' in heard)
         this.#runtime.warn(`Plugin "${heard.plugin}" could not ask: ${messageOf(heard.error)}`)
+      if (heard && 'said' in heard) this.secrets.hear(String(heard.said.answer))
       return heard && 'said' in heard ? { channel: heard.plugin, ...heard.said } : undefined
     })
     return untilAborted(asked, signal)
@@ -174,12 +178,8 @@ export class Driver implements AgentCore {
   }
 
   notify(event: LiveEvent): void {
-    const safe = event.type === 'delta' ? event : { ...event, text: this.redact(event.text) }
+    const safe = event.type === 'delta' ? event : { ...event, text: this.secrets.redact(event.text) }
     this.#runtime.hooks.emit('agent/live', Object.assign({}, safe, { agent: this.agent }))
-  }
-
-  redact(text: string): string {
-    return this.#runtime.providers.redact(text)
   }
 
   /** What the actions of the current turn work with. */

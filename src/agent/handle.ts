@@ -25,7 +25,7 @@ export interface AgentCore {
   timer(ms: number, expire: () => void): () => void
   ask(source: Source, request: AuxiliaryRequest): Promise<Completion>
   notify(event: LiveEvent): void
-  redact(text: string): string
+  readonly secrets: Pick<Agent, 'redact' | 'redactOutput' | 'unmask'>
 }
 
 /** `plugin` names the events that the handle records, where that is not its source. */
@@ -69,7 +69,7 @@ function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
   const { journal } = core
   const inject = (content: string, { images, topic, file }: InjectOptions = {}): void => {
     const key = topic === undefined ? undefined : `${source}/${topic}`
-    if (key !== undefined && journal.state.topics[key] === core.redact(wellFormed(content))) return
+    if (key !== undefined && journal.state.topics[key] === core.secrets.redact(wellFormed(content))) return
     const origin: Pick<Input, 'source' | 'by'> = file
       ? { source: `file:${relative(journal.state.settings.cwd, file)}`, by: source }
       : { source }
@@ -110,6 +110,8 @@ function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
     },
     view: (fold) => journal.view(fold),
     notify: (event) => core.notify(event),
-    redact: (text) => core.redact(text),
+    redact: (text) => core.secrets.redact(text),
+    redactOutput: (text) => core.secrets.redactOutput(text),
+    unmask: (text, held) => core.secrets.unmask(text, held),
   } satisfies Agent)
 }

@@ -34,7 +34,9 @@ export class HeaderKeeper {
     if (logged && inputs.every((input, at) => input === this.#checked[at])) return logged
 
     const prompt = await promptFor(sections, presented)
-    const wanted = asLogged<RequestHeader>({ spec, ...prompt }, (text) => this.#runtime.providers.redact(text))
+    const data = { spec, ...prompt }
+    const redact = this.#journal.redactionOf({ type: 'request/header', data: { ...data, reason: '' } })
+    const wanted = asLogged<RequestHeader>(data, redact)
     const reason = logged ? differences(logged, wanted).join('; ') : 'first request'
     if (reason) this.#journal.append('request/header', { reason, ...wanted })
     this.#checked = inputs

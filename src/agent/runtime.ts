@@ -19,6 +19,8 @@ export interface RuntimeOptions extends DirectoryOptions {
   home: string
   cwd: string
   store: SessionStore
+  /** Settings of the config that may hold secrets. */
+  credentials?: readonly (readonly [name: string, value: string])[]
   /** Hears of failures that stop nothing: an observer that threw, a clean-up that failed. */
   warn(text: string): void
 }
@@ -41,12 +43,18 @@ export class Runtime {
   readonly sections = new Registry<Section>('the system prompt')
   readonly commands = new Registry<SlashCommand>('commands')
   readonly folds = new Registry<Fold<unknown>>('folds')
+  /** Those of each session that is open, but for subagents, which share their parent's. */
+  readonly secrets = new Set<{ redact(text: string): string }>()
+  readonly home: string
+  readonly credentials: NonNullable<RuntimeOptions['credentials']>
   readonly env: Environment
   readonly warn: (text: string) => void
   readonly #options: RuntimeOptions
 
   constructor(options: RuntimeOptions, providers = new ProviderDirectory(options)) {
     this.#options = options
+    this.home = options.home
+    this.credentials = options.credentials ?? []
     this.env = options.env
     this.providers = providers
     this.warn = (text) => options.warn(this.providers.redact(text))
@@ -65,6 +73,11 @@ export class Runtime {
         apply: (owner) => plugin.apply(this.contextFor(owner), config),
       })),
     )
+  }
+
+  /** `text` without any secret that is known, for what belongs to no one session. */
+  redact(text: string): string {
+    return this.providers.redact([...this.secrets].reduce((rest, secrets) => secrets.redact(rest), text))
   }
 
   /** The plugins that could deny a call of `agent`. */

@@ -20,6 +20,7 @@ import { BUILT_INS, REQUIRED } from './built-ins.ts'
 import { checkedPlugin, configOf } from './compose.ts'
 import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './config/index.ts'
 import { keepRestrictions } from './config/restrictions.ts'
+import { credentialSettings } from './config/servers.ts'
 import { storedKeys } from './credentials.ts'
 import type { Nursery } from './delegation.ts'
 import { homeOf, realFolder } from './places.ts'
@@ -70,7 +71,8 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const where = (id: string): string | undefined => config.where(['providers', id])
   const store = options.store ?? fileStore(home)
   const keys = storedKeys(home)
-  const runtime = new Runtime({ home, cwd, store, env, configured: config.providers, storedKeys: keys, where, warn })
+  const directory = { env, configured: config.providers, storedKeys: keys, where }
+  const runtime = new Runtime({ ...directory, home, cwd, store, credentials: credentialSettings(config), warn })
   const extra = options.plugins ?? []
   const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls: [] })
   const harness = new Harness({ runtime, plugins, config, cwd, home, env, store }, options)
@@ -326,11 +328,10 @@ export class Harness {
   }
 
   #journalOptions(): JournalOptions {
-    const { folds, providers, warn } = this.runtime
+    const { folds, warn } = this.runtime
     return {
       store: this.store,
       folds: () => folds.for(),
-      redact: (text) => providers.redact(text),
       report: (error) => warn(`a plugin's fold failed: ${messageOf(error)}`),
     }
   }
@@ -345,11 +346,13 @@ export class Harness {
     const driver = new Driver(runtime, journal, parent)
     const { agent } = driver
     let letGo: (() => Promise<void>) | undefined
+    driver.secrets.protect(journal)
     const release = async (): Promise<void> => {
       const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
       await within(closing, CLEAN_UP_MS)
       await within(runtime.kernel.endScope(agent.id), CLEAN_UP_MS)
       await letGo?.().catch((error) => runtime.warn(messageOf(error)))
+      if (!parent) driver.secrets.close()
       await journal.close()
     }
     try {

@@ -1,5 +1,6 @@
-import { execFile } from 'node:child_process'
+import { execFile, spawn } from 'node:child_process'
 import { join } from 'node:path'
+import { Readable } from 'node:stream'
 import { commonDirOf, gitDirOf } from './git-dirs.ts'
 import { lineage, textAt, visibleEntry } from './inspect.ts'
 import { findProgram } from './process/find-program.ts'
@@ -42,6 +43,18 @@ export function gitArgv(args: readonly string[], { cwd, env }: GitOptions): [str
   return program
     ? [program, '-C', cwd, '--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting]), ...args]
     : undefined
+}
+
+/** The output, as it comes, of a command that reads only objects and so runs no filter. It ends early if git fails. */
+export function startGit(args: readonly string[], input: readonly string[], options: GitOptions): Readable {
+  const { timeoutMs, env, signal } = options
+  const [program, ...argv] = gitArgv(args, options) ?? []
+  if (!program) return Readable.from([])
+  const child = spawn(program, argv, { env: { ...env, ...OFFLINE }, signal, stdio: ['pipe', 'pipe', 'ignore'] })
+  const timer = setTimeout(() => child.kill(), timeoutMs).unref()
+  child.on('error', () => {}).on('close', () => clearTimeout(timer))
+  child.stdin.on('error', () => {}).end(input.map((line) => `${line}\n`).join(''))
+  return child.stdout
 }
 
 function run(args: readonly string[], given: GitOptions): Promise<string | undefined> {

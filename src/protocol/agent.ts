@@ -98,6 +98,10 @@ export interface Agent {
   view<T>(fold: Fold<T>): T
   /** Tells whoever is watching, without logging it. */
   notify(event: LiveEvent): void
-  /** `text` without the providers' keys. Results and input pass through it anyway; blobs do not. */
+  /** `text` with a mask in place of each secret. Results and input pass through it anyway; blobs do not. */
   redact(text: string): string
+  /** The same for a program's output. It first looks for secrets that the program may have made, or taken from git. */
+  redactOutput(text: string): Promise<string>
+  /** `text` with the value of each mask that stands for something in `held`. The other masks are `foreign`. */
+  unmask(text: string, held: string): { text: string; foreign: string[] }
 }

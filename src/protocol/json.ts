@@ -28,28 +28,31 @@ export function deepFreeze<T>(value: T): T {
   return Object.freeze(value)
 }
 
+/** Masks the secrets in a text. `field` is the key that it stands under, in a list or not. */
+export type Redact = (text: string, field?: string) => string
+
 /** A frozen copy of `value` as a reader of the log will see it: plain JSON, with well-formed text. */
-export function asLogged<T>(value: T, redact: (text: string) => string = (text) => text): T {
+export function asLogged<T>(value: T, redact: Redact = (text) => text): T {
   return (loggedCopy(value, redact) ?? null) as T
 }
 
-function loggedCopy(part: unknown, redact: (text: string) => string): unknown {
-  if (typeof part === 'string') return redact(wellFormed(part))
+function loggedCopy(part: unknown, redact: Redact, field?: string): unknown {
+  if (typeof part === 'string') return redact(wellFormed(part), field)
   if (part === undefined || part === null || typeof part === 'boolean') return part
   if (Number.isFinite(part)) return part || 0
   if (Array.isArray(part)) {
     const items: unknown[] = []
-    for (let at = 0; at < part.length; at++) items.push(loggedCopy(part[at], redact) ?? null)
+    for (let at = 0; at < part.length; at++) items.push(loggedCopy(part[at], redact, field) ?? null)
     return Object.freeze(items)
   }
   // Whatever else is not plain data (a date, a map, a function, NaN) becomes what JSON makes of it.
   if (!isRecord(part) || Object.getPrototypeOf(part) !== Object.prototype) {
     const json = JSON.stringify(part)
-    return json === undefined ? undefined : loggedCopy(JSON.parse(json), redact)
+    return json === undefined ? undefined : loggedCopy(JSON.parse(json), redact, field)
   }
   const copy: Record<string, unknown> = {}
   for (const key of Object.keys(part)) {
-    const value = loggedCopy(part[key], redact)
+    const value = loggedCopy(part[key], redact, key)
     if (value === undefined) continue
     if (key === '__proto__') Object.defineProperty(copy, key, { value, enumerable: true })
     else copy[key] = value

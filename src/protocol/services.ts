@@ -8,6 +8,8 @@ export interface PermissionsService {
    * would ask. `judged` are the intents of the running call, whose own paths have been allowed.
    */
   hidden(agent: Agent, judged?: readonly Intent[]): (file: string) => boolean
+  /** A test for the absolute paths that are denied for reading, whether or not they exist. Nothing if no rule denies any. */
+  denies(agent: Agent): ((file: string) => boolean) | undefined
   /** The files and folders that exist now and are denied for reading, as real paths. */
   denied(agent: Agent): Promise<string[]>
   /** The files and folders that an allow rule or a grant lets it write whole, as real paths. */

@@ -72,6 +72,8 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   barrier?: boolean | ((args: Args, intents: readonly Intent[] | undefined) => boolean)
   /** After a crash its body runs again with the same `callId`, and must then go on without repeating an effect. */
   resumable?: boolean
+  /** Its arguments may hold the mask of a secret: it restores that, or only passes it on. Any other call with intents is refused. */
+  takesMasks?: boolean
   /** Its spec stays out of the prompt, and it can be called only once a result's `details.specs` has loaded that. */
   deferred?: boolean
   /** It is the way to the other tools in the `code` presentation, and is not offered in `native`. */

@@ -289,7 +289,12 @@ export class ProviderDirectory {
     return Object.fromEntries(described)
   }
 
-  /** `text` without any provider's key. */
+  /** Every provider's key. It is the same array until the providers change. */
+  keys(): readonly string[] {
+    return this.#current().secrets
+  }
+
+  /** `text` without any provider's key, for what is shown outside a session. */
   redact(text: string): string {
     let clean = text
     for (const secret of this.#current().secrets) if (clean.includes(secret)) clean = clean.replaceAll(secret, '[key]')

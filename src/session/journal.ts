@@ -1,7 +1,7 @@
 import type { Blobs, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
-import type { EventData, EventType, SessionEvent } from '../protocol/events.ts'
-import { asLogged, deepFreeze, type Json } from '../protocol/json.ts'
+import type { EventData, EventDraft, EventType, PluginEvent, SessionEvent } from '../protocol/events.ts'
+import { asLogged, deepFreeze, type Json, type Redact } from '../protocol/json.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { apply, EMPTY } from './fold.ts'
 import { assertInOrder } from './order.ts'
@@ -11,10 +11,12 @@ export interface JournalOptions {
   store: SessionStore
   /** The plugins' folds. The list is the same array until it changes. */
   folds(): readonly { value: Fold<unknown> }[]
-  redact(text: string): string
   /** Hears of a plugin's fold that threw. */
   report(error: unknown): void
 }
+
+/** An event that is about to be logged. */
+export type Draft = EventDraft | Pick<PluginEvent, 'type' | 'data'>
 
 type Part = keyof SessionState
 
@@ -31,6 +33,10 @@ const MAX_ECHOES = 200
 export class Journal {
   /** Hears each appended event, in order, once the state includes it. */
   onEvent: (event: SessionEvent) => void = () => {}
+  /** How the texts of an event are masked. */
+  redactionOf: (event: Draft) => Redact | undefined = () => undefined
+  /** When the session began, in milliseconds since the epoch. */
+  startTime = Date.now()
   readonly #options: JournalOptions
   readonly #callIds = new Set<string>()
   readonly #unheard: SessionEvent[] = []
@@ -95,13 +101,13 @@ export class Journal {
       seq: this.#state.seq,
       time: Date.now(),
       type,
-      data: asLogged(data, this.#options.redact),
+      data: asLogged(data, this.redactionOf({ type, data } as EventDraft)),
     } as SessionEvent)
   }
 
   /** Logs a plugin's own event. */
   record(type: `plugin:${string}`, data: Json): void {
-    const logged = asLogged(data, this.#options.redact)
+    const logged = asLogged(data, this.redactionOf({ type, data }))
     this.#write({ seq: this.#state.seq, time: Date.now(), type, data: logged, ignorable: true })
   }
 
@@ -165,6 +171,7 @@ export class Journal {
 
   #fold(event: SessionEvent): void {
     this.#state = apply(this.#state, event)
+    if (event.type === 'session/start') this.startTime = event.time
     if (event.type === 'tool/call') this.#callIds.add(event.data.callId)
     this.#advance(this.#views, event)
   }

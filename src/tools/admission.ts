@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import { absolutePath, realPath } from '../machine/paths.ts'
+import { refuseMasks } from '../machine/secrets/mask.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { ToolError } from '../protocol/errors.ts'
 import { type Intent, isPathIntent } from '../protocol/intents.ts'
@@ -78,9 +79,10 @@ async function fittingArguments({ name, parameters }: Tool, args: JsonObject): P
 
 /** The call's intents as things stand now, with real paths. */
 export async function intentsOf({ tool, args }: Admitted, agent: Agent): Promise<readonly Intent[] | undefined> {
-  if (!tool.intents) return undefined
-  const declared = await tool.intents(args, { agent, cwd: agent.cwd })
-  return deepFreeze(declared.map((intent) => resolved(intent, agent.cwd)))
+  const declared = await tool.intents?.(args, { agent, cwd: agent.cwd })
+  // A call that touches nothing can only show a mask, or pass it on.
+  if (!tool.takesMasks && declared?.length !== 0) refuseMasks(JSON.stringify(args))
+  return declared && deepFreeze(declared.map((intent) => resolved(intent, agent.cwd)))
 }
 
 function resolved(intent: Intent, cwd: string): Intent {

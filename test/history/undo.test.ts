@@ -164,7 +164,7 @@ test.each(['../outside', '.git/config', 'link/outside'])('a logged path %s is re
   const w = await place()
   w.sh('ln -s .. link')
   await w.undo()
-  const journal = await Journal.open(w.id, { store: w.store, folds: () => [], redact: (text) => text, report() {} })
+  const journal = await Journal.open(w.id, { store: w.store, folds: () => [], report() {} })
   const before = { kind: 'file', mode: 0o644, blob: await journal.blobs.put(Buffer.from('x')) }
   const files = [{ path: file, before, after: null }]
   journal.record('plugin:checkpoints/changed', { callId: 'c', turn: 1, step: 1, files, skipped: [] })

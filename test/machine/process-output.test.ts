@@ -18,7 +18,7 @@ async function excerptOf(output: string | Buffer, failure?: Error): Promise<{ te
     return 'abc'
   }
   const blobs = { put, get: async () => Buffer.from(spilt), locate: (hash: string) => `blob:${hash}` }
-  const { text } = await excerpt(capture, { blobs, redact: (each) => each.replaceAll(KEY, '[key]') })
+  const { text } = await excerpt(capture, { blobs, redactOutput: async (each) => each.replaceAll(KEY, '[key]') })
   return { text, spilt }
 }
 

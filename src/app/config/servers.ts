@@ -3,7 +3,7 @@ import { describePath } from '../../protocol/schema-wording.ts'
 import type { Environment } from '../../providers/directory.ts'
 import { secretsOf } from '../../providers/keys.ts'
 import { KEY_VARIABLES } from '../../providers/presets.ts'
-import type { Layer, McpServerConfig } from './types.ts'
+import type { Layer, LoadedConfig, McpServerConfig } from './types.ts'
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g
 
@@ -51,6 +51,15 @@ export function expandServers(
     return [name, { ...server, disabled: true }]
   })
   return { servers: Object.fromEntries(servers), notices }
+}
+
+/** The settings by which the config gives credentials to servers. */
+export function credentialSettings({ mcpServers = {}, providers }: LoadedConfig): [name: string, value: string][] {
+  const tables = [
+    ...Object.values(mcpServers).flatMap(({ env, headers, url }) => [env, headers, url ? { url } : {}]),
+    ...Object.values(providers).map(({ headers }) => headers),
+  ]
+  return tables.flatMap((table) => Object.entries(table ?? {}))
 }
 
 function expand(

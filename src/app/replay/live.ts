@@ -1,4 +1,7 @@
+import { cpSync, existsSync } from 'node:fs'
+import { join } from 'node:path'
 import type { Plugin } from '../../agent/plugin.ts'
+import { MASK_KEY_FILE, masksIn } from '../../machine/secrets/mask.ts'
 import type { EventData } from '../../protocol/events.ts'
 import { type Intent, isPathIntent, isWithin } from '../../protocol/intents.ts'
 import type { JsonObject } from '../../protocol/json.ts'
@@ -22,6 +25,8 @@ type Result = EventData['tool/result']
 export interface LiveTools {
   /** The call's result, with paths as recorded. Nothing if the call cannot run here. */
   run(call: ToolCall, recorded: Result): Promise<Result | undefined>
+  /** A result with every secret spelt alike: a recorded mask may be another home's, or the value itself. */
+  comparable(text: string): string
   close(): Promise<void>
 }
 
@@ -58,6 +63,8 @@ export async function liveTools(
     },
   }
   const runsCommands = [...recording.calls.values()].some(({ call, dispatched }) => dispatched && call.name === 'bash')
+  // The recorded calls hold masks, which mean something only under the key that made them.
+  if (existsSync(join(site.home, MASK_KEY_FILE))) cpSync(join(site.home, MASK_KEY_FILE), join(home, MASK_KEY_FILE))
   const harness = await createHarness({
     home,
     cwd: folder,
@@ -103,6 +110,10 @@ export async function liveTools(
       const isCutOff = CUT_OFF.includes(recorded.code ?? '')
       if (!LIVE_TOOLS.includes(call.name) || run_in_background || unsandboxed || isCutOff) return undefined
       return oneAtATime.run(() => run(call))
+    },
+    comparable(text) {
+      const masked = harness.runtime.redact(text)
+      return masksIn(masked).reduce((rest, mask) => rest.replace(mask.text, '[key]'), masked)
     },
     close: () => harness.close(),
   }

@@ -111,7 +111,6 @@ export async function playBack({ recording, site, config, options, alongside }: 
     const journal = await Journal.create(recording.start.id, recording.start.cwd, {
       store,
       folds: () => runtime.folds.for(),
-      redact: (text) => text,
       report: (error) => warn(`a plugin's fold failed: ${messageOf(error)}`),
     })
     const driver = new Driver(runtime, journal)

@@ -63,7 +63,8 @@ export async function playLive(production: Production, rehearsal: Rehearsal): Pr
       await changes.catchUp(call.callId)
       const got = result && (await tools.run(call, result))
       if (!got || !result) return changes.standIn(call.callId)
-      const [recorded, replayed] = [masked(textOf(result)), masked(providers.redact(textOf(got)))]
+      const compared = (text: string): string => masked(providers.redact(tools.comparable(text)))
+      const [recorded, replayed] = [compared(textOf(result)), compared(textOf(got))]
       const message = `the result of call ${call.callId} differs`
       if (recorded === replayed) referee.checked.results++
       else referee.diverge({ kind: 'result', message, seq, call: made, recorded, replayed })

@@ -63,7 +63,7 @@ async function reverse(
   type: 'undone' | 'redone',
   choose: (ledger: Ledger) => Choice,
 ): Promise<UndoReport> {
-  const journal = lent ?? (await Journal.open(id, { store, folds: () => [], redact: (text) => text, report() {} }))
+  const journal = lent ?? (await Journal.open(id, { store, folds: () => [], report() {} }))
   try {
     await lent?.sync()
     const ledger = await readLedger(store, id)

@@ -1,26 +1,9 @@
 // Every repetition here is bounded or anchored to the start of a word, so that no text makes matching slow.
+import { TOKEN } from '../../machine/secrets/token-shapes.ts'
 
 export const MASK = '[redacted]'
 
 const PRIVATE_KEY = /-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]*?(?:-----END [A-Z ]{1,50}-----|$)/g
-
-const TOKEN_SHAPES = [
-  /sk-[\w-]{16,}/,
-  /[sr]k_(?:live|test)_\w{16,}/,
-  /(?:gh[pousr]|github_pat|npm|hf|gsk|whsec|dop_v1)_\w{20,}/,
-  /(?:glpat|xox[a-z]|xapp|xai|pypi)-[\w-]{16,}/,
-  /(?:AKIA|ASIA)[A-Z0-9]{16}/,
-  /AIza[\w-]{30,}/,
-  /ya29\.[\w-]{20,}/,
-  /SG\.[\w-]{16,}\.[\w-]{16,}/,
-  /eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*/,
-  /hooks\.slack\.com\/services\/[\w/]+/,
-]
-/** A token starts a word, which in escaped text may follow `\n`. */
-const TOKEN = new RegExp(
-  String.raw`(?<=^|[^\w-]|\\[nrt]|(?:^|\s)-)(?:${TOKEN_SHAPES.map(({ source }) => source).join('|')})`,
-  'g',
-)
 
 const NAME =
   '(?:secret|token|passw(?:or)?d|passphrase|[_-](?:pass|pwd|auth)|credentials?|(?:api|access|account|private|secret|signing|encryption)[_-]?key(?:_base)?)'

@@ -17,8 +17,8 @@ export interface Excerpt {
 }
 
 /** The captured output as a model should read it. If it is too long: its two ends, and where to find the rest. */
-export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 'redact'>): Promise<Excerpt> {
-  const { text, whole } = keptText(capture, (raw) => agent.redact(plainText(raw.toString())))
+export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 'redactOutput'>): Promise<Excerpt> {
+  const { text, whole } = await keptText(capture, (raw) => agent.redactOutput(plainText(raw.toString())))
   if (Buffer.byteLength(text) <= HEAD_BYTES + TAIL_BYTES) return { text }
   const cut = `Output cut here: it was ${size(capture.total)} in all.`
   const around = (note: string): string =>
@@ -33,13 +33,16 @@ export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 're
   }
 }
 
-function keptText(capture: Capture, decode: (raw: Buffer) => string): { text: string; whole: boolean } {
+async function keptText(
+  capture: Capture,
+  decode: (raw: Buffer) => Promise<string>,
+): Promise<{ text: string; whole: boolean }> {
   const kept = capture.kept()
-  let first = decode(kept.head)
+  let first = await decode(kept.head)
   let last = first
   if (kept.missing > 0) {
     first = head(first, Math.max(0, first.length - GAP_MARGIN))
-    last = decode(kept.tail)
+    last = await decode(kept.tail)
     last = tail(last, Math.max(0, last.length - GAP_MARGIN))
   } else if (Buffer.byteLength(first) <= 2 * KEPT_BYTES) {
     // Binary output grows as it is made valid, and may pass the cap only then.

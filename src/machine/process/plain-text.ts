@@ -1,6 +1,6 @@
 // Control sequences (colours, cursor moves), then titles and links, then the short escapes.
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
-const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?/g
+export const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?/g
 const BACKSLASH = 0x5c
 const DIGIT_ZERO = 0x30
 

@@ -1,3 +1,4 @@
+import { asLogged } from '../../protocol/json.ts'
 import type { ToolContext, ToolResult } from '../api.ts'
 import { LIMITS } from './limits.ts'
 import type { Answer, Report } from './messages.ts'
@@ -19,7 +20,8 @@ export function subCalls(
     const result = await context.call(name, JSON.parse(json))
     inFlight--
     if (over.aborted) return
-    answer(answerOf(id, result))
+    // The program is the model's, and whatever part of a value it returned would no longer be recognised.
+    answer(asLogged(answerOf(id, result), context.agent.redact))
     advance()
   }
 

@@ -3,6 +3,7 @@ import { dirname } from 'node:path'
 import { decodeText, detectFormat, type Encoding, firstUnencodable, isBinary } from '../../machine/encoding.ts'
 import { readStart, replaceFile } from '../../machine/files.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
+import { masksIn, refuseMasks } from '../../machine/secrets/mask.ts'
 import { sha256 } from '../../protocol/hash.ts'
 import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../api.ts'
 import { unifiedDiff } from './diff.ts'
@@ -91,6 +92,15 @@ export async function requireEncodable(text: string, encoding: Encoding, { shown
       'Use an escape or another character, or convert the file to UTF-8 first.',
     { code: 'UNENCODABLE' },
   )
+}
+
+/** `text` with the real value in place of each mask. It fails for a secret that the file does not hold already. */
+export async function unmasked(text: string, original: Original | undefined, { agent, path }: Target): Promise<string> {
+  refuseMasks(path)
+  if (masksIn(text).length === 0) return text
+  const restored = agent.unmask(text, original ? (await decodeText(original.bytes)).text : '')
+  refuseMasks(restored.foreign.join(' '))
+  return restored.text
 }
 
 /** The diff that `plan` would make to `file`, or why it would fail. */

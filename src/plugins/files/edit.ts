@@ -11,6 +11,7 @@ import {
   loadOriginal,
   previewChange,
   requireEncodable,
+  unmasked,
 } from './change.ts'
 import { excerpts, nearMatches } from './mismatch.ts'
 import { acquaintance } from './seen.ts'
@@ -52,6 +53,7 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
       properties: { ...CHANGED_PROPERTIES, replacements: { type: 'integer' }, firstLine: { type: 'integer' } },
       required: ['path', 'bytes', 'detachedLinks', 'replacements', 'firstLine'],
     },
+    takesMasks: true,
     // Whether an edit matches tells what the file holds.
     intents: ({ file_path }) => ['write', 'read'].map((action) => ({ action, resource: file_path })),
     preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args, isHidden)),
@@ -69,14 +71,16 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
 }
 
 async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise<Change & Replaced> {
-  const { old_string: wanted, new_string: replacement } = args
   const { agent, path, shown } = target
-  if (wanted === '') throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
+  if (args.old_string === '')
+    throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
   const original = await loadOriginal(target)
   if (!original) throw missingFile(target, isHidden)
   const format = detectFormat(original.bytes)
   if (isBinary(original.bytes, format.encoding)) throw new ToolError(`${shown} is binary. Change it with a command.`)
 
+  const wanted = await unmasked(args.old_string, original, target)
+  const replacement = await unmasked(args.new_string, original, target)
   const { lines, overlapping, replaceWith } = await findOccurrences(original.bytes, format, wanted)
   const quote = async (describe: (text: string) => string): Promise<string> =>
     `\n${describe((await decodeText(original.bytes)).text)}`

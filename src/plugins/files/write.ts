@@ -11,6 +11,7 @@ import {
   loadOriginal,
   previewChange,
   requireEncodable,
+  unmasked,
 } from './change.ts'
 import { acquaintance } from './seen.ts'
 import { explained, type IsHidden, judgedTarget, type Target } from './target.ts'
@@ -42,6 +43,7 @@ export function writeTool(isHidden: IsHidden): Tool<WriteArgs, WriteValue> {
       properties: { ...CHANGED_PROPERTIES, created: { type: 'boolean' } },
       required: ['path', 'bytes', 'detachedLinks', 'created'],
     },
+    takesMasks: true,
     intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
     preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args)),
     execute(args, context) {
@@ -62,13 +64,14 @@ async function plan(target: Target, { file_path, content }: WriteArgs): Promise<
     throw new ToolError(`${file_path} names a folder. Give the path of a file.`, { code: 'NOT_A_FILE' })
   }
   const original = await loadOriginal(target)
-  if (!original) return { original, bytes: Buffer.from(content), seen: true }
+  if (!original) return { original, bytes: Buffer.from(await unmasked(content, original, target)), seen: true }
   const known = acquaintance(target.agent, target.path, original.bytes)
   if (known !== 'current') {
     const cause = known === 'stale' ? 'has changed since you last read it' : 'exists, and you have not read it'
     throw new ToolError(`${target.shown} ${cause}. Nothing was written. Read it first.`, { code: 'FILE_NOT_SEEN' })
   }
-  return { original, bytes: await inFormatOf(original.bytes, content, target), seen: true }
+  const text = await unmasked(content, original, target)
+  return { original, bytes: await inFormatOf(original.bytes, text, target), seen: true }
 }
 
 /** `read` shows no encoding, mark or CR, so a model cannot be asked to reproduce them. */

@@ -56,9 +56,10 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
         throw new ToolError(`${name} ran, but its output ${tooDeep()}.`, { code: 'INVALID_OUTPUT' })
       }
       const rendered = await renderResult(result, context.agent.blobs)
-      const text = mask(rendered.content)
-      if (result.isError) throw new ToolError(text || 'The tool failed, and gave no reason.')
-      const value = result.structuredContent === undefined ? text : asLogged(result.structuredContent, mask)
+      const text = await context.agent.redactOutput(rendered.content)
+      if (result.isError) throw new ToolError(mask(text) || 'The tool failed, and gave no reason.')
+      const value =
+        result.structuredContent === undefined ? text : asLogged(result.structuredContent, context.agent.redact)
       const problems = output ? checkSchema(output, value) : []
       if (problems.length > 0) {
         // The call has had its effects, so the model still gets what it said.

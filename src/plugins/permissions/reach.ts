@@ -29,6 +29,11 @@ export function readingService(
       }
     },
 
+    denies(agent) {
+      const patterns = readPatterns(policyOf(agent), 'deny')
+      return patterns.length > 0 ? (file) => patterns.some(({ matches }) => matches(file)) : undefined
+    },
+
     async denied(agent) {
       const policy = policyOf(agent)
       return [...new Set((await matchesOf(readPatterns(policy, 'deny'), '/')).map(realPath))]

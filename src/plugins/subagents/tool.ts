@@ -93,6 +93,7 @@ export function subagentTool(
     },
     barrier: (_, intents) => !reads(intents),
     resumable: true,
+    takesMasks: true,
     graceMs: GRACE_MS,
     async execute(args, { agent, callId, signal, intents }) {
       if (agent.state.ancestors.length >= limits.maxDepth)

@@ -1,0 +1,70 @@
+import { basename, join } from 'node:path'
+import { createInterface } from 'node:readline'
+import { buffer } from 'node:stream/consumers'
+import { type GitOptions, startGit } from '../git.ts'
+import { type FileKind, kindOfName } from './contents.ts'
+import type { Finds } from './files.ts'
+
+interface Version {
+  path: string
+  kind: FileKind
+}
+
+type VersionFinds = Pick<Finds, 'isDenied' | 'hasRoom'> & { found(path: string, kind: FileKind, bytes: Buffer): void }
+
+/** The versions of secret files that one repository keeps, in its commits, stashes and index. */
+export class SecretHistory {
+  readonly #options: GitOptions
+  readonly #finds: VersionFinds
+  readonly #seen = new Set<string>()
+  /** The commits up to which it has been read. */
+  #tips: string[] = []
+
+  constructor(options: GitOptions, finds: VersionFinds) {
+    this.#options = options
+    this.#finds = finds
+  }
+
+  /** Reads what is new since the last time, newest first, for as long as the time limit allows. */
+  async read(): Promise<void> {
+    const known = this.#tips.map((tip) => `^${tip}`)
+    this.#tips = (await this.#output(['rev-parse', '--all'], [])).toString().match(/\w+/g) ?? []
+    const versions = await this.#list(known)
+    if (versions.size === 0) return
+    const sizes = (await this.#output(['cat-file', '--batch-check'], [...versions.keys()])).toString()
+    const wanted = [...sizes.matchAll(/^(\w+) blob (\d+)$/gm)]
+      .map(([, id = '', size]) => ({ id, size: Number(size), ...(versions.get(id) as Version) }))
+      .sort((a, b) => a.size - b.size)
+      .filter(({ kind, size }) => this.#finds.hasRoom(kind, size))
+    const ids = wanted.map(({ id }) => id)
+    const contents = await this.#output(['cat-file', '--batch'], ids)
+    let at = 0
+    for (const { path, kind, size } of wanted) {
+      // Each is a line about it, its bytes, and a line break.
+      const start = contents.indexOf('\n', at) + 1
+      if (start === 0) return
+      this.#finds.found(path, kind, contents.subarray(start, start + size))
+      at = start + size + 1
+    }
+  }
+
+  async #list(known: readonly string[]): Promise<Map<string, Version>> {
+    const versions = new Map<string, Version>()
+    const all = ['--all', '--reflog', '--indexed-objects', '--ignore-missing', '--missing=allow-any', '--stdin']
+    const output = startGit(['rev-list', '--objects', ...all], known, this.#options)
+    for await (const line of createInterface({ input: output })) {
+      const space = line.indexOf(' ')
+      if (space < 0) continue
+      const [id, path] = [line.slice(0, space), join(this.#options.cwd, line.slice(space + 1))]
+      const kind = this.#finds.isDenied(path) ? 'denied' : kindOfName(basename(path))
+      if (!kind || kind === 'example' || this.#seen.has(id)) continue
+      this.#seen.add(id)
+      versions.set(id, { path, kind })
+    }
+    return versions
+  }
+
+  #output(args: readonly string[], input: readonly string[]): Promise<Buffer> {
+    return buffer(startGit(args, input, this.#options))
+  }
+}

@@ -1,0 +1,65 @@
+// A mask is `[secret:NAME:TAG]`. Its tag is a keyed hash of the text that it stands for, so it is stable and tells
+// nothing, and then a check of that hash, so that any process can tell a mask from text that only looks like one.
+import { createHmac, randomBytes } from 'node:crypto'
+import { mkdirSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { ToolError } from '../../protocol/errors.ts'
+import { sha256 } from '../../protocol/hash.ts'
+import { textAt } from '../inspect.ts'
+
+/** The file in the home that holds the key of the tags. */
+export const MASK_KEY_FILE = 'mask-key'
+
+const OPENING = '[secret:'
+const SHAPE = /\[secret:[\w.-]{1,40}:([\da-f]{12})([\da-f]{4})\]/g
+
+/** A mask in some text. Two with the same `tag` stand for the same thing. */
+export interface Mask {
+  text: string
+  tag: string
+  start: number
+}
+
+/** The masks in `text`. */
+export function masksIn(text: string): Mask[] {
+  if (!text.includes(OPENING)) return []
+  return [...text.matchAll(SHAPE)].flatMap(({ 0: mask, 1: tag = '', 2: check, index }) =>
+    check === checkOf(tag) ? { text: mask, tag, start: index } : [],
+  )
+}
+
+/** Fails a call that would use a mask as if it were the value. Restoring it there would let the model encode the value. */
+export function refuseMasks(text: string): void {
+  const [mask] = masksIn(text)
+  if (!mask) return
+  const message =
+    `${mask.text} is a mask: it stands for a secret that you are not shown, so this call did nothing. ` +
+    'A mask works only in write and edit, in a file that already holds its value. Elsewhere, have the program take ' +
+    'the value from its variable or file, copy it with a command that does not print it, or ask the user to put it there.'
+  throw new ToolError(message, { code: 'MASKED_SECRET' })
+}
+
+export function tagOf(key: string, text: string): string {
+  return createHmac('sha256', key).update(text).digest('hex').slice(0, 12)
+}
+
+export function maskOf(name: string, tag: string): string {
+  return `${OPENING}${name.replace(/[^\w.-]+/g, '_').slice(-40) || 'value'}:${tag}${checkOf(tag)}]`
+}
+
+/** The home's key, made on first use. Where none can be kept, masks hold for this process only. */
+export function maskKey(home: string): string {
+  const file = join(home, MASK_KEY_FILE)
+  const fresh = randomBytes(32).toString('hex')
+  try {
+    mkdirSync(home, { recursive: true, mode: 0o700 })
+    writeFileSync(file, fresh, { flag: 'wx', mode: 0o600 })
+    return fresh
+  } catch {
+    return textAt(file) || fresh
+  }
+}
+
+function checkOf(tag: string): string {
+  return sha256(tag).slice(0, 4)
+}
