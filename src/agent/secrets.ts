@@ -1,7 +1,7 @@
 import { homedir } from 'node:os'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { repositoryRoot } from '../machine/repository.ts'
-import { envSettings, type FileKind, secretsInFile, userSettings } from '../machine/secrets/contents.ts'
+import { envSettings, type FileKind, kindOfName, secretsInFile, userSettings } from '../machine/secrets/contents.ts'
 import { inReadableFiles, withoutDeniedFiles } from '../machine/secrets/denied.ts'
 import { SecretFiles } from '../machine/secrets/files.ts'
 import type { SecretHistory } from '../machine/secrets/history.ts'
@@ -28,7 +28,7 @@ const STRUCTURE = new Set(
 const SLICE_MS = 2
 const HISTORY_MS = 10_000
 /** Of denied files, in all. Small ones have a share of their own, so that a data set cannot crowd out a key. */
-const DENIED_BYTES = 2_000_000
+const DENIED_BYTES = 1_000_000
 const SMALL_BYTES = 16_000
 const MAX_FILE_BYTES = 1_000_000
 /** A command that may print a file from git's history, and output that may be one. */
@@ -53,6 +53,7 @@ export class SessionSecrets {
   /** The search for denied files, then those of the history. */
   #searches: Promise<unknown> = Promise.resolve()
   #isHistoryDue = false
+  #isCheckDue = false
   #isFresh = false
   #isStarting = true
   #walking: NodeJS.Timeout | undefined
@@ -64,7 +65,7 @@ export class SessionSecrets {
     this.#masker = new Masker({ key: () => maskKey(runtime.home), readable: (values) => this.#readable(values) })
     this.#files = new SecretFiles({
       isDenied: (path) => this.#isDenied(path),
-      hasRoom: (kind, size) => this.#hasRoom(kind, size),
+      hasRoom: (path, kind, size) => this.#hasRoom(path, kind, size),
       found: (path, kind, bytes, { ctimeMs }) => {
         if (kind !== 'example') this.#learn(path, kind, bytes)
         // A later example may be a copy of the real thing.
@@ -125,6 +126,7 @@ export class SessionSecrets {
       case 'assistant/chunk':
       case 'session/start':
       case 'session/settings':
+      case 'turn/start':
       case 'step/start':
       case 'step/end':
       case 'request/sent':
@@ -136,8 +138,10 @@ export class SessionSecrets {
         this.hear(data.content)
         // A prompt may attach any file.
         this.#isStarting &&= !/@|^\//.test(data.content)
-        this.#refresh(true)
-        break
+        // The work is done while plugins wait for theirs, such as git's status, unless a text needs it sooner.
+        this.#isCheckDue = true
+        setImmediate(() => this.#isCheckDue && this.#refresh(true))
+        return this.#keysOnly
       case 'approval/decided':
         if (data.feedback) this.hear(data.feedback)
         break
@@ -170,16 +174,14 @@ export class SessionSecrets {
     const keys = this.#runtime.providers.keys()
     if (keys === this.#keys) return
     this.#keys = keys
-    const variables = Object.entries(this.#runtime.env)
-    for (const value of keys) {
-      const name = variables.find(([, held]) => held?.trim() === value)?.[0] ?? 'provider-key'
-      this.#masker.add({ name, value }, true)
-    }
+    for (const value of keys) this.#masker.add({ name: 'provider-key', value }, true)
   }
 
-  /** Once for all the texts of one moment, unless it must be `thorough`. */
-  #refresh(thorough: boolean): void {
+  /** Once for all the texts of one moment, unless it must be thorough. */
+  #refresh(isThorough: boolean): void {
+    const thorough = isThorough || this.#isCheckDue
     if (this.#isFresh && !thorough) return
+    this.#isCheckDue = false
     this.#isFresh = true
     queueMicrotask(() => {
       this.#isFresh = false
@@ -208,7 +210,7 @@ export class SessionSecrets {
     this.#settings = settings
     if (!before) {
       for (const [name, value = ''] of Object.entries(env))
-        for (const secret of secretsInSetting(name, value)) this.#masker.add(secret)
+        if (!this.#keys.includes(value)) for (const secret of secretsInSetting(name, value)) this.#masker.add(secret)
       for (const [name, value] of credentials)
         for (const secret of secretsInSetting(name, value, true)) this.#masker.add(secret)
     }
@@ -246,7 +248,7 @@ export class SessionSecrets {
             { cwd, env, signal: this.#closing.signal, timeoutMs: HISTORY_MS },
             {
               isDenied: (path) => this.#isDenied(path),
-              hasRoom: (kind, size) => this.#hasRoom(kind, size),
+              hasRoom: (path, kind, size) => this.#hasRoom(path, kind, size),
               found: (path, kind, bytes) => this.#learn(path, kind, bytes),
             },
           )
@@ -274,10 +276,10 @@ export class SessionSecrets {
     }
   }
 
-  #hasRoom(kind: FileKind, size: number): boolean {
+  #hasRoom(path: string, kind: FileKind, size: number): boolean {
     const share = size <= SMALL_BYTES ? 'small' : 'large'
-    if (kind !== 'denied') return size <= MAX_FILE_BYTES
-    const fits = size <= Math.min(MAX_FILE_BYTES, this.#room[share])
+    if (kind !== 'denied' || kindOfName(basename(path))) return size <= MAX_FILE_BYTES
+    const fits = size <= this.#room[share]
     if (fits) this.#room[share] -= size
     return fits
   }

@@ -9,11 +9,19 @@ const STATUS = ['status', '--short', '--branch', '--ignore-submodules=all', '--n
 /** Tells the model where and when it is. Each fact is appended only when it changes, so the prompt only grows. */
 export function apply(ctx: PluginContext): void {
   ctx.on('agent/context', async ({ agent, turnStart, signal }) => {
+    // Started first, so that git works while the first input sets off the search for secrets.
+    const asking =
+      turnStart &&
+      git(['-c', 'color.status=false', '-c', 'core.quotePath=false', ...STATUS], {
+        cwd: agent.cwd,
+        env: ctx.host.env(),
+        signal,
+        timeoutMs: 2000,
+      })
     agent.inject(describeWorkspace(agent), { topic: 'workspace' })
-    if (!turnStart) return
+    if (!asking) return
     agent.inject(`Today is ${localDate(new Date())}.`, { topic: 'date' })
-    const options = { cwd: agent.cwd, env: ctx.host.env(), signal, timeoutMs: 2000 }
-    const status = await git(['-c', 'color.status=false', '-c', 'core.quotePath=false', ...STATUS], options)
+    const status = await asking
     if (status !== undefined) agent.inject(describeStatus(status), { topic: 'git' })
   })
 }

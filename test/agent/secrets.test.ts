@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
+import { resolve } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
-import { verify } from '../../src/index.ts'
+import { replay, verify } from '../../src/index.ts'
 import { masksIn } from '../../src/machine/secrets/mask.ts'
 import { world } from '../support/world.ts'
 
@@ -228,6 +229,16 @@ describe('what is no secret', () => {
 })
 
 describe('a mask in a call', () => {
+  test('does not reach an MCP server, which gets its real environment', async () => {
+    const server = 'node_modules/@modelcontextprotocol/server-everything/dist/index.js'
+    const env = { SERVICE_TOKEN: A, FOLDER: '/srv/shared/notes' }
+    const mcpServers = { all: { command: process.execPath, args: [resolve(server)], env, deferred: false } }
+    const w = await world({ config: { mcpServers } })
+    const { content } = await w.call('mcp__all__get-env', {})
+    expect(JSON.parse(starred(content))).toMatchObject({ ...env, SERVICE_TOKEN: '*' })
+    expect(await w.call('mcp__all__echo', { message: maskIn(content) })).toMatchObject({ code: 'MASKED_SECRET' })
+  })
+
   test('is refused wherever the value is not already, and its look-alike is text', async () => {
     const w = await world()
     w.write('.env', `TOKEN=${A}\n`)
@@ -253,7 +264,19 @@ describe('a mask in a call', () => {
     await w.call('write', { file_path: 'servers.json', content: shown.replace('"n":1', '"n":2') })
     expect(w.read('servers.json')).toBe(`{"env":{"KEY":"${A}"},"n":2}`)
     expect(JSON.stringify(await w.events())).not.toContain(A)
-    await expect(verify(w.store, id)).resolves.toBeDefined()
+    expect(await verify(w.store, id)).toMatchObject({ requests: 4 })
+  })
+
+  test('is restored in a replay with live tools too', async () => {
+    const env = { OPENAI_API_KEY: A, MY_TOKEN: B }
+    const w = await world({ env })
+    commit(w, { 'a.txt': `${A} ${B} 1` })
+    const shown = unnumbered((await w.call('read', { file_path: 'a.txt' })).content)
+    await w.call('write', { file_path: 'a.txt', content: shown.replace(/1$/, '2') })
+    const { id } = await w.session()
+    await w.harness.close()
+    const options = { home: w.home, cwd: w.cwd, config: w.model.config, env: { ...env, PATH: process.env.PATH } }
+    expect((await replay(id, { ...options, liveTools: true })).divergence).toBeUndefined()
   })
 
   test('is refused after a resume when the file has another value by then', async () => {

@@ -6,6 +6,7 @@ import type { EventData } from '../../protocol/events.ts'
 import { type Intent, isPathIntent, isWithin } from '../../protocol/intents.ts'
 import type { JsonObject } from '../../protocol/json.ts'
 import type { ToolCall } from '../../protocol/tools.ts'
+import type { ProviderDirectory } from '../../providers/directory.ts'
 import { memoryStore } from '../../session/memory-store.ts'
 import { Slots } from '../../tools/slots.ts'
 import type { LoadedConfig } from '../config/index.ts'
@@ -18,6 +19,7 @@ const LIVE_TOOLS = ['read', 'write', 'edit', 'grep', 'glob', 'bash']
 /** The result of such a call depends on when it was cut off. */
 const CUT_OFF = ['ABORTED', 'TOOL_TIMEOUT', 'OUTCOME_UNKNOWN']
 const PLACE_ARGUMENTS = ['file_path', 'path', 'command', 'pattern']
+const NOWHERE = { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1' }
 
 type Result = EventData['tool/result']
 
@@ -36,7 +38,7 @@ export async function liveTools(
   { folder, home }: { folder: string; home: string },
   site: Site,
   config: LoadedConfig,
-  env: Record<string, string>,
+  providers: ProviderDirectory,
 ): Promise<LiveTools> {
   let pending: { name: string; args: JsonObject } | undefined
   let result: Result | undefined
@@ -63,19 +65,20 @@ export async function liveTools(
     },
   }
   const runsCommands = [...recording.calls.values()].some(({ call, dispatched }) => dispatched && call.name === 'bash')
-  // The recorded calls hold masks, which mean something only under the key that made them.
+  // The recorded calls hold masks, which mean something only under the key that made them, and with their values known.
   if (existsSync(join(site.home, MASK_KEY_FILE))) cpSync(join(site.home, MASK_KEY_FILE), join(home, MASK_KEY_FILE))
+  const keyed = providers.keys().map((apiKey, at) => [`key-${at}`, { ...NOWHERE, apiKey }])
   const harness = await createHarness({
     home,
     cwd: folder,
-    env,
+    env: providers.childEnvironment(),
     store: memoryStore(),
     model: 'replay/none',
     sandbox: runsCommands ? 'on' : 'off',
     allowedTools: LIVE_TOOLS.filter((name) => runsCommands || name !== 'bash'),
     plugins: [caller],
     config: {
-      providers: { replay: { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1' } },
+      providers: { replay: NOWHERE, ...Object.fromEntries(keyed) },
       plugins: besideTools().map((id) => ({ id, disabled: true })),
       sandbox: { hidden: [site.home, ...(config.sandbox?.hidden ?? [])] },
     },

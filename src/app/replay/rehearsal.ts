@@ -58,12 +58,12 @@ export async function playLive(production: Production, rehearsal: Rehearsal): Pr
     else copy(realFolder(from, 'Check --live-tools.'), folder)
     const before = await filesIn(folder)
     const changes = recordedChanges(recording, ledger, folder)
-    const tools = await liveTools(recording, { folder, home }, site, config, env)
+    const tools = await liveTools(recording, { folder, home }, site, config, providers)
     const alongside: Production['alongside'] = async (call, { seq, call: made, result }, referee) => {
       await changes.catchUp(call.callId)
       const got = result && (await tools.run(call, result))
       if (!got || !result) return changes.standIn(call.callId)
-      const compared = (text: string): string => masked(providers.redact(tools.comparable(text)))
+      const compared = (text: string): string => masked(tools.comparable(text))
       const [recorded, replayed] = [compared(textOf(result)), compared(textOf(got))]
       const message = `the result of call ${call.callId} differs`
       if (recorded === replayed) referee.checked.results++

@@ -11,6 +11,8 @@ const SKIPPED = new Set(['.git', 'node_modules', 'site-packages', '__pycache__',
 const NESTED_SETTINGS = /\/\.(?:cargo\/config(?:\.toml)?|bundle\/config|docker\/config\.json)$/
 const MAX_FOLDERS = 50_000
 const MAX_DENIED_FILES = 2000
+/** So that one folder of data leaves room for the others. */
+const MAX_DENIED_IN_FOLDER = 200
 const MAX_WATCHED_FOLDERS = 16
 /** A look at every folder waits this many times as long as the last one took, unless a command has run. */
 const REST_FACTOR = 100
@@ -20,7 +22,7 @@ const TICK_MS = 20
 export interface Finds {
   isDenied(path: string): boolean
   /** Whether a file of this size is still wanted. */
-  hasRoom(kind: FileKind, size: number): boolean
+  hasRoom(path: string, kind: FileKind, size: number): boolean
   /** A file is new, or has changed. */
   found(path: string, kind: FileKind, bytes: Buffer, stats: Stats): void
 }
@@ -42,6 +44,7 @@ export class SecretFiles {
   /** The `.env` files that are there: few, and the likeliest to change. */
   readonly #likely = new Set<string>()
   readonly #watchers = new Map<string, FSWatcher | undefined>()
+  readonly #deniedIn = new Map<string, number>()
   #deniedFiles = 0
   #restUntil = 0
   #isClosed = false
@@ -60,7 +63,12 @@ export class SecretFiles {
   /** Follows one file, which need not exist yet. */
   addFile(path: string, kind: FileKind | undefined): void {
     if (!kind || this.#files.get(path)?.kind === kind) return
-    if (kind === 'denied' && ++this.#deniedFiles > MAX_DENIED_FILES && !kindOfName(basename(path))) return
+    if (kind === 'denied' && !kindOfName(basename(path))) {
+      const siblings = this.#deniedIn.get(dirname(path)) ?? 0
+      if (siblings >= MAX_DENIED_IN_FOLDER || this.#deniedFiles >= MAX_DENIED_FILES) return
+      this.#deniedIn.set(dirname(path), siblings + 1)
+      this.#deniedFiles++
+    }
     this.#files.set(path, { kind })
     this.#checkFile(path)
   }
@@ -137,7 +145,7 @@ export class SecretFiles {
     known.stamp = settledStamp(stats)
     if (!stats?.isFile()) return void this.#likely.delete(path)
     if (kindOfName(basename(path)) === 'env' && this.#likely.size < MAX_WATCHED_FOLDERS) this.#likely.add(path)
-    if (!this.#finds.hasRoom(known.kind, stats.size)) return
+    if (!this.#finds.hasRoom(path, known.kind, stats.size)) return
     if (known.kind !== 'settings' && known.kind !== 'example') this.#watch(dirname(path))
     const bytes = bytesOf(path)
     if (bytes) this.#finds.found(path, known.kind, bytes, stats)

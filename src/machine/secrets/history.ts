@@ -35,7 +35,7 @@ export class SecretHistory {
     const wanted = [...sizes.matchAll(/^(\w+) blob (\d+)$/gm)]
       .map(([, id = '', size]) => ({ id, size: Number(size), ...(versions.get(id) as Version) }))
       .sort((a, b) => a.size - b.size)
-      .filter(({ kind, size }) => this.#finds.hasRoom(kind, size))
+      .filter(({ path, kind, size }) => this.#finds.hasRoom(path, kind, size))
     const ids = wanted.map(({ id }) => id)
     const contents = await this.#output(['cat-file', '--batch'], ids)
     let at = 0

@@ -1,9 +1,9 @@
 /** The shortest text that can be looked for. */
 export const SHORTEST = 6
 
-/** Each character moves the hash by 4 of its 24 bits, so it depends on the last `SHORTEST` characters alone. */
-const HASH_BITS = 4 * SHORTEST
-const rolled = (hash: number, code: number): number => ((hash << 4) + code) & (2 ** HASH_BITS - 1)
+/** Each character moves the hash by 3 of its 18 bits, so it depends on the last `SHORTEST` characters alone. */
+const HASHES = 2 ** (3 * SHORTEST)
+const rolled = (hash: number, code: number): number => ((hash << 3) + code) & (HASHES - 1)
 
 export interface Match<T> {
   start: number
@@ -28,7 +28,7 @@ export class Matcher<T> {
     if (!this.#items.has(text)) {
       let hash = 0
       for (let at = 0; at < SHORTEST; at++) hash = rolled(hash, text.charCodeAt(at))
-      this.#starts ??= new Uint8Array(2 ** HASH_BITS / 8)
+      this.#starts ??= new Uint8Array(HASHES / 8)
       this.#starts[hash >> 3] = (this.#starts[hash >> 3] ?? 0) | (1 << (hash & 7))
       this.#texts.push(text)
       this.#isSorted = false

@@ -13,6 +13,9 @@ export interface Secret {
   doubtful?: boolean
 }
 
+/** Most variables fit neither, which spares a start the compiling of the patterns below. */
+const MAY_NAME = /secret|token|pass|cred|auth|key|pw|pat(?!h)|salt|pepper|cookie|sig|dsn|hook|session/
+const MAY_HOLD = /[@= ]|[\w.-]{19}|services\//
 const SECRET_NAME =
   /secret|token|passw(?:or)?d|passphrase|credential|authorization|(?:api|access|account|app|auth|client|encryption|license|master|private|service|signing)_?key|(?:^|_)(?:pass|pwd|pw|pat|salt|pepper|cookie)(?:_|\d*$)/
 /** `SORT_KEY` and `AUTH` may as well hold a word. */
@@ -54,7 +57,8 @@ export function namesIdentity(name: string): boolean {
 /** The secrets in one setting. In a place that is `meantForSecrets`, a name need not say that it holds one. */
 export function secretsInSetting(name: string, given: string, meantForSecrets = false): Secret[] {
   const value = given.trim()
-  if (value.length < SHORTEST) return []
+  if (value.length < SHORTEST || !(meantForSecrets || MAY_NAME.test(name.toLowerCase()) || MAY_HOLD.test(value)))
+    return []
   if (value.includes('PRIVATE KEY-----')) return privateKeys(name, value)
   const inner = secretsInText(name, value)
   if (URL_START.test(value)) {
@@ -104,8 +108,9 @@ export function privateKeys(name: string, text: string): Secret[] {
 }
 
 function isSecret(name: string, value: string, meantForSecrets: boolean): boolean {
-  if (!isLongEnough(value) || COMMON.test(value) || REFERENCE.test(value) || isPath(value)) return false
   const words = wordsOf(name)
+  if (!meantForSecrets && !MAY_NAME.test(words)) return false
+  if (!isLongEnough(value) || isPath(value) || COMMON.test(value) || REFERENCE.test(value)) return false
   const isRandom = looksRandom(value) || isUuid(value)
   if (PLAIN_NAME.test(words)) return isRandom && /secret|token|key|session/.test(words) && !/publi/.test(words)
   if (SECRET_NAME.test(words)) return true
