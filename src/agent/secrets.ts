@@ -143,6 +143,7 @@ export class SessionSecrets {
         setImmediate(() => this.#isCheckDue && this.#refresh(true))
         return this.#keysOnly
       case 'approval/decided':
+      case 'permit/decided':
         if (data.feedback) this.hear(data.feedback)
         break
       case 'tool/call':

@@ -264,7 +264,7 @@ describe('a mask in a call', () => {
     await w.call('write', { file_path: 'servers.json', content: shown.replace('"n":1', '"n":2') })
     expect(w.read('servers.json')).toBe(`{"env":{"KEY":"${A}"},"n":2}`)
     expect(JSON.stringify(await w.events())).not.toContain(A)
-    expect(await verify(w.store, id)).toMatchObject({ requests: 4 })
+    expect(await verify(w.store, id)).toMatchObject({ ok: true, requests: 4 })
   })
 
   test('is restored in a replay with live tools too', async () => {
@@ -276,7 +276,7 @@ describe('a mask in a call', () => {
     const { id } = await w.session()
     await w.harness.close()
     const options = { home: w.home, cwd: w.cwd, config: w.model.config, env: { ...env, PATH: process.env.PATH } }
-    expect((await replay(id, { ...options, liveTools: true })).divergence).toBeUndefined()
+    expect(await replay(id, { ...options, liveTools: true })).toMatchObject({ matches: true, checked: { results: 2 } })
   })
 
   test('is refused after a resume when the file has another value by then', async () => {
