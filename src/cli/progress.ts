@@ -4,6 +4,7 @@ import { textOf, type Usage } from '../protocol/messages.ts'
 import type { SessionState } from '../protocol/state.ts'
 import { count, printable, tail } from '../protocol/text.ts'
 import type { ProviderDirectory } from '../providers/directory.ts'
+import { permitText } from '../view/verdicts.ts'
 import { countdown, DOING, dollars, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
@@ -72,6 +73,8 @@ export class Progress {
         if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
         this.#subCalls.delete(data.callId)
         return this.#line(() => resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
+      case 'permit/decided':
+        return data.verdict === 'allow' ? undefined : this.#line(this.#paint.yellow(`  ${printable(permitText(data))}`))
       case 'turn/stop':
         return this.#doing('Stopping')
       default:

@@ -14,7 +14,7 @@ export function questionText(
   const { name, preview, facts, reason, grants, lasts } = approvalPrompt(request, 0)
   const always = `  ${paint.bold('a')}  always, in this project. It saves: ${grants.map(visible).join(', ')}`
   const lines = [
-    `${paint.yellow('?')} ${paint.bold(visible(name))} needs your approval`,
+    `${paint.yellow('?')} ${paint.bold(name === 'connect' ? 'A connection' : visible(name))} needs your approval`,
     // The margin keeps a call's text from passing for the question's own.
     ...previewLines(preview, paint).map((line) => `  ${paint.dim('│')} ${line}`),
     ...facts.map((fact) => `  ${paint.yellow(visible(fact))}`),

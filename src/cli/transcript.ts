@@ -1,6 +1,7 @@
 import { type EventData, isCoreType, type SessionEvent } from '../protocol/events.ts'
 import type { Block } from '../protocol/messages.ts'
 import { oneLine, printable } from '../protocol/text.ts'
+import { permitText } from '../view/verdicts.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import type { Paint } from './terminal.ts'
 
@@ -46,6 +47,8 @@ export function transcriptWriter(paint: Paint, full: boolean): (event: SessionEv
         calls.delete(data.callId)
         return [callLine(data.name, args, paint, width), ...resultLines(data, paint, limit, width)]
       }
+      case 'permit/decided':
+        return [aside('permit', permitText(data))]
       case 'turn/end':
         if (data.reason === 'completed') return []
         return [paint.yellow(printable(`[turn ${data.turn}: ${data.reason}${data.code ? `, ${data.code}` : ''}]`))]

@@ -130,6 +130,22 @@ describeWith(BUBBLEWRAP, 'connections from the sandbox', () => {
     expect(asked).toHaveLength(1)
   })
 
+  test('so is one that finds the proxy by its name', async () => {
+    const w = await sandboxed({ env: { HTTPS_PROXY: 'http://proxy.test:3128' } })
+    expect(await w.sh('curl -s -x proxy.test:3128 https://b.test/')).toMatch(
+      /\[The connection to b\.test:443 was refused/,
+    )
+  })
+
+  test('a name that comes to lead to a special address is refused, and then judged anew', async () => {
+    const { port, asked } = await site()
+    const w = await sandboxed(allowing('fetch(*)'))
+    vi.mocked(dns.lookup).mockResolvedValueOnce([] as never)
+    const said = await w.sh(`for try in 1 2; do curl -s http://a.corp.test:${port}/; done`)
+    expect(said).toMatch(/now leads to 127\.0\.0\.1.*needs approval/s)
+    expect(asked).toEqual([])
+  })
+
   test('with nobody to ask it is refused, the model is told, and not even the name leaves', async () => {
     const { env, asked } = await behindProxy()
     const w = await sandboxed({ env })
@@ -275,6 +291,24 @@ describeWith(BUBBLEWRAP, 'servers', () => {
     await w.call('job', { action: 'kill', id: 1 })
     await expect(shout('127.0.0.1', port)).rejects.toThrow('ECONNREFUSED')
     expect(await w.events('permit/decided')).toEqual([])
+  })
+
+  test("a subagent's commands, and web_fetch, reach a job's server", async () => {
+    const [w, port] = [await sandboxed(allowing('fetch(localhost)')), await freePort()]
+    const url = `http://localhost:${port}/`
+    await w.node(`require('http').createServer((_, r) => r.end('my app')).listen(${port})`, { run_in_background: true })
+    await expect.poll(() => fetch(url).then(({ ok }) => ok), { timeout: 10_000 }).toBe(true)
+    vi.mocked(dns.lookup).mockRestore()
+    expect((await w.call('web_fetch', { url })).content).toContain('my app')
+    const calling = (name: string, args: object) => ({ calls: [{ name, arguments: args }] })
+    const command = w.script(`curl -s ${url} > got`)
+    await w.run('Go.', [
+      calling('subagent', { prompt: 'Look.' }),
+      calling('bash', { command }),
+      { text: 'Seen.' },
+      { text: 'Done.' },
+    ])
+    expect(w.read('got')).toBe('my app')
   })
 
   test("the user's services are asked about port by port, also one that starts later", async () => {

@@ -27,7 +27,7 @@ const TONES = { allow: 'good', deny: 'bad', undecided: 'warn' }
 export function Audit({ feed, at }: ViewProps): JSX.Element {
   const cwd = useWorkspace(feed)
   // What a person is asked, and what they answer, is news at once.
-  const approval = feed.events.findLast(({ type }) => type.startsWith('approval/'))?.seq
+  const approval = feed.events.findLast(({ type }) => /^(approval|permit)\//.test(type))?.seq
   const version = `${feed.milestone} ${approval}`
   const hasLog = feed.events.length > 0
   const { value, error, reload } = useResource<AuditEntry[]>(hasLog ? `/sessions/${feed.id}/audit` : undefined, version)

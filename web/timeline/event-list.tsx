@@ -16,7 +16,7 @@ const KINDS: Record<string, (line: Line) => boolean> = {
   Messages: ({ event }) => event.type.endsWith('/message'),
   Requests: ({ event }) => /^(request|compaction)\//.test(event.type),
   Calls: ({ event }) => event.type.startsWith('tool/'),
-  Approvals: ({ event }) => event.type.startsWith('approval/'),
+  Approvals: ({ event }) => /^(approval|permit)\//.test(event.type),
   Failures: isFailure,
 }
 const STEPS: Record<string, number> = { ArrowUp: -1, ArrowDown: 1 }

@@ -45,7 +45,7 @@ export interface Line {
 
 const ASKS_A_PERSON = new Set(['ask_user', 'exit_plan'])
 /** These also come while nothing runs, or first after a crash, so they say nothing of where the time went. */
-const PASSIVE = /^(inbox\/|plugin:|session\/s|request\/header)/
+const PASSIVE = /^(inbox\/|permit\/|plugin:|session\/s|request\/header)/
 /** A turn with nothing open for this long had no process. */
 const STALL_MS = 10 * 60_000
 

@@ -1,7 +1,7 @@
 import { textOf } from '../../src/protocol/messages.ts'
 import { count, head, oneLine } from '../../src/protocol/text.ts'
 import { noteOf } from '../../src/view/notes.ts'
-import { decider } from '../../src/view/verdicts.ts'
+import { decider, permitText } from '../../src/view/verdicts.ts'
 import { gist, size, thousands } from '../../src/view/wording.ts'
 import type { Line } from './trace.ts'
 
@@ -62,6 +62,9 @@ function wordsOf(line: Line): string {
     }
     case 'tool/call':
       return `${data.name} ${gist(data.arguments)}`
+    case 'permit/decided':
+      return permitText(data)
+    case 'permit/asked':
     case 'approval/asked':
       return data.reason
     case 'approval/decided':
@@ -87,5 +90,5 @@ export function toneOf(line: Pick<Line, 'event'>): string {
   if (/^(request|assistant)\//.test(type)) return 'request'
   if (type.startsWith('tool/')) return 'call'
   if (type.startsWith('compaction/')) return 'auxiliary'
-  return /^(approval|user)\//.test(type) ? 'approval' : 'turn'
+  return /^(approval|permit|user)\//.test(type) ? 'approval' : 'turn'
 }

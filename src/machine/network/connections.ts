@@ -33,6 +33,7 @@ export class Connections {
   readonly #permits = new Map<string, Promise<readonly string[] | undefined>>()
   readonly #waiting = new Set<string>()
   readonly #lookedUp = new Set<string>()
+  readonly #tried = new Set<string>()
   readonly #told = new Set<string>()
   readonly #untold: string[] = []
 
@@ -56,6 +57,8 @@ export class Connections {
     if (special || isProxied) return special ?? []
     const destination = await destinationOf(host, false, resolve)
     if ('addresses' in destination) return destination.addresses
+    // The next try is judged by where the name leads now.
+    this.#permits.delete(scope)
     throw this.#refusal(
       `${host} now leads to ${destination.refused}, which is not a public address, so it was refused.`,
     )
@@ -79,7 +82,8 @@ export class Connections {
   /** Withdraws its questions, and gives what the model has yet to hear. */
   end(): string | undefined {
     this.#ended.abort()
-    for (const scope of this.#waiting) this.#tell(`It ended while its connection to ${scope} still waited for leave.`)
+    for (const scope of this.#waiting)
+      this.#tell(`It ended while its connection to ${scope} still waited for approval.`)
     for (const host of this.#lookedUp) this.#tellIfUnreached(host)
     return this.#untold.splice(0).join(' ') || undefined
   }
@@ -107,6 +111,7 @@ export class Connections {
     }
     const request = { name: 'connect', arguments: { address }, intents: [intent], parent: callId, scope, inFull }
     this.#waiting.add(scope)
+    this.#tried.add(host)
     const permit = await agent
       .permit({ ...request, text: this.#question(address), signal: this.#ended.signal })
       .catch((error: unknown): Permit => ({ verdict: 'deny', reason: messageOf(error) }))
@@ -128,7 +133,7 @@ export class Connections {
   }
 
   #tellIfUnreached(host: string): void {
-    if (this.#permits.has(host)) return
+    if (this.#tried.has(host)) return
     this.#tell(
       `It looked up ${host}, and no connection to it left the sandbox. Ports other than 80 and 443 are reached only ` +
         'through $HTTPS_PROXY. A client that cannot use a proxy, such as ssh or psql, needs unsandboxed: true.',

@@ -77,7 +77,8 @@ export function makeProxy({ env, streams, inside }: ProxyOptions): Proxy {
       const path = rest.startsWith('/') ? rest : `/${rest}`
       const proxy = userProxy('http', host, port)
       // A proxy may go by the Host header, which must therefore name the host that was judged.
-      const headers = ['Host', named.host, ...endToEnd(incoming.rawHeaders, 'host')]
+      const hostHeader = (!proxy && incoming.headers.host) || named.host
+      const headers = ['Host', hostHeader, ...endToEnd(incoming.rawHeaders, 'host')]
       headers.push('Connection', answer ? 'close' : 'Upgrade')
       let outgoing: ClientRequest
       if (proxy) {

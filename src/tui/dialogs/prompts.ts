@@ -25,7 +25,10 @@ function approval(prompt: ApprovalPrompt, done: Done): Matter {
   const title = approvalTitle(visible(name), subagent && ` for subagent ${visible(subagent)}`)
   return {
     options,
-    escape: 'stop the turn',
+    // A job may connect while there is no turn to stop.
+    ...(name === 'connect'
+      ? { escape: 'reject', onEscape: () => done({ answer: 'reject' }) }
+      : { escape: 'stop the turn' }),
     body: (look) => [look.theme.bold(look.theme.yellow(title)), ...renderPreview(prompt, look)],
     below: (look) => [
       ...facts.flatMap((fact) => indented(fact, look)),
