@@ -44,7 +44,13 @@ export class Machine {
     return false
   }
 
-  /** The same for a person, who is given the reason. */
+  /** Starts what the first command would otherwise wait for. */
+  async prepare(): Promise<void> {
+    const found = this.#whyOff() ? undefined : await this.#confine()
+    if (found && 'prepare' in found) found.prepare()
+  }
+
+  /** Whether commands are sandboxed, with the reason, for a person. */
   async describe(): ReturnType<ShellService['sandbox']> {
     const found = this.#whyOff() ?? (await this.#confine())
     const reason = typeof found === 'string' ? found : 'cause' in found ? `${found.cause}. ${found.remedy}` : undefined

@@ -69,6 +69,16 @@ describe("a project's restrictions", () => {
     expect((await w.reads('api/private/a')).seen).toBe(true)
   })
 
+  test('include a plugin that a command took the trust from', async () => {
+    const w = await project('plugins: [{ id: mine, path: ./mine.mjs }]\n')
+    w.write('.reprise/mine.mjs', "export const apply = (ctx) => ctx.tools.guard(({ name }) => name === 'read' && 'no')")
+    await w.cli('trust')
+    await w.shell(`echo 'plugins: []' > ${CONFIG}`)
+    expect(await w.reads('api/private/a')).toEqual({ seen: false, stderr: expect.stringContaining('mine.mjs') })
+    await w.cli('trust')
+    expect((await w.reads('api/private/a')).seen).toBe(true)
+  })
+
   test('outlast a kill', async () => {
     const w = await project()
     w.model.push(call('bash', { command: 'rm -r .reprise; sleep 60' }))

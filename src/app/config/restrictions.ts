@@ -14,7 +14,7 @@ import { PROJECT_FILE, readProjectConfig } from './project.ts'
 import { type Config, GOAL_PLUGINS, type Layer, type Restricted, type Restrictions } from './types.ts'
 
 const STICKY = 0o1000
-const KINDS = ['deny', 'ask', 'hidden', 'modes', 'guards', 'goals'] as const
+const KINDS = ['deny', 'ask', 'hidden', 'modes', 'guards', 'goals', 'plugins'] as const
 
 type Source = Omit<Restricted, 'restrictions'>
 
@@ -172,6 +172,7 @@ function restrictionsIn({ permissions = {}, sandbox, hooks, plugins = [] }: Conf
     modes: mode === 'full' ? [] : [mode],
     guards: hooks?.PreToolUse?.map(({ matcher, hooks }) => ({ matcher, hooks })) ?? [],
     goals: plugins.filter(({ id, path, disabled }) => GOAL_PLUGINS.includes(id) && !path && !disabled),
+    plugins: plugins.flatMap(({ path, disabled }) => (path && !disabled ? path : [])),
   }
 }
 
@@ -187,7 +188,7 @@ function isEmpty(restrictions: Restrictions): boolean {
   return KINDS.every((kind) => restrictions[kind].length === 0)
 }
 
-function wordsFor({ deny, ask, hidden, modes, guards, goals }: Restrictions): string[] {
+function wordsFor({ deny, ask, hidden, modes, guards, goals, plugins }: Restrictions): string[] {
   return [
     ...deny.map((rule) => `deny ${rule}`),
     ...ask.map((rule) => `ask ${rule}`),
@@ -197,6 +198,7 @@ function wordsFor({ deny, ask, hidden, modes, guards, goals }: Restrictions): st
       hooks.map(({ command = '' }) => `the PreToolUse hook \`${oneLine(command, 80)}\``),
     ),
     ...goals.map(({ id }) => `the plugin ${id}`),
+    ...plugins.map((path) => `a question for each call that the plugin ${path} would have judged`),
   ]
 }
 
@@ -207,7 +209,9 @@ function layersOf(
   where: Layer['where'],
   changed: readonly string[] | 'untrusted' = [],
 ): Layer[] {
-  const { deny, ask, hidden, modes, guards, goals } = restrictions
+  const { deny, hidden, modes, guards, goals, plugins } = restrictions
+  // A plugin cannot be loaded without trust, so the user judges in its place.
+  const ask = folder === cwd && plugins.length > 0 ? [...restrictions.ask, '*'] : restrictions.ask
   const origin = { folder, onlyRestricts: true, changed: changed[0] }
   return bases.map((base) => {
     const anchored = (rules: readonly string[]): string[] =>

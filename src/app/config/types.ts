@@ -58,6 +58,8 @@ export interface Restrictions {
   /** Its `PreToolUse` hooks. */
   guards: readonly HookGroup[]
   goals: readonly ConfigRow[]
+  /** The paths of its own plugins, any of which may be a guard. */
+  plugins: readonly string[]
 }
 
 /** The restrictions of the project in `folder`. Their paths start from each of `bases`. */

@@ -69,11 +69,16 @@ export class Confinement {
     return { ...intent, resource: path, via: resolve(spelt), ...(isOwn && { scratch: true }) }
   }
 
+  /** The network takes a moment to make, and that can pass while a call is written and judged. */
+  prepare(): void {
+    const { config, backend, site } = this.#terms
+    if (!config.network) site().network(backend)
+  }
+
   /** A command's intents in the sandbox, with what it needs beyond it. If the sandbox cannot give that, why not. */
   async place(analysed: readonly Intent[]): Promise<{ intents: Intent[]; why?: string }> {
-    const { agent, user, project, config, backend } = this.#terms
-    // The network takes a moment to make, and that can pass while the call is judged.
-    if (!config.network) this.#terms.site().network(backend)
+    const { agent, user, project } = this.#terms
+    this.prepare()
     const git = gitCommands(analysed)
     const settings = git.some(mayNeedUser) ? await gitConfig({ cwd: agent.cwd, env: user.env, timeoutMs: 5000 }) : []
     const needs = git.filter(mayNeedUser).flatMap((command) => needsOf(command, new Map(settings), project) ?? [])
