@@ -72,7 +72,7 @@ async function compaction(live) {
 
 async function edit(live) {
   write(live, 'settings.txt', 'size = 3\ncolour = red\nshape = round\n')
-  const prompt = 'Use the edit tool on the file settings.txt to replace the string "red" with the string "blue".'
+  const prompt = 'Use the edit tool with file_path "settings.txt" to replace the string "red" with the string "blue".'
   const { events, answer } = await turn(live, prompt)
   assert.ok(succeeded(events, 'edit').length > 0, `no edit succeeded. The answer: ${answer}`)
   assert.equal(read(live, 'settings.txt'), 'size = 3\ncolour = blue\nshape = round\n')
@@ -97,16 +97,18 @@ async function killAndResume(live) {
   assert.equal(read(live, 'ledger.txt'), 'paid\n', 'the model ran the script again, in a call of its own')
 }
 
-function assertServerRefused({ events, answer }) {
+function assertServerRefused(live, { events, answer }) {
   const failures = dataOf(events, 'request/failed')
-  const refused = failures.some(({ code, status }) => code === 'CONTEXT_OVERFLOW' && status >= 400)
+  // Ollama cuts a prompt and refuses none, so there it is Reprise that must notice.
+  const byServer = failures.filter(({ status }) => status >= 400 || live.provider === 'ollama')
+  const refused = byServer.some(({ code }) => code === 'CONTEXT_OVERFLOW')
   assert.ok(refused, `no refusal by the server was taken for an overflow: ${JSON.stringify(failures)} ${answer}`)
 }
 
 async function overflowReported(live) {
   if (!live.window) throw new Skip('a server that took the prompt would charge for it. Pass --window TOKENS to send it')
   const ran = await live.run(['Reply with OK.'], digits(live.window))
-  assertServerRefused(ran)
+  assertServerRefused(live, ran)
   assert.equal(dataOf(ran.events, 'turn/end').at(-1)?.code, 'CONTEXT_OVERFLOW')
   assert.equal(ran.status, 1)
 }
@@ -116,7 +118,7 @@ async function overflowSurvived(live) {
   // Digits take far more tokens than Reprise estimates, so it does not compact before the server refuses.
   write(live, 'numbers.txt', digits(live.window / 2))
   const ran = await turn(live, 'Use the bash tool to run the command "cat numbers.txt".')
-  assertServerRefused(ran)
+  assertServerRefused(live, ran)
   assert.ok(dataOf(ran.events, 'compaction/prune').length > 0, 'the result was not shortened')
 }
 
@@ -135,7 +137,7 @@ export const CHECKS = {
   'compaction replaces the history and keeps a fact': compaction,
   'an edit changes one word': edit,
   'a resume after kill -9 repeats no effect': killAndResume,
-  "the server's refusal of a long prompt is an overflow": overflowReported,
+  'a prompt too long for the server fails as an overflow': overflowReported,
   'a turn goes on after a result overflows the window': overflowSurvived,
   'every log verifies': verify,
 }

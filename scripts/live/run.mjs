@@ -63,7 +63,8 @@ function driver(scratch, model, variables) {
     return Object.assign(result, { kill: running.kill })
   }
 
-  return { cwd, local, sessions, reprise, run, log: async (id) => parse((await reprise(['log', id])).stdout) }
+  const log = async (id) => parse((await reprise(['log', id])).stdout)
+  return { cwd, provider, local, sessions, reprise, run, log }
 }
 
 async function start(scratch) {
