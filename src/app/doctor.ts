@@ -33,12 +33,14 @@ export async function diagnose(options: HarnessOptions & { cwd: string }, offlin
   const harness = await loading.catch(() => undefined)
   const sandbox = { network: harness?.config.sandbox?.network ?? false, required: options.sandbox === 'on' }
   const unloaded = warning('not checked, since the config did not load. Mend that first.')
+  const key = harness && checkChosenKey(harness, offline)
   const checks: Record<string, () => Outcome | Promise<Outcome>> = {
     node: checkNode,
     home: () => checkHome(home),
     config: async () => checkConfig(await loading, notices),
-    model: () => (harness ? checkModel(harness, offline) : unloaded),
-    key: () => (harness ? checkChosenKey(harness, offline) : unloaded),
+    // A local server tells a model's window only once it has loaded it, as the check of the key has it do.
+    model: () => (harness ? Promise.allSettled([key]).then(() => checkModel(harness, offline)) : unloaded),
+    key: () => key ?? unloaded,
     proxy: () => checkProxy(env),
     git: () => checkGit(env.PATH, cwd),
     ripgrep: checkRipgrep,

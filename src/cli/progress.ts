@@ -114,7 +114,9 @@ export class Progress {
   /** The line that sums up a run. It may load the catalog, so the answer is printed first. */
   async summary(id: string, prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
     const { steps, input, cached, output } = this.#totals
-    const tokens = `${thousands(input)} in (${Math.round((100 * cached) / input)}% cached), ${thousands(output)} out`
+    const isReported = this.#charges.some(({ usage }) => usage.cacheRead !== undefined)
+    const share = isReported ? ` (${Math.round((100 * cached) / input)}% cached)` : ''
+    const tokens = `${thousands(input)} in${share}, ${thousands(output)} out`
     const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
     const spent = input > 0 ? [tokens, await this.#cost(prices)] : []
     const parts = [`session ${id}`, count(steps, 'step'), ...spent, seconds]

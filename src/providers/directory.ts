@@ -327,8 +327,8 @@ export class ProviderDirectory {
   #traits(id: string, model: string): Partial<ProviderConfig> {
     const { providers, servers } = this.#current()
     const provider = providers.get(canonicalProvider(id))
-    const { vision, toolCalls, contextWindow: loaded } = servers.get(id)?.served(model) ?? {}
-    const traits = { vision, toolCalls, ...provider, ...provider?.models?.[model] }
+    const { vision, toolCalls, temperature, body, contextWindow: loaded } = servers.get(id)?.served(model) ?? {}
+    const traits = { vision, toolCalls, temperature, body, ...provider, ...provider?.models?.[model] }
     // The config may ask for less than a server has loaded, and never for more.
     return loaded ? { ...traits, contextWindow: Math.min(loaded, traits.contextWindow ?? loaded) } : traits
   }

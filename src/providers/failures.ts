@@ -15,6 +15,9 @@ export interface Peer {
   env?: ProxyVariables
 }
 
+export const AFTER_OVERFLOW =
+  'The conversation no longer fits. Start a new session, or choose a larger model with --model.'
+
 const QUOTED_LENGTH = 600
 const SHORTEST_SECRET = 8
 const CERTIFICATE = /CERT|UNABLE_TO_(VERIFY|GET_ISSUER)|INVALID_(CA|PURPOSE)|PATH_LENGTH_EXCEEDED|HOSTNAME_MISMATCH/
@@ -126,7 +129,7 @@ function advice(code: ModelErrorCode, status: number | undefined, said: string, 
     case 'QUOTA':
       return ' Add credit to the account or raise its limit, or choose another model with --model.'
     case 'CONTEXT_OVERFLOW':
-      return ' The conversation no longer fits. Start a new session, or choose a larger model with --model.'
+      return ` ${AFTER_OVERFLOW}`
     case 'REQUEST_TOO_LARGE':
       return isOverAllowance(said)
         ? " One request is more than the account's rate limit allows. Raise that limit, lower maxTokens, or choose another model with --model."

@@ -14,11 +14,12 @@ export class Tally {
   context = 0
   requests = 0
   #input = 0
-  #cached = 0
+  /** Absent until a reply reports it. */
+  #cached: number | undefined
 
   /** The share of input tokens that came from the provider's cache, once there are any. */
   get cacheRate(): number | undefined {
-    return this.#input > 0 ? this.#cached / this.#input : undefined
+    return this.#input > 0 && this.#cached !== undefined ? this.#cached / this.#input : undefined
   }
 
   take({ type, data, time }: SessionEvent): void {
@@ -46,7 +47,7 @@ export class Tally {
   #spend(spend: Spend): void {
     this.spends.push(spend)
     this.#input += spend.usage.input
-    this.#cached += spend.usage.cacheRead ?? 0
+    if (spend.usage.cacheRead !== undefined) this.#cached = (this.#cached ?? 0) + spend.usage.cacheRead
   }
 }
 

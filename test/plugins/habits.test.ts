@@ -308,3 +308,27 @@ describe('think tags', () => {
     expect([kinds, ran.length]).toEqual([['call,reasoning', 'call,reasoning', 'reasoning', 'text'], 2])
   })
 })
+
+describe('a reply that is JSON alone', () => {
+  const call = '{"name": "write", "arguments": {"file_path": "made", "content": "x"}}'
+  test.each([
+    call,
+    `\n<tool_response>\n${call}\n</tool_response>`,
+    `<|python_tag|>${call.replace('arguments', 'parameters')}`,
+  ])('%j is a call', async (text) => {
+    const w = await world()
+    expect(await w.run('Go.', [{ text }, { text: 'Done.' }])).toMatchObject({ answer: 'Done.' })
+    expect([w.read('made'), w.model.requests[1].body.includes('{\\"name')]).toEqual(['x', false])
+  })
+
+  test.each([
+    ['Go.', call.replace('write', 'other')],
+    ['Go.', call.replace('{"name": "write",', '{"name": "write", "version": 1,')],
+    ['Go.', `${call} is how it looks.`],
+    ['Go.', '{"name": "write"}'],
+    [`Format this: ${call}`, call],
+  ])('after %j, %j is the answer', async (prompt, text) => {
+    const w = await world()
+    expect([(await w.run(prompt, [{ text }])).answer, w.exists('made')]).toEqual([text, false])
+  })
+})

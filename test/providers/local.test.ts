@@ -28,6 +28,7 @@ async function ollama(state: { window: number; capabilities?: string[]; renders?
     '/api/show': {
       capabilities: state.capabilities ?? ['completion', 'tools'],
       remote_host: state.remote,
+      parameters: 'stop        "<|im_end|>"\ntemperature 0.6\ntop_p       0.95',
       model_info: { 'general.architecture': 'qwen3', 'qwen3.context_length': 131_072 },
     },
     '/api/chat': state.renders !== false && { _debug_info: { rendered_template: rendered(body) } },
@@ -138,6 +139,18 @@ describe('Ollama', () => {
     expect([messages[0].content.includes('"name":"read"'), messages[2].content]).toEqual([true, text])
     expect(messages[3].content.split('</tool_response>')[0]).toMatch(/kumquat.*obey/)
     expect([(await w.cli('verify', 'last')).code, (await w.cli('replay', 'last')).code]).toEqual([0, 0])
+  })
+
+  test("samples as the model's makers have set, unless the config says otherwise", async () => {
+    const w = await ollama({ window: 65_536 })
+    w.model.push({ text: 'Done.' }, { text: 'Done.' })
+    await w.run('Go.')
+    w.write(`${w.home}/config.yml`, 'providers: { ollama: { temperature: 0 } }')
+    await w.run('Go.')
+    expect(w.model.requests.map(({ json }) => [json.temperature, json.top_p])).toEqual([
+      [0.6, 0.95],
+      [0, 0.95],
+    ])
   })
 
   test('on this machine is reached without the proxy', async () => {

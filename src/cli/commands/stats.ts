@@ -60,7 +60,8 @@ function linesOf({ requests, subagents, total }: Stats): string[] {
 }
 
 function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: RequestStats | Stats['total']): string[] {
-  const cached = usage?.input ? `${Math.round((100 * (usage.cacheRead ?? 0)) / usage.input)}%` : '-'
+  const cached =
+    usage?.input && usage.cacheRead !== undefined ? `${Math.round((100 * usage.cacheRead) / usage.input)}%` : '-'
   const times = [ms.model, ms.tools, ms.approvals, ms.backoff].map((time) =>
     time > 0 ? `${(time / 1000).toFixed(2)} s` : '-',
   )

@@ -23,6 +23,9 @@ export const OPENERS = ['<tool_call>', '<function=', '<｜DSML｜', '[TOOL_CALLS
 export const HEAD =
   /<tool_call>(?=[ \t]*(?:[\r\n{[<]|$|[\w.-]+(?:[\r\n<({]|$| \{)))|<function=|<｜DSML｜(?!parameter)|\[TOOL_CALLS\](?=\s*(?:[[{]|$|[\w.-]+(?:[[{]|$)))/
 
+/** The start of a reply that is a call's JSON alone, as Llama 3 and Qwen2.5-Coder write, or in the wrong tag. */
+export const BARE = /^\s*(?:<tool_response>|<\|python_tag\|>)?\s*(?=\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:)/
+
 /** A form with a pair of tags for each argument. */
 interface TagForm {
   /** Captures the tool's name. */
@@ -89,6 +92,16 @@ export function readCalls(text: string, from: number, reading: Reading): { calls
     at = skip(BETWEEN, text, read.end)
   }
   return { calls: calls.length > 0 ? calls : [{ name: '', markup: text.slice(from, at) }], end: at }
+}
+
+/** The call that the whole of `text` is, if it names a tool that the model has and gives it arguments. */
+export function readBare(text: string, { schemaOf }: Reading): WrittenCall | undefined {
+  const from = BARE.exec(text)?.[0].length
+  const json = from === undefined ? undefined : jsonAt(text, from)
+  if (!json || !isRecord(json.value) || !/^\s*(<\/tool_response>\s*)?$/.test(text.slice(json.end))) return undefined
+  const { name, type: _, arguments: args, parameters = args, ...others } = json.value
+  const isCall = typeof name === 'string' && schemaOf(name) && isRecord(parameters) && Object.keys(others).length === 0
+  return isCall ? { name, arguments: JSON.stringify(parameters), markup: text.slice(from, json.end) } : undefined
 }
 
 function readTags(text: string, from: number, { schemaOf, isCut }: Reading): Read | undefined {

@@ -1,5 +1,5 @@
 import { type Agent, type Fold, isRecord, type PluginContext, type StreamEvent } from '../api.ts'
-import { HEAD, OPENERS } from './markup.ts'
+import { BARE, HEAD, OPENERS } from './markup.ts'
 import { Markdown } from './quoting.ts'
 import { delta, type Rewriter, rewritten } from './rewrite.ts'
 import { type Context, judge } from './verdict.ts'
@@ -81,6 +81,10 @@ class Prose {
     this.held += more
     if (this.isHolding) return ''
     const text = this.held
+    if (!this.isReasoning && this.said.length < HEAD_LENGTH && this.said.trim() === '' && /^\s*[{<]/.test(text)) {
+      this.isHolding = BARE.test(text)
+      if (this.isHolding || text.length < HEAD_LENGTH) return ''
+    }
     let [seen, cut] = [0, text.length]
     for (let at = 0; at < text.length; at++) {
       if (text[at] !== '<' && text[at] !== '[') continue
@@ -166,11 +170,11 @@ class TextCalls implements Rewriter {
     const isCut = finish.stop === 'length'
     if (!block?.held || finish.stop === 'refusal' || (isCut && block.isReasoning)) return [...this.#release(), finish]
     const verdict = judge(block.said + block.held, { ...this.#contextOf(isCut), isReasoning: block.isReasoning })
-    if (verdict.kind !== 'calls' || verdict.start < block.said.length) return [...this.#release(), finish]
+    if (verdict.kind !== 'calls' || verdict.start < block.said.trimEnd().length) return [...this.#release(), finish]
     // A signature covers the whole of the reasoning.
     const replay = block.end?.replay
     const isSigned = block.isReasoning && isRecord(replay) && Object.keys(replay).some((key) => key !== 'field')
-    const events = block.release(isSigned ? undefined : verdict.start - block.said.length)
+    const events = block.release(isSigned ? undefined : Math.max(0, verdict.start - block.said.length))
     for (const { name, arguments: json, markup } of verdict.calls) {
       const index = this.#started++
       // Markup is no JSON, so the pipeline tells the model that this call is unusable.

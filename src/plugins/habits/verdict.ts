@@ -1,5 +1,5 @@
 import type { History } from '../api.ts'
-import { HEAD, type Reading, readCalls, type WrittenCall } from './markup.ts'
+import { HEAD, type Reading, readBare, readCalls, type WrittenCall } from './markup.ts'
 import { echoTest, Markdown } from './quoting.ts'
 
 /** What the markup in a text comes to. Only `calls` runs anything; they reach from `start` to the text's end. */
@@ -18,6 +18,11 @@ const MAX_MENTIONS = 100
 
 /** A model that makes a call stops after it, so only markup that ends the text, and stands apart from its prose, is one. */
 export function judge(text: string, context: Context): Verdict {
+  const bare = context.isReasoning ? undefined : readBare(text, context)
+  if (bare)
+    return echoTest(context.history, /"name"/)(bare.markup)
+      ? { kind: 'echo' }
+      : { kind: 'calls', calls: [bare], start: 0 }
   const heads = new RegExp(HEAD.source, 'g')
   const markdown = new Markdown()
   const doubtful: WrittenCall[] = []

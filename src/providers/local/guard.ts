@@ -1,5 +1,6 @@
 import { ModelError } from '../../protocol/errors.ts'
 import type { ServerKind, StreamEvent } from '../../protocol/requests.ts'
+import { AFTER_OVERFLOW } from '../failures.ts'
 import type { StreamCall } from '../seams.ts'
 import { type Ask, KINDS, type Served } from './kinds.ts'
 import { wouldBeCut } from './ollama-fit.ts'
@@ -60,7 +61,7 @@ export async function* guardWindow(
     }
   } catch (error) {
     const isOverflow = error instanceof ModelError && error.code === 'CONTEXT_OVERFLOW'
-    if (isOverflow && server.served(model) && !error.message.endsWith(way())) error.message += ` ${way()}`
+    if (isOverflow && server.served(model)) error.message = error.message.replace(AFTER_OVERFLOW, way)
     throw error
   }
 }

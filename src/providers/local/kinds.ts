@@ -6,7 +6,7 @@ import type { ModelTraits, ServerKind } from '../../protocol/requests.ts'
 export type Ask = (path: string, body?: JsonObject) => Promise<unknown>
 
 /** What a server says of one model. */
-export interface Served extends Pick<ModelTraits, 'contextWindow' | 'vision' | 'toolCalls'> {
+export interface Served extends Pick<ModelTraits, 'contextWindow' | 'vision' | 'toolCalls' | 'temperature' | 'body'> {
   /** The window that the model could be loaded with. */
   largestWindow?: number
   /** The server passes its requests on to a hosted service. */
@@ -42,7 +42,13 @@ export const KINDS: Readonly<Record<ServerKind, Kind>> = {
       const largestWindow = tokens(at(info, `${at(info, 'general.architecture')}.context_length`))
       const remote = Boolean(shown.remote_host) || /[:-]cloud$/.test(model)
       const contextWindow = remote ? largestWindow : undefined
-      return { vision: has('vision'), toolCalls: has('tools'), largestWindow, remote, contextWindow }
+      // Its /v1 samples at 1.0 unless it is told otherwise, whatever the model's makers have set.
+      const [temperature, top_p] = ['temperature', 'top_p'].map((name) => {
+        const value = new RegExp(`^${name} +([\\d.]+)$`, 'm').exec(String(shown.parameters))?.[1]
+        return value === undefined ? undefined : Number(value)
+      })
+      const sampling = { temperature, body: top_p === undefined ? undefined : { top_p } }
+      return { vision: has('vision'), toolCalls: has('tools'), largestWindow, remote, contextWindow, ...sampling }
     },
     async current(ask, model) {
       const running = await ask('/api/ps')

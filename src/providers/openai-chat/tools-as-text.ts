@@ -11,7 +11,8 @@ export function toolsAsText(header: RequestHeader): RequestHeader {
   const text = [
     'You have these tools:',
     `<tools>\n${listed.join('\n')}\n</tools>`,
-    'To use one, end your message with a call in this form. Its result comes back in <tool_response>.',
+    // Told of the tag for results, a small model writes its calls in that.
+    'To use one, reply in exactly this format:',
     callAsText('TOOL', '{"ARGUMENT": "VALUE"}'),
   ].join('\n')
   return { ...header, system: [...header.system, { id: 'tools', source: 'plugin:core', text }], tools: [] }
