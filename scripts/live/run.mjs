@@ -39,8 +39,12 @@ function driver(scratch, model, variables) {
   const sessions = []
   const parse = (lines) => (lines.match(/.+\n/g) ?? []).map((line) => JSON.parse(line))
 
+  let running
+  process.on('exit', () => running?.kill('SIGKILL'))
+
   function reprise(args, input = '') {
     const child = spawn(process.execPath, [join(root, 'dist/cli.cjs'), ...args], { cwd, env })
+    running = child
     // A command that fails early does not read its input.
     child.stdin.on('error', () => {}).end(input)
     const ended = new Promise((resolve) => child.on('close', (status, signal) => resolve(status ?? signal)))
@@ -51,8 +55,8 @@ function driver(scratch, model, variables) {
 
   /** One `reprise run`, with the events that it logged and its last reply's text. */
   function run(args, input) {
-    const running = reprise(['run', '--json', '--max-steps', '6', ...args], input)
-    const result = running.then(({ status, stdout, stderr }) => {
+    const command = reprise(['run', '--json', '--max-steps', '6', ...args], input)
+    const result = command.then(({ status, stdout, stderr }) => {
       const events = parse(stdout)
       const id = events.find(({ type }) => type === 'session/start')?.data.id
       if (id) sessions.push(id)
@@ -60,7 +64,7 @@ function driver(scratch, model, variables) {
       const answer = blocks.flatMap((block) => (block.kind === 'text' ? block.text : [])).join('')
       return { status, stderr, events, id, answer }
     })
-    return Object.assign(result, { kill: running.kill })
+    return Object.assign(result, { kill: command.kill })
   }
 
   const log = async (id) => parse((await reprise(['log', id])).stdout)
@@ -73,7 +77,7 @@ async function start(scratch) {
   return { ...driver(scratch, `llamacpp/${name}`, { LLAMACPP_BASE_URL: url }), window: OWN_WINDOW, ownServer: true }
 }
 
-// Exit handlers, which end the server, do not run on a signal that nobody handles.
+// Exit handlers, which end the server and the command, do not run on a signal that nobody handles.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(1))
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'reprise-live-')))
 const live = await start(scratch).catch((error) => {
