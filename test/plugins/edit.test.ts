@@ -49,6 +49,16 @@ test('a near match changes nothing and is shown with its lines', async () => {
   expect((await edit(before, 'if (ready) {\n\tstop()', 'x')).content).toContain('here:\n2\tif (ready) {\n3\t\tgo()')
 })
 
+test('an edit that is sent again is told that it may have been made', async () => {
+  const { after } = await edit('top\r\ncolour = red\r\n', 'red', 'blue\nshade = 2')
+  const again = await edit(after, 'red', 'blue\nshade = 2')
+  expect(again).toMatchObject({ code: 'NO_MATCH', after })
+  expect(again.content).toContain('new_string is at line 2, so this edit may have been made already.')
+  for (const noSign of ['', '=', 'top', 'absent']) {
+    expect((await edit(after, 'top line', noSign)).content).not.toContain('already')
+  }
+})
+
 test('a file that is denied for reading cannot be probed by an edit', async () => {
   const { code } = await edit('key = secret', 'key=', 'x', {}, { rules: { deny: ['read(a)'] } })
   expect(code).toBe('DENIED')

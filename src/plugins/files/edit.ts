@@ -12,7 +12,7 @@ import {
   previewChange,
   requireEncodable,
 } from './change.ts'
-import { excerpts, nearMatches } from './mismatch.ts'
+import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
 import { acquaintance } from './seen.ts'
 import { findOccurrences } from './splice.ts'
 import { explained, type IsHidden, judgedTarget, missingFile, type Target } from './target.ts'
@@ -82,7 +82,7 @@ async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise
     `\n${describe((await decodeText(original.bytes)).text)}`
   const [firstLine] = lines
   if (firstLine === undefined) {
-    const near = await quote((text) => nearMatches(text, wanted))
+    const near = await quote((text) => alreadyMade(text, wanted, replacement) + nearMatches(text, wanted))
     throw new ToolError(`old_string is not in ${shown}. Nothing was changed.${near}`, { code: 'NO_MATCH' })
   }
   if (!args.replace_all && (lines.length > 1 || overlapping)) {

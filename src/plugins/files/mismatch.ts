@@ -24,6 +24,13 @@ export function nearMatches(text: string, wanted: string): string {
   return 'Read the file again and copy the text exactly, without the line numbers.'
 }
 
+/** A line for a model that repeats an edit, or nothing. Text that is common, or part of `wanted`, is no sign of that. */
+export function alreadyMade(text: string, wanted: string, replacement: string): string {
+  const [line, another] = linesHolding(text.replaceAll('\r\n', '\n'), replacement)
+  if (line === undefined || another !== undefined || wanted.includes(replacement)) return ''
+  return `new_string is at line ${line}, so this edit may have been made already.\n`
+}
+
 /** The first few of the places that begin at the lines `starts`, each `length` lines long, numbered. */
 export function excerpts(text: string, starts: readonly number[], length: number): string {
   const lines = text.split(/\r?\n/)
