@@ -39,6 +39,7 @@ const OVERFLOW = anyOf(
   'tokens in request more than max',
   'token limit exceeded',
   'tokens_limit_reached',
+  'exceed max message tokens',
   'n_keep\\W+\\d+\\W+>= n_ctx',
 )
 const REPLY_LIMIT = /max_?(completion_|output_?|new_)?tokens|(output|completion) token/i
@@ -74,7 +75,7 @@ const FILTERED = anyOf(
 )
 // Not "quota" alone: Gemini says that of a rate limit which passes in a minute.
 const QUOTA =
-  /insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(hard_limit|error|not_active)|exceeded_current_quota/i
+  /insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(hard_limit|error|not_active)|exceeded_current_quota|all available credits|spending limit/i
 const AUTH =
   /authentication|unauthenticated|permission[ _](error|denied)|(invalid|incorrect)[ _]api[ _]key|api key not valid/i
 const RATE_LIMIT =
@@ -115,7 +116,8 @@ export function classify({ message, labels }: ErrorReport, status: number | unde
   if (isTemplateFault(words)) return 'INVALID_REQUEST'
   if (AUTH.test(words) && !isServerFault(status)) return 'AUTH'
   if (isThrottled) return 'RATE_LIMIT'
-  if (isServerFault(status)) return 'SERVER'
+  // Groq answers 400 when the model wrote a call that it cannot parse. The next sample may do.
+  if (isServerFault(status) || labels.includes('tool_use_failed')) return 'SERVER'
   return status !== undefined || /invalid_(request|argument)|not_found/i.test(labels) ? 'INVALID_REQUEST' : 'SERVER'
 }
 
@@ -135,6 +137,8 @@ export function isTemplateFault(words: string): boolean {
 
 /** A limit on the reply alone is worded much like an overflow, but a shorter history would not meet it. */
 function isOverflow(words: string): boolean {
+  // vLLM gives the reply what the prompt leaves of the window.
+  if (/max_tokens must be at least 1, got -/.test(words)) return true
   return OVERFLOW.test(words) && (PROMPT.test(words) || !REPLY_LIMIT.test(words))
 }
 

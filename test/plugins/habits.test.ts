@@ -21,6 +21,10 @@ const FORMS = {
   string: (name, args) => hermes(name, JSON.stringify(args)),
   dsml: dsml('tool_calls'),
   'older dsml': dsml('function_calls'),
+  v3: (name, args) =>
+    `<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>${name}<｜tool▁sep｜>${JSON.stringify(args)}<｜tool▁call▁end｜><｜tool▁calls▁end｜>`,
+  kimi: (name, args) =>
+    `<|tool_calls_section_begin|><|tool_call_begin|>functions.${name}:0<|tool_call_argument_begin|>${JSON.stringify(args)}<|tool_call_end|><|tool_calls_section_end|>`,
   glm: (name, args) =>
     `<tool_call>${name}\n${each(args, ([key, value]) => `<arg_key>${key}</arg_key>\n<arg_value>${plain(value)}</arg_value>\n`)}</tool_call>`,
   mistral: (name, args) => `[TOOL_CALLS]${name}[ARGS]${JSON.stringify(args)}`,
@@ -111,6 +115,18 @@ describe('calls written as text', () => {
     ['an open last value', '<function=note>\n<parameter=text>\na\n</function>\n</tool_call>', [{ text: 'a' }]],
     ['a lone tag in a value', qwen('note', { text: 'grep <parameter=text> f' }), [{ text: 'grep <parameter=text> f' }]],
     ['thinking before it', `<think>\n${hermes('note', {})}\nNo.\n</think>\n\n${CALL}`, [{ text: 'a' }]],
+    ...['｜｜DSML｜｜', '|DSML|', '｜DSML｜ ', '｜｜DSML｜｜ '].map((mark) => [
+      `the mark "${mark}"`,
+      dsml('calls')('note', { text: 'a', n: 1 }).replaceAll('｜DSML｜', mark),
+      [{ text: 'a', n: 1 }],
+    ]),
+    [
+      'fenced arguments',
+      '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>note\n```json\n{"n":1}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>',
+      [{ n: 1 }],
+    ],
+    ['a lead-in', `Let me note it: ${CALL}`, [{ text: 'a' }]],
+    ['an indent', `Noting.\n  ${CALL}`, [{ text: 'a' }]],
     ['thinking left open', `<think>\nI will note it.\n${CALL}`, [{ text: 'a' }]],
   ])('a call with %s runs', async (_, text, expected) => {
     const { w, ran, replays } = await noting()
@@ -214,17 +230,37 @@ describe('calls written as text', () => {
     expect(w.live.filter(({ type }) => type === 'notice')).toHaveLength(2)
   })
 
-  test.each([`${CALL}\nThat is the form.`, `First\n${CALL}\nand then\n${CALL}`, `Like so: ${CALL}`])(
-    'the model is told once of markup that may be meant either way (%#)',
-    async (text) => {
-      const { w, ran, told, replays } = await noting()
-      expect(await w.run('Go.', [{ text }, { text }])).toMatchObject({ reason: 'completed', answer: text })
-      expect([ran, (await told()).length]).toEqual([[], 1])
-      await w.run('Go.', [{ text }, { text: CALL }, DONE])
-      expect(ran).toEqual([{ text: 'a' }])
-      await replays()
-    },
-  )
+  test.each([
+    `${CALL}\nThat is the form.`,
+    `First\n${CALL}\nand then\n${CALL}`,
+    `Like so: ${CALL}`,
+    `A call looks like this, for example:\n\n${CALL}`,
+    `I will not run it. It would have been:\n${CALL}`,
+    '```json\n{"name": "note", "arguments": {}}\n```',
+  ])('the model is told once of markup that may be meant either way (%#)', async (text) => {
+    const { w, ran, told, replays } = await noting()
+    expect(await w.run('Go.', [{ text }, { text }])).toMatchObject({ reason: 'completed', answer: text })
+    expect([ran, (await told()).length]).toEqual([[], 1])
+    await w.run('Go.', [{ text }, { text: CALL }, DONE])
+    expect(ran).toEqual([{ text: 'a' }])
+    await replays()
+  })
+
+  test.each([
+    'Noting it now <tool_call>{"name": "note", "arguments": {}}</tool_call>',
+    'I will note it.\n{"name": "note", "arguments": {}}',
+  ])('a call that runs into the prose is asked for again, and never passes for an answer (%#)', async (text) => {
+    const { w, ran } = await noting()
+    expect(await w.run('Go.', Array(4).fill({ text }))).toMatchObject({ code: 'CALL_UNREADABLE' })
+    await w.run('Go.', [{ text }, { text: CALL }, DONE])
+    expect(ran).toEqual([{ text: 'a' }])
+  })
+
+  test('a copy with its keys in another order does not run', async () => {
+    const { w, ran } = await noting()
+    await w.run('Tidy: <tool_call>{"arguments": {"text": "a"}, "name": "note"}</tool_call>', [{ text: CALL }])
+    expect([ran, w.model.requests.length]).toEqual([[], 1])
+  })
 
   test('prose streams before the reply ends, and held markup counts as progress', async () => {
     const seen = []
@@ -258,6 +294,8 @@ describe('think tags', () => {
         'Is `</think>` a tag?',
         'A <think> and </think>.',
       ],
+      ['<think>Use `ls`</think>It is 42.', 'Use `ls`', 'It is 42.'],
+      ['<think> the sum</think>42', ' the sum', '42'],
       ['<think></think>\n\n    code', '', '    code'],
       ['Six sevens.\n</think>\n\nIt is 42.', 'Six sevens.\n', 'It is 42.'],
       ['Six sevens.</think>It is 42.', 'Six sevens.', 'It is 42.'],
@@ -280,6 +318,11 @@ describe('think tags', () => {
     await fc.assert(property, { seed: 17, numRuns: 150, endOnFailure: true })
     await replays()
   }, 60_000)
+
+  test('a second block of thinking is no part of the answer', async () => {
+    const { w, inPieces } = await noting()
+    expect((await w.run('Go.', [inPieces('<think>a</think>\n<think>b</think>So.', [3])])).answer).toBe('So.')
+  })
 
   test('once a template is seen to open the tag, its reasoning is no longer shown as text', async () => {
     const { w } = await noting()

@@ -24,6 +24,9 @@ describe('images', () => {
   test.each([
     ['names images', [{ status: 400, message: 'Could not process image' }], ['png']],
     ['is a 500 that names images', [{ status: 500, message: 'image input is not supported' }], ['png']],
+    ['names the model', [{ status: 400, message: 'This model only supports text input' }], ['png']],
+    ['names the role', [{ status: 400, message: 'content of a tool message must be a string' }], ['png']],
+    ['is a 403 over images', [{ status: 403, message: 'Image input is not allowed for your plan' }], ['png']],
     ['names nothing', [{ status: 400, message: 'Bad Request' }], ['png']],
     ['is a bare 500 that persists', [bare, bare, bare], ['png']],
     ['is a bare 500 that passes', [bare], ['png', 'gif']],

@@ -45,6 +45,12 @@ describe('calls', () => {
     await replays(w, plugins)
   })
 
+  test('a failure is the same behind a pipe, and under another description', async () => {
+    const command = 'echo "1 failed in 0.$RANDOM s" | tail -1'
+    const steps = range(13).map((n) => callTo('bash', { command, description: `try ${n}` }))
+    expect((await (await world({ mode: 'full' })).run('Go.', steps)).code).toBe('CALL_LOOP')
+  })
+
   test('a cycle with the same results ends the turn', async () => {
     const steps = range(60).map((n) => callTo('act', { n: n % 3 }))
     const { w, result, calls } = await acting(steps, (_, { n }) => `result ${n}`)
@@ -60,6 +66,8 @@ describe('calls', () => {
   test.each([
     ['polling whose output changes', same(30), (n) => `12:00:${10 + n}`],
     ['polling that fails with progress', same(30), (n) => fail(`${n} of 30 ready, ${n}.5%`)],
+    ['polling that counts down', same(30), (n) => fail(`not ready: ${90_000 - n * 600} rows left`)],
+    ['a new failure each time', same(30), (n) => fail(`FAILED test_case${n}`)],
     ['a test after each new edit', range(60).map((n) => callTo('act', n % 2 ? {} : { n })), () => fail('1 failed')],
   ])('%s is left alone', async (_, steps, outcome) => {
     const { w, result } = await acting(steps, outcome)
@@ -148,6 +156,7 @@ describe('text', () => {
       rows.join(''),
       range(30_000).join(', '),
       '='.repeat(50_000),
+      '| not set | no value | ok |\n'.repeat(1500),
       '0,0,0\n'.repeat(10_000),
       'I will be good.\n'.repeat(1000),
     ])

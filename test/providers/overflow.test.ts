@@ -22,6 +22,8 @@ test.each<[string, string, number | undefined]>([
   ['OpenRouter', 'Input length 140000 exceeds the maximum allowed input length of 131,040 tokens.', 131_040],
   ['vLLM', "You passed 9000 input tokens and requested 0 output tokens. However, the model's context length is only 8192 tokens", 8192],
   ['vLLM', "This model's maximum context length is 2048 tokens. However, your request has 1900 input tokens plus 2045 'max_tokens'.", 2048],
+  ['vLLM', 'max_tokens must be at least 1, got -53.', undefined],
+  ['Volcengine', 'Total tokens of image and text exceed max message tokens.', undefined],
   ['vLLM', 'The decoder prompt (length 9000) is longer than the maximum model length of 8192.', 8192],
   ['vLLM', 'Input prompt (5000 tokens) is too long and exceeds limit of 4096', 4096],
   ['vLLM', "Input length (265330) exceeds model's maximum context length (262144).", 262_144],
@@ -120,4 +122,11 @@ test.each([
       message: expect.stringContaining(advice),
     })
   }
+})
+
+test.each([
+  [429, body('Your team has either used all available credits or reached its monthly spending limit.'), 'QUOTA'],
+  [400, body('Failed to call a function.', { code: 'tool_use_failed' }), 'SERVER'],
+])('a %i of %s is %s', (status, text, code) => {
+  expect(statusFailure(status, {}, text, peer).code).toBe(code)
 })

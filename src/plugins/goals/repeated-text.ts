@@ -95,8 +95,8 @@ function unitOf(text: string): string {
   return period > 0 && text.startsWith(text.slice(period)) ? text.slice(0, period) : ''
 }
 
-/** Whether it has three different words. A unit starts anywhere, so a word may be split between its ends. */
+/** Whether it has three different words, and is no row of a table. A unit starts anywhere, so a word may be split between its ends. */
 function isProse(unit: string): boolean {
   const words = unit.repeat(3).match(/(?<=\P{L})(?:\p{L}{2,}|I)(?=\P{L})|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Thai}]/gu)
-  return new Set(words).size >= 3
+  return new Set(words).size >= 3 && !/\|.*\||\t.*\t/.test(unit.repeat(2))
 }

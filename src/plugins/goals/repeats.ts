@@ -13,6 +13,7 @@ interface Exchange {
   readonly tool: string
   readonly args: JsonObject | undefined
   readonly result: EventData['tool/result']
+  readonly fails: boolean
   /** A failure's content without its times and ids, once that was needed. */
   gist?: string
   /** The streak's `news` and `waitedMs` when it was last made. */
@@ -60,15 +61,19 @@ const SLEEPS = /sleep\W+[\d.]*[1-9]/i
 /** A call that is quicker than this only mentions sleeping. */
 const MIN_SLEEP_MS = 40
 
-/** What changes in an error that stays the same. A small count or a percentage is progress. */
+/** A pipe hides a command's exit code, but not these. */
+const FAILS = /\b(fail(s|ed|ing|ure)?|error)\b/i
+
+/** What changes in an error that stays the same. A count, a percentage or a numbered name is progress. */
 const VOLATILE = new RegExp(
   [
     /\b(?:[a-z]*id|attempt|request|trace|ref)\b["']?[ :=#]+["']?[\w-]+/,
     /\btmp[\w./-]+/,
     /\b\d+(?:[:.]\d+)+\w*(?![\d%])/,
-    /\b\d+ (?:[nµm]?s|sec\w*|milli\w*)\b/,
-    /\b(?:\d{4,}|[a-f]{8,})\b/,
-    /(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[a-z])[\w-]+/,
+    /\b\d+ ?(?:[nµm]?s|sec\w*|milli\w*)\b/,
+    /(?<=[:[#]|\b(?:port|process) )\d{4,}\b/,
+    /\b(?:\d{9,}|[\da-f]{8,}(?<!\b\d+))\b/,
+    /(?<![\w-])(?=[\w-]*\d[a-z_-]+\d)[\w-]+/,
   ]
     .map(({ source }) => source)
     .join('|'),
@@ -83,7 +88,10 @@ export function apply(ctx: PluginContext, config: Config): void {
     init,
     apply(streak, { type, data, time }) {
       if (type === 'turn/start') return init()
-      if (type === 'tool/call' && data.parent === undefined) streak.open.set(data.callId, { args: data.arguments })
+      if (type === 'tool/call' && data.parent === undefined) {
+        const { description: _, ...args } = data.arguments
+        streak.open.set(data.callId, { args: data.name === 'bash' ? args : data.arguments })
+      }
       if (type === 'tool/dispatched') {
         const call = streak.open.get(data.callId)
         if (call) call.dispatchedAt = time
@@ -117,7 +125,8 @@ function extend(streak: Streak, result: Exchange['result'], time: number, config
   const tool = result.target ?? result.name
   const { args, dispatchedAt = time } = open.get(result.callId) ?? {}
   open.delete(result.callId)
-  const made: Exchange = { tool, args, result, news: -1, waitedMs: 0, times: 0, weight: 0 }
+  const fails = result.isError || (tool === 'bash' && FAILS.test(result.content))
+  const made: Exchange = { tool, args, result, fails, news: -1, waitedMs: 0, times: 0, weight: 0 }
   const at = recent.findLastIndex((earlier) => isSame(earlier, made))
   const isIgnored = ignore.includes(tool)
   streak.inARow = at >= 0 && at === recent.length - 1 && !isIgnored ? streak.inARow + 1 : 1
@@ -154,7 +163,7 @@ function extend(streak: Streak, result: Exchange['result'], time: number, config
 function isSame(a: Exchange, b: Exchange): boolean {
   // Nearly every result differs from the others in its content, which is the cheapest part to compare.
   const isEqual = a.result.content === b.result.content
-  if (!isEqual && !(a.result.isError && b.result.isError)) return false
+  if (!isEqual && !(a.fails && b.fails)) return false
   if (a.tool !== b.tool || !isDeepStrictEqual(a.args, b.args)) return false
   return isDeepStrictEqual(a.result.images, b.result.images) && (isEqual || gistOf(a) === gistOf(b))
 }

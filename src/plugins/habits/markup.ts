@@ -17,11 +17,17 @@ export interface Reading {
 }
 
 /** How calls start. */
-export const OPENERS = ['<tool_call>', '<function=', '<｜DSML｜', '[TOOL_CALLS]']
+export const OPENERS = ['<tool_call>', '<function=', '<｜', '<|', '[TOOL_CALLS]']
+
+/** A pattern whose `DSML` is DeepSeek's mark, with the bars and the space that its models and servers give it. */
+function spelt({ source, flags }: RegExp): RegExp {
+  return new RegExp(source.replaceAll('DSML', '[｜|]{1,2}DSML[｜|]{1,2} ?'), flags)
+}
 
 /** An opener with enough after it to be more than the tag's name. */
-export const HEAD =
-  /<tool_call>(?=[ \t]*(?:[\r\n{[<]|$|[\w.-]+(?:[\r\n<({]|$| \{)))|<function=|<｜DSML｜(?!parameter)|\[TOOL_CALLS\](?=\s*(?:[[{]|$|[\w.-]+(?:[[{]|$)))/
+export const HEAD = spelt(
+  /<tool_call>(?=[ \t]*(?:[\r\n{[<]|$|[\w.-]+(?:[\r\n<({]|$| \{)))|<function=|<DSML(?=invoke|\w*calls)|<[｜|]tool[▁_]calls?[▁_](?:section_)?begin|\[TOOL_CALLS\](?=\s*(?:[[{]|$|[\w.-]+(?:[[{]|$)))/,
+)
 
 /** The start of a reply that is a call's JSON alone, as Llama 3 and Qwen2.5-Coder write, or in the wrong tag. */
 export const BARE = /^\s*(?:<tool_response>|<\|python_tag\|>)?\s*(?=\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:)/
@@ -32,7 +38,7 @@ interface TagForm {
   start: RegExp
   /** Captures the argument's name and, if the form says so, whether it is a string. */
   open: RegExp
-  close: string
+  close: RegExp
   end: RegExp
   /** A value stands on lines of its own. */
   padded?: boolean
@@ -43,34 +49,51 @@ const TAG_FORMS: readonly TagForm[] = [
   {
     start: /(?:<tool_call>\s*)?<function=["']?([^\s<>"']+)["']?>/y,
     open: /<parameter=["']?([^\s<>"']+)["']?>/y,
-    close: '</parameter>',
+    close: /<\/parameter>/y,
     end: /<\/function>|<\/tool_call>/y,
     padded: true,
   },
   // DeepSeek
   {
-    start: /<｜DSML｜invoke\s+name="([^"]+)"\s*>/y,
-    open: /<｜DSML｜parameter\s+name="([^"]+)"(?:\s+string="(true|false)")?\s*>/y,
-    close: '</｜DSML｜parameter>',
-    end: /<\/｜DSML｜invoke>/y,
+    start: spelt(/<DSMLinvoke\s+name="([^"]+)"\s*>/y),
+    open: spelt(/<DSMLparameter\s+name="([^"]+)"(?:\s+string="(true|false)")?\s*>/y),
+    close: spelt(/<\/DSMLparameter>/y),
+    end: spelt(/<\/DSMLinvoke>/y),
   },
   // GLM
   {
     start: /<tool_call>\s*([\w.-]+)(?=\s*<(?:arg_key|\/tool_call)>)/y,
     open: /<arg_key>([^<]+)<\/arg_key>\s*<arg_value>/y,
-    close: '</arg_value>',
+    close: /<\/arg_value>/y,
     end: /<\/tool_call>/y,
   },
 ]
 
-/** Hermes and Mistral: JSON that holds the name, or a name and then JSON. Llama and DeepSeek have the latter too. */
-const JSON_START =
-  /(?:<tool_call>|\[TOOL_CALLS\])\s*(?:([\w.-]+)\s*(?:\[ARGS\])?)?|(?:<tool_call>\s*)?<function=([\w.-]+)>|<｜DSML｜invoke name="([^"]+)">/y
+function anyOf(...patterns: RegExp[]): RegExp {
+  return spelt(new RegExp(patterns.map(({ source }) => source).join('|'), 'y'))
+}
+
+/** What comes before a call's JSON. It captures the tool's name, unless the JSON holds that. */
+const JSON_START = anyOf(
+  // Hermes and Mistral
+  /(?:<tool_call>|\[TOOL_CALLS\])\s*(?:([\w.-]+)\s*(?:\[ARGS\])?)?/,
+  // Llama
+  /(?:<tool_call>\s*)?<function=([\w.-]+)>/,
+  // DeepSeek V4, V3 and V3.1
+  /<DSMLinvoke name="([^"]+)">/,
+  /<｜tool▁call▁begin｜>function<｜tool▁sep｜>([\w.-]+)\s*```json/,
+  /<｜tool▁call▁begin｜>([\w.-]+)<｜tool▁sep｜>/,
+  // Kimi
+  /<\|tool_call_begin\|>\s*(?:functions\.)?([\w.-]+):\d+\s*<\|tool_call_argument_begin\|>/,
+)
 /** What may lie around calls: their outer tags, and an end token that the server let through. */
-const BETWEEN =
-  /(?:\s|<\/?｜DSML｜(?:tool|function)_calls>|<\/(?:tool_call|function|｜DSML｜invoke|s)>|<\|im_end\|>|<｜end▁of▁sentence｜>)*/y
+const AROUND = anyOf(
+  /\s|<\/?DSML\w*calls>|<\/(?:tool_call|function|DSMLinvoke|s)>|<\|im_end\|>|<｜end▁of▁sentence｜>/,
+  /(?:```\s*)?<[｜|]tool[▁_](?:call[▁_]end|calls[▁_](?:section_)?(?:begin|end))[｜|]>/,
+)
+const BETWEEN = new RegExp(`(?:${AROUND.source})*`, 'y')
 const HEAD_HERE = new RegExp(HEAD.source, 'y')
-const LAST_TAG = /<\/(?:tool_call|function|｜DSML｜invoke)>/g
+const LAST_TAG = spelt(/<\/(?:tool_call|function|DSMLinvoke)>/g)
 const NAME =
   /name["']?\s*[:=]\s*["']([\w.-]+)["']|<function=([\w.-]+)|^(?:<tool_call>|\[TOOL_CALLS\])\s*([\w.-]+)\s*[<([{]/
 
@@ -119,7 +142,7 @@ function readTags(text: string, from: number, { schemaOf, isCut }: Reading): Rea
     const raw = text.slice(at + length, end)
     const value = form.padded ? raw.replace(/^\r?\n/, '').replace(/\r?\n$/, '') : raw
     args.set(key, isString === 'true' ? value : typed(value, isString ? undefined : schemas.get(key)))
-    at = skip(/\s*/y, text, text.startsWith(form.close, end) ? end + form.close.length : end)
+    at = skip(/\s*/y, text, skip(form.close, text, end))
   }
   const isWhole = matchAt(form.end, text, at) || (at === text.length && args.size > 0 && !isCut)
   const call = { name, arguments: JSON.stringify(Object.fromEntries(args)) }
@@ -129,13 +152,13 @@ function readTags(text: string, from: number, { schemaOf, isCut }: Reading): Rea
 /** Values are not escaped, so one ends at the closing tag that balances its own and that the call goes on from. */
 function endOfValue(text: string, from: number, form: TagForm, known: Map<string, unknown>): number | undefined {
   const { open, close, end } = form
-  const tags = new RegExp(`${open.source}|${close}`, 'g')
+  const tags = new RegExp(`${open.source}|${close.source}`, 'g')
   const goesOn = new RegExp(`\\s*(?:${open.source}|${end.source}|$)`, 'y')
   let depth = 0
   let first: number | undefined
   let mayBeUnclosed = false
   for (let tag = matchAt(tags, text, from); tag && depth < MAX_DEPTH; tag = tags.exec(text)) {
-    if (tag[0] !== close) {
+    if (!tag[0].startsWith('</')) {
       depth++
       // An argument of this tool at the start of a line is more likely the next one than a part of this value.
       mayBeUnclosed ||= first === undefined && text[tag.index - 1] === '\n' && known.has(tag[1] ?? '')
@@ -149,7 +172,8 @@ function endOfValue(text: string, from: number, form: TagForm, known: Map<string
   }
   if (mayBeUnclosed) return undefined
   // Models often leave the last value open.
-  return first ?? (text.includes(close, from) ? undefined : matchAt(new RegExp(end.source, 'g'), text, from)?.index)
+  const next = ({ source }: RegExp): number | undefined => matchAt(new RegExp(source, 'g'), text, from)?.index
+  return first ?? (next(close) === undefined ? next(end) : undefined)
 }
 
 /** `text` as the type that `schema` asks for. What does not fit stays a string, for admission to explain. */
@@ -173,7 +197,7 @@ function typesOf(schema: unknown): unknown[] {
 function readJson(text: string, from: number): Read | undefined {
   const start = matchAt(JSON_START, text, from)
   if (!start) return undefined
-  const name = start[1] ?? start[2] ?? start[3]
+  const name = start.slice(1).find(Boolean)
   const calls: Read['calls'] = []
   let end = from + start[0].length
   for (let json = jsonAt(text, end); json; json = name ? undefined : jsonAt(text, end)) {

@@ -31,7 +31,7 @@ export class Markdown {
   /** The place of whatever comes next. Inline code counts as within a sentence. */
   get place(): Place {
     if (this.#fence || /^(?: {4}| *[\t>])/.test(this.#head)) return 'quoted'
-    if (this.#head === '' || this.#head === ' ') return 'line'
+    if (/^ *$/.test(this.#head)) return 'line'
     if (SENTENCE_END.test(this.#tail)) return 'after-sentence'
     return /(?:^|[:：]) *$/.test(this.#tail) ? 'introduced' : 'mid-sentence'
   }
@@ -43,6 +43,23 @@ export class Markdown {
     this.#head = ''
     this.#tail = ''
   }
+}
+
+/** Words with which prose presents what follows, instead of announcing an action. */
+const PRESENTS = new RegExp(
+  [
+    /example|e\.g\.|for instance|such as|like (this|so)|looks? like|as follows|\b(format|syntax|markup)\b/,
+    /\b(would|could|might|contains?|says|reads|holds|shows|writes)\b|(\bnot|n['’]t|never) (\w+ ){0,2}(run|execut|call)/,
+    /例如|示例|比如|如下|格式|不会|例えば|ejemplo|exemple|exemplo|beispiel|пример/,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+  'i',
+)
+
+/** Whether the paragraph that `prose` ends in may be showing what comes next. */
+export function presents(prose: string): boolean {
+  return PRESENTS.test(prose.trimEnd().slice(-300).split('\n\n').at(-1) ?? '')
 }
 
 /** What `read`, `grep -n` and `cat -n` put before a line. */

@@ -46,13 +46,13 @@ export function apply(ctx: PluginContext): void {
     if (!header?.tools.length || lastReply?.stop !== 'end' || !turn) return
     const { kind } = judge(turn.answer, contextOf(agent, false))
     if (kind === 'quoted') return
-    if (kind === 'unreadable') {
-      if (agent.view(told) < MAX_UNREADABLE) return agent.inject(UNREADABLE)
+    if (kind === 'unreadable' || kind === 'misplaced') {
+      if (agent.view(told) < MAX_UNREADABLE) return agent.inject(kind === 'misplaced' ? AMBIGUOUS : UNREADABLE)
       const message = `the model wrote ${MAX_UNREADABLE + 1} tool calls in a row that cannot be read. Use a model that is trained to call tools, or check the server's chat template.`
       return agent.stop({ reason: 'failed', code: 'CALL_UNREADABLE', message })
     }
     if (kind !== 'echo' && agent.view(told) === 0) return agent.inject(AMBIGUOUS)
-    const why = kind === 'echo' ? 'copies a message or a result' : 'stands among other text'
+    const why = kind === 'echo' ? 'copies a message or a result' : 'may only have been shown'
     agent.notify({ type: 'notice', level: 'warning', text: `The tool call in this answer did not run: it ${why}.` })
   })
 }
@@ -92,7 +92,7 @@ class Prose {
       if (!OPENERS.some((opener) => start.startsWith(opener) || opener.startsWith(start))) continue
       const { place } = this.#markdown.add(text.slice(seen, at))
       seen = at
-      if (place !== 'line' && place !== 'after-sentence') continue
+      if (place === 'quoted' || place === 'mid-sentence') continue
       this.isHolding = start.length === HEAD_LENGTH && start.search(HEAD) === 0
       if (start.length === HEAD_LENGTH && !this.isHolding) continue
       cut = at

@@ -8,7 +8,7 @@ export const after = ['stream-guard', 'dsh-stream-guard', 'text-calls']
 
 const OPEN = '<think>'
 const CLOSE = '</think>'
-const UNQUOTED_CLOSE = /(?<!`)<\/think>/
+const UNQUOTED_CLOSE = /(?<!`)<\/think>|<\/think>(?=[^`])/
 /** What follows a tag that is a word of a sentence. */
 const SENTENCE_GOES_ON = /^(?: \p{Ll}|[,`])/u
 const REPLAY = { field: 'tags' }
@@ -87,9 +87,10 @@ class ThinkTags implements Rewriter {
         return this.#think(text, isLast)
       case 'closed':
         if (text.trim() === '') return this.#hold(text.slice(text.lastIndexOf('\n') + 1).slice(-100))
-        this.#phase = 'answer'
+        this.#phase = 'start'
+        this.#hasThought = true
         // The first line keeps its indentation, which may make it code.
-        return delta(this.#index, text.replace(/^\s*\n|^ (?! )/, ''))
+        return this.#begin(text.replace(/^\s*\n|^ (?! )/, ''), isLast)
       case 'answer':
         return delta(this.#index, text)
     }
@@ -112,14 +113,14 @@ class ThinkTags implements Rewriter {
     const at = text.search(UNQUOTED_CLOSE)
     if (at < 0 && !isLast) {
       // A backtick stays with the tag that it may quote.
-      let cut = text.length - partOf(CLOSE, text)
+      let cut = text.length - (text.endsWith(CLOSE) ? CLOSE.length : partOf(CLOSE, text))
       if (text[cut - 1] === '`') cut--
       this.#hold(text.slice(cut))
       return delta(this.#index, text.slice(0, cut))
     }
     this.#phase = 'closed'
     const thought = delta(this.#index, at < 0 ? text : text.slice(0, at))
-    return [...thought, ...this.#turnTo('text'), ...this.#read(at < 0 ? '' : text.slice(at + CLOSE.length))]
+    return [...thought, ...this.#turnTo('text'), ...this.#read(at < 0 ? '' : text.slice(at + CLOSE.length), isLast)]
   }
 
   /** Text is held back only if a closing tag is expected. If one surprises, the block is started again, which empties it. */
@@ -137,14 +138,14 @@ class ThinkTags implements Rewriter {
       (isFollowed || this.#hasCalls) &&
       !SENTENCE_GOES_ON.test(rest) &&
       endsThought(this.#said.slice(0, -this.#recent.length), this.#history)
-    learn(isClosed)
+    learn(isClosed && !this.#said.includes(OPEN))
     if (!isClosed) {
       this.#phase = 'answer'
       return delta(this.#index, opens ? this.#said : text)
     }
     const restart: StreamEvent = { type: 'block-start', index: this.#index, kind: 'text' }
     this.#phase = 'thinking'
-    return [restart, ...this.#turnTo('reasoning'), ...this.#read(this.#said)]
+    return [restart, ...this.#turnTo('reasoning'), ...this.#read(this.#said.replace(OPEN, ''), isLast)]
   }
 
   #turnTo(kind: 'text' | 'reasoning'): StreamEvent[] {
@@ -166,6 +167,8 @@ class ThinkTags implements Rewriter {
 /** Whether a closing tag that follows `text`, and that nothing opened, stands as a model ends its reasoning. */
 function endsThought(text: string, history: History | undefined): boolean {
   if (text.trim() === '') return true
+  // Prose that names both tags has a space before the second.
+  if (text.trimStart().startsWith(OPEN) && !text.startsWith('  ')) return !/[ `]$/.test(text)
   const { place } = new Markdown().add(text)
   if (place !== 'line' && (place !== 'after-sentence' || text.endsWith(' '))) return false
   if (text.includes(OPEN) || /[:：]$/.test(text.trimEnd())) return false

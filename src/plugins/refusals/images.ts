@@ -5,7 +5,8 @@ type Holder = UserMessage | CallResult
 
 const NAMES_IMAGES = /image|vision|multi-?modal|picture/i
 const TOO_MANY = /too many|at most|up to \d+|many-image|(maximum|max|limit) (of \d+ images|number)/i
-const NAMES_OTHER = /max_\w*tokens|temperature|reasoning|thinking|tool|template|model/i
+const NAMES_OTHER =
+  /max_\w*tokens|temperature|reasoning|thinking|template|tools|tool.?(choice|call|use)|(invalid|unknown) model|model.*not (found|exist)/i
 /** Some servers fail on an image with a bare 500. That it is no passing fault shows by this attempt. */
 const PERSISTENT = 3
 
@@ -44,8 +45,8 @@ function suspects({ agent, error, spec, attempt }: RequestFailure): Holder[] {
   )
   const { code, status, message } = error
   if (code === 'REQUEST_TOO_LARGE') return accepted.length > 0 ? accepted : fresh
-  if (code !== 'INVALID_REQUEST' && code !== 'SERVER') return []
   const words = message.replaceAll(spec.model, '')
+  if (code !== 'INVALID_REQUEST' && code !== 'SERVER' && !(status === 403 && NAMES_IMAGES.test(words))) return []
   if (NAMES_IMAGES.test(words)) {
     const [first, second] = TOO_MANY.test(message) ? [accepted, fresh] : [fresh, accepted]
     return first.length > 0 ? first : second

@@ -55,7 +55,8 @@ export async function* guardWindow(
         const window = (await server.refresh(model, signal))?.contextWindow ?? Number.POSITIVE_INFINITY
         // To go on past the end of its window, a server forgets the start.
         if (input + output > window + 1) throw cut()
-        if (window < ROOMY && input > window / 3 && canGrow()) warn(`${loaded()}, which is little. ${remedy}`)
+        if (window < ROOMY && input > window / 3 && canGrow())
+          warn(`${loaded()}, which is little: what does not fit is lost. ${remedy}`)
       }
       yield event
     }
