@@ -1,5 +1,6 @@
 import { ModelError } from '../../protocol/errors.ts'
 import type { ServerKind, StreamEvent } from '../../protocol/requests.ts'
+import { AFTER_OVERFLOW } from '../failures.ts'
 import type { StreamCall } from '../seams.ts'
 import { type Ask, KINDS, type Served } from './kinds.ts'
 import { wouldBeCut } from './ollama-fit.ts'
@@ -54,13 +55,14 @@ export async function* guardWindow(
         const window = (await server.refresh(model, signal))?.contextWindow ?? Number.POSITIVE_INFINITY
         // To go on past the end of its window, a server forgets the start.
         if (input + output > window + 1) throw cut()
-        if (window < ROOMY && input > window / 3 && canGrow()) warn(`${loaded()}, which is little. ${remedy}`)
+        if (window < ROOMY && input > window / 3 && canGrow())
+          warn(`${loaded()}, which is little: what does not fit is lost. ${remedy}`)
       }
       yield event
     }
   } catch (error) {
     const isOverflow = error instanceof ModelError && error.code === 'CONTEXT_OVERFLOW'
-    if (isOverflow && server.served(model) && !error.message.endsWith(way())) error.message += ` ${way()}`
+    if (isOverflow && server.served(model)) error.message = error.message.replace(AFTER_OVERFLOW, way)
     throw error
   }
 }
