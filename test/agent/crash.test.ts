@@ -50,7 +50,9 @@ async function resumeCut(run, log, length, prompt) {
 
   // No input is lost but to a newer prompt, and none is said twice.
   const replaced = dataOf(after, 'inbox/removed').flatMap(({ ids, reason }) => (reason === 'superseded' ? ids : []))
-  const said = [...dataOf(after, 'user/message').map(({ input }) => input), ...replaced]
+  // Context wakes nobody, so it may still wait for a step.
+  const waiting = session.state.inbox.flatMap(({ id, kind }) => (kind === 'context' ? id : []))
+  const said = [...dataOf(after, 'user/message').map(({ input }) => input), ...replaced, ...waiting]
   expect(said.toSorted((a, b) => a - b)).toEqual(dataOf(after, 'inbox/queued').map((item) => item.id))
   return fs.readFileSync(run.file)
 }
