@@ -34,6 +34,7 @@ beforeEach(() => {
   write('src/cli/program.ts', "import '../app/harness.ts'")
   write('src/cli/lazy.ts', "export default 'old'")
   write('src/plugins/code-mode/worker.ts', '')
+  write('src/machine/image-worker.ts', '')
   write('src/kit.ts', "export { shared } from './app/harness.ts'")
   write('web/main.tsx', "import './main.css'")
   for (const name of ['main.css', 'index.html', 'icon.svg']) write(`web/${name}`, '')

@@ -61,7 +61,7 @@ describeWith(TMUX, 'the screen of the terminal UI', () => {
   test('NO_COLOR leaves no colour, and the footer fits 60 columns', async () => {
     const t = await tui({ columns: 60 })
     t.env.NO_COLOR = '1'
-    t.model.push({ text: '# Title\n\n```js\nconst a = 1\n```' })
+    t.model.push({ text: '# Title\n\n```js\nconst a = 1\n```', usage: { input: 2000, output: 20, cacheRead: 1000 } })
     t.open('reprise "do it"')
     await t.sees(/deepseek-flash · auto · \w+ \d+% · \$0\.\d+ · cache \d+%/)
     expect(t.tmux('capture-pane', '-p', '-e')).not.toMatch(/\[(3[0-8]|9[0-7])[;m]/)

@@ -7,7 +7,11 @@ const WAIT = 'echo waiting-$((1+1)); until [ -e go ]; do sleep 0.05; done'
 describeWith(TMUX, 'a turn in the terminal UI', () => {
   test('Enter steers the next step, and Alt+Enter waits for the end of the turn', async () => {
     const t = await tui()
-    t.model.push(bash(WAIT), { text: 'First answer.' }, { text: 'Second answer.' })
+    t.model.push(
+      bash(WAIT),
+      { text: 'First answer.' },
+      { text: 'Second answer.', usage: { input: 2000, output: 20, cacheRead: 1000 } },
+    )
     t.open('reprise --mode full "do it"')
     await t.sees('waiting-2')
     t.type('afterwards')
