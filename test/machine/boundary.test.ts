@@ -268,3 +268,11 @@ describe('where bubblewrap cannot start', () => {
     expect(remedyFor('/usr/bin/bwrap', (asked) => (asked === name ? value : undefined))).toMatch(remedy)
   })
 })
+
+describeWith(BUBBLEWRAP, 'work that needs no network', () => {
+  test('asks about no host, though npm would look for an update', async () => {
+    const w = await daily({ env: { CI: '' } })
+    w.project.write('package.json', '{ "name": "a", "version": "1.0.0", "scripts": { "test": "sleep 1; echo ran" } }')
+    expect([await w.sh('npm test'), w.asked]).toEqual([expect.stringContaining('\nran'), []])
+  })
+})

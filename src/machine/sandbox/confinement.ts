@@ -51,6 +51,19 @@ export interface Terms {
 /** The user's agents and session bus are out of reach, and a program that is told of them may wait for them. */
 const UNSET = ['XDG_RUNTIME_DIR', 'SSH_AUTH_SOCK', 'DBUS_SESSION_BUS_ADDRESS']
 
+const DEFAULTS = {
+  // uv cannot link from its cache to the workspace, which is another mount, and would warn each time.
+  UV_LINK_MODE: 'copy',
+  // A check for updates, or a report of use, would be a question about a host that the work does not need.
+  npm_config_update_notifier: 'false',
+  NO_UPDATE_NOTIFIER: '1',
+  PIP_DISABLE_PIP_VERSION_CHECK: '1',
+  CHECKPOINT_DISABLE: '1',
+  DO_NOT_TRACK: '1',
+  NEXT_TELEMETRY_DISABLED: '1',
+  DOTNET_CLI_TELEMETRY_OPTOUT: '1',
+}
+
 /** One agent's sandbox: what each of its commands needs, and gets. */
 export class Confinement {
   readonly #terms: Terms
@@ -248,8 +261,7 @@ export class Confinement {
     const { user, own } = this.#terms
     const kept = Object.entries(env).filter(([name]) => !UNSET.includes(name))
     const TMPDIR = process.platform === 'linux' ? '/tmp' : own.temp
-    // uv cannot link from its cache to the workspace, which is another mount, and would warn each time.
-    return { UV_LINK_MODE: 'copy', ...Object.fromEntries(kept), HOME: user.home, TMPDIR }
+    return { ...DEFAULTS, ...Object.fromEntries(kept), HOME: user.home, TMPDIR }
   }
 
   #tellOfUndone(paths: readonly string[]): void {
