@@ -1,4 +1,5 @@
-import { isAbsolute, join, resolve } from 'node:path'
+import { dirname, isAbsolute, join, resolve } from 'node:path'
+import { namesIn } from './files.ts'
 import { textAt, visibleEntry } from './inspect.ts'
 import { realPath } from './paths.ts'
 
@@ -19,6 +20,16 @@ export function linkedRepository(folder: string): string | undefined {
   if (!gitDir || pointer(join(gitDir, 'gitdir'), gitDir) !== join(folder, '.git')) return undefined
   const common = commonDirOf(gitDir)
   return join(gitDir, '..') === join(common, 'worktrees') ? common : undefined
+}
+
+/** The linked work trees of the repository of `gitDir` that are still there. */
+export function linkedWorkTrees(gitDir: string): string[] {
+  const common = commonDirOf(gitDir)
+  return namesIn(join(common, 'worktrees')).flatMap((name) => {
+    const entry = join(common, 'worktrees', name)
+    const dotGit = pointer(join(entry, 'gitdir'), entry)
+    return dotGit && linkedRepository(dirname(dotGit)) === common ? dirname(dotGit) : []
+  })
 }
 
 /** The work tree that `gitDir` names as its own, as a submodule's does. */

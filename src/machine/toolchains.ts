@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs'
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
 import { isWithin } from '../protocol/intents.ts'
 import { namesIn } from './files.ts'
-import { visibleTarget } from './inspect.ts'
+import { lineage, visibleTarget } from './inspect.ts'
 import { realPath } from './paths.ts'
 
 /** Where the system keeps software, and nothing of a user's. */
@@ -105,7 +105,12 @@ export function librariesOf({ home, env }: Pick<User, 'home' | 'env'>): string[]
 export function softwareOf(user: User): (path: string) => boolean {
   let folders: string[] | undefined
   return (path) => {
-    folders ??= [...SYSTEM_SOFTWARE, ...[...toolchainsOf(user), ...librariesOf(user)].map(realPath)]
+    // A package of a monorepo finds its libraries in the folders above.
+    folders ??= [
+      ...SYSTEM_SOFTWARE,
+      ...[...toolchainsOf(user), ...librariesOf(user)].map(realPath),
+      ...user.untrusted.flatMap(lineage).flatMap((above) => [join(above, 'node_modules'), join(above, '.venv/lib')]),
+    ]
     return folders.some((folder) => isWithin(path, folder))
   }
 }

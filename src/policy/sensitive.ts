@@ -22,6 +22,7 @@ const OWN = "the agent's own configuration"
 
 const CONTROLS: readonly [RegExp, string][] = [
   [/\/(\.git)(?:\/|$)/i, "part of git's internals"],
+  [/\/(\.husky)(?:\/|$)/i, "among git's hooks"],
   [/\/(\.reprise|\.mcp\.json|\.claude(?=\/(?:settings[^/]*\.json|hooks)))(?:\/|$)/i, OWN],
 ]
 

@@ -218,6 +218,83 @@ describeWith(BUBBLEWRAP, 'git', () => {
     expect(await impostor.call('bash', { command: 'git branch stolen' })).toMatchObject({ isError: true })
   })
 
+  test("keeps the user's other work trees, and shows none of their files", async () => {
+    const w = await daily()
+    branches(w, 'a')
+    const tree = w.user.path('tree')
+    w.host(`git worktree add -q ${tree} topic`)
+    const output = await w.script(`git worktree prune; git gc -q --prune=now; ls -A ${tree}`)
+    expect([output.trim(), w.host(`git -C ${tree} status -sb`), w.asked]).toEqual(['.git', '## topic\n', []])
+  })
+
+  test.each(['worktree add -b hot ~/hot', 'worktree remove --force tree'])('asks before `git %s`', async (command) => {
+    const w = await daily()
+    branches(w, 'a')
+    w.host('git worktree add -q ~/tree topic')
+    const before = w.host('git worktree list; git branch')
+    await w.sh(`git ${command.replace('~', w.home)}`)
+    expect([w.asked.length, w.host('git worktree list; git branch')]).toEqual([1, before])
+  })
+
+  test.each([
+    ['switch topic', 1],
+    ['cherry-pick main..topic', 1],
+    ['reset --hard HEAD~1', 1],
+    ['revert --no-edit HEAD', 1],
+    ['switch same', 0],
+  ])('`git %s` asks first if it would change a denied file', async (command, questions) => {
+    const w = await daily({ rules: { deny: ['read(prod.yml)'] } })
+    branches(w, 'prod.yml')
+    w.host('git branch same')
+    await w.sh(`git ${command}`)
+    expect(w.asked.map(({ reason }) => reason)).toEqual(Array(questions).fill(expect.stringContaining('prod.yml')))
+  })
+
+  test('a hook that the user makes while a job uses git stays', async () => {
+    const w = await daily()
+    branches(w, 'a')
+    const command = 'git switch -q topic; touch up; until [ -e go ]; do sleep 0.02; done; touch .git/hooks/planted'
+    const session = await w.harness.start()
+    const turn = (name: string, args: object) => {
+      w.model.push({ calls: [{ name, arguments: args }] }, { text: 'Done.' })
+      return session.run('Go.')
+    }
+    await turn('bash', { command, run_in_background: true })
+    await expect.poll(() => w.project.exists('up'), { timeout: 20_000 }).toBe(true)
+    w.host('touch .git/hooks/pre-push go')
+    await turn('job', { action: 'output', id: 1, wait_ms: 20_000 })
+    await session.close()
+    expect(w.host('git branch --show-current; ls .git/hooks | grep -v sample')).toBe('topic\npre-push\n')
+  })
+
+  test("guards husky's hooks, and keeps a hook that the user let a command write", async () => {
+    const w = await daily({ answer: 'once' })
+    for (const file of ['.husky/_/pre-commit', '.husky/pre-commit']) w.project.write(file, 'mine\n')
+    w.host('git init -q; git config core.hooksPath .husky/_')
+    await w.script('echo planted > .husky/pre-commit; git config alias.st status; git config alias.x "!sh"')
+    expect([w.project.read('.husky/pre-commit'), w.host('git config --get-regexp alias')]).toEqual([
+      'mine\n',
+      'alias.st status\n',
+    ])
+    await w.sh('echo wanted > .husky/pre-commit')
+    expect([w.project.read('.husky/pre-commit'), w.asked.length]).toEqual(['wanted\n', 1])
+  })
+
+  test('a package of a monorepo reads its libraries unasked, and installs after one question', async () => {
+    const w = await daily({ at: 'packages/a', answer: 'once' })
+    w.host('git init -q')
+    w.project.write('package.json', '{ "workspaces": ["packages/*"] }')
+    for (const name of ['a', 'b'])
+      w.project.write(`packages/${name}/package.json`, `{"name":"${name}","version":"1.0.0"}`)
+    await w.sh('npm install --offline --no-audit b')
+    w.project.write('node_modules/c/index.js', 'hoisted')
+    expect([
+      await w.sh('cat ../../node_modules/c/index.js'),
+      w.project.exists('node_modules/b'),
+      w.asked.length,
+    ]).toEqual(['hoisted', true, 1])
+  })
+
   test('adds, stashes and commits past a tracked file that is denied, and leaves that as it was', async () => {
     const w = await daily({ rules: { deny: ['read(**/*.crt)', 'read(keys/**)'] } })
     branches(w, 'a', "sub/Ann's key.crt", 'keys/b')
@@ -226,7 +303,7 @@ describeWith(BUBBLEWRAP, 'git', () => {
     expect(w.host('git show --name-only --format=; git status -s; git ls-files -t | cut -c1 | uniq')).toBe(
       'a\nscript.sh\n M keys/b\nH\n',
     )
-    expect(await w.sh('git switch topic')).toContain('Exit code')
+    expect(await w.sh('git switch topic')).toContain('rejected')
     expect(w.host('git status -sb')).toBe('## main\n M keys/b\n')
   })
 
@@ -239,6 +316,11 @@ describeWith(BUBBLEWRAP, 'git', () => {
     ['git push', 'remote.origin.url https://a.example/a', 'pushes with your credentials'],
     ['git -C . push -u up main', 'remote.up.url git@a.example:a', 'pushes with your credentials'],
     ['git pull', 'remote.origin.url git@a.example:a', 'connects with your SSH keys'],
+    [
+      'git pull',
+      'remote.origin.url git@a.example:a; git config branch.$(git branch --show-current).remote .',
+      undefined,
+    ],
     ['git clone ssh://a.example/a', 'a.b c', 'connects with your SSH keys'],
     ['git push origin main', 'remote.origin.url ./inside', undefined],
   ])('`%s` with %s is one question: it %s', async (command, setting, why) => {

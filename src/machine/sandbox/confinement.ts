@@ -5,7 +5,6 @@ import { type Intent, isPathIntent, isWithin } from '../../protocol/intents.ts'
 import type { PermissionsService } from '../../protocol/services.ts'
 import type { Command, Started } from '../command.ts'
 import { namesIn } from '../files.ts'
-import { gitConfig } from '../git.ts'
 import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
 import { absolutePath, blobFolder, displayPath, realPath } from '../paths.ts'
@@ -14,9 +13,10 @@ import type { Ending } from '../process/tree.ts'
 import { isDotted, type User } from '../toolchains.ts'
 import { baseLayout } from './base.ts'
 import { credentialPaths } from './credentials.ts'
-import { gitCommands, mayNeedUser, movesTree, needsOf, onlyMovesTree } from './git-needs.ts'
+import { gitCommands, movesTree, onlyMovesTree } from './git-needs.ts'
 import { type Layout, type Policy, shows, within } from './layout.ts'
 import { isCache, locate, type Surroundings } from './locate.ts'
+import { needsOfCommand } from './needs.ts'
 import { sandboxNote } from './note.ts'
 import type { OwnFolders } from './own-folders.ts'
 import type { Backend } from './probe.ts'
@@ -50,6 +50,8 @@ export interface Terms {
 
 /** The user's agents and session bus are out of reach, and a program that is told of them may wait for them. */
 const UNSET = ['XDG_RUNTIME_DIR', 'SSH_AUTH_SOCK', 'DBUS_SESSION_BUS_ADDRESS']
+
+const HOOK_OR_CONFIG = /\/\.git\/(hooks\/[^/]+|config)$|\/\.husky\/[^/]+$/
 
 const DEFAULTS = {
   // uv cannot link from its cache to the workspace, which is another mount, and would warn each time.
@@ -92,14 +94,13 @@ export class Confinement {
   async place(analysed: readonly Intent[]): Promise<{ intents: Intent[]; why?: string }> {
     const { agent, user, project } = this.#terms
     this.prepare()
-    const git = gitCommands(analysed)
-    const settings = git.some(mayNeedUser) ? await gitConfig({ cwd: agent.cwd, env: user.env, timeoutMs: 5000 }) : []
-    const needs = git.filter(mayNeedUser).flatMap((command) => needsOf(command, new Map(settings), project) ?? [])
-    const whole: Intent[] =
-      git.some(movesTree) && !within(project, this.#workspace())
-        ? [{ action: 'write', resource: project, operand: 'known' }]
-        : []
-    const wanted = [...analysed, ...whole, ...needs.filter((need) => 'action' in need)]
+    const needs = await needsOfCommand(analysed, {
+      git: { cwd: agent.cwd, env: user.env, timeoutMs: 5000 },
+      workspace: this.#workspace(),
+      project,
+      hidden: () => this.#hidden(),
+    })
+    const wanted = [...analysed, ...needs.filter((need) => 'action' in need)]
     const redirected = wanted
       .filter(({ action, operand }) => action === 'write' && !operand)
       .map(({ resource }) => resource)
@@ -136,7 +137,23 @@ export class Confinement {
       return connections
     }
     const homeBefore = namesIn(own.home)
-    const manner = { folder: site.folder, link, sparesGit, trustsTree: onlyMovesTree(intents), onDeath, onOutput }
+    // Such a path is sensitive, so a person or a rule that names it has allowed this.
+    const approved = intents.flatMap(({ action, resource, operand, scratch }) =>
+      action === 'write' && operand !== 'guessed' && !scratch && HOOK_OR_CONFIG.test(resource)
+        ? realPath(resource)
+        : [],
+    )
+    const trustsTree = onlyMovesTree(intents)
+    const manner = {
+      folder: site.folder,
+      link,
+      sparesGit,
+      sparesHooks: isJob && usesGit,
+      trustsTree,
+      approved,
+      onDeath,
+      onOutput,
+    }
     this.#sandbox ??= new Sandbox(backend, site.repositories)
     const { running, outcome, layout } = await this.#sandbox
       .start({ ...program, env: this.#environment(program.env) }, policy, manner)
@@ -175,10 +192,7 @@ export class Confinement {
     const workspace = this.#workspace()
     const expand = (paths: readonly string[] = []): string[] =>
       paths.map((path) => expandPath(path, agent.cwd, user.home))
-    const [base, denied = []] = await Promise.all([
-      this.#terms.site().complete(this.#surroundings().base),
-      this.#terms.permissions()?.denied(agent),
-    ])
+    const [base, hidden] = await Promise.all([this.#terms.site().complete(this.#surroundings().base), this.#hidden()])
     const git = gitCommands(intents)
     const written = this.#named(intents, 'write')
     const writable = written.flatMap((path) => this.#writableFor(path) ?? [])
@@ -208,9 +222,15 @@ export class Confinement {
         ),
       ],
       secret: [home, ...credentialPaths(user.home, user.env)],
-      hidden: [...expand(config.hidden), ...denied],
+      hidden,
       frozen: git.some(movesTree) ? [] : (config.controls ?? []).map(realPath),
     }
+  }
+
+  async #hidden(): Promise<string[]> {
+    const { agent, config, user, permissions } = this.#terms
+    const configured = (config.hidden ?? []).map((path) => expandPath(path, agent.cwd, user.home))
+    return [...configured, ...((await permissions()?.denied(agent)) ?? [])]
   }
 
   /** The user's paths outside the workspace that the command is known to use so. */
@@ -267,7 +287,7 @@ export class Confinement {
   #tellOfUndone(paths: readonly string[]): void {
     const { agent } = this.#terms
     const files = paths.map((path) => displayPath(agent.cwd, path)).join(', ')
-    const text = `Changes to ${files} would have had git run a program with your rights. They are set aside, in NAME.blocked-*.`
+    const text = `Changes to ${files} would have had git run a program with your rights. They are set aside, in NAME.blocked-*. If you want them, as for a project's hooks, rename that back.`
     agent.notify({ type: 'notice', level: 'warning', text })
   }
 }

@@ -116,7 +116,7 @@ function isHarmless(
     branch: '(push)?remote|merge|rebase|description|autosetup(merge|rebase)|[\\w-]+-base',
     submodule: 'url|active|branch|ignore|recurse',
     user: 'name|email|signingkey',
-    commit: 'gpgsign',
+    commit: 'gpgsign|template|verbose|cleanup',
     tag: 'gpgsign|sort',
     init: 'defaultbranch',
     pull: 'rebase|ff',
@@ -130,6 +130,9 @@ function isHarmless(
     blame: 'ignorerevsfile',
     lfs: 'repositoryformatversion|access|locksverify',
     color: 'ui',
+    diff: 'algorithm|renames|colormoved|indentheuristic|mnemonicprefix|noprefix',
+    status: '\\w+',
+    log: 'date|decorate|follow',
     advice: '\\w+',
   }
   const section = /^\[(\w+)(?: "[^"\\]*")?\]$/.exec(header)?.[1]?.toLowerCase() ?? ''
@@ -137,6 +140,8 @@ function isHarmless(
   // A submodule's git dir names its work tree, which git would write.
   const tree = section === 'core' && /^\s*worktree *= *([\w./-]+)$/i.exec(line)?.[1]
   if (tree) return isAmong(process.getBuiltinModule('node:path').resolve(gitDir, tree), roots)
+  // An alias with no arguments is only another name for a command.
+  if (section === 'alias') return /^\s*[\w-]+ *= *[a-z][a-z-]*\s*$/.test(line)
   // A backslash may continue the line, and `NAME::` in a URL runs a helper.
   return (
     Object.hasOwn(keys, section) &&
@@ -187,6 +192,8 @@ export function obeyedFiles(
     // No name that git runs has a dot in it.
     const names = attempt(() => nodeFs().readdirSync(hooks))?.filter((name) => !name.includes('.')) ?? []
     for (const name of names) note('hook', followed(join(hooks, name), owner), owner)
+    // Husky's hooks only run their namesakes in the folder above.
+    if (hooks.endsWith('/.husky/_')) addHooks(dirname(hooks), owner)
   }
   const addConfig = (path: string, owner: string, tree: string): void => {
     const file = followed(path, owner)

@@ -32,11 +32,12 @@ export function mayNeedUser(command: string): boolean {
   return COMMITS.test(command) || CONNECTS.test(command) || command.startsWith('tag ')
 }
 
-/** Why a git command needs the user's keys, or else the repository on this machine that it reads or writes. */
+/** Why a git command on `branch` needs the user's keys, or else the repository on this machine that it reads or writes. */
 export function needsOf(
   command: string,
   config: ReadonlyMap<string, string>,
   root: string,
+  branch: string,
 ): { why: string } | Intent | undefined {
   const [verb = '', ...args] = command.split(' ')
   const isOn = (key: string): boolean => /^(true|yes|on|1)$/i.test(config.get(key) ?? '')
@@ -52,7 +53,9 @@ export function needsOf(
   const named = args.find(
     (arg) => remotes.includes(arg) || (/^[./]|^[^-].*:/.test(arg) && (verb === 'clone' || /^[./]|@|:\//.test(arg))),
   )
-  const remote = named ?? (verb === 'clone' ? '' : remotes.includes('origin') ? 'origin' : (remotes[0] ?? ''))
+  const tracked = verb === 'clone' ? undefined : config.get(`branch.${branch}.remote`)
+  const remote =
+    named ?? tracked ?? (verb === 'clone' ? '' : remotes.includes('origin') ? 'origin' : (remotes[0] ?? ''))
   const url =
     (verb === 'push' && config.get(`remote.${remote}.pushurl`)) || (config.get(`remote.${remote}.url`) ?? named)
   if (!url) return undefined
@@ -63,6 +66,24 @@ export function needsOf(
       : { action: verb === 'push' ? 'write' : 'read', resource: resolve(root, folder), operand: 'known' }
   if (verb === 'push') return { why: 'pushes with your credentials' }
   return OVER_SSH.test(url) ? { why: 'connects with your SSH keys' } : undefined
+}
+
+/** The folder that `git worktree add` would make, as it is spelt. */
+export function addedWorkTree(command: string): string | undefined {
+  const args = /^worktree add (.*)/.exec(command)?.[1]?.replace(/(^| )(-[bB]|--reason) \S+/g, '')
+  return args?.split(' ').find((arg) => /^[^-]/.test(arg))
+}
+
+/** What git may take a command's words for, among them each commit that the work tree may pass through. */
+export function revisionsOf(command: string): string[] {
+  const [verb = '', ...args] = command.split(' ')
+  const named = args.flatMap((arg) => (arg === '-' ? '@{-1}' : arg.startsWith('-') ? [] : arg.split(/\.{2,3}/)))
+  if (verb === 'stash') return /^stash (pop|apply|branch)/.test(command) ? ['stash', ...named] : []
+  const implied = verb === 'pull' || (named.length === 0 && /^(rebase|merge)$/.test(verb)) ? ['@{upstream}'] : []
+  return [
+    ...implied,
+    ...named.filter(Boolean).flatMap((name) => [verb === 'revert' ? `${name}^` : name, `origin/${name}`]),
+  ]
 }
 
 function subcommandOf({ action, resource, aliases = [] }: Intent): string | undefined {

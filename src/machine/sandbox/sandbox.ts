@@ -1,6 +1,7 @@
 import { rmdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
+import { gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
 import { visibleEntry } from '../inspect.ts'
 import type { Link } from '../network/index.ts'
 import { realPath } from '../paths.ts'
@@ -38,7 +39,11 @@ export interface Manner {
   link?: Link
   /** It may run for hours, so it cannot write the repositories that exist: what changes in them is then the user's. */
   sparesGit?: boolean
+  /** The same for their hooks alone, if it must write the rest. */
+  sparesHooks?: boolean
   trustsTree?: boolean
+  /** What of git's hooks and config it has been given leave to write. */
+  approved?: readonly string[]
   /** To run should the harness die first. */
   onDeath?: Chores['run']
   onOutput?(chunk: Buffer): void
@@ -79,7 +84,7 @@ export class Sandbox {
     this.#owed.add(chores)
     this.#inform()
     try {
-      const layout = layoutOf({ ...policy, frozen })
+      const layout = layoutOf({ ...policy, frozen, readable: [...policy.readable, ...workTreeMarks(policy, guard)] })
       const report = join(manner.folder, `report-${Math.random().toString(36).slice(2)}`)
       const { wrapped, stubs } = this.#wrap(program, policy, layout, manner, report)
       const running = await this.#scope.start(wrapped, manner.onOutput)
@@ -124,12 +129,21 @@ export class Sandbox {
     const owned = Object.entries(manner.sparesGit ? before : {}).flatMap(([path, { kind, owner }]) =>
       within(path, [owner]) ? owner : kind === 'hook' ? dirname(path) : path,
     )
-    const spared = [...new Set(owned)]
+    const hooks = Object.values(manner.sparesHooks ? before : {})
+      .map(({ owner }) => join(owner, 'hooks'))
+      .filter((path) => visibleEntry(path)?.isDirectory())
+    const spared = [...new Set([...owned, ...hooks])]
       .filter((path) => !visibleEntry(path)?.isSymbolicLink() && !workspace.includes(path))
       .slice(0, MAX_FROZEN)
     const now = Date.now()
     const idle: Guard['idle'] = [known.running++ === 0 && known.checkedAt > 0 ? known.checkedAt : now, now]
-    const guard = { roots, skipped: [...skipped, ...spared], before, idle, trustsTree: manner.trustsTree ?? false }
+    const guard = {
+      roots,
+      skipped: [...skipped, ...spared, ...(manner.approved ?? [])],
+      before,
+      idle,
+      trustsTree: manner.trustsTree ?? false,
+    }
     return { guard, frozen: [...frozen, ...spared] }
   }
 
@@ -167,6 +181,13 @@ export class Sandbox {
   #inform(): void {
     this.#scope.note([...this.#owed, { folders: [this.#folder] }])
   }
+}
+
+/** The `.git` files of linked work trees elsewhere. Git takes a tree for gone without one, and prunes its index. */
+function workTreeMarks({ workspace, readable }: Policy, guard: Guard | undefined): string[] {
+  const owners = Object.values(guard?.before ?? {}).map(({ owner }) => owner)
+  const gitDirs = new Set([...owners, ...[...workspace, ...readable].flatMap((folder) => gitDirOf(folder) ?? [])])
+  return [...gitDirs].flatMap(linkedWorkTrees).map((tree) => join(tree, '.git'))
 }
 
 /** A mount point that was made for one command would look like an empty file or folder to the next. */
