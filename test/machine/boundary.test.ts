@@ -253,7 +253,8 @@ describeWith(BUBBLEWRAP, 'git', () => {
   test('a hook that the user makes while a job uses git stays', async () => {
     const w = await daily()
     branches(w, 'a')
-    const command = 'git switch -q topic; touch up; until [ -e go ]; do sleep 0.02; done; touch .git/hooks/planted'
+    const command = 'git switch -q topic; touch up; until [ -e go ]; do sleep 0.02; done; sh plant.sh'
+    w.project.write('plant.sh', 'touch .git/hooks/planted')
     const session = await w.harness.start()
     const turn = (name: string, args: object) => {
       w.model.push({ calls: [{ name, arguments: args }] }, { text: 'Done.' })
