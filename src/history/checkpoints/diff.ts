@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer'
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff'
-import { blobOf, type FileChange, isSame, modeOf, type Version } from '../../machine/snapshots/changes.ts'
-import type { Site } from '../../machine/snapshots/object-store.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { assertSpan, readLedger, type Span, standing, withCutOffCalls, within } from './ledger.ts'
 import { byPath } from './plan.ts'
+import { blobOf, type FileChange, isSame, modeOf, type Version } from './snapshots/changes.ts'
+import type { Site } from './snapshots/object-store.ts'
 
 export interface FileDiff extends FileChange {
   status: 'added' | 'deleted' | 'modified'

@@ -1,7 +1,4 @@
 import { relative } from 'node:path'
-import { type Changed, type FileChange, isPlainPath, type Version } from '../../machine/snapshots/changes.ts'
-import type { Site } from '../../machine/snapshots/object-store.ts'
-import { recover } from '../../machine/snapshots/pending.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import type { SessionEvent } from '../../protocol/events.ts'
@@ -9,6 +6,9 @@ import { sha256 } from '../../protocol/hash.ts'
 import { count } from '../../protocol/text.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { eventsOf } from '../lookup.ts'
+import { type Changed, type FileChange, isPlainPath, type Version } from './snapshots/changes.ts'
+import type { Site } from './snapshots/object-store.ts'
+import { recover } from './snapshots/pending.ts'
 
 /** A turn or a step, each counted from 1 through the session. By default, the last turn that changed files. */
 export interface Span {

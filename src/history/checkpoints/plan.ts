@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs'
 import { join } from 'node:path'
-import { blobOf, type FileChange, foldersAbove, isSame, type Version } from '../../machine/snapshots/changes.ts'
-import { entryBelow, versionAt } from '../../machine/snapshots/disk.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { sha256 } from '../../protocol/hash.ts'
 import { merge } from './merge.ts'
+import { blobOf, type FileChange, foldersAbove, isSame, type Version } from './snapshots/changes.ts'
+import { entryBelow, versionAt } from './snapshots/disk.ts'
 
 export interface Conflict {
   path: string

@@ -2,13 +2,13 @@ import { chmodSync, constants, copyFileSync, mkdirSync, readdirSync, readlinkSyn
 import { dirname, join } from 'node:path'
 import { entryAt } from '../../machine/files.ts'
 import { realPath } from '../../machine/paths.ts'
-import { blobOf, foldersAbove, type Version } from '../../machine/snapshots/changes.ts'
-import { entryBelow } from '../../machine/snapshots/disk.ts'
-import { ObjectStore, type Site } from '../../machine/snapshots/object-store.ts'
-import { suspects } from '../../machine/snapshots/scan.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { type Ledger, readLedger, withCutOffCalls } from './ledger.ts'
+import { blobOf, foldersAbove, type Version } from './snapshots/changes.ts'
+import { entryBelow } from './snapshots/disk.ts'
+import { ObjectStore, type Site } from './snapshots/object-store.ts'
+import { suspects } from './snapshots/scan.ts'
 import { writeVersions } from './write.ts'
 
 /**

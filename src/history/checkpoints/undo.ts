@@ -1,12 +1,12 @@
 import { entryAt } from '../../machine/files.ts'
-import { blobOf, type Changed, type FileChange } from '../../machine/snapshots/changes.ts'
-import type { Site } from '../../machine/snapshots/object-store.ts'
-import { recover } from '../../machine/snapshots/pending.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { Journal } from '../../session/journal.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { assertSpan, type Ledger, readLedger, type Span, standing, within } from './ledger.ts'
 import { type Conflict, type Plan, planReversal } from './plan.ts'
+import { blobOf, type Changed, type FileChange } from './snapshots/changes.ts'
+import type { Site } from './snapshots/object-store.ts'
+import { recover } from './snapshots/pending.ts'
 import { writeVersions } from './write.ts'
 
 /** `cwd` matters for an imported session, which may change no other folder. */

@@ -1,12 +1,12 @@
 import { existsSync, rmSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { realPath } from '../../machine/paths.ts'
-import type { Site } from '../../machine/snapshots/object-store.ts'
 import { newSessionId } from '../../session/ids.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { type ForkPoint, fork, lastSeq } from '../fork.ts'
 import { workspaceOf } from '../lookup.ts'
 import { materialise } from './restore.ts'
+import type { Site } from './snapshots/object-store.ts'
 
 /** Forks a session into a new workspace that holds the files as they were then. By default it lies beside the old. */
 export async function forkWorktree(

@@ -1,9 +1,9 @@
 import { chmod, mkdir, rmdir, symlink, unlink } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { entryAt, replaceFile } from '../../machine/files.ts'
-import { type FileChange, foldersAbove } from '../../machine/snapshots/changes.ts'
-import { entryBelow } from '../../machine/snapshots/disk.ts'
 import { byPath } from './plan.ts'
+import { type FileChange, foldersAbove } from './snapshots/changes.ts'
+import { entryBelow } from './snapshots/disk.ts'
 
 /** Gives each path below `root` its `after`. It follows no symlink, and removes only a folder that is empty. */
 export async function writeVersions(

@@ -1,4 +1,4 @@
-import { entryAt, stampOf } from '../files.ts'
+import { entryAt, stampOf } from '../../../machine/files.ts'
 import { isFresh } from './disk.ts'
 import type { ObjectStore } from './object-store.ts'
 

@@ -1,7 +1,7 @@
 import { readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { join } from 'node:path'
-import { entryAt, READ_FLAGS } from '../files.ts'
+import { entryAt, READ_FLAGS } from '../../../machine/files.ts'
 import { foldersAbove, MAX_FILE_BYTES, type Version } from './changes.ts'
 
 /** Takes content, and gives the name to find it by. */

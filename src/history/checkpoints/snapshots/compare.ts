@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import type { Blobs } from '../../protocol/agent.ts'
-import { writePrivate } from '../private-file.ts'
+import { writePrivate } from '../../../machine/private-file.ts'
+import type { Blobs } from '../../../protocol/agent.ts'
 import { blobOf, type Changed, type FileChange, foldersAbove, isSame, type Version } from './changes.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
 

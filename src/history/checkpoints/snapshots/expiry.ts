@@ -3,7 +3,7 @@
 import { randomUUID } from 'node:crypto'
 import { rename, rm } from 'node:fs/promises'
 import { join } from 'node:path'
-import { namesIn } from '../files.ts'
+import { namesIn } from '../../../machine/files.ts'
 import { storeFolder, storesIn, storeTimes } from './object-store.ts'
 import { awaitedWorkspaces } from './pending.ts'
 

@@ -1,13 +1,20 @@
 import { relative } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { entryAt } from '../../machine/files.ts'
-import { type Changed, foldersAbove, isPlainPath } from '../../machine/snapshots/changes.ts'
-import { compare, type Outcome } from '../../machine/snapshots/compare.ts'
-import { expireStores } from '../../machine/snapshots/expiry.ts'
-import { type Site, TooLarge } from '../../machine/snapshots/object-store.ts'
-import { changesTo, type Place, readNamed, recover, setAside } from '../../machine/snapshots/pending.ts'
-import { Snapshots } from '../../machine/snapshots/snapshot.ts'
-import { type Agent, type HostService, type Intent, messageOf, type ToolCall, type ToolResult } from '../api.ts'
+import {
+  type Agent,
+  type HostService,
+  type Intent,
+  messageOf,
+  type ToolCall,
+  type ToolResult,
+} from '../../plugins/api.ts'
+import { type Changed, foldersAbove, isPlainPath } from './snapshots/changes.ts'
+import { compare, type Outcome } from './snapshots/compare.ts'
+import { expireStores } from './snapshots/expiry.ts'
+import { type Site, TooLarge } from './snapshots/object-store.ts'
+import { changesTo, type Place, readNamed, recover, setAside } from './snapshots/pending.ts'
+import { Snapshots } from './snapshots/snapshot.ts'
 
 interface Watch {
   outcome(): Promise<Outcome>

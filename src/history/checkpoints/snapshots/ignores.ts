@@ -1,5 +1,5 @@
 import { dirname, join } from 'node:path'
-import { textAt, visibleEntry } from '../inspect.ts'
+import { textAt, visibleEntry } from '../../../machine/inspect.ts'
 
 /** The ignore rules that reach `cwd` from the repository around it: from above, those that match at any depth. */
 export function outerIgnores(cwd: string): string {
