@@ -126,13 +126,13 @@ test('undo goes back by turn or step, and the model is told', async () => {
   expect(told.map(({ data }) => /(step|turn) \d/.exec(data.content)[0])).toEqual(['step 1', 'turn 2'])
 })
 
-test('ignored and very large files are left alone, even when a command stops ignoring them', async () => {
+test('what only comes into view is left alone, and so is a large new file', async () => {
   const w = await place()
-  w.write('.gitignore', 'private/\n')
-  w.write('private/notes', 'mine')
+  w.write('.gitignore', 'build/\n')
+  w.write('build/notes', 'mine')
   await w.run('Go.', [bash('rm .gitignore; head -c 11000000 /dev/zero > big'), DONE])
-  expect((await w.undo()).skipped).toEqual([expect.stringContaining('big')])
-  expect(['.gitignore', 'private/notes', 'big'].map(w.exists)).toEqual([true, true, true])
+  expect((await w.undo({ force: true })).skipped).toEqual([expect.stringContaining('big')])
+  expect(['.gitignore', 'build/notes', 'big'].map(w.exists)).toEqual([true, true, true])
 })
 
 test("a subagent's changes are undone with its parent's turn", async () => {

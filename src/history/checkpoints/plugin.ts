@@ -1,5 +1,6 @@
 import type { Agent, Intent, PluginContext } from '../../plugins/api.ts'
 import type { Recorder } from './recorder.ts'
+import { restsOnUndo } from './unasked.ts'
 
 export const name = 'checkpoints'
 // Outside these, so that a snapshot is taken once for all attempts, and uses none of the call's time.
@@ -21,6 +22,12 @@ export function apply(ctx: PluginContext): void {
     if (agent.state.step && !agent.state.parent) await (await recorderOf(agent)).recover()
   })
   ctx.on('agent/closing', ({ agent }) => void open.delete(agent.id))
+  ctx.on('tools/pre-execute', (call) => {
+    if (!restsOnUndo(call) || !call.intents?.some(mayWrite)) return undefined
+    return recorderOf(call.agent)
+      .then((recorder) => recorder.objection(call))
+      .then((reason) => (reason ? { kind: 'ask', reason } : undefined))
+  })
   ctx.on('tools/execute', (call, next) => {
     if (call.intents && !call.intents.some(mayWrite)) return next()
     return recorderOf(call.agent).then((recorder) => recorder.around(call, call.intents?.filter(mayWrite), next))

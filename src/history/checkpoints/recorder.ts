@@ -1,20 +1,25 @@
 import { relative } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { entryAt } from '../../machine/files.ts'
+import { findProgram } from '../../machine/process/find-program.ts'
 import {
   type Agent,
   type HostService,
   type Intent,
   messageOf,
   type ToolCall,
+  ToolError,
   type ToolResult,
 } from '../../plugins/api.ts'
 import { type Changed, foldersAbove, isPlainPath } from './snapshots/changes.ts'
 import { compare, type Outcome } from './snapshots/compare.ts'
 import { expireStores } from './snapshots/expiry.ts'
+import { LargeFiles } from './snapshots/large.ts'
 import { type Site, TooLarge } from './snapshots/object-store.ts'
 import { changesTo, type Place, readNamed, recover, setAside } from './snapshots/pending.ts'
 import { Snapshots } from './snapshots/snapshot.ts'
+import { type Threat, threatOf } from './threat.ts'
+import { restsOnUndo } from './unasked.ts'
 
 interface Watch {
   outcome(): Promise<Outcome>
@@ -28,10 +33,31 @@ export class Recorder {
   readonly #told = new Set<string>()
   #snapshots?: Snapshots
   #tooLarge?: TooLarge
+  #isFailing = false
+  /** The calls that the user was asked about. */
+  readonly #warned = new Set<string>()
 
   constructor(agent: Agent, host: HostService) {
     this.#agent = agent
     this.#site = { cwd: agent.cwd, home: host.home, env: host.env() }
+  }
+
+  /** Why a command could not be taken back, if that shows before it runs. */
+  async objection(call: ToolCall): Promise<string | undefined> {
+    const { cwd, env } = this.#site
+    try {
+      if (!findProgram('git', env.PATH, [cwd])) throw new Error('git is not installed')
+      const snapshots = await this.#open()
+      if (this.#isFailing) await snapshots.take(call.signal)
+      this.#isFailing = false
+      const { paths, lost = this.#tooLarge && paths.values().next().value } = await this.#threatOf(call, snapshots)
+      if (!lost) return undefined
+      this.#warned.add(call.callId)
+      return `undo could not bring back ${lost}`
+    } catch (error) {
+      this.#warned.add(call.callId)
+      return `what it changes could not be undone (${messageOf(error)})`
+    }
   }
 
   /** Runs a call that has these `effects`, and logs what it changed. */
@@ -40,10 +66,17 @@ export class Recorder {
     const callId = call.agent.id === id ? call.callId : `${call.agent.id}/${call.callId}`
     const place = { callId, turn: state.counts.turns, step: state.counts.steps }
     const isNamed = effects?.every(({ action, resource }) => action === 'write' && !mayBeFolder(resource))
-    const watch = await (effects && isNamed
-      ? this.#watchPaths(place, effects)
-      : this.#watchAll(place, call.signal)
-    ).catch((error: unknown) => (call.signal.aborted ? undefined : { outcome: () => Promise.reject(error), drop() {} }))
+    const watch = await (effects && isNamed ? this.#watchPaths(place, effects) : this.#watchAll(place, call)).catch(
+      (error: unknown): Watch | undefined => {
+        if (call.signal.aborted) return undefined
+        // It was let through on the strength of a snapshot.
+        if (restsOnUndo(call) && !this.#warned.has(call.callId) && !this.#tooLarge) {
+          this.#missed(call, error)
+          throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
+        }
+        return { outcome: () => Promise.reject(error), drop() {} }
+      },
+    )
     try {
       return await run()
     } finally {
@@ -78,23 +111,45 @@ export class Recorder {
     }
   }
 
-  async #watchAll(place: Place, signal: AbortSignal): Promise<Watch> {
+  async #watchAll(place: Place, call: ToolCall): Promise<Watch> {
     if (this.#tooLarge) throw this.#tooLarge
     const { cwd, home } = this.#site
-    if (!this.#snapshots?.store.renew()) {
-      await expireStores(home)
-      this.#snapshots = new Snapshots(this.#site)
+    const snapshots = await this.#open()
+    const { paths } = await this.#threatOf(call, snapshots)
+    const before = await snapshots.take(call.signal, paths)
+    const unkept = [...before.overlay].flatMap(([path, { version }]) => (version === undefined ? path : []))
+    const large = new LargeFiles()
+    try {
+      await large.hold(cwd, unkept, paths, snapshots.store.folder)
+      const pending = { place, cwd, ...before, overlay: [...before.overlay], copies: large.copies }
+      const drop = setAside(home, this.#agent.id, pending)
+      return {
+        drop() {
+          drop()
+          large.release()
+        },
+        outcome: async () => compare(snapshots, before, await snapshots.take(), this.#agent.blobs, large),
+      }
+    } catch (error) {
+      large.release()
+      throw error
     }
-    const snapshots = this.#snapshots
-    const before = await snapshots.take(signal)
-    return {
-      drop: setAside(home, this.#agent.id, { place, cwd, base: before.base, overlay: [...before.overlay] }),
-      outcome: async () => compare(snapshots, before, await snapshots.take(), this.#agent.blobs),
-    }
+  }
+
+  async #open(): Promise<Snapshots> {
+    if (this.#snapshots?.store.renew()) return this.#snapshots
+    await expireStores(this.#site.home)
+    this.#snapshots = new Snapshots(this.#site)
+    return this.#snapshots
+  }
+
+  #threatOf({ intents = [], agent }: ToolCall, { store }: Snapshots): Promise<Threat> {
+    return threatOf(intents, store, agent.state.settings.addDirs)
   }
 
   #missed({ name }: ToolCall, error: unknown): Outcome {
     if (error instanceof TooLarge) this.#tooLarge = error
+    else this.#isFailing = true
     this.#snapshots = undefined
     this.#tell(`What ${name} changes cannot be undone: ${messageOf(error)}.`)
     return { files: [], skipped: [`all that a ${name} call changed (${messageOf(error)})`] }

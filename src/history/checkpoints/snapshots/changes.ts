@@ -17,7 +17,9 @@ export type Changed = {
   recovered?: boolean
 }
 
-export const MAX_FILE_BYTES = 10 * 1024 * 1024
+/** The largest file that a snapshot copies, and the largest that a checkpoint holds. */
+export const MAX_FILE_BYTES = 10 * 1024 ** 2
+export const MAX_LARGE_BYTES = 500 * 1024 ** 2
 
 /** The blob of a file or a symlink. */
 export function blobOf(version: Version | null): string | undefined {

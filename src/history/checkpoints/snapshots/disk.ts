@@ -2,7 +2,7 @@ import { readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { join } from 'node:path'
 import { entryAt, READ_FLAGS } from '../../../machine/files.ts'
-import { foldersAbove, MAX_FILE_BYTES, type Version } from './changes.ts'
+import { foldersAbove, MAX_LARGE_BYTES, type Version } from './changes.ts'
 
 /** Takes content, and gives the name to find it by. */
 export type Keep = (bytes: Uint8Array) => string | Promise<string>
@@ -19,8 +19,8 @@ export function entryBelow(root: string, path: string, folders = new Map<string,
 }
 
 /** Whether an entry is of a kind and a size that a checkpoint holds. */
-export function isKeepable(stats: Stats): boolean {
-  return stats.isDirectory() || stats.isSymbolicLink() || (stats.isFile() && stats.size <= MAX_FILE_BYTES)
+export function isKeepable(stats: Stats, maxBytes: number): boolean {
+  return stats.isDirectory() || stats.isSymbolicLink() || (stats.isFile() && stats.size <= maxBytes)
 }
 
 /** The version at `file`, which `stats` describes; or nothing if it is too large, special or unreadable. */
@@ -28,9 +28,10 @@ export async function versionAt(
   file: string,
   stats: Stats | undefined,
   keep: Keep,
+  maxBytes = MAX_LARGE_BYTES,
 ): Promise<Version | null | undefined> {
   if (!stats) return null
-  if (!isKeepable(stats)) return undefined
+  if (!isKeepable(stats, maxBytes)) return undefined
   const mode = stats.mode & 0o7777
   if (stats.isDirectory()) return { kind: 'folder', mode }
   if (stats.isSymbolicLink()) return { kind: 'link', blob: await keep(readlinkSync(file, 'buffer')) }
@@ -43,7 +44,7 @@ export async function versionAt(
   }
 }
 
-/** Whether an entry may yet change without changing its stamp. Some file systems keep time in seconds, or in twos. */
-export function isFresh({ ctimeMs }: Stats): boolean {
-  return Date.now() - ctimeMs < (ctimeMs % 1000 === 0 ? 2000 : CLOCK_TICK_MS)
+/** Whether an entry may have changed at `time` or later, and so now without a new stamp. Some file systems keep time in seconds, or in twos. */
+export function isFresh({ ctimeMs }: Stats, time = Date.now()): boolean {
+  return time - ctimeMs < (ctimeMs % 1000 === 0 ? 2000 : CLOCK_TICK_MS)
 }

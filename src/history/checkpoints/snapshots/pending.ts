@@ -11,6 +11,7 @@ import { sha256 } from '../../../protocol/hash.ts'
 import { type Changed, isSame, type Version } from './changes.ts'
 import { compare, notKept, type Outcome } from './compare.ts'
 import { entryBelow, versionAt } from './disk.ts'
+import { type Copy, LargeFiles } from './large.ts'
 import type { Site } from './object-store.ts'
 import { type Snapshot, Snapshots } from './snapshot.ts'
 
@@ -20,7 +21,10 @@ export type Named = { path: string; version?: Version | null }[]
 export type Place = Pick<Changed, 'callId' | 'turn' | 'step'>
 
 type Overlay = Snapshot['overlay'] extends ReadonlyMap<string, infer Seen> ? [string, Seen][] : never
-type Pending = { place: Place } & ({ named: Named } | { cwd?: string; base?: string; overlay: Overlay })
+type Pending = { place: Place } & (
+  | { named: Named }
+  | { cwd?: string; base?: string; overlay: Overlay; time?: number; copies?: Copy[] }
+)
 
 /** Reads `paths` into `blobs`. */
 export async function readNamed(cwd: string, paths: readonly string[], blobs: Blobs): Promise<Named> {
@@ -70,7 +74,11 @@ export async function recover(
       skipped: [`a call that a crash cut off (${messageOf(error)})`],
     }))
     const changed = { ...pending.place, ...outcome, recovered: true }
-    recovered.push({ changed, drop: () => rmSync(file, { force: true }) })
+    const drop = (): void => {
+      rmSync(file, { force: true })
+      if ('overlay' in pending) new LargeFiles(pending.copies).release()
+    }
+    recovered.push({ changed, drop })
   }
   return recovered
 }
@@ -87,9 +95,9 @@ export function awaitedWorkspaces(home: string, since: number): string[] {
 async function outcomeOf(site: Site, pending: Pending, blobs: Blobs): Promise<Outcome> {
   if ('named' in pending) return changesTo(site.cwd, pending.named, blobs)
   const snapshots = new Snapshots(site)
-  const before = { base: pending.base, overlay: new Map(pending.overlay) }
+  const before = { base: pending.base, overlay: new Map(pending.overlay), time: pending.time }
   snapshots.resume(before)
-  return compare(snapshots, before, await snapshots.take(), blobs)
+  return compare(snapshots, before, await snapshots.take(), blobs, new LargeFiles(pending.copies))
 }
 
 /** A power cut may leave the file empty. */

@@ -6,22 +6,24 @@ import { repositoryRoot } from '../../../machine/repository.ts'
 import { isWithin } from '../../../protocol/intents.ts'
 import { foldersAbove, isPlainPath } from './changes.ts'
 import { entryBelow } from './disk.ts'
+import type { SmallIgnored } from './ignored.ts'
 import { type ObjectStore, TooLarge } from './object-store.ts'
-import { OTHERS, untrackedIn } from './untracked.ts'
+import { ignoredRoots, OTHERS, untrackedIn } from './untracked.ts'
 
 const MAX_PATHS = 200_000
 const MAX_PATHSPECS = 200
 
-/** The paths that may differ from `index`, with the folders above them. Without an index, all that are not ignored. */
+/** The paths that may differ from `index`, with the folders above them. Without an index, all. Ignored ones need `small`. */
 export async function suspects(
   store: ObjectStore,
   index?: string,
   signal?: AbortSignal,
   untracked = untrackedIn(store, index),
+  small?: SmallIgnored,
 ): Promise<Set<string>> {
   const { cwd } = store.site
   if (cwd === '/') throw new TooLarge('the workspace is the whole file system')
-  const [stale, others] = await Promise.all([
+  const [stale, [others, ignored]] = await Promise.all([
     index ? store.list(['diff-files', '-z', '--name-only', '--ignore-submodules'], { index, signal }) : [],
     untracked(signal),
   ])
@@ -32,8 +34,11 @@ export async function suspects(
   const pathspecs = roots.length > MAX_PATHSPECS ? [] : roots
   const inside = roots.length > 0 ? await store.list([...OTHERS, '--', ...pathspecs], { index, signal }) : []
   const forced = await trackedButIgnored(store)
+  const nested = small ? inside.filter((path) => path.endsWith('/')) : []
+  const inNested = await Promise.all(nested.map((path) => ignoredRoots(store, { nested: path, signal })))
   const files = [
     ...stale,
+    ...(small?.below([...ignored, ...inNested.flat()]) ?? []),
     ...forced.filter((path) => entryBelow(cwd, path)),
     ...others.filter((path) => !path.endsWith('/')),
     ...(await entered(store, inside, signal)),

@@ -6,8 +6,9 @@ import { join } from 'node:path'
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import { stampOf } from '../../../machine/files.ts'
 import { writePrivate } from '../../../machine/private-file.ts'
-import { foldersAbove, type Version } from './changes.ts'
+import { foldersAbove, isPlainPath, MAX_FILE_BYTES, type Version } from './changes.ts'
 import { CLOCK_TICK_MS, entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
+import { SmallIgnored } from './ignored.ts'
 import { ObjectStore, type Site, TooLarge } from './object-store.ts'
 import { suspects } from './scan.ts'
 import { type Untracked, untrackedIn } from './untracked.ts'
@@ -23,6 +24,8 @@ interface Seen {
 export interface Snapshot {
   base?: string
   overlay: ReadonlyMap<string, Seen>
+  /** When it was begun. */
+  time?: number
 }
 
 const MAX_OVERLAY = 500
@@ -33,29 +36,35 @@ const INDEX_TIMEOUT_MS = 60_000
 export class Snapshots {
   readonly store: ObjectStore
   readonly #bases = new Map<string, Map<string, Version>>()
+  readonly #ignored: SmallIgnored
   #last: Snapshot
   #untracked?: { base?: string; list: Untracked }
 
   constructor(site: Site) {
     this.store = new ObjectStore(site)
+    this.#ignored = new SmallIgnored(site.cwd)
     const newest = existsSync(this.#file('newest')) ? readFileSync(this.#file('newest'), 'utf8') : undefined
     this.#last = { base: newest && existsSync(this.#file(`${newest}.index`)) ? newest : undefined, overlay: new Map() }
   }
 
-  async take(signal?: AbortSignal): Promise<Snapshot> {
-    const { cwd } = this.store.site
+  /** `named` are taken too, whatever is ignored. */
+  async take(signal?: AbortSignal, named: Iterable<string> = []): Promise<Snapshot> {
+    const [{ cwd }, time] = [this.store.site, Date.now()]
     let { base, overlay: known } = this.#last
     if (base && !existsSync(this.#file(`${base}.index`))) throw new Error(`${this.store.folder} was emptied`)
     const found = new Map<string, Stats | undefined>()
     const folders = new Map<string, boolean>()
     for (const path of new Set([
-      ...(await suspects(this.store, base, signal, this.#untrackedIn(base))),
+      ...(await suspects(this.store, base, signal, this.#untrackedIn(base), this.#ignored)),
+      ...[...named].filter(isPlainPath).flatMap((path) => [...foldersAbove(path), path]),
       ...known.keys(),
     ])) {
       found.set(path, entryBelow(cwd, path, folders))
       if (found.size % 5000 === 0) await setImmediate(undefined, { signal })
     }
-    const keepable = [...found.values()].filter((stats) => stats && isKeepable(stats) && !stats.isDirectory())
+    const keepable = [...found.values()].filter(
+      (stats) => stats && isKeepable(stats, MAX_FILE_BYTES) && !stats.isDirectory(),
+    )
     if (keepable.reduce((sum, stats) => sum + (stats?.size ?? 0), 0) > MAX_BYTES)
       throw new TooLarge('the workspace holds over 1 GB that is not ignored')
     if (keepable.length > MAX_OVERLAY) base = await this.#rebase(base, found, signal)
@@ -66,11 +75,11 @@ export class Snapshots {
       if (earlier?.stamp === stamp && !earlier.fresh) overlay.set(path, earlier)
       else {
         const fresh = stats && isFresh(stats)
-        const version = await versionAt(join(cwd, path), stats, (bytes) => this.store.put(bytes))
+        const version = await versionAt(join(cwd, path), stats, (bytes) => this.store.put(bytes), MAX_FILE_BYTES)
         overlay.set(path, { stamp, fresh, version })
       }
     }
-    this.#last = { base, overlay }
+    this.#last = { base, overlay, time }
     return this.#last
   }
 
@@ -94,16 +103,16 @@ export class Snapshots {
   async #rebase(old: string | undefined, found: Map<string, Stats | undefined>, signal?: AbortSignal): Promise<string> {
     const { cwd } = this.store.site
     const added = new Map<string, Stats>()
-    let newest = 0
     for (const [path, stats] of found) {
-      if (!stats || stats.isDirectory() || !isKeepable(stats) || (stats.isFile() && !isReadable(join(cwd, path))))
-        continue
-      added.set(path, stats)
-      newest = Math.max(newest, stats.ctimeMs)
+      if (!stats || stats.isDirectory() || !isKeepable(stats, MAX_FILE_BYTES)) continue
+      if (!stats.isFile() || isReadable(join(cwd, path))) added.set(path, stats)
     }
     // Git may compare whole seconds, and would then miss a change of mode within the second of the last change.
-    const wait = Math.min(Math.ceil(newest / 1000) * 1000 - Date.now(), 1000) + CLOCK_TICK_MS
-    if (wait > 0) await setTimeout(wait, undefined, { signal })
+    // So such files stay in the overlay or, if they are many, are waited for.
+    const second = Math.floor((Date.now() - CLOCK_TICK_MS) / 1000) * 1000
+    const recent = [...added].filter(([, { ctimeMs }]) => ctimeMs >= second)
+    if (recent.length <= MAX_OVERLAY / 2) for (const [path] of recent) added.delete(path)
+    else await setTimeout(1000 - (Date.now() % 1000) + CLOCK_TICK_MS, undefined, { signal })
 
     const index = randomUUID()
     const versions = new Map(this.#versions(old))

@@ -1,0 +1,86 @@
+import { execSync } from 'node:child_process'
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { undo } from '../../src/history/checkpoints/undo.ts'
+import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
+import { scratch, world } from '../support/world.ts'
+
+const LARGE = 'yes row | head -c 11000000 >'
+
+/** A repository that ignores some things, in the default mode, with a person who rejects all. */
+async function project(setUp: string, options = {}) {
+  const asked: string[] = []
+  const apply = (ctx) => ctx.on('approval/request', ({ reason }) => asked.push(reason) && { answer: 'reject' })
+  const w = await world({ mode: 'auto', plugins: [{ name: 'person', apply }], ...options })
+  const host = (command: string) => execSync(command, { cwd: w.cwd }).toString()
+  w.write('.gitignore', 'data/\n*.db\ndist/\nnode_modules/\n')
+  host(`git init -q; ${setUp}`)
+  const files = () => host('find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum')
+  const takeBack = async () => {
+    const session = await w.session()
+    await session.close()
+    return undo(w.store, session.id, { home: w.home, env: process.env })
+  }
+  return { ...w, asked, host, files, takeBack, sh: (command: string) => w.call('bash', { command }) }
+}
+
+describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
+  test.each([
+    ['changes a small ignored file by a script', 'echo a > a.db; echo "echo b > a.db" > s', 'sh s'],
+    ['removes a large ignored file by a script', `${LARGE} a.db; echo "rm a.db" > s`, 'sh s'],
+    ['compresses a large file by a script', `${LARGE} log; echo "gzip log" > s`, 'sh s'],
+    ['overwrites a large file', `${LARGE} a.db`, 'echo x > a.db'],
+    ['renames a large file', `${LARGE} a`, 'mv a b'],
+    ['moves an ignored folder into view', 'mkdir -p data/sub; echo a > data/sub/a; sleep 0.1', 'mv data kept'],
+    ['removes an ignored tree that no snapshot holds', 'mkdir data; cd data; seq 1200 | xargs touch', 'rm -r data'],
+    ['cleans such a tree', 'git add .gitignore; mkdir data; cd data; seq 1200 | xargs touch', 'git clean -fdx'],
+    [
+      "removes a nested repository's ignored file",
+      'git init -q n; echo x > n/.gitignore; touch n/x; echo "rm n/x" > s',
+      'sh s',
+    ],
+  ])('is taken back when it %s', async (_, setUp, command) => {
+    const w = await project(setUp)
+    const before = w.files()
+    await w.sh(command)
+    expect([w.asked, w.files() === before]).toEqual([[], false])
+    expect(await w.takeBack()).toMatchObject({ applied: true, skipped: [] })
+    expect(w.files()).toBe(before)
+  })
+
+  test('clears dependencies and build output, which are not kept', async () => {
+    const w = await project('mkdir dist; git init -q node_modules/lib; touch dist/a.js')
+    await w.sh("rm -rf dist node_modules; find . -name '*.pyc' -delete")
+    expect([w.asked, w.exists('dist'), await w.events('plugin:checkpoints/changed')]).toEqual([[], false, []])
+  })
+})
+
+describeWith(BUBBLEWRAP, 'a command asks first', () => {
+  test.each([
+    ['git init -q tool', 'rm -rf tool', 'the repository tool'],
+    ['git init -q tool', 'mv tool /tmp/tool', 'the repository tool'],
+    ['git init -q tool', 'git clean -ffd', 'the repository tool'],
+    ['truncate -s 600M film', 'rm film', 'film, which is over 500 MB'],
+    ['mkdir old; touch "old/$(printf \'\\351\')"', 'rm -r old', 'not UTF-8'],
+  ])('after `%s`, about `%s`', async (setUp, command, named) => {
+    const w = await project(setUp)
+    await w.sh(command)
+    expect(w.asked).toEqual([expect.stringContaining(named)])
+  })
+
+  test('before it removes a file of an added folder', async () => {
+    const added = await scratch()
+    const w = await project(':', { addDirs: [added.cwd] })
+    await w.sh(`rm ${added.write('a', 'a')}`)
+    expect([w.asked, added.exists('a')]).toEqual([[expect.stringContaining('outside the workspace')], true])
+  })
+
+  test('while no snapshot can be stored', async () => {
+    const w = await project(':')
+    fs.writeFileSync(`${w.home}/checkpoints`, '')
+    await w.sh('touch a')
+    fs.rmSync(`${w.home}/checkpoints`)
+    await w.sh('touch b')
+    expect([w.asked, w.exists('a'), w.exists('b')]).toEqual([[expect.stringContaining('not be undone')], false, true])
+  })
+})
