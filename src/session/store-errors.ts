@@ -28,7 +28,7 @@ export function logDeleted(file: string): RepriseError {
 export function blobNotFound(id: string, hash: string): RepriseError {
   return new RepriseError(
     'BLOB_NOT_FOUND',
-    `session ${id} has no blob ${JSON.stringify(hash)}. Restore it from a backup, or start a new session.`,
+    `session ${id} has no blob ${JSON.stringify(hash)}. Restore it from a backup, or start a new session. If the session was imported, its bundle left out this old version of a file: take a whole turn, or a later one.`,
   )
 }
 

@@ -25,10 +25,11 @@ const TOKEN = `ghp_${'a1B2'.repeat(9)}`
 async function recorded(text = 'done') {
   const w = await world({ rules: { allow: ['bash(ls *)'], deny: ['bash(rm *)'] } })
   await w.run(text, [{ calls: [{ name: 'subagent', arguments: { prompt: text } }] }, { text }, { text }])
+  await w.call('write', { file_path: 'a.txt', content: text })
   await w.events()
   const store = fileStore(w.home)
   const id = (await store.list({ topLevel: true }))[0]?.id ?? ''
-  const blob = await (await store.blobs(id)).put(Buffer.from(text))
+  const blob = createHash('sha256').update(text).digest('hex')
   const exported = async (options?: ExportOptions, from = id) =>
     (await collect(exportSession(store, from, options))).join('')
   const file = (content: string) => {
@@ -136,7 +137,7 @@ describe('redaction', () => {
     w.write(log, w.read(log).replace('"step/end"', '"step/and"'))
     const repaired = await repair(store, id, w.cwd)
     expect(repaired.lostEvents).toBe(1)
-    expect((await readAll(store, repaired.id)).filter(({ type }) => type === 'assistant/message')).toHaveLength(2)
+    expect((await readAll(store, repaired.id)).filter(({ type }) => type === 'assistant/message')).toHaveLength(4)
   })
 
   it.each([

@@ -1,6 +1,7 @@
 import { type LoadedConfig, loadConfig } from '../../app/config/index.ts'
 import { storedKeys } from '../../app/credentials.ts'
 import { homeOf } from '../../app/places.ts'
+import { workspaceOf } from '../../history/lookup.ts'
 import { type ExportOptions, exportSession } from '../../history/sharing/export.ts'
 import { formatOf, saveExport } from '../../history/sharing/export-file.ts'
 import { importSession } from '../../history/sharing/import.ts'
@@ -23,7 +24,10 @@ export async function exportTo(name: string, flags: ExportFlags): Promise<number
   const { store, id } = await namedSession(name, flags)
   const format = flags.format ?? formatOf(output)
   const secrets = redact ? await knownSecrets(workspaceOfFlags(flags)) : []
-  const pieces = exportSession(store, id, { format, redact, secrets })
+  const holdsFiles = !redact && (format ?? 'bundle') === 'bundle'
+  const config = holdsFiles ? await configOf((await workspaceOf(store, id)) ?? workspaceOfFlags(flags)) : undefined
+  const rules = config?.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
+  const pieces = exportSession(store, id, { format, redact, secrets, rules })
   if (output === '-') for await (const piece of pieces) await print(piece)
   else await saveExport(output, pieces, force)
   if (redact) warn('Masking goes by known keys and patterns, so read the result before you share it.')

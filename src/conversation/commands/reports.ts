@@ -82,7 +82,8 @@ export async function exportTo(args: string, desk: Desk): Promise<Reply[]> {
   const { id, cwd } = desk.link.agent
   const name = args.replace(/\s*--force$/, '')
   const file = absolutePath(cwd, name.replace(/^(["'])(.*)\1$/, '$2') || `reprise-${id}.md`)
-  await saveExport(file, exportSession(desk.store, id, { format: formatOf(file) }), name !== args)
+  const rules = desk.link.harness.config.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
+  await saveExport(file, exportSession(desk.store, id, { format: formatOf(file), rules }), name !== args)
   return [said(`Saved ${displayPath(cwd, file)}. To mask secrets, use: reprise export ${id} --redact`)]
 }
 

@@ -8,6 +8,7 @@ import { eventsOf } from '../lookup.ts'
 import { html } from './html.ts'
 import { markdown } from './markdown.ts'
 import { redactEvent } from './redact.ts'
+import { select, withoutWithheld } from './selection.ts'
 import { type Entry, entriesOf } from './transcript.ts'
 
 export interface ExportOptions {
@@ -17,7 +18,12 @@ export interface ExportOptions {
   redact?: boolean
   /** Exact values for `redact` to mask, besides what looks like a secret. */
   secrets?: readonly string[]
+  /** Rules that deny or ask, besides the session's own. A bundle holds no file that one keeps from being read. */
+  rules?: readonly string[]
 }
+
+/** Each write costs the same whatever its size, so lines go out together. */
+const PIECE_LENGTH = 64 * 1024
 
 /** A session and its subagents as one text file, a piece at a time. */
 export async function* exportSession(
@@ -26,9 +32,9 @@ export async function* exportSession(
   options: ExportOptions = {},
 ): AsyncGenerator<string> {
   const family = await familyOf(store, id)
-  if (options.format === 'markdown') yield* markdown(entries(store, family, options))
-  else if (options.format === 'html') yield* html(entries(store, family, options), `Session ${id}`)
-  else yield* sealed(records(store, family, options))
+  if (options.format === 'markdown') yield* joined(markdown(entries(store, family, options)))
+  else if (options.format === 'html') yield* joined(html(entries(store, family, options), `Session ${id}`))
+  else yield* joined(sealed(records(store, family, options)))
 }
 
 async function* events(store: SessionStore, id: string, options: ExportOptions): AsyncGenerator<SessionEvent> {
@@ -45,13 +51,31 @@ async function* records(store: SessionStore, family: Member[], options: ExportOp
   yield BUNDLE_HEAD
   for (const { id, parent } of family) {
     yield { session: id, parent }
-    for await (const event of events(store, id, options)) yield { event }
     // A blob is named by its hash and may be a file that undo writes back, so it cannot be masked.
-    if (options.redact) continue
+    if (options.redact) {
+      for await (const event of events(store, id, options)) yield { event }
+      continue
+    }
+    const selection = await select(store, id, options.rules)
+    for await (const event of eventsOf(store, id)) {
+      // A session that is running may have logged more since.
+      if (event.seq > selection.last) break
+      yield { event: withoutWithheld(event, selection.withheld) }
+    }
     const blobs = await store.blobs(id)
-    for (const blob of await store.listBlobs(id))
-      yield { blob, base64: Buffer.from(await blobs.get(blob)).toString('base64') }
+    for (const blob of selection.blobs) yield { blob, base64: Buffer.from(await blobs.get(blob)).toString('base64') }
   }
+}
+
+async function* joined(lines: AsyncIterable<string>): AsyncGenerator<string> {
+  let piece = ''
+  for await (const line of lines) {
+    piece += line
+    if (piece.length < PIECE_LENGTH) continue
+    yield piece
+    piece = ''
+  }
+  if (piece) yield piece
 }
 
 async function* sealed(all: AsyncIterable<object>): AsyncGenerator<string> {

@@ -1,0 +1,98 @@
+// Checkpoints hold files raw, whether or not the model saw them. These are the tests that keep one out of an export.
+import { isUtf8 } from 'node:buffer'
+import { existsSync, rmSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { basename, join } from 'node:path'
+import { writePrivate } from '../../machine/private-file.ts'
+import { type FileKind, kindOfName, secretsInFile } from '../../machine/secrets/contents.ts'
+import { SecretFiles } from '../../machine/secrets/files.ts'
+import { privateKeys, secretsInSetting, secretsInText } from '../../machine/secrets/values.ts'
+import { makeTempFolder } from '../../machine/temp-folder.ts'
+import { pathPattern } from '../../policy/path-pattern.ts'
+import { parseRule } from '../../policy/rules.ts'
+import { sensitivity } from '../../policy/sensitive.ts'
+import { ObjectStore } from '../checkpoints/snapshots/object-store.ts'
+
+const MAX_SECRET_FILE_BYTES = 1_000_000
+
+/** The secret files of a workspace, and the values in them. */
+export class WorkspaceSecrets {
+  readonly #cwd: string
+  readonly #values = new Set<string>()
+  readonly #isDenied: (file: string) => boolean
+  readonly #isSensitive: (file: string) => boolean
+
+  /** `rules` are those that deny or ask. */
+  constructor(cwd: string, rules: Iterable<string>) {
+    const places = { roots: [cwd], userHome: homedir(), home: '/dev/null', blobs: undefined, ignoreCase: true }
+    const patterns = [...rules].flatMap((text) => {
+      const rule = parseRule(text)
+      return 'name' in rule && rule.name === 'read' && rule.pattern ? pathPattern(rule.pattern, places, () => []) : []
+    })
+    this.#cwd = cwd
+    this.#isDenied = (file) => patterns.some((pattern) => pattern.matches(file))
+    this.#isSensitive = (file) => sensitivity('read', file, places) !== undefined
+    for (const [name, value = ''] of Object.entries(process.env))
+      for (const secret of secretsInSetting(name, value)) this.#values.add(secret.value)
+    const files = new SecretFiles({
+      isDenied: this.#isDenied,
+      hasRoom: (_path, _kind, size) => size <= MAX_SECRET_FILE_BYTES,
+      found: (file, kind, bytes) => this.learn(file, kind, bytes),
+    })
+    files.addRoot(cwd)
+    files.walk()
+    files.close()
+  }
+
+  /** What the file at `path` in the workspace is, if its name or a rule makes it a secret. */
+  kindOf(path: string): FileKind | undefined {
+    const file = join(this.#cwd, path)
+    const kind = kindOfName(basename(path))
+    if (kind && kind !== 'example') return kind
+    if (this.#isDenied(file)) return 'denied'
+    return this.#isSensitive(file) ? 'settings' : undefined
+  }
+
+  /** Takes in a version of a secret file, so that a copy of it is known under any name. */
+  learn(path: string, kind: FileKind, bytes: Uint8Array): void {
+    if (bytes.length > MAX_SECRET_FILE_BYTES) return
+    const text = Buffer.from(bytes).toString()
+    for (const { value, doubtful } of secretsInFile(path, kind, text)) if (!doubtful) this.#values.add(value)
+    if (kind !== 'example' && text.trim().length >= 16) this.#values.add(text.trim())
+  }
+
+  /** Whether `bytes` are text in which no secret shows. An archive or a database could hide any. */
+  isClean(bytes: Uint8Array): boolean {
+    if (bytes.includes(0) || !isUtf8(bytes)) return false
+    const text = Buffer.from(bytes).toString()
+    if (secretsInText('', text).length + privateKeys('', text).length > 0) return false
+    return ![...this.#values].some((value) => text.includes(value))
+  }
+}
+
+/**
+ * Those of `paths` that are ignored now, or were under the `former` ignore files, which are given by path.
+ * Nothing if that cannot be told, as when the workspace is gone.
+ */
+export async function ignoredAmong(
+  cwd: string,
+  paths: readonly string[],
+  former: ReadonlyMap<string, Uint8Array>,
+): Promise<Set<string> | undefined> {
+  if (!existsSync(cwd)) return undefined
+  const home = makeTempFolder('reprise-export-')
+  try {
+    const store = new ObjectStore({ cwd, home, env: process.env })
+    const then = join(home, 'then')
+    for (const [path, bytes] of former) writePrivate(join(then, path), bytes)
+    const input = paths.map((path) => `./${path}\0`).join('')
+    const lists = (former.size > 0 ? [cwd, then] : [cwd]).map((tree) =>
+      store.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input }),
+    )
+    return new Set((await Promise.all(lists)).flat().map((path) => path.slice(2)))
+  } catch {
+    return undefined
+  } finally {
+    rmSync(home, { recursive: true, force: true })
+  }
+}
