@@ -84,3 +84,22 @@ describeWith(BUBBLEWRAP, 'a command asks first', () => {
     expect([w.asked, w.exists('a'), w.exists('b')]).toEqual([[expect.stringContaining('not be undone')], false, true])
   })
 })
+
+test("files that git has stored come back as they were on disk, though the command destroys git's objects", async () => {
+  const w = await project(':', { mode: 'full' })
+  for (let n = 0; n < 520; n++) w.write(`many/${n}`, `${n}\n`, n === 1 ? 0o600 : 0o644)
+  w.write('.gitattributes', 'crlf text\nturned filter=turn\n')
+  for (const file of ['crlf', 'turned', 'assumed', 'edited']) w.write(file, 'abc\r\n')
+  w.host(
+    'git config filter.turn.clean "tr a-c x-z"; sleep 1.1; git add -A 2>&1; git update-index --assume-unchanged assumed',
+  )
+  w.host('echo mine | tee assumed edited; sleep 1.1')
+  const object = w.host("git rev-parse :many/0 | sed 's|^..|.git/objects/&/|'").trim()
+  const before = w.files()
+  await w.sh('touch first')
+  expect(fs.statSync(w.path(object)).nlink).toBe(2)
+  w.write('dist/s', 'rm -rf .git many crlf turned assumed edited')
+  await w.sh('sh dist/s; rm -r dist')
+  await w.takeBack()
+  expect([w.files(), fs.statSync(w.path('many/1')).mode & 0o777]).toEqual([before, 0o600])
+})

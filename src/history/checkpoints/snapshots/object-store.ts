@@ -29,7 +29,7 @@ interface GitCall {
 const CONFIG = '[core]\nrepositoryformatversion = 0\nbigFileThreshold = 1\ncompression = 1\nprotectNTFS = false\n'
 /** It outranks every `.gitattributes`, so that bytes are stored as they are. */
 const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n'
-const TIMEOUT_MS = 10_000
+const TIMEOUT_MS = 60_000
 const MAX_OUTPUT_BYTES = 512 * 1024 * 1024
 
 /** The folder that holds the stores of all workspaces. */

@@ -10,7 +10,7 @@ import type { SmallIgnored } from './ignored.ts'
 import { type ObjectStore, TooLarge } from './object-store.ts'
 import { ignoredRoots, OTHERS, untrackedIn } from './untracked.ts'
 
-const MAX_PATHS = 200_000
+const MAX_PATHS = 1_000_000
 const MAX_PATHSPECS = 200
 
 /** The paths that may differ from `index`, with the folders above them. Without an index, all. Ignored ones need `small`. */

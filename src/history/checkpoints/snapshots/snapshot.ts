@@ -1,7 +1,7 @@
 // Writing a large index costs as much as a scan. So a snapshot is a base, an index that never changes, and an overlay
 // of the few paths that have differed from it. Git only says where to look.
 import { randomUUID } from 'node:crypto'
-import { accessSync, constants, copyFileSync, existsSync, readFileSync, type Stats } from 'node:fs'
+import { accessSync, constants, copyFileSync, existsSync, readFileSync, rmSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import { stampOf } from '../../../machine/files.ts'
@@ -11,6 +11,7 @@ import { CLOCK_TICK_MS, entryBelow, isFresh, isKeepable, versionAt } from './dis
 import { SmallIgnored } from './ignored.ts'
 import { ObjectStore, type Site, TooLarge } from './object-store.ts'
 import { suspects } from './scan.ts'
+import { seed } from './seed.ts'
 import { type Untracked, untrackedIn } from './untracked.ts'
 
 /** Without a `version`, the entry could not be kept. A `fresh` one may yet change without changing its stamp. */
@@ -62,12 +63,9 @@ export class Snapshots {
       found.set(path, entryBelow(cwd, path, folders))
       if (found.size % 5000 === 0) await setImmediate(undefined, { signal })
     }
-    const keepable = [...found.values()].filter(
-      (stats) => stats && isKeepable(stats, MAX_FILE_BYTES) && !stats.isDirectory(),
-    )
-    if (keepable.reduce((sum, stats) => sum + (stats?.size ?? 0), 0) > MAX_BYTES)
-      throw new TooLarge('the workspace holds over 1 GB that is not ignored')
-    if (keepable.length > MAX_OVERLAY) base = await this.#rebase(base, found, signal)
+    const small = [...found.values()].filter(isSmallFile)
+    if (small.length > MAX_OVERLAY) base = await this.#rebase(base, found, signal)
+    else assertRoom(small)
 
     const overlay = new Map<string, Seen>()
     for (const [path, stats] of found) {
@@ -103,10 +101,7 @@ export class Snapshots {
   async #rebase(old: string | undefined, found: Map<string, Stats | undefined>, signal?: AbortSignal): Promise<string> {
     const { cwd } = this.store.site
     const added = new Map<string, Stats>()
-    for (const [path, stats] of found) {
-      if (!stats || stats.isDirectory() || !isKeepable(stats, MAX_FILE_BYTES)) continue
-      if (!stats.isFile() || isReadable(join(cwd, path))) added.set(path, stats)
-    }
+    for (const [path, stats] of found) if (isSmallFile(stats)) added.set(path, stats)
     // Git may compare whole seconds, and would then miss a change of mode within the second of the last change.
     // So such files stay in the overlay or, if they are many, are waited for.
     const second = Math.floor((Date.now() - CLOCK_TICK_MS) / 1000) * 1000
@@ -126,14 +121,26 @@ export class Snapshots {
       })
     }
     if (old) copyFileSync(this.#file(`${old}.index`), this.#file(`${index}.index`))
-    await update(
-      ['--force-remove'],
-      [...found.keys()].filter((path) => versions.delete(path)),
+    // Where there is no repository to start from, or its objects lie on another disk, every file is read.
+    const seeded = old
+      ? undefined
+      : await seed(this.store, index, added, signal).catch(() => rmSync(this.#file(`${index}.index`), { force: true }))
+    const blobs = seeded?.blobs ?? new Map<string, string>()
+    const dropped = seeded?.rest ?? [...found.keys()].filter((path) => versions.delete(path))
+    const unread = [...added.keys()].filter(
+      (path) => !blobs.has(path) && (!added.get(path)?.isFile() || isReadable(join(cwd, path))),
     )
-    await update(['--add', '--remove', '--replace'], [...added.keys()])
-    for (const line of await this.store.list(['ls-files', '-z', '--stage'], { index, signal })) {
-      const path = line.slice(line.indexOf('\t') + 1)
-      const [stats, blob] = [added.get(path), line.slice(7, 47)]
+    assertRoom(unread.map((path) => added.get(path)))
+    if (dropped.length > 0) await update(['--force-remove'], dropped)
+    if (unread.length > 0) {
+      await update(['--add', '--remove', '--replace'], unread)
+      const pathspecs = unread.length > MAX_OVERLAY ? [] : unread
+      const listing = ['--literal-pathspecs', 'ls-files', '-z', '--stage', '--', ...pathspecs]
+      for (const line of await this.store.list(listing, { index, signal, timeoutMs: INDEX_TIMEOUT_MS }))
+        blobs.set(line.slice(line.indexOf('\t') + 1), line.slice(7, 47))
+    }
+    for (const [path, blob] of blobs) {
+      const stats = added.get(path)
       if (!stats) continue
       versions.set(path, stats.isFile() ? { kind: 'file', mode: stats.mode & 0o7777, blob } : { kind: 'link', blob })
     }
@@ -167,6 +174,15 @@ export class Snapshots {
   #file(name: string): string {
     return join(this.store.folder, name)
   }
+}
+
+function isSmallFile(stats: Stats | undefined): stats is Stats {
+  return stats !== undefined && !stats.isDirectory() && isKeepable(stats, MAX_FILE_BYTES)
+}
+
+function assertRoom(files: readonly (Stats | undefined)[]): void {
+  if (files.reduce((sum, stats) => sum + (stats?.size ?? 0), 0) > MAX_BYTES)
+    throw new TooLarge('the workspace holds over 1 GB that git has not stored, and does not ignore')
 }
 
 const NOTHING: ReadonlyMap<string, Version> = new Map()
