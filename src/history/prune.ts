@@ -1,5 +1,9 @@
+import { resolve } from 'node:path'
+import { removeTemps } from '../machine/sandbox/own-folders.ts'
 import { codeOf } from '../protocol/errors.ts'
 import type { SessionInfo, SessionStore } from '../session/store.ts'
+import { removeStores } from './checkpoints/snapshots/expiry.ts'
+import { dropPending } from './checkpoints/snapshots/pending.ts'
 import { byParent, childOf } from './family.ts'
 
 /** Which sessions go. All that is given must hold, and with nothing given, every session goes. */
@@ -61,8 +65,15 @@ export async function planPrune(store: SessionStore, { ids, cwd, before }: Prune
   return { sessions, skipped }
 }
 
-/** Carries out a plan, and gives what was done. A session that has been locked since is skipped. */
-export async function prune(store: SessionStore, plan: PrunePlan): Promise<PrunePlan> {
+/**
+ * Carries out a plan, and gives what was done. A session that has been locked since is skipped.
+ * With the `home` of Reprise, the sessions' /tmp goes too, and the snapshots of a workspace that has no session left.
+ */
+export async function prune(
+  store: SessionStore,
+  plan: PrunePlan,
+  { home }: { home?: string } = {},
+): Promise<PrunePlan> {
   const done: PrunePlan = { sessions: [], skipped: [...plan.skipped] }
   const removed = async (id: string): Promise<boolean> => {
     try {
@@ -81,7 +92,16 @@ export async function prune(store: SessionStore, plan: PrunePlan): Promise<Prune
     for (const id of session.subagents) if (await removed(id)) subagents.push(id)
     done.sessions.push({ ...session, subagents })
   }
+  if (home !== undefined) await removeLeftovers(store, done.sessions, resolve(home))
   return done
+}
+
+async function removeLeftovers(store: SessionStore, gone: readonly Prunable[], home: string): Promise<void> {
+  const ids = new Set(gone.flatMap(({ id, subagents }) => [id, ...subagents]))
+  const workspaces = (sessions: readonly SessionInfo[]): string[] => sessions.map(({ cwd }) => cwd)
+  dropPending(home, ids)
+  await removeTemps(home, ids)
+  await removeStores(home, workspaces(gone), workspaces(await store.list()))
 }
 
 function withDescendants(ids: readonly string[], children: ReadonlyMap<string, string[]>): Set<string> {

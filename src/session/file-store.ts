@@ -1,13 +1,13 @@
 import { closeSync, constants, openSync, rmSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
-import { copyBlobFiles, fileBlobs } from './file-blobs.ts'
+import { blobsAmong, copyBlobFiles, fileBlobs } from './file-blobs.ts'
 import { type FoundLog, findLog, listLogs } from './file-listing.ts'
 import { FileWriter } from './file-writer.ts'
 import { FILE_MODE, isAbsent, makeFolders, namesIn } from './folders.ts'
 import { lock, seemsHeld, unlock } from './lock.ts'
 import { emptyLog, type LogEnd, type LogFile, readLog } from './log-reader.ts'
-import { checkSessionId, isBlobHash, isSessionId, workspaceName } from './names.ts'
+import { checkSessionId, isSessionId, workspaceName } from './names.ts'
 import type { LogWriter, SessionStore } from './store.ts'
 import { sessionExists, sessionNotFound } from './store-errors.ts'
 
@@ -115,7 +115,7 @@ export function fileStore(home: string): SessionStore {
       return { bytes: sizes.reduce((sum, size) => sum + size), locked }
     },
 
-    listBlobs: async (id) => entries(blobFolder(id)).filter(isBlobHash).sort(),
+    listBlobs: async (id) => blobsAmong(entries(blobFolder(id))),
     locate: async (id) => pathOf(id),
     blobs: async (id) => fileBlobs(id, blobFolder(id)),
     copyBlobs: async (from, to) => copyBlobFiles(to, blobFolder(from), blobFolder(to)),

@@ -25,7 +25,8 @@ export async function prune(names: string[], flags: PruneFlags): Promise<number>
   const { olderThan, all = false, dryRun = false, yes, json } = flags
   if (names.length === 0 && olderThan === undefined)
     throw new RepriseError('USAGE', 'say what to prune: give ids, or an age such as --older-than 30d.')
-  const store = fileStore(homeOf(process.env))
+  const home = homeOf(process.env)
+  const store = fileStore(home)
   const cwd = workspaceOfFlags(flags)
   const ids = names.length > 0 ? await Promise.all(names.map((name) => findSession(store, name, cwd))) : undefined
   const before = olderThan === undefined ? undefined : Date.now() - olderThan
@@ -35,7 +36,7 @@ export async function prune(names: string[], flags: PruneFlags): Promise<number>
     warn('Nothing was deleted.')
     return 1
   }
-  const done = dryRun ? plan : await carryOut(store, plan)
+  const done = dryRun ? plan : await carryOut(store, plan, { home })
   const summary = `${dryRun ? 'Would delete' : 'Deleted'} ${total(done)}.\n`
   await print(json ? jsonLine({ dryRun, ...done }) : `${asks ? '' : rows(done, all, process.stdout)}${summary}`)
   if (!json) for (const { id, reason } of done.skipped) warn(`Kept ${id}: ${REASONS[reason]}.`)

@@ -14,6 +14,7 @@ import { sensitivity } from '../../policy/sensitive.ts'
 import { ObjectStore } from '../checkpoints/snapshots/object-store.ts'
 
 const MAX_SECRET_FILE_BYTES = 1_000_000
+const MAX_CHECKED_BYTES = 64 * 1024 * 1024
 
 /** The secret files of a workspace, and the values in them. */
 export class WorkspaceSecrets {
@@ -63,7 +64,7 @@ export class WorkspaceSecrets {
 
   /** Whether `bytes` are text in which no secret shows. An archive or a database could hide any. */
   isClean(bytes: Uint8Array): boolean {
-    if (bytes.includes(0) || !isUtf8(bytes)) return false
+    if (bytes.length > MAX_CHECKED_BYTES || bytes.includes(0) || !isUtf8(bytes)) return false
     const text = Buffer.from(bytes).toString()
     if (secretsInText('', text).length + privateKeys('', text).length > 0) return false
     return ![...this.#values].some((value) => text.includes(value))

@@ -1,5 +1,5 @@
 // The folders that stand in for the user's home and for /tmp. They lie in the home of Reprise, and outlast a run.
-import { spawn } from 'node:child_process'
+import { type ChildProcess, spawn } from 'node:child_process'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { sha256 } from '../../protocol/hash.ts'
@@ -41,10 +41,22 @@ export function openOwnFolders({ project: folder, home, temp }: OwnFolders, proj
     const unused = namesIn(temps).filter((each) => each.endsWith('.used') && isOlder(join(temps, each), TEMP_KEPT_MS))
     return unused.flatMap((each) => [join(temps, each), join(temps, each.slice(0, -'.used'.length))])
   })
-  if (stale.length === 0) return
-  // Caches are large, and Go's is read-only. Nothing waits for this.
+  // Caches are large, so nothing waits for this.
+  if (stale.length > 0) remove(stale).unref()
+}
+
+/** Removes what stood in for /tmp in these sessions. */
+export async function removeTemps(repriseHome: string, sessions: ReadonlySet<string>): Promise<void> {
+  const all = join(repriseHome, 'sandbox')
+  for (const temps of namesIn(all).map((name) => join(all, name, 'tmp'))) {
+    const gone = namesIn(temps).filter((name) => sessions.has(name.replace(/\.used$/, '')))
+    if (gone.length > 0) await new Promise((done) => remove(gone.map((name) => join(temps, name))).on('close', done))
+  }
+}
+
+/** A command may leave read-only folders, as Go does. */
+function remove(paths: readonly string[]): ChildProcess {
   const script = 'chmod -R u+rwX "$@"; rm -rf "$@"'
-  spawn('/bin/sh', ['-c', script, 'sh', ...stale], { cwd: '/', env: {}, stdio: 'ignore', detached: true })
-    .on('error', () => {})
-    .unref()
+  const options = { cwd: '/', env: {}, stdio: 'ignore', detached: true } as const
+  return spawn('/bin/sh', ['-c', script, 'sh', ...paths], options).on('error', () => {})
 }

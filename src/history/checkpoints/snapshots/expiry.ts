@@ -1,5 +1,5 @@
-// A store serves only to tell what a call changed: what undo needs is in the session's blobs. So it is never pruned, but
-// removed whole when it is old, and made again by the next snapshot.
+// A store serves only to tell what a call changed: what undo needs is in the session's blobs. So it is removed whole,
+// when it is old or has no session left, and made again by the next snapshot.
 import { randomUUID } from 'node:crypto'
 import { rename, rm } from 'node:fs/promises'
 import { join } from 'node:path'
@@ -25,6 +25,24 @@ function isExpired(home: string, folder: string, now: number): boolean {
   const { made = now, used = now } = storeTimes(folder)
   if (now - made < LIFE_MS || now - used < IDLE_MS) return false
   return !awaitedWorkspaces(home, now - LIFE_MS).some((cwd) => storeFolder(home, cwd) === folder)
+}
+
+/**
+ * Removes the stores of all workspaces but the `inhabited`. Unless its sessions were just `pruned`, one that was used
+ * lately stays: a session that is kept elsewhere may be using it.
+ */
+export async function removeStores(
+  home: string,
+  pruned: readonly string[],
+  inhabited: readonly string[],
+): Promise<void> {
+  const [root, now] = [storesIn(home), Date.now()]
+  const foldersOf = (cwds: readonly string[]): Set<string> => new Set(cwds.map((cwd) => storeFolder(home, cwd)))
+  const [due, needed] = [foldersOf(pruned), foldersOf([...inhabited, ...awaitedWorkspaces(home, now - LIFE_MS)])]
+  for (const folder of namesIn(root).map((name) => join(root, name))) {
+    const { used = 0 } = storeTimes(folder)
+    if (!needed.has(folder) && (due.has(folder) || now - used >= IDLE_MS)) await discard(folder, root).catch(() => {})
+  }
 }
 
 /** It is renamed first, so that nobody finds half a store. */

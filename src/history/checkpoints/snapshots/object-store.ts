@@ -1,12 +1,13 @@
 import { execFile } from 'node:child_process'
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync, utimesSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { deflateSync } from 'node:zlib'
 import { visibleEntry } from '../../../machine/inspect.ts'
 import { writePrivate } from '../../../machine/private-file.ts'
 import { findProgram } from '../../../machine/process/find-program.ts'
 import { sha256 } from '../../../protocol/hash.ts'
+import { DELTA, Deltas, MIN_DELTA_BYTES } from '../../../session/deltas.ts'
 import { outerIgnores } from './ignores.ts'
 
 /** A workspace as a real path, the home of Reprise, and the environment in which git is looked for. */
@@ -52,10 +53,15 @@ export class ObjectStore {
   readonly site: Site
   readonly folder: string
   readonly #made: number | undefined
+  /** Objects that git does not keep, since it would keep each version of them whole. */
+  readonly #own: string
+  readonly #deltas: Deltas
 
   constructor(site: Site) {
     this.site = site
     this.folder = storeFolder(site.home, site.cwd)
+    this.#own = join(this.folder, 'contents')
+    this.#deltas = new Deltas(this.#own)
     const files = {
       HEAD: 'ref: refs/heads/none\n',
       config: CONFIG,
@@ -103,17 +109,38 @@ export class ObjectStore {
     return (await this.git(args, call)).toString().split('\0').slice(0, -1)
   }
 
-  /** Stores `bytes` as a loose object, which spares a process, and gives its id. */
+  /** Stores `bytes` without a process, and gives the id that git would. */
   put(bytes: Uint8Array): string {
-    const object = Buffer.concat([Buffer.from(`blob ${bytes.length}\0`), bytes])
-    const id = createHash('sha1').update(object).digest('hex')
-    const file = join(this.folder, 'objects', id.slice(0, 2), id.slice(2))
-    if (!existsSync(file)) writePrivate(file, deflateSync(object, { level: 1 }))
+    const id = idOf(bytes)
+    if (bytes.length < MIN_DELTA_BYTES) {
+      const file = join(this.folder, 'objects', id.slice(0, 2), id.slice(2))
+      if (!existsSync(file)) writePrivate(file, deflateSync(Buffer.concat([headOf(bytes), bytes]), { level: 1 }))
+    } else if (this.#owns(id)) this.#deltas.learn(id, bytes)
+    else {
+      const { files, written } = this.#deltas.encode(id, bytes)
+      for (const [name, content] of files) writePrivate(join(this.#own, name), content)
+      written()
+    }
     return id
   }
 
+  #owns(id: string): boolean {
+    return existsSync(join(this.#own, id)) || existsSync(join(this.#own, id + DELTA))
+  }
+
   /** The content of these objects, by id. */
-  async get(ids: readonly string[]): Promise<Map<string, Buffer>> {
+  async get(wanted: readonly string[]): Promise<Map<string, Buffer>> {
+    const inGit = await this.#fromGit(wanted.filter((id) => !this.#owns(id)))
+    return new Map(wanted.map((id) => [id, inGit.get(id) ?? this.#read(id)]))
+  }
+
+  #read(id: string): Buffer {
+    const bytes = this.#deltas.read(id) ?? readFileSync(join(this.#own, id))
+    if (idOf(bytes) !== id) throw new Error(`${this.folder} has a damaged object ${id}`)
+    return bytes
+  }
+
+  async #fromGit(ids: readonly string[]): Promise<Map<string, Buffer>> {
     const contents = new Map<string, Buffer>()
     if (ids.length === 0) return contents
     const output = await this.git(['cat-file', '--batch=%(objectsize)'], { input: `${ids.join('\n')}\n` })
@@ -127,6 +154,14 @@ export class ObjectStore {
     }
     return contents
   }
+}
+
+function headOf(bytes: Uint8Array): Buffer {
+  return Buffer.from(`blob ${bytes.length}\0`)
+}
+
+function idOf(bytes: Uint8Array): string {
+  return createHash('sha1').update(headOf(bytes)).update(bytes).digest('hex')
 }
 
 /** The workspace is beyond what a snapshot can hold, so trying again is no use. */

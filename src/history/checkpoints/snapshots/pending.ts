@@ -83,6 +83,16 @@ export async function recover(
   return recovered
 }
 
+/** Drops all that these sessions, which are gone, had set aside. */
+export function dropPending(home: string, sessions: ReadonlySet<string>): void {
+  for (const name of namesIn(folderOf(home))) {
+    if (!sessions.has(name.replace(/\.\w+\.json$/, ''))) continue
+    const pending = parsed(join(folderOf(home), name))
+    if (pending && 'overlay' in pending) new LargeFiles(pending.copies).release()
+    rmSync(join(folderOf(home), name), { force: true })
+  }
+}
+
 /** The workspaces whose store holds the "before" of a call that started after `since`, and whose outcome is not logged. */
 export function awaitedWorkspaces(home: string, since: number): string[] {
   return namesIn(folderOf(home)).flatMap((name) => {
