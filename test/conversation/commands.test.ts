@@ -66,6 +66,14 @@ test('/undo and /redo work in the open session, and leave its jobs running', asy
   expect(JSON.stringify(t.model.requests.at(-1).json)).toContain('Background job 1')
 })
 
+test('/undo previews, and keeps the paths that it is told to', async () => {
+  const t = await talk()
+  await t.say('Write.', writing('a b.txt', 'a'), writing('c/d.txt', 'd'), writing('e.txt', 'e'), DONE)
+  expect((await t.say('/undo --dry-run --keep c'))[0].rows.map(([, path]) => path)).toEqual(['a b.txt', 'e.txt'])
+  await t.say('/undo --keep "a b.txt" --keep c')
+  expect(['a b.txt', 'c/d.txt', 'e.txt'].map(t.exists)).toEqual([true, true, false])
+})
+
 test('/resume lists the other sessions, and opens one in its own mode', async () => {
   const t = await talk()
   await t.say('/mode ask')

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, it } from 'vitest'
 import { describeInBrowser, visit } from '../support/browser.ts'
@@ -63,6 +63,27 @@ describeInBrowser('the views of a record', () => {
     await button(dialog, 'Fork').click()
     await page.waitForURL(({ hash }) => !hash.includes(id))
     expect(page.url()).toContain((await w.api('/sessions')).find((row) => row.id !== id).id)
+  })
+
+  it('shows all that a forced undo will change, also what came up since the preview, and keeps a file', async () => {
+    const w = await workbench()
+    const file = (name) => join(w.cwd, name)
+    const id = await w.turn('Start', [...['a', 'b', 'c'].map((name) => writing(name, 'agent\n')), done])
+    writeFileSync(file('a'), 'my own words\n')
+    rmSync(file('b'))
+    const page = await visit(w, `#/s/${id}/changes`)
+    const dialog = page.getByRole('dialog')
+    await button(page, 'Undo all').click()
+    await dialog.getByText('my own words', { exact: true }).waitFor()
+    writeFileSync(file('b'), 'agent\n')
+    await button(dialog, 'Overwrite and undo').click()
+    await dialog.getByText('changed since the preview').waitFor()
+    await button(dialog, 'Keep b').waitFor()
+    await button(dialog, 'Keep a').click()
+    await button(dialog, 'Include a').waitFor()
+    await button(dialog, 'Undo').click()
+    await dialog.getByText('Undid turn 1').waitFor()
+    expect(['a', 'b', 'c'].map((name) => existsSync(file(name)))).toEqual([true, false, false])
   })
 
   it('tells who decided each call, filters the verdicts, and revokes a grant', async () => {

@@ -36,8 +36,9 @@ export class ChangingTurns {
     if (type === 'user/message' && turn && data.source === 'user') turn.prompt ||= oneLine(data.content, 80)
     if (!type.startsWith('plugin:checkpoints/') || !isRecord(data)) return
     this.revision++
-    const { callId, calls, turn: number }: Record<string, unknown> = data
-    if (type === 'plugin:checkpoints/changed' && typeof number === 'number') {
+    const { callId, calls, files, turn: number }: Record<string, unknown> = data
+    const isStaged = type === 'plugin:checkpoints/staged' && Array.isArray(files) && files.length > 0
+    if ((type === 'plugin:checkpoints/changed' || isStaged) && typeof number === 'number') {
       // A call that a crash cut off is recorded late.
       let owner = this.turns.findLast((each) => each.turn === number)
       if (!owner) {
@@ -47,7 +48,7 @@ export class ChangingTurns {
       owner.calls.push(String(callId))
     } else if (Array.isArray(calls)) {
       if (type === 'plugin:checkpoints/undone') this.#undos.push(calls)
-      else this.#undos = this.#undos.filter(([first]) => first !== calls[0])
+      else if (type === 'plugin:checkpoints/redone') this.#undos = this.#undos.filter(([first]) => first !== calls[0])
       this.#undone = new Set(this.#undos.flat())
     }
   }

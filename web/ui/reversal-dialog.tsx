@@ -1,11 +1,11 @@
 import './point-actions.css'
-import type { JSX } from 'preact'
+import type { ComponentChildren, JSX } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
 import { count } from '../../src/protocol/text.ts'
-import type { FileDiff, UndoReport } from '../../src/server/api.ts'
+import type { UndoReport } from '../../src/server/api.ts'
 import { visible } from '../../src/view/visible.ts'
 import { useAction } from '../data/action.ts'
-import { get, post } from '../data/api.ts'
+import { post } from '../data/api.ts'
 import type { Feed } from '../data/feed.ts'
 import { Diff } from './diff.tsx'
 import { Fault } from './fault.tsx'
@@ -27,14 +27,15 @@ interface Stage {
   deed: Deed
   span: Span
   report: UndoReport
-  diffs: FileDiff[]
+  /** The paths that the person has chosen to leave as they are. */
+  keep: string[]
 }
 
 const WORDS = {
   undo: { verb: 'Undo', done: 'Undid', opposite: 'redo', plan: 'takes back' },
   redo: { verb: 'Redo', done: 'Redid', opposite: 'undo', plan: 'brings back' },
 } as const
-const MAX_LISTED = 200
+const PAGE = 200
 const OPEN_DIFFS = 3
 
 /** Previews an undo or a redo, carries it out, and then offers the opposite. */
@@ -46,32 +47,29 @@ export function ReversalDialog({ feed, deed: first, what, span: findSpan, onClos
   const deed = stage?.deed ?? first
   const { verb, opposite } = WORDS[deed]
 
-  async function preview(deed: Deed): Promise<void> {
-    const span = stage?.span ?? (await findSpan())
-    const query = 'turn' in span ? `turn=${span.turn}` : `after=${span.after}`
-    const [report, { files }] = await Promise.all([
-      post<UndoReport>(`${base}/${deed}`, { ...span, dryRun: true }),
-      get<{ files: FileDiff[] }>(`${base}/changes?${query}`),
-    ])
-    // A redo takes back a whole undo, which may be wider than the turn whose diffs these are.
-    const isExact = deed === 'undo' || ('turn' in span && report.span === `turn ${span.turn}`)
-    setStage({ deed, span, report, diffs: isExact ? files : [] })
+  const ask = ({ deed, span, keep }: Omit<Stage, 'report'>, options: object): Promise<UndoReport> =>
+    post(`${base}/${deed}`, { ...span, keep, patches: PAGE, ...options })
+  async function preview(deed: Deed, keep: string[] = []): Promise<void> {
+    const next = { deed, keep, span: stage?.span ?? (await findSpan()) }
+    setStage({ ...next, report: await ask(next, { dryRun: true }) })
   }
   async function apply(stage: Stage): Promise<void> {
-    const ask = (options: object): Promise<UndoReport> => post(`${base}/${deed}`, { ...stage.span, ...options })
-    const shown = new Set(stage.report.conflicts.map(({ path }) => path))
-    if (shown.size > 0) {
-      // Force overwrites only what the person has been shown.
-      const report = await ask({ dryRun: true })
-      if (report.conflicts.some(({ path }) => !shown.has(path))) return setStage({ ...stage, report })
+    const force = stage.report.conflicts.length > 0
+    if (force) {
+      // Force changes only what the person has been shown.
+      const report = await ask(stage, { dryRun: true })
+      if (JSON.stringify(report) !== JSON.stringify(stage.report)) {
+        setStage({ ...stage, report })
+        throw new Error('Nothing was changed: the files have changed since the preview. Check it again.')
+      }
     }
-    const report = await ask({ force: shown.size > 0 })
+    const report = await ask(stage, { force })
     setStage({ ...stage, report })
-    if (shown.size > 0 && report.conflicts.length > 0)
+    if (force && report.conflicts.length > 0)
       throw new Error('Nothing was changed: these cannot be overwritten. Move them out of the way first.')
   }
   useEffect(() => {
-    if (!obstacle && !stage?.report.applied) void run(() => preview(deed))
+    if (!obstacle && !stage?.report.applied) void run(() => preview(deed, stage?.keep))
   }, [obstacle])
 
   const isBlocked = isPending || obstacle !== undefined
@@ -81,7 +79,7 @@ export function ReversalDialog({ feed, deed: first, what, span: findSpan, onClos
       <div class="point-body">
         {obstacle && <p class="point-warning">{obstacle}</p>}
         {!stage && !obstacle && isPending && <p role="status">Comparing the files…</p>}
-        {stage && <Report {...stage} />}
+        {stage && <Report {...stage} onKeep={(keep) => isBlocked || run(() => preview(deed, keep))} />}
         <Fault error={error} />
       </div>
       <footer>
@@ -113,8 +111,9 @@ function obstacleOf({ standing }: Feed): string | undefined {
   return standing.conversation?.busy ? 'The agent is working. Stop it, or wait here for its turn to end.' : undefined
 }
 
-function Report({ deed, report, diffs }: Stage): JSX.Element {
-  const { span, applied, files, conflicts, skipped } = report
+function Report({ deed, report, keep, onKeep }: Stage & { onKeep(paths: string[]): void }): JSX.Element {
+  const [limit, setLimit] = useState(PAGE)
+  const { span, applied, files, conflicts, skipped, notes } = report
   const { done, plan, verb, opposite } = WORDS[deed]
   if (!span)
     return (
@@ -122,11 +121,16 @@ function Report({ deed, report, diffs }: Stage): JSX.Element {
         Nothing to {deed}: no file changes {deed === 'undo' ? 'are left to take back' : 'were undone'} here.
       </p>
     )
+  const patches = new Map(files.map(({ path, patch }) => [path, patch]))
   const clashing = new Set(conflicts.map(({ path }) => path))
   const rows = [
     ...conflicts.map(({ path, reason }) => ({ path, action: 'conflict', reason })),
-    ...files.filter(({ path }) => !clashing.has(path)).map((file) => ({ ...file, reason: '' })),
+    ...files
+      .filter(({ path }) => !clashing.has(path))
+      .map(({ path, action, unnamed }) => ({ path, action, reason: unnamed ? 'may be your change' : '' })),
   ]
+  const unnamed = files.filter((file) => file.unnamed).map(({ path }) => path)
+  const canKeep = deed === 'undo' && !applied
   return (
     <>
       <p role="status">
@@ -140,30 +144,65 @@ function Report({ deed, report, diffs }: Stage): JSX.Element {
           {verb.toLowerCase()} overwrites.
         </p>
       )}
-      {rows.slice(0, MAX_LISTED).map(({ path, action, reason }, index) => (
-        <FileRow
-          key={`${applied}${path}`}
-          {...{ path, action, reason }}
-          patch={applied ? '' : diffs.flatMap((diff) => (diff.path === path ? diff.patch : [])).join('')}
-          caption={`The change that this ${plan}`}
-          isOpen={index < OPEN_DIFFS}
-        />
+      {canKeep && unnamed.length > 0 && (
+        <p class="point-warning">
+          {count(unnamed.length, 'file')} changed during a long command that did not name them.{' '}
+          <button type="button" onClick={() => onKeep([...keep, ...unnamed])}>
+            Keep these
+          </button>
+        </p>
+      )}
+      {keep.slice(0, limit).map((path) => (
+        <FileRow key={`kept/${path}`} path={path} action="kept" reason="">
+          {canKeep && (
+            <RowButton label="Include" path={path} onClick={() => onKeep(keep.filter((kept) => kept !== path))} />
+          )}
+        </FileRow>
       ))}
-      {rows.length > MAX_LISTED && <p class="muted">And {count(rows.length - MAX_LISTED, 'more path')}.</p>}
+      {rows.slice(0, limit).map((row, index) => (
+        <FileRow key={`${applied}${row.path}`} {...row} patch={patches.get(row.path)} isOpen={index < OPEN_DIFFS}>
+          {canKeep && <RowButton label="Keep" path={row.path} onClick={() => onKeep([...keep, row.path])} />}
+        </FileRow>
+      ))}
+      {Math.max(rows.length, keep.length) > limit && (
+        <p>
+          <button type="button" onClick={() => setLimit(limit + PAGE)}>
+            Show more ({Math.max(rows.length, keep.length) - limit} left)
+          </button>
+        </p>
+      )}
+      {notes.map((note) => (
+        <p key={note} class="muted">
+          {visible(note)}
+        </p>
+      ))}
       {skipped.length > 0 && <p class="point-warning">No checkpoint holds {visible(skipped.join('; '))}.</p>}
     </>
   )
 }
 
+function RowButton({ label, path, onClick }: { label: string; path: string; onClick(): void }): JSX.Element {
+  return (
+    <button type="button" class="quiet" aria-label={`${label} ${visible(path)}`} onClick={onClick}>
+      {label}
+    </button>
+  )
+}
+
 function FileRow(
-  props: Record<'path' | 'action' | 'reason' | 'patch' | 'caption', string> & { isOpen: boolean },
+  props: Record<'path' | 'action' | 'reason', string> & {
+    patch?: string
+    isOpen?: boolean
+    children: ComponentChildren
+  },
 ): JSX.Element {
-  const { path, action, reason, patch, caption } = props
-  const [isOpen, setOpen] = useState(props.isOpen)
+  const { path, action, reason, patch, children } = props
+  const [isOpen, setOpen] = useState(props.isOpen ?? false)
   const heading = (
     <>
       <code>{visible(path)}</code> <span class="muted">{visible(reason)}</span>
-      <span class={reason ? 'badge bad' : 'badge'}>{action}</span>
+      {children}
+      <span class={action === 'conflict' ? 'badge bad' : reason ? 'badge warn' : 'badge'}>{action}</span>
     </>
   )
   if (!patch)
@@ -175,7 +214,7 @@ function FileRow(
   return (
     <details class="point-file" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
       <summary class="point-name">{heading}</summary>
-      <div class="point-caption">{caption}</div>
+      <div class="point-caption">From the file as it is now, to what it will be</div>
       {isOpen && <Diff patch={patch} fold={12} />}
     </details>
   )

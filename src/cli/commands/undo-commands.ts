@@ -23,10 +23,15 @@ export function registerUndoCommands(root: Command, done: (status: number) => vo
     ['undo', 'take back the file changes of the last turn that made any'],
     ['redo', 'take back the last undo'],
   ] as const) {
-    onSpan(name, description)
+    const command = onSpan(name, description)
       .option('--dry-run', 'say what would change, and change nothing')
       .option('--force', 'overwrite later changes that cannot be merged')
       .action(async (id, flags) => done(await (await actions()).reverse(name, id, flags)))
+    if (name === 'undo')
+      command.option('--keep <path>', 'leave this file or folder as it is (repeatable)', (path, all: string[] = []) => [
+        ...all,
+        path,
+      ])
   }
   onSpan('diff', 'print the file changes of the last turn that made any').action(async (id, flags) =>
     done(await (await actions()).diff(id, flags)),

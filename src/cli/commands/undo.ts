@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
 import { homeOf } from '../../app/places.ts'
 import { diff as diffOf } from '../../history/checkpoints/diff.ts'
 import type { Span } from '../../history/checkpoints/ledger.ts'
@@ -6,6 +7,7 @@ import { redo, undo } from '../../history/checkpoints/undo.ts'
 import { forkWorktree } from '../../history/checkpoints/worktree.ts'
 import { type ForkPoint, fork as forkLog } from '../../history/fork.ts'
 import { workspaceOf } from '../../history/lookup.ts'
+import { isWithin } from '../../protocol/intents.ts'
 import { count, printable } from '../../protocol/text.ts'
 import { visible } from '../../view/visible.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
@@ -18,25 +20,40 @@ const BEYOND = 'Not covered: ignored files that commands changed, files over 10 
 export async function reverse(
   command: 'undo' | 'redo',
   name: string,
-  flags: PlaceFlags & Span & { dryRun?: boolean; force?: boolean },
+  flags: PlaceFlags & Span & { dryRun?: boolean; force?: boolean; keep?: string[] },
 ): Promise<number> {
   const { store, id } = await namedSession(name, flags)
-  const options = { ...flags, home: homeOf(process.env), env: process.env, cwd: workspaceOfFlags(flags) }
+  const cwd = workspaceOfFlags(flags)
+  // From within the session's workspace a path is meant as a shell means it, and from elsewhere as undo lists it.
+  const isInside = isWithin(cwd, (await workspaceOf(store, id)) ?? cwd)
+  const keep = flags.keep?.map((path) => (isInside ? resolve(cwd, path) : path))
+  const options = { ...flags, home: homeOf(process.env), env: process.env, cwd, keep }
   const report = await { undo, redo }[command](store, id, options)
-  const { span, files, conflicts, skipped, applied } = report
+  const { span, files, conflicts, skipped, applied, notes } = report
   if (flags.json) await print(jsonLine(report))
   if (conflicts.length > 0) {
     const lines = conflicts.map(({ path, reason }) => `  ${visible(`${path} ${reason}`)}\n`).join('')
-    const way = flags.force ? 'Move these out of the way:' : 'Settle these by hand, or overwrite them with --force:'
+    const keeping = command === 'undo' ? 'leave them with --keep PATH, ' : ''
+    const way = flags.force
+      ? 'Move these out of the way:'
+      : `Settle these by hand, ${keeping}or overwrite them with --force:`
     complain('UNDO_CONFLICT', `nothing was changed. ${way}\n${lines.trimEnd()}`)
+    if (!flags.json) warnOf(skipped)
     return 1
   }
   if (flags.json) return 0
   const deed = applied ? { undo: 'Undid', redo: 'Redid' }[command] : `Would ${command}`
-  const lines = files.map(({ action, path }) => `  ${action.padEnd(8)} ${visible(path)}\n`).join('')
+  const lines = files
+    .map(({ action, path, unnamed }) => `  ${action.padEnd(8)} ${visible(path)}${unnamed ? ' *' : ''}\n`)
+    .join('')
   await print(
     span ? `${deed} ${printable(span)}: ${count(files.length, 'path')}.\n${lines}` : `Nothing to ${command}.\n`,
   )
+  if (files.some(({ unnamed }) => unnamed))
+    await print(
+      `* Changed during a long command that did not name it. If that was you, ${applied ? 'redo, then ' : ''}undo with --keep PATH.\n`,
+    )
+  for (const note of notes) await print(`${visible(note)}\n`)
   warnOf(skipped)
   if (command === 'undo') process.stderr.write(BEYOND)
   return 0

@@ -13,9 +13,11 @@ import type { UserEntry } from '../../view/entries.ts'
 import type { Reply } from '../../view/exchange.ts'
 import { currentChoices, type Desk, hasPast, said } from './command.ts'
 
-export type Reversal = Pick<UndoOptions, 'turn' | 'step' | 'after' | 'force' | 'dryRun'>
+export type Reversal = Pick<UndoOptions, 'turn' | 'step' | 'after' | 'force' | 'dryRun' | 'keep' | 'patches'>
 
 const FORCE = '--force'
+const OPTION = /\s*(?:after (\d{1,9})|(--force)|(--dry-run)|--keep[ =](?:"([^"]+)"|'([^']+)'|(\S+)))(?=\s|$)/gy
+const MAX_LISTED = 30
 
 /** `/undo`. */
 export function undo(args: string, desk: Desk): Promise<Reply[]> {
@@ -28,13 +30,25 @@ export function redo(args: string, desk: Desk): Promise<Reply[]> {
 }
 
 async function reverse(deed: 'undo' | 'redo', args: string, desk: Desk): Promise<Reply[]> {
-  const [matched, after, force] = /^(?:after (\d{1,9}))? ?(--force)?$/.exec(args) ?? []
-  if (matched === undefined)
-    throw new RepriseError('USAGE', `/${deed} takes only "after STEP" and ${FORCE}. To go further back, try /rewind.`)
-  const span = { after: after === undefined ? undefined : Number(after), force: force !== undefined }
-  const report = (await hasPast(desk)) ? await onFiles(deed, span, desk) : undefined
+  const options = optionsIn(args, `/${deed}`)
+  const report = (await hasPast(desk)) ? await onFiles(deed, options, desk) : undefined
   if (!report?.span) return [said(`There is nothing to ${deed}.`)]
-  return remarksOn(report, `/${deed} ${args}`)
+  const remarks = remarksOn(report, `/${deed} ${args}`)
+  if (!options.dryRun) return remarks
+  const rows = report.files.map(({ action, path, unnamed }) => [action, path, unnamed ? 'may be your change' : ''])
+  return [{ kind: 'table', title: `Would ${deed} ${report.span}`, rows }, ...remarks]
+}
+
+function optionsIn(args: string, command: string): Reversal {
+  const found = [...args.matchAll(OPTION)]
+  if (found.map(([text]) => text).join('') !== args.trimEnd()) {
+    const keep = command === '/redo' ? '' : ', --keep PATH'
+    const takes = `"after STEP", --dry-run${keep} and ${FORCE}`
+    throw new RepriseError('USAGE', `${command} takes only ${takes}. To go further back, try /rewind.`)
+  }
+  const given = (...groups: number[]): string[] => found.flatMap((match) => groups.flatMap((at) => match[at] ?? []))
+  const [after] = given(1).map(Number)
+  return { after, force: given(2).length > 0, dryRun: given(3).length > 0, keep: given(4, 5, 6) }
 }
 
 /** Undoes or redoes in the open session. */
@@ -54,13 +68,27 @@ export function onFiles(
 }
 
 /** What was done is in the log, and so on the screen. This is the rest. */
-function remarksOn({ conflicts, skipped }: UndoReport, command: string): Reply[] {
-  if (conflicts.length === 0) return skipped.map((what) => said(`No checkpoint holds ${what}.`, 'warning'))
-  const way = command.endsWith(FORCE)
-    ? 'Move these out of the way.'
-    : `Settle these by hand, or overwrite them with: ${command.trim()} ${FORCE}`
-  const lines = conflicts.map(({ path, reason }) => `  ${path} ${reason}`)
-  return [said(['Nothing was changed.', ...lines, way].join('\n'), 'warning')]
+function remarksOn({ files, conflicts, skipped, notes, applied }: UndoReport, command: string): Reply[] {
+  const unkept = skipped.map((what) => said(`No checkpoint holds ${what}.`, 'warning'))
+  if (conflicts.length > 0) {
+    const keep = command.startsWith('/redo') ? '' : 'leave them with --keep PATH, '
+    const way = command.includes(FORCE)
+      ? 'Move these out of the way.'
+      : `Settle these by hand, ${keep}or overwrite them with: ${command.trim()} ${FORCE}`
+    const lines = conflicts.map(({ path, reason }) => `  ${path} ${reason}`)
+    return [said(['Nothing was changed.', ...lines, way].join('\n'), 'warning'), ...unkept]
+  }
+  const unnamed = files.filter((file) => file.unnamed).map(({ path }) => `  ${path}`)
+  const doubt = [
+    `${count(unnamed.length, 'file')} changed during a long command that did not name them:`,
+    ...unnamed.slice(0, MAX_LISTED),
+    `If a change was yours, keep it with: ${applied ? '/redo, then ' : ''}/undo --keep PATH`,
+  ]
+  return [
+    ...(unnamed.length > 0 ? [said(doubt.join('\n'), 'warning')] : []),
+    ...notes.map((note) => said(note)),
+    ...unkept,
+  ]
 }
 
 /** `/diff`. */
@@ -86,12 +114,14 @@ export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
     }))
     return [{ kind: 'menu', title: 'Go back to just before', choices }]
   }
-  const [, turn, what, force] = /^(\d+)(?: (both|conversation|files)( --force)?)?$/.exec(args) ?? []
+  const [, turn, what, flags = ''] = /^(\d+)(?: (both|conversation|files)( --(?:force|keep).*)?)?$/.exec(args) ?? []
   const point = points.find((each) => each.turn === Number(turn))
   if (!point) throw new RepriseError('USAGE', 'that is no point to go back to. /rewind alone lists them.')
   if (!what) return [await waysBack(point, desk)]
 
-  const options = { after: point.before.step, force: force !== undefined }
+  const { force, keep, dryRun } = optionsIn(flags, '/rewind')
+  if (dryRun) return [await waysBack(point, desk)]
+  const options = { after: point.before.step, force, keep }
   const report = what === 'conversation' ? undefined : await onFiles('undo', options, desk)
   const remarks = report ? remarksOn(report, `/rewind ${args}`) : []
   if (report?.conflicts.length) return remarks
@@ -110,7 +140,9 @@ export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
 async function waysBack({ turn, before, text }: Point, desk: Desk): Promise<Reply> {
   const { files, conflicts } = await onFiles('undo', { after: before.step, dryRun: true }, desk)
   const paths = [...new Set([...files, ...conflicts].map(({ path }) => path))]
-  const detail = oneLine(`${count(paths.length, 'path')}: ${paths.slice(0, 20).join(', ')}`, 200)
+  const unnamed = files.filter((file) => file.unnamed).length
+  const doubt = unnamed > 0 ? `, of which ${unnamed} may hold your changes` : ''
+  const detail = oneLine(`${count(paths.length, 'path')}${doubt}: ${paths.slice(0, 20).join(', ')}`, 200)
   const talk = {
     label: 'The conversation',
     detail: paths.length > 0 ? 'the files stay as they are' : 'no file has changed since',

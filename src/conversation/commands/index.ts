@@ -45,7 +45,12 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>(
       needsRest,
       run: changes((m) => m.rewind),
     },
-    undo: { description: "Take back the last turn's file changes", needsRest, run: changes((m) => m.undo) },
+    undo: {
+      usage: '[--keep PATH]',
+      description: "Take back the last turn's file changes",
+      needsRest,
+      run: changes((m) => m.undo),
+    },
     redo: { description: 'Take back the last undo', needsRest, run: changes((m) => m.redo) },
     diff: { usage: '[TURN|all]', description: "Show a turn's file changes", run: changes((m) => m.diff) },
     why: { usage: '[N] [TEXT]', description: 'Show what a request held, by source', run: reports((m) => m.why) },

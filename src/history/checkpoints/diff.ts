@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer'
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff'
 import type { Blobs } from '../../protocol/agent.ts'
 import type { SessionStore } from '../../session/store.ts'
+import { attribute } from './authors.ts'
 import { assertSpan, readLedger, type Span, standing, withCutOffCalls, within } from './ledger.ts'
 import { byPath } from './plan.ts'
 import { blobOf, type FileChange, isSame, modeOf, type Version } from './snapshots/changes.ts'
@@ -15,6 +16,7 @@ export interface FileDiff extends FileChange {
 
 // The search for a shortest diff is quadratic in its length.
 const MAX_EDITS = 5000
+const MAX_BYTES = 16 * 1024 * 1024
 
 /** What a turn or a step did to files; by default the one that `undo` would take back. With `site`, also a call that a crash cut off. */
 export async function diff(
@@ -28,7 +30,9 @@ export async function diff(
   const stored = await store.blobs(id)
   const blobs = site ? await withCutOffCalls(ledger, id, stored, site) : stored
   const isNamed = span.turn !== undefined || span.step !== undefined
-  const calls = within(isNamed ? [...ledger.calls.values()] : standing(ledger), span)
+  const onFiles = (isNamed ? [...ledger.calls.values()] : standing(ledger)).filter(({ index }) => !index)
+  const { calls, borrowed } = await attribute(store, id, ledger, within(onFiles, span))
+  const get = async (hash: string): Promise<Uint8Array> => borrowed.get(hash) ?? blobs.get(hash)
   const runs = new Map<string, FileChange[]>()
   for (const change of calls.flatMap(({ files }) => files)) {
     const run = runs.get(change.path) ?? []
@@ -44,17 +48,19 @@ export async function diff(
       const [before, after] = [fileOrLink(change.before), fileOrLink(change.after)]
       if (isSame(before, after)) continue
       const status = before ? (after ? 'modified' : 'deleted') : 'added'
-      files.push({ path, status, before, after, patch: await patchOf({ path, before, after }, blobs) })
+      files.push({ path, status, before, after, patch: await patchOf({ path, before, after }, { get }) })
     }
   }
   return { files, skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))] }
 }
 
-function fileOrLink(version: Version | null): Version | null {
+/** A version as a patch sees it. */
+export function fileOrLink(version: Version | null): Version | null {
   return version?.kind === 'folder' ? null : version
 }
 
-async function patchOf({ path, before, after }: FileChange, blobs: Blobs): Promise<string> {
+/** A change of a file or a symlink, as a patch in git's form. */
+export async function patchOf({ path, before, after }: FileChange, blobs: Pick<Blobs, 'get'>): Promise<string> {
   // Git has no patch between a file and a symlink: the one goes, and the other comes.
   if (before && after && before.kind !== after.kind)
     return (await patchOf({ path, before, after: null }, blobs)) + (await patchOf({ path, before: null, after }, blobs))
@@ -68,6 +74,7 @@ async function patchOf({ path, before, after }: FileChange, blobs: Blobs): Promi
   const [old, next] = [await read(blobOf(before)), await read(blobOf(after))]
   if (old.equals(next)) return head
   if ([old, next].some((bytes) => bytes.includes(0) || !isUtf8(bytes))) return `${head}Binary files differ\n`
+  if (Math.max(old.length, next.length) > MAX_BYTES) return `${head}Files over 16 MB differ\n`
   const [from, to] = [before ? `a/${path}` : '/dev/null', after ? `b/${path}` : '/dev/null']
   const options = {
     context: 3,

@@ -6,7 +6,8 @@ import { sha256 } from '../../protocol/hash.ts'
 import { count } from '../../protocol/text.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { eventsOf } from '../lookup.ts'
-import { type Changed, type FileChange, isPlainPath, type Version } from './snapshots/changes.ts'
+import { blobOf, type Changed, type FileChange, isPlainPath, isSame, type Version } from './snapshots/changes.ts'
+import type { IndexChange, Staged } from './snapshots/git-index.ts'
 import type { Site } from './snapshots/object-store.ts'
 import { recover } from './snapshots/pending.ts'
 
@@ -19,17 +20,35 @@ export interface Span {
 }
 
 /** The data of `undone` and `redone`: the calls concerned, and what was really done to the files. */
-export type Reversal = { calls: string[]; files: FileChange[] }
+export type Reversal = {
+  calls: string[]
+  files: FileChange[]
+  /** The paths that an undo was told to leave alone, each with all below it. */
+  kept?: string[]
+}
+
+export type Deed = 'undone' | 'redone'
+
+/** A record of what a call changed. Its `callId` is unique, and `origin` is the id of the call, which may have several. */
+export type Call = Changed & { origin: string; seq: number; time: number; index?: IndexChange[] }
+
+/** How a call was made, and when it started. */
+export type Run = { arguments: unknown; began?: number }
 
 /** All that a log says of its workspace. */
 export interface Ledger {
   cwd: string
   imported: boolean
-  calls: Map<string, Changed>
+  calls: Map<string, Call>
+  runs: Map<string, Run>
+  /** Where calls moved HEAD to. */
+  commits: { step: number; commit: string }[]
   /** The undos that no redo has taken back, oldest first. */
-  undos: Reversal[]
+  undos: (Reversal & { seq: number })[]
+  /** An undo or a redo that was begun, and that a crash cut off. */
+  unfinished?: Reversal & { deed: Deed }
   /** Every change in order, those of undo and redo too. */
-  timeline: { seq: number; files: FileChange[]; callId?: string; reversal?: boolean }[]
+  timeline: { seq: number; time: number; files: FileChange[]; callId?: string; reversal?: boolean }[]
   /** The hash of each file as a tool saw it, by its path in the workspace, in order. */
   sightings: { seq: number; path: string; hash: string }[]
   turns: number
@@ -42,6 +61,8 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
     cwd: '',
     imported: false,
     calls: new Map(),
+    runs: new Map(),
+    commits: [],
     undos: [],
     timeline: [],
     sightings: [],
@@ -53,25 +74,80 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
     else if (event.type === 'session/origin') ledger.imported ||= event.data.kind === 'import'
     else if (event.type === 'turn/start') ledger.turns = event.data.turn
     else if (event.type === 'step/start') ledger.steps = event.data.step
-    else if (event.type === 'tool/result') {
+    else if (event.type === 'tool/call') ledger.runs.set(event.data.callId, { arguments: event.data.arguments })
+    else if (event.type === 'tool/dispatched') {
+      const run = ledger.runs.get(event.data.callId)
+      if (run) run.began ??= event.time
+    } else if (event.type === 'tool/result') {
       const { path, seen: hash } = event.data.details ?? {}
       if (typeof path === 'string' && typeof hash === 'string')
         ledger.sightings.push({ seq: event.seq, path: relative(ledger.cwd, path), hash })
-    } else if (event.type === 'plugin:checkpoints/changed') {
-      const changed = checked<Changed>(event, 'skipped')
-      if (ledger.calls.has(changed.callId) && changed.recovered) continue
-      // A call that is taken up again after a crash has a second record.
-      const callId = ledger.calls.has(changed.callId) ? `${changed.callId}@${event.seq}` : changed.callId
-      ledger.calls.set(callId, { ...changed, callId })
-      ledger.timeline.push({ seq: event.seq, files: changed.files, callId: changed.callId })
-    } else if (event.type === 'plugin:checkpoints/undone' || event.type === 'plugin:checkpoints/redone') {
-      const reversal = checked<Reversal>(event, 'calls')
-      if (event.type.endsWith('undone')) ledger.undos.push(reversal)
-      else ledger.undos = ledger.undos.filter(({ calls }) => calls[0] !== reversal.calls[0])
-      ledger.timeline.push({ seq: event.seq, files: reversal.files, reversal: true })
-    }
+    } else if (event.type === 'plugin:checkpoints/changed') enterCall(ledger, checked<Changed>(event, 'skipped'), event)
+    else if (event.type === 'plugin:checkpoints/staged') enterStaged(ledger, event)
+    else if (event.type === 'plugin:checkpoints/begun') {
+      const begun = checked<Reversal & { deed: unknown }>(event, 'calls')
+      ledger.unfinished = { ...begun, deed: begun.deed === 'redone' ? 'redone' : 'undone' }
+    } else if (event.type === 'plugin:checkpoints/abandoned') ledger.unfinished = undefined
+    else if (event.type === 'plugin:checkpoints/undone' || event.type === 'plugin:checkpoints/redone')
+      enterReversal(
+        ledger,
+        event.type.endsWith('undone') ? 'undone' : 'redone',
+        checked<Reversal>(event, 'calls'),
+        event,
+      )
   }
   return ledger
+}
+
+type Moment = Pick<SessionEvent, 'seq' | 'time'>
+
+/** Adds a record of a call, unless it repeats one. */
+export function enterCall(ledger: Ledger, changed: Changed, { seq, time }: Moment): void {
+  const { callId: origin, files, recovered } = changed
+  const first = ledger.calls.get(origin)
+  // A crash may come after a call is logged, and before its "before" is dropped.
+  if (first && recovered && (!first.recovered || first.files[0]?.path === files[0]?.path)) return
+  // A call has more records if it changed much, or is taken up again after a crash.
+  const callId = first ? `${origin}@${seq}` : origin
+  ledger.calls.set(callId, { ...changed, callId, origin, seq, time, index: undefined })
+  ledger.timeline.push({ seq, time, files, callId: origin })
+}
+
+/** Adds an undo or a redo that is complete. */
+export function enterReversal(ledger: Ledger, deed: Deed, reversal: Reversal, { seq, time }: Moment): void {
+  ledger.unfinished = undefined
+  ledger.timeline.push({ seq, time, files: reversal.files, reversal: true })
+  if (deed === 'undone') return void ledger.undos.push({ ...reversal, seq })
+  const undone = ledger.undos.find(({ calls }) => calls[0] === reversal.calls[0])
+  ledger.undos = ledger.undos.filter(({ calls }) => calls[0] !== reversal.calls[0])
+  const left = new Map(undone?.files.map((file) => [file.path, file]))
+  const calls = reversal.calls.flatMap((callId) => ledger.calls.get(callId) ?? [])
+  // What a redo found in place of what the undo left becomes part of its calls, so that undoing them brings it back.
+  for (const redid of reversal.files) {
+    const { path, before, after } = redid
+    const undid = left.get(path)
+    if (!undid || isSame(before, undid.after)) continue
+    if (blobOf(before) && undid.after?.kind === 'folder')
+      for (const call of calls) call.files = call.files.filter((file) => !file.path.startsWith(`${path}/`))
+    const [first = calls[0], second] = calls.filter(({ files }) => files.some((file) => file.path === path))
+    if (first && !second) first.files = [redid, ...first.files.filter((file) => file.path !== path)]
+    else if (first && isSame(after, undid.before)) first.files = [{ path, before, after: undid.after }, ...first.files]
+  }
+}
+
+function enterStaged(ledger: Ledger, event: SessionEvent): void {
+  const data = event.data as unknown as (Pick<Changed, 'callId' | 'turn' | 'step'> & Staged) | null
+  const isEntries = (entries: unknown): boolean =>
+    Array.isArray(entries) && entries.every((entry) => /^[0-7]{6} [0-9a-f]{40,64} [0-3]$/.test(entry))
+  const isChange = (file: IndexChange): boolean =>
+    typeof file?.path === 'string' && isPlainPath(file.path) && isEntries(file.before) && isEntries(file.after)
+  if (!data || !Array.isArray(data.files) || !data.files.every(isChange)) throw refusal(event, 'is no checkpoint')
+  const { callId: origin, turn, step, files: index, commit } = data
+  if (typeof commit === 'string') ledger.commits.push({ step, commit })
+  if (index.length === 0) return
+  const { seq, time } = event
+  const callId = ledger.calls.has(origin) ? `${origin}@${seq}` : origin
+  ledger.calls.set(callId, { callId, origin, turn, step, seq, time, files: [], skipped: [], index })
 }
 
 /** Throws if the session has no such turn or step. */
@@ -103,32 +179,33 @@ export async function withCutOffCalls(
     },
   }
   for (const { changed } of await recover({ ...site, cwd: ledger.cwd }, id, blobs)) {
-    if (ledger.calls.has(changed.callId) || changed.files.length === 0) continue
-    ledger.calls.set(changed.callId, changed)
-    ledger.timeline.push({ seq: Number.MAX_SAFE_INTEGER, files: changed.files })
+    if (changed.files.length > 0) enterCall(ledger, changed, { seq: Number.MAX_SAFE_INTEGER, time: Date.now() })
   }
   return blobs
 }
 
 /** The calls that are not undone. */
-export function standing({ calls, undos }: Ledger): Changed[] {
+export function standing({ calls, undos }: Ledger): Call[] {
   const undone = new Set(undos.flatMap((undo) => undo.calls))
   return [...calls.values()].filter(({ callId }) => !undone.has(callId))
 }
 
 /** Those of `calls` that lie in `span`. */
-export function within(calls: readonly Changed[], { turn, step, after }: Span): Changed[] {
+export function within(calls: readonly Call[], { turn, step, after }: Span): Call[] {
   if (after !== undefined) return calls.filter((call) => call.step > after)
   if (step !== undefined) return calls.filter((call) => call.step === step && (turn ?? call.turn) === call.turn)
   const wanted = turn ?? calls.at(-1)?.turn
   return calls.filter((call) => call.turn === wanted)
 }
 
-function checked<T extends { files: FileChange[] }>({ seq, data }: SessionEvent, list: keyof T): T {
-  const value = data as unknown as T | null
+function refusal({ seq }: SessionEvent, fault: string): RepriseError {
+  return new RepriseError('CHECKPOINT_INVALID', `event ${seq} ${fault}, so this log's checkpoints are not used.`)
+}
+
+function checked<T extends { files: FileChange[] }>(event: SessionEvent, list: keyof T): T {
+  const value = event.data as unknown as T | null
   const words = value?.[list]
-  const refuse = (fault: string): RepriseError =>
-    new RepriseError('CHECKPOINT_INVALID', `event ${seq} ${fault}, so this log's checkpoints are not used.`)
+  const refuse = (fault: string): RepriseError => refusal(event, fault)
   if (!value || !Array.isArray(value.files) || !Array.isArray(words) || words.some((word) => typeof word !== 'string'))
     throw refuse('is no checkpoint')
   for (const file of value.files) {

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs'
+import { readdirSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
 import type { Blobs } from '../../protocol/agent.ts'
 import { sha256 } from '../../protocol/hash.ts'
@@ -17,41 +17,58 @@ export interface Plan {
   /** The paths where a later change is kept. */
   merged: string[]
   conflicts: Conflict[]
-  /** All the content that `files` names. */
+  /** The content that merges made, or another session lent. The rest is on disk or in the blobs. */
   contents: Map<string, Uint8Array>
+  /** What each path was when it was read. */
+  identities: Map<string, string>
 }
+
+/** A change that was undone while a later one hid it is `hidden`. It is reversed only if it comes to light as it was. */
+export type Reversible = FileChange & { hidden?: boolean }
+
+const MAX_MERGED_BYTES = 16 * 1024 * 1024
 
 /** Plans the reversal of `changes`, the newest first, without changing anything. */
 export async function planReversal(
   cwd: string,
-  changes: readonly FileChange[],
+  changes: readonly Reversible[],
   blobs: Blobs,
   force: boolean,
+  borrowed: ReadonlyMap<string, Uint8Array> = new Map(),
 ): Promise<Plan> {
-  const contents = new Map<string, Uint8Array>()
+  const contents = new Map(borrowed)
   const keep = (bytes: Uint8Array): string => {
     const hash = sha256(bytes)
     contents.set(hash, bytes)
     return hash
   }
-  const read = async (hash: string): Promise<Uint8Array> => contents.get(hash) ?? blobs.get(hash)
+  const identities = new Map<string, string>()
   const files = new Map<string, FileChange>()
   const conflicts = new Map<string, string>()
   const merged = new Set<string>()
 
-  async function around(now: Version | null, { before, after }: FileChange): Promise<Version | undefined> {
+  async function around(now: Version | null, { path, before, after }: FileChange): Promise<Version | undefined> {
     if (now?.kind === 'folder' && after?.kind === 'folder') return before?.kind === 'folder' ? now : undefined
     if (now?.kind !== 'file' || before?.kind !== 'file' || after?.kind !== 'file') return undefined
     const mode = now.mode === after.mode ? before.mode : now.mode
     if (now.blob === after.blob || now.blob === before.blob) return { ...before, mode }
     if (before.blob === after.blob) return { ...now, mode }
+    if ((entryBelow(cwd, path)?.size ?? 0) > MAX_MERGED_BYTES) return undefined
+    const read = (hash: string): Promise<Uint8Array> => contentOf(cwd, { contents }, files.get(path), hash, blobs)
     const bytes = merge(await read(after.blob), await read(now.blob), await read(before.blob))
     return bytes && { kind: 'file', mode, blob: keep(bytes) }
   }
 
+  function look(path: string): ReturnType<typeof versionAt> {
+    const stats = entryBelow(cwd, path)
+    if (stats) identities.set(path, identityOf(stats))
+    return versionAt(join(cwd, path), stats, sha256)
+  }
+
   for (const change of changes.toReversed()) {
     const { path, before, after } = change
-    const now = files.has(path) ? files.get(path)?.after : await versionAt(join(cwd, path), entryBelow(cwd, path), keep)
+    if (change.hidden && !files.has(path)) continue
+    const now = files.has(path) ? files.get(path)?.after : await look(path)
     if (now === undefined) {
       conflicts.set(path, 'is now too large, special or unreadable')
       continue
@@ -60,23 +77,47 @@ export async function planReversal(
     files.set(path, file)
     const isOurFolder = now?.kind === 'folder' && after?.kind === 'folder' && !before
     if (isSame(now, after) || isSame(now, before) || isOurFolder) file.after = before
-    else {
+    else if (!change.hidden) {
       const clean = await around(now, change)
       if (clean) merged.add(path)
       else if (!force) conflicts.set(path, now ? 'was changed since' : 'was deleted since')
       file.after = clean ?? before
     }
   }
+  // A path that ends as it is now has nothing overwritten.
+  for (const { path, before, after } of files.values()) if (isSame(before, after)) conflicts.delete(path)
   for (const { path, reason } of obstacles(cwd, files)) if (!conflicts.has(path)) conflicts.set(path, reason)
 
   const due = [...files.values()].filter(({ before, after }) => !isSame(before, after)).sort(byPath)
-  for (const hash of due.flatMap(({ after }) => blobOf(after) ?? [])) contents.set(hash, await read(hash))
   return {
     files: due,
     merged: [...merged],
     contents,
+    identities,
     conflicts: [...conflicts].map(([path, reason]) => ({ path, reason })),
   }
+}
+
+/** The content `hash` of a planned file: from a merge, from the disk, or from the blobs. */
+export async function contentOf(
+  cwd: string,
+  { contents }: Pick<Plan, 'contents'>,
+  file: FileChange | undefined,
+  hash: string,
+  blobs: Blobs,
+): Promise<Uint8Array> {
+  let bytes = contents.get(hash)
+  if (!bytes && file && blobOf(file.before) === hash)
+    await versionAt(join(cwd, file.path), entryBelow(cwd, file.path), (found) => {
+      if (sha256(found) === hash) bytes = found
+      return hash
+    })
+  return bytes ?? blobs.get(hash)
+}
+
+/** Changes with a file's content. Unlike its stamp, it does not change when another link to the file is removed. */
+export function identityOf({ ino, size, mtimeMs }: Stats): string {
+  return `${ino}:${size}:${mtimeMs}`
 }
 
 /** Orders a folder before all that is in it. */

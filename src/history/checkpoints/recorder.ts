@@ -14,6 +14,7 @@ import {
 import { type Changed, foldersAbove, isPlainPath } from './snapshots/changes.ts'
 import { compare, type Outcome } from './snapshots/compare.ts'
 import { expireStores } from './snapshots/expiry.ts'
+import { type Staged, watchIndex } from './snapshots/git-index.ts'
 import { LargeFiles } from './snapshots/large.ts'
 import { type Site, TooLarge } from './snapshots/object-store.ts'
 import { changesTo, type Place, readNamed, recover, setAside } from './snapshots/pending.ts'
@@ -77,6 +78,7 @@ export class Recorder {
         return { outcome: () => Promise.reject(error), drop() {} }
       },
     )
+    const staged = isNamed ? undefined : watchIndex(this.#site)
     try {
       return await run()
     } finally {
@@ -84,6 +86,7 @@ export class Recorder {
         const outcome = await watch.outcome().catch((error) => this.#missed(call, error))
         await this.#log({ ...place, ...outcome }, watch.drop)
       }
+      await this.#logStaged(place, staged?.())
     }
   }
 
@@ -163,6 +166,15 @@ export class Recorder {
       drop()
     } catch (error) {
       this.#tell(`A checkpoint was not logged: ${messageOf(error)}`)
+    }
+  }
+
+  async #logStaged(place: Place, outcome?: Promise<Staged | undefined>): Promise<void> {
+    try {
+      const staged = await outcome
+      if (staged) this.#agent.record('staged', { ...place, ...staged })
+    } catch (error) {
+      this.#tell(`What a command staged in git cannot be undone: ${messageOf(error)}.`)
     }
   }
 

@@ -1,13 +1,33 @@
+import { relative, resolve } from 'node:path'
 import { entryAt } from '../../machine/files.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
+import { isWithin } from '../../protocol/intents.ts'
 import { Journal } from '../../session/journal.ts'
 import type { SessionStore } from '../../session/store.ts'
-import { assertSpan, type Ledger, readLedger, type Span, standing, within } from './ledger.ts'
-import { type Conflict, type Plan, planReversal } from './plan.ts'
-import { blobOf, type Changed, type FileChange } from './snapshots/changes.ts'
+import { inverse, planRest, removeDrafts, rollBack, save, write } from './apply.ts'
+import { attribute } from './authors.ts'
+import {
+  assertSpan,
+  type Call,
+  type Deed,
+  enterCall,
+  enterReversal,
+  type Ledger,
+  type Reversal,
+  readLedger,
+  type Span,
+  standing,
+  within,
+} from './ledger.ts'
+import { type Conflict, type Plan, planReversal, type Reversible } from './plan.ts'
+import { addPatches, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
+import { blobOf, foldersAbove } from './snapshots/changes.ts'
+import type { IndexChange } from './snapshots/git-index.ts'
 import type { Site } from './snapshots/object-store.ts'
 import { recover } from './snapshots/pending.ts'
-import { writeVersions } from './write.ts'
+import { planIndex } from './staging.ts'
+
+export type { UndoReport }
 
 /** `cwd` matters for an imported session, which may change no other folder. */
 export interface UndoOptions extends Span, Omit<Site, 'cwd'> {
@@ -15,59 +35,40 @@ export interface UndoOptions extends Span, Omit<Site, 'cwd'> {
   dryRun?: boolean
   /** Overwrites a later change that cannot be merged. That is logged too, so the opposite command brings it back. */
   force?: boolean
+  /** For `undo`: files and folders to leave as they are, absolute or relative to the session's workspace. */
+  keep?: readonly string[]
+  /** So many of the files of a report that is not applied get a `patch`. */
+  patches?: number
   /** @internal The session's journal, if this process has it open and idle. */
   journal?: Journal
 }
 
-export interface UndoReport {
-  /** Such as "turn 2"; absent if there was nothing to do. */
-  span?: string
-  /** False after a dry run, and with any conflict. */
-  applied: boolean
-  files: { path: string; action: 'restored' | 'removed' | 'merged' }[]
-  conflicts: Conflict[]
-  /** What the calls changed beyond the reach of checkpoints. */
-  skipped: string[]
+/** A session that is locked, and its workspace. */
+interface Opened extends Site {
+  store: SessionStore
+  id: string
+  journal: Journal
+  ledger: Ledger
 }
-
-interface Choice {
-  calls: Changed[]
-  changes: FileChange[]
-}
-
-const MAX_NAMED = 30
 
 /** Takes back the file changes of a turn or a step: all of them, or with any conflict none. */
 export function undo(store: SessionStore, id: string, options: UndoOptions): Promise<UndoReport> {
-  return reverse(store, id, options, 'undone', (ledger) => {
-    const calls = within(standing(ledger), options)
-    return { calls, changes: calls.flatMap(({ files }) => files) }
-  })
+  return reverse(store, id, options, 'undone')
 }
 
 /** Takes back the last undo, or the last that concerned a turn or a step. */
-export function redo(store: SessionStore, id: string, options: UndoOptions): Promise<UndoReport> {
-  return reverse(store, id, options, 'redone', (ledger) => {
-    const choices = ledger.undos.map(({ calls, files }) => ({
-      calls: calls.flatMap((callId) => ledger.calls.get(callId) ?? []),
-      changes: files,
-    }))
-    return choices.findLast(({ calls }) => within(calls, options).length > 0) ?? { calls: [], changes: [] }
-  })
+export async function redo(store: SessionStore, id: string, options: UndoOptions): Promise<UndoReport> {
+  if (options.keep?.length) throw new RepriseError('USAGE', 'only undo can keep a path. Redo takes back a whole undo.')
+  return reverse(store, id, options, 'redone')
 }
 
-async function reverse(
-  store: SessionStore,
-  id: string,
-  { home, env, dryRun, force = false, journal: lent, ...options }: UndoOptions,
-  type: 'undone' | 'redone',
-  choose: (ledger: Ledger) => Choice,
-): Promise<UndoReport> {
+async function reverse(store: SessionStore, id: string, options: UndoOptions, deed: Deed): Promise<UndoReport> {
+  const { home, env, dryRun, journal: lent, turn, step, after } = options
   const journal = lent ?? (await Journal.open(id, { store, folds: () => [], report() {} }))
   try {
     await lent?.sync()
     const ledger = await readLedger(store, id)
-    const { cwd } = ledger
+    const { cwd, unfinished } = ledger
     assertSpan(ledger, options)
     if (ledger.imported && options.cwd !== cwd)
       throw new RepriseError(
@@ -76,82 +77,179 @@ async function reverse(
       )
     if (!entryAt(cwd)?.isDirectory())
       throw new RepriseError('USAGE', `the workspace ${cwd} is gone. Put it back first.`)
-    const recovered = await recover({ cwd, home, env }, id, journal.blobs)
-    const unlogged = recovered.filter(({ changed }) => !ledger.calls.has(changed.callId))
-    for (const { changed } of unlogged)
-      if (changed.files.length + changed.skipped.length > 0) ledger.calls.set(changed.callId, changed)
+    const opened = { store, id, journal, ledger, cwd, home, env }
 
-    const { calls, changes } = choose(ledger)
-    const plan = await planReversal(cwd, changes, journal.blobs, force)
-    const conflicts = [...plan.conflicts, ...(force || type === 'redone' ? [] : doubts(calls, plan))]
-    const report = reportOf(calls, plan, conflicts, spanOf(calls, ledger, options))
-    if (dryRun || conflicts.length > 0 || calls.length === 0) return report
+    const finished = unfinished && (await finish(opened, unfinished, options))
+    // Whoever repeats a command that was cut off wants it finished, and no more.
+    const repeated = unfinished?.deed === deed ? finished : undefined
+    if (repeated && (turn ?? step ?? after) === undefined) return repeated
 
-    for (const { changed } of unlogged)
-      if (ledger.calls.has(changed.callId)) journal.record('plugin:checkpoints/changed', changed)
-    await carryOut(cwd, plan, journal)
-    journal.record(`plugin:checkpoints/${type}`, { calls: calls.map(({ callId }) => callId), files: plan.files })
-    if (plan.files.length > 0) {
-      const input = { source: 'plugin:checkpoints', content: noteOf(type, report) } as const
-      journal.append('inbox/queued', { id: journal.state.counts.inputs + 1, kind: 'context', ...input })
-    }
+    const recovered = await recover(opened, id, journal.blobs)
+    const unlogged = recovered
+      .map(({ changed }) => changed)
+      .filter(({ callId, files, skipped }) => !ledger.calls.has(callId) && files.length + skipped.length > 0)
+    for (const [at, changed] of unlogged.entries())
+      enterCall(ledger, changed, { seq: journal.state.seq + at, time: Date.now() })
+
+    const operation = await (deed === 'undone' ? planUndo : planRedo)(opened, options)
+    if (repeated && operation.calls.length === 0) return repeated
+    if (finished) operation.notes.push(...finished.notes)
+    const report = reportOf(operation, ledger, options)
+    if (dryRun || report.conflicts.length > 0 || operation.calls.length === 0)
+      return addPatches(report, cwd, operation.plan, journal.blobs, options.patches)
+
+    for (const changed of unlogged) journal.record('plugin:checkpoints/changed', changed)
+    const { calls, plan, kept } = operation
+    const reversal = { calls: calls.map(({ callId }) => callId), files: plan.files, ...(kept.length > 0 && { kept }) }
+    await save(cwd, plan, journal.blobs)
+    journal.record('plugin:checkpoints/begun', { deed, ...reversal })
     await journal.sync()
     for (const { drop } of recovered) drop()
-    return { ...report, applied: true }
+    try {
+      await write(cwd, plan, journal.blobs)
+    } catch (error) {
+      await rollBack(cwd, plan.files, journal.blobs)
+      journal.record('plugin:checkpoints/abandoned', {})
+      await journal.sync()
+      throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. What could be was put back; mend that and try again.`)
+    }
+    return await conclude(opened, deed, reversal, operation, options)
   } finally {
     if (!lent) await journal.close()
   }
 }
 
-/** Nobody saw the end of a call that a crash cut off, so its changes cannot be told from the user's. */
-function doubts(calls: readonly Changed[], plan: Plan): Conflict[] {
-  const paths = new Set(calls.flatMap(({ recovered, files }) => (recovered ? files.map(({ path }) => path) : [])))
-  return plan.files
-    .filter(({ path }) => paths.has(path))
-    .map(({ path }) => ({ path, reason: 'was changed by a call that a crash cut off, or by someone since' }))
+async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation> {
+  const { store, id, ledger, cwd, journal } = opened
+  const { force = false, keep = [] } = options
+  const { calls, left, unnamed, borrowed } = await attribute(store, id, ledger, within(standing(ledger), options))
+  const kept = keep.map((path) => keptPath(cwd, path, calls))
+  const isKept = isBelow(kept)
+  const changes = withHidden(ledger, calls).filter(({ path }) => !isKept(path))
+  const plan = await planReversal(cwd, changes, journal.blobs, force, borrowed)
+  if (!force) plan.conflicts.push(...doubts(calls, plan))
+  const index = await planIndex(opened, indexChanges(calls, 'undone', [...kept, ...left.map(({ path }) => path)]))
+  return { deed: 'undone', calls, plan, index, kept, left, unnamed, notes: [] }
 }
 
-async function carryOut(cwd: string, { files, contents }: Plan, { blobs }: Journal): Promise<void> {
-  const read = async (blob: string): Promise<Uint8Array> => contents.get(blob) ?? blobs.get(blob)
-  // What is about to be overwritten is made safe first.
-  for (const blob of new Set(files.flatMap(({ before, after }) => [blobOf(before), blobOf(after)])))
-    if (blob) await blobs.put(await read(blob))
-  try {
-    await writeVersions(cwd, files, read)
-  } catch (error) {
-    // One at a time, so that the path at fault does not keep the others from being put back.
-    const back = files.map(({ path, before }) => ({ path, after: before }))
-    for (const file of [...back.filter(({ after }) => !after).reverse(), ...back.filter(({ after }) => after)])
-      await writeVersions(cwd, [file], read).catch(() => {})
-    throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. What could be was put back; mend that and try again.`)
+async function planRedo(opened: Opened, options: UndoOptions): Promise<Operation> {
+  const { ledger, cwd, journal } = opened
+  const undone = ledger.undos.findLast((each) => within(callsOf(ledger, each), options).length > 0)
+  const calls = undone ? callsOf(ledger, undone) : []
+  const plan = await planReversal(cwd, undone?.files ?? [], journal.blobs, options.force ?? false)
+  const index = await planIndex(opened, indexChanges(calls, 'redone', undone?.kept))
+  return { deed: 'redone', calls, plan, index, kept: [], left: [], notes: [] }
+}
+
+/** Does the rest of an undo or a redo that a crash cut off. What the user has changed since stays. */
+async function finish(
+  opened: Opened,
+  { deed, ...reversal }: Reversal & { deed: Deed },
+  { dryRun, patches, keep = [] }: UndoOptions,
+): Promise<UndoReport> {
+  const { ledger, cwd, journal } = opened
+  const calls = callsOf(ledger, reversal)
+  const added = deed === 'undone' ? keep.map((path) => relative(cwd, resolve(cwd, path)) || '.') : []
+  const kept = [...(reversal.kept ?? []), ...added]
+  const isKept = isBelow(added)
+  if (!dryRun) removeDrafts(cwd, reversal.files)
+  const files = reversal.files.filter(({ path }) => !isKept(path))
+  const { conflicts, ...rest } = await planRest(cwd, files, journal.blobs)
+  const operation: Operation = {
+    deed,
+    calls,
+    plan: { ...rest, conflicts: [] },
+    index: { ...(await planIndex(opened, indexChanges(calls, deed, kept))), conflicts: [] },
+    kept,
+    left: conflicts.map(({ path, reason }) => ({ path, reason: `${reason}, and stays` })),
+    notes: [`This finishes ${deed === 'undone' ? 'an undo' : 'a redo'} that was cut off.`],
   }
+  const whole = { ...reversal, ...(kept.length > 0 && { kept }) }
+  enterReversal(ledger, deed, whole, { seq: journal.state.seq, time: Date.now() })
+  if (dryRun) return addPatches(reportOf(operation, ledger, {}), cwd, operation.plan, journal.blobs, patches)
+  await write(cwd, operation.plan, journal.blobs).catch((error: unknown) => {
+    throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. Mend that, and try again.`)
+  })
+  return conclude(opened, deed, whole, operation, {})
 }
 
-/** One step goes by its own name if it was asked for, or if its turn changed more. */
-function spanOf(calls: readonly Changed[], ledger: Ledger, asked: Span): string | undefined {
-  const [first, last] = [calls[0], calls.at(-1)]
-  if (!first || !last) return undefined
-  const isPart = [...ledger.calls.values()].some(({ turn, step }) => turn === first.turn && step !== first.step)
-  if (first.step === last.step && (isPart || asked.step !== undefined)) return `step ${first.step}`
-  return first.turn === last.turn ? `turn ${first.turn}` : `turns ${first.turn} to ${last.turn}`
-}
-
-function reportOf(calls: readonly Changed[], plan: Plan, conflicts: Conflict[], span?: string): UndoReport {
-  return {
-    span,
-    applied: false,
-    files: plan.files.map(({ path, before, after }) => ({
-      path: (after ?? before)?.kind === 'folder' ? `${path}/` : path,
-      action: plan.merged.includes(path) ? 'merged' : after ? 'restored' : 'removed',
-    })),
-    conflicts,
-    skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))],
+/** Once the files are written: sets the index, closes the operation in the log, and tells the model. */
+async function conclude(
+  { journal, ledger }: Opened,
+  deed: Deed,
+  reversal: Reversal,
+  operation: Operation,
+  asked: Span,
+): Promise<UndoReport> {
+  await operation.index.write()
+  const report = reportOf(operation, ledger, asked)
+  journal.record(`plugin:checkpoints/${deed}`, reversal)
+  if (reversal.files.length + report.index.length > 0) {
+    const told = reportOf({ ...operation, plan: { ...operation.plan, files: reversal.files } }, ledger, asked)
+    const input = { source: 'plugin:checkpoints', content: noteOf(deed, told) } as const
+    journal.append('inbox/queued', { id: journal.state.counts.inputs + 1, kind: 'context', ...input })
   }
+  await journal.sync()
+  return { ...report, applied: true }
 }
 
-function noteOf(type: 'undone' | 'redone', { span, files }: UndoReport): string {
-  const named = files.slice(0, MAX_NAMED).map(({ path, action }) => `${action} ${JSON.stringify(path)}`)
-  const more = files.length > MAX_NAMED ? `, and ${files.length - MAX_NAMED} more` : ''
-  const deed = type === 'undone' ? 'undo, which reverted' : 'redo, which brought back'
-  return `The user ran ${deed} file changes of ${span}: ${named.join(', ')}${more}. Read these again before you rely on them.`
+function callsOf(ledger: Ledger, { calls }: Reversal): Call[] {
+  return calls.flatMap((callId) => ledger.calls.get(callId) ?? [])
+}
+
+/** The changes of `calls`, among those of earlier calls that were undone beneath them, and that must not come back. */
+function withHidden(ledger: Ledger, calls: readonly Call[]): Reversible[] {
+  const firsts = new Map(calls.toReversed().flatMap(({ files, seq }) => files.map(({ path }) => [path, seq])))
+  const hidden = ledger.undos.flatMap((undone) => {
+    const isKept = isBelow(undone.kept)
+    const isHidden = (path: string): boolean => (firsts.get(path) ?? Infinity) < undone.seq && !isKept(path)
+    return callsOf(ledger, undone).map(({ seq, files }) => ({
+      seq,
+      files: files.filter(({ path }) => isHidden(path)).map((file) => ({ ...file, hidden: true })),
+    }))
+  })
+  const own = calls.map(({ seq, files }) => ({ seq, files }))
+  return [...own, ...hidden].sort((a, b) => a.seq - b.seq).flatMap(({ files }) => files)
+}
+
+function indexChanges(calls: readonly Call[], deed: Deed, kept?: readonly string[]): IndexChange[] {
+  const isKept = isBelow(kept)
+  const changes = calls.flatMap(({ index = [] }) => index).filter(({ path }) => !isKept(path))
+  return deed === 'undone' ? changes.map(inverse).reverse() : changes
+}
+
+/** A path to keep, as the log spells it. One that is misspelt must not let the file that was meant be undone. */
+function keptPath(cwd: string, given: string, calls: readonly Call[]): string {
+  const full = resolve(cwd, given)
+  const path = relative(cwd, full) || '.'
+  const covers = isBelow([path])
+  const isChanged = calls.some(({ files, index = [] }) => [...files, ...index].some((file) => covers(file.path)))
+  if (isChanged || (isWithin(full, cwd) && entryAt(full))) return path
+  throw new RepriseError('USAGE', `${given} cannot be kept: the workspace ${cwd} has no such path. Check its spelling.`)
+}
+
+function isBelow(roots: readonly string[] = []): (path: string) => boolean {
+  const all = new Set(roots)
+  return (path) => all.size > 0 && ['.', ...foldersAbove(path), path].some((each) => all.has(each))
+}
+
+/** The files that an undo could take back, but not without asking. */
+function doubts(calls: readonly Call[], { files, conflicts }: Plan): Conflict[] {
+  // Nobody saw the end of a call that a crash cut off, so its changes cannot be told from the user's.
+  const cutOff = new Set(calls.flatMap(({ recovered, files }) => (recovered ? files.map(({ path }) => path) : [])))
+  // What was not kept may live on in a file that the same call made, as after `gzip`, even if that was renamed since.
+  const lossy = new Set(
+    calls.filter(({ skipped, intact }) => skipped.length > 0 && !intact).map(({ origin }) => origin),
+  )
+  const made = calls
+    .flatMap(({ origin, files }) => (lossy.has(origin) ? files : []))
+    .filter(({ before, after }) => !before && after?.kind === 'file')
+  const [paths, blobs] = [new Set(made.map(({ path }) => path)), new Set(made.map(({ after }) => blobOf(after)))]
+  const known = new Set(conflicts.map(({ path }) => path))
+  return files.flatMap(({ path, before, after }) => {
+    if (known.has(path)) return []
+    if (cutOff.has(path)) return { path, reason: 'was changed by a call that a crash cut off, or by someone since' }
+    const isLast = !after && (paths.has(path) || blobs.has(blobOf(before)))
+    return isLast ? { path, reason: 'may be the only copy of something that no checkpoint holds' } : []
+  })
 }

@@ -1,3 +1,4 @@
+import type { Stats } from 'node:fs'
 import { chmod, mkdir, rmdir, symlink, unlink } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { entryAt, replaceFile } from '../../machine/files.ts'
@@ -5,17 +6,22 @@ import { byPath } from './plan.ts'
 import { type FileChange, foldersAbove } from './snapshots/changes.ts'
 import { entryBelow } from './snapshots/disk.ts'
 
-/** Gives each path below `root` its `after`. It follows no symlink, and removes only a folder that is empty. */
+/**
+ * Gives each path below `root` its `after`. It follows no symlink, and removes only a folder that is empty.
+ * `check` sees each entry just before it is removed or replaced, and may throw.
+ */
 export async function writeVersions(
   root: string,
   files: readonly Pick<FileChange, 'path' | 'after'>[],
   read: (blob: string) => Promise<Uint8Array>,
+  check?: (path: string, stats: Stats) => void,
 ): Promise<void> {
   const sorted = files.toSorted(byPath)
   for (const { path, after } of sorted.toReversed()) {
     const stats = entryBelow(root, path)
     if (!stats || (after?.kind === 'file' && stats.isFile()) || (after?.kind === 'folder' && stats.isDirectory()))
       continue
+    check?.(path, stats)
     await (stats.isDirectory() ? rmdir : unlink)(join(root, path))
   }
   for (const { path, after } of sorted) {
@@ -28,6 +34,7 @@ export async function writeVersions(
     }
     const stats = entryAt(file)
     if (stats?.isSymbolicLink()) throw new Error(`${file} has become a symlink`)
+    if (stats) check?.(path, stats)
     if (after.kind === 'link') await symlink(Buffer.from(await read(after.blob)), file)
     else if (after.kind === 'folder') await mkdir(file, { recursive: true })
     else {

@@ -9,7 +9,15 @@ import { bodyOf, numberOf, type Site, sessionOf } from '../site.ts'
 const whole = z.int().nonnegative().optional()
 const flag = z.boolean().optional()
 const FORK = z.strictObject({ turn: whole, step: whole, seq: whole, dryRun: flag })
-const REVERSAL = z.strictObject({ turn: whole, step: whole, after: whole, dryRun: flag, force: flag })
+const REVERSAL = z.strictObject({
+  turn: whole,
+  step: whole,
+  after: whole,
+  dryRun: flag,
+  force: flag,
+  keep: z.array(z.string()).optional(),
+  patches: whole,
+})
 
 /** Shows file changes, takes them back, and forks. */
 export function changeRoutes(site: Site): Hono {

@@ -8,7 +8,7 @@ import { entryBelow, isFresh, type Keep, versionAt } from './disk.ts'
 import type { LargeFiles } from './large.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
 
-export type Outcome = Pick<Changed, 'files' | 'skipped'>
+export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact'>
 
 const PUTS_AT_ONCE = 16
 /** This many of a snapshot's largest files fit in git's output. */
@@ -62,8 +62,10 @@ export async function compare(
         : isWanted
           ? await versionAt(join(cwd, path), entryBelow(cwd, path), keep)
           : undefined
-    if (before === undefined || after === undefined) outcome.skipped.push(notKept(path))
-    else if (!isSame(before, after)) outcome.files.push({ path, before, after })
+    if (before === undefined || after === undefined) {
+      outcome.skipped.push(notKept(path))
+      outcome.intact = before === null && outcome.intact !== false
+    } else if (!isSame(before, after)) outcome.files.push({ path, before, after })
   }
   return { ...outcome, files: withoutFinds(cwd, outcome.files, a.time ?? 0) }
 }

@@ -1,0 +1,83 @@
+// Carries out a plan so that nothing is lost: not to a failure, not to a crash, and not to an edit made meanwhile.
+import { rmSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { namesIn } from '../../machine/files.ts'
+import type { Blobs } from '../../protocol/agent.ts'
+import { RepriseError } from '../../protocol/errors.ts'
+import { sha256 } from '../../protocol/hash.ts'
+import { identityOf, type Plan, planReversal } from './plan.ts'
+import { blobOf, type FileChange, isSame, type Version } from './snapshots/changes.ts'
+import { entryBelow, versionAt } from './snapshots/disk.ts'
+import { writeVersions } from './write.ts'
+
+const DRAFT = /^\.reprise-[0-9a-f-]{36}\.tmp$/
+
+/** Makes sure that `blobs` hold all that a plan overwrites and all that it writes, one file at a time. */
+export async function save(cwd: string, { files, contents }: Plan, blobs: Blobs): Promise<void> {
+  for (const { path, before, after } of files) {
+    const [old, next] = [blobOf(before), blobOf(after)]
+    if (old && !(await blobs.get(old).catch(() => undefined))) {
+      const saved = await versionAt(join(cwd, path), entryBelow(cwd, path), (bytes) => blobs.put(bytes))
+      if (!saved || blobOf(saved) !== old)
+        throw new RepriseError('UNDO_FAILED', `another program is changing ${path}. Nothing was changed; try again.`)
+    }
+    const merged = next && contents.get(next)
+    if (next) await (merged ? blobs.put(merged) : blobs.get(next))
+  }
+}
+
+/** Writes a plan that is saved. It stops at a file that has changed since it was planned. */
+export function write(
+  cwd: string,
+  { files, identities }: Pick<Plan, 'files' | 'identities'>,
+  blobs: Blobs,
+): Promise<void> {
+  return writeVersions(
+    cwd,
+    files,
+    (blob) => blobs.get(blob),
+    (path, stats) => {
+      if (!stats.isDirectory() && identityOf(stats) !== identities.get(path))
+        throw new Error(`another program changed ${path} meanwhile`)
+    },
+  )
+}
+
+/** Puts back what a failed write did, one path at a time, so that the path at fault does not stop the others. */
+export async function rollBack(cwd: string, done: readonly FileChange[], blobs: Blobs): Promise<void> {
+  const { files, identities } = await planRest(cwd, done.map(inverse), blobs)
+  for (const file of [...files.filter(({ after }) => !after).reverse(), ...files.filter(({ after }) => after)])
+    await write(cwd, { files: [file], identities }, blobs).catch(() => {})
+}
+
+/** Plans what is left of a write that was cut off. A path that someone has changed since is a conflict, and no part of it. */
+export async function planRest(cwd: string, files: readonly FileChange[], blobs: Blobs): Promise<Plan> {
+  const due: FileChange[] = []
+  const changed: string[] = []
+  for (const file of files) {
+    const now = await versionAt(join(cwd, file.path), entryBelow(cwd, file.path), sha256)
+    if (now !== undefined && isOnTheWay(now, file)) due.push({ path: file.path, before: file.after, after: now })
+    else changed.push(file.path)
+  }
+  const plan = await planReversal(cwd, due, blobs, false)
+  const conflicts = [...plan.conflicts, ...changed.map((path) => ({ path, reason: 'was changed since' }))]
+  const blocked = new Set(conflicts.map(({ path }) => path))
+  return { ...plan, conflicts, files: plan.files.filter(({ path }) => !blocked.has(path)) }
+}
+
+/** Removes the half-written files that a crash in writing `files` left. */
+export function removeDrafts(cwd: string, files: readonly FileChange[]): void {
+  for (const folder of new Set(files.map(({ path }) => dirname(path))))
+    for (const name of namesIn(join(cwd, folder)))
+      if (DRAFT.test(name) && entryBelow(cwd, join(folder, name))?.isFile()) rmSync(join(cwd, folder, name))
+}
+
+export function inverse<T extends { before: unknown; after: unknown }>(change: T): T {
+  return { ...change, before: change.after, after: change.before }
+}
+
+/** A write removes what it cannot replace in one step, and sets modes last. */
+function isOnTheWay(now: Version | null, { before, after }: FileChange): boolean {
+  if (isSame(now, before) || (now?.kind === after?.kind && blobOf(now) === blobOf(after))) return true
+  return !now && (before?.kind !== after?.kind || after?.kind === 'link')
+}

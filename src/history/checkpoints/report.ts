@@ -1,0 +1,110 @@
+import type { Blobs } from '../../protocol/agent.ts'
+import { fileOrLink, patchOf } from './diff.ts'
+import type { Call, Deed, Ledger, Span } from './ledger.ts'
+import { type Conflict, contentOf, type Plan } from './plan.ts'
+import { isSame } from './snapshots/changes.ts'
+import type { IndexPlan } from './staging.ts'
+
+export interface UndoReport {
+  /** Such as "turn 2"; absent if there was nothing to do. */
+  span?: string
+  /** False after a dry run, and with any conflict. */
+  applied: boolean
+  files: {
+    path: string
+    action: 'restored' | 'removed' | 'merged'
+    /** It changed during a long command that did not name it, so the change may be the user's. */
+    unnamed?: boolean
+    /** From the file as it is to the file as it would be. */
+    patch?: string
+  }[]
+  conflicts: Conflict[]
+  /** What the calls changed beyond the reach of checkpoints. */
+  skipped: string[]
+  /** The paths whose entries in the git index are put back. */
+  index: string[]
+  /** What else the user should know, in sentences: what stays, and why. */
+  notes: string[]
+}
+
+/** An undo or a redo that is planned. */
+export interface Operation {
+  deed: Deed
+  calls: Call[]
+  plan: Plan
+  index: IndexPlan
+  kept: string[]
+  /** The paths that stay as they are, and why. */
+  left: Conflict[]
+  unnamed?: ReadonlySet<string>
+  notes: string[]
+}
+
+const MAX_NAMED = 30
+
+export function reportOf(operation: Operation, ledger: Ledger, asked: Span): UndoReport {
+  const { deed, calls, plan, index, unnamed } = operation
+  const merged = new Set(plan.merged)
+  const left = [...new Set([...operation.left, ...index.left].map(({ path, reason }) => `${path} ${reason}.`))]
+  const since = deed === 'undone' ? (calls[0]?.step ?? Infinity) : Infinity
+  const commits = ledger.commits.filter(({ step }) => step >= since).map(({ commit }) => commit.slice(0, 10))
+  return {
+    span: spanOf(calls, ledger, asked),
+    applied: false,
+    files: plan.files.map(({ path, before, after }) => ({
+      path: (after ?? before)?.kind === 'folder' ? `${path}/` : path,
+      action: merged.has(path) ? 'merged' : after ? 'restored' : 'removed',
+      ...(unnamed?.has(path) && { unnamed: true }),
+    })),
+    conflicts: [...plan.conflicts, ...index.conflicts],
+    skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))],
+    index: index.paths,
+    notes: [
+      ...operation.notes,
+      ...left.slice(0, MAX_NAMED),
+      ...(left.length > MAX_NAMED ? [`And ${left.length - MAX_NAMED} more stay.`] : []),
+      ...(index.paths.length > 0 ? [`Git's index is put back for ${listOf(index.paths)}.`] : []),
+      ...(commits.length > 0 ? [`Commits stay, and so does HEAD, which the agent moved to ${listOf(commits)}.`] : []),
+    ],
+  }
+}
+
+/** Gives the first `limit` files of a report their patches. It must run before the plan is carried out. */
+export async function addPatches(
+  report: UndoReport,
+  cwd: string,
+  plan: Plan,
+  blobs: Blobs,
+  limit = 0,
+): Promise<UndoReport> {
+  for (const [at, file] of plan.files.slice(0, limit).entries()) {
+    const [row, before, after] = [report.files[at], fileOrLink(file.before), fileOrLink(file.after)]
+    const get = (hash: string): Promise<Uint8Array> => contentOf(cwd, plan, file, hash, blobs)
+    if (row && !isSame(before, after)) row.patch = await patchOf({ path: file.path, before, after }, { get })
+  }
+  return report
+}
+
+/** What the model is told. */
+export function noteOf(deed: Deed, { span, files, notes }: UndoReport): string {
+  const named = listOf(files.map(({ path, action }) => `${action} ${JSON.stringify(path)}`)) || 'none in the work tree'
+  const what = deed === 'undone' ? 'undo, which reverted' : 'redo, which brought back'
+  return [
+    `The user ran ${what} file changes of ${span}: ${named}. Read these again before you rely on them.`,
+    ...notes,
+  ].join(' ')
+}
+
+function listOf(items: readonly string[]): string {
+  const more = items.length > MAX_NAMED ? `, and ${items.length - MAX_NAMED} more` : ''
+  return items.slice(0, MAX_NAMED).join(', ') + more
+}
+
+/** One step goes by its own name if it was asked for, or if its turn changed more. */
+function spanOf(calls: readonly Call[], ledger: Ledger, asked: Span): string | undefined {
+  const [first, last] = [calls[0], calls.at(-1)]
+  if (!first || !last) return undefined
+  const isPart = [...ledger.calls.values()].some(({ turn, step }) => turn === first.turn && step !== first.step)
+  if (first.step === last.step && (isPart || asked.step !== undefined)) return `step ${first.step}`
+  return first.turn === last.turn ? `turn ${first.turn}` : `turns ${first.turn} to ${last.turn}`
+}
