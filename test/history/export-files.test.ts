@@ -39,6 +39,9 @@ test.each<[string, Record<string, string>, string]>([
   ['an archive', { '.env': `KEY=${SECRET}\n`, 'old.db': `\0${SECRET}` }, 'rm old.db'],
   ['an ignored file', { '.gitignore': '*.local\n', 'a.local': SECRET }, 'rm a.local'],
   ['one that was ignored', { '.gitignore': '*.local\n', 'a.local': SECRET }, 'rm a.local .gitignore'],
+  ['a setting', { 'app.conf': `port = 80\ndb_password = ${SECRET}\n` }, 'echo a=1 >> app.conf'],
+  ['a value in code', { 'keys.py': `STRIPE_SECRET = "${SECRET}"\n` }, 'rm keys.py'],
+  ['a file in a folder of secrets', { 'secrets/db': SECRET }, 'rm -r secrets'],
   ['a password in a URL', { 'db.yml': `url: postgres://me:${SECRET}@db/app\n` }, 'rm db.yml'],
 ])('no export holds %s that the model never saw', async (_, files, script) => {
   const { w, id, exported } = await played({ ...files, 'run.sh': script }, 'sh run.sh')
@@ -53,6 +56,11 @@ test('a bundle holds no file that a rule denies, nor any unseen one of a workspa
   expect(readable(await exported({ rules: ['read(hr/**)'] }))).not.toContain(SECRET)
   rmSync(w.cwd, { recursive: true })
   expect(readable(await exported())).not.toContain(SECRET)
+})
+
+test('a bundle holds a manifest that only sounds secret', async () => {
+  const { exported } = await played({ 'package.json': '{ "jsonwebtoken": "^9.0.2" }' }, 'rm package.json')
+  expect(readable(await exported())).toContain('^9.0.2')
 })
 
 test('an import verifies, undoes the ordinary files, and names the others', async () => {

@@ -6,7 +6,7 @@ import { basename, join } from 'node:path'
 import { writePrivate } from '../../machine/private-file.ts'
 import { type FileKind, kindOfName, secretsInFile } from '../../machine/secrets/contents.ts'
 import { SecretFiles } from '../../machine/secrets/files.ts'
-import { privateKeys, secretsInSetting, secretsInText } from '../../machine/secrets/values.ts'
+import { looksRandom, type Secret, secretsInSetting } from '../../machine/secrets/values.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
 import { pathPattern } from '../../policy/path-pattern.ts'
 import { parseRule } from '../../policy/rules.ts'
@@ -15,6 +15,10 @@ import { ObjectStore } from '../checkpoints/snapshots/object-store.ts'
 
 const MAX_SECRET_FILE_BYTES = 1_000_000
 const MAX_CHECKED_BYTES = 64 * 1024 * 1024
+const CODE = /\.(?:[cm]?[jt]sx?|py|rb|go|rs|java|kt|swift|php|cs|[ch](?:pp)?|cc|md|html|vue|svelte)$/i
+/** Of a dependency with a name such as `jsonwebtoken`. */
+const VERSION = /^[\^~<>=v]*\d+\.\d+\.\d+/
+const SECRET_WORD = /(?:^|[/._-])(?:secrets?|credentials?|passwords?|(?:api|private)[_-]?keys?)(?:$|[/._-])/i
 
 /** The secret files of a workspace, and the values in them. */
 export class WorkspaceSecrets {
@@ -51,7 +55,7 @@ export class WorkspaceSecrets {
     const kind = kindOfName(basename(path))
     if (kind && kind !== 'example') return kind
     if (this.#isDenied(file)) return 'denied'
-    return this.#isSensitive(file) ? 'settings' : undefined
+    return this.#isSensitive(file) || (SECRET_WORD.test(path) && !CODE.test(path)) ? 'settings' : undefined
   }
 
   /** Takes in a version of a secret file, so that a copy of it is known under any name. */
@@ -63,10 +67,12 @@ export class WorkspaceSecrets {
   }
 
   /** Whether `bytes` are text in which no secret shows. An archive or a database could hide any. */
-  isClean(bytes: Uint8Array): boolean {
+  isClean(path: string, bytes: Uint8Array): boolean {
     if (bytes.length > MAX_CHECKED_BYTES || bytes.includes(0) || !isUtf8(bytes)) return false
     const text = Buffer.from(bytes).toString()
-    if (secretsInText('', text).length + privateKeys('', text).length > 0) return false
+    // In code, a name such as `token` is mostly given an expression.
+    const isValue = ({ value }: Secret): boolean => (CODE.test(path) ? looksRandom(value) : !VERSION.test(value))
+    if (secretsInFile(path, 'settings', text).some(isValue)) return false
     return ![...this.#values].some((value) => text.includes(value))
   }
 }

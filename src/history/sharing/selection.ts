@@ -75,7 +75,7 @@ export async function select(store: SessionStore, id: string, rules: readonly st
   for (const path of others.filter((other) => !withheld.has(other))) {
     const fit: string[] = []
     for await (const [blob, content] of contents(path)) {
-      if (content.length === 0 || (!hidden.has(blob) && secrets.isClean(content))) fit.push(blob)
+      if (content.length === 0 || (!hidden.has(blob) && secrets.isClean(path, content))) fit.push(blob)
       else {
         withheld.add(path)
         break
