@@ -5,9 +5,10 @@ import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
 import { diff } from '../../src/history/checkpoints/diff.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
+import { forkWorktree } from '../../src/history/checkpoints/worktree.ts'
 import { fork } from '../../src/history/fork.ts'
 import { Journal } from '../../src/session/journal.ts'
-import { world } from '../support/world.ts'
+import { scratch, world } from '../support/world.ts'
 
 const bash = (command: string) => ({ calls: [{ name: 'bash', arguments: { command } }] })
 const write = (file_path: string, content: string) => ({
@@ -304,4 +305,28 @@ test('the stages of a merge come back, but no entry whose content git has droppe
   w.sh('git prune --expire now')
   expect((await w.undo()).index).toEqual(['a'])
   expect(w.sh('git ls-files -s a; git show :b')).toBe(`${stages}final\n`)
+})
+
+test("a workspace below the repository's top has its index put back, and no filter of the repository runs", async () => {
+  const w = await place()
+  w.sh(`git init -q ..; echo a > a; echo b > b; git add .; ${GIT} commit -qm One`)
+  await w.turn(bash('git mv a moved'))
+  // Git reads a file that is as new as its index whenever it writes that.
+  w.sh('touch -t 203701010000 b; git add b; echo "* filter=x" > ../.git/info/attributes')
+  w.sh(`git config filter.x.clean 'touch ${w.root}/ran; cat'`)
+  await w.undo()
+  expect([w.exists('../ran'), w.sh('git ls-files')]).toEqual([false, 'a\nb\n'])
+})
+
+test('a session that the first release stored is undone and redone', async () => {
+  const { home, root, store } = await scratch()
+  fs.cpSync(new URL('../compat/logs/0.1.0', import.meta.url), home, { recursive: true })
+  const site = { home, env: process.env }
+  const { id, cwd } = await forkWorktree(store, 'anthropic', {}, { ...site, folder: path.join(root, 'fork') })
+  const files = () => execFileSync('sh', ['-c', 'find . -type f -exec cksum {} + | sort'], { cwd }).toString()
+  const stored = files()
+  expect(await undo(store, id, { ...site, after: 0 })).toMatchObject({ applied: true })
+  expect(files()).not.toBe(stored)
+  await redo(store, id, site)
+  expect(files()).toBe(stored)
 })
