@@ -1,13 +1,20 @@
 import { homedir } from 'node:os'
 import { basename, join } from 'node:path'
 import { repositoryRoot } from '../machine/repository.ts'
-import { envSettings, type FileKind, kindOfName, secretsInFile, userSettings } from '../machine/secrets/contents.ts'
+import {
+  envSettings,
+  type FileKind,
+  kindOfName,
+  secretsInFile,
+  textsOf,
+  userSettings,
+} from '../machine/secrets/contents.ts'
 import { inReadableFiles, withoutDeniedFiles } from '../machine/secrets/denied.ts'
 import { SecretFiles } from '../machine/secrets/files.ts'
 import type { SecretHistory } from '../machine/secrets/history.ts'
 import { maskKey } from '../machine/secrets/mask.ts'
 import { Masker } from '../machine/secrets/masker.ts'
-import { secretsInSetting } from '../machine/secrets/values.ts'
+import { type Secret, secretsInSetting } from '../machine/secrets/values.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { isUsers } from '../protocol/inbox.ts'
 import type { Redact } from '../protocol/json.ts'
@@ -49,7 +56,6 @@ export class SessionSecrets {
   /** The settings under which the files were found. */
   #settings: Settings | undefined
   #denies: ((path: string) => boolean) | undefined
-  #ripgrep: string | undefined
   /** The search for denied files, then those of the history. */
   #searches: Promise<unknown> = Promise.resolve()
   #isHistoryDue = false
@@ -67,9 +73,9 @@ export class SessionSecrets {
       isDenied: (path) => this.#isDenied(path),
       hasRoom: (path, kind, size) => this.#hasRoom(path, kind, size),
       found: (path, kind, bytes, { ctimeMs }) => {
-        if (kind !== 'example') this.#learn(path, kind, bytes)
+        if (kind !== 'example') this.#learn(path, kind, bytes, ctimeMs >= journal.startTime)
         // A later example may be a copy of the real thing.
-        else if (ctimeMs < journal.startTime) this.#learnExample(bytes.toString())
+        else if (ctimeMs < journal.startTime) this.#learnExample(textsOf(bytes).join('\n'))
       },
     })
   }
@@ -168,7 +174,7 @@ export class SessionSecrets {
   readonly #textOnly: Redact = (text, field = '') => (STRUCTURE.has(field) ? this.#keysOnly(text) : this.redact(text))
 
   #hearBlocks(blocks: readonly Block[]): void {
-    for (const block of blocks) this.hear(block.kind === 'call' ? block.arguments : block.text)
+    for (const block of blocks) this.#masker.hear(block.kind === 'call' ? block.arguments : block.text, true)
   }
 
   #learnKeys(): void {
@@ -229,7 +235,6 @@ export class SessionSecrets {
     this.#histories.clear()
     this.#isHistoryDue = true
     this.#queue(async () => {
-      this.#ripgrep = (await import('@vscode/ripgrep').catch(() => undefined))?.rgPath
       for (const path of await permissions.denied(this.#agent)) this.#files.addRoot(path)
       if (!this.#isStarting) this.#files.walk()
     })
@@ -265,9 +270,9 @@ export class SessionSecrets {
     })
   }
 
-  #learn(path: string, kind: FileKind, bytes: Buffer): void {
-    const text = bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8')
-    if (!text.includes('\0')) for (const secret of secretsInFile(path, kind, text)) this.#masker.add(secret)
+  #learn(path: string, kind: FileKind, bytes: Buffer, isRecent = false): void {
+    for (const text of textsOf(bytes))
+      for (const secret of secretsInFile(path, kind, text)) this.#masker.add({ ...secret, isRecent })
   }
 
   #learnExample(text: string): void {
@@ -285,10 +290,10 @@ export class SessionSecrets {
     return fits
   }
 
-  #readable(values: readonly string[]): ReadonlySet<string> {
-    const [ripgrep, isHidden] = [this.#ripgrep, this.#permissions()?.hidden(this.#agent)]
-    if (!ripgrep || !isHidden) return new Set()
-    return inReadableFiles(values, { ripgrep, isHidden, roots: this.#roots(), before: this.#journal.startTime })
+  #readable(secrets: readonly Secret[]): ReadonlySet<string> {
+    const isHidden = this.#permissions()?.hidden(this.#agent)
+    if (!isHidden) return new Set()
+    return inReadableFiles(secrets, { isHidden, roots: this.#roots(), before: this.#journal.startTime })
   }
 
   #isDenied(path: string): boolean {

@@ -221,6 +221,29 @@ describe('what is no secret', () => {
     expect(starred(await bash(w, 'sh copy.sh'))).toBe(`${shared}*\n`)
   })
 
+  test('a word that the project already had, unless it looks random', async () => {
+    const w = await world({ env: { SMTPPASS: 'newsletter' } })
+    w.write('.env', `DB_PASSWORD=bookshop\nAPI_TOKEN=${A}\n`)
+    w.write('README.md', `node-bookshop sends a newsletter with ${A}\n`)
+    await aged()
+    expect(starred(await bash(w, 'cat README.md'))).toBe('node-bookshop sends a newsletter with *\n')
+  })
+
+  test('but a weak password is one, whatever copies and guesses there are', async () => {
+    const w = await world({ mode: 'full' })
+    const line = 'DB_PASSWORD=sunshine99\n'
+    for (const file of ['.env', 'old-copy.txt']) w.write(file, line)
+    for (const file of ['app.log', 'ignored.txt']) w.write(file, 'tried sunshine99\n')
+    w.write('secrets.yml', 'password: sunshine99\n')
+    w.write('.gitignore', 'ignored.txt\n')
+    await aged()
+    await w.call('write', { file_path: 'guesses.txt', content: 'letmein77\nsunshine99\n' })
+    expect(w.read('guesses.txt')).toBe('letmein77\nsunshine99\n')
+    expect(starred(await bash(w, 'cut -d= -f2 .env > copy.txt; cat .env copy.txt'))).toBe('DB_PASSWORD=*\n*\n')
+    await w.reopen()
+    expect(starred(await bash(w, 'cat .env'))).toBe('DB_PASSWORD=*\n')
+  })
+
   test("the log's own structure, so that checkpoints name the real file", async () => {
     const w = await world({ env: { MY_TOKEN: A } })
     await bash(w, 'echo x > "$MY_TOKEN.txt"')

@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { type FileKind, kindOfName, secretsInFile } from '../../src/machine/secrets/contents.ts'
+import { type FileKind, kindOfName, secretsInFile, textsOf } from '../../src/machine/secrets/contents.ts'
 import { withoutDeniedFiles } from '../../src/machine/secrets/denied.ts'
 import { masksIn } from '../../src/machine/secrets/mask.ts'
 import { Masker } from '../../src/machine/secrets/masker.ts'
@@ -32,6 +32,11 @@ describe('which values are secrets', () => {
     'TLS_KEY=./certs/server.key',
     'SECRET_STORE=/var/lib/app/secrets',
     'TOKEN_TTL=86400000',
+    'PASSWORD_HASHER=argon2id',
+    'TOKEN_SIGNING_ALG=RS256-PSS',
+    'SECRET_KEY_FILENAME=signing-material',
+    'TOKEN_EXPIRES_IN=15minutes',
+    'TOKENIZER=sentencepiece',
     'TOKEN_HEADER=x-access-token',
     'SORT_KEY=created_at',
     'DJANGO_SETTINGS_MODULE=config.settings.local',
@@ -67,14 +72,90 @@ describe('which values are secrets', () => {
     ['master.key', '4f1c9a7be2d04c58a3b6e17f90d2c845\n', '4f1c9a7be2d04c58a3b6e17f90d2c845'],
   ])('%s: %j', (name, text, value) => expect(starred(ofFile(name, text).mask(`<${value}>`))).toBe('<*>'))
 
-  test('in the environment, a name or a shape must say so', () => {
-    const secrets = (name: string, value: string) => secretsInSetting(name, value).length > 0
-    expect([secrets('PGPASSWORD', 'Wint3r!23'), secrets('X', `ghp_${TOKEN}${TOKEN}`)]).toEqual([true, true])
-    expect([secrets('BUILD', TOKEN), secrets('PWD', '/tmp/t-Ab3dE9'), secrets('SSH_AUTH_SOCK', '/a/b.1')]).toEqual([
-      false,
-      false,
-      false,
-    ])
+  const inEnvironment = (line: string) => {
+    const at = line.indexOf('=')
+    return starred(maskerOf(secretsInSetting(line.slice(0, at), line.slice(at + 1))).mask(line))
+  }
+
+  const NAMED = [
+    'PGPASSWORD=*',
+    'DBPASS=*',
+    'SMTPPWD_2=*',
+    'EXTRA_HEADERS=accept: text/html\nx-api-key: *',
+    'OTEL_EXPORTER_OTLP_HEADERS=api-key=*,tenant=engineering',
+    'OTEL_EXPORTER_OTLP_HEADERS=tenant=engineering,dbpass=*',
+    'CONFIG={"db":{"user":"reporting","password":"*"},"url":"https://example.com"}',
+    'CONFIG={"inner":"{\\"password\\":\\"*\\"}"}',
+    'CONFIG={user: reporting, password: *}',
+    'JAVA_OPTS=-Xmx512m -Djavax.net.ssl.trustStorePassword=* -Dfile.encoding=UTF-8',
+    "JAVA_OPTS=-Ddb.pass='*' -Duser.timezone=Europe/Paris",
+    'ARGS=--user reporting --password * --verbose',
+    'ODBC=Server=db.example.com;Pwd={*};Database=reporting',
+    'JDBC=jdbc:sqlserver://db:1433;user=reporting;password=*;encrypt=true',
+    'MYSQL=app:*@tcp(db:3306)/reporting',
+    'QUERY=format=compact&dbpass=*&page=1',
+  ]
+  const UNNAMED = [
+    'HONEYCOMB=*',
+    'API_HASH=*',
+    'OTEL_EXPORTER_OTLP_HEADERS=x-honeycomb-team=*,x-honeycomb-dataset=reporting',
+    'HEADERS=x-team:*',
+    'AUTH_HEADER=*',
+    'PEERS=["*","*"]',
+    'CONFIG={"team":"*"}',
+    'RPC_URL=https://rpc.example.com/v2/*',
+    'FEED=https://example.com/feed?code=*&page=1',
+  ]
+  test.each(NAMED)('in the environment, even a weak value in %j', (shape) => {
+    expect(inEnvironment(shape.replaceAll('*', 'Wint3r!23'))).toBe(shape)
+  })
+
+  test.each([...NAMED, ...UNNAMED])('in the environment, a random value in %j', (shape) => {
+    for (const value of [TOKEN, 'Db71kQw93Zx0', '4f1c9a7be2d04c58a3b6e17f90d2c845', 'k9Lp!2xQw7$Zr4mB'])
+      expect(inEnvironment(shape.replaceAll('*', () => value))).toBe(shape)
+  })
+
+  test.each([
+    'PWD=/tmp/t-Ab3dE9',
+    'SSH_AUTH_SOCK=/a/b.1',
+    'SSH_ASKPASS=ksshaskpass',
+    'BYPASS=internal-services',
+    'TMPDIR=/var/folders/k1/x9f3b7q52lz8d4m6c0w1r5t80000gn/T/',
+    'CC=/nix/store/9x3b7q52lz8d4m6c0w1r5t8a1k2j3h4g-gcc-13.2.0/bin/g++',
+    'PATH=/opt/secrets:/nix/store/9x3b7q52lz8d4m6c0w1r5t8a1k2j3h4g-jq/bin:/usr/bin',
+    'GITHUB_SHA=9fceb02d0ae598e95dc970b74767f19372d61af8',
+    'BUILT_FROM=9fceb02d0ae598e95dc970b74767f19372d61af8',
+    'GITHUB_HEAD_REF=renovate/9x3b7q52lz8d4m6c0w1r',
+    'RELEASE=1.4.0-rc.1+9x3b7q52lz8d4m6c',
+    'HOSTNAME=3f9a1c7e5b2d',
+    'CDN=d1x9f3b7q52lz8d4m6.cloudfront.net',
+    'INVOCATION_ID=4f1c9a7be2d04c58a3b6e17f90d2c845',
+    'TERM_SESSION_ID=w0t0p0:5B1E7C3A-9D24-4F68-A1B3-7C9E2D4F6A81',
+    'WT_SESSION=5b1e7c3a-9d24-4f68-a1b3-7c9e2d4f6a81',
+    'DBUS_SESSION_BUS_ADDRESS=unix:path=/run/user/1000/bus,guid=4f1c9a7be2d04c58a3b6e17f90d2c845',
+    'SESSION_MANAGER=local/desk:@/tmp/.ICE-unix/2114,unix/desk:/tmp/.ICE-unix/2114',
+    'LS_COLORS=rs=0:di=01;34:*.pass=00:*.token=00:*.tar=01;31',
+    'NO_PROXY=token-service:8200,localhost',
+    'SOURCE=arn:aws:secretsmanager:us-east-1:123456789012:secret:reporting',
+    'JAVA_OPTS=-XX:+UseG1GC -XX:MaxRAMPercentage=75.0 -XX:+HeapDumpOnOutOfMemoryError -Dpassword.file=/run/pw',
+    'npm_config_user_agent=npm/10.8.2 node/v20.19.0 linux x64 workspaces/false',
+  ])('in the environment, none in %j', (line) => expect(inEnvironment(line)).toBe(line))
+
+  test.each<[string, (text: string) => Buffer]>([
+    ['UTF-16LE', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
+    ['UTF-16BE', (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16()],
+    ['UTF-16 with no mark', (text) => Buffer.from(text, 'utf16le')],
+    ['Windows-1252', (text) => Buffer.from(text, 'latin1')],
+    ['lines that end in CR', (text) => Buffer.from(text.replaceAll('\n', '\r'))],
+  ])('a file saved in %s', (_, save) => {
+    const texts = textsOf(save(`DB_PASSWORD=café-crème\n_authToken=${TOKEN}\n`))
+    for (const [name, kind] of [
+      ['.env', 'env'],
+      ['.npmrc', 'settings'],
+    ] as const) {
+      const masker = maskerOf(texts.flatMap((text) => secretsInFile(name, kind, text)))
+      expect(starred(masker.mask(`café-crème ${TOKEN}`))).toBe('* *')
+    }
   })
 
   test('a private key is masked line by line, wherever it is from, and a certificate is not', () => {

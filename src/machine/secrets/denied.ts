@@ -1,6 +1,10 @@
-// What keeps denied files out of output besides their masks, and what keeps those masks off other files' text.
+// What keeps denied files out of output besides their masks, and what keeps masks off a project's ordinary text.
 import { spawnSync } from 'node:child_process'
+import { createRequire } from 'node:module'
+import { basename } from 'node:path'
 import { visibleTarget } from '../inspect.ts'
+import { kindOfName } from './contents.ts'
+import type { Secret } from './values.ts'
 
 const SEARCH_MS = 3000
 /** One file's part of a patch: its header lines, then its hunks or its binary data. */
@@ -42,33 +46,54 @@ function unquoted(name: string): string {
 }
 
 export interface ReadableSearch {
-  ripgrep: string
   roots: readonly string[]
   isHidden(path: string): boolean
-  /** A file that has changed since this time may be a copy of the denied one. */
+  /** A file that has changed since this time may hold a copy of a secret, or guesses at one. */
   before: number
 }
 
-/** Those of `values` that stand in a file which the model may read. */
-export function inReadableFiles(values: readonly string[], search: ReadableSearch): Set<string> {
-  const { ripgrep, roots, isHidden, before } = search
+/** The values of those `secrets` that stand in an ordinary file: one that may be read, and is no log or file of secrets. */
+export function inReadableFiles(secrets: readonly Secret[], { roots, isHidden, before }: ReadableSearch): Set<string> {
+  const ripgrep = ripgrepPath()
+  const isOneLine = (text: string): boolean => !/[\n\0]/.test(text)
+  const values = secrets.map(({ value }) => value).filter(isOneLine)
+  if (!ripgrep || values.length === 0) return new Set()
+  // An older copy of the setting itself does not make its value a word.
+  const copies = new Set(secrets.flatMap(asSetting).filter(isOneLine))
   const options = ['--no-config', '--no-messages', '--null', '--with-filename', '--only-matching', '--fixed-strings']
-  const { stdout } = spawnSync(ripgrep, [...options, '--file=-', '--', ...roots], {
+  const files = ['--no-require-git', '--glob=!*.log', '--glob=!node_modules']
+  const { stdout } = spawnSync(ripgrep, [...options, ...files, '--file=-', '--', ...roots], {
     // Of two that start at one place, ripgrep reports the first.
-    input: values.toSorted((a, b) => b.length - a.length).join('\n'),
+    input: [...values, ...copies].sort((a, b) => b.length - a.length).join('\n'),
     encoding: 'utf8',
     timeout: SEARCH_MS,
     maxBuffer: 16 * 1024 * 1024,
   })
+  const isOrdinary = (path: string): boolean =>
+    !kindOfName(basename(path)) && !isHidden(path) && (visibleTarget(path)?.ctimeMs ?? before) < before
   const verdicts = new Map<string, boolean>()
   const found = new Set<string>()
   for (const line of (stdout ?? '').split('\n')) {
     const [path = '', value] = line.split('\0')
-    if (value === undefined) continue
-    if (!verdicts.has(path)) verdicts.set(path, !isHidden(path) && (visibleTarget(path)?.ctimeMs ?? before) < before)
+    if (value === undefined || copies.has(value)) continue
+    if (!verdicts.has(path)) verdicts.set(path, isOrdinary(path))
     if (verdicts.get(path)) found.add(value)
   }
   // A value inside a longer one is not reported by itself.
   const all = [...found].join('\n')
   return new Set(values.filter((value) => all.includes(value)))
+}
+
+function asSetting({ name, value, doubtful }: Secret): string[] {
+  return doubtful ? [] : [`${name}=${value}`, `${name}="${value}`, `${name}='${value}`, `:${value}@`]
+}
+
+/** Masking cannot wait for an import, so this looks where `@vscode/ripgrep` does. */
+function ripgrepPath(): string | undefined {
+  const program = `@vscode/ripgrep-${process.platform}-${process.arch}/bin/rg${process.platform === 'win32' ? '.exe' : ''}`
+  try {
+    return createRequire(createRequire(import.meta.url).resolve('@vscode/ripgrep')).resolve(program)
+  } catch {
+    return undefined
+  }
 }

@@ -1,7 +1,7 @@
 import { ESCAPES } from '../process/plain-text.ts'
 import { maskOf, masksIn, tagOf } from './mask.ts'
 import { type Match, Matcher, SHORTEST } from './matcher.ts'
-import { looksRandom, privateKeys, type Secret } from './values.ts'
+import { looksRandom, mayBeOrdinary, privateKeys, type Secret } from './values.ts'
 
 /** Where a tool or a program has cut a line short. An escape that was cut in two swallows the bracket. */
 const CUTS = /(?: \[)?(?:line cut\]|\.\.\. (?:omitted|\d+ more))|\n\[diff cut|…/g
@@ -23,7 +23,7 @@ export interface MaskerOptions {
   /** The key of the tags. It is asked for once something is masked. */
   key(): string
   /** Those of these doubtful values that stand in a file which the model may read. */
-  readable(values: readonly string[]): ReadonlySet<string>
+  readable(secrets: readonly Secret[]): ReadonlySet<string>
 }
 
 /** The secrets that one conversation must not be shown. A value that was once a secret is never forgotten. */
@@ -34,7 +34,7 @@ export class Masker {
   /** What each mask that was made stands for, by its tag. */
   readonly #issued = new Map<string, string>()
   readonly #tags = new Map<string, string>()
-  readonly #heard: string[] = []
+  readonly #heard: { text: string; byModel: boolean }[] = []
   /** How many of those have been searched for the secrets that are known now. */
   #searched = 0
   /** The spellings of all but denied files' plain lines, each between NULs, to look for parts of them. */
@@ -66,8 +66,8 @@ export class Masker {
   }
 
   /** Takes note of what the user or the model has said. It is no secret from them, even if a file holds it later. */
-  hear(text: string): void {
-    this.#heard.push(text)
+  hear(text: string, byModel = false): void {
+    this.#heard.push({ text, byModel })
   }
 
   /** `text` with a mask in place of each secret. */
@@ -149,13 +149,17 @@ export class Masker {
 
   /** Settles what is worth settling only for a value that has turned up. True if one of `matches` is no secret. */
   #review(matches: readonly Match<Entry>[]): boolean {
-    for (const said of this.#heard.slice(this.#searched))
-      for (const { item } of this.#matcher.find(said, ({ isOpen }) => !isOpen)) item.isOpen = true
+    // What the model says of a value that is older than the session can only be a guess.
+    for (const { text, byModel } of this.#heard.slice(this.#searched))
+      for (const { item } of this.#matcher.find(text, ({ isOpen, isRecent }) => !isOpen && (!byModel || !!isRecent)))
+        item.isOpen = true
     this.#searched = this.#heard.length
     const doubtful = new Set(
-      matches.flatMap(({ item }) => (item.doubtful && !item.isOpen && !item.isSettled ? item : [])),
+      matches.flatMap(({ item }) =>
+        !item.isOpen && !item.isSettled && !item.isKey && (item.doubtful || mayBeOrdinary(item.value)) ? item : [],
+      ),
     )
-    const readable = doubtful.size > 0 ? this.#options.readable([...doubtful].map(({ value }) => value)) : undefined
+    const readable = doubtful.size > 0 ? this.#options.readable([...doubtful]) : undefined
     for (const entry of doubtful) Object.assign(entry, { isSettled: true, isOpen: readable?.has(entry.value) })
     return matches.some(({ item }) => item.isOpen && !item.isKey)
   }
