@@ -5,7 +5,7 @@ import {
   envSettings,
   type FileKind,
   kindOfName,
-  secretsInFile,
+  secretsInBytes,
   textsOf,
   userSettings,
 } from '../machine/secrets/contents.ts'
@@ -271,8 +271,7 @@ export class SessionSecrets {
   }
 
   #learn(path: string, kind: FileKind, bytes: Buffer, isRecent = false): void {
-    for (const text of textsOf(bytes))
-      for (const secret of secretsInFile(path, kind, text)) this.#masker.add({ ...secret, isRecent })
+    for (const secret of secretsInBytes(path, kind, bytes)) this.#masker.add({ ...secret, isRecent })
   }
 
   #learnExample(text: string): void {

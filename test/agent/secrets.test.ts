@@ -182,6 +182,12 @@ describe('what is known stays fresh', () => {
     expect(sent(w)).not.toContain(A)
   })
 
+  test('a UTF-16 file that a command prints byte by byte is masked', async () => {
+    const w = await world()
+    fs.writeFileSync(w.path('.env'), `\ufeffTOKEN=${A}\r\n`, 'utf16le')
+    expect(starred(await bash(w, 'cat .env')).replaceAll('\\0', '')).toContain('TOKEN=*')
+  })
+
   test('a file that a prompt attaches is masked', async () => {
     const w = await world()
     w.write('a/b/.env', `TOKEN=${A}\n`)

@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { type FileKind, kindOfName, secretsInFile, textsOf } from '../../src/machine/secrets/contents.ts'
+import { type FileKind, kindOfName, secretsInBytes, secretsInFile } from '../../src/machine/secrets/contents.ts'
 import { withoutDeniedFiles } from '../../src/machine/secrets/denied.ts'
 import { masksIn } from '../../src/machine/secrets/mask.ts'
 import { Masker } from '../../src/machine/secrets/masker.ts'
@@ -148,12 +148,12 @@ describe('which values are secrets', () => {
     ['Windows-1252', (text) => Buffer.from(text, 'latin1')],
     ['lines that end in CR', (text) => Buffer.from(text.replaceAll('\n', '\r'))],
   ])('a file saved in %s', (_, save) => {
-    const texts = textsOf(save(`DB_PASSWORD=café-crème\n_authToken=${TOKEN}\n`))
+    const bytes = save(`DB_PASSWORD=café-crème\n_authToken=${TOKEN}\n`)
     for (const [name, kind] of [
       ['.env', 'env'],
       ['.npmrc', 'settings'],
     ] as const) {
-      const masker = maskerOf(texts.flatMap((text) => secretsInFile(name, kind, text)))
+      const masker = maskerOf(secretsInBytes(name, kind, bytes))
       expect(starred(masker.mask(`café-crème ${TOKEN}`))).toBe('* *')
     }
   })

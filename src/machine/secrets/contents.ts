@@ -93,6 +93,21 @@ export function envSettings(text: string): [name: string, value: string][] {
   return [...parsed, ...settingsIn(plain)]
 }
 
+/** The secrets in a file as it is saved. */
+export function secretsInBytes(path: string, kind: FileKind, bytes: Buffer): Secret[] {
+  const secrets = textsOf(bytes).flatMap((text) => secretsInFile(path, kind, text))
+  if (!bytes.includes(0)) return secrets
+  // `cat` prints UTF-16 byte by byte, and a command's result shows each NUL as `\0`.
+  return secrets.map((secret) => {
+    const units = Buffer.from(secret.value, 'utf16le')
+    const printed = [units, Buffer.from(units).swap16()].map((order) => order.toString().replace(/^\0|\0$/g, ''))
+    return {
+      ...secret,
+      also: [...(secret.also ?? []), ...printed, ...printed.map((text) => text.replaceAll('\0', '\\0'))],
+    }
+  })
+}
+
 /** The secrets in the `text` of a file. */
 export function secretsInFile(path: string, kind: FileKind, text: string): Secret[] {
   const file = basename(path)
