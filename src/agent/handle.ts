@@ -69,7 +69,9 @@ function handleOn(core: AgentCore, source: Source, plugin: string): Agent {
   const { journal } = core
   const inject = (content: string, { images, topic, file }: InjectOptions = {}): void => {
     const key = topic === undefined ? undefined : `${source}/${topic}`
-    if (key !== undefined && journal.state.topics[key] === core.secrets.redact(wellFormed(content))) return
+    const told = key === undefined ? undefined : journal.state.topics[key]
+    // Most topics are given again unchanged at every step, and what is not sent needs no masking.
+    if (told !== undefined && (told === content || told === core.secrets.redact(wellFormed(content)))) return
     const origin: Pick<Input, 'source' | 'by'> = file
       ? { source: `file:${relative(journal.state.settings.cwd, file)}`, by: source }
       : { source }

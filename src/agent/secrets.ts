@@ -154,7 +154,9 @@ export class SessionSecrets {
         break
       case 'tool/call':
         this.#isStarting = false
-        break
+        if (data.parent !== undefined) break
+        // The model wrote these arguments and its message is in the log, so a look at the files could hide nothing.
+        return this.#knownOnly
       case 'tool/dispatched':
         // The call may remove the file that it prints.
         this.#refresh(false)
@@ -173,6 +175,11 @@ export class SessionSecrets {
 
   readonly #textOnly: Redact = (text, field = '') => (STRUCTURE.has(field) ? this.#keysOnly(text) : this.redact(text))
 
+  readonly #knownOnly: Redact = (text, field = '') => {
+    this.#learnKeys()
+    return STRUCTURE.has(field) ? this.#keysOnly(text) : this.#masker.mask(text)
+  }
+
   #hearBlocks(blocks: readonly Block[]): void {
     for (const block of blocks) this.#masker.hear(block.kind === 'call' ? block.arguments : block.text, true)
   }
@@ -190,7 +197,8 @@ export class SessionSecrets {
     if (this.#isFresh && !thorough) return
     this.#isCheckDue = false
     this.#isFresh = true
-    queueMicrotask(() => {
+    // `queueMicrotask` costs several times as much.
+    void Promise.resolve().then(() => {
       this.#isFresh = false
     })
     this.#learnKeys()

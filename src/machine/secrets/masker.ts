@@ -125,10 +125,12 @@ export class Masker {
     if (this.#spellings.length === 1) return []
     const isTelling = ({ start, end, item }: Match<Entry>): boolean =>
       end - start >= SHORTEST_AT_EDGE && looksRandom(item.value) && /[A-Z\d]/.test(text.slice(start, end))
-    return [
-      ...[...text.matchAll(CUTS)].flatMap(({ index }) => this.#partAt(text, index - SHORTEST, 'start')),
-      ...[...this.#partAt(text, text.length - SHORTEST, 'start'), ...this.#partAt(text, 0, 'end')].filter(isTelling),
-    ]
+    const ends = this.#partAt(text, text.length - SHORTEST, 'start')
+    const atEdges = ends.concat(this.#partAt(text, 0, 'end')).filter(isTelling)
+    // `matchAll` copies its pattern, and few texts have a cut.
+    if (text.search(CUTS) < 0) return atEdges
+    const atCuts = [...text.matchAll(CUTS)].flatMap(({ index }) => this.#partAt(text, index - SHORTEST, 'start'))
+    return [...atCuts, ...atEdges]
   }
 
   /** The values whose start ends with, or whose end starts with, the few characters of `text` from `from`. */

@@ -51,9 +51,9 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
   ctx.tools.register(bashTool(ctx, machineOf, jobsOf))
   ctx.tools.register(jobTool(jobsOf))
   // The sandbox starts while the model writes its command. A failure shows when the command runs.
-  ctx.on('agent/live', async (event) => {
+  ctx.on('agent/live', (event) => {
     if (event.type !== 'delta' || event.kind !== 'call' || !event.text.includes('command')) return
-    await Promise.allSettled([machineOf(event.agent).prepare()])
+    void Promise.allSettled([machineOf(event.agent).prepare()])
   })
   // Ends are told as late as can be, since the model may yet see them for itself.
   ctx.on('agent/context', ({ agent }) => jobsOf(agent).announce())

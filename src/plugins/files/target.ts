@@ -41,7 +41,7 @@ export function targetAt(path: string, { agent, cwd }: ToolScope): Target {
 export function judgedTarget(context: ToolContext): Target {
   const judged = context.intents?.[0]
   if (!judged) throw new ToolError('The call was admitted without a path.')
-  return { ...targetAt(judged.resource, context), shown: shownPath(context.cwd, judged) }
+  return { path: judged.resource, shown: shownPath(context.cwd, judged), agent: context.agent }
 }
 
 /** The regular file at `target`, or nothing if the name is free. Anything else there is an error. */

@@ -1,4 +1,5 @@
-import { type Block, ModelError, type PluginContext, type StreamEvent } from '../api.ts'
+import { type Rewriter, rewritten } from '../../protocol/rewritten.ts'
+import { type Block, ModelError, type PluginContext } from '../api.ts'
 
 const CODE = 'REPLY_LOOP'
 /** How many characters come between two looks at a block's end. */
@@ -22,7 +23,7 @@ const NOTE =
 
 /** Ends a request whose reply says one thing over and over, and then the turn. */
 export function endRepeatedText(ctx: PluginContext): void {
-  ctx.on('llm/stream', (_, next) => watched(next()), ORDER)
+  ctx.on('llm/stream', (_, next) => rewritten(next(), watcher()), ORDER)
   // Stopping in mid-stream would keep the text so far, as a cancel does.
   ctx.on('agent/request-error', ({ agent, error }) => {
     if (error.code !== CODE) return undefined
@@ -32,17 +33,19 @@ export function endRepeatedText(ctx: PluginContext): void {
   })
 }
 
-async function* watched(stream: AsyncIterable<StreamEvent>): AsyncGenerator<StreamEvent> {
+function watcher(): Rewriter {
   const blocks = new Map<number, Repetition>()
   let last: Repetition | undefined
-  for await (const event of stream) {
-    if (event.type === 'block-start') blocks.set(event.index, new Repetition(event.kind))
-    if (event.type === 'delta' && event.text.length <= MAX_DELTA) {
-      last = blocks.get(event.index)
-      last?.add(event.text)
-    }
-    if (event.type === 'finish' && event.stop === 'length') last?.cutOff()
-    yield event
+  return {
+    push(event) {
+      if (event.type === 'block-start') blocks.set(event.index, new Repetition(event.kind))
+      if (event.type === 'delta' && event.text.length <= MAX_DELTA) {
+        last = blocks.get(event.index)
+        last?.add(event.text)
+      }
+      if (event.type === 'finish' && event.stop === 'length') last?.cutOff()
+      return [event]
+    },
   }
 }
 

@@ -1,7 +1,8 @@
+import { type Rewriter, rewritten } from '../../protocol/rewritten.ts'
 import { type Agent, type Fold, isRecord, type PluginContext, type StreamEvent } from '../api.ts'
 import { BARE, HEAD, OPENERS } from './markup.ts'
 import { Markdown } from './quoting.ts'
-import { delta, type Rewriter, rewritten } from './rewrite.ts'
+import { delta } from './rewrite.ts'
 import { type Context, judge } from './verdict.ts'
 
 export const name = 'text-calls'

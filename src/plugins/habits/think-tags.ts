@@ -1,6 +1,7 @@
+import { type Rewriter, rewritten } from '../../protocol/rewritten.ts'
 import type { History, PluginContext, StreamEvent } from '../api.ts'
 import { echoTest, Markdown } from './quoting.ts'
-import { delta, partOf, type Rewriter, rewritten } from './rewrite.ts'
+import { delta, partOf } from './rewrite.ts'
 
 export const name = 'think-tags'
 export const before = ['*']

@@ -19,12 +19,13 @@ export function apply(ctx: PluginContext): void {
     await sessions.get(agent.id)?.refresh(shelves)
   }
 
-  ctx.provide('skills', { list: async ({ id }) => sessions.get(id)?.names ?? [] } satisfies InventoryService)
-  ctx.on('agent/opened', ({ agent }) => refresh(agent))
-  ctx.on('agent/context', async ({ agent, turnStart }) => {
-    if (!turnStart) return
+  async function tell(agent: Agent): Promise<void> {
     await refresh(agent)
     sessions.get(agent.id)?.tell()
-  })
+  }
+
+  ctx.provide('skills', { list: async ({ id }) => sessions.get(id)?.names ?? [] } satisfies InventoryService)
+  ctx.on('agent/opened', ({ agent }) => refresh(agent))
+  ctx.on('agent/context', ({ agent, turnStart }) => (turnStart ? tell(agent) : undefined))
   ctx.on('agent/closing', ({ agent }) => void sessions.delete(agent.id))
 }
