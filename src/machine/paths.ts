@@ -5,6 +5,7 @@ import type { Blobs } from '../protocol/agent.ts'
 import { type Intent, isWithin } from '../protocol/intents.ts'
 
 const MAX_LINKS = 40
+const UNTIDY = /\/\.{0,2}(?:\/|$)/
 
 /** `file` as an absolute path, with `~` expanded. `..` is left in, since a symlink before it changes its meaning. */
 export function absolutePath(cwd: string, file: string): string {
@@ -40,7 +41,9 @@ function linkTarget(path: string): string | undefined {
 
 /** A path as people and models should see it: relative inside the workspace, absolute outside. */
 export function displayPath(cwd: string, file: string): string {
-  return isWithin(file, cwd) ? relative(cwd, file) || '.' : file
+  if (!isWithin(file, cwd)) return file
+  // `relative` is slow, and only a path that needs tidying needs it.
+  return file[cwd.length] === '/' && !UNTIDY.test(file) ? file.slice(cwd.length + 1) : relative(cwd, file) || '.'
 }
 
 /** The real path of the folder that holds a session's blobs, if they are files of this machine. */

@@ -1,4 +1,4 @@
-import type { Stats } from 'node:fs'
+import { existsSync, type Stats } from 'node:fs'
 import { basename, dirname, join, relative, resolve } from 'node:path'
 import { decodeText, isBinary } from '../machine/encoding.ts'
 import { kindOf, readStart, stampOf } from '../machine/files.ts'
@@ -102,12 +102,15 @@ function dueFolders(agent: Agent, { standing }: Watch, all: boolean): Set<string
   const { cwd, state } = agent
   const { folders, touched } = agent.view(told)
   const turn = state.counts.steps % Math.max(folders.length, 1)
-  const earlier = (all ? folders : folders.slice(turn, turn + 1)).map((folder) => resolve(cwd, folder))
-  const entered = [...touched]
-    .filter((path) => isWithin(path, cwd))
-    .flatMap((path) => foldersBelow(cwd, visibleTarget(path)?.isDirectory() ? path : dirname(path)))
-    .filter((folder) => !FOREIGN_FOLDER.test(relative(cwd, folder)))
-  return new Set([...standing, ...entered, ...earlier])
+  const due = new Set(standing)
+  for (const path of touched) {
+    if (!isWithin(path, cwd)) continue
+    // With a slash at its end, only a folder's path exists.
+    for (const folder of foldersBelow(cwd, existsSync(`${path}/`) ? path : dirname(path)))
+      if (!FOREIGN_FOLDER.test(relative(cwd, folder))) due.add(folder)
+  }
+  for (const folder of all ? folders : folders.slice(turn, turn + 1)) due.add(resolve(cwd, folder))
+  return due
 }
 
 /** The folders after `top`, down to `folder`. */
@@ -123,7 +126,8 @@ async function instructionsIn(
 ): Promise<{ file: string; text: string } | undefined> {
   for (const fileName of FILE_NAMES) {
     const file = folder === '/' ? `/${fileName}` : `${folder}/${fileName}`
-    const stats = visibleTarget(file)
+    // Most are absent at every step, and `existsSync` says so in a third of the time.
+    const stats = existsSync(file) && visibleTarget(file)
     if (!stats) continue
     const real = realPath(file)
     const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent)

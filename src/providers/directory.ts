@@ -65,6 +65,8 @@ interface Merged {
   providers: ReadonlyMap<string, Partial<Preset>>
   secrets: readonly string[]
   servers: Map<string, LocalServer>
+  /** The models that `prepare` has found to have no local server: every step asks. */
+  hosted: Set<string>
   /** What `promptLimit` has given for hosted models: every step asks. */
   limits: Map<string, number | undefined>
 }
@@ -136,7 +138,10 @@ export class ProviderDirectory {
 
   /** Has a local server say what `PROVIDER/MODEL` can do, for `resolve`. For any other there is nothing to wait for. */
   prepare(name: string, signal: AbortSignal): Promise<unknown> | undefined {
+    const { hosted } = this.#current()
+    if (hosted.has(name)) return undefined
     const [id, model] = partsOf(name)
+    if (!this.isLocal(id)) hosted.add(name)
     return this.#server(id)?.then((server) => server.refresh(model, signal))
   }
 
@@ -321,7 +326,7 @@ export class ProviderDirectory {
       providers.set(id, overridden(presetBelow(id, providers.get(id) ?? {}, fields, this.#options.env), fields))
     }
     const secrets = secretsOf([...providers.values()], this.#options)
-    this.#merged = { from, providers, secrets, servers: new Map(), limits: new Map() }
+    this.#merged = { from, providers, secrets, servers: new Map(), hosted: new Set(), limits: new Map() }
     return this.#merged
   }
 

@@ -1,4 +1,4 @@
-import { type Dirent, type FSWatcher, readdirSync, readFileSync, type Stats, watch } from 'node:fs'
+import { type Dirent, existsSync, type FSWatcher, readdirSync, readFileSync, type Stats, watch } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { stampOf } from '../files.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
@@ -140,8 +140,10 @@ export class SecretFiles {
 
   #checkFile(path: string): void {
     const known = this.#files.get(path)
+    // Most of the user's settings files do not exist, and `existsSync` says so in a third of the time.
+    if (!known || (known.stamp === stampOf(undefined) && !existsSync(path))) return
     const stats = visibleTarget(path)
-    if (!known || known.stamp === stampOf(stats)) return
+    if (known.stamp === stampOf(stats)) return
     known.stamp = settledStamp(stats)
     if (!stats?.isFile()) return void this.#likely.delete(path)
     if (kindOfName(basename(path)) === 'env' && this.#likely.size < MAX_WATCHED_FOLDERS) this.#likely.add(path)

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto'
 import { StringDecoder } from 'node:string_decoder'
 import { charsetOf, detectFormat, isBinary, markOf } from '../../machine/encoding.ts'
 import { chunksOf, readStart } from '../../machine/files.ts'
@@ -10,6 +9,7 @@ import {
   MAX_IMAGE_BYTES,
   SIGNATURE_BYTES,
 } from '../../machine/images.ts'
+import { RunningHash } from '../../protocol/hash.ts'
 import { count } from '../../protocol/text.ts'
 import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../api.ts'
 import { numbered, Page } from './page.ts'
@@ -123,7 +123,7 @@ async function withImage(
 /** Reads to the end, for the hash and the line count, unless the file is too large to be worth it. */
 async function scan(path: string, chunks: Chunks, size: number, { offset, limit }: ReadArgs): Promise<ReadValue> {
   const page = new Page(offset, limit)
-  const hash = createHash('sha256')
+  const hash = new RunningHash()
   let decode: ((chunk: Uint8Array) => string) | undefined
   let binary = false
   let bytes = 0
@@ -150,7 +150,7 @@ async function scan(path: string, chunks: Chunks, size: number, { offset, limit 
   page.end()
   const { lines, firstLine, lineCount } = page
   const value = { path, binary, bytes: Math.max(size, bytes), lines, firstLine }
-  return complete ? { ...value, totalLines: lineCount, sha256: hash.digest('hex') } : value
+  return complete ? { ...value, totalLines: lineCount, sha256: hash.digest() } : value
 }
 
 /** Only UTF-8 needs state: chunks have an even length, and the halves of a surrogate pair join again as text. */

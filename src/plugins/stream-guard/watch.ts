@@ -50,7 +50,7 @@ export class Watch {
   /** The stream's next event. It rejects as soon as the request is ended, whether or not the stream heeds that. */
   async next(stream: AsyncIterator<StreamEvent>): Promise<StreamEvent | undefined> {
     this.#waitingSince = performance.now()
-    this.#check()
+    this.#check(this.#waitingSince)
     this.signal.throwIfAborted()
     const { done, value } = await new Promise<IteratorResult<StreamEvent>>((resolve, reject) => {
       this.#interrupt = reject
@@ -82,11 +82,11 @@ export class Watch {
     this.#waitingSince = now
   }
 
-  #check(): void {
+  #check(now: number): void {
     if (this.signal.aborted) return
     const { limits, deadlines, noticeMs, onQuiet, onTrip } = this.#options
     const { quietMs, connected } = this.#progress
-    const elapsed = this.elapsedMs
+    const elapsed = now - this.#startedAt
     let nearest: (Trip & { leftMs: number }) | undefined
     if (this.#waitingSince !== undefined) nearest = this.#progress.allowance(limits)
     // Of limits that end together, the first is named.
@@ -108,7 +108,7 @@ export class Watch {
     this.#timer = setTimeout(() => {
       this.#timerDue = Number.POSITIVE_INFINITY
       this.#countWait()
-      this.#check()
+      this.#check(performance.now())
     }, delay)
   }
 }
