@@ -16,13 +16,14 @@ import { fileStore } from '../session/file-store.ts'
 import { newSessionId } from '../session/ids.ts'
 import { Journal, type JournalOptions } from '../session/journal.ts'
 import type { SessionStore } from '../session/store.ts'
-import { BUILT_INS, REQUIRED } from './built-ins.ts'
+import { REQUIRED } from './built-ins.ts'
 import { checkedPlugin, configOf } from './compose.ts'
 import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './config/index.ts'
 import { keepRestrictions } from './config/restrictions.ts'
 import { credentialSettings } from './config/servers.ts'
 import { storedKeys } from './credentials.ts'
 import type { Nursery } from './delegation.ts'
+import { type Guarded, guardedSettings } from './guarded.ts'
 import { homeOf, realFolder } from './places.ts'
 import type { PluginPlaces } from './plugin-location.ts'
 import { configStamp, PluginSet, type ReloadOutcome } from './plugin-set.ts'
@@ -49,16 +50,6 @@ export interface HarnessOptions extends SessionOptions {
   drop?: readonly string[]
   /** @internal Set by `withSafeguards`. Without it, a program answers for the plugins that it resumes with. */
   guarded?: Guarded
-}
-
-/** @internal The flags that a harness's one session keeps. */
-export interface Guarded {
-  key: string | undefined
-  /** The key of those that it had, if they were found. */
-  restored: string | undefined
-  /** The user has given up plugins, so that a missing gate is only a warning. */
-  mayLoseGates: boolean
-  save(): unknown
 }
 
 /** Reads the config, and loads the plugins. Nothing is contacted or written until a session starts. */
@@ -277,33 +268,6 @@ export class Harness {
     return settings
   }
 
-  /** `settings` with this harness's safeguards. It throws if the session had one that is now missing. */
-  #guarded(settings: Settings, id: string): Settings {
-    const { guarded, drop = [] } = this.#options
-    if (!guarded) {
-      if (settings.safeguards)
-        this.runtime.warn('This session ran with flags, such as --until, that only the command restores.')
-      return settings
-    }
-    const stop = (fault: string, name: string): void => {
-      if (drop.includes(name) || drop.includes('all')) return
-      throw new RepriseError('SAFEGUARD_MISSING', `this session ran with ${fault}, or go on without: --drop ${name}`)
-    }
-    if (settings.safeguards !== undefined && settings.safeguards !== guarded.restored) {
-      stop(`flags, such as --until or --plugin, that ${this.home} has no record of. Use the home that it ran in`, 'all')
-    }
-    for (const name of guarded.mayLoseGates ? [] : settings.gates) {
-      if (name === 'hooks' && !this.runtime.gates(id).includes(name)) {
-        stop('PreToolUse hooks, and has none now. Put them back, or trust the project again', name)
-      }
-      if (!this.runtime.kernel.loaded.includes(name) && !BUILT_INS.some((plugin) => plugin.name === name)) {
-        stop(`the plugin "${name}", which could deny calls and is not loaded now. Load it as before`, name)
-      }
-    }
-    guarded.save()
-    return { ...settings, safeguards: guarded.key }
-  }
-
   #keepRestrictions(): (() => Promise<void>) | undefined {
     try {
       return this.config.restricted && keepRestrictions(this, this.config.restricted)
@@ -358,7 +322,7 @@ export class Harness {
     try {
       await this.#plugins.settled()
       this.#assertOpen()
-      const wanted = parent ? settings() : this.#guarded(settings(), agent.id)
+      const wanted = parent ? settings() : guardedSettings(settings(), agent.id, runtime, this.#options)
       if (!parent) letGo = this.#keepRestrictions()
       if (start) journal.append('session/start', start)
       await driver.open(wanted)
