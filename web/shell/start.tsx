@@ -52,7 +52,7 @@ function UsableModels({ onPick }: { onPick(model: string): void }): JSX.Element 
     <div class="shell-projects">
       <h3>Ready to use</h3>
       {models.map(({ id }) => (
-        <button type="button" class="quiet" onClick={() => onPick(id)}>
+        <button type="button" onClick={() => onPick(id)}>
           {id}
         </button>
       ))}

@@ -2,6 +2,9 @@
 import type { Block, Message } from '../../protocol/messages.ts'
 import type { RequestHeader } from '../../protocol/requests.ts'
 
+/** A model that was not trained on results otherwise calls again, and never answers. */
+const AFTER_RESULTS = 'If the task is done, tell me the result in words.'
+
 /** `header` with its tools in the system prompt. */
 export function toolsAsText(header: RequestHeader): RequestHeader {
   if (header.tools.length === 0) return header
@@ -33,7 +36,7 @@ export function messageAsText(message: Message): Message {
     case 'results': {
       // A result that held the closing tag could go on in the user's voice.
       const texts = message.results.map(({ content }) => content.replaceAll('</tool_response>', '<\\/tool_response>'))
-      const content = texts.map((text) => `<tool_response>\n${text}\n</tool_response>`).join('\n')
+      const content = [...texts.map((text) => `<tool_response>\n${text}\n</tool_response>`), AFTER_RESULTS].join('\n')
       const images = message.results.flatMap((result) => result.images ?? [])
       return { role: 'user', seq: message.seq, source: 'plugin:core', content, images }
     }
