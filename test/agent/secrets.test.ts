@@ -182,6 +182,12 @@ describe('what is known stays fresh', () => {
     expect(sent(w)).not.toContain(A)
   })
 
+  test('a UTF-16 file that a command prints byte by byte is masked', async () => {
+    const w = await world()
+    fs.writeFileSync(w.path('.env'), `\ufeffTOKEN=${A}\r\n`, 'utf16le')
+    expect(starred(await bash(w, 'cat .env')).replaceAll('\\0', '')).toContain('TOKEN=*')
+  })
+
   test('a file that a prompt attaches is masked', async () => {
     const w = await world()
     w.write('a/b/.env', `TOKEN=${A}\n`)
@@ -219,6 +225,29 @@ describe('what is no secret', () => {
     expect(await bash(w, 'cat b.py')).toBe(shared)
     w.write('copy.sh', 'git show HEAD:private/a.py > c.py; cat c.py')
     expect(starred(await bash(w, 'sh copy.sh'))).toBe(`${shared}*\n`)
+  })
+
+  test('a word that the project already had, unless it looks random', async () => {
+    const w = await world({ env: { SMTPPASS: 'newsletter' } })
+    w.write('.env', `DB_PASSWORD=bookshop\nAPI_TOKEN=${A}\n`)
+    w.write('README.md', `node-bookshop sends a newsletter with ${A}\n`)
+    await aged()
+    expect(starred(await bash(w, 'cat README.md'))).toBe('node-bookshop sends a newsletter with *\n')
+  })
+
+  test('but a weak password is one, whatever copies and guesses there are', async () => {
+    const w = await world({ mode: 'full' })
+    const line = 'DB_PASSWORD=sunshine99\n'
+    for (const file of ['.env', 'old-copy.txt']) w.write(file, line)
+    for (const file of ['app.log', 'ignored.txt']) w.write(file, 'tried sunshine99\n')
+    w.write('secrets.yml', 'password: sunshine99\n')
+    w.write('.gitignore', 'ignored.txt\n')
+    await aged()
+    await w.call('write', { file_path: 'guesses.txt', content: 'letmein77\nsunshine99\n' })
+    expect(w.read('guesses.txt')).toBe('letmein77\nsunshine99\n')
+    expect(starred(await bash(w, 'cut -d= -f2 .env > copy.txt; cat .env copy.txt'))).toBe('DB_PASSWORD=*\n*\n')
+    await w.reopen()
+    expect(starred(await bash(w, 'cat .env'))).toBe('DB_PASSWORD=*\n')
   })
 
   test("the log's own structure, so that checkpoints name the real file", async () => {

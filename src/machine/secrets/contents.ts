@@ -1,6 +1,7 @@
 // Which files hold secrets, and what they hold.
 import { basename, join } from 'node:path'
 import { parseEnv } from 'node:util'
+import { detectFormat } from '../encoding.ts'
 import {
   looksRandom,
   namesIdentity,
@@ -73,6 +74,14 @@ export function userSettings(home: string, env: Readonly<Record<string, string |
   ]
 }
 
+/** The texts that programs may take the `bytes` of a file for. None if they are no text. */
+export function textsOf(bytes: Buffer): string[] {
+  const { encoding } = detectFormat(bytes)
+  const texts = encoding.startsWith('utf-16') ? [new TextDecoder(encoding).decode(bytes)] : [bytes.toString()]
+  if (encoding === 'windows-1252') texts.push(bytes.toString('latin1'))
+  return texts.filter((text) => !text.includes('\0')).map((text) => text.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n'))
+}
+
 /** The settings of a `.env` file. Programs disagree on its syntax, so it is also taken line by line. */
 export function envSettings(text: string): [name: string, value: string][] {
   const plain = text.replace(/^\ufeff/, '').replaceAll('\r\n', '\n')
@@ -82,6 +91,21 @@ export function envSettings(text: string): [name: string, value: string][] {
     value,
   ])
   return [...parsed, ...settingsIn(plain)]
+}
+
+/** The secrets in a file as it is saved. */
+export function secretsInBytes(path: string, kind: FileKind, bytes: Buffer): Secret[] {
+  const secrets = textsOf(bytes).flatMap((text) => secretsInFile(path, kind, text))
+  if (!bytes.includes(0)) return secrets
+  // `cat` prints UTF-16 byte by byte, and a command's result shows each NUL as `\0`.
+  return secrets.map((secret) => {
+    const units = Buffer.from(secret.value, 'utf16le')
+    const printed = [units, Buffer.from(units).swap16()].map((order) => order.toString().replace(/^\0|\0$/g, ''))
+    return {
+      ...secret,
+      also: [...(secret.also ?? []), ...printed, ...printed.map((text) => text.replaceAll('\0', '\\0'))],
+    }
+  })
 }
 
 /** The secrets in the `text` of a file. */
