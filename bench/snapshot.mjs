@@ -21,11 +21,14 @@ async function timed(work) {
 }
 
 try {
-  const modules = ['history/checkpoints/snapshots/snapshot', 'machine/snapshots/compare', 'session/file-blobs']
+  const modules = [
+    ...['snapshot', 'compare', 'large'].map((name) => `history/checkpoints/snapshots/${name}`),
+    'session/file-blobs',
+  ]
   const contents = modules.map((name) => `export * from './${name}.ts'`).join('\n')
   const resolveDir = fileURLToPath(new URL('../src', import.meta.url))
   buildSync({ stdin: { contents, resolveDir }, bundle: true, platform: 'node', format: 'esm', outfile })
-  const { Snapshots, compare, fileBlobs } = await import(pathToFileURL(outfile))
+  const { Snapshots, compare, LargeFiles, fileBlobs } = await import(pathToFileURL(outfile))
 
   for (let n = 0; n < FILES; n++) {
     const folder = path.join(cwd, `p${Math.floor(n / 1000)}`, `d${Math.floor(n / 25)}`)
@@ -36,6 +39,8 @@ try {
   git('-c', 'core.bigFileThreshold=1', 'add', '.')
   git('-c', 'gc.auto=0', 'commit', '-qm', 'Start')
 
+  // Files of the last second are waited for.
+  await new Promise((resolve) => setTimeout(resolve, 1000))
   const snapshots = new Snapshots({ cwd, home, env: process.env })
   const blobs = fileBlobs('bench', path.join(home, 'blobs'))
   const first = await timed(() => snapshots.take())
@@ -47,7 +52,7 @@ try {
       const before = await snapshots.take()
       fs.appendFileSync(path.join(cwd, 'p0/d0', `${round}.txt`), 'more\n')
       fs.writeFileSync(path.join(cwd, 'p0/d1', `new-${round}.txt`), 'new\n')
-      await compare(snapshots, before, await snapshots.take(), blobs)
+      await compare(snapshots, before, await snapshots.take(), blobs, new LargeFiles())
     }
     steps.push(await timed(step))
   }

@@ -46,7 +46,8 @@ function pack(checkout) {
     run(checkout, 'npm', ['pack', '--json', '--pack-destination', scratch]).stdout,
   )
   const strays = files.filter(
-    ({ path }) => !/^(dist\/[^.]|descriptors\/|docs\/|examples\/|(package\.json|README\.md|CHANGELOG\.md|LICENSE)$)/.test(path),
+    ({ path }) =>
+      !/^(dist\/[^.]|descriptors\/|docs\/|examples\/|(package\.json|README\.md|CHANGELOG\.md|LICENSE)$)/.test(path),
   )
   assert.deepEqual(strays, [])
   return join(scratch, filename)
