@@ -84,7 +84,10 @@ export async function fork(
     flags.worktree === undefined
       ? { id: await forkLog(store, from, flags), cwd: undefined }
       : await forkWorktree(store, from, flags, { folder, home: homeOf(process.env), env: process.env })
-  if (cwd && !flags.json) process.stderr.write(`Its workspace is ${visible(cwd)}, without ignored files or .git.\n`)
+  if (cwd && !flags.json)
+    process.stderr.write(
+      `Its workspace is ${visible(cwd)}, without .git, or the ignored files that the session left alone.\n`,
+    )
   const origin = cwd && (await workspaceOf(store, from))
   if (origin && !existsSync(origin))
     warn(`${visible(origin)} is gone, so the fork has only the files that the session changed.`)

@@ -1,5 +1,6 @@
-import { readdirSync, type Stats } from 'node:fs'
+import { existsSync, readdirSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
+import { visibleEntry } from '../../machine/inspect.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { sha256 } from '../../protocol/hash.ts'
 import { merge } from './merge.ts'
@@ -86,6 +87,8 @@ export async function planReversal(
   }
   // A path that ends as it is now has nothing overwritten.
   for (const { path, before, after } of files.values()) if (isSame(before, after)) conflicts.delete(path)
+  for (const { path, before, after } of force ? [] : files.values())
+    if (!isSame(before, after) && isOpenDatabase(cwd, path)) conflicts.set(path, 'belongs to a database that is open')
   for (const { path, reason } of obstacles(cwd, files)) if (!conflicts.has(path)) conflicts.set(path, reason)
 
   const due = [...files.values()].filter(({ before, after }) => !isSame(before, after)).sort(byPath)
@@ -96,6 +99,14 @@ export async function planReversal(
     identities,
     conflicts: [...conflicts].map(([path, reason]) => ({ path, reason })),
   }
+}
+
+/** SQLite keeps later changes in a file beside the database, and another version of either corrupts both. */
+function isOpenDatabase(cwd: string, path: string): boolean {
+  const database = join(cwd, path.replace(/-(wal|shm|journal)$/, ''))
+  return (
+    ['-wal', '-journal'].some((end) => (visibleEntry(database + end)?.size ?? 0) > 0) || existsSync(`${database}-shm`)
+  )
 }
 
 /** The content `hash` of a planned file: from a merge, from the disk, or from the blobs. */

@@ -1,11 +1,12 @@
 // What a command line shows that it will destroy. That is kept in full, or else the user is asked.
+import type { Stats } from 'node:fs'
 import { basename, dirname, join, relative } from 'node:path'
 import { entryAt } from '../../machine/files.ts'
 import { type Intent, isWithin } from '../../protocol/intents.ts'
 import { MAX_LARGE_BYTES } from './snapshots/changes.ts'
 import { treeOf } from './snapshots/ignored.ts'
 import type { ObjectStore } from './snapshots/object-store.ts'
-import { ignoredRoots, OTHERS } from './snapshots/untracked.ts'
+import { ignoredAmong, ignoredRoots, OTHERS } from './snapshots/untracked.ts'
 
 /** The paths to keep, relative to the workspace, and in words the first thing that would be lost all the same. */
 export interface Threat {
@@ -61,11 +62,10 @@ export async function threatOf(
     const [paths, isInside] = [[] as string[], isWithin(join(cwd, root), cwd)]
     if (!isInside && !added.some((folder) => isWithin(join(cwd, root), folder))) continue
     let [bytes, lost] = [0, undefined as string | undefined]
-    for (const [path, stats] of treeOf(cwd, root)) {
+    for (const [path, stats] of await contentsOf(store, root, isInside)) {
       if (!isInside) lost = `${path}, which is outside the workspace`
       else if (!stats) lost ??= `${path}, whose name is not UTF-8`
-      else if (basename(path) === '.git' && stats.isDirectory())
-        lost ??= `the history of the repository ${dirname(path)}`
+      else if (basename(path) === '.git') lost ??= `the history of the repository ${dirname(path)}`
       else if (stats.size > MAX_LARGE_BYTES) lost ??= `${path}, which is over 500 MB`
       else bytes += stats.size
       if (!isInside || threat.paths.size + paths.push(path) > MAX_PATHS || bytes > room) {
@@ -80,4 +80,17 @@ export async function threatOf(
     if (isDestroyed) threat.lost ??= lost
   }
   return threat
+}
+
+/** What `root` holds, up to one more than can be kept. A folder named like build output is that only if it is ignored. */
+async function contentsOf(store: ObjectStore, root: string, isInside: boolean): Promise<[string, Stats | undefined][]> {
+  const unignored = new Set<string>()
+  for (;;) {
+    const [found, doubtful] = [[] as [string, Stats | undefined][], [] as string[]]
+    const isIgnored = (folder: string): boolean => !unignored.has(folder) && doubtful.push(folder) > 0
+    for (const entry of treeOf(store.site.cwd, root, isIgnored)) if (found.push(entry) > MAX_PATHS) break
+    const ignored = isInside && doubtful.length > 0 ? await ignoredAmong(store, doubtful) : new Set(doubtful)
+    if (doubtful.every((folder) => ignored.has(folder))) return found
+    for (const folder of doubtful) if (!ignored.has(folder)) unignored.add(folder)
+  }
 }

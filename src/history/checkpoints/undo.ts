@@ -23,8 +23,9 @@ import { type Conflict, type Plan, planReversal, type Reversible } from './plan.
 import { addPatches, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
 import { blobOf, foldersAbove } from './snapshots/changes.ts'
 import type { IndexChange } from './snapshots/git-index.ts'
-import type { Site } from './snapshots/object-store.ts'
+import { ObjectStore, type Site } from './snapshots/object-store.ts'
 import { recover } from './snapshots/pending.ts'
+import { ignoredAmong } from './snapshots/untracked.ts'
 import { planIndex } from './staging.ts'
 
 export type { UndoReport }
@@ -124,12 +125,30 @@ async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation
   const { force = false, keep = [] } = options
   const { calls, left, unnamed, borrowed } = await attribute(store, id, ledger, within(standing(ledger), options))
   const kept = keep.map((path) => keptPath(cwd, path, calls))
-  const isKept = isBelow(kept)
-  const changes = withHidden(ledger, calls).filter(({ path }) => !isKept(path))
-  const plan = await planReversal(cwd, changes, journal.blobs, force, borrowed)
-  if (!force) plan.conflicts.push(...doubts(calls, plan))
+  const planUnkept = async (): Promise<Plan> => {
+    const isKept = isBelow(kept)
+    const changes = withHidden(ledger, calls).filter(({ path }) => !isKept(path))
+    const plan = await planReversal(cwd, changes, journal.blobs, force, borrowed)
+    return { ...plan, conflicts: [...plan.conflicts, ...(force ? [] : doubts(calls, plan))] }
+  }
+  let plan = await planUnkept()
+  const incidental = force ? [] : await incidentalIn(plan.conflicts, opened)
+  for (const { path, reason } of incidental) {
+    kept.push(path)
+    left.push({ path, reason: `is ignored and ${reason}, so it stays. To take it back too: redo, then undo --force` })
+  }
+  if (incidental.length > 0) plan = await planUnkept()
   const index = await planIndex(opened, indexChanges(calls, 'undone', [...kept, ...left.map(({ path }) => path)]))
   return { deed: 'undone', calls, plan, index, kept, left, unnamed, notes: [] }
+}
+
+/** An ignored file that no file tool touched, such as a database that tests write, must not hold up the rest. */
+async function incidentalIn(conflicts: readonly Conflict[], opened: Opened): Promise<Conflict[]> {
+  const touched = new Set(opened.ledger.sightings.map(({ path }) => path))
+  const paths = conflicts.map(({ path }) => path).filter((path) => !touched.has(path))
+  if (paths.length === 0) return []
+  const ignored = await ignoredAmong(new ObjectStore(opened), paths).catch(() => new Set())
+  return conflicts.filter(({ path }) => ignored.has(path))
 }
 
 async function planRedo(opened: Opened, options: UndoOptions): Promise<Operation> {

@@ -13,7 +13,7 @@ export type Changed = {
   files: FileChange[]
   /** What it changed, or may have, that was not kept: each in words. */
   skipped: string[]
-  /** All that `skipped` names is new, so nothing that was there is lost. */
+  /** All that `skipped` names is new or has grown in place, so no other file can be what became of it. */
   intact?: boolean
   /** It was found after a crash, and so may hold what others did since. */
   recovered?: boolean

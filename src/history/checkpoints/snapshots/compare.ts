@@ -7,6 +7,7 @@ import { blobOf, type Changed, type FileChange, foldersAbove, isSame, type Versi
 import { entryBelow, isFresh, type Keep, versionAt } from './disk.ts'
 import type { LargeFiles } from './large.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
+import { ignoredAmong } from './untracked.ts'
 
 export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact'>
 
@@ -64,7 +65,8 @@ export async function compare(
           : undefined
     if (before === undefined || after === undefined) {
       outcome.skipped.push(notKept(path))
-      outcome.intact = before === null && outcome.intact !== false
+      const hasOnlyGrown = large.hasGrown(path) && taken.after === undefined
+      outcome.intact = (before === null || hasOnlyGrown) && outcome.intact !== false
     } else if (!isSame(before, after)) outcome.files.push({ path, before, after })
   }
   return { ...outcome, files: withoutFinds(cwd, outcome.files, a.time ?? 0) }
@@ -109,9 +111,7 @@ async function formerlyIgnored(snapshots: Snapshots, then: Snapshot, made: reado
   const tree = mkdtempSync(join(store.folder, 'rules-'))
   try {
     for (const { path, blob } of rules) writePrivate(join(tree, path), contents.get(blob) ?? '')
-    const input = made.map((path) => `./${path}\0`).join('')
-    const ignored = await store.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input })
-    return new Set(ignored.map((path) => path.slice(2)))
+    return await ignoredAmong(store, made, tree)
   } finally {
     rmSync(tree, { recursive: true, force: true })
   }

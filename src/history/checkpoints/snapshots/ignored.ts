@@ -1,8 +1,8 @@
 // An ignored file may be its owner's only copy, unless a tool can make it again.
-import { type Dirent, readdirSync, type Stats } from 'node:fs'
-import { join } from 'node:path'
+import { readdirSync, type Stats } from 'node:fs'
+import { basename, join } from 'node:path'
 import { entryAt } from '../../../machine/files.ts'
-import { MAX_FILE_BYTES } from './changes.ts'
+import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
 
 const REBUILT_FOLDERS = new Set(
   `node_modules bower_components vendor dist build _build target coverage htmlcov __pycache__ .venv venv .tox .nox .eggs
@@ -11,29 +11,35 @@ const REBUILT_FOLDERS = new Set(
 )
 /** Caches and Python's environments mark themselves, whatever they are called. */
 const MARKS = ['CACHEDIR.TAG', 'pyvenv.cfg', 'CMakeCache.txt']
-const REBUILT_FILES = /\.(py[co]|o|obj|class|log|pid|swp|tsbuildinfo)$|(^|\/)\.(DS_Store|eslintcache|coverage)$/
+const REBUILT_FILES =
+  /\.(py[co]|o|obj|class|pid|swp|tsbuildinfo)$|(^|\/)\.(DS_Store|eslintcache|coverage)$|(^|\/)\.(idea|vs)(\/|$)/
 /** What every command's snapshot takes of one ignored folder, and of all. More is kept when a command names it. */
 const MAX_IN_FOLDER = 1000
 const MAX_IN_ALL = 5000
 const MAX_BYTES = 200 * 1024 ** 2
 
-/** Whether a relative path is, or lies in, a folder of dependencies or of build output. */
-export function isRebuilt(path: string): boolean {
-  return path.split('/').some((name) => REBUILT_FOLDERS.has(name) || name.endsWith('.egg-info'))
+function isRebuiltName(name: string): boolean {
+  return REBUILT_FOLDERS.has(name) || name.endsWith('.egg-info')
 }
 
 /**
- * `root` and all below it that is not rebuilt, each folder before its content. A `.git` is named, and not entered.
- * A name that is not UTF-8 has no stats.
+ * `root` and all below it, each folder before its content, less folders with the name of dependencies or build output
+ * that `isIgnored`. A `.git` is named, and not entered. A name that is not UTF-8 has no stats.
  */
-export function* treeOf(cwd: string, root: string): Generator<[path: string, stats: Stats | undefined]> {
-  const paths = isRebuilt(root) ? [] : [root]
+export function* treeOf(
+  cwd: string,
+  root: string,
+  isIgnored: (folder: string) => boolean,
+): Generator<[path: string, stats: Stats | undefined]> {
+  const isRebuilt = (folder: string): boolean => isRebuiltName(basename(folder)) && isIgnored(folder)
+  const paths = foldersAbove(root).some(isRebuilt) ? [] : [root]
   for (const path of paths) {
     const stats = entryAt(join(cwd, path))
-    const entries = stats?.isDirectory() && !/(^|\/)\.git$/.test(path) ? entriesOf(join(cwd, path)) : []
-    if ((!stats && !path.includes('\uFFFD')) || entries.some(({ name }) => MARKS.includes(name))) continue
+    if (stats ? stats.isDirectory() && isRebuilt(path) : !path.includes('\uFFFD')) continue
+    const names = stats?.isDirectory() && basename(path) !== '.git' ? namesOf(join(cwd, path)) : []
+    if (names.some((name) => MARKS.includes(name))) continue
     yield [path, stats]
-    for (const entry of entries) if (!entry.isDirectory() || !isRebuilt(entry.name)) paths.push(join(path, entry.name))
+    for (const name of names) paths.push(join(path, name))
   }
 }
 
@@ -55,7 +61,9 @@ export class SmallIgnored {
       if (this.#beyond.has(root) || found.length > MAX_IN_ALL) continue
       const paths: string[] = []
       let bytes = 0
-      for (const [path, stats] of treeOf(this.#cwd, root)) {
+      // A folder above a root is not itself ignored. Still, under a rule such as `dist/*`, the folders in it are output.
+      const isFolder = entryAt(join(this.#cwd, root))?.isDirectory() ?? false
+      for (const [path, stats] of treeOf(this.#cwd, root, (folder) => isFolder || folder.length >= root.length)) {
         if (!stats || REBUILT_FILES.test(path)) continue
         bytes += stats.size > MAX_FILE_BYTES ? 0 : stats.size
         if (paths.push(path) > MAX_IN_FOLDER) break
@@ -70,9 +78,9 @@ export class SmallIgnored {
   }
 }
 
-function entriesOf(folder: string): Dirent[] {
+function namesOf(folder: string): string[] {
   try {
-    return readdirSync(folder, { withFileTypes: true })
+    return readdirSync(folder)
   } catch {
     return []
   }

@@ -49,6 +49,12 @@ export class LargeFiles {
     return { kind: 'file', mode: held.mode, blob: await keep(readFileSync(held.fd)) }
   }
 
+  /** Whether `path` was written in place and is no smaller, as a database or a log would be. */
+  hasGrown(path: string): boolean {
+    const held = this.#open.get(path)
+    return held !== undefined && fstatSync(held.fd).size >= held.size
+  }
+
   release(): void {
     for (const { fd } of this.#open.values()) closeSync(fd)
     this.#open.clear()

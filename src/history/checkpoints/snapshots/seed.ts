@@ -2,10 +2,10 @@
 // links, and so outlast whatever a command does to the repository.
 
 import type { Stats } from 'node:fs'
-import { copyFileSync, existsSync, linkSync, mkdirSync, statSync, utimesSync } from 'node:fs'
+import { copyFileSync, linkSync, mkdirSync, statSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { namesIn } from '../../../machine/files.ts'
-import { git, gitConfig } from '../../../machine/git.ts'
+import { git } from '../../../machine/git.ts'
 import { commonDirOf, gitDirOf } from '../../../machine/git-dirs.ts'
 import type { ObjectStore } from './object-store.ts'
 
@@ -37,56 +37,40 @@ export async function seed(
 
   const call = { index, signal, timeoutMs: TIMEOUT_MS }
   const options = { cwd, env: env as Record<string, string>, signal, timeoutMs: TIMEOUT_MS }
-  const [entries, stale, config] = await Promise.all([
+  const [entries, stale, filtered] = await Promise.all([
     store.list(['ls-files', '-z', '--stage', '-v'], call),
     store.list(['diff-files', '-z', '--name-only', '--ignore-submodules'], call),
-    gitConfig(options),
+    git(['ls-files', '-z', '--', ':(exclude,attr:!filter)'], options),
   ])
+  if (filtered === undefined) throw new Error('the attributes could not be read')
   const blobs = new Map<string, string>()
   const all = entries.map((entry) => entry.slice(entry.indexOf('\t') + 1))
-  let mayConvert = config.some(([key]) => /^(core\.(autocrlf|attributesfile)|filter\.)/.test(key))
-  mayConvert ||= [join(commonDirOf(gitDir), 'info/attributes'), userAttributes(env)].some(existsSync)
   for (const [at, path] of all.entries()) {
-    mayConvert ||= path.endsWith('.gitattributes')
     // Not one that is unmerged, a submodule, or that git was told not to look at.
     const blob = /^H 1[02]\d{4} (\w{40}) 0\t/.exec(entries[at] ?? '')?.[1]
     if (blob && files.has(path)) blobs.set(path, blob)
   }
-  for (const path of stale) blobs.delete(path)
+  for (const path of [...stale, ...filtered.split('\0')]) blobs.delete(path)
 
-  const hasAll = linkObjects(join(commonDirOf(gitDir), 'objects'), join(store.folder, 'objects'))
-  if (mayConvert || !hasAll) {
-    // Converting line ends or an encoding changes the size. A filter need not.
-    const input = [...blobs.values()].map((blob) => `${blob}\n`).join('')
-    const [sizes, filtered] = await Promise.all([
-      store.git(['cat-file', '--buffer', '--batch-check=%(objectsize)'], { ...call, input }),
-      git(['ls-files', '-z', '--', ':(exclude,attr:!filter)'], options),
-    ])
-    if (filtered === undefined) throw new Error('the attributes could not be read')
-    const paths = [...blobs.keys()]
-    for (const [at, size] of sizes.toString().split('\n', paths.length).entries())
-      if (Number(size) !== files.get(paths[at] ?? '')?.size) blobs.delete(paths[at] ?? '')
-    for (const path of filtered.split('\0')) blobs.delete(path)
-  }
+  linkObjects(join(commonDirOf(gitDir), 'objects'), join(store.folder, 'objects'))
+  // An object may be missing, or have had its line ends or encoding converted, under settings that are long gone.
+  const paths = [...blobs.keys()]
+  const input = [...blobs.values()].map((blob) => `${blob}\n`).join('')
+  const sizes = await store.git(['cat-file', '--buffer', '--batch-check=%(objectsize)'], { ...call, input })
+  for (const [at, size] of sizes.toString().split('\n', paths.length).entries())
+    if (Number(size) !== files.get(paths[at] ?? '')?.size) blobs.delete(paths[at] ?? '')
   return { blobs, rest: all.filter((path) => !blobs.has(path)) }
 }
 
-/** Links packs and loose objects. Gives whether that is all of them, which it is not in a borrowing or a partial clone. */
-function linkObjects(from: string, to: string): boolean {
-  let hasAll = !existsSync(join(from, 'info/alternates'))
+/** Links packs and loose objects. */
+function linkObjects(from: string, to: string): void {
   for (const folder of namesIn(from).filter((name) => /^([\da-f]{2}|pack)$/.test(name))) {
     mkdirSync(join(to, folder), { recursive: true })
     const present = new Set(namesIn(join(to, folder)))
     // Git takes a pack to be there once its index is.
     for (const name of namesIn(join(from, folder)).sort().reverse()) {
-      hasAll &&= !name.endsWith('.promisor')
       if (!present.has(name) && /^([\da-f]{38}|.*\.(pack|idx))$/.test(name))
         linkSync(`${from}/${folder}/${name}`, `${to}/${folder}/${name}`)
     }
   }
-  return hasAll
-}
-
-function userAttributes({ XDG_CONFIG_HOME, HOME = '' }: ObjectStore['site']['env']): string {
-  return join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/attributes')
 }

@@ -42,3 +42,10 @@ export async function ignoredRoots(
     .filter((path, at) => !path.endsWith('/') || !listed[at + 1]?.startsWith(path))
     .map((path) => nested + path.replace(/\/$/, ''))
 }
+
+/** Those of `paths` that the rules in `tree`, by default the workspace, ignore. */
+export async function ignoredAmong(store: ObjectStore, paths: readonly string[], tree?: string): Promise<Set<string>> {
+  const input = paths.map((path) => `./${path}\0`).join('')
+  const ignored = await store.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input })
+  return new Set(ignored.map((path) => path.slice(2)))
+}
