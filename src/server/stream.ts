@@ -37,7 +37,7 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
   const transcript = site.rooms.peek(id)?.transcript
   const live = transcript && !request.isReconnect ? liveSoFar(transcript) : []
   /** Live output must not pass the event that began its call. */
-  const progress = { sent: 0, due: transcript?.seq ?? 0 }
+  const progress = { sent: 0, due: transcript?.seq ?? 0, isDraft: false }
   const unwatch = site.rooms.watch(id, (update) => {
     if (update.type === 'event') return
     if (update.type === 'live' && live.push(update.event) > LIVE_KEPT) live.shift()
@@ -53,10 +53,11 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
       isCaughtUp = true
     }
     while (site.rooms.peek(id) && !signal.aborted && !(await site.options.store.find(id)).includes(id)) {
-      progress.sent = Number.POSITIVE_INFINITY
+      progress.isDraft = true
       await caughtUp()
       await delay(site.rooms.peek(id)?.status.busy ? DRAFT_LOOK_MS : 4 * DRAFT_LOOK_MS)
     }
+    progress.isDraft = false
     for await (const batch of follow(site.options.store, id, request.from, signal)) {
       const last = batch.at(-1)
       if (!last) await caughtUp()
@@ -72,7 +73,9 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
       const parked = holder === 'elsewhere' ? await site.approvals?.waiting(id) : undefined
       const standing: Standing = { holder, conversation: site.rooms.peek(id)?.status, parked }
       const status = message('status', standing)
-      const news = progress.sent >= progress.due ? live.splice(0).map((event) => message('live', event)) : []
+      // A draft has no log to wait for. But a turn is about to write one, whose events would outdate a countdown.
+      const isDue = progress.sent >= progress.due || (progress.isDraft && !live.some((event) => 'until' in event))
+      const news = isDue ? live.splice(0).map((event) => message('live', event)) : []
       if (status !== told) news.push(status)
       told = status
       if (news.length > 0) await write(news.join(''))
