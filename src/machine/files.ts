@@ -1,12 +1,30 @@
-import { closeSync, constants, lstatSync, openSync, readdirSync, readFileSync, readSync, type Stats } from 'node:fs'
-import { mkdir, open, rename, rm } from 'node:fs/promises'
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fchownSync,
+  fsync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  rmSync,
+  type Stats,
+  writeFileSync,
+} from 'node:fs'
+import { mkdir, open, rename } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
+import { promisify } from 'node:util'
 import { codeOf, RepriseError } from '../protocol/errors.ts'
 
 // Callers give real paths. If a link or a pipe has taken the file's place since, it is neither followed nor waited for.
 export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 const SYNC_BYTES = 256 * 1024
+/** Enough to keep the thread pool busy, and few enough that what was checked is acted on at once. */
+const AT_ONCE = 16
 const CHUNK_BYTES = 4 * 1024 * 1024
+const sync = promisify(fsync)
 
 /** What is at `path` itself, if anything. Unlike `visibleEntry`, it fails where it cannot tell. */
 export function entryAt(path: string): Stats | undefined {
@@ -80,29 +98,69 @@ export async function replaceFile(
   signal?: AbortSignal,
 ): Promise<void> {
   if (!previous) await mkdir(dirname(path), { recursive: true })
-  const draft = join(dirname(path), `.reprise-${crypto.randomUUID()}.tmp`)
-  const handle = await open(draft, 'wx', previous ? 0o600 : 0o666)
-  try {
-    await handle.writeFile(bytes)
-    if (previous) {
-      // Only root may give a file away, and some file systems have no owners.
-      await handle
-        .chown(previous.uid, previous.gid)
-        .catch(() => handle.chown(-1, previous.gid))
-        .catch(() => {})
-      await handle.chmod(previous.mode & 0o7777)
-    }
-    await handle.sync()
+  const check = (): void => {
     signal?.throwIfAborted()
-    if (stampOf(entryAt(path)) !== stampOf(previous)) {
+    if (stampOf(entryAt(path)) !== stampOf(previous))
       throw new RepriseError('FILE_CHANGED', 'another program changed it meanwhile. Read it again')
+  }
+  await replaceFiles([{ path, bytes, owner: previous, mode: previous?.mode, check }])
+}
+
+/** What a real path is to hold. `check` is called just before it is replaced, and may throw. */
+export interface Replacement {
+  path: string
+  bytes: Uint8Array
+  owner?: Stats
+  mode?: number
+  check(): void
+}
+
+/** Replaces each file in one step. All are written before any is synced, which costs a fraction of taking turns. */
+export async function replaceFiles(files: readonly Replacement[]): Promise<void> {
+  const drafts: { file: Replacement; draft: string; descriptor: number }[] = []
+  try {
+    for (const file of files) {
+      const draft = join(dirname(file.path), `.reprise-${crypto.randomUUID()}.tmp`)
+      const descriptor = openSync(draft, 'wx', file.mode === undefined ? 0o666 : 0o600)
+      drafts.push({ file, draft, descriptor })
+      writeFileSync(descriptor, file.bytes)
+      if (file.owner) giveTo(descriptor, file.owner)
+      if (file.mode !== undefined) fchmodSync(descriptor, file.mode & 0o7777)
     }
-    await rename(draft, path)
+    await concurrently(drafts, ({ descriptor }) => sync(descriptor))
+    await concurrently(drafts, ({ file, draft }) => {
+      file.check()
+      return rename(draft, file.path)
+    })
   } catch (error) {
-    await rm(draft, { force: true })
+    for (const { draft } of drafts) rmSync(draft, { force: true })
     throw error
   } finally {
-    await handle.close()
+    for (const { descriptor } of drafts) closeSync(descriptor)
+  }
+}
+
+/** Acts on several items at a time. After a failure it starts no more, and waits for those under way. */
+export async function concurrently<T>(items: readonly T[], act: (item: T) => Promise<unknown>): Promise<void> {
+  const queue = items.values()
+  const errors: unknown[] = []
+  async function drain(): Promise<void> {
+    for (const item of queue) if (errors.length === 0) await act(item)
+  }
+  const lanes = Array.from({ length: Math.min(AT_ONCE, items.length) }, () =>
+    drain().catch((error) => errors.push(error)),
+  )
+  await Promise.all(lanes)
+  if (errors.length > 0) throw errors[0]
+}
+
+/** Only root may give a file away, and some file systems have no owners. */
+function giveTo(descriptor: number, { uid, gid }: Stats): void {
+  for (const user of [uid, -1]) {
+    try {
+      fchownSync(descriptor, user, gid)
+      return
+    } catch {}
   }
 }
 

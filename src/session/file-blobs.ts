@@ -1,43 +1,72 @@
 import { randomUUID } from 'node:crypto'
-import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs'
-import { link, open, readFile, rename, rm } from 'node:fs/promises'
+import { closeSync, existsSync, fdatasync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { link, readFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
+import { promisify } from 'node:util'
 import type { Blobs } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import { sha256 } from '../protocol/hash.ts'
-import { DELTA, Deltas } from './deltas.ts'
+import { DELTA, Deltas, type Encoding } from './deltas.ts'
 import { FILE_MODE, isAbsent, makeFolders, namesIn, syncFolder } from './folders.ts'
 import { isBlobHash } from './names.ts'
 import { blobNotFound, writeFailed } from './store-errors.ts'
 
 /** From this size, blobs are stored in turn, so that each can build on the one before. */
 const IN_TURN_BYTES = 256 * 1024
+/** Each blob of a group holds a file open. */
+const MAX_GROUP = 256
+const datasync = promisify(fdatasync)
 
 /** The blobs of session `id` in `folder`: a file each, or a delta against others. */
 export function fileBlobs(id: string, folder: string): Blobs {
   const deltas = new Deltas(folder)
   let turn: Promise<unknown> = Promise.resolve()
+  let waiting: { contents: Map<string, Uint8Array>; stored: Promise<void> } | undefined
 
   function pathOf(hash: string): string {
     if (!isBlobHash(hash)) throw blobNotFound(id, hash)
     return join(folder, hash)
   }
 
-  async function read(hash: string): Promise<Buffer | undefined> {
-    return readFile(pathOf(hash)).catch((error: unknown) => {
+  function read(hash: string): Buffer | undefined {
+    try {
+      return readFileSync(pathOf(hash))
+    } catch (error) {
       if (!isAbsent(error)) throw error
       return deltas.read(hash)
-    })
+    }
   }
 
-  async function add(hash: string, bytes: Uint8Array): Promise<void> {
-    const present = await read(hash).catch(() => null)
-    if (present?.equals(bytes)) return deltas.learn(hash, bytes)
+  function encode(hash: string, bytes: Uint8Array): Encoding {
+    const path = pathOf(hash)
+    if (!existsSync(path) && !existsSync(path + DELTA)) return deltas.encode(hash, bytes)
+    try {
+      if (read(hash)?.equals(bytes)) return { files: [], written: () => deltas.learn(hash, bytes) }
+    } catch {}
     // What is damaged is replaced by a whole file, which is read first.
-    if (present !== undefined) return writeAtomically(pathOf(hash), bytes)
-    const { files, written } = deltas.encode(hash, bytes)
-    for (const [name, content] of files) await writeAtomically(join(folder, name), content)
-    written()
+    return { files: [[hash, bytes]], written() {} }
+  }
+
+  /** The blobs that are put at once, or while others are being written, share their syncs. */
+  function add(hash: string, bytes: Uint8Array): Promise<void> {
+    if (!waiting || waiting.contents.size >= MAX_GROUP || bytes.length >= IN_TURN_BYTES) {
+      const contents = new Map<string, Uint8Array>()
+      const stored = turn.then(() => {
+        if (waiting?.contents === contents) waiting = undefined
+        return addTo(id, folder, async () => {
+          const encodings = [...contents].map((content) => encode(...content))
+          await writeAtomically(
+            folder,
+            encodings.flatMap(({ files }) => files),
+          )
+          for (const { written } of encodings) written()
+        })
+      })
+      turn = stored.catch(() => {})
+      waiting = { contents, stored }
+    }
+    waiting.contents.set(hash, bytes)
+    return waiting.stored
   }
 
   function unusable(hash: string, why: string): RepriseError {
@@ -62,20 +91,18 @@ export function fileBlobs(id: string, folder: string): Blobs {
 
     async put(bytes) {
       const hash = sha256(bytes)
-      await addTo(id, folder, () => {
-        if (bytes.length < IN_TURN_BYTES) return add(hash, bytes)
-        const added = turn.then(() => add(hash, bytes))
-        turn = added.catch(() => {})
-        return added
-      })
+      await add(hash, bytes)
       return hash
     },
 
     async get(hash) {
       if (!isBlobHash(hash)) throw blobNotFound(id, hash)
-      const bytes = await read(hash).catch((error: unknown) => {
+      let bytes: Buffer | undefined
+      try {
+        bytes = read(hash)
+      } catch (error) {
         throw unusable(hash, `cannot be read (${messageOf(error)})`)
-      })
+      }
       if (!bytes) throw blobNotFound(id, hash)
       if (sha256(bytes) !== hash) throw unusable(hash, 'no longer matches its hash')
       return bytes
@@ -97,7 +124,7 @@ export async function copyBlobFiles(id: string, from: string, to: string): Promi
       try {
         await link(join(from, name), join(to, name))
       } catch (error) {
-        if (codeOf(error) !== 'EEXIST') await writeAtomically(join(to, name), await readFile(join(from, name)))
+        if (codeOf(error) !== 'EEXIST') await writeAtomically(to, [[name, await readFile(join(from, name))]])
       }
     }
   })
@@ -113,17 +140,22 @@ async function addTo(id: string, folder: string, add: () => Promise<void>): Prom
   }
 }
 
-async function writeAtomically(path: string, bytes: Uint8Array): Promise<void> {
-  const draft = `${path}.${randomUUID()}.tmp`
-  const file = await open(draft, 'wx', FILE_MODE)
+/** All are written before any is synced, which costs a fraction of taking turns. */
+async function writeAtomically(folder: string, files: Encoding['files']): Promise<void> {
+  const ending = `.${randomUUID()}.tmp`
+  const drafts = new Map<string, number>()
   try {
-    await file.writeFile(bytes)
-    await file.datasync()
-    await rename(draft, path)
+    for (const [name, bytes] of new Map(files)) {
+      const descriptor = openSync(join(folder, name + ending), 'wx', FILE_MODE)
+      drafts.set(join(folder, name), descriptor)
+      writeFileSync(descriptor, bytes)
+    }
+    await Promise.all([...drafts.values()].map((descriptor) => datasync(descriptor)))
+    for (const path of drafts.keys()) renameSync(path + ending, path)
   } catch (error) {
-    await rm(draft, { force: true })
+    for (const path of drafts.keys()) rmSync(path + ending, { force: true })
     throw error
   } finally {
-    await file.close()
+    for (const descriptor of drafts.values()) closeSync(descriptor)
   }
 }

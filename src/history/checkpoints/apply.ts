@@ -5,24 +5,35 @@ import { namesIn } from '../../machine/files.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { RepriseError } from '../../protocol/errors.ts'
 import { sha256 } from '../../protocol/hash.ts'
-import { identityOf, type Plan, planReversal } from './plan.ts'
+import { contentOf, identityOf, type Plan, planReversal } from './plan.ts'
 import { blobOf, type FileChange, isSame, type Version } from './snapshots/changes.ts'
 import { entryBelow, versionAt } from './snapshots/disk.ts'
-import { writeVersions } from './write.ts'
+import { batchesOf, writeVersions } from './write.ts'
 
 const DRAFT = /^\.reprise-[0-9a-f-]{36}\.tmp$/
 
-/** Makes sure that `blobs` hold all that a plan overwrites and all that it writes, one file at a time. */
-export async function save(cwd: string, { files, contents }: Plan, blobs: Blobs): Promise<void> {
-  for (const { path, before, after } of files) {
-    const [old, next] = [blobOf(before), blobOf(after)]
+/** Makes sure that `blobs` hold all that a plan overwrites and all that it writes. */
+export async function save(cwd: string, plan: Plan, blobs: Blobs): Promise<void> {
+  for await (const batch of batchesOf(unsaved(cwd, plan, blobs)))
+    await Promise.all(batch.map(({ bytes }) => blobs.put(bytes)))
+}
+
+async function* unsaved(cwd: string, plan: Plan, blobs: Blobs): AsyncGenerator<{ bytes: Uint8Array }> {
+  for (const file of plan.files) {
+    const [old, next] = [blobOf(file.before), blobOf(file.after)]
     if (old && !(await blobs.get(old).catch(() => undefined))) {
-      const saved = await versionAt(join(cwd, path), entryBelow(cwd, path), (bytes) => blobs.put(bytes))
-      if (!saved || blobOf(saved) !== old)
-        throw new RepriseError('UNDO_FAILED', `another program is changing ${path}. Nothing was changed; try again.`)
+      const bytes = await contentOf(cwd, plan, file, old, blobs).catch(() => undefined)
+      if (!bytes)
+        throw new RepriseError(
+          'UNDO_FAILED',
+          `another program is changing ${file.path}. Nothing was changed; try again.`,
+        )
+      yield { bytes }
     }
-    const merged = next && contents.get(next)
-    if (next) await (merged ? blobs.put(merged) : blobs.get(next))
+    if (!next || next === old) continue
+    const merged = plan.contents.get(next)
+    if (merged) yield { bytes: merged }
+    else await blobs.get(next)
   }
 }
 
@@ -43,9 +54,13 @@ export function write(
   )
 }
 
-/** Puts back what a failed write did, one path at a time, so that the path at fault does not stop the others. */
+/** Puts back what a failed write did. If that fails too it goes path by path, so that the one at fault stops no other. */
 export async function rollBack(cwd: string, done: readonly FileChange[], blobs: Blobs): Promise<void> {
-  const { files, identities } = await planRest(cwd, done.map(inverse), blobs)
+  const rest = (): Promise<Plan> => planRest(cwd, done.map(inverse), blobs)
+  await write(cwd, await rest(), blobs).catch(async () => writeEach(cwd, await rest(), blobs))
+}
+
+async function writeEach(cwd: string, { files, identities }: Plan, blobs: Blobs): Promise<void> {
   for (const file of [...files.filter(({ after }) => !after).reverse(), ...files.filter(({ after }) => after)])
     await write(cwd, { files: [file], identities }, blobs).catch(() => {})
 }

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
+import { concurrently } from '../../machine/files.ts'
 import { visibleEntry } from '../../machine/inspect.ts'
 import type { Blobs } from '../../protocol/agent.ts'
 import { sha256 } from '../../protocol/hash.ts'
@@ -60,16 +61,17 @@ export async function planReversal(
     return bytes && { kind: 'file', mode, blob: keep(bytes) }
   }
 
-  function look(path: string): ReturnType<typeof versionAt> {
+  const found = new Map<string, Version | null | undefined>()
+  await concurrently([...new Set(changes.flatMap(({ path, hidden }) => (hidden ? [] : path)))], async (path) => {
     const stats = entryBelow(cwd, path)
     if (stats) identities.set(path, identityOf(stats))
-    return versionAt(join(cwd, path), stats, sha256)
-  }
+    found.set(path, await versionAt(join(cwd, path), stats, sha256))
+  })
 
   for (const change of changes.toReversed()) {
     const { path, before, after } = change
     if (change.hidden && !files.has(path)) continue
-    const now = files.has(path) ? files.get(path)?.after : await look(path)
+    const now = files.has(path) ? files.get(path)?.after : found.get(path)
     if (now === undefined) {
       conflicts.set(path, 'is now too large, special or unreadable')
       continue
@@ -138,6 +140,7 @@ export function byPath(a: { path: string }, b: { path: string }): number {
 
 /** Fits `files` to the tree: a folder that is still in use stays, and a missing one is made. The rest is in the way. */
 function* obstacles(cwd: string, files: Map<string, FileChange>): Generator<Conflict> {
+  const onDisk = new Map<string, Stats>()
   for (const file of [...files.values()].sort(byPath).reverse()) {
     const { path, before, after } = file
     if (before?.kind === 'folder' && after?.kind !== 'folder') {
@@ -147,7 +150,8 @@ function* obstacles(cwd: string, files: Map<string, FileChange>): Generator<Conf
     }
     for (const folder of foldersAbove(path)) {
       const planned = files.get(folder)
-      const stats = planned ? undefined : entryBelow(cwd, folder)
+      const stats = planned ? undefined : (onDisk.get(folder) ?? entryBelow(cwd, folder))
+      if (stats) onDisk.set(folder, stats)
       const blocked = planned
         ? after && planned.after && planned.after.kind !== 'folder'
         : stats && !stats.isDirectory()
