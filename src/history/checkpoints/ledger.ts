@@ -7,7 +7,7 @@ import { count } from '../../protocol/text.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { eventsOf } from '../lookup.ts'
 import { blobOf, type Changed, type FileChange, isPlainPath, isSame, type Version } from './snapshots/changes.ts'
-import type { IndexChange, Staged } from './snapshots/git-index.ts'
+import { INDEX_ENTRY, type IndexChange, type Staged } from './snapshots/git-index.ts'
 import type { Site } from './snapshots/object-store.ts'
 import { recover } from './snapshots/pending.ts'
 
@@ -138,7 +138,7 @@ export function enterReversal(ledger: Ledger, deed: Deed, reversal: Reversal, { 
 function enterStaged(ledger: Ledger, event: SessionEvent): void {
   const data = event.data as unknown as (Pick<Changed, 'callId' | 'turn' | 'step'> & Staged) | null
   const isEntries = (entries: unknown): boolean =>
-    Array.isArray(entries) && entries.every((entry) => /^[0-7]{6} [0-9a-f]{40,64} [0-3]$/.test(entry))
+    Array.isArray(entries) && entries.every((entry) => INDEX_ENTRY.test(entry))
   const isChange = (file: IndexChange): boolean =>
     typeof file?.path === 'string' && isPlainPath(file.path) && isEntries(file.before) && isEntries(file.after)
   if (!data || !Array.isArray(data.files) || !data.files.every(isChange)) throw refusal(event, 'is no checkpoint')

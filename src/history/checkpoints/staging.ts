@@ -3,7 +3,14 @@ import { entryAt } from '../../machine/files.ts'
 import { messageOf } from '../../protocol/errors.ts'
 import type { Conflict } from './plan.ts'
 import { foldersAbove } from './snapshots/changes.ts'
-import { type IndexChange, missingObjects, readIndex, repositoryOf, writeIndex } from './snapshots/git-index.ts'
+import {
+  INTENDED,
+  type IndexChange,
+  missingObjects,
+  readIndex,
+  repositoryOf,
+  writeIndex,
+} from './snapshots/git-index.ts'
 import type { Site } from './snapshots/object-store.ts'
 
 /** What it takes to change some entries of the git index as it is now. */
@@ -31,7 +38,8 @@ export async function planIndex(site: Site, changes: readonly IndexChange[]): Pr
     const left = new Map<string, string>()
     for (const { path, before, after } of changes) {
       const entries = `${next.get(path) ?? []}`
-      if (entries === `${before}`) next.set(path, after)
+      // Older logs do not say that an entry was only intended.
+      if ([entries, entries.replace(INTENDED, '')].includes(`${before}`)) next.set(path, after)
       else if (entries !== `${after}`) left.set(path, 'was staged again since')
     }
     const wanted = [...new Set(changes.map(({ path }) => path))]
@@ -58,7 +66,8 @@ export async function planIndex(site: Site, changes: readonly IndexChange[]): Pr
   return plan
 }
 
-/** A submodule's commit is in another repository. */
+/** A submodule's commit is in another repository, and an entry that is only intended has no content. */
 function objectsOf({ after }: IndexChange): string[] {
-  return after.filter((entry) => !entry.startsWith('160000')).map((entry) => entry.slice(7, -2))
+  const stored = after.filter((entry) => !entry.startsWith('160000') && !entry.endsWith(INTENDED))
+  return stored.flatMap((entry) => entry.split(' ')[1] ?? [])
 }

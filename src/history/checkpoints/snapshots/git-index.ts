@@ -1,8 +1,8 @@
 // The user's git index: which entries a command changed, and the way to set them.
 import { execFile } from 'node:child_process'
-import { randomUUID } from 'node:crypto'
-import { closeSync, fstatSync, openSync, readFileSync, rmSync } from 'node:fs'
-import { join, relative } from 'node:path'
+import { createHash, randomUUID } from 'node:crypto'
+import { closeSync, fstatSync, mkdirSync, openSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
+import { dirname, join, relative } from 'node:path'
 import { entryAt, READ_FLAGS } from '../../../machine/files.ts'
 import { gitArgv, gitConfig } from '../../../machine/git.ts'
 import { commonDirOf, gitDirOf } from '../../../machine/git-dirs.ts'
@@ -12,18 +12,31 @@ import { repositoryRoot } from '../../../machine/repository.ts'
 import { isPlainPath } from './changes.ts'
 import type { Site } from './object-store.ts'
 
-/** Each side lists the path's entries as "MODE OBJECT STAGE": none, one, or in a merge several. */
+/** Each side lists the path's entries as "MODE OBJECT STAGE FLAGS...": none, one, or in a merge several. */
 export type IndexChange = { path: string; before: string[]; after: string[] }
 
 /** What a call did to the repository. `commit` is where it moved HEAD to. */
 export type Staged = { files: IndexChange[]; commit?: string }
+
+/** An entry, and its path from the repository's top. */
+type Entry = { entry: string; path: string }
 
 export interface Repository extends Site {
   root: string
   gitDir: string
 }
 
+/** An entry in a log. */
+export const INDEX_ENTRY = /^[0-7]{6} [0-9a-f]{40,64} [0-3]( skip-worktree)?( assume-unchanged)?( intent-to-add)?$/
+export const INTENDED = ' intent-to-add'
+
 const TIMEOUT_MS = 60_000
+/** The flags that the tags of `ls-files -v` stand for. */
+const FLAGS: Record<string, string> = {
+  S: ' skip-worktree',
+  s: ' skip-worktree assume-unchanged',
+  h: ' assume-unchanged',
+}
 
 export function repositoryOf(site: Site): Repository | undefined {
   const root = repositoryRoot(site.cwd)
@@ -68,13 +81,16 @@ export async function missingObjects(repository: Repository, ids: readonly strin
   return new Set(output.match(/^\w+(?= missing$)/gm))
 }
 
-/** Gives each path its `after`, in one step. */
+/** Gives each path its `after`: the entries in one step, and then their flags. */
 export async function writeIndex(repository: Repository, changes: readonly IndexChange[]): Promise<void> {
-  const { root, cwd } = repository
-  const line = (entry: string, path: string): string => `${entry}\t${relative(root, join(cwd, path))}\0`
+  const { root, cwd, home } = repository
+  const side = (name: 'before' | 'after'): Entry[] =>
+    changes.flatMap((change) => change[name].map((entry) => ({ entry, path: relative(root, join(cwd, change.path)) })))
+  const [before, after] = [side('before'), side('after')]
+  const line = ({ entry, path }: Entry): string => `${entry.split(' ', 3).join(' ')}\t${path}\0`
   const input = [
-    ...changes.flatMap(({ path, before }) => before.slice(0, 1).map((entry) => line(entry.replace(/^\d+/, '0'), path))),
-    ...changes.flatMap(({ path, after }) => after.map((entry) => line(entry, path))),
+    ...before.map((old) => line(old).replace(/^\d+/, '0')),
+    ...after.filter(({ entry }) => !entry.endsWith(INTENDED)).map(line),
   ].join('')
   // In writing an index git may read files through a filter, which is a program that the repository chooses.
   const config = await gitConfig({ cwd, env: envOf(repository), timeoutMs: TIMEOUT_MS })
@@ -82,7 +98,32 @@ export async function writeIndex(repository: Repository, changes: readonly Index
   if (filters.some((key) => /[=\uFFFD]/.test(key)))
     throw new Error('the repository has a filter that cannot be turned off')
   const off = filters.flatMap((key) => ['-c', `${key}=`])
-  await run(repository, [...off, 'update-index', '-z', '--index-info'], { input })
+  // Written even if unchanged: git then marks the files that it must read again, which it could not below.
+  await run(repository, [...off, 'update-index', '--force-write-index', '-z', '--index-info'], { input })
+
+  const intended = after.filter(({ entry }) => entry.endsWith(INTENDED))
+  if (intended.length > 0) await intendToAdd(repository, intended, join(home, 'checkpoints', randomUUID()))
+  for (const flag of ['skip-worktree', 'assume-unchanged']) {
+    const input = after.map(({ entry, path }) => (entry.includes(flag) ? `${path}\0` : '')).join('')
+    if (input)
+      await run({ ...repository, cwd: root }, [...off, 'update-index', `--${flag}`, '-z', '--stdin'], { input })
+  }
+}
+
+/** Only `git add` sets this flag, and only for a file that exists. So it is shown a `tree` of empty ones. */
+async function intendToAdd(repository: Repository, entries: readonly Entry[], tree: string): Promise<void> {
+  try {
+    for (const { entry, path } of entries) {
+      const file = join(tree, path)
+      mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
+      if (entry.startsWith('120000')) symlinkSync('none', file)
+      else writeFileSync(file, '', { flag: 'wx', mode: entry.startsWith('100755') ? 0o700 : 0o600 })
+    }
+    const settings = ['core.fileMode=true', 'core.sparseCheckout=false'].flatMap((setting) => ['-c', setting])
+    await run({ ...repository, root: tree, cwd: tree }, [...settings, 'add', '-N', '--force', '--no-all', '.'], {})
+  } finally {
+    rmSync(tree, { recursive: true, force: true })
+  }
 }
 
 async function changesSince(repository: Repository, old: number | undefined): Promise<IndexChange[]> {
@@ -101,8 +142,28 @@ async function changesSince(repository: Repository, old: number | undefined): Pr
   }
 }
 
-function listing(repository: Repository, index?: string): Promise<string> {
-  return run(repository, ['ls-files', '-z', '--stage'], { index })
+/** Each entry as "ENTRY\tPATH\0". */
+async function listing(repository: Repository, index?: string): Promise<string> {
+  const tagged = await run(repository, ['ls-files', '-z', '--stage', '-v'], { index })
+  const algorithm = /^. \d+ \w{64}/.test(tagged) ? 'sha256' : 'sha1'
+  const empty = (type: string): string => createHash(algorithm).update(`${type} 0\0`).digest('hex')
+  // An entry that is only intended is listed as an empty file, and only a diff tells them apart.
+  const blank = ` ${empty('blob')} 0`
+  const diff = [
+    'diff-index',
+    '--cached',
+    '--ita-invisible-in-index',
+    '--ignore-submodules=all',
+    '--relative',
+    '--name-only',
+    '-z',
+    empty('tree'),
+  ]
+  const added = new Set(tagged.includes(blank) ? (await run(repository, diff, { index })).split('\0') : [])
+  return tagged.replace(/(.) ([^\t]+)\t([^\0]+)\0/g, (_, tag: string, entry: string, path: string) => {
+    const isIntended = entry.endsWith(blank) && !added.has(path)
+    return `${entry}${FLAGS[tag] ?? ''}${isIntended ? INTENDED : ''}\t${path}\0`
+  })
 }
 
 function entriesIn(listed: string): Map<string, string[]> {
