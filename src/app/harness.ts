@@ -2,6 +2,7 @@ import { Driver } from '../agent/driver.ts'
 import type { DelegationService, LlmService, Plugin, PluginContext } from '../agent/plugin.ts'
 import { type ConfiguredPlugin, Runtime } from '../agent/runtime.ts'
 import type { Moment } from '../agent/seams.ts'
+import { finishCutOff, unfinished } from '../history/checkpoints/unfinished.ts'
 import { findSession } from '../history/lookup.ts'
 import type { PluginCatalog } from '../plugins/plugin-manager.ts'
 import { messageOf, RepriseError } from '../protocol/errors.ts'
@@ -159,6 +160,7 @@ export class Harness {
     this.#options = options
     this.#ctx = runtime.contextFor({ plugin: 'app', order: {}, hold: (dispose) => () => void dispose() })
     this.on = this.#ctx.on
+    this.#ctx.sessions.fold(unfinished)
     this.#plugins = plugins
     this.#ctx.provide('plugins', pluginCatalog({ ...options, cwd, home }))
     this.#ctx.provide('delegation', {
@@ -198,6 +200,8 @@ export class Harness {
   /** Opens a session by its id, a unique prefix of it, or `last`. Nothing runs until it is asked to. */
   async resume(name = 'last', options: SessionOptions = {}): Promise<Session> {
     const journal = await Journal.open(await findSession(this.store, name, this.cwd), this.#journalOptions())
+    const notice = await finishCutOff(journal, this)
+    if (notice) this.runtime.warn(notice)
     const logged = journal.state.settings
     // A log that was cut off before its settings has only a workspace.
     const given = { ...this.#options, cwd: logged.cwd, ...options }
