@@ -21,14 +21,11 @@ async function timed(work) {
 }
 
 try {
-  const modules = [
-    ...['snapshot', 'compare', 'large'].map((name) => `history/checkpoints/snapshots/${name}`),
-    'session/file-blobs',
-  ]
+  const modules = ['history/checkpoints/snapshots/watcher', 'session/file-blobs']
   const contents = modules.map((name) => `export * from './${name}.ts'`).join('\n')
   const resolveDir = fileURLToPath(new URL('../src', import.meta.url))
   buildSync({ stdin: { contents, resolveDir }, bundle: true, platform: 'node', format: 'esm', outfile })
-  const { Snapshots, compare, LargeFiles, fileBlobs } = await import(pathToFileURL(outfile))
+  const { Watcher, fileBlobs } = await import(pathToFileURL(outfile))
 
   for (let n = 0; n < FILES; n++) {
     const folder = path.join(cwd, `p${Math.floor(n / 1000)}`, `d${Math.floor(n / 25)}`)
@@ -41,18 +38,19 @@ try {
 
   // Files of the last second are waited for.
   await new Promise((resolve) => setTimeout(resolve, 1000))
-  const snapshots = new Snapshots({ cwd, home, env: process.env })
+  const watcher = new Watcher({ cwd, home, env: process.env })
+  const begin = () => watcher.before({ session: 'bench', running() {} })
   const blobs = fileBlobs('bench', path.join(home, 'blobs'))
-  const first = await timed(() => snapshots.take())
+  const first = await timed(begin)
   git('status')
   const [statuses, steps] = [[], []]
   for (let round = 0; round < ROUNDS; round++) {
     statuses.push(await timed(() => git('status')))
     const step = async () => {
-      const before = await snapshots.take()
+      const before = await begin()
       fs.appendFileSync(path.join(cwd, 'p0/d0', `${round}.txt`), 'more\n')
       fs.writeFileSync(path.join(cwd, 'p0/d1', `new-${round}.txt`), 'new\n')
-      await compare(snapshots, before, await snapshots.take(), blobs, new LargeFiles())
+      await watcher.after(before, blobs, cwd)
     }
     steps.push(await timed(step))
   }

@@ -1,11 +1,15 @@
 import { execSync } from 'node:child_process'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { undo } from '../../src/history/checkpoints/undo.ts'
+import { redo, undo } from '../../src/history/checkpoints/undo.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'
 
 const LARGE = 'yes row | head -c 11000000 >'
+const COMMIT = 'git -c user.name=U -c user.email=u@example.org commit -q --allow-empty -m'
+const TOOL = `git init -q tool; (cd tool; echo a > a; git add a; ${COMMIT} mine)`
+const TREE = 'mkdir -p data/sub; (cd data; seq 1200 | xargs touch; echo a > sub/a; ln -s 1 link)'
+const ODD = `"$(printf 'caf\\351')"`
 
 /** A repository that ignores some things, in the default mode, with a person who rejects all. */
 async function project(setUp: string, options = {}) {
@@ -16,10 +20,10 @@ async function project(setUp: string, options = {}) {
   w.write('.gitignore', 'data/\n*.db\ndist/\nnode_modules/\n')
   host(`git init -q; ${setUp}`)
   const files = () => host('find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum')
-  const takeBack = async () => {
+  const takeBack = async (more = {}, deed = undo) => {
     const session = await w.session()
     await session.close()
-    return undo(w.store, session.id, { home: w.home, env: process.env })
+    return deed(w.store, session.id, { home: w.home, env: process.env, ...more })
   }
   return { ...w, asked, host, files, takeBack, sh: (command: string) => w.call('bash', { command }) }
 }
@@ -31,6 +35,17 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
     ['compresses a large file by a script', `${LARGE} log; echo "gzip log" > s`, 'sh s'],
     ['removes an ignored file beside tracked ones in build', 'mkdir build; touch build/a build/a.db', 'rm build/a.db'],
     ['renames an ignored log by a script', 'echo "*.log" >> .gitignore; echo a > a.log; echo "mv a.log b" > s', 'sh s'],
+    ['empties a large file by a script', `${LARGE} a.db; echo ": > a.db" > s`, 'sh s'],
+    ['removes a very large file', 'truncate -s 510M film', 'rm film'],
+    ['replaces a very large file by a script', 'truncate -s 130M film; echo "rm film; echo x > film" > s', 'sh s'],
+    ['removes a large ignored tree by a script', `${TREE}; echo "rm -r data" > s`, 'sh s'],
+    ['changes part of such a tree by a script', `${TREE}; echo "rm data/7; sed -i s/a/b/ data/sub/a" > s`, 'sh s'],
+    ['removes a name that is not UTF-8', `mkdir old; echo a > old/${ODD}`, 'rm -r old'],
+    [
+      'writes to such a name',
+      `mkdir ${ODD}; echo a > ${ODD}/a; echo 'for f in c*/a; do echo b > $f; done' > s`,
+      'sh s',
+    ],
     ['overwrites a large file', `${LARGE} a.db`, 'echo x > a.db'],
     ['renames a large file', `${LARGE} a`, 'mv a b'],
     ['moves an ignored folder into view', 'mkdir -p data/sub; echo a > data/sub/a; sleep 0.1', 'mv data kept'],
@@ -45,15 +60,92 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
     const w = await project(setUp)
     const before = w.files()
     await w.sh(command)
-    expect([w.asked, w.files() === before]).toEqual([[], false])
-    expect(await w.takeBack()).toMatchObject({ applied: true, skipped: [] })
+    const after = w.files()
+    expect([w.asked, after === before]).toEqual([[], false])
+    expect(await w.takeBack()).toMatchObject({ applied: true, skipped: [], notes: [] })
     expect(w.files()).toBe(before)
+    await w.takeBack({}, redo)
+    expect(w.files()).toBe(after)
+    await w.takeBack()
+    expect(w.files()).toBe(before)
+  })
+
+  test.each([
+    ['rm -rf tool', 'tool'],
+    ['mv tool /tmp/tool', 'tool'],
+    ['mv tool other', 'tool'],
+    ['git clean -ffd', 'tool'],
+    ['sh s', 'tool', `rm -rf tool/.git; cd tool; git init -q; ${COMMIT} new`],
+    ['sh s', 'tool', 'rm -rf tool/.git/objects/*'],
+    ['sh s', 'data/tool', 'rm -rf data'],
+    ['sh s', '.', 'rm -rf .git'],
+  ])('brings a repository back after `%s`, at %s (%s)', async (command, repository, script = '') => {
+    const w = await project(`git add .gitignore; ${COMMIT} mine; ${TOOL}; ${TREE}; cp -a tool data; touch s`)
+    w.write('s', script)
+    const state = () =>
+      w.host(`find . -name .git -o -name other | sort; cd ${repository}; git log --format=%s; git status -s; git fsck`)
+    const before = state()
+    await w.sh(command)
+    const after = w.host('find . -name .git | sort')
+    expect(await w.takeBack()).toMatchObject({ applied: true, skipped: [] })
+    expect([w.asked, state()]).toEqual([[], before])
+    await w.takeBack({}, redo)
+    expect(w.host('find . -name .git | sort')).toBe(after)
+    await w.takeBack()
+    expect(state()).toBe(before)
+  })
+
+  test('leaves commits, and a repository that git has packed', async () => {
+    const w = await project(`${COMMIT} one`)
+    await w.sh(`touch a; ${COMMIT} two; git gc -q --prune=now`)
+    await w.takeBack()
+    expect([w.exists('a'), w.host('git log --format=%s')]).toEqual([false, 'two\none\n'])
+  })
+
+  test('replaces a repository in which the user has since committed only by force, and redo brings that back', async () => {
+    const w = await project(`${COMMIT} old; echo "rm -rf .git; git init -q" > s`)
+    await w.sh('sh s')
+    w.host(`${COMMIT} new`)
+    expect((await w.takeBack()).conflicts).toMatchObject([{ path: '.git' }])
+    await w.takeBack({ force: true })
+    expect(w.host('git log --format=%s')).toBe('old\n')
+    await w.takeBack({}, redo)
+    expect(w.host('git log --format=%s')).toBe('new\n')
+  })
+
+  test('does not bring back a hook that it wrote before it removed the repository', async () => {
+    const w = await project(
+      'echo mine > .git/hooks/pre-push; echo "echo planted > .git/hooks/pre-push; rm -rf .git" > s',
+    )
+    await w.sh('sh s')
+    await w.takeBack()
+    expect(w.read('.git/hooks/pre-push')).toBe('mine\n')
+  })
+
+  test('leaves in a large tree what the user removed before it, or wrote after it', async () => {
+    const w = await project(`${TREE}; echo "rm data/2 data/3" > s`)
+    await w.sh('touch first')
+    w.host('rm data/1')
+    await w.sh('sh s')
+    w.host('sleep 0.05; echo mine > data/2')
+    expect((await w.takeBack()).notes).toEqual([expect.stringContaining('data/2 was changed since')])
+    expect([w.exists('data/1'), w.read('data/2'), w.exists('data/3')]).toEqual([false, 'mine\n', true])
+  })
+
+  test('is taken back in an added folder, as a file tool is', async () => {
+    const added = await scratch()
+    const w = await project(':', { addDirs: [added.cwd] })
+    await w.sh(`rm ${added.write('a', 'a')}`)
+    await w.call('write', { file_path: added.path('new/b'), content: 'b' })
+    expect([w.asked, added.exists('a'), added.exists('new/b')]).toEqual([[], false, true])
+    await w.takeBack({ after: 0 })
+    expect([added.read('a'), added.exists('new')]).toEqual(['a', false])
   })
 
   test.each([
     ['was changed since', 'echo a > a.db', 'echo mine >> a.db'],
     ['is open', 'echo a > a.db', 'echo later > a.db-wal'],
-    ['is large', `${LARGE} a.db`, ':'],
+    ['is very large', 'truncate -s 130M a.db', ':'],
   ])('is taken back but for an ignored database that %s', async (_, setUp, later) => {
     const w = await project(`${setUp}; echo "echo row >> a.db; touch made" > s`)
     await w.sh('sh s')
@@ -71,25 +163,14 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
 })
 
 describeWith(BUBBLEWRAP, 'a command asks first', () => {
-  test.each([
-    ['git init -q tool', 'rm -rf tool', 'the repository tool'],
-    ['git init -q vendor/tool', 'rm -rf vendor', 'the repository vendor/tool'],
-    ['git init -q tool', 'mv tool /tmp/tool', 'the repository tool'],
-    ['git init -q tool', 'git clean -ffd', 'the repository tool'],
-    ['truncate -s 600M film', 'rm film', 'film, which is over 500 MB'],
-    ['mkdir old; touch "old/$(printf \'\\351\')"', 'rm -r old', 'not UTF-8'],
-  ])('after `%s`, about `%s`', async (setUp, command, named) => {
-    const w = await project(setUp)
-    await w.sh(command)
-    expect(w.asked).toEqual([expect.stringContaining(named)])
-  })
-
-  test('before it removes a file of an added folder', async () => {
-    const added = await scratch()
-    const w = await project(':', { addDirs: [added.cwd] })
-    await w.sh(`rm ${added.write('a', 'a')}`)
-    expect([w.asked, added.exists('a')]).toEqual([[expect.stringContaining('outside the workspace')], true])
-  })
+  test.each(['echo > film', 'truncate -s 0 film', 'cp .gitignore film'])(
+    'before `%s`, if that is too large to copy',
+    async (command) => {
+      const w = await project('truncate -s 600M film')
+      await w.sh(command)
+      expect(w.asked).toEqual([expect.stringContaining('film, which is over 500 MB')])
+    },
+  )
 
   test('while no snapshot can be stored', async () => {
     const w = await project(':')
@@ -101,21 +182,24 @@ describeWith(BUBBLEWRAP, 'a command asks first', () => {
   })
 })
 
-test("files that git has stored come back as they were on disk, though the command destroys git's objects", async () => {
-  const w = await project(':', { mode: 'full' })
-  for (let n = 0; n < 520; n++) w.write(`many/${n}`, `${n}\n`, n === 1 ? 0o600 : 0o644)
-  w.write('.gitattributes', 'crlf text\nturned filter=turn\n')
-  for (const file of ['crlf', 'once', 'turned', 'assumed', 'edited']) w.write(file, 'abc\r\n')
-  w.host(
-    'git config filter.turn.clean "tr a-c x-z"; sleep 1.1; git -c core.autocrlf=true add once 2>&1; git add -A 2>&1; git update-index --assume-unchanged assumed',
-  )
-  w.host('echo mine | tee assumed edited; sleep 1.1')
-  const object = w.host("git rev-parse :many/0 | sed 's|^..|.git/objects/&/|'").trim()
-  await w.sh('touch first')
-  const before = w.files()
-  expect(fs.statSync(w.path(object)).nlink).toBe(2)
-  w.write('dist/s', 'rm -rf .git many crlf once turned assumed edited')
-  await w.sh('sh dist/s; rm -r dist')
-  await w.takeBack()
-  expect([w.files(), fs.statSync(w.path('many/1')).mode & 0o777]).toEqual([before, 0o600])
-})
+test.each([2, 4])(
+  "files in git's index, of version %i, come back as they were on disk, though its objects go too",
+  async (version) => {
+    const w = await project(`git config index.version ${version}`, { mode: 'full' })
+    for (let n = 0; n < 520; n++) w.write(`many/${n}`, `${n}\n`, n === 1 ? 0o600 : 0o644)
+    w.write('.gitattributes', 'crlf text\nturned filter=turn\n')
+    for (const file of ['crlf', 'once', 'turned', 'assumed', 'edited']) w.write(file, 'abc\r\n')
+    w.host(
+      'git config filter.turn.clean "tr a-c x-z"; sleep 1.1; git -c core.autocrlf=true add once 2>&1; git add -A 2>&1; git update-index --assume-unchanged assumed',
+    )
+    w.host('echo mine | tee assumed edited; sleep 1.1')
+    const object = w.host("git rev-parse :many/0 | sed 's|^..|.git/objects/&/|'").trim()
+    await w.sh('touch first')
+    const before = w.files()
+    expect(fs.statSync(w.path(object)).nlink).toBe(2)
+    w.write('dist/s', 'rm -rf .git many crlf once turned assumed edited')
+    await w.sh('sh dist/s; rm -r dist')
+    await w.takeBack()
+    expect([w.files(), fs.statSync(w.path('many/1')).mode & 0o777]).toEqual([before, 0o600])
+  },
+)

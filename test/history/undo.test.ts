@@ -130,7 +130,7 @@ test('what only comes into view is left alone, and so is a large new file', asyn
   const w = await place()
   w.write('.gitignore', 'build/\n')
   w.write('build/notes', 'mine')
-  await w.run('Go.', [bash('rm .gitignore; head -c 11000000 /dev/zero > big'), DONE])
+  await w.run('Go.', [bash('rm .gitignore; head -c 140000000 /dev/zero > big'), DONE])
   expect((await w.undo({ force: true })).skipped).toEqual([expect.stringContaining('big')])
   expect(['.gitignore', 'build/notes', 'big'].map(w.exists)).toEqual([true, true, true])
 })

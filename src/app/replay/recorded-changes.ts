@@ -1,4 +1,5 @@
 import type { Ledger } from '../../history/checkpoints/ledger.ts'
+import { isPlainPath } from '../../history/checkpoints/snapshots/changes.ts'
 import { writeVersions } from '../../history/checkpoints/write.ts'
 import type { Recording } from './recording.ts'
 
@@ -32,8 +33,9 @@ export function recordedChanges(
   function make(isDue: (change: Change) => boolean): Promise<void> {
     for (const change of [...left].filter(isDue)) {
       left.delete(change)
+      const files = change.files.filter(({ path }) => isPlainPath(path))
       // What does not fit into the folder shows as a difference in a result or a file.
-      writing = writing.then(() => writeVersions(folder, change.files, (blob) => blobs.get(blob))).catch(() => {})
+      writing = writing.then(() => writeVersions(folder, files, (blob) => blobs.get(blob))).catch(() => {})
     }
     return writing
   }

@@ -14,7 +14,7 @@ import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { complain, jsonLine, print, warn } from '../terminal.ts'
 
-const BEYOND = 'Not covered: dependency and build folders, files over 500 MB, and all outside the workspace.\n'
+const BEYOND = 'Not covered: dependency and build folders, and all outside the workspace and its added folders.\n'
 
 /** `reprise undo` and `reprise redo`. */
 export async function reverse(

@@ -6,10 +6,19 @@ import { sha256 } from '../../protocol/hash.ts'
 import { count } from '../../protocol/text.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { eventsOf } from '../lookup.ts'
-import { blobOf, type Changed, type FileChange, isPlainPath, isSame, type Version } from './snapshots/changes.ts'
+import {
+  blobOf,
+  type Changed,
+  type FileChange,
+  isCovered,
+  isPlainPath,
+  isSame,
+  type Version,
+} from './snapshots/changes.ts'
 import { INDEX_ENTRY, type IndexChange, type Staged } from './snapshots/git-index.ts'
 import type { Site } from './snapshots/object-store.ts'
 import { recover } from './snapshots/pending.ts'
+import { VAULT_NAME } from './snapshots/vault.ts'
 
 /** A turn or a step, each counted from 1 through the session. By default, the last turn that changed files. */
 export interface Span {
@@ -38,6 +47,8 @@ export type Run = { arguments: unknown; began?: number }
 /** All that a log says of its workspace. */
 export interface Ledger {
   cwd: string
+  /** The folders that were added to it. */
+  added: readonly string[]
   imported: boolean
   calls: Map<string, Call>
   runs: Map<string, Run>
@@ -59,6 +70,7 @@ export interface Ledger {
 export async function readLedger(store: SessionStore, id: string): Promise<Ledger> {
   const ledger: Ledger = {
     cwd: '',
+    added: [],
     imported: false,
     calls: new Map(),
     runs: new Map(),
@@ -70,6 +82,7 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
     steps: 0,
   }
   for await (const event of eventsOf(store, id)) {
+    if (event.type === 'session/settings') ledger.added = event.data.addDirs
     if (event.type === 'session/start' || event.type === 'session/settings') ledger.cwd = event.data.cwd
     else if (event.type === 'session/origin') ledger.imported ||= event.data.kind === 'import'
     else if (event.type === 'turn/start') ledger.turns = event.data.turn
@@ -82,20 +95,28 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
       const { path, seen: hash } = event.data.details ?? {}
       if (typeof path === 'string' && typeof hash === 'string')
         ledger.sightings.push({ seq: event.seq, path: relative(ledger.cwd, path), hash })
-    } else if (event.type === 'plugin:checkpoints/changed') enterCall(ledger, checked<Changed>(event, 'skipped'), event)
+    } else if (event.type === 'plugin:checkpoints/changed')
+      enterCall(ledger, checked<Changed>(ledger, event, 'skipped'), event)
     else if (event.type === 'plugin:checkpoints/staged') enterStaged(ledger, event)
     else if (event.type === 'plugin:checkpoints/begun') {
-      const begun = checked<Reversal & { deed: unknown }>(event, 'calls')
+      const begun = checked<Reversal & { deed: unknown }>(ledger, event, 'calls')
       ledger.unfinished = { ...begun, deed: begun.deed === 'redone' ? 'redone' : 'undone' }
     } else if (event.type === 'plugin:checkpoints/abandoned') ledger.unfinished = undefined
     else if (event.type === 'plugin:checkpoints/undone' || event.type === 'plugin:checkpoints/redone')
       enterReversal(
         ledger,
         event.type.endsWith('undone') ? 'undone' : 'redone',
-        checked<Reversal>(event, 'calls'),
+        checked<Reversal>(ledger, event, 'calls'),
         event,
       )
   }
+  // After an import or a fork, a path into an added folder may lead anywhere.
+  const isCoveredNow = ({ path }: FileChange): boolean => isCovered(path, ledger.cwd, ledger.added)
+  for (const call of ledger.calls.values())
+    for (const { path } of call.files.filter((file) => !isCoveredNow(file)))
+      call.skipped.push(`${path} (outside the workspace)`)
+  for (const each of [...ledger.calls.values(), ...ledger.undos, ledger.unfinished ?? []].flat())
+    each.files = each.files.filter(isCoveredNow)
   return ledger
 }
 
@@ -105,8 +126,12 @@ type Moment = Pick<SessionEvent, 'seq' | 'time'>
 export function enterCall(ledger: Ledger, changed: Changed, { seq, time }: Moment): void {
   const { callId: origin, files, recovered } = changed
   const first = ledger.calls.get(origin)
+  const isRepeated = (call: Call): boolean =>
+    call.origin === origin &&
+    call.files[0]?.path === files[0]?.path &&
+    call.removed?.[0]?.vault === changed.removed?.[0]?.vault
   // A crash may come after a call is logged, and before its "before" is dropped.
-  if (first && recovered && (!first.recovered || first.files[0]?.path === files[0]?.path)) return
+  if (first && recovered && (!first.recovered || [...ledger.calls.values()].some(isRepeated))) return
   // A call has more records if it changed much, or is taken up again after a crash.
   const callId = first ? `${origin}@${seq}` : origin
   ledger.calls.set(callId, { ...changed, callId, origin, seq, time, index: undefined })
@@ -202,7 +227,11 @@ function refusal({ seq }: SessionEvent, fault: string): RepriseError {
   return new RepriseError('CHECKPOINT_INVALID', `event ${seq} ${fault}, so this log's checkpoints are not used.`)
 }
 
-function checked<T extends { files: FileChange[] }>(event: SessionEvent, list: keyof T): T {
+function checked<T extends Pick<Changed, 'files' | 'removed'>>(
+  { cwd, added }: Ledger,
+  event: SessionEvent,
+  list: keyof T,
+): T {
   const value = event.data as unknown as T | null
   const words = value?.[list]
   const refuse = (fault: string): RepriseError => refusal(event, fault)
@@ -211,8 +240,12 @@ function checked<T extends { files: FileChange[] }>(event: SessionEvent, list: k
   for (const file of value.files) {
     if (typeof file?.path !== 'string' || !isVersion(file.before) || !isVersion(file.after))
       throw refuse('is no checkpoint')
-    if (!isPlainPath(file.path)) throw refuse(`names ${file.path}, which is outside the workspace or in .git`)
+    if (!isCovered(file.path, cwd, added)) throw refuse(`names ${file.path}, which is outside the workspace or in .git`)
   }
+  const isVault = ({ vault, paths }: NonNullable<Changed['removed']>[number]): boolean =>
+    VAULT_NAME.test(vault) && Array.isArray(paths) && paths.every((path) => typeof path === 'string')
+  if (value.removed && !(Array.isArray(value.removed) && value.removed.every((each) => each && isVault(each))))
+    throw refuse('is no checkpoint')
   return value
 }
 

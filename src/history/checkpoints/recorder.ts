@@ -11,30 +11,21 @@ import {
   ToolError,
   type ToolResult,
 } from '../../plugins/api.ts'
-import { type Changed, foldersAbove, isPlainPath } from './snapshots/changes.ts'
-import { compare, type Outcome } from './snapshots/compare.ts'
-import { expireStores } from './snapshots/expiry.ts'
+import { isWithin } from '../../protocol/intents.ts'
+import { FolderRecorder, type Watch } from './folder-recorder.ts'
+import { type Changed, foldersAbove, isCovered, isEmpty } from './snapshots/changes.ts'
+import type { Outcome } from './snapshots/compare.ts'
 import { type Staged, watchIndex } from './snapshots/git-index.ts'
-import { LargeFiles } from './snapshots/large.ts'
-import { type Site, TooLarge } from './snapshots/object-store.ts'
+import type { Site } from './snapshots/object-store.ts'
 import { changesTo, type Place, readNamed, recover, setAside } from './snapshots/pending.ts'
-import { Snapshots } from './snapshots/snapshot.ts'
-import { type Threat, threatOf } from './threat.ts'
 import { restsOnUndo } from './unasked.ts'
-
-interface Watch {
-  outcome(): Promise<Outcome>
-  drop(): void
-}
 
 /** Records the changes of one session and of its subagents. Its own failure is a notice, and never fails a call. */
 export class Recorder {
   readonly #agent: Agent
   readonly #site: Site
   readonly #told = new Set<string>()
-  #snapshots?: Snapshots
-  #tooLarge?: TooLarge
-  #isFailing = false
+  readonly #folders = new Map<string, FolderRecorder>()
   /** The calls that the user was asked about. */
   readonly #warned = new Set<string>()
 
@@ -48,10 +39,8 @@ export class Recorder {
     const { cwd, env } = this.#site
     try {
       if (!findProgram('git', env.PATH, [cwd])) throw new Error('git is not installed')
-      const snapshots = await this.#open()
-      if (this.#isFailing) await snapshots.take(call.signal)
-      this.#isFailing = false
-      const { paths, lost = this.#tooLarge && paths.values().next().value } = await this.#threatOf(call, snapshots)
+      const losses = await Promise.all(this.#roots().map((root) => this.#folder(root).lossOf(call)))
+      const lost = losses.find(Boolean)
       if (!lost) return undefined
       this.#warned.add(call.callId)
       return `undo could not bring back ${lost}`
@@ -67,26 +56,19 @@ export class Recorder {
     const callId = call.agent.id === id ? call.callId : `${call.agent.id}/${call.callId}`
     const place = { callId, turn: state.counts.turns, step: state.counts.steps }
     const isNamed = effects?.every(({ action, resource }) => action === 'write' && !mayBeFolder(resource))
-    const watch = await (effects && isNamed ? this.#watchPaths(place, effects) : this.#watchAll(place, call)).catch(
-      (error: unknown): Watch | undefined => {
-        if (call.signal.aborted) return undefined
-        // It was let through on the strength of a snapshot.
-        if (restsOnUndo(call) && !this.#warned.has(call.callId) && !this.#tooLarge) {
-          this.#missed(call, error)
-          throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
-        }
-        return { outcome: () => Promise.reject(error), drop() {} }
-      },
-    )
+    const watches = await (effects && isNamed ? this.#watchPaths(place, effects, call) : this.#watchAll(place, call))
     const staged = isNamed ? undefined : watchIndex(this.#site)
     try {
       return await run()
     } finally {
-      if (watch) {
-        const outcome = await watch.outcome().catch((error) => this.#missed(call, error))
-        await this.#log({ ...place, ...outcome }, watch.drop)
-      }
-      await this.#logStaged(place, staged?.())
+      const outcome = joined(await Promise.all(watches.map((watch) => watch.outcome())))
+      await this.#log({ ...place, ...outcome }, () => dropAll(watches))
+      // A repository that comes back whole brings its index.
+      const isReplaced = outcome.removed?.some(({ paths }) => paths.includes('.git/'))
+      await this.#logStaged(
+        place,
+        staged?.().then((found) => (isReplaced ? undefined : found)),
+      )
     }
   }
 
@@ -96,71 +78,76 @@ export class Recorder {
       await this.#log(changed, drop)
   }
 
-  async #watchPaths(place: Place, effects: readonly Intent[]): Promise<Watch> {
+  async #watchPaths(place: Place, effects: readonly Intent[], call: ToolCall): Promise<Watch[]> {
     const { cwd, home } = this.#site
-    const { id, blobs } = this.#agent
+    const { id, blobs, state } = this.#agent
+    const isKept = (path: string): boolean => isCovered(path, cwd, state.settings.addDirs)
     const paths = effects.map(({ resource }) => relative(cwd, resource))
-    const outside = paths
-      .filter((path) => !isPlainPath(path))
-      .map((path) => `${path} (outside the workspace, or in .git)`)
-    const withFolders = paths.filter(isPlainPath).flatMap((path) => [...foldersAbove(path), path])
-    const named = await readNamed(cwd, [...new Set(withFolders)], blobs)
-    return {
-      drop: setAside(home, id, { place, named }),
-      async outcome() {
-        const { files, skipped } = await changesTo(cwd, named, blobs)
-        return { files, skipped: [...skipped, ...outside] }
-      },
+    const outside = paths.filter((path) => !isKept(path)).map((path) => `${path} (outside the workspace, or in .git)`)
+    const withFolders = paths.filter(isKept).flatMap((path) => [...foldersAbove(path).filter(isKept), path])
+    const start = async (): Promise<Watch> => {
+      const named = await readNamed(cwd, [...new Set(withFolders)], blobs)
+      return {
+        drop: setAside(home, id, { place, named }),
+        async outcome() {
+          const { files, skipped } = await changesTo(cwd, named, blobs)
+          return { files, skipped: [...skipped, ...outside] }
+        },
+      }
     }
+    return this.#started(call, start())
   }
 
-  async #watchAll(place: Place, call: ToolCall): Promise<Watch> {
-    if (this.#tooLarge) throw this.#tooLarge
-    const { cwd, home } = this.#site
-    const snapshots = await this.#open()
-    const { paths } = await this.#threatOf(call, snapshots)
-    const before = await snapshots.take(call.signal, paths)
-    const unkept = [...before.overlay].flatMap(([path, { version }]) => (version === undefined ? path : []))
-    const large = new LargeFiles()
+  async #watchAll(place: Place, call: ToolCall): Promise<Watch[]> {
+    const [roots, watches] = [this.#roots(), [] as Watch[]]
     try {
-      await large.hold(cwd, unkept, paths, snapshots.store.folder)
-      const pending = { place, cwd, ...before, overlay: [...before.overlay], copies: large.copies }
-      const drop = setAside(home, this.#agent.id, pending)
-      return {
-        drop() {
-          drop()
-          large.release()
-        },
-        outcome: async () => compare(snapshots, before, await snapshots.take(), this.#agent.blobs, large),
+      for (const root of roots) {
+        const inner = roots.filter((other) => other !== root && isWithin(other, root))
+        const folder = this.#folder(root)
+        watches.push(...(await this.#started(call, folder.watch(place, call, inner), folder)))
       }
+      return watches
     } catch (error) {
-      large.release()
+      dropAll(watches)
       throw error
     }
   }
 
-  async #open(): Promise<Snapshots> {
-    if (this.#snapshots?.store.renew()) return this.#snapshots
-    await expireStores(this.#site.home)
-    this.#snapshots = new Snapshots(this.#site)
-    return this.#snapshots
+  /** A watch whose failure is an outcome. It throws only if the call was let through on the strength of a snapshot. */
+  async #started(call: ToolCall, starting: Promise<Watch>, folder?: FolderRecorder): Promise<Watch[]> {
+    const isKnown = this.#warned.has(call.callId) || folder?.tooLarge !== undefined
+    const missed = (error: unknown): Outcome => {
+      folder?.fail(error)
+      this.#tell(`What ${call.name} changes cannot be undone: ${messageOf(error)}.`)
+      return { files: [], skipped: [`all that a ${call.name} call changed (${messageOf(error)})`] }
+    }
+    try {
+      const { outcome, drop } = await starting
+      return [{ drop, outcome: () => outcome().catch(missed) }]
+    } catch (error) {
+      if (call.signal.aborted) return []
+      const outcome = missed(error)
+      if (isKnown || !restsOnUndo(call)) return [{ outcome: async () => outcome, drop() {} }]
+      throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
+    }
   }
 
-  #threatOf({ intents = [], agent }: ToolCall, { store }: Snapshots): Promise<Threat> {
-    return threatOf(intents, store, agent.state.settings.addDirs)
+  /** The workspace, and the added folders that lie in no other. */
+  #roots(): string[] {
+    const { cwd } = this.#site
+    const added = this.#agent.state.settings.addDirs.filter((folder) => !isWithin(folder, cwd) && mayBeFolder(folder))
+    return [cwd, ...added.filter((folder) => !added.some((other) => other !== folder && isWithin(folder, other)))]
   }
 
-  #missed({ name }: ToolCall, error: unknown): Outcome {
-    if (error instanceof TooLarge) this.#tooLarge = error
-    else this.#isFailing = true
-    this.#snapshots = undefined
-    this.#tell(`What ${name} changes cannot be undone: ${messageOf(error)}.`)
-    return { files: [], skipped: [`all that a ${name} call changed (${messageOf(error)})`] }
+  #folder(cwd: string): FolderRecorder {
+    const folder = this.#folders.get(cwd) ?? new FolderRecorder(this.#agent, { ...this.#site, cwd })
+    this.#folders.set(cwd, folder)
+    return folder
   }
 
   async #log(changed: Changed, drop: () => void): Promise<void> {
     try {
-      if (changed.files.length + changed.skipped.length > 0) this.#agent.record('changed', changed)
+      if (!isEmpty(changed)) this.#agent.record('changed', changed)
       // The event is written at the next turn of the event loop.
       await setImmediate()
       drop()
@@ -182,6 +169,21 @@ export class Recorder {
     if (!this.#told.has(text)) this.#agent.notify({ type: 'notice', level: 'warning', text })
     this.#told.add(text)
   }
+}
+
+function joined(outcomes: readonly Outcome[]): Outcome {
+  const lossy = outcomes.filter(({ skipped }) => skipped.length > 0)
+  const removed = outcomes.flatMap((outcome) => outcome.removed ?? [])
+  return {
+    files: outcomes.flatMap(({ files }) => files),
+    skipped: lossy.flatMap(({ skipped }) => skipped),
+    ...(lossy.length > 0 && { intact: lossy.every(({ intact }) => intact) }),
+    ...(removed.length > 0 && { removed }),
+  }
+}
+
+function dropAll(watches: readonly Watch[]): void {
+  for (const { drop } of watches) drop()
 }
 
 function mayBeFolder(path: string): boolean {

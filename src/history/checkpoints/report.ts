@@ -2,6 +2,7 @@ import type { Blobs } from '../../protocol/agent.ts'
 import { fileOrLink, patchOf } from './diff.ts'
 import type { Call, Deed, Ledger, Span } from './ledger.ts'
 import { type Conflict, contentOf, type Plan } from './plan.ts'
+import type { RemovedPlan } from './removed.ts'
 import { isSame } from './snapshots/changes.ts'
 import type { IndexPlan } from './staging.ts'
 
@@ -33,6 +34,7 @@ export interface Operation {
   calls: Call[]
   plan: Plan
   index: IndexPlan
+  removed: RemovedPlan
   kept: string[]
   /** The paths that stay as they are, and why. */
   left: Conflict[]
@@ -43,24 +45,30 @@ export interface Operation {
 const MAX_NAMED = 30
 
 export function reportOf(operation: Operation, ledger: Ledger, asked: Span): UndoReport {
-  const { deed, calls, plan, index, unnamed } = operation
+  const { deed, calls, plan, index, removed, unnamed } = operation
   const merged = new Set(plan.merged)
-  const left = [...new Set([...operation.left, ...index.left].map(({ path, reason }) => `${path} ${reason}.`))]
+  const left = [
+    ...new Set([...operation.left, ...removed.left, ...index.left].map(({ path, reason }) => `${path} ${reason}.`)),
+  ]
   const since = deed === 'undone' ? (calls[0]?.step ?? Infinity) : Infinity
   const commits = ledger.commits.filter(({ step }) => step >= since).map(({ commit }) => commit.slice(0, 10))
   return {
     span: spanOf(calls, ledger, asked),
     applied: false,
-    files: plan.files.map(({ path, before, after }) => ({
-      path: (after ?? before)?.kind === 'folder' ? `${path}/` : path,
-      action: merged.has(path) ? 'merged' : after ? 'restored' : 'removed',
-      ...(unnamed?.has(path) && { unnamed: true }),
-    })),
-    conflicts: [...plan.conflicts, ...index.conflicts],
+    files: [
+      ...plan.files.map(({ path, before, after }): UndoReport['files'][number] => ({
+        path: (after ?? before)?.kind === 'folder' ? `${path}/` : path,
+        action: merged.has(path) ? 'merged' : after ? 'restored' : 'removed',
+        ...(unnamed?.has(path) && { unnamed: true }),
+      })),
+      ...removed.paths.map((path) => ({ path, action: deed === 'undone' ? 'restored' : 'removed' }) as const),
+    ],
+    conflicts: [...plan.conflicts, ...removed.conflicts, ...index.conflicts],
     skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))],
     index: index.paths,
     notes: [
       ...operation.notes,
+      ...(removed.unlisted > 0 ? [`The same goes for ${removed.unlisted} more ignored paths.`] : []),
       ...left.slice(0, MAX_NAMED),
       ...(left.length > MAX_NAMED ? [`And ${left.length - MAX_NAMED} more stay.`] : []),
       ...(index.paths.length > 0 ? [`Git's index is put back for ${listOf(index.paths)}.`] : []),

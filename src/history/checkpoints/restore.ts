@@ -5,10 +5,11 @@ import { realPath } from '../../machine/paths.ts'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import type { SessionStore } from '../../session/store.ts'
 import { type Ledger, readLedger, withCutOffCalls } from './ledger.ts'
-import { blobOf, foldersAbove, type Version } from './snapshots/changes.ts'
+import { blobOf, foldersAbove, isPlainPath, type Version } from './snapshots/changes.ts'
 import { entryBelow } from './snapshots/disk.ts'
 import { ObjectStore, type Site } from './snapshots/object-store.ts'
-import { suspects } from './snapshots/scan.ts'
+import { trackedButIgnored } from './snapshots/snapshot.ts'
+import { Walk } from './snapshots/walk.ts'
 import { writeVersions } from './write.ts'
 
 /**
@@ -31,12 +32,12 @@ export async function materialise(
   const blobs = await withCutOffCalls(ledger, id, await store.blobs(id), { home, env })
   const then = versionsAt(ledger, seq)
   try {
-    const present = entryAt(cwd)?.isDirectory() ? await suspects(new ObjectStore({ cwd, home, env })) : []
+    const present = entryAt(cwd)?.isDirectory() ? await unignored({ cwd, home, env }) : []
     const wasThere = (path: string): boolean =>
       !then.has(path) && foldersAbove(path).every((above) => !then.has(above) || then.get(above)?.kind === 'folder')
     mkdirSync(folder, { recursive: true })
-    copy(cwd, [...present].filter(wasThere).sort(), folder)
-    const logged = [...then].flatMap(([path, after]) => (after ? [{ path, after }] : []))
+    copy(cwd, present.filter(wasThere).sort(), folder)
+    const logged = [...then].flatMap(([path, after]) => (after && isPlainPath(path) ? [{ path, after }] : []))
     await writeVersions(folder, logged, (blob) => blobs.get(blob))
   } catch (error) {
     if (error instanceof RepriseError) throw error
@@ -61,6 +62,11 @@ function versionsAt({ timeline, sightings }: Ledger, seq: number): Map<string, V
   for (const entry of timeline.filter((later) => later.seq > seq))
     for (const { path, before } of entry.files) if (!then.has(path)) then.set(path, before)
   return then
+}
+
+async function unignored(site: Site): Promise<string[]> {
+  const [{ paths }, forced] = await Promise.all([new Walk(new ObjectStore(site)).run(), trackedButIgnored(site)])
+  return [...new Set([...paths, ...forced.filter((path) => entryBelow(site.cwd, path))])]
 }
 
 function copy(from: string, paths: readonly string[], to: string): void {

@@ -20,12 +20,12 @@ import {
   within,
 } from './ledger.ts'
 import { type Conflict, type Plan, planReversal, type Reversible } from './plan.ts'
+import { planRemoved, type RemovedPlan } from './removed.ts'
 import { addPatches, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
-import { blobOf, foldersAbove } from './snapshots/changes.ts'
+import { blobOf, foldersAbove, isEmpty, isPlainPath } from './snapshots/changes.ts'
 import type { IndexChange } from './snapshots/git-index.ts'
 import { ObjectStore, type Site } from './snapshots/object-store.ts'
 import { recover } from './snapshots/pending.ts'
-import { ignoredAmong } from './snapshots/untracked.ts'
 import { planIndex } from './staging.ts'
 
 export type { UndoReport }
@@ -88,7 +88,7 @@ async function reverse(store: SessionStore, id: string, options: UndoOptions, de
     const recovered = await recover(opened, id, journal.blobs)
     const unlogged = recovered
       .map(({ changed }) => changed)
-      .filter(({ callId, files, skipped }) => !ledger.calls.has(callId) && files.length + skipped.length > 0)
+      .filter((changed) => !ledger.calls.has(changed.callId) && !isEmpty(changed))
     for (const [at, changed] of unlogged.entries())
       enterCall(ledger, changed, { seq: journal.state.seq + at, time: Date.now() })
 
@@ -139,15 +139,16 @@ async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation
   }
   if (incidental.length > 0) plan = await planUnkept()
   const index = await planIndex(opened, indexChanges(calls, 'undone', [...kept, ...left.map(({ path }) => path)]))
-  return { deed: 'undone', calls, plan, index, kept, left, unnamed, notes: [] }
+  const removed = removedPlan(opened, 'undone', calls, plan, kept, force)
+  return { deed: 'undone', calls, plan, index, removed, kept, left, unnamed, notes: [] }
 }
 
 /** An ignored file that no file tool touched, such as a database that tests write, must not hold up the rest. */
 async function incidentalIn(conflicts: readonly Conflict[], opened: Opened): Promise<Conflict[]> {
   const touched = new Set(opened.ledger.sightings.map(({ path }) => path))
-  const paths = conflicts.map(({ path }) => path).filter((path) => !touched.has(path))
+  const paths = conflicts.map(({ path }) => path).filter((path) => !touched.has(path) && isPlainPath(path))
   if (paths.length === 0) return []
-  const ignored = await ignoredAmong(new ObjectStore(opened), paths).catch(() => new Set())
+  const ignored = await new ObjectStore(opened).ignored(paths).catch(() => new Set())
   return conflicts.filter(({ path }) => ignored.has(path))
 }
 
@@ -157,7 +158,8 @@ async function planRedo(opened: Opened, options: UndoOptions): Promise<Operation
   const calls = undone ? callsOf(ledger, undone) : []
   const plan = await planReversal(cwd, undone?.files ?? [], journal.blobs, options.force ?? false)
   const index = await planIndex(opened, indexChanges(calls, 'redone', undone?.kept))
-  return { deed: 'redone', calls, plan, index, kept: [], left: [], notes: [] }
+  const removed = removedPlan(opened, 'redone', calls, plan, undone?.kept, options.force)
+  return { deed: 'redone', calls, plan, index, removed, kept: [], left: [], notes: [] }
 }
 
 /** Does the rest of an undo or a redo that a crash cut off. What the user has changed since stays. */
@@ -179,6 +181,7 @@ async function finish(
     calls,
     plan: { ...rest, conflicts: [] },
     index: { ...(await planIndex(opened, indexChanges(calls, deed, kept))), conflicts: [] },
+    removed: { ...removedPlan(opened, deed, calls, reversal, kept), conflicts: [] },
     kept,
     left: conflicts.map(({ path, reason }) => ({ path, reason: `${reason}, and stays` })),
     notes: [`This finishes ${deed === 'undone' ? 'an undo' : 'a redo'} that was cut off.`],
@@ -194,22 +197,44 @@ async function finish(
 
 /** Once the files are written: sets the index, closes the operation in the log, and tells the model. */
 async function conclude(
-  { journal, ledger }: Opened,
+  opened: Opened,
   deed: Deed,
   reversal: Reversal,
   operation: Operation,
   asked: Span,
 ): Promise<UndoReport> {
-  await operation.index.write()
+  const { journal, ledger } = opened
+  const { calls, removed, kept, left } = operation
+  if (deed === 'redone') await operation.index.write()
+  try {
+    removed.write()
+  } catch (error) {
+    throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. Mend that, and try again.`)
+  }
+  if (deed === 'undone' && removed.paths.includes('.git/'))
+    operation.index = await planIndex(opened, indexChanges(calls, deed, [...kept, ...left.map(({ path }) => path)]))
+  if (deed === 'undone') await operation.index.write()
   const report = reportOf(operation, ledger, asked)
   journal.record(`plugin:checkpoints/${deed}`, reversal)
-  if (reversal.files.length + report.index.length > 0) {
+  if (reversal.files.length + removed.paths.length + report.index.length > 0) {
     const told = reportOf({ ...operation, plan: { ...operation.plan, files: reversal.files } }, ledger, asked)
     const input = { source: 'plugin:checkpoints', content: noteOf(deed, told) } as const
     journal.append('inbox/queued', { id: journal.state.counts.inputs + 1, kind: 'context', ...input })
   }
   await journal.sync()
   return { ...report, applied: true }
+}
+
+function removedPlan(
+  { home, ledger }: Opened,
+  deed: Deed,
+  calls: readonly Call[],
+  { files }: Pick<Plan, 'files'>,
+  kept?: readonly string[],
+  force = false,
+): RemovedPlan {
+  const written = new Set(files.map(({ path }) => path))
+  return planRemoved(calls, { home, roots: [ledger.cwd, ...ledger.added], deed, force, isKept: isBelow(kept), written })
 }
 
 function callsOf(ledger: Ledger, { calls }: Reversal): Call[] {
@@ -242,7 +267,11 @@ function keptPath(cwd: string, given: string, calls: readonly Call[]): string {
   const full = resolve(cwd, given)
   const path = relative(cwd, full) || '.'
   const covers = isBelow([path])
-  const isChanged = calls.some(({ files, index = [] }) => [...files, ...index].some((file) => covers(file.path)))
+  const isChanged = calls.some(
+    ({ files, index = [], removed = [] }) =>
+      [...files, ...index].some((file) => covers(file.path)) ||
+      removed.some(({ paths }) => paths.some((each) => covers(each) || `${path}/`.startsWith(each))),
+  )
   if (isChanged || (isWithin(full, cwd) && entryAt(full))) return path
   throw new RepriseError('USAGE', `${given} cannot be kept: the workspace ${cwd} has no such path. Check its spelling.`)
 }

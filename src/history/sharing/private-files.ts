@@ -92,11 +92,8 @@ export async function ignoredAmong(
     const store = new ObjectStore({ cwd, home, env: process.env })
     const then = join(home, 'then')
     for (const [path, bytes] of former) writePrivate(join(then, path), bytes)
-    const input = paths.map((path) => `./${path}\0`).join('')
-    const lists = (former.size > 0 ? [cwd, then] : [cwd]).map((tree) =>
-      store.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input }),
-    )
-    return new Set((await Promise.all(lists)).flat().map((path) => path.slice(2)))
+    const found = await Promise.all((former.size > 0 ? [cwd, then] : [cwd]).map((tree) => store.ignored(paths, tree)))
+    return new Set(found.flatMap((ignored) => [...ignored]))
   } catch {
     return undefined
   } finally {

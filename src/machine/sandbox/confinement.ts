@@ -22,6 +22,7 @@ import type { OwnFolders } from './own-folders.ts'
 import type { Backend } from './probe.ts'
 import { Sandbox } from './sandbox.ts'
 import type { Site } from './site.ts'
+import { spared } from './spared.ts'
 
 /** Paths are absolute, start with `~`, or are relative to the workspace. */
 export interface SandboxConfig {
@@ -223,7 +224,7 @@ export class Confinement {
       ],
       secret: [home, ...credentialPaths(user.home, user.env)],
       hidden,
-      frozen: git.some(movesTree) ? [] : (config.controls ?? []).map(realPath),
+      frozen: [...spared, ...(git.some(movesTree) ? [] : (config.controls ?? []).map(realPath))],
     }
   }
 

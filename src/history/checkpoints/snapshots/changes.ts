@@ -1,3 +1,5 @@
+import { join, relative } from 'node:path'
+
 /** What a path holds. A `blob` is a file's bytes, or a symlink's target. */
 export type Version =
   { kind: 'file'; mode: number; blob: string } | { kind: 'link'; blob: string } | { kind: 'folder'; mode: number }
@@ -13,15 +15,22 @@ export type Changed = {
   files: FileChange[]
   /** What it changed, or may have, that was not kept: each in words. */
   skipped: string[]
+  /** The vaults with what it removed or replaced of what is kept by links, each with some of its `count` outermost paths. */
+  removed?: { vault: string; paths: string[]; count: number }[]
   /** All that `skipped` names is new or has grown in place, so no other file can be what became of it. */
   intact?: boolean
   /** It was found after a crash, and so may hold what others did since. */
   recovered?: boolean
 }
 
-/** The largest file that a snapshot copies, and the largest that a checkpoint holds. */
+/** The largest file that every snapshot copies, and the largest that a checkpoint holds. */
 export const MAX_FILE_BYTES = 10 * 1024 ** 2
 export const MAX_LARGE_BYTES = 500 * 1024 ** 2
+
+/** Whether a record has nothing to tell. */
+export function isEmpty({ files, skipped, removed }: Changed): boolean {
+  return files.length + skipped.length === 0 && !removed
+}
 
 /** The blob of a file or a symlink. */
 export function blobOf(version: Version | null): string | undefined {
@@ -47,4 +56,13 @@ export function foldersAbove(path: string): string[] {
 export function isPlainPath(path: string): boolean {
   const parts = path.replace(/\p{Default_Ignorable_Code_Point}/gu, '').split('/')
   return parts.every((part) => !/^(\.{0,2}|\.git[. ]*|git~1)$/i.test(part) && !part.includes('\0'))
+}
+
+/** Whether `path` is spelt as a plain one in the workspace `cwd`, or in one of the folders that were `added` to it. */
+export function isCovered(path: string, cwd: string, added: readonly string[]): boolean {
+  if (isPlainPath(path)) return true
+  const file = join(cwd, path)
+  return (
+    path === relative(cwd, file) && path.startsWith('../') && added.some((root) => isPlainPath(relative(root, file)))
+  )
 }

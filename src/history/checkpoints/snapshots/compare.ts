@@ -3,17 +3,24 @@ import { basename, join } from 'node:path'
 import { entryAt } from '../../../machine/files.ts'
 import { writePrivate } from '../../../machine/private-file.ts'
 import type { Blobs } from '../../../protocol/agent.ts'
-import { blobOf, type Changed, type FileChange, foldersAbove, isSame, type Version } from './changes.ts'
-import { entryBelow, isFresh, type Keep, versionAt } from './disk.ts'
-import type { LargeFiles } from './large.ts'
+import type { Stored } from './base.ts'
+import { blobOf, type Changed, type FileChange, foldersAbove, isSame, MAX_FILE_BYTES, type Version } from './changes.ts'
+import { entryBelow, isFresh, versionAt } from './disk.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
-import { ignoredAmong } from './untracked.ts'
 
-export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact'>
+export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact' | 'removed'>
+
+/** What is known of a path beyond the snapshots. */
+export interface Knowledge {
+  /** Its old version is in the call's vault. */
+  isRescued(path: string): boolean
+  /** It was there before the call, even if no snapshot had it. */
+  isOld(path: string): boolean
+  isOurs(path: string): boolean
+}
 
 const PUTS_AT_ONCE = 16
-/** This many of a snapshot's largest files fit in git's output. */
-const BATCH = 50
+const BATCH_BYTES = 64 * 1024 ** 2
 
 /** Why `path` is in no checkpoint. */
 export function notKept(path: string): string {
@@ -26,46 +33,43 @@ export async function compare(
   a: Snapshot,
   b: Snapshot,
   blobs: Blobs,
-  large: LargeFiles,
+  { isRescued, isOld, isOurs }: Knowledge,
 ): Promise<Outcome> {
   const { cwd } = snapshots.store.site
-  const keep: Keep = (bytes) => blobs.put(bytes)
+  // A link to a file changes the last part of its stamp.
+  const partsOf = ({ overlay }: Snapshot, path: string): string[] => overlay.get(path)?.stamp.split(':', 3) ?? []
   const changed = snapshots.between(a, b).flatMap((path) => {
     const [before, after] = [snapshots.at(a, path), snapshots.at(b, path)]
     const isUnchanged =
       before === undefined || after === undefined
-        ? a.overlay.get(path)?.stamp === b.overlay.get(path)?.stamp
-        : isSame(before, after)
-    return isUnchanged ? [] : { path, before, after }
+        ? `${partsOf(a, path)}` === `${partsOf(b, path)}`
+        : (isSame(before, after) && before?.size === after?.size) || (before === null && isOld(path))
+    return isUnchanged || !isOurs(path) || (before === undefined && isRescued(path)) ? [] : { path, before, after }
   })
   const made = changed.filter(({ before }) => before === null).map(({ path }) => path)
   const hidden = changed.some(({ path }) => basename(path) === '.gitignore')
     ? await formerlyIgnored(snapshots, a, made)
     : new Set()
   const own = changed.filter(({ path }) => !hidden.has(path))
-  const hashes = await moveToBlobs(
+  const moved = await moveToBlobs(
     snapshots,
-    own.flatMap(({ before, after }) => [before, after]),
+    own.flatMap(({ before, after }) => (before === undefined ? [] : [before, after])),
     blobs,
   )
-  const moved = (version: Version | null): Version | null =>
-    version && version.kind !== 'folder' ? { ...version, blob: hashes.get(version.blob) ?? version.blob } : version
 
   // A new large file, such as a download, is worth its room only where it may be what became of another.
-  const keepsNew = own.some(({ before }) => before === undefined)
+  const keepsNew = own.some(({ before, after }) => after === null && (before?.size ?? 0) > MAX_FILE_BYTES)
   const outcome: Outcome = { files: [], skipped: [] }
   for (const { path, ...taken } of own) {
-    const before = taken.before === undefined ? await large.before(path, keep) : moved(taken.before)
-    const isWanted = before !== undefined && (before !== null || keepsNew)
-    const after =
-      taken.after !== undefined
-        ? moved(taken.after)
-        : isWanted
-          ? await versionAt(join(cwd, path), entryBelow(cwd, path), keep)
-          : undefined
+    const before = moved(taken.before)
+    const isWanted = taken.after === undefined && before !== undefined && (before !== null || keepsNew)
+    const after = isWanted
+      ? await versionAt(join(cwd, path), entryBelow(cwd, path), (bytes) => blobs.put(bytes))
+      : moved(taken.after)
     if (before === undefined || after === undefined) {
       outcome.skipped.push(notKept(path))
-      const hasOnlyGrown = large.hasGrown(path) && taken.after === undefined
+      const [[inode, size], [sameInode, newSize]] = [partsOf(a, path), partsOf(b, path)]
+      const hasOnlyGrown = inode === sameInode && Number(newSize) >= Number(size)
       outcome.intact = (before === null || hasOnlyGrown) && outcome.intact !== false
     } else if (!isSame(before, after)) outcome.files.push({ path, before, after })
   }
@@ -81,22 +85,47 @@ function withoutFinds(cwd: string, files: FileChange[], since: number): FileChan
   })
 }
 
-/** Gives the hash in `blobs` of each version's object. */
+type Taken = Stored | null | undefined
+
+/** Gives the function that turns each of `versions` into one in `blobs`, or into nothing if its object is lost. */
 async function moveToBlobs(
   { store }: Snapshots,
-  versions: readonly (Version | null | undefined)[],
+  versions: readonly Taken[],
   blobs: Blobs,
-): Promise<Map<string, string>> {
-  const ids = [...new Set(versions.flatMap((version) => blobOf(version ?? null) ?? []))]
+): Promise<(version: Taken) => Version | null | undefined> {
+  const keyOf = (version: Stored): string => `${blobOf(version)} ${version.size}`
+  const due = new Map(versions.flatMap((each) => (each && each.kind !== 'folder' ? [[keyOf(each), each]] : [])))
   const hashes = new Map<string, string>()
-  while (ids.length > 0) {
-    const queue = (await store.get(ids.splice(0, BATCH))).entries()
+  for (const rest = [...due.values()]; rest.length > 0; ) {
+    let room = BATCH_BYTES
+    const fitting = rest.findIndex(({ size = 0 }) => {
+      room -= size
+      return room < 0
+    })
+    const batch = rest.splice(0, fitting < 0 ? rest.length : fitting + 1)
+    const contents = await store.get(batch.map(({ blob }) => blob))
+    const queue = batch.values()
     const drain = async (): Promise<void> => {
-      for (const [id, bytes] of queue) hashes.set(id, await blobs.put(bytes))
+      for (const version of queue) {
+        const bytes = contents.get(version.blob)
+        if (bytes) hashes.set(keyOf(version), await blobs.put(asOnDisk(bytes, version.size)))
+      }
     }
     await Promise.all(Array.from({ length: PUTS_AT_ONCE }, drain))
   }
-  return hashes
+  return (version) => {
+    if (!version || version.kind === 'folder') return version
+    const { size: _, ...rest } = version
+    const blob = hashes.get(keyOf(version))
+    return blob ? { ...rest, blob } : undefined
+  }
+}
+
+/** Git may have taken the carriage returns out of a file, under settings that are long gone. Its size tells. */
+function asOnDisk(bytes: Buffer, size = bytes.length): Buffer {
+  if (bytes.length >= size) return bytes
+  const converted = Buffer.from(bytes.toString('latin1').replace(/\r?\n/g, '\r\n'), 'latin1')
+  return converted.length === size ? converted : bytes
 }
 
 /** A file that a changed `.gitignore` brings to light looks new, and an undo must not delete it. */
@@ -111,7 +140,7 @@ async function formerlyIgnored(snapshots: Snapshots, then: Snapshot, made: reado
   const tree = mkdtempSync(join(store.folder, 'rules-'))
   try {
     for (const { path, blob } of rules) writePrivate(join(tree, path), contents.get(blob) ?? '')
-    return await ignoredAmong(store, made, tree)
+    return await store.ignored(made, tree)
   } finally {
     rmSync(tree, { recursive: true, force: true })
   }

@@ -174,7 +174,7 @@ function entriesIn(listed: string): Map<string, string[]> {
 }
 
 /** The commit that HEAD names, read without a process. */
-function headOf({ gitDir }: Repository): string | undefined {
+export function headOf({ gitDir }: Pick<Repository, 'gitDir'>): string | undefined {
   const head = textAt(join(gitDir, 'HEAD'))?.trim()
   const common = commonDirOf(gitDir)
   const ref = head?.startsWith('ref: ') ? head.slice(5) : undefined

@@ -1,7 +1,8 @@
 // An ignored file may be its owner's only copy, unless a tool can make it again.
-import { readdirSync, type Stats } from 'node:fs'
-import { basename, join } from 'node:path'
-import { entryAt } from '../../../machine/files.ts'
+import type { Stats } from 'node:fs'
+import { basename, join, relative } from 'node:path'
+import { entryAt, namesIn } from '../../../machine/files.ts'
+import { realPath } from '../../../machine/paths.ts'
 import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
 
 const REBUILT_FOLDERS = new Set(
@@ -13,7 +14,7 @@ const REBUILT_FOLDERS = new Set(
 const MARKS = ['CACHEDIR.TAG', 'pyvenv.cfg', 'CMakeCache.txt']
 const REBUILT_FILES =
   /\.(py[co]|o|obj|class|pid|swp|tsbuildinfo)$|(^|\/)\.(DS_Store|eslintcache|coverage)$|(^|\/)\.(idea|vs)(\/|$)/
-/** What every command's snapshot takes of one ignored folder, and of all. More is kept when a command names it. */
+/** What every command's snapshot takes of one ignored folder, and of all. More is kept by links. */
 const MAX_IN_FOLDER = 1000
 const MAX_IN_ALL = 5000
 const MAX_BYTES = 200 * 1024 ** 2
@@ -31,57 +32,64 @@ export function* treeOf(
   root: string,
   isIgnored: (folder: string) => boolean,
 ): Generator<[path: string, stats: Stats | undefined]> {
-  const isRebuilt = (folder: string): boolean => isRebuiltName(basename(folder)) && isIgnored(folder)
-  const paths = foldersAbove(root).some(isRebuilt) ? [] : [root]
+  const isOutput = (folder: string): boolean => isRebuiltName(basename(folder)) && isIgnored(folder)
+  const paths = foldersAbove(root).some(isOutput) ? [] : [root]
   for (const path of paths) {
     const stats = entryAt(join(cwd, path))
-    if (stats ? stats.isDirectory() && isRebuilt(path) : !path.includes('\uFFFD')) continue
-    const names = stats?.isDirectory() && basename(path) !== '.git' ? namesOf(join(cwd, path)) : []
+    if (stats ? stats.isDirectory() && isOutput(path) : !path.includes('\uFFFD')) continue
+    const names = stats?.isDirectory() && basename(path) !== '.git' ? namesIn(join(cwd, path)) : []
     if (names.some((name) => MARKS.includes(name))) continue
     yield [path, stats]
     for (const name of names) paths.push(join(path, name))
   }
 }
 
-/** Finds what is worth a snapshot below ignored roots, the shallowest first. */
+/** Whether a tool makes the ignored `path` again, going by its name or, for a folder, by the `names` in it. */
+export function isRebuilt(path: string, names?: readonly string[]): boolean {
+  if (!names) return REBUILT_FILES.test(path)
+  return isRebuiltName(basename(path)) || names.some((name) => MARKS.includes(name))
+}
+
+/** Sorts what lies below ignored roots, the shallowest first: into what is worth a snapshot, and the rest. */
 export class SmallIgnored {
   readonly #cwd: string
+  readonly #home: string
   /** Too large once, and so not looked at again. */
   readonly #beyond = new Set<string>()
 
-  constructor(cwd: string) {
+  constructor(cwd: string, home: string) {
     this.#cwd = cwd
+    this.#home = relative(cwd, realPath(home))
   }
 
-  below(roots: readonly string[]): string[] {
+  below(roots: readonly string[]): { paths: string[]; large: string[]; special: string[] } {
     const depth = (path: string): number => path.split('/').length
-    const found: string[] = []
+    const found: ReturnType<SmallIgnored['below']> = { paths: [], large: [], special: [] }
     let room = MAX_BYTES
     for (const root of roots.filter((path) => !REBUILT_FILES.test(path)).sort((a, b) => depth(a) - depth(b))) {
-      if (this.#beyond.has(root) || found.length > MAX_IN_ALL) continue
-      const paths: string[] = []
+      if (found.paths.length > MAX_IN_ALL || this.#beyond.has(root)) {
+        found.large.push(root)
+        continue
+      }
+      const [paths, special] = [[] as string[], [] as string[]]
       let bytes = 0
       // A folder above a root is not itself ignored. Still, under a rule such as `dist/*`, the folders in it are output.
       const isFolder = entryAt(join(this.#cwd, root))?.isDirectory() ?? false
       for (const [path, stats] of treeOf(this.#cwd, root, (folder) => isFolder || folder.length >= root.length)) {
-        if (!stats || REBUILT_FILES.test(path)) continue
+        if (!stats || basename(path) === '.git') special.push(path)
+        if (!stats || REBUILT_FILES.test(path) || `${path}/`.startsWith(`${this.#home}/`)) continue
         bytes += stats.size > MAX_FILE_BYTES ? 0 : stats.size
         if (paths.push(path) > MAX_IN_FOLDER) break
       }
-      if (paths.length > MAX_IN_FOLDER || bytes > room) this.#beyond.add(root)
-      else {
-        found.push(...paths)
+      if (paths.length > MAX_IN_FOLDER || bytes > room) {
+        this.#beyond.add(root)
+        found.large.push(root)
+      } else {
+        found.paths.push(...paths)
+        found.special.push(...special)
         room -= bytes
       }
     }
     return found
-  }
-}
-
-function namesOf(folder: string): string[] {
-  try {
-    return readdirSync(folder)
-  } catch {
-    return []
   }
 }

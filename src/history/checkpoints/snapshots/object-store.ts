@@ -1,11 +1,13 @@
 import { execFile } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, utimesSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, relative } from 'node:path'
 import { deflateSync } from 'node:zlib'
-import { visibleEntry } from '../../../machine/inspect.ts'
+import { commonDirOf, gitDirOf } from '../../../machine/git-dirs.ts'
+import { textAt, visibleEntry } from '../../../machine/inspect.ts'
 import { writePrivate } from '../../../machine/private-file.ts'
 import { findProgram } from '../../../machine/process/find-program.ts'
+import { repositoryRoot } from '../../../machine/repository.ts'
 import { sha256 } from '../../../protocol/hash.ts'
 import { DELTA, Deltas, MIN_DELTA_BYTES } from '../../../session/deltas.ts'
 import { outerIgnores } from './ignores.ts'
@@ -22,7 +24,8 @@ interface GitCall {
   index?: string
   tree?: string
   input?: string
-  timeoutMs?: number
+  /** A further folder of objects to read. */
+  alternate?: string
   signal?: AbortSignal
 }
 
@@ -31,7 +34,7 @@ const CONFIG = '[core]\nrepositoryformatversion = 0\nbigFileThreshold = 1\ncompr
 /** It outranks every `.gitattributes`, so that bytes are stored as they are. */
 const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n'
 const TIMEOUT_MS = 60_000
-const MAX_OUTPUT_BYTES = 512 * 1024 * 1024
+const MAX_OUTPUT_BYTES = 1024 ** 3
 
 /** The folder that holds the stores of all workspaces. */
 export function storesIn(home: string): string {
@@ -56,11 +59,13 @@ export class ObjectStore {
   /** Objects that git does not keep, since it would keep each version of them whole. */
   readonly #own: string
   readonly #deltas: Deltas
+  readonly #alternates: string
 
   constructor(site: Site) {
     this.site = site
     this.folder = storeFolder(site.home, site.cwd)
     this.#own = join(this.folder, 'contents')
+    this.#alternates = join(this.folder, 'objects', 'info', 'alternates')
     this.#deltas = new Deltas(this.#own)
     const files = {
       HEAD: 'ref: refs/heads/none\n',
@@ -83,7 +88,7 @@ export class ObjectStore {
   }
 
   git(args: readonly string[], call: GitCall = {}): Promise<Buffer> {
-    const { index = 'none', tree = this.site.cwd, input, timeoutMs: timeout = TIMEOUT_MS, signal } = call
+    const { index = 'none', tree = this.site.cwd, input, alternate, signal } = call
     const program = findProgram('git', this.site.env.PATH, [this.site.cwd])
     if (!program) return Promise.reject(new Error('git is not installed'))
     const env = {
@@ -92,12 +97,20 @@ export class ObjectStore {
       GIT_INDEX_FILE: join(this.folder, `${index}.index`),
       GIT_CONFIG_NOSYSTEM: '1',
       GIT_ATTR_NOSYSTEM: '1',
+      ...(alternate && { GIT_ALTERNATE_OBJECT_DIRECTORIES: `"${alternate.replace(/["\\]/g, '\\$&')}"` }),
     }
-    const options = { cwd: tree, env, timeout, signal, encoding: 'buffer', maxBuffer: MAX_OUTPUT_BYTES } as const
+    const options = {
+      cwd: tree,
+      env,
+      timeout: TIMEOUT_MS,
+      signal,
+      encoding: 'buffer',
+      maxBuffer: MAX_OUTPUT_BYTES,
+    } as const
     return new Promise((resolve, reject) => {
       const child = execFile(program, args, options, (error, stdout, stderr) => {
         if (!error || (args[0] === 'check-ignore' && error.code === 1)) resolve(stdout)
-        else if (error.killed) reject(new TooLarge(`reading the workspace took over ${timeout / 1000} s`))
+        else if (error.killed) reject(new TooLarge(`reading the workspace took over ${TIMEOUT_MS / 1000} s`))
         else reject(new Error(stderr.toString().trim() || error.message))
       })
       child.stdin?.on('error', () => {}).end(input)
@@ -107,6 +120,42 @@ export class ObjectStore {
   /** The NUL-separated output of a git command. */
   async list(args: readonly string[], call?: GitCall): Promise<string[]> {
     return (await this.git(args, call)).toString().split('\0').slice(0, -1)
+  }
+
+  /** Those of `paths` that the rules in `tree`, by default the workspace, ignore. */
+  async ignored(paths: readonly string[], tree?: string): Promise<Set<string>> {
+    const input = paths.map((path) => `./${path}\0`).join('')
+    const ignored = await this.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input })
+    return new Set(ignored.map((path) => path.slice(2)))
+  }
+
+  /** Reads objects from the mirror of a repository too, which is in `folder`. */
+  borrow(folder: string): void {
+    mkdirSync(join(folder, 'pool', 'objects'), { recursive: true })
+    if (!this.borrowsFrom(folder))
+      writePrivate(this.#alternates, `${textAt(this.#alternates) ?? ''}${this.#lineFor(folder)}`)
+  }
+
+  borrowsFrom(folder: string): boolean {
+    return textAt(this.#alternates)?.includes(this.#lineFor(folder)) ?? false
+  }
+
+  #lineFor(folder: string): string {
+    return `../${relative(this.folder, folder)}/pool/objects\n`
+  }
+
+  /** The size of each object. That of one that is missing is no number. */
+  async sizes(ids: readonly string[]): Promise<number[]> {
+    const output = await this.#catFile(['--buffer', '--batch-check=%(objectsize)'], ids)
+    return output.toString().split('\n', ids.length).map(Number)
+  }
+
+  /** The repository's objects may not all be in its mirror yet. */
+  #catFile(args: readonly string[], ids: readonly string[]): Promise<Buffer> {
+    const root = repositoryRoot(this.site.cwd)
+    const gitDir = root && gitDirOf(root)
+    const alternate = gitDir && join(commonDirOf(gitDir), 'objects')
+    return this.git(['cat-file', ...args], { input: `${ids.join('\n')}\n`, alternate })
   }
 
   /** Stores `bytes` without a process, and gives the id that git would. */
@@ -128,10 +177,10 @@ export class ObjectStore {
     return existsSync(join(this.#own, id)) || existsSync(join(this.#own, id + DELTA))
   }
 
-  /** The content of these objects, by id. */
+  /** The content of these objects, by id, but for those that a repository has lost. */
   async get(wanted: readonly string[]): Promise<Map<string, Buffer>> {
     const inGit = await this.#fromGit(wanted.filter((id) => !this.#owns(id)))
-    return new Map(wanted.map((id) => [id, inGit.get(id) ?? this.#read(id)]))
+    return new Map([...inGit, ...wanted.filter((id) => this.#owns(id)).map((id) => [id, this.#read(id)] as const)])
   }
 
   #read(id: string): Buffer {
@@ -143,14 +192,13 @@ export class ObjectStore {
   async #fromGit(ids: readonly string[]): Promise<Map<string, Buffer>> {
     const contents = new Map<string, Buffer>()
     if (ids.length === 0) return contents
-    const output = await this.git(['cat-file', '--batch=%(objectsize)'], { input: `${ids.join('\n')}\n` })
+    const output = await this.#catFile(['--batch=%(objectsize)'], ids)
     let at = 0
     for (const id of ids) {
       const start = output.indexOf('\n', at) + 1
       const size = Number(output.toString('latin1', at, start))
-      if (Number.isNaN(size)) throw new Error(`${this.folder} has lost the object ${id}`)
-      contents.set(id, output.subarray(start, start + size))
-      at = start + size + 1
+      if (!Number.isNaN(size)) contents.set(id, output.subarray(start, start + size))
+      at = Number.isNaN(size) ? start : start + size + 1
     }
     return contents
   }

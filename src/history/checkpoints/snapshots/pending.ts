@@ -9,22 +9,22 @@ import type { Blobs } from '../../../protocol/agent.ts'
 import { messageOf } from '../../../protocol/errors.ts'
 import { sha256 } from '../../../protocol/hash.ts'
 import { type Changed, isSame, type Version } from './changes.ts'
-import { compare, notKept, type Outcome } from './compare.ts'
+import { notKept, type Outcome } from './compare.ts'
 import { entryBelow, versionAt } from './disk.ts'
-import { type Copy, LargeFiles } from './large.ts'
 import type { Site } from './object-store.ts'
-import { type Snapshot, Snapshots } from './snapshot.ts'
+import { rawOf, remove } from './raw.ts'
+import { vaultAt } from './vault.ts'
+import { type Before, Watcher } from './watcher.ts'
 
 /** What the paths that a call names held. One without a version could not be kept. */
 export type Named = { path: string; version?: Version | null }[]
 
 export type Place = Pick<Changed, 'callId' | 'turn' | 'step'>
 
-type Overlay = Snapshot['overlay'] extends ReadonlyMap<string, infer Seen> ? [string, Seen][] : never
-type Pending = { place: Place } & (
-  | { named: Named }
-  | { cwd?: string; base?: string; overlay: Overlay; time?: number; copies?: Copy[] }
-)
+/** An added folder has a record of its own, which names the `inner` ones that have theirs. */
+type Pending = { place: Place } & ({ named: Named } | (Before & { inner?: string[] }))
+
+const DAY_MS = 24 * 3600 * 1000
 
 /** Reads `paths` into `blobs`. */
 export async function readNamed(cwd: string, paths: readonly string[], blobs: Blobs): Promise<Named> {
@@ -51,7 +51,7 @@ export async function changesTo(cwd: string, named: Named, blobs: Blobs): Promis
 
 /** Sets aside a call's "before", and gives the function that drops it. */
 export function setAside(home: string, session: string, pending: Pending): () => void {
-  const name = sha256(pending.place.callId).slice(0, 16)
+  const name = sha256(`${pending.place.callId} ${'cwd' in pending && pending.cwd}`).slice(0, 16)
   const file = join(folderOf(home), `${session}.${name}.json`)
   writePrivate(file, JSON.stringify(pending))
   return () => rmSync(file, { force: true })
@@ -74,40 +74,41 @@ export async function recover(
       skipped: [`a call that a crash cut off (${messageOf(error)})`],
     }))
     const changed = { ...pending.place, ...outcome, recovered: true }
-    const drop = (): void => {
-      rmSync(file, { force: true })
-      if ('overlay' in pending) new LargeFiles(pending.copies).release()
-    }
-    recovered.push({ changed, drop })
+    recovered.push({ changed, drop: () => rmSync(file, { force: true }) })
   }
   return recovered
 }
 
-/** Drops all that these sessions, which are gone, had set aside. */
+/** Drops all that these sessions, which are gone, had set aside or had in vaults. */
 export function dropPending(home: string, sessions: ReadonlySet<string>): void {
-  for (const name of namesIn(folderOf(home))) {
-    if (!sessions.has(name.replace(/\.\w+\.json$/, ''))) continue
-    const pending = parsed(join(folderOf(home), name))
-    if (pending && 'overlay' in pending) new LargeFiles(pending.copies).release()
-    rmSync(join(folderOf(home), name), { force: true })
-  }
+  for (const name of namesIn(folderOf(home)))
+    if (sessions.has(name.replace(/\.\w+\.json$/, ''))) rmSync(join(folderOf(home), name), { force: true })
+  for (const name of namesIn(vaultAt(home, ''))) if (sessions.has(name)) remove(rawOf(vaultAt(home, name)))
 }
 
 /** The workspaces whose store holds the "before" of a call that started after `since`, and whose outcome is not logged. */
 export function awaitedWorkspaces(home: string, since: number): string[] {
+  return awaited(home, since).flatMap(({ cwd }) => cwd ?? [])
+}
+
+/** The vault of a call that may still be running in `cwd`. */
+export function runningIn(home: string, cwd: string): string | undefined {
+  return awaited(home, Date.now() - DAY_MS).find((before) => before.cwd === cwd)?.vault
+}
+
+function awaited(home: string, since: number): Before[] {
   return namesIn(folderOf(home)).flatMap((name) => {
     const file = join(folderOf(home), name)
     const pending = (visibleEntry(file)?.mtimeMs ?? 0) > since ? parsed(file) : undefined
-    return (pending && 'overlay' in pending && pending.cwd) || []
+    return pending && 'overlay' in pending ? pending : []
   })
 }
 
 async function outcomeOf(site: Site, pending: Pending, blobs: Blobs): Promise<Outcome> {
   if ('named' in pending) return changesTo(site.cwd, pending.named, blobs)
-  const snapshots = new Snapshots(site)
-  const before = { base: pending.base, overlay: new Map(pending.overlay), time: pending.time }
-  snapshots.resume(before)
-  return compare(snapshots, before, await snapshots.take(), blobs, new LargeFiles(pending.copies))
+  const watcher = new Watcher({ ...site, cwd: (pending.inner && pending.cwd) || site.cwd })
+  watcher.snapshots.resume({ ...pending, overlay: new Map(pending.overlay) })
+  return watcher.after(pending, blobs, site.cwd, pending.inner)
 }
 
 /** A power cut may leave the file empty. */

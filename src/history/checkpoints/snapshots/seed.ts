@@ -1,76 +1,97 @@
-// A tracked, clean file is already among git's objects, so a first snapshot need not read it. The objects are hard
-// links, and so outlast whatever a command does to the repository.
-
-import type { Stats } from 'node:fs'
-import { copyFileSync, linkSync, mkdirSync, statSync, utimesSync } from 'node:fs'
-import { join } from 'node:path'
-import { namesIn } from '../../../machine/files.ts'
-import { git } from '../../../machine/git.ts'
-import { commonDirOf, gitDirOf } from '../../../machine/git-dirs.ts'
+// A tracked, clean file is already among git's objects, so a first snapshot need not read it.
+import { execFile } from 'node:child_process'
+import { readFileSync, statSync } from 'node:fs'
+import { join, relative } from 'node:path'
+import { promisify } from 'node:util'
+import { entryAt } from '../../../machine/files.ts'
+import { git, gitConfig } from '../../../machine/git.ts'
+import { commonDirOf } from '../../../machine/git-dirs.ts'
+import { textAt } from '../../../machine/inspect.ts'
+import { findProgram } from '../../../machine/process/find-program.ts'
+import { type Base, draftBase, foldersOf, noteMode, tooRecent } from './base.ts'
+import { MAX_LARGE_BYTES } from './changes.ts'
+import { entryBelow } from './disk.ts'
+import type { Repository } from './git-index.ts'
+import { changedIn, entryOf, type IndexFile, isWatched, parseIndex, partOf } from './index-file.ts'
 import type { ObjectStore } from './object-store.ts'
 
 const TIMEOUT_MS = 60_000
+const FOLDERS_AT_ONCE = 1000
+const CONVERSIONS = '!filter !text !crlf !eol !ident !working-tree-encoding'
 
-/** What a repository's index gave. */
+/** A base whose notes are right once it is `checked`. If that fails, it is of no use. */
 export interface Seed {
-  /** By path, the objects that hold exactly the bytes on disk. */
-  blobs: Map<string, string>
-  /** Its other entries. */
-  rest: string[]
+  base: Base
+  checked: Promise<unknown>
 }
 
-/** Makes the store's `index` a copy of the repository's, of which `files` may be used. It throws if that cannot be done. */
-export async function seed(
-  store: ObjectStore,
-  index: string,
-  files: ReadonlyMap<string, Stats>,
-  signal?: AbortSignal,
-): Promise<Seed> {
-  const { cwd, env } = store.site
-  const gitDir = gitDirOf(cwd)
-  if (!gitDir) throw new Error('the workspace is not the top of a repository')
-  const [original, copy] = [join(gitDir, 'index'), join(store.folder, `${index}.index`)]
-  const { mtime } = statSync(original)
-  copyFileSync(original, copy)
-  // By this time git knows which entries are too recent to go by their stats.
-  utimesSync(copy, mtime, mtime)
-
-  const call = { index, signal, timeoutMs: TIMEOUT_MS }
-  const options = { cwd, env: env as Record<string, string>, signal, timeoutMs: TIMEOUT_MS }
-  const [entries, stale, filtered] = await Promise.all([
-    store.list(['ls-files', '-z', '--stage', '-v'], call),
-    store.list(['diff-files', '-z', '--name-only', '--ignore-submodules'], call),
-    git(['ls-files', '-z', '--', ':(exclude,attr:!filter)'], options),
-  ])
-  if (filtered === undefined) throw new Error('the attributes could not be read')
-  const blobs = new Map<string, string>()
-  const all = entries.map((entry) => entry.slice(entry.indexOf('\t') + 1))
-  for (const [at, path] of all.entries()) {
-    // Not one that is unmerged, a submodule, or that git was told not to look at.
-    const blob = /^H 1[02]\d{4} (\w{40}) 0\t/.exec(entries[at] ?? '')?.[1]
-    if (blob && files.has(path)) blobs.set(path, blob)
+/** Makes a base of the workspace's part of the repository's index. It throws if that cannot be read. */
+export async function seed(store: ObjectStore, repository: Repository, signal?: AbortSignal): Promise<Seed> {
+  const { cwd, root, gitDir } = repository
+  if (/objectformat\s*=\s*sha256/i.test(textAt(join(commonDirOf(gitDir), 'config')) ?? ''))
+    throw new Error('the repository names its objects otherwise than the store')
+  const { mtime } = statSync(join(gitDir, 'index'))
+  const whole = parseIndex(readFileSync(join(gitDir, 'index')))
+  const prefix = cwd === root ? '' : `${relative(root, cwd)}/`
+  const entries = new Map<string, number>()
+  const unwatched: string[] = []
+  for (const [name, at] of whole.entries) {
+    // A split index has entries with no name.
+    if (!name.startsWith(prefix) || name === prefix || name.includes('\uFFFD')) continue
+    if (isWatched(whole, at)) entries.set(name.slice(prefix.length), at)
+    else unwatched.push(name.slice(prefix.length))
   }
-  for (const path of [...stale, ...filtered.split('\0')]) blobs.delete(path)
-
-  linkObjects(join(commonDirOf(gitDir), 'objects'), join(store.folder, 'objects'))
-  // An object may be missing, or have had its line ends or encoding converted, under settings that are long gone.
-  const paths = [...blobs.keys()]
-  const input = [...blobs.values()].map((blob) => `${blob}\n`).join('')
-  const sizes = await store.git(['cat-file', '--buffer', '--batch-check=%(objectsize)'], { ...call, input })
-  for (const [at, size] of sizes.toString().split('\n', paths.length).entries())
-    if (Number(size) !== files.get(paths[at] ?? '')?.size) blobs.delete(paths[at] ?? '')
-  return { blobs, rest: all.filter((path) => !blobs.has(path)) }
+  const recent = await tooRecent(secondsOf(whole, entries), signal)
+  const base = draftBase(store, partOf(whole, entries, prefix !== ''), mtime)
+  const real = new Map<string, boolean>()
+  base.doubted = new Set([...recent, ...unwatched.filter((path) => entryBelow(cwd, path, real))])
+  for (const folder of foldersOf(base.index)) {
+    const stats = entryBelow(cwd, folder, real)
+    if (stats?.isDirectory()) base.folders.set(folder, stats.mode & 0o7777)
+  }
+  const mode = [...base.folders.values()][base.folders.size >> 1] ?? 0o755
+  base.usual = [mode & 0o666, mode & 0o777]
+  return { base, checked: Promise.all([noteModes(store, base, signal), doubtConverted(store, base, signal)]) }
 }
 
-/** Links packs and loose objects. */
-function linkObjects(from: string, to: string): void {
-  for (const folder of namesIn(from).filter((name) => /^([\da-f]{2}|pack)$/.test(name))) {
-    mkdirSync(join(to, folder), { recursive: true })
-    const present = new Set(namesIn(join(to, folder)))
-    // Git takes a pack to be there once its index is.
-    for (const name of namesIn(join(from, folder)).sort().reverse()) {
-      if (!present.has(name) && /^([\da-f]{38}|.*\.(pack|idx))$/.test(name))
-        linkSync(`${from}/${folder}/${name}`, `${to}/${folder}/${name}`)
+function* secondsOf(index: IndexFile, entries: ReadonlyMap<string, number>): Generator<[string, number]> {
+  for (const [path, at] of entries) yield [path, changedIn(index, at)]
+}
+
+/** Git keeps one bit of a mode. `find` looks at the others in half the time that this process would, and beside it. */
+async function noteModes({ site: { cwd, env } }: ObjectStore, base: Base, signal?: AbortSignal): Promise<void> {
+  const program = findProgram('find', env.PATH, [cwd])
+  if (!program) throw new Error('find is not installed')
+  const folders = ['.', ...[...base.folders.keys()].map((folder) => `./${folder}`)]
+  const isUnusual = base.usual.flatMap((mode) => ['!', '-perm', mode.toString(8)])
+  const tests = ['-maxdepth', '1', '-type', 'f', '(', ...isUnusual, '-o', '-size', `+${MAX_LARGE_BYTES}c`, ')']
+  while (folders.length > 0) {
+    const args = [...folders.splice(0, FOLDERS_AT_ONCE), ...tests, '-print0']
+    const { stdout } = await promisify(execFile)(program, args, { cwd, env: {}, signal, maxBuffer: 2 ** 28 })
+    for (const path of stdout.split('\0').map((listed) => listed.slice(2))) {
+      const stats = base.index.entries.has(path) ? entryAt(join(cwd, path)) : undefined
+      if (stats) noteMode(base, path, stats.mode)
+      if (stats && stats.size > MAX_LARGE_BYTES) base.doubted.add(path)
     }
   }
+}
+
+/** An object holds other bytes than its file if a filter made it, or if it is of another size. */
+async function doubtConverted(store: ObjectStore, base: Base, signal?: AbortSignal): Promise<void> {
+  const options = { cwd: store.site.cwd, env: store.site.env as Record<string, string>, signal, timeoutMs: TIMEOUT_MS }
+  const withAny = async (attributes: string): Promise<string[]> => {
+    const listed = await git(['ls-files', '-z', '--', '.', `:(exclude,attr:${attributes})`], options)
+    if (listed === undefined) throw new Error('the attributes could not be read')
+    return listed.split('\0').filter((path) => base.index.entries.has(path))
+  }
+  const [marked, config] = await Promise.all([withAny(CONVERSIONS), gitConfig(options)])
+  const convertsAll = !/^(false|no|off|0)$/i.test(new Map(config).get('core.autocrlf') ?? 'false')
+  const paths = convertsAll ? [...base.index.entries.keys()] : marked
+  if (paths.length === 0) return
+  const entries = paths.map((path) => entryOf(base.index, path))
+  const [sizes, filtered] = await Promise.all([
+    store.sizes(entries.map((entry) => entry?.blob ?? '')),
+    marked.length > 0 ? withAny('!filter !working-tree-encoding') : [],
+  ])
+  for (const path of [...filtered, ...paths.filter((_, at) => sizes[at] !== entries[at]?.size)]) base.doubted.add(path)
 }

@@ -1,23 +1,36 @@
 // Writing a large index costs as much as a scan. So a snapshot is a base, an index that never changes, and an overlay
 // of the few paths that have differed from it. Git only says where to look.
-import { randomUUID } from 'node:crypto'
-import { accessSync, constants, copyFileSync, existsSync, readFileSync, rmSync, type Stats } from 'node:fs'
+import type { Stats } from 'node:fs'
 import { join } from 'node:path'
-import { setImmediate, setTimeout } from 'node:timers/promises'
+import { setImmediate } from 'node:timers/promises'
 import { stampOf } from '../../../machine/files.ts'
-import { writePrivate } from '../../../machine/private-file.ts'
-import { foldersAbove, isPlainPath, MAX_FILE_BYTES, type Version } from './changes.ts'
-import { CLOCK_TICK_MS, entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
+import { git } from '../../../machine/git.ts'
+import { commonDirOf } from '../../../machine/git-dirs.ts'
+import { repositoryRoot } from '../../../machine/repository.ts'
+import {
+  type Base,
+  hasBase,
+  loadBase,
+  newestBase,
+  publishBase,
+  rebase,
+  type Stored,
+  saveBase,
+  versionIn,
+} from './base.ts'
+import { foldersAbove, isPlainPath, MAX_FILE_BYTES, MAX_LARGE_BYTES } from './changes.ts'
+import { entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
+import { repositoryOf } from './git-index.ts'
 import { SmallIgnored } from './ignored.ts'
 import { ObjectStore, type Site, TooLarge } from './object-store.ts'
-import { suspects } from './scan.ts'
+import { mirrorFolder } from './repositories.ts'
 import { seed } from './seed.ts'
-import { type Untracked, untrackedIn } from './untracked.ts'
+import { Walk } from './walk.ts'
 
 /** Without a `version`, the entry could not be kept. A `fresh` one may yet change without changing its stamp. */
-interface Seen {
+export interface Seen {
   stamp: string
-  version?: Version | null
+  version?: Stored | null
   fresh?: boolean
 }
 
@@ -29,169 +42,197 @@ export interface Snapshot {
   time?: number
 }
 
+/** What a snapshot met and does not hold. */
+export interface Rest {
+  /** Files and ignored trees. */
+  large: string[]
+  /** Each `.git`, and each name that is not UTF-8. */
+  special: string[]
+  /** All the outermost ignored paths that the base lacks, held or not. */
+  ignored: string[]
+}
+
 const MAX_OVERLAY = 500
 const MAX_BYTES = 1024 ** 3
-const INDEX_TIMEOUT_MS = 60_000
+/** For the large files that a call does not name, the smallest first. */
+const LARGE_ROOM = 128 * 1024 ** 2
 
 /** Takes the snapshots of one workspace. Any number of these may share its store. */
 export class Snapshots {
   readonly store: ObjectStore
-  readonly #bases = new Map<string, Map<string, Version>>()
+  readonly #bases = new Map<string, Base>()
   readonly #ignored: SmallIgnored
   #last: Snapshot
-  #untracked?: { base?: string; list: Untracked }
+  #walk?: Walk
+  #forced?: Promise<string[]>
+  #seeding?: Promise<Base | undefined>
+  #checked?: Promise<boolean>
+  #published?: string
+  #borrows = true
 
   constructor(site: Site) {
     this.store = new ObjectStore(site)
-    this.#ignored = new SmallIgnored(site.cwd)
-    const newest = existsSync(this.#file('newest')) ? readFileSync(this.#file('newest'), 'utf8') : undefined
-    this.#last = { base: newest && existsSync(this.#file(`${newest}.index`)) ? newest : undefined, overlay: new Map() }
+    this.#ignored = new SmallIgnored(site.cwd, site.home)
+    this.#published = newestBase(this.store)
+    this.#last = { base: this.#published, overlay: new Map() }
   }
 
   /** `named` are taken too, whatever is ignored. */
-  async take(signal?: AbortSignal, named: Iterable<string> = []): Promise<Snapshot> {
+  async take(signal?: AbortSignal, named: ReadonlySet<string> = new Set()): Promise<Snapshot & { rest: Rest }> {
     const [{ cwd }, time] = [this.store.site, Date.now()]
-    let { base, overlay: known } = this.#last
-    if (base && !existsSync(this.#file(`${base}.index`))) throw new Error(`${this.store.folder} was emptied`)
+    const { base: name, overlay: known } = this.#last
+    if (name && !hasBase(this.store, name)) throw new Error(`${this.store.folder} was emptied`)
+    if (!name && this.#borrows) this.#seeding ??= this.#seed()
+    let base = name ? this.#base(name) : await this.#seeding
+    const [{ paths, ...rest }, isSound = true] = await Promise.all([
+      this.#suspects(base, signal),
+      base && this.#checked,
+    ])
+    if (!isSound) {
+      this.stopBorrowing()
+      return this.take(signal, named)
+    }
+
     const found = new Map<string, Stats | undefined>()
     const folders = new Map<string, boolean>()
-    for (const path of new Set([
-      ...(await suspects(this.store, base, signal, this.#untrackedIn(base), this.#ignored)),
-      ...[...named].filter(isPlainPath).flatMap((path) => [...foldersAbove(path), path]),
-      ...known.keys(),
-    ])) {
-      found.set(path, entryBelow(cwd, path, folders))
+    for (const path of [...paths, ...(base?.doubted ?? []), ...named, ...known.keys()].filter(isPlainPath)) {
+      for (const each of found.has(path) ? [] : [...foldersAbove(path), path])
+        if (!found.has(each)) found.set(each, entryBelow(cwd, each, folders))
       if (found.size % 5000 === 0) await setImmediate(undefined, { signal })
     }
-    const small = [...found.values()].filter(isSmallFile)
-    if (small.length > MAX_OVERLAY) base = await this.#rebase(base, found, signal)
-    else assertRoom(small)
-
-    const overlay = new Map<string, Seen>()
-    for (const [path, stats] of found) {
-      const [stamp, earlier] = [stampOf(stats), known.get(path)]
-      if (earlier?.stamp === stamp && !earlier.fresh) overlay.set(path, earlier)
-      else {
-        const fresh = stats && isFresh(stats)
-        const version = await versionAt(join(cwd, path), stats, (bytes) => this.store.put(bytes), MAX_FILE_BYTES)
-        overlay.set(path, { stamp, fresh, version })
-      }
+    const small = new Map([...found].filter(isSmallFile))
+    if ([...small.values()].reduce((sum, { size }) => sum + size, 0) > MAX_BYTES)
+      throw new TooLarge('the workspace holds over 1 GB that git has not stored, and does not ignore')
+    if (small.size > MAX_OVERLAY || found.size > 20 * MAX_OVERLAY + known.size) {
+      const next = await rebase(this.store, base, found, small, signal)
+      for (const [path, stats] of found) if (!stats || versionIn(next, path)) found.delete(path)
+      for (const old of this.#bases.keys()) if (old !== base?.name) this.#bases.delete(old)
+      this.#bases.set(next.name, next)
+      base = next
     }
-    this.#last = { base, overlay, time }
-    return this.#last
+
+    const overlay = await this.#read(found, known, named)
+    for (const [path, { version }] of overlay)
+      if (version === undefined && found.get(path)?.isFile()) rest.large.push(path)
+    this.#last = { base: base?.name, overlay, time }
+    return { ...this.#last, rest }
   }
 
   /** What `path` held, or nothing if that could not be kept. */
-  at({ base, overlay }: Snapshot, path: string): Version | null | undefined {
-    return overlay.has(path) ? overlay.get(path)?.version : (this.#versions(base).get(path) ?? null)
+  at({ base, overlay }: Snapshot, path: string): Stored | null | undefined {
+    return overlay.has(path) ? overlay.get(path)?.version : versionIn(base ? this.#base(base) : undefined, path)
   }
 
   /** The paths at which two snapshots may differ. */
   between(a: Snapshot, b: Snapshot): string[] {
-    const inBases = a.base === b.base ? [] : [...this.#versions(a.base).keys(), ...this.#versions(b.base).keys()]
+    const bases = a.base === b.base ? [] : [a.base, b.base].flatMap((name) => (name ? this.#base(name) : []))
+    const inBases = bases.flatMap(({ index, folders }) => [...index.entries.keys(), ...folders.keys()])
     return [...new Set([...a.overlay.keys(), ...b.overlay.keys(), ...inBases])].sort()
   }
 
   /** Goes on from a snapshot that another process took. */
   resume(snapshot: Snapshot): void {
     this.#last = snapshot
+    this.#borrows = false
   }
 
-  /** Makes a new base of the old and of `found`, and takes out of `found` all that git can watch from now on. */
-  async #rebase(old: string | undefined, found: Map<string, Stats | undefined>, signal?: AbortSignal): Promise<string> {
-    const { cwd } = this.store.site
-    const added = new Map<string, Stats>()
-    for (const [path, stats] of found) if (isSmallFile(stats)) added.set(path, stats)
-    // Git may compare whole seconds, and would then miss a change of mode within the second of the last change.
-    // So such files stay in the overlay or, if they are many, are waited for.
-    const second = Math.floor((Date.now() - CLOCK_TICK_MS) / 1000) * 1000
-    const recent = [...added].filter(([, { ctimeMs }]) => ctimeMs >= second)
-    if (recent.length <= MAX_OVERLAY / 2) for (const [path] of recent) added.delete(path)
-    else await setTimeout(1000 - (Date.now() % 1000) + CLOCK_TICK_MS, undefined, { signal })
-
-    const index = randomUUID()
-    const versions = new Map(this.#versions(old))
-    const update = (flags: string[], paths: string[]): Promise<Buffer> => {
-      const input = paths.map((path) => `${path}\0`).join('')
-      return this.store.git(['update-index', ...flags, '-z', '--stdin'], {
-        index,
-        input,
-        signal,
-        timeoutMs: INDEX_TIMEOUT_MS,
-      })
-    }
-    if (old) copyFileSync(this.#file(`${old}.index`), this.#file(`${index}.index`))
-    // Where there is no repository to start from, or its objects lie on another disk, every file is read.
-    const seeded = old
-      ? undefined
-      : await seed(this.store, index, added, signal).catch(() => rmSync(this.#file(`${index}.index`), { force: true }))
-    const blobs = seeded?.blobs ?? new Map<string, string>()
-    const dropped = seeded?.rest ?? [...found.keys()].filter((path) => versions.delete(path))
-    const unread = [...added.keys()].filter(
-      (path) => !blobs.has(path) && (!added.get(path)?.isFile() || isReadable(join(cwd, path))),
-    )
-    assertRoom(unread.map((path) => added.get(path)))
-    if (dropped.length > 0) await update(['--force-remove'], dropped)
-    if (unread.length > 0) {
-      await update(['--add', '--remove', '--replace'], unread)
-      const pathspecs = unread.length > MAX_OVERLAY ? [] : unread
-      const listing = ['--literal-pathspecs', 'ls-files', '-z', '--stage', '--', ...pathspecs]
-      for (const line of await this.store.list(listing, { index, signal, timeoutMs: INDEX_TIMEOUT_MS }))
-        blobs.set(line.slice(line.indexOf('\t') + 1), line.slice(7, 47))
-    }
-    for (const [path, blob] of blobs) {
-      const stats = added.get(path)
-      if (!stats) continue
-      versions.set(path, stats.isFile() ? { kind: 'file', mode: stats.mode & 0o7777, blob } : { kind: 'link', blob })
-    }
-    const filled = new Set([...versions].flatMap(([path, { kind }]) => (kind === 'folder' ? [] : foldersAbove(path))))
-    for (const [path, stats] of found) {
-      if (stats?.isDirectory() && filled.has(path)) versions.set(path, { kind: 'folder', mode: stats.mode & 0o7777 })
-      if (!stats || versions.has(path)) found.delete(path)
-    }
-    writePrivate(this.#file(`${index}.json`), JSON.stringify([...versions]))
-    writePrivate(this.#file('newest'), index)
-    this.#bases.set(index, versions)
-    for (const base of this.#bases.keys()) if (base !== index && base !== old) this.#bases.delete(base)
-    return index
+  /** Lets later sessions start from the last base. All its objects must be kept by now. */
+  publish(): void {
+    const { base } = this.#last
+    if (base && base !== this.#published) publishBase(this.store, this.#base(base))
+    this.#published = base
   }
 
-  #untrackedIn(base: string | undefined): Untracked {
-    if (!this.#untracked || this.#untracked.base !== base) {
-      const folders = [...this.#versions(base)].filter(([, { kind }]) => kind === 'folder').map(([path]) => path)
-      this.#untracked = { base, list: untrackedIn(this.store, base, folders) }
-    }
-    return this.#untracked.list
-  }
-
-  #versions(base: string | undefined): ReadonlyMap<string, Version> {
-    if (!base) return NOTHING
-    const versions = this.#bases.get(base) ?? new Map(JSON.parse(readFileSync(this.#file(`${base}.json`), 'utf8')))
-    this.#bases.set(base, versions)
-    return versions
-  }
-
-  #file(name: string): string {
-    return join(this.store.folder, name)
-  }
-}
-
-function isSmallFile(stats: Stats | undefined): stats is Stats {
-  return stats !== undefined && !stats.isDirectory() && isKeepable(stats, MAX_FILE_BYTES)
-}
-
-function assertRoom(files: readonly (Stats | undefined)[]): void {
-  if (files.reduce((sum, stats) => sum + (stats?.size ?? 0), 0) > MAX_BYTES)
-    throw new TooLarge('the workspace holds over 1 GB that git has not stored, and does not ignore')
-}
-
-const NOTHING: ReadonlyMap<string, Version> = new Map()
-
-function isReadable(file: string): boolean {
-  try {
-    accessSync(file, constants.R_OK)
+  /** Starts again without git's objects, if it has used them and they cannot be kept. False if there was no need. */
+  stopBorrowing(): boolean {
+    if (!this.#checked) return false
+    this.#borrows = false
+    this.#seeding = this.#checked = this.#forced = undefined
+    this.#last = { overlay: new Map() }
     return true
-  } catch {
-    return false
   }
+
+  async #seed(): Promise<Base | undefined> {
+    const repository = repositoryOf(this.store.site)
+    const seeded = repository && (await seed(this.store, repository).catch(() => undefined))
+    if (!seeded) return undefined
+    const { base, checked } = seeded
+    this.store.borrow(mirrorFolder(this.store.folder, commonDirOf(repository.gitDir)))
+    this.#bases.set(base.name, base)
+    this.#forced = Promise.resolve([])
+    this.#checked = checked
+      .then(() => saveBase(this.store, base))
+      .then(
+        () => true,
+        () => false,
+      )
+    return base
+  }
+
+  /** The paths that may differ from `base`, and what is left out of them. */
+  async #suspects(base: Base | undefined, signal?: AbortSignal): Promise<Rest & { paths: string[] }> {
+    const { cwd } = this.store.site
+    if (!this.#walk || this.#walk.base !== base) this.#walk = new Walk(this.store, base)
+    const walk = this.#walk
+    this.#forced ??= trackedButIgnored(this.store.site)
+    const [stale, top, forced] = await Promise.all([
+      base ? this.store.list(['diff-files', '-z', '--name-only'], { index: base.name, signal }) : [],
+      walk.run(signal),
+      this.#forced,
+    ])
+    const folders = new Map<string, boolean>()
+    const inner = await walk.run(
+      signal,
+      stale.filter((path) => entryBelow(cwd, path, folders)?.isDirectory()),
+    )
+    const ignored = [...top.ignored, ...inner.ignored]
+    const small = this.#ignored.below(ignored)
+    const tracked = forced.filter((path) => !base?.index.entries.has(path) && entryBelow(cwd, path, folders))
+    return {
+      paths: [...stale, ...top.paths, ...inner.paths, ...small.paths, ...tracked],
+      large: small.large,
+      special: [...top.special, ...inner.special, ...small.special],
+      ignored,
+    }
+  }
+
+  async #read(
+    found: ReadonlyMap<string, Stats | undefined>,
+    known: Snapshot['overlay'],
+    named: ReadonlySet<string>,
+  ): Promise<Map<string, Seen>> {
+    const overlay = new Map<string, Seen>()
+    let room = LARGE_ROOM
+    for (const [path, stats] of [...found].sort(([, a], [, b]) => (a?.size ?? 0) - (b?.size ?? 0))) {
+      const [stamp, earlier, size = 0] = [stampOf(stats), known.get(path), stats?.size]
+      if (size > MAX_FILE_BYTES) room -= size
+      const limit = named.has(path) || room >= 0 ? MAX_LARGE_BYTES : MAX_FILE_BYTES
+      if (earlier?.stamp === stamp && !earlier.fresh && earlier.version !== undefined) overlay.set(path, earlier)
+      else {
+        const fresh = stats && isFresh(stats)
+        const version = await versionAt(join(this.store.site.cwd, path), stats, (bytes) => this.store.put(bytes), limit)
+        overlay.set(path, { stamp, fresh, version: version?.kind === 'file' ? { ...version, size } : version })
+      }
+    }
+    return overlay
+  }
+
+  #base(name: string): Base {
+    const base = this.#bases.get(name) ?? loadBase(this.store, name)
+    this.#bases.set(name, base)
+    return base
+  }
+}
+
+/** Git does not ignore a file that it tracks. */
+export async function trackedButIgnored({ cwd, env }: Site): Promise<string[]> {
+  const args = ['ls-files', '-z', '--cached', '--ignored', '--exclude-standard']
+  const listed =
+    repositoryRoot(cwd) && (await git(args, { cwd, env: env as Record<string, string>, timeoutMs: 10_000 }))
+  return listed ? listed.split('\0').filter(isPlainPath) : []
+}
+
+function isSmallFile(entry: [string, Stats | undefined]): entry is [string, Stats] {
+  const [, stats] = entry
+  return stats !== undefined && !stats.isDirectory() && isKeepable(stats, MAX_FILE_BYTES)
 }

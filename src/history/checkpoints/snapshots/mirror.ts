@@ -1,0 +1,199 @@
+// What is too dear to copy is kept against removal by a hard link. All paths here are raw.
+import { linkSync, mkdirSync, type Stats, utimesSync } from 'node:fs'
+import { codeOf } from '../../../protocol/errors.ts'
+import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
+import { isFresh } from './disk.ts'
+import { below, bytesOf, copyFile, entriesAt, isTwin, linkFile, makeFolder, remove, rename, statsAt } from './raw.ts'
+
+export interface Manner {
+  /** Whether to leave out an entry, or a folder for the names in it. */
+  skips(path: string, names?: readonly string[]): boolean
+  /** Whether a small file is copied, so that it outlasts a write in place too. */
+  copies(path: string): boolean
+  /** A name always stands for the same content, and what has gone is still wanted. */
+  accumulates?: boolean
+}
+
+/** What one pass found. */
+export interface Pass {
+  /** Where what has gone or been replaced is moved to. Without it, that is dropped, as is all that is no longer wanted. */
+  vault?: string
+  skipped: string[]
+  unkept: string[]
+  hasChanged: boolean
+  room: number
+}
+
+interface Listing {
+  changedAt?: number
+  folders: string[]
+  files: string[]
+  links: string[]
+  copied: string[]
+  skipped: string[]
+}
+
+/** Every command pays for a look at each folder and copy, but for a link only once. */
+const [ROOM, LINK_COST, LOOK_COST] = [300_000, 1, 15]
+const MAX_COPIED_BYTES = 1024 ** 3
+
+/** Follows some of what is in the folder `from`, in the folder `to`. Any number of these may share the two. */
+export class Mirror {
+  readonly to: string
+  readonly #from: string
+  readonly #manner: Manner
+  readonly #listings = new Map<string, Listing>()
+  #canLink?: boolean
+  #copiedBytes = 0
+
+  constructor(from: string, to: string, manner: Manner) {
+    this.#from = from
+    this.to = to
+    this.#manner = manner
+  }
+
+  /** Brings `roots` up to date, and pauses after each folder. */
+  *update(roots: readonly string[], vault?: string): Generator<void, Pass> {
+    const pass: Pass = { vault, skipped: [], unkept: [], hasChanged: false, room: ROOM }
+    if (this.#manner.accumulates) pass.room = Infinity
+    if (roots.length > 0 && !statsAt(this.to)) mkdirSync(bytesOf(this.to), { recursive: true, mode: 0o700 })
+    const above = new Set(['', ...roots.flatMap(foldersAbove)])
+    const wanted = new Set(roots)
+    const isBelowRoot = (path: string): boolean => wanted.has('') || foldersAbove(path).some((each) => wanted.has(each))
+    for (const folder of [...above].filter((path) => !wanted.has(path) && !isBelowRoot(path))) {
+      const stats = folder ? this.#settle(folder, pass) : undefined
+      if (stats?.isDirectory() && !statsAt(`${this.to}/${folder}`)) makeFolder(`${this.to}/${folder}`, stats)
+      for (const { name } of this.#manner.accumulates ? [] : entriesAt(`${this.to}/${folder}`))
+        if (!above.has(below(folder, name)) && !wanted.has(below(folder, name)))
+          this.#release(below(folder, name), pass)
+    }
+    for (const root of wanted) if (root === '' || !isBelowRoot(root)) yield* this.#follow(root, pass)
+    return pass
+  }
+
+  /** Takes the links off all at `path`, until the next update. */
+  drop(path: string): void {
+    remove(`${this.to}/${path}`)
+  }
+
+  *#follow(path: string, pass: Pass): Generator<void> {
+    const stats = this.#settle(path, pass)
+    if (!stats?.isDirectory()) {
+      if (!stats || statsAt(`${this.to}/${path}`)) return
+      if (pass.room < 0 || !this.#keep(path, stats.isFile())) pass.unkept.push(path)
+      pass.room -= LOOK_COST
+      return
+    }
+    const { folders, files, links, copied, skipped } = this.#list(path, stats)
+    pass.room -= LOOK_COST * (1 + copied.length) + LINK_COST * files.length
+    if (pass.room < 0) return void pass.unkept.push(path)
+    pass.skipped.push(...skipped)
+    const target = `${this.to}/${path}`
+    const kept = statsAt(target)
+    // A folder of the mirror has for its time the moment at which its original had last changed.
+    if (kept && Math.abs(kept.mtimeMs - stats.ctimeMs) < 0.005) {
+      for (const file of copied) yield* this.#follow(file, { ...pass, room: LOOK_COST })
+    } else {
+      const failures = pass.unkept.length
+      pass.hasChanged = true
+      if (!kept) makeFolder(target, stats)
+      const present = new Set(kept && entriesAt(target).map(({ name }) => below(path, name)))
+      for (const file of [...files, ...links]) {
+        const wasThere = present.delete(file)
+        if (wasThere && (this.#manner.accumulates || !this.#settle(file, pass) || statsAt(`${this.to}/${file}`)))
+          continue
+        if (!this.#keep(file, !links.includes(file))) pass.unkept.push(file)
+      }
+      for (const folder of folders) present.delete(folder)
+      for (const gone of this.#manner.accumulates ? [] : present) this.#release(gone, pass)
+      yield
+      for (const folder of folders) yield* this.#follow(folder, pass)
+      if (!isFresh(stats) && pass.unkept.length === failures)
+        utimesSync(bytesOf(target), stats.ctimeMs / 1000, stats.ctimeMs / 1000)
+      return
+    }
+    for (const folder of folders) yield* this.#follow(folder, pass)
+  }
+
+  #list(path: string, stats: Stats): Listing {
+    const known = this.#listings.get(path)
+    if (known?.changedAt === stats.ctimeMs) return known
+    const changedAt = isFresh(stats) ? undefined : stats.ctimeMs
+    const listing: Listing = { changedAt, folders: [], files: [], links: [], copied: [], skipped: [] }
+    const entries = entriesAt(`${this.#from}/${path}`)
+    const isSkipped = this.#manner.skips(
+      path,
+      entries.map(({ name }) => name),
+    )
+    for (const entry of isSkipped ? [] : entries) {
+      const each = below(path, entry.name)
+      if (this.#manner.skips(each)) listing.skipped.push(each)
+      else if (entry.isDirectory()) listing.folders.push(each)
+      else if (entry.isSymbolicLink()) listing.links.push(each)
+      else if (entry.isFile()) {
+        listing.files.push(each)
+        if (!this.#manner.accumulates && (this.#manner.copies(each) || !this.#links())) listing.copied.push(each)
+      }
+    }
+    this.#listings.set(path, listing)
+    return listing
+  }
+
+  #keep(path: string, isFile: boolean): boolean {
+    const [from, to] = [`${this.#from}/${path}`, `${this.to}/${path}`]
+    const isCopied = this.#manner.copies(path) && (statsAt(from)?.size ?? 0) <= MAX_FILE_BYTES
+    if (isFile && !isCopied && linkFile(from, to)) return true
+    const stats = statsAt(from)
+    if (!stats?.isFile() && !stats?.isSymbolicLink()) return true
+    if (this.#copiedBytes + stats.size > MAX_COPIED_BYTES) return false
+    try {
+      copyFile(from, to, stats)
+      if (!isCopied) this.#copiedBytes += stats.size
+      return true
+    } catch {
+      return false
+    }
+  }
+
+  /** What is at `path`, once the mirror has nothing else there. */
+  #settle(path: string, pass: Pass): Stats | undefined {
+    const [now, kept] = [statsAt(`${this.#from}/${path}`), statsAt(`${this.to}/${path}`)]
+    const isSame = now && kept && (now.isDirectory() ? kept.isDirectory() : isTwin(now, kept))
+    if (kept && !isSame && !this.#manner.accumulates) {
+      pass.hasChanged = true
+      if (pass.vault) this.#moveTo(pass.vault, path)
+      else this.drop(path)
+    }
+    return now
+  }
+
+  #release(path: string, pass: Pass): void {
+    if (!pass.vault) this.drop(path)
+    else if (this.#settle(path, pass)?.isDirectory())
+      for (const { name } of entriesAt(`${this.to}/${path}`)) this.#release(below(path, name), pass)
+  }
+
+  /** Of two versions, the vault keeps the first. */
+  #moveTo(vault: string, path: string): void {
+    mkdirSync(bytesOf(vault), { recursive: true, mode: 0o700 })
+    for (const folder of foldersAbove(path)) {
+      const stats = statsAt(`${vault}/${folder}`) ? undefined : statsAt(`${this.to}/${folder}`)
+      if (stats) makeFolder(`${vault}/${folder}`, stats)
+    }
+    const earlier = statsAt(`${vault}/${path}`)
+    if (!earlier) return rename(`${this.to}/${path}`, `${vault}/${path}`)
+    if (earlier.isDirectory())
+      for (const { name } of entriesAt(`${this.to}/${path}`)) this.#moveTo(vault, below(path, name))
+    this.drop(path)
+  }
+
+  /** No folder can be linked, but between two mounts Linux gives another reason. */
+  #links(): boolean {
+    try {
+      if (this.#canLink === undefined) linkSync(bytesOf(this.#from), bytesOf(`${this.to}/.probe`))
+    } catch (error) {
+      this.#canLink = codeOf(error) !== 'EXDEV' && statsAt(this.#from)?.dev === statsAt(this.to)?.dev
+    }
+    return this.#canLink ?? false
+  }
+}
