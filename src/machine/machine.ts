@@ -46,7 +46,7 @@ export class Machine {
 
   /** Starts what the first command would otherwise wait for. */
   async prepare(): Promise<void> {
-    const found = this.#whyOff() ? undefined : await this.#confine()
+    const found = this.#whyOff() ? undefined : await this.#confine(true)
     if (found && 'prepare' in found) found.prepare()
   }
 
@@ -114,9 +114,9 @@ export class Machine {
     return found
   }
 
-  #confine(): Promise<Confinement | Unavailable> {
+  #confine(isComing = false): Promise<Confinement | Unavailable> {
     this.#confinement ??= import('./sandbox/open.ts').then(({ openConfinement }) =>
-      openConfinement(this.#owner, this.#agent),
+      openConfinement(this.#owner, this.#agent, isComing),
     )
     return this.#confinement
   }

@@ -3,6 +3,7 @@ import { once } from 'node:events'
 import fs from 'node:fs'
 import http from 'node:http'
 import net from 'node:net'
+import { text } from 'node:stream/consumers'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import {
   audit,
@@ -17,6 +18,8 @@ import {
 import { withProxy } from '../../src/machine/network/environment.ts'
 import { openNetwork } from '../../src/machine/network/index.ts'
 import { Names } from '../../src/machine/network/names.ts'
+import { makeNamespace, type Namespace } from '../../src/machine/network/namespace.ts'
+import { type Backend, probe } from '../../src/machine/sandbox/probe.ts'
 import type { Agent } from '../../src/protocol/agent.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../../src/protocol/tools.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
@@ -337,6 +340,40 @@ describeWith(BUBBLEWRAP, 'servers', () => {
     ).toBe('free\n')
   })
 })
+
+for (const relay of ['the relay that this machine has', 'the relay in Node']) {
+  describeWith(BUBBLEWRAP, relay, () => {
+    async function namespace(): Promise<Namespace> {
+      const backend = (await probe(process.env.PATH, [], false)) as Backend
+      const made = await makeNamespace(relay.endsWith('Node') ? { ...backend, perl: undefined } : backend)
+      if ('cause' in made) throw new Error(made.cause)
+      onTestFinished(made.close)
+      return made
+    }
+
+    test('makes servers and many connections at once, in its own network', async () => {
+      const [{ listen, connect }, port] = [await namespace(), await freePort()]
+      const server = await listen('127.0.0.1', port)
+      onTestFinished(() => void server.close())
+      server.on('connection', (socket) => socket.end('inside'))
+      const hosts = Array(10).fill(['127.0.0.1', 'localhost', '0.0.0.0']).flat()
+      const said = await Promise.all(hosts.map(async (host) => text(await connect(host, port))))
+      expect(said).toEqual(hosts.map(() => 'inside'))
+      await expect(shout('127.0.0.1', port)).rejects.toThrow('ECONNREFUSED')
+    })
+
+    test('names the cause of a failure, and goes on', async () => {
+      const { listen, connect, bindUdp } = await namespace()
+      await expect(connect('127.0.0.1', 80)).rejects.toThrow('ECONNREFUSED')
+      const server = await listen('127.0.0.1', 80)
+      await expect(listen('127.0.0.1', 80)).rejects.toThrow('EADDRINUSE')
+      const datagrams = await bindUdp('127.0.0.1', 53)
+      datagrams.send('ping', 53, '127.0.0.1')
+      expect(`${(await once(datagrams, 'message'))[0]}`).toBe('ping')
+      for (const each of [server, datagrams]) each.close()
+    })
+  })
+}
 
 describe('without namespaces', () => {
   test('each command has a proxy on the loopback, for as long as it runs', async () => {

@@ -21,6 +21,8 @@ export interface Link {
 
 /** The network that the sandboxed commands of a session and of its subagents share. */
 export interface Network {
+  /** Whether a sandbox was seen to start in it. This is known well before the network is ready. */
+  tried?: Promise<boolean>
   join(client: Client): Promise<Link>
   close(): Promise<void>
 }

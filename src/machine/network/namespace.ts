@@ -2,10 +2,12 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import type { Socket as Datagrams } from 'node:dgram'
 import { closeSync, fstatSync, openSync, statSync } from 'node:fs'
 import type { Server, Socket } from 'node:net'
+import { getSystemErrorName } from 'node:util'
 import { messageOf } from '../../protocol/errors.ts'
 import { within } from '../../protocol/signals.ts'
 import { isolationArgs, KERNEL_MOUNTS } from '../sandbox/bubblewrap.ts'
 import { type Backend, failureOf, NOTHING, PROBE_MS, type Unavailable } from '../sandbox/probe.ts'
+import { relayArgv } from './relay.ts'
 
 /** A network namespace with only a loopback, in which we can open sockets. It dies with us. */
 export interface Namespace {
@@ -19,20 +21,8 @@ export interface Namespace {
   close(): void
 }
 
-/** Runs in the namespace. A socket stays in the namespace that it was made in, so it only makes them and hands them over. */
-const RELAY = `
-const net = require('node:net')
-process.on('message', ({ id, kind, host, port }) => {
-  const give = () => process.send({ id }, made, () => kind === 'connect' || made.close())
-  const made =
-    kind === 'listen' ? net.createServer((early) => early.resetAndDestroy()).listen(port, host, give)
-    : kind === 'connect' ? net.connect({ port, host, autoSelectFamily: true }, give).pause()
-    : require('node:dgram').createSocket('udp4').bind(port, host, give)
-  made.on('error', (error) => process.send({ id, error: error.code ?? error.message }))
-})`
-
 /** Makes a network for commands to share, and tries a sandbox in it. It never fails. */
-export async function makeNamespace({ program, nsenter }: Backend): Promise<Namespace | Unavailable> {
+export async function makeNamespace({ program, nsenter, perl }: Backend): Promise<Namespace | Unavailable> {
   if (!nsenter) return { cause: 'nsenter is not on PATH outside the workspace', remedy: 'Install util-linux' }
   // Our descriptors name the namespace, since a pid could come to name another.
   const held: number[] = []
@@ -50,7 +40,7 @@ export async function makeNamespace({ program, nsenter }: Backend): Promise<Name
     relay?.kill('SIGKILL')
   }
   try {
-    relay = startRelay(program)
+    relay = startRelay(program, perl)
     const request = requester(relay)
     const pid = await within(pidOf(relay), PROBE_MS)
     if (!pid) throw new Error('bubblewrap did not start it')
@@ -72,11 +62,11 @@ export async function makeNamespace({ program, nsenter }: Backend): Promise<Name
   }
 }
 
-function startRelay(bubblewrap: string): ChildProcess {
+function startRelay(bubblewrap: string, perl: string | undefined): ChildProcess {
   // With --dev, bubblewrap would go on into a second user namespace, which has no rights over the network.
   const args = ['--unshare-net', '--die-with-parent', '--cap-add', 'CAP_NET_BIND_SERVICE', '--ro-bind', '/', '/']
-  const command = ['/bin/sh', '-c', 'echo $$; exec "$@"', 'reprise-network', process.execPath, '-e', RELAY]
-  return spawn(bubblewrap, [...args, '--', ...command], {
+  // Perl opens it for a program that is given as an argument.
+  return spawn(bubblewrap, [...args, '--dev-bind', '/dev/null', '/dev/null', '--', ...relayArgv(perl)], {
     cwd: '/',
     // Node's own build may need it to start.
     env: { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH },
@@ -100,7 +90,9 @@ function pidOf(relay: ChildProcess): Promise<number | undefined> {
 function requester(relay: ChildProcess): <T>(kind: string, host: string, port: number) => Promise<T> {
   const waiting = new Map<number, (error: string | undefined, socket?: unknown) => void>()
   let lastId = 0
-  relay.on('message', ({ id, error }: { id: number; error?: string }, socket) => waiting.get(id)?.(error, socket))
+  relay.on('message', ({ id, error }: { id: number; error?: string | number }, socket) =>
+    waiting.get(id)?.(typeof error === 'number' ? getSystemErrorName(error) : error, socket),
+  )
   relay.on('disconnect', () => {
     for (const settle of waiting.values()) settle('its helper has ended')
   })

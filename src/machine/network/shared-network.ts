@@ -22,7 +22,8 @@ const POLL_MS = 200
 
 /** The network on Linux: one namespace, whose only ways out are sockets of ours. */
 export function sharedNetwork(backend: Backend, env: ProxyVariables, folder: string): Network {
-  const making = makeNamespace(backend).then(async (namespace): Promise<SharedNetwork | Unavailable> => {
+  const trying = makeNamespace(backend)
+  const making = trying.then(async (namespace): Promise<SharedNetwork | Unavailable> => {
     if ('cause' in namespace) return namespace
     const network = new SharedNetwork(namespace, env, folder)
     try {
@@ -33,6 +34,7 @@ export function sharedNetwork(backend: Backend, env: ProxyVariables, folder: str
     }
   })
   return {
+    tried: trying.then((namespace) => !('cause' in namespace)),
     async join(client) {
       const made = await making
       if (!('cause' in made)) return made.join(client)

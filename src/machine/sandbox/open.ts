@@ -7,7 +7,7 @@ import { realPath } from '../paths.ts'
 import { repositoryRoot } from '../repository.ts'
 import { Confinement, expandPath, type SandboxConfig } from './confinement.ts'
 import { ownFolders } from './own-folders.ts'
-import { probe, type Unavailable } from './probe.ts'
+import { type Backend, probe, type Unavailable } from './probe.ts'
 import { Site } from './site.ts'
 
 /** What a sandbox needs of the harness. */
@@ -21,8 +21,12 @@ export interface Owner {
   sites: Map<string, Site>
 }
 
-/** Finds out whether `agent` can have a sandbox, and gives it one. Nothing is made until a command needs it. */
-export async function openConfinement(owner: Owner, agent: Agent): Promise<Confinement | Unavailable> {
+/** Finds out whether `agent` can have a sandbox, and gives it one. Nothing is made unless a command `isComing`. */
+export async function openConfinement(
+  owner: Owner,
+  agent: Agent,
+  isComing: boolean,
+): Promise<Confinement | Unavailable> {
   const { config, sites, permissions } = owner
   const { cwd, state } = agent
   const env = owner.env()
@@ -30,11 +34,6 @@ export async function openConfinement(owner: Owner, agent: Agent): Promise<Confi
   const user = { home: realPath(env.HOME || homedir()), env, untrusted: workspace }
   const expand = (path: string): string => expandPath(path, cwd, user.home)
   const writable = (config.writable ?? []).map(expand).map(realPath)
-  const backend = await probe(env.PATH, [...workspace, ...writable], config.network ?? false)
-  if ('cause' in backend) return backend
-  for (const text of state.parent ? [] : idlePaths(config, (path) => existsSync(expand(path)))) {
-    agent.notify({ type: 'notice', level: 'warning', text })
-  }
 
   // A repository of dot files does not make the whole home a part of each project.
   const root = repositoryRoot(cwd)
@@ -46,6 +45,15 @@ export async function openConfinement(owner: Owner, agent: Agent): Promise<Confi
     const shared = sites.get(session) ?? new Site(user, project, own)
     sites.set(session, shared)
     return shared
+  }
+
+  // The network is the slowest part to make, and a sandbox is tried in it anyway.
+  const proves = async (found: Backend): Promise<boolean> =>
+    isComing && !config.network && (await site().network(found).tried) === true
+  const backend = await probe(env.PATH, [...workspace, ...writable], config.network ?? false, proves)
+  if ('cause' in backend) return backend
+  for (const text of state.parent ? [] : idlePaths(config, (path) => existsSync(expand(path)))) {
+    agent.notify({ type: 'notice', level: 'warning', text })
   }
   return new Confinement({ agent, config, backend, user, home, project, own, site, permissions })
 }

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process'
 import { textAt } from '../inspect.ts'
+import { findPerl } from '../network/relay.ts'
 import { realPath } from '../paths.ts'
 import { findProgram } from '../process/find-program.ts'
 import { shellWord } from '../process/shell.ts'
@@ -15,6 +16,7 @@ export interface Backend {
   program: string
   /** What lets commands share a network, if the machine has it. */
   nsenter?: string
+  perl?: string
 }
 
 /** Why there is no sandbox, and how to get one. */
@@ -23,11 +25,15 @@ export interface Unavailable {
   remedy: string
 }
 
-/** Tries this platform's sandbox. Its program runs unconfined, so it is never taken from a folder in `untrusted`. */
+/**
+ * Tries this platform's sandbox, unless `proves` sees it work. Its program runs unconfined, so it is never taken from a
+ * folder in `untrusted`.
+ */
 export async function probe(
   path: string | undefined,
   untrusted: readonly string[],
   network: boolean,
+  proves?: (backend: Backend) => Promise<boolean>,
 ): Promise<Backend | Unavailable> {
   if (process.platform === 'darwin') {
     const program = '/usr/bin/sandbox-exec'
@@ -47,8 +53,10 @@ export async function probe(
   }
   const program = realPath(found)
   const args = [...isolationArgs(network), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
-  const failure = await failureOf(program, args)
-  if (!failure) return { kind: 'bubblewrap', program, nsenter: findProgram('nsenter', path, untrusted) }
+  const nsenter = findProgram('nsenter', path, untrusted)
+  const backend: Backend = { kind: 'bubblewrap', program, nsenter, perl: findPerl(untrusted) }
+  const failure = (await proves?.(backend).catch(() => false)) ? undefined : await failureOf(program, args)
+  if (!failure) return backend
   const remedy = remedyFor(program, (name) => textAt(`/proc/sys/${name}`)?.trim())
   return { cause: `bubblewrap is installed but failed (${failure})`, remedy }
 }
