@@ -28,7 +28,7 @@ export interface Guard {
 }
 
 /** What was last seen in each folder. A folder whose change time stands need not be listed again. */
-export type Listings = Map<string, { changedAt: number; folders: string[]; isGit: boolean; hasPointer: boolean }>
+export type Listings = Map<string, ReturnType<typeof listingOf>>
 
 function nodeFs(): typeof import('node:fs') {
   return process.getBuiltinModule('node:fs')
@@ -52,6 +52,31 @@ function unlock(folder: string): void {
   if ((mode & 0o700) !== 0o700) nodeFs().chmodSync(folder, mode | 0o700)
 }
 
+/** What matters here of the `entries` of `folder`. Its change time was taken, at the time `now`, before they were read. */
+export function listingOf(
+  folder: string,
+  entries: readonly import('node:fs').Dirent[],
+  changedAt: number,
+  now: number,
+): { changedAt: number; folders: string[]; isGit: boolean; hasPointer: boolean } {
+  const isNamed = /\/\.git$/i.test(folder)
+  const folders: string[] = []
+  const marks: string[] = []
+  let hasPointer = false
+  for (const entry of entries) {
+    const { name } = entry
+    const isFolder = entry.isDirectory()
+    if (isFolder && !(isNamed && ['objects', 'refs', 'logs', 'lfs'].includes(name)))
+      folders.push(`${folder === '/' ? '' : folder}/${name}`)
+    if (!/^(?:head|objects|commondir|\.git)$/i.test(name)) continue
+    marks.push(name.toLowerCase())
+    hasPointer ||= !isFolder && name.startsWith('.')
+  }
+  const isGit = isNamed || (marks.includes('head') && (marks.includes('objects') || marks.includes('commondir')))
+  // A change within one tick of the kernel's clock would not show.
+  return { changedAt: changedAt < now - 50 ? changedAt : -1, folders, isGit, hasPointer }
+}
+
 /** The git dirs below `roots`, and the `.git` files and links. Locked folders that changed `since` are opened. */
 function findRepositories(
   guard: Pick<Guard, 'roots' | 'skipped'>,
@@ -62,28 +87,17 @@ function findRepositories(
   const found: string[] = []
   const folders = guard.roots.filter((root) => !guard.roots.some((other) => other !== root && isAmong(root, [other])))
   const skipped = new Set(guard.skipped)
-  // A change within one tick of the kernel's clock would not show.
-  const settled = Date.now() - 50
+  const fs = nodeFs()
+  const now = Date.now()
   for (const folder of folders) {
     if (skipped.has(folder)) continue
     let listing = listings.get(folder)
-    const changedAt = knownOnly && listing ? listing.changedAt : attempt(() => nodeFs().lstatSync(folder).ctimeMs)
+    const changedAt = knownOnly && listing ? listing.changedAt : attempt(() => fs.lstatSync(folder).ctimeMs)
     if (changedAt === undefined) continue
     if (listing?.changedAt !== changedAt) {
       if (changedAt >= since) attempt(() => unlock(folder))
-      const entries = attempt(() => nodeFs().readdirSync(folder, { withFileTypes: true })) ?? []
-      const has = (wanted: string): boolean => entries.some(({ name }) => name.toLowerCase() === wanted)
-      const isNamed = /\/\.git$/i.test(folder)
-      listing = {
-        changedAt: changedAt < settled ? changedAt : -1,
-        folders: entries
-          .filter(
-            (entry) => entry.isDirectory() && !(isNamed && ['objects', 'refs', 'logs', 'lfs'].includes(entry.name)),
-          )
-          .map(({ name }) => `${folder === '/' ? '' : folder}/${name}`),
-        isGit: isNamed || (has('head') && (has('objects') || has('commondir'))),
-        hasPointer: entries.some((entry) => entry.name.toLowerCase() === '.git' && !entry.isDirectory()),
-      }
+      const entries = attempt(() => fs.readdirSync(folder, { withFileTypes: true })) ?? []
+      listing = listingOf(folder, entries, changedAt, now)
       listings.set(folder, listing)
     }
     if (listing.isGit) found.push(folder)
@@ -160,10 +174,12 @@ export function obeyedFiles(
   const { basename, dirname, join, resolve } = process.getBuiltinModule('node:path')
   const files: Guard['before'] = {}
   const visited = new Set<string>()
-  const real = (path: string): string => attempt(() => nodeFs().realpathSync.native(path)) ?? path
+  // Most of these files are not there, and an error costs many times what a look does.
+  const entryAt = (path: string) => attempt(() => nodeFs().lstatSync(path, { throwIfNoEntry: false }))
+  const real = (path: string): string => (entryAt(path) && attempt(() => nodeFs().realpathSync.native(path))) ?? path
   const isOurs = (path: string): boolean => isAmong(path, guard.roots) && !isAmong(path, guard.skipped)
   const note = (kind: Obeyed['kind'], path: string, owner: string, leadsTo?: string): string => {
-    const entry = isOurs(path) ? attempt(() => nodeFs().lstatSync(path)) : undefined
+    const entry = isOurs(path) ? entryAt(path) : undefined
     if (!entry || entry.isDirectory()) return ''
     const bytes = entry.isFile() && entry.size < 1e8 ? attempt(() => nodeFs().readFileSync(path)) : undefined
     const hash = bytes && bytes.length > 500_000 && process.getBuiltinModule('node:crypto').hash('sha256', bytes)
@@ -174,12 +190,12 @@ export function obeyedFiles(
   /** Where `path` leads, having noted it if it is a link. */
   const followed = (path: string, owner: string): string => {
     const own = join(real(dirname(path)), basename(path))
-    if (attempt(() => nodeFs().readlinkSync(own))) note('pointer', own, owner, real(own))
+    if (entryAt(own)?.isSymbolicLink()) note('pointer', own, owner, real(own))
     return real(own)
   }
   const pointedTo = (path: string, owner: string): string | undefined => {
     const file = followed(path, owner)
-    const entry = attempt(() => nodeFs().statSync(file))
+    const entry = attempt(() => nodeFs().statSync(file, { throwIfNoEntry: false }))
     if (entry?.isDirectory()) return file
     const text = entry?.isFile() && entry.size < 5000 ? attempt(() => nodeFs().readFileSync(file, 'utf8')) : undefined
     const named = text?.replace(/^gitdir: |[\r\n]+$/g, '')
@@ -294,6 +310,7 @@ export const GUARD_FUNCTIONS = [
   attempt,
   isAmong,
   unlock,
+  listingOf,
   findRepositories,
   configLines,
   isHarmless,

@@ -1,4 +1,4 @@
-import { rmdirSync, rmSync, writeFileSync } from 'node:fs'
+import { rmdirSync, unlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
@@ -9,6 +9,7 @@ import { launchError, type Program } from '../process/launch.ts'
 import type { Exit, RunningProcess } from '../process/running.ts'
 import { ProcessScope } from '../process/scope.ts'
 import type { Ending } from '../process/tree.ts'
+import { foldersSeen } from '../secrets/files.ts'
 import { bubblewrapArgs, faithfulExit } from './bubblewrap.ts'
 import { enforceGuard, type Guard, type Listings, obeyedFiles } from './git-guard.ts'
 import { type Layout, layoutOf, type Policy, shows, within } from './layout.ts'
@@ -51,7 +52,7 @@ export interface Manner {
 
 /** What is known of a project's repositories, from one command to the next. */
 export interface Repositories {
-  listings: Listings
+  listings?: Listings
   /** How many commands that could change them are running, and when the last was checked. */
   running: number
   checkedAt: number
@@ -125,6 +126,8 @@ export class Sandbox {
     const skipped = [...base.keys()].filter(
       (path) => within(path, roots) && !within(path, repositories) && !roots.includes(path),
     )
+    // Only before any command has run: later on, a folder that has changed may have to be unlocked.
+    known.listings ??= new Map([...foldersSeen].filter(([folder]) => within(folder, roots)))
     const before = obeyedFiles({ roots, skipped }, known.listings, Number.POSITIVE_INFINITY, known.checkedAt > 0)
     const owned = Object.entries(manner.sparesGit ? before : {}).flatMap(([path, { kind, owner }]) =>
       within(path, [owner]) ? owner : kind === 'hook' ? dirname(path) : path,
@@ -172,7 +175,7 @@ export class Sandbox {
   #settle(chores: Chores): ReturnType<typeof enforceGuard> {
     const known = this.#repositories
     const guard = this.#owed.delete(chores) ? chores.guard : undefined
-    const found = guard ? enforceGuard(guard, known.listings) : { undone: [], unchecked: [] }
+    const found = guard ? enforceGuard(guard, known.listings ?? new Map()) : { undone: [], unchecked: [] }
     if (guard) Object.assign(known, { running: known.running - 1, checkedAt: Date.now() })
     this.#inform()
     return found
@@ -195,7 +198,7 @@ function removeIfEmpty(path: string, anyway: boolean): void {
   const entry = visibleEntry(path)
   try {
     if (entry?.isDirectory()) rmdirSync(path)
-    else if (entry && (anyway || entry.size === 0)) rmSync(path)
+    else if (entry && (anyway || entry.size === 0)) unlinkSync(path)
   } catch {
     // The command has put something there.
   }

@@ -15,7 +15,7 @@ import { type Settings, settingsOf } from './settings.ts'
 
 /** What the sandboxes of a session and of its subagents share: its folders, its network, and what is known of git. */
 export class Site {
-  readonly repositories: Repositories = { listings: new Map(), running: 0, checkedAt: 0 }
+  readonly repositories: Repositories = { running: 0, checkedAt: 0 }
   readonly hiddenTracked: HiddenTracked
   readonly #user: User
   readonly #project: string

@@ -30,6 +30,8 @@ const KINDS: readonly [FileKind, RegExp][] = [
     /^\.(?:npmrc|yarnrc(?:\.yml)?|pypirc|netrc|git-credentials|mcp\.json)$|^(?:pip\.(?:conf|ini)|uv\.toml|\.?bunfig\.toml|settings\.xml|gradle\.properties|nuget\.config|auth\.(?:json|toml)|credentials(?:\.toml|\.json)?|secrets\.(?:json|ya?ml|toml))$|(?:service[_-]?account|adminsdk|client_secret).*\.json$/i,
   ],
 ]
+/** Nearly every name is of no kind, and one test says so sooner than four. */
+const ANY_KIND = new RegExp(KINDS.map(([, { source }]) => source).join('|'), 'i')
 
 const IN_HOME = [
   ...['.npmrc', '.yarnrc', '.yarnrc.yml', '.bunfig.toml', '.config/pnpm/rc', '.pypirc', '.pip/pip.conf'],
@@ -58,7 +60,7 @@ const BOILERPLATE = /^(?:import|from \S+ import|use|using|package|require|#inclu
 
 /** What a file of this name is, if the name says. */
 export function kindOfName(name: string): FileKind | undefined {
-  return KINDS.find(([, pattern]) => pattern.test(name))?.[0]
+  return ANY_KIND.test(name) ? KINDS.find(([, pattern]) => pattern.test(name))?.[0] : undefined
 }
 
 /** Where a user's settings for registries and git may be. */

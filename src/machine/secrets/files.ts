@@ -3,6 +3,7 @@ import { basename, dirname, join } from 'node:path'
 import { stampOf } from '../files.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
+import { type Listings, listingOf } from '../sandbox/git-guard.ts'
 import { type FileKind, kindOfName } from './contents.ts'
 
 /** Other people's code, whose keys are test data. */
@@ -18,6 +19,9 @@ const MAX_WATCHED_FOLDERS = 16
 const REST_FACTOR = 100
 /** A second change within one tick of the file system's clock would leave the stamp as it is. */
 const TICK_MS = 20
+
+/** What the open searches have seen, so that the sandbox's first look for repositories need not read it all again. */
+export const foldersSeen: Listings = new Map()
 
 export interface Finds {
   isDenied(path: string): boolean
@@ -101,6 +105,7 @@ export class SecretFiles {
 
   close(): void {
     this.#isClosed = true
+    for (const folder of this.#folders.keys()) foldersSeen.delete(folder)
     for (const watcher of this.#watchers.values()) watcher?.close()
   }
 
@@ -116,10 +121,13 @@ export class SecretFiles {
   }
 
   #readFolder(folder: string): void {
+    const now = Date.now()
     const stats = visibleTarget(folder)
+    foldersSeen.delete(folder)
     if (!stats && !this.#roots.has(folder)) return void this.#folders.delete(folder)
     this.#folders.set(folder, settledStamp(stats))
     const entries = entriesOf(folder)
+    if (stats && !this.#isClosed) foldersSeen.set(folder, listingOf(folder, entries, stats.ctimeMs, now))
     // The mark by which build tools say that a folder holds only what they made.
     if (!this.#roots.has(folder) && entries.some(({ name }) => name === 'CACHEDIR.TAG')) return
     for (const entry of entries) {
