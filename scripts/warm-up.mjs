@@ -1,4 +1,4 @@
-// Takes the built program through a new session and a resumed one, against a scripted model, and then saves what V8
+// Takes the built program through new sessions and a resumed one, against a scripted model, and then saves what V8
 // has compiled. The build runs it in an empty workspace and home, and names the folder for the caches.
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
@@ -9,7 +9,9 @@ import { scriptedModel } from '../dist/testing.js'
 const [folder] = process.argv.splice(2)
 const home = process.env.REPRISE_HOME
 const turn = [{ text: 'Reading.', calls: [{ name: 'read', arguments: { file_path: 'notes.txt' } }] }, { text: 'Done.' }]
-const model = await scriptedModel([...turn, ...turn])
+const command = 'sh -c : && ls "$PWD" | head -n 1 > listed.txt'
+const work = [{ calls: [{ name: 'bash', arguments: { command } }] }, { text: 'Done.' }]
+const model = await scriptedModel([...turn, ...work, ...turn])
 mkdirSync(home)
 writeFileSync(
   join(home, 'config.yml'),
@@ -22,6 +24,11 @@ await harness.run('Read the notes.')
 // A run's closing line prices it.
 await harness.runtime.providers.cost('deepseek', 'deepseek-flash', { input: 1, output: 1 }, Date.now())
 await harness.close()
+
+// Where there is no sandbox, the command is refused.
+const worker = await createHarness({ mode: 'auto' })
+await worker.run('List the files.')
+await worker.close()
 
 process.on('exit', () => {
   for (const [name, cache] of loader.caches()) writeFileSync(join(folder, name), cache)

@@ -1,5 +1,5 @@
 import { execFile, spawn } from 'node:child_process'
-import { join } from 'node:path'
+import { isAbsolute, join } from 'node:path'
 import { Readable } from 'node:stream'
 import { commonDirOf, gitDirOf } from './git-dirs.ts'
 import { lineage, textAt, visibleEntry } from './inspect.ts'
@@ -33,6 +33,7 @@ export async function git(args: readonly string[], options: GitOptions): Promise
 
 /** The entries of git's config in `cwd`, in order: all, or those of the user's own. A key with no value is true. */
 export async function gitConfig(options: GitOptions, scope?: 'global'): Promise<[key: string, value: string][]> {
+  if (scope && !mayHaveGlobalConfig(options.env)) return []
   const listed = (await run(['config', ...(scope ? ['--global', '--includes'] : []), '--list', '-z'], options)) ?? ''
   return [...listed.matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g)].map(([, key = '', value = 'true']) => [key, value])
 }
@@ -65,6 +66,12 @@ function run(args: readonly string[], given: GitOptions): Promise<string | undef
   return new Promise((resolve) => {
     execFile(program, argv, options, (error, stdout) => resolve(error ? undefined : stdout))
   })
+}
+
+/** A look at where git would find it, to spare a process. */
+function mayHaveGlobalConfig({ GIT_CONFIG_GLOBAL, HOME = '', XDG_CONFIG_HOME }: GitOptions['env']): boolean {
+  const files = [`${HOME}/.gitconfig`, `${XDG_CONFIG_HOME || `${HOME}/.config`}/git/config`]
+  return GIT_CONFIG_GLOBAL !== undefined || files.some((file) => !isAbsolute(file) || visibleEntry(file))
 }
 
 /** Reads every config that git could settle on, to spare a process: it passes over a damaged `.git` to the next. */

@@ -2,7 +2,7 @@
 // So there a program writes to a real pipe, made as a FIFO and unlinked at once.
 
 import { execFileSync } from 'node:child_process'
-import { closeSync, constants, openSync, rmSync } from 'node:fs'
+import { closeSync, constants, openSync, readdirSync, rmdirSync, unlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { makeTempFolder } from '../temp-folder.ts'
 
@@ -34,7 +34,8 @@ function makePipes(): void {
     execFileSync('mkfifo', paths, { stdio: 'ignore', env: { PATH: '/usr/bin:/bin:/run/current-system/sw/bin' } })
     for (const path of paths) spare.push(openEnds(path))
   } finally {
-    rmSync(folder, { recursive: true, force: true })
+    for (const name of readdirSync(folder)) unlinkSync(join(folder, name))
+    rmdirSync(folder)
   }
 }
 

@@ -56,7 +56,8 @@ export function baseLayout(user: User, workspace: readonly string[], own: OwnFol
     const top = lineage(dirname(folder)).find((each) => dirname(each) === at && each !== at)
     if (from && top && !layout.has(top) && !basename(top).startsWith('.')) layout.set(top, { access: 'hidden' })
   }
-  for (const path of toolchainsOf(user)) show(layout, path)
+  // The outermost first, since what they hold then needs no mount of its own.
+  for (const path of toolchainsOf(user).sort()) show(layout, path)
   const store = pnpmStore(user)
   if (shows(layout, store) && visibleEntry(store)) standIn(store)
   return layout
