@@ -1,3 +1,4 @@
+import { createHash, randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { storeContract } from '../../test/session/store-contract.ts'
 import { collect, note, readAll, save, start } from '../../test/session/store-samples.ts'
@@ -13,6 +14,35 @@ describeFleet('Postgres', suite, { withTemporal: false })
 
 function suite() {
   storeContract('the store', () => newStore())
+
+  test('versions of a large file take room by what changed, and build on one that an older schema holds whole', async () => {
+    const url = await servers.database()
+    const db = new Database(url)
+    await migrate(db, MIGRATIONS.slice(0, 3))
+    const versions = [randomBytes(1_000_000)]
+    const hashOf = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest('hex')
+    await db.query(`INSERT INTO reprise.sessions (id, cwd, pid) VALUES ('a', '/w', 1)`)
+    await db.query('INSERT INTO reprise.blobs VALUES (1, $1, $2)', [hashOf(versions[0]), versions[0]])
+    await db.close()
+    const store = await newStore(url)
+    for (let edit = 1; edit <= 10; edit++) {
+      const [last, at] = [versions[edit - 1], edit * 90_000]
+      versions.push(Buffer.concat([last.subarray(0, at), Buffer.from(`edit ${edit}`), last.subarray(at)]))
+      // As after a takeover, nothing is remembered.
+      const blobs = await store.blobs('a')
+      await Promise.all(versions.slice(-2).map((bytes) => blobs.put(bytes)))
+    }
+    expect((await store.inspect('a')).bytes).toBeLessThan(1_600_000)
+    await save(store, [start('b')])
+    await store.copyBlobs('a', 'b')
+    await store.remove('a')
+    const copy = await store.blobs('b')
+    const hashes = versions.map(hashOf)
+    expect(await store.listBlobs('b')).toEqual(hashes.toSorted())
+    for (const hash of hashes) expect(hashOf(await copy.get(hash))).toBe(hash)
+    await store.db.query(`DELETE FROM reprise.blobs WHERE hash LIKE '%.part'`)
+    await expect(copy.get(hashes[1])).rejects.toMatchObject({ code: 'BLOB_DAMAGED' })
+  })
 
   test("a claim shuts out an earlier owner's writers, those of its subagents too, and any new one", async () => {
     const url = await servers.database()

@@ -20,7 +20,7 @@ const SOURCE = /^[\da-f]+(?:\.part)?$/
 /** Stands for the part that is being made. */
 const NEW = ''
 
-type Stretch = [file: string, offset: number, length: number]
+export type Stretch = [file: string, offset: number, length: number]
 
 /** The files that hold a content, to be written in order. `written` lets later contents build on them. */
 export interface Encoding {
@@ -34,32 +34,21 @@ interface Chunk {
   end: number
 }
 
-/** The contents of one folder. It finds likeness only to those that it has been given, so it needs no index on disk. */
-export class Deltas {
-  readonly #folder: string
+/** Finds what a content shares with those that it has been given, so it needs no stored index. */
+export class Likeness {
   readonly #chunks = new Map<number, Stretch>()
   readonly #learnt = new Set<string>()
 
-  constructor(folder: string) {
-    this.#folder = folder
+  /** Takes note of a content that is there already, whole or as `list`, so that its next version can build on it. */
+  learn(name: string, bytes: Uint8Array, list: readonly Stretch[] = [[name, 0, bytes.length]]): void {
+    if (!this.#learnt.has(name)) this.#note(name, chunksOf(bytes), list)
   }
 
-  /** The content `name`, unchecked, if it is kept as a delta. It throws if a part of it is lost. */
-  read(name: string): Buffer | undefined {
-    const list = this.#listOf(name)
-    return list && this.#join(list)
-  }
-
-  /** Takes note of a content that is there already, so that its next version can build on it. */
-  learn(name: string, bytes: Uint8Array): void {
-    if (bytes.length < MIN_DELTA_BYTES || this.#learnt.has(name)) return
-    const list = existsSync(join(this.#folder, name)) ? undefined : this.#listOf(name)
-    this.#note(name, chunksOf(bytes), list ?? [[name, 0, bytes.length]])
-  }
-
-  /** How to keep a new content: as a delta if that saves half, or else whole, under `name`. */
-  encode(name: string, bytes: Uint8Array): Encoding {
-    if (bytes.length < MIN_DELTA_BYTES) return { files: [[name, bytes]], written() {} }
+  /**
+   * The ways to keep a new content: `whole`, and as a `delta` if that saves half. A key is only a checksum, and a file
+   * may have been damaged since, so a delta must be tried before it is kept.
+   */
+  encodings(name: string, bytes: Uint8Array): { whole: Encoding; delta?: Encoding & { list: Stretch[] } } {
     const chunks = chunksOf(bytes)
     const added = new Map<number, Stretch>()
     const fresh: Uint8Array[] = []
@@ -77,23 +66,17 @@ export class Deltas {
       if (last?.[0] === stretch[0] && last[1] + last[2] === stretch[1]) last[2] += stretch[2]
       else list.push([...stretch])
     }
-    const part = size <= bytes.length / 2 ? Buffer.concat(fresh) : undefined
-    if (!part || !this.#gives(list, part, bytes))
-      return { files: [[name, bytes]], written: () => this.#note(name, chunks, [[name, 0, bytes.length]]) }
+    const whole: Encoding = {
+      files: [[name, bytes]],
+      written: () => this.#note(name, chunks, [[name, 0, bytes.length]]),
+    }
+    if (size > bytes.length / 2) return { whole }
+    const part = Buffer.concat(fresh)
     const partName = `${sha256(part)}.part`
     for (const stretch of list) stretch[0] ||= partName
     const files: Encoding['files'] = size > 0 ? [[partName, part]] : []
     files.push([name + DELTA, Buffer.from(JSON.stringify(list))])
-    return { files, written: () => this.#note(name, chunks, list) }
-  }
-
-  /** A key is only a checksum, and a file may have been damaged since, so each list is tried before it is kept. */
-  #gives(list: readonly Stretch[], part: Buffer, bytes: Uint8Array): boolean {
-    try {
-      return this.#join(list, part).equals(bytes)
-    } catch {
-      return false
-    }
+    return { whole, delta: { files, list, written: () => this.#note(name, chunks, list) } }
   }
 
   #note(name: string, chunks: readonly Chunk[], list: readonly Stretch[]): void {
@@ -106,19 +89,53 @@ export class Deltas {
       from += length
     }
   }
+}
+
+/** The contents of one folder. */
+export class Deltas {
+  readonly #folder: string
+  readonly #likeness = new Likeness()
+
+  constructor(folder: string) {
+    this.#folder = folder
+  }
+
+  /** The content `name`, unchecked, if it is kept as a delta. It throws if a part of it is lost. */
+  read(name: string): Buffer | undefined {
+    const list = this.#listOf(name)
+    return list && this.#join(list)
+  }
+
+  /** Takes note of a content that is there already, so that its next version can build on it. */
+  learn(name: string, bytes: Uint8Array): void {
+    if (bytes.length < MIN_DELTA_BYTES) return
+    this.#likeness.learn(name, bytes, existsSync(join(this.#folder, name)) ? undefined : this.#listOf(name))
+  }
+
+  /** How to keep a new content: as a delta if that saves half, or else whole, under `name`. */
+  encode(name: string, bytes: Uint8Array): Encoding {
+    if (bytes.length < MIN_DELTA_BYTES) return { files: [[name, bytes]], written() {} }
+    const { whole, delta } = this.#likeness.encodings(name, bytes)
+    try {
+      return delta && this.#join(delta.list, new Map(delta.files)).equals(bytes) ? delta : whole
+    } catch {
+      return whole
+    }
+  }
 
   #listOf(name: string): Stretch[] | undefined {
     const file = join(this.#folder, name + DELTA)
     return existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : undefined
   }
 
-  #join(list: readonly Stretch[], part?: Buffer): Buffer {
+  #join(list: readonly Stretch[], unwritten?: ReadonlyMap<string, Uint8Array>): Buffer {
     const bytes = Buffer.allocUnsafe(list.reduce((sum, [, , length]) => sum + length, 0))
     let at = 0
     for (const [file, offset, length] of list) {
       const into = bytes.subarray(at, at + length)
       at += length
-      if (part && file === NEW) part.copy(into, 0, offset)
+      const part = unwritten?.get(file)
+      if (part) into.set(part.subarray(offset, offset + length))
       else if (SOURCE.test(file)) fill(into, join(this.#folder, file), offset)
       else throw new Error('its list of parts is damaged')
     }

@@ -66,6 +66,8 @@ export const MIGRATIONS: readonly string[] = [
     UNIQUE (task, digest)
   );`,
   'CREATE TABLE reprise.fleet AS SELECT gen_random_uuid()::text AS id;',
+  // It changes no row, but turns away a version that cannot read deltas.
+  `COMMENT ON COLUMN reprise.blobs.hash IS 'HASH, HASH.delta or HASH.part';`,
 ]
 
 /** Brings the schema up to date. Any number of processes may do so at once, and a current one is only read. */

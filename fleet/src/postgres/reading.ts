@@ -1,5 +1,5 @@
-import { type Blobs, RepriseError, type SalvagedLine, type SessionEvent, type SessionInfo } from 'reprise-harness'
-import { blobNotFound, isBlobHash, isSessionId, sessionNotFound, sha256 } from 'reprise-harness/kit'
+import { RepriseError, type SalvagedLine, type SessionEvent, type SessionInfo } from 'reprise-harness'
+import { isSessionId, sessionNotFound } from 'reprise-harness/kit'
 import type { Database } from './database.ts'
 
 const PAGE = 1000
@@ -68,24 +68,4 @@ export async function listOf(
     cwd,
     updated: +updated,
   }))
-}
-
-export function blobsOf(db: Database, { id, key }: SessionRow): Blobs {
-  return {
-    async put(bytes) {
-      const hash = sha256(bytes)
-      await db.query('INSERT INTO reprise.blobs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING', [key, hash, bytes])
-      return hash
-    },
-    async get(hash) {
-      const text = 'SELECT content FROM reprise.blobs WHERE session = $1 AND hash = $2'
-      const [row] = isBlobHash(hash) ? await db.query<{ content: Buffer }>(text, [key, hash]) : []
-      if (!row) throw blobNotFound(id, hash)
-      return row.content
-    },
-    locate(hash) {
-      if (!isBlobHash(hash)) throw blobNotFound(id, hash)
-      return `blob:${hash}`
-    },
-  }
 }

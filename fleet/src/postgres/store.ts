@@ -1,9 +1,10 @@
 import type { SessionStore } from 'reprise-harness'
+import { blobsOf } from './blobs.ts'
 import { Database, type DatabaseOptions } from './database.ts'
 import { IS_LOCKED, Locks } from './locks.ts'
 import { migrate } from './migrations.ts'
 import { IS_OWNED, lockingOpeners, owningOpeners } from './openers.ts'
-import { blobsOf, eventsOf, linesOf, listOf, rowOf } from './reading.ts'
+import { eventsOf, linesOf, listOf, rowOf } from './reading.ts'
 import { Watcher } from './watcher.ts'
 import type { PostgresWriter } from './writer.ts'
 
@@ -56,7 +57,10 @@ export async function postgresStore(url: string, options?: DatabaseOptions): Pro
     locate: async (id) => `${db.name}#${(await rowOf(db, id)).id}`,
     blobs: async (id) => blobsOf(db, await rowOf(db, id)),
     listBlobs: async (id) =>
-      ids('SELECT hash AS id FROM reprise.blobs WHERE session = $1 ORDER BY hash', (await rowOf(db, id)).key),
+      ids(
+        `SELECT DISTINCT left(hash, 64) AS id FROM reprise.blobs WHERE session = $1 AND hash NOT LIKE '%.part' ORDER BY id`,
+        (await rowOf(db, id)).key,
+      ),
     async inspect(id) {
       const [size] = await db.query<{ bytes: number }>(
         `SELECT (SELECT coalesce(sum(octet_length(event)), 0) FROM reprise.events WHERE session = $1)
