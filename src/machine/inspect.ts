@@ -35,5 +35,7 @@ export function textAt(file: string): string | undefined {
 
 /** An absolute path and each folder above it, nearest first. */
 export function lineage(path: string): string[] {
-  return dirname(path) === path ? [path] : [path, ...lineage(dirname(path))]
+  const paths = [path]
+  for (let above = dirname(path); above !== paths.at(-1); above = dirname(above)) paths.push(above)
+  return paths
 }

@@ -9,6 +9,7 @@ const home = process.env.HOME
 const user = { home, env: process.env, untrusted: [] }
 const own = ownFolders(`${home}/.reprise`, `${home}/work`, `${process.pid}`)
 const site = new Site(user, `${home}/work`, own)
+const bases = {}
 const ready = probe(process.env.PATH, [], false).then((found) => {
   if ('cause' in found) throw new Error(found.cause)
   return new Sandbox(found, site.repositories)
@@ -18,7 +19,8 @@ const ready = probe(process.env.PATH, [], false).then((found) => {
 process.on('message', async ({ id, command, policy: { sparesGit, ...policy }, endAt }) => {
   let [output, termination] = ['', undefined]
   const program = { argv: ['/bin/bash', '-c', command] as const, env: { ...process.env, TMPDIR: '/tmp' } }
-  const base = await site.complete(baseLayout(user, policy.workspace, own))
+  bases[policy.workspace] ??= baseLayout(user, policy.workspace, own)
+  const base = await site.complete(bases[policy.workspace])
   const onOutput = (chunk) => {
     output += chunk
     if (endAt && output.includes(endAt)) termination ??= running.terminate()

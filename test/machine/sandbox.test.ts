@@ -329,6 +329,55 @@ for (const [who, user] of USERS) {
       expect(await run('echo a > >(tr a b)')).toMatchObject({ output: 'b\n', code: 0 })
     })
 
+    /** A workspace in which the next command finds its sandbox built. */
+    async function withSpare(setUp = ':', policy: (cwd: string) => Partial<Policy> = () => ({})) {
+      const here = place(user)
+      here.outside(setUp)
+      const run = (command: string, endAt?: string) => here.run(command, policy(here.cwd), endAt)
+      for (const _ of [1, 2]) await run('true')
+      const isWaiting = ({ pid }) => fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8') === '/bin/sh\0-s\0'
+      await until(() => here.alive().some(isWaiting))
+      return { ...here, run, runUnder: here.run }
+    }
+
+    test('a sandbox that was built ahead runs a command as a new one does', async () => {
+      const { run } = await withSpare()
+      expect((await run('tr "\\0" " " < /proc/1/cmdline')).output).toMatch(/\/bin\/sh -s $/)
+      const odd = `printf '%s|' "it's" '$HOME' 'é\\\n}'; cat; echo late > /dev/stderr; exit 3`
+      expect(await run(odd)).toMatchObject({ output: "it's|$HOME|é\\\n}|late\n", code: 3 })
+      expect(await run('kill -9 $$')).toMatchObject({ signal: 'SIGKILL' })
+      expect(await run('echo up; sleep 100', 'up')).toMatchObject({ termination: 'killed' })
+    })
+
+    test('it is not used for a command that may reach less', async () => {
+      const { runUnder, list } = await withSpare()
+      await runUnder('touch made', { readOnly: true })
+      expect(list()).toEqual([])
+    })
+
+    test.for([
+      ['file', 'echo hush > new; mv new file'],
+      ['file', 'ln file same; rm file; mv same file'],
+      ['folder', 'rm -r folder; mkdir folder; echo hush > folder/file'],
+    ])('nor once the hidden %s has lost its cover to `%s`', async ([name, change]) => {
+      const setUp = 'mkdir folder; echo hush > file; echo hush > folder/file'
+      const { run, outside } = await withSpare(setUp, (cwd) => ({ hidden: [join(cwd, name)] }))
+      outside(change)
+      expect((await run(name === 'file' ? 'cat file' : 'cat folder/file')).output).not.toContain('hush')
+    })
+
+    test('nor once a file that it shows has been replaced', async () => {
+      const { run, outside } = await withSpare('echo old > kept', (cwd) => ({ frozen: [join(cwd, 'kept')] }))
+      outside('echo new > next; mv next kept')
+      expect((await run('{ echo more >> kept; } 2>/dev/null; cat kept')).output).toBe('new\n')
+    })
+
+    test.for(['disconnect', 'kill'] as const)('it ends with the harness, on %s', async (how) => {
+      const { child, alive } = await withSpare()
+      child[how]()
+      await until(() => alive().length === 0)
+    })
+
     test('children end with their command', async () => {
       const { run, alive } = place(user)
       expect((await run('env -i setsid sleep 300 >/dev/null 2>&1 &')).code).toBe(0)

@@ -6,7 +6,15 @@ import { sharedNetwork } from './shared-network.ts'
 export type { Client } from './connections.ts'
 export type { Link, Network } from './link.ts'
 
-/** It starts to make the network at once, and never fails. `env` is the user's, and `folder` is ours for the session. */
-export function openNetwork(backend: Backend, env: Readonly<Record<string, string>>, folder: string): Network {
-  return backend.kind === 'bubblewrap' ? sharedNetwork(backend, env, folder) : hostNetwork(env)
+/**
+ * It starts to make the network at once, and never fails. `env` is the user's, and `folder` is ours for the session.
+ * `meanwhile` may be called when there is nothing to do but wait.
+ */
+export function openNetwork(
+  backend: Backend,
+  env: Readonly<Record<string, string>>,
+  folder: string,
+  meanwhile?: () => void,
+): Network {
+  return backend.kind === 'bubblewrap' ? sharedNetwork(backend, env, folder, meanwhile) : hostNetwork(env)
 }

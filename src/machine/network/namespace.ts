@@ -21,8 +21,11 @@ export interface Namespace {
   close(): void
 }
 
-/** Makes a network for commands to share, and tries a sandbox in it. It never fails. */
-export async function makeNamespace({ program, nsenter, perl }: Backend): Promise<Namespace | Unavailable> {
+/** Makes a network for commands to share, and tries a sandbox in it, calling `meanwhile`. It never fails. */
+export async function makeNamespace(
+  { program, nsenter, perl }: Backend,
+  meanwhile?: () => void,
+): Promise<Namespace | Unavailable> {
   if (!nsenter) return { cause: 'nsenter is not on PATH outside the workspace', remedy: 'Install util-linux' }
   // Our descriptors name the namespace, since a pid could come to name another.
   const held: number[] = []
@@ -46,7 +49,9 @@ export async function makeNamespace({ program, nsenter, perl }: Backend): Promis
     if (!pid) throw new Error('bubblewrap did not start it')
     const args = [...hold(pid, 'user'), ...hold(pid, 'net'), '--preserve-credentials', '--']
     const trial = [program, ...isolationArgs(true), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
-    const failure = await failureOf(nsenter, [...args, ...trial])
+    const trying = failureOf(nsenter, [...args, ...trial])
+    meanwhile?.()
+    const failure = await trying
     if (failure) throw new Error(failure)
     return {
       enter: [nsenter, ...args],

@@ -21,8 +21,8 @@ const WEB_PORTS = [80, 443]
 const POLL_MS = 200
 
 /** The network on Linux: one namespace, whose only ways out are sockets of ours. */
-export function sharedNetwork(backend: Backend, env: ProxyVariables, folder: string): Network {
-  const trying = makeNamespace(backend)
+export function sharedNetwork(backend: Backend, env: ProxyVariables, folder: string, meanwhile?: () => void): Network {
+  const trying = makeNamespace(backend, meanwhile)
   const making = trying.then(async (namespace): Promise<SharedNetwork | Unavailable> => {
     if ('cause' in namespace) return namespace
     const network = new SharedNetwork(namespace, env, folder)

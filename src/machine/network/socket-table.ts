@@ -38,7 +38,7 @@ function rowsOf(text: string): { address: string; port: number; state: string; i
 
 /** How many TCP sockets of each family are in use, which is far cheaper to learn than which. Nothing if it is not told. */
 export function socketCounts(pid: Pid): number[] | undefined {
-  const text = ['', '6'].map((family) => attempt(() => readFileSync(`/proc/${pid}/net/sockstat${family}`, 'latin1')))
+  const text = ['', '6'].map((family) => attempt(() => readFileSync(`/proc/${pid}/net/sockstat${family}`, 'utf8')))
   if (!/^sockets: used [1-9]/.test(text[0] ?? '')) return undefined
   return text.map((each) => Number(/^TCP6?: inuse (\d+)/m.exec(each ?? '')?.[1] ?? 0))
 }

@@ -12,8 +12,8 @@ export interface Program {
   env: Readonly<Record<string, string>>
   /** It runs the real program in another session, and takes it along when it dies. So it gets no TERM, only KILL. */
   supervisor?: boolean
-  /** A file descriptor to be its stdin, which the caller closes. */
-  stdin?: number
+  /** A file descriptor to be its stdin, which the caller closes; or a pipe, to `feed` it. */
+  stdin?: number | 'pipe'
   /** Is given its stderr, which then stays out of its output. */
   onStderr?: (stream: Socket) => void
 }
@@ -68,7 +68,7 @@ export function launch({ argv, cwd, env, stdin, onStderr }: Program, mark: strin
 function launchApart(
   [file, ...args]: Program['argv'],
   options: SpawnOptions,
-  stdin: number | undefined,
+  stdin: Program['stdin'],
   onStderr: (stream: Socket) => void,
 ): Launched {
   const pipes = [takePipe(), takePipe()]

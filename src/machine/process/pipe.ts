@@ -18,13 +18,16 @@ const spare: Pipe[] = []
 
 /** A new pipe for the caller to close; none where a socket does as well, or where no FIFO can be made. */
 export function takePipe(): Pipe | undefined {
-  if (process.platform !== 'linux') return undefined
+  stockPipes()
+  return spare.pop()
+}
+
+export function stockPipes(): void {
   try {
-    if (spare.length === 0) makePipes()
+    if (process.platform === 'linux' && spare.length === 0) makePipes()
   } catch {
     // Without `mkfifo` or a temporary folder, the caller's socket serves nearly every command.
   }
-  return spare.pop()
 }
 
 function makePipes(): void {

@@ -77,6 +77,20 @@ export class RunningProcess {
     return this.#tree.spared ?? []
   }
 
+  /** Lets this process exit while the program waits to be fed. */
+  unref(): this {
+    this.#stream.unref()
+    this.#child.unref()
+    return this
+  }
+
+  /** Gives all of its input to a program whose stdin is a pipe. */
+  feed(input: string): void {
+    this.#stream.ref()
+    this.#child.ref()
+    this.#child.stdin?.on('error', ignore).end(input)
+  }
+
   /** Ends the program and all that it started, and says whether that could be confirmed. */
   terminate(): Promise<Ending> {
     this.#ending ??= this.#end()

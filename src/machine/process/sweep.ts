@@ -38,7 +38,7 @@ export function marksVariable(): string {
 
 function readProc(pid: number, file: string): string {
   try {
-    return process.getBuiltinModule('node:fs').readFileSync(`/proc/${pid}/${file}`, 'latin1')
+    return process.getBuiltinModule('node:fs').readFileSync(`/proc/${pid}/${file}`, 'utf8')
   } catch (error) {
     // Gone, or not ours to see. Any other failure must not pass for "nothing is running".
     if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes((error as NodeJS.ErrnoException).code ?? '')) return ''

@@ -8,7 +8,7 @@ import { namesIn } from '../files.ts'
 import { lineage, visibleEntry, visibleTarget } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import { SYSTEM_SOFTWARE, toolchainsOf, type User } from '../toolchains.ts'
-import { type Layout, mountAt, shows, within } from './layout.ts'
+import { type Layout, mountAt, shows, TEMP, within } from './layout.ts'
 import type { OwnFolders } from './own-folders.ts'
 import { pnpmStore, type Settings } from './settings.ts'
 
@@ -34,7 +34,7 @@ export function baseLayout(user: User, workspace: readonly string[], own: OwnFol
     for (const path of ['/Users', '/Volumes', '/private/var/folders']) layout.set(path, { access: 'hidden' })
   } else {
     for (const path of [...SYSTEM_SOFTWARE, ...LINUX].filter(visibleTarget)) show(layout, path)
-    for (const path of ['/tmp', '/var/tmp']) layout.set(path, { access: 'write', from: own.temp })
+    for (const path of TEMP) layout.set(path, { access: 'write', from: own.temp })
   }
 
   // Java takes the home from the system's list of users.

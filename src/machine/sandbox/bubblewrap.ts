@@ -5,7 +5,7 @@ import { isWithin } from '../../protocol/intents.ts'
 import { lineage, visibleEntry, visibleTarget } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import type { Exit } from '../process/running.ts'
-import { type Layout, type Mount, mountAt, outermostFirst, type Policy, shows, within } from './layout.ts'
+import { type Layout, type Mount, mountAt, outermostFirst, type Policy, shows, TEMP, within } from './layout.ts'
 
 const REPORT = '/dev/.report'
 
@@ -47,37 +47,57 @@ export interface Launch {
   joined: boolean
 }
 
-/** The arguments for bubblewrap, up to the command's own, and the mount points that it will make for this command alone. */
-export function bubblewrapArgs(policy: Policy, wanted: Layout, launch: Launch): { args: string[]; stubs: string[] } {
+/** What bubblewrap is told, and what that does on the host. */
+export interface Mounting {
+  /** Up to the command's own. */
+  args: string[]
+  /** The mount points that it will make for this command alone. */
+  stubs: string[]
+  /** Those that it will make in the home for every command of the session. */
+  lasting: string[]
+  /** The paths that it mounts, or mounts over. */
+  places: string[]
+}
+
+export function bubblewrapArgs(policy: Policy, wanted: Layout, launch: Launch): Mounting {
   const layout = mountable(wanted, policy)
-  const paths = [...layout.keys()]
+  const holdsMounts = (path: string): boolean =>
+    [...layout.keys()].some((each) => each !== path && isWithin(each, path))
   const emptied = ['/']
-  const stubs: string[] = []
-  const mounts = outermostFirst(layout).flatMap(([path, mount]) => {
+  const [stubs, lasting, places]: [string[], string[], string[]] = [[], [], []]
+  const argsOf = ([path, mount]: [string, Mount]): string[] => {
     const { access, from = path } = mount
     const isFolder = access === 'hidden' ? visibleTarget(path)?.isDirectory() !== false : undefined
-    const missing = clearWay(layout, path, () => isFolder ?? visibleTarget(from)?.isDirectory() ?? false)
-    if (!policy.base.has(path) && !within(path, policy.workspace)) stubs.push(...missing)
+    const under = mountAt(layout, dirname(path))
+    const missing = clearWay(under, path, () => isFolder ?? visibleTarget(from)?.isDirectory() ?? false)
+    const made = isBlobs(path) && within(path, policy.secret) && !TEMP.includes(under.at) ? lasting : stubs
+    if (!policy.base.has(path) && !within(path, policy.workspace)) made.push(...missing)
+    places.push(from)
+    if (under.from || from !== path) places.push(under.from ? under.from + path.slice(under.at.length) : path)
     if (isTopLink(path, mount)) return ['--symlink', readlinkSync(path), path]
     if (access !== 'hidden') return [access === 'write' ? '--bind' : '--ro-bind-try', from, path]
     // No device opens on such a mount, so the file is refused rather than empty.
     if (!isFolder) return ['--ro-bind', '/dev/null', path]
     // Were it empty instead, git would take its files for deleted, and commit that.
-    if (within(path, policy.workspace) && !paths.some((other) => other !== path && isWithin(other, path))) {
+    if (within(path, policy.workspace) && !holdsMounts(path)) {
       return ['--ro-bind', join(launch.folder, 'sealed'), path]
     }
     emptied.push(path)
     return ['--tmpfs', path]
-  })
+  }
+  // Bubblewrap reads the whole table of mounts after each one, so the folders that bring dozens along come last.
+  const isLate = ([path]: [string, Mount]): boolean => ['/sys', '/snap'].includes(path) && !holdsMounts(path)
+  const mounts = outermostFirst(layout)
   const args = [
     ...isolationArgs(policy.network || launch.joined),
-    ...mounts,
+    ...mounts.filter((each) => !isLate(each)).flatMap(argsOf),
     ...KERNEL_MOUNTS,
     ...['--bind', launch.report, REPORT],
+    ...mounts.filter(isLate).flatMap(argsOf),
     ...emptied.filter((path) => path !== '/' || !layout.has('/')).flatMap((path) => ['--remount-ro', path]),
     ...['--chdir', policy.workspace[0], '--', '/bin/sh', '-c', INIT, 'reprise-sandbox'],
   ]
-  return { args, stubs }
+  return { args, stubs, lasting, places }
 }
 
 /** How the command ended, given how bubblewrap did, and whether process 1 reported a signal. */
@@ -120,8 +140,7 @@ function isTopLink(path: string, { access, from }: Mount): boolean {
  * A mount point in one of the sandbox's own folders is made on the host, where a command may have left a link or
  * something of the wrong kind. This removes that, and gives the paths that have yet to be made.
  */
-function clearWay(layout: Layout, path: string, isFolder: () => boolean): string[] {
-  const { at, from, access } = mountAt(layout, dirname(path))
+function clearWay({ at, from, access }: Mount & { at: string }, path: string, isFolder: () => boolean): string[] {
   if (!from || access !== 'write') return []
   const way = lineage(path)
     .filter((each) => each.length > at.length)
@@ -130,7 +149,8 @@ function clearWay(layout: Layout, path: string, isFolder: () => boolean): string
     const entry = visibleEntry(each)
     return index > 0 || isFolder() ? !entry?.isDirectory() : !entry?.isFile()
   })
-  if (blocked >= 0) rmSync(way[blocked] as string, { force: true, recursive: true })
+  const obstacle = way[blocked]
+  if (obstacle && visibleEntry(obstacle)) rmSync(obstacle, { force: true, recursive: true })
   return way.slice(0, blocked + 1)
 }
 

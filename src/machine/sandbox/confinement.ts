@@ -85,10 +85,15 @@ export class Confinement {
     return { ...intent, resource: path, via: resolve(spelt), ...(isOwn && { scratch: true }) }
   }
 
-  /** The network takes a moment to make, and that can pass while a call is written and judged. */
-  prepare(): void {
+  /** Makes what takes a moment, while a call is written and judged. Says whether a sandbox started in the network. */
+  prepare(): Promise<boolean> | undefined {
     const { config, backend, site } = this.#terms
-    if (!config.network) site().network(backend)
+    if (config.network) return undefined
+    const sandbox = this.#opened()
+    return site().network(backend, () => {
+      this.#surroundings()
+      sandbox.prepare()
+    }).tried
   }
 
   /** A command's intents in the sandbox, with what it needs beyond it. If the sandbox cannot give that, why not. */
@@ -155,8 +160,7 @@ export class Confinement {
       onDeath,
       onOutput,
     }
-    this.#sandbox ??= new Sandbox(backend, site.repositories)
-    const { running, outcome, layout } = await this.#sandbox
+    const { running, outcome, layout } = await this.#opened()
       .start({ ...program, env: this.#environment(program.env) }, policy, manner)
       .catch((error) => end().then(() => Promise.reject(error)))
     link?.started(running)
@@ -186,6 +190,11 @@ export class Confinement {
 
   async close(): Promise<Ending> {
     return (await this.#sandbox?.close()) ?? 'killed'
+  }
+
+  #opened(): Sandbox {
+    this.#sandbox ??= new Sandbox(this.#terms.backend, this.#terms.site().repositories)
+    return this.#sandbox
   }
 
   async #policy({ intents = [], readOnly = false, readable = [] }: Command): Promise<Policy> {

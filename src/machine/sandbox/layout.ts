@@ -34,11 +34,15 @@ export interface Policy {
   frozen: readonly string[]
 }
 
+/** Both are the session's own temporary folder. */
+export const TEMP = ['/tmp', '/var/tmp']
+
 const NOTHING: Mount = { access: 'hidden' }
 
 /** The mount that holds at `path`, and where it is. */
 export function mountAt(layout: Layout, path: string): Mount & { at: string } {
-  const at = lineage(path).find((each) => layout.has(each)) ?? '/'
+  let at = path
+  while (at !== '/' && !layout.has(at)) at = at.slice(0, Math.max(0, at.lastIndexOf('/'))) || '/'
   return { ...(layout.get(at) ?? NOTHING), at }
 }
 
@@ -65,7 +69,7 @@ export function layoutOf(policy: Policy): Layout {
   // A command may have planted a link where it can write, to be granted the link's target next time.
   const granted = (paths: readonly string[]): string[] =>
     paths
-      .filter((path) => !lineage(path).some((each) => isPlanted(each, open)))
+      .filter((path) => visibleEntry(path) && !lineage(path).some((each) => isPlanted(each, open)))
       .map(realPath)
       .filter((path) => !within(path, hidden) && visibleEntry(path))
   const [readable, writable] = [granted(policy.readable), granted(policy.writable)]

@@ -4,10 +4,9 @@ import { namesIn } from '../files.ts'
 import { visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import { librariesOf, type User } from '../toolchains.ts'
-import { type Layout, mountAt, within } from './layout.ts'
+import { type Layout, mountAt, TEMP, within } from './layout.ts'
 
 const MAX_LINKS = 8
-const TEMP = ['/tmp', '/var/tmp']
 
 /** Where the paths that a model names lead. */
 export interface Surroundings {

@@ -47,15 +47,20 @@ export async function openConfinement(
     return shared
   }
 
+  let confinement: Confinement | undefined
+  const confine = (backend: Backend): Confinement =>
+    (confinement ??= new Confinement({ agent, config, backend, user, home, project, own, site, permissions }))
   // The network is the slowest part to make, and a sandbox is tried in it anyway.
-  const proves = async (found: Backend): Promise<boolean> =>
-    isComing && !config.network && (await site().network(found).tried) === true
+  const proves = async (found: Backend): Promise<boolean> => isComing && (await confine(found).prepare()) === true
   const backend = await probe(env.PATH, [...workspace, ...writable], config.network ?? false, proves)
-  if ('cause' in backend) return backend
+  if ('cause' in backend) {
+    await confinement?.close()
+    return backend
+  }
   for (const text of state.parent ? [] : idlePaths(config, (path) => existsSync(expand(path)))) {
     agent.notify({ type: 'notice', level: 'warning', text })
   }
-  return new Confinement({ agent, config, backend, user, home, project, own, site, permissions })
+  return confine(backend)
 }
 
 /** A warning for each path of the config that cannot do what it was written for. */

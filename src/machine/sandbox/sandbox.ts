@@ -6,6 +6,7 @@ import { visibleEntry } from '../inspect.ts'
 import type { Link } from '../network/index.ts'
 import { realPath } from '../paths.ts'
 import { launchError, type Program } from '../process/launch.ts'
+import { stockPipes } from '../process/pipe.ts'
 import type { Exit, RunningProcess } from '../process/running.ts'
 import { ProcessScope } from '../process/scope.ts'
 import type { Ending } from '../process/tree.ts'
@@ -15,6 +16,7 @@ import { enforceGuard, type Guard, type Listings, obeyedFiles } from './git-guar
 import { type Layout, layoutOf, type Policy, shows, within } from './layout.ts'
 import type { Backend } from './probe.ts'
 import { seatbeltArgs, seatbeltEnv } from './seatbelt.ts'
+import { type Plan, Spare } from './spare.ts'
 import { type Chores, tidyProgram } from './tidy.ts'
 
 /** Each is a mount, and any more are checked like a new one. */
@@ -66,12 +68,23 @@ export class Sandbox {
   /** By command. The watchdog has a copy. */
   readonly #owed = new Set<Chores>()
   readonly #outcomes = new Set<Promise<unknown>>()
+  /** Mount points to remove at the end. */
+  readonly #lasting = new Set<string>()
+  #spare: Spare | undefined
+  #lastKey: string | undefined
   #folder = ''
   #closed = false
 
   constructor(backend: Backend, repositories: Repositories) {
     this.#backend = backend
     this.#repositories = repositories
+  }
+
+  /** Starts the helpers that the first command would otherwise wait for. */
+  prepare(): void {
+    if (this.#closed) return
+    this.#scope.note([])
+    stockPipes()
   }
 
   /** Starts `command` under `policy`, in the first folder of its workspace. */
@@ -85,16 +98,18 @@ export class Sandbox {
     this.#owed.add(chores)
     this.#inform()
     try {
-      const layout = layoutOf({ ...policy, frozen, readable: [...policy.readable, ...workTreeMarks(policy, guard)] })
-      const report = join(manner.folder, `report-${Math.random().toString(36).slice(2)}`)
-      const { wrapped, stubs } = this.#wrap(program, policy, layout, manner, report)
-      const running = await this.#scope.start(wrapped, manner.onOutput)
+      const whole = { ...policy, frozen, readable: [...policy.readable, ...workTreeMarks(policy, guard)] }
+      const plan = (): Plan => this.#plan(program, whole, manner)
+      const { layout, wrapper, report, stubs, isRepeat, starting } = this.#launch(program, plan(), manner)
+      const running = await starting
       const outcome = running.exit.then(async (exit): Promise<Outcome> => {
         // Only a PID namespace whose supervisor lived to see it end is known to be empty.
-        if (!wrapped.supervisor || exit.signal) await running.terminate()
+        if (!wrapper.supervisor || exit.signal) await running.terminate()
         const reported = Boolean(visibleEntry(report)?.size)
         for (const path of [report, ...stubs]) removeIfEmpty(path, path === report)
         this.#outcomes.delete(outcome)
+        // Two commands in a row that need the same sandbox are likely to be followed by a third.
+        if (isRepeat) this.#buildSpare(plan)
         return { exit: faithfulExit(exit, reported), ...this.#settle(chores) }
       })
       this.#outcomes.add(outcome)
@@ -110,9 +125,11 @@ export class Sandbox {
   /** Ends all that is still running. */
   async close(): Promise<Ending> {
     this.#closed = true
+    this.#spare?.discard()
     const ending = await this.#scope.close()
     if (ending === 'killed') await Promise.allSettled(this.#outcomes)
     for (const chores of this.#owed) this.#settle(chores)
+    for (const path of [...this.#lasting].sort().reverse()) removeIfEmpty(path, false)
     return ending
   }
 
@@ -150,26 +167,55 @@ export class Sandbox {
     return { guard, frozen: [...frozen, ...spared] }
   }
 
-  #wrap(
-    program: Program,
-    policy: Policy,
-    layout: Layout,
-    { folder, link }: Manner,
-    report: string,
-  ): { wrapped: Program; stubs: string[] } {
-    const { kind, program: wrapper } = this.#backend
+  #plan(program: Program, policy: Policy, { folder, link }: Manner): Plan {
+    const { kind, program: backend } = this.#backend
+    const layout = layoutOf(policy)
     const env = link?.env(program.env) ?? program.env
+    const report = join(folder, `report-${Math.random().toString(36).slice(2)}`)
     if (kind === 'seatbelt') {
-      const argv = [wrapper, ...seatbeltArgs(layout, policy.network), ...program.argv] as const
-      return { wrapped: { ...program, argv, env: seatbeltEnv(policy.base, env) }, stubs: [] }
+      const argv = [backend, ...seatbeltArgs(layout, policy.network)] as const
+      const wrapper = { ...program, argv, env: seatbeltEnv(policy.base, env) }
+      return { wrapper, layout, report, stubs: [], lasting: [], places: [] }
     }
     const resolver = realPath('/etc/resolv.conf')
     if (policy.network && !shows(layout, resolver)) layout.set(resolver, { access: 'read' })
     for (const [path, from] of Object.entries(link?.files ?? {})) layout.set(realPath(path), { access: 'read', from })
+    const { args, ...mounting } = bubblewrapArgs(policy, layout, { folder, report, joined: link?.enter !== undefined })
+    for (const path of mounting.lasting) this.#lasting.add(path)
+    const argv: Program['argv'] = link?.enter ? [...link.enter, backend, ...args] : [backend, ...args]
+    const isPlain = program.stdin === undefined && !program.onStderr && mounting.stubs.length === 0
+    const key = isPlain ? JSON.stringify([argv.filter((arg) => arg !== report), env]) : undefined
+    return { ...mounting, wrapper: { ...program, argv, env, supervisor: true }, layout, report, key }
+  }
+
+  /** Starts `program` in the spare sandbox if that is as good as a new one. */
+  #launch(
+    { argv }: Program,
+    plan: Plan,
+    { onOutput }: Manner,
+  ): Plan & { isRepeat: boolean; starting: Promise<RunningProcess> } {
+    const { key, wrapper, report } = plan
+    const isRepeat = key !== undefined && key === this.#lastKey
+    const spare = this.#spare
+    if (key !== undefined) [this.#lastKey, this.#spare] = [key, undefined]
+    if (spare?.fits(plan, argv)) return { ...spare.plan, isRepeat, starting: spare.run(argv, onOutput) }
+    if (key !== undefined) spare?.discard()
     writeFileSync(report, '')
-    const { args, stubs } = bubblewrapArgs(policy, layout, { folder, report, joined: link?.enter !== undefined })
-    const launcher: Program['argv'] = link?.enter ? [...link.enter, wrapper] : [wrapper]
-    return { wrapped: { ...program, argv: [...launcher, ...args, ...program.argv], env, supervisor: true }, stubs }
+    return {
+      ...plan,
+      isRepeat,
+      starting: this.#scope.start({ ...wrapper, argv: [...wrapper.argv, ...argv] }, onOutput),
+    }
+  }
+
+  /** It is planned anew, since the command may have left links where its mounts go. */
+  #buildSpare(plan: () => Plan): void {
+    try {
+      const planned = this.#closed || this.#spare ? undefined : plan()
+      if (planned?.key !== undefined && planned.key === this.#lastKey) this.#spare = new Spare(planned, this.#scope)
+    } catch {
+      // The next command builds its own, and reports what is wrong.
+    }
   }
 
   #settle(chores: Chores): ReturnType<typeof enforceGuard> {

@@ -46,8 +46,8 @@ export class Site {
     return this.#folder
   }
 
-  network(backend: Backend): Network {
-    this.#network ??= openNetwork(backend, this.#user.env, this.folder)
+  network(backend: Backend, meanwhile?: () => void): Network {
+    this.#network ??= openNetwork(backend, this.#user.env, this.folder, meanwhile)
     return this.#network
   }
 

@@ -99,7 +99,8 @@ export class SecretFiles {
     const isFull = thorough || start > this.#restUntil
     for (const path of isFull ? this.#files.keys() : this.#likely) this.#checkFile(path)
     for (const folder of isFull ? this.#folders.keys() : this.#roots)
-      if (this.#folders.get(folder) !== stampOf(visibleTarget(folder))) this.#unread.add(folder)
+      if (!this.#unread.has(folder) && this.#folders.get(folder) !== stampOf(visibleTarget(folder)))
+        this.#unread.add(folder)
     if (isFull) this.#restUntil = start + REST_FACTOR * (performance.now() - start)
   }
 

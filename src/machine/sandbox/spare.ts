@@ -1,0 +1,86 @@
+import { readFileSync, writeFileSync } from 'node:fs'
+import { visibleTarget } from '../inspect.ts'
+import type { Program } from '../process/launch.ts'
+import type { RunningProcess } from '../process/running.ts'
+import type { ProcessScope } from '../process/scope.ts'
+import { shellWord } from '../process/shell.ts'
+import type { Mounting } from './bubblewrap.ts'
+import type { Layout } from './layout.ts'
+
+/** It holds its mounts, which would keep a disk busy. */
+const KEPT_MS = 60_000
+/** A longer command may be more than the system allows, and is told so when it is started in the usual way. */
+const MAX_COMMAND_LENGTH = 40_000
+
+/** A sandbox as it would be built now. */
+export interface Plan extends Omit<Mounting, 'args'> {
+  /** Runs the program whose argv is added to its own. */
+  wrapper: Program
+  /** Equal for plans that ask for the same sandbox. One that cannot be built ahead has none. */
+  key?: string
+  layout: Layout
+  /** The file in which process 1 reports a signal. */
+  report: string
+}
+
+/** A sandbox that is built between two commands, since that takes longer than most commands do. A shell waits in it. */
+export class Spare {
+  readonly plan: Plan
+  readonly #stamp: string
+  readonly #running: Promise<RunningProcess>
+  readonly #expiry: NodeJS.Timeout
+  #isWaiting = true
+  #onOutput: ((chunk: Buffer) => void) | undefined
+
+  constructor(plan: Plan, scope: ProcessScope) {
+    const { wrapper, places } = plan
+    this.plan = plan
+    this.#stamp = stampOf(places)
+    writeFileSync(plan.report, '')
+    const shell: Program = { ...wrapper, argv: [...wrapper.argv, '/bin/sh', '-s'], stdin: 'pipe' }
+    this.#running = scope.start(shell, (chunk) => this.#onOutput?.(chunk))
+    this.#expiry = setTimeout(() => this.discard(), KEPT_MS).unref()
+    const ended = (): void => {
+      this.#isWaiting = false
+    }
+    this.#running.then((running) => running.unref().exit).then(ended, ended)
+  }
+
+  /** Whether it can run `argv`, and is in every way what `plan` would give now. */
+  fits({ key, places }: Plan, argv: Program['argv']): boolean {
+    const text = argv.join(' ')
+    const isPlain = text.length < MAX_COMMAND_LENGTH && !text.includes('\0')
+    return this.#isWaiting && isPlain && key === this.plan.key && stampOf(places) === this.#stamp
+  }
+
+  run(argv: Program['argv'], onOutput?: (chunk: Buffer) => void): Promise<RunningProcess> {
+    this.#onOutput = onOutput
+    // In braces, a line that was cut short runs nothing.
+    return this.#send(`{ exec ${argv.map(shellWord).join(' ')} </dev/null; }\n`)
+  }
+
+  /** It ends by itself. Its report, which is empty, goes with the session's folder. */
+  discard(): void {
+    if (this.#isWaiting) this.#send('').catch(() => {})
+  }
+
+  async #send(script: string): Promise<RunningProcess> {
+    this.#isWaiting = false
+    clearTimeout(this.#expiry)
+    const running = await this.#running
+    running.feed(script)
+    return running
+  }
+}
+
+/**
+ * A mount goes on showing a file that has been replaced, and vanishes from one that was removed, even if that is linked
+ * back. A folder's change time says nothing of either.
+ */
+function stampOf(places: readonly string[]): string {
+  const stamps = places.map((path) => {
+    const stats = visibleTarget(path)
+    return stats && `${stats.dev} ${stats.ino} ${(stats.isDirectory() && stats.birthtimeMs) || stats.ctimeMs}`
+  })
+  return stamps.join() + readFileSync('/proc/self/mounts', 'utf8')
+}
