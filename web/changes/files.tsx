@@ -60,7 +60,7 @@ export function Files({ files }: { files: FileDiff[] }): JSX.Element {
             <Card key={keyOf(file.path, index)} file={file} startsOpen={index < OPEN_FILES} />
           ))}
           <p class="muted">
-            Checkpoints leave out dependency and build folders, files over 500 MB, and all outside the workspace.
+            Checkpoints leave out dependency and build folders, and all outside the workspace and its added folders.
           </p>
         </div>
       </div>

@@ -79,17 +79,13 @@ export function loadBase(store: ObjectStore, name: string): Base {
   return base
 }
 
-/**
- * Git may compare whole seconds, and would then miss a change of mode within the second of the last change. Gives
- * those of `files` that changed in this second or, if they are many, waits for the next and gives none.
- */
-export async function tooRecent(
-  files: Iterable<[path: string, second: number]>,
-  signal?: AbortSignal,
-): Promise<string[]> {
-  const now = Math.floor((Date.now() - CLOCK_TICK_MS) / 1000)
-  const recent: string[] = []
-  for (const [path, second] of files) if (second >= now) recent.push(path)
+/** Git may compare whole seconds, and would then miss a change of mode to a file that last changed in this one. */
+export function presentSecond(): number {
+  return Math.floor((Date.now() - CLOCK_TICK_MS) / 1000)
+}
+
+/** Gives back the files that changed in the present second or, if they are many, waits for the next and gives none. */
+export async function outwait(recent: string[], signal?: AbortSignal): Promise<string[]> {
   if (recent.length <= MAX_RECENT) return recent
   await setTimeout(1000 - (Date.now() % 1000) + CLOCK_TICK_MS, undefined, { signal })
   return []
@@ -103,8 +99,9 @@ export async function rebase(
   files: ReadonlyMap<string, Stats>,
   signal?: AbortSignal,
 ): Promise<Base> {
-  const seconds = [...files].map(([path, { ctimeMs }]): [string, number] => [path, Math.floor(ctimeMs / 1000)])
-  const recent = new Set(await tooRecent(seconds, signal))
+  const since = presentSecond() * 1000
+  const changed = [...files].flatMap(([path, { ctimeMs }]) => (ctimeMs >= since ? path : []))
+  const recent = new Set(await outwait(changed, signal))
   const added = [...files].filter(
     ([path, stats]) => !recent.has(path) && (!stats.isFile() || isReadable(join(store.site.cwd, path))),
   )

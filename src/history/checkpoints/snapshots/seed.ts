@@ -8,11 +8,11 @@ import { git, gitConfig } from '../../../machine/git.ts'
 import { commonDirOf } from '../../../machine/git-dirs.ts'
 import { textAt } from '../../../machine/inspect.ts'
 import { findProgram } from '../../../machine/process/find-program.ts'
-import { type Base, draftBase, foldersOf, noteMode, tooRecent } from './base.ts'
+import { type Base, draftBase, foldersOf, noteMode, outwait, presentSecond } from './base.ts'
 import { MAX_LARGE_BYTES } from './changes.ts'
 import { entryBelow } from './disk.ts'
 import type { Repository } from './git-index.ts'
-import { changedIn, entryOf, type IndexFile, isWatched, parseIndex, partOf } from './index-file.ts'
+import { changedIn, entryOf, isWatched, parseIndex, partOf } from './index-file.ts'
 import type { ObjectStore } from './object-store.ts'
 
 const TIMEOUT_MS = 60_000
@@ -33,18 +33,23 @@ export async function seed(store: ObjectStore, repository: Repository, signal?: 
   const { mtime } = statSync(join(gitDir, 'index'))
   const whole = parseIndex(readFileSync(join(gitDir, 'index')))
   const prefix = cwd === root ? '' : `${relative(root, cwd)}/`
-  const entries = new Map<string, number>()
-  const unwatched: string[] = []
-  for (const [name, at] of whole.entries) {
+  const entries = prefix ? new Map<string, number>() : whole.entries
+  const [unwatched, recent, second] = [[] as string[], [] as string[], presentSecond()]
+  whole.entries.forEach((at, name) => {
     // A split index has entries with no name.
-    if (!name.startsWith(prefix) || name === prefix || name.includes('\uFFFD')) continue
-    if (isWatched(whole, at)) entries.set(name.slice(prefix.length), at)
-    else unwatched.push(name.slice(prefix.length))
-  }
-  const recent = await tooRecent(secondsOf(whole, entries), signal)
+    const path = name.startsWith(prefix) && !name.includes('\uFFFD') ? name.slice(prefix.length) : ''
+    if (path && isWatched(whole, at)) {
+      if (prefix) entries.set(path, at)
+      if (changedIn(whole, at) >= second) recent.push(path)
+    } else {
+      if (!prefix) entries.delete(name)
+      if (path) unwatched.push(path)
+    }
+  })
+  const stillRecent = await outwait(recent, signal)
   const base = draftBase(store, partOf(whole, entries, prefix !== ''), mtime)
   const real = new Map<string, boolean>()
-  base.doubted = new Set([...recent, ...unwatched.filter((path) => entryBelow(cwd, path, real))])
+  base.doubted = new Set([...stillRecent, ...unwatched.filter((path) => entryBelow(cwd, path, real))])
   for (const folder of foldersOf(base.index)) {
     const stats = entryBelow(cwd, folder, real)
     if (stats?.isDirectory()) base.folders.set(folder, stats.mode & 0o7777)
@@ -52,10 +57,6 @@ export async function seed(store: ObjectStore, repository: Repository, signal?: 
   const mode = [...base.folders.values()][base.folders.size >> 1] ?? 0o755
   base.usual = [mode & 0o666, mode & 0o777]
   return { base, checked: Promise.all([noteModes(store, base, signal), doubtConverted(store, base, signal)]) }
-}
-
-function* secondsOf(index: IndexFile, entries: ReadonlyMap<string, number>): Generator<[string, number]> {
-  for (const [path, at] of entries) yield [path, changedIn(index, at)]
 }
 
 /** Git keeps one bit of a mode. `find` looks at the others in half the time that this process would, and beside it. */
