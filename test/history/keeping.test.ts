@@ -95,6 +95,18 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
     expect(state()).toBe(before)
   })
 
+  test('cannot write very many loose objects until they are linked, and so cannot destroy them', async () => {
+    const w = await project(
+      `seq 600 | split -l 1 -a 3; git add .; ${COMMIT} mine; echo "rm -rf .git x*" > s; sleep 1.1`,
+    )
+    // Git's own estimate of their number goes by this folder.
+    for (let n = 0; n < 50; n++) w.write(`.git/objects/17/${`${n}`.padStart(38, '0')}`, '')
+    const before = w.files()
+    expect((await w.sh('sh s')).content).toContain('Read-only')
+    await w.takeBack({ after: 0 })
+    expect([w.files(), w.host('git log --format=%s')]).toEqual([before, 'mine\n'])
+  })
+
   test('leaves commits, and a repository that git has packed', async () => {
     const w = await project(`${COMMIT} one`)
     await w.sh(`touch a; ${COMMIT} two; git gc -q --prune=now`)

@@ -55,6 +55,7 @@ export class Keeper {
     for (const { gitDir } of states) {
       const mirror = this.#mirrorOf(gitDir)
       if (mirror !== own) await mirror.update(canSpare)
+      await mirror.ready()
       if (!mirror.isWhole) this.unkept.push(relative(site.cwd, gitDir))
     }
     // The objects of the workspace's own repository serve the snapshots, even once it has gone.
@@ -112,7 +113,7 @@ export class Keeper {
   }
 
   #mirrorOf(gitDir: string): RepositoryMirror {
-    const mirror = this.#repositories.get(gitDir) ?? new RepositoryMirror(gitDir, this.#store.folder)
+    const mirror = this.#repositories.get(gitDir) ?? new RepositoryMirror(gitDir, this.#store)
     this.#repositories.set(gitDir, mirror)
     return mirror
   }

@@ -2,7 +2,6 @@ import { execFile } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, utimesSync } from 'node:fs'
 import { join, relative } from 'node:path'
-import { deflateSync } from 'node:zlib'
 import { commonDirOf, gitDirOf } from '../../../machine/git-dirs.ts'
 import { textAt, visibleEntry } from '../../../machine/inspect.ts'
 import { writePrivate } from '../../../machine/private-file.ts'
@@ -56,7 +55,7 @@ export class ObjectStore {
   readonly site: Site
   readonly folder: string
   readonly #made: number | undefined
-  /** Objects that git does not keep, since it would keep each version of them whole. */
+  /** The objects that need no process to read, and of which large ones are stored as what changed. */
   readonly #own: string
   readonly #deltas: Deltas
   readonly #alternates: string
@@ -162,8 +161,7 @@ export class ObjectStore {
   put(bytes: Uint8Array): string {
     const id = idOf(bytes)
     if (bytes.length < MIN_DELTA_BYTES) {
-      const file = join(this.folder, 'objects', id.slice(0, 2), id.slice(2))
-      if (!existsSync(file)) writePrivate(file, deflateSync(Buffer.concat([headOf(bytes), bytes]), { level: 1 }))
+      if (!existsSync(join(this.#own, id))) writePrivate(join(this.#own, id), bytes)
     } else if (this.#owns(id)) this.#deltas.learn(id, bytes)
     else {
       const { files, written } = this.#deltas.encode(id, bytes)
@@ -204,12 +202,8 @@ export class ObjectStore {
   }
 }
 
-function headOf(bytes: Uint8Array): Buffer {
-  return Buffer.from(`blob ${bytes.length}\0`)
-}
-
 function idOf(bytes: Uint8Array): string {
-  return createHash('sha1').update(headOf(bytes)).update(bytes).digest('hex')
+  return createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex')
 }
 
 /** The workspace is beyond what a snapshot can hold, so trying again is no use. */

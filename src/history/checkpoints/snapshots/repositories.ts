@@ -1,13 +1,16 @@
 // Git's ordinary work stays after an undo. But a repository that a command destroys comes back whole.
+import { execFile } from 'node:child_process'
+import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { entryAt, namesIn, stampOf } from '../../../machine/files.ts'
 import { git } from '../../../machine/git.ts'
+import { findProgram } from '../../../machine/process/find-program.ts'
 import { spared } from '../../../machine/sandbox/spared.ts'
 import { sha256 } from '../../../protocol/hash.ts'
 import { headOf } from './git-index.ts'
 import { Mirror, type Pass } from './mirror.ts'
-import type { Site } from './object-store.ts'
+import type { ObjectStore, Site } from './object-store.ts'
 import { copyTree, rawOf } from './raw.ts'
 
 /** A git dir as it was before a call. */
@@ -29,22 +32,28 @@ export class RepositoryMirror {
   readonly gitDir: string
   /** Whether all of it is kept, or will be before a command can remove it. */
   isWhole = true
-  readonly #folder: string
+  /** The next command must not write its objects. */
+  isSpared = false
+  readonly #pool: string
   readonly #files: Mirror
   readonly #objects: Mirror
-  #linking?: Generator<void, Pass>
-  #isLinked = false
-  #timer?: NodeJS.Timeout
+  readonly #site: Site
+  /** The folders of objects that have yet to be linked. */
+  #due?: string[]
+  #linking = Promise.resolve()
+  #isNew = true
 
-  constructor(gitDir: string, store: string) {
+  constructor(gitDir: string, { folder: store, site }: ObjectStore) {
+    this.#site = site
     this.gitDir = gitDir
-    this.#folder = mirrorFolder(store, gitDir)
+    const folder = mirrorFolder(store, gitDir)
+    this.#pool = join(folder, 'pool')
     // A hook or a config that a command wrote in place must not come back with a repository that it then removed.
-    this.#files = new Mirror(rawOf(gitDir), rawOf(join(this.#folder, 'files')), {
+    this.#files = new Mirror(rawOf(gitDir), rawOf(join(folder, 'files')), {
       skips: (path) => OBJECTS.test(path) || path.endsWith('.lock'),
       copies: (path) => !REPLACED.test(path),
     })
-    this.#objects = new Mirror(rawOf(gitDir), rawOf(join(this.#folder, 'pool')), {
+    this.#objects = new Mirror(rawOf(gitDir), rawOf(this.#pool), {
       skips: (path) => path.includes('/tmp_'),
       copies: () => false,
       accumulates: true,
@@ -52,61 +61,63 @@ export class RepositoryMirror {
   }
 
   /**
-   * Linking takes 20 µs an object. With very many loose ones, a command that `canSpare` them does not wait for that:
-   * it cannot write them, and they are linked afterwards.
+   * Copies the files, and starts to link the objects. That takes 20 µs each. With very many loose ones, a command that
+   * `canSpare` them does not wait for it: it cannot write them, and they are linked afterwards.
    */
   async update(canSpare: boolean): Promise<void> {
     if (!stateOf(this.gitDir)) return
+    mkdirSync(this.#pool, { recursive: true, mode: 0o700 })
     const { skipped, unkept, hasChanged } = await run(this.#files.update(['']))
-    if (hasChanged || !(this.#isLinked || this.#linking)) {
-      this.#linking = this.#objects.update(skipped.filter((path) => OBJECTS.test(path)))
+    if (hasChanged || this.#isNew) {
+      this.#due = skipped.filter((path) => OBJECTS.test(path))
       this.isWhole = unkept.length === 0
+      this.#isNew = false
     }
     const objects = join(this.gitDir, 'objects')
-    const unlinked = (): number =>
-      namesIn(join(objects, '17')).length - namesIn(join(this.#folder, 'pool/objects/17')).length
-    if (this.#linking && canSpare && (spared.has(objects) || unlinked() > MANY_LOOSE)) spared.add(objects)
-    else await this.finish()
+    const unlinked = (): number => namesIn(join(objects, '17')).length - namesIn(join(this.#pool, 'objects/17')).length
+    this.isSpared = canSpare && (spared.has(objects) || (this.#due !== undefined && unlinked() > MANY_LOOSE))
+    if (this.isSpared) spared.add(objects)
+    else void this.#link()
   }
 
-  get isLinking(): boolean {
-    return this.#linking !== undefined
+  /** Resolves once a command may run. */
+  async ready(): Promise<void> {
+    if (!this.isSpared) await this.#link()
   }
 
-  /** Goes on linking while nothing else is to be done. */
-  resume(delayMs = REST_MS): void {
-    if (!this.#linking || this.#timer) return
-    this.#timer = setTimeout(() => {
-      this.#timer = undefined
-      this.#advance()
-      this.resume(1)
-    }, delayMs).unref()
-  }
-
-  async finish(): Promise<void> {
-    for (let folders = 1; this.#linking; folders++) {
-      this.#advance()
-      if (folders % 64 === 0) await setImmediate()
-    }
+  /** Links what was spared, once the call's result is on its way. */
+  resume(): void {
+    if (this.#due) setTimeout(() => void this.#link(), REST_MS).unref()
   }
 
   /** Makes `to` what the git dir was at the last update. */
   async copyTo(to: string): Promise<void> {
-    await this.finish()
+    await this.#link()
     for (const { to: from } of [this.#files, this.#objects]) copyTree(from, rawOf(to), () => from === this.#objects.to)
   }
 
-  #advance(): void {
-    try {
-      const step = this.#linking?.next()
-      if (!step?.done) return
-      this.isWhole &&= step.value.unkept.length === 0
-    } catch {
-      this.isWhole = false
-    }
-    this.#linking = undefined
-    this.#isLinked = true
-    spared.delete(join(this.gitDir, 'objects'))
+  #link(): Promise<void> {
+    const due = this.#due
+    this.#due = undefined
+    if (!due) return this.#linking
+    this.#linking = this.#linking.then(async () => {
+      const isLinked = due.includes('objects') && (await this.#linkAtOnce())
+      const rest = isLinked ? due.filter((path) => path !== 'objects') : due
+      const pass = await run(this.#objects.update(rest)).catch(() => undefined)
+      this.isWhole &&= pass?.unkept.length === 0
+      if (!this.#due) spared.delete(join(this.gitDir, 'objects'))
+    })
+    return this.#linking
+  }
+
+  /** The first time, `cp` does it beside this process. */
+  async #linkAtOnce(): Promise<boolean> {
+    const cp = findProgram('cp', this.#site.env.PATH, [this.#site.cwd])
+    if (!cp || namesIn(join(this.#pool, 'objects')).length > 0) return false
+    const args = ['-RPl', join(this.gitDir, 'objects'), `${this.#pool}/`]
+    return new Promise((resolve) => {
+      execFile(cp, args, { env: {} }, (error) => resolve(!error))
+    })
   }
 }
 

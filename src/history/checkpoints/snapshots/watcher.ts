@@ -49,15 +49,14 @@ export class Watcher {
     const { session, named, unlinked = [], canSpare = false, running, signal } = occasion
     const { cwd, home } = this.snapshots.store.site
     const own = this.keeper.own
-    // The repository is linked while git and `find` go through the files.
-    const [{ rest, overlay, ...snapshot }] = await Promise.all([
-      this.snapshots.take(signal, named),
-      own?.update(canSpare),
-    ])
+    // The objects are linked while git and `find` go through the files.
+    await own?.update(canSpare)
+    const { rest, overlay, ...snapshot } = await this.snapshots.take(signal, named)
+    await own?.ready()
     if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before(occasion)
     const other = running()
     const repositories = await this.keeper.hold(rest, canSpare, other && vaultAt(home, other))
-    if (!own?.isLinking) this.snapshots.publish()
+    if (!own?.isSpared) this.snapshots.publish()
     for (const path of unlinked) this.keeper.unlink(path)
     return { ...snapshot, cwd, overlay: [...overlay], rest, repositories, vault: `${session}/${randomUUID()}` }
   }
