@@ -4,7 +4,7 @@ import type { Network } from './link.ts'
 import { sharedNetwork } from './shared-network.ts'
 
 export type { Client } from './connections.ts'
-export type { Link, Network } from './link.ts'
+export type { Entrance, Link, Network } from './link.ts'
 
 /**
  * It starts to make the network at once, and never fails. `env` is the user's, and `folder` is ours for the session.

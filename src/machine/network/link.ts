@@ -2,14 +2,18 @@ import type { RunningProcess } from '../process/running.ts'
 import type { Unavailable } from '../sandbox/probe.ts'
 import type { Client } from './connections.ts'
 
-/** How one command is joined to the network. */
-export interface Link {
+/** What a sandbox needs in order to be in the network. */
+export interface Entrance {
   /** Runs the program that follows it in the network's namespace. Without it, the command gets a loopback of its own. */
   enter?: readonly [string, ...string[]]
   /** The command's environment, given what it would be otherwise. */
   env(env: Readonly<Record<string, string>>): Record<string, string>
   /** Files of ours to show read-only in the sandbox, by the path that they have there. */
   files: Readonly<Record<string, string>>
+}
+
+/** How one command is joined to the network. */
+export interface Link extends Entrance {
   /** Where there are no namespaces: the port on the host's loopback that the command must be able to connect to. */
   proxyPort?: number
   /** Why it has a loopback of its own, which nothing else can reach. */
@@ -21,8 +25,8 @@ export interface Link {
 
 /** The network that the sandboxed commands of a session and of its subagents share. */
 export interface Network {
-  /** Whether a sandbox was seen to start in it. This is known well before the network is ready. */
-  tried?: Promise<boolean>
+  /** Its entrance, if a sandbox was seen to start in it. That comes well before the network is ready for a command. */
+  tried?: Promise<Entrance | undefined>
   join(client: Client): Promise<Link>
   close(): Promise<void>
 }

@@ -6,7 +6,7 @@ import { messageOf } from '../../protocol/errors.ts'
 import type { Backend, Unavailable } from '../sandbox/probe.ts'
 import { type Client, Connections } from './connections.ts'
 import { withProxy } from './environment.ts'
-import type { Link, Network } from './link.ts'
+import type { Entrance, Link, Network } from './link.ts'
 import { NAME_SERVER, Names, resolverFiles } from './names.ts'
 import { makeNamespace, type Namespace } from './namespace.ts'
 import { Ports } from './ports.ts'
@@ -22,10 +22,11 @@ const POLL_MS = 200
 
 /** The network on Linux: one namespace, whose only ways out are sockets of ours. */
 export function sharedNetwork(backend: Backend, env: ProxyVariables, folder: string, meanwhile?: () => void): Network {
-  const trying = makeNamespace(backend, meanwhile)
-  const making = trying.then(async (namespace): Promise<SharedNetwork | Unavailable> => {
-    if ('cause' in namespace) return namespace
-    const network = new SharedNetwork(namespace, env, folder)
+  const trying = makeNamespace(backend, meanwhile).then((made) =>
+    'cause' in made ? made : new SharedNetwork(made, env, folder),
+  )
+  const making = trying.then(async (network): Promise<SharedNetwork | Unavailable> => {
+    if ('cause' in network) return network
     try {
       return await network.open()
     } catch (error) {
@@ -34,7 +35,7 @@ export function sharedNetwork(backend: Backend, env: ProxyVariables, folder: str
     }
   })
   return {
-    tried: trying.then((namespace) => !('cause' in namespace)),
+    tried: trying.then((network) => ('cause' in network ? undefined : network.entrance())).catch(() => undefined),
     async join(client) {
       const made = await making
       if (!('cause' in made)) return made.join(client)
@@ -95,20 +96,27 @@ class SharedNetwork implements Network {
     return this
   }
 
-  async join(client: Client): Promise<Link> {
-    const command = new Connections(client)
-    const isStale = this.#ports.looksStale
-    if (isStale) await this.#ports.mirror()
+  entrance(): Entrance {
     if (!this.#files || !Object.values(this.#files).every(existsSync)) {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 })
       this.#files = resolverFiles(this.#folder)
     }
-    this.#commands.add(command)
-    this.#poll ??= setInterval(() => this.#follow(), POLL_MS).unref()
     return {
       enter: this.#namespace.enter,
       env: (given) => withProxy(given, `http://${PROXY.host}:${PROXY.port}`),
       files: this.#files,
+    }
+  }
+
+  async join(client: Client): Promise<Link> {
+    const command = new Connections(client)
+    const isStale = this.#ports.looksStale
+    if (isStale) await this.#ports.mirror()
+    const entrance = this.entrance()
+    this.#commands.add(command)
+    this.#poll ??= setInterval(() => this.#follow(), POLL_MS).unref()
+    return {
+      ...entrance,
       started: ({ pid }) => {
         command.pid = pid
         // Equal counts may hide a change. This look is made while the sandbox is being built, and so delays nothing.

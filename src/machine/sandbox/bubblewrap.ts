@@ -55,7 +55,7 @@ export interface Mounting {
   stubs: string[]
   /** Those that it will make in the home for every command of the session. */
   lasting: string[]
-  /** The paths that it mounts, or mounts over. */
+  /** The paths that it mounts, or mounts over without having to make them. */
   places: string[]
 }
 
@@ -73,7 +73,8 @@ export function bubblewrapArgs(policy: Policy, wanted: Layout, launch: Launch): 
     const made = isBlobs(path) && within(path, policy.secret) && !TEMP.includes(under.at) ? lasting : stubs
     if (!policy.base.has(path) && !within(path, policy.workspace)) made.push(...missing)
     places.push(from)
-    if (under.from || from !== path) places.push(under.from ? under.from + path.slice(under.at.length) : path)
+    if (under.from ? missing.length === 0 : from !== path)
+      places.push(under.from ? under.from + path.slice(under.at.length) : path)
     if (isTopLink(path, mount)) return ['--symlink', readlinkSync(path), path]
     if (access !== 'hidden') return [access === 'write' ? '--bind' : '--ro-bind-try', from, path]
     // No device opens on such a mount, so the file is refused rather than empty.

@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import type { Agent } from '../../protocol/agent.ts'
-import { type Intent, isPathIntent, isWithin } from '../../protocol/intents.ts'
+import { hasEffects, type Intent, isPathIntent, isWithin } from '../../protocol/intents.ts'
 import type { PermissionsService } from '../../protocol/services.ts'
 import type { Command, Started } from '../command.ts'
 import { namesIn } from '../files.ts'
 import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
+import type { Network } from '../network/index.ts'
 import { absolutePath, blobFolder, displayPath, realPath } from '../paths.ts'
 import type { Program } from '../process/launch.ts'
 import type { Ending } from '../process/tree.ts'
@@ -19,7 +20,7 @@ import { isCache, locate, type Surroundings } from './locate.ts'
 import { needsOfCommand } from './needs.ts'
 import { sandboxNote } from './note.ts'
 import type { OwnFolders } from './own-folders.ts'
-import type { Backend } from './probe.ts'
+import { type Backend, NOTHING } from './probe.ts'
 import { Sandbox } from './sandbox.ts'
 import type { Site } from './site.ts'
 import { spared } from './spared.ts'
@@ -71,6 +72,8 @@ const DEFAULTS = {
 export class Confinement {
   readonly #terms: Terms
   #sandbox: Sandbox | undefined
+  #isFirst = true
+  #expecting: Promise<void> | undefined
   #around: Surroundings | undefined
 
   constructor(terms: Terms) {
@@ -85,8 +88,8 @@ export class Confinement {
     return { ...intent, resource: path, via: resolve(spelt), ...(isOwn && { scratch: true }) }
   }
 
-  /** Makes what takes a moment, while a call is written and judged. Says whether a sandbox started in the network. */
-  prepare(): Promise<boolean> | undefined {
+  /** Makes what takes a moment, while a call is written and judged. Gives the network's entrance, if that works. */
+  prepare(): Network['tried'] {
     const { config, backend, site } = this.#terms
     if (config.network) return undefined
     const sandbox = this.#opened()
@@ -121,6 +124,8 @@ export class Confinement {
     })
     const beyond = this.#named(intents, 'write').find((path) => !this.#writableFor(path))
     const why = needs.find((need) => 'why' in need)?.why ?? (beyond && `writes ${displayPath(agent.cwd, beyond)}`)
+    // If that fails, so does the command, which then says why.
+    if (!why && this.#isFirst) this.#expecting ??= this.#expect(intents).catch(() => {})
     return { intents, why }
   }
 
@@ -128,6 +133,7 @@ export class Confinement {
     const { agent, backend, config, own, project, user } = this.#terms
     const { callId, isJob = false, intents = [], onOutput } = command
     const site = this.#terms.site()
+    this.#isFirst = false
     const [policy, link] = await Promise.all([
       this.#policy(command),
       config.network ? undefined : site.network(backend).join({ agent, callId, isJob }),
@@ -189,7 +195,19 @@ export class Confinement {
   }
 
   async close(): Promise<Ending> {
+    this.#isFirst = false
     return (await this.#sandbox?.close()) ?? 'killed'
+  }
+
+  /** The first command waits for a snapshot and for the search for secrets, so its sandbox is built meanwhile. */
+  async #expect(intents: readonly Intent[]): Promise<void> {
+    const { user, site } = this.#terms
+    // It has yet to be judged, so nothing of the user's is laid in for it.
+    if (this.#named(intents, 'read').length + this.#named(intents, 'write').length > 0) return
+    const command = { text: '', sandboxed: true, intents, readOnly: !hasEffects(intents) }
+    const [policy, link] = await Promise.all([this.#policy(command), this.prepare()])
+    if (!this.#isFirst || !(link || policy.network)) return
+    this.#opened().expect({ argv: NOTHING, env: this.#environment(user.env) }, policy, { folder: site().folder, link })
   }
 
   #opened(): Sandbox {

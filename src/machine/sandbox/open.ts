@@ -51,7 +51,7 @@ export async function openConfinement(
   const confine = (backend: Backend): Confinement =>
     (confinement ??= new Confinement({ agent, config, backend, user, home, project, own, site, permissions }))
   // The network is the slowest part to make, and a sandbox is tried in it anyway.
-  const proves = async (found: Backend): Promise<boolean> => isComing && (await confine(found).prepare()) === true
+  const proves = async (found: Backend): Promise<boolean> => isComing && (await confine(found).prepare()) !== undefined
   const backend = await probe(env.PATH, [...workspace, ...writable], config.network ?? false, proves)
   if ('cause' in backend) {
     await confinement?.close()

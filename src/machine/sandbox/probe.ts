@@ -8,7 +8,7 @@ import { isolationArgs, KERNEL_MOUNTS } from './bubblewrap.ts'
 import { seatbeltArgs } from './seatbelt.ts'
 
 export const PROBE_MS = 10_000
-export const NOTHING = ['/bin/sh', '-c', ':']
+export const NOTHING = ['/bin/sh', '-c', ':'] as const
 
 /** A program that was seen to make a sandbox here. */
 export interface Backend {

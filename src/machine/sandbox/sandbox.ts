@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path'
 import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
 import { visibleEntry } from '../inspect.ts'
-import type { Link } from '../network/index.ts'
+import type { Entrance } from '../network/index.ts'
 import { realPath } from '../paths.ts'
 import { launchError, type Program } from '../process/launch.ts'
 import { stockPipes } from '../process/pipe.ts'
@@ -39,7 +39,7 @@ export interface Confined {
 export interface Manner {
   /** A folder of ours, which lasts for the session. */
   folder: string
-  link?: Link
+  link?: Entrance
   /** It may run for hours, so it cannot write the repositories that exist: what changes in them is then the user's. */
   sparesGit?: boolean
   /** The same for their hooks alone, if it must write the rest. */
@@ -87,6 +87,11 @@ export class Sandbox {
     stockPipes()
   }
 
+  /** Builds the sandbox that `start` is likely to want next. */
+  expect(command: Omit<Program, 'cwd'>, policy: Policy, manner: Manner): void {
+    this.#buildSpare(() => this.#plan({ ...command, cwd: policy.workspace[0] }, withMarks(policy), manner))
+  }
+
   /** Starts `command` under `policy`, in the first folder of its workspace. */
   async start(command: Omit<Program, 'cwd'>, policy: Policy, manner: Manner): Promise<Confined> {
     if (this.#closed) throw new RepriseError('ABORTED', 'The session is closing, so nothing ran.')
@@ -98,7 +103,7 @@ export class Sandbox {
     this.#owed.add(chores)
     this.#inform()
     try {
-      const whole = { ...policy, frozen, readable: [...policy.readable, ...workTreeMarks(policy, guard)] }
+      const whole = withMarks({ ...policy, frozen }, guard)
       const plan = (): Plan => this.#plan(program, whole, manner)
       const { layout, wrapper, report, stubs, isRepeat, starting } = this.#launch(program, plan(), manner)
       const running = await starting
@@ -212,7 +217,7 @@ export class Sandbox {
   #buildSpare(plan: () => Plan): void {
     try {
       const planned = this.#closed || this.#spare ? undefined : plan()
-      if (planned?.key !== undefined && planned.key === this.#lastKey) this.#spare = new Spare(planned, this.#scope)
+      if (planned?.key !== undefined) this.#spare = new Spare(planned, this.#scope)
     } catch {
       // The next command builds its own, and reports what is wrong.
     }
@@ -232,11 +237,13 @@ export class Sandbox {
   }
 }
 
-/** The `.git` files of linked work trees elsewhere. Git takes a tree for gone without one, and prunes its index. */
-function workTreeMarks({ workspace, readable }: Policy, guard: Guard | undefined): string[] {
+/** With the `.git` files of linked work trees elsewhere. Git takes a tree for gone without one, and prunes its index. */
+function withMarks(policy: Policy, guard?: Guard): Policy {
+  const { workspace, readable } = policy
   const owners = Object.values(guard?.before ?? {}).map(({ owner }) => owner)
   const gitDirs = new Set([...owners, ...[...workspace, ...readable].flatMap((folder) => gitDirOf(folder) ?? [])])
-  return [...gitDirs].flatMap(linkedWorkTrees).map((tree) => join(tree, '.git'))
+  const marks = [...gitDirs].flatMap(linkedWorkTrees).map((tree) => join(tree, '.git'))
+  return { ...policy, readable: [...readable, ...marks] }
 }
 
 /** A mount point that was made for one command would look like an empty file or folder to the next. */

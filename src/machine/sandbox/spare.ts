@@ -23,7 +23,7 @@ export interface Plan extends Omit<Mounting, 'args'> {
   report: string
 }
 
-/** A sandbox that is built between two commands, since that takes longer than most commands do. A shell waits in it. */
+/** A sandbox that is built before its command is due, since that takes longer than most commands do. A shell waits in it. */
 export class Spare {
   readonly plan: Plan
   readonly #stamp: string
@@ -47,10 +47,10 @@ export class Spare {
   }
 
   /** Whether it can run `argv`, and is in every way what `plan` would give now. */
-  fits({ key, places }: Plan, argv: Program['argv']): boolean {
+  fits({ key }: Plan, argv: Program['argv']): boolean {
     const text = argv.join(' ')
     const isPlain = text.length < MAX_COMMAND_LENGTH && !text.includes('\0')
-    return this.#isWaiting && isPlain && key === this.plan.key && stampOf(places) === this.#stamp
+    return this.#isWaiting && isPlain && key === this.plan.key && stampOf(this.plan.places) === this.#stamp
   }
 
   run(argv: Program['argv'], onOutput?: (chunk: Buffer) => void): Promise<RunningProcess> {
