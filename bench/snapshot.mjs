@@ -39,7 +39,7 @@ try {
   // Files of the last second are waited for.
   await new Promise((resolve) => setTimeout(resolve, 1000))
   const watcher = new Watcher({ cwd, home, env: process.env })
-  const begin = () => watcher.before({ session: 'bench', running() {} })
+  const begin = () => watcher.before({ session: 'bench', running: () => [] })
   const blobs = fileBlobs('bench', path.join(home, 'blobs'))
   const first = await timed(begin)
   git('status')

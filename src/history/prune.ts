@@ -2,7 +2,8 @@ import { resolve } from 'node:path'
 import { removeTemps } from '../machine/sandbox/own-folders.ts'
 import { codeOf } from '../protocol/errors.ts'
 import type { SessionInfo, SessionStore } from '../session/store.ts'
-import { removeStores } from './checkpoints/snapshots/expiry.ts'
+import type { Changed } from './checkpoints/snapshots/changes.ts'
+import { removeStores, removeVaults } from './checkpoints/snapshots/expiry.ts'
 import { dropPending } from './checkpoints/snapshots/pending.ts'
 import { byParent, childOf } from './family.ts'
 
@@ -101,7 +102,19 @@ async function removeLeftovers(store: SessionStore, gone: readonly Prunable[], h
   const workspaces = (sessions: readonly SessionInfo[]): string[] => sessions.map(({ cwd }) => cwd)
   dropPending(home, ids)
   await removeTemps(home, ids)
-  await removeStores(home, workspaces(gone), workspaces(await store.list()))
+  const left = await store.list()
+  await removeStores(home, workspaces(gone), workspaces(left))
+  await removeVaults(home, ids, () => namedVaults(store, left))
+}
+
+async function namedVaults(store: SessionStore, sessions: readonly SessionInfo[]): Promise<Set<string>> {
+  const named = new Set<string>()
+  for (const { id } of sessions)
+    for await (const { event } of store.salvage(id)) {
+      const changed = event?.type === 'plugin:checkpoints/changed' ? (event.data as Partial<Changed> | null) : null
+      if (Array.isArray(changed?.removed)) for (const each of changed.removed) named.add(each?.vault)
+    }
+  return named
 }
 
 function withDescendants(ids: readonly string[], children: ReadonlyMap<string, string[]>): Set<string> {

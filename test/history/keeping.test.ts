@@ -2,13 +2,15 @@ import { execSync } from 'node:child_process'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
+import { fork } from '../../src/history/fork.ts'
+import { planPrune, prune } from '../../src/history/prune.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'
 
 const LARGE = 'yes row | head -c 11000000 >'
 const COMMIT = 'git -c user.name=U -c user.email=u@example.org commit -q --allow-empty -m'
 const TOOL = `git init -q tool; (cd tool; echo a > a; git add a; ${COMMIT} mine)`
-const TREE = 'mkdir -p data/sub; (cd data; seq 1200 | xargs touch; echo a > sub/a; ln -s 1 link)'
+const TREE = 'mkdir -p data/sub; (cd data; seq 10100 | xargs touch; echo a > sub/a; ln -s 1 link)'
 const ODD = `"$(printf 'caf\\351')"`
 
 /** A repository that ignores some things, in the default mode, with a person who rejects all. */
@@ -46,27 +48,46 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
       `mkdir ${ODD}; echo a > ${ODD}/a; echo 'for f in c*/a; do echo b > $f; done' > s`,
       'sh s',
     ],
+    [
+      'moves a file out of such a tree, and a later one writes it',
+      `${TREE}; echo "mv data/sub/a b" > s`,
+      'sh s',
+      'echo x > b',
+    ],
+    ['makes a name that is not UTF-8', ':', `mkdir new; echo a > new/${ODD}`],
+    ['moves a file out of build output', 'mkdir dist; echo a > dist/report', 'mv dist/report report'],
+    [
+      'overwrites what git has come to track in build output',
+      `${COMMIT} one; mkdir dist; echo a > dist/a; echo "echo b > dist/a" > s`,
+      'git add -f dist/a',
+      'sh s',
+    ],
+    [
+      'overwrites files of an ignored tree in a loop',
+      `mkdir data; cd data; seq 21 | xargs truncate -s 10M`,
+      'for f in data/1*; do echo x > "$f"; done',
+    ],
     ['overwrites a large file', `${LARGE} a.db`, 'echo x > a.db'],
     ['renames a large file', `${LARGE} a`, 'mv a b'],
     ['moves an ignored folder into view', 'mkdir -p data/sub; echo a > data/sub/a; sleep 0.1', 'mv data kept'],
-    ['removes an ignored tree that no snapshot holds', 'mkdir data; cd data; seq 1200 | xargs touch', 'rm -r data'],
-    ['cleans such a tree', 'git add .gitignore; mkdir data; cd data; seq 1200 | xargs touch', 'git clean -fdx'],
+    ['removes an ignored tree that no snapshot holds', TREE, 'rm -r data'],
+    ['cleans such a tree', `git add .gitignore; ${TREE}`, 'git clean -fdx'],
     [
       "removes a nested repository's ignored file",
       'git init -q n; echo x > n/.gitignore; touch n/x; echo "rm n/x" > s',
       'sh s',
     ],
-  ])('is taken back when it %s', async (_, setUp, command) => {
+  ])('is taken back when it %s', async (_, setUp, ...commands) => {
     const w = await project(setUp)
     const before = w.files()
-    await w.sh(command)
+    for (const command of commands) await w.sh(command)
     const after = w.files()
     expect([w.asked, after === before]).toEqual([[], false])
-    expect(await w.takeBack()).toMatchObject({ applied: true, skipped: [], notes: [] })
+    expect(await w.takeBack({ after: 0 })).toMatchObject({ applied: true, skipped: [] })
     expect(w.files()).toBe(before)
     await w.takeBack({}, redo)
     expect(w.files()).toBe(after)
-    await w.takeBack()
+    await w.takeBack({ after: 0 })
     expect(w.files()).toBe(before)
   })
 
@@ -78,9 +99,13 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
     ['sh s', 'tool', `rm -rf tool/.git; cd tool; git init -q; ${COMMIT} new`],
     ['sh s', 'tool', 'rm -rf tool/.git/objects/*'],
     ['sh s', 'data/tool', 'rm -rf data'],
+    ['rm -rf dist', 'dist/tool'],
+    ['git worktree remove --force linked', 'linked'],
     ['sh s', '.', 'rm -rf .git'],
   ])('brings a repository back after `%s`, at %s (%s)', async (command, repository, script = '') => {
-    const w = await project(`git add .gitignore; ${COMMIT} mine; ${TOOL}; ${TREE}; cp -a tool data; touch s`)
+    const w = await project(
+      `git add .gitignore; ${COMMIT} mine; ${TOOL}; mkdir data dist; cp -a tool data; cp -a tool dist; git worktree add -q linked; touch s`,
+    )
     w.write('s', script)
     const state = () =>
       w.host(`find . -name .git -o -name other | sort; cd ${repository}; git log --format=%s; git status -s; git fsck`)
@@ -105,6 +130,47 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
     expect((await w.sh('sh s')).content).toContain('Read-only')
     await w.takeBack({ after: 0 })
     expect([w.files(), w.host('git log --format=%s')]).toEqual([before, 'mine\n'])
+  })
+
+  test("brings back a submodule's own commits", async () => {
+    const w = await project(
+      `${TOOL}; git -c protocol.file.allow=always submodule -q add ./tool sub; ${COMMIT} one; cd sub; ${COMMIT} unpushed`,
+    )
+    w.write('s', 'git submodule -q deinit -f sub; git rm -qf sub; rm -rf .git/modules/sub')
+    const before = w.host('git status -s; git -C sub log --format=%s')
+    await w.sh('sh s')
+    await w.takeBack()
+    expect(w.host('git status -s; git -C sub log --format=%s')).toBe(before)
+  })
+
+  test("brings back the user's stash entry and branch, and none that it had made itself", async () => {
+    const stash = 'git -c user.name=U -c user.email=u@example.org stash -q'
+    const w = await project(`touch a; git add a; ${COMMIT} one; git branch topic/x; echo mine > a; ${stash}`)
+    for (const command of ['git stash pop', stash, 'git stash pop', 'git branch -D topic/x']) await w.sh(command)
+    await w.takeBack({ after: 0 })
+    expect([w.read('a'), w.host('git show stash:a; git stash list | wc -l; git branch -l topic/x')]).toEqual([
+      '',
+      'mine\n1\n  topic/x\n',
+    ])
+  })
+
+  test('leaves a file that a script moved out of build output, and says so', async () => {
+    const w = await project('mkdir dist; echo a > dist/a; echo "mv dist/a a" > s; sleep 0.1')
+    await w.sh('sh s')
+    expect([(await w.takeBack()).skipped, w.exists('a')]).toEqual([[expect.stringContaining('a was moved')], true])
+  })
+
+  test('keeps what it removed until the last fork of its session is pruned', async () => {
+    const w = await project('truncate -s 510M film')
+    await w.sh('rm film')
+    const session = await w.session()
+    await session.close()
+    const forked = await fork(w.store, session.id, {})
+    const pruned = async (id) => prune(w.store, await planPrune(w.store, { ids: [id] }), { home: w.home })
+    await pruned(session.id)
+    await undo(w.store, forked, { home: w.home, env: process.env })
+    await pruned(forked)
+    expect([w.exists('film'), fs.readdirSync(`${w.home}/checkpoints/removed`)]).toEqual([true, []])
   })
 
   test('leaves commits, and a repository that git has packed', async () => {
@@ -168,7 +234,7 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
   })
 
   test('clears dependencies and build output, which are not kept', async () => {
-    const w = await project('mkdir dist; git init -q node_modules/lib; touch dist/a.js')
+    const w = await project('mkdir dist; mkdir node_modules; touch dist/a.js node_modules/a.js')
     await w.sh("rm -rf dist node_modules; find . -name '*.pyc' -delete")
     expect([w.asked, w.exists('dist'), await w.events('plugin:checkpoints/changed')]).toEqual([[], false, []])
   })
@@ -180,7 +246,7 @@ describeWith(BUBBLEWRAP, 'a command asks first', () => {
     async (command) => {
       const w = await project('truncate -s 600M film')
       await w.sh(command)
-      expect(w.asked).toEqual([expect.stringContaining('film, which is over 500 MB')])
+      expect(w.asked).toEqual([expect.stringContaining('film, which is too large')])
     },
   )
 

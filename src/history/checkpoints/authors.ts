@@ -66,6 +66,8 @@ export async function attribute(
       if (ours.to - ours.from >= LONG_MS && !isFolder && !ours.names(path)) found.unnamed.add(path)
       return [rest]
     })
+    for (const path of call.removed?.flatMap(({ paths }) => paths) ?? [])
+      if (ours.to - ours.from >= LONG_MS && !ours.names(path.replace(/\/$/, ''))) found.unnamed.add(path)
     found.calls.push({ ...call, files })
   }
   for (const [hash, session] of lenders)

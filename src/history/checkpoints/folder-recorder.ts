@@ -34,7 +34,7 @@ export class FolderRecorder {
     const named = (path: string): string => relative(this.#agent.cwd, join(cwd, path)) || '.'
     const watcher = await this.#open()
     const threat = await threatOf(call.intents ?? [], textOf(call), watcher.snapshots)
-    if (threat.overwritten) return `${named(threat.overwritten)}, which is over 500 MB`
+    if (threat.overwritten) return `${named(threat.overwritten)}, which is too large to copy`
     const [first] = [...threat.named, ...threat.removed]
     if (this.tooLarge) return first && named(first)
     if (this.#isFailing || threat.removed.length > 0) await this.#before(watcher, call, threat)
@@ -55,7 +55,14 @@ export class FolderRecorder {
     const { rest: _, ...before } = await this.#before(watcher, call, threat)
     return {
       drop: setAside(this.#site.home, id, { place, ...before, ...(this.#site.cwd !== cwd && { inner }) }),
-      outcome: () => watcher.after(before, blobs, cwd, inner),
+      outcome: () =>
+        watcher.after(
+          before,
+          blobs,
+          cwd,
+          inner,
+          threat.removed.length > 0 ? [] : runningIn(this.#site.home, this.#site.cwd),
+        ),
     }
   }
 
@@ -65,12 +72,20 @@ export class FolderRecorder {
     this.#watcher = undefined
   }
 
-  #before(watcher: Watcher, call: ToolCall, { named, unlinked }: Threat): ReturnType<Watcher['before']> {
+  #before(watcher: Watcher, call: ToolCall, { named, unlinked, repositories }: Threat): ReturnType<Watcher['before']> {
     const { home, cwd } = this.#site
     const isSandboxed = call.intents?.some(({ action, sandboxed }) => action === 'bash' && sandboxed) ?? false
     const canSpare = isSandboxed && !/\bgit\b/.test(textOf(call))
-    const running = (): string | undefined => runningIn(home, cwd)
-    return watcher.before({ session: this.#agent.id, named, unlinked, canSpare, running, signal: call.signal })
+    const running = (): string[] => runningIn(home, cwd)
+    return watcher.before({
+      session: this.#agent.id,
+      named,
+      unlinked,
+      repositories,
+      canSpare,
+      running,
+      signal: call.signal,
+    })
   }
 
   async #open(): Promise<Watcher> {

@@ -1,34 +1,30 @@
-// Undo and redo of what is in vaults. Each exchanges what is on disk for what the vault has, so nothing is lost, and
-// one that was cut off can simply be done again.
-import { mkdirSync, readFileSync } from 'node:fs'
-import { dirname, join, relative } from 'node:path'
+// Undo and redo of what is in vaults.
+import { readFileSync } from 'node:fs'
+import { join, relative } from 'node:path'
 import { entryAt } from '../../machine/files.ts'
-import { textAt } from '../../machine/inspect.ts'
-import { writePrivate } from '../../machine/private-file.ts'
-import type { Call, Deed } from './ledger.ts'
+import { type Exchange, exchangeFiles, exchangeMade, exchangeRepository, sidesOf } from './exchange.ts'
+import type { Call, Deed, Ledger } from './ledger.ts'
 import type { Conflict } from './plan.ts'
 import { foldersAbove } from './snapshots/changes.ts'
-import { entryBelow } from './snapshots/disk.ts'
 import { headOf } from './snapshots/git-index.ts'
-import * as raw from './snapshots/raw.ts'
-import { type About, aboutIn, filesIn, repositoryIn, vaultAt } from './snapshots/vault.ts'
+import type { Site } from './snapshots/object-store.ts'
+import { rawOf, removeIfEmpty, textOf } from './snapshots/raw.ts'
+import { restoreRef } from './snapshots/refs.ts'
+import { type About, aboutIn, vaultAt } from './snapshots/vault.ts'
 
 /** What it takes to bring back what calls removed, or to remove it again. */
 export interface RemovedPlan {
-  paths: string[]
-  /** How many more there are. */
-  unlisted: number
+  files: { path: string; action: 'restored' | 'removed' }[]
+  notes: string[]
   /** What stays as it is, and why. */
   left: Conflict[]
   conflicts: Conflict[]
   /** Adds to `left`. */
-  write(): void
+  write(): Promise<void>
 }
 
-export interface Terms {
-  home: string
-  /** The workspace, then the added folders. */
-  roots: readonly [string, ...string[]]
+export interface Terms extends Omit<Site, 'cwd'> {
+  ledger: Ledger
   deed: Deed
   force: boolean
   isKept(path: string): boolean
@@ -37,125 +33,74 @@ export interface Terms {
 }
 
 export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
-  const { home, roots, deed, force, isKept } = terms
-  const writes: (() => void)[] = []
-  const plan: RemovedPlan = {
-    paths: [],
-    unlisted: 0,
-    left: [],
-    conflicts: [],
-    write() {
-      for (const write of writes) write()
-    },
+  const { home, ledger, deed, force, isKept, written } = terms
+  const writes: (() => unknown)[] = []
+  const write = async (): Promise<void> => {
+    for (const each of writes) await each()
   }
-  const seen = new Set<string>()
+  const plan: RemovedPlan = { files: [], notes: [], left: [], conflicts: [], write }
+  const [back, away] = deed === 'undone' ? (['restored', 'removed'] as const) : (['removed', 'restored'] as const)
+  const since = ledger.runs.get(calls[0]?.origin ?? '')?.began ?? Infinity
+  const exchanged = new Set<string>()
   for (const call of deed === 'undone' ? calls.toReversed() : calls) {
     for (const { vault: name, paths, count } of call.removed ?? []) {
       const vault = vaultAt(home, name)
       const about: About | undefined = entryAt(aboutIn(vault)) && JSON.parse(readFileSync(aboutIn(vault), 'utf8'))
-      if (!about || !roots.includes(about.root)) {
+      if (!about || ![ledger.cwd, ...ledger.added].includes(about.root)) {
         plan.left.push(...paths.map((path) => ({ path, reason: 'is not kept on this machine for this workspace' })))
         continue
       }
-      const spelt = (path: string): string => relative(roots[0], join(about.root, path))
-      plan.paths.push(...paths.filter((path) => !isKept(path.replace(/\/$/, ''))))
-      plan.unlisted += count - paths.length
-      writes.push(() => exchangeFiles(vault, about, terms, spelt, plan.left))
-      for (const [index, repository] of about.repositories.entries()) {
-        const { path, now, head } = repository
-        if (isKept(spelt(path)) || isKept(spelt(now))) continue
-        const [old, next] = [repositoryIn(vault, index), `${repositoryIn(vault, index)}-next`]
-        const gitDir = join(about.root, deed === 'undone' ? now : path)
-        const expected = deed === 'undone' ? head : headOf({ gitDir: old })
-        const isOther =
-          entryAt(gitDir) &&
-          headOf({ gitDir }) !== expected &&
-          headOf({ gitDir }) !== headOf({ gitDir: deed === 'undone' ? old : next })
-        if (isOther && !force && !seen.has(gitDir))
-          plan.conflicts.push({ path: spelt(relative(about.root, gitDir)), reason: 'is at another commit by now' })
-        seen.add(join(about.root, path)).add(join(about.root, now))
-        const [from, to] = deed === 'undone' ? [now, path] : [path, now]
-        const sides = deed === 'undone' ? { saved: next, source: old } : { saved: old, source: next }
-        writes.push(() => {
-          exchangeRepository(about.root, from, to, sides, `${old}-state`, deed)
-          const isGone = (folder: string): boolean =>
-            call.files.some((file) => file.path === spelt(folder) && !file[deed === 'undone' ? 'before' : 'after'])
-          for (const folder of foldersAbove(from).reverse().filter(isGone))
-            raw.removeIfEmpty(raw.rawOf(join(about.root, folder)))
+      const spelt = (path: string): string => relative(ledger.cwd, join(about.root, path))
+      const exchange: Exchange = {
+        vault,
+        about,
+        deed,
+        isKept: (path) => isKept(spelt(path)),
+        mayReplace: (path) => force || written.has(spelt(path)),
+        stay: (path, reason) => void plan.left.push({ path: spelt(path), reason }),
+      }
+      const tidyAbove = (path: string): void => {
+        const isGone = (folder: string): boolean =>
+          call.files.some((file) => file.path === spelt(folder) && !file[deed === 'undone' ? 'before' : 'after'])
+        for (const folder of foldersAbove(path).reverse().filter(isGone)) removeIfEmpty(rawOf(join(about.root, folder)))
+      }
+      for (const path of paths) if (!isKept(path.replace(/\/$/, ''))) plan.files.push({ path, action: back })
+      if (count > paths.length) plan.notes.push(`The same goes for ${count - paths.length} more ignored paths.`)
+      for (const made of about.made.filter((path) => !exchange.isKept(textOf(path)))) {
+        plan.files.push({ path: spelt(textOf(made)), action: away })
+        writes.push(
+          () => exchangeMade(exchange, made),
+          () => tidyAbove(textOf(made)),
+        )
+      }
+      writes.push(() => exchangeFiles(exchange))
+      for (const [index, { heads }] of about.repositories.entries()) {
+        const { from, to, saved, source } = sidesOf(exchange, index)
+        if (exchange.isKept(from) || exchange.isKept(to)) continue
+        const known = [
+          ...heads,
+          ...[saved, source].map((gitDir) => headOf({ gitDir })),
+          ...ledger.commits.map(({ commit }) => commit),
+        ]
+        const now = headOf({ gitDir: join(about.root, from) })
+        if (now && !known.includes(now) && !force && !exchanged.has(spelt(from)))
+          plan.conflicts.push({ path: spelt(from), reason: 'is at another commit by now' })
+        exchanged.add(spelt(to))
+        writes.push(
+          () => exchangeRepository(exchange, index),
+          () => tidyAbove(from),
+        )
+      }
+      // What the same calls had made was never the user's. A redo deletes no ref, which could only lose work.
+      for (const { gitDir, madeAt = 0, ...ref } of deed === 'undone' ? about.refs : []) {
+        if (madeAt >= since) continue
+        plan.notes.push(`Git gets back ${ref.name} (${ref.commit.slice(0, 10)}).`)
+        writes.push(async () => {
+          if (!(await restoreRef(gitDir, ref, terms)))
+            plan.left.push({ path: ref.name, reason: 'could not be made again' })
         })
       }
     }
   }
   return plan
-}
-
-/** The vault's `files` are never taken out. What an undo puts them in place of waits beside them, for a redo. */
-function exchangeFiles(
-  vault: string,
-  about: About,
-  terms: Terms,
-  spelt: (path: string) => string,
-  left: Conflict[],
-): void {
-  const [root, files, later] = [raw.rawOf(about.root), raw.rawOf(filesIn(vault)), raw.rawOf(`${filesIn(vault)}-next`)]
-  const visit = (path: string): void => {
-    const [file, kept, replaced] = [`${root}/${path}`, `${files}/${path}`, `${later}/${path}`]
-    const [now, old, shown] = [raw.statsAt(file), raw.statsAt(kept), spelt(raw.bytesOf(path).toString())]
-    if (!old || terms.isKept(shown)) return
-    const stay = (): void =>
-      void left.push({ path: shown, reason: `was changed since, and stays. Its old version is ${raw.bytesOf(kept)}` })
-    const isOld = now && (old.isDirectory() ? now.isDirectory() : raw.isTwin(now, old))
-    if (terms.deed === 'undone' && !isOld) {
-      const isUsers =
-        now && (now.mtimeMs > about.time || now.isDirectory()) && !terms.force && !terms.written.has(shown)
-      if (isUsers || (now && raw.statsAt(replaced))) return stay()
-      if (now) move(file, replaced)
-      if (old.isDirectory()) raw.makeFolder(file, old)
-      // One that has another name was only moved, and the two must not be one file.
-      else raw.copyTree(kept, file, () => old.nlink === 1)
-    } else if (!isOld) return now && !old.isDirectory() && raw.statsAt(replaced) ? stay() : undefined
-    for (const { name } of old.isDirectory() ? raw.entriesAt(kept) : []) visit(`${path}/${name}`)
-    if (terms.deed === 'undone') return
-    if (old.isDirectory()) raw.removeIfEmpty(file)
-    else raw.remove(file)
-    const next = raw.statsAt(replaced)
-    if (next && !raw.statsAt(file) && !(old.isDirectory() && next.isDirectory())) move(replaced, file)
-  }
-  for (const { name } of raw.entriesAt(files)) visit(name)
-}
-
-/** Saves the git dir at `from`, and puts another at `to`. A file says how far that has come, should it be cut off. */
-function exchangeRepository(
-  root: string,
-  from: string,
-  to: string,
-  { saved, source }: { saved: string; source: string },
-  state: string,
-  deed: Deed,
-): void {
-  const reached = textAt(state)
-  if (reached === deed) return
-  const place = (path: string): string => raw.rawOf(join(root, path))
-  const links = (file: string): boolean => file.includes('/objects/')
-  const blocked = foldersAbove(to).find((folder) => entryAt(join(root, folder))?.isDirectory() === false)
-  if (blocked || (from !== to && reached !== `${deed} saved` && entryBelow(root, to)))
-    throw new Error(`${join(root, blocked ?? to)} is in the way of a repository`)
-  if (reached !== `${deed} saved`) {
-    if (entryBelow(root, from)) {
-      raw.remove(raw.rawOf(saved))
-      raw.copyTree(place(from), raw.rawOf(saved), links)
-    }
-    writePrivate(state, `${deed} saved`, { flush: true })
-  }
-  for (const path of [from, to]) if (entryBelow(root, path)) raw.remove(place(path))
-  if (entryAt(source)) mkdirSync(dirname(join(root, to)), { recursive: true })
-  raw.copyTree(raw.rawOf(source), place(to), links)
-  writePrivate(state, deed, { flush: true })
-}
-
-/** The two may be on different disks. */
-function move(from: string, to: string): void {
-  mkdirSync(raw.bytesOf(dirname(to)), { recursive: true, mode: 0o700 })
-  raw.copyTree(from, to, () => true)
-  raw.remove(from)
 }

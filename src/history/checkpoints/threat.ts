@@ -4,7 +4,7 @@ import { basename, join, relative } from 'node:path'
 import { entryAt } from '../../machine/files.ts'
 import { type Intent, isWithin } from '../../protocol/intents.ts'
 import { MAX_LARGE_BYTES } from './snapshots/changes.ts'
-import { treeOf } from './snapshots/ignored.ts'
+import { MAX_IGNORED_BYTES, MAX_IN_FOLDER, repositoriesAt, treeOf } from './snapshots/ignored.ts'
 import type { ObjectStore } from './snapshots/object-store.ts'
 import type { Snapshots } from './snapshots/snapshot.ts'
 
@@ -14,7 +14,9 @@ export interface Threat {
   named: Set<string>
   /** What it destroys, of which the snapshot cannot take all. Only a link can keep the rest. */
   removed: string[]
-  /** A file that it overwrites, and that is too large to copy. */
+  /** The `.git` of each repository that it removes. */
+  repositories: string[]
+  /** What it overwrites, and that is too large to copy. */
   overwritten?: string
   /** What it compresses. */
   unlinked: string[]
@@ -28,6 +30,7 @@ const COMPRESSES = /^(gzip|gunzip|bzip2|xz|zstd) /
 const CHANGES_OPERANDS =
   /^(gzip|gunzip|bzip2|xz|zstd|sqlite3|dd) |^rsync .*--(delete|remove)|^tar .*--remove-files|^xargs .*\brm\b/
 const CLEANS = /^git clean (?!.*(--dry-run|-\w*n\b))|^git stash .*(-a|--all)\b/
+const COMPUTED_WRITE = /(?<!>)>\|? *(\\")?\$|(-exec(dir)?|xargs|\bdo) [^;|&]*\b(truncate|shred|dd|cp|tee)\b/
 const MAX_PATHS = 50_000
 const MAX_BYTES = 900 * 1024 ** 2
 
@@ -49,38 +52,51 @@ export async function threatOf(intents: readonly Intent[], text: string, snapsho
     .map(({ resource, action, operand }) => ({
       root: relative(cwd, resource) || '.',
       isRemoved: action === 'write' && operand !== undefined && (runs(REMOVES) || runs(MOVES)),
-      isOverwritten: action === 'write' && (operand ? runs(OVERWRITES) : !text.includes('>>')),
+      isOverwritten:
+        action === 'write' &&
+        entryAt(resource)?.isFile() === true &&
+        (operand ? runs(OVERWRITES) : !text.includes('>>')),
     }))
   const unlinked = runs(COMPRESSES) ? targets.map(({ root }) => root) : []
-  const threat: Threat = { named: new Set(), removed: runs(CLEANS) ? ['.'] : [], unlinked }
+  const threat: Threat = { named: new Set(), removed: runs(CLEANS) ? ['.'] : [], repositories: [], unlinked }
   if (runs(CLEANS) && runs(/^git (clean .*-\w*[xX]|stash)/))
     for (const root of (await snapshots.take()).rest.ignored)
-      targets.push({ root, isRemoved: false, isOverwritten: false })
+      targets.push({ root, isRemoved: true, isOverwritten: false })
+  // Which files a loop or `find` writes is computed, but the tree that they are in is mostly spelt out.
+  if (COMPUTED_WRITE.test(text))
+    for (const root of (await snapshots.take()).rest.large.filter((path) => text.includes(path)))
+      targets.push({ root, isRemoved: false, isOverwritten: true })
 
   let room = MAX_BYTES
   for (const { root, isRemoved, isOverwritten } of targets) {
-    const contents = await contentsOf(store, root)
+    // What is only removed is kept by a link at no cost, so less of it is copied.
+    const [maxPaths, maxBytes] =
+      isRemoved && !isOverwritten ? [MAX_IN_FOLDER, MAX_IGNORED_BYTES] : [MAX_PATHS, MAX_BYTES]
+    const repositories = isRemoved ? repositoriesAt(cwd, root) : []
+    const inRepositories = repositories.flatMap((top) => [...treeOf(cwd, top, (folder) => folder.length > top.length)])
+    const contents = [...new Map([...(await contentsOf(store, root, maxPaths)), ...inRepositories])]
     const fitting = contents.filter(
       ([path, stats]) => stats && stats.size <= MAX_LARGE_BYTES && basename(path) !== '.git',
     )
     const bytes = fitting.reduce((sum, [, stats]) => sum + (stats?.size ?? 0), 0)
-    const fits = threat.named.size + contents.length <= MAX_PATHS && bytes <= room
+    const fits = contents.length <= maxPaths && threat.named.size < MAX_PATHS && bytes <= Math.min(room, maxBytes)
+    threat.repositories.push(...repositories.map((top) => join(top, '.git')))
     for (const [path] of fits ? fitting : []) threat.named.add(path)
     if (fits) room -= bytes
-    if (fits && fitting.length === contents.length) continue
-    if (isOverwritten && entryAt(join(cwd, root))?.isFile()) threat.overwritten ??= root
-    else if (isRemoved) threat.removed.push(root)
+    if (isOverwritten && (!fits || contents.some(([, stats]) => stats && stats.size > MAX_LARGE_BYTES)))
+      threat.overwritten ??= root
+    else if (isRemoved && (!fits || fitting.length < contents.length)) threat.removed.push(root)
   }
   return threat
 }
 
 /** What `root` holds, up to one more than can be kept. A folder named like build output is that only if it is ignored. */
-async function contentsOf(store: ObjectStore, root: string): Promise<[string, Stats | undefined][]> {
+async function contentsOf(store: ObjectStore, root: string, maxPaths: number): Promise<[string, Stats | undefined][]> {
   const unignored = new Set<string>()
   for (;;) {
     const [found, doubtful] = [[] as [string, Stats | undefined][], [] as string[]]
     const isIgnored = (folder: string): boolean => !unignored.has(folder) && doubtful.push(folder) > 0
-    for (const entry of treeOf(store.site.cwd, root, isIgnored)) if (found.push(entry) > MAX_PATHS) break
+    for (const entry of treeOf(store.site.cwd, root, isIgnored)) if (found.push(entry) > maxPaths) break
     const ignored = doubtful.length > 0 ? await store.ignored(doubtful) : new Set()
     if (doubtful.every((folder) => ignored.has(folder))) return found
     for (const folder of doubtful) if (!ignored.has(folder)) unignored.add(folder)

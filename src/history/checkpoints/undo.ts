@@ -207,16 +207,16 @@ async function conclude(
   const { calls, removed, kept, left } = operation
   if (deed === 'redone') await operation.index.write()
   try {
-    removed.write()
+    await removed.write()
   } catch (error) {
     throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. Mend that, and try again.`)
   }
-  if (deed === 'undone' && removed.paths.includes('.git/'))
+  if (deed === 'undone' && removed.files.some(({ path }) => /^\.git\b/.test(path)))
     operation.index = await planIndex(opened, indexChanges(calls, deed, [...kept, ...left.map(({ path }) => path)]))
   if (deed === 'undone') await operation.index.write()
   const report = reportOf(operation, ledger, asked)
   journal.record(`plugin:checkpoints/${deed}`, reversal)
-  if (reversal.files.length + removed.paths.length + report.index.length > 0) {
+  if (reversal.files.length + removed.files.length + removed.notes.length + report.index.length > 0) {
     const told = reportOf({ ...operation, plan: { ...operation.plan, files: reversal.files } }, ledger, asked)
     const input = { source: 'plugin:checkpoints', content: noteOf(deed, told) } as const
     journal.append('inbox/queued', { id: journal.state.counts.inputs + 1, kind: 'context', ...input })
@@ -226,7 +226,7 @@ async function conclude(
 }
 
 function removedPlan(
-  { home, ledger }: Opened,
+  opened: Opened,
   deed: Deed,
   calls: readonly Call[],
   { files }: Pick<Plan, 'files'>,
@@ -234,7 +234,7 @@ function removedPlan(
   force = false,
 ): RemovedPlan {
   const written = new Set(files.map(({ path }) => path))
-  return planRemoved(calls, { home, roots: [ledger.cwd, ...ledger.added], deed, force, isKept: isBelow(kept), written })
+  return planRemoved(calls, { ...opened, deed, force, isKept: isBelow(kept), written })
 }
 
 function callsOf(ledger: Ledger, { calls }: Reversal): Call[] {

@@ -5,7 +5,7 @@ import { writePrivate } from '../../../machine/private-file.ts'
 import type { Blobs } from '../../../protocol/agent.ts'
 import type { Stored } from './base.ts'
 import { blobOf, type Changed, type FileChange, foldersAbove, isSame, MAX_FILE_BYTES, type Version } from './changes.ts'
-import { entryBelow, isFresh, versionAt } from './disk.ts'
+import { CLOCK_TICK_MS, entryBelow, isFresh, versionAt } from './disk.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
 
 export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact' | 'removed'>
@@ -46,6 +46,7 @@ export async function compare(
         : (isSame(before, after) && before?.size === after?.size) || (before === null && isOld(path))
     return isUnchanged || !isOurs(path) || (before === undefined && isRescued(path)) ? [] : { path, before, after }
   })
+  const hasRescued = isRescued('.')
   const made = changed.filter(({ before }) => before === null).map(({ path }) => path)
   const hidden = changed.some(({ path }) => basename(path) === '.gitignore')
     ? await formerlyIgnored(snapshots, a, made)
@@ -73,7 +74,11 @@ export async function compare(
       outcome.intact = (before === null || hasOnlyGrown) && outcome.intact !== false
     } else if (!isSame(before, after)) outcome.files.push({ path, before, after })
   }
-  return { ...outcome, files: withoutFinds(cwd, outcome.files, a.time ?? 0) }
+  const files = withoutFinds(cwd, outcome.files, a.time ?? 0)
+  const arrivals = new Set(hasRescued ? [] : arrivalsAmong(cwd, files, a.time ?? 0))
+  if (arrivals.size > 0) outcome.intact ??= true
+  for (const { path } of arrivals) outcome.skipped.push(`the place that ${path} was moved from, so it stays`)
+  return { ...outcome, files: files.filter((file) => !arrivals.has(file)) }
 }
 
 /** A file that is older than the call has only come into view, unless it went from another place. Undo must leave it. */
@@ -82,6 +87,16 @@ function withoutFinds(cwd: string, files: FileChange[], since: number): FileChan
   return files.filter(({ path, before, after }) => {
     const stats = before || after?.kind === 'folder' || gone.has(blobOf(after)) ? undefined : entryAt(join(cwd, path))
     return !stats || isFresh(stats, since)
+  })
+}
+
+/** New files that were born before the call, where no file went: they came from a folder that is not kept. */
+function arrivalsAmong(cwd: string, files: readonly FileChange[], since: number): FileChange[] {
+  // Elsewhere a copy may take the birth time of its original.
+  if (process.platform !== 'linux' || files.some(({ before }) => blobOf(before))) return []
+  return files.filter(({ path, before, after }) => {
+    const born = !before && after?.kind === 'file' ? entryAt(join(cwd, path))?.birthtimeMs : undefined
+    return born && born < since - CLOCK_TICK_MS
   })
 }
 

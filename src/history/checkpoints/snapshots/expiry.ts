@@ -1,11 +1,14 @@
 // A store serves only to tell what a call changed: what undo needs is in the session's blobs. So it is removed whole,
 // when it is old or has no session left, and made again by the next snapshot.
 import { randomUUID } from 'node:crypto'
+import { existsSync } from 'node:fs'
 import { rename, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { namesIn } from '../../../machine/files.ts'
+import { writePrivate } from '../../../machine/private-file.ts'
 import { storeFolder, storesIn, storeTimes } from './object-store.ts'
 import { awaitedWorkspaces } from './pending.ts'
+import { vaultAt } from './vault.ts'
 
 const LIFE_MS = 30 * 24 * 3600 * 1000
 /** Longer than any snapshot takes. From then until the call's end, its pending file keeps the store. */
@@ -42,6 +45,24 @@ export async function removeStores(
   for (const folder of namesIn(root).map((name) => join(root, name))) {
     const { used = 0 } = storeTimes(folder)
     if (!needed.has(folder) && (due.has(folder) || now - used >= IDLE_MS)) await discard(folder, root).catch(() => {})
+  }
+}
+
+/** Removes the vaults of the sessions that were `pruned`, now or earlier, but for those that a fork's log still names. */
+export async function removeVaults(
+  home: string,
+  pruned: ReadonlySet<string>,
+  named: () => Promise<Set<string>>,
+): Promise<void> {
+  const mark = (session: string): string => join(vaultAt(home, session), 'pruned')
+  const sessions = namesIn(vaultAt(home, '')).filter((session) => pruned.has(session) || existsSync(mark(session)))
+  const needed = sessions.length > 0 ? await named() : new Set()
+  for (const session of sessions) {
+    const vaults = namesIn(vaultAt(home, session)).map((name) => `${session}/${name}`)
+    const isNeeded = vaults.some((vault) => needed.has(vault))
+    for (const each of isNeeded ? vaults : [session])
+      if (!needed.has(each)) await rm(vaultAt(home, each), { recursive: true, force: true })
+    if (isNeeded) writePrivate(mark(session), '')
   }
 }
 

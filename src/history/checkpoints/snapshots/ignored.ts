@@ -4,6 +4,7 @@ import { basename, join, relative } from 'node:path'
 import { entryAt, namesIn } from '../../../machine/files.ts'
 import { realPath } from '../../../machine/paths.ts'
 import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
+import { entriesAt, rawOf, textOf } from './raw.ts'
 
 const REBUILT_FOLDERS = new Set(
   `node_modules bower_components vendor dist build _build target coverage htmlcov __pycache__ .venv venv .tox .nox .eggs
@@ -13,11 +14,11 @@ const REBUILT_FOLDERS = new Set(
 /** Caches and Python's environments mark themselves, whatever they are called. */
 const MARKS = ['CACHEDIR.TAG', 'pyvenv.cfg', 'CMakeCache.txt']
 const REBUILT_FILES =
-  /\.(py[co]|o|obj|class|pid|swp|tsbuildinfo)$|(^|\/)\.(DS_Store|eslintcache|coverage)$|(^|\/)\.(idea|vs)(\/|$)/
+  /\.(py[co]|o|class|pid|swp|tsbuildinfo)$|(^|\/)\.(DS_Store|eslintcache|coverage)$|(^|\/)\.(idea|vs)(\/|$)/
 /** What every command's snapshot takes of one ignored folder, and of all. More is kept by links. */
-const MAX_IN_FOLDER = 1000
-const MAX_IN_ALL = 5000
-const MAX_BYTES = 200 * 1024 ** 2
+export const MAX_IN_FOLDER = 10_000
+const MAX_IN_ALL = 20_000
+export const MAX_IGNORED_BYTES = 200 * 1024 ** 2
 
 function isRebuiltName(name: string): boolean {
   return REBUILT_FOLDERS.has(name) || name.endsWith('.egg-info')
@@ -33,7 +34,8 @@ export function* treeOf(
   isIgnored: (folder: string) => boolean,
 ): Generator<[path: string, stats: Stats | undefined]> {
   const isOutput = (folder: string): boolean => isRebuiltName(basename(folder)) && isIgnored(folder)
-  const paths = foldersAbove(root).some(isOutput) ? [] : [root]
+  const isInOutput = entryAt(join(cwd, root))?.isDirectory() && foldersAbove(root).some(isOutput)
+  const paths = isInOutput ? [] : [root]
   for (const path of paths) {
     const stats = entryAt(join(cwd, path))
     if (stats ? stats.isDirectory() && isOutput(path) : !path.includes('\uFFFD')) continue
@@ -42,6 +44,14 @@ export function* treeOf(
     yield [path, stats]
     for (const name of names) paths.push(join(path, name))
   }
+}
+
+/** The repositories at `root` or a little below, where a dependency that is worked on would lie. */
+export function repositoriesAt(cwd: string, root: string, depth = 3): string[] {
+  if (basename(root) === '.git' || !entryAt(join(cwd, root))?.isDirectory()) return []
+  if (root !== '.' && entryAt(join(cwd, root, '.git'))) return [root]
+  const inner = depth > 0 ? entriesAt(rawOf(join(cwd, root))).filter((entry) => entry.isDirectory()) : []
+  return inner.flatMap(({ name }) => repositoriesAt(cwd, join(root, textOf(name)), depth - 1))
 }
 
 /** Whether a tool makes the ignored `path` again, going by its name or, for a folder, by the `names` in it. */
@@ -65,7 +75,7 @@ export class SmallIgnored {
   below(roots: readonly string[]): { paths: string[]; large: string[]; special: string[] } {
     const depth = (path: string): number => path.split('/').length
     const found: ReturnType<SmallIgnored['below']> = { paths: [], large: [], special: [] }
-    let room = MAX_BYTES
+    let room = MAX_IGNORED_BYTES
     for (const root of roots.filter((path) => !REBUILT_FILES.test(path)).sort((a, b) => depth(a) - depth(b))) {
       if (found.paths.length > MAX_IN_ALL || this.#beyond.has(root)) {
         found.large.push(root)
@@ -85,7 +95,7 @@ export class SmallIgnored {
         this.#beyond.add(root)
         found.large.push(root)
       } else {
-        found.paths.push(...paths)
+        for (const path of paths) found.paths.push(path)
         found.special.push(...special)
         room -= bytes
       }

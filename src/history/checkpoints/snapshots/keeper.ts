@@ -9,7 +9,8 @@ import { headOf, repositoryOf } from './git-index.ts'
 import { isRebuilt } from './ignored.ts'
 import { Mirror } from './mirror.ts'
 import type { ObjectStore } from './object-store.ts'
-import { below, bytesOf, entriesAt, rawOf, remove, statsAt } from './raw.ts'
+import { below, entriesAt, rawOf, remove, statsAt, textOf } from './raw.ts'
+import { refsIn } from './refs.ts'
 import {
   isDestroyed,
   mirrorFolder,
@@ -22,12 +23,16 @@ import {
 import type { Rest } from './snapshot.ts'
 import { type About, filesIn, repositoryIn } from './vault.ts'
 
+type Rescue = Pick<About, 'repositories' | 'refs' | 'made'>
+
 export class Keeper {
   /** What the last update could not keep, for want of room or of links. */
   unkept: string[] = []
   readonly #store: ObjectStore
   readonly #files: Mirror
   readonly #repositories = new Map<string, RepositoryMirror>()
+  /** When calls made refs. */
+  readonly #madeAt = new Map<string, number>()
   #odd: string[] = []
 
   constructor(store: ObjectStore) {
@@ -46,43 +51,54 @@ export class Keeper {
     return gitDir ? this.#mirrorOf(commonDirOf(gitDir)) : undefined
   }
 
-  /** Before a call, once `own` is updated. What has gone since the last is dropped, unless it may be the work of a call whose `vault` this is. */
+  /**
+   * Before a call, once `own` is updated. What has gone since the last call is dropped, unless it may be the work of one
+   * that still runs, whose `vault` this is.
+   */
   async hold(rest: Rest, canSpare: boolean, vault?: string): Promise<RepositoryState[]> {
     const { folder, site } = this.#store
     const { own } = this
     const gitDirs = new Set([...(await this.#update(rest, vault)), own?.gitDir ?? []].flat())
-    const states = [...gitDirs].flatMap((gitDir) => stateOf(gitDir) ?? [])
-    for (const { gitDir } of states) {
+    const states: RepositoryState[] = []
+    for (const gitDir of [...gitDirs].filter((each) => stateOf(each))) {
       const mirror = this.#mirrorOf(gitDir)
       if (mirror !== own) await mirror.update(canSpare)
       await mirror.ready()
       if (!mirror.isWhole) this.unkept.push(relative(site.cwd, gitDir))
+      for (const each of [gitDir, ...mirror.inner]) {
+        const state = stateOf(each)
+        if (state) states.push({ ...state, outer: each === gitDir ? undefined : gitDir })
+      }
     }
     // The objects of the workspace's own repository serve the snapshots, even once it has gone.
     const needed = [...gitDirs].map((gitDir) => mirrorFolder(folder, gitDir))
     for (const each of vault ? [] : namesIn(mirrorsIn(folder)).map((name) => join(mirrorsIn(folder), name)))
       if (!needed.includes(each) && !this.#store.borrowsFrom(each)) remove(rawOf(each))
     for (const gitDir of this.#repositories.keys()) if (!gitDirs.has(gitDir)) this.#repositories.delete(gitDir)
-    return states.filter(({ gitDir }) => isWithin(gitDir, site.cwd))
+    return states
   }
 
-  /** After a call: moves what it removed or replaced to its `vault`, and gives the repositories among that. */
-  async rescue(rest: Rest, before: readonly RepositoryState[], vault: string): Promise<About['repositories']> {
+  /** After a call: moves what it removed or replaced to its `vault`, and says what else undo must know. */
+  async rescue(rest: Rest, before: readonly RepositoryState[], vault: string): Promise<Rescue> {
     const { site } = this.#store
+    const wasKept = new Set(this.#oddIn(rest).filter((path) => statsAt(`${this.#files.to}/${path}`)))
     const gitDirs = await this.#update(rest, vault)
-    const rescued: About['repositories'] = []
-    for (const state of before) {
-      if (!(await isDestroyed(state, site))) continue
+    const rescued: Rescue = { repositories: [], refs: [], made: this.#odd.filter((path) => !wasKept.has(path)) }
+    const destroyed: string[] = []
+    for (const state of before.filter(({ gitDir }) => entryAt(gitDir) || isWithin(gitDir, site.cwd))) {
+      const mirror = this.#mirrorOf(state.outer ?? state.gitDir)
+      if (destroyed.some((gitDir) => isWithin(state.gitDir, gitDir))) continue
+      if (!isWithin(state.gitDir, site.cwd) || !(await isDestroyed(state, site))) {
+        rescued.refs.push(...this.#lostRefs(state, mirror))
+        continue
+      }
       const isNew = (gitDir: string): boolean => !before.some((other) => other.gitDir === gitDir)
       const now = gitDirs.find((gitDir) => isNew(gitDir) && entryAt(gitDir)?.ino === state.inode) ?? state.gitDir
-      const copy = repositoryIn(vault, rescued.length)
+      const copy = repositoryIn(vault, destroyed.push(state.gitDir) - 1)
       mkdirSync(dirname(copy), { recursive: true, mode: 0o700 })
-      await this.#mirrorOf(state.gitDir).copyTo(copy)
-      rescued.push({
-        path: relative(site.cwd, state.gitDir),
-        now: relative(site.cwd, now),
-        head: headOf({ gitDir: now }),
-      })
+      await mirror.copyTo(state.gitDir, copy)
+      const path = relative(site.cwd, state.gitDir)
+      rescued.repositories.push({ path, now: relative(site.cwd, now), heads: [state.head, headOf({ gitDir: now })] })
     }
     for (const mirror of this.#repositories.values()) mirror.resume()
     return rescued
@@ -98,18 +114,32 @@ export class Keeper {
     this.#files.drop(rawOf(path))
   }
 
+  #lostRefs({ gitDir, refsStamp }: RepositoryState, mirror: RepositoryMirror): About['refs'] {
+    if (stateOf(gitDir, '')?.refsStamp === refsStamp) return []
+    const [then, now] = [mirror.refsOf(gitDir), refsIn(gitDir)]
+    for (const key of now.keys()) if (!then.has(key)) this.#madeAt.set(`${gitDir} ${key}`, Date.now())
+    return [...then].flatMap(([key, ref]) =>
+      now.has(key) ? [] : { ...ref, gitDir, madeAt: this.#madeAt.get(`${gitDir} ${key}`) },
+    )
+  }
+
   /** Gives the git dirs that it met. */
-  async #update({ large, special }: Rest, vault?: string): Promise<string[]> {
-    const { cwd } = this.#store.site
-    const isGitDir = (path: string): boolean =>
-      basename(path) === '.git' && entryAt(join(cwd, path))?.isDirectory() === true
-    this.#odd = [...new Set(special)].filter((path) => !isGitDir(path)).flatMap((path) => spellingsOf(cwd, path))
-    const roots = [...this.#odd, ...large.map(rawOf)]
+  async #update(rest: Rest, vault?: string): Promise<string[]> {
+    this.#odd = this.#oddIn(rest)
+    const roots = [...this.#odd, ...rest.large.map(rawOf)]
     const { skipped, unkept } = await run(this.#files.update(roots, vault && rawOf(filesIn(vault))))
-    const textOf = (raw: string): string => bytesOf(raw).toString()
     this.unkept = unkept.map(textOf)
-    const met = [...special, ...skipped.filter((path) => path.endsWith('/.git')).map(textOf)]
-    return met.filter(isGitDir).map((path) => join(cwd, path))
+    const met = [...rest.special, ...skipped.map(textOf)]
+    return met.filter((path) => this.#isGitDir(path)).map((path) => join(this.#store.site.cwd, path))
+  }
+
+  #oddIn({ special }: Rest): string[] {
+    const paths = [...new Set(special)].filter((path) => !this.#isGitDir(path))
+    return paths.flatMap((path) => spellingsOf(this.#store.site.cwd, path))
+  }
+
+  #isGitDir(path: string): boolean {
+    return basename(path) === '.git' && entryAt(join(this.#store.site.cwd, path))?.isDirectory() === true
   }
 
   #mirrorOf(gitDir: string): RepositoryMirror {
@@ -124,5 +154,5 @@ function spellingsOf(cwd: string, path: string): string[] {
   if (!path.includes('\uFFFD')) return [rawOf(path)]
   const folder = rawOf(path.slice(0, Math.max(0, path.lastIndexOf('/'))))
   const names = entriesAt(`${rawOf(cwd)}/${folder}`).map(({ name }) => name)
-  return names.filter((name) => bytesOf(name).toString() === basename(path)).map((name) => below(folder, name))
+  return names.filter((name) => textOf(name) === basename(path)).map((name) => below(folder, name))
 }

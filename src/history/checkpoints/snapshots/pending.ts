@@ -1,5 +1,6 @@
 // A call's "before" lies in a file of its own until its outcome is in the log, so that a crash cannot lose it.
 
+import { randomUUID } from 'node:crypto'
 import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { namesIn } from '../../../machine/files.ts'
@@ -12,8 +13,6 @@ import { type Changed, isSame, type Version } from './changes.ts'
 import { notKept, type Outcome } from './compare.ts'
 import { entryBelow, versionAt } from './disk.ts'
 import type { Site } from './object-store.ts'
-import { rawOf, remove } from './raw.ts'
-import { vaultAt } from './vault.ts'
 import { type Before, Watcher } from './watcher.ts'
 
 /** What the paths that a call names held. One without a version could not be kept. */
@@ -22,7 +21,7 @@ export type Named = { path: string; version?: Version | null }[]
 export type Place = Pick<Changed, 'callId' | 'turn' | 'step'>
 
 /** An added folder has a record of its own, which names the `inner` ones that have theirs. */
-type Pending = { place: Place } & ({ named: Named } | (Before & { inner?: string[] }))
+type Pending = { place: Place } & ({ named: Named } | (Omit<Before, 'vault'> & { vault?: string; inner?: string[] }))
 
 const DAY_MS = 24 * 3600 * 1000
 
@@ -69,7 +68,7 @@ export async function recover(
     const file = join(folderOf(site.home), name)
     const pending = parsed(file)
     if (!pending) continue
-    const outcome = await outcomeOf(site, pending, blobs).catch((error) => ({
+    const outcome = await outcomeOf(site, session, pending, blobs).catch((error) => ({
       files: [],
       skipped: [`a call that a crash cut off (${messageOf(error)})`],
     }))
@@ -79,11 +78,10 @@ export async function recover(
   return recovered
 }
 
-/** Drops all that these sessions, which are gone, had set aside or had in vaults. */
+/** Drops all that these sessions, which are gone, had set aside. */
 export function dropPending(home: string, sessions: ReadonlySet<string>): void {
   for (const name of namesIn(folderOf(home)))
     if (sessions.has(name.replace(/\.\w+\.json$/, ''))) rmSync(join(folderOf(home), name), { force: true })
-  for (const name of namesIn(vaultAt(home, ''))) if (sessions.has(name)) remove(rawOf(vaultAt(home, name)))
 }
 
 /** The workspaces whose store holds the "before" of a call that started after `since`, and whose outcome is not logged. */
@@ -91,12 +89,12 @@ export function awaitedWorkspaces(home: string, since: number): string[] {
   return awaited(home, since).flatMap(({ cwd }) => cwd ?? [])
 }
 
-/** The vault of a call that may still be running in `cwd`. */
-export function runningIn(home: string, cwd: string): string | undefined {
-  return awaited(home, Date.now() - DAY_MS).find((before) => before.cwd === cwd)?.vault
+/** The vaults of the calls that may still be running in `cwd`. */
+export function runningIn(home: string, cwd: string): string[] {
+  return awaited(home, Date.now() - DAY_MS).flatMap((before) => (before.cwd === cwd && before.vault) || [])
 }
 
-function awaited(home: string, since: number): Before[] {
+function awaited(home: string, since: number): Partial<Before>[] {
   return namesIn(folderOf(home)).flatMap((name) => {
     const file = join(folderOf(home), name)
     const pending = (visibleEntry(file)?.mtimeMs ?? 0) > since ? parsed(file) : undefined
@@ -104,11 +102,11 @@ function awaited(home: string, since: number): Before[] {
   })
 }
 
-async function outcomeOf(site: Site, pending: Pending, blobs: Blobs): Promise<Outcome> {
+async function outcomeOf(site: Site, session: string, pending: Pending, blobs: Blobs): Promise<Outcome> {
   if ('named' in pending) return changesTo(site.cwd, pending.named, blobs)
   const watcher = new Watcher({ ...site, cwd: (pending.inner && pending.cwd) || site.cwd })
   watcher.snapshots.resume({ ...pending, overlay: new Map(pending.overlay) })
-  return watcher.after(pending, blobs, site.cwd, pending.inner)
+  return watcher.after({ vault: `${session}/${randomUUID()}`, ...pending }, blobs, site.cwd, pending.inner)
 }
 
 /** A power cut may leave the file empty. */

@@ -10,6 +10,15 @@ export function bytesOf(raw: string): Buffer {
   return Buffer.from(raw, 'latin1')
 }
 
+export function textOf(raw: string): string {
+  return bytesOf(raw).toString()
+}
+
+/** What a link or a copy keeps of a file, and a write does not. */
+export function markOf(stats: Stats): string {
+  return stats.isDirectory() ? 'folder' : `${stats.size}:${Math.floor(stats.mtimeMs + 0.005)}`
+}
+
 export function statsAt(raw: string): Stats | undefined {
   try {
     return fs.lstatSync(bytesOf(raw), { throwIfNoEntry: false })

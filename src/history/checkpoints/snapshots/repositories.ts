@@ -1,7 +1,7 @@
 // Git's ordinary work stays after an undo. But a repository that a command destroys comes back whole.
 import { execFile } from 'node:child_process'
-import { mkdirSync } from 'node:fs'
-import { join } from 'node:path'
+import { mkdirSync, type Stats } from 'node:fs'
+import { join, relative } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { entryAt, namesIn, stampOf } from '../../../machine/files.ts'
 import { git } from '../../../machine/git.ts'
@@ -11,18 +11,23 @@ import { sha256 } from '../../../protocol/hash.ts'
 import { headOf } from './git-index.ts'
 import { Mirror, type Pass } from './mirror.ts'
 import type { ObjectStore, Site } from './object-store.ts'
-import { copyTree, rawOf } from './raw.ts'
+import { copyTree, rawOf, textOf } from './raw.ts'
+import { type Ref, refsIn } from './refs.ts'
 
 /** A git dir as it was before a call. */
 export interface RepositoryState {
   gitDir: string
+  /** The git dir that it lies in, as a submodule's or a linked work tree's does. */
+  outer?: string
   inode: number
   head?: string
+  /** Of the objects that hold `head`, and of the folders that change when a ref is made or deleted. */
   stamp: string
+  refsStamp: string
 }
 
 const OBJECTS = /^(modules\/.+\/)?(lfs\/)?objects$/
-const REPLACED = /(^|\/)(index|refs\/.*|logs\/.*|.*\.sample)$/
+const REPLACED = /(^|\/)(index|.*\.sample)$|^(modules\/.+\/)?(logs\/)?refs\/(?!stash$)|(^|\/)logs\/HEAD$/
 /** In one of the 256 folders. Git itself packs loose objects at 27. */
 const MANY_LOOSE = 40
 const REST_MS = 100
@@ -34,6 +39,8 @@ export class RepositoryMirror {
   isWhole = true
   /** The next command must not write its objects. */
   isSpared = false
+  /** The git dirs of its submodules and linked work trees. */
+  inner: string[] = []
   readonly #pool: string
   readonly #files: Mirror
   readonly #objects: Mirror
@@ -72,6 +79,9 @@ export class RepositoryMirror {
       this.#due = skipped.filter((path) => OBJECTS.test(path))
       this.isWhole = unkept.length === 0
       this.#isNew = false
+      const modules = this.#due.flatMap((path) => /^(modules\/.+)(?<!\/lfs)\/objects$/.exec(textOf(path))?.[1] ?? [])
+      const trees = namesIn(join(this.gitDir, 'worktrees')).map((name) => `worktrees/${name}`)
+      this.inner = [...modules, ...trees].map((path) => join(this.gitDir, path))
     }
     const objects = join(this.gitDir, 'objects')
     const unlinked = (): number => namesIn(join(objects, '17')).length - namesIn(join(this.#pool, 'objects/17')).length
@@ -90,10 +100,16 @@ export class RepositoryMirror {
     if (this.#due) setTimeout(() => void this.#link(), REST_MS).unref()
   }
 
-  /** Makes `to` what the git dir was at the last update. */
-  async copyTo(to: string): Promise<void> {
+  /** Makes `to` what the git dir, or an inner one, was at the last update. */
+  async copyTo(gitDir: string, to: string): Promise<void> {
     await this.#link()
-    for (const { to: from } of [this.#files, this.#objects]) copyTree(from, rawOf(to), () => from === this.#objects.to)
+    for (const mirror of [this.#files, this.#objects])
+      copyTree(`${mirror.to}/${rawOf(relative(this.gitDir, gitDir))}`, rawOf(to), () => mirror === this.#objects)
+  }
+
+  /** The refs that the git dir, or an inner one, had at the last update. */
+  refsOf(gitDir: string): Map<string, Ref> {
+    return refsIn(join(textOf(this.#files.to), relative(this.gitDir, gitDir)))
   }
 
   #link(): Promise<void> {
@@ -131,11 +147,12 @@ export function mirrorFolder(store: string, gitDir: string): string {
 
 /** Nothing unless `gitDir` has what git takes a repository by. */
 export function stateOf(gitDir: string, head = headOf({ gitDir })): RepositoryState | undefined {
-  const [top, ...parts] = ['', 'HEAD', 'refs', 'objects'].map((name) => entryAt(join(gitDir, name)))
-  if (!top?.isDirectory() || parts.includes(undefined)) return undefined
-  const holders = head ? ['pack', head.slice(0, 2)].map((name) => entryAt(join(gitDir, 'objects', name))) : []
-  const stamp = head ? holders.map(stampOf).join() : `${entryAt(join(gitDir, 'index')) !== undefined}`
-  return { gitDir, inode: top.ino, head, stamp }
+  const at = (name: string): Stats | undefined => entryAt(join(gitDir, name))
+  const top = at('')
+  if (!top?.isDirectory() || !at('HEAD') || !(at('commondir') ?? (at('refs') && at('objects')))) return undefined
+  const stamp = head ? [at('objects/pack'), at(`objects/${head.slice(0, 2)}`)].map(stampOf).join() : `${!!at('index')}`
+  const refsStamp = [top, at('refs'), at('refs/heads'), at('refs/tags')].map(stampOf).join()
+  return { gitDir, inode: top.ino, head, stamp, refsStamp }
 }
 
 /** Whether a repository has gone, or has lost the commit that it was at. */

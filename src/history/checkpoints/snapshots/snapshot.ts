@@ -3,7 +3,7 @@
 import type { Stats } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
-import { stampOf } from '../../../machine/files.ts'
+import { entryAt, stampOf } from '../../../machine/files.ts'
 import { git } from '../../../machine/git.ts'
 import { commonDirOf } from '../../../machine/git-dirs.ts'
 import { repositoryRoot } from '../../../machine/repository.ts'
@@ -64,7 +64,8 @@ export class Snapshots {
   readonly #ignored: SmallIgnored
   #last: Snapshot
   #walk?: Walk
-  #forced?: Promise<string[]>
+  /** What git tracks though it is ignored, as of this stamp of its index. */
+  #forced?: { stamp: string; paths: Promise<string[]> }
   #seeding?: Promise<Base | undefined>
   #checked?: Promise<boolean>
   #published?: string
@@ -153,13 +154,13 @@ export class Snapshots {
   }
 
   async #seed(): Promise<Base | undefined> {
-    const repository = repositoryOf(this.store.site)
+    const [repository, stamp] = [repositoryOf(this.store.site), this.#indexStamp()]
     const seeded = repository && (await seed(this.store, repository).catch(() => undefined))
     if (!seeded) return undefined
     const { base, checked } = seeded
     this.store.borrow(mirrorFolder(this.store.folder, commonDirOf(repository.gitDir)))
     this.#bases.set(base.name, base)
-    this.#forced = Promise.resolve([])
+    this.#forced = { stamp, paths: Promise.resolve([]) }
     this.#checked = checked
       .then(() => saveBase(this.store, base))
       .then(
@@ -174,11 +175,12 @@ export class Snapshots {
     const { cwd } = this.store.site
     if (!this.#walk || this.#walk.base !== base) this.#walk = new Walk(this.store, base)
     const walk = this.#walk
-    this.#forced ??= trackedButIgnored(this.store.site)
+    const stamp = this.#indexStamp()
+    if (this.#forced?.stamp !== stamp) this.#forced = { stamp, paths: trackedButIgnored(this.store.site) }
     const [stale, top, forced] = await Promise.all([
       base ? this.store.list(['diff-files', '-z', '--name-only'], { index: base.name, signal }) : [],
       walk.run(signal),
-      this.#forced,
+      this.#forced.paths,
     ])
     const folders = new Map<string, boolean>()
     const inner = await walk.run(
@@ -215,6 +217,12 @@ export class Snapshots {
       }
     }
     return overlay
+  }
+
+  #indexStamp(): string {
+    const gitDir = repositoryOf(this.store.site)?.gitDir
+    const stats = gitDir ? entryAt(join(gitDir, 'index')) : undefined
+    return `${stats?.ino}:${stats?.mtimeMs}`
   }
 
   #base(name: string): Base {

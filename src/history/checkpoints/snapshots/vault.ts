@@ -2,19 +2,28 @@
 import { join } from 'node:path'
 import { writePrivateJson } from '../../../machine/private-file.ts'
 import type { FileChange } from './changes.ts'
-import { below, bytesOf, entriesAt, rawOf, remove, removeIfEmpty, statsAt } from './raw.ts'
+import { below, copyFile, entriesAt, markOf, rawOf, remove, removeIfEmpty, statsAt, textOf } from './raw.ts'
+import type { Ref } from './refs.ts'
 
 export interface About {
   /** The folder that all its paths are relative to. */
   root: string
   /** When the call ended. */
   time: number
-  /** Each git dir that was destroyed or moved: where it or its successor is `now`, and at which commit. */
-  repositories: { path: string; now: string; head?: string }[]
+  /** Each git dir that was destroyed or moved: where it or its successor is `now`, and the commits of both. */
+  repositories: { path: string; now: string; heads: (string | undefined)[] }[]
+  /** The refs that it deleted, each with the time at which an earlier call of the session had made it, if one did. */
+  refs: (Ref & { gitDir: string; madeAt?: number })[]
+  /** The raw paths that it made, and that no snapshot holds. */
+  made: string[]
+  /** By raw path, the mark of what it left in place of a file of the vault. */
+  successors: [string, string][]
 }
 
 /** The name of a vault: that of a session, then its own. */
 export const VAULT_NAME = /^[\w-]+\/[\da-f-]{36}$/
+
+const MAX_DETACHED_BYTES = 1024 ** 3
 
 export function vaultAt(home: string, name: string): string {
   return join(home, 'checkpoints', 'removed', name)
@@ -32,24 +41,51 @@ export function aboutIn(vault: string): string {
   return join(vault, 'about.json')
 }
 
-/** Completes a vault, less what is `logged` anyway, and gives the outermost paths in it. With none, it is removed. */
-export function seal(vault: string, about: About, logged: readonly FileChange[]): string[] {
-  if (!statsAt(rawOf(vault))) return []
-  const files = rawOf(filesIn(vault))
-  for (const { path, before } of logged.toReversed()) {
+/**
+ * Completes a vault, less what is `logged` anyway, and gives the outermost paths that it brings back.
+ * One with nothing to tell is removed, and gives nothing.
+ */
+export function seal(
+  vault: string,
+  about: Omit<About, 'successors'>,
+  logged: readonly FileChange[],
+): string[] | undefined {
+  const [files, root] = [rawOf(filesIn(vault)), rawOf(about.root)]
+  for (const { path, before } of statsAt(files) ? logged.toReversed() : []) {
     if (before?.kind === 'folder') removeIfEmpty(`${files}/${rawOf(path)}`)
     else if (before && statsAt(`${files}/${rawOf(path)}`)) remove(`${files}/${rawOf(path)}`)
   }
-  const paths = [...outermost(files, rawOf(about.root), ''), ...about.repositories.map(({ path }) => `${path}/`)]
-  if (paths.length > 0) writePrivateJson(aboutIn(vault), about)
-  else remove(rawOf(vault))
+  const found = outermost(files, root, '')
+  const paths = [...found.map(textOf), ...about.repositories.map(({ path }) => `${path}/`)]
+  if (paths.length + about.refs.length + about.made.length === 0) return void remove(rawOf(vault))
+  const successors = found.flatMap((listed): About['successors'] => {
+    const path = listed.replace(/\/$/, '')
+    const now = statsAt(`${root}/${path}`)
+    return now ? [[path, markOf(now)]] : []
+  })
+  writePrivateJson(aboutIn(vault), { ...about, successors })
   return paths
 }
 
+/** A file that was only moved may yet be written under its new name. As far as there is room, the vault gets a copy. */
+export function detach(vault: string): void {
+  let room = MAX_DETACHED_BYTES
+  const paths = [rawOf(filesIn(vault))]
+  for (const path of paths) {
+    const stats = statsAt(path)
+    if (stats?.isDirectory()) for (const { name } of entriesAt(path)) paths.push(`${path}/${name}`)
+    else if (stats && stats.nlink > 1 && stats.size <= room) {
+      copyFile(path, path, stats)
+      room -= stats.size
+    }
+  }
+}
+
+/** Raw paths, with a slash after a folder. */
 function outermost(files: string, root: string, folder: string): string[] {
   return entriesAt(`${files}/${folder}`).flatMap((entry) => {
     const path = below(folder, entry.name)
-    if (!entry.isDirectory()) return bytesOf(path).toString()
-    return statsAt(`${root}/${path}`)?.isDirectory() ? outermost(files, root, path) : `${bytesOf(path)}/`
+    if (!entry.isDirectory()) return path
+    return statsAt(`${root}/${path}`)?.isDirectory() ? outermost(files, root, path) : `${path}/`
   })
 }

@@ -1,15 +1,17 @@
 // Tells what a command did to one folder: the workspace, or an added one.
 import { randomUUID } from 'node:crypto'
-import { join, relative } from 'node:path'
+import { mkdirSync } from 'node:fs'
+import { dirname, join, relative, resolve } from 'node:path'
 import type { Blobs } from '../../../protocol/agent.ts'
 import { isWithin } from '../../../protocol/intents.ts'
 import { compare, type Outcome } from './compare.ts'
+import { isFresh } from './disk.ts'
 import { Keeper } from './keeper.ts'
 import type { Site } from './object-store.ts'
-import { rawOf, statsAt } from './raw.ts'
+import { copyTree, rawOf, remove, statsAt, textOf } from './raw.ts'
 import type { RepositoryState } from './repositories.ts'
 import { type Rest, type Seen, Snapshots } from './snapshot.ts'
-import { filesIn, seal, vaultAt } from './vault.ts'
+import { detach, filesIn, seal, vaultAt } from './vault.ts'
 
 /** A folder before a call, as JSON. */
 export interface Before {
@@ -17,7 +19,7 @@ export interface Before {
   base?: string
   overlay: [string, Seen][]
   time?: number
-  vault?: string
+  vault: string
   repositories?: RepositoryState[]
 }
 
@@ -29,8 +31,10 @@ export interface Occasion {
   unlinked?: readonly string[]
   /** It is sandboxed, and shows no need to write git's objects. */
   canSpare?: boolean
-  /** The vault of a call that is still running in this folder. */
-  running(): string | undefined
+  /** The `.git` of each repository that it destroys, and that no snapshot would meet. */
+  repositories?: readonly string[]
+  /** The vaults of the calls that are running in this folder. */
+  running(): string[]
   signal?: AbortSignal
 }
 
@@ -54,42 +58,56 @@ export class Watcher {
     const { rest, overlay, ...snapshot } = await this.snapshots.take(signal, named)
     await own?.ready()
     if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before(occasion)
-    const other = running()
+    const [other] = running()
+    rest.special.push(...(occasion.repositories ?? []))
     const repositories = await this.keeper.hold(rest, canSpare, other && vaultAt(home, other))
     if (!own?.isSpared) this.snapshots.publish()
     for (const path of unlinked) this.keeper.unlink(path)
     return { ...snapshot, cwd, overlay: [...overlay], rest, repositories, vault: `${session}/${randomUUID()}` }
   }
 
-  /** What has changed since, by paths relative to `workspace`. What lies in one of the `inner` folders is left out. */
-  async after(before: Before, blobs: Blobs, workspace: string, inner: readonly string[] = []): Promise<Outcome> {
+  /**
+   * What has changed since, by paths relative to `workspace`. What lies in one of the `inner` folders is left out.
+   * What it finds removed may as well be the work of the calls with the vaults in `others`, so they get it too.
+   */
+  async after(
+    before: Before,
+    blobs: Blobs,
+    workspace: string,
+    inner: readonly string[] = [],
+    others: readonly string[] = [],
+  ): Promise<Outcome> {
     const { cwd, home } = this.snapshots.store.site
-    const now = await this.snapshots.take()
-    const vault = before.vault && vaultAt(home, before.vault)
-    const repositories = vault ? await this.keeper.rescue(now.rest, before.repositories ?? [], vault) : []
-    const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(join(cwd, path), folder))
+    const { vault: name, time = 0 } = before
+    const [vault, now] = [vaultAt(home, name), await this.snapshots.take()]
+    const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(resolve(cwd, path), folder))
     const spelt = (path: string): string => (cwd === workspace ? path : relative(workspace, join(cwd, path)))
-    const { files, skipped, intact } = await compare(
-      this.snapshots,
-      { ...before, overlay: new Map(before.overlay) },
-      now,
-      blobs,
-      {
-        isRescued: (path) => Boolean(vault && statsAt(rawOf(join(filesIn(vault), path)))),
-        isOld: (path) => this.keeper.has(path),
-        isOurs,
-      },
-    )
-    const paths = vault ? seal(vault, { root: cwd, time: Date.now(), repositories }, files) : []
-    const listed = paths
-      .slice(0, MAX_LISTED)
-      .map((path) => spelt(path) + (cwd !== workspace && path.endsWith('/') ? '/' : ''))
+    const states = before.repositories?.filter(({ gitDir }) => isOurs(gitDir)) ?? []
+    const rescued = await this.keeper.rescue(now.rest, states, vault)
+    for (const folder of inner) remove(rawOf(join(filesIn(vault), relative(cwd, folder))))
+    const then = { ...before, overlay: new Map(before.overlay) }
+    const { files, skipped, intact } = await compare(this.snapshots, then, now, blobs, {
+      isRescued: (path) => statsAt(rawOf(join(filesIn(vault), path))) !== undefined,
+      isOld: (path) => this.keeper.has(path),
+      isOurs,
+    })
+    const newFolders = new Set(files.flatMap((file) => (file.before ? [] : file.path)))
+    const made = rescued.made.filter((path) => {
+      const stats = isOurs(textOf(path)) && statsAt(`${rawOf(cwd)}/${path}`)
+      return stats && (isFresh(stats, time) || newFolders.has(dirname(textOf(path))))
+    })
+    const paths = seal(vault, { ...rescued, made, root: cwd, time: Date.now() }, files)
+    if (paths) detach(vault)
+    for (const other of statsAt(rawOf(filesIn(vault))) ? others.filter((each) => each !== name) : []) {
+      mkdirSync(vaultAt(home, other), { recursive: true, mode: 0o700 })
+      copyTree(rawOf(filesIn(vault)), rawOf(filesIn(vaultAt(home, other))), () => true)
+    }
+    const listed = paths?.slice(0, MAX_LISTED).map((path) => spelt(path).replace(/\/?$/, path.endsWith('/') ? '/' : ''))
     return {
       files: files.map((file) => ({ ...file, path: spelt(file.path) })),
       skipped: skipped.map(spelt),
       intact,
-      ...(before.vault &&
-        paths.length > 0 && { removed: [{ vault: before.vault, paths: listed, count: paths.length }] }),
+      ...(paths && listed && { removed: [{ vault: name, paths: listed, count: paths.length }] }),
     }
   }
 }
