@@ -50,7 +50,9 @@ export function reportOf(operation: Operation, ledger: Ledger, asked: Span): Und
   const left = [
     ...new Set([...operation.left, ...removed.left, ...index.left].map(({ path, reason }) => `${path} ${reason}.`)),
   ]
-  const since = deed === 'undone' ? (calls[0]?.step ?? Infinity) : Infinity
+  const isReplaced = removed.files.some(({ path }) => path === '.git/')
+  const listed = new Set(plan.files.map(({ path }) => `${path}/`))
+  const since = deed === 'undone' && !isReplaced ? (calls[0]?.step ?? Infinity) : Infinity
   const commits = ledger.commits.filter(({ step }) => step >= since).map(({ commit }) => commit.slice(0, 10))
   return {
     span: spanOf(calls, ledger, asked),
@@ -61,7 +63,9 @@ export function reportOf(operation: Operation, ledger: Ledger, asked: Span): Und
         action: merged.has(path) ? 'merged' : after ? 'restored' : 'removed',
         ...(unnamed?.has(path) && { unnamed: true }),
       })),
-      ...removed.files.map((file) => ({ ...file, ...(unnamed?.has(file.path) && { unnamed: true }) })),
+      ...removed.files
+        .filter(({ path }) => !listed.has(path))
+        .map((file) => ({ ...file, ...(unnamed?.has(file.path) && { unnamed: true }) })),
     ],
     conflicts: [...plan.conflicts, ...removed.conflicts, ...index.conflicts],
     skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))],
