@@ -25,6 +25,8 @@ export interface Base {
 }
 
 const MAX_RECENT = 250
+/** The time that git takes to write a pack grows with the square of its objects. */
+const PATHS_AT_ONCE = 10_000
 
 /** What `path` held. */
 export function versionIn(base: Base | undefined, path: string): Stored | null {
@@ -109,8 +111,10 @@ export async function rebase(
   const time = old ? statSync(fileOf(store, old.name, 'index')).mtime : new Date()
   const base = draftBase(store, old?.index ?? empty, time)
   const update = async (flags: string[], paths: string[]): Promise<void> => {
-    const call = { index: base.name, input: paths.map((path) => `${path}\0`).join(''), signal }
-    if (paths.length > 0) await store.git(['update-index', ...flags, '-z', '--stdin'], call)
+    while (paths.length > 0) {
+      const input = `${paths.splice(0, PATHS_AT_ONCE).join('\0')}\0`
+      await store.git(['update-index', ...flags, '-z', '--stdin'], { index: base.name, input, signal })
+    }
   }
   await update(
     ['--force-remove'],
