@@ -13,10 +13,12 @@ export class ChunkWriter {
     this.#journal = journal
   }
 
-  add(part: ChunkPart): void {
+  /** If the stream `isEnding`, the caller is about to flush. */
+  add({ index, kind, text }: ChunkPart, isEnding: boolean): void {
     const last = this.#parts.at(-1)
-    if (last?.index === part.index) last.text += part.text
-    else this.#parts.push({ ...part })
+    if (last?.index === index) last.text += text
+    else this.#parts.push({ index, kind, text })
+    if (isEnding) return
     this.#timer ??= setTimeout(() => {
       try {
         this.flush()

@@ -1,6 +1,6 @@
 import { ModelError, RepriseError } from '../protocol/errors.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
-import { sleep, untilAborted } from '../protocol/signals.ts'
+import { prepareControllers, sleep, untilAborted } from '../protocol/signals.ts'
 import { Assembly } from '../providers/assembly.ts'
 import { takesCacheKey } from '../providers/codecs.ts'
 import type { Target } from '../providers/directory.ts'
@@ -21,22 +21,25 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   signal.throwIfAborted()
   const n = journal.state.counts.requests + 1
   const attempt = (journal.state.step?.attempts ?? 0) + 1
-  journal.append('request/sent', { n, attempt, bytes: body.bytes, sha256: body.sha256 })
-  await journal.sync()
+  const synced = journal.commit('request/sent', { n, attempt, bytes: body.bytes, sha256: body.sha256 })
+  // The request is set up while the disk works. A turn's first sync may be long, which must not count as a stall.
+  prepareControllers()
+  if (journal.state.turn?.steps === 1) await synced
 
   const assembly = new Assembly()
   const chunks = new ChunkWriter(journal)
   try {
-    await send(hooks, { agent, signal, attempt, target, body }, (event) => {
+    await send(hooks, { agent, signal, attempt, target, body, synced }, (event, isEnding) => {
       const kind = assembly.push(event)
       if (!kind || event.type !== 'delta') return
-      const part = { index: event.index, kind, text: event.text }
-      chunks.add(part)
-      agent.notify({ type: 'delta', ...part })
+      const delta = { type: 'delta', index: event.index, kind, text: event.text } as const
+      chunks.add(delta, isEnding)
+      agent.notify(delta)
     }).finally(() => chunks.flush())
-    const reply = assembly.complete((id) => journal.hasCall(id), `call_r${n}`)
-    journal.append('assistant/message', { provider, model, ...reply })
+    const { blocks, usage, stop } = assembly.complete((id) => journal.hasCall(id), `call_r${n}`)
+    journal.append('assistant/message', { provider, model, blocks, usage, stop })
   } catch (error) {
+    await synced
     const partial = signal.aborted && assembly.partial()
     if (partial) return journal.append('assistant/message', { provider, model, ...partial })
     if (!(error instanceof RepriseError)) throw error

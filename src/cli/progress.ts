@@ -143,7 +143,7 @@ export class Progress {
     this.#status.set(undefined)
     const text = textOf(blocks).trim()
     if (this.streams) this.#endLine()
-    else if (text && stop === 'calls') this.#line(printable(text))
+    else if (text && stop === 'calls') this.#line(() => printable(text))
   }
 
   #count({ provider, model, usage }: Pick<EventData['request/answered'], 'provider' | 'model' | 'usage'>): void {

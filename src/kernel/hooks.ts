@@ -48,6 +48,11 @@ export class Hooks<M extends SeamMap<M>> {
     return this.#seams.has(seam)
   }
 
+  /** Whether all that listen on `seam`, for any agent, pass `test`. */
+  every(seam: keyof M & string, test: (listener: object) => boolean): boolean {
+    return this.#seams.get(seam)?.all.every(({ value }) => test(value)) ?? true
+  }
+
   /** A listener that returns nothing passes: on what `next` last gave it, or else on to `next`. */
   waterfall<K extends NamesOf<M, 'waterfall'>>(
     seam: K,

@@ -37,6 +37,10 @@ export class Registry<T> {
     this.#what = what
   }
 
+  get all(): readonly Entry<T>[] {
+    return this.#entries
+  }
+
   add(owner: Owner, value: T, order: Order = owner.order): Disposer {
     const entry: Entry<T> = { value, plugin: owner.plugin, order, agent: owner.agent }
     this.#replace([...this.#entries, entry])

@@ -12,8 +12,21 @@ const shared = new WeakMap<AbortSignal, Shared>()
 
 type Controller = Pick<AbortController, 'signal' | 'abort'>
 
+/** A step needs one for its request and one for a call. */
+const SPARES = 2
+const spares: AbortController[] = []
+
 /** A controller whose signal may have any number of listeners without a warning. */
 export function sharedController(): AbortController {
+  return spares.pop() ?? newController()
+}
+
+/** Node is slow to make a signal, so whoever has to wait anyway makes the next ones. */
+export function prepareControllers(): void {
+  while (spares.length < SPARES) spares.push(newController())
+}
+
+function newController(): AbortController {
   const controller = new AbortController()
   const { signal } = controller
   const listeners = new Set<() => void>()

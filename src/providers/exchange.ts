@@ -7,6 +7,15 @@ import { startRequest, USER_AGENT } from './connection.ts'
 /** How long a server may take to end a response whose reply is whole, before its connection is given up. */
 const LINGER_MS = 2000
 
+export interface Post {
+  route: Route
+  /** The body, in parts that are sent as they are. */
+  body: readonly Uint8Array[]
+  signal: AbortSignal
+  /** The request may be set up before this resolves, but none of it is sent. */
+  synced?: Promise<void> | undefined
+}
+
 /**
  * One POST and its response. It queues the body itself, since a stream's iterator drops what it has buffered
  * when the connection breaks, and that may be the end of a whole reply.
@@ -22,9 +31,9 @@ export class Exchange {
   #ended = false
   #wake: (() => void) | undefined
 
-  constructor(url: URL, given: Route['headers'], body: readonly Uint8Array[], agent: Agent, signal: AbortSignal) {
+  constructor(url: URL, agent: Agent, { route, body, signal, synced }: Post) {
     const length = body.reduce((sum, part) => sum + part.byteLength, 0)
-    const headers = Object.assign({ 'content-type': 'application/json' }, USER_AGENT, given, {
+    const headers = Object.assign({ 'content-type': 'application/json' }, USER_AGENT, route.headers, {
       'content-length': length,
     })
     this.#signal = signal
@@ -32,7 +41,7 @@ export class Exchange {
     this.#request.on('response', (response) => this.#receive(response))
     this.#request.on('error', (error) => this.#fail(error))
     this.#request.on('close', () => this.#response ?? this.#end())
-    this.#request.once('socket', () => this.#send(body))
+    this.#request.once('socket', () => this.#send(body, synced).catch(() => this.#abort()))
     this.#stopListening = onAbort(signal, () => this.#abort())
   }
 
@@ -70,11 +79,12 @@ export class Exchange {
     response.once('close', () => clearTimeout(timer))
   }
 
-  /** With the socket at hand, the head and all the parts leave in one write, and none is copied. */
-  #send(body: readonly Uint8Array[]): void {
+  /** With the socket at hand, the head and all the parts leave in one write when `end` pulls the cork, and none is copied. */
+  async #send(body: Post['body'], synced: Post['synced']): Promise<void> {
     this.#request.cork()
-    for (const part of body) this.#request.write(part)
-    this.#request.end()
+    for (const part of body.slice(0, -1)) this.#request.write(part)
+    await synced
+    if (!this.#ended) this.#request.end(body.at(-1))
   }
 
   #receive(response: IncomingMessage): void {

@@ -2,6 +2,7 @@ import type { Hooks } from '../kernel/hooks.ts'
 import { ModelError, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
+import { batchesOf, isPassive } from '../protocol/streams.ts'
 import type { Body } from './body.ts'
 import { codecFor } from './codecs.ts'
 import type { Target } from './directory.ts'
@@ -12,16 +13,18 @@ import { streamResponse } from './transport.ts'
 export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt' | 'purpose'> {
   target: Target
   body: Body
+  /** Resolves once the request is on record. Until then, nothing that could send it gets to. */
+  synced?: Promise<void>
 }
 
 /**
- * Sends one attempt through `llm/stream`, handing each event to `take`. It fails with a `ModelError`, or with the
- * signal's reason at once, even if a plugin's stream ignores the signal.
+ * Sends one attempt through `llm/stream`, handing each event to `take`, with whether the finish came along with it.
+ * It fails with a `ModelError`, or with the signal's reason at once, even if a plugin's stream ignores the signal.
  */
 export async function send(
-  hooks: Pick<Hooks<LlmSeams>, 'stream'>,
-  { target, body, agent, signal, attempt, purpose }: Attempt,
-  take: (event: StreamEvent) => void,
+  hooks: Pick<Hooks<LlmSeams>, 'stream' | 'every'>,
+  { target, body, agent, signal, attempt, purpose, synced }: Attempt,
+  take: (event: StreamEvent, isEnding: boolean) => void,
 ): Promise<void> {
   const { spec, route, key, keyHint, env, server } = target
   const request = (call: StreamCall): AsyncIterable<StreamEvent> =>
@@ -29,12 +32,15 @@ export async function send(
       route: withPurpose(call),
       signal: call.signal,
       body: body.parts,
+      synced,
       decoder: codecFor(spec.protocol, spec.revision).decoder(),
       provider: spec.provider,
       keyHint,
       env,
     })
   const consume = async (): Promise<void> => {
+    if (server || !hooks.every('llm/stream', isPassive)) await synced
+    signal.throwIfAborted()
     const stream = hooks.stream(
       'llm/stream',
       {
@@ -49,16 +55,18 @@ export async function send(
       },
       (chosen) => (server && chosen.route.url === route.url ? server.guard(chosen, request) : request(chosen)),
       {
-        inward: (current, replacement) => ({
-          ...current,
-          route: replacement.route ?? current.route,
-          signal: narrowed(current.signal, replacement.signal),
-        }),
+        inward: (current, replacement) =>
+          Object.assign({}, current, {
+            route: replacement.route ?? current.route,
+            signal: narrowed(current.signal, replacement.signal),
+          }),
       },
     )
-    for await (const event of stream) {
-      if (signal.aborted) return
-      take(event)
+    for await (const batch of batchesOf(stream)) {
+      for (const event of batch) {
+        if (signal.aborted) return
+        take(event, batch.at(-1)?.type === 'finish')
+      }
     }
   }
   try {

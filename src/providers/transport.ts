@@ -1,21 +1,18 @@
 import { codeOf } from '../protocol/errors.ts'
-import type { Route, StreamEvent } from '../protocol/requests.ts'
+import type { StreamEvent } from '../protocol/requests.ts'
 import { within } from '../protocol/signals.ts'
+import { type Batch, batched } from '../protocol/streams.ts'
 import type { Decoder } from './codec.ts'
 import { agentFor } from './connection.ts'
 import { EventReader, MAX_ERROR_LENGTH } from './event-reader.ts'
-import { Exchange } from './exchange.ts'
+import { Exchange, type Post } from './exchange.ts'
 import { socketFailure, statusFailure } from './failures.ts'
 
 const ERROR_BODY_MS = 2000
 
 let lastUrl: URL | undefined
 
-export interface TransportRequest {
-  route: Route
-  /** The body, in parts that are sent as they are. */
-  body: readonly Uint8Array[]
-  signal: AbortSignal
+export interface TransportRequest extends Post {
   decoder: Decoder
   provider: string
   /** Where the key came from, such as `DEEPSEEK_API_KEY`. */
@@ -24,7 +21,11 @@ export interface TransportRequest {
 }
 
 /** Sends one request and streams its reply, with no timeout. It throws a `ModelError`, or the signal's reason. */
-export async function* streamResponse(request: TransportRequest): AsyncGenerator<StreamEvent> {
+export function streamResponse(request: TransportRequest): AsyncIterableIterator<StreamEvent> {
+  return batched(readResponse(request), request.signal)
+}
+
+async function* readResponse(request: TransportRequest): AsyncGenerator<Batch> {
   const { signal } = request
   signal.throwIfAborted()
   let exchange = await send(request)
@@ -40,15 +41,13 @@ export async function* streamResponse(request: TransportRequest): AsyncGenerator
     if (!response) throw socketFailure(exchange.error ?? 'it was closed', request)
     const status = response.statusCode ?? 0
     if (status >= 300) throw statusFailure(status, response.headers, await readErrorBody(exchange), request)
-    yield { type: 'connected' }
+    yield [{ type: 'connected' }]
 
     for (let ended = false; !ended && !reader.finished; ) {
       const bytes = await exchange.read()
       ended = !bytes
-      for (const event of bytes ? reader.push(bytes) : reader.end()) {
-        signal.throwIfAborted()
-        yield event
-      }
+      const events = bytes ? reader.push(bytes) : reader.end()
+      if (events.length > 0) yield events
       if (reader.failure === undefined) continue
       // That the connection broke says more than that the reply is not whole.
       const broke = ended && exchange.error && codeOf(reader.failure) === 'TRANSPORT'
@@ -60,12 +59,12 @@ export async function* streamResponse(request: TransportRequest): AsyncGenerator
 }
 
 async function send(request: TransportRequest): Promise<Exchange> {
-  const { route, body, env, signal } = request
+  const { route, env, signal } = request
   try {
     const url = parsed(route.url)
     const agent = await agentFor(url, env)
     signal.throwIfAborted()
-    return new Exchange(url, route.headers, body, agent, signal)
+    return new Exchange(url, agent, request)
   } catch (error) {
     signal.throwIfAborted()
     throw socketFailure(error, request)

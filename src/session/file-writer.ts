@@ -14,7 +14,7 @@ const syncData = promisify(fdatasync)
 
 /** Bounds the buffer of a caller that appends without ever yielding. */
 const MAX_BUFFER = 8 * 1024 * 1024
-/** While syncs take no longer, they run on this thread, which saves the trip to a worker and back. */
+/** While syncs take no longer, one that is only waited for runs on this thread, which saves the trip to a worker. */
 const QUICK_SYNC_MS = 2
 
 /** Appends to a log that is locked and open for appending, and unlocks it when closed. */
@@ -23,7 +23,7 @@ export class FileWriter implements LogWriter {
   /** Some network file systems do not. */
   readonly #countsLinks: boolean
   #chain: Chain
-  #unsyncedFolders: readonly string[]
+  readonly #unsyncedFolders: string[]
   #buffer = ''
   #flushSoon: NodeJS.Immediate | undefined
   /** How many events are known to be on the disk. */
@@ -38,7 +38,7 @@ export class FileWriter implements LogWriter {
     this.#log = log
     this.#chain = end
     this.#durable = end.seq
-    this.#unsyncedFolders = folders
+    this.#unsyncedFolders = [...folders]
     try {
       const { size, nlink } = fstatSync(log.fd)
       this.#countsLinks = nlink > 0
@@ -63,13 +63,11 @@ export class FileWriter implements LogWriter {
     else this.#flushSoon ??= setImmediate(() => this.#flush())
   }
 
-  async sync(): Promise<void> {
+  async sync(inBackground = false): Promise<void> {
     const wanted = this.#chain.seq
     // A sync that is under way may have begun before the latest events were written. Then a second one follows.
     while (!this.#failure && this.#durable < wanted) {
-      this.#syncing ??= this.#syncOnce().finally(() => {
-        this.#syncing = undefined
-      })
+      this.#syncing ??= this.#syncOnce(this.#syncsAreQuick && !inBackground)
       await this.#syncing
     }
     if (this.#failure) throw this.#failure
@@ -93,16 +91,27 @@ export class FileWriter implements LogWriter {
     }
   }
 
-  async #syncOnce(): Promise<void> {
+  async #syncOnce(onThisThread: boolean): Promise<void> {
     this.#flush()
-    this.#checkStillThere()
     if (this.#failure) return
     const written = this.#chain.seq
-    const results = await Promise.allSettled([this.#syncFile(), ...this.#unsyncedFolders.map(syncFolder)])
-    this.#unsyncedFolders = []
-    const failed = results.find((result) => result.status === 'rejected')
-    if (failed) this.#fail(failed.reason)
-    else this.#durable = written
+    const folders = this.#unsyncedFolders
+      .splice(0)
+      .map((folder) => syncFolder(folder).catch((error) => this.#fail(error)))
+    try {
+      const started = Date.now()
+      const syncing = onThisThread ? fdatasyncSync(this.#log.fd) : syncData(this.#log.fd)
+      this.#checkStillThere()
+      await syncing
+      this.#syncsAreQuick = Date.now() - started <= QUICK_SYNC_MS
+    } catch (error) {
+      this.#fail(error)
+    }
+    for (const folder of folders) await folder
+    // The event loop turns during every sync, so that a run of quick steps starves nothing.
+    if (onThisThread) await breathe()
+    if (!this.#failure) this.#durable = written
+    this.#syncing = undefined
   }
 
   /** A deleted file takes writes and syncs as ever, and keeps none of them. */
@@ -112,15 +121,6 @@ export class FileWriter implements LogWriter {
     } catch (error) {
       this.#fail(error)
     }
-  }
-
-  async #syncFile(): Promise<void> {
-    const started = Date.now()
-    if (this.#syncsAreQuick) fdatasyncSync(this.#log.fd)
-    else await syncData(this.#log.fd)
-    this.#syncsAreQuick = Date.now() - started <= QUICK_SYNC_MS
-    // Either way the event loop turns, so that a run of quick steps starves nothing.
-    await breathe()
   }
 
   /** There is no retry: after a failed sync the kernel may drop the pages, and call the next sync a success. */

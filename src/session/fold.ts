@@ -101,8 +101,8 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'step/start':
       return {
         step: { phase: 'input', attempts: 0, calls: [] },
-        counts: { ...counts, steps: data.step },
-        turn: turn && { ...turn, steps: turn.steps + 1 },
+        counts: Object.assign({}, counts, { steps: data.step }),
+        turn: turn && Object.assign({}, turn, { steps: turn.steps + 1 }),
       }
     case 'step/end':
       return { step: undefined }
@@ -124,7 +124,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return { header: nextHeader(state.header, data, seq) }
     case 'request/sent':
       return {
-        counts: { ...counts, requests: data.n },
+        counts: Object.assign({}, counts, { requests: data.n }),
         step: data.purpose ? step : step && { phase: 'streaming', attempts: data.attempt, calls: step.calls },
       }
     case 'request/failed':
@@ -152,7 +152,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
         lastReply: { stop, usage },
         history: blocks.length > 0 ? historyOf([message], state.history) : state.history,
         step: step && { phase: 'replied', attempts: step.attempts, calls },
-        turn: turn && { ...turn, answer: cutShort + textOf(blocks) },
+        turn: turn && Object.assign({}, turn, { answer: cutShort + textOf(blocks) }),
       }
     }
     case 'tool/call':

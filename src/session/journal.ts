@@ -97,18 +97,23 @@ export class Journal {
 
   /** Logs a core event. It is not durable until `sync`. */
   append<T extends EventType>(type: T, data: EventData[T]): void {
-    this.#write({
-      seq: this.#state.seq,
-      time: Date.now(),
-      type,
-      data: asLogged(data, this.redactionOf({ type, data } as EventDraft)),
-    } as SessionEvent)
+    this.#announce(this.#write(this.#eventOf(type, data)))
+  }
+
+  /** Logs a core event, and starts a sync that runs while the listeners and the caller work on. */
+  commit<T extends EventType>(type: T, data: EventData[T]): Promise<void> {
+    const event = this.#write(this.#eventOf(type, data))
+    const synced = this.#writer.sync(true)
+    // The caller may come to wait for it only after it has failed.
+    synced.catch(() => {})
+    this.#announce(event)
+    return synced
   }
 
   /** Logs a plugin's own event. */
   record(type: `plugin:${string}`, data: Json): void {
     const logged = asLogged(data, this.redactionOf({ type, data }))
-    this.#write({ seq: this.#state.seq, time: Date.now(), type, data: logged, ignorable: true })
+    this.#announce(this.#write({ seq: this.#state.seq, time: Date.now(), type, data: logged, ignorable: true }))
   }
 
   sync(): Promise<void> {
@@ -152,13 +157,27 @@ export class Journal {
     this.#folds = folds
   }
 
-  #write(event: SessionEvent): void {
+  #eventOf<T extends EventType>(type: T, data: EventData[T]): SessionEvent {
+    const { seq } = this.#state
+    return {
+      seq,
+      time: Date.now(),
+      type,
+      data: asLogged(data, this.redactionOf({ type, data } as EventDraft)),
+    } as SessionEvent
+  }
+
+  #write(event: SessionEvent): SessionEvent {
     if (this.#unheard.length >= MAX_ECHOES) {
       throw new RepriseError('PLUGIN_FAILED', 'it answers every event with another, its own included.')
     }
     Object.freeze(event)
     assertInOrder(this.#state, event)
     this.#writer.append(event)
+    return event
+  }
+
+  #announce(event: SessionEvent): void {
     this.#fold(event)
     // A listener may append in turn; the others must still hear the events in order.
     if (this.#unheard.push(event) > 1) return

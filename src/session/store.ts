@@ -8,8 +8,8 @@ export interface LogWriter {
   readonly failed?: boolean
   /** Takes the next event. It is written soon, together with its neighbours. */
   append(event: SessionEvent): void
-  /** Resolves once all that was appended would survive a power cut. */
-  sync(): Promise<void>
+  /** Resolves once all that was appended would survive a power cut. With `inBackground`, the caller works meanwhile. */
+  sync(inBackground?: boolean): Promise<void>
   /** Syncs if it can, and gives up the lock. */
   close(): Promise<void>
 }

@@ -93,7 +93,7 @@ function resolved(intent: Intent, cwd: string): Intent {
   if (intent.resource.includes('\0')) throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
   const spelt = absolutePath(cwd, intent.resource)
   const [resource, via] = [realPath(spelt), intent.via ?? resolve(spelt)]
-  return { ...intent, resource, via: via === resource ? undefined : via }
+  return Object.assign({}, intent, { resource, via: via === resource ? undefined : via })
 }
 
 function refusal(code: string, message: string): ToolError {

@@ -15,30 +15,7 @@ const GRACE_MS = 1000
 export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
   const result = await throughWrappers(stage, tool, call, subCalls)
   try {
-    const processing = stage.hooks.waterfall(
-      'tools/post-execute',
-      Object.assign({}, call, { result }),
-      (input) => input.result,
-      {
-        inward: (current, replacement, plugin) => ({
-          ...current,
-          result: checked(replacement.result ?? current.result, plugin),
-        }),
-        outward: checked,
-      },
-    )
-    const processed = await withGrace(processing, call.signal, GRACE_MS)
-    if (!processed) throw new Error('the turn was stopped')
-    // Whether work may still be running is a fact, and no plugin's to change.
-    // A program reads the value, so content that a plugin replaced must not live on there.
-    const stale =
-      processed.content !== result.content &&
-      !processed.content.startsWith(result.content) &&
-      processed.value === result.value
-    const final = Object.assign({}, processed, {
-      value: stale ? undefined : processed.value,
-      termination: result.termination,
-    })
+    const final = stage.hooks.isHeard('tools/post-execute') ? await postProcessed(stage, call, result) : result
     const content = tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content
     for (const { blob } of final.images ?? []) await call.agent.blobs.get(blob)
     return checked(content === final.content ? final : { ...final, content }, tool.name)
@@ -47,6 +24,30 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls
     const withheld = failed('RESULT_WITHHELD', `The call ran, but its result is withheld: ${messageOf(error)}`)
     return { ...withheld, termination: result.termination }
   }
+}
+
+async function postProcessed({ hooks }: Stage, call: ToolCall, result: ToolResult): Promise<ToolResult> {
+  const processing = hooks.waterfall(
+    'tools/post-execute',
+    Object.assign({}, call, { result }),
+    (input) => input.result,
+    {
+      inward: (current, replacement, plugin) => ({
+        ...current,
+        result: checked(replacement.result ?? current.result, plugin),
+      }),
+      outward: checked,
+    },
+  )
+  const processed = await withGrace(processing, call.signal, GRACE_MS)
+  if (!processed) throw new Error('the turn was stopped')
+  // Whether work may still be running is a fact, and no plugin's to change.
+  // A program reads the value, so content that a plugin replaced must not live on there.
+  const stale =
+    processed.content !== result.content &&
+    !processed.content.startsWith(result.content) &&
+    processed.value === result.value
+  return Object.assign({}, processed, { value: stale ? undefined : processed.value, termination: result.termination })
 }
 
 async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
@@ -68,7 +69,7 @@ async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCall
   unfollow()
   // A wrapper may return while the body runs, or call `next` later. Neither may outlast the result.
   controller.abort(SETTLED)
-  const [late] = await Promise.all(running)
+  const late = running.size > 0 ? (await Promise.all(running))[0] : undefined
   if (!result) return interrupted(call.signal.reason, 'abandoned', undefined)
   return late ? { ...result, termination: late.termination } : result
 }
@@ -114,12 +115,8 @@ async function valueToResult(tool: Tool, { arguments: args }: ToolCall, context:
 }
 
 /** The outcome of `work`, or `undefined` if it is still going `graceMs` after the signal fired. */
-async function withGrace<T>(work: Promise<T>, signal: AbortSignal, graceMs: number): Promise<T | undefined> {
-  try {
-    return await untilAborted(work, signal)
-  } catch {
-    return within(work, graceMs)
-  }
+function withGrace<T>(work: Promise<T>, signal: AbortSignal, graceMs: number): Promise<T | undefined> {
+  return untilAborted(work, signal).catch(() => within(work, graceMs))
 }
 
 const AFTERMATH: Record<Termination, string> = {

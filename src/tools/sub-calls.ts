@@ -50,7 +50,7 @@ export class SubCalls {
 
   /** Waits for those still open, and says whether any may still be running. */
   async end(): Promise<boolean> {
-    await Promise.allSettled(this.#open)
+    if (this.#open.size > 0) await Promise.allSettled(this.#open)
     return this.#abandoned
   }
 

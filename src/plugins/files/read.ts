@@ -150,7 +150,7 @@ async function scan(path: string, chunks: Chunks, size: number, { offset, limit 
   page.end()
   const { lines, firstLine, lineCount } = page
   const value = { path, binary, bytes: Math.max(size, bytes), lines, firstLine }
-  return complete ? { ...value, totalLines: lineCount, sha256: hash.digest() } : value
+  return complete ? Object.assign(value, { totalLines: lineCount, sha256: hash.digest() }) : value
 }
 
 /** Only UTF-8 needs state: chunks have an even length, and the halves of a surrogate pair join again as text. */

@@ -1,4 +1,4 @@
-import { type Rewriter, rewritten } from '../../protocol/rewritten.ts'
+import { passive, type Rewriter, rewritten } from '../../protocol/streams.ts'
 import { type Block, ModelError, type PluginContext } from '../api.ts'
 
 const CODE = 'REPLY_LOOP'
@@ -23,7 +23,11 @@ const NOTE =
 
 /** Ends a request whose reply says one thing over and over, and then the turn. */
 export function endRepeatedText(ctx: PluginContext): void {
-  ctx.on('llm/stream', (_, next) => rewritten(next(), watcher()), ORDER)
+  ctx.on(
+    'llm/stream',
+    passive((_, next) => rewritten(next(), watcher())),
+    ORDER,
+  )
   // Stopping in mid-stream would keep the text so far, as a cancel does.
   ctx.on('agent/request-error', ({ agent, error }) => {
     if (error.code !== CODE) return undefined

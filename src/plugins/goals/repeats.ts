@@ -89,8 +89,8 @@ export function apply(ctx: PluginContext, config: Config): void {
     apply(streak, { type, data, time }) {
       if (type === 'turn/start') return init()
       if (type === 'tool/call' && data.parent === undefined) {
-        const { description: _, ...args } = data.arguments
-        streak.open.set(data.callId, { args: data.name === 'bash' ? args : data.arguments })
+        const args = data.name === 'bash' ? { ...data.arguments, description: undefined } : data.arguments
+        streak.open.set(data.callId, { args })
       }
       if (type === 'tool/dispatched') {
         const call = streak.open.get(data.callId)

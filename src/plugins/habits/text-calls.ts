@@ -1,4 +1,4 @@
-import { type Rewriter, rewritten } from '../../protocol/rewritten.ts'
+import { passive, type Rewriter, rewritten } from '../../protocol/streams.ts'
 import { type Agent, type Fold, isRecord, type PluginContext, type StreamEvent } from '../api.ts'
 import { BARE, HEAD, OPENERS } from './markup.ts'
 import { Markdown } from './quoting.ts'
@@ -25,12 +25,15 @@ export function apply(ctx: PluginContext): void {
     isCut,
     schemaOf: (tool) => ctx.tools.offer(agent).tools.find(({ name }) => name === tool)?.parameters,
   })
-  ctx.on('llm/stream', ({ agent, purpose }, next) => {
-    if (!agent?.state.header?.tools.length || purpose) return next()
-    const { lastReply, turn } = agent.state
-    const earlier = lastReply?.stop === 'length' ? (turn?.answer ?? '') : ''
-    return rewritten(next(), new TextCalls(earlier, (isCut) => contextOf(agent, isCut)))
-  })
+  ctx.on(
+    'llm/stream',
+    passive(({ agent, purpose }, next) => {
+      if (!agent?.state.header?.tools.length || purpose) return next()
+      const { lastReply, turn } = agent.state
+      const earlier = lastReply?.stop === 'length' ? (turn?.answer ?? '') : ''
+      return rewritten(next(), new TextCalls(earlier, (isCut) => contextOf(agent, isCut)))
+    }),
+  )
 
   const source = `plugin:${ctx.name}`
   /** How often the model has been told since its last call. */

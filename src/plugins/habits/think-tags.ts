@@ -1,4 +1,4 @@
-import { type Rewriter, rewritten } from '../../protocol/rewritten.ts'
+import { passive, type Rewriter, rewritten } from '../../protocol/streams.ts'
 import type { History, PluginContext, StreamEvent } from '../api.ts'
 import { echoTest, Markdown } from './quoting.ts'
 import { delta, partOf } from './rewrite.ts'
@@ -17,11 +17,14 @@ const REPLAY = { field: 'tags' }
 /** Makes reasoning of what a reply's text starts with in think tags. */
 export function apply(ctx: PluginContext): void {
   const openers = new Set<string>()
-  ctx.on('llm/stream', ({ agent, spec }, next) => {
-    const model = `${spec.provider}/${spec.model}`
-    const learn = (opens: boolean): unknown => (opens ? openers.add(model) : openers.delete(model))
-    return rewritten(next(), new ThinkTags(agent?.state.history, { opens: openers.has(model), learn }))
-  })
+  ctx.on(
+    'llm/stream',
+    passive(({ agent, spec }, next) => {
+      const model = `${spec.provider}/${spec.model}`
+      const learn = (opens: boolean): unknown => (opens ? openers.add(model) : openers.delete(model))
+      return rewritten(next(), new ThinkTags(agent?.state.history, { opens: openers.has(model), learn }))
+    }),
+  )
 }
 
 /**

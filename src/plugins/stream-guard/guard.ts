@@ -1,5 +1,6 @@
 import { canonicalProvider } from '../../protocol/requests.ts'
 import { follow } from '../../protocol/signals.ts'
+import { type Batch, batched, batchesOf, passive } from '../../protocol/streams.ts'
 import { count } from '../../protocol/text.ts'
 import { ModelError, type PluginContext, type StreamCall, type StreamEvent } from '../api.ts'
 import type { GuardSettings } from './settings.ts'
@@ -38,7 +39,7 @@ export function guardStreams(
     return budgets.get(agent.id)
   }
 
-  async function* guarded(call: StreamCall, next: Next): AsyncGenerator<StreamEvent> {
+  async function* guarded(call: StreamCall, next: Next): AsyncGenerator<Batch> {
     const { agent, spec, attempt, signal } = call
     const budget = budgetOf(call)
     const failure = (
@@ -72,13 +73,13 @@ export function guardStreams(
     })
     const unfollow = follow(signal, watch)
     watches.add(watch)
-    let stream: AsyncIterator<StreamEvent> | undefined
+    let stream: AsyncIterator<Batch> | undefined
     try {
       signal.throwIfAborted()
-      stream = next(Object.assign({}, call, { signal: watch.signal }))[Symbol.asyncIterator]()
-      for (let event: StreamEvent | undefined; event?.type !== 'finish'; yield event) {
-        event = await watch.next(stream)
-        if (!event)
+      stream = batchesOf(next(Object.assign({}, call, { signal: watch.signal })))[Symbol.asyncIterator]()
+      for (let batch: Batch | undefined; batch?.at(-1)?.type !== 'finish'; yield batch) {
+        batch = await watch.next(stream)
+        if (!batch)
           throw failure(
             'INCOMPLETE',
             `the stream of ${spec.provider} ended with no finish event. Fix the plugin that makes it.`,
@@ -102,7 +103,10 @@ export function guardStreams(
     }
   }
 
-  ctx.on('llm/stream', (call, next) => (applies(call) ? guarded(call, next) : next()))
+  ctx.on(
+    'llm/stream',
+    passive((call, next) => (applies(call) ? batched(guarded(call, next), call.signal) : next())),
+  )
   ctx.on('agent/closing', ({ agent }) => budgets.delete(agent.id))
   ctx.onDispose(() => {
     const unloaded = new ModelError('ABORTED', `${ctx.name} was unloaded during the request.`, { final: true })

@@ -1,5 +1,5 @@
 import { sharedController } from '../../protocol/signals.ts'
-import type { StreamEvent } from '../api.ts'
+import type { Batch } from '../../protocol/streams.ts'
 import { type Silence, StreamProgress } from './progress.ts'
 import type { RequestLimits } from './settings.ts'
 
@@ -47,19 +47,19 @@ export class Watch {
     return performance.now() - this.#startedAt
   }
 
-  /** The stream's next event. It rejects as soon as the request is ended, whether or not the stream heeds that. */
-  async next(stream: AsyncIterator<StreamEvent>): Promise<StreamEvent | undefined> {
+  /** The stream's next events. It rejects as soon as the request is ended, whether or not the stream heeds that. */
+  async next(stream: AsyncIterator<Batch>): Promise<Batch | undefined> {
     this.#waitingSince = performance.now()
     this.#check(this.#waitingSince)
     this.signal.throwIfAborted()
-    const { done, value } = await new Promise<IteratorResult<StreamEvent>>((resolve, reject) => {
+    const { done, value } = await new Promise<IteratorResult<Batch>>((resolve, reject) => {
       this.#interrupt = reject
       stream.next().then(resolve, reject)
     })
     this.#countWait()
     this.#waitingSince = undefined
     if (done) return undefined
-    this.#progress.see(value)
+    for (const event of value) this.#progress.see(event)
     if (this.#progress.quietMs === 0) this.#notices = 0
     return value
   }

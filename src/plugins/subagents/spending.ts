@@ -24,7 +24,7 @@ export const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
 function add(spent: Map<string, Spent>, more: Spent): void {
   // A reported cost stands for all of its usage, so usage without one is summed apart.
   const key = `${more.provider}/${more.model} ${'cost' in more.usage}`
-  const usage = { ...(spent.get(key)?.usage ?? { input: 0, output: 0 }) }
-  for (const [kind, tokens] of Object.entries(more.usage)) usage[kind] = (usage[kind] ?? 0) + tokens
-  spent.set(key, { ...more, usage })
+  const usage: Spent['usage'] = Object.assign({ input: 0, output: 0 }, spent.get(key)?.usage)
+  for (const kind in more.usage) usage[kind] = (usage[kind] ?? 0) + (more.usage[kind] ?? 0)
+  spent.set(key, { provider: more.provider, model: more.model, usage, time: more.time })
 }
