@@ -1,6 +1,7 @@
 import { execSync } from 'node:child_process'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
+import { Watcher } from '../../src/history/checkpoints/snapshots/watcher.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
 import { fork } from '../../src/history/fork.ts'
 import { planPrune, prune } from '../../src/history/prune.ts'
@@ -281,3 +282,13 @@ test.each([2, 4])(
     expect([w.files(), fs.statSync(w.path('many/1')).mode & 0o777]).toEqual([before, 0o600])
   },
 )
+
+test("a tracked file that the user had renamed is kept under its new name, in a workspace below the repository's top", async () => {
+  const w = await project(`mkdir -p part/a; echo mine > part/a/old; git add .; sleep 1.1; mv part/a/old part/a/new`)
+  const watcher = new Watcher({ cwd: w.path('part'), home: w.home, env: process.env })
+  const before = await watcher.before({ session: 's', running: () => [] })
+  w.host('rm part/a/new')
+  const blobs = await w.store.blobs((await w.session()).id)
+  const { files } = await watcher.after(before, blobs, w.path('part'))
+  expect([before.base, files]).toMatchObject([expect.any(String), [{ path: 'a/new', after: null }]])
+})

@@ -4,7 +4,7 @@ import { accessSync, constants, existsSync, readFileSync, type Stats, statSync, 
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { writePrivate } from '../../../machine/private-file.ts'
-import { foldersAbove, type Version } from './changes.ts'
+import { parentOf, type Version } from './changes.ts'
 import { CLOCK_TICK_MS } from './disk.ts'
 import { entryOf, type IndexFile, parseIndex } from './index-file.ts'
 import type { ObjectStore } from './object-store.ts'
@@ -129,7 +129,7 @@ export async function rebase(
   base.usual = old?.usual ?? base.usual
   base.modes = new Map([...(old?.modes ?? [])].filter(([path]) => !found.has(path)))
   for (const [path, { mode }] of added) noteMode(base, path, mode)
-  for (const folder of foldersOf(base.index)) {
+  for (const folder of foldersOf(base.index).keys()) {
     const mode = found.get(folder)?.mode ?? old?.folders.get(folder)
     if (mode !== undefined) base.folders.set(folder, mode & 0o7777)
   }
@@ -142,16 +142,36 @@ export function noteMode(base: Base, path: string, mode: number): void {
   if ((mode & 0o7777) !== base.usual[mode & 0o100 ? 1 : 0]) base.modes.set(path, mode & 0o7777)
 }
 
-/** The folders above an index's files, each after the one that holds it. */
-export function foldersOf({ entries }: IndexFile): Set<string> {
-  const folders = new Set<string>()
-  let last = ''
-  for (const path of entries.keys()) {
-    if (path.lastIndexOf('/') === last.length && path.startsWith(last)) continue
-    for (last of foldersAbove(path)) folders.add(last)
-  }
-  return folders
+/** What a folder holds directly. */
+export interface Contents {
+  files: number
+  folders: string[]
 }
+
+/** The top of an index as '', and the folders above its files, each after the one that holds it. */
+export function foldersOf(index: IndexFile): Map<string, Contents> {
+  const known = folderTables.get(index)
+  if (known) return known
+  let [last, contents]: [string, Contents] = ['', { files: 0, folders: [] }]
+  const table = new Map([[last, contents]])
+  const enter = (folder: string): Contents => {
+    const found = table.get(folder) ?? { files: 0, folders: [] }
+    if (!table.has(folder)) enter(parentOf(folder)).folders.push(folder)
+    table.set(folder, found)
+    return found
+  }
+  for (const path of index.entries.keys()) {
+    if (path.lastIndexOf('/') !== (last.length || -1) || !path.startsWith(last)) {
+      last = parentOf(path)
+      contents = enter(last)
+    }
+    contents.files++
+  }
+  folderTables.set(index, table)
+  return table
+}
+
+const folderTables = new WeakMap<IndexFile, Map<string, Contents>>()
 
 function noNotes(): Omit<Base, 'name' | 'index'> {
   return { usual: [0o644, 0o755], modes: new Map(), folders: new Map(), doubted: new Set() }

@@ -49,7 +49,14 @@ export function isSame(a: Version | null, b: Version | null): boolean {
 
 /** The folders above a relative path, the outermost first. */
 export function foldersAbove(path: string): string[] {
-  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index))
+  const folders: string[] = []
+  for (let end = path.indexOf('/'); end >= 0; end = path.indexOf('/', end + 1)) folders.push(path.slice(0, end))
+  return folders
+}
+
+/** The folder that holds a relative path, or '' at the top. */
+export function parentOf(path: string): string {
+  return path.slice(0, Math.max(0, path.lastIndexOf('/')))
 }
 
 /** Whether `path` is spelt as one inside the workspace and outside any `.git`, however a file system folds names. */

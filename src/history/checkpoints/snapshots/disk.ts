@@ -1,6 +1,5 @@
 import { readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { open } from 'node:fs/promises'
-import { join } from 'node:path'
 import { entryAt, READ_FLAGS } from '../../../machine/files.ts'
 import { foldersAbove, MAX_LARGE_BYTES, type Version } from './changes.ts'
 
@@ -12,7 +11,7 @@ export const CLOCK_TICK_MS = 20
 /** What is at `path` below `root`, never through a symlink. `folders` remembers which of those above are real. */
 export function entryBelow(root: string, path: string, folders = new Map<string, boolean>()): Stats | undefined {
   for (const folder of foldersAbove(path)) {
-    if (!folders.has(folder)) folders.set(folder, entryAt(join(root, folder))?.isDirectory() ?? false)
+    if (!folders.has(folder)) folders.set(folder, entryAt(`${root}/${folder}`)?.isDirectory() ?? false)
     if (!folders.get(folder)) return undefined
   }
   return entryAt(`${root}/${path}`)

@@ -5,6 +5,7 @@ import { entryAt, namesIn } from '../../../machine/files.ts'
 import { commonDirOf } from '../../../machine/git-dirs.ts'
 import { realPath } from '../../../machine/paths.ts'
 import { isWithin } from '../../../protocol/intents.ts'
+import { parentOf } from './changes.ts'
 import { headOf, repositoryOf } from './git-index.ts'
 import { isRebuilt } from './ignored.ts'
 import { Mirror } from './mirror.ts'
@@ -152,7 +153,7 @@ export class Keeper {
 /** The raw paths that read as `path`. */
 function spellingsOf(cwd: string, path: string): string[] {
   if (!path.includes('\uFFFD')) return [rawOf(path)]
-  const folder = rawOf(path.slice(0, Math.max(0, path.lastIndexOf('/'))))
+  const folder = rawOf(parentOf(path))
   const names = entriesAt(`${rawOf(cwd)}/${folder}`).map(({ name }) => name)
   return names.filter((name) => textOf(name) === basename(path)).map((name) => below(folder, name))
 }

@@ -1,17 +1,17 @@
 // A tracked, clean file is already among git's objects, so a first snapshot need not read it.
 import { execFile } from 'node:child_process'
-import { readFileSync, statSync } from 'node:fs'
+import { existsSync, readFileSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { promisify } from 'node:util'
 import { entryAt } from '../../../machine/files.ts'
 import { git, gitConfig } from '../../../machine/git.ts'
 import { commonDirOf } from '../../../machine/git-dirs.ts'
-import { textAt } from '../../../machine/inspect.ts'
+import { lineage, textAt } from '../../../machine/inspect.ts'
 import { findProgram } from '../../../machine/process/find-program.ts'
 import { type Base, draftBase, foldersOf, noteMode, outwait, presentSecond } from './base.ts'
 import { MAX_LARGE_BYTES } from './changes.ts'
 import { entryBelow } from './disk.ts'
-import type { Repository } from './git-index.ts'
+import { type Repository, repositoryOf } from './git-index.ts'
 import { changedIn, entryOf, isWatched, parseIndex, partOf } from './index-file.ts'
 import type { ObjectStore } from './object-store.ts'
 
@@ -50,9 +50,10 @@ export async function seed(store: ObjectStore, repository: Repository, signal?: 
   const base = draftBase(store, partOf(whole, entries, prefix !== ''), mtime)
   const real = new Map<string, boolean>()
   base.doubted = new Set([...stillRecent, ...unwatched.filter((path) => entryBelow(cwd, path, real))])
-  for (const folder of foldersOf(base.index)) {
-    const stats = entryBelow(cwd, folder, real)
+  for (const folder of foldersOf(base.index).keys()) {
+    const stats = folder ? entryBelow(cwd, folder, real) : undefined
     if (stats?.isDirectory()) base.folders.set(folder, stats.mode & 0o7777)
+    real.set(folder, base.folders.has(folder))
   }
   const mode = [...base.folders.values()][base.folders.size >> 1] ?? 0o755
   base.usual = [mode & 0o666, mode & 0o777]
@@ -85,8 +86,9 @@ async function doubtConverted(store: ObjectStore, base: Base, signal?: AbortSign
     if (listed === undefined) throw new Error('the attributes could not be read')
     return listed.split('\0').filter((path) => base.index.entries.has(path))
   }
-  const [marked, config] = await Promise.all([withAny(CONVERSIONS), gitConfig(options)])
-  const convertsAll = !/^(false|no|off|0)$/i.test(new Map(config).get('core.autocrlf') ?? 'false')
+  const config = new Map(await gitConfig(options))
+  const marked = config.has('core.attributesfile') || hasAttributes(store, base) ? await withAny(CONVERSIONS) : []
+  const convertsAll = !/^(false|no|off|0)$/i.test(config.get('core.autocrlf') ?? 'false')
   const paths = convertsAll ? [...base.index.entries.keys()] : marked
   if (paths.length === 0) return
   const entries = paths.map((path) => entryOf(base.index, path))
@@ -95,4 +97,16 @@ async function doubtConverted(store: ObjectStore, base: Base, signal?: AbortSign
     marked.length > 0 ? withAny('!filter !working-tree-encoding') : [],
   ])
   for (const path of [...filtered, ...paths.filter((_, at) => sizes[at] !== entries[at]?.size)]) base.doubted.add(path)
+}
+
+/** Whether a file of attributes lies in any of the places where git looks by default. */
+function hasAttributes({ site }: ObjectStore, { folders }: Base): boolean {
+  const { cwd, env } = site
+  const gitDir = repositoryOf(site)?.gitDir ?? cwd
+  const inTree = [...lineage(cwd), ...[...folders.keys()].map((folder) => `${cwd}/${folder}`)]
+  const others = [`${commonDirOf(gitDir)}/info`, `${env.XDG_CONFIG_HOME || `${env.HOME}/.config`}/git`]
+  return (
+    inTree.some((folder) => existsSync(`${folder}/.gitattributes`)) ||
+    [...others.map((folder) => `${folder}/attributes`), '/etc/gitattributes'].some(existsSync)
+  )
 }

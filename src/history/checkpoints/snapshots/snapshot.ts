@@ -78,12 +78,17 @@ export class Snapshots {
     this.#last = { base: this.#published, overlay: new Map() }
   }
 
+  /** Starts on the first base, if there is none. */
+  prepare(): void {
+    if (!this.#last.base && this.#borrows) this.#seeding ??= this.#seed()
+  }
+
   /** `named` are taken too, whatever is ignored. */
   async take(signal?: AbortSignal, named: ReadonlySet<string> = new Set()): Promise<Snapshot & { rest: Rest }> {
     const [{ cwd }, time] = [this.store.site, Date.now()]
     const { base: name, overlay: known } = this.#last
     if (name && !hasBase(this.store, name)) throw new Error(`${this.store.folder} was emptied`)
-    if (!name && this.#borrows) this.#seeding ??= this.#seed()
+    this.prepare()
     let base = name ? this.#base(name) : await this.#seeding
     const [{ paths, ...rest }, isSound = true] = await Promise.all([
       this.#suspects(base, signal),
@@ -177,12 +182,13 @@ export class Snapshots {
     const walk = this.#walk
     const stamp = this.#indexStamp()
     if (this.#forced?.stamp !== stamp) this.#forced = { stamp, paths: trackedButIgnored(this.store.site) }
-    const [stale, top, forced] = await Promise.all([
+    const [stale, first, forced] = await Promise.all([
       base ? this.store.list(['diff-files', '-z', '--name-only'], { index: base.name, signal }) : [],
       walk.run(signal),
       this.#forced.paths,
     ])
     const folders = new Map<string, boolean>()
+    const top = walk.doubt(stale) ? await walk.run(signal) : first
     const inner = await walk.run(
       signal,
       stale.filter((path) => entryBelow(cwd, path, folders)?.isDirectory()),

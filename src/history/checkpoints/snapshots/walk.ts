@@ -3,8 +3,8 @@ import type { Stats } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
 import { entryAt, namesIn, stampOf } from '../../../machine/files.ts'
 import { realPath } from '../../../machine/paths.ts'
-import type { Base } from './base.ts'
-import { isPlainPath } from './changes.ts'
+import { type Base, foldersOf } from './base.ts'
+import { foldersAbove, isPlainPath, parentOf } from './changes.ts'
 import { isFresh } from './disk.ts'
 import { type ObjectStore, TooLarge } from './object-store.ts'
 
@@ -27,6 +27,8 @@ interface Entrance {
 
 interface Listing extends Entrance {
   stamp?: string
+  /** It had as many names as in the base, and they were taken to be the same. */
+  isAssumed?: boolean
   hasRules: boolean
   hasGit: boolean
   /** Its folders that are in the base. */
@@ -55,7 +57,7 @@ export class Walk {
     if (cwd === '/') throw new TooLarge('the workspace is the whole file system')
     const found: Found = { paths: [], ignored: [], special: [] }
     const entrances = folders.map((folder): Entrance => {
-      const above = folder ? this.#listings.get(folder.slice(0, Math.max(0, folder.lastIndexOf('/')))) : undefined
+      const above = folder ? this.#listings.get(parentOf(folder)) : undefined
       return { folder, tree: above?.tree ?? '', rules: above?.rules ?? '' }
     })
     while (entrances.length > 0) {
@@ -87,6 +89,16 @@ export class Walk {
     return found
   }
 
+  /** A folder that has lost one of these paths may have gained another. True if the walk must be run again for that. */
+  doubt(lost: readonly string[]): boolean {
+    const assumed = lost
+      .flatMap((path) => ['', ...foldersAbove(path)])
+      .flatMap((folder) => this.#listings.get(folder) ?? [])
+      .filter(({ isAssumed }) => isAssumed)
+    for (const listing of assumed) listing.stamp = undefined
+    return assumed.length > 0
+  }
+
   #list(entrance: Entrance, stats: Stats): Listing {
     const { cwd } = this.#store.site
     const { folder } = entrance
@@ -111,7 +123,10 @@ export class Walk {
       special: [],
       strangers: new Map(),
     }
-    for (const name of names ?? namesIn(`${cwd}/${prefix}`)) {
+    const contents = this.base && !known ? foldersOf(this.base.index).get(folder) : undefined
+    listing.isAssumed = contents && !hasGit && names?.length === contents.files + contents.folders.length
+    if (listing.isAssumed) listing.folders = contents?.folders ?? []
+    for (const name of listing.isAssumed ? [] : (names ?? namesIn(`${cwd}/${prefix}`))) {
       const path = prefix + name
       if (this.base?.index.entries.has(path)) continue
       if (this.base?.folders.has(path)) listing.folders.push(path)
