@@ -1,5 +1,6 @@
 // Takes the built program through new sessions and a resumed one, against a scripted model, and then saves what V8
 // has compiled. The build runs it in an empty workspace and home, and names the folder for the caches.
+import { spawnSync } from 'node:child_process'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { createHarness } from '../dist/index.js'
@@ -25,6 +26,7 @@ await harness.run('Read the notes.')
 await harness.runtime.providers.cost('deepseek', 'deepseek-flash', { input: 1, output: 1 }, Date.now())
 await harness.close()
 
+spawnSync('sh', ['-c', 'git init && git add notes.txt'])
 // Where there is no sandbox, the command is refused.
 const worker = await createHarness({ mode: 'auto' })
 await worker.run('List the files.')

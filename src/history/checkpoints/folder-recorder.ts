@@ -34,7 +34,7 @@ export class FolderRecorder {
     const named = (path: string): string => relative(this.#agent.cwd, join(cwd, path)) || '.'
     const watcher = await this.#open()
     // Its processes run while the call is judged and logged.
-    if (!this.tooLarge) watcher.snapshots.prepare()
+    if (!this.tooLarge) watcher.prepare()
     const threat = await threatOf(call.intents ?? [], textOf(call), watcher.snapshots)
     if (threat.overwritten) return `${named(threat.overwritten)}, which is too large to copy`
     const [first] = [...threat.named, ...threat.removed]

@@ -84,10 +84,14 @@ export class RepositoryMirror {
       this.inner = [...modules, ...trees].map((path) => join(this.gitDir, path))
     }
     const objects = join(this.gitDir, 'objects')
-    const unlinked = (): number => namesIn(join(objects, '17')).length - namesIn(join(this.#pool, 'objects/17')).length
-    this.isSpared = canSpare && (spared.has(objects) || (this.#due !== undefined && unlinked() > MANY_LOOSE))
+    this.isSpared = canSpare && (spared.has(objects) || (this.#due !== undefined && this.#hasManyLoose()))
     if (this.isSpared) spared.add(objects)
     else void this.#link()
+  }
+
+  /** Starts the first update early, unless that would take long. A failure shows again in the next. */
+  prepare(): void {
+    if (this.#isNew && !this.#hasManyLoose()) this.update(false).catch(() => {})
   }
 
   /** Resolves once a command may run. */
@@ -110,6 +114,11 @@ export class RepositoryMirror {
   /** The refs that the git dir, or an inner one, had at the last update. */
   refsOf(gitDir: string): Map<string, Ref> {
     return refsIn(join(textOf(this.#files.to), relative(this.gitDir, gitDir)))
+  }
+
+  #hasManyLoose(): boolean {
+    const count = (folder: string): number => namesIn(join(folder, 'objects/17')).length
+    return count(this.gitDir) - count(this.#pool) > MANY_LOOSE
   }
 
   #link(): Promise<void> {

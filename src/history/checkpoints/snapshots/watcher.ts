@@ -49,6 +49,12 @@ export class Watcher {
     this.keeper = new Keeper(this.snapshots.store)
   }
 
+  /** Starts the processes that a first snapshot needs. */
+  prepare(): void {
+    this.keeper.own?.prepare()
+    this.snapshots.prepare()
+  }
+
   async before(occasion: Occasion): Promise<Before & { rest: Rest }> {
     const { session, named, unlinked = [], canSpare = false, running, signal } = occasion
     const { cwd, home } = this.snapshots.store.site
