@@ -1,26 +1,27 @@
 /** From the top down. A folder may import only those of later rows. */
 const LAYERS = [
   // The CLI starts the other ways in, so it stands above them.
-  ['cli'],
-  ['tui', 'acp', 'server', 'probe'],
-  ['conversation'],
-  ['testing'],
+  ['ui/cli'],
+  ['ui/terminal', 'ui/editor', 'ui/server', 'measure/probe'],
+  ['ui/conversation'],
+  ['measure/testing'],
   ['app'],
   ['history'],
   ['plugins'],
-  ['agent'],
-  ['tools'],
-  ['providers'],
-  ['policy'],
-  ['session'],
+  ['api'],
+  ['core/agent'],
+  ['core/tools'],
+  ['core/wire'],
+  ['core/policy'],
+  ['core/session'],
   ['machine'],
   // The browser runs the view too, so it may use the protocol alone.
-  ['kernel', 'view'],
-  ['protocol'],
+  ['core/kernel', 'ui/view'],
+  ['core/protocol'],
 ]
 
-const within = (folders) => `^src/(?:${folders.join('|')})/`
-const OPEN_TO_PLUGINS = ['^src/plugins/api\\.ts$', within(['protocol', 'policy', 'machine'])]
+const within = (folders) => `^src/(?:${folders.join('|')})(?:/|\\.ts$)`
+const OPEN_TO_PLUGINS = [within(['api', 'core/protocol', 'core/policy', 'machine'])]
 
 const rules = [
   ...LAYERS.flatMap((row, index) =>
@@ -32,7 +33,7 @@ const rules = [
   ),
   {
     name: 'plugins-use-the-public-api',
-    from: { path: '^src/plugins/([^/]+)', pathNot: OPEN_TO_PLUGINS },
+    from: { path: '^src/plugins/([^/]+)' },
     to: { path: '^src/', pathNot: [...OPEN_TO_PLUGINS, '^src/plugins/$1/'] },
   },
   {
@@ -43,7 +44,7 @@ const rules = [
   {
     name: 'the-browser-runs-only-the-view',
     from: { path: '^web/' },
-    to: { path: '^src/', pathNot: [within(['view', 'protocol']), '^src/server/api\\.ts$'] },
+    to: { path: '^src/', pathNot: [within(['ui/view', 'core/protocol']), '^src/ui/server/api\\.ts$'] },
   },
   { name: 'no-cycles', from: {}, to: { circular: true } },
   { name: 'no-unresolved-imports', from: {}, to: { couldNotResolve: true } },

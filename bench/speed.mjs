@@ -10,8 +10,10 @@ import { fileText, quickModel } from './quick-model.mjs'
 
 // The probe's launcher is no part of the library, so it comes from the source.
 const jiti = createJiti(import.meta.url)
-const { loadDescriptor, Rig, SHIPPED } = await jiti.import('../src/probe/index.ts')
-const { currentIsolation, findIsolator, followParent, rerunIsolated } = await jiti.import('../src/probe/isolation.ts')
+const { loadDescriptor, Rig, SHIPPED } = await jiti.import('../src/measure/probe/index.ts')
+const { currentIsolation, findIsolator, followParent, rerunIsolated } = await jiti.import(
+  '../src/measure/probe/isolation.ts',
+)
 
 const options = { steps: { type: 'string', default: '300' }, runs: { type: 'string', default: '3' } }
 const { values, positionals } = parseArgs({ options, allowPositionals: true })

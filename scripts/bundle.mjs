@@ -7,10 +7,10 @@ import { thirdPartyNotices } from './licences.mjs'
 import { dist, root } from './stamp.mjs'
 
 const ENTRY_POINTS = {
-  cli: 'src/cli/main.ts',
+  cli: 'src/ui/cli/main.ts',
   index: 'src/index.ts',
   kit: 'src/kit.ts',
-  testing: 'src/testing/index.ts',
+  testing: 'src/measure/testing/index.ts',
   'code-worker': 'src/plugins/code-mode/worker.ts',
   'image-worker': 'src/machine/image-worker.ts',
 }
@@ -45,7 +45,7 @@ const keepStartUpTogether = {
       return isLazy && file.startsWith('src/') ? { path: file, namespace: 'lazy' } : undefined
     })
     onLoad({ filter: /./, namespace: 'lazy' }, ({ path }) => {
-      const loaded = path.startsWith('src/cli/') ? 'src/cli/program.ts' : 'src/app/harness.ts'
+      const loaded = path.startsWith('src/ui/cli/') ? 'src/ui/cli/program.ts' : 'src/app/harness.ts'
       const hasDefault = /^export default /m.test(readFileSync(join(root, path), 'utf8'))
       const exported = hasDefault ? ['*', '{ default }'] : ['*']
       const lines = [`import './${loaded}'`, ...exported.map((names) => `export ${names} from './${path}'`)]

@@ -15,7 +15,7 @@ async function internals(scratch) {
     if (kind === 'dynamic-import') return { path, external: true }
     return path.startsWith('.') ? undefined : { path: import.meta.resolve(path), external: true }
   }
-  const contents = "export * from './cli/program.ts'; export * from './server/index.ts'"
+  const contents = "export * from './ui/cli/program.ts'; export * from './ui/server/index.ts'"
   await build({
     stdin: { contents, resolveDir: join(root, 'src') },
     plugins: [{ name: 'leave-out', setup: (bundler) => bundler.onResolve({ filter: /./ }, leaveOut) }],

@@ -1,4 +1,4 @@
-import type { Plugin } from '../agent/plugin.ts'
+import type { Plugin } from '../core/agent/plugin.ts'
 import * as checkpoints from '../history/checkpoints/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
 import * as codeMode from '../plugins/code-mode/index.ts'

@@ -1,9 +1,9 @@
 import { isAbsolute, resolve } from 'node:path'
-import type { Plugin } from '../agent/plugin.ts'
-import type { ConfiguredPlugin } from '../agent/runtime.ts'
-import { parseRule } from '../policy/rules.ts'
-import { RepriseError } from '../protocol/errors.ts'
-import { isRecord } from '../protocol/json.ts'
+import type { Plugin } from '../core/agent/plugin.ts'
+import type { ConfiguredPlugin } from '../core/agent/runtime.ts'
+import { parseRule } from '../core/policy/rules.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import { isRecord } from '../core/protocol/json.ts'
 import { BUILT_INS, OPT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
 import type { LoadedConfig, PluginRow } from './config/index.ts'
 import type { PluginPlaces } from './plugin-location.ts'
@@ -94,7 +94,7 @@ export async function configOf(plugin: Plugin, row: PluginRow | undefined): Prom
   const config = { ...Object.fromEntries(defaults), ...row?.config }
   if (!row?.config && !schema.required) return config
 
-  const { checkSchema } = await import('../protocol/schema.ts')
+  const { checkSchema } = await import('../core/protocol/schema.ts')
   const [problem] = checkSchema(schema, config)
   if (!problem) return config
   const key = ['config', ...problem.path].join('.')

@@ -1,8 +1,8 @@
 import { join } from 'node:path'
+import { RepriseError } from '../core/protocol/errors.ts'
+import { isRecord } from '../core/protocol/json.ts'
+import { strictJson } from '../core/protocol/json-comments.ts'
 import { detectFormat } from '../machine/encoding.ts'
-import { RepriseError } from '../protocol/errors.ts'
-import { isRecord } from '../protocol/json.ts'
-import { strictJson } from '../protocol/json-comments.ts'
 import { readConfigFile } from './config/read.ts'
 
 /** Where `reprise login` keeps keys. */

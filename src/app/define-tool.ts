@@ -1,7 +1,7 @@
 import { type $ZodType, type input, type output, safeParse, toJSONSchema } from 'zod/v4/core'
-import { RepriseError, ToolError } from '../protocol/errors.ts'
-import type { JsonObject, JsonSchema } from '../protocol/json.ts'
-import type { Tool } from '../protocol/tools.ts'
+import { RepriseError, ToolError } from '../core/protocol/errors.ts'
+import type { JsonObject, JsonSchema } from '../core/protocol/json.ts'
+import type { Tool } from '../core/protocol/tools.ts'
 
 /** A tool whose schemas are zod's, from which the types of its arguments and its value are inferred. */
 export type ZodTool<Parameters extends $ZodType, Output extends $ZodType> = Omit<

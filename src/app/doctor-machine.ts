@@ -2,10 +2,10 @@ import { execFile } from 'node:child_process'
 import { accessSync, constants, existsSync, rmdirSync, statSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
 import { promisify } from 'node:util'
+import { codeOf, messageOf } from '../core/protocol/errors.ts'
 import { findProgram } from '../machine/process/find-program.ts'
 import { probe } from '../machine/sandbox/probe.ts'
 import { makeTempFolder } from '../machine/temp-folder.ts'
-import { codeOf, messageOf } from '../protocol/errors.ts'
 import { credentialsFile } from './credentials.ts'
 
 /** How one thing stands. Unless it is `ok`, `detail` ends with the way out. */

@@ -1,6 +1,6 @@
-import type { Runtime } from '../agent/runtime.ts'
-import { RepriseError } from '../protocol/errors.ts'
-import type { Settings } from '../protocol/settings.ts'
+import type { Runtime } from '../core/agent/runtime.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import type { Settings } from '../core/protocol/settings.ts'
 import { BUILT_INS } from './built-ins.ts'
 
 /** @internal The flags that a harness's one session keeps. */

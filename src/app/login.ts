@@ -1,8 +1,8 @@
+import { codeOf, messageOf, RepriseError } from '../core/protocol/errors.ts'
+import { canonicalProvider } from '../core/protocol/requests.ts'
+import { checkKey } from '../core/wire/key-check.ts'
+import { PRESETS } from '../core/wire/presets.ts'
 import { writePrivateJson } from '../machine/private-file.ts'
-import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
-import { canonicalProvider } from '../protocol/requests.ts'
-import { checkKey } from '../providers/key-check.ts'
-import { PRESETS } from '../providers/presets.ts'
 import { credentialsFile, storedKeys } from './credentials.ts'
 import type { Harness } from './harness.ts'
 

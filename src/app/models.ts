@@ -1,6 +1,6 @@
-import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
-import type { ProviderDirectory } from '../providers/directory.ts'
-import type { Listing } from '../view/exchange.ts'
+import { codeOf, messageOf, RepriseError } from '../core/protocol/errors.ts'
+import type { ProviderDirectory } from '../core/wire/directory.ts'
+import type { Listing } from '../ui/view/exchange.ts'
 
 /** As much of a harness as knows about models. */
 interface Models {

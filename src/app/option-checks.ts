@@ -1,6 +1,6 @@
-import { RepriseError } from '../protocol/errors.ts'
-import { isRecord } from '../protocol/json.ts'
-import { VERDICTS } from '../protocol/settings.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import { isRecord } from '../core/protocol/json.ts'
+import { VERDICTS } from '../core/protocol/settings.ts'
 
 const RULES = `Write rules: { deny: ['read(keys/**)'] }, with any of ${VERDICTS.join(', ')}.`
 

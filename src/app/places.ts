@@ -1,9 +1,13 @@
 import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { isAbsolute, join, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { RepriseError } from '../core/protocol/errors.ts'
+import type { Environment } from '../core/wire/directory.ts'
 import { absolutePath } from '../machine/paths.ts'
-import { RepriseError } from '../protocol/errors.ts'
-import type { Environment } from '../providers/directory.ts'
+
+/** This file and the chunk that it is bundled into both lie two folders down. */
+export const PACKAGE_ROOT = fileURLToPath(new URL('../../', import.meta.url))
 
 /** Where Reprise keeps its config and its sessions. */
 export function homeOf(env: Environment): string {

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { RepriseError } from '../core/protocol/errors.ts'
 import { shellWord } from '../machine/process/shell.ts'
-import { RepriseError } from '../protocol/errors.ts'
 import type { PluginRow } from './config/index.ts'
 import { isFile } from './plugin-imports.ts'
 

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, statSync } from 'node:fs'
 import { basename, extname } from 'node:path'
-import type { Plugin } from '../agent/plugin.ts'
+import type { Plugin } from '../core/agent/plugin.ts'
+import { codeOf, messageOf, RepriseError } from '../core/protocol/errors.ts'
 import { detectFormat } from '../machine/encoding.ts'
 import { shellWord } from '../machine/process/shell.ts'
-import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 
 /** Imports the plugin at the absolute path `file`. One without a `name` is named for its file. */
 export async function importPlugin(file: string): Promise<Plugin> {

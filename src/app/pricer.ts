@@ -1,5 +1,5 @@
-import type { LlmService } from '../agent/plugin.ts'
-import { type Environment, ProviderDirectory } from '../providers/directory.ts'
+import type { LlmService } from '../core/agent/plugin.ts'
+import { type Environment, ProviderDirectory } from '../core/wire/directory.ts'
 import { loadConfig } from './config/index.ts'
 
 export type PriceList = Pick<LlmService, 'cost' | 'contextWindow'>

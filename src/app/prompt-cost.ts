@@ -1,6 +1,6 @@
-import { promptFor } from '../agent/header.ts'
-import { PRESENTATIONS, type Presentation } from '../protocol/settings.ts'
-import { estimateTokens } from '../protocol/text.ts'
+import { promptFor } from '../core/agent/header.ts'
+import { PRESENTATIONS, type Presentation } from '../core/protocol/settings.ts'
+import { estimateTokens } from '../core/protocol/text.ts'
 import type { Harness } from './harness.ts'
 
 export interface PromptCost {

@@ -1,10 +1,10 @@
-import type { Driver } from '../agent/driver.ts'
-import type { PluginContext } from '../agent/plugin.ts'
-import type { Blobs, InputOptions } from '../protocol/agent.ts'
-import { RepriseError } from '../protocol/errors.ts'
-import type { CoreEvent, InboxKind } from '../protocol/events.ts'
-import type { SessionState, TurnResult } from '../protocol/state.ts'
-import type { Journal } from '../session/journal.ts'
+import type { Driver } from '../core/agent/driver.ts'
+import type { PluginContext } from '../core/agent/plugin.ts'
+import type { Blobs, InputOptions } from '../core/protocol/agent.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import type { CoreEvent, InboxKind } from '../core/protocol/events.ts'
+import type { SessionState, TurnResult } from '../core/protocol/state.ts'
+import type { Journal } from '../core/session/journal.ts'
 import type { SessionOptions } from './settings.ts'
 
 export interface RunOptions extends InputOptions {

@@ -1,6 +1,6 @@
-import { parseRule } from '../policy/rules.ts'
-import { RepriseError } from '../protocol/errors.ts'
-import { canonicalModel } from '../protocol/requests.ts'
+import { parseRule } from '../core/policy/rules.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import { canonicalModel } from '../core/protocol/requests.ts'
 import {
   MODES,
   type Mode,
@@ -9,7 +9,7 @@ import {
   type Rules,
   type Settings,
   VERDICTS,
-} from '../protocol/settings.ts'
+} from '../core/protocol/settings.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { checkOptions } from './option-checks.ts'
 import { realFolder } from './places.ts'

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { pathToFileURL } from 'node:url'
-import { RepriseError } from '../protocol/errors.ts'
-import type { RemoteStore } from '../session/store.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import type { RemoteStore } from '../core/session/store.ts'
 
 const PACKAGE = 'reprise-fleet'
 

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml'
+import { isRecord } from '../core/protocol/json.ts'
 import { displayPath } from '../machine/paths.ts'
-import { isRecord } from '../protocol/json.ts'
-import { visible, visibleLines } from '../view/visible.ts'
+import { visible, visibleLines } from '../ui/view/visible.ts'
 import type { Trust } from './trust.ts'
 
 type Paint = Record<'bold' | 'dim' | 'yellow', (text: string) => string>

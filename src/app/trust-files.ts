@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname, resolve } from 'node:path'
+import { isRecord } from '../core/protocol/json.ts'
 import { absolutePath } from '../machine/paths.ts'
-import { isRecord } from '../protocol/json.ts'
 import { resolveFrom } from './config/merge.ts'
 import { importGraph, isFile } from './plugin-imports.ts'
 

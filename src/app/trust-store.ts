@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
+import { messageOf, RepriseError } from '../core/protocol/errors.ts'
+import { sha256 } from '../core/protocol/hash.ts'
+import { isRecord } from '../core/protocol/json.ts'
 import { writePrivateJson } from '../machine/private-file.ts'
-import { messageOf, RepriseError } from '../protocol/errors.ts'
-import { sha256 } from '../protocol/hash.ts'
-import { isRecord } from '../protocol/json.ts'
 
 /** The digest of each file that trust rests on, by its absolute path. */
 export type Fingerprint = Readonly<Record<string, string>>

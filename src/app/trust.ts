@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
+import { sha256 } from '../core/protocol/hash.ts'
 import { stampOf } from '../machine/files.ts'
-import { sha256 } from '../protocol/hash.ts'
 import {
   PROJECT_FILE,
   type ProjectConfig,

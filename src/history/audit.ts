@@ -1,6 +1,6 @@
-import type { AuditEntry } from '../protocol/audit.ts'
-import type { CoreEvent, EventData, SessionEvent } from '../protocol/events.ts'
-import type { SessionStore } from '../session/store.ts'
+import type { AuditEntry } from '../core/protocol/audit.ts'
+import type { CoreEvent, EventData, SessionEvent } from '../core/protocol/events.ts'
+import type { SessionStore } from '../core/session/store.ts'
 import { eventsOf } from './lookup.ts'
 
 export type { AuditEntry }

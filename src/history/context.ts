@@ -1,8 +1,8 @@
-import type { Source } from '../protocol/messages.ts'
-import { type History, messagesOf } from '../protocol/state.ts'
-import { extendsHistory } from '../providers/body.ts'
-import { apply, EMPTY } from '../session/fold.ts'
-import type { SessionStore } from '../session/store.ts'
+import type { Source } from '../core/protocol/messages.ts'
+import { type History, messagesOf } from '../core/protocol/state.ts'
+import { apply, EMPTY } from '../core/session/fold.ts'
+import type { SessionStore } from '../core/session/store.ts'
+import { extendsHistory } from '../core/wire/body.ts'
 import { eventsOf } from './lookup.ts'
 import { headerParts, messageParts, type Part } from './parts.ts'
 

@@ -1,5 +1,5 @@
-import type { SessionEvent } from '../protocol/events.ts'
-import type { SessionInfo, SessionStore } from '../session/store.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
+import type { SessionInfo, SessionStore } from '../core/session/store.ts'
 import type { Member } from './bundle.ts'
 import { eventsOf } from './lookup.ts'
 

@@ -1,6 +1,6 @@
-import { Bell } from '../protocol/bell.ts'
-import type { SessionEvent } from '../protocol/events.ts'
-import type { SessionStore } from '../session/store.ts'
+import { Bell } from '../core/protocol/bell.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
+import type { SessionStore } from '../core/session/store.ts'
 
 /**
  * A session's events from `from` (as for `store.read`), and then new ones until `signal` fires. An empty batch means

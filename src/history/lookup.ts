@@ -1,6 +1,6 @@
-import { RepriseError } from '../protocol/errors.ts'
-import type { SessionEvent } from '../protocol/events.ts'
-import type { SessionStore } from '../session/store.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
+import type { SessionStore } from '../core/session/store.ts'
 
 /** The id that `name` stands for: an id, a unique prefix of one, or `last` for the newest session of `cwd`, or of all. */
 export async function findSession(store: SessionStore, name: string, cwd?: string): Promise<string> {

@@ -1,6 +1,6 @@
-import type { Block, Message, Source } from '../protocol/messages.ts'
-import type { RequestHeader } from '../protocol/requests.ts'
-import { estimateTokens } from '../protocol/text.ts'
+import type { Block, Message, Source } from '../core/protocol/messages.ts'
+import type { RequestHeader } from '../core/protocol/requests.ts'
+import { estimateTokens } from '../core/protocol/text.ts'
 
 /** A piece of a request, and who put it there. */
 export interface Part {

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Message } from '../protocol/messages.ts'
-import type { RequestHeader } from '../protocol/requests.ts'
-import { type History, messagesOf } from '../protocol/state.ts'
-import { extendsHistory } from '../providers/body.ts'
-import { codecFor } from '../providers/codecs.ts'
+import type { Message } from '../core/protocol/messages.ts'
+import type { RequestHeader } from '../core/protocol/requests.ts'
+import { type History, messagesOf } from '../core/protocol/state.ts'
+import { extendsHistory } from '../core/wire/body.ts'
+import { codecFor } from '../core/wire/codecs.ts'
 import { headerParts, messageParts, type Part } from './parts.ts'
 
 /** A request, as far as a provider's cache cares. */

@@ -1,8 +1,8 @@
-import { RepriseError } from '../protocol/errors.ts'
-import type { SessionEvent } from '../protocol/events.ts'
-import { textOf } from '../protocol/messages.ts'
-import { oneLine, tail } from '../protocol/text.ts'
-import type { SessionInfo, SessionStore } from '../session/store.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
+import { textOf } from '../core/protocol/messages.ts'
+import { oneLine, tail } from '../core/protocol/text.ts'
+import type { SessionInfo, SessionStore } from '../core/session/store.ts'
 
 /** A session, and the first prompt or answer in it that holds the text. */
 export interface SessionMatch extends SessionInfo {

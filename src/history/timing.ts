@@ -1,5 +1,5 @@
-import type { SessionEvent } from '../protocol/events.ts'
-import type { SessionState } from '../protocol/state.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
+import type { SessionState } from '../core/protocol/state.ts'
 
 /** Where the time went, in milliseconds. Calls that overlap count once. */
 export interface TimeSplit {

@@ -1,8 +1,8 @@
-import { RepriseError } from '../protocol/errors.ts'
-import { BodyBuilder } from '../providers/body.ts'
-import { apply, EMPTY } from '../session/fold.ts'
-import { assertInOrder } from '../session/order.ts'
-import type { SessionStore } from '../session/store.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import { apply, EMPTY } from '../core/session/fold.ts'
+import { assertInOrder } from '../core/session/order.ts'
+import type { SessionStore } from '../core/session/store.ts'
+import { BodyBuilder } from '../core/wire/body.ts'
 import { matchingBody, mismatch } from './requests.ts'
 import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 

@@ -1,8 +1,8 @@
-import type { Message } from '../protocol/messages.ts'
-import type { RequestHeader } from '../protocol/requests.ts'
-import { messagesOf } from '../protocol/state.ts'
-import { codecFor } from '../providers/codecs.ts'
-import type { SessionStore } from '../session/store.ts'
+import type { Message } from '../core/protocol/messages.ts'
+import type { RequestHeader } from '../core/protocol/requests.ts'
+import { messagesOf } from '../core/protocol/state.ts'
+import type { SessionStore } from '../core/session/store.ts'
+import { codecFor } from '../core/wire/codecs.ts'
 import { headerParts, messageParts, type Part } from './parts.ts'
 import { findRequest } from './requests.ts'
 

@@ -1,4 +1,4 @@
-import { count, tail } from '../protocol/text.ts'
+import { count, tail } from '../core/protocol/text.ts'
 import type { Part } from './parts.ts'
 import type { RequestStats } from './stats.ts'
 

@@ -1,5 +1,5 @@
-import type { Agent } from '../protocol/agent.ts'
-import type { Intent } from '../protocol/intents.ts'
+import type { Agent } from '../core/protocol/agent.ts'
+import type { Intent } from '../core/protocol/intents.ts'
 import type { Program } from './process/launch.ts'
 import type { Exit, RunningProcess } from './process/running.ts'
 

@@ -16,7 +16,7 @@ import {
 import { mkdir, open, rename } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
-import { codeOf, RepriseError } from '../protocol/errors.ts'
+import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 
 // Callers give real paths. If a link or a pipe has taken the file's place since, it is neither followed nor waited for.
 export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK

@@ -1,7 +1,7 @@
 // Loaded on use. `yaml` is CommonJS, so in the bundle only a static import of it has its named exports.
 import { parse } from 'yaml'
-import { RepriseError } from '../protocol/errors.ts'
-import { tooDeep } from '../protocol/json-depth.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
+import { tooDeep } from '../core/protocol/json-depth.ts'
 import { tooDeepAt } from './yaml-depth.ts'
 
 const FIELD = /^([\w-]+)[ \t]*:[^\S\n]*(.*)$/s

@@ -1,7 +1,7 @@
 // Markdown files with YAML front matter, as skills, commands and named agents are written.
 
 import { statSync } from 'node:fs'
-import { RepriseError } from '../protocol/errors.ts'
+import { RepriseError } from '../core/protocol/errors.ts'
 import { decodeText, isBinary } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
 

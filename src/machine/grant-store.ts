@@ -1,7 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { sha256 } from '../protocol/hash.ts'
-import { compareText } from '../protocol/text.ts'
+import { sha256 } from '../core/protocol/hash.ts'
+import { compareText } from '../core/protocol/text.ts'
 import { namesIn } from './files.ts'
 import { writePrivateJson } from './private-file.ts'
 

@@ -1,8 +1,8 @@
 import { readlinkSync, realpathSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, isAbsolute, join, relative } from 'node:path'
-import type { Blobs } from '../protocol/agent.ts'
-import { type Intent, isWithin } from '../protocol/intents.ts'
+import type { Blobs } from '../core/protocol/agent.ts'
+import { type Intent, isWithin } from '../core/protocol/intents.ts'
 
 const MAX_LINKS = 40
 const UNTIDY = /\/\.{0,2}(?:\/|$)/

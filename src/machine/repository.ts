@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
-import { isWithin } from '../protocol/intents.ts'
+import { isWithin } from '../core/protocol/intents.ts'
 
 /** The top folder of the git repository or work tree that holds `folder`, if one does. */
 export function repositoryRoot(folder: string): string | undefined {

@@ -1,5 +1,5 @@
-import { messageOf, ToolError } from '../protocol/errors.ts'
-import { head } from '../protocol/text.ts'
+import { messageOf, ToolError } from '../core/protocol/errors.ts'
+import { head } from '../core/protocol/text.ts'
 import { repositoryRoot } from './repository.ts'
 
 /** Where and how ripgrep runs. */

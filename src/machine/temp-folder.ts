@@ -1,7 +1,7 @@
 import { mkdtempSync, realpathSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { codeOf, RepriseError } from '../protocol/errors.ts'
+import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 
 /** Makes a private folder among the temporary ones, and gives its real path. */
 export function makeTempFolder(prefix: string): string {

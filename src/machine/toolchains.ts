@@ -1,7 +1,7 @@
 // The programs and libraries that are installed on this machine: what any command may read, and the model too.
 import { readdirSync } from 'node:fs'
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
-import { isWithin } from '../protocol/intents.ts'
+import { isWithin } from '../core/protocol/intents.ts'
 import { namesIn } from './files.ts'
 import { lineage, visibleTarget } from './inspect.ts'
 import { realPath } from './paths.ts'

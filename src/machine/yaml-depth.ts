@@ -1,5 +1,5 @@
 import { Lexer, Parser } from 'yaml'
-import { MAX_JSON_DEPTH } from '../protocol/json-depth.ts'
+import { MAX_JSON_DEPTH } from '../core/protocol/json-depth.ts'
 
 /** The parser's stack also holds the document and the scalar that it is reading. */
 const MAX_STACK = MAX_JSON_DEPTH + 2

@@ -1,5 +1,5 @@
-import { count } from '../protocol/text.ts'
-import type { JsonObject, Offer, PluginContext, Tool, ToolInfo } from './api.ts'
+import type { JsonObject, Offer, PluginContext, Tool, ToolInfo } from '../api.ts'
+import { count } from '../core/protocol/text.ts'
 
 export const name = 'deferred-tools'
 

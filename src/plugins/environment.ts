@@ -1,5 +1,5 @@
+import type { Agent, PluginContext } from '../api.ts'
 import { git } from '../machine/git.ts'
-import type { Agent, PluginContext } from './api.ts'
 
 export const name = 'environment'
 

@@ -1,11 +1,5 @@
 import { existsSync, type Stats } from 'node:fs'
 import { basename, dirname, join, relative, resolve } from 'node:path'
-import { decodeText, isBinary } from '../machine/encoding.ts'
-import { kindOf, readStart, stampOf } from '../machine/files.ts'
-import { visibleTarget } from '../machine/inspect.ts'
-import { displayPath, realPath } from '../machine/paths.ts'
-import { isProjectFile, repositoryRoot } from '../machine/repository.ts'
-import { wellFormed } from '../protocol/text.ts'
 import {
   type Agent,
   type Fold,
@@ -15,7 +9,13 @@ import {
   messageOf,
   type PermissionsService,
   type PluginContext,
-} from './api.ts'
+} from '../api.ts'
+import { wellFormed } from '../core/protocol/text.ts'
+import { decodeText, isBinary } from '../machine/encoding.ts'
+import { kindOf, readStart, stampOf } from '../machine/files.ts'
+import { visibleTarget } from '../machine/inspect.ts'
+import { displayPath, realPath } from '../machine/paths.ts'
+import { isProjectFile, repositoryRoot } from '../machine/repository.ts'
 
 export const name = 'instructions'
 

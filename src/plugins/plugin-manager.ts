@@ -1,4 +1,4 @@
-import { type JsonObject, type PluginContext, ToolError } from './api.ts'
+import { type JsonObject, type PluginContext, ToolError } from '../api.ts'
 
 /** A plugin as the config has it. */
 export interface ListedPlugin {

@@ -1,14 +1,14 @@
 import { readdirSync, type Stats } from 'node:fs'
 import { join, resolve } from 'node:path'
+import type { Claimed, ImageRef, Moment, PermissionsService, PluginContext } from '../api.ts'
+import { isWithin, messageOf } from '../api.ts'
+import { isUsers } from '../core/protocol/inbox.ts'
+import { compareText, count, head } from '../core/protocol/text.ts'
 import { decodeText, isBinary } from '../machine/encoding.ts'
 import { kindOf, readStart } from '../machine/files.ts'
 import { describeImage, fitImage, looksLikeImage, MAX_IMAGE_BYTES } from '../machine/images.ts'
 import { visibleTarget } from '../machine/inspect.ts'
 import { absolutePath, displayPath, realPath } from '../machine/paths.ts'
-import { isUsers } from '../protocol/inbox.ts'
-import { compareText, count, head } from '../protocol/text.ts'
-import type { Claimed, ImageRef, Moment, PermissionsService, PluginContext } from './api.ts'
-import { isWithin, messageOf } from './api.ts'
 
 export const name = 'references'
 // It must see a slash command's arguments as the user typed them.

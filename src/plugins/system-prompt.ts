@@ -1,4 +1,4 @@
-import type { PluginContext } from './api.ts'
+import type { PluginContext } from '../api.ts'
 
 export const name = 'system-prompt'
 export const before = ['*']

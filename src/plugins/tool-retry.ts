@@ -1,5 +1,5 @@
-import { sleep } from '../protocol/signals.ts'
-import type { PluginContext } from './api.ts'
+import type { PluginContext } from '../api.ts'
+import { sleep } from '../core/protocol/signals.ts'
 
 export const name = 'tool-retry'
 

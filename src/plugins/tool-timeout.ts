@@ -1,4 +1,4 @@
-import { type PluginContext, RepriseError } from './api.ts'
+import { type PluginContext, RepriseError } from '../api.ts'
 
 export const name = 'tool-timeout'
 // Innermost, so that each attempt of a retrying wrapper gets the whole time.

@@ -5,7 +5,7 @@ import { fork } from '../../src/history/fork.ts'
 import { exportSession } from '../../src/history/sharing/export.ts'
 import { saveExport } from '../../src/history/sharing/export-file.ts'
 import { importSession } from '../../src/history/sharing/import.ts'
-import { assertReplays, type ReplayOptions, replay } from '../../src/testing/index.ts'
+import { assertReplays, type ReplayOptions, replay } from '../../src/measure/testing/index.ts'
 import { describeWith } from '../support/programs.ts'
 import { world } from '../support/world.ts'
 

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { CHAIN_START, encodeLine } from '../../src/session/line-format.ts'
-import { collect, note, SAMPLE, savedLog, start } from '../session/store-samples.ts'
+import { CHAIN_START, encodeLine } from '../../src/core/session/line-format.ts'
+import { collect, note, SAMPLE, savedLog, start } from '../core/session/store-samples.ts'
 import { fuzzRuns } from '../support/fuzz.ts'
 
 const place = fc.noBias(fc.nat(1_000_000))

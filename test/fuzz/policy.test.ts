@@ -1,13 +1,13 @@
 // Commands here are only analysed, never run.
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { judge } from '../../src/policy/judge.ts'
-import { compileRules } from '../../src/policy/policy.ts'
-import { parseRule } from '../../src/policy/rules.ts'
-import { analyseCommand } from '../../src/policy/shell/index.ts'
-import { literally, wildcard } from '../../src/policy/wildcard.ts'
-import { hasEffects } from '../../src/protocol/intents.ts'
-import { MODES } from '../../src/protocol/settings.ts'
+import { judge } from '../../src/core/policy/judge.ts'
+import { compileRules } from '../../src/core/policy/policy.ts'
+import { parseRule } from '../../src/core/policy/rules.ts'
+import { analyseCommand } from '../../src/core/policy/shell/index.ts'
+import { literally, wildcard } from '../../src/core/policy/wildcard.ts'
+import { hasEffects } from '../../src/core/protocol/intents.ts'
+import { MODES } from '../../src/core/protocol/settings.ts'
 import { fuzzRuns } from '../support/fuzz.ts'
 
 const places = { roots: ['/w'], userHome: '/u', home: '/u/.reprise', blobs: '/u/.reprise/blobs', ignoreCase: false }

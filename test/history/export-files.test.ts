@@ -6,7 +6,7 @@ import { fork } from '../../src/history/fork.ts'
 import { type ExportOptions, exportSession } from '../../src/history/sharing/export.ts'
 import { importSession } from '../../src/history/sharing/import.ts'
 import { verify } from '../../src/history/verify.ts'
-import { collect } from '../session/store-samples.ts'
+import { collect } from '../core/session/store-samples.ts'
 import { world } from '../support/world.ts'
 
 const SECRET = 'Zq81mVx0LpT47wKc93Hd'

@@ -2,13 +2,13 @@ import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
 import { expect, test, vi } from 'vitest'
+import { sha256 } from '../../src/core/protocol/hash.ts'
+import { fileBlobs } from '../../src/core/session/file-blobs.ts'
+import { syncFolder } from '../../src/core/session/folders.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
-import { sha256 } from '../../src/protocol/hash.ts'
-import { fileBlobs } from '../../src/session/file-blobs.ts'
-import { syncFolder } from '../../src/session/folders.ts'
 import { scratch, world } from '../support/world.ts'
 
-vi.mock('../../src/session/folders.ts', { spy: true })
+vi.mock('../../src/core/session/folders.ts', { spy: true })
 
 /** A workspace of 600 files in three folders, after the agent has run `command` in it. */
 async function after(command: string, prepare = 'true') {

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process'
 import { expect, test } from 'vitest'
+import { Journal } from '../../src/core/session/journal.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
-import { Journal } from '../../src/session/journal.ts'
 import { world } from '../support/world.ts'
 
 const COMMIT = 'git -c user.name=Test -c user.email=test@example.test commit -qm One'

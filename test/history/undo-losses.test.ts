@@ -3,11 +3,11 @@ import fs from 'node:fs'
 import path from 'node:path'
 import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
+import { Journal } from '../../src/core/session/journal.ts'
 import { diff } from '../../src/history/checkpoints/diff.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
 import { forkWorktree } from '../../src/history/checkpoints/worktree.ts'
 import { fork } from '../../src/history/fork.ts'
-import { Journal } from '../../src/session/journal.ts'
 import { scratch, world } from '../support/world.ts'
 
 const bash = (command: string) => ({ calls: [{ name: 'bash', arguments: { command } }] })

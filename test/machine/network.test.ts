@@ -5,6 +5,8 @@ import http from 'node:http'
 import net from 'node:net'
 import { text } from 'node:stream/consumers'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import type { Agent } from '../../src/core/protocol/agent.ts'
+import type { ApprovalAnswer, ApprovalRequest } from '../../src/core/protocol/tools.ts'
 import {
   audit,
   exportSession,
@@ -20,8 +22,6 @@ import { openNetwork } from '../../src/machine/network/index.ts'
 import { Names } from '../../src/machine/network/names.ts'
 import { makeNamespace, type Namespace } from '../../src/machine/network/namespace.ts'
 import { type Backend, probe } from '../../src/machine/sandbox/probe.ts'
-import type { Agent } from '../../src/protocol/agent.ts'
-import type { ApprovalAnswer, ApprovalRequest } from '../../src/protocol/tools.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { listen, proxyServer } from '../support/proxy.ts'
 import { world } from '../support/world.ts'

@@ -1,6 +1,6 @@
 import { basename } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import type { PluginContext } from '../../src/plugins/api.ts'
+import type { PluginContext } from '../../src/api.ts'
 import { boundedGlob } from '../../src/plugins/bash/glob.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'

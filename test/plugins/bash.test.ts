@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process'
 import { rmSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import type { PluginContext } from '../../src/api.ts'
 import { findShell, shellArgv } from '../../src/machine/process/shell.ts'
-import type { PluginContext } from '../../src/plugins/api.ts'
 import { inNewSession, sleepers } from '../support/processes.ts'
 import { world } from '../support/world.ts'
 

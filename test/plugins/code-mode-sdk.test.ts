@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process'
 import { resolve } from 'node:path'
 import { expect, test } from 'vitest'
-import type { Offer } from '../../src/plugins/api.ts'
+import type { Offer } from '../../src/api.ts'
 import { declarations, sdkSection } from '../../src/plugins/code-mode/sdk.ts'
 import { world } from '../support/world.ts'
 

@@ -1,9 +1,9 @@
 import fs from 'node:fs'
 import { describe, expect, it, onTestFinished } from 'vitest'
-import type { PluginContext } from '../../src/plugins/api.ts'
+import type { PluginContext } from '../../src/api.ts'
+import { scriptedModel } from '../../src/measure/testing/index.ts'
+import type { Reply, ScriptedRequest } from '../../src/measure/testing/script.ts'
 import { statedWindow } from '../../src/plugins/compaction/stated-window.ts'
-import { scriptedModel } from '../../src/testing/index.ts'
-import type { Reply, ScriptedRequest } from '../../src/testing/script.ts'
 import { world } from '../support/world.ts'
 
 const WINDOW_BYTES = 80_000

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
-import { harnessOptions } from '../../src/cli/flags.ts'
-import { jsonOf } from '../../src/protocol/json-answer.ts'
+import { jsonOf } from '../../src/core/protocol/json-answer.ts'
+import { harnessOptions } from '../../src/ui/cli/flags.ts'
 import { callTo, toolPlugin } from '../support/plugins.ts'
 import { scratch, world } from '../support/world.ts'
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { memoryStore } from '../../src/index.ts'
-import { assertReplays } from '../../src/testing/index.ts'
+import { assertReplays } from '../../src/measure/testing/index.ts'
 import { world } from '../support/world.ts'
 
 const hermes = (name, args) => `<tool_call>\n${JSON.stringify({ name, arguments: args })}\n</tool_call>`

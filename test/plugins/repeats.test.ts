@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { assertReplays } from '../../src/testing/index.ts'
+import { assertReplays } from '../../src/measure/testing/index.ts'
 import { callTo, toolPlugin } from '../support/plugins.ts'
 import { world } from '../support/world.ts'
 

@@ -30,16 +30,16 @@ beforeEach(() => {
   write('package-lock.json', '{ "packages": {} }')
   write('src/app/harness.ts', 'export const shared = {}')
   write('src/index.ts', "export { shared } from './app/harness.ts'")
-  write('src/testing/index.ts', "export { shared } from '../app/harness.ts'")
-  write('src/cli/program.ts', "import '../app/harness.ts'")
-  write('src/cli/lazy.ts', "export default 'old'")
+  write('src/measure/testing/index.ts', "export { shared } from '../../app/harness.ts'")
+  write('src/ui/cli/program.ts', "import '../../app/harness.ts'")
+  write('src/ui/cli/lazy.ts', "export default 'old'")
   write('src/plugins/code-mode/worker.ts', '')
   write('src/machine/image-worker.ts', '')
   write('src/kit.ts', "export { shared } from './app/harness.ts'")
   write('web/main.tsx', "import './main.css'")
   for (const name of ['main.css', 'index.html', 'icon.svg']) write(`web/${name}`, '')
   write(
-    'src/cli/main.ts',
+    'src/ui/cli/main.ts',
     `import './program.ts'
     async function main() {
       console.log(process.argv.slice(2).join('|') || process.env.REPRISE_DEMO_IF_UNCONFIGURED)
@@ -62,7 +62,7 @@ test('a program that is running keeps its own code through several builds at onc
   await build()
   const running = spawn(process.execPath, ['dist/cli.cjs', 'wait'], { cwd: root })
   await once(running.stdout, 'readable')
-  write('src/cli/lazy.ts', "export default 'new'")
+  write('src/ui/cli/lazy.ts', "export default 'new'")
   await Promise.all([build(), build(), build()])
   running.stdin.end()
   expect(await text(running.stdout)).toBe('wait\nold\n')
@@ -71,13 +71,13 @@ test('a program that is running keeps its own code through several builds at onc
 
 test('a failed build leaves dist as it was', async () => {
   await build()
-  write('src/cli/lazy.ts', 'export default')
+  write('src/ui/cli/lazy.ts', 'export default')
   await expect(build()).rejects.toMatchObject({ code: 1 })
   expect((await node('dist/cli.cjs', 'go')).stdout).toBe('go\nold\n')
 })
 
 test('the entry points share their modules, and bundled packages keep their licences', async () => {
-  write('src/cli/lazy.ts', "export { stringify as default } from 'yaml'")
+  write('src/ui/cli/lazy.ts', "export { stringify as default } from 'yaml'")
   await build()
   write(
     'same.js',
@@ -90,7 +90,7 @@ test('the entry points share their modules, and bundled packages keep their lice
 test('starting builds only what has changed, and says so on stderr', async () => {
   expect(await node('scripts/start.mjs')).toEqual({ stdout: '1\nold\n', stderr: 'Building...\n' })
   expect(await node('scripts/start.mjs', 'run', 'a b')).toEqual({ stdout: 'run|a b\nold\n', stderr: '' })
-  write('src/cli/lazy.ts', "export default 'new'")
+  write('src/ui/cli/lazy.ts', "export default 'new'")
   expect(await node('scripts/start.mjs')).toEqual({ stdout: '1\nnew\n', stderr: 'Building...\n' })
 })
 
@@ -125,9 +125,9 @@ test('a code cache is used only with the very source that it was made from', asy
 test("cached code imports a user's module, which gets the running copy of the library", async () => {
   write('plugin.mjs', "export { shared } from './dist/index.js'")
   write(
-    'src/cli/lazy.ts',
+    'src/ui/cli/lazy.ts',
     [
-      "import { shared } from '../app/harness.ts'",
+      "import { shared } from '../../app/harness.ts'",
       "const plugin = new URL('../../plugin.mjs', import.meta.url).href",
       `export default import(plugin).then((theirs) => [theirs.shared === shared, "import('x')"].join())`,
     ].join('\n'),
@@ -137,7 +137,7 @@ test("cached code imports a user's module, which gets the running copy of the li
 })
 
 test('a stack trace names the line of the chunk, and a failed warm-up does not fail the build', async () => {
-  write('src/cli/lazy.ts', "function faulty() {\n  throw new Error('here')\n}\nexport default faulty()")
+  write('src/ui/cli/lazy.ts', "function faulty() {\n  throw new Error('here')\n}\nexport default faulty()")
   expect(await build()).toMatchObject({ stderr: expect.stringContaining('The warm-up run failed') })
   const { stderr } = await node('dist/cli.cjs', 'go').catch((error) => error)
   const [, file = '', line] = /at faulty \((.*):(\d+):\d+\)/.exec(stderr) ?? []

@@ -8,18 +8,18 @@ test('the import check fails on each kind of bad import, and on nothing else', (
   const root = mkdtempSync(join(tmpdir(), 'reprise-imports-'))
   onTestFinished(() => rmSync(root, { recursive: true }))
   const imports: [from: string, to: string, broken?: string][] = [
-    ['cli/a', 'testing/a'],
-    ['plugins/api', 'agent/a'],
-    ['plugins/one/a', 'plugins/api'],
+    ['ui/cli/a', 'measure/testing/a'],
+    ['api', 'core/agent/a'],
+    ['plugins/one/a', 'api'],
     ['plugins/one/b', 'plugins/one/a'],
     ['plugins/lone', 'machine/a'],
-    ['protocol/a', 'machine/a', 'protocol-imports-downward'],
-    ['app/a', 'testing/a', 'app-imports-downward'],
-    ['plugins/one/c', 'agent/a', 'plugins-use-the-public-api'],
+    ['core/protocol/a', 'machine/a', 'core/protocol-imports-downward'],
+    ['app/a', 'measure/testing/a', 'app-imports-downward'],
+    ['plugins/one/c', 'core/agent/a', 'plugins-use-the-public-api'],
     ['plugins/two/a', 'plugins/one/a', 'plugins-use-the-public-api'],
     ['stray/a', 'machine/a', 'every-file-has-a-layer'],
-    ['kernel/a', 'kernel/b', 'no-cycles'],
-    ['kernel/b', 'kernel/a'],
+    ['core/kernel/a', 'core/kernel/b', 'no-cycles'],
+    ['core/kernel/b', 'core/kernel/a'],
   ]
   const write = (name: string, text: string): void => {
     mkdirSync(join(root, 'src', dirname(name)), { recursive: true })

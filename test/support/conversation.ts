@@ -1,7 +1,7 @@
 import { expect, onTestFinished, vi } from 'vitest'
-import { Conversation } from '../../src/conversation/conversation.ts'
 import { eventsOf } from '../../src/index.ts'
-import { Transcript } from '../../src/view/transcript.ts'
+import { Conversation } from '../../src/ui/conversation/conversation.ts'
+import { Transcript } from '../../src/ui/view/transcript.ts'
 import { scratch } from './world.ts'
 
 /** A scratch place with a conversation on it, in `full` mode unless told otherwise. */

@@ -1,5 +1,5 @@
 import http from 'node:http'
-import type { ScriptedModel } from '../../src/testing/index.ts'
+import type { ScriptedModel } from '../../src/measure/testing/index.ts'
 import { listen } from './proxy.ts'
 
 /** A server that answers with `pages(body)` by path, and passes requests for replies on to `model`. */

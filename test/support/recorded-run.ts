@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { onTestFinished } from 'vitest'
 import { createHarness } from '../../src/index.ts'
-import { scriptedModel } from '../../src/testing/index.ts'
+import { scriptedModel } from '../../src/measure/testing/index.ts'
 import { plugin } from './plugins.ts'
 import { scratch } from './world.ts'
 

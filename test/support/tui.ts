@@ -1,5 +1,5 @@
 import { expect, vi } from 'vitest'
-import type { Wire } from '../../src/testing/index.ts'
+import type { Wire } from '../../src/measure/testing/index.ts'
 import { tmuxWorld } from './tmux.ts'
 
 const PATIENCE = { timeout: 20_000, interval: 40 }

@@ -3,10 +3,10 @@ import http from 'node:http'
 import os from 'node:os'
 import path from 'node:path'
 import { expect, onTestFinished } from 'vitest'
+import { SERVER_KINDS } from '../../src/core/protocol/requests.ts'
+import { PRESETS } from '../../src/core/wire/presets.ts'
 import { createHarness, eventsOf, fileStore, type HarnessOptions } from '../../src/index.ts'
-import { SERVER_KINDS } from '../../src/protocol/requests.ts'
-import { PRESETS } from '../../src/providers/presets.ts'
-import { scriptedModel } from '../../src/testing/index.ts'
+import { scriptedModel } from '../../src/measure/testing/index.ts'
 import { listen } from './proxy.ts'
 
 /** A home, a workspace and a scripted model of a test's own. They are removed when it ends. */

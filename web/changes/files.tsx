@@ -1,8 +1,8 @@
 import type { JSX } from 'preact'
 import { useMemo, useRef, useState } from 'preact/hooks'
-import { count } from '../../src/protocol/text.ts'
-import type { FileDiff } from '../../src/server/api.ts'
-import { visible } from '../../src/view/visible.ts'
+import { count } from '../../src/core/protocol/text.ts'
+import type { FileDiff } from '../../src/ui/server/api.ts'
+import { visible } from '../../src/ui/view/visible.ts'
 import { Diff, DiffCounts } from '../ui/diff.tsx'
 import { lineCounts } from '../ui/diff-lines.ts'
 

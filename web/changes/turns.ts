@@ -1,6 +1,6 @@
-import type { SessionEvent } from '../../src/protocol/events.ts'
-import { isRecord } from '../../src/protocol/json.ts'
-import { oneLine } from '../../src/protocol/text.ts'
+import type { SessionEvent } from '../../src/core/protocol/events.ts'
+import { isRecord } from '../../src/core/protocol/json.ts'
+import { oneLine } from '../../src/core/protocol/text.ts'
 
 export interface ChangingTurn {
   turn: number

@@ -1,7 +1,7 @@
 import './charts.css'
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
-import type { ContextSeries, Stats } from '../../src/server/api.ts'
+import type { ContextSeries, Stats } from '../../src/ui/server/api.ts'
 import type { ViewProps } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
 import { go, linkTo } from '../data/route.ts'

@@ -1,6 +1,6 @@
-import { count } from '../../src/protocol/text.ts'
-import type { ContextSeries, RequestStats } from '../../src/server/api.ts'
-import { dollars, size, thousands } from '../../src/view/wording.ts'
+import { count } from '../../src/core/protocol/text.ts'
+import type { ContextSeries, RequestStats } from '../../src/ui/server/api.ts'
+import { dollars, size, thousands } from '../../src/ui/view/wording.ts'
 import type { Column } from './geometry.ts'
 
 /** A chart's data. It has a column for each request, so that all charts share one axis. */

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact'
-import { count } from '../../src/protocol/text.ts'
-import type { Stats } from '../../src/server/api.ts'
-import { dollars, duration, thousands } from '../../src/view/wording.ts'
+import { count } from '../../src/core/protocol/text.ts'
+import type { Stats } from '../../src/ui/server/api.ts'
+import { dollars, duration, thousands } from '../../src/ui/view/wording.ts'
 
 const WAITS = [
   ['model', 'model', 'accent'],

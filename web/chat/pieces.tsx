@@ -1,9 +1,9 @@
 import type { ComponentChildren, JSX } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
-import type { ImageRef } from '../../src/protocol/messages.ts'
-import { count, head, tail } from '../../src/protocol/text.ts'
-import { lastDrawn } from '../../src/view/call-output.ts'
-import type { Entry, Todo } from '../../src/view/entries.ts'
+import type { ImageRef } from '../../src/core/protocol/messages.ts'
+import { count, head, tail } from '../../src/core/protocol/text.ts'
+import { lastDrawn } from '../../src/ui/view/call-output.ts'
+import type { Entry, Todo } from '../../src/ui/view/entries.ts'
 import { legible } from '../ui/legible.ts'
 
 const EXCERPT_LENGTH = 2000

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
-import type { Reply } from '../../src/view/exchange.ts'
+import type { Reply } from '../../src/ui/view/exchange.ts'
 import { KeyForm } from '../shell/key-form.tsx'
 import { KeyTable } from '../shell/keys.tsx'
 import { Diff } from '../ui/diff.tsx'

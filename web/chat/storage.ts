@@ -1,4 +1,4 @@
-import type { ImageRef } from '../../src/protocol/messages.ts'
+import type { ImageRef } from '../../src/core/protocol/messages.ts'
 
 export interface Draft {
   text: string

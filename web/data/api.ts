@@ -1,5 +1,5 @@
-import { RepriseError } from '../../src/protocol/errors.ts'
-import type { Failure } from '../../src/server/api.ts'
+import { RepriseError } from '../../src/core/protocol/errors.ts'
+import type { Failure } from '../../src/ui/server/api.ts'
 
 /** Asks the server. It rejects with the server's own code and message, or with `OFFLINE`. `path` follows `/api`. */
 export async function request(path: string, init?: RequestInit): Promise<Response> {

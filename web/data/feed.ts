@@ -1,8 +1,8 @@
 import { useEffect, useMemo, useReducer } from 'preact/hooks'
-import { RepriseError } from '../../src/protocol/errors.ts'
-import type { LiveEvent, SessionEvent } from '../../src/protocol/events.ts'
-import type { Failure, Standing } from '../../src/server/api.ts'
-import { Transcript } from '../../src/view/transcript.ts'
+import { RepriseError } from '../../src/core/protocol/errors.ts'
+import type { LiveEvent, SessionEvent } from '../../src/core/protocol/events.ts'
+import type { Failure, Standing } from '../../src/ui/server/api.ts'
+import { Transcript } from '../../src/ui/view/transcript.ts'
 import { get } from './api.ts'
 
 /** A session opens on its last events, so that its length does not matter. The rest follows a page at a time. */

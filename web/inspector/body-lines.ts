@@ -1,4 +1,4 @@
-import { head } from '../../src/protocol/text.ts'
+import { head } from '../../src/core/protocol/text.ts'
 
 const PIECE = 2000
 

@@ -1,5 +1,5 @@
-import type { RequestStats } from '../../src/server/api.ts'
-import { duration, size } from '../../src/view/wording.ts'
+import type { RequestStats } from '../../src/ui/server/api.ts'
+import { duration, size } from '../../src/ui/view/wording.ts'
 
 /** The shortest time for which providers keep a prefix. */
 const EXPIRY_MS = 5 * 60_000

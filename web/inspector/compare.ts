@@ -1,5 +1,5 @@
 import { diffArrays } from 'diff'
-import type { Part } from '../../src/server/api.ts'
+import type { Part } from '../../src/ui/server/api.ts'
 
 /** What became of a part. `prefix` can come from a cache; `resent` is unchanged too, but follows a change. */
 export type Fate = 'prefix' | 'resent' | 'appended' | 'inserted' | 'rewritten' | 'removed'

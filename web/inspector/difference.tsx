@@ -1,6 +1,6 @@
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
-import type { Why } from '../../src/server/api.ts'
+import type { Why } from '../../src/ui/server/api.ts'
 import { useResource } from '../data/resource.ts'
 import { Empty, Failed, Loading } from '../ui/states.tsx'
 import { compare, type Fate } from './compare.ts'

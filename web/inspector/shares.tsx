@@ -1,5 +1,5 @@
 import type { JSX } from 'preact'
-import { size } from '../../src/view/wording.ts'
+import { size } from '../../src/ui/view/wording.ts'
 
 interface Props {
   label: string

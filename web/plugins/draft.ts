@@ -1,4 +1,4 @@
-import { isRecord, type Json, type JsonObject, type JsonSchema } from '../../src/protocol/json.ts'
+import { isRecord, type Json, type JsonObject, type JsonSchema } from '../../src/core/protocol/json.ts'
 
 /** The control that edits a value. */
 export type Shape = { schema: JsonSchema; isRequired?: boolean } & (

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact'
 import { useId } from 'preact/hooks'
-import type { Json } from '../../src/protocol/json.ts'
+import type { Json } from '../../src/core/protocol/json.ts'
 import { type Draft, draftOf, partOf, type Shape } from './draft.ts'
 
 interface Props<Kind = Shape['kind']> {

@@ -1,7 +1,7 @@
 import './plugins.css'
 import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
-import type { Plugins as Listing } from '../../src/server/api.ts'
+import type { Plugins as Listing } from '../../src/ui/server/api.ts'
 import { useResource } from '../data/resource.ts'
 import { Fault } from '../ui/fault.tsx'
 import { Empty, Failed, Loading } from '../ui/states.tsx'

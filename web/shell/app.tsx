@@ -1,7 +1,7 @@
 import './shell.css'
 import type { JSX } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
-import { codeOf, messageOf } from '../../src/protocol/errors.ts'
+import { codeOf, messageOf } from '../../src/core/protocol/errors.ts'
 import { go, useRoute } from '../data/route.ts'
 import { Plugins } from '../plugins/index.tsx'
 import { legible } from '../ui/legible.ts'

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact'
 import { useState } from 'preact/hooks'
-import { messageOf } from '../../src/protocol/errors.ts'
+import { messageOf } from '../../src/core/protocol/errors.ts'
 import { post } from '../data/api.ts'
 import type { Feed } from '../data/feed.ts'
 import { linkTo, VIEWS, type View } from '../data/route.ts'

@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks'
-import type { SessionRow } from '../../src/server/api.ts'
+import type { SessionRow } from '../../src/ui/server/api.ts'
 import { get } from '../data/api.ts'
 
 const POLL_MS = 2000

@@ -1,4 +1,4 @@
-import type { SessionRow } from '../../src/server/api.ts'
+import type { SessionRow } from '../../src/ui/server/api.ts'
 
 export interface Project {
   cwd: string

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact'
-import { decider } from '../../src/view/verdicts.ts'
-import { duration, size, thousands } from '../../src/view/wording.ts'
+import { decider } from '../../src/ui/view/verdicts.ts'
+import { duration, size, thousands } from '../../src/ui/view/wording.ts'
 import { linkTo } from '../data/route.ts'
 import { firstWhere } from './clock.ts'
 import { dataOf, type Span, type Trace } from './trace.ts'

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact'
 import { useLayoutEffect, useRef, useState } from 'preact/hooks'
-import { duration } from '../../src/view/wording.ts'
+import { duration } from '../../src/ui/view/wording.ts'
 import { type Move, useGestures } from './gestures.ts'
 import { around, type Mark, marksOf, type Range, ticksOf } from './scale.ts'
 import type { Line, Span, Trace } from './trace.ts'

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
-import { head } from '../../src/protocol/text.ts'
+import { head } from '../../src/core/protocol/text.ts'
 
 const FIRST = 4000
 

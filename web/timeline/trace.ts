@@ -1,6 +1,6 @@
-import type { CoreEvent, EventData, EventType, SessionEvent } from '../../src/protocol/events.ts'
-import { oneLine } from '../../src/protocol/text.ts'
-import { gist } from '../../src/view/wording.ts'
+import type { CoreEvent, EventData, EventType, SessionEvent } from '../../src/core/protocol/events.ts'
+import { oneLine } from '../../src/core/protocol/text.ts'
+import { gist } from '../../src/ui/view/wording.ts'
 import { Clock, firstWhere, type Gap } from './clock.ts'
 
 const LANE_OF = {

@@ -1,8 +1,8 @@
-import { textOf } from '../../src/protocol/messages.ts'
-import { count, head, oneLine } from '../../src/protocol/text.ts'
-import { noteOf } from '../../src/view/notes.ts'
-import { decider, permitText } from '../../src/view/verdicts.ts'
-import { gist, size, thousands } from '../../src/view/wording.ts'
+import { textOf } from '../../src/core/protocol/messages.ts'
+import { count, head, oneLine } from '../../src/core/protocol/text.ts'
+import { noteOf } from '../../src/ui/view/notes.ts'
+import { decider, permitText } from '../../src/ui/view/verdicts.ts'
+import { gist, size, thousands } from '../../src/ui/view/wording.ts'
 import type { Line } from './trace.ts'
 
 const TIME = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' })

@@ -1,6 +1,6 @@
 import './fault.css'
 import type { JSX } from 'preact'
-import { messageOf } from '../../src/protocol/errors.ts'
+import { messageOf } from '../../src/core/protocol/errors.ts'
 import { sentence } from './states.tsx'
 
 /** Why an action failed, beside its control. Without an error it is nothing. */

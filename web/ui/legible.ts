@@ -1,4 +1,4 @@
-import { printable } from '../../src/protocol/text.ts'
+import { printable } from '../../src/core/protocol/text.ts'
 
 /** `text` with its controls spelt out in ASCII: many fonts lack the pictures that a terminal shows for them. */
 export function legible(text: string): string {

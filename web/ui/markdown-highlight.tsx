@@ -1,7 +1,7 @@
 import type { LanguageFn } from 'highlight.js'
 import engine from 'highlight.js/lib/core'
 import type { ComponentChild } from 'preact'
-import { ALIASES, GRAMMARS } from '../../src/view/grammars.ts'
+import { ALIASES, GRAMMARS } from '../../src/ui/view/grammars.ts'
 
 const TAG = /(<span class="[^"]*">|<\/span>)/
 const ESCAPES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&#x27;': "'" }

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact'
-import { codeOf, messageOf } from '../../src/protocol/errors.ts'
+import { codeOf, messageOf } from '../../src/core/protocol/errors.ts'
 
 /** Says why there is nothing here, and what would change that. */
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }): JSX.Element {

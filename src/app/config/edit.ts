@@ -1,10 +1,10 @@
 import { mkdirSync, statSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { type Document, isMap, isScalar, parseDocument } from 'yaml'
+import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { charsetOf, decodeText, firstUnencodable, markOf } from '../../machine/encoding.ts'
 import { entryAt, replaceFile } from '../../machine/files.ts'
 import { realPath } from '../../machine/paths.ts'
-import { messageOf, RepriseError } from '../../protocol/errors.ts'
 import { parseConfig } from './parse.ts'
 import { readConfigFile } from './read.ts'
 

@@ -3,11 +3,11 @@ import { randomUUID } from 'node:crypto'
 import { rmSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { join } from 'node:path'
+import { codeOf } from '../../core/protocol/errors.ts'
+import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import { namesIn } from '../../machine/files.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { writePrivateJson } from '../../machine/private-file.ts'
-import { codeOf } from '../../protocol/errors.ts'
-import { isRecord, parseJson } from '../../protocol/json.ts'
 import type { Restricted } from './types.ts'
 
 /** What one project's config forbade when a session began. */

@@ -1,7 +1,7 @@
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { canonicalProvider, type ProviderConfig } from '../../protocol/requests.ts'
-import { VERDICTS } from '../../protocol/settings.ts'
+import { canonicalProvider, type ProviderConfig } from '../../core/protocol/requests.ts'
+import { VERDICTS } from '../../core/protocol/settings.ts'
 import type {
   Config,
   ConfigPath,

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs'
-import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
+import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 
 const MAX_BYTES = 1024 * 1024
 

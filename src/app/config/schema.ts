@@ -1,6 +1,6 @@
-import type { ObjectSchema } from '../../protocol/json.ts'
-import { type ModelTraits, type Price, type ProviderConfig, SERVER_KINDS } from '../../protocol/requests.ts'
-import { MODES } from '../../protocol/settings.ts'
+import type { ObjectSchema } from '../../core/protocol/json.ts'
+import { type ModelTraits, type Price, type ProviderConfig, SERVER_KINDS } from '../../core/protocol/requests.ts'
+import { MODES } from '../../core/protocol/settings.ts'
 import type { Config, ConfigRow, McpServerConfig, SandboxConfig } from './types.ts'
 
 const text = { type: 'string', minLength: 1 }

@@ -1,8 +1,8 @@
-import type { SchemaProblem } from '../../protocol/schema.ts'
-import { describePath } from '../../protocol/schema-wording.ts'
-import type { Environment } from '../../providers/directory.ts'
-import { secretsOf } from '../../providers/keys.ts'
-import { KEY_VARIABLES } from '../../providers/presets.ts'
+import type { SchemaProblem } from '../../core/protocol/schema.ts'
+import { describePath } from '../../core/protocol/schema-wording.ts'
+import type { Environment } from '../../core/wire/directory.ts'
+import { secretsOf } from '../../core/wire/keys.ts'
+import { KEY_VARIABLES } from '../../core/wire/presets.ts'
 import type { Layer, LoadedConfig, McpServerConfig } from './types.ts'
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g

@@ -1,6 +1,6 @@
-import type { JsonObject } from '../../protocol/json.ts'
-import type { ProviderConfig } from '../../protocol/requests.ts'
-import type { Mode, Rules, VerdictKind } from '../../protocol/settings.ts'
+import type { JsonObject } from '../../core/protocol/json.ts'
+import type { ProviderConfig } from '../../core/protocol/requests.ts'
+import type { Mode, Rules, VerdictKind } from '../../core/protocol/settings.ts'
 
 /** The keys and indexes that lead to a setting. */
 export type ConfigPath = readonly (string | number)[]

@@ -10,12 +10,12 @@ import {
   parseDocument,
   visit,
 } from 'yaml'
+import { RepriseError } from '../../core/protocol/errors.ts'
+import { nestsDeeperThan, parseJson } from '../../core/protocol/json.ts'
+import { strictJson } from '../../core/protocol/json-comments.ts'
+import { MAX_JSON_DEPTH, tooDeep } from '../../core/protocol/json-depth.ts'
+import { describePath } from '../../core/protocol/schema-wording.ts'
 import { tooDeepAt } from '../../machine/yaml-depth.ts'
-import { RepriseError } from '../../protocol/errors.ts'
-import { nestsDeeperThan, parseJson } from '../../protocol/json.ts'
-import { strictJson } from '../../protocol/json-comments.ts'
-import { MAX_JSON_DEPTH, tooDeep } from '../../protocol/json-depth.ts'
-import { describePath } from '../../protocol/schema-wording.ts'
 import type { ConfigPath } from './types.ts'
 
 /** A file's value, and the way back from a key to its line. */

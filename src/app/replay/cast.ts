@@ -1,9 +1,9 @@
 // Which of today's plugins take part in a replay, and how much of each.
-import type { Plugin, PluginContext } from '../../agent/plugin.ts'
-import type { ConfiguredPlugin } from '../../agent/runtime.ts'
-import type { Seams } from '../../agent/seams.ts'
-import { isRecord } from '../../protocol/json.ts'
-import type { Offer, ToolCall, Verdict } from '../../protocol/tools.ts'
+import type { Plugin, PluginContext } from '../../core/agent/plugin.ts'
+import type { ConfiguredPlugin } from '../../core/agent/runtime.ts'
+import type { Seams } from '../../core/agent/seams.ts'
+import { isRecord } from '../../core/protocol/json.ts'
+import type { Offer, ToolCall, Verdict } from '../../core/protocol/tools.ts'
 import { BUILT_INS } from '../built-ins.ts'
 import type { Recording } from './recording.ts'
 

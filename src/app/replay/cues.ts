@@ -1,6 +1,6 @@
-import type { CoreEvent, InboxItem } from '../../protocol/events.ts'
-import type { Source } from '../../protocol/messages.ts'
-import { owed } from '../../session/owed.ts'
+import type { CoreEvent, InboxItem } from '../../core/protocol/events.ts'
+import type { Source } from '../../core/protocol/messages.ts'
+import { owed } from '../../core/session/owed.ts'
 import { type Entry, isOutcome, type Recording, wasJudged } from './recording.ts'
 
 /** A point in a step that no event marks. */

@@ -1,10 +1,10 @@
 import { structuredPatch } from 'diff'
+import type { Decider, EventData } from '../../core/protocol/events.ts'
+import type { JsonObject } from '../../core/protocol/json.ts'
+import { messagesOf, type SessionState } from '../../core/protocol/state.ts'
+import { count, head, printable } from '../../core/protocol/text.ts'
+import { requestParts } from '../../core/session/request-parts.ts'
 import { headerParts, messageParts, type Part } from '../../history/parts.ts'
-import type { Decider, EventData } from '../../protocol/events.ts'
-import type { JsonObject } from '../../protocol/json.ts'
-import { messagesOf, type SessionState } from '../../protocol/state.ts'
-import { count, head, printable } from '../../protocol/text.ts'
-import { requestParts } from '../../session/request-parts.ts'
 
 /** The first point at which a replay left the record. */
 export interface Divergence {

@@ -1,7 +1,7 @@
-import { ModelError } from '../../protocol/errors.ts'
-import type { Block, CallBlock } from '../../protocol/messages.ts'
-import type { ModelChoice, ModelSpec, StreamEvent } from '../../protocol/requests.ts'
-import { ProviderDirectory, type Target } from '../../providers/directory.ts'
+import { ModelError } from '../../core/protocol/errors.ts'
+import type { Block, CallBlock } from '../../core/protocol/messages.ts'
+import type { ModelChoice, ModelSpec, StreamEvent } from '../../core/protocol/requests.ts'
+import { ProviderDirectory, type Target } from '../../core/wire/directory.ts'
 import type { RecordedRequest } from './recording.ts'
 
 /** A request that failed so is sent again only once it has been changed. */

@@ -1,6 +1,6 @@
-import type { Driver } from '../../agent/driver.ts'
-import type { CoreEvent } from '../../protocol/events.ts'
-import type { Settings } from '../../protocol/settings.ts'
+import type { Driver } from '../../core/agent/driver.ts'
+import type { CoreEvent } from '../../core/protocol/events.ts'
+import type { Settings } from '../../core/protocol/settings.ts'
 import { type Cue, eventNamer, type Pause } from './cues.ts'
 
 /** Once the replay has produced one of these, all that the record has before it is past. */

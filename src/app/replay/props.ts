@@ -1,11 +1,11 @@
 // What the plugins that take no part in a replay had contributed: tools, verdicts and slash commands.
-import type { PluginContext } from '../../agent/plugin.ts'
-import type { Disposer } from '../../kernel/registry.ts'
-import type { Agent } from '../../protocol/agent.ts'
-import { isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
-import { invocationOf } from '../../protocol/slash.ts'
-import type { SessionState } from '../../protocol/state.ts'
-import type { Tool, Verdict } from '../../protocol/tools.ts'
+import type { PluginContext } from '../../core/agent/plugin.ts'
+import type { Disposer } from '../../core/kernel/registry.ts'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { isRecord, type JsonObject, parseJson } from '../../core/protocol/json.ts'
+import { invocationOf } from '../../core/protocol/slash.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
+import type { Tool, Verdict } from '../../core/protocol/tools.ts'
 import type { RecordedCall, Recording } from './recording.ts'
 
 type ContextOf = (plugin: string) => PluginContext

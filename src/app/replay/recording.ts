@@ -1,13 +1,13 @@
+import type { Blobs } from '../../core/protocol/agent.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
+import type { CoreEvent, EventData } from '../../core/protocol/events.ts'
+import type { Settings } from '../../core/protocol/settings.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
+import { apply, EMPTY } from '../../core/session/fold.ts'
+import { assertInOrder } from '../../core/session/order.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import { eventsOf } from '../../history/lookup.ts'
 import { marksRedaction, redactedError } from '../../history/sharing/redaction-mark.ts'
-import type { Blobs } from '../../protocol/agent.ts'
-import { RepriseError } from '../../protocol/errors.ts'
-import type { CoreEvent, EventData } from '../../protocol/events.ts'
-import type { Settings } from '../../protocol/settings.ts'
-import type { SessionState } from '../../protocol/state.ts'
-import { apply, EMPTY } from '../../session/fold.ts'
-import { assertInOrder } from '../../session/order.ts'
-import type { SessionStore } from '../../session/store.ts'
 
 /** A core event, and the state that it met. */
 export interface Entry {

@@ -1,5 +1,5 @@
-import type { CoreEvent, Decider } from '../../protocol/events.ts'
-import type { SessionState } from '../../protocol/state.ts'
+import type { CoreEvent, Decider } from '../../core/protocol/events.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
 import { type Divergence, type ReplayReport, requestDivergence, verdictText } from './divergence.ts'
 import { type RecordedCall, type RecordedRequest, type Recording, wasJudged } from './recording.ts'
 

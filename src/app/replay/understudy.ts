@@ -1,7 +1,7 @@
-import { ToolError } from '../../protocol/errors.ts'
-import type { ApprovalAnswer, Tool, ToolCall, ToolResult } from '../../protocol/tools.ts'
-import type { Understudy } from '../../tools/registry.ts'
-import { NOT_RUN } from '../../tools/results.ts'
+import { ToolError } from '../../core/protocol/errors.ts'
+import type { ApprovalAnswer, Tool, ToolCall, ToolResult } from '../../core/protocol/tools.ts'
+import type { Understudy } from '../../core/tools/registry.ts'
+import { NOT_RUN } from '../../core/tools/results.ts'
 import { type RecordedCall, type Recording, wasJudged } from './recording.ts'
 import { type Referee, verdictDivergence } from './referee.ts'
 

@@ -1,10 +1,10 @@
 // Carries out a plan so that nothing is lost: not to a failure, not to a crash, and not to an edit made meanwhile.
 import { rmSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import type { Blobs } from '../../core/protocol/agent.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 import { namesIn } from '../../machine/files.ts'
-import type { Blobs } from '../../protocol/agent.ts'
-import { RepriseError } from '../../protocol/errors.ts'
-import { sha256 } from '../../protocol/hash.ts'
 import { contentOf, identityOf, type Plan, planReversal } from './plan.ts'
 import { blobOf, type FileChange, isSame, type Version } from './snapshots/changes.ts'
 import { entryBelow, versionAt } from './snapshots/disk.ts'

@@ -1,7 +1,7 @@
 // A snapshot shows all that changed while a command ran, whoever changed it. This tells the authors apart.
 import { join, relative, resolve } from 'node:path'
-import { isWithin } from '../../protocol/intents.ts'
-import type { SessionStore } from '../../session/store.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import { type Call, type Ledger, type Run, readLedger } from './ledger.ts'
 import type { Conflict } from './plan.ts'
 import { blobOf, type FileChange, foldersAbove, isSame } from './snapshots/changes.ts'

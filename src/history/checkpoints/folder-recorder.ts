@@ -1,6 +1,6 @@
 import { join, relative } from 'node:path'
-import type { Agent, ToolCall } from '../../plugins/api.ts'
-import { isWithin } from '../../protocol/intents.ts'
+import type { Agent, ToolCall } from '../../api.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
 import type { Outcome } from './snapshots/compare.ts'
 import { expireStores } from './snapshots/expiry.ts'
 import { type Site, TooLarge } from './snapshots/object-store.ts'

@@ -1,10 +1,10 @@
 import { relative } from 'node:path'
-import type { Blobs } from '../../protocol/agent.ts'
-import { RepriseError } from '../../protocol/errors.ts'
-import type { SessionEvent } from '../../protocol/events.ts'
-import { sha256 } from '../../protocol/hash.ts'
-import { count } from '../../protocol/text.ts'
-import type { SessionStore } from '../../session/store.ts'
+import type { Blobs } from '../../core/protocol/agent.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
+import { count } from '../../core/protocol/text.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import { eventsOf } from '../lookup.ts'
 import {
   blobOf,

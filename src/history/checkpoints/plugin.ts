@@ -1,4 +1,4 @@
-import type { Agent, Intent, PluginContext } from '../../plugins/api.ts'
+import type { Agent, Intent, PluginContext } from '../../api.ts'
 import type { Recorder } from './recorder.ts'
 import { restsOnUndo } from './unasked.ts'
 

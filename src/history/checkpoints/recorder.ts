@@ -1,7 +1,5 @@
 import { relative } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
-import { entryAt } from '../../machine/files.ts'
-import { findProgram } from '../../machine/process/find-program.ts'
 import {
   type Agent,
   type HostService,
@@ -10,8 +8,10 @@ import {
   type ToolCall,
   ToolError,
   type ToolResult,
-} from '../../plugins/api.ts'
-import { isWithin } from '../../protocol/intents.ts'
+} from '../../api.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import { entryAt } from '../../machine/files.ts'
+import { findProgram } from '../../machine/process/find-program.ts'
 import { FolderRecorder, type Watch } from './folder-recorder.ts'
 import { type Changed, foldersAbove, isCovered, isEmpty } from './snapshots/changes.ts'
 import type { Outcome } from './snapshots/compare.ts'

@@ -1,4 +1,4 @@
-import type { Blobs } from '../../protocol/agent.ts'
+import type { Blobs } from '../../core/protocol/agent.ts'
 import { fileOrLink, patchOf } from './diff.ts'
 import type { Call, Deed, Ledger, Span } from './ledger.ts'
 import { type Conflict, contentOf, type Plan } from './plan.ts'

@@ -1,6 +1,6 @@
 import { join } from 'node:path'
+import { messageOf } from '../../core/protocol/errors.ts'
 import { entryAt } from '../../machine/files.ts'
-import { messageOf } from '../../protocol/errors.ts'
 import type { Conflict } from './plan.ts'
 import { foldersAbove } from './snapshots/changes.ts'
 import {

@@ -1,8 +1,8 @@
 // What a command line shows that it will destroy. That is kept in full, or else the user is asked.
 import type { Stats } from 'node:fs'
 import { basename, join, relative } from 'node:path'
+import { type Intent, isWithin } from '../../core/protocol/intents.ts'
 import { entryAt } from '../../machine/files.ts'
-import { type Intent, isWithin } from '../../protocol/intents.ts'
 import { MAX_LARGE_BYTES } from './snapshots/changes.ts'
 import { MAX_IGNORED_BYTES, MAX_IN_FOLDER, repositoriesAt, treeOf } from './snapshots/ignored.ts'
 import type { ObjectStore } from './snapshots/object-store.ts'

@@ -1,4 +1,4 @@
-import type { ToolCall } from '../../plugins/api.ts'
+import type { ToolCall } from '../../api.ts'
 
 /** Whether a call is a command that the mode lets run only because it can be taken back. */
 export function restsOnUndo({ agent, intents = [] }: Pick<ToolCall, 'agent' | 'intents'>): boolean {

@@ -1,9 +1,9 @@
 import { relative, resolve } from 'node:path'
+import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import { Journal } from '../../core/session/journal.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
-import { messageOf, RepriseError } from '../../protocol/errors.ts'
-import { isWithin } from '../../protocol/intents.ts'
-import { Journal } from '../../session/journal.ts'
-import type { SessionStore } from '../../session/store.ts'
 import { inverse, planRest, removeDrafts, rollBack, save, write } from './apply.ts'
 import { attribute } from './authors.ts'
 import {

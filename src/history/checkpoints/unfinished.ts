@@ -1,8 +1,8 @@
 // An undo or a redo that was killed leaves the workspace half way, and no model may work on that.
-import type { Fold } from '../../protocol/agent.ts'
-import { messageOf } from '../../protocol/errors.ts'
-import type { Journal } from '../../session/journal.ts'
-import type { SessionStore } from '../../session/store.ts'
+import type { Fold } from '../../core/protocol/agent.ts'
+import { messageOf } from '../../core/protocol/errors.ts'
+import type { Journal } from '../../core/session/journal.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import type { Site } from './snapshots/object-store.ts'
 
 /** The command that a session began and did not end. */

@@ -1,6 +1,6 @@
-import type { EventDraft } from '../../protocol/events.ts'
-import { MODES, type Mode } from '../../protocol/settings.ts'
-import type { SessionState } from '../../protocol/state.ts'
+import type { EventDraft } from '../../core/protocol/events.ts'
+import { MODES, type Mode } from '../../core/protocol/settings.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
 
 /** Where an imported session goes on. */
 export interface ImportPlace {

@@ -1,8 +1,8 @@
 // The rest of the program trusts an event's type, so one from elsewhere is checked against these first.
-import { type EventType, isCoreType, TURN_REASONS } from '../../protocol/events.ts'
-import type { JsonSchema } from '../../protocol/json.ts'
-import { checkSchema, describeProblems } from '../../protocol/schema.ts'
-import { MODES, PRESENTATIONS } from '../../protocol/settings.ts'
+import { type EventType, isCoreType, TURN_REASONS } from '../../core/protocol/events.ts'
+import type { JsonSchema } from '../../core/protocol/json.ts'
+import { checkSchema, describeProblems } from '../../core/protocol/schema.ts'
+import { MODES, PRESENTATIONS } from '../../core/protocol/settings.ts'
 
 type Fields = Record<string, JsonSchema>
 

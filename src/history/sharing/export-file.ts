@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto'
 import { lstatSync } from 'node:fs'
 import { rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, extname, join } from 'node:path'
-import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
-import { FILE_MODE } from '../../session/folders.ts'
+import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import { FILE_MODE } from '../../core/session/folders.ts'
 import type { ExportOptions } from './export.ts'
 
 const FORMATS: Record<string, ExportOptions['format']> = {

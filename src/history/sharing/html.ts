@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { oneLine, printable } from '../../protocol/text.ts'
+import { oneLine, printable } from '../../core/protocol/text.ts'
 import type { Entry } from './transcript.ts'
 
 const STYLE = `

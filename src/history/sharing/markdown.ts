@@ -1,4 +1,4 @@
-import { oneLine, printable } from '../../protocol/text.ts'
+import { oneLine, printable } from '../../core/protocol/text.ts'
 import type { Entry } from './transcript.ts'
 
 const HEADINGS: Partial<Record<Entry['kind'], string>> = { session: '#', user: '##', answer: '###' }

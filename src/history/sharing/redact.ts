@@ -1,6 +1,6 @@
-import type { SessionEvent } from '../../protocol/events.ts'
-import { isRecord, parseJson } from '../../protocol/json.ts'
-import type { Block } from '../../protocol/messages.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
+import { isRecord, parseJson } from '../../core/protocol/json.ts'
+import type { Block } from '../../core/protocol/messages.ts'
 import { MASK, maskSecrets, namesSecret } from './secrets.ts'
 
 /** `event` with its secrets masked, and without what cannot be masked. Its place in the log stays. */

@@ -1,5 +1,5 @@
-import { RepriseError } from '../../protocol/errors.ts'
-import type { SessionEvent } from '../../protocol/events.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
 
 /** Whether `event` is the head of a log that was redacted. Being there, the mark passes to every fork. */
 export function marksRedaction({ type, data }: SessionEvent): boolean {

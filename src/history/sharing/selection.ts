@@ -1,8 +1,8 @@
 // Which of a session's blobs go into a bundle: those that the conversation names, and the checkpoints of ordinary files.
 import { basename } from 'node:path'
-import type { SessionEvent } from '../../protocol/events.ts'
-import { isRecord } from '../../protocol/json.ts'
-import type { SessionStore } from '../../session/store.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
+import { isRecord } from '../../core/protocol/json.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import { blobOf, type FileChange } from '../checkpoints/snapshots/changes.ts'
 import { eventsOf } from '../lookup.ts'
 import { ignoredAmong, WorkspaceSecrets } from './private-files.ts'

@@ -1,7 +1,7 @@
-import type { SessionEvent } from '../../protocol/events.ts'
-import type { Block, ImageRef } from '../../protocol/messages.ts'
-import { count } from '../../protocol/text.ts'
-import { permitText } from '../../view/verdicts.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
+import type { Block, ImageRef } from '../../core/protocol/messages.ts'
+import { count } from '../../core/protocol/text.ts'
+import { permitText } from '../../ui/view/verdicts.ts'
 
 /** One piece of a transcript. Both its label and its text may be anybody's. */
 export interface Entry {

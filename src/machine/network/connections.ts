@@ -1,9 +1,9 @@
-import { destinationOf, embeddedIPv4, specialKind } from '../../protocol/addresses.ts'
-import type { Agent, PermitRequest } from '../../protocol/agent.ts'
-import { codeOf, messageOf } from '../../protocol/errors.ts'
-import type { Permit } from '../../protocol/events.ts'
-import { sharedController, within } from '../../protocol/signals.ts'
-import { oneLine } from '../../protocol/text.ts'
+import { destinationOf, embeddedIPv4, specialKind } from '../../core/protocol/addresses.ts'
+import type { Agent, PermitRequest } from '../../core/protocol/agent.ts'
+import { codeOf, messageOf } from '../../core/protocol/errors.ts'
+import type { Permit } from '../../core/protocol/events.ts'
+import { sharedController, within } from '../../core/protocol/signals.ts'
+import { oneLine } from '../../core/protocol/text.ts'
 
 /** A command that uses the network. */
 export interface Client {

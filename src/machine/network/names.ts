@@ -2,7 +2,7 @@
 import { existsSync, writeFileSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { join } from 'node:path'
-import { specialKind } from '../../protocol/addresses.ts'
+import { specialKind } from '../../core/protocol/addresses.ts'
 import { textAt } from '../inspect.ts'
 
 /** Also where resolvers ask when there is no resolv.conf, or it is a link to nothing. */

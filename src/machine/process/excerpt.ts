@@ -1,6 +1,6 @@
-import type { Agent } from '../../protocol/agent.ts'
-import { messageOf } from '../../protocol/errors.ts'
-import { head, tail } from '../../protocol/text.ts'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { messageOf } from '../../core/protocol/errors.ts'
+import { head, tail } from '../../core/protocol/text.ts'
 import { type Capture, KEPT_BYTES } from './capture.ts'
 import { firstBytes, lastBytes, plainText } from './plain-text.ts'
 

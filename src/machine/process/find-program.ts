@@ -1,6 +1,6 @@
 import { accessSync, constants, statSync } from 'node:fs'
 import { delimiter, dirname, isAbsolute, join } from 'node:path'
-import { isWithin } from '../../protocol/intents.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
 import { realPath } from '../paths.ts'
 
 const SEARCH_PATHS = ['PATH', 'PYTHONPATH', 'NODE_PATH', 'LD_LIBRARY_PATH', 'DYLD_LIBRARY_PATH', 'BASH_ENV']

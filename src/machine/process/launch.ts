@@ -1,7 +1,7 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process'
 import { accessSync, closeSync, constants } from 'node:fs'
 import { Socket } from 'node:net'
-import { codeOf, messageOf, RepriseError } from '../../protocol/errors.ts'
+import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { takePipe } from './pipe.ts'
 import { marksVariable } from './sweep.ts'
 

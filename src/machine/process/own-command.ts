@@ -1,5 +1,5 @@
-import type { Agent } from '../../protocol/agent.ts'
-import { untilAborted } from '../../protocol/signals.ts'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { untilAborted } from '../../core/protocol/signals.ts'
 import type { Command, MachineService, Started } from '../command.ts'
 import { type Excerpt, excerpt } from './excerpt.ts'
 import { describeExit, type Exit, type RunningProcess } from './running.ts'

@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { RepriseError } from '../../protocol/errors.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
 import { launch, launchError, type Program } from './launch.ts'
 import { RunningProcess } from './running.ts'
 import type { ProcessId, Tree } from './sweep.ts'

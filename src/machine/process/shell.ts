@@ -1,5 +1,5 @@
 import { basename, delimiter } from 'node:path'
-import { head } from '../../protocol/text.ts'
+import { head } from '../../core/protocol/text.ts'
 import { findProgram } from './find-program.ts'
 
 /** Linux takes 128 KiB in one argument, and a UTF-16 unit is at most three bytes. */

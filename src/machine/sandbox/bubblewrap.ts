@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs'
 import { constants } from 'node:os'
 import { dirname, join } from 'node:path'
-import { isWithin } from '../../protocol/intents.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
 import { lineage, visibleEntry, visibleTarget } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import type { Exit } from '../process/running.ts'

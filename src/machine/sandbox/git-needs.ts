@@ -1,6 +1,6 @@
 // What the git commands of a command line need beyond the workspace, so that none stops half way for want of it.
 import { resolve } from 'node:path'
-import type { Intent } from '../../protocol/intents.ts'
+import type { Intent } from '../../core/protocol/intents.ts'
 
 const MOVES =
   /^(switch|checkout|rebase|merge|pull|cherry-pick|revert|am|bisect|sparse-checkout|stash|reset .*--(hard|merge|keep))( |$)/

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path'
-import { isWithin } from '../../protocol/intents.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
 import { lineage, visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { isWithin } from '../../protocol/intents.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
 import { namesIn } from '../files.ts'
 import { visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'

@@ -2,7 +2,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { sha256 } from '../../protocol/hash.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 import { namesIn } from '../files.ts'
 import { textAt, visibleEntry } from '../inspect.ts'
 

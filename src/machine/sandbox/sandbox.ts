@@ -1,6 +1,6 @@
 import { rmdirSync, unlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { messageOf, RepriseError } from '../../protocol/errors.ts'
+import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
 import { visibleEntry } from '../inspect.ts'
 import type { Entrance } from '../network/index.ts'

@@ -3,8 +3,8 @@
 import { createHmac, randomBytes } from 'node:crypto'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { ToolError } from '../../protocol/errors.ts'
-import { sha256 } from '../../protocol/hash.ts'
+import { ToolError } from '../../core/protocol/errors.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 import { textAt } from '../inspect.ts'
 
 /** The file in the home that holds the key of the tags. */

@@ -1,7 +1,7 @@
+import type { Agent, PermissionsService, PluginContext, ShellService } from '../../api.ts'
 import type { MachineService } from '../../machine/command.ts'
 import { Machine } from '../../machine/machine.ts'
 import type { SandboxConfig } from '../../machine/sandbox/confinement.ts'
-import type { Agent, PermissionsService, PluginContext, ShellService } from '../api.ts'
 import { jobLog } from './job-log.ts'
 import { jobTool } from './job-tool.ts'
 import { Jobs } from './jobs.ts'

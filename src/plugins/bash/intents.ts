@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
+import type { Agent, Intent, PermissionsService, PluginContext } from '../../api.ts'
+import { analyseCommand } from '../../core/policy/shell/index.ts'
 import type { Machine } from '../../machine/machine.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
-import { analyseCommand } from '../../policy/shell/index.ts'
-import type { Agent, Intent, PermissionsService, PluginContext } from '../api.ts'
 import { boundedGlob } from './glob.ts'
 
 /** What a command would do, and where it would run. */

@@ -1,4 +1,4 @@
-import type { Fold } from '../api.ts'
+import type { Fold } from '../../api.ts'
 
 /** How many jobs are remembered once the model knows that they have ended. */
 const REMEMBERED = 32

@@ -1,4 +1,4 @@
-import { type Agent, type Tool, type ToolContext, ToolError } from '../api.ts'
+import { type Agent, type Tool, type ToolContext, ToolError } from '../../api.ts'
 import type { JobReport, Jobs } from './jobs.ts'
 import { GRACE_MS, MAX_TIMEOUT_MS, withRemarks } from './tool.ts'
 

@@ -1,8 +1,8 @@
+import { type Agent, messageOf } from '../../api.ts'
 import type { Started } from '../../machine/command.ts'
 import { excerpt } from '../../machine/process/excerpt.ts'
 import { describeExit } from '../../machine/process/running.ts'
 import type { Ending } from '../../machine/process/tree.ts'
-import { type Agent, messageOf } from '../api.ts'
 
 /** One command that runs in the background, and its output that nobody has read. */
 export class Job {

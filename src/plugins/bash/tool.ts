@@ -1,8 +1,3 @@
-import type { Command } from '../../machine/command.ts'
-import type { Machine } from '../../machine/machine.ts'
-import { excerpt } from '../../machine/process/excerpt.ts'
-import { LiveOutput } from '../../machine/process/live-output.ts'
-import { type Exit, type RunningProcess, TERMINATE_MS } from '../../machine/process/running.ts'
 import {
   type Agent,
   hasEffects,
@@ -13,7 +8,12 @@ import {
   type ToolContext,
   ToolError,
   type ToolScope,
-} from '../api.ts'
+} from '../../api.ts'
+import type { Command } from '../../machine/command.ts'
+import type { Machine } from '../../machine/machine.ts'
+import { excerpt } from '../../machine/process/excerpt.ts'
+import { LiveOutput } from '../../machine/process/live-output.ts'
+import { type Exit, type RunningProcess, TERMINATE_MS } from '../../machine/process/running.ts'
 import type { Jobs } from './jobs.ts'
 
 const DEFAULT_TIMEOUT_MS = 120_000

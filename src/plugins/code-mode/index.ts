@@ -1,4 +1,4 @@
-import type { PluginContext } from '../api.ts'
+import type { PluginContext } from '../../api.ts'
 import { LIMITS } from './limits.ts'
 
 export const name = 'code-mode'

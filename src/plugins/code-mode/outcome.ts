@@ -1,4 +1,4 @@
-import { ToolError } from '../api.ts'
+import { ToolError } from '../../api.ts'
 import { LIMITS } from './limits.ts'
 import type { Breach, Ending } from './messages.ts'
 

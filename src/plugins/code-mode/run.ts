@@ -1,5 +1,5 @@
 import { Worker } from 'node:worker_threads'
-import type { ToolContext } from '../api.ts'
+import type { ToolContext } from '../../api.ts'
 import type { Ending, Job, Report } from './messages.ts'
 import { outcomeOf } from './outcome.ts'
 import { subCalls } from './sub-calls.ts'

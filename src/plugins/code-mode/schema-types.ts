@@ -1,5 +1,5 @@
-import { isRecord } from '../../protocol/json.ts'
-import { referredTo } from '../../protocol/json-pointer.ts'
+import { isRecord } from '../../core/protocol/json.ts'
+import { referredTo } from '../../core/protocol/json-pointer.ts'
 
 /** Past this, a schema is nested deeper than a reader could use. */
 const MAX_DEPTH = 24

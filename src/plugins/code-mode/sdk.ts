@@ -1,4 +1,4 @@
-import type { Offer } from '../api.ts'
+import type { Offer } from '../../api.ts'
 import { comment, propertyName, typeWriter } from './schema-types.ts'
 
 const LEADS = {

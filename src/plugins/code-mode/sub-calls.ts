@@ -1,5 +1,5 @@
-import { asLogged } from '../../protocol/json.ts'
-import type { ToolContext, ToolResult } from '../api.ts'
+import type { ToolContext, ToolResult } from '../../api.ts'
+import { asLogged } from '../../core/protocol/json.ts'
 import { LIMITS } from './limits.ts'
 import type { Answer, Report } from './messages.ts'
 

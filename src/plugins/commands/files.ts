@@ -1,11 +1,11 @@
 import { relative } from 'node:path'
+import type { Agent, Disposer, PermissionsService, PluginContext } from '../../api.ts'
+import { isCommandName } from '../../core/protocol/slash.ts'
+import { oneLine } from '../../core/protocol/text.ts'
 import { descriptionOf, type Markdown } from '../../machine/front-matter.ts'
 import { withArguments } from '../../machine/prompt-arguments.ts'
 import { ShelfReader } from '../../machine/shelf-reader.ts'
 import type { Shelf } from '../../machine/shelves.ts'
-import { isCommandName } from '../../protocol/slash.ts'
-import { oneLine } from '../../protocol/text.ts'
-import type { Agent, Disposer, PermissionsService, PluginContext } from '../api.ts'
 
 /** The commands that one session has from Markdown files. */
 export class CommandFiles {

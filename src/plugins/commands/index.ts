@@ -1,7 +1,7 @@
+import type { Agent, Claimed, Moment, PluginContext } from '../../api.ts'
+import { isUsers } from '../../core/protocol/inbox.ts'
+import { invocationOf } from '../../core/protocol/slash.ts'
 import { shelfFinder } from '../../machine/shelves.ts'
-import { isUsers } from '../../protocol/inbox.ts'
-import { invocationOf } from '../../protocol/slash.ts'
-import type { Agent, Claimed, Moment, PluginContext } from '../api.ts'
 import type { CommandFiles } from './files.ts'
 
 export const name = 'commands'

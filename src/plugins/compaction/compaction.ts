@@ -1,4 +1,4 @@
-import { type Agent, type Message, ModelError, type Moment, messagesOf } from '../api.ts'
+import { type Agent, type Message, ModelError, type Moment, messagesOf } from '../../api.ts'
 import { type Division, divide, endOfSteps, startOfNewest, tokensOf } from './division.ts'
 import { contentTokens, gauge } from './gauge.ts'
 import { bulkyResults, prune, savingOf } from './pruning.ts'

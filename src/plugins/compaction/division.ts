@@ -1,4 +1,4 @@
-import type { Message } from '../api.ts'
+import type { Message } from '../../api.ts'
 import { blockTokens, contentTokens } from './gauge.ts'
 
 /** The history, divided for a summary. */

@@ -1,4 +1,4 @@
-import type { ModelSpec, PluginContext } from '../api.ts'
+import type { ModelSpec, PluginContext } from '../../api.ts'
 import { gauge, isNearLimit, windowOf } from './gauge.ts'
 
 export const name = 'compaction'

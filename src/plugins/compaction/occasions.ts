@@ -1,4 +1,4 @@
-import { giveUp, type ModelSpec, type Moment, type RequestFailure, type RetryDecision } from '../api.ts'
+import { giveUp, type ModelSpec, type Moment, type RequestFailure, type RetryDecision } from '../../api.ts'
 import { Compaction } from './compaction.ts'
 import { gauge, limitOf, modelId } from './gauge.ts'
 import { statedWindow } from './stated-window.ts'

@@ -1,5 +1,5 @@
-import { count, head, tail } from '../../protocol/text.ts'
-import type { Agent, CallResult, Message } from '../api.ts'
+import type { Agent, CallResult, Message } from '../../api.ts'
+import { count, head, tail } from '../../core/protocol/text.ts'
 import { contentTokens } from './gauge.ts'
 
 /** Output of more characters than this is worth a pointer. */

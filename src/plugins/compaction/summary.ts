@@ -1,7 +1,7 @@
-import { isBusy, Retries, type RetryConfig } from '../../protocol/retries.ts'
-import { sleep } from '../../protocol/signals.ts'
-import { head, tail } from '../../protocol/text.ts'
-import { type Message, ModelError, type Moment } from '../api.ts'
+import { type Message, ModelError, type Moment } from '../../api.ts'
+import { isBusy, Retries, type RetryConfig } from '../../core/protocol/retries.ts'
+import { sleep } from '../../core/protocol/signals.ts'
+import { head, tail } from '../../core/protocol/text.ts'
 import type { Division } from './division.ts'
 
 /** What a summary is written under. */

@@ -1,11 +1,11 @@
 import { accessSync, constants, type Stats } from 'node:fs'
 import { dirname } from 'node:path'
+import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../../api.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 import { decodeText, detectFormat, type Encoding, firstUnencodable, isBinary } from '../../machine/encoding.ts'
 import { readStart, replaceFile } from '../../machine/files.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
 import { masksIn, refuseMasks } from '../../machine/secrets/mask.ts'
-import { sha256 } from '../../protocol/hash.ts'
-import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../api.ts'
 import { unifiedDiff } from './diff.ts'
 import {
   explained,

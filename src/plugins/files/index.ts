@@ -1,5 +1,5 @@
+import type { Intent, PermissionsService, PluginContext, Tool, ToolScope } from '../../api.ts'
 import { located } from '../../machine/command.ts'
-import type { Intent, PermissionsService, PluginContext, Tool, ToolScope } from '../api.ts'
 import { editTool } from './edit.ts'
 import { readTool } from './read.ts'
 import { seenFiles } from './seen.ts'

@@ -1,4 +1,7 @@
 import { StringDecoder } from 'node:string_decoder'
+import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../../api.ts'
+import { RunningHash } from '../../core/protocol/hash.ts'
+import { count } from '../../core/protocol/text.ts'
 import { charsetOf, detectFormat, isBinary, markOf } from '../../machine/encoding.ts'
 import { chunksOf, readStart } from '../../machine/files.ts'
 import {
@@ -9,9 +12,6 @@ import {
   MAX_IMAGE_BYTES,
   SIGNATURE_BYTES,
 } from '../../machine/images.ts'
-import { RunningHash } from '../../protocol/hash.ts'
-import { count } from '../../protocol/text.ts'
-import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../api.ts'
 import { numbered, Page } from './page.ts'
 import { explained, type IsHidden, judgedTarget, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
 

@@ -1,5 +1,5 @@
-import { sha256 } from '../../protocol/hash.ts'
-import type { Agent, Fold } from '../api.ts'
+import type { Agent, Fold } from '../../api.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 
 const FILE_TOOLS = new Set(['read', 'write', 'edit'])
 

@@ -1,8 +1,8 @@
 import type { Stats } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
+import { type Agent, codeOf, isWithin, messageOf, type ToolContext, ToolError, type ToolScope } from '../../api.ts'
 import { entryAt, kindOf, namesIn } from '../../machine/files.ts'
 import { displayPath, shownPath } from '../../machine/paths.ts'
-import { type Agent, codeOf, isWithin, messageOf, type ToolContext, ToolError, type ToolScope } from '../api.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
 export const MAX_FILE_BYTES = 64 * 1024 * 1024

@@ -1,6 +1,6 @@
+import { type Tool, ToolError } from '../../api.ts'
+import { count } from '../../core/protocol/text.ts'
 import { charsetOf, decodeText, isBinary, markOf } from '../../machine/encoding.ts'
-import { count } from '../../protocol/text.ts'
-import { type Tool, ToolError } from '../api.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,

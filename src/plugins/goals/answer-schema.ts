@@ -1,12 +1,12 @@
 import { createReadStream } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { dereference, type Schema } from '@cfworker/json-schema'
+import { codeOf, type JsonSchema, messageOf, RepriseError } from '../../api.ts'
+import { jsonOf } from '../../core/protocol/json-answer.ts'
+import { strictJson } from '../../core/protocol/json-comments.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
+import { checkSchema, describeProblems } from '../../core/protocol/schema.ts'
 import { decodeText } from '../../machine/encoding.ts'
-import { jsonOf } from '../../protocol/json-answer.ts'
-import { strictJson } from '../../protocol/json-comments.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
-import { checkSchema, describeProblems } from '../../protocol/schema.ts'
-import { codeOf, type JsonSchema, messageOf, RepriseError } from '../api.ts'
 
 const MAX_BYTES = 1024 * 1024
 

@@ -1,4 +1,4 @@
-import type { Fold, ObjectSchema, PluginContext } from '../api.ts'
+import type { Fold, ObjectSchema, PluginContext } from '../../api.ts'
 
 interface Config {
   maxRounds: number

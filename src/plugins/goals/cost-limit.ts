@@ -1,4 +1,4 @@
-import { type Agent, type PluginContext, RepriseError, type TurnOutcome } from '../api.ts'
+import { type Agent, type PluginContext, RepriseError, type TurnOutcome } from '../../api.ts'
 import { type Cost, spending } from './spending.ts'
 
 /** Holds each top-level turn, together with its subagents, to `maxCost` USD. */

@@ -1,4 +1,4 @@
-import type { Agent, Fold, PluginContext } from '../api.ts'
+import type { Agent, Fold, PluginContext } from '../../api.ts'
 
 /** Whether the model has given a whole answer, and no other plugin has sent it back to work. */
 export function hasAnswered({ state: { turn, inbox, lastReply } }: Agent): boolean {

@@ -1,4 +1,4 @@
-import type { Plugin } from '../api.ts'
+import type { Plugin } from '../../api.ts'
 import * as continuation from './continuation.ts'
 import * as limits from './limits.ts'
 import * as outputSchema from './output-schema.ts'

@@ -1,5 +1,5 @@
-import { count } from '../../protocol/text.ts'
-import type { ObjectSchema, PluginContext } from '../api.ts'
+import type { ObjectSchema, PluginContext } from '../../api.ts'
+import { count } from '../../core/protocol/text.ts'
 
 interface Config {
   maxSteps?: number

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path'
-import { count } from '../../protocol/text.ts'
-import type { JsonSchema, ObjectSchema, PluginContext } from '../api.ts'
+import type { JsonSchema, ObjectSchema, PluginContext } from '../../api.ts'
+import { count } from '../../core/protocol/text.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 
 interface Config {

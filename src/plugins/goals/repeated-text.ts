@@ -1,5 +1,5 @@
-import { passive, type Rewriter, rewritten } from '../../protocol/streams.ts'
-import { type Block, ModelError, type PluginContext } from '../api.ts'
+import { type Block, ModelError, type PluginContext } from '../../api.ts'
+import { passive, type Rewriter, rewritten } from '../../core/protocol/streams.ts'
 
 const CODE = 'REPLY_LOOP'
 /** How many characters come between two looks at a block's end. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { EventData, Fold, JsonObject, ObjectSchema, PluginContext } from '../api.ts'
+import type { EventData, Fold, JsonObject, ObjectSchema, PluginContext } from '../../api.ts'
 import { endRepeatedText } from './repeated-text.ts'
 
 interface Config {

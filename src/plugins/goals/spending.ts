@@ -1,4 +1,4 @@
-import type { Fold, LlmService, Usage } from '../api.ts'
+import type { Fold, LlmService, Usage } from '../../api.ts'
 
 interface Spend {
   provider: string

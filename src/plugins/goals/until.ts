@@ -1,6 +1,6 @@
+import type { ObjectSchema, PluginContext } from '../../api.ts'
+import { count, oneLine } from '../../core/protocol/text.ts'
 import type { MachineService } from '../../machine/command.ts'
-import { count, oneLine } from '../../protocol/text.ts'
-import type { ObjectSchema, PluginContext } from '../api.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 
 interface Config {
@@ -33,7 +33,7 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
   const { command, through, isolation, maxRounds, timeoutMs } = config
   if (command === undefined) return
   const { runOwnCommand } = await import('../../machine/process/own-command.ts')
-  const { place } = await import('../../policy/own-commands.ts')
+  const { place } = await import('../../core/policy/own-commands.ts')
   const rounds = countFeedback(ctx)
   const shown = `\`${oneLine(command, 200)}\``
   // A cancel does not wait for listeners, so unloading waits for the commands that are still being ended.

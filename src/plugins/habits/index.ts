@@ -1,4 +1,4 @@
-import type { Plugin } from '../api.ts'
+import type { Plugin } from '../../api.ts'
 import * as textCalls from './text-calls.ts'
 import * as thinkTags from './think-tags.ts'
 

@@ -1,5 +1,5 @@
 // The forms in which models write calls as text.
-import { isRecord, type Json, type JsonSchema, parseJson } from '../api.ts'
+import { isRecord, type Json, type JsonSchema, parseJson } from '../../api.ts'
 
 /** A call as it was written. */
 export interface WrittenCall {

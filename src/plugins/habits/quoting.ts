@@ -1,5 +1,5 @@
 // Whether a model means the markup that it writes, or only shows it.
-import type { History } from '../api.ts'
+import type { History } from '../../api.ts'
 
 /** Where a tag stands: in code or a quote, at the start of a line, after a sentence, after a lead-in, or within a sentence. */
 export type Place = 'quoted' | 'line' | 'after-sentence' | 'introduced' | 'mid-sentence'

@@ -1,4 +1,4 @@
-import type { StreamEvent } from '../api.ts'
+import type { StreamEvent } from '../../api.ts'
 
 export function delta(index: number, text: string): StreamEvent[] {
   return text ? [{ type: 'delta', index, text }] : []

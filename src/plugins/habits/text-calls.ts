@@ -1,5 +1,5 @@
-import { passive, type Rewriter, rewritten } from '../../protocol/streams.ts'
-import { type Agent, type Fold, isRecord, type PluginContext, type StreamEvent } from '../api.ts'
+import { type Agent, type Fold, isRecord, type PluginContext, type StreamEvent } from '../../api.ts'
+import { passive, type Rewriter, rewritten } from '../../core/protocol/streams.ts'
 import { BARE, HEAD, OPENERS } from './markup.ts'
 import { Markdown } from './quoting.ts'
 import { delta } from './rewrite.ts'

@@ -1,5 +1,5 @@
-import { passive, type Rewriter, rewritten } from '../../protocol/streams.ts'
-import type { History, PluginContext, StreamEvent } from '../api.ts'
+import type { History, PluginContext, StreamEvent } from '../../api.ts'
+import { passive, type Rewriter, rewritten } from '../../core/protocol/streams.ts'
 import { echoTest, Markdown } from './quoting.ts'
 import { delta, partOf } from './rewrite.ts'
 

@@ -1,4 +1,4 @@
-import type { History } from '../api.ts'
+import type { History } from '../../api.ts'
 import { HEAD, type Reading, readBare, readCalls, type WrittenCall } from './markup.ts'
 import { echoTest, Markdown, presents } from './quoting.ts'
 

@@ -3,12 +3,12 @@ import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs'
 import type { Socket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { type Moment, messageOf } from '../../api.ts'
 import { Capture } from '../../machine/process/capture.ts'
 import { exitOf, type OwnCommand, startOwnCommand } from '../../machine/process/own-command.ts'
 import { plainText } from '../../machine/process/plain-text.ts'
 import { closes, describeExit } from '../../machine/process/running.ts'
 import type { ProcessScope } from '../../machine/process/scope.ts'
-import { type Moment, messageOf } from '../api.ts'
 
 const STDERR_BYTES = 64_000
 

@@ -1,8 +1,8 @@
 // Our tools and modes as Claude Code spells them, since existing scripts compare the words.
 import { resolve } from 'node:path'
+import type { Mode, ToolCall, ToolResult } from '../../api.ts'
+import { namesOf } from '../../core/protocol/tool-spellings.ts'
 import { absolutePath } from '../../machine/paths.ts'
-import { namesOf } from '../../protocol/tool-spellings.ts'
-import type { Mode, ToolCall, ToolResult } from '../api.ts'
 
 export const PERMISSION_MODES: Record<Mode, string> = {
   plan: 'plan',

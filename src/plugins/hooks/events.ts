@@ -1,7 +1,8 @@
 // What each of Claude Code's events means on our seams.
-import { isUsers } from '../../protocol/inbox.ts'
-import { namesOf } from '../../protocol/tool-spellings.ts'
-import type { Agent, Fold, PluginContext, ToolCall } from '../api.ts'
+
+import type { Agent, Fold, PluginContext, ToolCall } from '../../api.ts'
+import { isUsers } from '../../core/protocol/inbox.ts'
+import { namesOf } from '../../core/protocol/tool-spellings.ts'
 import { callFields, responseOf } from './dialect.ts'
 import type { Outcome } from './outcome.ts'
 import { Placer } from './placer.ts'

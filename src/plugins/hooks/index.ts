@@ -1,5 +1,5 @@
+import type { PluginContext } from '../../api.ts'
 import { textAt } from '../../machine/inspect.ts'
-import type { PluginContext } from '../api.ts'
 import type { HooksConfig } from './table.ts'
 
 interface Config {

@@ -1,6 +1,6 @@
-import { isRecord, parseJson } from '../../protocol/json.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../protocol/json-depth.ts'
-import { head, oneLine } from '../../protocol/text.ts'
+import { isRecord, parseJson } from '../../core/protocol/json.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
+import { head, oneLine } from '../../core/protocol/text.ts'
 import type { Ran } from './command.ts'
 import type { Hook } from './table.ts'
 

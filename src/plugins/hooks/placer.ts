@@ -1,12 +1,12 @@
+import { type Agent, isWithin, type Moment, messageOf, type PluginContext } from '../../api.ts'
+import { type Given, type Placement, place } from '../../core/policy/own-commands.ts'
+import { examine } from '../../core/policy/workspace-code.ts'
+import { oneLine } from '../../core/protocol/text.ts'
 import type { MachineService } from '../../machine/command.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
 import type { OwnCommand } from '../../machine/process/own-command.ts'
 import { shellWord } from '../../machine/process/shell.ts'
-import { type Given, type Placement, place } from '../../policy/own-commands.ts'
-import { examine } from '../../policy/workspace-code.ts'
-import { oneLine } from '../../protocol/text.ts'
-import { type Agent, isWithin, type Moment, messageOf, type PluginContext } from '../api.ts'
 import type { Hook } from './table.ts'
 
 type Placed =

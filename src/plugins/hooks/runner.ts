@@ -1,6 +1,6 @@
 import { isAbsolute } from 'node:path'
+import type { Agent, Moment, PluginContext } from '../../api.ts'
 import { ProcessScope } from '../../machine/process/scope.ts'
-import type { Agent, Moment, PluginContext } from '../api.ts'
 import { notRun, runCommand } from './command.ts'
 import { PERMISSION_MODES } from './dialect.ts'
 import { type Outcome, outcomeOf } from './outcome.ts'

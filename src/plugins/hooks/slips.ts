@@ -1,6 +1,6 @@
 // A matcher that can match nothing leaves a guard out of force, with no sign of it.
-import { closest } from '../../protocol/schema-wording.ts'
-import { namesOf } from '../../protocol/tool-spellings.ts'
+import { closest } from '../../core/protocol/schema-wording.ts'
+import { namesOf } from '../../core/protocol/tool-spellings.ts'
 import { type Hook, plainNames } from './table.ts'
 
 /** A warning for each matcher that seems meant for one of `tools`, and misses it. */

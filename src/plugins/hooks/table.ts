@@ -1,5 +1,5 @@
-import { MAX_DELAY_MS } from '../../protocol/signals.ts'
-import { messageOf, RepriseError } from '../api.ts'
+import { messageOf, RepriseError } from '../../api.ts'
+import { MAX_DELAY_MS } from '../../core/protocol/signals.ts'
 
 const EVENTS = ['SessionStart', 'UserPromptSubmit', 'PreToolUse', 'PostToolUse', 'Stop'] as const
 export type HookEvent = (typeof EVENTS)[number]

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../api.ts'
+import type { PluginContext } from '../../api.ts'
 import type { Roster } from './roster.ts'
 import type { McpService, ServerConfig, ServerStatus } from './types.ts'
 

@@ -1,4 +1,4 @@
-import { MAX_EVENT_DEPTH, tooDeep } from '../../protocol/json-depth.ts'
+import { MAX_EVENT_DEPTH, tooDeep } from '../../core/protocol/json-depth.ts'
 
 const MAX_MESSAGE_BYTES = 32_000_000
 

@@ -1,4 +1,4 @@
-import { sha256 } from '../../protocol/hash.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 
 const MAX_NAME = 64
 const MAX_SERVER = 40

@@ -1,6 +1,6 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
+import type { Blobs, ImageRef } from '../../api.ts'
 import { fitImage, labelImage } from '../../machine/images.ts'
-import type { Blobs, ImageRef } from '../api.ts'
 
 const MAX_IMAGES = 20
 

@@ -1,5 +1,5 @@
-import { hasEffects } from '../../protocol/intents.ts'
-import { type Disposer, messageOf, type PluginContext, type Tool } from '../api.ts'
+import { type Disposer, messageOf, type PluginContext, type Tool } from '../../api.ts'
+import { hasEffects } from '../../core/protocol/intents.ts'
 import type { Listing } from './connection.ts'
 import { prefixes } from './names.ts'
 import { hasPortableKeys } from './schemas.ts'

@@ -1,9 +1,9 @@
 // A provider refuses a whole request for one schema that it dislikes. Adapting only ever loosens a schema: the server
 // still checks the arguments by its own.
 
-import { isRecord, nestsDeeperThan } from '../../protocol/json.ts'
-import { referredTo } from '../../protocol/json-pointer.ts'
-import type { JsonObject, JsonSchema, ObjectSchema } from '../api.ts'
+import type { JsonObject, JsonSchema, ObjectSchema } from '../../api.ts'
+import { isRecord, nestsDeeperThan } from '../../core/protocol/json.ts'
+import { referredTo } from '../../core/protocol/json-pointer.ts'
 
 type Node = Record<string, unknown>
 interface Shape {

@@ -1,7 +1,7 @@
 import type { CallToolResult } from '@modelcontextprotocol/client'
-import { MAX_DELAY_MS, untilAborted, within } from '../../protocol/signals.ts'
-import { printable } from '../../protocol/text.ts'
-import { type HostService, type JsonObject, messageOf, type ToolContext, ToolError } from '../api.ts'
+import { type HostService, type JsonObject, messageOf, type ToolContext, ToolError } from '../../api.ts'
+import { MAX_DELAY_MS, untilAborted, within } from '../../core/protocol/signals.ts'
+import { printable } from '../../core/protocol/text.ts'
 import { Connection, isAnswer, type Listing } from './connection.ts'
 import type { ServerConfig, ServerStatus } from './types.ts'
 

@@ -1,14 +1,21 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
+import {
+  type Agent,
+  isPathIntent,
+  messageOf,
+  type PermissionsService,
+  type PluginContext,
+  VERDICTS,
+} from '../../api.ts'
+import { judge } from '../../core/policy/judge.ts'
+import type { Places } from '../../core/policy/path-pattern.ts'
+import { compileRules, type GivenRule, namesHost, type Policy } from '../../core/policy/policy.ts'
+import { parseRule } from '../../core/policy/rules.ts'
+import { slipIn } from '../../core/policy/slips.ts'
 import { listGrants, saveGrant } from '../../machine/grant-store.ts'
 import { blobFolder, realPath } from '../../machine/paths.ts'
 import { softwareOf } from '../../machine/toolchains.ts'
-import { judge } from '../../policy/judge.ts'
-import type { Places } from '../../policy/path-pattern.ts'
-import { compileRules, type GivenRule, namesHost, type Policy } from '../../policy/policy.ts'
-import { parseRule } from '../../policy/rules.ts'
-import { slipIn } from '../../policy/slips.ts'
-import { type Agent, isPathIntent, messageOf, type PermissionsService, type PluginContext, VERDICTS } from '../api.ts'
 import { guardedWrites, readingService } from './reach.ts'
 
 export const name = 'permissions'

@@ -1,4 +1,4 @@
-import type { Answer, Tool } from '../api.ts'
+import type { Answer, Tool } from '../../api.ts'
 
 const UNANSWERED = 'Nobody is here to answer. Decide for yourself, go on, and say in your answer what you assumed.'
 

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../api.ts'
+import type { PluginContext } from '../../api.ts'
 import { askUserTool } from './ask-user.ts'
 import { askAboutPlan, exitPlanTool, refuseMisplacedPlan, tellMode, workingMode } from './plan-mode.ts'
 import { recallTodos, todoList, todoTool } from './todo.ts'

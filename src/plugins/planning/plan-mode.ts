@@ -1,4 +1,4 @@
-import type { Agent, Fold, Mode, Tool, ToolCall, Verdict } from '../api.ts'
+import type { Agent, Fold, Mode, Tool, ToolCall, Verdict } from '../../api.ts'
 
 const MODE_LINES: Record<Mode, string> = {
   plan: 'Mode: plan. You can read and run commands, but change nothing.',

@@ -1,4 +1,4 @@
-import type { Agent, Fold, Tool } from '../api.ts'
+import type { Agent, Fold, Tool } from '../../api.ts'
 
 const STATUSES = ['pending', 'in_progress', 'completed'] as const
 const TOPIC = 'todos'

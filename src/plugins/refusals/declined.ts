@@ -1,4 +1,4 @@
-import { type Fold, type Message, messagesOf, type PluginContext } from '../api.ts'
+import { type Fold, type Message, messagesOf, type PluginContext } from '../../api.ts'
 
 interface Declined {
   /** The `seq` of the last reply that was no refusal. */

@@ -1,5 +1,5 @@
-import { count, oneLine } from '../../protocol/text.ts'
-import { type CallResult, messagesOf, type PluginContext, type RequestFailure, type UserMessage } from '../api.ts'
+import { type CallResult, messagesOf, type PluginContext, type RequestFailure, type UserMessage } from '../../api.ts'
+import { count, oneLine } from '../../core/protocol/text.ts'
 
 type Holder = UserMessage | CallResult
 

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../api.ts'
+import type { PluginContext } from '../../api.ts'
 import { leaveOutDeclined } from './declined.ts'
 import { leaveOutImages } from './images.ts'
 import { thinkIfNeedBe } from './thinking.ts'

@@ -1,4 +1,4 @@
-import type { Fold, PluginContext } from '../api.ts'
+import type { Fold, PluginContext } from '../../api.ts'
 
 /** What is tried in turn, where `off` is refused. */
 const EFFORTS = ['off', 'low', 'default']

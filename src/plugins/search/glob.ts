@@ -1,7 +1,7 @@
+import type { PluginContext, Tool } from '../../api.ts'
+import { compareText } from '../../core/protocol/text.ts'
 import { located } from '../../machine/command.ts'
 import { listFiles } from '../../machine/ripgrep.ts'
-import { compareText } from '../../protocol/text.ts'
-import type { PluginContext, Tool } from '../api.ts'
 import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
 
 const MAX_SHOWN = 500

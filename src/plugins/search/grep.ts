@@ -1,8 +1,8 @@
+import type { PluginContext, Tool } from '../../api.ts'
+import { count } from '../../core/protocol/text.ts'
 import { located } from '../../machine/command.ts'
 import { decodeText } from '../../machine/encoding.ts'
 import { searchFiles } from '../../machine/ripgrep.ts'
-import { count } from '../../protocol/text.ts'
-import type { PluginContext, Tool } from '../api.ts'
 import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
 
 const MAX_SHOWN = 200

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../api.ts'
+import type { PluginContext } from '../../api.ts'
 import { globTool } from './glob.ts'
 import { grepTool } from './grep.ts'
 

@@ -1,8 +1,8 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
+import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../../api.ts'
 import { entryAt, kindOf } from '../../machine/files.ts'
 import { displayPath, shownPath } from '../../machine/paths.ts'
 import type { Walk } from '../../machine/ripgrep.ts'
-import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../api.ts'
 
 export const TIMEOUT_MS = 60_000
 export const MAX_RESULT_BYTES = 30_000

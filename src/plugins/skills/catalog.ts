@@ -1,10 +1,10 @@
 import { basename } from 'node:path'
+import { isCommandName } from '../../core/protocol/slash.ts'
+import { compareText, count, oneLine } from '../../core/protocol/text.ts'
 import { descriptionOf, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
 import { realPath } from '../../machine/paths.ts'
 import type { ShelfReader } from '../../machine/shelf-reader.ts'
 import type { Shelf } from '../../machine/shelves.ts'
-import { isCommandName } from '../../protocol/slash.ts'
-import { compareText, count, oneLine } from '../../protocol/text.ts'
 
 const MAX_NAME = 64
 /** Markdown on the shelf itself, other than the notes that any folder may have. */

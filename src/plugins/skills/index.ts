@@ -1,5 +1,5 @@
+import type { Agent, InventoryService, PluginContext } from '../../api.ts'
 import { shelfFinder } from '../../machine/shelves.ts'
-import type { Agent, InventoryService, PluginContext } from '../api.ts'
 import type { SessionSkills } from './session.ts'
 
 export const name = 'skills'

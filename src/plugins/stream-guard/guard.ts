@@ -1,8 +1,8 @@
-import { canonicalProvider } from '../../protocol/requests.ts'
-import { follow } from '../../protocol/signals.ts'
-import { type Batch, batched, batchesOf, passive } from '../../protocol/streams.ts'
-import { count } from '../../protocol/text.ts'
-import { ModelError, type PluginContext, type StreamCall, type StreamEvent } from '../api.ts'
+import { ModelError, type PluginContext, type StreamCall, type StreamEvent } from '../../api.ts'
+import { canonicalProvider } from '../../core/protocol/requests.ts'
+import { follow } from '../../core/protocol/signals.ts'
+import { type Batch, batched, batchesOf, passive } from '../../core/protocol/streams.ts'
+import { count } from '../../core/protocol/text.ts'
 import type { GuardSettings } from './settings.ts'
 import { type Trip, Watch, type WatchOptions } from './watch.ts'
 

@@ -1,4 +1,4 @@
-import type { Plugin, StreamCall } from '../api.ts'
+import type { Plugin, StreamCall } from '../../api.ts'
 import { guardStreams, protects } from './guard.ts'
 import { type GuardSettings, settingsSchema } from './settings.ts'
 

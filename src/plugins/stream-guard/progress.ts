@@ -1,4 +1,4 @@
-import type { StreamEvent } from '../api.ts'
+import type { StreamEvent } from '../../api.ts'
 import type { RequestLimits } from './settings.ts'
 
 export type Silence = 'STALLED' | 'TERMINAL_TIMEOUT'

@@ -1,5 +1,5 @@
-import { MAX_DELAY_MS } from '../../protocol/signals.ts'
-import type { ObjectSchema } from '../api.ts'
+import type { ObjectSchema } from '../../api.ts'
+import { MAX_DELAY_MS } from '../../core/protocol/signals.ts'
 
 /** The limits on one request, in milliseconds. */
 export interface RequestLimits {

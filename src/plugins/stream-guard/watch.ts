@@ -1,5 +1,5 @@
-import { sharedController } from '../../protocol/signals.ts'
-import type { Batch } from '../../protocol/streams.ts'
+import { sharedController } from '../../core/protocol/signals.ts'
+import type { Batch } from '../../core/protocol/streams.ts'
 import { type Silence, StreamProgress } from './progress.ts'
 import type { RequestLimits } from './settings.ts'
 

@@ -1,6 +1,6 @@
+import type { Agent, ObjectSchema, PluginContext } from '../../api.ts'
+import { oneLine } from '../../core/protocol/text.ts'
 import { shelfFinder } from '../../machine/shelves.ts'
-import { oneLine } from '../../protocol/text.ts'
-import type { Agent, ObjectSchema, PluginContext } from '../api.ts'
 import type { NamedAgent } from './named.ts'
 import { allowedProviders } from './provider.ts'
 import { spending } from './spending.ts'

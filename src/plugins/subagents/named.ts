@@ -1,12 +1,12 @@
 import { basename } from 'node:path'
+import type { Agent, PermissionsService, PluginContext } from '../../api.ts'
+import { isRecord } from '../../core/protocol/json.ts'
+import { closest } from '../../core/protocol/schema-wording.ts'
+import { oneLine } from '../../core/protocol/text.ts'
+import { namesOf } from '../../core/protocol/tool-spellings.ts'
 import { descriptionOf, field, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
 import { ShelfReader } from '../../machine/shelf-reader.ts'
 import type { Shelf } from '../../machine/shelves.ts'
-import { isRecord } from '../../protocol/json.ts'
-import { closest } from '../../protocol/schema-wording.ts'
-import { oneLine } from '../../protocol/text.ts'
-import { namesOf } from '../../protocol/tool-spellings.ts'
-import type { Agent, PermissionsService, PluginContext } from '../api.ts'
 
 /** An agent that a Markdown file describes. */
 export interface NamedAgent {

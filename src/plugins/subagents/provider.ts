@@ -1,5 +1,5 @@
-import { canonicalModel } from '../../protocol/requests.ts'
-import type { Agent, Fold, PluginContext } from '../api.ts'
+import type { Agent, Fold, PluginContext } from '../../api.ts'
+import { canonicalModel } from '../../core/protocol/requests.ts'
 
 /** The other provider that each call of the open turn was allowed to use. */
 export const allowedProviders: Fold<ReadonlyMap<string, string>> = {

@@ -1,5 +1,5 @@
-import { TASK_TOPIC } from '../../protocol/tasks.ts'
-import type { Fold, Usage } from '../api.ts'
+import type { Fold, Usage } from '../../api.ts'
+import { TASK_TOPIC } from '../../core/protocol/tasks.ts'
 
 /** What one model was used for, summed. `time` is that of its last use. */
 export type Spent = { provider: string; model: string; usage: Usage & Record<string, number>; time: number }

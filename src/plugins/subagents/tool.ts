@@ -6,7 +6,7 @@ import {
   type Tool,
   ToolError,
   type TurnResult,
-} from '../api.ts'
+} from '../../api.ts'
 import type { NamedAgent } from './named.ts'
 import { allowedProviders, otherProvider } from './provider.ts'
 import { type Spent, spending } from './spending.ts'

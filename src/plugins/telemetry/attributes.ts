@@ -1,5 +1,5 @@
 // What events say, in the words of OpenTelemetry's GenAI conventions.
-import type { Block, EventData, ModelSpec, StopReason, Usage } from '../api.ts'
+import type { Block, EventData, ModelSpec, StopReason, Usage } from '../../api.ts'
 
 export type Attributes = Record<string, string | number | boolean | string[] | undefined>
 

@@ -1,7 +1,7 @@
 // The official exporter is not used: it adds the headers of any ambient OTEL_EXPORTER_OTLP_HEADERS, which are another
 // service's credentials, and its requests cannot be cancelled at close.
 import { validateHeaderName, validateHeaderValue } from 'node:http'
-import { plainRequest, RepriseError } from '../api.ts'
+import { plainRequest, RepriseError } from '../../api.ts'
 import type { PlacedSpan } from './placement.ts'
 
 /** The most spans in one request. */

@@ -1,4 +1,4 @@
-import type { JsonSchema, PluginContext } from '../api.ts'
+import type { JsonSchema, PluginContext } from '../../api.ts'
 
 export const name = 'telemetry'
 

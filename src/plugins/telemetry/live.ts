@@ -1,5 +1,5 @@
-import { taskKey } from '../../protocol/tasks.ts'
-import { type Agent, messageOf, type PluginContext } from '../api.ts'
+import { type Agent, messageOf, type PluginContext } from '../../api.ts'
+import { taskKey } from '../../core/protocol/tasks.ts'
 import { collectorAt, deliver } from './collector.ts'
 import { type Place, placeOf } from './placement.ts'
 import { SpanQueue } from './queue.ts'

@@ -1,5 +1,5 @@
-import { taskKey } from '../../protocol/tasks.ts'
-import type { SessionEvent } from '../api.ts'
+import type { SessionEvent } from '../../api.ts'
+import { taskKey } from '../../core/protocol/tasks.ts'
 import { type Place, type PlacedSpan, placeOf } from './placement.ts'
 import { spanFold } from './spans.ts'
 

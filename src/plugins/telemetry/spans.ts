@@ -1,5 +1,5 @@
-import { TASK_TOPIC } from '../../protocol/tasks.ts'
-import type { CoreEvent, Fold, ModelSpec, SessionEvent } from '../api.ts'
+import type { CoreEvent, Fold, ModelSpec, SessionEvent } from '../../api.ts'
+import { TASK_TOPIC } from '../../core/protocol/tasks.ts'
 import { type Attributes, clipped, ofInput, ofModel, ofOutput, ofReply } from './attributes.ts'
 
 /** A turn, request or call that has begun. Within its session, a span is known by the `seq` that began it. */

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http'
 import { pipeline, type Readable } from 'node:stream'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
-import { oneLine } from '../../protocol/text.ts'
-import { ToolError } from '../api.ts'
+import { ToolError } from '../../api.ts'
+import { oneLine } from '../../core/protocol/text.ts'
 
 const TEXT_TYPE = /^text\/|^application\/(x-)?(json|ndjson|xml|javascript|ecmascript|yaml|toml|sh)$|\+(json|xml|yaml)$/
 

@@ -1,5 +1,5 @@
-import { embeddedIPv4 } from '../../protocol/addresses.ts'
-import type { PermissionsService, PluginContext, Tool } from '../api.ts'
+import type { PermissionsService, PluginContext, Tool } from '../../api.ts'
+import { embeddedIPv4 } from '../../core/protocol/addresses.ts'
 import { hostOf, webUrl } from './url.ts'
 
 export const name = 'web-fetch'

@@ -1,5 +1,5 @@
-import { head, oneLine } from '../../protocol/text.ts'
-import { type ToolContext, ToolError } from '../api.ts'
+import { type ToolContext, ToolError } from '../../api.ts'
+import { head, oneLine } from '../../core/protocol/text.ts'
 import { type Download, type DownloadOptions, download } from './download.ts'
 import { readable } from './readable.ts'
 

@@ -1,6 +1,6 @@
-import { normalHost } from '../../protocol/addresses.ts'
-import { oneLine } from '../../protocol/text.ts'
-import { ToolError } from '../api.ts'
+import { ToolError } from '../../api.ts'
+import { normalHost } from '../../core/protocol/addresses.ts'
+import { oneLine } from '../../core/protocol/text.ts'
 
 const MAX_LENGTH = 8192
 

@@ -1,10 +1,10 @@
 // Keeps what no snapshot holds: repositories, large trees and files, and names that are not UTF-8.
 import { mkdirSync } from 'node:fs'
 import { basename, dirname, join, relative } from 'node:path'
+import { isWithin } from '../../../core/protocol/intents.ts'
 import { entryAt, namesIn } from '../../../machine/files.ts'
 import { commonDirOf } from '../../../machine/git-dirs.ts'
 import { realPath } from '../../../machine/paths.ts'
-import { isWithin } from '../../../protocol/intents.ts'
 import { parentOf } from './changes.ts'
 import { headOf, repositoryOf } from './git-index.ts'
 import { isRebuilt } from './ignored.ts'

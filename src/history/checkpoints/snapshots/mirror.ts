@@ -1,6 +1,6 @@
 // What is too dear to copy is kept against removal by a hard link. All paths here are raw.
 import { linkSync, mkdirSync, type Stats, utimesSync } from 'node:fs'
-import { codeOf } from '../../../protocol/errors.ts'
+import { codeOf } from '../../../core/protocol/errors.ts'
 import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
 import { isFresh } from './disk.ts'
 import { below, bytesOf, copyFile, entriesAt, isTwin, linkFile, makeFolder, remove, rename, statsAt } from './raw.ts'

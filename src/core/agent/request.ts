@@ -1,0 +1,83 @@
+import { ModelError, RepriseError } from '../protocol/errors.ts'
+import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
+import { prepareControllers, sleep, untilAborted } from '../protocol/signals.ts'
+import { Assembly } from '../wire/assembly.ts'
+import { takesCacheKey } from '../wire/codecs.ts'
+import type { Target } from '../wire/directory.ts'
+import { send } from '../wire/send.ts'
+import { ChunkWriter } from './chunks.ts'
+import { admitLateContext } from './input.ts'
+import type { RetryDecision } from './seams.ts'
+import type { TurnContext } from './turn-context.ts'
+
+/** Makes one attempt at the step's request. If it fails and may be retried, the log owes the next one. */
+export async function requestReply(turn: TurnContext): Promise<void> {
+  const { journal, hooks, agent, signal } = turn
+  const target = await chooseTarget(turn)
+  const { provider, model } = target.spec
+  if (journal.state.step?.phase === 'input') admitLateContext(journal)
+  const header = await turn.headers.current(target.spec)
+  const body = await turn.bodies.build(header, journal.state.history)
+  signal.throwIfAborted()
+  const n = journal.state.counts.requests + 1
+  const attempt = (journal.state.step?.attempts ?? 0) + 1
+  const synced = journal.commit('request/sent', { n, attempt, bytes: body.bytes, sha256: body.sha256 })
+  // The request is set up while the disk works. A turn's first sync may be long, which must not count as a stall.
+  prepareControllers()
+  if (journal.state.turn?.steps === 1) await synced
+
+  const assembly = new Assembly()
+  const chunks = new ChunkWriter(journal)
+  try {
+    await send(hooks, { agent, signal, attempt, target, body, synced }, (event, isEnding) => {
+      const kind = assembly.push(event)
+      if (!kind || event.type !== 'delta') return
+      const delta = { type: 'delta', index: event.index, kind, text: event.text } as const
+      chunks.add(delta, isEnding)
+      agent.notify(delta)
+    }).finally(() => chunks.flush())
+    const { blocks, usage, stop } = assembly.complete((id) => journal.hasCall(id), `call_r${n}`)
+    journal.append('assistant/message', { provider, model, blocks, usage, stop })
+  } catch (error) {
+    await synced
+    const partial = signal.aborted && assembly.partial()
+    if (partial) return journal.append('assistant/message', { provider, model, ...partial })
+    if (!(error instanceof RepriseError)) throw error
+    const status = error instanceof ModelError ? error.status : undefined
+    journal.append('request/failed', { code: error.code, message: error.message, status })
+    if (!(error instanceof ModelError) || error.final) throw error
+    await waitForRetry(turn, error, target.spec, attempt)
+  }
+}
+
+async function chooseTarget({ journal, hooks, agent, signal, runtime, headers }: TurnContext): Promise<Target> {
+  const { model, effort } = journal.state.settings
+  const choosing = hooks.waterfall('agent/request', { agent, signal, model, effort }, choiceOf, {
+    outward: (choice) => choiceOf({ ...choice, model: choice.model ?? model }),
+  })
+  const choice = await untilAborted(choosing, signal)
+  const asking = runtime.providers.prepare(choice.model, signal)
+  if (asking) await asking
+  const target = runtime.providers.resolve(choice)
+  if (takesCacheKey(target.spec)) target.spec.cacheKey ??= headers.cacheKey()
+  return target
+}
+
+function choiceOf({ model, effort, maxTokens, temperature }: ModelChoice): ModelChoice {
+  return { model, effort, maxTokens, temperature }
+}
+
+/** Returns when it is time for the next attempt, and throws if there is to be none. */
+async function waitForRetry(turn: TurnContext, error: ModelError, spec: ModelSpec, attempt: number): Promise<void> {
+  const { hooks, agent, signal } = turn
+  const giveUp = (): RetryDecision => ({ retry: false })
+  const failure = { agent, signal, error, spec, attempt }
+  const decision = await untilAborted(hooks.waterfall('agent/request-error', failure, giveUp), signal)
+  if (!decision.retry) throw decision.error ?? error
+  const { delayMs = 0 } = decision
+  // Whoever has changed the request says so, and the error's own advice no longer applies.
+  if (!error.retryable && delayMs === 0) return
+  const text = `${error.code}: ${error.message} Attempt ${attempt + 1} follows`
+  agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })
+  await sleep(delayMs, signal)
+}

@@ -1,0 +1,101 @@
+import { resolve } from 'node:path'
+import { absolutePath, realPath } from '../../machine/paths.ts'
+import { refuseMasks } from '../../machine/secrets/mask.ts'
+import type { Agent } from '../protocol/agent.ts'
+import { ToolError } from '../protocol/errors.ts'
+import { type Intent, isPathIntent } from '../protocol/intents.ts'
+import { deepFreeze, type JsonObject } from '../protocol/json.ts'
+import type { CallState } from '../protocol/state.ts'
+import { lineageOf } from '../protocol/state.ts'
+import type { Tool } from '../protocol/tools.ts'
+import type { Presented } from './presentation.ts'
+import type { ToolRegistry } from './registry.ts'
+import { schemaFault } from './schema-check.ts'
+
+export interface Admitted {
+  tool: Tool
+  plugin: string | undefined
+  args: JsonObject
+}
+
+/** Lets a call in, or throws a `ToolError` for the model. A refusal here reaches no policy and no person. */
+export async function admit(registry: ToolRegistry, agent: Agent, { block, parent }: CallState): Promise<Admitted> {
+  const presented = registry.presented(agent.id, agent.state.settings)
+  const find = (name: string): Tool => available(name, presented, registry, agent)
+  let tool = find(block.name)
+  if (parent && tool.runsPrograms) throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called from inside a call.`)
+  if (!parent && !tool.runsPrograms && presented.offer.presentation === 'code') {
+    const way = presented.specs.map(({ name }) => name).join(' or ')
+    throw refusal(
+      'UNKNOWN_TOOL',
+      `${tool.name} cannot be called directly. Use ${way}, with: await tools.${tool.name}({ ... })`,
+    )
+  }
+  if (block.malformed) {
+    throw refusal('INVALID_ARGUMENTS', `${tool.name} did not run. Its arguments are unusable: ${block.malformed}.`)
+  }
+  let args = await fittingArguments(tool, JSON.parse(block.arguments))
+  if (tool.forward) {
+    const target = tool.forward(args)
+    tool = find(target.name)
+    if (tool.forward || tool.runsPrograms)
+      throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called by way of ${block.name}.`)
+    args = await fittingArguments(tool, target.arguments)
+  }
+  return { tool, plugin: presented.byName.get(tool.name)?.plugin, args: deepFreeze(args) }
+}
+
+/** The tool of this name, if the agent has it, nothing restricts it, and the model has its current spec. */
+function available(name: string, { byName }: Presented, registry: ToolRegistry, agent: Agent): Tool {
+  const found = byName.get(name)
+  if (!found) {
+    const names = [...byName.values()].flatMap(({ info }) => (info.deferred || info.runsPrograms ? [] : info.name))
+    throw refusal('UNKNOWN_TOOL', `There is no tool "${name}" here. The tools are: ${names.join(', ') || 'none'}.`)
+  }
+  for (const { value: restriction } of registry.restrictions.for(lineageOf(agent.state))) {
+    const reason = restriction(name, agent.id)
+    if (reason) throw refusal('TOOL_UNAVAILABLE', `${name} is not available now: ${reason}`)
+  }
+  const { specs } = agent.state
+  const loaded = Object.hasOwn(specs, name) ? specs[name] : undefined
+  if (found.info.deferred && loaded?.hash !== found.info.hash) {
+    const fault = loaded ? 'has changed since it was loaded' : 'is not loaded, or has left the context'
+    throw refusal(
+      'SPEC_NOT_LOADED',
+      `${name} did not run: its spec ${fault}. Load it with find_tools({ query: "${name}" }).`,
+    )
+  }
+  return found.tool
+}
+
+async function fittingArguments({ name, parameters }: Tool, args: JsonObject): Promise<JsonObject> {
+  if (!(await schemaFault(parameters, args))) return args
+  // Many models write null for an optional argument that they mean to leave out.
+  const withoutNulls = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null))
+  const fault = await schemaFault(parameters, withoutNulls)
+  if (fault) throw refusal('INVALID_ARGUMENTS', `${name} did not run: ${fault}.`)
+  return withoutNulls
+}
+
+/** The call's intents as things stand now, with real paths. */
+export async function intentsOf({ tool, args }: Admitted, agent: Agent): Promise<readonly Intent[] | undefined> {
+  const declared = await tool.intents?.(args, { agent, cwd: agent.cwd })
+  // A call that touches nothing can only show a mask, or pass it on.
+  if (!tool.takesMasks && declared?.length !== 0) refuseMasks(JSON.stringify(args))
+  return declared && deepFreeze(declared.map((intent) => resolved(intent, agent.cwd)))
+}
+
+function resolved(intent: Intent, cwd: string): Intent {
+  if (typeof intent?.action !== 'string' || typeof intent.resource !== 'string') {
+    throw refusal('TOOL_FAILED', 'The tool is broken: each of its intents must be { action, resource }.')
+  }
+  if (!isPathIntent(intent)) return { ...intent }
+  if (intent.resource.includes('\0')) throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
+  const spelt = absolutePath(cwd, intent.resource)
+  const [resource, via] = [realPath(spelt), intent.via ?? resolve(spelt)]
+  return Object.assign({}, intent, { resource, via: via === resource ? undefined : via })
+}
+
+function refusal(code: string, message: string): ToolError {
+  return new ToolError(message, { code })
+}

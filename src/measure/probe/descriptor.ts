@@ -1,0 +1,176 @@
+import { readFileSync } from 'node:fs'
+import { dirname, isAbsolute, normalize, resolve } from 'node:path'
+import { parseYaml } from '../../app/config/yaml.ts'
+import { PACKAGE_ROOT } from '../../app/places.ts'
+import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import { isRecord, type JsonObject, type JsonSchema } from '../../core/protocol/json.ts'
+import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
+import { decodeText } from '../../machine/encoding.ts'
+import { placeholdersIn } from './template.ts'
+
+export type Texts = Readonly<Record<string, string>>
+
+/** A tool under the harness's own name, with placeholders in its arguments. */
+export interface ToolTemplate {
+  name: string
+  arguments: JsonObject
+}
+
+/** What installs one hook. Its `args` stand in for `{{hooks}}` in the command. */
+export interface HookTemplate {
+  files?: Texts
+  env?: Texts
+  args?: readonly string[]
+}
+
+/** How to drive a command-line harness. */
+export interface Descriptor {
+  name: string
+  version: readonly string[]
+  run: readonly string[]
+  resume?: readonly string[]
+  env?: Texts
+  files?: Texts
+  sessions?: readonly string[]
+  instructions?: string
+  tools: Readonly<Record<'read' | 'write' | 'shell', ToolTemplate>>
+  hooks?: Readonly<Record<'deny' | 'allow', HookTemplate>>
+  /** Where its file is. */
+  folder: string
+}
+
+export const SHIPPED = ['reprise', 'pi', 'dsh', 'opencode']
+
+const object = (properties: JsonObject, required: string[] = []): JsonSchema => ({
+  type: 'object',
+  properties,
+  required,
+  additionalProperties: false,
+})
+const word = { type: 'string', minLength: 1 }
+const words = { type: 'array', items: word, minItems: 1 }
+const texts = { type: 'object', additionalProperties: { type: 'string' } }
+const tool = object({ name: word, arguments: { type: 'object' } }, ['name', 'arguments'])
+const hook = object({ files: texts, env: texts, args: words })
+const SCHEMA = object(
+  {
+    name: word,
+    version: words,
+    run: words,
+    resume: words,
+    env: texts,
+    files: texts,
+    sessions: words,
+    instructions: word,
+    tools: object({ read: tool, write: tool, shell: tool }, ['read', 'write', 'shell']),
+    hooks: object({ deny: hook, allow: hook }, ['deny', 'allow']),
+  },
+  ['name', 'version', 'run', 'tools'],
+)
+
+const EVERYWHERE = ['url', 'home', 'repo', 'folder', 'node', 'reprise']
+/** For each part of a descriptor: the placeholders that it needs, and those that it may also hold. */
+const PLACEHOLDERS: Readonly<Record<string, [needed: string[], optional: string[]]>> = {
+  version: [[], []],
+  run: [['task'], ['hooks']],
+  resume: [['task'], ['hooks']],
+  env: [[], []],
+  files: [[], []],
+  'tools.read': [['path'], []],
+  'tools.write': [['path', 'content'], []],
+  'tools.shell': [['command'], ['seconds', 'milliseconds']],
+  'hooks.deny': [['seen'], ['place']],
+  'hooks.allow': [['seen'], ['place']],
+}
+
+/** Reads the descriptor that is shipped under `nameOrFile`, or else the file of that name, from `cwd`. */
+export async function loadDescriptor(nameOrFile: string, cwd?: string): Promise<Descriptor> {
+  const given = cwd === undefined ? nameOrFile : resolve(cwd, nameOrFile)
+  const file = SHIPPED.includes(nameOrFile) ? resolve(PACKAGE_ROOT, 'descriptors', `${nameOrFile}.yml`) : given
+  const { value, where } = parseYaml(file, (await decodeText(bytesOf(file))).text)
+  if (!isRecord(value)) {
+    throw new RepriseError('CONFIG_INVALID', `${where([])}: a descriptor holds keys such as "name", "run" and "tools".`)
+  }
+  const descriptor = { ...value, folder: dirname(resolve(file)) } as Descriptor
+  let problems = checkSchema(SCHEMA, value)
+  if (problems.length === 0)
+    problems = [...placeholderProblems(descriptor), ...pathProblems(descriptor), ...fileProblems(descriptor)]
+  if (problems.length === 0) return descriptor
+  const lines = problems.map((problem) => `${where(problem.path)}: ${describeProblems([problem])}`)
+  throw new RepriseError('CONFIG_INVALID', lines.join('\n'))
+}
+
+function bytesOf(file: string): Buffer {
+  try {
+    return readFileSync(file)
+  } catch (error) {
+    const cause = codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error)
+    const wayOut = `Give a YAML file, or one of ${SHIPPED.join(', ')}.`
+    throw new RepriseError('USAGE', `The descriptor "${file}" cannot be read: ${cause}. ${wayOut}`)
+  }
+}
+
+function placeholderProblems(descriptor: Descriptor): SchemaProblem[] {
+  const problems = Object.entries(PLACEHOLDERS).flatMap(([key, [needed, optional]]): SchemaProblem[] => {
+    const path = key.split('.')
+    const part = path.reduce<unknown>((value, name) => (isRecord(value) ? value[name] : undefined), descriptor)
+    if (part === undefined) return []
+    const known = [...needed, ...optional, ...EVERYWHERE]
+    // Any other word in spaced braces may belong to a template of the harness's own.
+    const used = placeholdersIn(part, path).filter(({ name, spaced }) => !spaced || known.includes(name))
+    return [
+      ...used
+        .filter(({ spaced }) => spaced)
+        .map(({ name, path }) => ({ path, message: `must spell {{${name}}} without spaces` })),
+      ...used
+        .filter(({ name }) => !known.includes(name))
+        .map(({ name, path }) => ({ path, message: `holds {{${name}}}, which is none of ${known.join(', ')}` })),
+      ...needed
+        .filter((name) => !used.some((each) => each.name === name))
+        .map((name) => ({ path, message: `must hold {{${name}}}` })),
+    ]
+  })
+  const { hooks, run } = descriptor
+  if ((hooks?.deny.args || hooks?.allow.args) && !run.includes('{{hooks}}')) {
+    problems.push({ path: ['run'], message: 'must have the item "{{hooks}}", where the args of hooks go' })
+  }
+  return problems
+}
+
+type Named = [name: string, path: (string | number)[]]
+
+/** The files that a descriptor puts in the home, each with its key. */
+function homeFiles({ files, hooks }: Descriptor): Named[] {
+  const keysOf = (map: Texts = {}, ...path: string[]): Named[] => Object.keys(map).map((key) => [key, [...path, key]])
+  return [
+    ...keysOf(files, 'files'),
+    ...keysOf(hooks?.deny.files, 'hooks', 'deny', 'files'),
+    ...keysOf(hooks?.allow.files, 'hooks', 'allow', 'files'),
+  ]
+}
+
+function fileProblems(descriptor: Descriptor): SchemaProblem[] {
+  const inHome = homeFiles(descriptor)
+  const isFolder = (name: string): boolean => /(^\.|\/)$/.test(normalize(name))
+  const holdsAnother = (name: string): boolean =>
+    inHome.some(([other]) => normalize(other).startsWith(`${normalize(name)}/`))
+  const paths = inHome.filter(([name]) => isFolder(name) || holdsAnother(name)).map(([, path]) => path)
+  if (descriptor.instructions && isFolder(descriptor.instructions)) paths.push(['instructions'])
+  return paths.map((path) => ({ path, message: 'must name a file, not a folder' }))
+}
+
+/** A descriptor's paths stay in the scratch folders, so that a slip cannot overwrite the user's own config. */
+function pathProblems(descriptor: Descriptor): SchemaProblem[] {
+  const { sessions = [], instructions } = descriptor
+  const named: Named[] = [
+    ...homeFiles(descriptor),
+    ...sessions.map((name, index): Named => [name, ['sessions', index]]),
+    [instructions ?? '', ['instructions']],
+  ]
+  return named
+    .filter(([name]) => isAbsolute(name) || /^(~|\.\.(\/|$))|\{\{(?!place\}\})/.test(normalize(name)))
+    .map(([, path]) => ({
+      path,
+      message: `must be a plain relative path inside the ${path[0] === 'instructions' ? 'repository' : 'home'}`,
+    }))
+}

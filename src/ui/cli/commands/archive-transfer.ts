@@ -1,0 +1,62 @@
+import { type LoadedConfig, loadConfig } from '../../../app/config/index.ts'
+import { storedKeys } from '../../../app/credentials.ts'
+import { homeOf } from '../../../app/places.ts'
+import { isRecord } from '../../../core/protocol/json.ts'
+import { fileStore } from '../../../core/session/file-store.ts'
+import { secretsOf } from '../../../core/wire/keys.ts'
+import { workspaceOf } from '../../../history/lookup.ts'
+import { type ExportOptions, exportSession } from '../../../history/sharing/export.ts'
+import { formatOf, saveExport } from '../../../history/sharing/export-file.ts'
+import { importSession } from '../../../history/sharing/import.ts'
+import { namesSecret } from '../../../history/sharing/secrets.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { namedSession } from '../named-session.ts'
+import { jsonLine, print, warn } from '../terminal.ts'
+
+interface ExportFlags extends PlaceFlags, Pick<ExportOptions, 'format' | 'redact'> {
+  output?: string
+  force?: boolean
+}
+
+/** `reprise export`. */
+export async function exportTo(name: string, flags: ExportFlags): Promise<number> {
+  const { output = '-', redact, force = false } = flags
+  const { store, id } = await namedSession(name, flags)
+  const format = flags.format ?? formatOf(output)
+  const secrets = redact ? await knownSecrets(workspaceOfFlags(flags)) : []
+  const holdsFiles = !redact && (format ?? 'bundle') === 'bundle'
+  const config = holdsFiles ? await configOf((await workspaceOf(store, id)) ?? workspaceOfFlags(flags)) : undefined
+  const rules = config?.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
+  const pieces = exportSession(store, id, { format, redact, secrets, rules })
+  if (output === '-') for await (const piece of pieces) await print(piece)
+  else await saveExport(output, pieces, force)
+  if (redact) warn('Masking goes by known keys and patterns, so read the result before you share it.')
+  return 0
+}
+
+/** `reprise import`. */
+export async function importFrom(file: string, flags: PlaceFlags): Promise<number> {
+  const cwd = workspaceOfFlags(flags)
+  const { mode } = await configOf(cwd)
+  const imported = await importSession(fileStore(homeOf(process.env)), file, { cwd, mode })
+  if (imported.redacted) warn('This session was redacted, so it can no longer be verified or replayed.')
+  await print(flags.json ? jsonLine(imported) : `${imported.id}\n`)
+  return 0
+}
+
+/** The providers' keys, and the values of variables and headers that are named like secrets. */
+async function knownSecrets(cwd: string): Promise<string[]> {
+  const { env } = process
+  const { providers, mcpServers = {} } = await configOf(cwd)
+  const holders: object[] = [...Object.values(providers), ...Object.values(mcpServers)]
+  const tables = [env, ...holders.flatMap((holder) => Object.values(holder)).filter(isRecord)]
+  const named = tables
+    .flatMap((table) => Object.entries(table))
+    .flatMap(([name, value]) => (namesSecret(name) && typeof value === 'string' ? value.replace(/^Bearer /, '') : []))
+    .map((apiKey) => ({ apiKey }))
+  return secretsOf([...Object.values(providers), ...named], { env, storedKeys: storedKeys(homeOf(env)) })
+}
+
+function configOf(cwd: string): Promise<LoadedConfig> {
+  return loadConfig({ cwd, home: homeOf(process.env) })
+}

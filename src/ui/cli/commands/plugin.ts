@@ -1,0 +1,53 @@
+import { INLINE } from '../../../app/config/index.ts'
+import { pluginCatalog } from '../../../app/harness.ts'
+import { RepriseError } from '../../../core/protocol/errors.ts'
+import { isRecord, type JsonObject } from '../../../core/protocol/json.ts'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../../core/protocol/json-depth.ts'
+import { printable } from '../../../core/protocol/text.ts'
+import type { PluginChange } from '../../../plugins/plugin-manager.ts'
+import { tableLines } from '../../view/table.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { jsonLine, print, warn } from '../terminal.ts'
+
+/** `reprise plugin list`. */
+export async function list(flags: PlaceFlags): Promise<number> {
+  const plugins = await pluginCatalog({ cwd: workspaceOfFlags(flags), onWarning: warn }).list()
+  const rows = plugins.map(({ id, state, source, origin }) =>
+    [id, state, origin ? `${source}  (${origin})` : source].map(printable),
+  )
+  await print(flags.json ? jsonLine(plugins) : `${tableLines(rows).join('\n')}\n`)
+  return 0
+}
+
+/** `reprise plugin add`, `enable`, `disable` and `remove`. A path is relative to where the command was typed. */
+export async function change(
+  action: PluginChange['action'],
+  plugin: string,
+  flags: PlaceFlags & { id?: string; config?: string },
+): Promise<number> {
+  const config = flags.config === undefined ? undefined : objectIn(flags.config)
+  const catalog = pluginCatalog({ cwd: workspaceOfFlags(flags), onWarning: warn })
+  const id = await catalog.change({ action, plugin, id: flags.id, config }, process.cwd()).catch(namingTheFlag)
+  const done = { add: 'Added', enable: 'Enabled', disable: 'Disabled', remove: 'Removed' }[action]
+  await print(flags.json ? jsonLine({ action, id }) : `${done} ${printable(id)}.\n`)
+  return 0
+}
+
+/** The row that is tried out is in no file yet, and its config is what `--config` gave. */
+function namingTheFlag(error: unknown): never {
+  const place = `${INLINE}: config`
+  if (!(error instanceof RepriseError && error.message.startsWith(place))) throw error
+  const way = 'Give its config as JSON, with "reprise plugin add --config".'
+  throw new RepriseError(error.code, `config${error.message.slice(place.length)} ${way}`)
+}
+
+function objectIn(text: string): JsonObject {
+  if (textNestsDeeperThan(text, MAX_JSON_DEPTH)) throw new RepriseError('USAGE', `--config ${tooDeep()}. Flatten it.`)
+  try {
+    const value: unknown = JSON.parse(text)
+    if (isRecord(value)) return value as JsonObject
+  } catch {
+    // The parser's message would quote the text, which may hold a key.
+  }
+  throw new RepriseError('USAGE', `--config must be a JSON object, such as '{"limit": 3}'.`)
+}

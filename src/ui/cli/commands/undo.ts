@@ -1,0 +1,100 @@
+import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
+import { homeOf } from '../../../app/places.ts'
+import { isWithin } from '../../../core/protocol/intents.ts'
+import { count, printable } from '../../../core/protocol/text.ts'
+import { diff as diffOf } from '../../../history/checkpoints/diff.ts'
+import type { Span } from '../../../history/checkpoints/ledger.ts'
+import { redo, undo } from '../../../history/checkpoints/undo.ts'
+import { forkWorktree } from '../../../history/checkpoints/worktree.ts'
+import { type ForkPoint, fork as forkLog } from '../../../history/fork.ts'
+import { workspaceOf } from '../../../history/lookup.ts'
+import { visible } from '../../view/visible.ts'
+import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
+import { namedSession } from '../named-session.ts'
+import { complain, jsonLine, print, warn } from '../terminal.ts'
+
+const BEYOND = 'Not covered: dependency and build folders, and all outside the workspace and its added folders.\n'
+
+/** `reprise undo` and `reprise redo`. */
+export async function reverse(
+  command: 'undo' | 'redo',
+  name: string,
+  flags: PlaceFlags & Span & { dryRun?: boolean; force?: boolean; keep?: string[] },
+): Promise<number> {
+  const { store, id } = await namedSession(name, flags)
+  const cwd = workspaceOfFlags(flags)
+  // From within the session's workspace a path is meant as a shell means it, and from elsewhere as undo lists it.
+  const isInside = isWithin(cwd, (await workspaceOf(store, id)) ?? cwd)
+  const keep = flags.keep?.map((path) => (isInside ? resolve(cwd, path) : path))
+  const options = { ...flags, home: homeOf(process.env), env: process.env, cwd, keep }
+  const report = await { undo, redo }[command](store, id, options)
+  const { span, files, conflicts, skipped, applied, notes } = report
+  if (flags.json) await print(jsonLine(report))
+  if (conflicts.length > 0) {
+    const lines = conflicts.map(({ path, reason }) => `  ${visible(`${path} ${reason}`)}\n`).join('')
+    const keeping = command === 'undo' ? 'leave them with --keep PATH, ' : ''
+    const way = flags.force
+      ? 'Move these out of the way:'
+      : `Settle these by hand, ${keeping}or overwrite them with --force:`
+    complain('UNDO_CONFLICT', `nothing was changed. ${way}\n${lines.trimEnd()}`)
+    if (!flags.json) warnOf(skipped)
+    return 1
+  }
+  if (flags.json) return 0
+  const deed = applied ? { undo: 'Undid', redo: 'Redid' }[command] : `Would ${command}`
+  const lines = files
+    .map(({ action, path, unnamed }) => `  ${action.padEnd(8)} ${visible(path)}${unnamed ? ' *' : ''}\n`)
+    .join('')
+  await print(
+    span ? `${deed} ${printable(span)}: ${count(files.length, 'path')}.\n${lines}` : `Nothing to ${command}.\n`,
+  )
+  if (files.some(({ unnamed }) => unnamed))
+    await print(
+      `* Changed during a long command that did not name it. If that was you, ${applied ? 'redo, then ' : ''}undo with --keep PATH.\n`,
+    )
+  for (const note of notes) await print(`${visible(note)}\n`)
+  warnOf(skipped)
+  if (command === 'undo') process.stderr.write(BEYOND)
+  return 0
+}
+
+/** `reprise diff`. */
+export async function diff(name: string, flags: PlaceFlags & Span): Promise<number> {
+  const { store, id } = await namedSession(name, flags)
+  const report = await diffOf(store, id, flags, { home: homeOf(process.env), env: process.env })
+  if (flags.json) await print(jsonLine(report))
+  else {
+    // A patch that is saved or piped must apply, so it keeps its line endings and control characters.
+    for (const { patch } of report.files) await print(process.stdout.isTTY ? printable(patch) : patch)
+    if (report.files.length === 0) process.stderr.write('No file changes.\n')
+    warnOf(report.skipped)
+  }
+  return 0
+}
+
+/** `reprise fork`. Only the id goes to stdout. */
+export async function fork(
+  name: string,
+  flags: PlaceFlags & ForkPoint & { worktree?: string | true },
+): Promise<number> {
+  const { store, id: from } = await namedSession(name, flags)
+  const folder = flags.worktree === true ? undefined : flags.worktree
+  const { id, cwd } =
+    flags.worktree === undefined
+      ? { id: await forkLog(store, from, flags), cwd: undefined }
+      : await forkWorktree(store, from, flags, { folder, home: homeOf(process.env), env: process.env })
+  if (cwd && !flags.json)
+    process.stderr.write(
+      `Its workspace is ${visible(cwd)}, without .git, or the ignored files that the session left alone.\n`,
+    )
+  const origin = cwd && (await workspaceOf(store, from))
+  if (origin && !existsSync(origin))
+    warn(`${visible(origin)} is gone, so the fork has only the files that the session changed.`)
+  await print(flags.json ? jsonLine({ id, from, cwd }) : `${id}\n`)
+  return 0
+}
+
+function warnOf(skipped: readonly string[]): void {
+  for (const what of skipped) warn(`No checkpoint holds ${visible(what)}.`)
+}

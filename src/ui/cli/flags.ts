@@ -1,0 +1,147 @@
+import { resolve } from 'node:path'
+import { type Command, InvalidArgumentError, Option } from 'commander'
+import type { ConfigRow } from '../../app/config/index.ts'
+import type { HarnessOptions } from '../../app/harness.ts'
+import { realFolder } from '../../app/places.ts'
+import { MODES, type Mode, PRESENTATIONS, type Presentation } from '../../core/protocol/settings.ts'
+import { warn } from './terminal.ts'
+
+/** The flags of every command. */
+export interface PlaceFlags {
+  cwd?: string
+  json?: boolean
+  /** Only commands that read sessions have it. */
+  store?: string
+}
+
+/** The flags that shape a harness. */
+export interface HarnessFlags extends PlaceFlags {
+  model?: string
+  effort?: string
+  addDir?: string[]
+  mode?: Mode
+  allow?: string[]
+  ask?: string[]
+  deny?: string[]
+  sandbox?: 'on' | 'off'
+  tools?: Presentation
+  plugin?: string[]
+  patch?: string[]
+  profile?: string[]
+  maxSteps?: number
+  maxCost?: number
+  until?: string
+  outputSchema?: string
+  drop?: string[]
+}
+
+export const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
+
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
+
+export function wholeNumber(value: string): number {
+  if (/^\d{1,15}$/.test(value)) return Number(value)
+  throw new InvalidArgumentError('It must be a whole number.')
+}
+
+function steps(value: string): number {
+  if (/^\d{1,15}$/.test(value) && Number(value) > 0) return Number(value)
+  throw new InvalidArgumentError('It must be a whole number, 1 or more.')
+}
+
+function dollars(value: string): number {
+  if (/^\d{0,15}\.?\d{1,15}$/.test(value) && Number(value) > 0) return Number(value)
+  throw new InvalidArgumentError('It must be an amount of USD above 0, such as 2.50.')
+}
+
+/** An unset shell variable must not turn into a check that always passes. */
+function filled(value: string): string {
+  if (value.trim() !== '') return value
+  throw new InvalidArgumentError('It must not be empty.')
+}
+
+export function withPlaceFlags(command: Command, json: string | undefined): Command {
+  command.option('-C, --cwd <dir>', 'the workspace (default: this folder)')
+  return json ? command.option('--json', json) : command
+}
+
+export function withStoreFlag(command: Command): Command {
+  return command.option('--store <url>', "read a fleet's sessions from this postgres:// URL, in place of the home's")
+}
+
+export function withHarnessFlags(command: Command): Command {
+  return command
+    .option('-m, --model <provider/model>', "the model (default: the session's, the config's, or the first with a key)")
+    .option('--effort <level>', 'how hard the model thinks, such as off, low, high or max; default takes a choice back')
+    .addOption(new Option('--mode <mode>', 'what the agent may do without asking (default: auto)').choices(MODES))
+    .option('--allow <rule>', 'run matching calls without asking, such as "bash(npm test *)"', repeated)
+    .option('--ask <rule>', 'ask before matching calls, in any mode', repeated)
+    .option('--deny <rule>', 'refuse matching calls, in any mode', repeated)
+    .addOption(
+      new Option('--sandbox <state>', 'confine commands (default: on where available, off in full)').choices([
+        'on',
+        'off',
+      ]),
+    )
+    .addOption(
+      new Option('--tools <how>', 'as function definitions, as an SDK for programs, or both (default: native)').choices(
+        PRESENTATIONS,
+      ),
+    )
+    .option('--add-dir <dir>', 'one more folder that counts as part of the workspace', repeated)
+    .option('--max-steps <n>', 'stop a turn after this many steps', steps)
+    .option('--max-cost <usd>', 'stop a turn once it has cost this much', dollars)
+    .option('--until <command>', 'keep the turn going until this command succeeds', filled)
+    .option('--output-schema <file>', 'answer with JSON that fits this JSON Schema', filled)
+    .option('--plugin <file-or-package>', 'load a plugin', repeated)
+    .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
+    .option('--profile <name>', 'the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
+    .option('--drop <name>', 'resume without a flag that the session had, such as until or plugin; or all', repeated)
+}
+
+/** For a command that runs no turn. It takes any run's flags, and its help names only those that bear on it. */
+export function withSetUpFlags(command: Command): Command {
+  for (const option of withHarnessFlags(command).options) {
+    if (/^--(max-|until|output-schema|drop)/.test(option.long ?? '')) option.hideHelp()
+  }
+  return command
+}
+
+export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
+  return realFolder(cwd, 'Name the workspace with -C DIR.')
+}
+
+/** Files named by flags are relative to where the command was typed, whatever the workspace is. */
+export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions {
+  const { model, effort, mode, allow, ask, deny, sandbox, tools, addDir, plugin, patch, profile } = flags
+  const rows = goalRows(flags)
+  return {
+    cwd,
+    model,
+    effort,
+    mode,
+    rules: { allow, ask, deny },
+    sandbox,
+    tools,
+    addDirs: addDir,
+    plugins: plugin?.map((file) => resolve(file)),
+    patches: patch?.map((file) => resolve(file)),
+    profiles: profile,
+    config: rows.length > 0 ? { plugins: rows } : undefined,
+    drop: flags.drop,
+    onWarning: warn,
+  }
+}
+
+/** A flag turns its plugin on, whatever the config says: a limit must never be ignored. */
+function goalRows({ maxSteps, maxCost, until, outputSchema }: HarnessFlags): ConfigRow[] {
+  const configs = {
+    limits: { maxSteps, maxCost },
+    until: { command: until },
+    'output-schema': { file: outputSchema && resolve(outputSchema) },
+  }
+  return Object.entries(configs).flatMap(([id, config]) => {
+    const given = Object.entries(config).filter(([, value]) => value !== undefined)
+    return given.length > 0 ? [{ id, disabled: false, config: Object.fromEntries(given) }] : []
+  })
+}

@@ -1,0 +1,234 @@
+import type { EventData, LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
+import type { JsonObject } from '../../core/protocol/json.ts'
+import { textOf, type Usage } from '../../core/protocol/messages.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
+import { count, printable, tail } from '../../core/protocol/text.ts'
+import type { ProviderDirectory } from '../../core/wire/directory.ts'
+import { permitText } from '../view/verdicts.ts'
+import { countdown, DOING, dollars, thousands } from '../view/wording.ts'
+import { callLine, resultLines } from './call-lines.ts'
+import { StatusLine } from './status-line.ts'
+import { paintFor } from './terminal.ts'
+
+const RESULT_LINES = 4
+/** How long lines gather before they are written: for a person, and for a file or a pipe. */
+const GATHER_MS = { terminal: 10, other: 100 }
+
+type Text = string | (() => string)
+
+/** A reply whose usage was reported, and when its request was sent. */
+interface Charge {
+  provider: string
+  model: string
+  usage: Usage
+  time: number
+}
+
+/** Shows a run on stderr as it happens. */
+export class Progress {
+  /** Whether the model's text is shown as it streams, in which case the answer is on screen already. */
+  readonly streams: boolean
+  readonly #paint = paintFor(process.stderr)
+  readonly #status = new StatusLine(process.stderr, this.#paint)
+  readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
+  /** The open calls that tools made, which leave the state as they settle. */
+  readonly #subCalls = new Map<string, EventData['tool/call']>()
+  readonly #charges: Charge[] = []
+  readonly #startedAt = Date.now()
+  #sentAt = this.#startedAt
+  /** The call whose line was written last, if nothing has been written since. */
+  #lastShown: string | undefined
+  #midLine = false
+  #activity = { what: '', since: 0, detail: '' }
+  #held: Text[] | undefined
+  /** A call's lines are worded only as they are written, off the path to the next request. */
+  #pending: Text[] = []
+
+  constructor(streams: boolean) {
+    this.streams = streams
+  }
+
+  event({ type, data, time }: SessionEvent, state: SessionState): void {
+    switch (type) {
+      case 'user/message':
+        if (data.source.startsWith('file:') && !state.parent)
+          this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
+        return
+      case 'request/sent':
+        this.#sentAt = time
+        return this.#doing('Waiting for the model')
+      case 'request/failed':
+        return this.#endLine()
+      case 'assistant/message':
+        return this.#replied(data, state)
+      case 'request/answered':
+        return this.#count(data)
+      case 'tool/call':
+        return void (data.parent && this.#subCalls.set(data.callId, data))
+      case 'tool/dispatched':
+        // Reads of files overlap and are quick, so each is shown with its result.
+        if (!data.intents?.every(({ action }) => action === 'read')) this.#showCall(data.callId, state)
+        return this.#doing('Running')
+      case 'tool/result':
+        if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
+        this.#subCalls.delete(data.callId)
+        return this.#line(() => resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
+      case 'permit/decided':
+        return data.verdict === 'allow' ? undefined : this.#line(this.#paint.yellow(`  ${printable(permitText(data))}`))
+      case 'turn/stop':
+        return this.#doing('Stopping')
+      default:
+        return
+    }
+  }
+
+  live(event: LiveEvent, { parent }: SessionState): void {
+    if (event.type === 'notice') return this.#notice(event)
+    if (event.type === 'delta' && event.kind === 'text' && this.streams && !parent) return this.#stream(event.text)
+    if (!process.stderr.isTTY) return
+    const what = event.type === 'progress' ? 'Running' : DOING[event.kind]
+    if (what !== this.#activity.what) this.#doing(what)
+    this.#activity.detail = tail(this.#activity.detail + event.text, 200)
+  }
+
+  /** Keeps the screen for `task`, and shows afterwards what happened meanwhile. */
+  async pause<T>(task: () => Promise<T>): Promise<T> {
+    this.#endLine()
+    this.#status.set(undefined)
+    this.#flush()
+    const held: Text[] = []
+    this.#held = held
+    try {
+      return await task()
+    } finally {
+      this.#held = undefined
+      this.#lastShown = undefined
+      for (const text of held) this.#write(text)
+    }
+  }
+
+  /** Leaves the screen clean, at the start of a line. */
+  close(): void {
+    this.#endLine()
+    this.#flush()
+    this.#status.close()
+  }
+
+  /** The line that sums up a run. It may load the catalog, so the answer is printed first. */
+  async summary(id: string, prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
+    const { steps, input, cached, output } = this.#totals
+    const isReported = this.#charges.some(({ usage }) => usage.cacheRead !== undefined)
+    const share = isReported ? ` (${Math.round((100 * cached) / input)}% cached)` : ''
+    const tokens = `${thousands(input)} in${share}, ${thousands(output)} out`
+    const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
+    const spent = input > 0 ? [tokens, await this.#cost(prices)] : []
+    const parts = [`session ${id}`, count(steps, 'step'), ...spent, seconds]
+    return this.#paint.dim(parts.join(' · '))
+  }
+
+  async #cost(prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
+    let total = 0
+    for (const { provider, model, usage, time } of this.#charges) {
+      const cost = await prices.cost(provider, model, usage, time)
+      if (cost === undefined) return 'cost unknown'
+      total += cost
+    }
+    return `${this.#charges.length < this.#totals.steps ? 'at least ' : ''}${dollars(total)}`
+  }
+
+  #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message'], { parent }: SessionState): void {
+    this.#totals.steps++
+    this.#count({ provider, model, usage })
+    if (parent) return
+    this.#status.set(undefined)
+    const text = textOf(blocks).trim()
+    if (this.streams) this.#endLine()
+    else if (text && stop === 'calls') this.#line(() => printable(text))
+  }
+
+  #count({ provider, model, usage }: Pick<EventData['request/answered'], 'provider' | 'model' | 'usage'>): void {
+    const totals = this.#totals
+    if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
+    totals.input += usage?.input ?? 0
+    totals.cached += usage?.cacheRead ?? 0
+    totals.output += usage?.output ?? 0
+  }
+
+  #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {
+    if (transient && process.stderr.isTTY && process.env.TERM !== 'dumb') return this.#passing(text)
+    const left = (): string => countdown((until ?? 0) - Date.now())
+    const paint = level === 'warning' ? this.#paint.yellow : this.#paint.dim
+    this.#line(paint(printable(until === undefined ? text : `${text} in ${left()}.`)))
+    if (until !== undefined && !this.#held) this.#status.set(() => `Trying again in ${left()} · Ctrl+C stops`)
+  }
+
+  /** Puts `text` in the status line, until the next activity takes its place. */
+  #passing(text: string): void {
+    this.#doing('')
+    if (!this.#held) this.#status.set(() => text)
+  }
+
+  #showCall(callId: string, { step, parent }: SessionState): void {
+    const block = step?.calls.find((call) => call.block.id === callId)?.block
+    const call = this.#subCalls.get(callId) ?? block
+    const args = (): JsonObject =>
+      typeof call?.arguments === 'string' ? JSON.parse(call.arguments) : (call?.arguments ?? {})
+    const nesting = parent || this.#subCalls.has(callId) ? `${this.#paint.dim('↳')} ` : ''
+    if (call) this.#line(() => nesting + callLine(call.name, args(), this.#paint, this.#width()))
+    this.#lastShown = callId
+  }
+
+  #doing(what: string): void {
+    const activity = { what, since: Date.now(), detail: '' }
+    this.#activity = activity
+    if (this.#held) return
+    // The status line would overwrite streamed text whose line break is still pending.
+    if (this.#midLine) {
+      this.#endLine()
+      this.#flush()
+    }
+    this.#status.set(() => {
+      const lastLine = activity.detail.trimEnd().split('\n').at(-1)
+      return `${what} (${Math.floor((Date.now() - activity.since) / 1000)} s)${lastLine ? `: ${lastLine}` : ''}`
+    })
+  }
+
+  #stream(text: string): void {
+    this.#status.set(undefined)
+    this.#activity.what = ''
+    this.#write(printable(text))
+    this.#flush()
+    this.#midLine = !text.endsWith('\n')
+    this.#lastShown = undefined
+  }
+
+  #line(text: Text): void {
+    this.#endLine()
+    this.#write(text)
+    this.#write('\n')
+    this.#lastShown = undefined
+  }
+
+  #endLine(): void {
+    if (this.#midLine) this.#write('\n')
+    this.#midLine = false
+  }
+
+  /** A step's lines go out in one write, after its work has been set going. */
+  #write(text: Text): void {
+    if (this.#held) return void this.#held.push(text)
+    if (this.#pending.push(text) > 1) return
+    setTimeout(() => this.#flush(), process.stderr.isTTY ? GATHER_MS.terminal : GATHER_MS.other)
+  }
+
+  #flush(): void {
+    const texts = this.#pending.splice(0)
+    if (texts.length === 0) return
+    this.#status.clear()
+    process.stderr.write(texts.map((text) => (typeof text === 'string' ? text : text())).join(''))
+  }
+
+  #width(): number {
+    return Math.max(40, (process.stderr.columns || 160) - 12)
+  }
+}

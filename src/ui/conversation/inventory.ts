@@ -1,0 +1,34 @@
+import type { InventoryService, ShellService } from '../../api.ts'
+import { listFiles } from '../../machine/ripgrep.ts'
+import type { McpService } from '../../plugins/mcp/types.ts'
+import type { Loaded } from '../view/exchange.ts'
+import type { Link } from './link.ts'
+
+const MAX_FILES = 200_000
+
+/** What a session has to work with. */
+export async function loadedOf({ ctx, agent, harness }: Link): Promise<Loaded> {
+  const listed = async (service: string): Promise<string[]> => ctx.get<InventoryService>(service)?.list(agent) ?? []
+  const servers = ctx.get<McpService>('mcp')?.status() ?? []
+  const untrusted = harness.config.untrustedServers ?? []
+  return {
+    instructions: await listed('instructions'),
+    skills: await listed('skills'),
+    servers: [
+      ...servers.map(({ name, state, tools, error }) => ({ name, state, tools: tools.length, error })),
+      ...untrusted.map((name) => ({ name, state: 'untrusted', tools: 0 })),
+    ],
+    sandbox: (await ctx.get<ShellService>('shell')?.sandbox(agent)) ?? { on: false, reason: 'there is no bash tool' },
+  }
+}
+
+/** The workspace's files that `@` could attach, for completion. */
+export async function filesOf({ ctx, agent }: Link, signal: AbortSignal): Promise<string[]> {
+  const names: string[] = []
+  const full = new AbortController()
+  const walk = { folder: agent.cwd, env: ctx.host.env(), signal: AbortSignal.any([signal, full.signal]) }
+  await listFiles(walk, (name) => (names.length < MAX_FILES ? void names.push(name) : full.abort())).catch((error) => {
+    if (!full.signal.aborted) throw error
+  })
+  return names.sort()
+}

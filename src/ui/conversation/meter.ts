@@ -1,0 +1,44 @@
+import type { LlmService } from '../../api.ts'
+import type { Tally } from '../view/tally.ts'
+
+/** A session's cost and its model's window. Both may need the catalog, so they follow the log a moment later. */
+export class Meter {
+  window: number | undefined
+  readonly #llm: Pick<LlmService, 'cost' | 'contextWindow'>
+  #priced = 0
+  #usd = 0
+  #model = ''
+  #work = Promise.resolve(false)
+
+  constructor(llm: Pick<LlmService, 'cost' | 'contextWindow'>) {
+    this.#llm = llm
+  }
+
+  /** In USD. Unknown once any price is, since a part would pass for the whole. */
+  get cost(): number | undefined {
+    return this.#priced === 0 || Number.isNaN(this.#usd) ? undefined : this.#usd
+  }
+
+  /** Catches up with `tally`, and gives whether that changed anything. */
+  update(tally: Tally): Promise<boolean> {
+    this.#work = this.#work.then(() => this.#update(tally)).catch(() => false)
+    return this.#work
+  }
+
+  async #update({ spends, settings }: Tally): Promise<boolean> {
+    const model = settings?.model ?? ''
+    if (spends.length === 0 || (spends.length === this.#priced && model === this.#model)) return false
+    const fresh = spends.slice(this.#priced)
+    for (const spend of fresh) {
+      const cost = await this.#llm.cost(spend.provider, spend.model, spend.usage, spend.time)
+      this.#usd += cost ?? Number.NaN
+      this.#priced++
+    }
+    if (model !== this.#model) {
+      this.#model = model
+      const slash = model.indexOf('/')
+      this.window = await this.#llm.contextWindow(model.slice(0, slash), model.slice(slash + 1))
+    }
+    return true
+  }
+}

@@ -1,0 +1,155 @@
+import type { PlanEntry, SessionUpdate } from '@agentclientprotocol/sdk'
+import type { Agent } from '../../core/protocol/agent.ts'
+import type { ChunkPart, EventData, InboxItem, SessionEvent } from '../../core/protocol/events.ts'
+import { isUsers } from '../../core/protocol/inbox.ts'
+import type { JsonObject } from '../../core/protocol/json.ts'
+import type { Block } from '../../core/protocol/messages.ts'
+import { tail } from '../../core/protocol/text.ts'
+import { permitText } from '../view/verdicts.ts'
+import { cardId, cardOf, settledCard } from './call-cards.ts'
+import { fenced, imageBlocks, prose, textBlock } from './content.ts'
+import { stopReasonOf } from './stop-reasons.ts'
+
+/** Each update of a running call replaces its whole content, so only the end of its output is kept. */
+const LIVE_OUTPUT_LENGTH = 8000
+const CHUNKS = { reasoning: 'agent_thought_chunk', text: 'agent_message_chunk' } as const
+
+type Speech = keyof typeof CHUNKS
+
+/** Words of the harness's own, set apart from the model's. */
+export function remark(text: string, messageId: string): SessionUpdate {
+  return { sessionUpdate: 'agent_message_chunk', messageId, content: textBlock(`\n\n${text.replace(/^/gm, '> ')}\n\n`) }
+}
+
+/** Turns the events of a session and of its subagents into the editor's updates, live and on replay alike. */
+export class Narrator {
+  readonly #calls = new Map<string, { args: JsonObject; output: string }>()
+  readonly #prompts = new Map<number, InboxItem>()
+  /** The request that is being answered, and what the editor has of the answer. */
+  #request = 0
+  #said: Partial<Record<Speech, { index: number; text: string }>> = {}
+
+  /** The updates for an event that has just happened. */
+  async live(event: SessionEvent, agent: Agent): Promise<SessionUpdate[]> {
+    switch (event.type) {
+      case 'tool/call':
+        this.#calls.set(cardId(agent, event.data.callId), { args: event.data.arguments, output: '' })
+        return [{ sessionUpdate: 'tool_call', ...cardOf(agent, event.data) }]
+      case 'tool/dispatched':
+        return [
+          { sessionUpdate: 'tool_call_update', toolCallId: cardId(agent, event.data.callId), status: 'in_progress' },
+        ]
+      case 'tool/result':
+        return this.#result(event.data, agent)
+      case 'permit/asked':
+        this.#calls.set(cardId(agent, event.data.id), { args: event.data.arguments, output: '' })
+        return [{ sessionUpdate: 'tool_call', ...cardOf(agent, { ...event.data, callId: event.data.id }) }]
+      case 'permit/decided':
+        return this.#permit(event.data, agent)
+      default:
+        // What a subagent says reaches the editor as its report.
+        return agent.state.parent ? [] : this.#talk(event)
+    }
+  }
+
+  /** The same for a logged event, with what a live editor knew by other means: its own prompts, and failures. */
+  async replayed(event: SessionEvent, agent: Agent): Promise<SessionUpdate[]> {
+    const { type, data, seq } = event
+    // Without the chunks each reply comes whole, and attempts that failed halfway leave no trace.
+    if (type === 'assistant/chunk') return []
+    if (type === 'inbox/queued' && isUsers(data)) this.#prompts.set(data.id, data)
+    if (type === 'turn/start' || type === 'user/message') return this.#prompt(data.input, agent)
+    if (type === 'turn/end' && !stopReasonOf(data)) return [remark(`${data.code}: ${data.message}`, `end-${seq}`)]
+    return this.live(event, agent)
+  }
+
+  /** Ends the calls that a crash left open, which would otherwise seem to be running. */
+  cutOff(): SessionUpdate[] {
+    const content = [prose('Reprise stopped before this call had a result.')]
+    return [...this.#calls.keys()].map((toolCallId) => ({
+      sessionUpdate: 'tool_call_update',
+      toolCallId,
+      status: 'failed',
+      content,
+    }))
+  }
+
+  /** The update for more output of a running call. */
+  progress(callId: string, text: string, agent: Agent): SessionUpdate[] {
+    const toolCallId = cardId(agent, callId)
+    const call = this.#calls.get(toolCallId)
+    if (!call) return []
+    call.output = tail(call.output + text, LIVE_OUTPUT_LENGTH)
+    return [{ sessionUpdate: 'tool_call_update', toolCallId, content: [prose(fenced(call.output))] }]
+  }
+
+  #talk({ type, data, seq }: SessionEvent): SessionUpdate[] {
+    if (type === 'request/sent') {
+      this.#request = seq
+      this.#said = {}
+    }
+    if (type === 'assistant/chunk') return data.parts.flatMap((part) => this.#part(part))
+    if (type === 'assistant/message')
+      return [...this.#rest('reasoning', data.blocks), ...this.#rest('text', data.blocks)]
+    // A stop reason alone does not say which limit was met, or who refused.
+    if (type === 'turn/end' && data.message && stopReasonOf(data)) {
+      return [remark(data.code ? `${data.code}: ${data.message}` : data.message, `end-${seq}`)]
+    }
+    return []
+  }
+
+  #part({ kind, index, text }: ChunkPart): SessionUpdate[] {
+    if (kind === 'call' || text === '') return []
+    const said = this.#said[kind]
+    const added = said && said.index !== index ? `\n\n${text}` : text
+    this.#said[kind] = { index, text: (said?.text ?? '') + added }
+    return [this.#chunk(kind, added)]
+  }
+
+  /** What a reply holds beyond its chunks. */
+  #rest(kind: Speech, blocks: readonly Block[]): SessionUpdate[] {
+    const whole = blocks.flatMap((block) => (block.kind === kind && block.text) || []).join('\n\n')
+    const said = this.#said[kind]?.text ?? ''
+    return whole.length > said.length && whole.startsWith(said) ? [this.#chunk(kind, whole.slice(said.length))] : []
+  }
+
+  #chunk(kind: Speech, text: string): SessionUpdate {
+    return { sessionUpdate: CHUNKS[kind], messageId: `${kind}-${this.#request}`, content: textBlock(text) }
+  }
+
+  /** A prompt shows as it was typed, at the point where the agent took it up. */
+  async #prompt(id: number | undefined, { blobs }: Agent): Promise<SessionUpdate[]> {
+    const prompt = id === undefined ? undefined : this.#prompts.get(id)
+    if (!prompt) return []
+    this.#prompts.delete(prompt.id)
+    const blocks = [
+      ...(prompt.content ? [textBlock(prompt.content)] : []),
+      ...(await imageBlocks(prompt.images, blobs)),
+    ]
+    return blocks.map((content) => ({ sessionUpdate: 'user_message_chunk', messageId: `prompt-${id}`, content }))
+  }
+
+  /** Only a permit that a person was asked for has a card. */
+  #permit(permit: EventData['permit/decided'], agent: Agent): SessionUpdate[] {
+    const toolCallId = cardId(agent, permit.id)
+    if (!this.#calls.delete(toolCallId)) return []
+    const status = permit.verdict === 'allow' ? 'completed' : 'failed'
+    return [{ sessionUpdate: 'tool_call_update', toolCallId, status, content: [prose(fenced(permitText(permit)))] }]
+  }
+
+  async #result(result: EventData['tool/result'], agent: Agent): Promise<SessionUpdate[]> {
+    const { callId, name, target = name, isError, details } = result
+    const id = cardId(agent, callId)
+    const call = this.#calls.get(id)
+    this.#calls.delete(id)
+    const card = await settledCard(agent, result, call?.args ?? {})
+    // A session that was resumed without a replay may settle a call that this editor has never seen.
+    const update: SessionUpdate = call
+      ? { sessionUpdate: 'tool_call_update', ...card }
+      : { sessionUpdate: 'tool_call', ...cardOf(agent, { callId, name, arguments: {} }), ...card }
+    if (target !== 'todo' || isError || agent.state.parent || !Array.isArray(details?.todos)) return [update]
+    const todos = details.todos as Pick<PlanEntry, 'content' | 'status'>[]
+    const entries = todos.map(({ content, status }): PlanEntry => ({ content, status, priority: 'medium' }))
+    return [update, { sessionUpdate: 'plan', entries }]
+  }
+}

@@ -1,0 +1,102 @@
+import { fileURLToPath } from 'node:url'
+import type { ContentBlock, EmbeddedResourceResource, ResourceLink } from '@agentclientprotocol/sdk'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
+import type { ImageRef } from '../../core/protocol/messages.ts'
+import { type FittedImage, fitImage, labelImage, looksLikeImage } from '../../machine/images.ts'
+import { displayPath, realPath } from '../../machine/paths.ts'
+import { fenced } from './content.ts'
+
+/** A selection, as in `#L10:20` or `#L10-L20`. */
+const LINES = /^#L(\d+)(?:[:-]L?(\d+))?$/
+const MAX_EMBEDDED_LENGTH = 4 * 1024 * 1024
+
+/** An editor's prompt, as a session takes it. */
+export interface Prompt {
+  text: string
+  images: ImageRef[]
+  /**
+   * The embedded texts, and the sizes of scaled images. Kept apart from the user's words, they are never read for
+   * `@path` or as a command's arguments.
+   */
+  context: string[]
+}
+
+/** Reads the blocks of a prompt, and stores its images. It rejects what would fail every later request. */
+export async function promptOf(blocks: readonly ContentBlock[], { cwd, blobs }: Agent): Promise<Prompt> {
+  const pictures: Buffer[] = []
+  const context: string[] = []
+
+  function embed(resource: EmbeddedResourceResource): string {
+    const file = fileOf(resource.uri, cwd)
+    const name = file ? file.path + file.lines : resource.uri
+    if ('text' in resource) {
+      if (resource.text.length > MAX_EMBEDDED_LENGTH) throw unusable(`${name} is over ${MAX_EMBEDDED_LENGTH >> 20} MB`)
+      context.push(`The user attached ${name}, as their editor has it:\n\n${fenced(resource.text)}`)
+    } else {
+      const bytes = Buffer.from(resource.blob, 'base64')
+      if (!looksLikeImage(bytes)) throw unusable(`${name} is neither text nor an image`)
+      pictures.push(bytes)
+    }
+    return name
+  }
+
+  function wordsOf(block: ContentBlock): string {
+    switch (block.type) {
+      case 'text':
+        return block.text
+      case 'resource_link':
+        return mentionOf(block, cwd)
+      case 'resource':
+        return embed(block.resource)
+      case 'image':
+        pictures.push(Buffer.from(block.data, 'base64'))
+        return ''
+      case 'audio':
+        throw unusable('Reprise takes no audio')
+    }
+  }
+
+  let text = ''
+  for (const [index, block] of blocks.entries()) {
+    const words = wordsOf(block)
+    // Editors cut a sentence around its mentions.
+    const gap = block.type === 'text' && blocks[index - 1]?.type === 'text' ? '\n\n' : ' '
+    text += /\S/.test(text.slice(-1)) && /^\S/.test(words) ? gap + words : words
+  }
+  if (text.trim() === '' && pictures.length === 0)
+    throw new RepriseError('USAGE', 'the prompt is empty. Give some text.')
+  const fitted: FittedImage[] = []
+  for (const bytes of pictures) {
+    const image = await fitImage(bytes)
+    if ('fault' in image) throw unusable(`an image cannot be sent: ${image.fault}`)
+    const position = fitted.push(image)
+    if (image.original) context.push(labelImage(image, position))
+  }
+  const images = await Promise.all(
+    fitted.map(async ({ bytes, mediaType }) => ({ blob: await blobs.put(bytes), mediaType })),
+  )
+  return { text, images, context }
+}
+
+/** A link to a file becomes `@path`, and so is attached within the session's permissions. */
+function mentionOf({ uri, name }: ResourceLink, cwd: string): string {
+  const file = fileOf(uri, cwd)
+  if (!file) return `[${name}](${uri})`
+  return `@${/^[\w./-]*\w$/.test(file.path) ? file.path : `"${file.path}"`}${file.lines}`
+}
+
+function fileOf(uri: string, cwd: string): { path: string; lines: string } | undefined {
+  try {
+    const url = new URL(uri)
+    const [, first, last = first] = LINES.exec(url.hash) ?? []
+    return { path: displayPath(cwd, realPath(fileURLToPath(url))), lines: first ? `:${first}-${last}` : '' }
+  } catch {
+    // It names no file of this machine.
+    return undefined
+  }
+}
+
+function unusable(cause: string): RepriseError {
+  return new RepriseError('USAGE', `${cause}. Send the prompt again without it.`)
+}

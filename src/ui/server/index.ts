@@ -1,0 +1,119 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { getRequestListener } from '@hono/node-server'
+import { type Context, Hono, type MiddlewareHandler, type Next } from 'hono'
+import { bodyLimit } from 'hono/body-limit'
+import type { ContentfulStatusCode } from 'hono/utils/http-status'
+import type { HarnessOptions } from '../../app/harness.ts'
+import { homeOf } from '../../app/places.ts'
+import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../../core/protocol/errors.ts'
+import { sharedController } from '../../core/protocol/signals.ts'
+import { fileStore } from '../../core/session/file-store.ts'
+import type { RemoteStore } from '../../core/session/store.ts'
+import { MAX_IMAGE_BYTES } from '../../machine/images.ts'
+import type { Failure } from './api.ts'
+import { serveAsset } from './assets.ts'
+import { Gate } from './gate.ts'
+import { Rooms } from './rooms.ts'
+import { changeRoutes } from './routes/changes.ts'
+import { chatRoutes } from './routes/chat.ts'
+import { pluginRoutes } from './routes/plugins.ts'
+import { recordRoutes } from './routes/record.ts'
+import { sessionRoutes } from './routes/sessions.ts'
+import { setupRoutes } from './routes/setup.ts'
+import type { Site } from './site.ts'
+
+const MAX_BODY_MB = 8
+const IMAGE_UPLOAD = /^\/api\/sessions\/[^/]+\/images$/
+
+const STATUSES: Readonly<Record<string, ContentfulStatusCode>> = {
+  ...Object.fromEntries(USAGE_CODES.map((code) => [code, 400])),
+  AUTH: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  SESSION_NOT_FOUND: 404,
+  BLOB_NOT_FOUND: 404,
+  BUSY: 409,
+  PROMPT_GONE: 409,
+  SESSION_LOCKED: 409,
+  SESSION_CLOSED: 409,
+  BODY_TOO_LARGE: 413,
+}
+
+export interface Workbench {
+  /** With the token. */
+  url: string
+  /** A URL whose token works once. */
+  oneTimeUrl(): string
+  /** Stops every turn, closes it in its log, and stops listening. */
+  close(): Promise<void>
+}
+
+/** Serves the workbench on 127.0.0.1. Port 0 is any that is free. */
+export async function serveWorkbench(given: HarnessOptions & { cwd: string }, port: number): Promise<Workbench> {
+  const { env = process.env, home = homeOf(env), store = fileStore(home) } = given
+  const options = { ...given, env, home, store }
+  const closing = sharedController()
+  const { approvals } = store as Partial<RemoteStore>
+  const site: Site = { options, rooms: new Rooms(options), approvals, closing: closing.signal }
+  const gate = new Gate()
+  // The providers' code and plugins share this process, so its globals stay as they are.
+  const server = createServer(getRequestListener(appOf(site, gate).fetch, { overrideGlobalObjects: false }))
+  await once(server.listen(port, '127.0.0.1'), 'listening').catch((error) => {
+    throw new RepriseError(
+      'USAGE',
+      `port ${port} cannot be used (${codeOf(error)}). Name another, or leave out --port.`,
+    )
+  })
+  gate.port = (server.address() as AddressInfo).port
+  const urlWith = (token: string): string => `http://127.0.0.1:${gate.port}/?token=${token}`
+  return {
+    url: urlWith(gate.token),
+    oneTimeUrl: () => urlWith(gate.ticket()),
+    async close() {
+      server.close()
+      await site.rooms.close()
+      closing.abort()
+      server.closeAllConnections()
+    },
+  }
+}
+
+/** The limit copies a request of unknown length, such as a DELETE, and Node cannot copy the adapter's stand-in. */
+function nativeRequest(c: Context, next: Next): Promise<void> {
+  const { url, method, headers, body, signal } = c.req.raw
+  if (body && !headers.has('content-length'))
+    c.req.raw = new Request(url, { method, headers, body, signal, duplex: 'half' })
+  return next()
+}
+
+/** Every route of the workbench, behind its gate. */
+export function appOf(site: Site, gate: Gate): Hono {
+  const limitOf = (megabytes: number, wayOut: string): MiddlewareHandler =>
+    bodyLimit({
+      maxSize: megabytes << 20,
+      onError: () => {
+        throw new RepriseError('BODY_TOO_LARGE', `the body is over ${megabytes} MB. ${wayOut}`)
+      },
+    })
+  const usual = limitOf(MAX_BODY_MB, 'Put it in a file, and name the file.')
+  const image = limitOf(MAX_IMAGE_BYTES / 1e6, 'Attach a smaller copy of the image.')
+  const limit: MiddlewareHandler = (c, next) => (IMAGE_UPLOAD.test(c.req.path) ? image : usual)(c, next)
+  const app = new Hono().use(gate.guard, nativeRequest, limit)
+  for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes]) app.route('/api/sessions', routes(site))
+  return app
+    .route('/api/plugins', pluginRoutes(site))
+    .route('/api', setupRoutes(site))
+    .all('/api/*', (c) => {
+      throw new RepriseError('NOT_FOUND', `there is no ${c.req.method} ${c.req.path}. docs/web-api.md has the routes.`)
+    })
+    .get('*', serveAsset)
+    .onError(failure)
+}
+
+function failure(error: unknown, c: Context): Response {
+  const code = error instanceof RepriseError ? error.code : 'INTERNAL'
+  return c.json({ error: { code, message: messageOf(error) } } satisfies Failure, STATUSES[code] ?? 500)
+}

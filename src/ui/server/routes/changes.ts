@@ -1,0 +1,46 @@
+import { Hono } from 'hono'
+import * as z from 'zod'
+import { diff } from '../../../history/checkpoints/diff.ts'
+import { redo, undo } from '../../../history/checkpoints/undo.ts'
+import { fork, stateAt } from '../../../history/fork.ts'
+import type { Forked } from '../api.ts'
+import { bodyOf, numberOf, type Site, sessionOf } from '../site.ts'
+
+const whole = z.int().nonnegative().optional()
+const flag = z.boolean().optional()
+const FORK = z.strictObject({ turn: whole, step: whole, seq: whole, dryRun: flag })
+const REVERSAL = z.strictObject({
+  turn: whole,
+  step: whole,
+  after: whole,
+  dryRun: flag,
+  force: flag,
+  keep: z.array(z.string()).optional(),
+  patches: whole,
+})
+
+/** Shows file changes, takes them back, and forks. */
+export function changeRoutes(site: Site): Hono {
+  const { store, home, env, cwd } = site.options
+  return new Hono()
+    .get('/:id/changes', async (c) => {
+      const [turn, step, after] = ['turn', 'step', 'after'].map((name) => numberOf(name, c.req.query(name)))
+      return c.json(await diff(store, await sessionOf(site, c), { turn, step, after }))
+    })
+    .post('/:id/fork', async (c) => {
+      const { dryRun, ...point } = await bodyOf(c, FORK)
+      const from = await sessionOf(site, c)
+      const { counts, seq, step } = await stateAt(store, from, point)
+      const openCalls = step?.calls.flatMap(({ phase, block }) => (phase === 'settled' ? [] : block.name)) ?? []
+      const id = dryRun ? undefined : await fork(store, from, { seq: seq - 1 })
+      return c.json({ id, turns: counts.turns, steps: counts.steps, events: seq, openCalls } satisfies Forked)
+    })
+    .post('/:id/:deed{undo|redo}', async (c) => {
+      const options = await bodyOf(c, REVERSAL)
+      const id = await sessionOf(site, c)
+      const deed = c.req.param('deed') === 'undo' ? 'undo' : 'redo'
+      const open = site.rooms.peek(id)
+      if (open) return c.json(await open.reverse(deed, options))
+      return c.json(await { undo, redo }[deed](store, id, { ...options, home, env, cwd }))
+    })
+}

@@ -1,0 +1,54 @@
+import { constants } from 'node:os'
+import { messageOf } from '../../core/protocol/errors.ts'
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
+/** Under npm a signal may arrive twice: from the terminal, and passed on. */
+const ECHO_MS = 300
+
+export interface ExitWatch {
+  /** Starts an orderly end. `fault` is to be shown after it. */
+  leave(status: number, fault?: string): void
+  warn(text: string): void
+  /** Puts the terminal back. It is called last of all, even if the orderly end is cut short. */
+  restore(): void
+  /** Whether another program has the terminal, and so is the one that a Ctrl+C is meant for. */
+  isLent(): boolean
+}
+
+/** Turns all that would end the process into `leave`, until the returned function is called. */
+export function watchExits({ leave, warn, restore, isLent }: ExitWatch): () => void {
+  const { exit } = process
+  let signalled: number | undefined
+  const onSignal = (signal: (typeof SIGNALS)[number]): void => {
+    if (signal === 'SIGINT' && isLent()) return
+    const status = 128 + constants.signals[signal]
+    // A second signal leaves at once, but a closing terminal sends several. The log is safe to leave at any instant.
+    if (signal !== 'SIGHUP' && signalled !== undefined && Date.now() - signalled > ECHO_MS) exit(status)
+    signalled ??= Date.now()
+    leave(status)
+  }
+  const hungUp = (): void => onSignal('SIGHUP')
+  const onError = (error: unknown): void => leave(1, `UNCAUGHT: ${traceOf(error)}`)
+  const onRejection = (reason: unknown): void => warn(`A promise failed with nobody waiting for it: ${traceOf(reason)}`)
+
+  for (const signal of SIGNALS) process.on(signal, onSignal)
+  process.on('uncaughtException', onError).on('unhandledRejection', onRejection).on('exit', restore)
+  process.stdin.on('end', hungUp).on('error', hungUp)
+  process.exit = (code): never => {
+    const text = 'a plugin called process.exit(). Fix or disable the plugin.'
+    leave(Number(code ?? 0), `EXIT: ${text}`)
+    // Its caller does not expect to go on, and the turn has yet to be closed.
+    throw new Error(text)
+  }
+  return () => {
+    process.exit = exit
+    for (const signal of SIGNALS) process.off(signal, onSignal)
+    process.off('uncaughtException', onError).off('unhandledRejection', onRejection).off('exit', restore)
+  }
+}
+
+/** The message and the first frame, which tells whose code it was. */
+function traceOf(error: unknown): string {
+  const frame = error instanceof Error ? /^\s+(at .*)$/m.exec(error.stack ?? '')?.[1] : undefined
+  return frame ? `${messageOf(error)} (${frame})` : messageOf(error)
+}

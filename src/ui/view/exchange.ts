@@ -1,0 +1,92 @@
+// What passes between a conversation and whoever shows it. All of it is plain JSON, and all of its text is untrusted.
+
+import type { Price } from '../../core/protocol/requests.ts'
+import type { Mode } from '../../core/protocol/settings.ts'
+import type { ApprovalPrompt } from '../../core/protocol/tools.ts'
+
+export type { ApprovalPrompt }
+
+/** The model's question. The answer may be one of the `choices`, or any text. */
+export interface QuestionPrompt {
+  kind: 'question'
+  id: number
+  question: string
+  choices: readonly string[]
+}
+
+export type Prompt = ApprovalPrompt | QuestionPrompt
+
+/** For an approval, `answer` is `once`, `always` or `reject`. */
+export interface PromptAnswer {
+  answer: string
+  feedback?: string
+}
+
+/** How a conversation stands, beyond what its log says. */
+export interface Status {
+  id: string
+  cwd: string
+  model: string
+  effort?: string
+  mode: Mode
+  /** A turn or a `!` command is running. */
+  busy: boolean
+  /** The log owes work that a crash cut off. `/continue` takes it up. */
+  unfinished: boolean
+  /** The model's window in tokens, and the session's cost in USD, where they are known. */
+  window?: number
+  cost?: number
+  /** The ids of the background jobs that run. */
+  jobs: readonly number[]
+  prompt?: Prompt
+}
+
+/** What a session has to work with. */
+export interface Loaded {
+  /** Paths, as they are best shown. */
+  instructions: readonly string[]
+  skills: readonly string[]
+  servers: readonly { name: string; state: string; tools: number; error?: string }[]
+  /** `reason` says why it is off. */
+  sandbox: { on: boolean; reason?: string }
+}
+
+export interface CommandInfo {
+  name: string
+  description: string
+  /** Its arguments, such as `[MODE]`. */
+  usage?: string
+}
+
+/** Choosing it submits `command`. */
+export interface Choice {
+  label: string
+  detail?: string
+  command: string
+  current?: boolean
+}
+
+/** What a command has to show or to ask. It is no part of the session. */
+export type Reply =
+  | { kind: 'text'; level: 'info' | 'warning'; text: string }
+  /** `right` are the columns that hold numbers. */
+  | { kind: 'table'; title?: string; headings?: string[]; rows: string[][]; right?: number[]; notes?: string[] }
+  | { kind: 'diff'; files: { path: string; status: string; patch: string }[] }
+  | { kind: 'menu'; title: string; choices: Choice[] }
+  /** Ask for the provider's key without showing it, and pass it to `logIn`. */
+  | { kind: 'key'; provider: string }
+  /** Put this text in the editor. */
+  | { kind: 'draft'; text: string }
+  /** Show the interface's own keys. */
+  | { kind: 'keys' }
+  | { kind: 'quit' }
+
+/** A model that can be chosen. What is unknown is null. */
+export interface Listing {
+  id: string
+  provider: string
+  model: string
+  default: boolean
+  contextWindow: number | null
+  price: Price | null
+}

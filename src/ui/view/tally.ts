@@ -1,0 +1,59 @@
+import type { SessionEvent } from '../../core/protocol/events.ts'
+import { isRecord } from '../../core/protocol/json.ts'
+import type { Settings } from '../../core/protocol/settings.ts'
+import type { JobSummary, Spend, Todo } from './entries.ts'
+
+/** The figures and lists that stand beside a conversation, folded from its events. */
+export class Tally {
+  settings: Settings | undefined
+  todos: readonly Todo[] = []
+  readonly jobs: JobSummary[] = []
+  /** In order, subagents' included. */
+  readonly spends: Spend[] = []
+  /** The tokens that the history takes, as last reported. */
+  context = 0
+  requests = 0
+  #input = 0
+  /** Absent until a reply reports it. */
+  #cached: number | undefined
+
+  /** The share of input tokens that came from the provider's cache, once there are any. */
+  get cacheRate(): number | undefined {
+    return this.#input > 0 && this.#cached !== undefined ? this.#cached / this.#input : undefined
+  }
+
+  take({ type, data, time }: SessionEvent): void {
+    if (type === 'session/settings') this.settings = data
+    else if (type === 'request/sent') this.requests = data.n
+    else if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
+      this.#spend({ provider: data.provider, model: data.model, usage: data.usage, time })
+      if (type === 'assistant/message') this.context = data.usage.input + data.usage.output
+    } else if (type === 'tool/result' && !data.isError && (data.target ?? data.name) === 'todo') {
+      this.todos = todosIn(data.details?.todos) ?? this.todos
+    } else if (type === 'tool/result' && typeof data.details?.child === 'string' && Array.isArray(data.details.spent)) {
+      for (const spend of data.details.spent) if (isRecord(spend?.usage)) this.#spend(spend)
+    } else if (type.startsWith('plugin:') && isRecord(data)) this.#plugin(type, data)
+  }
+
+  #plugin(type: string, { id, label, ending, tokens }: Record<string, unknown>): void {
+    if (type === 'plugin:compaction/left' && typeof tokens === 'number') this.context = tokens
+    else if (type === 'plugin:bash/job-started') this.jobs.push({ id: Number(id), label: String(label) })
+    else if (type === 'plugin:bash/job-changed' && typeof ending === 'string') {
+      const job = this.jobs.findLast((each) => each.id === id)
+      if (job) job.ending = ending
+    }
+  }
+
+  #spend(spend: Spend): void {
+    this.spends.push(spend)
+    this.#input += spend.usage.input
+    if (spend.usage.cacheRead !== undefined) this.#cached = (this.#cached ?? 0) + spend.usage.cacheRead
+  }
+}
+
+/** The list in a result's `details.todos`, if that is one. A log may come from anywhere. */
+export function todosIn(value: unknown): readonly Todo[] | undefined {
+  const isTodo = (item: unknown): item is Todo =>
+    isRecord(item) && typeof item.content === 'string' && /^(pending|in_progress|completed)$/.test(String(item.status))
+  return Array.isArray(value) && value.every(isTodo) ? value : undefined
+}

@@ -1,0 +1,12 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { nestsDeeperThan } from '../../../src/core/protocol/json.ts'
+import { textNestsDeeperThan } from '../../../src/core/protocol/json-depth.ts'
+
+test('the depth of a text is that of its value, whatever its strings hold', () => {
+  const stringUnit = fc.constantFrom('"', '\\', '[', ']', '{', '}', 'a')
+  const agree = fc.property(fc.jsonValue({ stringUnit, depthSize: 'large' }), fc.nat(4), (value, limit) => {
+    expect(textNestsDeeperThan(JSON.stringify(value), limit)).toBe(nestsDeeperThan(value, limit))
+  })
+  fc.assert(agree, { seed: 1, numRuns: 500 })
+})

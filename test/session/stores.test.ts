@@ -1,7 +1,0 @@
-import { fileStore } from '../../src/session/file-store.ts'
-import { memoryStore } from '../../src/session/memory-store.ts'
-import { storeContract } from './store-contract.ts'
-import { scratch } from './store-samples.ts'
-
-storeContract('the file store', () => fileStore(scratch()))
-storeContract('the memory store', memoryStore)

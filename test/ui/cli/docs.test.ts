@@ -1,0 +1,27 @@
+import fs from 'node:fs'
+import { fileURLToPath } from 'node:url'
+import { expect, test } from 'vitest'
+import { cliWorld } from '../../support/cli.ts'
+import { callTo } from '../../support/plugins.ts'
+
+const project = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url))
+const firstExample = (page: string) => fs.readFileSync(project(page), 'utf8').match(/```js\n([\s\S]*?)```/)[1]
+
+test("the library page's example runs as written", async () => {
+  const w = await cliWorld()
+  fs.mkdirSync(w.path('node_modules'))
+  fs.symlinkSync(project(''), w.path('node_modules/reprise-harness'))
+  fs.symlinkSync(project('node_modules/zod'), w.path('node_modules/zod'))
+  const { stdout } = await w.start([w.write('example.mjs', firstExample('docs/library.md'))], {
+    command: [process.execPath],
+  }).done
+  expect(stdout).toBe('add 5\ncompleted It is 5.\n')
+})
+
+test("the plugin page's example runs as written", async () => {
+  const w = await cliWorld()
+  w.model.push(callTo('ping'), callTo('read', { file_path: 'x' }), { text: 'Done.' })
+  await w.cli('run', '--plugin', w.write('example.mjs', firstExample('docs/plugins.md')), 'Go.')
+  const results = (await w.events()).filter(({ type }) => type === 'tool/result')
+  expect(results.map(({ data }) => data.content)).toEqual(['pong', 'Denied: x is frozen'])
+})

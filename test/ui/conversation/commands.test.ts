@@ -1,0 +1,163 @@
+import { expect, test } from 'vitest'
+import { verify } from '../../../src/index.ts'
+import { calling, talk, writing } from '../../support/conversation.ts'
+
+const DONE = { text: 'Done.' }
+
+async function threeTurns() {
+  const t = await talk()
+  await t.say('One.', writing('a.txt', 'one\n'), DONE)
+  await t.say('Two.', writing('a.txt', 'two\n'), DONE)
+  await t.say('Three.', writing('b.txt', 'three\n'), DONE)
+  return t
+}
+
+test.each([
+  ['both', 'one\n', false, ['One.']],
+  ['conversation', 'two\n', true, ['One.']],
+  ['files', 'one\n', false, ['One.', 'Two.', 'Three.']],
+])('/rewind takes back: %s', async (what, content, hasB, prompts) => {
+  const t = await threeTurns()
+  const original = t.c.status.id
+  const [points] = await t.say('/rewind')
+  const [ways] = await t.say(points.choices.find(({ label }) => label === 'Two.').command)
+  expect(ways.choices[0].detail).toBe('2 paths: a.txt, b.txt')
+  const replies = await t.say(ways.choices.find(({ command }) => command.endsWith(what)).command)
+  expect([t.read('a.txt'), t.exists('b.txt')]).toEqual([content, hasB])
+  expect(replies.find(({ kind }) => kind === 'draft')?.text).toBe(what === 'files' ? undefined : 'Two.')
+  await t.say('Next.', DONE)
+  const sent = t.model.requests.at(-1).json.messages.map(({ content }) => content)
+  expect(['One.', 'Two.', 'Three.'].filter((prompt) => JSON.stringify(sent).includes(prompt))).toEqual(prompts)
+  for (const id of [original, t.c.status.id]) expect((await verify(t.store, id)).ok).toBe(true)
+})
+
+test('a rewind that meets a conflict changes nothing, until it is forced', async () => {
+  const t = await threeTurns()
+  const { id } = t.c.status
+  t.write('a.txt', 'mine\n')
+  expect((await t.say('/rewind 2 both'))[0].text).toMatch(/a\.txt was changed since.*\/rewind 2 both --force/s)
+  expect([t.c.status.id, t.read('a.txt'), t.exists('b.txt')]).toEqual([id, 'mine\n', true])
+  await t.say('/rewind 2 both --force')
+  expect([t.read('a.txt'), t.exists('b.txt')]).toEqual(['one\n', false])
+})
+
+test('a rewind keeps the mode as it is now, not as it was then', async () => {
+  const t = await threeTurns()
+  await t.say('/mode plan')
+  await t.say('/rewind 1 conversation')
+  expect(t.c.status.mode).toBe('plan')
+  expect(t.lines()).toEqual([expect.stringMatching(/^note: Forked from/)])
+})
+
+test('/undo and /redo work in the open session, and leave its jobs running', async () => {
+  const t = await talk()
+  await t.say('Serve.', calling('bash', { command: 'sleep 600', run_in_background: true }), DONE)
+  await t.say('Write.', writing('a.txt', 'one\n'), DONE)
+  expect((await t.say('/diff'))[0].files[0].patch).toContain('+one')
+  await t.say('/undo')
+  expect([t.exists('a.txt'), t.lines().at(-1)]).toEqual([false, 'note: Undid the changes to a.txt'])
+  expect(await t.say('/undo')).toMatchObject([{ text: 'There is nothing to undo.' }])
+  await t.say('/redo')
+  expect(t.read('a.txt')).toBe('one\n')
+  expect((await t.say('/jobs'))[0].rows).toEqual([['1', 'running', 'sleep 600']])
+  await t.say('/jobs kill 1')
+  expect(t.c.status.jobs).toEqual([])
+  await t.say('And?', DONE)
+  expect(JSON.stringify(t.model.requests.at(-1).json)).toContain('Background job 1')
+})
+
+test('/undo previews, and keeps the paths that it is told to', async () => {
+  const t = await talk()
+  await t.say('Write.', writing('a b.txt', 'a'), writing('c/d.txt', 'd'), writing('e.txt', 'e'), DONE)
+  expect((await t.say('/undo --dry-run --keep c'))[0].rows.map(([, path]) => path)).toEqual(['a b.txt', 'e.txt'])
+  await t.say('/undo --keep "a b.txt" --keep c')
+  expect(['a b.txt', 'c/d.txt', 'e.txt'].map(t.exists)).toEqual([true, true, false])
+})
+
+test('/resume lists the other sessions, and opens one in its own mode', async () => {
+  const t = await talk()
+  await t.say('/mode ask')
+  await t.say('The first.', DONE)
+  const { id } = t.c.status
+  await t.say('/new')
+  await t.say('/mode plan')
+  const [{ choices }] = await t.say('/resume')
+  expect(choices).toMatchObject([{ label: 'The first.' }])
+  await t.say(choices[0].command)
+  expect(t.c.status).toMatchObject({ id, mode: 'ask' })
+  expect(t.lines()).toEqual(['user: The first.', 'text: Done.'])
+})
+
+test('a switch that fails leaves the session usable', async () => {
+  const t = await talk()
+  await t.say('The first.', DONE)
+  const other = await t.open()
+  await expect(other.submit(`/resume ${t.c.status.id}`)).rejects.toMatchObject({ code: 'SESSION_LOCKED' })
+  t.write('../home/config.yml', 'modle: x')
+  await expect(t.c.submit('/reload')).rejects.toMatchObject({ code: 'CONFIG_INVALID' })
+  t.write('../home/config.yml', '')
+  await t.say('Delegate.', calling('subagent', { prompt: 'Look.' }), DONE, DONE)
+  const { child } = t.c.transcript.entries.findLast(({ kind }) => kind === 'call').result.details
+  await expect(t.c.submit(`/resume ${child}`)).rejects.toThrow("a subagent's")
+  await t.say('Still there?', { text: 'Yes.' })
+  expect(t.lines()).toEqual(expect.arrayContaining(['user: The first.', 'text: Yes.']))
+})
+
+test('a mistyped command or argument is refused, and a path is a prompt', async () => {
+  const t = await talk()
+  for (const text of ['/hlep', '/mode fast', '/model nowhere/x', '/diff last', '/jobs kill 9', '/undo 3', '!', ' '])
+    await expect(t.c.submit(text), text).rejects.toMatchObject({ code: expect.stringMatching(/USAGE|UNKNOWN_MODEL/) })
+  await t.say('/etc/hosts is wrong', DONE)
+  expect(t.model.requests).toHaveLength(1)
+})
+
+test('an effort stays with the session until it is set to default', async () => {
+  const t = await talk()
+  for (const effort of ['high', '', 'default']) {
+    await t.c.submit(`/model scripted/model ${effort}`)
+    await t.say('Hi.', DONE)
+  }
+  expect(t.model.requests.map(({ json }) => json.reasoning_effort)).toEqual(['high', 'high', undefined])
+})
+
+test('/why, /stats and /export report on the session', async () => {
+  const t = await talk({}, (place) => place.write('AGENTS.md', 'Use tabs.'))
+  await t.say('Hi.', { text: 'Hello.', usage: { input: 2000, output: 5, cacheRead: 1000 } })
+  expect((await t.say('/why'))[0].rows.map(([source]) => source)).toContain('file:AGENTS.md')
+  expect((await t.say('/why 1 use tabs'))[0].rows).toEqual([expect.arrayContaining(['file:AGENTS.md'])])
+  expect((await t.say('/stats'))[0].rows).toContainEqual(['Tokens', '2.0k in (50% cached), 5 out'])
+  await t.say('/export "my notes.md"')
+  expect(t.read('my notes.md')).toContain('Hello.')
+  await expect(t.c.submit('/export my notes.md')).rejects.toThrow('--force')
+})
+
+test('/reload finds a new skill, and /help lists it beside /compact', async () => {
+  const t = await talk()
+  t.write('.agents/skills/ship/SKILL.md', '---\nname: ship\ndescription: Ships it.\n---\nShip.')
+  await t.say('/reload')
+  expect((await t.c.loaded()).skills).toEqual(['ship'])
+  expect((await t.say('/help'))[0].rows.map(([name]) => name)).toEqual(expect.arrayContaining(['/ship', '/compact']))
+})
+
+test.each(['/reload', '/new', '/fork'])('%s names the background jobs that it ends', async (command) => {
+  const t = await talk()
+  await t.say('Serve.', calling('bash', { command: 'sleep 600', run_in_background: true }), DONE)
+  expect((await t.say(command)).at(-1)).toMatchObject({ text: 'That ended background job 1: sleep 600' })
+  expect(JSON.stringify(await t.say(command))).not.toContain('background job')
+})
+
+test('/clear is /new, and /exit is /quit', async () => {
+  const t = await talk()
+  await t.say('Hi.', DONE)
+  await t.say('/clear')
+  expect(t.lines()).toEqual([])
+  expect(await t.say('/exit')).toEqual([{ kind: 'quit' }])
+})
+
+test("a person's own command outranks an alias", async () => {
+  const skill = '---\nname: clear\ndescription: Clears caches\n---\nClear the caches.\n'
+  const t = await talk({}, (place) => place.write('.agents/skills/clear/SKILL.md', skill))
+  await t.say('/clear', DONE)
+  expect(JSON.stringify(t.model.requests[0].json)).toContain('Clear the caches.')
+  expect(t.c.commands.filter(({ name }) => name === 'clear')).toHaveLength(1)
+})

@@ -1,0 +1,167 @@
+import { pathToFileURL } from 'node:url'
+import { expect, test } from 'vitest'
+import { drawn, PNG } from '../../support/images.ts'
+import { sleepers, until } from '../../support/processes.ts'
+import { call, DONE, editor, pick } from './editor.ts'
+
+const FULL = { args: ['--mode', 'full'] }
+
+test('the official client drives a task with an approval and a cancel', async () => {
+  const e = await editor({ args: ['--mode', 'ask', '--sandbox', 'off'] })
+  const path = e.write('a.txt', 'one\ntwo\nthree\n')
+  const sleeper = sleepers()
+  e.answers.permission = () => pick('once')
+  const session = await e.open()
+  const turn = session.prompt(
+    'Fix it.',
+    {
+      reasoning: 'It needs an edit.',
+      text: 'Editing.',
+      ...call('edit', { file_path: 'a.txt', old_string: 'two', new_string: '2' }),
+    },
+    call('bash', { command: `echo running; ${sleeper.command}` }),
+  )
+  await sleeper.started(1)
+  await until(() => e.cards()[1]?.content?.[0].content.text === '```\nrunning\n```')
+  expect(e.cards()[1]).toMatchObject({ kind: 'execute', status: 'in_progress' })
+  await session.cancel()
+
+  expect(await turn).toBe('cancelled')
+  expect(sleeper.alive()).toEqual([])
+  expect(e.read('a.txt')).toBe('one\n2\nthree\n')
+  const diff = { type: 'diff', path, oldText: 'one\ntwo\nthree\n', newText: 'one\n2\nthree\n' }
+  expect(e.asked[0].toolCall.content[0]).toEqual(diff)
+  expect(e.cards()).toMatchObject([
+    { title: 'Edit a.txt', kind: 'edit', status: 'completed', content: [diff], locations: [{ path, line: 2 }] },
+    { status: 'failed', rawOutput: { code: 'ABORTED', termination: 'killed' } },
+  ])
+  expect([e.said('agent_thought_chunk'), e.said()]).toEqual(['It needs an edit.', 'Editing.'])
+  expect(await session.prompt('Go on.', DONE)).toBe('end_turn')
+  const decided = (await e.events()).find(({ type }) => type === 'approval/decided')
+  expect(decided.data.by).toEqual({ kind: 'person', channel: 'acp' })
+  expect((await e.cli('verify', 'last')).code).toBe(0)
+})
+
+test('text arrives while the model streams, and a cancel also stops the prompt that waits', async () => {
+  const e = await editor()
+  const session = await e.open()
+  const first = session.prompt('Talk.', (wire) => wire.delta({ content: 'So far' }))
+  await until(() => e.said() === 'So far')
+  const second = session.prompt('And more.')
+  await session.cancel()
+  expect([await first, await second, e.said()]).toEqual(['cancelled', 'cancelled', 'So far'])
+  expect(e.model.requests).toHaveLength(1)
+})
+
+test('a cancel right behind its prompt is not lost', async () => {
+  const e = await editor()
+  const session = await e.open()
+  const turn = session.prompt('Talk.', () => {})
+  await session.cancel()
+  expect(await turn).toBe('cancelled')
+})
+
+test('a new file, distant hunks and a missing last newline show as old and new text', async () => {
+  const e = await editor(FULL)
+  const middle = Array.from({ length: 20 }, (_, n) => `${n}\n`).join('')
+  const long = 'line\n'.repeat(5000)
+  e.write('b.txt', `x\n${middle}x`)
+  const session = await e.open()
+  await session.prompt(
+    'Go.',
+    call('write', { file_path: 'new.txt', content: long }),
+    call('edit', { file_path: 'b.txt', old_string: 'x', new_string: 'y', replace_all: true }),
+    call('write', { file_path: 'new.txt', content: 'short\n' }),
+    DONE,
+  )
+  const [created, edited, rewritten] = e.cards()
+  expect(created.content).toMatchObject([{ oldText: null, newText: long }])
+  expect(edited.content).toMatchObject([
+    { oldText: 'x\n0\n1\n2\n', newText: 'y\n0\n1\n2\n' },
+    { oldText: '17\n18\n19\nx', newText: '17\n18\n19\ny' },
+  ])
+  expect(edited.locations.map(({ line }) => line)).toEqual([1, 22])
+  expect(rewritten.content[0].content.text).toMatch(/^```diff\n.*\[diff cut: /s)
+})
+
+test('the todo list is the plan, and usage follows each reply', async () => {
+  const e = await editor()
+  const todos = [{ content: 'Look', status: 'in_progress' }]
+  await (await e.open()).prompt('Plan it.', call('todo', { todos }), { ...DONE, usage: { input: 900, output: 100 } })
+  expect(e.of('plan')).toMatchObject([{ entries: [{ ...todos[0], priority: 'medium' }] }])
+  const usage = e.of('usage_update').at(-1)
+  expect(usage).toMatchObject({ used: 1000, size: expect.any(Number) })
+  expect(usage.cost?.amount).toBe(JSON.parse((await e.cli('stats', 'last', '--json')).stdout).total.cost)
+})
+
+test('images, embedded text and linked files reach the model, within the read rules', async () => {
+  const e = await editor({ args: ['--deny', 'read(secret.txt)', '-m', 'deepseek/deepseek-flash'] })
+  const uri = (file: string, content: string) => pathToFileURL(e.write(file, content)).href
+  await (await e.open()).prompt(
+    [
+      { type: 'text', text: 'Compare' },
+      { type: 'resource_link', name: 'my notes', uri: `${uri('my notes.txt', 'first-line\nsecond-line\n')}#L2:2` },
+      { type: 'resource_link', name: 'secret', uri: uri('secret.txt', 'hunter2') },
+      { type: 'resource', resource: { uri: uri('open.txt', 'as-saved'), text: 'unsaved @open.txt' } },
+      { type: 'image', mimeType: 'image/jpeg', data: PNG.toString('base64') },
+      { type: 'image', mimeType: 'image/png', data: drawn(4000, 10).toString('base64') },
+    ],
+    DONE,
+  )
+  expect(e.sent()).toMatch(/second-line/)
+  expect(e.sent()).toMatch(/unsaved @open.txt/)
+  expect(e.sent()).not.toMatch(/first-line|hunter2|as-saved/)
+  expect(e.said()).toContain('@secret.txt was not attached')
+  const prompt = (await e.events()).find(({ type, data }) => type === 'user/message' && data.images)
+  expect(prompt.data.images).toMatchObject([{ mediaType: 'image/png' }, { mediaType: 'image/png' }])
+  expect(e.sent()).toContain('[Image 2: 4000x10 pixels, shown as image/png at 2000x5]')
+  const title = 'Compare @"my notes.txt":2-2 @secret.txt open.txt'
+  expect(e.of('session_info_update')).toMatchObject([{ title }])
+  expect((await e.agent.request('session/list', {})).sessions).toMatchObject([{ title }])
+})
+
+test('a prompt that cannot be sent is refused with its cause, and stores nothing', async () => {
+  const e = await editor()
+  const session = await e.open()
+  const refused = (cause: string) => ({
+    code: -32602,
+    data: { code: 'USAGE' },
+    message: expect.stringContaining(cause),
+  })
+  const media = { mimeType: 'image/png', data: 'AAAA' }
+  await expect(session.prompt(' ')).rejects.toMatchObject(refused('empty'))
+  await expect(session.prompt([{ type: 'image', ...media }])).rejects.toMatchObject(refused('not a PNG'))
+  await expect(session.prompt([{ type: 'audio', ...media }])).rejects.toMatchObject(refused('no audio'))
+  expect(await e.store.list()).toEqual([])
+})
+
+test('commands and skills are announced and run', async () => {
+  const e = await editor()
+  e.write('.agents/commands/greet.md', 'Say hello to $ARGUMENTS.')
+  e.write('.agents/skills/tidy/SKILL.md', '---\nname: tidy\ndescription: Tidies up.\n---\nTidy.')
+  const session = await e.open()
+  const { availableCommands } = await until(() => e.of('available_commands_update')[0])
+  expect(availableCommands.map(({ name }) => name)).toEqual(['compact', 'greet', 'tidy'])
+  await session.prompt('/greet Ada', DONE)
+  expect(e.sent()).toContain('Say hello to Ada.')
+})
+
+test('limits and refusals have their stop reasons, and a failure is an error that leaves the session usable', async () => {
+  const e = await editor({ args: ['--max-steps', '1'] })
+  const session = await e.open()
+  expect(await session.prompt('Go.', call('glob', { pattern: '*' }))).toBe('max_turn_requests')
+  expect(e.said()).toContain('STEP_LIMIT: the turn reached its limit of 1 step')
+  expect(await session.prompt('Go.', { text: 'No', finish: 'content_filter' })).toBe('refusal')
+  await expect(session.prompt('Go.', { status: 400, message: 'bad shape' })).rejects.toMatchObject({
+    message: expect.stringMatching(/^INVALID_REQUEST: .*bad shape/),
+    data: { code: 'INVALID_REQUEST' },
+  })
+  await expect(session.prompt('Go.', { status: 401 })).rejects.toMatchObject({ code: -32000, data: { code: 'AUTH' } })
+  expect(await session.prompt('Go.', DONE)).toBe('end_turn')
+})
+
+test('an answer that stays cut off stops with max_tokens', async () => {
+  const e = await editor()
+  const cut = Array.from({ length: 10 }, (_, n) => ({ text: `Part ${n}`, finish: 'length' }))
+  expect(await (await e.open()).prompt('Go.', ...cut)).toBe('max_tokens')
+})

@@ -1,0 +1,101 @@
+import { createServer } from 'node:http'
+import { expect, it, onTestFinished } from 'vitest'
+import { projectsOf } from '../../../web/shell/tree.ts'
+import { describeInBrowser, visit } from '../../support/browser.ts'
+import { calling } from '../../support/conversation.ts'
+import { workbench } from '../../support/workbench.ts'
+
+it('puts forks and subagents under their origins, the latest tree first, and survives a cycle', () => {
+  const rows = [
+    { id: 'old', updated: 1 },
+    { id: 'plain', updated: 5 },
+    { id: 'fork', updated: 2, forkOf: 'old' },
+    { id: 'sub', updated: 9, parent: 'fork' },
+    { id: 'orphan', updated: 4, forkOf: 'gone', cwd: '/b' },
+    { id: 'loop', updated: 3, forkOf: 'loop', cwd: '/b' },
+  ].map((row) => ({ cwd: '/a', ...row }))
+  expect(projectsOf(rows).map(({ cwd, items }) => [cwd, ...items.map(({ row, depth }) => depth + row.id)])).toEqual([
+    ['/a', '0old', '1fork', '2sub', '0plain'],
+    ['/b', '0orphan', '0loop'],
+  ])
+})
+
+describeInBrowser('the shell', () => {
+  it('finds a session by its content, releases it, keeps the theme, and says what is wrong', async () => {
+    const w = await workbench()
+    const id = await w.turn('first task', [{ text: 'a zebra' }])
+    await w.turn('second task', [{ text: 'a horse' }])
+    const page = await visit(w, '#/s/nosuchsession', { viewport: { width: 390, height: 800 } })
+    await page.getByText('There is no such session').waitFor()
+    await page.getByRole('button', { name: 'Show sessions' }).click()
+    await page.getByLabel('Theme').selectOption('dark')
+    await page.getByLabel('Search sessions').fill('zebra')
+    const found = page.getByRole('navigation', { name: 'Sessions' }).getByRole('link')
+    await found.getByText('zebra').waitFor()
+    await found.click()
+    await page.getByRole('button', { name: 'Release' }).click()
+    await page.getByRole('button', { name: 'Release' }).waitFor({ state: 'detached' })
+    await page.reload()
+    await page.getByRole('heading', { name: 'first task' }).waitFor()
+    expect((await w.api('/sessions')).find((row) => row.id === id).holder).toBe('nobody')
+    expect(await page.locator('html').getAttribute('data-theme')).toBe('dark')
+    await page.context().setOffline(true)
+    await page.getByText('The server does not answer').waitFor()
+    await page.context().setOffline(false)
+    await page.context().clearCookies()
+    await page.getByText('This tab is not signed in').waitFor()
+  })
+
+  it('says that a project is not trusted, and how to trust it, also after a reload', async () => {
+    const w = await workbench(undefined, ({ write }) => write('.reprise/config.yml', 'permissions: { allow: [bash] }'))
+    const page = await visit(w)
+    await page.getByText(/is not trusted.*reprise trust/).waitFor()
+    await page.reload()
+    await page.getByText(/is not trusted.*reprise trust/).waitFor()
+  })
+
+  it('offers another choice when the chosen folder does not exist', async () => {
+    const w = await workbench()
+    const page = await visit(w)
+    await page.getByRole('textbox', { name: 'Message' }).waitFor()
+    await page.getByRole('button', { name: 'Choose a project' }).click()
+    await page.getByLabel('Another folder').fill('~/nowhere')
+    await page.keyboard.press('Enter')
+    await page.getByText(/nowhere is not a folder.*Choose another\./).waitFor()
+    await page.getByRole('button', { name: 'Choose a folder' }).click()
+    await page.getByRole('dialog').getByRole('button', { name: w.cwd }).click()
+    await page.getByRole('textbox', { name: 'Message' }).waitFor()
+  })
+
+  it('titles a subagent by its task, forked or not', async () => {
+    const w = await workbench()
+    const tasks = [{ prompt: 'Count the files' }, { prompt: 'Go on alone', fork: true }]
+    const replies = tasks.flatMap((task) => [calling('subagent', task), { text: 'Did it.' }])
+    const id = await w.turn('Delegate', [...replies, { text: 'Done.' }])
+    const page = await visit(w, `#/s/${id}/chat`)
+    for (const { prompt } of tasks)
+      await page.getByRole('navigation', { name: 'Sessions' }).getByText(`↳ ${prompt}`, { exact: true }).waitFor()
+  })
+
+  it('asks for a key on the first run, and starts once one is accepted', async () => {
+    const provider = createServer(({ headers }, response) => {
+      response.writeHead(headers.authorization === 'Bearer sk-right-0123456789' ? 200 : 401).end('{"data":[]}')
+    })
+    await new Promise((resolve) => provider.listen(0, '127.0.0.1', resolve))
+    onTestFinished(() => void provider.close())
+    const w = await workbench(undefined, ({ env }) => {
+      Object.assign(env, {
+        DEEPSEEK_API_KEY: undefined,
+        DEEPSEEK_BASE_URL: `http://127.0.0.1:${provider.address().port}`,
+      })
+    })
+    const page = await visit(w)
+    await page.getByRole('combobox', { name: 'Provider' }).selectOption('deepseek')
+    await page.getByLabel('API key').fill('sk-wrong-0123456789')
+    await page.getByLabel('API key').press('Enter')
+    await page.getByText('The key was not stored').waitFor()
+    await page.getByLabel('API key').fill('sk-right-0123456789')
+    await page.getByLabel('API key').press('Enter')
+    expect(await page.getByRole('button', { name: /^Model:/ }).textContent()).toContain('deepseek/')
+  })
+})
