@@ -41,7 +41,7 @@ export type TaskSpec = z.infer<typeof TASK>
 export async function readTasks(file: string): Promise<TaskSpec[]> {
   const tasks: TaskSpec[] = []
   const faults: string[] = []
-  const { text } = await decodeText(bytesOf(file))
+  const text = decodeText(bytesOf(file))
   if (text.trimStart().startsWith('['))
     throw refusal(`${file} is a JSON array, and not one task a line. To convert it: jq -c '.[]' FILE`)
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {

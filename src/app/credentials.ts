@@ -2,7 +2,7 @@ import { join } from 'node:path'
 import { RepriseError } from '../core/protocol/errors.ts'
 import { isRecord } from '../core/protocol/json.ts'
 import { strictJson } from '../core/protocol/json-comments.ts'
-import { detectFormat } from '../machine/encoding.ts'
+import { decodeText } from '../machine/encoding.ts'
 import { readConfigFile } from './config/read.ts'
 
 /** Where `reprise login` keeps keys. */
@@ -24,7 +24,7 @@ export function storedKeys(home: string): Record<string, string> {
 /** The parser's error is dropped, since it quotes the text. */
 function parse(bytes: Buffer): unknown {
   try {
-    return JSON.parse(strictJson(new TextDecoder(detectFormat(bytes).encoding).decode(bytes)).trim() || '{}')
+    return JSON.parse(strictJson(decodeText(bytes)).trim() || '{}')
   } catch {
     return undefined
   }

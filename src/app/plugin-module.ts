@@ -2,7 +2,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs'
 import { basename, extname } from 'node:path'
 import type { Plugin } from '../core/agent/plugin.ts'
 import { codeOf, messageOf, RepriseError } from '../core/protocol/errors.ts'
-import { detectFormat } from '../machine/encoding.ts'
+import { encodingOf } from '../machine/encoding.ts'
 import { shellWord } from '../machine/process/shell.ts'
 
 /** Imports the plugin at the absolute path `file`. One without a `name` is named for its file. */
@@ -24,7 +24,7 @@ export async function importPlugin(file: string): Promise<Plugin> {
 
 function whyNot(file: string, cause: unknown): string {
   // A file that cannot be read has a code, and says so itself.
-  if (codeOf(cause) === undefined && detectFormat(readFileSync(file)).encoding.startsWith('utf-16')) {
+  if (codeOf(cause) === undefined && encodingOf(readFileSync(file))?.startsWith('utf-16')) {
     return 'it is saved as UTF-16, which Node cannot load. Save it as UTF-8.'
   }
   // Node tells the place of a module's syntax error only when that ends the process.

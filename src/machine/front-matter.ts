@@ -2,7 +2,7 @@
 
 import { statSync } from 'node:fs'
 import { RepriseError } from '../core/protocol/errors.ts'
-import { decodeText, isBinary } from './encoding.ts'
+import { decodeText, encodingOf, isBinary, NOT_UTF8 } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
 
 const MAX_BYTES = 256_000
@@ -14,15 +14,15 @@ export interface Markdown {
   body: string
 }
 
-/** Reads a Markdown file in any encoding. An error's message completes "FILE was skipped: ". */
+/** Reads a Markdown file. An error's message completes "FILE was skipped: ". */
 export async function readMarkdown(file: string): Promise<Markdown> {
   const stats = statSync(file)
   if (!stats.isFile()) throw unusable(`it is ${kindOf(stats)}`)
   if (stats.size > MAX_BYTES) throw unusable(`it is over ${MAX_BYTES / 1000} kB. Move its details to other files`)
   const bytes = await readStart(file, stats, MAX_BYTES)
-  const { text, encoding } = await decodeText(bytes)
-  if (isBinary(bytes, encoding)) throw unusable('it is not text')
-  return parseMarkdown(text)
+  if (isBinary(bytes)) throw unusable('it is not text')
+  if (!encodingOf(bytes)) throw unusable(`it ${NOT_UTF8}. Save it as UTF-8`)
+  return parseMarkdown(decodeText(bytes))
 }
 
 /** Splits `source` into its front matter, if it has any, and its body. */

@@ -11,7 +11,7 @@ import {
   type PluginContext,
 } from '../api.ts'
 import { wellFormed } from '../core/protocol/text.ts'
-import { decodeText, isBinary } from '../machine/encoding.ts'
+import { decodeText, encodingOf, isBinary, NOT_UTF8 } from '../machine/encoding.ts'
 import { kindOf, readStart, stampOf } from '../machine/files.ts'
 import { visibleTarget } from '../machine/inspect.ts'
 import { displayPath, realPath } from '../machine/paths.ts'
@@ -157,10 +157,10 @@ async function read(path: string, stats: Stats): Promise<Reading> {
   if (!stats.isFile()) return { notice: `was skipped: it is ${kindOf(stats)}` }
   try {
     const bytes = await readStart(path, stats, MAX_BYTES)
-    const { text, encoding } = await decodeText(bytes)
-    if (isBinary(bytes, encoding)) return { notice: 'was skipped: it is not text' }
-    const body = text.replace(/\r\n?/g, '\n').trimEnd()
-    if (stats.size <= MAX_BYTES) return { text: body }
+    if (isBinary(bytes)) return { notice: 'was skipped: it is not text' }
+    const body = decodeText(bytes).replace(/\r\n?/g, '\n').trimEnd()
+    if (stats.size <= MAX_BYTES)
+      return encodingOf(bytes) ? { text: body } : { text: body, notice: `${NOT_UTF8}: save it as UTF-8` }
     return {
       text: `${body}\n\n[Cut at ${MAX_BYTES / 1000} kB. Read the file for the rest.]`,
       notice: `is too long: the model is given its first ${MAX_BYTES / 1000} kB`,

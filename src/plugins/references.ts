@@ -4,7 +4,7 @@ import type { Claimed, ImageRef, Moment, PermissionsService, PluginContext } fro
 import { isWithin, messageOf } from '../api.ts'
 import { isUsers } from '../core/protocol/inbox.ts'
 import { compareText, count, head } from '../core/protocol/text.ts'
-import { decodeText, isBinary } from '../machine/encoding.ts'
+import { decodeText, encodingOf, isBinary, NOT_UTF8 } from '../machine/encoding.ts'
 import { kindOf, readStart } from '../machine/files.ts'
 import { describeImage, fitImage, looksLikeImage, MAX_IMAGE_BYTES } from '../machine/images.ts'
 import { visibleTarget } from '../machine/inspect.ts'
@@ -146,11 +146,11 @@ async function attachmentOf(
   if (!stats.isFile()) return { skipped: `it is ${kindOf(stats)}` }
 
   const bytes = await readStart(file, stats, MAX_READ_BYTES)
-  const { text, encoding } = await decodeText(bytes)
-  if (isBinary(bytes, encoding)) {
+  if (isBinary(bytes)) {
     if (!looksLikeImage(bytes)) return { skipped: 'it is neither text nor a PNG, JPEG, GIF or WebP' }
     return imageOf(await readStart(file, stats, MAX_IMAGE_BYTES + 1), shown, step, left)
   }
+  const text = decodeText(bytes)
   if (text === '') return { text: `Attached file ${shown}, which is empty.` }
   const all = text.replace(/\r?\n$/, '').split(/\r?\n/)
   const isPartial = stats.size > bytes.length
@@ -158,7 +158,8 @@ async function attachmentOf(
   if (first > all.length) {
     return { skipped: `${isPartial ? 'its first 4 MB have' : 'it has'} only ${count(all.length, 'line')}` }
   }
-  const title = `Attached file ${shown}${lines ? `, lines ${first}-${Math.min(last, all.length)}` : ''}:`
+  const note = encodingOf(bytes, isPartial) ? '' : ` (it ${NOT_UTF8})`
+  const title = `Attached file ${shown}${lines ? `, lines ${first}-${Math.min(last, all.length)}` : ''}${note}:`
   return fitted(title, numbered(all, first, last, isPartial), left)
 }
 

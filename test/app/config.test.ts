@@ -110,7 +110,6 @@ describe('forms of a file', () => {
     ['CRLF', text.replaceAll('\n', '\r\n')],
     ['CR', text.replaceAll('\n', '\r')],
     ['UTF-16', Buffer.from(`\ufeff${text}`, 'utf16le')],
-    ['Windows-1252', Buffer.from(text, 'latin1')],
     ['JSON with tabs', '{\n\t"permissions": {\n\t\t"deny": ["café"]\n\t}\n}'],
     ['an alias', 'plugins: [{id: a, config: {list: &list\n [\n  café]}}]\npermissions: {deny: *list}'],
   ])('reads %s', async (_name, content) => {
@@ -160,6 +159,11 @@ describe('errors', () => {
   ])('%j is reported at its line', async (content, message) => {
     write(HOME, content)
     expect(await failure()).toContain(`${HOME}:${message}`)
+  })
+
+  test('a file that is not UTF-8 is refused at its line', async () => {
+    write(HOME, Buffer.from('permissions:\n  deny: [café]', 'latin1'))
+    expect(await failure()).toContain(`${HOME}:2: this file is not UTF-8`)
   })
 
   test('all the faults of a file come at once', async () => {

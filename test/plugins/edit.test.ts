@@ -1,7 +1,7 @@
 import { applyPatch } from 'diff'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { charsetOf, type Encoding, markOf } from '../../src/machine/encoding.ts'
+import type { Encoding } from '../../src/machine/encoding.ts'
 import { unifiedDiff } from '../../src/plugins/files/diff.ts'
 import { findOccurrences } from '../../src/plugins/files/splice.ts'
 import { world } from '../support/world.ts'
@@ -25,11 +25,24 @@ test.each([
   expect(await edit(before, old, replacement)).toMatchObject({ isError: false, after })
 })
 
-test('writes Windows-1252 into a Windows-1252 file, and refuses what that cannot hold', async () => {
-  const before = Buffer.from('caf\xe9 \x81?', 'latin1')
-  expect((await edit(before, 'café', '€')).after).toBe('\x80 \x81?')
-  expect(await edit(before, 'café', '→')).toMatchObject({ code: 'UNENCODABLE', after: 'caf\xe9 \x81?' })
-  expect((await edit(before, '→', 'x')).code).toBe('NO_MATCH')
+test.each([
+  ['Latin-1', 'caf\xe9'],
+  ['GBK', '\xd6\xd0\xce\xc4'],
+  ['Shift JIS', '\x95\x5c\x8e\xa6'],
+])('a file in %s is said not to be UTF-8, and takes only ASCII', async (_, word) => {
+  const text = `a = "${word}"\nb = 1\n`
+  const before = Buffer.from(text, 'latin1')
+  const { after, w } = await edit(before, 'b = 1', 'b = 2')
+  expect(after).toBe(text.replace('1', '2'))
+  expect((await w.call('read', { file_path: 'a' })).content).toContain('b = 2\n[The file is not UTF-8')
+  expect((await w.call('write', { file_path: 'a', content: 'é' })).code).toBe('UNENCODABLE')
+  expect(await edit(before, '1', 'é')).toMatchObject({ code: 'UNENCODABLE', after: text })
+  expect(await edit(before, '"\ufffd', '"')).toMatchObject({ code: 'UNENCODABLE', after: text })
+})
+
+test('the second byte of a Shift JIS character is not taken for a backslash', async () => {
+  const result = await edit(Buffer.from('\x95\x5c a\\b', 'latin1'), '\\', '/', { replace_all: true })
+  expect(result).toMatchObject({ code: 'UNENCODABLE', after: '\x95\x5c a\\b' })
 })
 
 test('two matches change nothing and are shown, unless all are meant', async () => {
@@ -85,7 +98,7 @@ test('a person is shown the diff before anything changes', async () => {
 })
 
 test('every byte outside the matches is kept, in any encoding and among invalid bytes', async () => {
-  const encodings = fc.constantFrom<Encoding>('utf-8', 'utf-16le', 'utf-16be', 'windows-1252')
+  const encodings = fc.constantFrom<Encoding>('utf-8', 'utf-16le', 'utf-16be')
   const byte = fc.oneof(
     fc.constantFrom(0, 10, 13),
     fc.integer({ min: 0, max: 255 }).filter((n) => n !== 0x3c),
@@ -105,15 +118,18 @@ test('every byte outside the matches is kept, in any encoding and among invalid 
       odd: fc.boolean(),
     }),
     async ({ encoding, bom, gaps, old, replacement, ending, odd }) => {
-      const { encode } = await charsetOf(encoding)
+      const encode = (text: string) => {
+        const bytes = Buffer.from(text, encoding === 'utf-8' ? 'utf8' : 'utf16le')
+        return encoding === 'utf-16be' ? bytes.swap16() : bytes
+      }
       const fileWith = (text: string) =>
         Buffer.concat([
-          markOf({ encoding, bom }),
+          encode(bom ? '\ufeff' : ''),
           ...gaps.flatMap((gap, index) => (index ? [encode(text.replaceAll('\n', ending)), gap] : [gap])),
           Buffer.from(odd ? [0xd8] : []),
         ])
       const wanted = `<${old}\n>`
-      const found = await findOccurrences(fileWith(wanted), { encoding, bom }, wanted)
+      const found = findOccurrences(fileWith(wanted), encoding, wanted)
       expect(found.lines).toHaveLength(gaps.length - 1)
       expect(found.replaceWith(replacement)).toEqual(fileWith(replacement))
     },

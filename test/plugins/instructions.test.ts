@@ -22,7 +22,7 @@ test('gives the home first, then the repository root down to the workspace', asy
   await w.run('Hello.')
   expect(await told(w)).toEqual([
     `Instructions from ${w.home}/AGENTS.md:\n\nhome é`,
-    `Instructions from ${w.root}/CLAUDE.md:\n\nroot ™`,
+    `Instructions from ${w.root}/CLAUDE.md:\n\nroot \ufffd`,
     'Instructions from AGENTS.md:\n\nhere\nand\nthere',
   ])
 })

@@ -8,7 +8,6 @@ const lines = (n: number, text = 'line') => Array.from({ length: n }, (_, i) => 
 test.each([
   ['mixed endings and no final newline', Buffer.from('é™\r\ntwo\nthree')],
   ['a BOM', Buffer.from('\ufeffé™\ntwo\nthree\n')],
-  ['Windows-1252', Buffer.from('\xe9\x99\ntwo\nthree\n', 'latin1')],
   ['UTF-16', Buffer.from('\ufeffé™\r\ntwo\r\nthree\r\n', 'utf16le').swap16()],
 ])('reads a file with %s as numbered text', async (_, bytes) => {
   const w = await world()

@@ -2,11 +2,11 @@ import { mkdirSync, statSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { type Document, isMap, isScalar, parseDocument } from 'yaml'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
-import { charsetOf, decodeText, firstUnencodable, markOf } from '../../machine/encoding.ts'
+import { encodeLike } from '../../machine/encoding.ts'
 import { entryAt, replaceFile } from '../../machine/files.ts'
 import { realPath } from '../../machine/paths.ts'
 import { parseConfig } from './parse.ts'
-import { readConfigFile } from './read.ts'
+import { configText, readConfigFile } from './read.ts'
 
 export type YamlDocument = Document
 
@@ -40,14 +40,12 @@ export async function editText(
 ): Promise<void> {
   const path = realPath(file)
   const previous = entryAt(path)
-  const { text, ...format } = await decodeText(readConfigFile(file) ?? new Uint8Array())
+  const original = readConfigFile(file) ?? new Uint8Array()
+  const text = configText(file, original)
   const plain = text.replace(/\r\n?/g, '\n')
   const result = await change(plain)
   if (result === plain) return
-  const ended = text.includes('\r\n') ? result.replaceAll('\n', '\r\n') : result
-  const bytes = (await firstUnencodable(ended, format.encoding))
-    ? Buffer.from(ended)
-    : Buffer.concat([markOf(format), (await charsetOf(format.encoding)).encode(ended)])
+  const bytes = encodeLike(original, text.includes('\r\n') ? result.replaceAll('\n', '\r\n') : result)
   try {
     if (!previous) {
       // An empty file is a valid one, and has the right mode before a secret goes in.

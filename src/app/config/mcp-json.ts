@@ -6,8 +6,8 @@ import { strictJson, withoutComments } from '../../core/protocol/json-comments.t
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
 import { count } from '../../core/protocol/text.ts'
-import { decodeText } from '../../machine/encoding.ts'
 import { MAX_REPORTED, withoutBlanks } from './parse.ts'
+import { configText } from './read.ts'
 import { serverSchema } from './schema.ts'
 import { serverProblems } from './servers.ts'
 import type { ConfigPath, Layer, McpServerConfig } from './types.ts'
@@ -15,7 +15,7 @@ import { offsetOf } from './yaml.ts'
 
 /** The layer that a `.mcp.json` holds. A faulty server is left out, and named in `faults`. */
 export async function parseMcpJson(file: string, bytes: Uint8Array): Promise<Layer & { faults: string[] }> {
-  const { text } = await decodeText(bytes)
+  const text = configText(file, bytes)
   const given = serversIn(file, text)
   let outline: ReturnType<typeof outlineOf> | undefined
   const where = (path: ConfigPath): string => {

@@ -4,7 +4,7 @@ import { isRecord, type JsonSchema } from '../../core/protocol/json.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
 import { closest, unknownKeyMessage } from '../../core/protocol/schema-wording.ts'
 import { VERDICTS } from '../../core/protocol/settings.ts'
-import { decodeText } from '../../machine/encoding.ts'
+import { configText } from './read.ts'
 import { configSchema, rowsSchema } from './schema.ts'
 import { isHttpUrl, serverProblems } from './servers.ts'
 import type { Config, ConfigRow, Layer } from './types.ts'
@@ -36,7 +36,7 @@ export async function parsePatch(file: string, bytes: Buffer): Promise<Layer> {
 }
 
 async function parse(file: string, bytes: Buffer, schema: JsonSchema, shape: string): Promise<ParsedYaml> {
-  const { value: raw, where } = parseYaml(file, (await decodeText(bytes)).text)
+  const { value: raw, where } = parseYaml(file, configText(file, bytes))
   const value = withoutBlanks(schema, raw)
   const problems = value === null ? [] : checkSchema(schema, value)
   if (problems.some(({ path }) => path.length === 0)) {

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from 'node:fs'
 import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import { decodeText, encodingOf, NOT_UTF8 } from '../../machine/encoding.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -20,4 +21,12 @@ export function readConfigFile(file: string): Buffer | undefined {
     if (codeOf(error) === 'ENOTDIR') return undefined
     throw invalid(`cannot be read (${messageOf(error)}). Make it readable, or remove it.`)
   }
+}
+
+/** The text of a config file. One in an unknown encoding is refused, since a misread deny rule would deny nothing. */
+export function configText(file: string, bytes: Uint8Array): string {
+  const text = decodeText(bytes)
+  if (encodingOf(bytes)) return text
+  const line = text.slice(0, text.indexOf('\ufffd')).split('\n').length
+  throw new RepriseError('CONFIG_INVALID', `${file}:${line}: this file ${NOT_UTF8}. Save it as UTF-8.`)
 }

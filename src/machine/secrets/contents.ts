@@ -1,7 +1,7 @@
 // Which files hold secrets, and what they hold.
 import { basename, join } from 'node:path'
 import { parseEnv } from 'node:util'
-import { detectFormat } from '../encoding.ts'
+import { decodeText, encodingOf } from '../encoding.ts'
 import {
   looksRandom,
   namesIdentity,
@@ -78,10 +78,12 @@ export function userSettings(home: string, env: Readonly<Record<string, string |
 
 /** The texts that programs may take the `bytes` of a file for. None if they are no text. */
 export function textsOf(bytes: Buffer): string[] {
-  const { encoding } = detectFormat(bytes)
-  const texts = encoding.startsWith('utf-16') ? [new TextDecoder(encoding).decode(bytes)] : [bytes.toString()]
-  if (encoding === 'windows-1252') texts.push(bytes.toString('latin1'))
-  return texts.filter((text) => !text.includes('\0')).map((text) => text.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n'))
+  const texts = [decodeText(bytes)]
+  // A secret must be masked however a command comes to print it.
+  if (!encodingOf(bytes)) texts.push(bytes.toString('latin1'))
+  if (texts[0]?.includes('\0'))
+    texts.push(...['utf-16le', 'utf-16be'].map((name) => new TextDecoder(name).decode(bytes)))
+  return texts.filter((text) => !text.includes('\0')).map((text) => text.replace(/\r\n?/g, '\n'))
 }
 
 /** The settings of a `.env` file. Programs disagree on its syntax, so it is also taken line by line. */

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs'
 import { dirname, isAbsolute, normalize, resolve } from 'node:path'
+import { configText } from '../../app/config/read.ts'
 import { parseYaml } from '../../app/config/yaml.ts'
 import { PACKAGE_ROOT } from '../../app/places.ts'
 import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { isRecord, type JsonObject, type JsonSchema } from '../../core/protocol/json.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
-import { decodeText } from '../../machine/encoding.ts'
 import { placeholdersIn } from './template.ts'
 
 export type Texts = Readonly<Record<string, string>>
@@ -87,7 +87,7 @@ const PLACEHOLDERS: Readonly<Record<string, [needed: string[], optional: string[
 export async function loadDescriptor(nameOrFile: string, cwd?: string): Promise<Descriptor> {
   const given = cwd === undefined ? nameOrFile : resolve(cwd, nameOrFile)
   const file = SHIPPED.includes(nameOrFile) ? resolve(PACKAGE_ROOT, 'descriptors', `${nameOrFile}.yml`) : given
-  const { value, where } = parseYaml(file, (await decodeText(bytesOf(file))).text)
+  const { value, where } = parseYaml(file, configText(file, bytesOf(file)))
   if (!isRecord(value)) {
     throw new RepriseError('CONFIG_INVALID', `${where([])}: a descriptor holds keys such as "name", "run" and "tools".`)
   }

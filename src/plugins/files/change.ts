@@ -2,7 +2,7 @@ import { accessSync, constants, type Stats } from 'node:fs'
 import { dirname } from 'node:path'
 import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../../api.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
-import { decodeText, detectFormat, type Encoding, firstUnencodable, isBinary } from '../../machine/encoding.ts'
+import { decodeText, isBinary, NOT_UTF8 } from '../../machine/encoding.ts'
 import { readStart, replaceFile } from '../../machine/files.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
 import { masksIn, refuseMasks } from '../../machine/secrets/mask.ts'
@@ -83,22 +83,25 @@ function requireWritableFolder({ path, shown }: Target): void {
   }
 }
 
-/** Fails if `text` holds a character that would be lost in `encoding`. */
-export async function requireEncodable(text: string, encoding: Encoding, { shown }: Target): Promise<void> {
-  const character = await firstUnencodable(text, encoding)
-  if (character === undefined) return
-  throw new ToolError(
-    `${shown} is ${encoding}, which cannot hold "${character}". Nothing was changed. ` +
-      'Use an escape or another character, or convert the file to UTF-8 first.',
+/** The refusal of a change that could damage a file whose encoding is not known. */
+export function unknownEncoding({ shown }: Target, consequence: string): ToolError {
+  return new ToolError(
+    `${shown} ${NOT_UTF8}, so ${consequence}. Nothing was changed. ` +
+      'Change it with a command that knows its encoding, or convert it to UTF-8 first, as with iconv.',
     { code: 'UNENCODABLE' },
   )
+}
+
+/** Fails unless `text` is ASCII, which is all that the encodings without a mark have in common. */
+export function requireAscii(text: string, target: Target): void {
+  if (/\P{ASCII}/u.test(text)) throw unknownEncoding(target, 'only ASCII can be matched or written in it')
 }
 
 /** `text` with the real value in place of each mask. It fails for a secret that the file does not hold already. */
 export async function unmasked(text: string, original: Original | undefined, { agent, path }: Target): Promise<string> {
   refuseMasks(path)
   if (masksIn(text).length === 0) return text
-  const restored = agent.unmask(text, original ? (await decodeText(original.bytes)).text : '')
+  const restored = agent.unmask(text, original ? decodeText(original.bytes) : '')
   refuseMasks(restored.foreign.join(' '))
   return restored.text
 }
@@ -149,10 +152,9 @@ export function linkNote({ detachedLinks }: Changed): string {
 }
 
 async function diffOf({ shown }: Target, { original, bytes }: Change, maxLength: number): Promise<string> {
-  return unifiedDiff(shown, original && (await textOf(original.bytes)), await textOf(bytes), maxLength)
+  return unifiedDiff(shown, original && textOf(original.bytes), textOf(bytes), maxLength)
 }
 
-async function textOf(bytes: Buffer): Promise<string> {
-  if (isBinary(bytes, detectFormat(bytes).encoding)) return `[binary, ${bytes.length} bytes]\n`
-  return (await decodeText(bytes)).text
+function textOf(bytes: Buffer): string {
+  return isBinary(bytes) ? `[binary, ${bytes.length} bytes]\n` : decodeText(bytes)
 }

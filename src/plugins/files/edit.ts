@@ -1,6 +1,6 @@
 import { type Tool, ToolError } from '../../api.ts'
 import { count } from '../../core/protocol/text.ts'
-import { decodeText, detectFormat, isBinary } from '../../machine/encoding.ts'
+import { decodeText, encodingOf, isBinary } from '../../machine/encoding.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -10,7 +10,8 @@ import {
   linkNote,
   loadOriginal,
   previewChange,
-  requireEncodable,
+  requireAscii,
+  unknownEncoding,
   unmasked,
 } from './change.ts'
 import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
@@ -76,21 +77,21 @@ async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise
     throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
   const original = await loadOriginal(target)
   if (!original) throw missingFile(target, isHidden)
-  const format = detectFormat(original.bytes)
-  if (isBinary(original.bytes, format.encoding)) throw new ToolError(`${shown} is binary. Change it with a command.`)
+  if (isBinary(original.bytes)) throw new ToolError(`${shown} is binary. Change it with a command.`)
 
   const wanted = await unmasked(args.old_string, original, target)
   const replacement = await unmasked(args.new_string, original, target)
-  const { lines, overlapping, replaceWith } = await findOccurrences(original.bytes, format, wanted)
-  const quote = async (describe: (text: string) => string): Promise<string> =>
-    `\n${describe((await decodeText(original.bytes)).text)}`
+  const encoding = encodingOf(original.bytes)
+  if (!encoding) requireAscii(wanted + replacement, target)
+  const { lines, overlapping, maySplitCharacter, replaceWith } = findOccurrences(original.bytes, encoding, wanted)
+  const quote = (describe: (text: string) => string): string => `\n${describe(decodeText(original.bytes))}`
   const [firstLine] = lines
   if (firstLine === undefined) {
-    const near = await quote((text) => alreadyMade(text, wanted, replacement) + nearMatches(text, wanted))
+    const near = quote((text) => alreadyMade(text, wanted, replacement) + nearMatches(text, wanted))
     throw new ToolError(`old_string is not in ${shown}. Nothing was changed.${near}`, { code: 'NO_MATCH' })
   }
   if (!args.replace_all && (lines.length > 1 || overlapping)) {
-    const places = await quote((text) => excerpts(text, lines, wanted.split('\n').length))
+    const places = quote((text) => excerpts(text, lines, wanted.split('\n').length))
     throw new ToolError(
       `old_string matches ${overlapping ? 'overlapping places' : `${lines.length} times`} in ${shown}. ` +
         `Nothing was changed. Add neighbouring lines to pick one, or set replace_all.${places}`,
@@ -98,7 +99,7 @@ async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise
     )
   }
 
-  await requireEncodable(replacement, format.encoding, target)
+  if (maySplitCharacter) throw unknownEncoding(target, 'old_string may start in the middle of a character')
   const bytes = replaceWith(replacement)
   if (bytes.equals(original.bytes)) {
     throw new ToolError('old_string and new_string are the same, line endings aside. Nothing was changed.')

@@ -1,8 +1,8 @@
-import { StringDecoder } from 'node:string_decoder'
+import { TextDecoder } from 'node:util'
 import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../../api.ts'
 import { RunningHash } from '../../core/protocol/hash.ts'
 import { count } from '../../core/protocol/text.ts'
-import { charsetOf, detectFormat, isBinary, markOf } from '../../machine/encoding.ts'
+import { encodingOf, isBinary, NOT_UTF8 } from '../../machine/encoding.ts'
 import { chunksOf, readStart } from '../../machine/files.ts'
 import {
   describeImage,
@@ -24,6 +24,8 @@ interface ReadArgs {
 interface ReadValue {
   path: string
   binary: boolean
+  /** Set for text that is not UTF-8 and has no byte order mark. */
+  unknownEncoding?: true
   bytes: number
   lines: string[]
   firstLine: number
@@ -59,6 +61,7 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       properties: {
         path: { type: 'string' },
         binary: { type: 'boolean' },
+        unknownEncoding: { type: 'boolean' },
         bytes: { type: 'integer' },
         lines: { type: 'array', items: { type: 'string' } },
         firstLine: { type: 'integer' },
@@ -87,6 +90,7 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       })
     },
     render(value) {
+      if (value.unknownEncoding) return `${renderText(value)}\n[The file ${NOT_UTF8}: only its ASCII is shown rightly.]`
       if (!value.image) return renderText(value)
       const { blob, mediaType } = value.image
       return { content: `[An image: ${describeImage(value.image, value.bytes)}.]`, images: [{ blob, mediaType }] }
@@ -124,20 +128,20 @@ async function withImage(
 async function scan(path: string, chunks: Chunks, size: number, { offset, limit }: ReadArgs): Promise<ReadValue> {
   const page = new Page(offset, limit)
   const hash = new RunningHash()
-  let decode: ((chunk: Uint8Array) => string) | undefined
+  let decoder: TextDecoder | undefined
+  let unknownEncoding = false
   let binary = false
   let bytes = 0
   let bytesOnPage = 0
   let complete = true
   for await (const chunk of chunks) {
-    let markLength = 0
-    if (!decode) {
-      const format = detectFormat(chunk)
-      binary = isBinary(chunk, format.encoding)
-      markLength = markOf(format).length
-      decode = binary || format.encoding === 'utf-8' ? utf8Decoder() : (await charsetOf(format.encoding)).decode
+    if (!decoder) {
+      const encoding = encodingOf(chunk, chunk.length < size)
+      binary = isBinary(chunk)
+      unknownEncoding = !binary && !encoding
+      decoder = new TextDecoder(encoding)
     }
-    if (!binary) page.push(decode(chunk.subarray(markLength)))
+    if (!binary) page.push(decoder.decode(chunk, { stream: true }))
     hash.update(chunk)
     bytes += chunk.length
     if (page.reached) bytesOnPage += chunk.length
@@ -147,16 +151,18 @@ async function scan(path: string, chunks: Chunks, size: number, { offset, limit 
       break
     }
   }
+  if (complete && decoder && !binary) page.push(decoder.decode())
   page.end()
   const { lines, firstLine, lineCount } = page
-  const value = { path, binary, bytes: Math.max(size, bytes), lines, firstLine }
+  const value = {
+    path,
+    binary,
+    bytes: Math.max(size, bytes),
+    lines,
+    firstLine,
+    ...(unknownEncoding && { unknownEncoding }),
+  }
   return complete ? Object.assign(value, { totalLines: lineCount, sha256: hash.digest() }) : value
-}
-
-/** Only UTF-8 needs state: chunks have an even length, and the halves of a surrogate pair join again as text. */
-function utf8Decoder(): (chunk: Uint8Array) => string {
-  const decoder = new StringDecoder('utf8')
-  return (chunk) => decoder.write(chunk)
 }
 
 function renderText({ binary, bytes, lines, firstLine, totalLines }: ReadValue): string {

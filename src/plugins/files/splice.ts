@@ -1,4 +1,4 @@
-import { type Charset, charsetOf, firstUnencodable, markOf, type TextFormat } from '../../machine/encoding.ts'
+import type { Encoding } from '../../machine/encoding.ts'
 
 /** Where a text occurs in a file, and how to replace it there. */
 export interface Occurrences {
@@ -6,6 +6,8 @@ export interface Occurrences {
   lines: number[]
   /** One of them overlaps another, which is not listed: "aa" in "aaa". */
   overlapping: boolean
+  /** One of them starts with what could be the second byte of a character, as in GBK or Shift JIS. */
+  maySplitCharacter: boolean
   /** The file with `text` in place of each. Every other byte is kept. */
   replaceWith(text: string): Buffer
 }
@@ -16,28 +18,28 @@ interface Region {
   line: number
 }
 
-const RAW_BYTES: Charset = {
-  decode: (bytes) => Buffer.from(bytes).toString('latin1'),
-  encode: (text) => Buffer.from(text, 'latin1'),
-}
-
 /** Finds `wanted`, which must not be empty, in a file's `bytes`. LF and CRLF match each other. */
-export async function findOccurrences(bytes: Buffer, format: TextFormat, wanted: string): Promise<Occurrences> {
+export function findOccurrences(bytes: Buffer, encoding: Encoding | undefined, wanted: string): Occurrences {
   // The search runs over code units, not decoded text: those convert back without loss, invalid bytes and all.
-  const charset = await charsetOf(format.encoding)
-  const wide = format.encoding.startsWith('utf-16')
-  const units = wide ? charset : RAW_BYTES
-  const toUnits = (text: string): string => units.decode(charset.encode(text))
-  const mark = markOf(format)
-  const oddByte = bytes.subarray(bytes.length - (wide ? bytes.length % 2 : 0))
-  const source = units.decode(bytes.subarray(mark.length))
+  const wide = encoding === 'utf-16le' || encoding === 'utf-16be'
+  const unit = wide ? 'utf16le' : 'latin1'
+  const ordered = (units: Buffer): Buffer => (encoding === 'utf-16be' ? Buffer.from(units).swap16() : units)
+  const toUnits = (text: string): string => (wide ? text : Buffer.from(text).toString(unit))
+  const end = bytes.length - (wide ? bytes.length % 2 : 0)
+  const all = ordered(bytes.subarray(0, end)).toString(unit)
+  const mark = all.startsWith(toUnits('\ufeff')) ? toUnits('\ufeff') : ''
+  const source = all.slice(mark.length)
 
-  const possible = (await firstUnencodable(wanted, format.encoding)) === undefined
-  const { regions, overlapping } = possible ? locate(source, toUnits(wanted)) : { regions: [], overlapping: false }
+  const { regions, overlapping } = locate(source, toUnits(wanted))
   return {
     lines: regions.map(({ line }) => line),
     overlapping,
-    replaceWith: (text) => Buffer.concat([mark, units.encode(splice(source, regions, toUnits(text))), oddByte]),
+    maySplitCharacter:
+      !encoding && regions.some(({ start }) => /[\x81-\xfe][0-9@-~]/.test(source.substring(start - 1, start + 1))),
+    replaceWith(text) {
+      const units = Buffer.from(mark + splice(source, regions, toUnits(text)), unit)
+      return Buffer.concat([ordered(units), bytes.subarray(end)])
+    },
   }
 }
 

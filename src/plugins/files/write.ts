@@ -1,6 +1,6 @@
 import { type Tool, ToolError } from '../../api.ts'
 import { count } from '../../core/protocol/text.ts'
-import { charsetOf, decodeText, isBinary, markOf } from '../../machine/encoding.ts'
+import { decodeText, encodeLike, encodingOf, isBinary } from '../../machine/encoding.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -10,7 +10,7 @@ import {
   linkNote,
   loadOriginal,
   previewChange,
-  requireEncodable,
+  requireAscii,
   unmasked,
 } from './change.ts'
 import { acquaintance } from './seen.ts'
@@ -71,16 +71,14 @@ async function plan(target: Target, { file_path, content }: WriteArgs): Promise<
     throw new ToolError(`${target.shown} ${cause}. Nothing was written. Read it first.`, { code: 'FILE_NOT_SEEN' })
   }
   const text = await unmasked(content, original, target)
-  return { original, bytes: await inFormatOf(original.bytes, text, target), seen: true }
+  return { original, bytes: inFormatOf(original.bytes, text, target), seen: true }
 }
 
 /** `read` shows no encoding, mark or CR, so a model cannot be asked to reproduce them. */
-async function inFormatOf(original: Buffer, content: string, target: Target): Promise<Buffer> {
-  const { text: before, ...format } = await decodeText(original)
-  if (isBinary(original, format.encoding)) return Buffer.from(content)
+function inFormatOf(original: Buffer, content: string, target: Target): Buffer {
+  if (isBinary(original)) return Buffer.from(content)
+  if (!encodingOf(original)) requireAscii(content, target)
+  const before = decodeText(original)
   const onlyCrlf = before.includes('\r\n') && !/(?<!\r)\n/.test(before)
-  const unmarked = format.bom ? content.replace(/^\ufeff/, '') : content
-  const text = onlyCrlf ? unmarked.replace(/\r?\n/g, '\r\n') : unmarked
-  await requireEncodable(text, format.encoding, target)
-  return Buffer.concat([markOf(format), (await charsetOf(format.encoding)).encode(text)])
+  return encodeLike(original, onlyCrlf ? content.replace(/\r?\n/g, '\r\n') : content)
 }

@@ -6,7 +6,7 @@ import { jsonOf } from '../../core/protocol/json-answer.ts'
 import { strictJson } from '../../core/protocol/json-comments.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
 import { checkSchema, describeProblems } from '../../core/protocol/schema.ts'
-import { decodeText } from '../../machine/encoding.ts'
+import { decodeText, encodingOf, NOT_UTF8 } from '../../machine/encoding.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -44,7 +44,8 @@ export async function readSchema(file: string): Promise<JsonSchema> {
     throw invalid(what, codeOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${messageOf(error)})`)
   })
   if (bytes.length > MAX_BYTES) throw invalid(what, `is over the limit of ${MAX_BYTES >> 20} MB`)
-  const json = strictJson((await decodeText(bytes)).text)
+  if (!encodingOf(bytes)) throw invalid(what, NOT_UTF8)
+  const json = strictJson(decodeText(bytes))
   if (json.trim() === '') throw invalid(what, 'is empty')
   if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) throw invalid(what, tooDeep())
   let parsed: unknown

@@ -81,9 +81,7 @@ async function grep({ walk, admit }: Scope, pattern: string): Promise<GrepValue>
     if (total < MAX_SHOWN && size <= MAX_RESULT_BYTES) kept.push({ path: current.path, line, bytes })
     return ++total < MAX_COUNTED
   })
-  const matches = await Promise.all(
-    kept.map(async ({ bytes, ...place }) => ({ ...place, text: (await decodeText(bytes)).text.replace(/\r$/, '') })),
-  )
+  const matches = kept.map(({ bytes, ...place }) => ({ ...place, text: decodeText(bytes).replace(/\r$/, '') }))
   return { matches, total, files, unreadable }
 }
 

@@ -40,5 +40,5 @@ export async function pipedInput(optional: boolean): Promise<string> {
       process.stdin.destroy()
     })
   })
-  return (await decodeText(Buffer.concat(parts))).text
+  return decodeText(Buffer.concat(parts))
 }

@@ -13,7 +13,6 @@ const FORMS: Record<string, Save> = {
   CRLF: (text) => Buffer.from(crlf(text)),
   'UTF-16LE': (text) => Buffer.from(`\ufeff${crlf(text)}`, 'utf16le'),
   'UTF-16BE': (text) => Buffer.from(`\ufeff${crlf(text)}`, 'utf16le').swap16(),
-  'Windows-1252': (text) => Buffer.from(crlf(text), 'latin1'),
 }
 
 const plugin = (id: string) => `- id: ${id}\n  path: ../mon greffon.mjs\n  config:\n    text: ${id} prêt\n`
