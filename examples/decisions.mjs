@@ -1,5 +1,6 @@
 // State that survives a crash: an event type, a fold over it, a prompt section and a command.
 export const name = 'decisions'
+export const replay = 'pure'
 
 export function apply(ctx) {
   const decisions = {

@@ -1,5 +1,6 @@
 // A provider for a team's own gateway. Its models are then named gateway/MODEL.
 export const name = 'gateway'
+export const replay = 'pure'
 
 export const configSchema = {
   type: 'object',

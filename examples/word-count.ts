@@ -3,6 +3,7 @@ import { defineTool, type PluginContext } from 'reprise-harness'
 import { z } from 'zod'
 
 export const name = 'word-count'
+export const replay = 'pure'
 
 export const configSchema = {
   type: 'object',

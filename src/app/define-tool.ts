@@ -25,6 +25,7 @@ export function defineTool<Parameters extends $ZodType<object>, Output extends $
     timeoutMs,
     barrier,
     forward,
+    inCopy,
     ...rest
   } = definition
   if ([parameters, output ?? parameters].some((schema) => !schema?._zod)) {
@@ -50,6 +51,7 @@ export function defineTool<Parameters extends $ZodType<object>, Output extends $
     finalizeContent: finalizeContent && ((result, args) => finalizeContent(result, parsed(args))),
     barrier: typeof barrier === 'function' ? (args, judged) => barrier(parsed(args), judged) : barrier,
     forward: forward && ((args) => forward(parsed(args))),
+    inCopy: inCopy && ((args, move) => inCopy(parsed(args), move) as input<Parameters> | undefined),
     // Asked of every call before any policy, so input that only zod can refuse is refused at admission too.
     timeoutMs(args) {
       const valid = parsed(args)

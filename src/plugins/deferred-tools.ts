@@ -1,7 +1,8 @@
-import type { JsonObject, Offer, PluginContext, Tool, ToolInfo } from '../api.ts'
+import type { JsonObject, Offer, PluginContext, ReplayService, Tool, ToolInfo } from '../api.ts'
 import { count } from '../core/protocol/text.ts'
 
 export const name = 'deferred-tools'
+export const replay = 'pure'
 
 const MAX_FOUND = 8
 
@@ -63,6 +64,10 @@ export function apply(ctx: PluginContext): void {
     const names = deferredOf(offer).map((tool) => tool.name)
     const text = `Deferred tools, to load with find_tools before you call them: ${names.join(', ') || 'none any more'}.`
     if (names.length > 0 || `plugin:${ctx.name}/names` in agent.state.topics) agent.inject(text, { topic: 'names' })
+  })
+  ctx.get<ReplayService>('replay')?.deferredTools(({ topics }) => {
+    const [, names] = /: ([\w-]+(?:, [\w-]+)*)\.$/.exec(topics[`plugin:${ctx.name}/names`] ?? '') ?? []
+    return names?.split(', ') ?? []
   })
 }
 

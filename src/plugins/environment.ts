@@ -2,6 +2,7 @@ import type { Agent, PluginContext } from '../api.ts'
 import { git } from '../machine/git.ts'
 
 export const name = 'environment'
+export const replay = 'recorded'
 
 const MAX_STATUS_LINES = 30
 const STATUS = ['status', '--short', '--branch', '--ignore-submodules=all', '--no-ahead-behind']

@@ -18,6 +18,7 @@ import { displayPath, realPath } from '../machine/paths.ts'
 import { isProjectFile, repositoryRoot } from '../machine/repository.ts'
 
 export const name = 'instructions'
+export const replay = 'recorded'
 
 const FILE_NAMES = ['AGENTS.md', 'CLAUDE.md']
 const MAX_BYTES = 64_000

@@ -37,6 +37,7 @@ const RUNS =
 const STOPS = 'Its tools, and any checks that it makes on calls, will be gone from this and every later session.'
 
 export const name = 'plugin-manager'
+export const replay = 'pure'
 export const inject = ['plugins']
 export const configSchema = { type: 'object', properties: {}, additionalProperties: false }
 

@@ -11,6 +11,7 @@ import { visibleTarget } from '../machine/inspect.ts'
 import { absolutePath, displayPath, realPath } from '../machine/paths.ts'
 
 export const name = 'references'
+export const replay = 'recorded'
 // It must see a slash command's arguments as the user typed them.
 export const before = ['commands']
 

@@ -6,6 +6,7 @@ const milliseconds = (key: keyof typeof RETRY_DEFAULTS, description: string) =>
   ({ type: 'integer', minimum: 0, maximum: MAX_DELAY_MS, default: RETRY_DEFAULTS[key], description }) as const
 
 export const name = 'retry'
+export const replay = 'pure'
 /** It is the last resort: any other plugin may decide first. */
 export const after = ['*']
 export const configSchema: ObjectSchema<RetryConfig> = {

@@ -1,6 +1,7 @@
 import type { PluginContext } from '../api.ts'
 
 export const name = 'system-prompt'
+export const replay = 'pure'
 export const before = ['*']
 
 const TEXT = `You are Reprise, a software engineer working in the user's project through tools.

@@ -2,6 +2,7 @@ import type { PluginContext } from '../api.ts'
 import { sleep } from '../core/protocol/signals.ts'
 
 export const name = 'tool-retry'
+export const replay = 'pure'
 
 export interface ToolRetryConfig {
   maxRetries: number

@@ -1,6 +1,7 @@
 import { type PluginContext, RepriseError } from '../api.ts'
 
 export const name = 'tool-timeout'
+export const replay = 'pure'
 // Innermost, so that each attempt of a retrying wrapper gets the whole time.
 export const after = ['*']
 

@@ -136,6 +136,18 @@ export interface PluginContext extends Services {
   scope(agent: { readonly id: string }): PluginContext
 }
 
+/**
+ * A plugin's part in a replay. `pure`: it has no effects, and runs. `recorded`: it is not run, and what it added comes
+ * from the log. `tools`: the same, but `apply` runs for its tools and sections. No tool's body ever runs.
+ */
+export type ReplayMode = 'pure' | 'tools' | 'recorded'
+
+/** What a plugin may know of a log when it chooses its part in the replay. */
+export interface ReplayFacts {
+  /** The models' windows are known, and the log holds every answer that compaction was given. */
+  canCompact: boolean
+}
+
 /** What a plugin's module exports. `before` and `after` order all its registrations against other plugins'. */
 export interface Plugin<Config = unknown> extends Order {
   name: string
@@ -143,5 +155,7 @@ export interface Plugin<Config = unknown> extends Order {
   inject?: readonly string[]
   /** The JSON Schema of its config. The `default` of a top-level property fills in for it. */
   configSchema?: JsonSchema
+  /** Without it, a replay does not run the plugin, and its report says so. */
+  replay?: ReplayMode | { choose(config: Config, facts: ReplayFacts): ReplayMode }['choose']
   apply(ctx: PluginContext, config: Config): Awaitable<unknown>
 }

@@ -1,5 +1,6 @@
 import type { Agent } from './agent.ts'
 import type { Intent } from './intents.ts'
+import type { SessionState } from './state.ts'
 
 /** The service `permissions`, for tools that learn only as they run what a call reaches. */
 export interface PermissionsService {
@@ -33,4 +34,14 @@ export interface ShellService {
 /** The services `instructions` and `skills`: the paths or the names of what a session has. */
 export interface InventoryService {
   list(agent: Agent): Promise<string[]>
+}
+
+/** The service `replay`, which exists only during one. */
+export interface ReplayService {
+  /** The recorded state at the request of the step that is under way. */
+  state(): SessionState | undefined
+  /** Whether a plugin that is run has a tool of this name. */
+  hasTool(name: string): boolean
+  /** Tells which deferred tools a recorded state had, since no request defines them. */
+  deferredTools(namesIn: (state: SessionState) => readonly string[]): void
 }

@@ -80,6 +80,8 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   runsPrograms?: boolean
   /** Whether to offer it at all, given the tools that have no such condition. Asked when tools or settings change. */
   offeredWhen?(offer: Offer): boolean
+  /** For `replay --live-tools`: the arguments that repeat a call in a copy of the workspace, if any do. `move` puts the copy's path for the workspace's. */
+  inCopy?(args: Args, move: (text: string) => string): Args | undefined
   /** Makes it a stand-in: the call that this names is admitted, judged and run in its place. */
   forward?(args: Args): { name: string; arguments: JsonObject }
 }

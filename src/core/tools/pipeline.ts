@@ -84,8 +84,8 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       admitted = await admit(batch.tools, agent, state)
       const { tool, args } = admitted
       agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)
-      const { understudy } = batch.tools
-      const intents = understudy ? understudy.intents(block.id) : await untilAborted(intentsOf(admitted, agent), signal)
+      const { recorded } = batch.tools
+      const intents = recorded ? recorded.intents(block.id) : await untilAborted(intentsOf(admitted, agent), signal)
       return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args, intents) : tool.barrier }
     })
     const { tool, args } = admitted
@@ -165,7 +165,7 @@ async function runAgain(batch: Batch, tool: Tool, call: ToolCall): Promise<Outco
 
 async function run(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
   const through = (body: Tool): Promise<ToolResult> => resultOf(batch, body, call)
-  return { result: await (batch.tools.understudy?.run(call, through) ?? through(tool)) }
+  return { result: await (batch.tools.recorded?.run(call, through) ?? through(tool)) }
 }
 
 async function resultOf(batch: Batch, tool: Tool, call: ToolCall): Promise<ToolResult> {

@@ -10,7 +10,7 @@ export type Guard = (call: ToolCall) => string | undefined | void
 export type Restriction = (name: string, agentId: string) => string | undefined | void
 
 /** Takes the place of the tools at the two points where the pipeline meets the machine. */
-export interface Understudy {
+export interface RecordedEffects {
   intents(callId: string): readonly Intent[] | undefined
   /** The result of a dispatched call. `through` takes a body of its own through the rest of the pipeline. */
   run(call: ToolCall, through: (body: Tool) => Promise<ToolResult>): Promise<ToolResult>
@@ -20,7 +20,7 @@ export interface Understudy {
 export class ToolRegistry {
   readonly guards = new Registry<Guard>('guards')
   readonly restrictions = new Registry<Restriction>('restrictions')
-  understudy: Understudy | undefined
+  recorded: RecordedEffects | undefined
   readonly #tools = new Registry<Tool>('tools')
   readonly #presented = new WeakMap<readonly Entry<Tool>[], WeakMap<Audience, Presented>>()
 
@@ -36,6 +36,11 @@ export class ToolRegistry {
       )
     }
     return this.#tools.add(owner, tool, NO_ORDER)
+  }
+
+  /** The plugins that have a tool of this name. */
+  ownersOf(name: string): string[] {
+    return this.#tools.all.flatMap(({ value, plugin }) => (value.name === name ? plugin : []))
   }
 
   /** The same object until the tools or the settings change. An agent's own tool hides a shared one of its name. */

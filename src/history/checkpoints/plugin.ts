@@ -3,6 +3,7 @@ import type { Recorder } from './recorder.ts'
 import { restsOnUndo } from './unasked.ts'
 
 export const name = 'checkpoints'
+export const replay = 'recorded'
 // Outside these, so that a snapshot is taken once for all attempts, and uses none of the call's time.
 export const before = ['tool-retry', 'tool-timeout']
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import type { ReplayOptions, ReplayReport } from '../../app/replay/index.ts'
+import type { ReplayOptions, ReplayReport } from '../../app/replay.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import type { ProviderConfig } from '../../core/protocol/requests.ts'
@@ -11,17 +11,17 @@ import { type Exchange, respond, sendStatus } from './respond.ts'
 import { responsesEndpoint } from './responses-endpoint.ts'
 import type { ChatBody, Reply, Script, ScriptedRequest, StatusReply } from './script.ts'
 
-export type { Divergence, ReplayOptions, ReplayReport } from '../../app/replay/index.ts'
+export type { Divergence, ReplayOptions, ReplayReport } from '../../app/replay.ts'
 export type * from './script.ts'
 
 /** Runs a session or an exported file again offline, and reports where it first differs from the record. */
 export async function replay(session: string, options?: ReplayOptions): Promise<ReplayReport> {
-  return (await import('../../app/replay/index.ts')).replay(session, options)
+  return (await import('../../app/replay.ts')).replay(session, options)
 }
 
 /** Like `replay`, but a divergence throws, with its diff as the message. */
 export async function assertReplays(session: string, options?: ReplayOptions): Promise<ReplayReport> {
-  return (await import('../../app/replay/index.ts')).assertReplays(session, options)
+  return (await import('../../app/replay.ts')).assertReplays(session, options)
 }
 
 export interface ScriptedModelOptions {

@@ -8,6 +8,7 @@ import { Jobs } from './jobs.ts'
 import { bashTool } from './tool.ts'
 
 export const name = 'bash'
+export const replay = 'tools'
 
 const PATHS = { type: 'array', items: { type: 'string', minLength: 1 } } as const
 

@@ -119,6 +119,8 @@ export function bashTool(
     graceMs: GRACE_MS,
     // Jobs then get their ids in the order of the calls.
     barrier: (args) => args.run_in_background === true,
+    inCopy: (args, move) =>
+      args.run_in_background || args.unsandboxed ? undefined : { ...args, command: move(args.command) },
     intents,
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,

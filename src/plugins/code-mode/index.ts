@@ -1,7 +1,8 @@
-import type { PluginContext } from '../../api.ts'
+import type { PluginContext, ReplayService } from '../../api.ts'
 import { LIMITS } from './limits.ts'
 
 export const name = 'code-mode'
+export const replay = 'pure'
 
 type RunCodeArgs = { code: string; timeout_ms?: number }
 
@@ -36,6 +37,16 @@ export function apply(ctx: PluginContext): void {
   ctx.prompt.section({
     id: name,
     text: (offer) =>
-      offer.presentation === 'native' ? undefined : import('./sdk.ts').then(({ sdkSection }) => sdkSection(offer)),
+      offer.presentation === 'native'
+        ? undefined
+        : (recordedSection(ctx) ?? import('./sdk.ts').then(({ sdkSection }) => sdkSection(offer))),
   })
+}
+
+/** In a replay, the section as it was, if it declares a tool whose schemas are logged nowhere else. */
+function recordedSection(ctx: PluginContext): string | undefined {
+  const replay = ctx.get<ReplayService>('replay')
+  const text = replay?.state()?.header?.system.find(({ id }) => id === name)?.text
+  const declared = text?.match(/(?<=^ {2}["']?)[\w-]+(?=["']?\(args: )/gm)
+  return declared?.some((tool) => !replay?.hasTool(tool)) ? text : undefined
 }

@@ -5,6 +5,7 @@ import { shelfFinder } from '../../machine/shelves.ts'
 import type { CommandFiles } from './files.ts'
 
 export const name = 'commands'
+export const replay = 'pure'
 
 /** Runs the slash command that a user's input starts with, and makes commands of Markdown files. */
 export function apply(ctx: PluginContext): void {
@@ -12,6 +13,7 @@ export function apply(ctx: PluginContext): void {
   const shelvesOf = shelfFinder('commands', ['.reprise', '.agents', '.claude'], ctx.host)
 
   async function refresh(agent: Agent): Promise<void> {
+    if (ctx.get('replay')) return
     const shelves = shelvesOf(agent.cwd)
     if (!sessions.has(agent.id) && shelves.length > 0) {
       const { CommandFiles } = await import('./files.ts')

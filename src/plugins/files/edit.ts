@@ -56,6 +56,7 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
     },
     takesMasks: true,
     // Whether an edit matches tells what the file holds.
+    inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
     intents: ({ file_path }) => ['write', 'read'].map((action) => ({ action, resource: file_path })),
     preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args, isHidden)),
     execute(args, context) {

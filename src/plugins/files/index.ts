@@ -7,6 +7,7 @@ import type { IsHidden } from './target.ts'
 import { writeTool } from './write.ts'
 
 export const name = 'files'
+export const replay = 'pure'
 
 /** Registers `read`, `write` and `edit`. */
 export function apply(ctx: PluginContext): void {

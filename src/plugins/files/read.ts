@@ -72,6 +72,7 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       required: ['path', 'binary', 'bytes', 'lines', 'firstLine'],
     },
     idempotent: true,
+    inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
     intents: ({ file_path }) => (BLOB.test(file_path) ? [] : [{ action: 'read', resource: file_path }]),
     async execute(args, context) {
       const hash = BLOB.exec(args.file_path)?.[1]

@@ -44,6 +44,7 @@ export function writeTool(isHidden: IsHidden): Tool<WriteArgs, WriteValue> {
       required: ['path', 'bytes', 'detachedLinks', 'created'],
     },
     takesMasks: true,
+    inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
     intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
     preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args)),
     execute(args, context) {

@@ -5,6 +5,7 @@ interface Config {
 }
 
 export const name = 'continuation'
+export const replay = 'pure'
 
 /** So that those which judge an answer find it still open, and wait for the whole. */
 export const before = ['until', 'output-schema', 'hooks']

@@ -8,6 +8,7 @@ interface Config {
 }
 
 export const name = 'limits'
+export const replay = 'pure'
 
 export const configSchema: ObjectSchema<Config> = {
   type: 'object',

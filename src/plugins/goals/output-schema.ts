@@ -1,5 +1,5 @@
 import { resolve } from 'node:path'
-import type { JsonSchema, ObjectSchema, PluginContext } from '../../api.ts'
+import type { JsonSchema, ObjectSchema, Plugin, PluginContext } from '../../api.ts'
 import { count } from '../../core/protocol/text.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 
@@ -10,6 +10,9 @@ interface Config {
 }
 
 export const name = 'output-schema'
+
+/** A flag may have given the schema, and flags other than settings are not logged. */
+export const replay: Plugin<Config>['replay'] = ({ file, schema }) => ((file ?? schema) ? 'pure' : 'recorded')
 
 /** The form of an answer matters only once the work is done. */
 export const after = ['until']

@@ -42,6 +42,7 @@ interface Streak {
 }
 
 export const name = 'repeats'
+export const replay = 'recorded'
 
 export const configSchema: ObjectSchema<Config> = {
   type: 'object',

@@ -14,6 +14,7 @@ interface Config {
 }
 
 export const name = 'until'
+export const replay = 'recorded'
 
 export const configSchema: ObjectSchema<Config> = {
   type: 'object',

@@ -6,6 +6,7 @@ import { delta } from './rewrite.ts'
 import { type Context, judge } from './verdict.ts'
 
 export const name = 'text-calls'
+export const replay = 'recorded'
 /** Inside the guard and outside all else, so that it also reads a stream that another plugin makes. */
 export const before = ['*']
 export const after = ['stream-guard', 'dsh-stream-guard']

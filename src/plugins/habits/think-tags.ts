@@ -4,6 +4,7 @@ import { echoTest, Markdown } from './quoting.ts'
 import { delta, partOf } from './rewrite.ts'
 
 export const name = 'think-tags'
+export const replay = 'pure'
 export const before = ['*']
 export const after = ['stream-guard', 'dsh-stream-guard', 'text-calls']
 

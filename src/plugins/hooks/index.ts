@@ -9,6 +9,7 @@ interface Config {
 }
 
 export const name = 'hooks'
+export const replay = 'recorded'
 
 /** So that a hook sees a prompt as it was typed. */
 export const before = ['commands']

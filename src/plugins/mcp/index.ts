@@ -3,6 +3,7 @@ import type { Roster } from './roster.ts'
 import type { McpService, ServerConfig, ServerStatus } from './types.ts'
 
 export const name = 'mcp'
+export const replay = 'recorded'
 
 /** Offers the tools of MCP servers. The client is loaded only once an enabled server's tools are wanted. */
 export function apply(ctx: PluginContext, { servers = {} }: { servers?: Record<string, ServerConfig> } = {}): void {

@@ -19,6 +19,7 @@ import { softwareOf } from '../../machine/toolchains.ts'
 import { guardedWrites, readingService } from './reach.ts'
 
 export const name = 'permissions'
+export const replay = 'pure'
 
 export interface PermissionsConfig {
   /** The rules of the config files. */
@@ -99,6 +100,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
 
   ctx.on('session/event', ({ type, data, time, agent }) => {
     if (type !== 'approval/decided' && type !== 'permit/decided') return
+    if (ctx.get('replay')) return
     try {
       for (const rule of data.grants ?? []) saveGrant(home, { rule, workspace: agent.cwd, time })
     } catch (error) {

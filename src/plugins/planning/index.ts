@@ -4,6 +4,7 @@ import { askAboutPlan, exitPlanTool, refuseMisplacedPlan, tellMode, workingMode 
 import { recallTodos, todoList, todoTool } from './todo.ts'
 
 export const name = 'planning'
+export const replay = 'pure'
 
 /** Gives the model a task list, a way to ask the user, and a way out of plan mode. */
 export function apply(ctx: PluginContext): void {

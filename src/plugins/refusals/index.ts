@@ -4,6 +4,7 @@ import { leaveOutImages } from './images.ts'
 import { thinkIfNeedBe } from './thinking.ts'
 
 export const name = 'refusals'
+export const replay = 'pure'
 /** A request that is too large loses its images before it loses its history. */
 export const before = ['compaction']
 

@@ -45,6 +45,7 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
     },
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
+    inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
     intents: (args, { agent }) => located(ctx, agent, [{ action: 'read', resource: rooted(args).folder }]),
     execute: async (args, context) => list(await scopeOf(ctx, context, rooted(args).glob)),
     render,

@@ -59,6 +59,7 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     },
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
+    inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
     intents: ({ path }, { agent }) => located(ctx, agent, [{ action: 'read', resource: path || '.' }]),
     execute: async ({ pattern, include }, context) => grep(await scopeOf(ctx, context, include), pattern),
     render,

@@ -3,6 +3,7 @@ import { globTool } from './glob.ts'
 import { grepTool } from './grep.ts'
 
 export const name = 'search'
+export const replay = 'pure'
 
 /** Registers `grep` and `glob`. */
 export function apply(ctx: PluginContext): void {

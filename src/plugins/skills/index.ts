@@ -3,6 +3,7 @@ import { shelfFinder } from '../../machine/shelves.ts'
 import type { SessionSkills } from './session.ts'
 
 export const name = 'skills'
+export const replay = 'recorded'
 
 /** Looks for skills when a session opens and at each turn's start, and offers those that it finds. */
 export function apply(ctx: PluginContext): void {

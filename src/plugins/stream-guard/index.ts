@@ -13,6 +13,7 @@ const NOTICE_MS = 20_000
 /** Judges progress, not duration: output may flow for as long as it likes. */
 export const streamGuard: Plugin<GuardSettings> = {
   name: 'stream-guard',
+  replay: 'pure',
   // Outermost, so that it also watches a stream that another plugin makes.
   before: ['*'],
   configSchema: settingsSchema({
@@ -31,6 +32,7 @@ export const streamGuard: Plugin<GuardSettings> = {
 /** The same guard with the fixed deadlines of the plugin of this name. It is off until a row names it. */
 export const dshStreamGuard: Plugin<GuardSettings> = {
   name: STRICT,
+  replay: 'pure',
   before: ['*'],
   configSchema: settingsSchema({
     providers: ['deepseek-account', 'deepseek-official', 'deepseek-anthropic'],

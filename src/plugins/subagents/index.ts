@@ -7,6 +7,7 @@ import { spending } from './spending.ts'
 import { type SubagentLimits, subagentTool } from './tool.ts'
 
 export const name = 'subagents'
+export const replay = 'tools'
 
 export const configSchema: ObjectSchema<SubagentLimits> = {
   type: 'object',

@@ -1,6 +1,7 @@
 import type { JsonSchema, PluginContext } from '../../api.ts'
 
 export const name = 'telemetry'
+export const replay = 'recorded'
 
 export interface TelemetryConfig {
   endpoint?: string

@@ -3,6 +3,7 @@ import { embeddedIPv4 } from '../../core/protocol/addresses.ts'
 import { hostOf, webUrl } from './url.ts'
 
 export const name = 'web-fetch'
+export const replay = 'pure'
 
 export interface WebFetchConfig {
   timeoutMs: number

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs'
-import { describeReplay, replay as replayOf } from '../../../app/replay/index.ts'
+import { describeReplay, replay as replayOf } from '../../../app/replay.ts'
 import { findSession } from '../../../history/lookup.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { spansFolders, storeOfFlags } from '../named-session.ts'

@@ -1,76 +1,73 @@
 import { Driver } from '../../core/agent/driver.ts'
 import type { PluginContext } from '../../core/agent/plugin.ts'
-import { Runtime } from '../../core/agent/runtime.ts'
+import { type ConfiguredPlugin, Runtime, type RuntimeOptions } from '../../core/agent/runtime.ts'
 import type { Blobs } from '../../core/protocol/agent.ts'
-import { ModelError, messageOf } from '../../core/protocol/errors.ts'
+import { ModelError, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
-import type { SessionState } from '../../core/protocol/state.ts'
 import type { ToolCall } from '../../core/protocol/tools.ts'
 import { Journal } from '../../core/session/journal.ts'
 import { memoryStore } from '../../core/session/memory-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { composePlugins } from '../compose.ts'
-import type { LoadedConfig } from '../config/index.ts'
-import { type HarnessOptions, pluginCatalog, type Site } from '../harness.ts'
-import { settingsFor } from '../settings.ts'
-import { castOf } from './cast.ts'
-import { cuesOf } from './cues.ts'
-import { RecordedProviders, recordedStream } from './model.ts'
-import { Prompter } from './prompter.ts'
-import { recordedCommands, recordedTools, recordedVerdict } from './props.ts'
-import type { RecordedCall, Recording } from './recording.ts'
-import { Referee } from './referee.ts'
-import { recordedAnswer, recordedEffects } from './understudy.ts'
+import { Comparison } from './comparison.ts'
+import { replayPlugins } from './plugins.ts'
+import { expectedEvents, RecordedInput } from './recorded-input.ts'
+import { RecordedProviders, recordedStream } from './recorded-model.ts'
+import { recordedAnswer, recordedCommands, recordedEffects, recordedPrompt, recordedVerdict } from './recorded-tools.ts'
+import { canCompactAgain, isFrom, type RecordedCall, type Recording } from './recording.ts'
+import { notRunNote, type ReplayReport } from './report.ts'
 
-export interface Production {
-  recording: Recording
-  site: Site
-  config: LoadedConfig
-  options: HarnessOptions
-  /** Hears of each call that would run. */
-  alongside?(call: ToolCall, recorded: RecordedCall, referee: Referee): Promise<void>
+/** Today's harness, as the app would compose it. */
+export interface Today {
+  options: Omit<RuntimeOptions, 'store'>
+  plugins: readonly ConfiguredPlugin[]
+  /** The plugins that are off now, and would be answered from the log if they were on. */
+  off: readonly string[]
+  /** The services that the app itself provides. */
+  services: Readonly<Record<string, object>>
+  /** The logged settings, with today's overrides. */
+  settings(logged: Settings): Settings
 }
+
+export type Findings = Omit<ReplayReport, 'id' | 'matches'>
+
+/** Hears of each call that would run. */
+export type Alongside = (call: ToolCall, recorded: RecordedCall, comparison: Comparison) => Promise<void>
 
 const FIRST = { before: ['*'] }
 const LAST = { after: ['*'] }
 
 /** Drives today's loop, plugins and policy through a recording, in memory, up to its end or the first difference. */
-export async function playBack({ recording, site, config, options, alongside }: Production): Promise<Referee> {
-  const { home, cwd, env, warn } = site
+export async function playBack(recording: Recording, today: Today, alongside?: Alongside): Promise<Findings> {
+  const { warn } = today.options
   const store = scratchStore(recording)
-  const directory = { env, configured: config.providers, where: (id: string) => config.where(['providers', id]) }
-  const providers = new RecordedProviders(directory)
-  const runtime = new Runtime({ ...directory, home, cwd, store, warn }, providers)
+  const providers = new RecordedProviders(today.options)
+  const runtime = new Runtime({ ...today.options, store }, providers)
   const contextOf = (plugin: string): PluginContext =>
     runtime.contextFor({ plugin, order: {}, hold: (dispose) => () => void dispose() })
 
-  // The recorded state at the request of the step that is under way.
-  let upcoming: SessionState | undefined
-  const composition = { ...site, extra: options.plugins ?? [], imported: new Map(), controls: [] }
-  const { plugins, reused } = castOf(
-    await composePlugins(config, composition),
-    recording,
-    // The window that a local server had then is not known now.
-    (id) => providers.ids().includes(id) && !providers.isLocal(id),
-    (id) => upcoming?.header?.system.find((section) => section.id === id)?.text,
+  // The window that a local server had then is not known now.
+  const canCompact = canCompactAgain(recording, (id) => providers.ids().includes(id) && !providers.isLocal(id))
+  const { toLoad, notLoaded, reused, undeclared } = replayPlugins(today.plugins, today.off, recording, { canCompact })
+  const requests = recording.requests.filter(
+    ({ sent }) => !sent.purpose || (canCompact && !isFrom(sent.input?.source, reused)),
   )
-  const requests = recording.requests.filter(({ sent }) => !sent.purpose || !reused.has('compaction'))
-  const referee = new Referee(recording.calls, requests)
-  providers.spec = () => (referee.due ?? referee.current)?.before.header?.spec
-  runtime.tools.understudy = recordedEffects(
+  const comparison = new Comparison(recording.calls, requests)
+  providers.spec = () => (comparison.due ?? comparison.current)?.before.header?.spec
+  runtime.tools.recorded = recordedEffects(
     recording,
-    referee,
-    alongside && ((...call) => alongside(...call, referee)),
+    comparison,
+    alongside && ((...call) => alongside(...call, comparison)),
   )
 
   const ctx = contextOf('app')
-  const offerTools = recordedTools(recording, reused, contextOf)
+  const { service, follow } = recordedPrompt(recording, notLoaded, runtime.tools, contextOf)
+  for (const [name, one] of Object.entries({ ...today.services, replay: service })) ctx.provide(name, one)
   const steps = new Map(requests.flatMap(({ sent, before }) => (sent.purpose ? [] : [[before.counts.steps, before]])))
   ctx.on(
     'agent/between-steps',
     ({ agent }) => {
-      upcoming = steps.get(agent.state.counts.steps + 1) ?? upcoming
-      if (upcoming) offerTools(upcoming)
+      const upcoming = steps.get(agent.state.counts.steps + 1)
+      if (upcoming) follow(upcoming)
     },
     FIRST,
   )
@@ -90,57 +87,58 @@ export async function playBack({ recording, site, config, options, alongside }: 
       const { code } = failure.error
       const isTooLarge = code === 'CONTEXT_OVERFLOW' || code === 'REQUEST_TOO_LARGE'
       // Neither a resume after a crash nor a recorded compaction is for today's plugins to decide.
-      if (code === 'INTERRUPTED' || (isTooLarge && reused.has('compaction'))) return { retry: true }
+      if (code === 'INTERRUPTED' || (isTooLarge && !canCompact)) return { retry: true }
       const decision = await next()
       return decision.retry ? { retry: true } : decision
     },
     FIRST,
   )
-  ctx.provide('plugins', pluginCatalog({ ...options, cwd, home }))
-
-  // The recorded workspace may be gone, so the one that is checked is today's.
-  const override = (logged: Settings): Settings => ({
-    ...settingsFor({ ...options, cwd }, logged, { cwd, config, model: () => logged.model }),
-    tools: options.tools ?? logged.tools,
-    cwd: logged.cwd,
-    gates: [],
-  })
 
   try {
-    await runtime.load(plugins)
+    await runtime.load(toLoad).catch((cause) => {
+      // It may need the service of one that is left out.
+      if (undeclared.length === 0) throw cause
+      throw new RepriseError('PLUGIN_LOAD_FAILED', `${messageOf(cause)} ${notRunNote(undeclared)}`, { cause })
+    })
     const journal = await Journal.create(recording.start.id, recording.start.cwd, {
       store,
       folds: () => runtime.folds.for(),
       report: (error) => warn(`a plugin's fold failed: ${messageOf(error)}`),
     })
     const driver = new Driver(runtime, journal)
-    const prompter = new Prompter(cuesOf(recording, reused), driver, override)
-    const begin = keepInStep(ctx, driver, prompter, referee)
+    const input = new RecordedInput(expectedEvents(recording, reused, requests, canCompact), driver, today.settings)
+    const begin = keepInStep(ctx, driver, input, comparison)
     journal.append('session/start', recording.start)
-    await driver.open(override(recording.settings))
-    recordedCommands(recording, ctx, driver.agent)
+    await driver.open(today.settings(recording.settings))
+    recordedCommands(recording, reused, ctx, driver.agent)
     await begin()
     await runtime.hooks.serial('agent/closing', { agent: driver.agent }).catch((error) => warn(messageOf(error)))
-    return referee
+    const { checked, divergence } = comparison
+    return { checked, divergence, ...(undeclared.length > 0 && { notRun: undeclared }) }
   } finally {
     await runtime.kernel.unloadAll()
   }
 }
 
 /** Ties the driver to the record, and gives the function that runs it. */
-function keepInStep(ctx: PluginContext, driver: Driver, prompter: Prompter, referee: Referee): () => Promise<void> {
+function keepInStep(
+  ctx: PluginContext,
+  driver: Driver,
+  input: RecordedInput,
+  comparison: Comparison,
+): () => Promise<void> {
   let running = false
-  const isOver = (): boolean => referee.divergence !== undefined || !prompter.next
-  const advance: Prompter['advance'] = (...given) => {
-    if (running && !isOver()) prompter.advance(...given)
+  const isOver = (): boolean => comparison.divergence !== undefined || !input.next
+  const advance: RecordedInput['advance'] = (...given) => {
+    if (running && !isOver()) input.advance(...given)
   }
 
   ctx.on(
     'session/event',
     ({ agent: _, ...event }) => {
       if (event.ignorable) return
-      if (!isOver()) referee.hear(event, driver.journal.state)
-      prompter.hear(event)
+      if (!isOver()) comparison.hear(event, driver.journal.state)
+      input.hear(event)
       advance()
       // A log may end in mid-turn. Whatever would follow has nothing to be compared with.
       if (running && isOver()) driver.stop({ reason: 'cancelled' })
@@ -151,7 +149,7 @@ function keepInStep(ctx: PluginContext, driver: Driver, prompter: Prompter, refe
   ctx.on('agent/pre-step', () => advance('pre-step', true), LAST)
   ctx.on('agent/turn-stopping', () => advance('turn-stopping'), FIRST)
   ctx.on('llm/stream', async function* ({ agent }) {
-    const { current, due } = referee
+    const { current, due } = comparison
     if (!agent || !current || isOver()) throw new ModelError('NOT_RECORDED', 'a replay asks no model.', { final: true })
     try {
       yield* recordedStream(current, due?.before.counts.steps === current.before.counts.steps)
@@ -163,14 +161,14 @@ function keepInStep(ctx: PluginContext, driver: Driver, prompter: Prompter, refe
   return async () => {
     running = true
     while (!isOver()) {
-      const stuckAt = prompter.next
+      const stuckAt = input.next
       advance(undefined, true)
       if (!isOver()) driver.wake()
       await driver.idle()
-      if (!stuckAt || prompter.next !== stuckAt) continue
+      if (!stuckAt || input.next !== stuckAt) continue
       const message = 'the replay has nothing left to do, but the record goes on'
       const recorded = `${stuckAt.type} ${JSON.stringify(stuckAt.data)}`
-      referee.diverge({ kind: 'course', message, seq: stuckAt.seq, recorded, replayed: '' })
+      comparison.diverge({ kind: 'course', message, seq: stuckAt.seq, recorded, replayed: '' })
     }
   }
 }

@@ -5,6 +5,7 @@ import { fork } from '../../src/history/fork.ts'
 import { exportSession } from '../../src/history/sharing/export.ts'
 import { saveExport } from '../../src/history/sharing/export-file.ts'
 import { importSession } from '../../src/history/sharing/import.ts'
+import { describeReplay } from '../../src/index.ts'
 import { assertReplays, type ReplayOptions, replay } from '../../src/measure/testing/index.ts'
 import { describeWith } from '../support/programs.ts'
 import { world } from '../support/world.ts'
@@ -161,7 +162,9 @@ test("a server's tools come from the record, deferred ones too", async () => {
 })
 
 test('a changed prompt section fails, with its source and a diff', async () => {
-  const style = (text: string) => [{ name: 'style', apply: (ctx) => ctx.prompt.section({ id: 'tone', text }) }]
+  const style = (text: string) => [
+    { name: 'style', replay: 'pure', apply: (ctx) => ctx.prompt.section({ id: 'tone', text }) },
+  ]
   const w = await world({ plugins: style('Be brief.') })
   await w.run('Go.')
   const [id, options] = await recorded(w)
@@ -177,7 +180,7 @@ test('what a plugin injects is produced anew, so its coming or going changes the
     let sent = 0
     const apply = (ctx) =>
       ctx.on('agent/turn-stopping', ({ agent }) => void (sent++ || agent.inject('Mention quince.')))
-    return [{ name: 'nag', apply }]
+    return [{ name: 'nag', replay: 'pure', apply }]
   }
   const [nagged, plain] = [await world({ plugins: nag() }), await world()]
   await nagged.run('Go.', [DONE, DONE])
@@ -186,6 +189,36 @@ test('what a plugin injects is produced anew, so its coming or going changes the
   await expect(assertReplays(...(await recorded(nagged)))).rejects.toThrow(/ends before request 2[\s\S]*quince/)
   await expect(assertReplays(...(await recorded(plain, { plugins: nag() })))).rejects.toThrow(/goes on[\s\S]*quince/)
 })
+
+test.each(['native', 'both', 'code'] as const)(
+  'a plugin that declares nothing is not run, what it added comes from the log, and the report says so (%s)',
+  async (tools) => {
+    let effects = 0
+    const tool = { description: 'Pings.', parameters: { type: 'object' }, intents: () => [], execute: () => 'pong' }
+    const apply = (ctx) => {
+      effects++
+      ctx.prompt.section({ id: 'tone', text: 'Be brief.' }, { after: ['*'] })
+      ctx.tools.register({ ...tool, name: 'ping-it' })
+      for (const name of ['later', 'never']) ctx.tools.register({ ...tool, name, deferred: true })
+      ctx.tools.guard(({ name }) => (name === 'write' ? 'it is frozen' : undefined))
+      ctx.commands.register({ name: 'go', description: '', run: () => 'Go.' })
+      ctx.on('agent/context', ({ agent }) => agent.inject('It rains.', { topic: 'weather' }))
+      ctx.on('agent/turn-stopping', ({ agent, signal }) => agent.ask({ purpose: 'title', prompt: 'Name it.', signal }))
+    }
+    const plugins = [{ name: 'outside', apply }]
+    const w = await world({ plugins, tools })
+    const code = "await tools['ping-it']({}); await tools.write({ file_path: 'a', content: '' })"
+    const made = tools === 'native' ? calls(['ping-it', {}], write('a')) : calls(['run_code', { code }])
+    await w.run('/go', [made, DONE, { text: 'A title.' }])
+    await w.run('Again.', [DONE, { text: 'A title.' }])
+    const [id, options] = await recorded(w, { config: w.model.config })
+    const report = await assertReplays(id, { ...options, plugins })
+    expect([effects, report.notRun, report.checked.requests]).toEqual([1, ['outside'], 3])
+    expect(describeReplay(report)).toContain('Not run, and so not tested: outside.')
+    const declared = await assertReplays(id, { ...options, plugins: [{ name: 'outside', replay: 'recorded', apply }] })
+    expect([effects, declared.notRun]).toEqual([1, undefined])
+  },
+)
 
 test('a changed rule fails, with the call and both verdicts', async () => {
   const w = await world()

@@ -6,8 +6,8 @@ import type { SessionState } from '../../core/protocol/state.ts'
 import { apply, EMPTY } from '../../core/session/fold.ts'
 import { assertInOrder } from '../../core/session/order.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { eventsOf } from '../../history/lookup.ts'
-import { marksRedaction, redactedError } from '../../history/sharing/redaction-mark.ts'
+import { eventsOf } from '../lookup.ts'
+import { marksRedaction, redactedError } from '../sharing/redaction-mark.ts'
 
 /** A core event, and the state that it met. */
 export interface Entry {
@@ -106,4 +106,17 @@ export function isOutcome(event: CoreEvent): event is NonNullable<RecordedReques
 /** Whether policy had its say on the call, to the end: it was not refused at admission, nor stopped while it waited. */
 export function wasJudged({ dispatched, decided, asked, result }: RecordedCall): boolean {
   return Boolean(dispatched || decided?.answer === 'reject' || (result?.by && (!asked || decided)))
+}
+
+/** Compaction needs the model's window, and every answer that it was given, which is logged only if it became a summary. */
+export function canCompactAgain({ requests }: Recording, isKnownProvider: (id: string) => boolean): boolean {
+  return requests.every(({ before, sent, outcome, summary }) => {
+    const isLost = sent.purpose === 'compaction' && outcome?.type !== 'request/failed' && !summary
+    return !isLost && isKnownProvider(before.header?.spec.provider ?? '')
+  })
+}
+
+/** Whether `source` is one of these plugins. */
+export function isFrom(source: string | undefined, plugins: ReadonlySet<string>): boolean {
+  return source?.startsWith('plugin:') === true && plugins.has(source.slice('plugin:'.length))
 }

@@ -6,21 +6,22 @@ import type { EventData } from '../../core/protocol/events.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { ProviderDirectory } from '../../core/wire/directory.ts'
-import { readLedger } from '../../history/checkpoints/ledger.ts'
-import { materialise } from '../../history/checkpoints/restore.ts'
 import { listFiles } from '../../machine/ripgrep.ts'
+import { MASK_KEY_FILE } from '../../machine/secrets/mask.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
-import { realFolder } from '../places.ts'
-import { liveTools } from './live.ts'
-import { type Production, playBack } from './playback.ts'
-import { recordedChanges } from './recorded-changes.ts'
-import type { Referee } from './referee.ts'
+import { type Ledger, readLedger } from '../checkpoints/ledger.ts'
+import { materialise } from '../checkpoints/restore.ts'
+import { isPlainPath } from '../checkpoints/snapshots/changes.ts'
+import { writeVersions } from '../checkpoints/write.ts'
+import { liveTools, type OpenTools } from './live-tools.ts'
+import { type Alongside, type Findings, playBack, type Today } from './playback.ts'
+import type { Recording } from './recording.ts'
 
 /** `12 ms`, `0.3s`, `1m2.5s`, and the `duration_ms: 4.2` of test runners. */
 const DURATION = /\b(?:\d+m)?\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|minutes?)\b|(?<=duration_ms:? )[\d.]+/g
 const MAX_SHOWN_BYTES = 1024 * 1024
 
-interface Rehearsal {
+interface LiveOptions {
   store: SessionStore
   id: string
   /** The folder to copy. With `true`, the workspace as it was. */
@@ -28,17 +29,17 @@ interface Rehearsal {
   mask: readonly (string | RegExp)[]
   /** The log is an exported file, whose workspace is not this machine's. */
   isFile: boolean
+  open: OpenTools
 }
 
 /** Plays a recording back with the tools running alongside in a scratch folder, and compares their results and files. */
-export async function playLive(production: Production, rehearsal: Rehearsal): Promise<Referee> {
-  const { store, id, from, mask, isFile } = rehearsal
-  const { recording, site, config } = production
+export async function playLive(recording: Recording, today: Today, options: LiveOptions): Promise<Findings> {
+  const { store, id, from, mask, isFile, open } = options
+  const site = today.options
   const { cwd } = recording.settings
   const patterns = [...mask.map(compile), DURATION]
   const masked = (text: string): string => patterns.reduce((rest, one) => rest.replace(one, '[masked]'), text)
-  const providers = new ProviderDirectory({ env: site.env, configured: config.providers, where: () => undefined })
-  const env = providers.childEnvironment()
+  const env = new ProviderDirectory(site).childEnvironment()
   const ledger = await readLedger(store, id)
   const base = isFile || !existsSync(ledger.cwd) ? site.cwd : ledger.cwd
   if (from === true && base !== ledger.cwd)
@@ -54,23 +55,25 @@ export async function playLive(production: Production, rehearsal: Rehearsal): Pr
     contentsOf(tree, env, (text) => masked(text.replaceAll(folder, () => cwd)))
   try {
     mkdirSync(home)
+    // The recorded calls hold masks, which mean something only under the key that made them.
+    if (existsSync(join(site.home, MASK_KEY_FILE))) cpSync(join(site.home, MASK_KEY_FILE), join(home, MASK_KEY_FILE))
     if (from === true) await rebuild(0, folder)
-    else copy(realFolder(from, 'Check --live-tools.'), folder)
+    else copy(from, folder)
     const before = await filesIn(folder)
     const changes = recordedChanges(recording, ledger, folder)
-    const tools = await liveTools(recording, { folder, home }, site, config, providers)
-    const alongside: Production['alongside'] = async (call, { seq, call: made, result }, referee) => {
+    const tools = await liveTools(recording, folder, home, open)
+    const alongside: Alongside = async (call, { seq, call: made, result }, comparison) => {
       await changes.catchUp(call.callId)
       const got = result && (await tools.run(call, result))
-      if (!got || !result) return changes.standIn(call.callId)
+      if (!got || !result) return changes.copyIn(call.callId)
       const compared = (text: string): string => masked(tools.comparable(text))
       const [recorded, replayed] = [compared(textOf(result)), compared(textOf(got))]
       const message = `the result of call ${call.callId} differs`
-      if (recorded === replayed) referee.checked.results++
-      else referee.diverge({ kind: 'result', message, seq, call: made, recorded, replayed })
+      if (recorded === replayed) comparison.checked.results++
+      else comparison.diverge({ kind: 'result', message, seq, call: made, recorded, replayed })
     }
-    const referee = await playBack({ ...production, alongside }).finally(tools.close)
-    if (referee.divergence) return referee
+    const findings = await playBack(recording, today, alongside).finally(tools.close)
+    if (findings.divergence) return findings
 
     await changes.catchUp()
     await rebuild(0, join(root, 'start'))
@@ -79,10 +82,17 @@ export async function playLive(production: Production, rehearsal: Rehearsal): Pr
     const after = await filesIn(folder)
     for (const file of [...new Set([...changed(start, end), ...changed(before, after)])].sort()) {
       const [recorded = '(no such file)', replayed = '(no such file)'] = [end.get(file), after.get(file)]
-      if (recorded === replayed) referee.checked.files++
-      else referee.diverge({ kind: 'file', message: `the file ${file} ends up different`, file, recorded, replayed })
+      if (recorded === replayed) findings.checked.files++
+      else
+        findings.divergence ??= {
+          kind: 'file',
+          message: `the file ${file} ends up different`,
+          file,
+          recorded,
+          replayed,
+        }
     }
-    return referee
+    return findings
   } finally {
     rmSync(root, { recursive: true, force: true, maxRetries: 3 })
   }
@@ -130,4 +140,47 @@ async function contentsOf(
 
 function changed(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): string[] {
   return [...before.keys(), ...after.keys()].filter((file) => before.get(file) !== after.get(file))
+}
+
+type Change = Ledger['timeline'][number]
+
+/** Makes in a scratch folder the changes that no live tool makes: those of subagents, of undo, and of calls that use the record. */
+interface RecordedChanges {
+  /** The last event of the run. An undo after it is no part of it. */
+  end: number
+  /** Makes those that came before this call, or without one all that are left, and that are no call's of this session. */
+  catchUp(callId?: string): Promise<void>
+  /** Makes those of a call that did not run live. */
+  copyIn(callId: string): Promise<void>
+}
+
+function recordedChanges({ calls, entries, blobs }: Recording, { timeline }: Ledger, folder: string): RecordedChanges {
+  const dispatches = new Map(
+    entries.flatMap(({ event: { type, data, seq } }) => (type === 'tool/dispatched' ? [[data.callId, seq]] : [])),
+  )
+  const end = [...dispatches.values()].reduce(
+    (last, seq) => Math.max(last, seq),
+    timeline.findLast(({ reversal }) => !reversal)?.seq ?? 0,
+  )
+  const left = new Set(timeline)
+  let writing = Promise.resolve()
+
+  function make(isDue: (change: Change) => boolean): Promise<void> {
+    for (const change of [...left].filter(isDue)) {
+      left.delete(change)
+      const files = change.files.filter(({ path }) => isPlainPath(path))
+      // What does not fit into the folder shows as a difference in a result or a file.
+      writing = writing.then(() => writeVersions(folder, files, (blob) => blobs.get(blob))).catch(() => {})
+    }
+    return writing
+  }
+
+  return {
+    end,
+    catchUp(callId) {
+      const until = callId === undefined ? end : (dispatches.get(callId) ?? 0)
+      return make((change) => change.seq <= until && !calls.has(change.callId ?? ''))
+    },
+    copyIn: (callId) => make((change) => change.callId === callId),
+  }
 }

@@ -1,10 +1,12 @@
 import type { CoreEvent, Decider } from '../../core/protocol/events.ts'
-import type { SessionState } from '../../core/protocol/state.ts'
-import { type Divergence, type ReplayReport, requestDivergence, verdictText } from './divergence.ts'
+import { messagesOf, type SessionState } from '../../core/protocol/state.ts'
+import { requestParts } from '../../core/session/request-parts.ts'
+import { headerParts, messageParts, type Part } from '../parts.ts'
 import { type RecordedCall, type RecordedRequest, type Recording, wasJudged } from './recording.ts'
+import type { Divergence, ReplayReport } from './report.ts'
 
 /** Compares each request and verdict of a replay with the recorded one, and keeps the first difference. */
-export class Referee {
+export class Comparison {
   readonly checked: ReplayReport['checked'] = { requests: 0, verdicts: 0, results: 0, files: 0 }
   divergence: Divergence | undefined
   readonly #calls: Recording['calls']
@@ -79,4 +81,57 @@ function missing({ seq, sent, before }: RecordedRequest, state: SessionState): O
   const cause = last?.role === 'user' ? `, after this from ${last.source}:\n${last.content}` : ''
   const message = `turn ${state.counts.turns} ends before request ${sent.n}`
   return { kind: 'course', message, seq, request: sent.n, recorded: `request ${sent.n}${cause}` }
+}
+
+type Asked = Pick<RecordedRequest, 'sent' | 'before'>
+
+/** The first part in which two requests differ. */
+function requestDivergence(recorded: RecordedRequest, replayed: Asked): Divergence {
+  const { n } = recorded.sent
+  const where = { kind: 'request', seq: recorded.seq, request: n } as const
+  const [was, now] = [partsOf(recorded), partsOf(replayed)]
+  const at = Array.from({ length: Math.max(was.length, now.length) }).findIndex((_, i) => !same(was[i], now[i]))
+  if (at < 0) {
+    const [before, after] = [recorded, replayed].map((one) => JSON.stringify(one.before.header?.spec, null, 2) ?? '')
+    if (before !== after) {
+      const message = `request ${n} differs in the model's settings`
+      return { ...where, message, recorded: before ?? '', replayed: after ?? '' }
+    }
+    const message = `request ${n} has the same parts but another hash, so the log was redacted, repaired or changed`
+    return { ...where, message, recorded: recorded.sent.sha256, replayed: replayed.sent.sha256 }
+  }
+  const isKin = (a?: Part, b?: Part): boolean => a?.kind === b?.kind && a?.name === b?.name && a?.source === b?.source
+  const isChange = isKin(was[at], now[at])
+  const isNew = !isChange && (!was[at] || now.slice(at).some((part) => same(part, was[at])))
+  const { kind, name, source } = (isNew ? now[at] : was[at]) as Part
+  const what = [kind === 'system' ? 'system section' : kind, name && `"${name}"`].filter(Boolean).join(' ')
+  return {
+    ...where,
+    message: `request ${n} ${isChange ? 'differs in the' : isNew ? 'has a new' : 'lacks the'} ${what} from ${source}`,
+    part: { kind, name, source },
+    recorded: isNew ? '' : shown(was[at]),
+    replayed: isNew || isChange ? shown(now[at]) : '',
+  }
+}
+
+function partsOf({ before, sent }: Asked): Part[] {
+  const made = requestParts(before, sent.input)
+  return made ? [...headerParts(made.header, 0), ...messagesOf(made.history).flatMap(messageParts)] : []
+}
+
+function same(a: Part | undefined, b: Part | undefined): boolean {
+  return a?.kind === b?.kind && a?.name === b?.name && a?.text === b?.text && `${a?.images}` === `${b?.images}`
+}
+
+function shown(part: Part | undefined): string {
+  if (part?.kind === 'tool') return JSON.stringify(JSON.parse(part.text), null, 2)
+  return [part?.text, ...(part?.images ?? []).map((blob) => `[image ${blob}]`)].join('\n')
+}
+
+/** "deny by the rule write(b.txt) of --deny". */
+function verdictText(kind: string, by: Decider | undefined): string {
+  if (by?.kind === 'mode') return `${kind} by the mode ${by.mode}`
+  if (by?.kind === 'rule') return `${kind} by the rule ${by.rule} of ${by.origin}`
+  if (by?.kind === 'grant') return `${kind} by the grant ${by.rule}`
+  return by?.kind === 'plugin' ? `${kind} by the plugin ${by.plugin}` : kind
 }

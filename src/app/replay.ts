@@ -1,0 +1,126 @@
+import { RepriseError } from '../core/protocol/errors.ts'
+import { fileStore } from '../core/session/file-store.ts'
+import { memoryStore } from '../core/session/memory-store.ts'
+import type { SessionStore } from '../core/session/store.ts'
+import { ProviderDirectory } from '../core/wire/directory.ts'
+import { findSession } from '../history/lookup.ts'
+import type { OpenTools } from '../history/replay/live-tools.ts'
+import { playBack, type Today } from '../history/replay/playback.ts'
+import { readRecording } from '../history/replay/recording.ts'
+import { describeReplay, type ReplayReport } from '../history/replay/report.ts'
+import { visibleTarget } from '../machine/inspect.ts'
+import { BUILT_INS, FOR_LIVE_TOOLS } from './built-ins.ts'
+import { composePlugins } from './compose.ts'
+import type { LoadedConfig } from './config/index.ts'
+import { createHarness, type HarnessOptions, pluginCatalog, type Site, siteOf } from './harness.ts'
+import { realFolder } from './places.ts'
+import { settingsFor } from './settings.ts'
+
+export { type Divergence, describeReplay, type ReplayReport } from '../history/replay/report.ts'
+
+const NOWHERE = { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1' }
+
+/** Those of a harness give today's config and plugins, and override the recorded settings. */
+export interface ReplayOptions extends HarnessOptions {
+  /** Also runs the tools, in a scratch copy of the workspace as it was, or of this folder. */
+  liveTools?: boolean | string
+  /** Text in which live results and files may differ, beside durations. */
+  mask?: readonly (string | RegExp)[]
+}
+
+/** Runs a session again offline, and reports where it first differs. `name` is an id, a prefix, `last` or an exported file. */
+export async function replay(name: string, options: ReplayOptions = {}): Promise<ReplayReport> {
+  const { liveTools, mask = [] } = options
+  if (mask.length > 0 && !liveTools) throw new RepriseError('USAGE', 'a mask applies to live tools. Add --live-tools.')
+  const here = siteOf(options)
+  // A mistyped path is to be reported as a file that cannot be read, and not as an unknown session.
+  const isFile = name !== 'last' && (visibleTarget(name)?.isFile() === true || /\/|\.jsonl$/.test(name))
+  const { store, id } = isFile
+    ? await (await import('../history/bundle.ts')).openBundle(name)
+    : await stored(options.store ?? fileStore(here.home), name, here.cwd)
+  const recording = await readRecording(store, id)
+
+  // A log from elsewhere never chooses whose config is read, nor which folder is copied.
+  const cwd = recording.importedTo ?? recording.settings.cwd
+  const site = !isFile && !options.cwd && visibleTarget(cwd)?.isDirectory() ? siteOf({ ...options, cwd }) : here
+  const config = await site.readConfig()
+  for (const notice of config.notices) site.warn(notice)
+  const today = await todayAt(site, config, options)
+  const from = typeof liveTools === 'string' && liveTools ? realFolder(liveTools, 'Check --live-tools.') : true
+  const live = { store, id, from, mask, isFile, open: toolOpener(today, config) } as const
+  const findings = liveTools
+    ? await (await import('../history/replay/live.ts')).playLive(recording, today, live)
+    : await playBack(recording, today)
+  return { id, matches: !findings.divergence, ...findings }
+}
+
+/** Like `replay`, but a divergence throws, with its diff as the message. */
+export async function assertReplays(name: string, options?: ReplayOptions): Promise<ReplayReport> {
+  const report = await replay(name, options)
+  if (!report.matches) throw new RepriseError('REPLAY_DIVERGED', describeReplay(report))
+  return report
+}
+
+async function stored(store: SessionStore, name: string, cwd: string): Promise<{ store: SessionStore; id: string }> {
+  return { store, id: await findSession(store, name, cwd) }
+}
+
+async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions): Promise<Today> {
+  const { home, cwd, env, warn } = site
+  const plugins = await composePlugins(config, {
+    ...site,
+    extra: options.plugins ?? [],
+    imported: new Map(),
+    controls: [],
+  })
+  const isOff = (name: string): boolean => !plugins.some(({ id }) => id === name)
+  return {
+    options: { home, cwd, env, warn, configured: config.providers, where: (id) => config.where(['providers', id]) },
+    plugins,
+    off: BUILT_INS.flatMap(({ name, replay }) => (replay !== 'pure' && replay !== 'tools' && isOff(name) ? name : [])),
+    services: { plugins: pluginCatalog({ ...options, cwd, home }) },
+    // The recorded workspace may be gone, so the one that is checked is today's.
+    settings: (logged) => ({
+      ...settingsFor({ ...options, cwd }, logged, { cwd, config, model: () => logged.model }),
+      tools: options.tools ?? logged.tools,
+      cwd: logged.cwd,
+      gates: [],
+    }),
+  }
+}
+
+function toolOpener({ options }: Today, config: LoadedConfig): OpenTools {
+  return async ({ cwd, home, plugin, sandbox }) => {
+    const providers = new ProviderDirectory(options)
+    // A recorded mask can be restored only if its value is known.
+    const keyed = providers.keys().map((apiKey, at) => [`key-${at}`, { ...NOWHERE, apiKey }])
+    const harness = await createHarness({
+      home,
+      cwd,
+      env: providers.childEnvironment(),
+      store: memoryStore(),
+      model: 'replay/none',
+      sandbox: sandbox ? 'on' : 'off',
+      plugins: [plugin],
+      config: {
+        providers: { replay: NOWHERE, ...Object.fromEntries(keyed) },
+        plugins: BUILT_INS.flatMap((one) => (FOR_LIVE_TOOLS.includes(one) ? [] : { id: one.name, disabled: true })),
+        sandbox: { hidden: [options.home, ...(config.sandbox?.hidden ?? [])] },
+      },
+      onWarning() {},
+    })
+    const session = await harness.start().catch(async (error) => {
+      await harness.close()
+      throw error
+    })
+    const denied = config.rules.flatMap(({ kind, rule }) => (kind === 'deny' ? rule : []))
+    return {
+      runtime: harness.runtime,
+      run(mode, deny, move) {
+        session.configure({ mode, rules: { deny: [...deny, ...denied].map(move) } })
+        return session.run('Call it.')
+      },
+      close: () => harness.close(),
+    }
+  }
+}

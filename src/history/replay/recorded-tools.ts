@@ -1,0 +1,170 @@
+// What the record gives in place of plugins and people: tools, prompt sections, commands, verdicts, answers and results.
+import type { PluginContext } from '../../core/agent/plugin.ts'
+import type { Disposer } from '../../core/kernel/registry.ts'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { ToolError } from '../../core/protocol/errors.ts'
+import { isRecord, type JsonObject, parseJson } from '../../core/protocol/json.ts'
+import type { ReplayService } from '../../core/protocol/services.ts'
+import { invocationOf } from '../../core/protocol/slash.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
+import type { ApprovalAnswer, Tool, ToolCall, ToolResult, Verdict } from '../../core/protocol/tools.ts'
+import type { RecordedEffects, ToolRegistry } from '../../core/tools/registry.ts'
+import { NOT_RUN } from '../../core/tools/results.ts'
+import { type Comparison, verdictDivergence } from './comparison.ts'
+import { isFrom, type RecordedCall, type Recording, wasJudged } from './recording.ts'
+
+type ContextOf = (plugin: string) => PluginContext
+type Spec = Pick<Tool, 'name' | 'description' | 'parameters' | 'deferred'> & { plugin: string }
+
+/** Keeps the tools and sections of the plugins that are `notLoaded` as the recorded `state` of each step had them. */
+export function recordedPrompt(
+  { calls }: Recording,
+  notLoaded: ReadonlySet<string>,
+  tools: ToolRegistry,
+  contextOf: ContextOf,
+): { service: ReplayService; follow(state: SessionState): void } {
+  const loaded = [...calls.values()].flatMap(specsLoadedBy)
+  const called = new Set(
+    [...calls.values()].flatMap(({ call, dispatched, result }) => (dispatched || result?.by ? call.name : [])),
+  )
+  const hasTool = (name: string): boolean => tools.ownersOf(name).some((id) => id !== 'app' && !notLoaded.has(id))
+  let deferredIn = (_: SessionState): readonly string[] => []
+  let current: SessionState | undefined
+  let registered: { json: string; disposers: Disposer[] } | undefined
+
+  function specsIn(state: SessionState): Spec[] {
+    const unknown = (name: string): Spec => ({ name, plugin: 'app', description: '', parameters: { type: 'object' } })
+    // In this presentation they have no function definition.
+    const declared = state.settings.tools === 'code' ? [...called].map(unknown) : []
+    const deferred = deferredIn(state).map((name) => {
+      const versions = loaded.filter(({ spec }) => spec.name === name)
+      const version = versions.findLast(({ seq }) => seq < state.seq) ?? versions[0]
+      return { ...unknown(name), ...version?.spec, deferred: true }
+    })
+    const defined = (state.header?.tools ?? []).flatMap(({ source, ...spec }) =>
+      isFrom(source, notLoaded) ? [{ ...spec, plugin: pluginOf(source) } as Spec] : [],
+    )
+    const byName = new Map([...declared, ...deferred, ...defined].map((spec) => [spec.name, spec]))
+    return [...byName.values()].filter(({ name }) => !hasTool(name))
+  }
+
+  function follow(state: SessionState): void {
+    current = state
+    const [specs, system] = [specsIn(state), state.header?.system ?? []]
+    const json = JSON.stringify([specs, system])
+    if (json === registered?.json) return
+    for (const dispose of registered?.disposers ?? []) dispose()
+    const disposers = specs.map((spec) =>
+      contextOf(spec.plugin).tools.register<JsonObject, void>({ ...spec, execute() {} }),
+    )
+    const order = [...new Set(system.map(({ source }) => pluginOf(source)))]
+    for (const section of system.filter(({ source }) => isFrom(source, notLoaded))) {
+      const plugin = pluginOf(section.source)
+      const at = order.indexOf(plugin)
+      disposers.push(
+        contextOf(plugin).prompt.section(section, { after: order.slice(0, at), before: order.slice(at + 1) }),
+      )
+    }
+    registered = { json, disposers }
+  }
+
+  const deferredTools: ReplayService['deferredTools'] = (namesIn) => {
+    deferredIn = namesIn
+  }
+  return { service: { state: () => current, hasTool, deferredTools }, follow }
+}
+
+function pluginOf(source: string): string {
+  return source.slice('plugin:'.length)
+}
+
+function specsLoadedBy({ seq, result }: RecordedCall): { seq: number; spec: Partial<Spec> }[] {
+  if (!isRecord(result?.details?.specs)) return []
+  const specs = result.content.split('\n').map(parseJson).filter(isRecord)
+  return specs.map(({ name, description, parameters }) => ({ seq, spec: { name, description, parameters } as Spec }))
+}
+
+/** The verdict that `plugin` gave on a call, if it was the one that stood. */
+export function recordedVerdict({ asked, dispatched, result }: RecordedCall, plugin: string): Verdict | undefined {
+  const by = asked?.by ?? dispatched?.by ?? result?.by
+  if (by?.kind !== 'plugin' || by.plugin !== plugin) return undefined
+  if (asked) return { kind: 'ask', reason: asked.reason, grants: asked.grants }
+  return dispatched ? { kind: 'allow' } : { kind: 'deny', reason: result?.content.replace(/^Denied: /, '') }
+}
+
+/** Registers the slash commands that were used and that no plugin offers today. Each gives what it gave then. */
+export function recordedCommands(
+  { entries }: Recording,
+  reused: ReadonlySet<string>,
+  ctx: PluginContext,
+  agent: Agent,
+): void {
+  const outputs = new Map<string, (string | undefined)[]>()
+  const isRun = (source: string): boolean => source.startsWith('plugin:') && !isFrom(source, reused)
+  const note = ({ inbox }: SessionState, id: number | undefined, output?: string): void => {
+    const name = invocationOf(inbox.find((item) => item.id === id)?.content ?? '')?.name
+    if (name) outputs.set(name, [...(outputs.get(name) ?? []), output])
+  }
+  for (const { event, before } of entries) {
+    const { type, data } = event
+    if (type === 'user/message' && isRun(data.source)) note(before, data.input, data.content)
+    if (type === 'inbox/removed' && isRun(data.by)) for (const id of data.ids) note(before, id)
+  }
+  for (const { name } of ctx.commands.list(agent)) outputs.delete(name)
+  for (const [name, queue] of outputs) ctx.commands.register({ name, description: '', run: () => queue.shift() })
+}
+
+/** Only admission gives these, so a call that gets as far as its intents has passed what once refused it. */
+const REFUSALS = ['UNKNOWN_TOOL', 'TOOL_UNAVAILABLE', 'SPEC_NOT_LOADED']
+
+/** Answers for the tools from the record. `alongside` hears of each call that would run. */
+export function recordedEffects(
+  { calls }: Recording,
+  comparison: Comparison,
+  alongside?: (call: ToolCall, recorded: RecordedCall) => Promise<void>,
+): RecordedEffects {
+  return {
+    intents(callId) {
+      const recorded = calls.get(callId)
+      if (recorded && wasJudged(recorded)) return (recorded.dispatched ?? recorded.asked ?? recorded.result)?.intents
+      const { code, content } = recorded?.result ?? NOT_RUN
+      if (recorded && REFUSALS.includes(code ?? ''))
+        comparison.diverge(verdictDivergence(recorded, `${code}: ${content}`, 'it is admitted'))
+      throw new ToolError(content, { code })
+    },
+
+    async run(call, through) {
+      const recorded = calls.get(call.callId)
+      if (!recorded || comparison.divergence) return NOT_RUN
+      const { isError, content, images, code, termination, details } = {
+        ...NOT_RUN,
+        code: undefined,
+        ...recorded.result,
+      }
+      const result: ToolResult = { isError, content, images, code, termination, details }
+      const toMake = [...recorded.made]
+      const body: Tool = {
+        name: call.name,
+        description: '',
+        parameters: { type: 'object' },
+        async execute(_args, context) {
+          for (const made of toMake.splice(0)) await context.call(made.call.name, made.call.arguments)
+        },
+        render: () => result,
+        details: () => details,
+      }
+      await alongside?.(call, recorded)
+      await through(body)
+      // What wrappers and `tools/post-execute` make of a result is in the recorded one already.
+      return result
+    },
+  }
+}
+
+/** What the person answered. Nothing if nobody was there. */
+export function recordedAnswer({ decided }: RecordedCall): ApprovalAnswer | undefined {
+  // A crash cut the question off, and the call was allowed after the resume.
+  if (!decided) return { answer: 'once' }
+  const { answer, feedback, by } = decided
+  return by.kind === 'person' ? { answer, feedback, channel: by.channel, user: by.user } : undefined
+}
