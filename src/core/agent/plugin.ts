@@ -3,6 +3,7 @@ import type { Agent, Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
 import type { Completion, Usage } from '../protocol/messages.ts'
 import type { ModelChoice, ModelFacts, ProviderConfig } from '../protocol/requests.ts'
+import type { CommandInfo, Reply } from '../protocol/slash.ts'
 import type { TurnResult } from '../protocol/state.ts'
 import type { Awaitable, Offer, Tool, ToolCall } from '../protocol/tools.ts'
 import type { Moment, Seams } from './seams.ts'
@@ -29,11 +30,11 @@ export interface PromptService {
 }
 
 /** What a user invokes by starting a prompt with `/name`. */
-export interface SlashCommand {
-  name: string
-  description: string
+export interface SlashCommand extends CommandInfo {
+  /** It runs outside any turn, and what it gives is shown to the person. With `idle`, it is refused during other work. */
+  immediate?: 'always' | 'idle'
   /** Gives the prompt to send in place of the command, or nothing if it has done all there was to do. */
-  run(args: string, moment: Moment): Awaitable<string | void>
+  run(args: string, moment: Moment): Awaitable<string | Reply[] | void>
 }
 
 export interface CommandsService {

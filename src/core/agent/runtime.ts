@@ -134,7 +134,7 @@ export class Runtime {
             isCommandName(command?.name ?? '') && isFunction(command.run),
             'a command needs a name without spaces, and run',
           )
-          return commands.add(owner, command, {})
+          return commands.add(owner, command)
         },
         list: ({ id }) =>
           [...new Map(commands.for(id).map(({ value }) => [value.name, value])).values()].sort((a, b) =>

@@ -1,5 +1,36 @@
 // What a slash command looks like, for whoever registers, types, runs or replays one.
 
+/** A slash command, as it is listed. */
+export interface CommandInfo {
+  name: string
+  description: string
+  /** Its arguments, such as `[MODE]`. */
+  usage?: string
+}
+
+/** Choosing it submits `command`. */
+export interface Choice {
+  label: string
+  detail?: string
+  command: string
+  current?: boolean
+}
+
+/** What a command has to show or to ask. It is no part of the session. */
+export type Reply =
+  | { kind: 'text'; level: 'info' | 'warning'; text: string }
+  /** `right` are the columns that hold numbers. */
+  | { kind: 'table'; title?: string; headings?: string[]; rows: string[][]; right?: number[]; notes?: string[] }
+  | { kind: 'diff'; files: { path: string; status: string; patch: string }[] }
+  | { kind: 'menu'; title: string; choices: Choice[] }
+  /** Ask for the provider's key without showing it, and pass it to `logIn`. */
+  | { kind: 'key'; provider: string }
+  /** Put this text in the editor. */
+  | { kind: 'draft'; text: string }
+  /** Show the interface's own keys. */
+  | { kind: 'keys' }
+  | { kind: 'quit' }
+
 export interface Invocation {
   name: string
   args: string

@@ -25,9 +25,9 @@ export function apply(ctx: PluginContext): void {
   async function expand(item: Claimed, moment: Moment): Promise<Claimed[]> {
     const typed = mayInvoke(item) && invocationOf(item.content)
     const command = typed && ctx.commands.list(moment.agent).find((each) => each.name === typed.name)
-    if (!command) return [item]
+    if (!command || command.immediate) return [item]
     const content = await command.run(typed.args, moment)
-    return content ? [{ ...item, content }] : []
+    return content && typeof content === 'string' ? [{ ...item, content }] : []
   }
 
   ctx.on('agent/opened', ({ agent }) => refresh(agent))

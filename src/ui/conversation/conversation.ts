@@ -1,5 +1,5 @@
-import type { ShellService } from '../../api.ts'
-import type { HarnessOptions } from '../../app/harness.ts'
+import type { ShellService, SlashCommand } from '../../api.ts'
+import type { Harness, HarnessOptions } from '../../app/harness.ts'
 import { homeOf } from '../../app/places.ts'
 import { withSafeguards } from '../../app/safeguards.ts'
 import type { SessionOptions } from '../../app/settings.ts'
@@ -14,15 +14,17 @@ import type { CommandInfo, Loaded, PromptAnswer, Reply, Status } from '../view/e
 import type { Transcript } from '../view/transcript.ts'
 import type { Reversal } from './commands/changes.ts'
 import { type Desk, said } from './commands/command.ts'
-import { COMMANDS, commandsOf, commandTyped } from './commands/index.ts'
+import { builtInCommands, commandsOf, commandTyped } from './commands/index.ts'
 import { dock, type Ears, type Link } from './link.ts'
 import { Prompts } from './prompts.ts'
 
 export interface ConversationOptions extends Omit<HarnessOptions, 'onWarning'> {
   /** The whole id of the session to go on in. Without it, a new one is stored once something is said. */
   resume?: string
-  /** Where the person answers, for the log: `terminal`, `web`. */
-  channel: string
+  /** Where the person answers, for the log: `terminal`, `web`. Without it, the interface asks them by itself. */
+  channel?: string
+  /** The built-in commands that the interface can offer. By default all. */
+  builtIn?: readonly string[]
 }
 
 /** `switched`: it is now in another session, or in the same one opened anew, and has a new `transcript`. */
@@ -36,6 +38,8 @@ export interface SubmitOptions {
   /** While a turn runs, wait for its end rather than steer it. */
   followUp?: boolean
   images?: readonly AttachedImage[]
+  /** Texts that go with it, and are never read for `@path` or as a command's arguments. */
+  context?: readonly string[]
 }
 
 /** An image that is kept with the session. */
@@ -47,11 +51,11 @@ export interface AttachedImage extends ImageRef {
 /** What may change the cost or the window. A step ends late, after its approvals and calls. */
 const METERED = new Set(['assistant/message', 'step/end', 'session/settings'])
 
-/** A person's side of a session: all that the terminal and the browser do, but for showing it. */
+/** A person's side of a session: all that the terminal, the browser and an editor do, but for showing it. */
 export class Conversation {
   readonly #options: HarnessOptions & { store: SessionStore }
   readonly #listeners = new Set<(update: Update) => void>()
-  readonly #prompts: Prompts
+  readonly #prompts: Prompts | undefined
   readonly #ears: Ears
   #link!: Link
   /** What the open session's harness was made with. */
@@ -59,28 +63,44 @@ export class Conversation {
   /** What was heard while no session was open. */
   #early: LiveEvent[] | undefined = []
   #shell: { stop: AbortController; ended: Promise<void> } | undefined
+  /** Of the immediate command that runs, or that ran last. */
+  #command: AbortController | undefined
   #working = false
   #last: Promise<unknown> = Promise.resolve()
 
-  private constructor({ resume: _, channel, ...options }: ConversationOptions) {
+  private constructor({ resume: _, channel, builtIn, ...options }: ConversationOptions) {
     const store = options.store ?? fileStore(options.home ?? homeOf(options.env ?? process.env))
     this.#options = { ...options, store, onWarning: (text) => this.#live({ type: 'notice', level: 'warning', text }) }
-    this.#prompts = new Prompts(channel, () => this.#tell({ type: 'status' }))
-    this.#ears = { prompts: this.#prompts, event: (event) => this.#event(event), live: (event) => this.#live(event) }
+    this.#prompts = channel ? new Prompts(channel, () => this.#tell({ type: 'status' })) : undefined
+    this.#ears = {
+      prompts: this.#prompts,
+      commands: builtInCommands(this.#desk(), builtIn),
+      event: (event) => this.#event(event),
+      live: (event) => this.#live(event),
+    }
   }
 
-  /** It fails as `reprise run` would: with `MISSING_KEY`, for one, having written nothing. */
-  static async open(options: ConversationOptions): Promise<Conversation> {
+  /**
+   * It fails as `reprise run` would: with `MISSING_KEY`, for one, having written nothing.
+   * `onHarness` gets what to close, should the session take too long to open.
+   */
+  static async open(options: ConversationOptions, onHarness?: (harness: Harness) => void): Promise<Conversation> {
     const conversation = new Conversation(options)
     conversation.#guarded = await withSafeguards(conversation.#options, options.resume)
     const { harness, open } = await dock(conversation.#guarded, conversation.#ears)
     try {
+      onHarness?.(harness)
       conversation.#adopt(await open(options.resume, { cwd: harness.cwd }))
       return conversation
     } catch (error) {
       await harness.close()
       throw error
     }
+  }
+
+  /** The session that is open now, for an interface that shows more than the transcript. */
+  get link(): Link {
+    return this.#link
   }
 
   get transcript(): Transcript {
@@ -98,7 +118,7 @@ export class Conversation {
       window: meter.window,
       cost: meter.cost,
       jobs: ctx.get<ShellService>('shell')?.jobs(agent) ?? [],
-      prompt: this.#prompts.current,
+      prompt: this.#prompts?.current,
     }
   }
 
@@ -117,15 +137,15 @@ export class Conversation {
    * Takes what the person typed: a message, a `/command` or a `!command`. It resolves once that is on disk or done,
    * and does not wait for the turn. If it rejects, nothing was sent, and the text belongs back in the editor.
    */
-  submit(text: string, { followUp, images }: SubmitOptions = {}): Promise<Reply[]> {
+  submit(text: string, options?: SubmitOptions): Promise<Reply[]> {
+    return text.startsWith('!') ? this.#inOrder(() => this.#run(text.slice(1).trim())) : this.send(text, options)
+  }
+
+  /** The same, but a `!` is only text. */
+  send(text: string, { followUp, images, context = [] }: SubmitOptions = {}): Promise<Reply[]> {
     return this.#inOrder(async () => {
-      if (text.startsWith('!')) return this.#run(text.slice(1).trim())
       const typed = commandTyped(text, this.#link)
-      const command = typed && COMMANDS.get(typed.name)
-      if (command) {
-        if (command.needsRest) this.#assertAtRest(`/${typed.name}`)
-        return this.#atDesk((desk) => command.run(typed.args, desk))
-      }
+      if (typed?.command.immediate) return this.#runCommand(typed.command, typed.args)
       await this.#shell?.ended
       const { session } = this.#link
       const notes = images?.flatMap(({ note }) => note ?? []) ?? []
@@ -134,7 +154,7 @@ export class Conversation {
       const content = typed || notes.length === 0 ? text : `${text}\n\n${notes.join('\n')}`.trimStart()
       await Promise.all([
         session.busy && !followUp && !typed ? session.steer(content, input) : session.followUp(content, input),
-        ...(typed ? notes.map((note) => session.inject(note)) : []),
+        ...[...(typed ? notes : []), ...context].map((each) => session.inject(each)),
       ])
       return []
     })
@@ -151,6 +171,7 @@ export class Conversation {
 
   /** Stops the turn or the `!` command at once, and gives back what was queued. */
   stop(): InboxItem[] {
+    this.#command?.abort()
     this.#shell?.stop.abort()
     this.#link.session.cancel().catch(() => {})
     return this.withdraw()
@@ -165,7 +186,7 @@ export class Conversation {
 
   /** Answers `status.prompt`. False if prompt `id` no longer waits. */
   answer(id: number, answer: PromptAnswer): boolean {
-    return this.#prompts.answer(id, answer)
+    return this.#prompts?.answer(id, answer) ?? false
   }
 
   /** Changes the mode or the model, from the next call or request on. */
@@ -211,6 +232,7 @@ export class Conversation {
 
   /** Stops all that runs, closes the turn in the log, and gives up the lock. */
   async close(): Promise<void> {
+    this.#command?.abort()
     this.#shell?.stop.abort()
     this.#link.session.cancel().catch(() => {})
     await this.#inOrder(async () => {
@@ -243,6 +265,16 @@ export class Conversation {
     this.#shell = { stop, ended }
     this.#tell({ type: 'status' })
     return []
+  }
+
+  #runCommand(command: SlashCommand, args: string): Promise<Reply[]> {
+    if (command.immediate === 'idle') this.#assertAtRest(`/${command.name}`)
+    this.#command = new AbortController()
+    const moment = { agent: this.#link.agent, signal: this.#command.signal }
+    return this.#atDesk(async () => {
+      const given = (await command.run(args, moment)) || []
+      return typeof given === 'string' ? [said(given)] : given
+    })
   }
 
   /** Runs a command. One that closes the session ends its jobs, and a server must not vanish without a word. */

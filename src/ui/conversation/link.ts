@@ -1,4 +1,4 @@
-import type { Agent, Fold, Plugin, PluginContext } from '../../api.ts'
+import type { Agent, Fold, Plugin, PluginContext, SlashCommand } from '../../api.ts'
 import { createHarness, type Harness, type HarnessOptions } from '../../app/harness.ts'
 import type { Session } from '../../app/session.ts'
 import type { SessionOptions } from '../../app/settings.ts'
@@ -24,7 +24,8 @@ export interface Link {
 }
 
 export interface Ears {
-  prompts: Prompts
+  prompts: Prompts | undefined
+  commands: readonly SlashCommand[]
   event(event: SessionEvent): void
   live(event: LiveEvent): void
 }
@@ -53,7 +54,9 @@ export async function dock(options: HarnessOptions & { store: SessionStore }, ea
     after: ['*'],
     apply(ctx) {
       ctx.sessions.fold(fold)
-      ears.prompts.listen(ctx)
+      ears.prompts?.listen(ctx)
+      // As this plugin comes last, they outrank another's of the same name.
+      for (const command of ears.commands) ctx.commands.register(command)
       ctx.on('agent/opened', ({ agent }) => {
         if (!agent.state.parent) opened = { ctx, agent }
       })

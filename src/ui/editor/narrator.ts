@@ -5,6 +5,7 @@ import { isUsers } from '../../core/protocol/inbox.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
 import type { Block } from '../../core/protocol/messages.ts'
 import { tail } from '../../core/protocol/text.ts'
+import { noteOf } from '../view/notes.ts'
 import { permitText } from '../view/verdicts.ts'
 import { cardId, cardOf, settledCard } from './call-cards.ts'
 import { fenced, imageBlocks, prose, textBlock } from './content.ts'
@@ -83,7 +84,10 @@ export class Narrator {
     return [{ sessionUpdate: 'tool_call_update', toolCallId, content: [prose(fenced(call.output))] }]
   }
 
-  #talk({ type, data, seq }: SessionEvent): SessionUpdate[] {
+  #talk(event: SessionEvent): SessionUpdate[] {
+    const { type, data, seq } = event
+    const note = type.startsWith('plugin:') && noteOf(event)
+    if (note) return [remark(note.text, `note-${seq}`)]
     if (type === 'request/sent') {
       this.#request = seq
       this.#said = {}

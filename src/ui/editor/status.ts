@@ -1,38 +1,27 @@
 import type { SessionConfigOption, SessionUpdate } from '@agentclientprotocol/sdk'
-import type { CommandsService } from '../../core/agent/plugin.ts'
-import type { Runtime } from '../../core/agent/runtime.ts'
-import type { Agent } from '../../core/protocol/agent.ts'
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
 import { oneLine } from '../../core/protocol/text.ts'
-import type { ProviderDirectory } from '../../core/wire/directory.ts'
-import { Meter } from '../conversation/meter.ts'
-import { Tally } from '../view/tally.ts'
+import type { Conversation } from '../conversation/conversation.ts'
 import { configOptionsOf } from './choices.ts'
 
 const TITLE_LENGTH = 80
 
 /** Keeps up to date what an editor shows around the conversation: title, mode, model, commands and usage. */
 export class Status {
-  readonly tally = new Tally()
-  readonly #meter: Meter
-  readonly #agent: Agent
-  readonly #providers: ProviderDirectory
-  readonly #commands: CommandsService
+  readonly #conversation: Conversation
   /** What the editor was last told. */
-  readonly #told: { settings: Settings; title: boolean; commands?: string }
+  readonly #told: { settings: Settings; title: boolean; spends: number; commands?: string }
 
-  constructor(runtime: Runtime, agent: Agent) {
-    this.#meter = new Meter(runtime.providers)
-    this.tally.settings = agent.state.settings
-    this.#agent = agent
-    this.#providers = runtime.providers
-    this.#commands = runtime.contextFor({ plugin: 'app', order: {}, hold: (dispose) => () => void dispose() }).commands
-    this.#told = { settings: agent.state.settings, title: agent.state.counts.turns > 0 }
+  constructor(conversation: Conversation) {
+    const { settings, counts } = conversation.link.session.state
+    this.#conversation = conversation
+    this.#told = { settings, title: counts.turns > 0, spends: conversation.transcript.tally.spends.length }
   }
 
   configOptions(): Promise<SessionConfigOption[]> {
-    return configOptionsOf(this.#agent.state.settings, this.#providers)
+    const { session, harness } = this.#conversation.link
+    return configOptionsOf(session.state.settings, harness.runtime.providers)
   }
 
   /** What the response that opens a session has no room for. */
@@ -42,10 +31,11 @@ export class Status {
 
   /** What an event of the top session has changed. */
   async after(event: SessionEvent): Promise<SessionUpdate[]> {
-    const { type, data } = event
-    const { length } = this.tally.spends
-    this.tally.take(event)
-    if (this.tally.spends.length > length) return this.#newUsage()
+    const hasSpent = this.#conversation.transcript.tally.spends.length > this.#told.spends
+    return [...(await this.#changedBy(event)), ...(hasSpent ? await this.#newUsage() : [])]
+  }
+
+  async #changedBy({ type, data }: SessionEvent): Promise<SessionUpdate[]> {
     if (type === 'session/settings') return this.#newSettings(data)
     // Skills and commands are looked for anew in each turn.
     if (type === 'turn/end') return this.#newCommands()
@@ -55,10 +45,13 @@ export class Status {
   }
 
   async #newUsage(): Promise<SessionUpdate[]> {
-    await this.#meter.update(this.tally)
-    const { window: size, cost: amount } = this.#meter
+    const { meter, transcript } = this.#conversation.link
+    const { tally } = transcript
+    this.#told.spends = tally.spends.length
+    await meter.update(tally)
+    const { window: size, cost: amount } = meter
     const cost = amount === undefined ? undefined : { amount, currency: 'USD' }
-    return size ? [{ sessionUpdate: 'usage_update', used: this.tally.context, size, cost }] : []
+    return size ? [{ sessionUpdate: 'usage_update', used: tally.context, size, cost }] : []
   }
 
   async #newSettings(settings: Settings): Promise<SessionUpdate[]> {
@@ -71,9 +64,11 @@ export class Status {
   }
 
   #newCommands(): SessionUpdate[] {
-    const availableCommands = this.#commands
-      .list(this.#agent)
-      .map(({ name, description = '' }) => ({ name, description, input: { hint: 'arguments, if any' } }))
+    const availableCommands = this.#conversation.commands.map(({ name, description, usage = 'arguments, if any' }) => ({
+      name,
+      description,
+      input: { hint: usage },
+    }))
     const listed = JSON.stringify(availableCommands)
     if (listed === this.#told.commands) return []
     this.#told.commands = listed

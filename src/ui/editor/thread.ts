@@ -1,46 +1,44 @@
 import type { ContentBlock, LoadSessionResponse, SessionConfigOption, StopReason } from '@agentclientprotocol/sdk'
-import type { Harness } from '../../app/harness.ts'
 import type { Session } from '../../app/session.ts'
 import type { SessionOptions } from '../../app/settings.ts'
-import type { Agent } from '../../core/protocol/agent.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { follow, sharedController } from '../../core/protocol/signals.ts'
 import { eventsOf } from '../../history/lookup.ts'
+import type { Conversation } from '../conversation/conversation.ts'
 import { seekPermission } from './approvals.ts'
 import { Channel, type Editor } from './channel.ts'
 import { modesOf } from './choices.ts'
 import { Narrator } from './narrator.ts'
 import { promptOf } from './prompt.ts'
 import { askInEditor, deferredToChat } from './questions.ts'
+import { repliesOf } from './replies.ts'
 import { Status } from './status.ts'
 import { stopReasonOf } from './stop-reasons.ts'
 
-/** A session that is open in an editor. It has a harness of its own, since its folder and its servers are its own. */
+/** A conversation that is open in an editor. It stays in one session. */
 export class Thread {
   readonly session: Session
-  readonly channel: Channel
-  readonly #harness: Harness
-  readonly #agent: Agent
+  readonly #channel: Channel
+  readonly #conversation: Conversation
   readonly #narrator = new Narrator()
   readonly #status: Status
   #prompts: Promise<unknown> = Promise.resolve()
   #cancelled = sharedController()
   #closed = false
 
-  constructor(editor: Editor, harness: Harness, session: Session, agent: Agent) {
+  constructor(editor: Editor, conversation: Conversation) {
+    const { harness, session, agent } = conversation.link
     const channel = new Channel(editor, session.id)
     this.session = session
-    this.channel = channel
-    this.#harness = harness
-    this.#agent = agent
-    this.#status = new Status(harness.runtime, agent)
+    this.#channel = channel
+    this.#conversation = conversation
+    this.#status = new Status(conversation)
     harness.on('session/event', (event) => {
       channel.post(() => this.#narrator.live(event, event.agent))
       if (event.agent.id === agent.id) channel.post(() => this.#status.after(event))
     })
     harness.on('agent/live', (event) => {
-      if (event.type === 'notice') channel.notice(event)
       if (event.type === 'progress') channel.post(() => this.#narrator.progress(event.callId, event.text, event.agent))
     })
     harness.on('approval/request', (request) => seekPermission(request, channel, () => this.cancel()))
@@ -48,18 +46,18 @@ export class Thread {
     harness.on('tools/post-execute', async (call, next) => deferredToChat(call, await next(), channel))
   }
 
-  /** Reads the log so far, for what it has cost and, if `replay` is set, to send it to the editor. */
-  async recall(replay: boolean): Promise<void> {
+  /** Sends the editor the log so far. */
+  async replay(): Promise<void> {
+    const { harness, agent } = this.#conversation.link
     const { id, seq } = this.session.state
     await this.session.journal.sync()
-    for await (const event of eventsOf(this.#harness.store, id)) {
-      if (event.seq >= seq || this.#closed) break
-      this.#status.tally.take(event)
-      if (replay) this.channel.post(() => this.#narrator.replayed(event, this.#agent))
-      await this.channel.flushed()
+    for await (const event of eventsOf(harness.store, id)) {
+      if (event.seq >= seq) break
+      this.#channel.post(() => this.#narrator.replayed(event, agent))
+      await this.#channel.flushed()
     }
-    this.channel.post(() => this.#narrator.cutOff())
-    await this.channel.flushed()
+    this.#channel.post(() => this.#narrator.cutOff())
+    await this.#channel.flushed()
   }
 
   /** The modes and the pickers, as they stand. */
@@ -67,13 +65,19 @@ export class Thread {
     return { modes: modesOf(this.session.state.settings), configOptions: await this.#status.configOptions() }
   }
 
+  /** Sends what had to wait until the editor knew the session's id. */
   announce(): void {
-    this.channel.post(() => this.#status.opening())
+    this.#channel.post(() => this.#status.opening())
+    for (const { text, level } of this.#conversation.transcript.notices)
+      this.#channel.notice({ text, level: level === 'info' ? level : 'warning' })
+    this.#conversation.subscribe((update) => {
+      if (update.type === 'live' && update.event.type === 'notice') this.#channel.notice(update.event)
+    })
   }
 
   async configure(options: SessionOptions): Promise<SessionConfigOption[]> {
-    this.session.configure(options)
-    await this.channel.flushed()
+    this.#conversation.configure(options)
+    await this.#channel.flushed()
     return this.#status.configOptions()
   }
 
@@ -91,7 +95,7 @@ export class Thread {
         throw error
       } finally {
         for (const stop of unfollow) stop()
-        await this.channel.flushed()
+        await this.#channel.flushed()
       }
     })
     this.#prompts = answered.catch(() => {})
@@ -102,33 +106,42 @@ export class Thread {
   cancel(): void {
     this.#cancelled.abort()
     this.#cancelled = sharedController()
-    // A plugin may have started a turn that no prompt waits for. If the log has failed, the next prompt says so.
-    this.session.cancel().catch(() => {})
+    // A plugin may have started a turn that no prompt waits for.
+    this.#stop()
   }
 
   /** Closes the turn in the log, ends the session's commands and servers, and answers its prompts. */
   async close(): Promise<void> {
-    this.#closed = true
     this.cancel()
-    await this.#harness.close()
+    this.#closed = true
+    await this.#conversation.close()
     await this.#prompts
+  }
+
+  #stop(): void {
+    if (!this.#closed) this.#conversation.stop()
   }
 
   async #run(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<TurnOutcome> {
     const { session } = this
     signal.throwIfAborted()
-    const { text, images, context } = await promptOf(blocks, this.#agent)
+    const { text, images, context } = await promptOf(blocks, this.#conversation.link.agent)
     signal.throwIfAborted()
     const earlier = session.state.counts.inputs
+    const before = session.state.lastTurn
+    const stop = (): void => this.#stop()
+    signal.addEventListener('abort', stop)
     try {
-      // All is queued before the turn starts, and the words first, since they are the session's title.
-      const [own] = await Promise.all([
-        session.run(text, { signal, images: images.length > 0 ? images : undefined }),
-        ...context.map((content) => session.inject(content)),
-      ])
-      // A plugin's follow-up may have run more turns; the last has the last word.
-      return own.reason === 'completed' ? (session.state.lastTurn ?? own) : own
+      const input = { followUp: true, images: images.length > 0 ? images : undefined, context }
+      const replies = await this.#conversation.send(text, input)
+      this.#channel.post(() => repliesOf(replies))
+      if (signal.aborted) stop()
+      await session.idle()
+      // A plugin's follow-up may have run more turns; the last has the last word. A command may have run none.
+      const { lastTurn } = session.state
+      return lastTurn && lastTurn !== before ? lastTurn : { reason: 'completed' }
     } finally {
+      signal.removeEventListener('abort', stop)
       // An attachment that the model never got must not join the next prompt.
       for (const { id, kind, source } of this.#closed ? [] : session.state.inbox) {
         if (id > earlier && kind === 'context' && source === 'user') session.withdraw(id)

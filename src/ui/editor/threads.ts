@@ -1,13 +1,14 @@
 import type { LoadSessionResponse, NewSessionResponse } from '@agentclientprotocol/sdk'
-import { createHarness, type Harness, type HarnessOptions } from '../../app/harness.ts'
-import { withSafeguards } from '../../app/safeguards.ts'
-import type { Agent } from '../../core/protocol/agent.ts'
+import type { Harness, HarnessOptions } from '../../app/harness.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { draftStore } from '../conversation/draft-store.ts'
-import type { Editor, Notice } from './channel.ts'
+import { Conversation } from '../conversation/conversation.ts'
+import type { Editor } from './channel.ts'
 import { Thread } from './thread.ts'
 import { optionsIn, type Workspace } from './workspace.ts'
+
+/** The rest change the session, which only the editor may do, or have a picker or a login of the editor's own. */
+const COMMANDS = ['help', 'continue', 'undo', 'redo', 'diff', 'why', 'stats', 'export', 'mcp', 'jobs']
 
 /** A session of the store to go on in, and whether the editor wants its past. */
 interface Past {
@@ -73,53 +74,31 @@ export class Threads {
   }
 
   async #open(editor: Editor, options: HarnessOptions, past?: Past): Promise<NewSessionResponse> {
-    // An editor drops updates for a session that it has not been told of yet.
-    const early: Notice[] = []
-    let tell = (notice: Notice): void => void early.push(notice)
-    const onWarning = (text: string): void => {
-      options.onWarning?.(text)
-      tell({ level: 'warning', text })
-    }
-    const guarded = await withSafeguards({ ...options, store: this.#store, onWarning }, past?.id)
-    const harness = await createHarness({ ...guarded, store: draftStore(this.#store) })
-    this.#harnesses.add(harness)
+    let opening: Harness | undefined
     try {
-      this.#assertRunning()
-      const thread = await attach(editor, harness, past, (notice) => early.push(notice))
-      if (past) await thread.recall(past.replay)
+      const own = { ...options, store: this.#store, resume: past?.id, builtIn: COMMANDS }
+      const conversation = await Conversation.open(own, (harness) => {
+        opening = harness
+        this.#harnesses.add(harness)
+        this.#assertRunning()
+      })
+      const thread = new Thread(editor, conversation)
+      if (past?.replay) await thread.replay()
       const choices = await thread.choices()
       this.#assertRunning()
       this.#threads.set(thread.session.id, thread)
-      setImmediate(() => {
-        tell = (notice) => thread.channel.notice(notice)
-        thread.announce()
-        for (const notice of early.splice(0)) tell(notice)
-      })
+      // An editor drops updates for a session that it has not been told of yet.
+      setImmediate(() => thread.announce())
       return { sessionId: thread.session.id, ...choices }
     } catch (error) {
-      await harness.close()
+      await opening?.close()
       throw error
     } finally {
-      this.#harnesses.delete(harness)
+      if (opening) this.#harnesses.delete(opening)
     }
   }
 
   #assertRunning(): void {
     if (this.#ended) throw new RepriseError('HARNESS_CLOSED', 'Reprise is stopping. Start it again from the editor.')
   }
-}
-
-/** Opens the session. Until it has a thread, its notices go to `hold`. */
-async function attach(
-  editor: Editor,
-  harness: Harness,
-  past: Past | undefined,
-  hold: (notice: Notice) => void,
-): Promise<Thread> {
-  const unlisten = harness.on('agent/live', (event) => event.type === 'notice' && hold(event))
-  const opened = new Promise<Agent>((resolve) => harness.on('agent/opened', ({ agent }) => resolve(agent)))
-  const session = await (past ? harness.resume(past.id, { cwd: harness.cwd }) : harness.start())
-  const agent = await opened
-  void unlisten()
-  return new Thread(editor, harness, session, agent)
 }

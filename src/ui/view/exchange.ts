@@ -2,9 +2,10 @@
 
 import type { Price } from '../../core/protocol/requests.ts'
 import type { Mode } from '../../core/protocol/settings.ts'
+import type { Choice, CommandInfo, Reply } from '../../core/protocol/slash.ts'
 import type { ApprovalPrompt } from '../../core/protocol/tools.ts'
 
-export type { ApprovalPrompt }
+export type { ApprovalPrompt, Choice, CommandInfo, Reply }
 
 /** The model's question. The answer may be one of the `choices`, or any text. */
 export interface QuestionPrompt {
@@ -50,36 +51,6 @@ export interface Loaded {
   /** `reason` says why it is off. */
   sandbox: { on: boolean; reason?: string }
 }
-
-export interface CommandInfo {
-  name: string
-  description: string
-  /** Its arguments, such as `[MODE]`. */
-  usage?: string
-}
-
-/** Choosing it submits `command`. */
-export interface Choice {
-  label: string
-  detail?: string
-  command: string
-  current?: boolean
-}
-
-/** What a command has to show or to ask. It is no part of the session. */
-export type Reply =
-  | { kind: 'text'; level: 'info' | 'warning'; text: string }
-  /** `right` are the columns that hold numbers. */
-  | { kind: 'table'; title?: string; headings?: string[]; rows: string[][]; right?: number[]; notes?: string[] }
-  | { kind: 'diff'; files: { path: string; status: string; patch: string }[] }
-  | { kind: 'menu'; title: string; choices: Choice[] }
-  /** Ask for the provider's key without showing it, and pass it to `logIn`. */
-  | { kind: 'key'; provider: string }
-  /** Put this text in the editor. */
-  | { kind: 'draft'; text: string }
-  /** Show the interface's own keys. */
-  | { kind: 'keys' }
-  | { kind: 'quit' }
 
 /** A model that can be chosen. What is unknown is null. */
 export interface Listing {

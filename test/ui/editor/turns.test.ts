@@ -1,5 +1,6 @@
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
+import { cliWorld } from '../../support/cli.ts'
 import { drawn, PNG } from '../../support/images.ts'
 import { sleepers, until } from '../../support/processes.ts'
 import { call, DONE, editor, pick } from './editor.ts'
@@ -141,9 +142,50 @@ test('commands and skills are announced and run', async () => {
   e.write('.agents/skills/tidy/SKILL.md', '---\nname: tidy\ndescription: Tidies up.\n---\nTidy.')
   const session = await e.open()
   const { availableCommands } = await until(() => e.of('available_commands_update')[0])
-  expect(availableCommands.map(({ name }) => name)).toEqual(['compact', 'greet', 'tidy'])
+  expect(availableCommands.map(({ name }) => name)).toEqual(
+    'help continue undo redo diff why stats export mcp jobs compact greet tidy'.split(' '),
+  )
   await session.prompt('/greet Ada', DONE)
   expect(e.sent()).toContain('Say hello to Ada.')
+})
+
+test('/diff, /undo and /redo work on the last turn, and the model is not asked', async () => {
+  const e = await editor(FULL)
+  e.write('a.txt', 'old\n')
+  const session = await e.open()
+  await session.prompt('Go.', call('edit', { file_path: 'a.txt', old_string: 'old', new_string: 'new' }), DONE)
+  expect(await session.prompt('/diff')).toBe('end_turn')
+  expect(e.said()).toMatch(/```diff\n.*a\.txt.*-old\n\+new/s)
+  await session.prompt('/undo')
+  expect([e.read('a.txt'), e.said()]).toEqual(['old\n', expect.stringContaining('Undid the changes to a.txt')])
+  await session.prompt('/redo')
+  await session.prompt('/stats')
+  expect([e.read('a.txt'), e.said()]).toEqual(['new\n', expect.stringMatching(/^Requests +2$/m)])
+  expect(e.model.requests).toHaveLength(2)
+})
+
+test('a command that would leave the session is refused, and a leading ! is only text', async () => {
+  const e = await editor()
+  const session = await e.open()
+  for (const text of ['/new', '/clear'])
+    await expect(session.prompt(text)).rejects.toThrow(/^USAGE: there is no command/)
+  await session.prompt('!important', DONE)
+  expect(e.sent()).toContain('!important')
+})
+
+test("a plugin's immediate command is shown and starts no turn, and cannot take a built-in one's name", async () => {
+  const world = await cliWorld()
+  const source = `export const name = 'mine'
+    export function apply(ctx) {
+      for (const name of ['hello', 'undo'])
+        ctx.commands.register({ name, description: '', immediate: 'always', run: (args) => 'Hello, ' + args })
+    }`
+  const e = await editor({ world, args: ['--plugin', world.write('mine.mjs', source)] })
+  const session = await e.open()
+  await session.prompt('/hello Ada')
+  await session.prompt('/undo')
+  expect(e.said()).toMatch(/Hello, Ada.*There is nothing to undo/s)
+  expect(await e.store.list()).toEqual([])
 })
 
 test('limits and refusals have their stop reasons, and a failure is an error that leaves the session usable', async () => {

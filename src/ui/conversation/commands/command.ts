@@ -1,6 +1,6 @@
 import type { SessionOptions } from '../../../app/settings.ts'
 import type { SessionStore } from '../../../core/session/store.ts'
-import type { CommandInfo, Reply } from '../../view/exchange.ts'
+import type { Reply } from '../../view/exchange.ts'
 import type { Link } from '../link.ts'
 
 /** What a built-in command works with. */
@@ -13,12 +13,6 @@ export interface Desk {
 }
 
 export type Run = (args: string, desk: Desk) => Promise<Reply[]>
-
-export interface Command extends Omit<CommandInfo, 'name'> {
-  /** It cannot run during a turn. */
-  needsRest?: true
-  run: Run
-}
 
 export function said(text: string, level: 'info' | 'warning' = 'info'): Reply {
   return { kind: 'text', level, text }

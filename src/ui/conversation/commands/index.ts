@@ -1,8 +1,9 @@
+import type { SlashCommand } from '../../../api.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { invocationOf } from '../../../core/protocol/slash.ts'
 import type { CommandInfo } from '../../view/exchange.ts'
 import type { Link } from '../link.ts'
-import type { Command, Run } from './command.ts'
+import type { Desk, Run } from './command.ts'
 
 /** A command's code loads when it is first used. */
 function from<Module>(load: () => Promise<Module>, pick: (module: Module) => Run): Run {
@@ -13,55 +14,66 @@ const sessions = (pick: (module: typeof import('./sessions.ts')) => Run): Run =>
 const setup = (pick: (module: typeof import('./setup.ts')) => Run): Run => from(() => import('./setup.ts'), pick)
 const changes = (pick: (module: typeof import('./changes.ts')) => Run): Run => from(() => import('./changes.ts'), pick)
 const reports = (pick: (module: typeof import('./reports.ts')) => Run): Run => from(() => import('./reports.ts'), pick)
-const needsRest = true
 
-/** The commands of every conversation. They outrank a plugin's of the same name. */
-export const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>(
-  Object.entries({
-    help: {
-      description: 'List the commands and the keys',
-      run: async (_, { link }) => {
-        const rows = commandsOf(link).map(({ name, usage, description }) => [
-          `/${name} ${usage ?? ''}`.trim(),
-          description,
-        ])
-        return [{ kind: 'table', title: 'Commands', rows }, { kind: 'keys' }]
-      },
+type BuiltIn = Omit<SlashCommand, 'name' | 'run'> & { run: Run }
+
+const BUILT_IN: Record<string, BuiltIn> = {
+  help: {
+    description: 'List the commands and the keys',
+    run: async (_, { link }) => {
+      const rows = commandsOf(link).map(({ name, usage, description }) => [
+        `/${name} ${usage ?? ''}`.trim(),
+        description,
+      ])
+      return [{ kind: 'table', title: 'Commands', rows }, { kind: 'keys' }]
     },
-    new: { description: 'Start a new session', needsRest, run: sessions((m) => m.startNew) },
-    resume: { usage: '[ID]', description: 'Go on in an earlier session', needsRest, run: sessions((m) => m.resume) },
-    continue: { description: 'Take up a turn that was cut short', needsRest, run: sessions((m) => m.goOn) },
-    model: { usage: '[MODEL] [EFFORT]', description: 'Choose the model', run: setup((m) => m.model) },
-    login: {
-      usage: '[PROVIDER]',
-      description: "Check and store a provider's key",
-      needsRest,
-      run: setup((m) => m.login),
-    },
-    mode: { usage: '[MODE]', description: 'Choose what may run without asking', run: setup((m) => m.mode) },
-    fork: { description: 'Go on in a copy of this session', needsRest, run: sessions((m) => m.fork) },
-    rewind: {
-      description: 'Take the conversation or the files back to a prompt',
-      needsRest,
-      run: changes((m) => m.rewind),
-    },
-    undo: {
-      usage: '[--keep PATH]',
-      description: "Take back the last turn's file changes",
-      needsRest,
-      run: changes((m) => m.undo),
-    },
-    redo: { description: 'Take back the last undo', needsRest, run: changes((m) => m.redo) },
-    diff: { usage: '[TURN|all]', description: "Show a turn's file changes", run: changes((m) => m.diff) },
-    why: { usage: '[N] [TEXT]', description: 'Show what a request held, by source', run: reports((m) => m.why) },
-    stats: { description: 'Show tokens, cost, time and cache misses', run: reports((m) => m.stats) },
-    export: { usage: '[FILE]', description: 'Save as Markdown, HTML or a bundle', run: reports((m) => m.exportTo) },
-    mcp: { description: 'List the MCP servers', run: reports((m) => m.mcp) },
-    jobs: { usage: '[kill ID]', description: 'List or end background jobs', run: reports((m) => m.jobs) },
-    reload: { description: 'Read config, skills and servers again', needsRest, run: sessions((m) => m.reload) },
-    quit: { description: 'Leave', run: async () => [{ kind: 'quit' }] },
-  } satisfies Record<string, Command>),
-)
+  },
+  new: { description: 'Start a new session', immediate: 'idle', run: sessions((m) => m.startNew) },
+  resume: {
+    usage: '[ID]',
+    description: 'Go on in an earlier session',
+    immediate: 'idle',
+    run: sessions((m) => m.resume),
+  },
+  continue: { description: 'Take up a turn that was cut short', immediate: 'idle', run: sessions((m) => m.goOn) },
+  model: { usage: '[MODEL] [EFFORT]', description: 'Choose the model', run: setup((m) => m.model) },
+  login: {
+    usage: '[PROVIDER]',
+    description: "Check and store a provider's key",
+    immediate: 'idle',
+    run: setup((m) => m.login),
+  },
+  mode: { usage: '[MODE]', description: 'Choose what may run without asking', run: setup((m) => m.mode) },
+  fork: { description: 'Go on in a copy of this session', immediate: 'idle', run: sessions((m) => m.fork) },
+  rewind: {
+    description: 'Take the conversation or the files back to a prompt',
+    immediate: 'idle',
+    run: changes((m) => m.rewind),
+  },
+  undo: {
+    usage: '[--keep PATH]',
+    description: "Take back the last turn's file changes",
+    immediate: 'idle',
+    run: changes((m) => m.undo),
+  },
+  redo: { description: 'Take back the last undo', immediate: 'idle', run: changes((m) => m.redo) },
+  diff: { usage: '[TURN|all]', description: "Show a turn's file changes", run: changes((m) => m.diff) },
+  why: { usage: '[N] [TEXT]', description: 'Show what a request held, by source', run: reports((m) => m.why) },
+  stats: { description: 'Show tokens, cost, time and cache misses', run: reports((m) => m.stats) },
+  export: { usage: '[FILE]', description: 'Save as Markdown, HTML or a bundle', run: reports((m) => m.exportTo) },
+  mcp: { description: 'List the MCP servers', run: reports((m) => m.mcp) },
+  jobs: { usage: '[kill ID]', description: 'List or end background jobs', run: reports((m) => m.jobs) },
+  reload: { description: 'Read config, skills and servers again', immediate: 'idle', run: sessions((m) => m.reload) },
+  quit: { description: 'Leave', run: async () => [{ kind: 'quit' }] },
+}
+const NAMES = Object.keys(BUILT_IN)
+
+/** The conversation's own commands, to be registered as any plugin's are. */
+export function builtInCommands(desk: Desk, names: readonly string[] = NAMES): SlashCommand[] {
+  return Object.entries(BUILT_IN)
+    .filter(([name]) => names.includes(name))
+    .map(([name, { run, ...info }]) => ({ name, immediate: 'always', ...info, run: (args) => run(args, desk) }))
+}
 
 /** What other agents call a command. A plugin's or a file's of the same name outranks these. */
 const ALIASES: ReadonlyMap<string, string> = new Map([
@@ -70,25 +82,30 @@ const ALIASES: ReadonlyMap<string, string> = new Map([
 ])
 
 /** The built-in commands, then those of plugins, files and skills, then the aliases. */
-export function commandsOf({ ctx, agent }: Link): CommandInfo[] {
-  const added = ctx.commands.list(agent).filter(({ name }) => !COMMANDS.has(name))
-  return [
-    ...[...COMMANDS].map(([name, { description, usage }]) => ({ name, description, usage })),
-    ...added.map(({ name, description }) => ({ name, description })),
-    ...aliasesBeside(added).map(([name, meant]) => ({ name, description: `The same as /${meant}` })),
-  ]
+function listOf({ ctx, agent }: Link): SlashCommand[] {
+  const all = ctx.commands.list(agent)
+  const named = (name: string): SlashCommand[] => all.filter((command) => command.name === name)
+  const aliases = [...ALIASES]
+    .filter(([alias]) => named(alias).length === 0)
+    .flatMap(([name, meant]) =>
+      named(meant).flatMap((command) =>
+        command.immediate ? { ...command, name, description: `The same as /${meant}` } : [],
+      ),
+    )
+  return [...NAMES.flatMap(named), ...all.filter(({ name }) => !NAMES.includes(name)), ...aliases]
 }
 
-function aliasesBeside(added: readonly { name: string }[]): [string, string][] {
-  return [...ALIASES].filter(([alias]) => !added.some(({ name }) => name === alias))
+/** The commands, as an interface lists them. */
+export function commandsOf(link: Link): CommandInfo[] {
+  return listOf(link).map(({ name, description = '', usage }) => ({ name, description, usage }))
 }
 
 /** The command that `text` invokes. A path such as `/etc/hosts` is none, but a mistyped name is not sent as a prompt. */
-export function commandTyped(text: string, link: Link): { name: string; args: string } | undefined {
+export function commandTyped(text: string, link: Link): { command: SlashCommand; args: string } | undefined {
   const typed = invocationOf(text)
   if (!typed) return undefined
   const { name, args } = typed
-  const meant = new Map(aliasesBeside(link.ctx.commands.list(link.agent))).get(name) ?? name
-  if (commandsOf(link).some((command) => command.name === name)) return { name: meant, args }
+  const command = listOf(link).find((each) => each.name === name)
+  if (command) return { command, args }
   throw new RepriseError('USAGE', `there is no command /${name}. /help lists them. To send this, put it in quotes.`)
 }
