@@ -1,7 +1,7 @@
 import { basename } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import type { PluginContext } from '../../src/api.ts'
-import { boundedGlob } from '../../src/plugins/bash/glob.ts'
+import { boundedGlob } from '../../src/machine/shell-glob.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'
 

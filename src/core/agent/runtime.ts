@@ -3,6 +3,7 @@ import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import type { PermissionsService } from '../protocol/services.ts'
 import { isCommandName } from '../protocol/slash.ts'
 import { lineageOf } from '../protocol/state.ts'
 import { compareText } from '../protocol/text.ts'
@@ -39,7 +40,10 @@ export class Runtime {
   readonly kernel: Kernel
   readonly hooks: Hooks<Seams>
   readonly providers: ProviderDirectory
-  readonly tools = new ToolRegistry()
+  readonly tools = new ToolRegistry(() => ({
+    env: this.providers.childEnvironment(),
+    permissions: this.kernel.get('permissions') as PermissionsService | undefined,
+  }))
   readonly sections = new Registry<Section>('the system prompt')
   readonly commands = new Registry<SlashCommand>('commands')
   readonly folds = new Registry<Fold<unknown>>('folds')

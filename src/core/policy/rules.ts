@@ -1,4 +1,5 @@
 import { closest } from '../protocol/schema-wording.ts'
+import { actionOf, isNameOf } from '../protocol/tool-spellings.ts'
 
 /** A rule, taken apart. Without a pattern, `name` is a tool's name or an action, and may hold `*`. */
 export interface ParsedRule {
@@ -9,17 +10,6 @@ export interface ParsedRule {
 /** The actions of the built-in tools. */
 export const ACTIONS = ['read', 'write', 'bash', 'fetch']
 
-/** What other agents call the same actions, so that a rule copied from one cannot silently match nothing. */
-const SYNONYMS: Readonly<Record<string, string>> = {
-  edit: 'write',
-  multiedit: 'write',
-  grep: 'read',
-  glob: 'read',
-  ls: 'read',
-  webfetch: 'fetch',
-  web_fetch: 'fetch',
-}
-
 const FORM = 'Write ACTION(PATTERN), such as read(keys/**) or bash(npm test *), or the name of a tool'
 
 /** Takes a rule apart, or says what is wrong with it. */
@@ -27,9 +17,9 @@ export function parseRule(text: string): ParsedRule | { fault: string } {
   const [, name, pattern] = /^([\w*-]+)\s*(?:\((.*)\))?$/s.exec(text.trim()) ?? []
   if (name === undefined) return { fault: `"${text}" is not a rule. ${FORM}` }
   const spelt = name.toLowerCase()
-  if (pattern === undefined) return { name: spelt === 'webfetch' ? 'web_fetch' : spelt }
+  if (pattern === undefined) return { name: isNameOf('web_fetch', spelt) ? 'web_fetch' : spelt }
   if (pattern.trim() === '') return { fault: `"${text}" has an empty pattern. ${FORM}` }
-  const action = Object.hasOwn(SYNONYMS, spelt) ? (SYNONYMS[spelt] ?? spelt) : spelt
+  const action = actionOf(spelt) ?? spelt
   // Plugins have actions of their own, so only what looks like a slip is refused.
   const meant = ACTIONS.includes(action) ? undefined : closest(action, ACTIONS)
   if (meant) return { fault: `"${text}" names no action. Write ${meant}(${pattern}) if you meant that` }

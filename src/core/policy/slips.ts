@@ -1,5 +1,5 @@
 import { closest } from '../protocol/schema-wording.ts'
-import { namesOf } from '../protocol/tool-spellings.ts'
+import { isNameOf } from '../protocol/tool-spellings.ts'
 import { ACTIONS, type ParsedRule } from './rules.ts'
 
 type Slip = readonly [sign: RegExp, advice: string]
@@ -39,7 +39,7 @@ export function slipIn({ name, pattern }: ParsedRule, tools: () => readonly stri
   if (/^mcp__|\*/.test(name) || ACTIONS.includes(name)) return undefined
   const names = tools().map((tool) => tool.toLowerCase())
   if (names.includes(name)) return undefined
-  const spelt = names.find((tool) => namesOf(tool).some((other) => other.toLowerCase() === name))
+  const spelt = names.find((tool) => isNameOf(tool, name))
   // With a pattern, any other name may be a plugin's action.
   const meant = spelt ?? (pattern === undefined ? closest(name, names) : undefined)
   return meant && `no tool has that name. Write ${meant} if you meant that`

@@ -54,6 +54,8 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   output?: JsonSchema
   /** What the call would do, found without doing it. Without this, a call needs approval and runs alone. */
   intents?(args: Args, scope: ToolScope): Awaitable<readonly Intent[]>
+  /** @internal Its intents come from policy's analysis of its command, which is then not made a second time. */
+  analysed?: boolean
   /** What a person who is asked to approve the call should see. */
   preview?(args: Args, scope: ToolScope): Awaitable<Preview | undefined>
   execute(args: Args, context: ToolContext): Awaitable<Value>

@@ -77,18 +77,27 @@ async function fittingArguments({ name, parameters }: Tool, args: JsonObject): P
   return withoutNulls
 }
 
-/** The call's intents as things stand now, with real paths. */
-export async function intentsOf({ tool, args }: Admitted, agent: Agent): Promise<readonly Intent[] | undefined> {
+/** The call's intents as things stand now, with commands analysed and with real paths. */
+export async function intentsOf(
+  registry: ToolRegistry,
+  { tool, args }: Admitted,
+  agent: Agent,
+): Promise<readonly Intent[] | undefined> {
   const declared = await tool.intents?.(args, { agent, cwd: agent.cwd })
   // A call that touches nothing can only show a mask, or pass it on.
   if (!tool.takesMasks && declared?.length !== 0) refuseMasks(JSON.stringify(args))
-  return declared && deepFreeze(declared.map((intent) => resolved(intent, agent.cwd)))
+  if (!declared) return undefined
+  const intents: Intent[] = []
+  for (const intent of declared) {
+    if (typeof intent?.action !== 'string' || typeof intent.resource !== 'string') {
+      throw refusal('TOOL_FAILED', 'The tool is broken: each of its intents must be { action, resource }.')
+    }
+    intents.push(...(intent.action === 'bash' && !tool.analysed ? await registry.analyse(intent, agent) : [intent]))
+  }
+  return deepFreeze(intents.map((intent) => resolved(intent, agent.cwd)))
 }
 
 function resolved(intent: Intent, cwd: string): Intent {
-  if (typeof intent?.action !== 'string' || typeof intent.resource !== 'string') {
-    throw refusal('TOOL_FAILED', 'The tool is broken: each of its intents must be { action, resource }.')
-  }
   if (!isPathIntent(intent)) return { ...intent }
   if (intent.resource.includes('\0')) throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
   const spelt = absolutePath(cwd, intent.resource)

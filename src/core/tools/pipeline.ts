@@ -85,7 +85,9 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       const { tool, args } = admitted
       agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)
       const { recorded } = batch.tools
-      const intents = recorded ? recorded.intents(block.id) : await untilAborted(intentsOf(admitted, agent), signal)
+      const intents = recorded
+        ? recorded.intents(block.id)
+        : await untilAborted(intentsOf(batch.tools, admitted, agent), signal)
       return { intents, barrier: typeof tool.barrier === 'function' ? tool.barrier(args, intents) : tool.barrier }
     })
     const { tool, args } = admitted

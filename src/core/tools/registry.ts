@@ -1,4 +1,6 @@
 import { type Disposer, type Entry, type Order, type Owner, Registry } from '../kernel/registry.ts'
+import type { CommandSite } from '../policy/command-intents.ts'
+import type { Agent } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { Intent } from '../protocol/intents.ts'
 import { isRecord } from '../protocol/json.ts'
@@ -23,6 +25,20 @@ export class ToolRegistry {
   recorded: RecordedEffects | undefined
   readonly #tools = new Registry<Tool>('tools')
   readonly #presented = new WeakMap<readonly Entry<Tool>[], WeakMap<Audience, Presented>>()
+  readonly #surroundings: () => Omit<CommandSite, 'agent'>
+
+  constructor(surroundings: () => Omit<CommandSite, 'agent'>) {
+    this.#surroundings = surroundings
+  }
+
+  /** A declared command as all that it would run, read and write. The tool has a say only on where it runs. */
+  async analyse(declared: Intent, agent: Agent): Promise<Intent[]> {
+    const { commandIntents } = await import('../policy/command-intents.ts')
+    const { resource, sandboxed, opaque } = declared
+    const found = await commandIntents(resource, { ...this.#surroundings(), agent })
+    const placed = found.map((each) => (sandboxed && each.action === 'bash' ? { ...each, sandboxed } : each))
+    return opaque ? [declared, ...placed] : placed
+  }
 
   register(owner: Owner, tool: Tool): Disposer {
     const rival = this.#tools

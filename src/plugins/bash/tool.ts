@@ -2,6 +2,7 @@ import {
   type Agent,
   hasEffects,
   type Intent,
+  type PermissionsService,
   type PluginContext,
   RepriseError,
   type Tool,
@@ -44,10 +45,19 @@ export function bashTool(
   machineOf: (agent: Agent) => Machine,
   jobsOf: (agent: Agent) => Jobs,
 ): Tool<BashArgs, BashValue> {
-  async function intents(args: BashArgs, { agent }: ToolScope): Promise<readonly Intent[]> {
-    const loading = Promise.all([import('./intents.ts'), machineOf(agent).isSandboxed().catch(failToStart)])
-    const [{ commandIntents }] = await loading
-    return commandIntents(args, { ctx, agent, machine: machineOf(agent) })
+  async function intents({ command, unsandboxed = false }: BashArgs, { agent }: ToolScope): Promise<readonly Intent[]> {
+    const machine = machineOf(agent)
+    const [{ commandIntents }, isSandboxed] = await Promise.all([
+      import('../../core/policy/command-intents.ts'),
+      machine.isSandboxed().catch(failToStart),
+    ])
+    const privateTemp = isSandboxed && !unsandboxed && process.platform === 'linux'
+    return commandIntents(command, {
+      agent,
+      env: { ...ctx.host.env(), ...(privateTemp && { TMPDIR: '/tmp' }) },
+      permissions: ctx.get<PermissionsService>('permissions'),
+      place: (analysed) => machine.place(command, analysed, unsandboxed),
+    })
   }
 
   async function startJob(command: string, context: ToolContext): Promise<BashValue> {
@@ -122,6 +132,7 @@ export function bashTool(
     inCopy: (args, move) =>
       args.run_in_background || args.unsandboxed ? undefined : { ...args, command: move(args.command) },
     intents,
+    analysed: true,
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,
     render,

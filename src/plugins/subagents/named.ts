@@ -3,7 +3,7 @@ import type { Agent, PermissionsService, PluginContext } from '../../api.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import { closest } from '../../core/protocol/schema-wording.ts'
 import { oneLine } from '../../core/protocol/text.ts'
-import { namesOf } from '../../core/protocol/tool-spellings.ts'
+import { isNameOf, namesOf } from '../../core/protocol/tool-spellings.ts'
 import { descriptionOf, field, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
 import { ShelfReader } from '../../machine/shelf-reader.ts'
 import type { Shelf } from '../../machine/shelves.ts'
@@ -75,5 +75,5 @@ function toolList(markdown: Markdown, key: string): string[] | undefined {
 function covers(entry: string, tool: string): boolean {
   if (entry.endsWith('*')) return namesOf(tool).some((name) => name.startsWith(entry.slice(0, -1)))
   if (entry.startsWith('mcp__')) return tool === entry || tool.startsWith(`${entry}__`)
-  return namesOf(tool).some((name) => name.toLowerCase() === entry.toLowerCase())
+  return isNameOf(tool, entry)
 }

@@ -1,6 +1,6 @@
 import picomatch from 'picomatch'
-import { namesIn } from '../../machine/files.ts'
-import { visibleEntry } from '../../machine/inspect.ts'
+import { namesIn } from './files.ts'
+import { visibleEntry } from './inspect.ts'
 
 const MAX_ENTRIES = 20_000
 /** With more in one name, a regular expression could backtrack for minutes. */
