@@ -43,5 +43,5 @@ test('recording does not excuse a removal', async () => {
   const report = (await scratch()).write('api.txt', 'seam a\n')
   const present = new Set(['seam b'])
   record(report, present)
-  expect(differences(report, present)).toEqual([expect.stringContaining('put them back'), '- seam a'])
+  expect(differences(report, present)).toEqual([expect.stringContaining('Put these back'), '- seam a'])
 })
