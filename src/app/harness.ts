@@ -13,6 +13,7 @@ import { fileStore } from '../core/session/file-store.ts'
 import { newSessionId } from '../core/session/ids.ts'
 import { Journal, type JournalOptions } from '../core/session/journal.ts'
 import type { SessionStore } from '../core/session/store.ts'
+import type { FindCodec } from '../core/wire/codec.ts'
 import type { Environment } from '../core/wire/directory.ts'
 import { finishCutOff, unfinished } from '../history/checkpoints/unfinished.ts'
 import { findSession } from '../history/lookup.ts'
@@ -172,6 +173,11 @@ export class Harness {
         this.#sessions,
       )
     this.on('agent/between-steps', follow, { after: ['*'] })
+  }
+
+  /** Finds the plugins' codecs too. Give it to `verify`, `why` and the like. */
+  get findCodec(): FindCodec {
+    return this.runtime.providers.codecs.find
   }
 
   /** @internal The plugins that are loaded, by id. */

@@ -1,4 +1,5 @@
 import type { Blobs } from '../core/protocol/agent.ts'
+import { codeOf } from '../core/protocol/errors.ts'
 import type { AuxiliaryInput, CoreEvent, EventData, EventDraft, SessionEvent } from '../core/protocol/events.ts'
 import type { SessionState } from '../core/protocol/state.ts'
 import { apply, EMPTY } from '../core/session/fold.ts'
@@ -6,6 +7,7 @@ import { faultOf } from '../core/session/order.ts'
 import type { LogWriter } from '../core/session/store.ts'
 import { outcomeUnknown } from '../core/tools/results.ts'
 import { BodyBuilder } from '../core/wire/body.ts'
+import type { FindCodec } from '../core/wire/codec.ts'
 import { matchingBody } from './requests.ts'
 
 type Draft = EventDraft | Pick<SessionEvent & { ignorable: true }, 'type' | 'data' | 'ignorable'>
@@ -24,9 +26,9 @@ export class Mender {
   readonly #seqs = new Map<number, number>()
   #time = Date.now()
 
-  constructor(writer: LogWriter, blobs: Blobs) {
+  constructor(writer: LogWriter, blobs: Blobs, findCodec: FindCodec) {
     this.#writer = writer
-    this.#bodies = new BodyBuilder(blobs)
+    this.#bodies = new BodyBuilder(blobs, findCodec)
   }
 
   /** Copies `event` if there can be a place for it. */
@@ -92,14 +94,14 @@ export class Mender {
     const before = input.before === undefined ? undefined : this.#from(input.before)
     const data = { ...sent, n: this.state.counts.requests + 1, input: { ...input, before } }
     if (faultOf(this.state, this.#placed({ type: 'request/sent', data }))) return void this.orphans++
-    const sound = await matchingBody(this.#bodies, this.state, data).catch(() => undefined)
+    const sound = await matchingBody(this.#bodies, this.state, data).catch(unlessCodecMissing)
     if (!sound) this.lostRequests++
     this.write({ type: 'request/sent', data: { ...data, lost: sound ? undefined : true } })
   }
 
   async #copyRequest({ data: sent }: CoreEvent<'request/sent'>): Promise<void> {
     const rebuilds = async (state: SessionState): Promise<boolean> =>
-      (await matchingBody(this.#bodies, state, sent).catch(() => undefined)) !== undefined
+      (await matchingBody(this.#bodies, state, sent).catch(unlessCodecMissing)) !== undefined
     if (await rebuilds(this.state)) return this.#writeRequest(sent)
 
     // A lost user/message is still in the inbox. The request's hash proves whether that is what the model saw.
@@ -178,4 +180,9 @@ export class Mender {
       data: { callId, name: call.block.name, arguments: JSON.parse(call.block.arguments) },
     })
   }
+}
+
+/** A request that lacks only its codec is not lost. */
+function unlessCodecMissing(error: unknown): undefined {
+  if (codeOf(error) === 'CODEC_MISSING') throw error
 }

@@ -3,7 +3,8 @@ import type { Message } from '../core/protocol/messages.ts'
 import type { RequestHeader } from '../core/protocol/requests.ts'
 import { type History, messagesOf } from '../core/protocol/state.ts'
 import { extendsHistory } from '../core/wire/body.ts'
-import { codecFor } from '../core/wire/codecs.ts'
+import { BUILT_IN_CODECS } from '../core/wire/codecs.ts'
+import { openaiChat } from '../core/wire/openai-chat/index.ts'
 import { headerParts, messageParts, type Part } from './parts.ts'
 
 /** A request, as far as a provider's cache cares. */
@@ -52,11 +53,11 @@ export function prefixBreak(last: Prompt, next: Prompt): PrefixBreak | undefined
   return { rewrittenBytes, part: withoutText(parts.find((part, n) => !isDeepStrictEqual(part, others[n])) ?? parts[0]) }
 }
 
-/** An image stands in by its hash. */
+/** An image stands in by its hash. A plugin's protocol is measured as Chat Completions, so that no plugin need load. */
 function encoded(message: Message, header: RequestHeader): string {
-  return codecFor(header.spec.protocol, header.spec.revision)
-    .message(message, header, (blob) => blob)
-    .join()
+  const { protocol, revision } = header.spec
+  const codec = BUILT_IN_CODECS.find((one) => one.protocol === protocol && one.revision === revision) ?? openaiChat
+  return codec.message(message, header, (blob) => blob).join()
 }
 
 function withoutText(part: Part | undefined): PrefixBreak['part'] {

@@ -1,9 +1,11 @@
+import { RepriseError } from '../core/protocol/errors.ts'
 import { FORMAT, type LostLines } from '../core/protocol/events.ts'
 import { VERSION } from '../core/protocol/version.ts'
 import { EMPTY } from '../core/session/fold.ts'
 import { newSessionId } from '../core/session/ids.ts'
 import { faultOf } from '../core/session/order.ts'
 import type { SessionStore } from '../core/session/store.ts'
+import { builtInCodec } from '../core/wire/codecs.ts'
 import { Mender } from './mender.ts'
 import { verify } from './verify.ts'
 
@@ -28,10 +30,16 @@ const NOTE =
   'and with it work that was done. Check the state of the workspace before you go on.'
 
 /** Salvages a damaged log into a new session, and leaves the original alone. `cwd` is for a log that lost its own. */
-export async function repair(store: SessionStore, from: string, cwd: string): Promise<Repair> {
+export async function repair(
+  store: SessionStore,
+  from: string,
+  cwd: string,
+  findCodec = builtInCodec,
+): Promise<Repair> {
   const report: Repair = { id: from, from, lost: [], lostEvents: 0, orphans: 0, lostRequests: 0, lostSettings: false }
-  const { error } = await verify(store, from)
+  const { error } = await verify(store, from, findCodec)
   if (!error) return report
+  if (error.code === 'CODEC_MISSING') throw new RepriseError(error.code, error.message)
   const known = await survey(store, from, report)
   // Verifying stops at the mark of a redaction, before it can find damage.
   if (error.code === 'REDACTED' && report.lostEvents + report.lost.length === 0) return report
@@ -41,7 +49,7 @@ export async function repair(store: SessionStore, from: string, cwd: string): Pr
   const writer = await store.create(id, start.cwd)
   try {
     await store.copyBlobs(from, id)
-    const mender = new Mender(writer, await store.blobs(id))
+    const mender = new Mender(writer, await store.blobs(id), findCodec)
     mender.write({ type: 'session/start', data: start })
     for await (const { line, event } of store.salvage(from)) {
       if (event && event.type !== 'session/start') await mender.copy(event)

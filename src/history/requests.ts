@@ -7,6 +7,7 @@ import { apply, EMPTY } from '../core/session/fold.ts'
 import { requestParts } from '../core/session/request-parts.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { type Body, BodyBuilder } from '../core/wire/body.ts'
+import { builtInCodec } from '../core/wire/codecs.ts'
 import { eventsOf } from './lookup.ts'
 import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 
@@ -28,8 +29,13 @@ export function mismatch(sent: Sent): RepriseError {
 }
 
 /** The exact body of a session's `n`th request, rebuilt from its log and checked against the logged hash. */
-export async function rebuildRequest(store: SessionStore, id: string, n: number): Promise<Uint8Array> {
-  return Buffer.concat((await findRequest(store, id, n)).body.parts)
+export async function rebuildRequest(
+  store: SessionStore,
+  id: string,
+  n: number,
+  findCodec = builtInCodec,
+): Promise<Uint8Array> {
+  return Buffer.concat((await findRequest(store, id, n, findCodec)).body.parts)
 }
 
 /** A request, and what it was made of. */
@@ -43,7 +49,12 @@ export interface FoundRequest {
 }
 
 /** Rebuilds a session's `n`th request. It throws unless the hash is the logged one. */
-export async function findRequest(store: SessionStore, id: string, n: number): Promise<FoundRequest> {
+export async function findRequest(
+  store: SessionStore,
+  id: string,
+  n: number,
+  findCodec = builtInCodec,
+): Promise<FoundRequest> {
   let state = EMPTY
   let headerSeq = 0
   for await (const event of eventsOf(store, id)) {
@@ -52,7 +63,7 @@ export async function findRequest(store: SessionStore, id: string, n: number): P
     if (event.type === 'request/sent' && event.data.n === n) {
       const sent = event.data
       const parts = requestParts(state, sent.input)
-      const body = await matchingBody(new BodyBuilder(await store.blobs(id)), state, sent)
+      const body = await matchingBody(new BodyBuilder(await store.blobs(id), findCodec), state, sent)
       if (!parts || !body) throw mismatch(sent)
       return { sent, body, headerSeq, ...parts }
     }

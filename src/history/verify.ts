@@ -3,6 +3,7 @@ import { apply, EMPTY } from '../core/session/fold.ts'
 import { assertInOrder } from '../core/session/order.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { BodyBuilder } from '../core/wire/body.ts'
+import { builtInCodec } from '../core/wire/codecs.ts'
 import { matchingBody, mismatch } from './requests.ts'
 import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 
@@ -20,8 +21,8 @@ export interface Verification {
 }
 
 /** Checks a log's checksums and protocol order, and rebuilds every request against its hash. */
-export async function verify(store: SessionStore, id: string): Promise<Verification> {
-  const bodies = new BodyBuilder(await store.blobs(id))
+export async function verify(store: SessionStore, id: string, findCodec = builtInCodec): Promise<Verification> {
+  const bodies = new BodyBuilder(await store.blobs(id), findCodec)
   const found = { id, events: 0, requests: 0, lostRequests: [] as number[] }
   let state = EMPTY
   try {

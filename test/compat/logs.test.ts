@@ -3,7 +3,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { codecFor, PROTOCOLS } from '../../src/core/wire/codecs.ts'
+import { BUILT_IN_CODECS } from '../../src/core/wire/codecs.ts'
 import { audit, createHarness, eventsOf, importSession, repair, stats, verify, why } from '../../src/index.ts'
 import { scriptedModel } from '../../src/measure/testing/index.ts'
 import { messagesViolation } from '../../src/measure/testing/messages-rules.ts'
@@ -60,9 +60,7 @@ describe('the logs cover (to add a set: npm run record:logs -- NAME)', () => {
 
   test('every revision of every codec', () => {
     const logged = dataOf(events, 'request/header').map(({ spec }) => `${spec.protocol} ${spec.revision}`)
-    const known = PROTOCOLS.flatMap((protocol) =>
-      Array.from({ length: codecFor(protocol).revision }, (_, index) => `${protocol} ${index + 1}`),
-    )
+    const known = BUILT_IN_CODECS.map(({ protocol, revision }) => `${protocol} ${revision}`)
     expect(new Set(logged)).toEqual(new Set(known))
   })
 

@@ -20,7 +20,7 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
   const { provider, model } = spec
   await runtime.providers.prepare(`${provider}/${model}`, signal)
   const target = { ...runtime.providers.resolve({ model: `${provider}/${model}` }), spec }
-  const body = await new BodyBuilder(journal.blobs).build(parts.header, parts.history)
+  const body = await new BodyBuilder(journal.blobs, target.findCodec).build(parts.header, parts.history)
   signal.throwIfAborted()
   const n = journal.state.counts.requests + 1
   journal.append('request/sent', { n, attempt: 1, bytes: body.bytes, sha256: body.sha256, purpose, input })

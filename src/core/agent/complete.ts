@@ -26,7 +26,7 @@ export async function complete(means: Means, request: CompletionRequest): Promis
   const [content, text] = asLogged([prompt, system ?? ''] as const, (part) => means.redact(part))
   const header = { spec: target.spec, system: text ? [{ id: 'system', source: 'user' as const, text }] : [], tools: [] }
   const history = historyOf([{ role: 'user', seq: 0, source: 'user', content }])
-  const body = await new BodyBuilder(NO_BLOBS).build(header, history)
+  const body = await new BodyBuilder(NO_BLOBS, target.findCodec).build(header, history)
   const assembly = new Assembly()
   await send(hooks, { signal, attempt: 1, purpose, target, body }, (event) => assembly.push(event))
   const { blocks, stop, usage } = assembly.complete(() => false, 'call')

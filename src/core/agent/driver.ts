@@ -51,7 +51,7 @@ export class Driver implements AgentCore {
     this.agent = this.agentAs('plugin:core')
     this.secrets = parent?.secrets ?? new SessionSecrets(runtime, journal, this.agent)
     this.#headers = new HeaderKeeper(runtime, journal)
-    this.#bodies = new BodyBuilder(journal.blobs)
+    this.#bodies = new BodyBuilder(journal.blobs, runtime.providers.codecs.find)
     journal.onEvent = (event) => {
       if (event.type === 'turn/start' || event.type === 'turn/end') for (const watch of this.turnWatchers) watch(event)
       runtime.hooks.emit('session/event', Object.assign({ agent: this.agent }, event))

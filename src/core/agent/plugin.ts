@@ -6,6 +6,7 @@ import type { ModelChoice, ModelFacts, ProviderConfig } from '../protocol/reques
 import type { CommandInfo, Reply } from '../protocol/slash.ts'
 import type { TurnResult } from '../protocol/state.ts'
 import type { Awaitable, Offer, Tool, ToolCall } from '../protocol/tools.ts'
+import type { Codec } from '../wire/codec.ts'
 import type { Moment, Seams } from './seams.ts'
 
 export interface ToolsService {
@@ -62,8 +63,13 @@ export interface LlmService {
   cost(provider: string, model: string, usage: Usage, time: number): Promise<number | undefined>
   /** One request outside any session: it is neither logged nor retried. */
   complete(request: CompletionRequest): Promise<Completion>
-  /** Adds a provider that speaks a built-in protocol. For any other, listen on `llm/stream` too. */
+  /** Adds a provider, which speaks a protocol that has a codec. */
   registerProvider(id: string, provider: ProviderConfig): Disposer
+}
+
+export interface ProvidersService {
+  /** Adds one revision of a wire protocol, which a provider can then name. New requests use the highest. */
+  registerCodec(codec: Codec): Disposer
 }
 
 export interface SessionsService {
@@ -118,6 +124,7 @@ export interface Services {
   prompt: PromptService
   commands: CommandsService
   llm: LlmService
+  providers: ProvidersService
   sessions: SessionsService
   host: HostService
 }

@@ -33,7 +33,7 @@ export interface ConfiguredPlugin {
   config: unknown
 }
 
-const SERVICES: readonly (keyof Services)[] = ['tools', 'prompt', 'commands', 'llm', 'sessions', 'host']
+const SERVICES: readonly (keyof Services)[] = ['tools', 'prompt', 'commands', 'llm', 'providers', 'sessions', 'host']
 
 /** The kernel and the built-in services: all that plugins register, shared by every session of a harness. */
 export class Runtime {
@@ -132,6 +132,7 @@ export class Runtime {
         complete: (request) => complete(this, request),
         registerProvider: (id, provider) => providers.register(owner, id, provider),
       },
+      providers: { registerCodec: (codec) => providers.codecs.register(owner, codec) },
       commands: {
         register(command) {
           demand(

@@ -3,8 +3,7 @@ import type { Blobs } from '../protocol/agent.ts'
 import type { ImageRef, Message } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
 import { type History, messagesOf, type SessionState } from '../protocol/state.ts'
-import type { Codec, Sequence } from './codec.ts'
-import { codecFor } from './codecs.ts'
+import type { Codec, FindCodec, Sequence } from './codec.ts'
 
 /** The bytes of a request. `parts` are never written to again, so they can be sent without a copy. */
 export interface Body {
@@ -21,15 +20,17 @@ const CLOSE = Buffer.from(']}')
  */
 export class BodyBuilder {
   readonly #blobs: Pick<Blobs, 'get'>
+  readonly #findCodec: FindCodec
   #prefix: Prefix | undefined
 
-  constructor(blobs: Pick<Blobs, 'get'>) {
+  constructor(blobs: Pick<Blobs, 'get'>, findCodec: FindCodec) {
+    this.#findCodec = findCodec
     this.#blobs = blobs
   }
 
   async build(header: RequestHeader, history: History | undefined): Promise<Body> {
     const reusable = this.#prefix?.header === header && extendsHistory(history, this.#prefix.history)
-    const prefix = reusable && this.#prefix ? this.#prefix : new Prefix(header)
+    const prefix = reusable && this.#prefix ? this.#prefix : new Prefix(header, this.#findCodec)
     // Held again only once it is whole: a blob may fail to load halfway.
     this.#prefix = undefined
     for (const message of messagesOf(history, prefix.history)) {
@@ -65,9 +66,9 @@ class Prefix {
   #hashed = 0
   #items = 0
 
-  constructor(header: RequestHeader) {
+  constructor(header: RequestHeader, findCodec: FindCodec) {
     this.header = header
-    this.#codec = codecFor(header.spec.protocol, header.spec.revision)
+    this.#codec = findCodec(header.spec.protocol, header.spec.revision)
     this.#sequence = this.#codec.sequence?.(header)
     const { text, items } = this.#codec.open(header)
     this.#write(text)

@@ -40,3 +40,6 @@ export interface Codec {
   sequence?(header: RequestHeader): Sequence | undefined
   decoder(): Decoder
 }
+
+/** The codec of `protocol` at `revision`, or its newest. It throws if there is none. */
+export type FindCodec = (protocol: string, revision?: number) => Codec

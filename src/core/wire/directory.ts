@@ -12,7 +12,8 @@ import {
   type Route,
 } from '../protocol/requests.ts'
 import { addressOf, isOnThisMachine, withPath } from './address.ts'
-import { codecFor, DIALECTS, PROTOCOLS } from './codecs.ts'
+import type { Codec, FindCodec } from './codec.ts'
+import { Codecs, DIALECTS } from './codecs.ts'
 import { costOf, factsOf } from './facts.ts'
 import { FURTHER } from './hosted.ts'
 import { type Credential, credentialOf, secretsOf } from './keys.ts'
@@ -37,6 +38,7 @@ export interface DirectoryOptions {
 export interface Target {
   spec: ModelSpec
   route: Route
+  findCodec: FindCodec
   key: string | undefined
   /** Where the key came from, for errors. */
   keyHint: string
@@ -48,7 +50,7 @@ export interface Target {
 
 /** How to reach a provider, whether or not it has a key yet. */
 export interface Access extends Credential {
-  protocol: string
+  codec: Codec
   /** With no slash at the end of its path. */
   baseUrl: string
   env: Environment
@@ -73,6 +75,7 @@ interface Merged {
 
 /** The known providers: it turns a model's name into a target, and knows which texts are keys. */
 export class ProviderDirectory {
+  readonly codecs = new Codecs()
   readonly #options: DirectoryOptions
   readonly #registered = new Registry<{ id: string; provider: ProviderConfig }>('providers')
   #merged: Merged | undefined
@@ -116,14 +119,14 @@ export class ProviderDirectory {
     const provider = this.#complete(id)
     const credential = this.#credential(id)
     const baseUrl = this.#current().servers.get(id)?.baseUrl ?? this.#url(provider, '').replace(/^([^?#]*)\/$/, '$1')
-    const { headers } = codecFor(provider.protocol)
+    const codec = this.codecs.find(provider.protocol)
     const own = (key: string | undefined): Record<string, string> =>
       credential.isBearer && key === credential.key
-        ? { ...headers(undefined), authorization: `Bearer ${key}` }
-        : headers(key)
+        ? { ...codec.headers(undefined), authorization: `Bearer ${key}` }
+        : codec.headers(key)
     return {
       ...credential,
-      protocol: provider.protocol,
+      codec,
       baseUrl,
       env: this.isLocal(id) && isOnThisMachine(baseUrl) ? {} : this.#options.env,
       headers: (key = credential.key) => ({ ...own(key), ...provider.headers }),
@@ -193,6 +196,7 @@ export class ProviderDirectory {
     const { env } = this.#options
     return [
       providers,
+      this.codecs.all,
       model,
       effort,
       maxTokens,
@@ -213,7 +217,7 @@ export class ProviderDirectory {
     }
     const provider = this.#complete(id)
     const traits = this.#traits(id, model)
-    const codec = codecFor(provider.protocol)
+    const codec = this.codecs.find(provider.protocol)
     const { key, keyHint, needsKey } = this.#credential(id)
     if (needsKey && !key) {
       throw new RepriseError('MISSING_KEY', `${id} needs a key. Set ${keyHint}, or run "reprise login ${id}".`)
@@ -238,7 +242,7 @@ export class ProviderDirectory {
     const { baseUrl, headers, env } = this.access(id)
     const server = this.#current().servers.get(id)
     const route = { url: withPath(new URL(baseUrl), codec.path), headers: headers() }
-    return { spec, route, key, keyHint, env, server }
+    return { spec, route, findCodec: this.codecs.find, key, keyHint, env, server }
   }
 
   /** A model's window and present prices. A local server is asked afresh. */
@@ -373,8 +377,10 @@ export class ProviderDirectory {
       new RepriseError('CONFIG_INVALID', `${this.#options.where(id) ?? 'config'}: providers.${id}${fault}`)
     if (baseUrl === undefined)
       throw invalid(` needs a baseUrl, since it is no preset (${Object.keys(PRESETS).join(', ')}).`)
-    if (!PROTOCOLS.includes(protocol)) throw invalid(`.protocol must be one of ${PROTOCOLS.join(', ')}.`)
-    if (rest.dialect !== undefined && !DIALECTS.includes(rest.dialect)) {
+    const owners = new Map(this.codecs.all.map(({ value, plugin }) => [value.protocol, plugin]))
+    if (!owners.has(protocol))
+      throw invalid(`.protocol must be one of ${[...owners.keys()].join(', ')}, or one that a plugin registers.`)
+    if (owners.get(protocol) === 'core' && rest.dialect !== undefined && !DIALECTS.includes(rest.dialect)) {
       throw invalid(`.dialect must be one of ${DIALECTS.join(', ')}, or be left out.`)
     }
     return { ...rest, protocol, baseUrl }

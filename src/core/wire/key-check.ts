@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http'
 import { ModelError } from '../protocol/errors.ts'
-import type { JsonObject } from '../protocol/json.ts'
 import { withPath } from './address.ts'
-import { codecFor } from './codecs.ts'
+import type { Codec } from './codec.ts'
+import { BUILT_IN_CODECS } from './codecs.ts'
 import { plainRequest } from './connection.ts'
 import type { Access, Environment } from './directory.ts'
 import { MAX_ERROR_LENGTH } from './event-reader.ts'
@@ -74,7 +74,7 @@ export async function checkKey(question: KeyQuestion): Promise<KeyCheck> {
 async function askForFree(question: KeyQuestion, signal: AbortSignal): Promise<boolean> {
   const endpoint = FREE_ENDPOINTS.get(question.provider)
   if (!endpoint) return false
-  const { path } = codecFor(question.access.protocol)
+  const { path } = question.access.codec
   const peer = peerAt(question, `${path.startsWith('/v1/') ? '/v1' : ''}/${endpoint}`)
   const { url, headers } = peer.route
   const failed = (error: unknown): never => {
@@ -90,8 +90,8 @@ async function askForFree(question: KeyQuestion, signal: AbortSignal): Promise<b
 }
 
 async function askModel(question: KeyQuestion, model: string, signal: AbortSignal): Promise<void> {
-  const codec = codecFor(question.access.protocol)
-  const body = [Buffer.from(JSON.stringify({ model, stream: true, ...shortestRequest(codec.protocol) }))]
+  const { codec } = question.access
+  const body = [Buffer.from(shortestRequest(codec, question.provider, model))]
   const request = { ...peerAt(question, codec.path), body, signal, decoder: codec.decoder() }
   try {
     for await (const { type } of streamResponse(request)) if (type !== 'connected') return
@@ -101,10 +101,16 @@ async function askModel(question: KeyQuestion, model: string, signal: AbortSigna
   }
 }
 
-function shortestRequest(protocol: string): JsonObject {
+function shortestRequest(codec: Codec, provider: string, model: string): string {
+  const { protocol, revision } = codec
+  const json = (fields: object): string => JSON.stringify({ model, stream: true, ...fields })
   // The Responses API takes no lower limit.
-  if (protocol === 'openai-responses') return { input: 'Hi', max_output_tokens: 16, store: false }
-  return { messages: [{ role: 'user', content: 'Hi' }], max_tokens: 1 }
+  if (protocol === 'openai-responses') return json({ input: 'Hi', max_output_tokens: 16, store: false })
+  if (BUILT_IN_CODECS.includes(codec)) return json({ messages: [{ role: 'user', content: 'Hi' }], max_tokens: 1 })
+  const header = { spec: { provider, model, protocol, revision, maxTokens: 16 }, system: [], tools: [] }
+  const { text, items } = codec.open(header)
+  const greeting = codec.message({ role: 'user', seq: 0, source: 'user', content: 'Hi' }, header, () => '')
+  return `${text}${[...items, ...greeting].join()}]}`
 }
 
 function peerAt({ provider, access, key, keyHint, env }: KeyQuestion, path: string): Peer & { env: Environment } {

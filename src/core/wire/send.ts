@@ -4,7 +4,6 @@ import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
 import { batchesOf, isPassive } from '../protocol/streams.ts'
 import type { Body } from './body.ts'
-import { codecFor } from './codecs.ts'
 import type { Target } from './directory.ts'
 import { withoutKey } from './keys.ts'
 import type { LlmSeams, StreamCall } from './seams.ts'
@@ -33,7 +32,7 @@ export async function send(
       signal: call.signal,
       body: body.parts,
       synced,
-      decoder: codecFor(spec.protocol, spec.revision).decoder(),
+      decoder: target.findCodec(spec.protocol, spec.revision).decoder(),
       provider: spec.provider,
       keyHint,
       env,

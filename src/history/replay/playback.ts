@@ -94,11 +94,17 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
     FIRST,
   )
 
+  async function loadAll(): Promise<void> {
+    await runtime.load(toLoad)
+    for (const { before } of requests)
+      if (before.header) providers.codecs.find(before.header.spec.protocol, before.header.spec.revision)
+  }
+
   try {
-    await runtime.load(toLoad).catch((cause) => {
-      // It may need the service of one that is left out.
-      if (undeclared.length === 0) throw cause
-      throw new RepriseError('PLUGIN_LOAD_FAILED', `${messageOf(cause)} ${notRunNote(undeclared)}`, { cause })
+    await loadAll().catch((cause) => {
+      // A service or a codec may be that of a plugin that is left out.
+      if (undeclared.length === 0 || !(cause instanceof RepriseError)) throw cause
+      throw new RepriseError(cause.code, `${messageOf(cause)} ${notRunNote(undeclared)}`, { cause })
     })
     const journal = await Journal.create(recording.start.id, recording.start.cwd, {
       store,

@@ -26,7 +26,7 @@ export class RecordedProviders extends ProviderDirectory {
       maxTokens: choice.maxTokens ?? recorded.maxTokens,
       temperature: choice.temperature ?? recorded.temperature,
     }
-    return { spec, route: { url: '', headers: {} }, key: undefined, keyHint: '', env: {} }
+    return { spec, route: { url: '', headers: {} }, findCodec: this.codecs.find, key: undefined, keyHint: '', env: {} }
   }
 }
 

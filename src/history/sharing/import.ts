@@ -2,6 +2,8 @@ import type { EventData, EventDraft, SessionEvent } from '../../core/protocol/ev
 import { apply, EMPTY } from '../../core/session/fold.ts'
 import { newSessionId } from '../../core/session/ids.ts'
 import type { LogWriter, SessionStore } from '../../core/session/store.ts'
+import type { FindCodec } from '../../core/wire/codec.ts'
+import { builtInCodec } from '../../core/wire/codecs.ts'
 import { type Bundle, invalidBundle, readBundle } from '../bundle.ts'
 import { childOf } from '../family.ts'
 import { eventsOf } from '../lookup.ts'
@@ -21,9 +23,14 @@ type Identity = Pick<EventData['session/start'], 'id' | 'cwd' | 'parent' | 'ance
 type Identities = ReadonlyMap<string, Identity>
 
 /** Checks a bundle, and stores it as a new session of a workspace, with none of its rights or pending work. */
-export async function importSession(store: SessionStore, file: string, place: ImportPlace): Promise<Imported> {
+export async function importSession(
+  store: SessionStore,
+  file: string,
+  place: ImportPlace,
+  findCodec = builtInCodec,
+): Promise<Imported> {
   const bundle = await readBundle(file)
-  if (!bundle.redacted) await checkRequests(bundle, file)
+  if (!bundle.redacted) await checkRequests(bundle, file, findCodec)
   const identities = identitiesOf(bundle, place.cwd)
   const made: string[] = []
   try {
@@ -47,9 +54,9 @@ export async function importSession(store: SessionStore, file: string, place: Im
   return { id, from: bundle.id, subagents, redacted: bundle.redacted }
 }
 
-async function checkRequests({ store, members }: Bundle, file: string): Promise<void> {
+async function checkRequests({ store, members }: Bundle, file: string, findCodec: FindCodec): Promise<void> {
   for (const { id } of members) {
-    const { error } = await verify(store, id).catch((error: Error) => ({ error }))
+    const { error } = await verify(store, id, findCodec).catch((error: Error) => ({ error }))
     if (error) throw invalidBundle(file, `in session ${id}, ${error.message}`)
   }
 }

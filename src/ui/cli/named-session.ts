@@ -1,8 +1,10 @@
+import { withCodecs } from '../../app/codecs.ts'
 import { homeOf } from '../../app/places.ts'
 import { fileStore } from '../../core/session/file-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
+import type { FindCodec } from '../../core/wire/codec.ts'
 import { findSession } from '../../history/lookup.ts'
-import { type PlaceFlags, workspaceOfFlags } from './flags.ts'
+import { harnessOptions, type PlaceFlags, workspaceOfFlags } from './flags.ts'
 
 /** The store that a reading command is pointed at. */
 export async function storeOfFlags({ store: url }: PlaceFlags): Promise<SessionStore> {
@@ -19,4 +21,9 @@ export async function namedSession(name: string, flags: PlaceFlags): Promise<{ s
   const store = await storeOfFlags(flags)
   const cwd = spansFolders(flags) ? undefined : workspaceOfFlags(flags)
   return { store, id: await findSession(store, name, cwd) }
+}
+
+/** Runs `read`, which rebuilds requests, with the codecs that it turns out to need. */
+export function rebuilding<T>(flags: PlaceFlags, read: (findCodec: FindCodec) => Promise<T>): Promise<T> {
+  return withCodecs(() => harnessOptions(flags, workspaceOfFlags(flags)), read)
 }

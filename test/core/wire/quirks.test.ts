@@ -3,11 +3,11 @@ import { createServer } from 'node:http'
 import { setTimeout as delay } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
 import { Assembly } from '../../../src/core/wire/assembly.ts'
-import { codecFor } from '../../../src/core/wire/codecs.ts'
+import { builtInCodec } from '../../../src/core/wire/codecs.ts'
 import { world } from '../../support/world.ts'
 
 function decode(protocol: string, frames: object[]) {
-  const decoder = codecFor(protocol).decoder()
+  const decoder = builtInCodec(protocol).decoder()
   return frames.flatMap((frame) => decoder.push({ data: JSON.stringify(frame) }))
 }
 
@@ -87,7 +87,7 @@ test('a refusal whose body never ends is still a refusal', async () => {
 test("another model's opaque data is dropped, and Gemini gets a stand-in for it", () => {
   const blocks = [{ kind: 'call', id: 'c', name: 'bash', arguments: '{}', replay: { extras: { secret: 1 } } }]
   const sent = (model, dialect?) =>
-    codecFor('openai-chat').message(
+    builtInCodec('openai-chat').message(
       { role: 'assistant', provider: 'p', model: 'a', blocks },
       { spec: { provider: 'p', model, dialect } },
     )[0]

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest'
 import { sha256 } from '../../../src/core/protocol/hash.ts'
 import { historyOf } from '../../../src/core/protocol/state.ts'
 import { BodyBuilder } from '../../../src/core/wire/body.ts'
+import { builtInCodec } from '../../../src/core/wire/codecs.ts'
 import { ProviderDirectory } from '../../../src/core/wire/directory.ts'
 import { readUsage } from '../../../src/core/wire/openai-chat/usage.ts'
 import { fork, stats } from '../../../src/index.ts'
@@ -22,7 +23,7 @@ const step = (ids: string[], images?) => [
   { role: 'results', seq: 3, results: ids.map((callId) => ({ seq: 3, callId, name: 'read', content: 'ok', images })) },
 ]
 async function bodyOf(spec, messages = [user('Hi')], more = {}) {
-  const { parts } = await new BodyBuilder(blobs).build(headerOf(spec, more), historyOf(messages))
+  const { parts } = await new BodyBuilder(blobs, builtInCodec).build(headerOf(spec, more), historyOf(messages))
   return JSON.parse(Buffer.concat(parts).toString())
 }
 
@@ -40,7 +41,7 @@ describe('roles', () => {
     const histories = fc.array(fc.constantFrom(...Object.keys(moves)), { maxLength: 10 })
     const holds = fc.asyncProperty(histories, fc.constantFrom(undefined, false), async (names, toolCalls) => {
       const header = headerOf({ vision: true, toolCalls })
-      const builder = new BodyBuilder(blobs)
+      const builder = new BodyBuilder(blobs, builtInCodec)
       let history = historyOf([user('<first>')])
       const inputs = ['<first>']
       for (const [n, name] of names.entries()) {
@@ -50,7 +51,7 @@ describe('roles', () => {
         const body = await builder.build(header, history)
         const bytes = Buffer.concat(body.parts)
         expect([sha256(bytes), bytes.length]).toEqual([body.sha256, body.bytes])
-        expect(body.sha256).toBe((await new BodyBuilder(blobs).build(header, history)).sha256)
+        expect(body.sha256).toBe((await new BodyBuilder(blobs, builtInCodec).build(header, history)).sha256)
         const { messages } = JSON.parse(bytes.toString())
         const turns = messages.slice(1).filter(({ role, tool_calls }) => role !== 'tool' && !tool_calls)
         expect(turns.map(({ role }) => role)).toEqual(turns.map((_, at) => (at % 2 ? 'assistant' : 'user')))

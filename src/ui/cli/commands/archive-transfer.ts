@@ -10,7 +10,7 @@ import { formatOf, saveExport } from '../../../history/sharing/export-file.ts'
 import { importSession } from '../../../history/sharing/import.ts'
 import { namesSecret } from '../../../history/sharing/secrets.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
-import { namedSession } from '../named-session.ts'
+import { namedSession, rebuilding } from '../named-session.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
 
 interface ExportFlags extends PlaceFlags, Pick<ExportOptions, 'format' | 'redact'> {
@@ -38,7 +38,9 @@ export async function exportTo(name: string, flags: ExportFlags): Promise<number
 export async function importFrom(file: string, flags: PlaceFlags): Promise<number> {
   const cwd = workspaceOfFlags(flags)
   const { mode } = await configOf(cwd)
-  const imported = await importSession(fileStore(homeOf(process.env)), file, { cwd, mode })
+  const imported = await rebuilding(flags, (findCodec) =>
+    importSession(fileStore(homeOf(process.env)), file, { cwd, mode }, findCodec),
+  )
   if (imported.redacted) warn('This session was redacted, so it can no longer be verified or replayed.')
   await print(flags.json ? jsonLine(imported) : `${imported.id}\n`)
   return 0

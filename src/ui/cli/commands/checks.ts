@@ -2,13 +2,13 @@ import { count } from '../../../core/protocol/text.ts'
 import { type Repair, repair as repairLog } from '../../../history/repair.ts'
 import { verify as verifyLog } from '../../../history/verify.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
-import { namedSession } from '../named-session.ts'
+import { namedSession, rebuilding } from '../named-session.ts'
 import { complain, jsonLine, print } from '../terminal.ts'
 
 /** `reprise verify`. */
 export async function verify(name: string, flags: PlaceFlags): Promise<number> {
   const { store, id } = await namedSession(name, flags)
-  const report = await verifyLog(store, id)
+  const report = await rebuilding(flags, (findCodec) => verifyLog(store, id, findCodec))
   const { events, requests, lostRequests, error } = report
   const lost =
     lostRequests.length > 0 ? ` A repair left ${count(lostRequests.length, 'more', 'more')} beyond rebuilding.` : ''
@@ -22,7 +22,7 @@ export async function verify(name: string, flags: PlaceFlags): Promise<number> {
 /** `reprise repair`. The id to go on with goes to stdout, and the account of what was lost to stderr. */
 export async function repair(name: string, flags: PlaceFlags): Promise<number> {
   const { store, id } = await namedSession(name, flags)
-  const report = await repairLog(store, id, workspaceOfFlags(flags))
+  const report = await rebuilding(flags, (findCodec) => repairLog(store, id, workspaceOfFlags(flags), findCodec))
   if (!flags.json) process.stderr.write(`${account(report).join('\n')}\n`)
   await print(flags.json ? jsonLine(report) : `${report.id}\n`)
   return 0

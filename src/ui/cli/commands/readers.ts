@@ -5,7 +5,7 @@ import { apply, EMPTY } from '../../../core/session/fold.ts'
 import { eventsOf } from '../../../history/lookup.ts'
 import { rebuildRequest } from '../../../history/requests.ts'
 import type { PlaceFlags } from '../flags.ts'
-import { namedSession } from '../named-session.ts'
+import { namedSession, rebuilding } from '../named-session.ts'
 import { jsonLine, paintFor, print } from '../terminal.ts'
 import { transcriptWriter } from '../transcript.ts'
 
@@ -43,7 +43,7 @@ export async function log(name: string, flags: PlaceFlags & { path?: boolean }):
 export async function request(name: string, n: string, flags: PlaceFlags): Promise<number> {
   if (!/^\d+$/.test(n)) throw new RepriseError('USAGE', `"${n}" is not a request's number. They count from 1.`)
   const { store, id } = await namedSession(name, flags)
-  const body = await rebuildRequest(store, id, Number(n))
+  const body = await rebuilding(flags, (findCodec) => rebuildRequest(store, id, Number(n), findCodec))
   await print(process.stdout.isTTY ? `${printable(Buffer.from(body).toString())}\n` : body)
   return 0
 }

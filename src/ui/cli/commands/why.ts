@@ -3,13 +3,13 @@ import { why as whyOf } from '../../../history/why.ts'
 import { excerptOf, labelOf } from '../../../history/wording.ts'
 import { tableLines } from '../../view/table.ts'
 import type { PlaceFlags } from '../flags.ts'
-import { namedSession } from '../named-session.ts'
+import { namedSession, rebuilding } from '../named-session.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise why`. */
 export async function why(name: string, n: number, flags: PlaceFlags & { grep?: string }): Promise<number> {
   const { store, id } = await namedSession(name, flags)
-  const report = await whyOf(store, id, n, flags)
+  const report = await rebuilding(flags, (findCodec) => whyOf(store, id, n, { grep: flags.grep, findCodec }))
   const { parts, model, bytes, purpose } = report
   if (flags.json) await print(jsonLine(report))
   else if (parts.length === 0) warn(`No part of request ${n} holds that text.`)

@@ -22,7 +22,10 @@ export async function why(args: string, desk: Desk): Promise<Reply[]> {
   const { id, counts } = desk.link.session.state
   if (!(await hasPast(desk)) || counts.requests === 0) return [NO_REQUEST]
   const [, number = counts.requests, grep = ''] = /^(?:(\d{1,9})(?:\s+|$))?(.*)$/s.exec(args) ?? []
-  const { n, model, bytes, parts } = await whyOf(desk.store, id, Number(number), { grep })
+  const { n, model, bytes, parts } = await whyOf(desk.store, id, Number(number), {
+    grep,
+    findCodec: desk.link.harness.findCodec,
+  })
   if (parts.length === 0) return [said(`No part of request ${n} holds that text.`)]
   const title = `Request ${n} to ${model}: ${count(bytes, 'byte')}, hash checked`
   const rows = grep

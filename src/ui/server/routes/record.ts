@@ -1,4 +1,5 @@
 import { type Context, Hono } from 'hono'
+import { withCodecs } from '../../../app/codecs.ts'
 import { type PriceList, priceListFor } from '../../../app/pricer.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { audit } from '../../../history/audit.ts'
@@ -23,10 +24,22 @@ export function recordRoutes(site: Site): Hono {
     priceListFor(home, (await workspaceOf(store, id)) ?? cwd, env).catch(() => UNPRICED)
   return new Hono()
     .get('/:id/requests/:n', async (c) => {
-      const body = await rebuildRequest(store, await sessionOf(site, c), nOf(c))
+      const id = await sessionOf(site, c)
+      const body = await withCodecs(
+        () => site.options,
+        (findCodec) => rebuildRequest(store, id, nOf(c), findCodec),
+      )
       return c.body(new Uint8Array(body), 200, { 'Content-Type': 'application/json' })
     })
-    .get('/:id/requests/:n/parts', async (c) => c.json(await why(store, await sessionOf(site, c), nOf(c))))
+    .get('/:id/requests/:n/parts', async (c) => {
+      const id = await sessionOf(site, c)
+      return c.json(
+        await withCodecs(
+          () => site.options,
+          (findCodec) => why(store, id, nOf(c), { findCodec }),
+        ),
+      )
+    })
     .get('/:id/context', async (c) => c.json(await contextSeries(store, await sessionOf(site, c))))
     .get('/:id/audit', async (c) => c.json(await audit(store, await sessionOf(site, c))))
     .get('/:id/stats', async (c) => {
