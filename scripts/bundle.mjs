@@ -76,6 +76,8 @@ export async function bundle() {
     format: 'esm',
     platform: 'node',
     target: 'node20.19',
+    // Its main file is UMD, whose requires esbuild cannot follow.
+    alias: { 'jsonc-parser': 'jsonc-parser/lib/esm/main.js' },
     external: Object.keys(dependencies),
     plugins: [keepStartUpTogether, photonFolder],
     legalComments: 'none',

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { RepriseError } from '../core/protocol/errors.ts'
 import { isRecord } from '../core/protocol/json.ts'
-import { strictJson } from '../core/protocol/json-comments.ts'
+import { parseCommentedJson } from '../core/protocol/json-comments.ts'
 import { decodeText } from '../machine/encoding.ts'
 import { readConfigFile } from './config/read.ts'
 
@@ -21,11 +21,7 @@ export function storedKeys(home: string): Record<string, string> {
   throw new RepriseError('CONFIG_INVALID', `${file} is damaged: it must be JSON like {"PROVIDER": "KEY"}. ${way}`)
 }
 
-/** The parser's error is dropped, since it quotes the text. */
 function parse(bytes: Buffer): unknown {
-  try {
-    return JSON.parse(strictJson(decodeText(bytes)).trim() || '{}')
-  } catch {
-    return undefined
-  }
+  const parsed = parseCommentedJson(decodeText(bytes))
+  return 'fault' in parsed ? undefined : (parsed.value ?? {})
 }

@@ -1,9 +1,8 @@
 import { dirname } from 'node:path'
-import { isMap, isNode, isScalar, type Node, type Pair, parseDocument, type YAMLMap } from 'yaml'
+import { applyEdits, findNodeAtLocation, modify, type Node, parseTree } from 'jsonc-parser'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { isRecord } from '../../core/protocol/json.ts'
-import { strictJson, withoutComments } from '../../core/protocol/json-comments.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
+import { lineAt, parseCommentedJson, withoutComments } from '../../core/protocol/json-comments.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
 import { count } from '../../core/protocol/text.ts'
 import { MAX_REPORTED, withoutBlanks } from './parse.ts'
@@ -11,16 +10,15 @@ import { configText } from './read.ts'
 import { serverSchema } from './schema.ts'
 import { serverProblems } from './servers.ts'
 import type { ConfigPath, Layer, McpServerConfig } from './types.ts'
-import { offsetOf } from './yaml.ts'
 
 /** The layer that a `.mcp.json` holds. A faulty server is left out, and named in `faults`. */
 export async function parseMcpJson(file: string, bytes: Uint8Array): Promise<Layer & { faults: string[] }> {
   const text = configText(file, bytes)
   const given = serversIn(file, text)
-  let outline: ReturnType<typeof outlineOf> | undefined
+  const tree = parseTree(text)
   const where = (path: ConfigPath): string => {
-    outline ??= outlineOf(text)
-    return placeOf(file, text, offsetOf(outline, path))
+    const node = tree && findNodeAtLocation(tree, [...path])
+    return node || path.length === 0 ? `${file}:${lineAt(text, node?.offset ?? 0)}` : where(path.slice(0, -1))
   }
   const problems: SchemaProblem[] = []
   const servers = Object.entries(given).flatMap(([name, value]) => {
@@ -42,19 +40,9 @@ export async function parseMcpJson(file: string, bytes: Uint8Array): Promise<Lay
 
 /** The `mcpServers` of a `.mcp.json`, as they are written. */
 export function serversIn(file: string, text: string): Record<string, unknown> {
-  const json = strictJson(text).trimEnd()
-  if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) {
-    throw new RepriseError('CONFIG_INVALID', `${file} ${tooDeep()}. Flatten it.`)
-  }
-  let value: unknown
-  try {
-    value = JSON.parse(json || '{}')
-  } catch (error) {
-    // The parser's own message quotes the source, which may be a key.
-    const position = /at position (\d+)/.exec(String(error))?.[1]
-    const place = position ? placeOf(file, text, Number(position)) : file
-    throw new RepriseError('CONFIG_INVALID', `${place}: not valid JSON. Check its quotes, commas and brackets.`)
-  }
+  const parsed = parseCommentedJson(text)
+  if ('fault' in parsed) throw new RepriseError('CONFIG_INVALID', `${file}:${parsed.line} ${parsed.fault}. Correct it.`)
+  const { value = {} } = parsed
   const servers = isRecord(value) && !misplacesServers(value) ? (value.mcpServers ?? {}) : undefined
   if (isRecord(servers)) return servers
   throw new RepriseError('CONFIG_INVALID', `${file} has the wrong shape. Write { "mcpServers": { "NAME": { ... } } }.`)
@@ -70,24 +58,22 @@ function misplacesServers(root: Record<string, unknown>): boolean {
 
 /** `text` with one more server, and all else as it was. */
 export function withServer(text: string, name: string, server: McpServerConfig): string {
-  const root = outlineOf(text).contents
-  if (!isMap(root)) {
-    const start = text.trim() ? `${text.trimEnd()}\n` : ''
-    return `${start}${JSON.stringify({ mcpServers: { [name]: server } }, null, 2)}\n`
-  }
-  const servers = memberOf(root, 'mcpServers')?.value
-  if (isMap(servers)) return withMember(text, servers, 2, name, server)
-  if (!servers) return withMember(text, root, 1, 'mcpServers', { [name]: server })
-  return withServer(`${text.slice(0, spanOf(servers)[0])}{}${text.slice(spanOf(servers)[1])}`, name, server)
+  const indent = /^[ \t]+(?=")/m.exec(text)?.[0] ?? '  '
+  const options = { formattingOptions: { insertSpaces: !indent.includes('\t'), tabSize: indent.length } }
+  const start = parseTree(text) ? text : `${text.trimEnd()}\n{}\n`.trimStart()
+  const edits =
+    serversNode(start)?.type === 'object'
+      ? modify(start, ['mcpServers', name], server, options)
+      : modify(start, ['mcpServers'], { [name]: server }, options)
+  return applyEdits(start, edits)
 }
 
-/** `text` without the server `name`, and all else as it was. */
+/** `text` without the server `name`, and all else as it was. `modify` would take the comments beside it too. */
 export function withoutServer(text: string, name: string): string {
-  const root = outlineOf(text).contents
-  const servers = isMap(root) ? memberOf(root, 'mcpServers')?.value : undefined
-  const member = isMap(servers) ? memberOf(servers, name) : undefined
+  const servers = serversNode(text)
+  const member = servers && findNodeAtLocation(servers, [name])?.parent
   if (!member) return text
-  const [start, end] = [spanOf(member.key)[0], spanOf(member.value)[1]]
+  const [start, end] = [member.offset, member.offset + member.length]
   const bare = withoutComments(text)
   const before = bare.slice(0, start).trimEnd()
   const next = end + bare.slice(end).search(/\S/)
@@ -99,14 +85,11 @@ export function withoutServer(text: string, name: string): string {
   return withoutServer(kept(0, from) + kept(end, text.length), name)
 }
 
-function withMember(text: string, map: YAMLMap, depth: number, key: string, value: unknown): string {
-  const indent = /^[ \t]+(?=")/m.exec(text)?.[0] ?? '  '
-  const member = `\n${JSON.stringify(key)}: ${JSON.stringify(value, null, indent)}`
-  const lines = member.replaceAll('\n', `\n${indent.repeat(depth)}`)
-  const last = map.items.at(-1)
-  const at = last ? spanOf(last.value)[1] : spanOf(map)[0] + 1
-  const close = text[at] === '}' ? `\n${indent.repeat(depth - 1)}` : ''
-  return `${text.slice(0, at)}${last ? ',' : ''}${lines}${close}${text.slice(at)}`
+function serversNode(text: string): Node | undefined {
+  const members = parseTree(text)?.children?.filter(({ children }) => children?.[0]?.value === 'mcpServers') ?? []
+  // The last is the one that is read, and the first the one that `modify` would change.
+  if (members.length > 1) throw new RepriseError('CONFIG_INVALID', '.mcp.json has "mcpServers" twice. Merge the two.')
+  return members[0]?.children?.[1]
 }
 
 /** Other clients have keys of their own, and take a number or a boolean for a string. */
@@ -119,21 +102,4 @@ function knownFields(server: Record<string, unknown>): object {
     return [[key, Object.fromEntries(Object.entries(value).map(([name, item]) => [name, asText(item)]))]]
   })
   return Object.fromEntries(fields)
-}
-
-/** JSON on one line is YAML, whose parser keeps the offset of every value. */
-function outlineOf(text: string): ReturnType<typeof parseDocument> {
-  return parseDocument(strictJson(text).replace(/[\t\r\n]/g, ' '), { uniqueKeys: false })
-}
-
-function memberOf(map: YAMLMap, name: string): Pair | undefined {
-  return map.items.findLast(({ key }) => isScalar(key) && key.value === name)
-}
-
-function spanOf(node: unknown): NonNullable<Node['range']> {
-  return (isNode(node) && node.range) || [0, 0, 0]
-}
-
-function placeOf(file: string, text: string, offset: number): string {
-  return `${file}:${text.slice(0, offset).split(/\r\n?|\n/).length}`
 }

@@ -1,16 +1,35 @@
-const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"?|\/\/[^\r\n]*|\/\*[\s\S]*?(?:\*\/|$)/g
-const STRING_OR_LAST_COMMA = /"(?:[^"\\\n]|\\.)*"?|,(?=\s*[}\]])/g
+import { createScanner, getNodeValue, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser'
+import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from './json-depth.ts'
 
-/** JSON as people write it, made strict. Comments and trailing commas become spaces, so that every offset and line stays. */
-export function strictJson(text: string): string {
-  return blanked(withoutComments(text), STRING_OR_LAST_COMMA)
+/** A value, which an empty file lacks; or a fault, to follow the file's name, that quotes nothing. */
+export type ParsedJson = { value: unknown } | { fault: string; line: number }
+
+/** Parses JSON as people write it, with comments and trailing commas. */
+export function parseCommentedJson(text: string): ParsedJson {
+  if (textNestsDeeperThan(withoutComments(text), MAX_JSON_DEPTH)) return { fault: tooDeep(), line: 1 }
+  const errors: ParseError[] = []
+  const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true })
+  const [first] = errors
+  if (first)
+    return { fault: `is not valid JSON (${printParseErrorCode(first.error)})`, line: lineAt(text, first.offset) }
+  // The library's objects have no prototype.
+  return { value: tree && structuredClone(getNodeValue(tree)) }
 }
 
-/** `text` with spaces in place of its comments. */
+/** `text` with spaces in place of its comments, so that every offset and line stays. */
 export function withoutComments(text: string): string {
-  return blanked(text, STRING_OR_COMMENT)
+  // The library's `stripComments` does not keep the offsets.
+  const scanner = createScanner(text)
+  let result = ''
+  while (scanner.getPosition() < text.length) {
+    scanner.scan()
+    const token = text.slice(scanner.getTokenOffset(), scanner.getPosition())
+    result += /^\/[/*]/.test(token) ? token.replace(/[^\r\n]/g, ' ') : token
+  }
+  return result
 }
 
-function blanked(text: string, pattern: RegExp): string {
-  return text.replace(pattern, (match) => (match.startsWith('"') ? match : match.replace(/[^\r\n]/g, ' ')))
+/** The line that `offset` is on, from 1. */
+export function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split(/\r\n?|\n/).length
 }

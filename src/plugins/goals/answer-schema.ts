@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers'
 import { dereference, type Schema } from '@cfworker/json-schema'
 import { codeOf, type JsonSchema, messageOf, RepriseError } from '../../api.ts'
 import { jsonOf } from '../../core/protocol/json-answer.ts'
-import { strictJson } from '../../core/protocol/json-comments.ts'
+import { parseCommentedJson } from '../../core/protocol/json-comments.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
 import { checkSchema, describeProblems } from '../../core/protocol/schema.ts'
 import { decodeText, encodingOf, NOT_UTF8 } from '../../machine/encoding.ts'
@@ -36,7 +36,7 @@ const SCHEMA = {
 }
 const KEYWORDS = [...Object.keys(SCHEMA.properties), '$schema', '$ref', 'const', 'not', 'if']
 
-/** The JSON Schema in `file`, in whichever encoding, with or without comments and trailing commas. */
+/** The JSON Schema in `file`, with or without comments and trailing commas. */
 export async function readSchema(file: string): Promise<JsonSchema> {
   const what = `the output schema ${file}`
   // A pipe or a device has no size to ask for, so the reading itself is bounded.
@@ -45,16 +45,10 @@ export async function readSchema(file: string): Promise<JsonSchema> {
   })
   if (bytes.length > MAX_BYTES) throw invalid(what, `is over the limit of ${MAX_BYTES >> 20} MB`)
   if (!encodingOf(bytes)) throw invalid(what, NOT_UTF8)
-  const json = strictJson(decodeText(bytes))
-  if (json.trim() === '') throw invalid(what, 'is empty')
-  if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) throw invalid(what, tooDeep())
-  let parsed: unknown
-  try {
-    parsed = JSON.parse(json)
-  } catch (error) {
-    throw invalid(what, `is not JSON (${messageOf(error)})`)
-  }
-  return usable(parsed, what)
+  const parsed = parseCommentedJson(decodeText(bytes))
+  if ('fault' in parsed) throw invalid(`${what}:${parsed.line}`, parsed.fault)
+  if (parsed.value === undefined) throw invalid(what, 'is empty')
+  return usable(parsed.value, what)
 }
 
 /** `schema`, if answers can be checked against it. */

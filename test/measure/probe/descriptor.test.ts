@@ -38,7 +38,7 @@ test.each([
   ['a file inside a file', '{ allow: ', '{ deny/allow: ', /toy.yml:14: .*not a folder/],
   ['a folder as the instructions', 'sessions: [log.gz]', 'instructions: .', /toy.yml:6: .*not a folder/],
   ['an absolute store', '[log.gz]', '[/var/log]', /toy.yml:6: .*sessions.*inside the home/],
-  ['broken YAML', '[log.gz]', '[log.gz', /toy.yml:6: not valid YAML/],
+  ['broken YAML', '[log.gz]', '[log.gz', /toy.yml:7: not valid YAML/],
   ['an empty file', /.*/s, '', /toy.yml:1: a descriptor holds keys/],
 ])('%s is refused with its place', async (_, from, to, message) => {
   await expect(loadDescriptor(saved(TOY.replace(from, to)))).rejects.toThrow(message)
