@@ -138,9 +138,12 @@ describe('errors', () => {
   test.each([
     ['model: a/b\nmodle: x', '2: modle is not a known key (did you mean "model"?)'],
     ['permissions:\n  denny:', '2: permissions.denny is not a known key (did you mean "deny"?)'],
-    ['permissions:\n  mode: yolo', '2: permissions.mode must be "plan", "ask", "auto" or "full"'],
-    ['permissions:\n  deny:\n    - a\n    - 1', '4: permissions.deny[1] must be a string'],
-    ['plugins:\n  - id: a\n  - path: b', '3: plugins[1].id is required'],
+    [
+      'permissions:\n  mode: yolo',
+      '2: permissions.mode does not fit: Instance does not match any of ["plan","ask","auto","full"]',
+    ],
+    ['permissions:\n  deny:\n    - a\n    - 1', '4: permissions.deny[1] does not fit'],
+    ['plugins:\n  - id: a\n  - path: b', '3: plugins[1] does not fit: Instance does not have required property "id"'],
     ['providers:\n  p:\n    baseUrl: localhost:80', '3: providers.p.baseUrl must be an http or https URL'],
     ['providers:\n  a/b: {vision: true}', '2: providers["a/b"] needs a name with no "/"'],
     ['model: a/b\n\nmodel: a/c', '3: not valid YAML: Map keys must be unique (model)'],
@@ -165,7 +168,7 @@ describe('errors', () => {
 
   test('all the faults of a file come at once', async () => {
     write(HOME, 'effort: ""\nplugins: 1')
-    expect(await failure()).toBe(`${HOME}:1: effort must not be empty\n${HOME}:2: plugins must be an array`)
+    expect(await failure()).toMatch(/^.*:1: effort does not fit.*\n.*:2: plugins does not fit.*$/)
   })
 
   test.each([

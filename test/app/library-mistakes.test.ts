@@ -24,7 +24,7 @@ test('load gives a plugin the defaults of its schema, and refuses config that mi
   const given: unknown[] = []
   const configSchema = { type: 'object', properties: { n: { type: 'integer', default: 3 } } }
   const plugin = { name: 'counter', configSchema, apply: (_: unknown, config: unknown) => void given.push(config) }
-  await expect(harness.load(plugin, { n: 'x' })).rejects.toThrow('config.n of plugin "counter" must be an integer')
+  await expect(harness.load(plugin, { n: 'x' })).rejects.toThrow('config.n of plugin "counter" does not fit')
   await harness.load(plugin)
   await harness.close()
   await expect(harness.load(plugin)).rejects.toMatchObject({ code: 'HARNESS_CLOSED' })

@@ -127,7 +127,7 @@ describe('output schema', () => {
     const w = await world({ config: harnessOptions({ outputSchema: file }, '.').config })
     const result = await w.run('Go.', [{ text: 'One.' }, { text: '{"n":"1"}' }, { text: '```json\n{"n":1}\n```' }])
     expect([result.reason, jsonOf(result.answer)]).toEqual(['completed', '{"n":1}'])
-    const expected = [JSON.stringify(schema), 'is not JSON', 'n must be an integer']
+    const expected = [JSON.stringify(schema), 'is not JSON', 'n does not fit']
     expect(await told(w, 'output-schema')).toEqual(expected.map((text) => expect.stringContaining(text)))
   })
 
@@ -141,7 +141,7 @@ describe('output schema', () => {
 
   test.each([
     [undefined, /does not exist/],
-    ['{', /is not JSON/],
+    ['{', /is not valid JSON/],
     ['[]', /not a JSON Schema/],
     ['{"name":"a","schema":{"type":"object"}}', /no "type" or "properties"/],
     ['{"properties":{"a":{"type":"text"}}}', /properties\.a\.type/],

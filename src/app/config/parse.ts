@@ -132,7 +132,7 @@ function reject(problems: readonly SchemaProblem[], where: ParsedYaml['where']):
     const shown = path.map((key) =>
       typeof key === 'string' && message.includes('known key') ? withoutValue(key) : key,
     )
-    const hint = message === 'must be a string' ? ' (if it is meant as one, put it in quotes)' : ''
+    const hint = message.endsWith('Expected "string"') ? ' (if it is meant as one, put it in quotes)' : ''
     return `${where(path)}: ${describeProblems([{ path: shown, message }])}${hint}`
   })
   if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`)

@@ -44,7 +44,7 @@ test.each([
   ['a name that providers refuse', 'no pe!', '{}', 'UNKNOWN_TOOL', /no_pe_/],
   ['a tool off the allow-list', 'bash', '{"command":"true"}', 'UNKNOWN_TOOL', /no tool "bash"/],
   ['a restricted tool', 'glob', '{"pattern":"*"}', 'TOOL_UNAVAILABLE', /resting/],
-  ['a wrong type', 'read', '{"file_path":1}', 'INVALID_ARGUMENTS', /file_path must be a string/],
+  ['a wrong type', 'read', '{"file_path":1}', 'INVALID_ARGUMENTS', /file_path does not fit.*"string"/],
   ['cut-off arguments', 'read', '{"file_path":"a', 'INVALID_ARGUMENTS', /cut off/],
   ['arguments that are no object', 'read', '["a"]', 'INVALID_ARGUMENTS', /not a JSON object/],
   ['endless nesting', 'read', `${'{"a":'.repeat(5000)}1${'}'.repeat(5000)}`, 'INVALID_ARGUMENTS', /100 levels/],

@@ -32,6 +32,6 @@ test('"plugin add" names the file that was meant, a folder as one, and the flag 
   expect(await faultOf('absent')).toContain(`neither a file (${w.path('absent')})`)
   expect(await faultOf('mine')).toContain(`${w.path('mine')} is a folder. Name the module in it`)
   expect(await faultOf('mine/index.mjs')).toMatch(
-    /^CONFIG_INVALID: config\.url of plugin "index" is required\. .*--config/,
+    /^CONFIG_INVALID: config of plugin "index" .*required property "url"\. .*--config/,
   )
 })

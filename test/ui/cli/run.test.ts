@@ -73,7 +73,7 @@ test("a plugin's bad config is named by file, line and key", async () => {
   const { code, stderr } = await w.cli('config')
   expect([code, stderr]).toEqual([
     2,
-    expect.stringMatching(/config\.yml:4: config\.maxRetries of plugin "retry" must be/),
+    expect.stringMatching(/config\.yml:4: config\.maxRetries of plugin "retry" does not fit/),
   ])
 })
 
