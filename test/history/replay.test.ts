@@ -1,5 +1,6 @@
 import fs from 'node:fs'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
+import * as schema from '../../src/core/protocol/schema.ts'
 import { undo } from '../../src/history/checkpoints/undo.ts'
 import { fork } from '../../src/history/fork.ts'
 import { exportSession } from '../../src/history/sharing/export.ts'
@@ -159,6 +160,15 @@ test("a server's tools come from the record, deferred ones too", async () => {
     DONE,
   ])
   expect((await assertReplays(...(await recorded(w)))).checked).toMatchObject({ requests: 4, verdicts: 3 })
+})
+
+test('arguments that were refused in other words still replay', async () => {
+  const w = await world()
+  const worded = vi.spyOn(schema, 'describeProblems').mockReturnValue('file_path must be a string')
+  await w.run('Go.', [calls(['read', { file_path: 1 }]), DONE])
+  worded.mockRestore()
+  expect(w.model.requests[1].json.messages.at(-1).content).toContain('must be a string')
+  await assertReplays(...(await recorded(w)))
 })
 
 test('a changed prompt section fails, with its source and a diff', async () => {

@@ -81,10 +81,14 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
     let admitted!: Admitted
     ticket = await batch.scheduler.enter(async () => {
       signal.throwIfAborted()
-      admitted = await admit(batch.tools, agent, state)
+      const { recorded } = batch.tools
+      admitted = await admit(batch.tools, agent, state).catch((error: unknown) => {
+        // The validator's wording may have changed since. For a call that was refused then, this throws that refusal.
+        if (codeOf(error) === 'INVALID_ARGUMENTS') recorded?.intents(block.id)
+        throw error
+      })
       const { tool, args } = admitted
       agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)
-      const { recorded } = batch.tools
       const intents = recorded
         ? recorded.intents(block.id)
         : await untilAborted(intentsOf(batch.tools, admitted, agent), signal)
