@@ -90,6 +90,40 @@ describeInBrowser('the chat', () => {
     expect(w.model.requests).toHaveLength(2)
   })
 
+  it('follows a growing answer, unless the reader has scrolled up', async () => {
+    const w = await workbench()
+    const wire = new Promise((resolve) =>
+      w.model.push((wire) => {
+        resolve(wire)
+        return wire.closed
+      }),
+    )
+    const page = await visit(w)
+    await say(page, 'count')
+    const stream = await wire
+    const list = page.getByRole('region', { name: 'Conversation' })
+    const below = () => list.evaluate((it) => it.scrollHeight - it.clientHeight - it.scrollTop)
+    const grow = async (last) => {
+      stream.delta({ content: `${'line\n\n'.repeat(60)}${last}\n\n` })
+      await answers(page).getByText(last).waitFor()
+    }
+    const settled = () => page.waitForTimeout(500)
+    for (const last of ['first', 'second']) {
+      await grow(last)
+      await settled()
+      await expect.poll(below, { timeout: 15_000 }).toBeLessThan(30)
+    }
+    await box(page).fill('a\ntall\ndraft\nof\nmine')
+    await settled()
+    await expect.poll(below, { timeout: 15_000 }).toBeLessThan(30)
+
+    await list.evaluate((it) => it.scrollTo(0, 300))
+    await settled()
+    await grow('third')
+    await settled()
+    expect(await list.evaluate((it) => it.scrollTop)).toBe(300)
+  })
+
   it('loses and repeats nothing over a reload in mid-stream, and gives queued text back on a stop', async () => {
     const w = await workbench()
     const wire = new Promise((resolve) =>
