@@ -8,7 +8,9 @@ function approvalFacts({ call, preview, agent }: ApprovalRequest): string[] {
   const paths = (call.intents ?? []).flatMap(({ action, resource, via, scratch }) => {
     if (scratch) return []
     if (via) return `${displayPath(agent.cwd, via)} leads through a symlink to ${resource}`
-    return action === 'write' && preview?.kind === 'text' ? `It writes ${displayPath(agent.cwd, resource)}` : []
+    return action === 'write' && (preview?.kind === 'text' || preview?.kind === 'plan')
+      ? `It writes ${displayPath(agent.cwd, resource)}`
+      : []
   })
   return [...settings, ...new Set(paths)]
 }

@@ -36,6 +36,11 @@ export function apply(ctx: PluginContext): void {
       const rest = more > 0 ? [`${count(more, 'more tool matches', 'more tools match')}. Narrow the query.`] : []
       return [...tools.map(({ hash: _, ...spec }) => JSON.stringify(spec)), ...rest].join('\n')
     },
+    present: (_args, { value }) => ({
+      kind: 'matches',
+      verb: 'Find tools for',
+      summary: value && count(value.tools.length, 'tool'),
+    }),
     details: ({ tools }) => ({ specs: Object.fromEntries(tools.map(({ name, hash }) => [name, hash])) }),
   }
   const callTool: Tool<{ name: string; arguments?: JsonObject }, never> = {

@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
 import type { ImageRef } from '../../src/core/protocol/messages.ts'
 import { count, head, tail } from '../../src/core/protocol/text.ts'
-import { lastDrawn } from '../../src/ui/view/call-output.ts'
+import { lastDrawn } from '../../src/ui/view/card.ts'
 import type { Entry, Todo } from '../../src/ui/view/entries.ts'
 import { legible } from '../ui/legible.ts'
 

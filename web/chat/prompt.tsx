@@ -96,10 +96,10 @@ function Request({ prompt }: { prompt: ApprovalPrompt }): JSX.Element {
   return (
     <>
       <h2>
-        {approvalTitle(shown(name))} {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
+        {approvalTitle(shown(name), preview)} {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
         {lines.length > 1 && <span class="badge">{lines.length} lines</span>}
       </h2>
-      {name === 'exit_plan' ? (
+      {preview.kind === 'plan' ? (
         <div class="chat-plan">
           <Markdown text={lines.join('\n')} />
         </div>

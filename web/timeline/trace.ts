@@ -43,7 +43,6 @@ export interface Line {
   at: number
 }
 
-const ASKS_A_PERSON = new Set(['ask_user', 'exit_plan'])
 /** These also come while nothing runs, or first after a crash, so they say nothing of where the time went. */
 const PASSIVE = /^(inbox\/|permit\/|plugin:|session\/s|request\/header)/
 /** A turn with nothing open for this long had no process. */
@@ -141,7 +140,7 @@ export class Trace {
         return this.#begin('backoff', { kind: 'backoff', label: 'Back-off', detail: data.code, seq })
       }
       case 'tool/call': {
-        const kind = ASKS_A_PERSON.has(data.name) ? 'question' : 'call'
+        const kind = data.card?.kind === 'question' || data.card?.kind === 'plan' ? 'question' : 'call'
         const [detail, parent] = [oneLine(gist(data.arguments), 200), this.#open.get(`call ${data.parent}`)]
         return this.#begin(`call ${data.callId}`, { kind, label: data.name, detail, seq, parent })
       }

@@ -1,3 +1,4 @@
+import type { LoggedCard, ResultCard } from './cards.ts'
 import type { Termination } from './errors.ts'
 import type { Intent } from './intents.ts'
 import type { Json, JsonObject } from './json.ts'
@@ -46,9 +47,9 @@ export type Decider =
   | { kind: 'person'; channel: string; user?: string }
   | { kind: 'nobody' }
 
-/** What a person is shown before a call: the command itself, or the diff that it would make. */
+/** What a person is shown before a call: the command itself, the diff that it would make, or a plan in Markdown. */
 export interface Preview {
-  kind: 'command' | 'diff' | 'text'
+  kind: 'command' | 'diff' | 'plan' | 'text'
   text: string
 }
 
@@ -139,7 +140,7 @@ export interface EventData {
   'compaction/summary': { before: number; keep: readonly number[]; content: string; source: Source }
   'assistant/chunk': { parts: readonly ChunkPart[] }
   'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
-  'tool/call': { callId: string; name: string; arguments: JsonObject; parent?: string }
+  'tool/call': { callId: string; name: string; arguments: JsonObject; parent?: string; card?: LoggedCard }
   /** `grants` are the rules that "always" would save. */
   'approval/asked': {
     callId: string
@@ -171,6 +172,7 @@ export interface EventData {
     /** The tool that was judged and run, when the call was to a stand-in such as `call_tool`. */
     target?: string
     details?: JsonObject
+    card?: ResultCard
     by?: Decider
     intents?: readonly Intent[]
   }

@@ -1,3 +1,4 @@
+import type { LoggedCard } from './cards.ts'
 import type { EventData, InboxItem, TurnOutcome } from './events.ts'
 import { deepFreeze } from './json.ts'
 import type { CallBlock, CallResult, Message, StopReason, Usage } from './messages.ts'
@@ -17,6 +18,7 @@ export type CallPhase = 'proposed' | 'called' | 'asked' | 'decided' | 'dispatche
 export interface CallState {
   readonly block: CallBlock
   readonly phase: CallPhase
+  readonly card?: LoggedCard
   /** The enclosing call, for a call that a tool made. */
   readonly parent?: string
   /** For a call that makes calls: how many have settled, and the newest of them. */

@@ -1,4 +1,5 @@
 import type { Agent } from './agent.ts'
+import type { Card } from './cards.ts'
 import type { Termination } from './errors.ts'
 import type { Decider, Preview } from './events.ts'
 import type { Intent } from './intents.ts'
@@ -63,6 +64,11 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   render?(value: Value, args: Args): string | { content: string; images?: readonly ImageRef[]; isError?: boolean }
   /** Facts to log beside the result, for folds and interfaces. Models never see them. */
   details?(value: Value, args: Args): JsonObject | undefined
+  /**
+   * How a call is shown. It is asked when the call is logged, with arguments that are not yet checked, and again with
+   * the `value`, for the card's `summary`, `text` and `omit`. If it throws, the card is a plain one.
+   */
+  present?(args: Args, call: { cwd: string; value?: Value }): Card
   /** Has the last word on what the model reads of a call that ran. */
   finalizeContent?(result: ToolResult, args: Args): string | undefined
   timeoutMs?: number | ((args: Args) => number | undefined)

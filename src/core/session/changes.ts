@@ -46,11 +46,12 @@ export function withResult(
 
 export function withSubCall(
   state: SessionState,
-  { callId: id, name, arguments: args, parent }: EventData['tool/call'],
+  { callId: id, name, arguments: args, parent, card }: EventData['tool/call'],
 ): Changes {
   const call: CallState = {
     block: { kind: 'call', id, name, arguments: JSON.stringify(args) },
     phase: 'called',
+    card,
     parent,
   }
   return inStep(state, { calls: [...(state.step?.calls ?? []), call] })

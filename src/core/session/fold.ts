@@ -156,7 +156,9 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       }
     }
     case 'tool/call':
-      return data.parent === undefined ? inCall(state, data.callId, { phase: 'called' }) : withSubCall(state, data)
+      return data.parent === undefined
+        ? inCall(state, data.callId, { phase: 'called', card: data.card })
+        : withSubCall(state, data)
     case 'approval/asked':
       return inCall(state, data.callId, { phase: 'asked' })
     case 'approval/decided':

@@ -1,3 +1,4 @@
+import type { ResultCard } from '../protocol/cards.ts'
 import { codeOf } from '../protocol/errors.ts'
 import type { Decider } from '../protocol/events.ts'
 import { hasEffects, type Intent } from '../protocol/intents.ts'
@@ -8,6 +9,7 @@ import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
 import { mayHaveRun } from '../session/owed.ts'
 import { type Admitted, admit, intentsOf } from './admission.ts'
 import { rejected, seekApproval } from './approval.ts'
+import { callCard, resultCard } from './cards.ts'
 import { execute } from './execution.ts'
 import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall, withCallsMade } from './results.ts'
 import { Scheduler, type Ticket } from './scheduler.ts'
@@ -25,6 +27,7 @@ interface Outcome {
   intents?: readonly Intent[]
   /** The tool that a stand-in forwarded to. */
   target?: string
+  card?: ResultCard
 }
 
 /** What the calls of one message share. */
@@ -64,9 +67,12 @@ function madeBy({ journal }: Stage, callId: string): CallState['made'] {
   return journal.state.step?.calls.find(({ block }) => block.id === callId)?.made
 }
 
-function announce({ journal }: Stage, { block, phase, parent }: CallState): void {
+function announce({ journal, tools }: Stage, { block, phase, parent }: CallState): void {
   if (phase !== 'proposed') return
-  journal.append('tool/call', { callId: block.id, name: block.name, arguments: JSON.parse(block.arguments), parent })
+  const { id: callId, name } = block
+  const args = JSON.parse(block.arguments)
+  const card = callCard(tools, journal.state, name, args)
+  journal.append('tool/call', { callId, name, arguments: args, parent, card })
 }
 
 async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
@@ -109,6 +115,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
     const target = tool.name === block.name ? undefined : tool.name
     outcome = await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call))
     outcome.target = target
+    outcome.card = resultCard(tool, args, agent.cwd, outcome.result.value)
   } catch (error) {
     // Execution never throws, so whatever failed came before the call could have any effect in this process.
     outcome = { result: mayHaveRun(state) ? outcomeUnknown() : signal.aborted ? NOT_RUN : fromError(error) }
@@ -202,7 +209,7 @@ export function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undef
 async function settle(
   stage: Stage,
   { block, parent }: CallState,
-  { result, by, intents, target }: Outcome,
+  { result, by, intents, target, card }: Outcome,
 ): Promise<ToolResult> {
   const { id: callId, name } = block
   const agent = stage.agentAs(`tool:${name}`)
@@ -217,6 +224,7 @@ async function settle(
     code,
     termination,
     details,
+    card,
     parent,
     target,
     by,

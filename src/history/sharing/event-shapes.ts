@@ -53,6 +53,23 @@ const by = byKind({
   person: object({ channel: text }, { user: text }),
   nobody: record,
 })
+const card = object(
+  {},
+  {
+    kind: text,
+    label: text,
+    verb: text,
+    subject: text,
+    file: text,
+    line: whole,
+    input: text,
+    language: text,
+    within: text,
+    summary: text,
+    text,
+    omit: text,
+  },
+)
 const permitSubject = { id: text, name: text, arguments: record, intents }
 const block = byKind({
   text: object({ text }),
@@ -122,10 +139,10 @@ const DATA: Record<EventType, JsonSchema> = {
   'compaction/summary': object({ ...input, before: whole, keep: list(whole) }),
   'assistant/chunk': object({ parts: list(object({ index: whole, kind: oneOf('text', 'reasoning', 'call'), text })) }),
   'assistant/message': object({ provider: text, model: text, blocks: list(block), stop }, { usage }),
-  'tool/call': object({ callId: text, name: text, arguments: record }, { parent: text }),
+  'tool/call': object({ callId: text, name: text, arguments: record }, { parent: text, card }),
   'approval/asked': object(
     { callId: text, reason: text, by },
-    { intents, preview: object({ kind: oneOf('command', 'diff', 'text'), text }), grants: texts },
+    { intents, preview: object({ kind: oneOf('command', 'diff', 'plan', 'text'), text }), grants: texts },
   ),
   'approval/decided': object(
     { callId: text, answer: oneOf('once', 'always', 'reject'), by },
@@ -134,7 +151,7 @@ const DATA: Record<EventType, JsonSchema> = {
   'tool/dispatched': object({ callId: text, by }, { intents, resumable: flag }),
   'tool/result': object(
     { callId: text, name: text, isError: flag, content: text },
-    { images, code: text, termination: text, parent: text, target: text, details: record, by, intents },
+    { images, code: text, termination: text, parent: text, target: text, details: record, card, by, intents },
   ),
   'permit/asked': object({ ...permitSubject, reason: text, by, grants: texts }, { parent: text }),
   'permit/decided': object(

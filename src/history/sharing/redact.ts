@@ -28,6 +28,9 @@ function maskable({ type, data }: SessionEvent): unknown {
     // So would the hash of a small file, here and in a checkpoint.
     case 'tool/result':
       return { ...data, images: undefined, details: data.details && { ...data.details, seen: undefined } }
+    // A subject may repeat an argument that only its name marks as a secret.
+    case 'tool/call':
+      return data.card?.subject ? { ...data, card: { ...data.card, subject: undefined } } : data
     default:
       return type.startsWith('plugin:checkpoints/') && isRecord(data) ? withoutFiles(data) : data
   }

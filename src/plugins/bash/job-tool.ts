@@ -54,6 +54,7 @@ export function jobTool(jobsOf: (agent: Agent) => Jobs): Tool<JobArgs, JobReport
     graceMs: GRACE_MS,
     execute,
     render: (reports) => reports.map(describe).join('\n') || 'There are no jobs.',
+    present: ({ action, id }) => ({ kind: 'command', verb: 'Job', subject: [action, id].join(' ').trim() }),
   }
 }
 

@@ -1,5 +1,6 @@
 import {
   type Agent,
+  type Card,
   hasEffects,
   type Intent,
   type PermissionsService,
@@ -17,6 +18,7 @@ import { LiveOutput } from '../../machine/process/live-output.ts'
 import { type Exit, type RunningProcess, TERMINATE_MS } from '../../machine/process/running.ts'
 import type { Jobs } from './jobs.ts'
 
+const NO_OUTPUT = '(no output)'
 const DEFAULT_TIMEOUT_MS = 120_000
 /** A day: far below the 24.8 days at which a timer overflows and fires at once. */
 export const MAX_TIMEOUT_MS = 86_400_000
@@ -136,6 +138,7 @@ export function bashTool(
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,
     render,
+    present: (_args, { value }) => ({ kind: 'command', verb: '', ...(value && outcomeOf(value)) }),
     details: ({ exitCode, signal, spill, job }) => ({
       exitCode,
       ...(job && { job }),
@@ -167,8 +170,20 @@ function exitUnlessAborted(running: RunningProcess, signal: AbortSignal): Promis
 function render({ output, exitCode, signal, note, job }: BashValue): { content: string; isError: boolean } {
   if (job) return { content: withRemarks(`Started job ${job}. You will be told when it ends.`, [note]), isError: false }
   const isError = exitCode !== 0
-  const status = signal ? `Ended by ${signal}` : `Exit code ${exitCode}`
-  return { content: withRemarks(output, [isError ? status : undefined, note]) || '(no output)', isError }
+  return {
+    content: withRemarks(output, [isError ? endingOf(exitCode, signal) : undefined, note]) || NO_OUTPUT,
+    isError,
+  }
+}
+
+function outcomeOf({ output, exitCode, signal, note, job }: BashValue): Partial<Card> {
+  if (job) return { summary: `started job ${job}` }
+  if (exitCode !== 0) return { omit: `[${endingOf(exitCode, signal)}]` }
+  return output || note ? {} : { omit: NO_OUTPUT }
+}
+
+function endingOf(exitCode: number | null, signal: string | null): string {
+  return signal ? `Ended by ${signal}` : `Exit code ${exitCode}`
 }
 
 /** `output`, then each remark in brackets on a line of its own. */

@@ -28,6 +28,7 @@ export function apply(ctx: PluginContext): void {
     runsPrograms: true,
     barrier: true,
     intents: () => [],
+    present: () => ({ kind: 'program', verb: 'Run a program', subject: '', input: 'code', language: 'ts' }),
     async execute({ code, timeout_ms = LIMITS.computeMs }, context) {
       const { runProgram } = await import('./run.ts')
       const toolNames = ctx.tools.offer(context.agent).tools.flatMap((tool) => (tool.runsPrograms ? [] : tool.name))

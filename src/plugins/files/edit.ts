@@ -69,6 +69,7 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
     render: (value, { file_path }) =>
       `Edited ${file_path}: ${count(value.replacements, 'replacement')}, from line ${value.firstLine}.${linkNote(value)}`,
     details: changeDetails,
+    present: ({ file_path }) => ({ kind: 'diff', verb: 'Edit', file: file_path }),
   }
 }
 

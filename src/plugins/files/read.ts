@@ -97,6 +97,13 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       return { content: `[An image: ${describeImage(value.image, value.bytes)}.]`, images: [{ blob, mediaType }] }
     },
     details: ({ path, sha256 }) => (sha256 ? { path, seen: sha256 } : undefined),
+    present: ({ file_path, offset }, { value }) => ({
+      kind: 'file',
+      verb: 'Read',
+      file: file_path,
+      line: offset,
+      summary: value && extentOf(value),
+    }),
   }
 }
 
@@ -164,6 +171,15 @@ async function scan(path: string, chunks: Chunks, size: number, { offset, limit 
     ...(unknownEncoding && { unknownEncoding }),
   }
   return complete ? Object.assign(value, { totalLines: lineCount, sha256: hash.digest() }) : value
+}
+
+function extentOf({ image, binary, bytes, lines, firstLine, totalLines }: ReadValue): string {
+  if (image) return `an image: ${describeImage(image, bytes)}`
+  if (binary) return `a binary file of ${count(bytes, 'byte')}`
+  if (lines.length === 0) return totalLines === 0 ? 'the file is empty' : `there is no line ${firstLine}`
+  const lastLine = firstLine + lines.length - 1
+  if (lastLine === totalLines) return count(lines.length, 'line')
+  return `lines ${firstLine}-${lastLine} of ${totalLines ?? `a file of ${count(bytes, 'byte')}`}`
 }
 
 function renderText({ binary, bytes, lines, firstLine, totalLines }: ReadValue): string {

@@ -69,6 +69,11 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
       renderings.set(args, { ...rendered, content: text || '(no output)' })
       return value
     },
+    present: (_args, { value }) => ({
+      kind: 'text',
+      label: name.replace(/^mcp__(.+?)__/, '$1:'),
+      omit: value === '' ? '(no output)' : undefined,
+    }),
     render: (value, args) => renderings.get(args) ?? JSON.stringify(value),
   }
 }

@@ -25,4 +25,10 @@ export const askUserTool: Tool<{ question: string; choices?: string[] }, Partial
   },
   render: ({ answer }) => (answer === undefined ? UNANSWERED : `The user answered: ${answer}`),
   details: ({ answer, channel }) => (answer === undefined ? undefined : { answer, ...(channel && { channel }) }),
+  present: (_args, { value }) => ({
+    kind: 'question',
+    verb: 'Ask:',
+    summary: value?.answer === undefined ? 'nobody answered' : undefined,
+    text: value?.answer,
+  }),
 }

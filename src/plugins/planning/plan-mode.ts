@@ -22,7 +22,8 @@ export const exitPlanTool: Tool<{ plan: string }, string> = {
   intents: () => [],
   // The calls after it are judged in the new mode, and those before it in the old.
   barrier: true,
-  preview: ({ plan }) => ({ kind: 'text', text: plan }),
+  preview: ({ plan }) => ({ kind: 'plan', text: plan }),
+  present: () => ({ kind: 'plan', verb: 'Carry out the plan', subject: '', input: 'plan', summary: 'approved' }),
   execute(_args, { agent }) {
     const mode = agent.view(workingMode)
     agent.setMode(mode)

@@ -33,6 +33,12 @@ export const todoTool: Tool<{ todos: Todo[] }, Todo[]> = {
   // The model has just written the items, so it is not made to read them again.
   render: (todos) => (todos.length > 0 ? `Saved. ${tally(todos)}` : 'The list is empty.'),
   details: (todos) => ({ todos }),
+  present: (_args, { value }) => ({
+    kind: 'tasks',
+    verb: 'Update the todo list',
+    subject: '',
+    summary: value && `${value.length - value.filter(isOpen).length} of ${value.length} done`,
+  }),
 }
 
 /** The list that the newest successful `todo` call wrote. */

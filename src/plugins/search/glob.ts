@@ -1,8 +1,17 @@
 import type { PluginContext, Tool } from '../../api.ts'
-import { compareText } from '../../core/protocol/text.ts'
+import { compareText, count } from '../../core/protocol/text.ts'
 import { located } from '../../machine/command.ts'
 import { listFiles } from '../../machine/ripgrep.ts'
-import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
+import {
+  listNote,
+  MAX_RESULT_BYTES,
+  printable,
+  type Scope,
+  scopeOf,
+  subjectOf,
+  TIMEOUT_MS,
+  UNREADABLE_NOTE,
+} from './scope.ts'
 
 const MAX_SHOWN = 500
 
@@ -49,6 +58,13 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
     intents: (args, { agent }) => located(ctx, agent, [{ action: 'read', resource: rooted(args).folder }]),
     execute: async (args, context) => list(await scopeOf(ctx, context, rooted(args).glob)),
     render,
+    present: ({ pattern, path }, { cwd, value }) => ({
+      kind: 'matches',
+      verb: 'Find',
+      subject: subjectOf(cwd, pattern, path),
+      file: path,
+      summary: value && (value.total > 0 ? count(value.total, 'file') : 'no files'),
+    }),
   }
 }
 

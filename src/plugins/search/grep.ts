@@ -3,7 +3,16 @@ import { count } from '../../core/protocol/text.ts'
 import { located } from '../../machine/command.ts'
 import { decodeText } from '../../machine/encoding.ts'
 import { searchFiles } from '../../machine/ripgrep.ts'
-import { listNote, MAX_RESULT_BYTES, printable, type Scope, scopeOf, TIMEOUT_MS, UNREADABLE_NOTE } from './scope.ts'
+import {
+  listNote,
+  MAX_RESULT_BYTES,
+  printable,
+  type Scope,
+  scopeOf,
+  subjectOf,
+  TIMEOUT_MS,
+  UNREADABLE_NOTE,
+} from './scope.ts'
 
 const MAX_SHOWN = 200
 const MAX_COUNTED = 10_000
@@ -63,6 +72,13 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     intents: ({ path }, { agent }) => located(ctx, agent, [{ action: 'read', resource: path || '.' }]),
     execute: async ({ pattern, include }, context) => grep(await scopeOf(ctx, context, include), pattern),
     render,
+    present: ({ pattern, path, include }, { cwd, value }) => ({
+      kind: 'matches',
+      verb: 'Search for',
+      subject: subjectOf(cwd, pattern, path, include),
+      file: path,
+      summary: value && summaryOf(value),
+    }),
   }
 }
 
@@ -84,6 +100,11 @@ async function grep({ walk, admit }: Scope, pattern: string): Promise<GrepValue>
   })
   const matches = kept.map(({ bytes, ...place }) => ({ ...place, text: decodeText(bytes).replace(/\r$/, '') }))
   return { matches, total, files, unreadable }
+}
+
+function summaryOf({ total }: GrepValue): string {
+  if (total === 0) return 'no matches'
+  return total < MAX_COUNTED ? count(total, 'match', 'matches') : `at least ${total} matches`
 }
 
 function render({ matches, total, files, unreadable }: GrepValue, { pattern, include }: GrepArgs): string {

@@ -1,7 +1,7 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
 import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../../api.ts'
 import { entryAt, kindOf } from '../../machine/files.ts'
-import { displayPath, shownPath } from '../../machine/paths.ts'
+import { absolutePath, displayPath, shownPath } from '../../machine/paths.ts'
 import type { Walk } from '../../machine/ripgrep.ts'
 
 export const TIMEOUT_MS = 60_000
@@ -76,4 +76,11 @@ export function listNote(glob = ''): string {
 /** A path on one line: quoted, if it holds a control character. */
 export function printable(path: string): string {
   return /\p{Cc}/u.test(path) ? JSON.stringify(path) : path
+}
+
+/** What a search is about, for its card: "TODO in src *.ts". */
+export function subjectOf(cwd: string, pattern: string, path?: string, include?: string): string {
+  const folder = displayPath(cwd, absolutePath(cwd, path || '.'))
+  const where = [folder === '.' ? '' : folder, include].filter(Boolean).join(' ')
+  return where ? `${pattern} in ${where}` : pattern
 }

@@ -1,7 +1,7 @@
 import type { Agent, Disposer, PermissionsService, PluginContext, Tool, ToolCall, Verdict } from '../../api.ts'
 import { isWithin, ToolError } from '../../api.ts'
 import { isSkillFile } from '../../core/policy/sensitive.ts'
-import { oneLine } from '../../core/protocol/text.ts'
+import { count, oneLine } from '../../core/protocol/text.ts'
 import { withArguments } from '../../machine/prompt-arguments.ts'
 import { ShelfReader } from '../../machine/shelf-reader.ts'
 import type { Shelf } from '../../machine/shelves.ts'
@@ -79,6 +79,11 @@ export class SessionSkills {
       parameters: { type: 'object', properties: { name: { type: 'string' } }, required: ['name'] },
       output: { type: 'string' },
       intents: () => [],
+      present: (_args, { value }) => ({
+        kind: 'file',
+        verb: 'Load the skill',
+        summary: value && count(value.trim().split('\n').length, 'line'),
+      }),
       execute: ({ name }) => {
         const skill = this.#skills.find((each) => each.name === name)
         if (skill?.forModel) return instructionsOf(skill, skill.body)

@@ -130,6 +130,11 @@ export function subagentTool(
           `The subagent did not finish (${reason})${message ? `: ${message}` : '.'} To go on with it, pass resume: "${child}".\n${answer}`.trimEnd(),
       }
     },
+    present: ({ agent, prompt }) => ({
+      kind: 'report',
+      verb: 'Delegate:',
+      subject: agent ? `${agent}: ${prompt}` : undefined,
+    }),
     details: ({ child, spent, unanswered }) => ({ child, spent, unanswered }),
   }
 }

@@ -1,5 +1,6 @@
 import type { PermissionsService, PluginContext, Tool } from '../../api.ts'
 import { embeddedIPv4 } from '../../core/protocol/addresses.ts'
+import { count } from '../../core/protocol/text.ts'
 import { hostOf, webUrl } from './url.ts'
 
 export const name = 'web-fetch'
@@ -47,6 +48,11 @@ export function apply(ctx: PluginContext, config: WebFetchConfig): void {
       return [{ action: 'fetch', resource, readOnly: true, ...(inner && { aliases: [inner] }) }]
     },
     preview: ({ url }) => ({ kind: 'text', text: webUrl(url).href }),
+    present: (_args, { value }) => ({
+      kind: 'page',
+      verb: 'Fetch',
+      summary: value && count(value.trim().split('\n').length, 'line'),
+    }),
     async execute({ url, offset = 0 }, context) {
       const { agent, callId } = context
       const target = webUrl(url)

@@ -1,19 +1,24 @@
 import type { EventData } from '../../core/protocol/events.ts'
-import type { JsonObject } from '../../core/protocol/json.ts'
 import { count, oneLine, printable } from '../../core/protocol/text.ts'
-import { gist } from '../view/wording.ts'
+import type { ShownCard } from '../view/card.ts'
 import type { Paint } from './terminal.ts'
 
 /** A call on one line: `read src/a.ts`. */
-export function callLine(name: string, args: JsonObject, paint: Paint, width: number): string {
-  return `${paint.cyan('●')} ${paint.bold(printable(name))} ${printable(oneLine(gist(args), width))}`.trimEnd()
+export function callLine({ label, subject }: ShownCard, paint: Paint, width: number): string {
+  return `${paint.cyan('●')} ${paint.bold(printable(label))} ${printable(oneLine(subject, width))}`.trimEnd()
 }
 
 /** What came of a call, under its line: all of it if `limit` allows, else its size, or for a failure its end. */
-export function resultLines(result: EventData['tool/result'], paint: Paint, limit: number, width: number): string[] {
-  const { isError, content, code, details } = result
-  const diff = typeof details?.diff === 'string' ? details.diff : undefined
-  const all = (diff ?? content).trimEnd().split('\n')
+export function resultLines(
+  result: EventData['tool/result'],
+  card: ShownCard,
+  paint: Paint,
+  limit: number,
+  width: number,
+): string[] {
+  const { isError, content, code } = result
+  const { diff, text, summary } = card
+  const all = (diff ?? text ?? content).trimEnd().split('\n')
   const clip = (line: string): string => printable(line.length > width ? oneLine(line, width) : line)
   if (diff) {
     const changed = all.slice(all.findIndex((line) => line.startsWith('@@')) + 1)
@@ -21,7 +26,7 @@ export function resultLines(result: EventData['tool/result'], paint: Paint, limi
     const rest = changed.length - shown.length
     return indented(rest > 0 ? [...shown, paint.dim(`… ${count(rest, 'more line')}`)] : shown)
   }
-  if (!isError && all.length > limit) return indented([paint.dim(count(all.length, 'line'))])
+  if (!isError && all.length > limit) return indented([paint.dim(clip(summary ?? count(all.length, 'line')))])
   const shown = all.length > limit ? [`… ${count(all.length - limit, 'earlier line')}`, ...all.slice(-limit)] : all
   const label = code && code !== 'TOOL_FAILED' && code !== 'DENIED' ? [paint.red(printable(code))] : []
   return indented([...label, ...shown.map((line) => (isError ? paint.red : paint.dim)(clip(line)))])

@@ -1,9 +1,9 @@
 import type { EventData, LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
-import type { JsonObject } from '../../core/protocol/json.ts'
 import { textOf, type Usage } from '../../core/protocol/messages.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import { count, printable, tail } from '../../core/protocol/text.ts'
 import type { ProviderDirectory } from '../../core/wire/directory.ts'
+import { cardOf } from '../view/card.ts'
 import { permitText } from '../view/verdicts.ts'
 import { countdown, DOING, dollars, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
@@ -31,8 +31,8 @@ export class Progress {
   readonly #paint = paintFor(process.stderr)
   readonly #status = new StatusLine(process.stderr, this.#paint)
   readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
-  /** The open calls that tools made, which leave the state as they settle. */
-  readonly #subCalls = new Map<string, EventData['tool/call']>()
+  /** The open calls, by session and id. */
+  readonly #calls = new Map<string, EventData['tool/call']>()
   readonly #charges: Charge[] = []
   readonly #startedAt = Date.now()
   #sentAt = this.#startedAt
@@ -64,15 +64,13 @@ export class Progress {
       case 'request/answered':
         return this.#count(data)
       case 'tool/call':
-        return void (data.parent && this.#subCalls.set(data.callId, data))
+        return void this.#calls.set(`${state.id} ${data.callId}`, data)
       case 'tool/dispatched':
         // Reads of files overlap and are quick, so each is shown with its result.
         if (!data.intents?.every(({ action }) => action === 'read')) this.#showCall(data.callId, state)
         return this.#doing('Running')
       case 'tool/result':
-        if (this.#lastShown !== data.callId) this.#showCall(data.callId, state)
-        this.#subCalls.delete(data.callId)
-        return this.#line(() => resultLines(data, this.#paint, RESULT_LINES, this.#width()).join('\n'))
+        return this.#showResult(data, state)
       case 'permit/decided':
         return data.verdict === 'allow' ? undefined : this.#line(this.#paint.yellow(`  ${printable(permitText(data))}`))
       case 'turn/stop':
@@ -168,13 +166,28 @@ export class Progress {
     if (!this.#held) this.#status.set(() => text)
   }
 
-  #showCall(callId: string, { step, parent }: SessionState): void {
-    const block = step?.calls.find((call) => call.block.id === callId)?.block
-    const call = this.#subCalls.get(callId) ?? block
-    const args = (): JsonObject =>
-      typeof call?.arguments === 'string' ? JSON.parse(call.arguments) : (call?.arguments ?? {})
-    const nesting = parent || this.#subCalls.has(callId) ? `${this.#paint.dim('↳')} ` : ''
-    if (call) this.#line(() => nesting + callLine(call.name, args(), this.#paint, this.#width()))
+  #showResult(result: EventData['tool/result'], state: SessionState): void {
+    if (this.#lastShown !== result.callId) this.#showCall(result.callId, state)
+    const call = this.#callOf(result.callId, state) ?? { name: result.name, arguments: {} }
+    this.#calls.delete(`${state.id} ${result.callId}`)
+    this.#line(() =>
+      resultLines(result, cardOf({ ...call, result }, ''), this.#paint, RESULT_LINES, this.#width()).join('\n'),
+    )
+  }
+
+  /** A call from before a crash is known only to the state. */
+  #callOf(callId: string, { id, step }: SessionState): EventData['tool/call'] | undefined {
+    const heard = this.#calls.get(`${id} ${callId}`)
+    const open = heard ? undefined : step?.calls.find(({ block }) => block.id === callId)
+    return open
+      ? { callId, name: open.block.name, arguments: JSON.parse(open.block.arguments), card: open.card }
+      : heard
+  }
+
+  #showCall(callId: string, state: SessionState): void {
+    const call = this.#callOf(callId, state)
+    const nesting = state.parent || call?.parent ? `${this.#paint.dim('↳')} ` : ''
+    if (call) this.#line(() => nesting + callLine(cardOf(call, state.settings.cwd), this.#paint, this.#width()))
     this.#lastShown = callId
   }
 

@@ -1,6 +1,7 @@
 import { type EventData, isCoreType, type SessionEvent } from '../../core/protocol/events.ts'
 import type { Block } from '../../core/protocol/messages.ts'
 import { oneLine, printable } from '../../core/protocol/text.ts'
+import { cardOf } from '../view/card.ts'
 import { permitText } from '../view/verdicts.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import type { Paint } from './terminal.ts'
@@ -43,9 +44,9 @@ export function transcriptWriter(paint: Paint, full: boolean): (event: SessionEv
         calls.set(data.callId, data)
         return []
       case 'tool/result': {
-        const args = calls.get(data.callId)?.arguments ?? {}
+        const card = cardOf({ name: data.name, arguments: {}, ...calls.get(data.callId), result: data }, '')
         calls.delete(data.callId)
-        return [callLine(data.name, args, paint, width), ...resultLines(data, paint, limit, width)]
+        return [callLine(card, paint, width), ...resultLines(data, card, paint, limit, width)]
       }
       case 'permit/decided':
         return [aside('permit', permitText(data))]

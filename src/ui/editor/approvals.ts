@@ -4,7 +4,7 @@ import { messageOf } from '../../core/protocol/errors.ts'
 import type { ApprovalAnswer, ApprovalPrompt, ApprovalRequest } from '../../core/protocol/tools.ts'
 import { visible, visibleLines } from '../view/visible.ts'
 import { onceLabel } from '../view/wording.ts'
-import { cardOf } from './call-cards.ts'
+import { loggedCard, pendingCard } from './call-cards.ts'
 import type { Channel } from './channel.ts'
 import { fenced, prose } from './content.ts'
 import { changeOf } from './diffs.ts'
@@ -54,10 +54,13 @@ function questionOf(request: ApprovalRequest): ToolCallUpdate {
   const file = preview.kind === 'diff' && written.length === 1 ? written[0]?.resource : undefined
   const shown = file ? changeOf(file, preview.text, call.arguments) : { content: [previewOf(prompt)] }
   const notes = [...facts, `Why it asks: ${reason}`].map(visible).join('\n')
-  return { ...cardOf(agent, call), ...shown, content: [...shown.content, prose(fenced(notes))] }
+  const card = loggedCard(agent, call.callId)
+  // The call is the one that was judged, so a stand-in's arguments are unwrapped already.
+  const pending = pendingCard(agent, call.callId, { ...call, card: card && { ...card, within: undefined } })
+  return { ...pending, ...shown, content: [...shown.content, prose(fenced(notes))] }
 }
 
-function previewOf({ name, preview: { kind, text } }: ApprovalPrompt): ToolCallContent {
-  if (name === 'exit_plan') return prose(text)
+function previewOf({ preview: { kind, text } }: ApprovalPrompt): ToolCallContent {
+  if (kind === 'plan') return prose(text)
   return prose(fenced(visibleLines(text).join('\n'), { command: 'sh', diff: 'diff', text: '' }[kind]))
 }

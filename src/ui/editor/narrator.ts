@@ -2,12 +2,13 @@ import type { PlanEntry, SessionUpdate } from '@agentclientprotocol/sdk'
 import type { Agent } from '../../core/protocol/agent.ts'
 import type { ChunkPart, EventData, InboxItem, SessionEvent } from '../../core/protocol/events.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
-import type { JsonObject } from '../../core/protocol/json.ts'
 import type { Block } from '../../core/protocol/messages.ts'
 import { tail } from '../../core/protocol/text.ts'
+import type { LoggedCall } from '../view/card.ts'
 import { noteOf } from '../view/notes.ts'
+import { todosIn } from '../view/tally.ts'
 import { permitText } from '../view/verdicts.ts'
-import { cardId, cardOf, settledCard } from './call-cards.ts'
+import { cardId, pendingCard, settledCard } from './call-cards.ts'
 import { fenced, imageBlocks, prose, textBlock } from './content.ts'
 import { stopReasonOf } from './stop-reasons.ts'
 
@@ -24,7 +25,7 @@ export function remark(text: string, messageId: string): SessionUpdate {
 
 /** Turns the events of a session and of its subagents into the editor's updates, live and on replay alike. */
 export class Narrator {
-  readonly #calls = new Map<string, { args: JsonObject; output: string }>()
+  readonly #calls = new Map<string, LoggedCall & { output: string }>()
   readonly #prompts = new Map<number, InboxItem>()
   /** The request that is being answered, and what the editor has of the answer. */
   #request = 0
@@ -34,8 +35,8 @@ export class Narrator {
   async live(event: SessionEvent, agent: Agent): Promise<SessionUpdate[]> {
     switch (event.type) {
       case 'tool/call':
-        this.#calls.set(cardId(agent, event.data.callId), { args: event.data.arguments, output: '' })
-        return [{ sessionUpdate: 'tool_call', ...cardOf(agent, event.data) }]
+        this.#calls.set(cardId(agent, event.data.callId), { ...event.data, output: '' })
+        return [{ sessionUpdate: 'tool_call', ...pendingCard(agent, event.data.callId, event.data) }]
       case 'tool/dispatched':
         return [
           { sessionUpdate: 'tool_call_update', toolCallId: cardId(agent, event.data.callId), status: 'in_progress' },
@@ -43,8 +44,8 @@ export class Narrator {
       case 'tool/result':
         return this.#result(event.data, agent)
       case 'permit/asked':
-        this.#calls.set(cardId(agent, event.data.id), { args: event.data.arguments, output: '' })
-        return [{ sessionUpdate: 'tool_call', ...cardOf(agent, { ...event.data, callId: event.data.id }) }]
+        this.#calls.set(cardId(agent, event.data.id), { ...event.data, output: '' })
+        return [{ sessionUpdate: 'tool_call', ...pendingCard(agent, event.data.id, event.data) }]
       case 'permit/decided':
         return this.#permit(event.data, agent)
       default:
@@ -142,17 +143,17 @@ export class Narrator {
   }
 
   async #result(result: EventData['tool/result'], agent: Agent): Promise<SessionUpdate[]> {
-    const { callId, name, target = name, isError, details } = result
+    const { callId, name, isError, details } = result
     const id = cardId(agent, callId)
     const call = this.#calls.get(id)
     this.#calls.delete(id)
-    const card = await settledCard(agent, result, call?.args ?? {})
+    const card = await settledCard(agent, call ?? { name, arguments: {} }, result)
     // A session that was resumed without a replay may settle a call that this editor has never seen.
     const update: SessionUpdate = call
       ? { sessionUpdate: 'tool_call_update', ...card }
-      : { sessionUpdate: 'tool_call', ...cardOf(agent, { callId, name, arguments: {} }), ...card }
-    if (target !== 'todo' || isError || agent.state.parent || !Array.isArray(details?.todos)) return [update]
-    const todos = details.todos as Pick<PlanEntry, 'content' | 'status'>[]
+      : { sessionUpdate: 'tool_call', ...card }
+    const todos = todosIn(details?.todos)
+    if (!todos || isError || agent.state.parent) return [update]
     const entries = todos.map(({ content, status }): PlanEntry => ({ content, status, priority: 'medium' }))
     return [update, { sessionUpdate: 'plan', entries }]
   }

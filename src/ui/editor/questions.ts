@@ -2,7 +2,7 @@ import { CreateElicitationResponse, type ElicitationSchema, type PermissionOptio
 import type { Agent, Answer, Question } from '../../core/protocol/agent.ts'
 import type { ToolCall, ToolResult } from '../../core/protocol/tools.ts'
 import { CHANNEL } from './approvals.ts'
-import { cardId } from './call-cards.ts'
+import { cardId, loggedCard } from './call-cards.ts'
 import type { Channel } from './channel.ts'
 import { prose } from './content.ts'
 
@@ -24,8 +24,9 @@ export async function askInEditor(asked: Asked, channel: Channel): Promise<Answe
 
 /** An open question fits neither way without forms. The person is there all the same, so the model asks in the chat. */
 export function deferredToChat(call: ToolCall, result: ToolResult, channel: Channel): ToolResult {
-  const { choices } = call.arguments
-  const isOpen = call.name === 'ask_user' && !(Array.isArray(choices) && choices.length > 0)
+  const { question, choices } = call.arguments
+  const asks = loggedCard(call.agent, call.callId)?.kind === 'question' && question !== undefined
+  const isOpen = asks && !(Array.isArray(choices) && choices.length > 0)
   const unanswered = isOpen && !result.isError && !result.details
   return unanswered && !channel.hasForms && !call.agent.state.parent ? { ...result, content: ASK_IN_CHAT } : result
 }
@@ -61,7 +62,7 @@ async function byOptions({ agent, question, choices, signal }: Asked, channel: C
 /** A plugin may also ask outside any call. */
 function askingCall(agent: Agent): string | undefined {
   const call = agent.state.step?.calls.findLast(
-    ({ block, phase }) => block.name === 'ask_user' && phase === 'dispatched',
+    ({ card, phase }) => card?.kind === 'question' && phase === 'dispatched',
   )
   return call && cardId(agent, call.block.id)
 }

@@ -1,3 +1,4 @@
+import type { LoggedCard } from '../../core/protocol/cards.ts'
 import type { EventData } from '../../core/protocol/events.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
 import type { ImageRef, Source, Usage } from '../../core/protocol/messages.ts'
@@ -46,6 +47,7 @@ export interface CallEntry extends Common {
   callId: string
   name: string
   arguments: JsonObject
+  card?: LoggedCard
   /** The enclosing call, for one that a program made. It comes earlier in the transcript. */
   parent?: string
   status: 'waiting' | 'asking' | 'running' | 'settled'

@@ -1,7 +1,7 @@
 import type { EventData, SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import { count } from '../../core/protocol/text.ts'
-import { trimmedLines } from './call-output.ts'
+import { trimmedLines } from './card.ts'
 import type { ContextEntry, NoteEntry } from './entries.ts'
 import { permitText } from './verdicts.ts'
 

@@ -28,8 +28,8 @@ export class Tally {
     else if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
       this.#spend({ provider: data.provider, model: data.model, usage: data.usage, time })
       if (type === 'assistant/message') this.context = data.usage.input + data.usage.output
-    } else if (type === 'tool/result' && !data.isError && (data.target ?? data.name) === 'todo') {
-      this.todos = todosIn(data.details?.todos) ?? this.todos
+    } else if (type === 'tool/result' && !data.isError && data.details?.todos) {
+      this.todos = todosIn(data.details.todos) ?? this.todos
     } else if (type === 'tool/result' && typeof data.details?.child === 'string' && Array.isArray(data.details.spent)) {
       for (const spend of data.details.spent) if (isRecord(spend?.usage)) this.#spend(spend)
     } else if (type.startsWith('plugin:') && isRecord(data)) this.#plugin(type, data)

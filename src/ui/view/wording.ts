@@ -1,3 +1,4 @@
+import type { Preview } from '../../core/protocol/events.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
 import type { Mode } from '../../core/protocol/settings.ts'
 import { count } from '../../core/protocol/text.ts'
@@ -6,8 +7,8 @@ import { count } from '../../core/protocol/text.ts'
 export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
 
 /** What an approval asks, of a tool whose `name` is safe to show. */
-export function approvalTitle(name: string, whose = ''): string {
-  if (name === 'exit_plan') return 'Go ahead with this plan?'
+export function approvalTitle(name: string, { kind }: Preview, whose = ''): string {
+  if (kind === 'plan') return 'Go ahead with this plan?'
   return `Allow ${name === 'connect' ? 'this connection' : name}${whose}?`
 }
 

@@ -28,6 +28,17 @@ function said(text: string, more: Partial<TextEntry> = {}): TextEntry {
   return { ...COMMON, kind: 'text', text, until: 3000, ...more }
 }
 
+const CARDS: Record<string, CallEntry['card']> = {
+  bash: { kind: 'command' },
+  read: { kind: 'file', file: '/w/a.ts' },
+  subagent: { kind: 'report' },
+  run_code: { kind: 'program', input: 'code', language: 'ts' },
+  exit_plan: { kind: 'plan', input: 'plan' },
+  ask_user: { kind: 'question' },
+  job: { kind: 'command', subject: 'list' },
+  call_tool: { kind: 'text', label: 'gh:issue', within: 'arguments' },
+}
+
 function call(
   name: string,
   args: CallEntry['arguments'],
@@ -41,6 +52,7 @@ function call(
     ...ids,
     kind: 'call',
     arguments: args,
+    card: CARDS[name],
     status: result ? 'settled' : 'running',
     output: '',
     result: outcome,
@@ -117,6 +129,12 @@ function everything(text: string, look: Look): string[] {
     { ...COMMON, kind: 'shell', command: text, output: text, ending: text },
     { ...COMMON, kind: 'note', level: 'error', text, detail: text },
     ...tools.map((tool) => call(tool, args, { content: text, details: { answer: text } })),
+    call(
+      'own',
+      args,
+      { card: { summary: text, text } },
+      { card: { kind: 'text', label: text, subject: text, input: 'code', language: text } },
+    ),
     call('bash', args, undefined, { output: text, parent: 'p' }),
     call('edit', args, { details: { diff: text } }, { parent: 'p' }),
     call('edit', args, { isError: true, code: text, content: text }),
@@ -130,7 +148,7 @@ function everything(text: string, look: Look): string[] {
     renderTodos([{ content: text, status: 'pending' }], look),
     renderPreview(asking('bash', { kind: 'command', text }), look),
     renderPreview(asking('edit', { kind: 'diff', text }), look),
-    renderPreview(asking('exit_plan', { kind: 'text', text }), look),
+    renderPreview(asking('exit_plan', { kind: 'plan', text }), look),
   ].flat()
 }
 
@@ -230,14 +248,13 @@ describe('a call', () => {
   it.each<[string, CallEntry, string[]]>([
     [
       'counts what it read',
-      call('read', { file_path: '/w/a.ts' }, { content: '1\ta\n2\tb' }),
+      call('read', { file_path: '/w/a.ts' }, { content: '1\ta\n2\tb', card: { summary: '2 lines' } }),
       ['✓ read a.ts · 2 lines'],
     ],
-    ['counts matches', call('grep', { pattern: 'x' }, { content: 'No matches.' }), ['✓ grep x · no matches']],
     [
-      'counts no advice',
-      call('glob', { pattern: 'a,b' }, { content: 'No files match. Try {a,b}.' }),
-      ['✓ glob a,b · no files'],
+      'is plain in a log without cards',
+      call('grep', { pattern: 'x' }, { content: '[id].tsx:1:[x]' }),
+      ['✓ grep x', '  │ [id].tsx:1:[x]'],
     ],
     [
       'numbers its diff',
@@ -246,7 +263,11 @@ describe('a call', () => {
     ],
     [
       'gives its exit code',
-      call('bash', { command: 'x' }, { ...failed, content: 'no\n[Exit code 3]', details: { exitCode: 3 } }),
+      call(
+        'bash',
+        { command: 'x' },
+        { ...failed, content: 'no\n[Exit code 3]', details: { exitCode: 3 }, card: { omit: '[Exit code 3]' } },
+      ),
       ['✗ bash x · exit 3', '  │ no'],
     ],
     [

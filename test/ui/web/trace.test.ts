@@ -33,7 +33,7 @@ describe('a trace', () => {
       [1, 'tool/result', call('a')],
       [2, 'tool/call', call('c', { parent: 'b' })],
       [3, 'tool/call', call('d')],
-      [4, 'tool/call', call('e', { name: 'ask_user' })],
+      [4, 'tool/call', call('e', { name: 'ask_user', card: { kind: 'question' } })],
     )
     expect(lanes.Tools.map((row) => row.map(({ seq }) => seq))).toEqual([[0, 4], [1], [3]])
     expect(lanes.Person[0]).toMatchObject([{ kind: 'question' }])

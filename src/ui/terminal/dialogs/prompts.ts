@@ -22,7 +22,7 @@ function approval(prompt: ApprovalPrompt, done: Done): Matter {
     { label: 'Reject', shortcut: 'n', take: () => done({ answer: 'reject' }) },
     { label: 'Reject, and say what to do', asks: 'text', take: (feedback) => done({ answer: 'reject', feedback }) },
   ]
-  const title = approvalTitle(visible(name), subagent && ` for subagent ${visible(subagent)}`)
+  const title = approvalTitle(visible(name), prompt.preview, subagent && ` for subagent ${visible(subagent)}`)
   return {
     options,
     // A job may connect while there is no turn to stop.

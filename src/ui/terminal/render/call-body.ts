@@ -1,9 +1,6 @@
-import { printable } from '../../../core/protocol/text.ts'
-import { complaintOf } from '../../view/call-output.ts'
-import { diffLead, summaryOf } from '../../view/call-summary.ts'
-import { type CallTitle, textOf } from '../../view/call-title.ts'
+import { oneLine, printable } from '../../../core/protocol/text.ts'
+import { briefOf, diffLead, type ShownCard } from '../../view/card.ts'
 import type { CallEntry } from '../../view/entries.ts'
-import { todosIn } from '../../view/tally.ts'
 import { diffCounts, diffLines, diffRows } from './diff.ts'
 import { excerpt, firstOf, foldLine, linesIn } from './excerpt.ts'
 import { Flow } from './flow.ts'
@@ -27,57 +24,41 @@ const CODE_LINES = 8
 const MAX_HIGHLIGHTED = 2000
 
 /** What a call was given, where that is worth reading, and what it has yielded so far. */
-export function bodyOf(entry: CallEntry, title: CallTitle, look: Look): CallBody {
+export function bodyOf(entry: CallEntry, card: ShownCard, look: Look): CallBody {
   const { result, output, parent } = entry
-  const given = inputOf(entry, title, look)
+  const given = inputOf(entry, card, look)
   const { summary, lines } = result
-    ? outcomeOf(result, title, look)
+    ? outcomeOf(result, card, look)
     : { lines: excerpt(output, 'last', OUTPUT_LINES, look) }
   // A program may make hundreds of calls. Only those that failed or changed a file get more than a line.
-  if (parent && result && !look.expanded && !result.isError && !result.details?.diff) return { summary, lines: [] }
+  if (parent && result && !look.expanded && !result.isError && !card.diff) return { summary, lines: [] }
   return { summary, lines: [...given, ...(given.length > 0 && lines.length > 0 ? [''] : []), ...lines] }
 }
 
-function inputOf({ status }: CallEntry, { tool, args, label }: CallTitle, look: Look): string[] {
-  if (tool === 'run_code') return programLines(textOf(args.code), look)
+function inputOf({ status, name }: CallEntry, { kind, given, language, args, label }: ShownCard, look: Look): string[] {
   // While it asks, the approval shows the plan.
-  if (tool === 'exit_plan' && status === 'settled') return markdownLines(textOf(args.plan), DIFF_LINES, look)
-  const hasMore = look.expanded && label !== tool && Object.keys(args).length > 1
+  if (kind === 'plan') return status === 'settled' ? markdownLines(given ?? '', DIFF_LINES, look) : []
+  if (given !== undefined) return programLines(given, language ?? '', look)
+  const hasMore = look.expanded && label !== name && Object.keys(args).length > 1
   return hasMore ? chop(printable(JSON.stringify(args)), look.width) : []
 }
 
-function outcomeOf(result: Result, { tool }: CallTitle, look: Look): CallBody {
-  const { content, details = {}, isError } = result
-  const { theme, expanded, width } = look
-  if (isError) {
-    if (expanded) return { lines: excerpt(content, 'first', 0, look) }
-    const text = complaintOf(tool, result)
-    if (tool === 'bash') return { lines: excerpt(text, 'last', ERROR_LINES, look) }
-    return {
-      lines: firstOf(
-        linesIn(text).flatMap((line) => wrap(line, width)),
-        ERROR_LINES,
-        look,
-      ),
-    }
+function outcomeOf(result: Result, card: ShownCard, look: Look): CallBody {
+  if (card.diff !== undefined) return changeOf(card.diff, look)
+  const summary = card.summary && look.theme.dim(printable(oneLine(card.summary, 200)))
+  return { summary, lines: card.todos ? renderTodos(card.todos, look) : resultLines(result, card, look) }
+}
+
+function resultLines(result: Result, card: ShownCard, look: Look): string[] {
+  const { content, isError } = result
+  const text = look.expanded ? (card.text ?? content) : briefOf(result, card)
+  if (card.kind === 'command') return excerpt(text, 'last', isError ? ERROR_LINES : OUTPUT_LINES, look)
+  if (isError ? !look.expanded : card.kind === 'question') {
+    const lines = linesIn(text).flatMap((line) => wrap(line, look.width))
+    return isError ? firstOf(lines, ERROR_LINES, look) : lines
   }
-  if (typeof details.diff === 'string') return changeOf(details.diff, look)
-  const words = summaryOf(tool, result)
-  const summary = words && theme.dim(printable(words))
-  const todos = tool === 'todo' && todosIn(details.todos)
-  if (todos) return { summary, lines: renderTodos(todos, look) }
-  if (summary) return { summary, lines: expanded && tool !== 'exit_plan' ? excerpt(content, 'first', 0, look) : [] }
-  switch (tool) {
-    case 'subagent':
-      return { lines: markdownLines(content, ERROR_LINES, look) }
-    case 'ask_user':
-      return { lines: wrap(printable(textOf(details.answer)), width) }
-    case 'bash':
-    case 'job':
-      return { lines: content === '(no output)' ? [] : excerpt(content, 'last', OUTPUT_LINES, look) }
-    default:
-      return { lines: excerpt(content, 'first', OUTPUT_LINES, look) }
-  }
+  if (card.kind === 'report' && !isError && card.text === undefined) return markdownLines(text, ERROR_LINES, look)
+  return excerpt(text, 'first', OUTPUT_LINES, look)
 }
 
 function changeOf(diff: string, look: Look): CallBody {
@@ -92,12 +73,12 @@ function markdownLines(text: string, limit: number, look: Look): string[] {
   return firstOf(new Flow(look.width + 2, look.theme, '').lines(text), limit, look)
 }
 
-function programLines(code: string, look: Look): string[] {
+function programLines(code: string, language: string, look: Look): string[] {
   const all = linesIn(code)
   const shown = look.expanded || all.length <= CODE_LINES + 1 ? all : all.slice(0, CODE_LINES)
   let open = ''
   const lines = shown.flatMap((line, index) => {
-    const coloured = index < MAX_HIGHLIGHTED ? libraries.highlight?.(line, 'ts', open, look.theme) : undefined
+    const coloured = index < MAX_HIGHLIGHTED ? libraries.highlight?.(line, language, open, look.theme) : undefined
     open = coloured?.open ?? ''
     return chop(coloured?.text ?? line, look.width)
   })

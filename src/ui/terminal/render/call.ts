@@ -1,6 +1,6 @@
 import { oneLine, printable } from '../../../core/protocol/text.ts'
 import { elapsed, stateOf } from '../../view/call-state.ts'
-import { titleOf } from '../../view/call-title.ts'
+import { cardOf } from '../../view/card.ts'
 import type { CallEntry } from '../../view/entries.ts'
 import { bodyOf } from './call-body.ts'
 import { widthOf } from './cells.ts'
@@ -16,21 +16,19 @@ export function callLines(entry: CallEntry, outer: Look): string[] {
   const indent = entry.parent ? '  ' : ''
   const look = { ...outer, width: outer.width - indent.length }
   const { theme, expanded } = look
-  const title = titleOf(entry, look.cwd)
+  const card = cardOf(entry, look.cwd)
   const { mark, colour, words = '', why } = stateOf(entry)
   let summary: string | undefined
   const body = underneath(look, (inner) => {
-    const shown = bodyOf(entry, title, inner)
+    const shown = bodyOf(entry, card, inner)
     summary = shown.summary
     const reason = why && !expanded ? firstOf(wrap(printable(why), inner.width), WHY_LINES, inner) : []
     return [...shown.lines, ...reason]
   })
   const facts = [theme[colour](printable(oneLine(words, 200))), summary, theme.dim(elapsed(entry, look.now) ?? '')]
-  const isWhole = expanded || (title.tool === 'ask_user' && title.subject.length < 1000)
-  const subject = isWhole
-    ? title.subject.trim()
-    : oneLine(title.subject.trim().replace(/\r?\n/g, ' ↵ '), look.width * 2)
-  const name = `${theme.bold(printable(title.label))} ${printable(subject)}`.trimEnd()
+  const isWhole = expanded || (card.kind === 'question' && card.subject.length < 1000)
+  const subject = isWhole ? card.subject.trim() : oneLine(card.subject.trim().replace(/\r?\n/g, ' ↵ '), look.width * 2)
+  const name = `${theme.bold(printable(card.label))} ${printable(subject)}`.trimEnd()
   const heading = headingOf(name, facts.filter(Boolean).join(theme.dim(' · ')), isWhole, look)
   return hang([...hang(heading, `${theme[colour](mark)} `), ...body], indent)
 }

@@ -1,5 +1,5 @@
 import { count, printable } from '../../../core/protocol/text.ts'
-import { lastDrawn, trimmedLines } from '../../view/call-output.ts'
+import { lastDrawn, trimmedLines } from '../../view/card.ts'
 import { chop, clip, hang } from './layout.ts'
 import type { Look } from './theme.ts'
 

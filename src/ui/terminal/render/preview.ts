@@ -6,7 +6,7 @@ import { chop, hang } from './layout.ts'
 import type { Look } from './theme.ts'
 
 /** What a call would do, whole. The margin keeps its text from passing for the interface's own. */
-export function renderPreview({ name, preview: { kind, text } }: ApprovalPrompt, look: Look): string[] {
+export function renderPreview({ preview: { kind, text } }: ApprovalPrompt, look: Look): string[] {
   const { theme, width } = look
   const bar = `${theme.dim('│')} `
   if (kind === 'diff') {
@@ -14,7 +14,7 @@ export function renderPreview({ name, preview: { kind, text } }: ApprovalPrompt,
     return hang(diffLines(rows, { ...look, width: width - 2 }), bar, bar)
   }
   const lines = visibleLines(text)
-  if (name === 'exit_plan') return new Flow(width, theme, bar).lines(lines.join('\n'))
+  if (kind === 'plan') return new Flow(width, theme, bar).lines(lines.join('\n'))
   // To a shell, a new line and a line that only wrapped differ, so they must not look alike.
   return lines.flatMap((line) => hang(chop(line, width - 2), bar, `${theme.dim('↪')} `))
 }

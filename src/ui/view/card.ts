@@ -1,0 +1,99 @@
+import type { Card, LoggedCard } from '../../core/protocol/cards.ts'
+import type { EventData } from '../../core/protocol/events.ts'
+import { isRecord, type JsonObject } from '../../core/protocol/json.ts'
+import type { Todo } from './entries.ts'
+import { todosIn } from './tally.ts'
+import { gist } from './wording.ts'
+
+type Result = EventData['tool/result']
+
+/** A call as it is logged. */
+export interface LoggedCall {
+  name: string
+  arguments: JsonObject
+  card?: LoggedCard
+  result?: Result
+}
+
+/** A call's card with its defaults filled in. All of its text is untrusted. */
+export interface ShownCard extends Card {
+  label: string
+  subject: string
+  args: JsonObject
+  /** The argument that `input` names. */
+  given?: string
+  diff?: string
+  todos?: readonly Todo[]
+}
+
+/** Their heading says all that the model was told. */
+const SELF_EXPLAINED = ['DENIED', 'OUTCOME_UNKNOWN']
+/** The pipeline's own words, which a heading repeats. */
+const STOP_REMARK = /(^|\n\n)(The call (timed out|was cancelled)|This call was stopped)[^\n]*$/
+
+/** How a call shows, with paths relative to `cwd`. One that was logged without a card gets a plain one. */
+export function cardOf({ name, arguments: outer, card, result }: LoggedCall, cwd: string): ShownCard {
+  const inner = card?.within === undefined ? outer : outer[card.within]
+  const args = isRecord(inner) ? (inner as JsonObject) : {}
+  const details = result?.isError ? undefined : result?.details
+  const diff = (card?.kind === 'diff' && !result?.isError && result?.card?.text) || details?.diff
+  return {
+    kind: 'text',
+    ...card,
+    ...result?.card,
+    label: card?.label ?? name,
+    subject: card?.subject ?? (card?.file === undefined ? subjectOf(args) : relativeTo(cwd, card.file)),
+    args,
+    given: card?.input === undefined ? undefined : textOf(args[card.input]),
+    diff: typeof diff === 'string' ? diff : undefined,
+    todos: todosIn(details?.todos),
+  }
+}
+
+/** What a closed card shows of a result: nothing that its heading says. */
+export function briefOf({ content, code = '', isError }: Result, { text, summary, omit = '' }: Card): string {
+  if (text !== undefined) return text
+  if (isError ? SELF_EXPLAINED.includes(code) : summary) return ''
+  const at = omit ? content.lastIndexOf(omit) : -1
+  const rest = at < 0 ? content : content.slice(0, at) + content.slice(at + omit.length).replace(/^\n/, '')
+  return isError ? rest.replace(STOP_REMARK, '') : rest
+}
+
+/** What goes before a diff's counts. The log keeps only the start of a long diff, whose counts are then too low. */
+export function diffLead(diff: string): string {
+  const isCut = trimmedLines(diff).at(-1)?.startsWith('[diff cut')
+  return [diff.startsWith('--- /dev/null') && 'new file', isCut && 'at least'].filter(Boolean).join(', ')
+}
+
+/** A program's output as a terminal would leave it: a progress bar redraws its line after a carriage return. */
+export function lastDrawn(text: string): string {
+  return text
+    .split(/\r?\n/)
+    .map((line) => line.split('\r').findLast(Boolean) ?? '')
+    .join('\n')
+}
+
+/** The lines of `text`, less the blank ones at its ends. */
+export function trimmedLines(text: string): string[] {
+  const lines = text.trimEnd().split('\n')
+  const start = lines.findIndex((line) => line.trim() !== '')
+  return start < 0 ? [] : lines.slice(start)
+}
+
+/** An argument as text, whatever the model sent. */
+function textOf(value: unknown): string {
+  return typeof value === 'string' ? value : (JSON.stringify(value) ?? '')
+}
+
+function subjectOf(args: JsonObject): string {
+  const telling = gist(args)
+  if (Object.values(args).includes(telling)) return telling
+  return Object.entries(args)
+    .map(([key, value]) => `${key}: ${textOf(value)}`)
+    .join(', ')
+}
+
+function relativeTo(cwd: string, path: string): string {
+  const folder = cwd.endsWith('/') ? cwd : `${cwd}/`
+  return `${path}/`.startsWith(folder) ? path.slice(folder.length) || '.' : path
+}
