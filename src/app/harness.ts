@@ -63,7 +63,7 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   for (const notice of config.notices) warn(notice)
   const where = (id: string): string | undefined => config.where(['providers', id])
   const store = options.store ?? fileStore(home)
-  const keys = storedKeys(home)
+  const keys = await storedKeys(home)
   const directory = { env, configured: config.providers, storedKeys: keys, where }
   const runtime = new Runtime({ ...directory, home, cwd, store, credentials: credentialSettings(config), warn })
   const extra = options.plugins ?? []

@@ -40,7 +40,7 @@ export async function logIn(harness: Harness, name: string, text: string, option
     }
     if (result.verdict === 'no-credit') warnings.push(`The key is valid, but has no credit: ${result.reason}`)
   }
-  save(home, { ...storedKeys(home), [access.account]: key })
+  save(home, { ...(await storedKeys(home)), [access.account]: key })
   if (access.keySource === 'config' || access.keySource === 'variable') {
     warnings.push(`${access.keyHint} is set, and overrides the stored key. Remove it to use the stored one.`)
   }
@@ -48,9 +48,9 @@ export async function logIn(harness: Harness, name: string, text: string, option
 }
 
 /** Forgets a provider's stored key, and says whether there was one. */
-export function logOut(home: string, name: string): boolean {
+export async function logOut(home: string, name: string): Promise<boolean> {
   const provider = canonicalProvider(name)
-  const keys = Object.entries(storedKeys(home))
+  const keys = Object.entries(await storedKeys(home))
   const kept = keys.filter(([id]) => id !== provider && id !== PRESETS[provider]?.account)
   if (kept.length < keys.length) save(home, Object.fromEntries(kept))
   return kept.length < keys.length

@@ -56,7 +56,7 @@ async function knownSecrets(cwd: string): Promise<string[]> {
     .flatMap((table) => Object.entries(table))
     .flatMap(([name, value]) => (namesSecret(name) && typeof value === 'string' ? value.replace(/^Bearer /, '') : []))
     .map((apiKey) => ({ apiKey }))
-  return secretsOf([...Object.values(providers), ...named], { env, storedKeys: storedKeys(homeOf(env)) })
+  return secretsOf([...Object.values(providers), ...named], { env, storedKeys: await storedKeys(homeOf(env)) })
 }
 
 function configOf(cwd: string): Promise<LoadedConfig> {

@@ -44,10 +44,10 @@ export async function login(named: string | undefined, flags: LoginFlags): Promi
 /** It reads no config, so that a broken one, or a provider that is gone from it, cannot keep a key stored. */
 async function remove(named: string | undefined, { json }: LoginFlags): Promise<number> {
   const home = homeOf(process.env)
-  const ids = Object.keys(storedKeys(home))
+  const ids = Object.keys(await storedKeys(home))
   const provider = named ?? (ids.length > 0 ? await pick(ids) : '')
   if (provider === undefined) return CANCELLED
-  const removed = logOut(home, provider)
+  const removed = await logOut(home, provider)
   if (json) await print(jsonLine({ provider, removed }))
   else if (removed) await print(`The stored key for ${visible(provider)} is forgotten.\n`)
   else await print(ids.length > 0 ? `Keys are stored only for ${visible(ids.join(', '))}.\n` : 'No key is stored.\n')
