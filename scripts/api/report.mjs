@@ -1,7 +1,8 @@
 // The report has a line for each thing that a program may rely on.
 import { readFileSync, writeFileSync } from 'node:fs'
 
-const GONE = 'Gone from the public API. Put these back, or delete their lines if no user doc shows them or the changelog has the upgrade step.'
+const GONE =
+  'Gone from the public API. Put these back, or delete their lines if no user doc shows them or the changelog has the upgrade step.'
 const NEW = 'New in the public API. To keep these for good, run "npm run record:api" and commit the report.'
 
 const linesOf = (report) => new Set(readFileSync(report, 'utf8').split(/\r?\n/).filter(Boolean))

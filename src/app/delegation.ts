@@ -14,7 +14,7 @@ import type { Session } from './session.ts'
 export type Start = EventData['session/start']
 
 /** What a delegation needs of the harness. */
-export interface Nursery {
+export interface ChildSessions {
   store: SessionStore
   /** Opens the child `start.id` under `settings`, first making it if `isNew`. */
   open(start: Start, isNew: boolean, settings: Settings, parent: Agent): Promise<{ session: Session; driver: Driver }>
@@ -23,8 +23,8 @@ export interface Nursery {
 }
 
 /** Runs a child session to the end of its task. Given the same key again, as after a crash, it goes on with that child. */
-export async function delegate(nursery: Nursery, parent: Agent, task: Delegation): Promise<Delegated> {
-  const { store } = nursery
+export async function delegate(childSessions: ChildSessions, parent: Agent, task: Delegation): Promise<Delegated> {
+  const { store } = childSessions
   const key = taskKey(parent.id, task.key)
   const id = task.resume ?? key
   if (task.resume !== undefined) await assertChild(store, id, parent)
@@ -40,8 +40,13 @@ export async function delegate(nursery: Nursery, parent: Agent, task: Delegation
   const cut = task.fork && isNew ? (parent.state.history?.message.seq ?? 1) - 1 : undefined
   if (cut !== undefined) await fork(store, parent.id, { seq: cut }, start)
 
-  const { session, driver } = await nursery.open(start, isNew && cut === undefined, rightsOf(parent, task), parent)
-  const unwatch = nursery.watch(parent, () => driver.configure(rightsOf(parent, task)))
+  const { session, driver } = await childSessions.open(
+    start,
+    isNew && cut === undefined,
+    rightsOf(parent, task),
+    parent,
+  )
+  const unwatch = childSessions.watch(parent, () => driver.configure(rightsOf(parent, task)))
   try {
     task.signal.throwIfAborted()
     if (!begun) driver.assign({ source: `tool:${task.tool}`, content: task.prompt, topic })

@@ -24,7 +24,7 @@ import { type Config, type ConfigRow, type LoadedConfig, loadConfig } from './co
 import { keepRestrictions } from './config/restrictions.ts'
 import { credentialSettings } from './config/servers.ts'
 import { storedKeys } from './credentials.ts'
-import type { Nursery } from './delegation.ts'
+import type { ChildSessions } from './delegation.ts'
 import { type Guarded, guardedSettings } from './guarded.ts'
 import { homeOf, realFolder } from './places.ts'
 import type { PluginPlaces } from './plugin-location.ts'
@@ -165,7 +165,7 @@ export class Harness {
     this.#plugins = plugins
     this.#ctx.provide('plugins', pluginCatalog({ ...options, cwd, home }))
     this.#ctx.provide('delegation', {
-      run: async (parent, task) => (await import('./delegation.ts')).delegate(this.#nursery(), parent, task),
+      run: async (parent, task) => (await import('./delegation.ts')).delegate(this.#childSessions(), parent, task),
     } satisfies DelegationService)
     const follow = ({ agent }: Moment): Promise<void> =>
       plugins.beforeStep(
@@ -287,7 +287,7 @@ export class Harness {
     }
   }
 
-  #nursery(): Nursery {
+  #childSessions(): ChildSessions {
     return {
       store: this.store,
       open: async (start, isNew, settings, parent) => {

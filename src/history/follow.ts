@@ -1,5 +1,5 @@
-import { Bell } from '../core/protocol/bell.ts'
 import type { SessionEvent } from '../core/protocol/events.ts'
+import { WakeUp } from '../core/protocol/wake-up.ts'
 import type { SessionStore } from '../core/session/store.ts'
 
 /**
@@ -12,10 +12,10 @@ export async function* follow(
   from: number,
   signal: AbortSignal,
 ): AsyncGenerator<readonly SessionEvent[]> {
-  const bell = new Bell()
-  const unwatch = await store.watch(id, bell.ring)
+  const wakeUp = new WakeUp()
+  const unwatch = await store.watch(id, wakeUp.notify)
   try {
-    for (let next = from; !signal.aborted; await bell.wait(signal)) {
+    for (let next = from; !signal.aborted; await wakeUp.wait(signal)) {
       for await (const batch of store.read(id, next)) {
         if (signal.aborted) return
         next = (batch.at(-1)?.seq ?? next - 1) + 1

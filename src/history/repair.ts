@@ -6,7 +6,7 @@ import { newSessionId } from '../core/session/ids.ts'
 import { faultOf } from '../core/session/order.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { builtInCodec } from '../core/wire/codecs.ts'
-import { Mender } from './mender.ts'
+import { LogRebuilder } from './log-rebuilder.ts'
 import { verify } from './verify.ts'
 
 export interface Repair {
@@ -49,13 +49,13 @@ export async function repair(
   const writer = await store.create(id, start.cwd)
   try {
     await store.copyBlobs(from, id)
-    const mender = new Mender(writer, await store.blobs(id), findCodec)
-    mender.write({ type: 'session/start', data: start })
+    const rebuilder = new LogRebuilder(writer, await store.blobs(id), findCodec)
+    rebuilder.write({ type: 'session/start', data: start })
     for await (const { line, event } of store.salvage(from)) {
-      if (event && event.type !== 'session/start') await mender.copy(event)
+      if (event && event.type !== 'session/start') await rebuilder.copy(event)
       if (line % 1000 === 0) await writer.sync()
     }
-    const { counts, settings } = mender.state
+    const { counts, settings } = rebuilder.state
     if (report.lostSettings) {
       const mode = settings.mode === 'plan' ? 'plan' : 'ask'
       const narrowed = {
@@ -65,13 +65,13 @@ export async function repair(
         sandbox: undefined,
         rules: { ...settings.rules, allow: [] },
       } as const
-      mender.write({ type: 'session/settings', data: { ...settings, ...narrowed } }, Date.now())
+      rebuilder.write({ type: 'session/settings', data: { ...settings, ...narrowed } }, Date.now())
     }
-    mender.write({ type: 'session/origin', data: { kind: 'repair', from, lost: report.lost } }, Date.now())
+    rebuilder.write({ type: 'session/origin', data: { kind: 'repair', from, lost: report.lost } }, Date.now())
     const note = { id: counts.inputs + 1, kind: 'context', source: 'plugin:core', content: NOTE } as const
-    mender.write({ type: 'inbox/queued', data: note }, Date.now())
+    rebuilder.write({ type: 'inbox/queued', data: note }, Date.now())
     await writer.sync()
-    return { ...report, id, orphans: mender.orphans, lostRequests: mender.lostRequests }
+    return { ...report, id, orphans: rebuilder.orphans, lostRequests: rebuilder.lostRequests }
   } catch (failure) {
     // Half a copy would be the folder's newest session, with no sign of what it lacks.
     await writer.close().catch(() => {})

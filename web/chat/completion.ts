@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks'
 import { post } from '../data/api.ts'
-import type { Desk } from './desk.ts'
+import type { Controls } from './controls.ts'
 
 export interface Suggestion {
   label: string
@@ -10,15 +10,15 @@ export interface Suggestion {
 }
 
 /** The commands or files that the text before the caret may mean. */
-export function useSuggestions(id: string, before: string, desk: Desk): Suggestion[] {
+export function useSuggestions(id: string, before: string, controls: Controls): Suggestion[] {
   const command = /^\/([\w:.-]*)$/.exec(before)?.[1]
   const query = /(?:^|\s)@([^\s"]*)$/.exec(before.slice(-500))?.[1]
   const [found, setFound] = useState<string[]>([])
-  useEffect(() => (command === undefined || desk.opened ? undefined : desk.open()), [command === undefined])
+  useEffect(() => (command === undefined || controls.opened ? undefined : controls.open()), [command === undefined])
   useEffect(() => {
     if (query === undefined) return
     let isWanted = true
-    post<string[]>(`/sessions/${id}/files`, { query }).then((paths) => isWanted && setFound(paths), desk.fail)
+    post<string[]>(`/sessions/${id}/files`, { query }).then((paths) => isWanted && setFound(paths), controls.fail)
     return () => {
       isWanted = false
     }
@@ -31,7 +31,7 @@ export function useSuggestions(id: string, before: string, desk: Desk): Suggesti
   }
   if (command === undefined) return []
   const rank = (name: string): number => (name === command ? -1 : name.indexOf(command))
-  return (desk.opened?.commands ?? [])
+  return (controls.opened?.commands ?? [])
     .filter(({ name }) => name.includes(command))
     .sort((a, b) => rank(a.name) - rank(b.name))
     .map(({ name, usage = '', description }) => ({

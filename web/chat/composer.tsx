@@ -2,15 +2,15 @@ import type { JSX } from 'preact'
 import { useLayoutEffect, useRef, useState } from 'preact/hooks'
 import type { Feed } from '../data/feed.ts'
 import { useSuggestions } from './completion.ts'
-import type { Desk } from './desk.ts'
+import type { Controls } from './controls.ts'
 import { Options, stepped } from './options.tsx'
 import { Images } from './pieces.tsx'
 import { sentLines } from './storage.ts'
 
 const LIST = 'chat-suggestions'
 
-export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Element {
-  const { text, images } = desk.draft
+export function Composer({ feed, controls }: { feed: Feed; controls: Controls }): JSX.Element {
+  const { text, images } = controls.draft
   const { transcript, standing } = feed
   const isBusy = standing.conversation?.busy ?? false
   const settings = standing.conversation ?? transcript.tally.settings
@@ -19,7 +19,7 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
   /** Where the caret was after typing. Text that came another way gets no suggestions. */
   const [caret, setCaret] = useState(0)
   const [chosen, setChosen] = useState(0)
-  const suggestions = useSuggestions(feed.id, text.slice(0, caret), desk)
+  const suggestions = useSuggestions(feed.id, text.slice(0, caret), controls)
   const active = Math.min(chosen, suggestions.length - 1)
 
   useLayoutEffect(() => {
@@ -40,7 +40,7 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
   function complete(index: number): void {
     const box = field.current
     box?.setRangeText(suggestions[index]?.completed ?? '', 0, caret, 'end')
-    desk.edit({ text: box?.value })
+    controls.edit({ text: box?.value })
     setCaret(0)
   }
 
@@ -51,7 +51,7 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
     const lines = [...new Set(said.filter((line) => !sent.includes(line))), ...sent, '']
     const at = lines.indexOf(text)
     if (at < 0 || lines[at + step] === undefined) return false
-    desk.edit({ text: lines[at + step] })
+    controls.edit({ text: lines[at + step] })
     setCaret(0)
     return true
   }
@@ -66,8 +66,8 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
     if (next !== undefined) setChosen(next)
     else if (meant && key === 'Escape') setCaret(0)
     else if (meant && (key === 'Tab' || (key === 'Enter' && meant.trim() !== text))) complete(active)
-    else if (key === 'Enter') desk.send(altKey)
-    else if (key === 'ArrowUp' && queued && (altKey || !text)) desk.withdraw(queued.id)
+    else if (key === 'Enter') controls.send(altKey)
+    else if (key === 'ArrowUp' && queued && (altKey || !text)) controls.withdraw(queued.id)
     else if (key === 'ArrowUp') return !text.slice(0, at).includes('\n') && recall(-1)
     else if (key === 'ArrowDown') return !text.slice(at).includes('\n') && recall(1)
     else return false
@@ -78,11 +78,11 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
     const files = [...(event.clipboardData?.files ?? [])]
     if (files.length === 0 || event.clipboardData?.getData('text/plain')) return
     event.preventDefault()
-    desk.attach(files)
+    controls.attach(files)
   }
 
   const isEmpty = !text.trim() && images.length === 0
-  const remove = (blob: string): void => desk.edit({ images: images.filter((image) => image.blob !== blob) })
+  const remove = (blob: string): void => controls.edit({ images: images.filter((image) => image.blob !== blob) })
   return (
     <div class="chat-composer">
       {active >= 0 && <Options id={LIST} label="Suggestions" options={suggestions} active={active} onPick={complete} />}
@@ -97,7 +97,7 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
         placeholder={isBusy ? 'Steer with Enter, or queue with Alt+Enter' : 'Ask, or type / @ !'}
         value={text}
         onInput={({ currentTarget }) => {
-          desk.edit({ text: currentTarget.value })
+          controls.edit({ text: currentTarget.value })
           setCaret(currentTarget.selectionStart)
           setChosen(0)
         }}
@@ -116,33 +116,38 @@ export function Composer({ feed, desk }: { feed: Feed; desk: Desk }): JSX.Elemen
           multiple
           hidden
           onChange={({ currentTarget }) => {
-            desk.attach([...(currentTarget.files ?? [])])
+            controls.attach([...(currentTarget.files ?? [])])
             currentTarget.value = ''
           }}
         />
-        <button type="button" class="quiet chat-model" title="Choose a model" onClick={() => desk.run('/model')}>
+        <button type="button" class="quiet chat-model" title="Choose a model" onClick={() => controls.run('/model')}>
           <span class="unseen">Model: </span>
           {settings?.model} {settings?.effort}
         </button>
-        <button type="button" class="quiet" title="Choose a mode" onClick={() => desk.run('/mode')}>
+        <button type="button" class="quiet" title="Choose a mode" onClick={() => controls.run('/mode')}>
           <span class="unseen">Mode: </span>
           <span class={settings?.mode === 'full' ? 'badge warn' : 'badge'}>{settings?.mode}</span>
         </button>
         <span class="chat-gap muted">
-          {desk.uploads > 0 ? 'Attaching…' : text.startsWith('!') && 'Runs outside the sandbox'}
+          {controls.uploads > 0 ? 'Attaching…' : text.startsWith('!') && 'Runs outside the sandbox'}
         </span>
         {isBusy && (
-          <button type="button" onClick={desk.stop}>
+          <button type="button" onClick={controls.stop}>
             Stop
           </button>
         )}
         {isBusy && !isEmpty && (
-          <button type="button" onClick={() => desk.send(true)}>
+          <button type="button" onClick={() => controls.send(true)}>
             Queue
           </button>
         )}
         {!(isBusy && isEmpty) && (
-          <button type="button" class="primary" disabled={isEmpty || desk.uploads > 0} onClick={() => desk.send(false)}>
+          <button
+            type="button"
+            class="primary"
+            disabled={isEmpty || controls.uploads > 0}
+            onClick={() => controls.send(false)}
+          >
             {isBusy ? 'Steer' : 'Send'}
           </button>
         )}

@@ -11,14 +11,14 @@ import { legible } from '../ui/legible.ts'
 import { ForkButton } from '../ui/point-actions.tsx'
 import { VirtualList } from '../ui/virtual-list.tsx'
 import { Composer } from './composer.tsx'
-import { useDesk } from './desk.ts'
+import { useControls } from './controls.ts'
 import { Row } from './entry.tsx'
 import { Asking } from './prompt.tsx'
 import { Replies } from './replies.tsx'
 import { Footer, Progress } from './status.tsx'
 
 export function Chat({ feed, at }: ViewProps): JSX.Element {
-  const desk = useDesk(feed)
+  const controls = useControls(feed)
   const rows = useRows(feed.transcript)
   const { conversation, holder } = feed.standing
   const [first] = feed.events
@@ -35,25 +35,25 @@ export function Chat({ feed, at }: ViewProps): JSX.Element {
     const escaped = (event: KeyboardEvent): void => {
       if (event.key !== 'Escape' || event.defaultPrevented || event.isComposing) return
       if (document.querySelector('dialog[open]')) return
-      if (desk.replies.length > 0) desk.show([])
-      else if (feed.standing.conversation?.busy) desk.stop()
+      if (controls.replies.length > 0) controls.show([])
+      else if (feed.standing.conversation?.busy) controls.stop()
     }
     const dropped = (event: DragEvent): void => {
       if (!event.dataTransfer?.types.includes('Files')) return
       event.preventDefault()
-      if (event.type === 'drop' && !isReadOnly) desk.attach([...event.dataTransfer.files])
+      if (event.type === 'drop' && !isReadOnly) controls.attach([...event.dataTransfer.files])
     }
     addEventListener('keydown', escaped, left)
     addEventListener('dragover', dropped, left)
     addEventListener('drop', dropped, left)
     return () => left.abort()
-  }, [desk.replies, isReadOnly])
+  }, [controls.replies, isReadOnly])
 
   const prompt = conversation?.prompt ?? feed.standing.parked
   return (
     <div class="chat">
       {rows.length === 0 ? (
-        <Welcome cwd={cwd} loaded={desk.opened?.loaded} />
+        <Welcome cwd={cwd} loaded={controls.opened?.loaded} />
       ) : (
         <VirtualList
           label="Conversation"
@@ -66,10 +66,10 @@ export function Chat({ feed, at }: ViewProps): JSX.Element {
         />
       )}
       <div class="chat-dock">
-        <Progress feed={feed} desk={isReadOnly ? undefined : desk} />
-        <Replies desk={desk} />
-        {prompt && <Asking key={prompt.id} id={feed.id} prompt={prompt} onError={desk.fail} />}
-        {isReadOnly ? <ReadOnly feed={feed} parent={parent} /> : <Composer feed={feed} desk={desk} />}
+        <Progress feed={feed} controls={isReadOnly ? undefined : controls} />
+        <Replies controls={controls} />
+        {prompt && <Asking key={prompt.id} id={feed.id} prompt={prompt} onError={controls.fail} />}
+        {isReadOnly ? <ReadOnly feed={feed} parent={parent} /> : <Composer feed={feed} controls={controls} />}
         <Footer feed={feed} />
       </div>
     </div>

@@ -6,31 +6,31 @@ import { KeyTable } from '../shell/keys.tsx'
 import { Diff } from '../ui/diff.tsx'
 import { legible } from '../ui/legible.ts'
 import { Modal } from '../ui/modal.tsx'
-import type { Desk } from './desk.ts'
+import type { Controls } from './controls.ts'
 import { Options, stepped } from './options.tsx'
 
 const MAX_CHOICES = 200
 
 /** What the last command showed or asked. */
-export function Replies({ desk }: { desk: Desk }): JSX.Element {
-  const shown = desk.replies.filter(({ kind }) => kind !== 'menu' && kind !== 'key')
-  const asked = desk.replies.find((reply) => reply.kind === 'menu' || reply.kind === 'key')
+export function Replies({ controls }: { controls: Controls }): JSX.Element {
+  const shown = controls.replies.filter(({ kind }) => kind !== 'menu' && kind !== 'key')
+  const asked = controls.replies.find((reply) => reply.kind === 'menu' || reply.kind === 'key')
   const run = (command: string): void => {
-    desk.show([])
-    desk.run(command)
+    controls.show([])
+    controls.run(command)
   }
   return (
     <>
       {shown.length > 0 && (
         <section class="chat-replies" aria-label="Reply" aria-live="polite">
-          <button type="button" class="quiet" aria-label="Dismiss" onClick={() => desk.show([])}>
+          <button type="button" class="quiet" aria-label="Dismiss" onClick={() => controls.show([])}>
             ×
           </button>
           {shown.map(bodyOf)}
         </section>
       )}
       {asked && (
-        <Modal title={asked.kind === 'menu' ? legible(asked.title) : 'Store a key'} onClose={() => desk.show([])}>
+        <Modal title={asked.kind === 'menu' ? legible(asked.title) : 'Store a key'} onClose={() => controls.show([])}>
           {asked.kind === 'menu' ? (
             <Menu menu={asked} run={run} />
           ) : (

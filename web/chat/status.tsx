@@ -6,11 +6,11 @@ import { countdown, dollars, thousands } from '../../src/ui/view/wording.ts'
 import type { Feed } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
 import { legible } from '../ui/legible.ts'
-import type { Desk } from './desk.ts'
+import type { Controls } from './controls.ts'
 import { Todos, useNow } from './pieces.tsx'
 
 /** What goes on beside the conversation: notices, tasks, jobs, the turn's activity and the queue. */
-export function Progress({ feed, desk }: { feed: Feed; desk?: Desk }): JSX.Element {
+export function Progress({ feed, controls }: { feed: Feed; controls?: Controls }): JSX.Element {
   const { activity, notices, queued, tally } = feed.transcript
   const { holder, conversation } = feed.standing
   const isCutShort = conversation ? conversation.unfinished : holder === 'nobody' && activity !== undefined
@@ -34,10 +34,20 @@ export function Progress({ feed, desk }: { feed: Feed; desk?: Desk }): JSX.Eleme
         </details>
       )}
       {jobs.map(({ id, label }) => (
-        <Line badge={`Job ${id}`} text={label} action="End" act={desk && (() => desk.run(`/jobs kill ${id}`))} />
+        <Line
+          badge={`Job ${id}`}
+          text={label}
+          action="End"
+          act={controls && (() => controls.run(`/jobs kill ${id}`))}
+        />
       ))}
-      {isCutShort && desk && (
-        <Line badge="Unfinished" text="This turn was cut short." action="Continue" act={() => desk.run('/continue')} />
+      {isCutShort && controls && (
+        <Line
+          badge="Unfinished"
+          text="This turn was cut short."
+          action="Continue"
+          act={() => controls.run('/continue')}
+        />
       )}
       {doing && (
         <div class="chat-line">
@@ -51,7 +61,7 @@ export function Progress({ feed, desk }: { feed: Feed; desk?: Desk }): JSX.Eleme
           badge={kind === 'steer' ? 'Steering' : 'Queued'}
           text={content}
           action="Edit"
-          act={desk && (() => desk.withdraw(id))}
+          act={controls && (() => controls.withdraw(id))}
         />
       ))}
     </div>

@@ -3,15 +3,20 @@ import { messageOf } from '../protocol/errors.ts'
 import type { EventData, Preview } from '../protocol/events.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { ApprovalAnswer, Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
+import type { CallSession } from './call-session.ts'
 import { denied } from './results.ts'
-import type { Stage } from './stage.ts'
 import type { Ruling } from './verdicts.ts'
 
 export type Decision = EventData['approval/decided']
 
 /** Puts a call to a person, and logs the question and the answer. With no working answerer, the answer is no. */
-export async function seekApproval(stage: Stage, tool: Tool, call: ToolCall, ruling: Ruling): Promise<Decision> {
-  const { journal, hooks, signal } = stage
+export async function seekApproval(
+  session: CallSession,
+  tool: Tool,
+  call: ToolCall,
+  ruling: Ruling,
+): Promise<Decision> {
+  const { journal, hooks, signal } = session
   const { agent, callId, intents } = call
   const { reason, by, grants } = ruling
   const preview = await untilAborted(previewOf(tool, call), signal)

@@ -3,19 +3,24 @@ import { asLogged } from '../protocol/json.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import { follow, narrowed, sharedController, untilAborted, within } from '../protocol/signals.ts'
 import type { Tool, ToolCall, ToolContext, ToolResult } from '../protocol/tools.ts'
+import type { CallSession } from './call-session.ts'
 import { failed, fromError, NOT_RUN } from './results.ts'
 import { schemaFault } from './schema-check.ts'
-import type { Stage } from './stage.ts'
 import type { SubCalls } from './sub-calls.ts'
 
 /** How long a tool has to return once its signal has fired, unless it asks for longer. */
 const GRACE_MS = 1000
 
 /** Takes a dispatched call through the wrappers, its body, `tools/post-execute` and `finalizeContent`. */
-export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
-  const result = await throughWrappers(stage, tool, call, subCalls)
+export async function execute(
+  session: CallSession,
+  tool: Tool,
+  call: ToolCall,
+  subCalls: SubCalls,
+): Promise<ToolResult> {
+  const result = await throughWrappers(session, tool, call, subCalls)
   try {
-    const final = stage.hooks.isHeard('tools/post-execute') ? await postProcessed(stage, call, result) : result
+    const final = session.hooks.isHeard('tools/post-execute') ? await postProcessed(session, call, result) : result
     const content = tool.finalizeContent?.(Object.freeze(final), call.arguments) ?? final.content
     for (const { blob } of final.images ?? []) await call.agent.blobs.get(blob)
     return checked(content === final.content ? final : { ...final, content }, tool.name)
@@ -26,7 +31,7 @@ export async function execute(stage: Stage, tool: Tool, call: ToolCall, subCalls
   }
 }
 
-async function postProcessed({ hooks }: Stage, call: ToolCall, result: ToolResult): Promise<ToolResult> {
+async function postProcessed({ hooks }: CallSession, call: ToolCall, result: ToolResult): Promise<ToolResult> {
   const processing = hooks.waterfall(
     'tools/post-execute',
     Object.assign({}, call, { result }),
@@ -50,7 +55,12 @@ async function postProcessed({ hooks }: Stage, call: ToolCall, result: ToolResul
   return Object.assign({}, processed, { value: stale ? undefined : processed.value, termination: result.termination })
 }
 
-async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCalls: SubCalls): Promise<ToolResult> {
+async function throughWrappers(
+  session: CallSession,
+  tool: Tool,
+  call: ToolCall,
+  subCalls: SubCalls,
+): Promise<ToolResult> {
   const controller = sharedController()
   const unfollow = follow(call.signal, controller)
   const running = new Set<Promise<ToolResult>>()
@@ -59,7 +69,7 @@ async function throughWrappers(stage: Stage, tool: Tool, call: ToolCall, subCall
     running.add(work)
     return work
   }
-  const wrapped = stage.hooks
+  const wrapped = session.hooks
     .waterfall('tools/execute', Object.assign({}, call, { signal: controller.signal }), body, {
       inward: (current, replacement) => ({ ...current, signal: narrowed(current.signal, replacement.signal) }),
       outward: checked,

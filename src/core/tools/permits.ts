@@ -4,8 +4,8 @@ import { deepFreeze } from '../protocol/json.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { ApprovalRequest, ToolCall } from '../protocol/tools.ts'
 import { decisionOf } from './approval.ts'
+import type { CallSession } from './call-session.ts'
 import { guard, judge } from './pipeline.ts'
-import type { Stage } from './stage.ts'
 import { Timers } from './timers.ts'
 import type { Ruling } from './verdicts.ts'
 
@@ -25,14 +25,14 @@ export class Permits {
   readonly #answers = new Map<string, Permit>()
 
   /** Takes `request` through gates -> guards -> approval -> permit/decided. */
-  async seek(stage: Stage, request: PermitRequest): Promise<Permit> {
+  async seek(session: CallSession, request: PermitRequest): Promise<Permit> {
     const id = `${request.name}-${crypto.randomUUID().slice(0, 8)}`
-    let now = await judged(stage, id, request)
+    let now = await judged(session, id, request)
     const plain = now
     let completing: Promise<Judged> | undefined
     const inFull = (): Promise<Judged> => {
       completing ??= Promise.resolve(request.inFull?.()).then(async (more) => {
-        if (more) now = await judged(stage, id, { ...request, ...more })
+        if (more) now = await judged(session, id, { ...request, ...more })
         return now
       })
       return completing
@@ -42,15 +42,15 @@ export class Permits {
       this.timers.pausedFor(() =>
         untilAborted(
           // The answer to an earlier question may have settled this one too.
-          stage.asking.run(async () => this.#standing(now) ?? this.#ask(stage, now, inFull)),
+          session.asking.run(async () => this.#standing(now) ?? this.#ask(session, now, inFull)),
           request.signal,
         ).catch((error: unknown) => (request.signal.aborted ? { verdict: 'undecided' } : Promise.reject(error))),
       )
 
     let permit = await decide()
     if (permit.verdict === 'allow' && !completing && (await inFull()) !== plain) permit = await decide()
-    stage.journal.append('permit/decided', { ...now.subject, ...permit })
-    if (permit.verdict === 'allow') await stage.journal.sync()
+    session.journal.append('permit/decided', { ...now.subject, ...permit })
+    if (permit.verdict === 'allow') await session.journal.sync()
     return permit
   }
 
@@ -63,7 +63,7 @@ export class Permits {
     return holds ? earlier : undefined
   }
 
-  async #ask({ journal, hooks }: Stage, first: Judged, inFull: () => Promise<Judged>): Promise<Permit> {
+  async #ask({ journal, hooks }: CallSession, first: Judged, inFull: () => Promise<Judged>): Promise<Permit> {
     const { call, subject, ruling } = first
     call.signal.throwIfAborted()
     journal.append('permit/asked', { ...subject, reason: ruling.reason, by: ruling.by, grants: ruling.grants })
@@ -89,7 +89,7 @@ export class Permits {
   }
 }
 
-async function judged(stage: Stage, id: string, request: PermitRequest): Promise<Judged> {
+async function judged(session: CallSession, id: string, request: PermitRequest): Promise<Judged> {
   const { name, parent, signal, text, scope } = request
   const subject = deepFreeze({ id, name, arguments: request.arguments, intents: request.intents, parent })
   const call: ToolCall = Object.freeze({
@@ -100,13 +100,13 @@ async function judged(stage: Stage, id: string, request: PermitRequest): Promise
     parent,
     timeoutMs: undefined,
     idempotent: false,
-    agent: stage.agentAs('plugin:core'),
+    agent: session.agentAs('plugin:core'),
     signal,
   })
   // Work may outlive its turn, and what it sent just before it ended still needs a verdict.
   const unhurried = new AbortController().signal
-  const ruling = await judge({ ...stage, signal: unhurried }, Object.freeze({ ...call, signal: unhurried }))
-  const objection = ruling.kind === 'allow' ? guard(stage, call) : undefined
+  const ruling = await judge({ ...session, signal: unhurried }, Object.freeze({ ...call, signal: unhurried }))
+  const objection = ruling.kind === 'allow' ? guard(session, call) : undefined
   return { subject, call, text, key: `${name} ${scope}`, ruling: objection ?? ruling }
 }
 

@@ -9,12 +9,12 @@ import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
 import { mayHaveRun } from '../session/owed.ts'
 import { type Admitted, admit, intentsOf } from './admission.ts'
 import { rejected, seekApproval } from './approval.ts'
+import type { CallSession } from './call-session.ts'
 import { callCard, resultCard } from './cards.ts'
 import { execute } from './execution.ts'
 import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall, withCallsMade } from './results.ts'
 import { Scheduler, type Ticket } from './scheduler.ts'
 import { Slots } from './slots.ts'
-import type { Stage } from './stage.ts'
 import { SubCalls } from './sub-calls.ts'
 import { objection, type Ruling, strictest } from './verdicts.ts'
 
@@ -31,7 +31,7 @@ interface Outcome {
 }
 
 /** What the calls of one message share. */
-interface Batch extends Stage {
+interface Batch extends CallSession {
   readonly scheduler: Scheduler
   readonly running: Slots
   /** How many times the answer was "always". */
@@ -43,31 +43,31 @@ interface Batch extends Stage {
  * admission -> gates -> guards -> approval -> guards -> tool/dispatched -> execution -> tool/result.
  * It fails only if the log does, and then not before every call has ended.
  */
-export async function runCalls(stage: Stage, calls: readonly CallState[]): Promise<void> {
-  const batch = newBatch(stage, stage.signal)
+export async function runCalls(session: CallSession, calls: readonly CallState[]): Promise<void> {
+  const batch = newBatch(session, session.signal)
   const outcomes = await Promise.allSettled(calls.map((call) => runCall(batch, call)))
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason
 }
 
-function newBatch({ journal, hooks, tools, agentAs, asking }: Stage, signal: AbortSignal): Batch {
+function newBatch({ journal, hooks, tools, agentAs, asking }: CallSession, signal: AbortSignal): Batch {
   const [scheduler, running] = [new Scheduler(), new Slots(MAX_PARALLEL_CALLS)]
   return { journal, hooks, tools, agentAs, signal, scheduler, running, asking, grantsMade: 0 }
 }
 
 /** Gives a result to calls that will not run. */
-export async function closeCalls(stage: Stage, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
+export async function closeCalls(session: CallSession, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
   for (const call of calls) {
-    announce(stage, call)
-    const made = madeBy(stage, call.block.id)
-    await settle(stage, call, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
+    announce(session, call)
+    const made = madeBy(session, call.block.id)
+    await settle(session, call, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
   }
 }
 
-function madeBy({ journal }: Stage, callId: string): CallState['made'] {
+function madeBy({ journal }: CallSession, callId: string): CallState['made'] {
   return journal.state.step?.calls.find(({ block }) => block.id === callId)?.made
 }
 
-function announce({ journal, tools }: Stage, { block, phase, parent }: CallState): void {
+function announce({ journal, tools }: CallSession, { block, phase, parent }: CallState): void {
   if (phase !== 'proposed') return
   const { id: callId, name } = block
   const args = JSON.parse(block.arguments)
@@ -193,29 +193,29 @@ async function resultOf(batch: Batch, tool: Tool, call: ToolCall): Promise<ToolR
 }
 
 /** The gates' verdict on `call`. */
-export async function judge(stage: Stage, call: ToolCall): Promise<Ruling> {
-  const ruling = strictest(await untilAborted(stage.hooks.gate('tools/pre-execute', call), stage.signal))
+export async function judge(session: CallSession, call: ToolCall): Promise<Ruling> {
+  const ruling = strictest(await untilAborted(session.hooks.gate('tools/pre-execute', call), session.signal))
   // An allowed call meets the guards just before its dispatch. Nobody is asked about one that they would stop.
-  return (ruling.kind === 'ask' && guard(stage, call)) || ruling
+  return (ruling.kind === 'ask' && guard(session, call)) || ruling
 }
 
 /** The first guard's objection to `call`. */
-export function guard({ tools, agentAs }: Stage, call: ToolCall): Ruling | undefined {
+export function guard({ tools, agentAs }: CallSession, call: ToolCall): Ruling | undefined {
   return objection(tools.guards.for(lineageOf(call.agent.state)), (plugin) =>
     Object.freeze({ ...call, agent: agentAs(`plugin:${plugin}`) }),
   )
 }
 
 async function settle(
-  stage: Stage,
+  session: CallSession,
   { block, parent }: CallState,
   { result, by, intents, target, card }: Outcome,
 ): Promise<ToolResult> {
   const { id: callId, name } = block
-  const agent = stage.agentAs(`tool:${name}`)
+  const agent = session.agentAs(`tool:${name}`)
   const { isError, images, code, termination, details } = result
   const content = await bounded(result.content, agent)
-  stage.journal.append('tool/result', {
+  session.journal.append('tool/result', {
     callId,
     name,
     isError,
@@ -231,8 +231,8 @@ async function settle(
     intents,
   })
   const settled = Object.freeze(content === result.content ? result : { ...result, content })
-  if (stage.hooks.isHeard('tools/result'))
-    stage.hooks.emit('tools/result', {
+  if (session.hooks.isHeard('tools/result'))
+    session.hooks.emit('tools/result', {
       agent,
       callId,
       name,

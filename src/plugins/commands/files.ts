@@ -4,32 +4,32 @@ import { isCommandName } from '../../core/protocol/slash.ts'
 import { oneLine } from '../../core/protocol/text.ts'
 import { descriptionOf, type Markdown } from '../../machine/front-matter.ts'
 import { withArguments } from '../../machine/prompt-arguments.ts'
-import { ShelfReader } from '../../machine/shelf-reader.ts'
-import type { Shelf } from '../../machine/shelves.ts'
+import { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'
+import type { PromptFolder } from '../../machine/prompt-folders.ts'
 
 /** The commands that one session has from Markdown files. */
 export class CommandFiles {
   readonly #ctx: PluginContext
   readonly #agent: Agent
-  readonly #reader: ShelfReader
+  readonly #reader: PromptFolderReader
   readonly #registered = new Map<string, Disposer>()
 
   constructor(ctx: PluginContext, agent: Agent) {
     this.#ctx = ctx
     this.#agent = agent
-    this.#reader = new ShelfReader(agent, () => ctx.get<PermissionsService>('permissions'))
+    this.#reader = new PromptFolderReader(agent, () => ctx.get<PermissionsService>('permissions'))
   }
 
-  /** Reads `shelves` again. A name that is taken, by a plugin or an earlier shelf, stays so. */
-  async refresh(shelves: readonly Shelf[]): Promise<void> {
+  /** Reads `sources` again. A name that is taken, by a plugin or an earlier source, stays so. */
+  async refresh(sources: readonly PromptFolder[]): Promise<void> {
     for (const dispose of this.#registered.values()) await dispose()
     this.#registered.clear()
     const taken = new Set(this.#ctx.commands.list(this.#agent).map(({ name }) => name))
-    for (const shelf of shelves) {
-      for (const file of this.#reader.markdownIn(shelf.path)) {
-        const name = nameOf(relative(shelf.path, file))
+    for (const source of sources) {
+      for (const file of this.#reader.markdownIn(source.path)) {
+        const name = nameOf(relative(source.path, file))
         if (this.#registered.has(name)) continue
-        await this.#reader.read(shelf, file, (markdown) => {
+        await this.#reader.read(source, file, (markdown) => {
           if (taken.has(name)) throw new Error(`there is already a command /${name}. Rename the file`)
           this.#register(name, markdown)
         })

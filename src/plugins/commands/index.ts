@@ -1,7 +1,7 @@
 import type { Agent, Claimed, Moment, PluginContext } from '../../api.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
 import { invocationOf } from '../../core/protocol/slash.ts'
-import { shelfFinder } from '../../machine/shelves.ts'
+import { promptFolderFinder } from '../../machine/prompt-folders.ts'
 import type { CommandFiles } from './files.ts'
 
 export const name = 'commands'
@@ -10,16 +10,16 @@ export const replay = 'pure'
 /** Runs the slash command that a user's input starts with, and makes commands of Markdown files. */
 export function apply(ctx: PluginContext): void {
   const sessions = new Map<string, CommandFiles>()
-  const shelvesOf = shelfFinder('commands', ['.reprise', '.agents', '.claude'], ctx.host)
+  const foldersOf = promptFolderFinder('commands', ['.reprise', '.agents', '.claude'], ctx.host)
 
   async function refresh(agent: Agent): Promise<void> {
     if (ctx.get('replay')) return
-    const shelves = shelvesOf(agent.cwd)
-    if (!sessions.has(agent.id) && shelves.length > 0) {
+    const sources = foldersOf(agent.cwd)
+    if (!sessions.has(agent.id) && sources.length > 0) {
       const { CommandFiles } = await import('./files.ts')
       sessions.set(agent.id, new CommandFiles(ctx.scope(agent), agent))
     }
-    await sessions.get(agent.id)?.refresh(shelves)
+    await sessions.get(agent.id)?.refresh(sources)
   }
 
   async function expand(item: Claimed, moment: Moment): Promise<Claimed[]> {

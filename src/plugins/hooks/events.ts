@@ -4,10 +4,10 @@ import type { Agent, Fold, PluginContext, ToolCall } from '../../api.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
 import { namesOf } from '../../core/protocol/tool-spellings.ts'
 import { callFields, responseOf } from './dialect.ts'
+import { matcherWarnings } from './matcher-warnings.ts'
 import type { Outcome } from './outcome.ts'
 import { Placer } from './placer.ts'
 import { HookRunner } from './runner.ts'
-import { matcherSlips } from './slips.ts'
 import { type Hook, type HookEvent, type HooksConfig, matching, tableOf } from './table.ts'
 
 /** How often Stop hooks may send one turn back to work. */
@@ -124,7 +124,7 @@ export function listen(ctx: PluginContext, config: HooksConfig, writable: readon
     if (isChecked) return
     isChecked = true
     const tools = ctx.tools.offer(agent).tools.map(({ name }) => name)
-    for (const slip of matcherSlips(table, tools)) ctx.host.warn(slip)
+    for (const warning of matcherWarnings(table, tools)) ctx.host.warn(warning)
   })
   for (const event of new Set(table.map((hook) => hook.event))) {
     LISTENERS[event](ctx, runner, (...subjects) => matching(table, event, subjects))

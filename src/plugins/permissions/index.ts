@@ -11,8 +11,8 @@ import {
 import { judge } from '../../core/policy/judge.ts'
 import type { Places } from '../../core/policy/path-pattern.ts'
 import { compileRules, type GivenRule, namesHost, type Policy } from '../../core/policy/policy.ts'
+import { ruleWarning } from '../../core/policy/rule-warnings.ts'
 import { parseRule } from '../../core/policy/rules.ts'
-import { slipIn } from '../../core/policy/slips.ts'
 import { listGrants, saveGrant } from '../../machine/grant-store.ts'
 import { blobFolder, realPath } from '../../machine/paths.ts'
 import { softwareOf } from '../../machine/toolchains.ts'
@@ -75,10 +75,10 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     for (const { rule, origin } of rulesOf(agent)) {
       const parsed = parseRule(rule)
       if ('fault' in parsed || doubted.has(rule)) continue
-      const slip = slipIn(parsed, () => ctx.tools.offer(agent).tools.map(({ name }) => name))
-      if (!slip) continue
+      const warning = ruleWarning(parsed, () => ctx.tools.offer(agent).tools.map(({ name }) => name))
+      if (!warning) continue
       doubted.add(rule)
-      ctx.host.warn(`The rule ${rule} (${origin}) probably matches nothing: ${slip}.`)
+      ctx.host.warn(`The rule ${rule} (${origin}) probably matches nothing: ${warning}.`)
     }
   })
 

@@ -3,11 +3,11 @@ import { isCommandName } from '../../core/protocol/slash.ts'
 import { compareText, count, oneLine } from '../../core/protocol/text.ts'
 import { descriptionOf, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
 import { realPath } from '../../machine/paths.ts'
-import type { ShelfReader } from '../../machine/shelf-reader.ts'
-import type { Shelf } from '../../machine/shelves.ts'
+import type { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'
+import type { PromptFolder } from '../../machine/prompt-folders.ts'
 
 const MAX_NAME = 64
-/** Markdown on the shelf itself, other than the notes that any folder may have. */
+/** Markdown in the source itself, other than the notes that any folder may have. */
 const LOOSE_FILE = /^(?!(?:readme|agents|claude|license|changelog|contributing)\.md$).*\.md$/i
 const LIST_LENGTH = 16_000
 /** Descriptions are shortened, in these steps, before any skill is left out. */
@@ -23,15 +23,15 @@ export interface Skill {
   forUser: boolean
 }
 
-/** The skills on `shelves`, by name. Of two with one name, the earlier shelf's counts. */
-export async function findSkills(shelves: readonly Shelf[], reader: ShelfReader): Promise<Skill[]> {
+/** The skills in `sources`, by name. Of two with one name, the earlier source's counts. */
+export async function findSkills(sources: readonly PromptFolder[], reader: PromptFolderReader): Promise<Skill[]> {
   const skills = new Map<string, Skill>()
-  for (const shelf of shelves) {
-    for (const folder of reader.entries(shelf.path)) {
+  for (const source of sources) {
+    for (const folder of reader.entries(source.path)) {
       const file = reader.entries(folder).find((path) => basename(path).toLowerCase() === 'skill.md')
       if (!file && LOOSE_FILE.test(basename(folder)))
         reader.skip(folder, 'a skill is a folder. Move it to NAME/SKILL.md')
-      const skill = file && (await reader.read(shelf, file, (markdown) => skillOf(markdown, folder)))
+      const skill = file && (await reader.read(source, file, (markdown) => skillOf(markdown, folder)))
       if (skill && !skills.has(skill.name)) skills.set(skill.name, skill)
     }
   }

@@ -1,5 +1,5 @@
 import type { Agent, InventoryService, PluginContext } from '../../api.ts'
-import { shelfFinder } from '../../machine/shelves.ts'
+import { promptFolderFinder } from '../../machine/prompt-folders.ts'
 import type { SessionSkills } from './session.ts'
 
 export const name = 'skills'
@@ -8,16 +8,16 @@ export const replay = 'recorded'
 /** Looks for skills when a session opens and at each turn's start, and offers those that it finds. */
 export function apply(ctx: PluginContext): void {
   const sessions = new Map<string, SessionSkills>()
-  const shelvesOf = shelfFinder('skills', ['.agents', '.claude'], ctx.host)
+  const foldersOf = promptFolderFinder('skills', ['.agents', '.claude'], ctx.host)
 
   async function refresh(agent: Agent): Promise<void> {
-    const shelves = shelvesOf(agent.cwd)
+    const sources = foldersOf(agent.cwd)
     const wasTold = `plugin:${ctx.name}/list` in agent.state.topics
-    if (!sessions.has(agent.id) && (shelves.length > 0 || wasTold)) {
+    if (!sessions.has(agent.id) && (sources.length > 0 || wasTold)) {
       const { SessionSkills } = await import('./session.ts')
       sessions.set(agent.id, new SessionSkills(ctx.scope(agent), agent))
     }
-    await sessions.get(agent.id)?.refresh(shelves)
+    await sessions.get(agent.id)?.refresh(sources)
   }
 
   async function tell(agent: Agent): Promise<void> {

@@ -3,8 +3,8 @@ import { isWithin, ToolError } from '../../api.ts'
 import { isSkillFile } from '../../core/policy/sensitive.ts'
 import { count, oneLine } from '../../core/protocol/text.ts'
 import { withArguments } from '../../machine/prompt-arguments.ts'
-import { ShelfReader } from '../../machine/shelf-reader.ts'
-import type { Shelf } from '../../machine/shelves.ts'
+import { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'
+import type { PromptFolder } from '../../machine/prompt-folders.ts'
 import { findSkills, instructionsOf, listOf, type Skill } from './catalog.ts'
 
 const TOPIC = 'list'
@@ -13,23 +13,23 @@ const TOPIC = 'list'
 export class SessionSkills {
   readonly #ctx: PluginContext
   readonly #agent: Agent
-  readonly #reader: ShelfReader
+  readonly #reader: PromptFolderReader
   #skills: readonly Skill[] = []
   #registered: Disposer[] = []
 
   constructor(ctx: PluginContext, agent: Agent) {
     this.#ctx = ctx
     this.#agent = agent
-    this.#reader = new ShelfReader(agent, () => ctx.get<PermissionsService>('permissions'))
+    this.#reader = new PromptFolderReader(agent, () => ctx.get<PermissionsService>('permissions'))
   }
 
   get names(): string[] {
     return this.#skills.map(({ name }) => name)
   }
 
-  /** Reads `shelves` again, and follows what has changed. */
-  async refresh(shelves: readonly Shelf[]): Promise<void> {
-    const skills = await findSkills(shelves, this.#reader)
+  /** Reads `sources` again, and follows what has changed. */
+  async refresh(sources: readonly PromptFolder[]): Promise<void> {
+    const skills = await findSkills(sources, this.#reader)
     if (JSON.stringify(skills) === JSON.stringify(this.#skills)) return
     this.#skills = skills
     for (const dispose of this.#registered) await dispose()

@@ -1,6 +1,6 @@
 import type { Agent, ObjectSchema, PluginContext } from '../../api.ts'
 import { oneLine } from '../../core/protocol/text.ts'
-import { shelfFinder } from '../../machine/shelves.ts'
+import { promptFolderFinder } from '../../machine/prompt-folders.ts'
 import type { NamedAgent } from './named.ts'
 import { allowedProviders } from './provider.ts'
 import { spending } from './spending.ts'
@@ -23,11 +23,11 @@ const MAX_LISTED = 50
 /** Offers `subagent`, and tells the model of the agents that Markdown files describe. */
 export function apply(ctx: PluginContext, limits: SubagentLimits): void {
   const named = new Map<string, ReadonlyMap<string, NamedAgent>>()
-  const shelvesOf = shelfFinder('agents', ['.reprise', '.agents', '.claude'], ctx.host)
+  const foldersOf = promptFolderFinder('agents', ['.reprise', '.agents', '.claude'], ctx.host)
 
   async function find(agent: Agent): Promise<void> {
-    const shelves = shelvesOf(agent.cwd)
-    if (shelves.length > 0) named.set(agent.id, await (await import('./named.ts')).namedAgents(ctx, agent, shelves))
+    const sources = foldersOf(agent.cwd)
+    if (sources.length > 0) named.set(agent.id, await (await import('./named.ts')).namedAgents(ctx, agent, sources))
   }
 
   ctx.sessions.fold(spending)

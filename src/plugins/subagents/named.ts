@@ -5,8 +5,8 @@ import { closest } from '../../core/protocol/schema-wording.ts'
 import { oneLine } from '../../core/protocol/text.ts'
 import { isNameOf, namesOf } from '../../core/protocol/tool-spellings.ts'
 import { descriptionOf, field, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
-import { ShelfReader } from '../../machine/shelf-reader.ts'
-import type { Shelf } from '../../machine/shelves.ts'
+import { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'
+import type { PromptFolder } from '../../machine/prompt-folders.ts'
 
 /** An agent that a Markdown file describes. */
 export interface NamedAgent {
@@ -20,18 +20,18 @@ export interface NamedAgent {
 
 const MAX_NAME = 64
 
-/** The agents on `shelves`, by name. The nearest wins. */
+/** The agents in `sources`, by name. The nearest wins. */
 export async function namedAgents(
   ctx: PluginContext,
   agent: Agent,
-  shelves: readonly Shelf[],
+  sources: readonly PromptFolder[],
 ): Promise<Map<string, NamedAgent>> {
-  const reader = new ShelfReader(agent, () => ctx.get<PermissionsService>('permissions'))
+  const reader = new PromptFolderReader(agent, () => ctx.get<PermissionsService>('permissions'))
   const present = ctx.tools.offer(agent).tools.map(({ name }) => name)
   const agents = new Map<string, NamedAgent>()
-  for (const shelf of shelves) {
-    for (const file of reader.markdownIn(shelf.path)) {
-      await reader.read(shelf, file, (markdown) => {
+  for (const source of sources) {
+    for (const file of reader.markdownIn(source.path)) {
+      await reader.read(source, file, (markdown) => {
         const name = oneLine(textField(markdown, 'name') ?? basename(file).slice(0, -'.md'.length), MAX_NAME)
         const note = (words: string): void => reader.note(file, words)
         if (!agents.has(name)) agents.set(name, agentOf(markdown, present, note))

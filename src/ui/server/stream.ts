@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
-import { Bell } from '../../core/protocol/bell.ts'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { LiveEvent } from '../../core/protocol/events.ts'
+import { WakeUp } from '../../core/protocol/wake-up.ts'
 import { follow } from '../../history/follow.ts'
 import { SHELL_OUTPUT, type Transcript } from '../view/transcript.ts'
 import type { Standing } from './api.ts'
@@ -33,7 +33,7 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
   const { id, write } = request
   const over = new AbortController()
   const signal = AbortSignal.any([request.signal, over.signal])
-  const bell = new Bell()
+  const wakeUp = new WakeUp()
   const transcript = site.rooms.peek(id)?.transcript
   const live = transcript && !request.isReconnect ? liveSoFar(transcript) : []
   /** Live output must not pass the event that began its call. */
@@ -42,9 +42,9 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
     if (update.type === 'event') return
     if (update.type === 'live' && live.push(update.event) > LIVE_KEPT) live.shift()
     if (update.type === 'live') progress.due = Math.max(progress.sent, site.rooms.peek(id)?.transcript.seq ?? 0)
-    bell.ring()
+    wakeUp.notify()
   })
-  const timer = setInterval(bell.ring, LOOK_MS)
+  const timer = setInterval(wakeUp.notify, LOOK_MS)
 
   async function sendLog(): Promise<void> {
     let isCaughtUp = false
@@ -63,12 +63,12 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
       if (!last) await caughtUp()
       else await write(batch.map((event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`).join(''))
       progress.sent = last ? last.seq + 1 : Math.max(progress.sent, request.from)
-      if (live.length > 0) bell.ring()
+      if (live.length > 0) wakeUp.notify()
     }
   }
 
   async function sendRest(): Promise<void> {
-    for (let told = ''; !signal.aborted; await bell.wait(signal)) {
+    for (let told = ''; !signal.aborted; await wakeUp.wait(signal)) {
       const holder = await holderOf(site, id)
       const parked = holder === 'elsewhere' ? await site.approvals?.waiting(id) : undefined
       const standing: Standing = { holder, conversation: site.rooms.peek(id)?.status, parked }

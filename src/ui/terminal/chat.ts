@@ -3,21 +3,21 @@ import type { Conversation, Update } from '../conversation/conversation.ts'
 import { ChatView } from './chat-view.ts'
 import { Completer } from './completion.ts'
 import { promptDialog } from './dialogs/prompts.ts'
+import type { Display } from './display.ts'
 import type { History } from './history.ts'
 import type { Key } from './keys.ts'
-import { INVITATION } from './lobby.ts'
 import { ModeSwitch } from './mode-switch.ts'
 import type { Blocks } from './pager.ts'
 import type { Look } from './render/index.ts'
+import { expanded } from './render-cache.ts'
 import { showReplies } from './replies.ts'
 import type { Scene } from './scene.ts'
-import { expanded } from './sheets.ts'
-import type { Stage } from './stage.ts'
+import { INVITATION } from './start-scene.ts'
 import { footerLine, quitLine } from './status-lines.ts'
 import { loadedLines } from './welcome.ts'
 
 export interface ChatParts {
-  stage: Stage
+  display: Display
   conversation: Conversation
   history: History
   /** Fires when the program is ending. */
@@ -28,7 +28,7 @@ export interface ChatParts {
 /** The scene of an open conversation: it turns keys into its methods, and its updates into frames. */
 export class Chat implements Scene {
   readonly #parts: ChatParts
-  readonly #stage: Stage
+  readonly #display: Display
   readonly #conversation: Conversation
   readonly #modes: ModeSwitch
   #view: ChatView
@@ -37,13 +37,13 @@ export class Chat implements Scene {
   #asked: { id: number; withdraw: AbortController } | undefined
 
   constructor(parts: ChatParts) {
-    const { stage, conversation } = parts
+    const { display, conversation } = parts
     this.#parts = parts
-    this.#stage = stage
+    this.#display = display
     this.#conversation = conversation
-    this.#modes = new ModeSwitch(conversation, (error) => stage.fail(error))
+    this.#modes = new ModeSwitch(conversation, (error) => display.fail(error))
     this.#view = new ChatView(conversation)
-    stage.composer.completer = new Completer(conversation, () => stage.refresh())
+    display.composer.completer = new Completer(conversation, () => display.refresh())
     conversation.subscribe((update) => this.#update(update))
   }
 
@@ -79,12 +79,12 @@ export class Chat implements Scene {
   }
 
   key({ name }: Key): boolean {
-    const { composer } = this.#stage
+    const { composer } = this.#display
     const { status, transcript } = this.#conversation
     const mayQuit = this.#mayQuit
     this.#mayQuit = false
     if (name === 'shift+tab') this.#modes.next()
-    else if (name === 'ctrl+g') this.#editElsewhere().catch((error) => this.#stage.fail(error))
+    else if (name === 'ctrl+g') this.#editElsewhere().catch((error) => this.#display.fail(error))
     else if (name === 'escape') this.#takeBack(this.#conversation.stop())
     else if (name === 'alt+up' || (name === 'up' && composer.isEmpty && transcript.queued.length > 0)) {
       this.#takeBack(this.#conversation.withdraw())
@@ -100,11 +100,11 @@ export class Chat implements Scene {
   }
 
   submit(text: string, followUp: boolean): void {
-    void this.#send(text, followUp).catch((error) => this.#stage.fail(error))
+    void this.#send(text, followUp).catch((error) => this.#display.fail(error))
   }
 
   async #send(text: string, followUp: boolean): Promise<void> {
-    const { composer } = this.#stage
+    const { composer } = this.#display
     this.#modes.settle()
     const replies = await this.#conversation.submit(text, { followUp }).catch((error) => {
       composer.restore(text)
@@ -116,38 +116,38 @@ export class Chat implements Scene {
   }
 
   #takeBack(items: readonly InboxItem[]): void {
-    this.#stage.composer.restore(...items.map(({ content }) => content))
+    this.#display.composer.restore(...items.map(({ content }) => content))
   }
 
   async #editElsewhere(): Promise<void> {
     const { editElsewhere } = await import('./external-editor.ts')
-    const { stage, signal, conversation } = this.#parts
-    stage.leave()
+    const { display, signal, conversation } = this.#parts
+    display.leave()
     try {
-      stage.composer.text = await editElsewhere(stage.composer.text, conversation.childEnvironment(), signal)
+      display.composer.text = await editElsewhere(display.composer.text, conversation.childEnvironment(), signal)
     } finally {
-      if (!signal.aborted) stage.enter()
+      if (!signal.aborted) display.enter()
     }
   }
 
   #update({ type }: Update): void {
     if (type === 'status') this.#followPrompt()
     if (type === 'switched') this.#switched()
-    this.#stage.refresh()
+    this.#display.refresh()
   }
 
   #switched(): void {
-    const { stage, conversation } = this.#parts
+    const { display, conversation } = this.#parts
     const { status, transcript } = conversation
     if (status.id !== this.#view.id) {
       const title = transcript.entries.length > 0 ? `Session ${status.id}` : 'A new session'
-      stage.print(['', stage.look.theme.bold(`── ${title} ──`)])
+      display.print(['', display.look.theme.bold(`── ${title} ──`)])
       this.#view = new ChatView(conversation)
       if (transcript.entries.length > 0) return
     }
     conversation.loaded().then(
-      (loaded) => stage.print(['', ...loadedLines(loaded, stage.look)]),
-      (error) => stage.fail(error),
+      (loaded) => display.print(['', ...loadedLines(loaded, display.look)]),
+      (error) => display.fail(error),
     )
   }
 
@@ -157,9 +157,9 @@ export class Chat implements Scene {
     this.#asked?.withdraw.abort()
     this.#asked = prompt && { id: prompt.id, withdraw: new AbortController() }
     if (!prompt) return
-    this.#stage
+    this.#display
       .ask(promptDialog(prompt), this.#asked?.withdraw.signal)
       .then((answer) => answer && this.#conversation.answer(prompt.id, answer))
-      .catch((error) => this.#stage.fail(error))
+      .catch((error) => this.#display.fail(error))
   }
 }

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util'
 import type { Entry } from '../view/entries.ts'
 import { type Look, stableLines } from './render/index.ts'
-import { Sheets } from './sheets.ts'
+import { RenderCache } from './render-cache.ts'
 
 /** How much of a resumed session is printed. */
 const TAIL = { entries: 150, characters: 40_000 }
@@ -15,7 +15,7 @@ export class Feed {
   /** How much of the next entry has been given as final: `count` of these `lines`. */
   #given: { count: number; width: number; lines: readonly string[] } | undefined
   #stable = { stamp: '', count: 0 }
-  readonly #sheets = new Sheets()
+  readonly #renderCache = new RenderCache()
 
   constructor(entries: readonly Entry[]) {
     this.skipped = tailStart(entries)
@@ -26,14 +26,14 @@ export class Feed {
   finished(entries: readonly Entry[], look: Look): string[] {
     const parts: string[][] = []
     for (let entry = entries[this.#next]; entry; entry = entries[this.#next]) {
-      const lines = this.#sheets.of(entry, this.#previous, look)
+      const lines = this.#renderCache.of(entry, this.#previous, look)
       const from = this.#givenOf(lines, look.width)
       const count = entry.done ? lines.length : Math.max(from, this.#stableOf(entry, look))
       parts.push(lines.slice(from, count))
       this.#given = entry.done ? undefined : { count, width: look.width, lines }
       if (!entry.done) break
       if (lines.length > 0) this.#previous = entry
-      this.#sheets.forget(entry)
+      this.#renderCache.forget(entry)
       this.#next++
     }
     return parts.flat()
@@ -43,7 +43,7 @@ export class Feed {
   live(entries: readonly Entry[], look: Look, rows: number): string[] {
     let previous = this.#previous
     const parts = entries.slice(this.#next).map((entry, at) => {
-      const lines = this.#sheets.of(entry, previous, look)
+      const lines = this.#renderCache.of(entry, previous, look)
       if (lines.length > 0) previous = entry
       return lines.slice(Math.max(at === 0 ? (this.#given?.count ?? 0) : 0, lines.length - rows))
     })

@@ -7,7 +7,7 @@ import { Conversation, type ConversationOptions } from '../conversation/conversa
 import type { Item } from './dialogs/list.ts'
 import { picker } from './dialogs/picker.ts'
 import { keyDialog } from './dialogs/secret.ts'
-import type { Stage } from './stage.ts'
+import type { Display } from './display.ts'
 
 const DEMO: Item = { label: 'Take the demo', detail: 'a scripted model; needs no key' }
 
@@ -16,7 +16,7 @@ type Step = { model?: string; fallback?: string } | 'demo' | undefined
 
 /** Asks for keys and models until the conversation opens. `fault` is why it did not; any other is thrown again. */
 export async function firstRun(
-  stage: Stage,
+  display: Display,
   given: ConversationOptions,
   fault: unknown,
 ): Promise<Conversation | 'demo' | undefined> {
@@ -24,7 +24,7 @@ export async function firstRun(
   let fallback: string | undefined
   for (let error = fault; ; ) {
     if (!lacksModel(error)) throw error
-    const step = fallback ? { model: fallback } : await ask(stage, options, error)
+    const step = fallback ? { model: fallback } : await ask(display, options, error)
     if (step === undefined || step === 'demo') return step
     fallback = step.fallback
     if (step.model) options = { ...options, model: step.model }
@@ -36,13 +36,13 @@ export async function firstRun(
   }
 }
 
-async function ask(stage: Stage, options: ConversationOptions, error: unknown): Promise<Step> {
+async function ask(display: Display, options: ConversationOptions, error: unknown): Promise<Step> {
   const harness = await createHarness({ ...options, onWarning(): void {} })
   try {
     const isNew = !(options.model || options.resume || harness.config.model) && codeOf(error) === 'MISSING_KEY'
     const welcome = { level: 'info', text: 'Welcome. Reprise needs a model to work with.' } as const
-    stage.note(isNew && !hasProvider(harness) ? welcome : { level: 'warning', text: messageOf(error) })
-    return await (codeOf(error) === 'MISSING_KEY' ? askProvider(stage, harness) : askModel(stage, harness))
+    display.note(isNew && !hasProvider(harness) ? welcome : { level: 'warning', text: messageOf(error) })
+    return await (codeOf(error) === 'MISSING_KEY' ? askProvider(display, harness) : askModel(display, harness))
   } finally {
     await harness.close()
   }
@@ -52,7 +52,7 @@ function hasProvider({ runtime: { providers } }: Harness): boolean {
   return providers.ids().some((id) => providers.isSetUp(id))
 }
 
-async function askProvider(stage: Stage, harness: Harness): Promise<Step> {
+async function askProvider(display: Display, harness: Harness): Promise<Step> {
   const { providers } = harness.runtime
   const running: Item[] = (await localModels(providers)).map((label) => ({
     label,
@@ -64,26 +64,26 @@ async function askProvider(stage: Stage, harness: Harness): Promise<Step> {
   }))
   const title = running.length > 0 ? 'Choose a local model, or a provider' : 'Choose a provider'
   for (;;) {
-    const choice = await stage.ask(picker<Item>(title, [...running, ...items, DEMO]))
+    const choice = await display.ask(picker<Item>(title, [...running, ...items, DEMO]))
     if (!choice || choice === DEMO) return choice && 'demo'
-    if (running.includes(choice)) return chosen(stage, harness, choice)
+    if (running.includes(choice)) return chosen(display, harness, choice)
     const id = choice.label
     if (PRESETS[id]?.local) {
-      const step = await askModel(stage, harness, id)
+      const step = await askModel(display, harness, id)
       if (step) return step
       continue
     }
     const check = (key: string, signal: AbortSignal): ReturnType<typeof logIn> => logIn(harness, id, key, { signal })
-    const login = await stage.ask(keyDialog(id, check, () => stage.refresh()))
+    const login = await display.ask(keyDialog(id, check, () => display.refresh()))
     if (!login) continue
-    stage.note({ level: 'info', text: `The key for ${id} is valid, and stored in ${login.file}.` })
-    for (const text of login.warnings) stage.note({ level: 'warning', text })
+    display.note({ level: 'info', text: `The key for ${id} is valid, and stored in ${login.file}.` })
+    for (const text of login.warnings) display.note({ level: 'warning', text })
     const { defaultModel } = providers.access(id)
     return { fallback: defaultModel && `${id}/${defaultModel}` }
   }
 }
 
-async function askModel(stage: Stage, harness: Harness, provider?: string): Promise<Step> {
+async function askModel(display: Display, harness: Harness, provider?: string): Promise<Step> {
   const known = (await listModels(harness)).filter((each) => each.provider === (provider ?? each.provider))
   const typed = (text: string): Item[] =>
     text && (provider || /.\/./.test(text))
@@ -91,11 +91,11 @@ async function askModel(stage: Stage, harness: Harness, provider?: string): Prom
       : []
   const title = provider ? `Type the name of a model that ${provider} serves` : 'Choose a model, or type PROVIDER/MODEL'
   const items = known.map(({ id }) => ({ label: id }))
-  const choice = await stage.ask(picker<Item>(title, items, typed))
-  return choice && chosen(stage, harness, choice)
+  const choice = await display.ask(picker<Item>(title, items, typed))
+  return choice && chosen(display, harness, choice)
 }
 
-function chosen(stage: Stage, { home }: Harness, { label }: Item): Step {
-  stage.note({ level: 'info', text: `To keep it, put "model: ${label}" in ${home}/config.yml.` })
+function chosen(display: Display, { home }: Harness, { label }: Item): Step {
+  display.note({ level: 'info', text: `To keep it, put "model: ${label}" in ${home}/config.yml.` })
   return { model: label }
 }

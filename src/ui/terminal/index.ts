@@ -5,12 +5,12 @@ import { within } from '../../core/protocol/signals.ts'
 import { printable } from '../../core/protocol/text.ts'
 import type { Conversation } from '../conversation/conversation.ts'
 import { Chat } from './chat.ts'
+import { Display } from './display.ts'
 import { watchExits } from './exits.ts'
 import { History } from './history.ts'
-import { Lobby } from './lobby.ts'
 import { open } from './opening.ts'
 import { ready, themeFor, wrap } from './render/index.ts'
-import { Stage } from './stage.ts'
+import { StartScene } from './start-scene.ts'
 import { divertOutput } from './stray-output.ts'
 import { Terminal } from './terminal.ts'
 import { loadedLines, titleLines } from './welcome.ts'
@@ -38,8 +38,8 @@ interface Ending {
 export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Promise<number> {
   const { cwd, home = homeOf(process.env) } = harness
   const terminal = new Terminal(process.env)
-  const lobby = new Lobby(cwd)
-  const stage = new Stage(terminal, themeFor(process.env), lobby)
+  const startScene = new StartScene(cwd)
+  const display = new Display(terminal, themeFor(process.env), startScene)
   const history = new History(home, cwd)
   const over = new AbortController()
   const ended = new Promise<Ending>((resolve) =>
@@ -50,37 +50,37 @@ export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Pro
 
   async function start(): Promise<void> {
     await nextPoll()
-    for (const text of history.read()) stage.composer.remember(text)
-    const opened = await open(stage, { ...harness, cwd, home, resume, channel: 'terminal' })
+    for (const text of history.read()) display.composer.remember(text)
+    const opened = await open(display, { ...harness, cwd, home, resume, channel: 'terminal' })
     if (opened === undefined || opened === 'demo') return end(opened ?? 0)
     conversation = opened
     const [loaded] = await Promise.all([opened.loaded(), ready()])
     if (over.signal.aborted) return
-    stage.print(loadedLines(loaded, stage.look))
-    stage.scene = new Chat({ stage, conversation, history, signal: over.signal, quit: () => end(0) })
-    for (const { content, followUp } of lobby.waiting) stage.scene.submit(content, followUp)
+    display.print(loadedLines(loaded, display.look))
+    display.scene = new Chat({ display, conversation, history, signal: over.signal, quit: () => end(0) })
+    for (const { content, followUp } of startScene.waiting) display.scene.submit(content, followUp)
   }
 
-  lobby.onKey = ({ name }) => {
-    const { composer } = stage
-    if (name === 'escape') composer.restore(...lobby.waiting.splice(0).map(({ content }) => content))
+  startScene.onKey = ({ name }) => {
+    const { composer } = display
+    if (name === 'escape') composer.restore(...startScene.waiting.splice(0).map(({ content }) => content))
     else if (name === 'ctrl+c' && !composer.isEmpty) composer.text = ''
     else if (name === 'ctrl+c' || (name === 'ctrl+d' && composer.isEmpty)) end(0)
     else return false
     return true
   }
-  if (prompt) lobby.submit(prompt, false)
+  if (prompt) startScene.submit(prompt, false)
   const unwatch = watchExits({
     leave: end,
-    warn: (text) => stage.note({ level: 'warning', text }),
+    warn: (text) => display.note({ level: 'warning', text }),
     restore: () => terminal.release(),
     isLent: () => !terminal.held,
   })
-  const undivert = divertOutput((text) => stage.note({ level: 'info', text }))
+  const undivert = divertOutput((text) => display.note({ level: 'info', text }))
   let ending: Ending
   try {
-    stage.print(titleLines(stage.look))
-    stage.enter()
+    display.print(titleLines(display.look))
+    display.enter()
     const started = start()
     ending = await Promise.race([ended, started.then(() => ended)])
     await within(started, OPENING_MS).catch(() => {})
@@ -89,8 +89,8 @@ export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Pro
     terminal.onKey = ({ name }) => name === 'ctrl+c' && process.kill(process.pid, 'SIGINT')
     try {
       await conversation?.close()
-      if (conversation?.transcript.entries.length) stage.print(['', ...farewell(conversation.status.id, stage)])
-      stage.leave()
+      if (conversation?.transcript.entries.length) display.print(['', ...farewell(conversation.status.id, display)])
+      display.leave()
     } finally {
       terminal.release()
       undivert()
@@ -101,6 +101,6 @@ export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Pro
   return ending.status === 'demo' ? demo() : ending.status
 }
 
-function farewell(id: string, { look: { theme, width } }: Stage): string[] {
+function farewell(id: string, { look: { theme, width } }: Display): string[] {
   return wrap(`${theme.dim('To go on:')} reprise -r ${id}`, width)
 }

@@ -2,12 +2,12 @@ import type { Conversation } from '../conversation/conversation.ts'
 import type { Reply } from '../view/exchange.ts'
 import { picker } from './dialogs/picker.ts'
 import { keyDialog } from './dialogs/secret.ts'
+import type { Display } from './display.ts'
 import { renderReply } from './render/index.ts'
-import type { Stage } from './stage.ts'
 import { KEYS } from './welcome.ts'
 
 interface Surroundings {
-  stage: Stage
+  display: Display
   conversation: Conversation
   quit(): void
 }
@@ -18,20 +18,20 @@ export async function showReplies(replies: readonly Reply[], around: Surrounding
 }
 
 /** Gives the replies that follow from this one. */
-async function show(reply: Reply, { stage, conversation, quit }: Surroundings): Promise<Reply[] | void> {
+async function show(reply: Reply, { display, conversation, quit }: Surroundings): Promise<Reply[] | void> {
   switch (reply.kind) {
     case 'menu': {
-      const choice = await stage.ask(picker(reply.title, reply.choices))
+      const choice = await display.ask(picker(reply.title, reply.choices))
       return choice && conversation.submit(choice.command)
     }
     case 'key': {
       const check = (key: string, signal: AbortSignal): Promise<Reply[]> =>
         conversation.logIn(reply.provider, key, signal)
-      return stage.ask(keyDialog(reply.provider, check, () => stage.refresh()))
+      return display.ask(keyDialog(reply.provider, check, () => display.refresh()))
     }
     case 'draft':
-      stage.composer.restore(reply.text)
-      return stage.refresh()
+      display.composer.restore(reply.text)
+      return display.refresh()
     case 'keys':
       return [KEYS]
     case 'quit':
@@ -39,6 +39,6 @@ async function show(reply: Reply, { stage, conversation, quit }: Surroundings): 
     case 'text':
     case 'table':
     case 'diff':
-      return stage.print(['', ...renderReply(reply, stage.look)])
+      return display.print(['', ...renderReply(reply, display.look)])
   }
 }

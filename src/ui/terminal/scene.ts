@@ -2,7 +2,7 @@ import type { Key } from './keys.ts'
 import type { Blocks } from './pager.ts'
 import type { Look } from './render/index.ts'
 
-/** What the stage shows around the editor, and where input goes: the lobby at first, and then the chat. */
+/** What the display shows around the editor, and where input goes: the start scene at first, and then the chat. */
 export interface Scene {
   readonly cwd: string
   readonly placeholder: string

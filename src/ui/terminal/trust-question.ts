@@ -2,13 +2,13 @@ import type { Trust } from '../../app/trust.ts'
 import { trustAccount } from '../../app/trust-account.ts'
 import { recordTrust } from '../../app/trust-store.ts'
 import { Decision } from './dialogs/decision.ts'
+import type { Display } from './display.ts'
 import { wrap } from './render/index.ts'
-import type { Stage } from './stage.ts'
 
 /** Shows what a project's config would do, and records the trust if it is given. */
-export async function askTrust(stage: Stage, found: Trust, home: string, cwd: string): Promise<void> {
+export async function askTrust(display: Display, found: Trust, home: string, cwd: string): Promise<void> {
   const title = found.status === 'changed' ? 'This project has changed. Trust it again?' : 'Trust this project?'
-  const trusted = await stage.ask<boolean>(
+  const trusted = await display.ask<boolean>(
     (done) =>
       new Decision({
         body: ({ theme, width }) =>

@@ -6,7 +6,7 @@ import { queuedLines } from './status-lines.ts'
 export const INVITATION = 'Give a task · / commands · @ files · ! shell'
 
 /** The scene until the session is open. What is sent meanwhile waits here. */
-export class Lobby implements Scene {
+export class StartScene implements Scene {
   readonly cwd: string
   readonly placeholder = INVITATION
   readonly isMoving = false

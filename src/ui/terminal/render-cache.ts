@@ -7,7 +7,7 @@ import { type Look, renderEntry, renderNote } from './render/index.ts'
 const CLOCK_MS = 100
 
 /** Renderings of entries, each kept for as long as it holds. */
-export class Sheets {
+export class RenderCache {
   readonly #kept = new Map<Entry, { stamp: string; lines: string[] }>()
 
   of(entry: Entry, previous: Entry | undefined, look: Look): string[] {
@@ -27,7 +27,7 @@ export class Sheets {
 
 /** The whole of a transcript with nothing folded, for the pager. */
 export function expanded(entries: readonly Entry[]): Blocks {
-  const [alone, placed] = [new Sheets(), new Sheets()]
+  const [alone, placed] = [new RenderCache(), new RenderCache()]
   return {
     get length() {
       return entries.length

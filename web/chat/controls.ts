@@ -16,7 +16,7 @@ interface Opened {
 }
 
 /** What a person can do to a session. No action rejects: a failure becomes a reply. */
-export interface Desk {
+export interface Controls {
   draft: Draft
   replies: readonly Reply[]
   /** Absent until the session is open here. */
@@ -36,7 +36,7 @@ export interface Desk {
 /** The replies of a command that led to another session, until that is shown. */
 const carried = new Map<string, Reply[]>()
 
-export function useDesk({ id, standing }: Feed): Desk {
+export function useControls({ id, standing }: Feed): Controls {
   const path = `/sessions/${id}`
   const [draft, setDraft] = useState(() => draftOf(id))
   const [replies, show] = useState<readonly Reply[]>(carried.get(id) ?? [])

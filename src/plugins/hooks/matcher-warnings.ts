@@ -4,9 +4,9 @@ import { namesOf } from '../../core/protocol/tool-spellings.ts'
 import { type Hook, plainNames } from './table.ts'
 
 /** A warning for each matcher that seems meant for one of `tools`, and misses it. */
-export function matcherSlips(table: readonly Hook[], tools: readonly string[]): string[] {
+export function matcherWarnings(table: readonly Hook[], tools: readonly string[]): string[] {
   const known = tools.flatMap(namesOf)
-  const slips = table.flatMap(({ event, matcher, written }) => {
+  const warnings = table.flatMap(({ event, matcher, written }) => {
     if (!matcher || event === 'SessionStart') return []
     const misses = (name: string): boolean => !known.some((each) => each.toLowerCase() === name.toLowerCase())
     const advice = plainNames(written)
@@ -14,7 +14,7 @@ export function matcherSlips(table: readonly Hook[], tools: readonly string[]): 
       .map((name) => forName(name, known)) ?? [forRule(written, matcher)]
     return advice.flatMap((words) => (words ? `A ${event} hook's matcher ${words}` : []))
   })
-  return [...new Set(slips)]
+  return [...new Set(warnings)]
 }
 
 /** A name that is like no other may be a tool of another harness, or of a server that is not up yet. */

@@ -15,7 +15,7 @@ type Draft = EventDraft | Pick<SessionEvent & { ignorable: true }, 'type' | 'dat
 const MAKES_MESSAGE = ['user/message', 'assistant/message', 'tool/result', 'compaction/summary']
 
 /** Copies the surviving events of a damaged log into a new one, bridging each gap so that the protocol holds. */
-export class Mender {
+export class LogRebuilder {
   state: SessionState = EMPTY
   /** Sound events that make no sense without a lost one, such as the result of a lost call. */
   orphans = 0

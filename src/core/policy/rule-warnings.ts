@@ -2,21 +2,21 @@ import { closest } from '../protocol/schema-wording.ts'
 import { isNameOf } from '../protocol/tool-spellings.ts'
 import { ACTIONS, type ParsedRule } from './rules.ts'
 
-type Slip = readonly [sign: RegExp, advice: string]
+type Mistake = readonly [sign: RegExp, advice: string]
 
-const LIST: Slip = [/\)[\s,;]+[\w-]+\(|, /, 'give each rule by itself']
-const QUOTED: Slip = [/^(["']).*\1$/s, 'leave out the quotes']
+const LIST: Mistake = [/\)[\s,;]+[\w-]+\(|, /, 'give each rule by itself']
+const QUOTED: Mistake = [/^(["']).*\1$/s, 'leave out the quotes']
 
-const PATH_SLIPS: readonly Slip[] = [
+const PATH_MISTAKES: readonly Mistake[] = [
   LIST,
   QUOTED,
   [/^\$(?:[A-Z_]+|\{\w+\})(?:\/|$)/, 'variables are not expanded. Start the path with ~/ or /'],
   [/\\\w/, 'separate folders with /'],
 ]
 
-const SLIPS = new Map<string, readonly Slip[]>([
-  ['read', PATH_SLIPS],
-  ['write', PATH_SLIPS],
+const MISTAKES = new Map<string, readonly Mistake[]>([
+  ['read', PATH_MISTAKES],
+  ['write', PATH_MISTAKES],
   ['fetch', [LIST, QUOTED, [/[\s,]/, LIST[1]]]],
   [
     'bash',
@@ -33,8 +33,8 @@ const SLIPS = new Map<string, readonly Slip[]>([
  * What to change in a rule that is well formed, but is unlikely to match what its writer meant. It is only advice: a
  * file or a quoted argument can be spelt in any of these ways.
  */
-export function slipIn({ name, pattern }: ParsedRule, tools: () => readonly string[]): string | undefined {
-  if (pattern !== undefined && SLIPS.has(name)) return SLIPS.get(name)?.find(([sign]) => sign.test(pattern))?.[1]
+export function ruleWarning({ name, pattern }: ParsedRule, tools: () => readonly string[]): string | undefined {
+  if (pattern !== undefined && MISTAKES.has(name)) return MISTAKES.get(name)?.find(([sign]) => sign.test(pattern))?.[1]
   // A server's tools may not be known yet.
   if (/^mcp__|\*/.test(name) || ACTIONS.includes(name)) return undefined
   const names = tools().map((tool) => tool.toLowerCase())

@@ -7,7 +7,7 @@ import type { ToolSeams } from './seams.ts'
 import type { Slots } from './slots.ts'
 
 /** All that the pipeline needs of the session that it runs calls for. */
-export interface Stage {
+export interface CallSession {
   readonly journal: Journal
   readonly hooks: Pick<Hooks<ToolSeams>, 'gate' | 'ask' | 'waterfall' | 'emit' | 'isHeard'>
   readonly tools: ToolRegistry

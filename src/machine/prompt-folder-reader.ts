@@ -5,14 +5,14 @@ import { messageOf } from '../core/protocol/errors.ts'
 import type { PermissionsService } from '../core/protocol/services.ts'
 import { type Markdown, readMarkdown } from './front-matter.ts'
 import { displayPath, realPath } from './paths.ts'
+import type { PromptFolder } from './prompt-folders.ts'
 import { isProjectFile } from './repository.ts'
-import type { Shelf } from './shelves.ts'
 
 /** Also what ends a loop of symlinks. */
 const MAX_DEPTH = 3
 
-/** Reads shelves for one session. What cannot be used is skipped, with one notice. */
-export class ShelfReader {
+/** Reads folders of skills, commands or agents for one session. What cannot be used is skipped, with one notice. */
+export class PromptFolderReader {
   readonly #agent: Agent
   readonly #permissions: () => PermissionsService | undefined
   readonly #notices = new Set<string>()
@@ -41,11 +41,11 @@ export class ShelfReader {
   }
 
   /** What `interpret` makes of a file. Nothing if it throws, or if permissions keep the file from being read. */
-  async read<T>(shelf: Shelf, file: string, interpret: (markdown: Markdown) => T): Promise<T | undefined> {
+  async read<T>(source: PromptFolder, file: string, interpret: (markdown: Markdown) => T): Promise<T | undefined> {
     const isHidden = this.#permissions()?.hidden(this.#agent)
     try {
       if (isHidden?.(file) || isHidden?.(realPath(file))) return undefined
-      if (escapes(shelf, file)) throw new Error("it is a symlink that leads out of the repository's files")
+      if (escapes(source, file)) throw new Error("it is a symlink that leads out of the repository's files")
       return interpret(await readMarkdown(file))
     } catch (error) {
       this.skip(file, error)
@@ -67,6 +67,6 @@ export class ShelfReader {
 }
 
 /** A cloned repository must not be able to send the user's other files to a provider. */
-function escapes({ root }: Shelf, file: string): boolean {
+function escapes({ root }: PromptFolder, file: string): boolean {
   return root !== undefined && ![file, dirname(file)].every((path) => isProjectFile(realPath(path), root))
 }

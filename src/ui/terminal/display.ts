@@ -15,7 +15,7 @@ const FRAME_MS = 25
 const TICK_MS = 100
 
 /** Lays out the screen, and gives each key to whoever has the focus: the pager, a dialog, the scene or the draft. */
-export class Stage {
+export class Display {
   readonly composer: Composer
   scene: Scene
   readonly #terminal: Terminal
