@@ -126,7 +126,7 @@ test('a deep .mcp.json and a deep skill are left out, and the run goes on', asyn
   w.write('.agents/skills/a/SKILL.md', `---\ndescription: ${nested(100_000)}\n---\nBody`)
   w.model.push({ text: 'Done.' })
   const { code, stderr } = await w.cli('run', 'Go.')
-  expect(stderr).toContain('.mcp.json nests more than 128 levels')
+  expect(stderr).toContain('.mcp.json:1 nests more than 128 levels')
   expect(stderr).toContain('SKILL.md was skipped: its front matter nests more than 128 levels')
   expect(code).toBe(0)
 })
