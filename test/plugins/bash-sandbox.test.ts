@@ -65,7 +65,7 @@ describeWith(BUBBLEWRAP, 'bash in the sandbox', () => {
     ]
     const command = `curl -s ${open.noServers.OLLAMA_HOST}`
     expect(await closed.call('bash', { command })).toMatchObject({ isError: true })
-    expect(await open.call('bash', { command })).toMatchObject({ isError: false })
+    expect(await open.call('bash', { command })).toMatchObject({ isError: false, content: '(no output)' })
   })
 
   test('a configured path that can have no effect gets a warning', async () => {
