@@ -18,7 +18,6 @@ import {
   mirrorsIn,
   RepositoryMirror,
   type RepositoryState,
-  run,
   stateOf,
 } from './repositories.ts'
 import type { Rest } from './snapshot.ts'
@@ -128,7 +127,7 @@ export class Keeper {
   async #update(rest: Rest, vault?: string): Promise<string[]> {
     this.#odd = this.#oddIn(rest)
     const roots = [...this.#odd, ...rest.large.map(rawOf)]
-    const { skipped, unkept } = await run(this.#files.update(roots, vault && rawOf(filesIn(vault))))
+    const { skipped, unkept } = await this.#files.update(roots, vault && rawOf(filesIn(vault)))
     this.unkept = unkept.map(textOf)
     const met = [...rest.special, ...skipped.map(textOf)]
     return met.filter((path) => this.#isGitDir(path)).map((path) => join(this.#store.site.cwd, path))

@@ -1,5 +1,6 @@
 // What is too dear to copy is kept against removal by a hard link. All paths here are raw.
 import { linkSync, mkdirSync, type Stats, utimesSync } from 'node:fs'
+import { setImmediate } from 'node:timers/promises'
 import { codeOf } from '../../../core/protocol/errors.ts'
 import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
 import { isFresh } from './disk.ts'
@@ -15,7 +16,7 @@ export interface Manner {
 }
 
 /** What one pass found. */
-export interface Pass {
+interface Pass {
   /** Where what has gone or been replaced is moved to. Without it, that is dropped, as is all that is no longer wanted. */
   vault?: string
   skipped: string[]
@@ -52,8 +53,18 @@ export class Mirror {
     this.#manner = manner
   }
 
-  /** Brings `roots` up to date, and pauses after each folder. */
-  *update(roots: readonly string[], vault?: string): Generator<void, Pass> {
+  /** Brings `roots` up to date. Other work gets a turn now and then. */
+  async update(roots: readonly string[], vault?: string): Promise<Pass> {
+    const steps = this.#steps(roots, vault)
+    for (let folders = 1; ; folders++) {
+      const step = steps.next()
+      if (step.done) return step.value
+      if (folders % 64 === 0) await setImmediate()
+    }
+  }
+
+  /** Pauses after each folder that had changed. */
+  *#steps(roots: readonly string[], vault?: string): Generator<void, Pass> {
     const pass: Pass = { vault, skipped: [], unkept: [], hasChanged: false, room: ROOM }
     if (this.#manner.accumulates) pass.room = Infinity
     if (roots.length > 0 && !statsAt(this.to)) mkdirSync(bytesOf(this.to), { recursive: true, mode: 0o700 })
@@ -98,11 +109,11 @@ export class Mirror {
       pass.hasChanged = true
       if (!kept) makeFolder(target, stats)
       const present = new Set(kept && entriesAt(target).map(({ name }) => below(path, name)))
-      for (const file of [...files, ...links]) {
+      for (const [at, file] of [...files, ...links].entries()) {
         const wasThere = present.delete(file)
         if (wasThere && (this.#manner.accumulates || !this.#settle(file, pass) || statsAt(`${this.to}/${file}`)))
           continue
-        if (!this.#keep(file, !links.includes(file))) pass.unkept.push(file)
+        if (!this.#keep(file, at < files.length)) pass.unkept.push(file)
       }
       for (const folder of folders) present.delete(folder)
       for (const gone of this.#manner.accumulates ? [] : present) this.#release(gone, pass)

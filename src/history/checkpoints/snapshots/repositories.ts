@@ -2,14 +2,13 @@
 import { execFile } from 'node:child_process'
 import { mkdirSync, type Stats } from 'node:fs'
 import { join, relative } from 'node:path'
-import { setImmediate } from 'node:timers/promises'
 import { sha256 } from '../../../core/protocol/hash.ts'
 import { entryAt, namesIn, stampOf } from '../../../machine/files.ts'
 import { git } from '../../../machine/git.ts'
 import { findProgram } from '../../../machine/process/find-program.ts'
 import { spared } from '../../../machine/sandbox/spared.ts'
 import { headOf } from './git-index.ts'
-import { Mirror, type Pass } from './mirror.ts'
+import { Mirror } from './mirror.ts'
 import type { ObjectStore, Site } from './object-store.ts'
 import { copyTree, rawOf, textOf } from './raw.ts'
 import { type Ref, refsIn } from './refs.ts'
@@ -21,8 +20,9 @@ export interface RepositoryState {
   outer?: string
   inode: number
   head?: string
-  /** Of the objects that hold `head`, and of the folders that change when a ref is made or deleted. */
+  /** Of the folders that hold the object of `head`. With no commit yet, whether there is an index. */
   stamp: string
+  /** Of the folders that change when a ref is made or deleted. */
   refsStamp: string
 }
 
@@ -32,7 +32,7 @@ const REPLACED = /(^|\/)(index|.*\.sample)$|^(modules\/.+\/)?(logs\/)?refs\/(?!s
 const MANY_LOOSE = 40
 const REST_MS = 100
 
-/** Keeps one git dir, in `folder`. */
+/** Keeps one git dir, in the store. */
 export class RepositoryMirror {
   readonly gitDir: string
   /** Whether all of it is kept, or will be before a command can remove it. */
@@ -74,7 +74,7 @@ export class RepositoryMirror {
   async update(canSpare: boolean): Promise<void> {
     if (!stateOf(this.gitDir)) return
     mkdirSync(this.#pool, { recursive: true, mode: 0o700 })
-    const { skipped, unkept, hasChanged } = await run(this.#files.update(['']))
+    const { skipped, unkept, hasChanged } = await this.#files.update([''])
     if (hasChanged || this.#isNew) {
       this.#due = skipped.filter((path) => OBJECTS.test(path))
       this.isWhole = unkept.length === 0
@@ -128,7 +128,7 @@ export class RepositoryMirror {
     this.#linking = this.#linking.then(async () => {
       const isLinked = due.includes('objects') && (await this.#linkAtOnce())
       const rest = isLinked ? due.filter((path) => path !== 'objects') : due
-      const pass = await run(this.#objects.update(rest)).catch(() => undefined)
+      const pass = await this.#objects.update(rest).catch(() => undefined)
       this.isWhole &&= pass?.unkept.length === 0
       if (!this.#due) spared.delete(join(this.gitDir, 'objects'))
     })
@@ -170,13 +170,4 @@ export async function isDestroyed({ gitDir, head, stamp }: RepositoryState, { en
   if (!now || !head) return !now || (stamp === 'true' && now.stamp === 'false')
   const options = { cwd: gitDir, env: { PATH: env.PATH ?? '' }, timeoutMs: 60_000 }
   return now.stamp !== stamp && (await git(['--git-dir=.', 'cat-file', '-e', head], options)) === undefined
-}
-
-/** Runs an update to its end. */
-export async function run(update: Generator<void, Pass>): Promise<Pass> {
-  for (let folders = 1; ; folders++) {
-    const step = update.next()
-    if (step.done) return step.value
-    if (folders % 64 === 0) await setImmediate()
-  }
 }
