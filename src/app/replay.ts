@@ -58,6 +58,8 @@ export async function replay(name: string, options: ReplayOptions = {}): Promise
 export async function assertReplays(name: string, options?: ReplayOptions): Promise<ReplayReport> {
   const report = await replay(name, options)
   if (!report.matches) throw new RepriseError('REPLAY_DIVERGED', describeReplay(report))
+  // A test that passed without running the plugin that it is about could never fail.
+  if (report.notRun) throw new RepriseError('USAGE', describeReplay(report))
   return report
 }
 

@@ -63,7 +63,11 @@ async function noting(...more) {
     wire.delta({ content: text })
     wire.finish()
   }
-  const plugins = [{ name: 'notes', apply }, { name: 'split', apply: (ctx) => ctx.on('llm/stream', split) }, ...more]
+  const plugins = [
+    { name: 'notes', apply },
+    { name: 'split', apply: (ctx) => ctx.on('llm/stream', split) },
+    ...more,
+  ].map((plugin) => ({ ...plugin, replay: 'pure' }))
   const w = await world({ plugins, store: memoryStore() })
   const replies = async () => (await w.events('assistant/message')).map(({ data }) => data.blocks)
   const told = async () => (await w.events('user/message')).filter(({ data }) => data.source === 'plugin:text-calls')

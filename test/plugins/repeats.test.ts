@@ -14,7 +14,7 @@ describe('calls', () => {
   /** Runs `steps` with a tool `act`, which gives `outcome(n, args)` for its nth call. */
   async function acting(steps, outcome, config = {}) {
     let calls = 0
-    const plugins = [toolPlugin('act', { execute: (args) => outcome(calls++, args) })]
+    const plugins = [{ ...toolPlugin('act', { execute: (args) => outcome(calls++, args) }), replay: 'pure' }]
     const w = await world({ plugins, config: { plugins: [{ id: 'repeats', config }] } })
     const result = await w.run('Go.', [...steps, DONE])
     return { w, plugins, result, calls }
