@@ -1,5 +1,12 @@
-import type { JsonObject, Offer, PluginContext, ReplayService, Tool, ToolInfo } from '../api.ts'
-import { count } from '../core/protocol/text.ts'
+import {
+  count,
+  type JsonObject,
+  type Offer,
+  type PluginContext,
+  type ReplayService,
+  type Tool,
+  type ToolInfo,
+} from '../api.ts'
 
 export const name = 'deferred-tools'
 export const replay = 'pure'

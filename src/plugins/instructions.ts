@@ -2,16 +2,19 @@ import { existsSync, type Stats } from 'node:fs'
 import { basename, dirname, join, relative, resolve } from 'node:path'
 import {
   type Agent,
+  decodeText,
+  encodingOf,
   type Fold,
   type InventoryService,
+  isBinary,
   isPathIntent,
   isWithin,
   messageOf,
+  NOT_UTF8,
   type PermissionsService,
   type PluginContext,
 } from '../api.ts'
 import { wellFormed } from '../core/protocol/text.ts'
-import { decodeText, encodingOf, isBinary, NOT_UTF8 } from '../machine/encoding.ts'
 import { kindOf, readStart, stampOf } from '../machine/files.ts'
 import { visibleTarget } from '../machine/inspect.ts'
 import { displayPath, realPath } from '../machine/paths.ts'

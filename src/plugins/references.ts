@@ -1,10 +1,22 @@
 import { readdirSync, type Stats } from 'node:fs'
 import { join, resolve } from 'node:path'
-import type { Claimed, ImageRef, Moment, PermissionsService, PluginContext } from '../api.ts'
-import { isWithin, messageOf } from '../api.ts'
+import {
+  type Claimed,
+  compareText,
+  count,
+  decodeText,
+  encodingOf,
+  head,
+  type ImageRef,
+  isBinary,
+  isWithin,
+  type Moment,
+  messageOf,
+  NOT_UTF8,
+  type PermissionsService,
+  type PluginContext,
+} from '../api.ts'
 import { isUsers } from '../core/protocol/inbox.ts'
-import { compareText, count, head } from '../core/protocol/text.ts'
-import { decodeText, encodingOf, isBinary, NOT_UTF8 } from '../machine/encoding.ts'
 import { kindOf, readStart } from '../machine/files.ts'
 import { describeImage, fitImage, looksLikeImage, MAX_IMAGE_BYTES } from '../machine/images.ts'
 import { visibleTarget } from '../machine/inspect.ts'

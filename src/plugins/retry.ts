@@ -1,6 +1,5 @@
-import { type Agent, giveUp, type ObjectSchema, type PluginContext } from '../api.ts'
+import { type Agent, giveUp, MAX_DELAY_MS, type ObjectSchema, type PluginContext } from '../api.ts'
 import { RETRY_DEFAULTS, Retries, type RetryConfig } from '../core/protocol/retries.ts'
-import { MAX_DELAY_MS } from '../core/protocol/signals.ts'
 
 const milliseconds = (key: keyof typeof RETRY_DEFAULTS, description: string) =>
   ({ type: 'integer', minimum: 0, maximum: MAX_DELAY_MS, default: RETRY_DEFAULTS[key], description }) as const

@@ -1,5 +1,4 @@
-import type { PluginContext } from '../api.ts'
-import { sleep } from '../core/protocol/signals.ts'
+import { type PluginContext, sleep } from '../api.ts'
 
 export const name = 'tool-retry'
 export const replay = 'pure'

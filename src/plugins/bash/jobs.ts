@@ -1,6 +1,4 @@
-import { type Agent, type Fold, ToolError } from '../../api.ts'
-import { untilAborted } from '../../core/protocol/signals.ts'
-import { head } from '../../core/protocol/text.ts'
+import { type Agent, type Fold, head, ToolError, untilAborted } from '../../api.ts'
 import type { Started } from '../../machine/command.ts'
 import { Job } from './job.ts'
 import type { JobEntry, JobLog } from './job-log.ts'

@@ -1,4 +1,4 @@
-import { isRecord } from '../../core/protocol/json.ts'
+import { isRecord } from '../../api.ts'
 import { referredTo } from '../../core/protocol/json-pointer.ts'
 
 /** Past this, a schema is nested deeper than a reader could use. */

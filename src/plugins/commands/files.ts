@@ -1,7 +1,6 @@
 import { relative } from 'node:path'
-import type { Agent, Disposer, PermissionsService, PluginContext } from '../../api.ts'
+import { type Agent, type Disposer, oneLine, type PermissionsService, type PluginContext } from '../../api.ts'
 import { isCommandName } from '../../core/protocol/slash.ts'
-import { oneLine } from '../../core/protocol/text.ts'
 import { descriptionOf, type Markdown } from '../../machine/front-matter.ts'
 import { withArguments } from '../../machine/prompt-arguments.ts'
 import { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'

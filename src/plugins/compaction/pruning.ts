@@ -1,5 +1,4 @@
-import type { Agent, CallResult, Message } from '../../api.ts'
-import { count, head, tail } from '../../core/protocol/text.ts'
+import { type Agent, type CallResult, count, head, type Message, tail } from '../../api.ts'
 import { contentTokens } from './gauge.ts'
 
 /** Output of more characters than this is worth a pointer. */

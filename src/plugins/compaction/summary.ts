@@ -1,7 +1,5 @@
-import { type Message, ModelError, type Moment } from '../../api.ts'
+import { head, type Message, ModelError, type Moment, sleep, tail } from '../../api.ts'
 import { isBusy, Retries, type RetryConfig } from '../../core/protocol/retries.ts'
-import { sleep } from '../../core/protocol/signals.ts'
-import { head, tail } from '../../core/protocol/text.ts'
 import type { Division } from './division.ts'
 
 /** What a summary is written under. */

@@ -1,8 +1,16 @@
 import { accessSync, constants, type Stats } from 'node:fs'
 import { dirname } from 'node:path'
-import { type JsonObject, messageOf, type Preview, ToolError, type ToolScope } from '../../api.ts'
-import { sha256 } from '../../core/protocol/hash.ts'
-import { decodeText, isBinary, NOT_UTF8 } from '../../machine/encoding.ts'
+import {
+  decodeText,
+  isBinary,
+  type JsonObject,
+  messageOf,
+  NOT_UTF8,
+  type Preview,
+  sha256,
+  ToolError,
+  type ToolScope,
+} from '../../api.ts'
 import { readStart, replaceFile } from '../../machine/files.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
 import { masksIn, refuseMasks } from '../../machine/secrets/mask.ts'

@@ -1,4 +1,4 @@
-import { count, head } from '../../core/protocol/text.ts'
+import { count, head } from '../../api.ts'
 
 const CONTEXT_LINES = 3
 // The search for a shortest diff is quadratic in its length.

@@ -1,4 +1,4 @@
-import { head } from '../../core/protocol/text.ts'
+import { head } from '../../api.ts'
 import { numbered } from './page.ts'
 
 const MAX_PLACES = 5

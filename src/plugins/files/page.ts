@@ -1,4 +1,4 @@
-import { head } from '../../core/protocol/text.ts'
+import { head } from '../../api.ts'
 
 const MAX_LINES = 2000
 const MAX_BYTES = 50_000

@@ -1,8 +1,16 @@
 import { TextDecoder } from 'node:util'
-import { type Agent, type ImageRef, type Tool, type ToolContext, ToolError } from '../../api.ts'
+import {
+  type Agent,
+  count,
+  encodingOf,
+  type ImageRef,
+  isBinary,
+  NOT_UTF8,
+  type Tool,
+  type ToolContext,
+  ToolError,
+} from '../../api.ts'
 import { RunningHash } from '../../core/protocol/hash.ts'
-import { count } from '../../core/protocol/text.ts'
-import { encodingOf, isBinary, NOT_UTF8 } from '../../machine/encoding.ts'
 import { chunksOf, readStart } from '../../machine/files.ts'
 import {
   describeImage,

@@ -1,5 +1,4 @@
-import type { Agent, Fold } from '../../api.ts'
-import { sha256 } from '../../core/protocol/hash.ts'
+import { type Agent, type Fold, sha256 } from '../../api.ts'
 
 const FILE_TOOLS = new Set(['read', 'write', 'edit'])
 

@@ -1,6 +1,5 @@
-import { type Tool, ToolError } from '../../api.ts'
-import { count } from '../../core/protocol/text.ts'
-import { decodeText, encodeLike, encodingOf, isBinary } from '../../machine/encoding.ts'
+import { count, decodeText, encodingOf, isBinary, type Tool, ToolError } from '../../api.ts'
+import { encodeLike } from '../../machine/encoding.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,

@@ -1,12 +1,20 @@
 import { createReadStream } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { dereference, type Schema } from '@cfworker/json-schema'
-import { codeOf, type JsonSchema, messageOf, RepriseError } from '../../api.ts'
+import {
+  checkSchema,
+  codeOf,
+  decodeText,
+  describeProblems,
+  encodingOf,
+  type JsonSchema,
+  messageOf,
+  NOT_UTF8,
+  RepriseError,
+} from '../../api.ts'
 import { jsonOf } from '../../core/protocol/json-answer.ts'
 import { parseCommentedJson } from '../../core/protocol/json-comments.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
-import { checkSchema, describeProblems } from '../../core/protocol/schema.ts'
-import { decodeText, encodingOf, NOT_UTF8 } from '../../machine/encoding.ts'
 
 const MAX_BYTES = 1024 * 1024
 

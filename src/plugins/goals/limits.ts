@@ -1,5 +1,4 @@
-import type { ObjectSchema, PluginContext } from '../../api.ts'
-import { count } from '../../core/protocol/text.ts'
+import { count, type ObjectSchema, type PluginContext } from '../../api.ts'
 
 interface Config {
   maxSteps?: number

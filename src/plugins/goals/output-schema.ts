@@ -1,6 +1,5 @@
 import { resolve } from 'node:path'
-import type { JsonSchema, ObjectSchema, Plugin, PluginContext } from '../../api.ts'
-import { count } from '../../core/protocol/text.ts'
+import { count, type JsonSchema, type ObjectSchema, type Plugin, type PluginContext } from '../../api.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 
 interface Config {

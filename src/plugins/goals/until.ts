@@ -1,5 +1,4 @@
-import type { ObjectSchema, PluginContext } from '../../api.ts'
-import { count, oneLine } from '../../core/protocol/text.ts'
+import { count, type ObjectSchema, oneLine, type PluginContext } from '../../api.ts'
 import type { MachineService } from '../../machine/command.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 

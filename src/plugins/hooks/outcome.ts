@@ -1,6 +1,5 @@
-import { isRecord, parseJson } from '../../core/protocol/json.ts'
+import { head, isRecord, oneLine, parseJson } from '../../api.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
-import { head, oneLine } from '../../core/protocol/text.ts'
 import type { Ran } from './command.ts'
 import type { Hook } from './table.ts'
 

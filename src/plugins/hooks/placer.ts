@@ -1,7 +1,6 @@
-import { type Agent, isWithin, type Moment, messageOf, type PluginContext } from '../../api.ts'
+import { type Agent, isWithin, type Moment, messageOf, oneLine, type PluginContext } from '../../api.ts'
 import { type Given, type Placement, place } from '../../core/policy/own-commands.ts'
 import { examine } from '../../core/policy/workspace-code.ts'
-import { oneLine } from '../../core/protocol/text.ts'
 import type { MachineService } from '../../machine/command.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'

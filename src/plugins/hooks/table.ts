@@ -1,5 +1,4 @@
-import { messageOf, RepriseError } from '../../api.ts'
-import { MAX_DELAY_MS } from '../../core/protocol/signals.ts'
+import { MAX_DELAY_MS, messageOf, RepriseError } from '../../api.ts'
 
 const EVENTS = ['SessionStart', 'UserPromptSubmit', 'PreToolUse', 'PostToolUse', 'Stop'] as const
 export type HookEvent = (typeof EVENTS)[number]

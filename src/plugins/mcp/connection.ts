@@ -9,11 +9,20 @@ import {
   type StandardSchemaV1,
   type Transport,
 } from '@modelcontextprotocol/client'
-import { codeOf, type HostService, type JsonObject, messageOf, type ToolContext } from '../../api.ts'
-import { isRecord } from '../../core/protocol/json.ts'
-import { MAX_DELAY_MS, within } from '../../core/protocol/signals.ts'
-import { oneLine, printable, tail } from '../../core/protocol/text.ts'
-import { VERSION } from '../../core/protocol/version.ts'
+import {
+  codeOf,
+  type HostService,
+  isRecord,
+  type JsonObject,
+  MAX_DELAY_MS,
+  messageOf,
+  oneLine,
+  printable,
+  type ToolContext,
+  tail,
+  VERSION,
+} from '../../api.ts'
+import { within } from '../../core/protocol/signals.ts'
 import { absolutePath } from '../../machine/paths.ts'
 import { httpTransport, refusalOf, UNANSWERED } from './http.ts'
 import { type Mask, maskFor } from './secrets.ts'

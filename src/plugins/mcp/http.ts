@@ -8,9 +8,8 @@ import {
   StreamableHTTPClientTransport,
   type Transport,
 } from '@modelcontextprotocol/client'
-import { messageOf, plainRequest } from '../../api.ts'
+import { messageOf, plainRequest, VERSION } from '../../api.ts'
 import { within } from '../../core/protocol/signals.ts'
-import { VERSION } from '../../core/protocol/version.ts'
 import { type Framing, MessageMeter } from './message-limit.ts'
 import type { ServerConfig } from './types.ts'
 

@@ -1,4 +1,4 @@
-import { sha256 } from '../../core/protocol/hash.ts'
+import { sha256 } from '../../api.ts'
 
 const MAX_NAME = 64
 const MAX_SERVER = 40

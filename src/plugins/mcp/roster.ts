@@ -1,5 +1,4 @@
-import { type Disposer, messageOf, type PluginContext, type Tool } from '../../api.ts'
-import { hasEffects } from '../../core/protocol/intents.ts'
+import { type Disposer, hasEffects, messageOf, type PluginContext, type Tool } from '../../api.ts'
 import type { Listing } from './connection.ts'
 import { prefixes } from './names.ts'
 import { hasPortableKeys } from './schemas.ts'

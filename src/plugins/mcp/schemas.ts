@@ -1,8 +1,8 @@
 // A provider refuses a whole request for one schema that it dislikes. Adapting only ever loosens a schema: the server
 // still checks the arguments by its own.
 
-import type { JsonObject, JsonSchema, ObjectSchema } from '../../api.ts'
-import { isRecord, nestsDeeperThan } from '../../core/protocol/json.ts'
+import { isRecord, type JsonObject, type JsonSchema, type ObjectSchema } from '../../api.ts'
+import { nestsDeeperThan } from '../../core/protocol/json.ts'
 import { referredTo } from '../../core/protocol/json-pointer.ts'
 
 type Node = Record<string, unknown>

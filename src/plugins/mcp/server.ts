@@ -1,7 +1,15 @@
 import type { CallToolResult } from '@modelcontextprotocol/client'
-import { type HostService, type JsonObject, messageOf, type ToolContext, ToolError } from '../../api.ts'
-import { MAX_DELAY_MS, untilAborted, within } from '../../core/protocol/signals.ts'
-import { printable } from '../../core/protocol/text.ts'
+import {
+  type HostService,
+  type JsonObject,
+  MAX_DELAY_MS,
+  messageOf,
+  printable,
+  type ToolContext,
+  ToolError,
+  untilAborted,
+} from '../../api.ts'
+import { within } from '../../core/protocol/signals.ts'
 import { Connection, isAnswer, type Listing } from './connection.ts'
 import type { ServerConfig, ServerStatus } from './types.ts'
 

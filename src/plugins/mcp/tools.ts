@@ -1,8 +1,16 @@
-import { type JsonObject, messageOf, type Tool, ToolError } from '../../api.ts'
-import { asLogged, isRecord, nestsDeeperThan } from '../../core/protocol/json.ts'
+import {
+  checkSchema,
+  describeProblems,
+  head,
+  isRecord,
+  type JsonObject,
+  messageOf,
+  oneLine,
+  type Tool,
+  ToolError,
+} from '../../api.ts'
+import { asLogged, nestsDeeperThan } from '../../core/protocol/json.ts'
 import { MAX_JSON_DEPTH, tooDeep } from '../../core/protocol/json-depth.ts'
-import { checkSchema, describeProblems } from '../../core/protocol/schema.ts'
-import { head, oneLine } from '../../core/protocol/text.ts'
 import { toolNames } from './names.ts'
 import { type Rendered, renderResult } from './results.ts'
 import { adaptInput, adaptOutput } from './schemas.ts'

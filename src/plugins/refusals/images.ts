@@ -1,5 +1,12 @@
-import { type CallResult, messagesOf, type PluginContext, type RequestFailure, type UserMessage } from '../../api.ts'
-import { count, oneLine } from '../../core/protocol/text.ts'
+import {
+  type CallResult,
+  count,
+  messagesOf,
+  oneLine,
+  type PluginContext,
+  type RequestFailure,
+  type UserMessage,
+} from '../../api.ts'
 
 type Holder = UserMessage | CallResult
 

@@ -1,5 +1,4 @@
-import type { PluginContext, Tool } from '../../api.ts'
-import { compareText, count } from '../../core/protocol/text.ts'
+import { compareText, count, type PluginContext, type Tool } from '../../api.ts'
 import { located } from '../../machine/command.ts'
 import { listFiles } from '../../machine/ripgrep.ts'
 import {

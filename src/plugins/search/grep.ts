@@ -1,7 +1,5 @@
-import type { PluginContext, Tool } from '../../api.ts'
-import { count } from '../../core/protocol/text.ts'
+import { count, decodeText, type PluginContext, type Tool } from '../../api.ts'
 import { located } from '../../machine/command.ts'
-import { decodeText } from '../../machine/encoding.ts'
 import { searchFiles } from '../../machine/ripgrep.ts'
 import {
   listNote,

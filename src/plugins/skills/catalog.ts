@@ -1,6 +1,6 @@
 import { basename } from 'node:path'
+import { compareText, count, oneLine } from '../../api.ts'
 import { isCommandName } from '../../core/protocol/slash.ts'
-import { compareText, count, oneLine } from '../../core/protocol/text.ts'
 import { descriptionOf, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
 import { realPath } from '../../machine/paths.ts'
 import type { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'

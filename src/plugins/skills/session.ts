@@ -1,7 +1,17 @@
-import type { Agent, Disposer, PermissionsService, PluginContext, Tool, ToolCall, Verdict } from '../../api.ts'
-import { isWithin, ToolError } from '../../api.ts'
+import {
+  type Agent,
+  count,
+  type Disposer,
+  isWithin,
+  oneLine,
+  type PermissionsService,
+  type PluginContext,
+  type Tool,
+  type ToolCall,
+  ToolError,
+  type Verdict,
+} from '../../api.ts'
 import { isSkillFile } from '../../core/policy/sensitive.ts'
-import { count, oneLine } from '../../core/protocol/text.ts'
 import { withArguments } from '../../machine/prompt-arguments.ts'
 import { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'
 import type { PromptFolder } from '../../machine/prompt-folders.ts'

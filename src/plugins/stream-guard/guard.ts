@@ -1,8 +1,7 @@
-import { ModelError, type PluginContext, type StreamCall, type StreamEvent } from '../../api.ts'
+import { count, ModelError, type PluginContext, type StreamCall, type StreamEvent } from '../../api.ts'
 import { canonicalProvider } from '../../core/protocol/requests.ts'
 import { follow } from '../../core/protocol/signals.ts'
 import { type Batch, batched, batchesOf, passive } from '../../core/protocol/streams.ts'
-import { count } from '../../core/protocol/text.ts'
 import type { GuardSettings } from './settings.ts'
 import { type Trip, Watch, type WatchOptions } from './watch.ts'
 

@@ -1,5 +1,4 @@
-import type { ObjectSchema } from '../../api.ts'
-import { MAX_DELAY_MS } from '../../core/protocol/signals.ts'
+import { MAX_DELAY_MS, type ObjectSchema } from '../../api.ts'
 
 /** The limits on one request, in milliseconds. */
 export interface RequestLimits {

@@ -1,5 +1,4 @@
-import type { Agent, ObjectSchema, PluginContext } from '../../api.ts'
-import { oneLine } from '../../core/protocol/text.ts'
+import { type Agent, type ObjectSchema, oneLine, type PluginContext } from '../../api.ts'
 import { promptFolderFinder } from '../../machine/prompt-folders.ts'
 import type { NamedAgent } from './named.ts'
 import { allowedProviders } from './provider.ts'

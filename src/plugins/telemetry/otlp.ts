@@ -1,5 +1,5 @@
 import { JsonTraceSerializer } from '@opentelemetry/otlp-transformer'
-import { VERSION } from '../../core/protocol/version.ts'
+import { VERSION } from '../../api.ts'
 import type { PlacedSpan } from './placement.ts'
 
 type SdkSpan = Parameters<typeof JsonTraceSerializer.serializeRequest>[0][number]

@@ -1,4 +1,4 @@
-import { sha256 } from '../../core/protocol/hash.ts'
+import { sha256 } from '../../api.ts'
 import type { OpenSpan, Span } from './spans.ts'
 
 /** Where a span is among all traces. */

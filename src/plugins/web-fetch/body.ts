@@ -1,8 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import { pipeline, type Readable } from 'node:stream'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
-import { ToolError } from '../../api.ts'
-import { oneLine } from '../../core/protocol/text.ts'
+import { oneLine, ToolError } from '../../api.ts'
 
 const TEXT_TYPE = /^text\/|^application\/(x-)?(json|ndjson|xml|javascript|ecmascript|yaml|toml|sh)$|\+(json|xml|yaml)$/
 

@@ -1,9 +1,7 @@
 import { lookup } from 'node:dns/promises'
 import type { IncomingMessage } from 'node:http'
-import { codeOf, messageOf, plainRequest, ToolError } from '../../api.ts'
+import { codeOf, messageOf, oneLine, plainRequest, ToolError, untilAborted } from '../../api.ts'
 import { destinationOf } from '../../core/protocol/addresses.ts'
-import { untilAborted } from '../../core/protocol/signals.ts'
-import { oneLine } from '../../core/protocol/text.ts'
 import { type Body, readBody } from './body.ts'
 import { hostOf, webUrl } from './url.ts'
 

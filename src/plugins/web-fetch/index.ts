@@ -1,6 +1,5 @@
-import type { PermissionsService, PluginContext, Tool } from '../../api.ts'
+import { count, type PermissionsService, type PluginContext, type Tool } from '../../api.ts'
 import { embeddedIPv4 } from '../../core/protocol/addresses.ts'
-import { count } from '../../core/protocol/text.ts'
 import { hostOf, webUrl } from './url.ts'
 
 export const name = 'web-fetch'

@@ -1,5 +1,4 @@
-import { type ToolContext, ToolError } from '../../api.ts'
-import { head, oneLine } from '../../core/protocol/text.ts'
+import { head, oneLine, type ToolContext, ToolError } from '../../api.ts'
 import { type Download, type DownloadOptions, download } from './download.ts'
 import { readable } from './readable.ts'
 

@@ -1,6 +1,5 @@
-import { ToolError } from '../../api.ts'
+import { oneLine, ToolError } from '../../api.ts'
 import { normalHost } from '../../core/protocol/addresses.ts'
-import { oneLine } from '../../core/protocol/text.ts'
 
 const MAX_LENGTH = 8192
 
