@@ -8,6 +8,7 @@ export type * from './core/protocol/cards.ts'
 export * from './core/protocol/errors.ts'
 export type * from './core/protocol/events.ts'
 export { sha256 } from './core/protocol/hash.ts'
+export { isUsers } from './core/protocol/inbox.ts'
 export * from './core/protocol/intents.ts'
 export type { Json, JsonObject, JsonSchema, ObjectSchema } from './core/protocol/json.ts'
 export { isRecord, parseJson } from './core/protocol/json.ts'
@@ -15,12 +16,16 @@ export type * from './core/protocol/messages.ts'
 export { textOf } from './core/protocol/messages.ts'
 export type * from './core/protocol/requests.ts'
 export { checkSchema, describeProblems } from './core/protocol/schema.ts'
+export { closest } from './core/protocol/schema-wording.ts'
 export type * from './core/protocol/services.ts'
 export * from './core/protocol/settings.ts'
-export { MAX_DELAY_MS, sleep, untilAborted } from './core/protocol/signals.ts'
+export { MAX_DELAY_MS, sleep, untilAborted, within } from './core/protocol/signals.ts'
 export type { Choice, CommandInfo, Reply } from './core/protocol/slash.ts'
 export * from './core/protocol/state.ts'
+export { type Rewriter, rewriting } from './core/protocol/streams.ts'
+export { TASK_TOPIC, taskKey } from './core/protocol/tasks.ts'
 export { compareText, count, head, oneLine, printable, tail } from './core/protocol/text.ts'
+export { namesOf } from './core/protocol/tool-spellings.ts'
 export type * from './core/protocol/tools.ts'
 export { VERSION } from './core/protocol/version.ts'
 export type { SettledCall } from './core/tools/seams.ts'
@@ -28,3 +33,11 @@ export type * from './core/wire/codec.ts'
 export { agentFor, plainRequest } from './core/wire/connection.ts'
 export type { StreamCall } from './core/wire/seams.ts'
 export { decodeText, encodingOf, isBinary, NOT_UTF8 } from './machine/encoding.ts'
+export {
+  describeImage,
+  type ImageFacts,
+  looksLikeImage,
+  MAX_IMAGE_BYTES,
+  type StoredImage,
+  storeImage,
+} from './machine/images.ts'

@@ -1,4 +1,5 @@
 import { imageDimensionsFromData } from 'image-dimensions'
+import type { Blobs } from '../core/protocol/agent.ts'
 
 // What every provider takes: 4 MB in base64, and Anthropic's side for a request with more than 20 images.
 const MAX_SHOWN_BYTES = 3_000_000
@@ -25,6 +26,12 @@ export interface FittedImage extends ImageFacts {
   bytes: Buffer
 }
 
+/** A fitted image among a session's blobs. `bytes` is its size there. */
+export interface StoredImage extends ImageFacts {
+  blob: string
+  bytes: number
+}
+
 interface Format {
   type: string
   /** Matches the first bytes, read as Latin-1. */
@@ -39,7 +46,7 @@ const FORMATS: readonly Format[] = [
   { type: 'webp', signature: /^RIFF.{4}WEBP/s, isWhole: (bytes) => bytes.readUInt32LE(4) + 8 <= bytes.length },
 ]
 
-/** Whether `bytes` start as a PNG, JPEG, GIF or WebP does. */
+/** Whether `bytes` start as a PNG, JPEG, GIF or WebP does. The first 12 are enough. */
 export function looksLikeImage(bytes: Buffer): boolean {
   return formatOf(bytes) !== undefined
 }
@@ -66,6 +73,16 @@ export async function fitImage(bytes: Buffer, signal?: AbortSignal): Promise<Fit
   const { scaleImage } = await import('./image-scaling.ts')
   const scaled = await scaleImage({ bytes, mediaType, maxSide: MAX_SHOWN_SIDE, maxBytes: MAX_SHOWN_BYTES }, signal)
   return 'fault' in scaled ? scaled : { ...scaled, bytes: Buffer.from(scaled.bytes) }
+}
+
+/** Makes an image fit every provider, and stores it for a result or a message to show. A `fault` says why it cannot. */
+export async function storeImage(
+  source: Buffer,
+  blobs: Pick<Blobs, 'put'>,
+  signal?: AbortSignal,
+): Promise<StoredImage | { fault: string }> {
+  const image = await fitImage(source, signal)
+  return 'fault' in image ? image : { ...image, bytes: image.bytes.length, blob: await blobs.put(image.bytes) }
 }
 
 /** "image/png, 640x480 pixels, 5120 bytes", or both sizes of an image that was made to fit. */

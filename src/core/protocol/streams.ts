@@ -38,6 +38,16 @@ export function rewritten(stream: AsyncIterable<StreamEvent>, rewriter: Rewriter
   return new Batched(singly(stream), undefined, [rewriter])
 }
 
+/** A listener for `llm/stream` that passes each event through the rewriter that `start` gives for the request, if any. */
+export function rewriting<Call>(
+  start: (call: Call) => Rewriter | undefined,
+): (call: Call, next: () => AsyncIterable<StreamEvent>) => AsyncIterable<StreamEvent> {
+  return passive((call, next) => {
+    const rewriter = start(call)
+    return rewriter ? rewritten(next(), rewriter) : next()
+  })
+}
+
 /** A stream that was read in part may be in the middle of a batch. */
 function isUnread(stream: AsyncIterable<StreamEvent>): stream is Batched {
   return stream instanceof Batched && !stream.events
