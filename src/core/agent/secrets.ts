@@ -12,7 +12,7 @@ import {
 import { inReadableFiles, withoutDeniedFiles } from '../../machine/secrets/denied.ts'
 import { SecretFiles } from '../../machine/secrets/files.ts'
 import type { SecretHistory } from '../../machine/secrets/history.ts'
-import { maskKey } from '../../machine/secrets/mask.ts'
+import { maskKey } from '../../machine/secrets/mask-key.ts'
 import { Masker } from '../../machine/secrets/masker.ts'
 import { type Secret, secretsInSetting } from '../../machine/secrets/values.ts'
 import type { Agent } from '../protocol/agent.ts'

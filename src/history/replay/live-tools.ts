@@ -3,10 +3,10 @@ import type { Runtime } from '../../core/agent/runtime.ts'
 import type { EventData } from '../../core/protocol/events.ts'
 import { type Intent, isPathIntent, isWithin } from '../../core/protocol/intents.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
+import { masksIn } from '../../core/protocol/masks.ts'
 import type { Mode } from '../../core/protocol/settings.ts'
 import type { ToolCall } from '../../core/protocol/tools.ts'
 import { Slots } from '../../core/tools/slots.ts'
-import { masksIn } from '../../machine/secrets/mask.ts'
 import type { Recording } from './recording.ts'
 
 /** The result of such a call depends on when it was cut off. */

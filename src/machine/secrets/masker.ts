@@ -1,5 +1,6 @@
+import { maskOf, masksIn } from '../../core/protocol/masks.ts'
 import { ESCAPES } from '../process/plain-text.ts'
-import { maskOf, masksIn, tagOf } from './mask.ts'
+import { tagOf } from './mask-key.ts'
 import { type Match, Matcher, SHORTEST } from './matcher.ts'
 import { looksRandom, mayBeOrdinary, privateKeys, type Secret } from './values.ts'
 

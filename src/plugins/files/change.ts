@@ -4,16 +4,17 @@ import {
   decodeText,
   isBinary,
   type JsonObject,
+  masksIn,
   messageOf,
   NOT_UTF8,
   type Preview,
+  refuseMasks,
   sha256,
   ToolError,
   type ToolScope,
 } from '../../api.ts'
 import { readStart, replaceFile } from '../../machine/files.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
-import { masksIn, refuseMasks } from '../../machine/secrets/mask.ts'
 import { unifiedDiff } from './diff.ts'
 import {
   explained,

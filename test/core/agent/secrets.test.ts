@@ -3,8 +3,8 @@ import fs from 'node:fs'
 import { resolve } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
+import { masksIn } from '../../../src/core/protocol/masks.ts'
 import { replay, verify } from '../../../src/index.ts'
-import { masksIn } from '../../../src/machine/secrets/mask.ts'
 import { world } from '../../support/world.ts'
 
 type World = Awaited<ReturnType<typeof world>>

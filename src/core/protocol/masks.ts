@@ -1,14 +1,7 @@
 // A mask is `[secret:NAME:TAG]`. Its tag is a keyed hash of the text that it stands for, so it is stable and tells
 // nothing, and then a check of that hash, so that any process can tell a mask from text that only looks like one.
-import { createHmac, randomBytes } from 'node:crypto'
-import { mkdirSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
-import { ToolError } from '../../core/protocol/errors.ts'
-import { sha256 } from '../../core/protocol/hash.ts'
-import { textAt } from '../inspect.ts'
-
-/** The file in the home that holds the key of the tags. */
-export const MASK_KEY_FILE = 'mask-key'
+import { ToolError } from './errors.ts'
+import { sha256 } from './hash.ts'
 
 const OPENING = '[secret:'
 const SHAPE = /\[secret:[\w.-]{1,40}:([\da-f]{12})([\da-f]{4})\]/g
@@ -39,25 +32,8 @@ export function refuseMasks(text: string): void {
   throw new ToolError(message, { code: 'MASKED_SECRET' })
 }
 
-export function tagOf(key: string, text: string): string {
-  return createHmac('sha256', key).update(text).digest('hex').slice(0, 12)
-}
-
 export function maskOf(name: string, tag: string): string {
   return `${OPENING}${name.replace(/[^\w.-]+/g, '_').slice(-40) || 'value'}:${tag}${checkOf(tag)}]`
-}
-
-/** The home's key, made on first use. Where none can be kept, masks hold for this process only. */
-export function maskKey(home: string): string {
-  const file = join(home, MASK_KEY_FILE)
-  const fresh = randomBytes(32).toString('hex')
-  try {
-    mkdirSync(home, { recursive: true, mode: 0o700 })
-    writeFileSync(file, fresh, { flag: 'wx', mode: 0o600 })
-    return fresh
-  } catch {
-    return textAt(file) || fresh
-  }
 }
 
 function checkOf(tag: string): string {
