@@ -9,7 +9,9 @@ const META = -2
 /** A function expression that does what the module `code` does. It fails on a top-level `await`. */
 export async function chunkScript(name, code) {
   await init
-  const { code: body } = await transform(withLoaderCalls(name, code), { format: 'cjs', sourcefile: name })
+  // Every start reads, sums and keeps the source. Names stay, and lines stay short, for the sake of stack traces.
+  const compact = { minifyWhitespace: true, lineLimit: 160 }
+  const { code: body } = await transform(withLoaderCalls(name, code), { format: 'cjs', sourcefile: name, ...compact })
   return `(function (module, require, __import, __importMeta) { 'use strict';\n${inAscii(body)}})\n`
 }
 

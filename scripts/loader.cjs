@@ -39,7 +39,7 @@ function run(name) {
     },
   }
   script.runInThisContext()(module, requireFromChunk, importFromChunk, meta)
-  return { source, script, exports: module.exports }
+  return { file, script, exports: module.exports }
 }
 
 /** The exports of a chunk, which runs the first time. */
@@ -65,9 +65,9 @@ async function importFromChunk(specifier, options) {
 
 /** For the build: a cache for each chunk that has run, holding every function that has been called. */
 function caches() {
-  return [...chunks].map(([name, { source, script }]) => {
+  return [...chunks].map(([name, { file, script }]) => {
     const code = script.createCachedData()
-    return [`${name}.cache`, Buffer.concat([code, sealOf(source, code)])]
+    return [`${name}.cache`, Buffer.concat([code, sealOf(readFileSync(file), code)])]
   })
 }
 
