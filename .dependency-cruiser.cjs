@@ -13,8 +13,8 @@ const LAYERS = [
   ['core/tools'],
   ['core/wire'],
   ['core/policy'],
-  ['core/session'],
   ['machine'],
+  ['core/session'],
   // The browser runs the view too, so it may use the protocol alone.
   ['core/kernel', 'ui/view'],
   ['core/protocol'],

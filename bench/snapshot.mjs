@@ -21,7 +21,7 @@ async function timed(work) {
 }
 
 try {
-  const modules = ['history/checkpoints/snapshots/watcher', 'core/session/file-blobs']
+  const modules = ['machine/snapshots/watcher', 'core/session/file-blobs']
   const contents = modules.map((name) => `export * from './${name}.ts'`).join('\n')
   const resolveDir = fileURLToPath(new URL('../src', import.meta.url))
   buildSync({ stdin: { contents, resolveDir }, bundle: true, platform: 'node', format: 'esm', outfile })

@@ -1,6 +1,6 @@
 import type { Plugin } from '../core/agent/plugin.ts'
-import * as checkpoints from '../history/checkpoints/plugin.ts'
 import * as bash from '../plugins/bash/index.ts'
+import * as checkpoints from '../plugins/checkpoints/index.ts'
 import * as codeMode from '../plugins/code-mode/index.ts'
 import * as commands from '../plugins/commands/index.ts'
 import * as compaction from '../plugins/compaction/index.ts'

@@ -12,8 +12,8 @@ import { memoryStore } from '../core/session/memory-store.ts'
 import { isSessionId } from '../core/session/names.ts'
 import { faultOf } from '../core/session/order.ts'
 import type { LogWriter, SessionStore } from '../core/session/store.ts'
+import { marksRedaction, redactedError } from './requests.ts'
 import { faultOfShape } from './sharing/event-shapes.ts'
-import { marksRedaction, redactedError } from './sharing/redaction-mark.ts'
 
 /** A bundle's first line. */
 export const BUNDLE_HEAD = { bundle: 'reprise', version: 1 } as const

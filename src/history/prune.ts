@@ -2,9 +2,9 @@ import { resolve } from 'node:path'
 import { codeOf } from '../core/protocol/errors.ts'
 import type { SessionInfo, SessionStore } from '../core/session/store.ts'
 import { removeTemps } from '../machine/sandbox/own-folders.ts'
-import type { Changed } from './checkpoints/snapshots/changes.ts'
-import { removeStores, removeVaults } from './checkpoints/snapshots/expiry.ts'
-import { dropPending } from './checkpoints/snapshots/pending.ts'
+import type { Changed } from '../machine/snapshots/changes.ts'
+import { removeStores, removeVaults } from '../machine/snapshots/expiry.ts'
+import { dropPending } from '../machine/snapshots/pending.ts'
 import { byParent, childOf } from './family.ts'
 
 /** Which sessions go. All that is given must hold, and with nothing given, every session goes. */

@@ -7,7 +7,7 @@ import { faultOf } from '../core/session/order.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { builtInCodec } from '../core/wire/codecs.ts'
 import { LogRebuilder } from './log-rebuilder.ts'
-import { verify } from './verify.ts'
+import { verify } from './requests.ts'
 
 export interface Repair {
   /** The session to go on with: a new one, or `from` itself if that was sound. */

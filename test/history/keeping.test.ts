@@ -1,10 +1,10 @@
 import { execSync } from 'node:child_process'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { Watcher } from '../../src/history/checkpoints/snapshots/watcher.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
 import { fork } from '../../src/history/fork.ts'
 import { planPrune, prune } from '../../src/history/prune.ts'
+import { Watcher } from '../../src/machine/snapshots/watcher.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'
 

@@ -1,10 +1,10 @@
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { expireStores } from '../../src/history/checkpoints/snapshots/expiry.ts'
-import { ObjectStore, storesIn } from '../../src/history/checkpoints/snapshots/object-store.ts'
-import { setAside } from '../../src/history/checkpoints/snapshots/pending.ts'
-import { Snapshots } from '../../src/history/checkpoints/snapshots/snapshot.ts'
 import { undo } from '../../src/history/checkpoints/undo.ts'
+import { expireStores } from '../../src/machine/snapshots/expiry.ts'
+import { ObjectStore, storesIn } from '../../src/machine/snapshots/object-store.ts'
+import { setAside } from '../../src/machine/snapshots/pending.ts'
+import { Snapshots } from '../../src/machine/snapshots/snapshot.ts'
 import { scratch, world } from '../support/world.ts'
 
 const DAY_MS = 24 * 3600 * 1000

@@ -5,10 +5,10 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Journal } from '../../src/core/session/journal.ts'
 import { diff } from '../../src/history/checkpoints/diff.ts'
-import { setAside } from '../../src/history/checkpoints/snapshots/pending.ts'
-import { Snapshots } from '../../src/history/checkpoints/snapshots/snapshot.ts'
+import { forkWorktree } from '../../src/history/checkpoints/restore.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
-import { forkWorktree } from '../../src/history/checkpoints/worktree.ts'
+import { setAside } from '../../src/machine/snapshots/pending.ts'
+import { Snapshots } from '../../src/machine/snapshots/snapshot.ts'
 import { world } from '../support/world.ts'
 
 const bash = (command: string) => ({ calls: [{ name: 'bash', arguments: { command } }] })

@@ -2,9 +2,9 @@
 import { join, relative, resolve } from 'node:path'
 import { isWithin } from '../../core/protocol/intents.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { type Call, type Ledger, type Run, readLedger } from './ledger.ts'
+import { blobOf, type FileChange, foldersAbove, isSame } from '../../machine/snapshots/changes.ts'
 import type { Conflict } from './plan.ts'
-import { blobOf, type FileChange, foldersAbove, isSame } from './snapshots/changes.ts'
+import { type Call, type Ledger, type Run, readLedger } from './records.ts'
 
 /** Changes, with the time in which they were made, and whether a path was asked for by name. */
 interface Work {

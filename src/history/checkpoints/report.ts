@@ -1,9 +1,9 @@
 import type { Blobs } from '../../core/protocol/agent.ts'
+import { isSame } from '../../machine/snapshots/changes.ts'
 import { fileOrLink, patchOf } from './diff.ts'
-import type { Call, Deed, Ledger, Span } from './ledger.ts'
 import { type Conflict, contentOf, type Plan } from './plan.ts'
+import type { Call, Deed, Ledger, Span } from './records.ts'
 import type { RemovedPlan } from './removed.ts'
-import { isSame } from './snapshots/changes.ts'
 import type { IndexPlan } from './staging.ts'
 
 export interface UndoReport {

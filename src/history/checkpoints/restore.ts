@@ -1,16 +1,48 @@
-import { chmodSync, constants, copyFileSync, mkdirSync, readdirSync, readlinkSync, symlinkSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import {
+  chmodSync,
+  constants,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import { newSessionId } from '../../core/session/ids.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
 import { realPath } from '../../machine/paths.ts'
-import { type Ledger, readLedger, withCutOffCalls } from './ledger.ts'
-import { blobOf, foldersAbove, isPlainPath, type Version } from './snapshots/changes.ts'
-import { entryBelow } from './snapshots/disk.ts'
-import { ObjectStore, type Site } from './snapshots/object-store.ts'
-import { trackedButIgnored } from './snapshots/snapshot.ts'
-import { Walk } from './snapshots/walk.ts'
+import { blobOf, entryBelow, foldersAbove, isPlainPath, type Version } from '../../machine/snapshots/changes.ts'
+import { ObjectStore, type Site } from '../../machine/snapshots/object-store.ts'
+import { trackedButIgnored } from '../../machine/snapshots/snapshot.ts'
+import { Walk } from '../../machine/snapshots/walk.ts'
+import { type ForkPoint, fork, lastSeq } from '../fork.ts'
+import { workspaceOf } from '../lookup.ts'
+import { type Ledger, readLedger, withCutOffCalls } from './records.ts'
 import { writeVersions } from './write.ts'
+
+/** Forks a session into a new workspace that holds the files as they were then. By default it lies beside the old. */
+export async function forkWorktree(
+  store: SessionStore,
+  from: string,
+  point: ForkPoint,
+  { folder, ...site }: Omit<Site, 'cwd'> & { folder?: string },
+): Promise<{ id: string; cwd: string }> {
+  const seq = await lastSeq(store, from, point)
+  const id = newSessionId()
+  const cwd = realPath(resolve(folder ?? `${await workspaceOf(store, from)}-${id}`))
+  const isOurs = !existsSync(cwd)
+  try {
+    await materialise(store, from, { seq }, cwd, site)
+    return { id: await fork(store, from, { seq }, { id, cwd }), cwd }
+  } catch (error) {
+    if (isOurs && existsSync(cwd)) rmSync(cwd, { recursive: true, force: true })
+    throw error
+  }
+}
 
 /**
  * Fills a new or empty `folder` with the workspace as it was just after event `seq`. What the session ever changed

@@ -1,8 +1,7 @@
 import { join } from 'node:path'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { entryAt } from '../../machine/files.ts'
-import type { Conflict } from './plan.ts'
-import { foldersAbove } from './snapshots/changes.ts'
+import { foldersAbove } from '../../machine/snapshots/changes.ts'
 import {
   INTENDED,
   type IndexChange,
@@ -10,8 +9,9 @@ import {
   readIndex,
   repositoryOf,
   writeIndex,
-} from './snapshots/git-index.ts'
-import type { Site } from './snapshots/object-store.ts'
+} from '../../machine/snapshots/git-index.ts'
+import type { Site } from '../../machine/snapshots/object-store.ts'
+import type { Conflict } from './plan.ts'
 
 /** What it takes to change some entries of the git index as it is now. */
 export interface IndexPlan {

@@ -4,8 +4,12 @@ import { isWithin } from '../../core/protocol/intents.ts'
 import { Journal } from '../../core/session/journal.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
-import { inverse, planRest, removeDrafts, rollBack, save, write } from './apply.ts'
+import { blobOf, foldersAbove, isEmpty, isPlainPath } from '../../machine/snapshots/changes.ts'
+import type { IndexChange } from '../../machine/snapshots/git-index.ts'
+import { ObjectStore, type Site } from '../../machine/snapshots/object-store.ts'
+import { recover } from '../../machine/snapshots/pending.ts'
 import { attribute } from './authors.ts'
+import { type Conflict, type Plan, planReversal, type Reversible } from './plan.ts'
 import {
   assertSpan,
   type Call,
@@ -18,15 +22,11 @@ import {
   type Span,
   standing,
   within,
-} from './ledger.ts'
-import { type Conflict, type Plan, planReversal, type Reversible } from './plan.ts'
+} from './records.ts'
 import { planRemoved, type RemovedPlan } from './removed.ts'
 import { addPatches, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
-import { blobOf, foldersAbove, isEmpty, isPlainPath } from './snapshots/changes.ts'
-import type { IndexChange } from './snapshots/git-index.ts'
-import { ObjectStore, type Site } from './snapshots/object-store.ts'
-import { recover } from './snapshots/pending.ts'
 import { planIndex } from './staging.ts'
+import { inverse, planRest, removeDrafts, rollBack, save, write } from './write.ts'
 
 export type { UndoReport }
 

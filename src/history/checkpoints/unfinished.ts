@@ -3,7 +3,7 @@ import type { Fold } from '../../core/protocol/agent.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import type { Journal } from '../../core/session/journal.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import type { Site } from './snapshots/object-store.ts'
+import type { Site } from '../../machine/snapshots/object-store.ts'
 
 /** The command that a session began and did not end. */
 export const unfinished: Fold<'undo' | 'redo' | undefined> = {

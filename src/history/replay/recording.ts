@@ -7,7 +7,7 @@ import { apply, EMPTY } from '../../core/session/fold.ts'
 import { assertInOrder } from '../../core/session/order.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { eventsOf } from '../lookup.ts'
-import { marksRedaction, redactedError } from '../sharing/redaction-mark.ts'
+import { marksRedaction, redactedError } from '../requests.ts'
 
 /** A core event, and the state that it met. */
 export interface Entry {

@@ -1,15 +1,53 @@
-import { createHash } from 'node:crypto'
+import { createHash, randomUUID } from 'node:crypto'
+import { lstatSync } from 'node:fs'
+import { rename, rm, writeFile } from 'node:fs/promises'
+import { dirname, extname, join } from 'node:path'
+import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { printable } from '../../core/protocol/text.ts'
+import { FILE_MODE } from '../../core/session/folders.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { BUNDLE_HEAD, type Member } from '../bundle.ts'
 import { familyOf } from '../family.ts'
 import { eventsOf } from '../lookup.ts'
-import { html } from './html.ts'
-import { markdown } from './markdown.ts'
 import { redactEvent } from './redact.ts'
 import { select, withoutWithheld } from './selection.ts'
-import { type Entry, entriesOf } from './transcript.ts'
+import { type Entry, entriesOf, html, markdown } from './transcript.ts'
+
+const FORMATS: Record<string, ExportOptions['format']> = {
+  '.md': 'markdown',
+  '.markdown': 'markdown',
+  '.html': 'html',
+  '.htm': 'html',
+}
+
+/** The format that a file's name asks for, if any. */
+export function formatOf(file: string): ExportOptions['format'] {
+  return FORMATS[extname(file).toLowerCase()]
+}
+
+/** The file appears whole or not at all. */
+export async function saveExport(file: string, pieces: AsyncIterable<string>, force: boolean): Promise<void> {
+  const draft = join(dirname(file), `.reprise-${randomUUID()}.tmp`)
+  try {
+    checkTarget(file, force)
+    await writeFile(draft, pieces, { flag: 'wx', mode: FILE_MODE })
+    checkTarget(file, force)
+    await rename(draft, file)
+  } catch (cause) {
+    await rm(draft, { force: true }).catch(() => {})
+    if (cause instanceof RepriseError) throw cause
+    // The system's message ends with the draft's name, which the user never gave.
+    const fault = codeOf(cause) === 'ENOENT' ? 'its folder does not exist' : messageOf(cause).replace(/, \w+ '.*/s, '')
+    throw new RepriseError('EXPORT_FAILED', `cannot write ${file} (${fault}). Name another.`, { cause })
+  }
+}
+
+function checkTarget(file: string, force: boolean): void {
+  const there = lstatSync(file, { throwIfNoEntry: false })
+  if (there && !there.isFile()) throw new RepriseError('USAGE', `${file} is not a plain file. Name one.`)
+  if (there && !force) throw new RepriseError('USAGE', `${file} exists. Name another file, or replace it with --force.`)
+}
 
 export interface ExportOptions {
   /** By default, `bundle`. */

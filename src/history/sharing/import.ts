@@ -6,9 +6,9 @@ import type { FindCodec } from '../../core/wire/codec.ts'
 import { builtInCodec } from '../../core/wire/codecs.ts'
 import { type Bundle, invalidBundle, readBundle } from '../bundle.ts'
 import { childOf } from '../family.ts'
+import { disarm, type ImportPlace } from '../fork.ts'
 import { eventsOf } from '../lookup.ts'
-import { verify } from '../verify.ts'
-import { disarm, type ImportPlace } from './disarm.ts'
+import { verify } from '../requests.ts'
 
 export interface Imported {
   id: string

@@ -10,8 +10,8 @@ import { writePrivate } from '../../machine/private-file.ts'
 import { type FileKind, kindOfName, secretsInFile } from '../../machine/secrets/contents.ts'
 import { SecretFiles } from '../../machine/secrets/files.ts'
 import { looksRandom, type Secret, secretsInSetting } from '../../machine/secrets/values.ts'
+import { ObjectStore } from '../../machine/snapshots/object-store.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
-import { ObjectStore } from '../checkpoints/snapshots/object-store.ts'
 
 const MAX_SECRET_FILE_BYTES = 1_000_000
 const MAX_CHECKED_BYTES = 64 * 1024 * 1024

@@ -3,7 +3,7 @@ import { basename } from 'node:path'
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { blobOf, type FileChange } from '../checkpoints/snapshots/changes.ts'
+import { blobOf, type FileChange } from '../../machine/snapshots/changes.ts'
 import { eventsOf } from '../lookup.ts'
 import { ignoredAmong, WorkspaceSecrets } from './private-files.ts'
 

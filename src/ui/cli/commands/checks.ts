@@ -1,6 +1,6 @@
 import { count } from '../../../core/protocol/text.ts'
 import { type Repair, repair as repairLog } from '../../../history/repair.ts'
-import { verify as verifyLog } from '../../../history/verify.ts'
+import { verify as verifyLog } from '../../../history/requests.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession, rebuilding } from '../named-session.ts'
 import { complain, jsonLine, print } from '../terminal.ts'

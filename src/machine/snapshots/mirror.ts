@@ -1,9 +1,8 @@
 // What is too dear to copy is kept against removal by a hard link. All paths here are raw.
 import { linkSync, mkdirSync, type Stats, utimesSync } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
-import { codeOf } from '../../../core/protocol/errors.ts'
-import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
-import { isFresh } from './disk.ts'
+import { codeOf } from '../../core/protocol/errors.ts'
+import { foldersAbove, isFresh, MAX_FILE_BYTES } from './changes.ts'
 import { below, bytesOf, copyFile, entriesAt, isTwin, linkFile, makeFolder, remove, rename, statsAt } from './raw.ts'
 
 export interface Manner {

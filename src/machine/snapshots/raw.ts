@@ -1,6 +1,6 @@
 // Files by names that need not be UTF-8. A raw path has one character for each of its bytes.
 import fs, { type Dirent, type Stats } from 'node:fs'
-import { codeOf } from '../../../core/protocol/errors.ts'
+import { codeOf } from '../../core/protocol/errors.ts'
 
 export function rawOf(path: string): string {
   return Buffer.from(path).toString('latin1')

@@ -2,11 +2,11 @@
 import type { Stats } from 'node:fs'
 import { basename, join, relative } from 'node:path'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
-import { entryAt } from '../../machine/files.ts'
-import { MAX_LARGE_BYTES } from './snapshots/changes.ts'
-import { MAX_IGNORED_BYTES, MAX_IN_FOLDER, repositoriesAt, treeOf } from './snapshots/ignored.ts'
-import type { ObjectStore } from './snapshots/object-store.ts'
-import type { Snapshots } from './snapshots/snapshot.ts'
+import { entryAt } from '../files.ts'
+import { MAX_LARGE_BYTES } from './changes.ts'
+import { MAX_IGNORED_BYTES, MAX_IN_FOLDER, repositoriesAt, treeOf } from './ignored.ts'
+import type { ObjectStore } from './object-store.ts'
+import type { Snapshots } from './snapshot.ts'
 
 /** Paths are relative to the folder that is watched. */
 export interface Threat {

@@ -1,27 +1,27 @@
 // Keeps what no snapshot holds: repositories, large trees and files, and names that are not UTF-8.
 import { mkdirSync } from 'node:fs'
 import { basename, dirname, join, relative } from 'node:path'
-import { isWithin } from '../../../core/protocol/intents.ts'
-import { entryAt, namesIn } from '../../../machine/files.ts'
-import { commonDirOf } from '../../../machine/git-dirs.ts'
-import { realPath } from '../../../machine/paths.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import { entryAt, namesIn } from '../files.ts'
+import { commonDirOf } from '../git-dirs.ts'
+import { realPath } from '../paths.ts'
 import { parentOf } from './changes.ts'
 import { headOf, repositoryOf } from './git-index.ts'
 import { isRebuilt } from './ignored.ts'
 import { Mirror } from './mirror.ts'
 import type { ObjectStore } from './object-store.ts'
 import { below, entriesAt, rawOf, remove, statsAt, textOf } from './raw.ts'
-import { refsIn } from './refs.ts'
 import {
   isDestroyed,
   mirrorFolder,
   mirrorsIn,
   RepositoryMirror,
   type RepositoryState,
+  refsIn,
   stateOf,
 } from './repositories.ts'
 import type { Rest } from './snapshot.ts'
-import { type About, filesIn, repositoryIn } from './vault.ts'
+import { type About, filesIn, repositoryIn } from './trash.ts'
 
 type Rescue = Pick<About, 'repositories' | 'refs' | 'made'>
 

@@ -1,11 +1,22 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import type { Blobs } from '../../../core/protocol/agent.ts'
-import { entryAt } from '../../../machine/files.ts'
-import { writePrivate } from '../../../machine/private-file.ts'
+import type { Blobs } from '../../core/protocol/agent.ts'
+import { entryAt } from '../files.ts'
+import { writePrivate } from '../private-file.ts'
 import type { Stored } from './base.ts'
-import { blobOf, type Changed, type FileChange, foldersAbove, isSame, MAX_FILE_BYTES, type Version } from './changes.ts'
-import { CLOCK_TICK_MS, entryBelow, isFresh, versionAt } from './disk.ts'
+import {
+  blobOf,
+  type Changed,
+  CLOCK_TICK_MS,
+  entryBelow,
+  type FileChange,
+  foldersAbove,
+  isFresh,
+  isSame,
+  MAX_FILE_BYTES,
+  type Version,
+  versionAt,
+} from './changes.ts'
 import type { Snapshot, Snapshots } from './snapshot.ts'
 
 export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact' | 'removed'>

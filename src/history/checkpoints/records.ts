@@ -5,7 +5,6 @@ import type { SessionEvent } from '../../core/protocol/events.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { count } from '../../core/protocol/text.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { eventsOf } from '../lookup.ts'
 import {
   blobOf,
   type Changed,
@@ -14,11 +13,12 @@ import {
   isPlainPath,
   isSame,
   type Version,
-} from './snapshots/changes.ts'
-import { INDEX_ENTRY, type IndexChange, type Staged } from './snapshots/git-index.ts'
-import type { Site } from './snapshots/object-store.ts'
-import { recover } from './snapshots/pending.ts'
-import { VAULT_NAME } from './snapshots/vault.ts'
+} from '../../machine/snapshots/changes.ts'
+import { INDEX_ENTRY, type IndexChange, type Staged } from '../../machine/snapshots/git-index.ts'
+import type { Site } from '../../machine/snapshots/object-store.ts'
+import { recover } from '../../machine/snapshots/pending.ts'
+import { VAULT_NAME } from '../../machine/snapshots/trash.ts'
+import { eventsOf } from '../lookup.ts'
 
 /** A turn or a step, each counted from 1 through the session. By default, the last turn that changed files. */
 export interface Span {

@@ -2,16 +2,60 @@
 import { execFile } from 'node:child_process'
 import { mkdirSync, type Stats } from 'node:fs'
 import { join, relative } from 'node:path'
-import { sha256 } from '../../../core/protocol/hash.ts'
-import { entryAt, namesIn, stampOf } from '../../../machine/files.ts'
-import { git } from '../../../machine/git.ts'
-import { findProgram } from '../../../machine/process/find-program.ts'
-import { spared } from '../../../machine/sandbox/spared.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
+import { entryAt, namesIn, stampOf } from '../files.ts'
+import { git } from '../git.ts'
+import { textAt } from '../inspect.ts'
+import { findProgram } from '../process/find-program.ts'
+import { spared } from '../sandbox/spared.ts'
 import { headOf } from './git-index.ts'
 import { Mirror } from './mirror.ts'
 import type { ObjectStore, Site } from './object-store.ts'
 import { copyTree, rawOf, textOf } from './raw.ts'
-import { type Ref, refsIn } from './refs.ts'
+
+// A branch, a tag or a stash entry may be all that leads to a user's work, so undo brings back one that a command deleted.
+
+/** `name` is a ref's, or for a stash entry "stash: " and its message. */
+export interface Ref {
+  name: string
+  commit: string
+}
+
+const STASH = 'stash: '
+
+/** The branches, tags and stash entries in a git dir or its mirror, read without a process, by what identifies each. */
+export function refsIn(gitDir: string): Map<string, Ref> {
+  const refs = new Map<string, Ref>()
+  const packed = textAt(join(gitDir, 'packed-refs')) ?? ''
+  for (const [, commit = '', name = ''] of packed.matchAll(/^(\w+) (refs\/(?:heads|tags)\/.+)$/gm))
+    refs.set(name, { name, commit })
+  const names = ['refs/heads', 'refs/tags']
+  for (const name of names) {
+    const commit = /^[\da-f]{40,64}/.exec(textAt(join(gitDir, name)) ?? '')?.[0]
+    if (commit && !name.endsWith('.lock')) refs.set(name, { name, commit })
+    else if (entryAt(join(gitDir, name))?.isDirectory())
+      for (const inner of namesIn(join(gitDir, name))) names.push(`${name}/${inner}`)
+  }
+  const stashes = textAt(join(gitDir, 'logs/refs/stash')) ?? ''
+  for (const [, commit = '', message] of stashes.matchAll(/^\w+ (\w+) .*?\t(.*)$/gm))
+    refs.set(commit, { name: STASH + message, commit })
+  return refs
+}
+
+export function keyOf({ name, commit }: Ref): string {
+  return name.startsWith(STASH) ? commit : name
+}
+
+/** Makes a ref that is missing. False if git cannot, as when it has dropped the commit. */
+export async function restoreRef(gitDir: string, ref: Ref, { env }: Pick<Site, 'env'>): Promise<boolean> {
+  const { name, commit } = ref
+  if (refsIn(gitDir).has(keyOf(ref))) return true
+  const args = name.startsWith(STASH)
+    ? ['--create-reflog', '-m', name.slice(STASH.length) || 'stash', 'refs/stash', commit]
+    : [name, commit, '']
+  const options = { cwd: gitDir, env: { PATH: env.PATH ?? '', HOME: env.HOME ?? '' }, timeoutMs: 60_000 }
+  return (await git(['--git-dir=.', 'update-ref', ...args], options)) !== undefined
+}
 
 /** A git dir as it was before a call. */
 export interface RepositoryState {

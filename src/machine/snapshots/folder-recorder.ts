@@ -1,12 +1,12 @@
 import { join, relative } from 'node:path'
 import type { Agent, ToolCall } from '../../api.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
-import type { Outcome } from './snapshots/compare.ts'
-import { expireStores } from './snapshots/expiry.ts'
-import { type Site, TooLarge } from './snapshots/object-store.ts'
-import { type Place, runningIn, setAside } from './snapshots/pending.ts'
-import { Watcher } from './snapshots/watcher.ts'
+import type { Outcome } from './compare.ts'
+import { expireStores } from './expiry.ts'
+import { type Site, TooLarge } from './object-store.ts'
+import { type Place, runningIn, setAside } from './pending.ts'
 import { type Threat, threatOf } from './threat.ts'
+import { Watcher } from './watcher.ts'
 
 /** What a call will have changed. `drop` forgets its "before". */
 export interface Watch {

@@ -1,11 +1,10 @@
 // Finds what a base lacks. A folder is read again only once it has changed, and git is asked only about a new name.
 import type { Stats } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
-import { entryAt, namesIn, stampOf } from '../../../machine/files.ts'
-import { realPath } from '../../../machine/paths.ts'
+import { entryAt, namesIn, stampOf } from '../files.ts'
+import { realPath } from '../paths.ts'
 import { type Base, foldersOf } from './base.ts'
-import { foldersAbove, isPlainPath, parentOf } from './changes.ts'
-import { isFresh } from './disk.ts'
+import { foldersAbove, isFresh, isPlainPath, parentOf } from './changes.ts'
 import { type ObjectStore, TooLarge } from './object-store.ts'
 
 /** Paths relative to the workspace. */

@@ -2,16 +2,16 @@
 import { randomUUID } from 'node:crypto'
 import { mkdirSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
-import type { Blobs } from '../../../core/protocol/agent.ts'
-import { isWithin } from '../../../core/protocol/intents.ts'
+import type { Blobs } from '../../core/protocol/agent.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import { isFresh } from './changes.ts'
 import { compare, type Outcome } from './compare.ts'
-import { isFresh } from './disk.ts'
-import { Keeper } from './keeper.ts'
+import { Keeper } from './links.ts'
 import type { Site } from './object-store.ts'
 import { copyTree, rawOf, remove, statsAt, textOf } from './raw.ts'
 import type { RepositoryState } from './repositories.ts'
 import { type Rest, type Seen, Snapshots } from './snapshot.ts'
-import { detach, filesIn, seal, vaultAt } from './vault.ts'
+import { detach, filesIn, seal, vaultAt } from './trash.ts'
 
 /** A folder before a call, as JSON. */
 export interface Before {

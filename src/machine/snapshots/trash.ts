@@ -1,9 +1,9 @@
 // A vault holds, as files, what one call removed or replaced of what is kept by links. The log has only its name.
 import { join } from 'node:path'
-import { writePrivateJson } from '../../../machine/private-file.ts'
+import { writePrivateJson } from '../private-file.ts'
 import type { FileChange } from './changes.ts'
 import { below, copyFile, entriesAt, markOf, rawOf, remove, removeIfEmpty, statsAt, textOf } from './raw.ts'
-import type { Ref } from './refs.ts'
+import type { Ref } from './repositories.ts'
 
 export interface About {
   /** The folder that all its paths are relative to. */

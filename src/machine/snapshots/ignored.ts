@@ -1,8 +1,8 @@
 // An ignored file may be its owner's only copy, unless a tool can make it again.
 import type { Stats } from 'node:fs'
 import { basename, join, relative } from 'node:path'
-import { entryAt, namesIn } from '../../../machine/files.ts'
-import { realPath } from '../../../machine/paths.ts'
+import { entryAt, namesIn } from '../files.ts'
+import { realPath } from '../paths.ts'
 import { foldersAbove, MAX_FILE_BYTES } from './changes.ts'
 import { entriesAt, rawOf, textOf } from './raw.ts'
 

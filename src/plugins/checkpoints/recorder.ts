@@ -12,12 +12,12 @@ import {
 import { isWithin } from '../../core/protocol/intents.ts'
 import { entryAt } from '../../machine/files.ts'
 import { findProgram } from '../../machine/process/find-program.ts'
-import { FolderRecorder, type Watch } from './folder-recorder.ts'
-import { type Changed, foldersAbove, isCovered, isEmpty } from './snapshots/changes.ts'
-import type { Outcome } from './snapshots/compare.ts'
-import { type Staged, watchIndex } from './snapshots/git-index.ts'
-import type { Site } from './snapshots/object-store.ts'
-import { changesTo, type Place, readNamed, recover, setAside } from './snapshots/pending.ts'
+import { type Changed, foldersAbove, isCovered, isEmpty } from '../../machine/snapshots/changes.ts'
+import type { Outcome } from '../../machine/snapshots/compare.ts'
+import { FolderRecorder, type Watch } from '../../machine/snapshots/folder-recorder.ts'
+import { type Staged, watchIndex } from '../../machine/snapshots/git-index.ts'
+import type { Site } from '../../machine/snapshots/object-store.ts'
+import { changesTo, type Place, readNamed, recover, setAside } from '../../machine/snapshots/pending.ts'
 import { restsOnUndo } from './unasked.ts'
 
 /** Records the changes of one session and of its subagents. Its own failure is a notice, and never fails a call. */

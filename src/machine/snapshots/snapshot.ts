@@ -3,10 +3,10 @@
 import type { Stats } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
-import { entryAt, stampOf } from '../../../machine/files.ts'
-import { git } from '../../../machine/git.ts'
-import { commonDirOf } from '../../../machine/git-dirs.ts'
-import { repositoryRoot } from '../../../machine/repository.ts'
+import { entryAt, stampOf } from '../files.ts'
+import { git } from '../git.ts'
+import { commonDirOf } from '../git-dirs.ts'
+import { repositoryRoot } from '../repository.ts'
 import {
   type Base,
   hasBase,
@@ -18,8 +18,16 @@ import {
   saveBase,
   versionIn,
 } from './base.ts'
-import { foldersAbove, isPlainPath, MAX_FILE_BYTES, MAX_LARGE_BYTES } from './changes.ts'
-import { entryBelow, isFresh, isKeepable, versionAt } from './disk.ts'
+import {
+  entryBelow,
+  foldersAbove,
+  isFresh,
+  isKeepable,
+  isPlainPath,
+  MAX_FILE_BYTES,
+  MAX_LARGE_BYTES,
+  versionAt,
+} from './changes.ts'
 import { repositoryOf } from './git-index.ts'
 import { SmallIgnored } from './ignored.ts'
 import { ObjectStore, type Site, TooLarge } from './object-store.ts'

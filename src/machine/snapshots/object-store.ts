@@ -1,15 +1,29 @@
 import { execFile } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, utimesSync } from 'node:fs'
-import { join, relative } from 'node:path'
-import { sha256 } from '../../../core/protocol/hash.ts'
-import { DELTA, Deltas, MIN_DELTA_BYTES } from '../../../core/session/deltas.ts'
-import { commonDirOf, gitDirOf } from '../../../machine/git-dirs.ts'
-import { textAt, visibleEntry } from '../../../machine/inspect.ts'
-import { writePrivate } from '../../../machine/private-file.ts'
-import { findProgram } from '../../../machine/process/find-program.ts'
-import { repositoryRoot } from '../../../machine/repository.ts'
-import { outerIgnores } from './ignores.ts'
+import { dirname, join, relative } from 'node:path'
+import { sha256 } from '../../core/protocol/hash.ts'
+import { DELTA, Deltas, MIN_DELTA_BYTES } from '../../core/session/deltas.ts'
+import { commonDirOf, gitDirOf } from '../git-dirs.ts'
+import { textAt, visibleEntry } from '../inspect.ts'
+import { writePrivate } from '../private-file.ts'
+import { findProgram } from '../process/find-program.ts'
+import { repositoryRoot } from '../repository.ts'
+
+/** The ignore rules that reach `cwd` from the repository around it: from above, those that match at any depth. */
+export function outerIgnores(cwd: string): string {
+  const files: string[] = []
+  let root = cwd
+  while (!visibleEntry(join(root, '.git'))) {
+    if (dirname(root) === root) return ''
+    root = dirname(root)
+    files.unshift(join(root, '.gitignore'))
+  }
+  return [join(root, '.git/info/exclude'), ...files]
+    .flatMap((file) => textAt(file)?.split(/\r?\n/) ?? [])
+    .filter((rule) => root === cwd || !/\/./.test(rule.replace(/^!?\*\*\//, '')))
+    .join('\n')
+}
 
 /** A workspace as a real path, the home of Reprise, and the environment in which git is looked for. */
 export interface Site {

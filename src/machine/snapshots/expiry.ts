@@ -4,11 +4,11 @@ import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { rename, rm } from 'node:fs/promises'
 import { join } from 'node:path'
-import { namesIn } from '../../../machine/files.ts'
-import { writePrivate } from '../../../machine/private-file.ts'
+import { namesIn } from '../files.ts'
+import { writePrivate } from '../private-file.ts'
 import { storeFolder, storesIn, storeTimes } from './object-store.ts'
 import { awaitedWorkspaces } from './pending.ts'
-import { vaultAt } from './vault.ts'
+import { vaultAt } from './trash.ts'
 
 const LIFE_MS = 30 * 24 * 3600 * 1000
 /** Longer than any snapshot takes. From then until the call's end, its pending file keeps the store. */
