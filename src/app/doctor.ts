@@ -1,7 +1,7 @@
 import { messageOf } from '../core/protocol/errors.ts'
+import { proxiesIn } from '../core/protocol/user-proxy.ts'
 import type { Environment, Target } from '../core/wire/directory.ts'
 import { checkKey } from '../core/wire/key-check.ts'
-import { proxiesIn } from '../machine/network/user-proxy.ts'
 import {
   checkBash,
   checkGit,

@@ -17,6 +17,7 @@ import type { FindCodec } from '../core/wire/codec.ts'
 import type { Environment } from '../core/wire/directory.ts'
 import { finishCutOff, unfinished } from '../history/checkpoints/unfinished.ts'
 import { findSession } from '../history/lookup.ts'
+import { SessionSecrets } from '../machine/secrets/session.ts'
 import type { PluginCatalog } from '../plugins/plugin-manager.ts'
 import { REQUIRED } from './built-ins.ts'
 import { checkedPlugin, configOf } from './compose.ts'
@@ -65,7 +66,15 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const store = options.store ?? fileStore(home)
   const keys = await storedKeys(home)
   const directory = { env, configured: config.providers, storedKeys: keys, where }
-  const runtime = new Runtime({ ...directory, home, cwd, store, credentials: credentialSettings(config), warn })
+  const sources = { home, env, credentials: credentialSettings(config) }
+  const runtime = new Runtime({
+    ...directory,
+    home,
+    cwd,
+    store,
+    warn,
+    findSecrets: (scope) => new SessionSecrets(scope, sources),
+  })
   const extra = options.plugins ?? []
   const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls: [] })
   const harness = new Harness({ runtime, plugins, config, cwd, home, env, store }, options)
@@ -320,13 +329,13 @@ export class Harness {
     const driver = new Driver(runtime, journal, parent)
     const { agent } = driver
     let letGo: (() => Promise<void>) | undefined
-    driver.secrets.protect(journal)
+    const endSearch = driver.protect()
     const release = async (): Promise<void> => {
       const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
       await within(closing, CLEAN_UP_MS)
       await within(runtime.kernel.endScope(agent.id), CLEAN_UP_MS)
       await letGo?.().catch((error) => runtime.warn(messageOf(error)))
-      if (!parent) driver.secrets.close()
+      if (!parent) endSearch()
       await journal.close()
     }
     try {

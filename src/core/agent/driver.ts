@@ -1,6 +1,7 @@
 import type { Agent, Answer, AuxiliaryRequest, PermitRequest, Question } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { CoreEvent, InboxKind, Input, LiveEvent, Permit, TurnOutcome } from '../protocol/events.ts'
+import type { Secrets } from '../protocol/masks.ts'
 import type { Completion, Source } from '../protocol/messages.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
@@ -15,8 +16,8 @@ import { BodyBuilder } from '../wire/body.ts'
 import { askAside } from './auxiliary.ts'
 import { type AgentAs, type AgentCore, handlesOn } from './handle.ts'
 import { HeaderKeeper } from './header.ts'
+import { maskLog } from './masking.ts'
 import type { Runtime } from './runtime.ts'
-import { SessionSecrets } from './secrets.ts'
 import { perform } from './turn.ts'
 import type { TurnContext } from './turn-context.ts'
 
@@ -30,7 +31,7 @@ export class Driver implements AgentCore {
   readonly agentAs: AgentAs
   readonly asking: Slots
   readonly permits: Permits
-  readonly secrets: SessionSecrets
+  readonly secrets: Secrets
   /** They hear of each turn's start and end, and cost the other events nothing. */
   readonly turnWatchers = new Set<(event: CoreEvent<'turn/start' | 'turn/end'>) => void>()
   readonly #runtime: Runtime
@@ -49,7 +50,7 @@ export class Driver implements AgentCore {
     this.journal = journal
     this.agentAs = handlesOn(this)
     this.agent = this.agentAs('plugin:core')
-    this.secrets = parent?.secrets ?? new SessionSecrets(runtime, journal, this.agent)
+    this.secrets = parent?.secrets ?? runtime.secretsOf(this.agent, () => journal.startTime)
     this.#headers = new HeaderKeeper(runtime, journal)
     this.#bodies = new BodyBuilder(journal.blobs, runtime.providers.codecs.find)
     journal.onEvent = (event) => {
@@ -60,6 +61,18 @@ export class Driver implements AgentCore {
 
   get busy(): boolean {
     return this.#running !== undefined
+  }
+
+  /** Starts to look for secrets, and to mask them in the log. Returns what ends the search, which subagents share. */
+  protect(): () => void {
+    const { secrets } = this
+    maskLog(this.journal, secrets)
+    secrets.open()
+    this.#runtime.secrets.add(secrets)
+    return () => {
+      secrets.close()
+      this.#runtime.secrets.delete(secrets)
+    }
   }
 
   /** Makes the session ready in this process, under `settings`. */

@@ -3,6 +3,7 @@ import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import type { SecretScope, Secrets } from '../protocol/masks.ts'
 import type { PermissionsService } from '../protocol/services.ts'
 import { isCommandName } from '../protocol/slash.ts'
 import { lineageOf } from '../protocol/state.ts'
@@ -20,8 +21,8 @@ export interface RuntimeOptions extends DirectoryOptions {
   home: string
   cwd: string
   store: SessionStore
-  /** Settings of the config that may hold secrets. */
-  credentials?: readonly (readonly [name: string, value: string])[]
+  /** Finds the secrets of a session. */
+  findSecrets(scope: SecretScope): Secrets
   /** Hears of failures that stop nothing: an observer that threw, a clean-up that failed. */
   warn(text: string): void
 }
@@ -48,9 +49,8 @@ export class Runtime {
   readonly commands = new Registry<SlashCommand>('commands')
   readonly folds = new Registry<Fold<unknown>>('folds')
   /** Those of each session that is open, but for subagents, which share their parent's. */
-  readonly secrets = new Set<{ redact(text: string): string }>()
+  readonly secrets = new Set<Secrets>()
   readonly home: string
-  readonly credentials: NonNullable<RuntimeOptions['credentials']>
   readonly env: Environment
   readonly warn: (text: string) => void
   readonly #options: RuntimeOptions
@@ -58,7 +58,6 @@ export class Runtime {
   constructor(options: RuntimeOptions, providers = new ProviderDirectory(options)) {
     this.#options = options
     this.home = options.home
-    this.credentials = options.credentials ?? []
     this.env = options.env
     this.providers = providers
     this.warn = (text) => options.warn(this.providers.redact(text))
@@ -77,6 +76,17 @@ export class Runtime {
         apply: (owner) => plugin.apply(this.contextFor(owner), config),
       })),
     )
+  }
+
+  secretsOf(agent: Agent, startTime: () => number): Secrets {
+    return this.#options.findSecrets({
+      agent,
+      startTime,
+      keys: () => this.providers.keys(),
+      childEnvironment: () => this.providers.childEnvironment(),
+      permissions: () => this.kernel.get('permissions') as PermissionsService | undefined,
+      warn: this.warn,
+    })
   }
 
   /** `text` without any secret that is known, for what belongs to no one session. */

@@ -1,7 +1,10 @@
 // A mask is `[secret:NAME:TAG]`. Its tag is a keyed hash of the text that it stands for, so it is stable and tells
 // nothing, and then a check of that hash, so that any process can tell a mask from text that only looks like one.
+import type { Agent } from './agent.ts'
 import { ToolError } from './errors.ts'
 import { sha256 } from './hash.ts'
+import type { Intent } from './intents.ts'
+import type { PermissionsService } from './services.ts'
 
 const OPENING = '[secret:'
 const SHAPE = /\[secret:[\w.-]{1,40}:([\da-f]{12})([\da-f]{4})\]/g
@@ -11,6 +14,35 @@ export interface Mask {
   text: string
   tag: string
   start: number
+}
+
+/** What a session and its subagents must not be shown. The machine finds it, and the core masks the log with it. */
+export interface Secrets extends Pick<Agent, 'redact' | 'redactOutput' | 'unmask'> {
+  /** Masks the providers' keys alone. */
+  redactKeys(text: string): string
+  /** Masks what has been found so far, without another look. */
+  redactKnown(text: string): string
+  /** Takes note of what a person or the model has said, which is no secret from them. */
+  hear(text: string, byModel?: boolean): void
+  // What is about to be logged says when and where it is worth looking.
+  beforePrompt(text: string): void
+  beforeCall(): void
+  beforeDispatch(intents: readonly Intent[]): void
+  /** Files are looked at only between `open` and `close`. */
+  open(): void
+  close(): void
+}
+
+/** What the search for a session's secrets may know of the harness. */
+export interface SecretScope {
+  agent: Agent
+  /** When the session began, in milliseconds since the epoch. */
+  startTime(): number
+  /** The providers' keys. It is the same array until they change. */
+  keys(): readonly string[]
+  childEnvironment(): Record<string, string>
+  permissions(): PermissionsService | undefined
+  warn(text: string): void
 }
 
 /** The masks in `text`. */

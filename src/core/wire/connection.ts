@@ -1,7 +1,7 @@
 import type { Agent, ClientRequest, IncomingMessage, OutgoingHttpHeaders, RequestOptions } from 'node:http'
 import type { LookupFunction } from 'node:net'
-import { type ProxyVariables, proxyFor, proxyRefusal } from '../../machine/network/user-proxy.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { type ProxyVariables, proxyFor, proxyRefusal } from '../protocol/user-proxy.ts'
 import { VERSION } from '../protocol/version.ts'
 import type { Connecting } from './proxy-agent.ts'
 

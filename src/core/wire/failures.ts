@@ -1,4 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
+import { AFTER_REFUSAL, codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
+import type { Route } from '../protocol/requests.ts'
+import { oneLine } from '../protocol/text.ts'
 import {
   ProxyError,
   type ProxySetting,
@@ -6,10 +9,7 @@ import {
   proxyFor,
   proxyName,
   proxyRefusal,
-} from '../../machine/network/user-proxy.ts'
-import { AFTER_REFUSAL, codeOf, ModelError, type ModelErrorCode, messageOf } from '../protocol/errors.ts'
-import type { Route } from '../protocol/requests.ts'
-import { oneLine } from '../protocol/text.ts'
+} from '../protocol/user-proxy.ts'
 import { classify, isOverAllowance, isTemplateFault, readReport } from './error-report.ts'
 import { resetMs, retryAfterMs } from './stated-wait.ts'
 

@@ -3,8 +3,8 @@ import type { Socket } from 'node:net'
 import { checkServerIdentity } from 'node:tls'
 import { HttpProxyAgent } from 'http-proxy-agent'
 import { HttpsProxyAgent } from 'https-proxy-agent'
-import { ProxyError, type ProxySetting, proxyName, proxyRefusal } from '../../machine/network/user-proxy.ts'
 import { codeOf } from '../protocol/errors.ts'
+import { ProxyError, type ProxySetting, proxyName, proxyRefusal } from '../protocol/user-proxy.ts'
 import { isCertificateFault } from './failures.ts'
 
 /** The request option whose signal ends a connection that is still being made. Node keeps `signal` from agents. */

@@ -9,6 +9,7 @@ import type { ToolCall, Verdict } from '../../core/protocol/tools.ts'
 import { Journal } from '../../core/session/journal.ts'
 import { memoryStore } from '../../core/session/memory-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
+import { SessionSecrets } from '../../machine/secrets/session.ts'
 import { Comparison } from './comparison.ts'
 import { expectedEvents, RecordedInput } from './recorded-input.ts'
 import { RecordedProviders, recordedStream } from './recorded-model.ts'
@@ -95,7 +96,7 @@ function withRecordedGrants(gate: Gate, { calls }: Recording): Gate {
 
 /** Today's harness, as the app would compose it. */
 export interface Today {
-  options: Omit<RuntimeOptions, 'store'>
+  options: Omit<RuntimeOptions, 'store' | 'findSecrets'>
   plugins: readonly ConfiguredPlugin[]
   /** The plugins that are off now, and would be answered from the log if they were on. */
   off: readonly string[]
@@ -118,7 +119,10 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
   const { warn } = today.options
   const store = scratchStore(recording)
   const providers = new RecordedProviders(today.options)
-  const runtime = new Runtime({ ...today.options, store }, providers)
+  const runtime = new Runtime(
+    { ...today.options, store, findSecrets: (scope) => new SessionSecrets(scope, today.options) },
+    providers,
+  )
   const contextOf = (plugin: string): PluginContext =>
     runtime.contextFor({ plugin, order: {}, hold: (dispose) => () => void dispose() })
 

@@ -1,7 +1,7 @@
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import type { Block } from '../../core/protocol/messages.ts'
-import { TOKEN } from '../../machine/secrets/token-shapes.ts'
+import { TOKEN } from '../../machine/secrets/values.ts'
 
 // Every repetition here is bounded or anchored to the start of a word, so that no text makes matching slow.
 

@@ -1,10 +1,10 @@
 import { once } from 'node:events'
 import { type AddressInfo, createServer } from 'node:net'
+import type { ProxyVariables } from '../../core/protocol/user-proxy.ts'
 import { Connections } from './connections.ts'
 import { withProxy } from './environment.ts'
 import type { Network } from './link.ts'
 import { Streams } from './streams.ts'
-import type { ProxyVariables } from './user-proxy.ts'
 
 /** The network where there are no namespaces. Each command has a proxy port of its own, which tells whose a connection is. */
 export function hostNetwork(env: ProxyVariables): Network {

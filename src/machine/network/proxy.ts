@@ -4,9 +4,15 @@ import type { Socket } from 'node:net'
 import { pipeline } from 'node:stream'
 import { normalHost, specialKind } from '../../core/protocol/addresses.ts'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
+import {
+  type ProxySetting,
+  type ProxyVariables,
+  proxyFor,
+  proxyName,
+  proxyRefusal,
+} from '../../core/protocol/user-proxy.ts'
 import { addressText, type Connections, Refusal } from './connections.ts'
 import { dial, type Streams } from './streams.ts'
-import { type ProxySetting, type ProxyVariables, proxyFor, proxyName, proxyRefusal } from './user-proxy.ts'
 
 /** They are about one hop, and so are not passed on. */
 const HOP_HEADERS = /^(connection|keep-alive|proxy-.*)$/i

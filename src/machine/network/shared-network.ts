@@ -3,6 +3,7 @@ import { existsSync, mkdirSync } from 'node:fs'
 import type { Server, Socket } from 'node:net'
 import { normalHost, specialKind } from '../../core/protocol/addresses.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
+import { type ProxyVariables, proxiesIn } from '../../core/protocol/user-proxy.ts'
 import type { Backend, Unavailable } from '../sandbox/probe.ts'
 import { type Client, Connections } from './connections.ts'
 import { withProxy } from './environment.ts'
@@ -13,7 +14,6 @@ import { Ports } from './ports.ts'
 import type { Proxy as HttpProxy } from './proxy.ts'
 import { sendersFrom, socketOwners } from './socket-table.ts'
 import { dial, reset, Streams } from './streams.ts'
-import { type ProxyVariables, proxiesIn } from './user-proxy.ts'
 
 /** Commands may not listen below 1024, so ours are in nobody's way. */
 const PROXY = { host: '127.0.0.2', port: 808 }

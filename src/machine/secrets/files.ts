@@ -27,8 +27,8 @@ export interface Finds {
   isDenied(path: string): boolean
   /** Whether a file of this size is still wanted. */
   hasRoom(path: string, kind: FileKind, size: number): boolean
-  /** A file is new, or has changed. */
-  found(path: string, kind: FileKind, bytes: Buffer, stats: Stats): void
+  /** A file is new, or has changed at the time `changed`. A version from git has no time. */
+  found(path: string, kind: FileKind, bytes: Buffer, changed?: number): void
 }
 
 interface Known {
@@ -159,7 +159,7 @@ export class SecretFiles {
     if (!this.#finds.hasRoom(path, known.kind, stats.size)) return
     if (known.kind !== 'settings' && known.kind !== 'example') this.#watch(dirname(path))
     const bytes = bytesOf(path)
-    if (bytes) this.#finds.found(path, known.kind, bytes, stats)
+    if (bytes) this.#finds.found(path, known.kind, bytes, stats.ctimeMs)
   }
 
   /** A job may print a value that is replaced before anyone reads the job's output. */

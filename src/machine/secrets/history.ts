@@ -10,17 +10,15 @@ interface Version {
   kind: FileKind
 }
 
-type VersionFinds = Pick<Finds, 'isDenied' | 'hasRoom'> & { found(path: string, kind: FileKind, bytes: Buffer): void }
-
 /** The versions of secret files that one repository keeps, in its commits, stashes and index. */
 export class SecretHistory {
   readonly #options: GitOptions
-  readonly #finds: VersionFinds
+  readonly #finds: Finds
   readonly #seen = new Set<string>()
   /** The commits up to which it has been read. */
   #tips: string[] = []
 
-  constructor(options: GitOptions, finds: VersionFinds) {
+  constructor(options: GitOptions, finds: Finds) {
     this.#options = options
     this.#finds = finds
   }

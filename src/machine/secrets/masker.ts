@@ -1,8 +1,14 @@
+import { createHmac, randomBytes } from 'node:crypto'
+import { mkdirSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { maskOf, masksIn } from '../../core/protocol/masks.ts'
+import { textAt } from '../inspect.ts'
 import { ESCAPES } from '../process/plain-text.ts'
-import { tagOf } from './mask-key.ts'
 import { type Match, Matcher, SHORTEST } from './matcher.ts'
 import { looksRandom, mayBeOrdinary, privateKeys, type Secret } from './values.ts'
+
+/** The file in the home that holds the key of the tags. */
+export const MASK_KEY_FILE = 'mask-key'
 
 /** Where a tool or a program has cut a line short. An escape that was cut in two swallows the bracket. */
 const CUTS = /(?: \[)?(?:line cut\]|\.\.\. (?:omitted|\d+ more))|\n\[diff cut|…/g
@@ -187,7 +193,7 @@ export class Masker {
     const known = this.#tags.get(text)
     if (known) return known
     this.#key ??= this.#options.key()
-    const tag = tagOf(this.#key, text)
+    const tag = createHmac('sha256', this.#key).update(text).digest('hex').slice(0, 12)
     // A slice would keep the whole of a long output alive.
     const own = structuredClone(text)
     this.#tags.set(own, tag)
@@ -227,4 +233,17 @@ function spellingsOf({ value, also = [], doubtful }: Secret): Set<string> {
     new URLSearchParams({ v: value }).toString().slice('v='.length),
     encodeURI(value.toWellFormed()),
   ])
+}
+
+/** The home's key, made on first use. Where none can be kept, masks hold for this process only. */
+export function maskKey(home: string): string {
+  const file = join(home, MASK_KEY_FILE)
+  const fresh = randomBytes(32).toString('hex')
+  try {
+    mkdirSync(home, { recursive: true, mode: 0o700 })
+    writeFileSync(file, fresh, { flag: 'wx', mode: 0o600 })
+    return fresh
+  } catch {
+    return textAt(file) || fresh
+  }
 }

@@ -1,4 +1,4 @@
-import { RepriseError } from '../../core/protocol/errors.ts'
+import { RepriseError } from './errors.ts'
 
 /** An environment, which may name proxies. */
 export type ProxyVariables = Readonly<Record<string, string | undefined>>
