@@ -8,15 +8,16 @@ import * as deferredTools from '../plugins/deferred-tools.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
 import * as goals from '../plugins/goals/index.ts'
-import * as habits from '../plugins/habits/index.ts'
+import * as textCalls from '../plugins/habits/text-calls.ts'
+import * as thinkTags from '../plugins/habits/think-tags.ts'
 import * as hooks from '../plugins/hooks/index.ts'
 import * as instructions from '../plugins/instructions.ts'
 import * as mcp from '../plugins/mcp/index.ts'
 import * as permissions from '../plugins/permissions/index.ts'
-import * as planning from '../plugins/planning/index.ts'
+import * as planning from '../plugins/planning.ts'
 import * as pluginManager from '../plugins/plugin-manager.ts'
 import * as references from '../plugins/references.ts'
-import * as refusals from '../plugins/refusals/index.ts'
+import * as refusals from '../plugins/refusals.ts'
 import * as retry from '../plugins/retry.ts'
 import * as search from '../plugins/search/index.ts'
 import * as skills from '../plugins/skills/index.ts'
@@ -37,7 +38,8 @@ export const BUILT_INS: readonly Plugin[] = [
   permissions,
   retry,
   streamGuard,
-  ...habits.plugins,
+  textCalls,
+  thinkTags,
   toolRetry,
   toolTimeout,
   files,

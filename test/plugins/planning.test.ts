@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { todoList } from '../../src/plugins/planning/todo.ts'
+import { todoList } from '../../src/plugins/planning.ts'
 import { world } from '../support/world.ts'
 
 const PLAN = { plan: '1. Write a.\n2. Check it.' }

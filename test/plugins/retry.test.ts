@@ -1,10 +1,10 @@
 import { expect, test, vi } from 'vitest'
 import { ModelError, messageOf } from '../../src/api.ts'
-import { Retries, type RetryConfig } from '../../src/core/protocol/retries.ts'
 import { StreamFailure } from '../../src/core/wire/failures.ts'
 import type { Reply } from '../../src/measure/testing/index.ts'
 import { divide } from '../../src/plugins/compaction/division.ts'
 import { writeSummary } from '../../src/plugins/compaction/summary.ts'
+import { Retries, type RetryConfig } from '../../src/plugins/retry.ts'
 import { countdown } from '../../src/ui/view/wording.ts'
 import { cliWorld } from '../support/cli.ts'
 import { world } from '../support/world.ts'
@@ -122,7 +122,8 @@ test.each([
     if (notify.mock.calls.length < 10) throw new ModelError('SERVER', 'Overloaded')
     return { text: 'The gist.', stop: 'end' }
   }
-  const moment = { agent: { ask, notify }, signal: new AbortController().signal, retry: { maxRetries, maxDelayMs: 1 } }
+  const retry = { schedule: () => new Retries({ maxRetries, maxDelayMs: 1 }) }
+  const moment = { agent: { ask, notify }, signal: new AbortController().signal, retry }
   const writing = writeSummary(moment as never, divide([], 0), { fits: true, pieceLength: 100, words: 10 })
   expect(await writing.catch(messageOf)).toBe(outcome)
   expect(notify.mock.calls).toEqual(Array(waits).fill([expect.objectContaining({ until: expect.any(Number) })]))

@@ -68,6 +68,13 @@ export class ModelError extends RepriseError {
   }
 }
 
+const OVERLOAD = /overload|capacity|\bbusy\b|high (demand|load|traffic)|insufficient_system_resource/i
+
+/** Whether the provider works, but has no room for the request now. */
+export function isBusy({ code, status, message }: ModelError): boolean {
+  return code === 'RATE_LIMIT' || (code === 'SERVER' && (status === 503 || status === 529 || OVERLOAD.test(message)))
+}
+
 /** How work ended after a timeout or a cancel: it was killed, it obeyed its signal, or it may still be running. */
 export type Termination = 'killed' | 'stopped' | 'abandoned'
 

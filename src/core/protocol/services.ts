@@ -1,4 +1,5 @@
 import type { Agent } from './agent.ts'
+import type { ModelError } from './errors.ts'
 import type { Intent } from './intents.ts'
 import type { SessionState } from './state.ts'
 
@@ -29,6 +30,12 @@ export interface ShellService {
   jobs(agent: Agent): number[]
   /** Ends a job. The model is told, and can still read its output. */
   kill(agent: Agent, id: number): Promise<void>
+}
+
+/** The service `retry`, for plugins that make requests of their own and want to wait as a step would. */
+export interface RetryService {
+  /** Starts the count for one request. `after` gives the milliseconds to wait after a failure, or why to give up. */
+  schedule(): { after(error: ModelError): number | string }
 }
 
 /** The services `instructions` and `skills`: the paths or the names of what a session has. */

@@ -63,6 +63,12 @@ export function follow(signal: AbortSignal, controller: Controller): () => void 
   }
 }
 
+/** A controller that is also aborted when `signal` fires, until it is released. Cheaper than `AbortSignal.any`. */
+export function linkedController(signal: AbortSignal): Controller & { release(): void } {
+  const controller = sharedController()
+  return { signal: controller.signal, abort: controller.abort, release: follow(signal, controller) }
+}
+
 /** A signal that fires with `original`, and with `replacement` if there is one: replacing never detaches a cancel. */
 export function narrowed(original: AbortSignal, replacement: AbortSignal | undefined): AbortSignal {
   if (!replacement || replacement === original) return original

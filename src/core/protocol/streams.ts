@@ -2,7 +2,7 @@
 // hand on together the events that arrived together, and only a reader that iterates the stream gets them singly.
 import type { StreamEvent } from './requests.ts'
 
-/** Never empty. */
+/** The events that arrived together. Never empty. */
 export type Batch = readonly StreamEvent[]
 
 /** Gives the events that take the place of one. */
@@ -12,8 +12,29 @@ export interface Rewriter {
 
 const passives = new WeakSet<object>()
 
-/** Marks a listener on `llm/stream` that sends nothing itself, and so may be called while the log is still syncing. */
-export function passive<T extends object>(listener: T): T {
+type Stream = AsyncIterable<StreamEvent>
+type Listener<Call> = (call: Call, next: (call?: Call) => Stream) => Stream
+
+/** A listener for `llm/stream` that passes each event through the rewriter that `start` gives for the request, if any. */
+export function rewriting<Call>(start: (call: Call) => Rewriter | undefined): Listener<Call> {
+  return passive((call, next) => {
+    const rewriter = start(call)
+    return rewriter ? rewritten(next(), rewriter) : next()
+  })
+}
+
+/** A listener for `llm/stream` that reads and hands on batches. It may send nothing itself. Giving nothing passes. */
+export function watching<Call extends { signal: AbortSignal }>(
+  watch: (call: Call, next: (signal: AbortSignal) => AsyncIterable<Batch>) => AsyncIterable<Batch> | undefined,
+): Listener<Call> {
+  return passive((call, next) => {
+    const batches = watch(call, (signal) => batchesOf(next(Object.assign({}, call, { signal }))))
+    return batches ? batched(batches, call.signal) : next()
+  })
+}
+
+/** Marks a listener that sends nothing itself, and so may be called while the log is still syncing. */
+function passive<Call>(listener: Listener<Call>): Listener<Call> {
   passives.add(listener)
   return listener
 }
@@ -28,32 +49,22 @@ export function batched(batches: AsyncIterable<Batch>, signal: AbortSignal): Asy
 }
 
 /** The events of any stream, as many at a time as it has. */
-export function batchesOf(stream: AsyncIterable<StreamEvent>): AsyncIterable<Batch> {
+export function batchesOf(stream: Stream): AsyncIterable<Batch> {
   return isUnread(stream) ? stream.batches() : singly(stream)
 }
 
 /** `stream` as `rewriter` changes it. Rewriters in a row share one generator. */
-export function rewritten(stream: AsyncIterable<StreamEvent>, rewriter: Rewriter): AsyncIterable<StreamEvent> {
+export function rewritten(stream: Stream, rewriter: Rewriter): Stream {
   if (isUnread(stream)) return new Batched(stream.source, stream.signal, [...stream.rewriters, rewriter])
   return new Batched(singly(stream), undefined, [rewriter])
 }
 
-/** A listener for `llm/stream` that passes each event through the rewriter that `start` gives for the request, if any. */
-export function rewriting<Call>(
-  start: (call: Call) => Rewriter | undefined,
-): (call: Call, next: () => AsyncIterable<StreamEvent>) => AsyncIterable<StreamEvent> {
-  return passive((call, next) => {
-    const rewriter = start(call)
-    return rewriter ? rewritten(next(), rewriter) : next()
-  })
-}
-
 /** A stream that was read in part may be in the middle of a batch. */
-function isUnread(stream: AsyncIterable<StreamEvent>): stream is Batched {
+function isUnread(stream: Stream): stream is Batched {
   return stream instanceof Batched && !stream.events
 }
 
-async function* singly(stream: AsyncIterable<StreamEvent>): AsyncGenerator<Batch> {
+async function* singly(stream: Stream): AsyncGenerator<Batch> {
   for await (const event of stream) yield [event]
 }
 

@@ -1,7 +1,16 @@
-import { type Agent, type Message, ModelError, type Moment, messagesOf } from '../../api.ts'
+import {
+  type Agent,
+  type CallResult,
+  count,
+  head,
+  type Message,
+  ModelError,
+  type Moment,
+  messagesOf,
+  tail,
+} from '../../api.ts'
 import { type Division, divide, endOfSteps, startOfNewest, tokensOf } from './division.ts'
 import { contentTokens, gauge } from './gauge.ts'
-import { bulkyResults, prune, savingOf } from './pruning.ts'
 import { writeSummary } from './summary.ts'
 
 // Shares of the window.
@@ -13,6 +22,12 @@ const WORTHWHILE = 0.1
 /** The most that a summary request holds: behind the session's prefix, and as a piece. */
 const WHOLE = 0.9
 const PIECE = 0.5
+
+/** Output of more characters than this is worth a pointer. */
+const BULKY = 1200
+/** How much of its start and of its end stays. */
+const EXCERPT = 150
+const POINTER_TOKENS = 170
 
 const INTRODUCTION = 'The earlier conversation was replaced by this summary of it. Go on from where it left off.'
 
@@ -143,4 +158,32 @@ export class Compaction {
       this.failure = error
     }
   }
+}
+
+/** The results among `messages` that are worth pruning. */
+function bulkyResults(messages: readonly Message[]): CallResult[] {
+  return messages
+    .flatMap((message) => (message.role === 'results' ? message.results : []))
+    .filter(({ content, images }) => content.length > BULKY || images?.length)
+}
+
+/** About how many tokens pruning `results` frees. */
+function savingOf(results: readonly CallResult[]): number {
+  return results.reduce((sum, result) => sum + contentTokens(result) - POINTER_TOKENS, 0)
+}
+
+/** Moves `results` out of the context, leaving pointers that `read` opens. */
+async function prune(agent: Agent, results: readonly CallResult[]): Promise<void> {
+  if (results.length === 0) return
+  const pruned = []
+  for (const result of results) pruned.push({ seq: result.seq, content: await pointerTo(agent, result) })
+  agent.prune(pruned)
+}
+
+async function pointerTo({ blobs }: Agent, { content, images = [] }: CallResult): Promise<string> {
+  const dropped = images.length > 0 ? `\n[${count(images.length, 'image')} removed to free context.]` : ''
+  if (content.length <= BULKY) return content + dropped
+  const place = blobs.locate(await blobs.put(Buffer.from(content)))
+  const pointer = `[Shortened to free context. If you need the rest, read it in parts from ${place} ]`
+  return `${head(content, EXCERPT)}\n${pointer}\n${tail(content, EXCERPT)}${dropped}`
 }

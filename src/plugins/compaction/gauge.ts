@@ -1,5 +1,5 @@
 import type { Block, Fold, ImageRef, ModelSpec, RequestHeader } from '../../api.ts'
-import { estimateTokens } from '../../core/protocol/text.ts'
+import { estimateTokens } from '../../api.ts'
 
 /** How full the context is, and what has been tried about it. */
 export interface Gauge {

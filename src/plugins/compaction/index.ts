@@ -10,7 +10,7 @@ export function apply(ctx: PluginContext): void {
     ctx.llm.promptLimit(provider, model)
 
   /** A summary waits for a busy provider as a step would. */
-  const withRetry = <T>(moment: T): T => ({ ...moment, retry: ctx.get('retry') ?? { maxRetries: 0 } })
+  const withRetry = <T>(moment: T): T => ({ ...moment, retry: ctx.get('retry') })
 
   ctx.sessions.fold(gauge)
 

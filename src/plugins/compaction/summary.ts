@@ -1,5 +1,4 @@
-import { head, type Message, ModelError, type Moment, sleep, tail } from '../../api.ts'
-import { isBusy, Retries, type RetryConfig } from '../../core/protocol/retries.ts'
+import { head, isBusy, type Message, ModelError, type Moment, type RetryService, sleep, tail } from '../../api.ts'
 import type { Division } from './division.ts'
 
 /** What a summary is written under. */
@@ -12,8 +11,8 @@ export interface Terms {
   focus?: string
 }
 
-/** `retry` is the retry plugin's service: the settings by which a busy provider is waited for. */
-type Occasion = Moment & { readonly retry?: Partial<RetryConfig> }
+/** Without the retry plugin, a busy provider is not waited for. */
+type Occasion = Moment & { readonly retry?: RetryService }
 
 const MAX_FAULTS = 3
 const MAX_OVERFLOWS = 5
@@ -32,7 +31,7 @@ export async function writeSummary(moment: Occasion, { before, older }: Division
   let summary = ''
   let faults = 0
   let overflows = 0
-  let retries = new Retries(moment.retry)
+  let retries = moment.retry?.schedule()
   for (;;) {
     const task = taskOf(words, terms.focus)
     if (!fits && rest.length > pieceLength * MAX_PIECES) {
@@ -44,7 +43,7 @@ export async function writeSummary(moment: Occasion, { before, older }: Division
       summary = await ask(moment, piecePrompt(summary, piece, task))
       rest = rest.slice(piece.length)
       if (!rest) return summary
-      retries = new Retries(moment.retry)
+      retries = moment.retry?.schedule()
     } catch (error) {
       if (!(error instanceof ModelError) || moment.signal.aborted) throw error
       if (error.code === 'CONTEXT_OVERFLOW' || error.code === 'REQUEST_TOO_LARGE') {
@@ -54,7 +53,7 @@ export async function writeSummary(moment: Occasion, { before, older }: Division
         continue
       }
       if (error.retryable && (isBusy(error) || error.retryAfterMs !== undefined)) {
-        await waitOut(moment, error, retries)
+        await waitOut(moment, error, retries?.after(error))
         continue
       }
       // A server may refuse the session's own messages, and still take them as text.
@@ -69,8 +68,7 @@ export async function writeSummary(moment: Occasion, { before, older }: Division
   }
 }
 
-async function waitOut({ agent, signal }: Moment, error: ModelError, retries: Retries): Promise<void> {
-  const delayMs = retries.after(error)
+async function waitOut({ agent, signal }: Moment, error: ModelError, delayMs?: number | string): Promise<void> {
   if (typeof delayMs !== 'number') throw error
   const text = `${error.code}: ${error.message} The summary is asked for again`
   agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })

@@ -1,5 +1,4 @@
-import { type Block, ModelError, type PluginContext } from '../../api.ts'
-import { passive, type Rewriter, rewritten } from '../../core/protocol/streams.ts'
+import { type Block, ModelError, type PluginContext, type Rewriter, rewriting } from '../../api.ts'
 
 const CODE = 'REPLY_LOOP'
 /** How many characters come between two looks at a block's end. */
@@ -23,11 +22,7 @@ const NOTE =
 
 /** Ends a request whose reply says one thing over and over, and then the turn. */
 export function endRepeatedText(ctx: PluginContext): void {
-  ctx.on(
-    'llm/stream',
-    passive((_, next) => rewritten(next(), watcher())),
-    ORDER,
-  )
+  ctx.on('llm/stream', rewriting(watcher), ORDER)
   // Stopping in mid-stream would keep the text so far, as a cancel does.
   ctx.on('agent/request-error', ({ agent, error }) => {
     if (error.code !== CODE) return undefined

@@ -1,5 +1,5 @@
 // Whether a model means the markup that it writes, or only shows it.
-import type { History } from '../../api.ts'
+import type { History, StreamEvent } from '../../api.ts'
 
 /** Where a tag stands: in code or a quote, at the start of a line, after a sentence, after a lead-in, or within a sentence. */
 export type Place = 'quoted' | 'line' | 'after-sentence' | 'introduced' | 'mid-sentence'
@@ -84,4 +84,9 @@ export function echoTest(history: History | undefined, tag: RegExp): (markup: st
 /** Layout, escapes and the marks of a quote or a comment may differ in a copy. */
 function letters(text: string): string {
   return text.replace(/\\+[nrt]|[^\p{L}\p{N}]/gu, '')
+}
+
+/** The event that passes on `text`, unless there is none. */
+export function delta(index: number, text: string): StreamEvent[] {
+  return text ? [{ type: 'delta', index, text }] : []
 }

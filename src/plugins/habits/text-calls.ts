@@ -1,8 +1,14 @@
-import { type Agent, type Fold, isRecord, type PluginContext, type StreamEvent } from '../../api.ts'
-import { passive, type Rewriter, rewritten } from '../../core/protocol/streams.ts'
+import {
+  type Agent,
+  type Fold,
+  isRecord,
+  type PluginContext,
+  type Rewriter,
+  rewriting,
+  type StreamEvent,
+} from '../../api.ts'
 import { BARE, HEAD, OPENERS } from './markup.ts'
-import { Markdown } from './quoting.ts'
-import { delta } from './rewrite.ts'
+import { delta, Markdown } from './quoting.ts'
 import { type Context, judge } from './verdict.ts'
 
 export const name = 'text-calls'
@@ -28,11 +34,11 @@ export function apply(ctx: PluginContext): void {
   })
   ctx.on(
     'llm/stream',
-    passive(({ agent, purpose }, next) => {
-      if (!agent?.state.header?.tools.length || purpose) return next()
+    rewriting(({ agent, purpose }) => {
+      if (!agent?.state.header?.tools.length || purpose) return undefined
       const { lastReply, turn } = agent.state
       const earlier = lastReply?.stop === 'length' ? (turn?.answer ?? '') : ''
-      return rewritten(next(), new TextCalls(earlier, (isCut) => contextOf(agent, isCut)))
+      return new TextCalls(earlier, (isCut) => contextOf(agent, isCut))
     }),
   )
 

@@ -1,7 +1,5 @@
-import type { History, PluginContext, StreamEvent } from '../../api.ts'
-import { passive, type Rewriter, rewritten } from '../../core/protocol/streams.ts'
-import { echoTest, Markdown } from './quoting.ts'
-import { delta, partOf } from './rewrite.ts'
+import { type History, type PluginContext, type Rewriter, rewriting, type StreamEvent } from '../../api.ts'
+import { delta, echoTest, Markdown } from './quoting.ts'
 
 export const name = 'think-tags'
 export const replay = 'pure'
@@ -20,10 +18,10 @@ export function apply(ctx: PluginContext): void {
   const openers = new Set<string>()
   ctx.on(
     'llm/stream',
-    passive(({ agent, spec }, next) => {
+    rewriting(({ agent, spec }) => {
       const model = `${spec.provider}/${spec.model}`
       const learn = (opens: boolean): unknown => (opens ? openers.add(model) : openers.delete(model))
-      return rewritten(next(), new ThinkTags(agent?.state.history, { opens: openers.has(model), learn }))
+      return new ThinkTags(agent?.state.history, { opens: openers.has(model), learn })
     }),
   )
 }
@@ -178,4 +176,11 @@ function endsThought(text: string, history: History | undefined): boolean {
   if (place !== 'line' && (place !== 'after-sentence' || text.endsWith(' '))) return false
   if (text.includes(OPEN) || /[:：]$/.test(text.trimEnd())) return false
   return !echoTest(history, /<\/think>/)(text.slice(-40) + CLOSE)
+}
+
+/** How many characters at the end of `text` could be the start of `tag`, whose first character is nowhere else in it. */
+function partOf(tag: string, text: string): number {
+  const end = text.slice(-tag.length)
+  const at = end.lastIndexOf(tag.charAt(0))
+  return at >= 0 && tag.startsWith(end.slice(at)) ? end.length - at : 0
 }

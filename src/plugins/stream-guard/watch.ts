@@ -1,7 +1,70 @@
-import { sharedController } from '../../core/protocol/signals.ts'
-import type { Batch } from '../../core/protocol/streams.ts'
-import { type Silence, StreamProgress } from './progress.ts'
-import type { RequestLimits } from './settings.ts'
+import { type Batch, linkedController, type StreamEvent, untilAborted } from '../../api.ts'
+
+/** The limits on one request, in milliseconds. */
+export interface RequestLimits {
+  stalledMs: number
+  /** By default, as `stalledMs`. */
+  thinkingMs?: number
+  terminalGraceMs: number
+  maxCallMs?: number
+}
+
+type Silence = 'STALLED' | 'TERMINAL_TIMEOUT'
+
+/** How far a stream has come, and so how much silence it may keep. It reads no clock: it is told of each wait. */
+class StreamProgress {
+  connected = false
+  /** How long the provider has been waited for since its last content. */
+  quietMs = 0
+  /** The same, since its last block closed. */
+  #closedMs = 0
+  /** The same, since a reasoning block last closed: silence that was allowed then must not count afterwards. */
+  #sinceReasoningMs = 0
+  #hadContent = false
+  #hadBlock = false
+  readonly #open = new Map<number, boolean>()
+  #reasoningBlocks = 0
+
+  waited(ms: number): void {
+    this.quietMs += ms
+    this.#closedMs += ms
+    this.#sinceReasoningMs += ms
+  }
+
+  see(event: StreamEvent): void {
+    this.connected = true
+    if (event.type === 'block-start') {
+      this.#hadBlock = true
+      this.#open.set(event.index, event.kind === 'reasoning')
+      if (event.kind === 'reasoning') this.#reasoningBlocks++
+    } else if (event.type === 'block-end') {
+      if (this.#open.get(event.index)) {
+        this.#reasoningBlocks--
+        this.#sinceReasoningMs = 0
+      }
+      if (this.#open.delete(event.index)) this.#closedMs = 0
+    }
+    if (event.type === 'working') this.#closedMs = 0
+    const content = event.type === 'delta' ? event.text : event.type === 'block-start' && event.name
+    if (!content && event.type !== 'working') return
+    this.#hadContent ||= Boolean(content)
+    this.quietMs = 0
+  }
+
+  /** The silence that would trip the guard now: its code, its setting, and how much more waiting is allowed. */
+  allowance(limits: RequestLimits): { code: Silence; setting: keyof RequestLimits; limitMs: number; leftMs: number } {
+    if (this.#hadBlock && this.#open.size === 0) {
+      const limitMs = limits.terminalGraceMs
+      return { code: 'TERMINAL_TIMEOUT', setting: 'terminalGraceMs', limitMs, leftMs: limitMs - this.#closedMs }
+    }
+    const { stalledMs, thinkingMs = stalledMs } = limits
+    const setting = limits.thinkingMs === undefined ? 'stalledMs' : 'thinkingMs'
+    const thinking = { code: 'STALLED', setting, limitMs: thinkingMs, leftMs: thinkingMs - this.quietMs } as const
+    if (!this.#hadContent || this.#reasoningBlocks > 0 || setting === 'stalledMs') return thinking
+    const leftMs = stalledMs - Math.min(this.quietMs, this.#sinceReasoningMs)
+    return { code: 'STALLED', setting: 'stalledMs', limitMs: stalledMs, leftMs }
+  }
+}
 
 /** A limit that was passed. */
 export interface Trip {
@@ -10,10 +73,12 @@ export interface Trip {
   limitMs: number
 }
 
-export interface WatchOptions {
+/** When a request must be over, in milliseconds from its start, however well it flows. */
+export type Deadline = Trip & { afterMs: number }
+
+interface WatchOptions {
   limits: RequestLimits
-  /** When the request must be over, in milliseconds from its start, however well it flows. */
-  deadlines: readonly (Trip & { afterMs: number })[]
+  deadlines: readonly Deadline[]
   noticeMs: number
   /** Hears that there has been no content for a multiple of `noticeMs`. */
   onQuiet(quietMs: number, connected: boolean): void
@@ -25,16 +90,16 @@ export interface WatchOptions {
 export class Watch {
   readonly #options: WatchOptions
   readonly #progress = new StreamProgress()
-  readonly #controller = sharedController()
+  readonly #controller: ReturnType<typeof linkedController>
   readonly #startedAt = performance.now()
   /** Set only while the provider is being waited for. */
   #waitingSince: number | undefined
-  #interrupt: ((error: unknown) => void) | undefined
   #timer: NodeJS.Timeout | undefined
   #timerDue = Number.POSITIVE_INFINITY
   #notices = 0
 
-  constructor(options: WatchOptions) {
+  constructor(cancel: AbortSignal, options: WatchOptions) {
+    this.#controller = linkedController(cancel)
     this.#options = options
   }
 
@@ -52,10 +117,7 @@ export class Watch {
     this.#waitingSince = performance.now()
     this.#check(this.#waitingSince)
     this.signal.throwIfAborted()
-    const { done, value } = await new Promise<IteratorResult<Batch>>((resolve, reject) => {
-      this.#interrupt = reject
-      stream.next().then(resolve, reject)
-    })
+    const { done, value } = await untilAborted(stream.next(), this.signal)
     this.#countWait()
     this.#waitingSince = undefined
     if (done) return undefined
@@ -68,11 +130,11 @@ export class Watch {
   abort(error: unknown): void {
     this.close()
     this.#controller.abort(error)
-    this.#interrupt?.(error)
   }
 
   close(): void {
     clearTimeout(this.#timer)
+    this.#controller.release()
   }
 
   #countWait(): void {
@@ -103,7 +165,7 @@ export class Watch {
     }
     const delay = Math.ceil(Math.min(nearest.leftMs, (this.#notices + 1) * noticeMs - quietMs))
     if (elapsed + delay + 1 >= this.#timerDue) return
-    this.close()
+    clearTimeout(this.#timer)
     this.#timerDue = elapsed + delay
     this.#timer = setTimeout(() => {
       this.#timerDue = Number.POSITIVE_INFINITY

@@ -1,9 +1,7 @@
 import { type Agent, type ObjectSchema, oneLine, type PluginContext } from '../../api.ts'
 import { promptFolderFinder } from '../../machine/prompt-folders.ts'
 import type { NamedAgent } from './named.ts'
-import { allowedProviders } from './provider.ts'
-import { spending } from './spending.ts'
-import { type SubagentLimits, subagentTool } from './tool.ts'
+import { offerSubagents, type SubagentLimits } from './tool.ts'
 
 export const name = 'subagents'
 export const replay = 'tools'
@@ -29,9 +27,7 @@ export function apply(ctx: PluginContext, limits: SubagentLimits): void {
     if (sources.length > 0) named.set(agent.id, await (await import('./named.ts')).namedAgents(ctx, agent, sources))
   }
 
-  ctx.sessions.fold(spending)
-  ctx.sessions.fold(allowedProviders)
-  ctx.tools.register(subagentTool(ctx, limits, (agent) => named.get(agent.id) ?? new Map()))
+  offerSubagents(ctx, limits, (agent) => named.get(agent.id) ?? new Map())
   ctx.on('agent/opened', ({ agent }) => find(agent))
   ctx.on('agent/closing', ({ agent }) => named.delete(agent.id))
   ctx.on('agent/context', ({ agent, turnStart }) => {

@@ -1,15 +1,16 @@
 import {
   type Agent,
+  canonicalModel,
   type DelegationService,
+  type Fold,
   type Intent,
   type PluginContext,
-  type Tool,
+  TASK_TOPIC,
   ToolError,
   type TurnResult,
+  type Usage,
 } from '../../api.ts'
 import type { NamedAgent } from './named.ts'
-import { allowedProviders, otherProvider } from './provider.ts'
-import { type Spent, spending } from './spending.ts'
 
 export interface SubagentLimits {
   maxDepth: number
@@ -31,12 +32,15 @@ const READERS = ['read', 'grep', 'glob']
 /** Longer than a child's own calls may take to stop, at every depth. */
 const GRACE_MS = 30_000
 
-/** The `subagent` tool. `namedOf` gives the agents that files describe. */
-export function subagentTool(
+/** Registers `subagent`. `namedOf` gives the agents that files describe. */
+export function offerSubagents(
   ctx: PluginContext,
   limits: SubagentLimits,
   namedOf: (agent: Agent) => ReadonlyMap<string, NamedAgent>,
-): Tool<Args, Report> {
+): void {
+  ctx.sessions.fold(spending)
+  ctx.sessions.fold(allowedProviders)
+
   function briefOf(args: Args, agent: Agent): { prompt: string; model?: string; tools?: string[]; readOnly: boolean } {
     const named = args.agent === undefined ? undefined : namedOf(agent).get(args.agent)
     if (args.agent !== undefined && !named) {
@@ -63,7 +67,7 @@ export function subagentTool(
     }
   }
 
-  return {
+  ctx.tools.register<Args, Report>({
     name: 'subagent',
     description:
       'Gives a task to a child agent and returns its report. It sees only your prompt, unless fork. ' +
@@ -136,7 +140,7 @@ export function subagentTool(
       subject: agent ? `${agent}: ${prompt}` : undefined,
     }),
     details: ({ child, spent, unanswered }) => ({ child, spent, unanswered }),
-  }
+  })
 }
 
 function reads(intents: readonly Intent[] | undefined): boolean {
@@ -149,4 +153,59 @@ function invalid(message: string): ToolError {
 
 function limit(message: string): ToolError {
   return new ToolError(`${message} Do the work yourself.`, { code: 'SUBAGENT_LIMIT' })
+}
+
+/** What one model was used for, summed. `time` is that of its last use. */
+type Spent = { provider: string; model: string; usage: Usage & Record<string, number>; time: number }
+
+/** What a session has used itself and through its children, and how many it has started in this turn. */
+const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
+  init: () => ({ spent: new Map(), children: 0 }),
+  apply(value, { type, data, time }) {
+    // What came before a task was spent by a fork's original, or reported for an earlier task.
+    if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) value.spent.clear()
+    if (type === 'turn/start') value.children = 0
+    if (type === 'tool/dispatched' && data.resumable) value.children++
+    if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
+      add(value.spent, { provider: data.provider, model: data.model, usage: data.usage as Spent['usage'], time })
+    }
+    if (type === 'tool/result' && Array.isArray(data.details?.spent))
+      for (const part of data.details.spent) add(value.spent, part)
+    return value
+  },
+}
+
+function add(spent: Map<string, Spent>, more: Spent): void {
+  // A reported cost stands for all of its usage, so usage without one is summed apart.
+  const key = `${more.provider}/${more.model} ${'cost' in more.usage}`
+  const usage: Spent['usage'] = Object.assign({ input: 0, output: 0 }, spent.get(key)?.usage)
+  for (const kind in more.usage) usage[kind] = (usage[kind] ?? 0) + (more.usage[kind] ?? 0)
+  spent.set(key, { provider: more.provider, model: more.model, usage, time: more.time })
+}
+
+/** The other provider that each call of the open turn was allowed to use. */
+const allowedProviders: Fold<ReadonlyMap<string, string>> = {
+  init: () => new Map(),
+  apply(allowed, { type, data }) {
+    if (type === 'turn/end' && allowed.size > 0) return new Map()
+    if (type !== 'tool/dispatched') return allowed
+    const intent = data.intents?.find(({ action }) => action === 'provider')
+    return intent ? new Map(allowed).set(data.callId, intent.resource) : allowed
+  },
+}
+
+/** Who would get the work of a subagent on `model`, unless they get that of `agent` already. */
+async function otherProvider(ctx: PluginContext, agent: Agent, model?: string): Promise<string | undefined> {
+  const own = agent.state.settings.model
+  // A name with no provider is refused when the child opens.
+  if (!model?.includes('/') || canonicalModel(model) === own) return undefined
+  const [theirs, ours] = await Promise.all([recipientOf(ctx, canonicalModel(model)), recipientOf(ctx, own)])
+  return theirs === ours || `${theirs}:cloud` === ours ? undefined : theirs
+}
+
+/** Ollama passes some models on to its own service. The name tells even if the server does not answer. */
+async function recipientOf({ llm }: PluginContext, id: string): Promise<string> {
+  const [provider = '', ...name] = id.split('/')
+  const isRemote = /[:-]cloud$/i.test(id) || (await llm.facts(provider, name.join('/'))).remote
+  return isRemote ? `${provider}:cloud` : provider
 }

@@ -1,9 +1,11 @@
 import { lookup } from 'node:dns/promises'
 import type { IncomingMessage } from 'node:http'
-import { codeOf, messageOf, oneLine, plainRequest, ToolError, untilAborted } from '../../api.ts'
-import { destinationOf } from '../../core/protocol/addresses.ts'
-import { type Body, readBody } from './body.ts'
+import { pipeline, type Readable } from 'node:stream'
+import { createBrotliDecompress, createUnzip } from 'node:zlib'
+import { codeOf, destinationOf, messageOf, oneLine, plainRequest, ToolError, untilAborted } from '../../api.ts'
 import { hostOf, webUrl } from './url.ts'
+
+const TEXT_TYPE = /^text\/|^application\/(x-)?(json|ndjson|xml|javascript|ecmascript|yaml|toml|sh)$|\+(json|xml|yaml)$/
 
 const MAX_REDIRECTS = 10
 const REDIRECTS = [301, 302, 303, 307, 308]
@@ -25,8 +27,14 @@ export interface DownloadOptions {
   trail: string[]
 }
 
-export interface Download extends Body {
+export interface Download {
   url: URL
+  /** The media type, or nothing if the server gave none. */
+  type: string
+  charset: string | undefined
+  body: Buffer
+  /** There was more than the limit. */
+  cut: boolean
 }
 
 /** Gets `url`, following redirects on its host. At a redirect to another host it stops, and gives that URL alone. */
@@ -56,7 +64,7 @@ async function follow(url: URL, options: DownloadOptions, signal: AbortSignal): 
   const response = await request(url, options, signal)
   const { statusCode = 0, statusMessage = '', headers } = response
   if (statusCode >= 200 && statusCode < 300) {
-    return { url, ...(await readBody(response, options.maxBytes).finally(() => response.destroy())) }
+    return readBody(url, response, options.maxBytes).finally(() => response.destroy())
   }
   response.destroy()
   if (!REDIRECTS.includes(statusCode) || !headers.location) {
@@ -96,4 +104,34 @@ async function request(url: URL, { env, named }: DownloadOptions, signal: AbortS
   } catch (error) {
     throw codeOf(error) === 'ENOTFOUND' ? (unresolved ?? error) : error
   }
+}
+
+/** Reads a textual response, decompressed, up to `maxBytes`. Any other type is refused unread. */
+async function readBody(url: URL, response: IncomingMessage, maxBytes: number): Promise<Download> {
+  const header = response.headers['content-type']?.toLowerCase() ?? ''
+  const type = header.split(/[;,]/)[0]?.trim() ?? ''
+  if (type && !TEXT_TYPE.test(type)) throw unsupported(`is ${oneLine(type, 80)}`)
+  const chunks: Buffer[] = []
+  let size = 0
+  for await (const chunk of decompressed(response)) {
+    chunks.push(chunk)
+    size += chunk.length
+    if (size > maxBytes) break
+  }
+  const body = Buffer.concat(chunks, Math.min(size, maxBytes))
+  if (!type && body.subarray(0, 1024).includes(0)) throw unsupported('is binary')
+  return { url, type, charset: /charset=["']?([\w-]+)/.exec(header)?.[1], body, cut: size > maxBytes }
+}
+
+function decompressed(response: IncomingMessage): Readable {
+  const coding = response.headers['content-encoding']?.trim().toLowerCase() || 'identity'
+  if (coding === 'identity') return response
+  if (!['gzip', 'x-gzip', 'deflate', 'br'].includes(coding)) throw unsupported(`is packed as ${oneLine(coding, 80)}`)
+  // An error on either side reaches whoever reads the result.
+  return pipeline(response, coding === 'br' ? createBrotliDecompress() : createUnzip(), () => {})
+}
+
+function unsupported(fault: string): ToolError {
+  const message = `The answer ${fault}, and only HTML, text and JSON can be read. Download it with a command instead.`
+  return new ToolError(message, { code: 'FETCH_UNSUPPORTED' })
 }

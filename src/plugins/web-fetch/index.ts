@@ -1,5 +1,4 @@
-import { count, type PermissionsService, type PluginContext, type Tool } from '../../api.ts'
-import { embeddedIPv4 } from '../../core/protocol/addresses.ts'
+import { count, embeddedIPv4, type PermissionsService, type PluginContext, type Tool } from '../../api.ts'
 import { hostOf, webUrl } from './url.ts'
 
 export const name = 'web-fetch'

@@ -1,5 +1,4 @@
-import { oneLine, ToolError } from '../../api.ts'
-import { normalHost } from '../../core/protocol/addresses.ts'
+import { normalHost, oneLine, ToolError } from '../../api.ts'
 
 const MAX_LENGTH = 8192
 
