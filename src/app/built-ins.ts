@@ -65,9 +65,6 @@ export const BUILT_INS: readonly Plugin[] = [
 /** Built in too, but off until a row names them. */
 export const OPT_INS: readonly Plugin[] = [dshStreamGuard, pluginManager]
 
-/** All that `replay --live-tools` loads to run calls in a copy of the workspace. */
-export const FOR_LIVE_TOOLS: readonly Plugin[] = [permissions, files, search, bash, toolTimeout, toolRetry]
-
 /** Without these, a deny rule would mean nothing. */
 export const REQUIRED: readonly string[] = [permissions.name]
 

@@ -1,3 +1,4 @@
+import type { ConfiguredPlugin } from '../core/agent/runtime.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
 import { fileStore } from '../core/session/file-store.ts'
 import { memoryStore } from '../core/session/memory-store.ts'
@@ -6,10 +7,11 @@ import { ProviderDirectory } from '../core/wire/directory.ts'
 import { findSession } from '../history/lookup.ts'
 import type { OpenTools } from '../history/replay/live-tools.ts'
 import { playBack, type Today } from '../history/replay/playback.ts'
-import { readRecording } from '../history/replay/recording.ts'
+import { toolPlugins } from '../history/replay/plugins.ts'
+import { type Recording, readRecording } from '../history/replay/recording.ts'
 import { describeReplay, type ReplayReport } from '../history/replay/report.ts'
 import { visibleTarget } from '../machine/inspect.ts'
-import { BUILT_INS, FOR_LIVE_TOOLS } from './built-ins.ts'
+import { BUILT_INS, OPT_INS } from './built-ins.ts'
 import { composePlugins } from './compose.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { createHarness, type HarnessOptions, pluginCatalog, type Site, siteOf } from './harness.ts'
@@ -47,7 +49,7 @@ export async function replay(name: string, options: ReplayOptions = {}): Promise
   for (const notice of config.notices) site.warn(notice)
   const today = await todayAt(site, config, options)
   const from = typeof liveTools === 'string' && liveTools ? realFolder(liveTools, 'Check --live-tools.') : true
-  const live = { store, id, from, mask, isFile, open: toolOpener(today, config) } as const
+  const live = { store, id, from, mask, isFile, open: toolOpener(today, config, recording) } as const
   const findings = liveTools
     ? await (await import('../history/replay/live.ts')).playLive(recording, today, live)
     : await playBack(recording, today)
@@ -91,9 +93,12 @@ async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions
   }
 }
 
-function toolOpener({ options }: Today, config: LoadedConfig): OpenTools {
+/** The built-in plugins take the config of the empty home, so that a user's cannot widen the sandbox. */
+function toolOpener({ options, plugins }: Today, config: LoadedConfig, recording: Recording): OpenTools {
   return async ({ cwd, home, plugin, sandbox }) => {
     const providers = new ProviderDirectory(options)
+    const isBuiltIn = ({ plugin }: ConfiguredPlugin): boolean => [...BUILT_INS, ...OPT_INS].includes(plugin)
+    const builtIn = toolPlugins(plugins.filter(isBuiltIn), recording, providers).map(({ id }) => id)
     // A recorded mask can be restored only if its value is known.
     const keyed = providers.keys().map((apiKey, at) => [`key-${at}`, { ...NOWHERE, apiKey }])
     const harness = await createHarness({
@@ -106,15 +111,23 @@ function toolOpener({ options }: Today, config: LoadedConfig): OpenTools {
       plugins: [plugin],
       config: {
         providers: { replay: NOWHERE, ...Object.fromEntries(keyed) },
-        plugins: BUILT_INS.flatMap((one) => (FOR_LIVE_TOOLS.includes(one) ? [] : { id: one.name, disabled: true })),
+        plugins: BUILT_INS.flatMap(({ name }) => (builtIn.includes(name) ? [] : { id: name, disabled: true })),
         sandbox: { hidden: [options.home, ...(config.sandbox?.hidden ?? [])] },
       },
       onWarning() {},
     })
-    const session = await harness.start().catch(async (error) => {
-      await harness.close()
-      throw error
-    })
+    const outside = toolPlugins(
+      plugins.filter((one) => !isBuiltIn(one)),
+      recording,
+      providers,
+    )
+    const session = await harness.runtime
+      .load(outside)
+      .then(() => harness.start())
+      .catch(async (error) => {
+        await harness.close()
+        throw error
+      })
     const denied = config.rules.flatMap(({ kind, rule }) => (kind === 'deny' ? rule : []))
     return {
       runtime: harness.runtime,

@@ -170,6 +170,32 @@ test('arguments that were refused in other words still replay', async () => {
   await assertReplays(...(await recorded(w)))
 })
 
+test('an answer that its schema rejected in other words still replays, unless it fits now', async () => {
+  const config = (schema: object) => ({ plugins: [{ id: 'output-schema', config: { schema } }] }) as never
+  const w = await world({ config: config({ type: 'integer' }) })
+  const worded = vi.spyOn(schema, 'describeProblems').mockReturnValue('the value must be an integer')
+  await w.run('Go.', [{ text: '"one"' }, { text: '1' }])
+  worded.mockRestore()
+  expect(w.model.requests[1].json.messages.at(-1).content).toContain('must be an integer')
+  const [id, options] = await recorded(w, { config: config({ type: 'integer' }) })
+  expect((await assertReplays(id, options)).checked.requests).toBe(2)
+  const lenient = vi.spyOn(schema, 'checkSchema').mockReturnValue([])
+  const { divergence } = await replay(id, options).finally(() => lenient.mockRestore())
+  expect(divergence?.message).toContain('ends before request 2')
+})
+
+test("a pure plugin's own request is made again, though the provider is gone", async () => {
+  const titles = (prompt: string) => {
+    const ask = ({ agent, signal }) => agent.ask({ purpose: 'title', prompt, signal })
+    return [{ name: 'titles', replay: 'pure', apply: (ctx) => ctx.on('agent/turn-stopping', ask) }]
+  }
+  const w = await world({ plugins: titles('Name it.') })
+  await w.run('Go.', [DONE, { text: 'A title.' }])
+  const [id, options] = await recorded(w)
+  expect((await assertReplays(id, { ...options, plugins: titles('Name it.') })).checked.requests).toBe(2)
+  expect((await replay(id, { ...options, plugins: titles('Title it.') })).divergence?.request).toBe(2)
+})
+
 test('a changed prompt section fails, with its source and a diff', async () => {
   const style = (text: string) => [
     { name: 'style', replay: 'pure', apply: (ctx) => ctx.prompt.section({ id: 'tone', text }) },
@@ -252,6 +278,36 @@ test('live tools work on a copy, and fail for a changed file unless it is masked
   await expect(assertReplays(id, options)).rejects.toThrow(/-.*build 1[\s\S]*\+.*build 2/)
   expect(await ofResults({ mask: ['build \\d'] })).toBe(2)
   expect([fs.readdirSync(start), fs.existsSync(outside)]).toEqual([['in'], false])
+})
+
+test.each([false, true])("live tools repeat a plugin's tool only if it says how (deferred: %s)", async (deferred) => {
+  const ran: string[] = []
+  const plugins = (more: object, replay = 'tools') => {
+    const size = {
+      name: 'size',
+      description: 'Counts bytes.',
+      parameters: { type: 'object' },
+      deferred,
+      intents: ({ file }) => [{ action: 'read', resource: file }],
+      execute: ({ file }) => ran.push(file) && fs.statSync(file).size,
+      ...more,
+    }
+    return [{ name: 'sizes', replay, apply: (ctx) => ctx.tools.register(size) }]
+  }
+  const inCopy = ({ file }, move) => ({ file: move(file) })
+  const w = await world({ plugins: plugins({ inCopy }) })
+  const args = { file: w.write('in', 'one') }
+  const made = deferred
+    ? [calls(['find_tools', { query: 'size' }]), calls(['call_tool', { name: 'size', arguments: args }])]
+    : [calls(['size', args])]
+  await w.run('Go.', [...made, DONE])
+  w.write('in', 'three')
+  const [id, options] = await recorded(w, { liveTools: true })
+  for (const unable of [plugins({}), plugins({ inCopy }, 'recorded')])
+    expect((await assertReplays(id, { ...options, plugins: unable })).checked.results).toBe(0)
+  const { divergence } = await replay(id, { ...options, plugins: plugins({ inCopy }) })
+  expect(divergence).toMatchObject({ kind: 'result', recorded: '3', replayed: '5' })
+  expect(ran).toEqual([args.file, expect.stringContaining('reprise-replay-')])
 })
 
 test('live tools see what a subagent and an undo changed, and not an undo after the run', async () => {

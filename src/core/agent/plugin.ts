@@ -152,8 +152,10 @@ export type ReplayMode = 'pure' | 'tools' | 'recorded'
 
 /** What a plugin may know of a log when it chooses its part in the replay. */
 export interface ReplayFacts {
-  /** The models' windows are known, and the log holds every answer that compaction was given. */
-  canCompact: boolean
+  /** The window of each of its models is known today. */
+  knowsWindows: boolean
+  /** Whether it holds every answer to an `agent.ask` of this purpose. An answer is logged only as the summary made of it. */
+  hasAnswers(purpose: string): boolean
 }
 
 /** What a plugin's module exports. `before` and `after` order all its registrations against other plugins'. */

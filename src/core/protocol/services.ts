@@ -47,6 +47,8 @@ export interface InventoryService {
 export interface ReplayService {
   /** The recorded state at the request of the step that is under way. */
   state(): SessionState | undefined
+  /** The message that this plugin injected at this point of the recorded run, if it did. */
+  injected(plugin: string): string | undefined
   /** Whether a plugin that is run has a tool of this name. */
   hasTool(name: string): boolean
   /** Tells which deferred tools a recorded state had, since no request defines them. */

@@ -48,7 +48,7 @@ export class Codecs {
     if (found) return found.value
     const [one] = known
     if (!one) {
-      const way = 'Enable the plugin that registers it, or upgrade Reprise.'
+      const way = 'Put the plugin that registers it in the config or give it with --plugin, or upgrade Reprise.'
       throw new RepriseError('CODEC_MISSING', `there is no codec for the protocol "${protocol}". ${way}`)
     }
     const lack = `has no revision ${revision} of the protocol "${protocol}"`

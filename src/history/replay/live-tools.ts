@@ -14,7 +14,7 @@ const CUT_OFF = ['ABORTED', 'TOOL_TIMEOUT', 'OUTCOME_UNKNOWN']
 
 type Result = EventData['tool/result']
 
-/** The built-in tools, held to a scratch folder. */
+/** The tools that can repeat a call, held to a scratch folder. */
 export interface LiveTools {
   /** The call's result, with paths as recorded. Nothing if the call cannot run here. */
   run(call: ToolCall, recorded: Result): Promise<Result | undefined>
@@ -23,7 +23,7 @@ export interface LiveTools {
   close(): Promise<void>
 }
 
-/** Opens a session with the built-in tools and `plugin`, under the empty home `home`, so that nothing of a user's loads. */
+/** Opens a session with `plugin` and those of today's that may run, under the empty home `home`, so that no other loads. */
 export type OpenTools = (place: { cwd: string; home: string; plugin: Plugin; sandbox: boolean }) => Promise<{
   runtime: Runtime
   /** Runs one turn. `deny` comes on top of the config's rules, and all are put through `move`. */
@@ -43,6 +43,7 @@ export async function liveTools(
   let hasConnected = false
   const caller: Plugin = {
     name: 'replay',
+    before: ['*'],
     apply(ctx) {
       ctx.tools.guard(({ intents }) => (intents?.every((intent) => staysIn(folder, intent)) ? undefined : 'it leaves'))
       // The call was allowed in the replay itself.

@@ -14,7 +14,8 @@ import { type Ledger, readLedger } from '../checkpoints/records.ts'
 import { materialise } from '../checkpoints/restore.ts'
 import { writeVersions } from '../checkpoints/write.ts'
 import { liveTools, type OpenTools } from './live-tools.ts'
-import { type Alongside, type Findings, playBack, type Today } from './playback.ts'
+import { type Findings, playBack, type Today } from './playback.ts'
+import type { Alongside } from './recorded-tools.ts'
 import type { Recording } from './recording.ts'
 
 /** `12 ms`, `0.3s`, `1m2.5s`, and the `duration_ms: 4.2` of test runners. */

@@ -1,98 +1,28 @@
 import { Driver } from '../../core/agent/driver.ts'
-import type { Plugin, PluginContext, ReplayFacts } from '../../core/agent/plugin.ts'
+import type { PluginContext } from '../../core/agent/plugin.ts'
 import { type ConfiguredPlugin, Runtime, type RuntimeOptions } from '../../core/agent/runtime.ts'
-import type { Seams } from '../../core/agent/seams.ts'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import { ModelError, messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import type { ReplayService } from '../../core/protocol/services.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
-import type { ToolCall, Verdict } from '../../core/protocol/tools.ts'
 import { Journal } from '../../core/session/journal.ts'
 import { memoryStore } from '../../core/session/memory-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { SessionSecrets } from '../../machine/secrets/session.ts'
 import { Comparison } from './comparison.ts'
+import { replayPlugins } from './plugins.ts'
 import { expectedEvents, RecordedInput } from './recorded-input.ts'
 import { RecordedProviders, recordedStream } from './recorded-model.ts'
-import { recordedAnswer, recordedCommands, recordedEffects, recordedPrompt, recordedVerdict } from './recorded-tools.ts'
-import { canCompactAgain, isFrom, type RecordedCall, type Recording } from './recording.ts'
+import {
+  type Alongside,
+  recordedAnswer,
+  recordedCommands,
+  recordedEffects,
+  recordedPrompt,
+  recordedVerdict,
+} from './recorded-tools.ts'
+import type { Recording } from './recording.ts'
 import { notRunNote, type ReplayReport } from './report.ts'
-
-// Which of today's plugins take part in a replay, and how much of each.
-
-/** The record answers on these. */
-const RECORDED_SEAMS: readonly string[] = ['llm/stream', 'approval/request', 'question/request']
-
-export interface ReplayPlugins {
-  toLoad: ConfiguredPlugin[]
-  /** Their tools and prompt sections come from the record. */
-  notLoaded: Set<string>
-  /** Their input, requests and verdicts come from the record. */
-  reused: Set<string>
-  /** Those that are not loaded because they do not say how they replay. */
-  undeclared: string[]
-}
-
-/** Sorts `composed` by what each declares. What the plugins in `off` once added is reused too. */
-export function replayPlugins(
-  composed: readonly ConfiguredPlugin[],
-  off: readonly string[],
-  recording: Recording,
-  facts: ReplayFacts,
-): ReplayPlugins {
-  const sorted: ReplayPlugins = {
-    toLoad: [],
-    notLoaded: new Set(off),
-    reused: new Set([...off, 'core', 'app']),
-    undeclared: [],
-  }
-  for (const { id, plugin, config } of composed) {
-    const mode = typeof plugin.replay === 'function' ? plugin.replay(config, facts) : plugin.replay
-    if (mode !== 'pure') sorted.reused.add(id)
-    if (mode === 'pure' || mode === 'tools') {
-      const apply: Plugin['apply'] = (ctx, given) => plugin.apply(confine(ctx, mode === 'pure', recording), given)
-      const { name, inject, before, after } = plugin
-      sorted.toLoad.push({ id, config, plugin: { name, inject, before, after, apply } })
-    } else {
-      sorted.notLoaded.add(id)
-      if (mode !== 'recorded') sorted.undeclared.push(id)
-    }
-  }
-  return sorted
-}
-
-function confine(ctx: PluginContext, listens: boolean, recording: Recording): PluginContext {
-  const on = (seam: keyof Seams, listener: unknown, order: Parameters<PluginContext['on']>[2]): unknown => {
-    if (!listens || RECORDED_SEAMS.includes(seam)) return () => {}
-    const isGate = seam === 'tools/pre-execute'
-    return ctx.on(seam, (isGate ? withRecordedGrants(listener as Gate, recording) : listener) as never, order)
-  }
-  return {
-    ...ctx,
-    on: on as PluginContext['on'],
-    scope: (agent) => confine(ctx.scope(agent), listens, recording),
-    tools: {
-      ...ctx.tools,
-      register: (tool) => ctx.tools.register(tool && { ...tool, preview: undefined }),
-      guard: listens ? ctx.tools.guard : () => () => {},
-    },
-  }
-}
-
-type Gate = (call: ToolCall) => Promise<Verdict | undefined>
-
-/** Grants come and go, and the run itself may have made some, so those that held at the time count. */
-function withRecordedGrants(gate: Gate, { calls }: Recording): Gate {
-  return async (call) => {
-    const verdict = await gate(call)
-    if (!verdict) return undefined
-    const isGranted = verdict.by?.kind === 'grant'
-    if (!isGranted && !(verdict.kind === 'ask' && verdict.fallback)) return verdict
-    const { asked, dispatched } = calls.get(call.callId) ?? {}
-    if (dispatched?.by.kind === 'grant') return { kind: 'allow', by: dispatched.by }
-    if (!isGranted) return verdict
-    return { kind: 'ask', fallback: true, reason: asked?.reason ?? 'no grant allowed it then', grants: asked?.grants }
-  }
-}
 
 /** Today's harness, as the app would compose it. */
 export interface Today {
@@ -107,9 +37,6 @@ export interface Today {
 }
 
 export type Findings = Omit<ReplayReport, 'id' | 'matches'>
-
-/** Hears of each call that would run. */
-export type Alongside = (call: ToolCall, recorded: RecordedCall, comparison: Comparison) => Promise<void>
 
 const FIRST = { before: ['*'] }
 const LAST = { after: ['*'] }
@@ -126,74 +53,44 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
   const contextOf = (plugin: string): PluginContext =>
     runtime.contextFor({ plugin, order: {}, hold: (dispose) => () => void dispose() })
 
-  // The window that a local server had then is not known now.
-  const canCompact = canCompactAgain(recording, (id) => providers.ids().includes(id) && !providers.isLocal(id))
-  const { toLoad, notLoaded, reused, undeclared } = replayPlugins(today.plugins, today.off, recording, { canCompact })
-  const requests = recording.requests.filter(
-    ({ sent }) => !sent.purpose || (canCompact && !isFrom(sent.input?.source, reused)),
-  )
-  const comparison = new Comparison(recording.calls, requests)
-  providers.spec = () => (comparison.due ?? comparison.current)?.before.header?.spec
-  runtime.tools.recorded = recordedEffects(
-    recording,
-    comparison,
-    alongside && ((...call) => alongside(...call, comparison)),
-  )
+  const { toLoad, notLoaded, reused, undeclared } = replayPlugins(today.plugins, today.off, recording, providers)
 
   const ctx = contextOf('app')
-  const { service, follow } = recordedPrompt(recording, notLoaded, runtime.tools, contextOf)
-  for (const [name, one] of Object.entries({ ...today.services, replay: service })) ctx.provide(name, one)
-  const steps = new Map(requests.flatMap(({ sent, before }) => (sent.purpose ? [] : [[before.counts.steps, before]])))
-  ctx.on(
-    'agent/between-steps',
-    ({ agent }) => {
-      const upcoming = steps.get(agent.state.counts.steps + 1)
-      if (upcoming) follow(upcoming)
-    },
-    FIRST,
-  )
-  for (const plugin of reused) {
-    contextOf(plugin).on('tools/pre-execute', ({ callId }) => {
-      const recorded = recording.calls.get(callId)
-      return recorded && recordedVerdict(recorded, plugin)
-    })
+  const prompt = recordedPrompt(recording, notLoaded, runtime.tools, contextOf)
+  let input: RecordedInput | undefined
+  const replay: ReplayService = { ...prompt.service, injected: (plugin) => input?.injectedBy(plugin) }
+  for (const [name, one] of Object.entries({ ...today.services, replay })) ctx.provide(name, one)
+  const explain = (cause: unknown): never => {
+    // A service or a codec may be that of a plugin that is left out.
+    if (undeclared.length === 0 || !(cause instanceof RepriseError)) throw cause
+    throw new RepriseError(cause.code, `${messageOf(cause)} ${notRunNote(undeclared)}`, { cause })
   }
-  ctx.on('approval/request', ({ call }) => {
-    const recorded = recording.calls.get(call.callId)
-    return recorded && recordedAnswer(recorded)
-  })
-  ctx.on(
-    'agent/request-error',
-    async (failure, next) => {
-      const { code } = failure.error
-      const isTooLarge = code === 'CONTEXT_OVERFLOW' || code === 'REQUEST_TOO_LARGE'
-      // Neither a resume after a crash nor a recorded compaction is for today's plugins to decide.
-      if (code === 'INTERRUPTED' || (isTooLarge && !canCompact)) return { retry: true }
-      const decision = await next()
-      return decision.retry ? { retry: true } : decision
-    },
-    FIRST,
-  )
-
   async function loadAll(): Promise<void> {
     await runtime.load(toLoad)
-    for (const { before } of requests)
+    for (const { before } of recording.requests)
       if (before.header) providers.codecs.find(before.header.spec.protocol, before.header.spec.revision)
   }
 
   try {
-    await loadAll().catch((cause) => {
-      // A service or a codec may be that of a plugin that is left out.
-      if (undeclared.length === 0 || !(cause instanceof RepriseError)) throw cause
-      throw new RepriseError(cause.code, `${messageOf(cause)} ${notRunNote(undeclared)}`, { cause })
-    })
+    await loadAll().catch(explain)
+    const commands = new Set(runtime.commands.all.map(({ value }) => value.name))
+    const { events, requests } = expectedEvents(recording, reused, commands)
+    const comparison = new Comparison(recording.calls, requests)
+    providers.spec = () => (comparison.due ?? comparison.current)?.before.header?.spec
+    runtime.tools.recorded = recordedEffects(recording, comparison, alongside)
+    const steps = new Map(requests.flatMap(({ sent, before }) => (sent.purpose ? [] : [[before.counts.steps, before]])))
+    ctx.on('agent/between-steps', ({ agent }) => prompt.follow(steps.get(agent.state.counts.steps + 1)), FIRST)
+    for (const plugin of reused)
+      contextOf(plugin).on('tools/pre-execute', ({ callId }) => recordedVerdict(recording.calls.get(callId), plugin))
+    ctx.on('approval/request', ({ call }) => recordedAnswer(recording.calls.get(call.callId)))
+
     const journal = await Journal.create(recording.start.id, recording.start.cwd, {
       store,
       folds: () => runtime.folds.for(),
       report: (error) => warn(`a plugin's fold failed: ${messageOf(error)}`),
     })
     const driver = new Driver(runtime, journal)
-    const input = new RecordedInput(expectedEvents(recording, reused, requests, canCompact), driver, today.settings)
+    input = new RecordedInput(events, driver, today.settings)
     const begin = keepInStep(ctx, driver, input, comparison)
     journal.append('session/start', recording.start)
     await driver.open(today.settings(recording.settings))
@@ -235,6 +132,17 @@ function keepInStep(
   ctx.on('agent/context', () => advance(undefined, true), LAST)
   ctx.on('agent/pre-step', () => advance('pre-step', true), LAST)
   ctx.on('agent/turn-stopping', () => advance('turn-stopping'), FIRST)
+  ctx.on(
+    'agent/request-error',
+    async ({ error }, next) => {
+      // Neither a resume after a crash nor a history that the record has shortened is for today's plugins to decide.
+      if (error.code === 'INTERRUPTED' || input.shortensAfter(comparison.current, comparison.due))
+        return { retry: true }
+      const decision = await next()
+      return decision.retry ? { retry: true } : decision
+    },
+    FIRST,
+  )
   ctx.on('llm/stream', async function* ({ agent }) {
     const { current, due } = comparison
     if (!agent || !current || isOver()) throw new ModelError('NOT_RECORDED', 'a replay asks no model.', { final: true })

@@ -1,7 +1,8 @@
 import type { Driver } from '../../core/agent/driver.ts'
 import type { CoreEvent, InboxItem } from '../../core/protocol/events.ts'
-import type { Source } from '../../core/protocol/messages.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
+import { invocationOf } from '../../core/protocol/slash.ts'
+import type { SessionState } from '../../core/protocol/state.ts'
 import { owed } from '../../core/session/owed.ts'
 import { type Entry, isFrom, isOutcome, type RecordedRequest, type Recording, wasJudged } from './recording.ts'
 
@@ -44,20 +45,29 @@ function isAuxiliary({ type, data }: CoreEvent): boolean {
   )
 }
 
-/** The events that a replay keeps in step with. `reused` are the plugins whose doings come from the record, and `requests` those that are made again. */
+/**
+ * The events that a replay keeps in step with, and the requests that it makes again. `reused` are the plugins whose doings
+ * come from the record, and `commands` the slash commands that run again.
+ */
 export function expectedEvents(
   { entries, calls, requests: all }: Recording,
   reused: ReadonlySet<string>,
-  requests: readonly RecordedRequest[],
-  compacts: boolean,
-): Expected[] {
-  const isGiven = (source: Source): boolean => !source.startsWith('plugin:') || isFrom(source, reused)
+  commands: ReadonlySet<string>,
+): { events: Expected[]; requests: RecordedRequest[] } {
+  const isGiven = (source = ''): boolean => !source.startsWith('plugin:') || isFrom(source, reused)
+  // What a command does bears the name of the plugin that ran it, and not of the one that offered it.
+  const isOfReusedCommand = ({ step, inbox }: SessionState): boolean => {
+    const [running] = step?.phase === 'input' ? inbox.flatMap(({ content }) => invocationOf(content) ?? []) : []
+    return running !== undefined && !commands.has(running.name)
+  }
+  const requests = all.filter(
+    ({ sent, before }) => !sent.purpose || !(isGiven(sent.input?.source) || isOfReusedCommand(before)),
+  )
   const made = new Set(requests)
   const skipped = new Set(all.flatMap((one) => (made.has(one) ? [] : [one.seq, one.outcome?.seq])))
   const nameOf = eventNamer()
 
-  function roleOf(event: CoreEvent): 'given' | 'awaited' | undefined {
-    const { type, data } = event
+  function roleOf({ event: { type, data }, before }: Entry): 'given' | 'awaited' | undefined {
     switch (type) {
       case 'session/settings':
       case 'turn/start':
@@ -69,8 +79,7 @@ export function expectedEvents(
         return isGiven(data.by) ? 'given' : 'awaited'
       case 'compaction/prune':
       case 'compaction/summary':
-        // That of `/compact` bears the name of the plugin that ran the command.
-        return !compacts || isGiven(data.source) ? 'given' : 'awaited'
+        return isGiven(data.source) || isOfReusedCommand(before) ? 'given' : 'awaited'
       case 'approval/asked':
       case 'tool/dispatched':
       case 'tool/result': {
@@ -94,9 +103,9 @@ export function expectedEvents(
 
   // A fork's open calls end as unknown, not as stopped, so its stop is held back until they have.
   const held: Expected[] = []
-  return entries.flatMap(({ event, before }, at): Expected[] => {
+  const events = entries.flatMap(({ event, before }, at): Expected[] => {
     if (skipped.has(event.seq)) return []
-    const [key, role] = [nameOf(event), roleOf(event)]
+    const [key, role] = [nameOf(event), roleOf({ event, before })]
     if (event.type === 'turn/stop' && before.step?.calls.some(({ inherited }) => inherited)) {
       held.push({ event, key, given: true })
       return []
@@ -105,6 +114,7 @@ export function expectedEvents(
     if (role !== 'given') return role ? [{ event, key, given: false }] : []
     return [{ event, key, given: true, waitsFor: pauseFor(entries, at) }]
   })
+  return { events, requests }
 }
 
 function pauseFor(entries: readonly Entry[], at: number): Pause | undefined {
@@ -157,6 +167,20 @@ export class RecordedInput {
   /** The first recorded event that has not happened again. */
   get next(): CoreEvent | undefined {
     return this.#events[this.#at]?.event
+  }
+
+  /** The next event's text, if it is a message that `plugin` is to inject. */
+  injectedBy(plugin: string): string | undefined {
+    const { next } = this
+    return next?.type === 'inbox/queued' && next.data.source === `plugin:${plugin}` ? next.data.content : undefined
+  }
+
+  /** Whether the record itself shortens the history between two attempts at one step. */
+  shortensAfter(failed: RecordedRequest | undefined, due: RecordedRequest | undefined): boolean {
+    if (!failed || due?.before.counts.steps !== failed.before.counts.steps) return false
+    return this.#events.some(
+      ({ given, event: { type, seq } }) => given && type.startsWith('compaction/') && failed.seq < seq && seq < due.seq,
+    )
   }
 
   /** Takes note of an event of the replay. */

@@ -22,7 +22,7 @@ export function recordedPrompt(
   notLoaded: ReadonlySet<string>,
   tools: ToolRegistry,
   contextOf: ContextOf,
-): { service: ReplayService; follow(state: SessionState): void } {
+): { service: Omit<ReplayService, 'injected'>; follow(state: SessionState | undefined): void } {
   const loaded = [...calls.values()].flatMap(specsLoadedBy)
   const called = new Set(
     [...calls.values()].flatMap(({ call, dispatched, result }) => (dispatched || result?.by ? call.name : [])),
@@ -48,7 +48,8 @@ export function recordedPrompt(
     return [...byName.values()].filter(({ name }) => !hasTool(name))
   }
 
-  function follow(state: SessionState): void {
+  function follow(state: SessionState | undefined): void {
+    if (!state) return
     current = state
     const [specs, system] = [specsIn(state), state.header?.system ?? []]
     const json = JSON.stringify([specs, system])
@@ -85,7 +86,8 @@ function specsLoadedBy({ seq, result }: RecordedCall): { seq: number; spec: Part
 }
 
 /** The verdict that `plugin` gave on a call, if it was the one that stood. */
-export function recordedVerdict({ asked, dispatched, result }: RecordedCall, plugin: string): Verdict | undefined {
+export function recordedVerdict(call: RecordedCall | undefined, plugin: string): Verdict | undefined {
+  const { asked, dispatched, result } = call ?? {}
   const by = asked?.by ?? dispatched?.by ?? result?.by
   if (by?.kind !== 'plugin' || by.plugin !== plugin) return undefined
   if (asked) return { kind: 'ask', reason: asked.reason, grants: asked.grants }
@@ -117,12 +119,11 @@ export function recordedCommands(
 /** Only admission gives these, so a call that gets as far as its intents has passed what once refused it. */
 const REFUSALS = ['UNKNOWN_TOOL', 'TOOL_UNAVAILABLE', 'SPEC_NOT_LOADED']
 
-/** Answers for the tools from the record. `alongside` hears of each call that would run. */
-export function recordedEffects(
-  { calls }: Recording,
-  comparison: Comparison,
-  alongside?: (call: ToolCall, recorded: RecordedCall) => Promise<void>,
-): RecordedEffects {
+/** Hears of each call that would run. */
+export type Alongside = (call: ToolCall, recorded: RecordedCall, comparison: Comparison) => Promise<void>
+
+/** Answers for the tools from the record. */
+export function recordedEffects({ calls }: Recording, comparison: Comparison, alongside?: Alongside): RecordedEffects {
   return {
     intents(callId) {
       const recorded = calls.get(callId)
@@ -136,10 +137,9 @@ export function recordedEffects(
     async run(call, through) {
       const recorded = calls.get(call.callId)
       if (!recorded || comparison.divergence) return NOT_RUN
-      const { isError, content, images, code, termination, details } = {
+      const { isError, content, images, code, termination, details }: ToolResult = recorded.result ?? {
         ...NOT_RUN,
         code: undefined,
-        ...recorded.result,
       }
       const result: ToolResult = { isError, content, images, code, termination, details }
       const toMake = [...recorded.made]
@@ -153,7 +153,7 @@ export function recordedEffects(
         render: () => result,
         details: () => details,
       }
-      await alongside?.(call, recorded)
+      await alongside?.(call, recorded, comparison)
       await through(body)
       // What wrappers and `tools/post-execute` make of a result is in the recorded one already.
       return result
@@ -162,9 +162,9 @@ export function recordedEffects(
 }
 
 /** What the person answered. Nothing if nobody was there. */
-export function recordedAnswer({ decided }: RecordedCall): ApprovalAnswer | undefined {
+export function recordedAnswer(call: RecordedCall | undefined): ApprovalAnswer | undefined {
   // A crash cut the question off, and the call was allowed after the resume.
-  if (!decided) return { answer: 'once' }
-  const { answer, feedback, by } = decided
+  if (!call?.decided) return call && { answer: 'once' }
+  const { answer, feedback, by } = call.decided
   return by.kind === 'person' ? { answer, feedback, channel: by.channel, user: by.user } : undefined
 }

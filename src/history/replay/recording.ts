@@ -108,14 +108,6 @@ export function wasJudged({ dispatched, decided, asked, result }: RecordedCall):
   return Boolean(dispatched || decided?.answer === 'reject' || (result?.by && (!asked || decided)))
 }
 
-/** Compaction needs the model's window, and every answer that it was given, which is logged only if it became a summary. */
-export function canCompactAgain({ requests }: Recording, isKnownProvider: (id: string) => boolean): boolean {
-  return requests.every(({ before, sent, outcome, summary }) => {
-    const isLost = sent.purpose === 'compaction' && outcome?.type !== 'request/failed' && !summary
-    return !isLost && isKnownProvider(before.header?.spec.provider ?? '')
-  })
-}
-
 /** Whether `source` is one of these plugins. */
 export function isFrom(source: string | undefined, plugins: ReadonlySet<string>): boolean {
   return source?.startsWith('plugin:') === true && plugins.has(source.slice('plugin:'.length))

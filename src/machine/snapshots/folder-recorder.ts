@@ -1,6 +1,7 @@
 import { join, relative } from 'node:path'
-import type { Agent, ToolCall } from '../../api.ts'
+import type { Agent } from '../../core/protocol/agent.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
+import type { ToolCall } from '../../core/protocol/tools.ts'
 import type { Outcome } from './compare.ts'
 import { expireStores } from './expiry.ts'
 import { type Site, TooLarge } from './object-store.ts'

@@ -2,7 +2,8 @@ import type { ModelSpec, Plugin, PluginContext } from '../../api.ts'
 import { gauge, isNearLimit, windowOf } from './gauge.ts'
 
 export const name = 'compaction'
-export const replay: Plugin['replay'] = (_config, { canCompact }) => (canCompact ? 'pure' : 'recorded')
+export const replay: Plugin['replay'] = (_config, { knowsWindows, hasAnswers }) =>
+  knowsWindows && hasAnswers('compaction') ? 'pure' : 'recorded'
 
 /** Shortens the history near the window's limit, after an overflow, and on `/compact`. */
 export function apply(ctx: PluginContext): void {

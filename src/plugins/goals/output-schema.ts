@@ -1,5 +1,12 @@
 import { resolve } from 'node:path'
-import { count, type JsonSchema, type ObjectSchema, type Plugin, type PluginContext } from '../../api.ts'
+import {
+  count,
+  type JsonSchema,
+  type ObjectSchema,
+  type Plugin,
+  type PluginContext,
+  type ReplayService,
+} from '../../api.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 
 interface Config {
@@ -42,7 +49,9 @@ export async function apply(ctx: PluginContext, { file, schema: given, maxRounds
     const fault = answerFault(schema, agent.state.turn?.answer ?? '')
     if (fault === undefined) return
     if (agent.view(rounds) < maxRounds) {
-      return agent.inject(`Your answer ${fault}. Give the whole answer again, as JSON and nothing else.`)
+      // The validator's wording differs between versions, so a replay compares only the rejection.
+      const recorded = ctx.get<ReplayService>('replay')?.injected(ctx.name)
+      return agent.inject(recorded ?? `Your answer ${fault}. Give the whole answer again, as JSON and nothing else.`)
     }
     const message = `after ${count(maxRounds + 1, 'try', 'tries')}, the answer ${fault}. Simplify the schema, or use another model.`
     agent.stop({ reason: 'failed', code: 'OUTPUT_INVALID', message })

@@ -69,6 +69,11 @@ export function withStoreFlag(command: Command): Command {
   return command.option('--store <url>', "read a fleet's sessions from this postgres:// URL, in place of the home's")
 }
 
+/** For a command that rebuilds requests, which takes the codec that made them. */
+export function withCodecFlag(command: Command): Command {
+  return command.option('--plugin <file-or-package>', "load a plugin that has the session's codec", repeated)
+}
+
 export function withHarnessFlags(command: Command): Command {
   return command
     .option('-m, --model <provider/model>', "the model (default: the session's, the config's, or the first with a key)")

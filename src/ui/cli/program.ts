@@ -10,7 +10,15 @@ import { run } from './commands/run.ts'
 import { registerTraceCommand } from './commands/trace-commands.ts'
 import { registerUndoCommands } from './commands/undo-commands.ts'
 import { registerWebCommand } from './commands/web-commands.ts'
-import { SESSION_ID, wholeNumber, withHarnessFlags, withPlaceFlags, withSetUpFlags, withStoreFlag } from './flags.ts'
+import {
+  SESSION_ID,
+  wholeNumber,
+  withCodecFlag,
+  withHarnessFlags,
+  withPlaceFlags,
+  withSetUpFlags,
+  withStoreFlag,
+} from './flags.ts'
 import { GuidingCommand } from './usage.ts'
 
 const EXAMPLES = `
@@ -45,6 +53,7 @@ export function program(done: (status: number) => void): Command {
     withPlaceFlags(root.command(name).description(description), json)
   const onSession = (name: string, description: string, json = 'report as JSON'): Command =>
     withStoreFlag(command(name, description, json)).argument('<id>', SESSION_ID)
+  const onRequests: typeof onSession = (...given) => withCodecFlag(onSession(...given))
   const readers = (): Promise<typeof import('./commands/readers.ts')> => import('./commands/readers.ts')
   const checks = (): Promise<typeof import('./commands/checks.ts')> => import('./commands/checks.ts')
 
@@ -70,20 +79,20 @@ export function program(done: (status: number) => void): Command {
   onSession('log', "print a session's events, one JSON a line", 'the default')
     .option('--path', "print the log file's path instead")
     .action(async (id, flags) => done(await (await readers()).log(id, flags)))
-  onSession('request', 'print the exact body of a request that was sent', 'the default')
+  onRequests('request', 'print the exact body of a request that was sent', 'the default')
     .argument('<n>', 'which request, counted from 1')
     .action(async (id, n, flags) => done(await (await readers()).request(id, n, flags)))
-  onSession('why', 'list every part of a request, with who put it there')
+  onRequests('why', 'list every part of a request, with who put it there')
     .argument('<n>', 'which request, counted from 1', wholeNumber)
     .option('--grep <text>', 'only the parts that hold this text')
     .action(async (id, n, flags) => done(await (await import('./commands/why.ts')).why(id, n, flags)))
   onSession('stats', "report each request's tokens, cache hits, cost and time").action(async (id, flags) =>
     done(await (await import('./commands/stats.ts')).stats(id, flags)),
   )
-  onSession('verify', 'check the checksums and the order of a log, and rebuild every request').action(
+  onRequests('verify', 'check the checksums and the order of a log, and rebuild every request').action(
     async (id, flags) => done(await (await checks()).verify(id, flags)),
   )
-  onSession('repair', 'salvage a damaged log into a new session').action(async (id, flags) =>
+  onRequests('repair', 'salvage a damaged log into a new session').action(async (id, flags) =>
     done(await (await checks()).repair(id, flags)),
   )
   registerUndoCommands(root, done)

@@ -38,8 +38,9 @@ test("the docs' codec carries a session, which can be rebuilt for as long as its
   ]) {
     expect(await cli(...args)).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining('no codec for the protocol "plain"'),
+      stderr: expect.stringMatching(/no codec for the protocol "plain".*--plugin/),
     })
+    expect(await cli(...args, '--plugin', path)).toMatchObject({ code: 0 })
   }
 }, 90_000)
 

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { SESSION_ID, withPlaceFlags, withStoreFlag } from '../flags.ts'
+import { SESSION_ID, withCodecFlag, withPlaceFlags, withStoreFlag } from '../flags.ts'
 
 const HOURS: Record<string, number> = { m: 1 / 60, h: 1, d: 24, w: 7 * 24 }
 
@@ -34,7 +34,9 @@ export function registerArchiveCommands(root: Command, done: (status: number) =>
     .option('--redact', 'mask secrets and leave out blobs; the result can no longer be verified')
     .option('--force', 'replace the file if it exists')
     .action(async (id, flags) => done(await (await transfer()).exportTo(id, flags)))
-  command('import', "check a bundle, store it as this folder's session, and print its id", 'report as JSON')
+  withCodecFlag(
+    command('import', "check a bundle, store it as this folder's session, and print its id", 'report as JSON'),
+  )
     .argument('<file>', 'a bundle made by "reprise export"')
     .action(async (file, flags) => done(await (await transfer()).importFrom(file, flags)))
   command('prune', 'delete sessions, with their subagents', 'report as JSON')
