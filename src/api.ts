@@ -1,4 +1,6 @@
 // The public plugin API: all that a built-in plugin may know of the harness. The package exports the same.
+import type { ParsedJson } from './core/protocol/json-comments.ts'
+
 export type * from './core/agent/plugin.ts'
 export type * from './core/agent/seams.ts'
 export { giveUp } from './core/agent/seams.ts'
@@ -12,7 +14,8 @@ export { sha256 } from './core/protocol/hash.ts'
 export { isUsers } from './core/protocol/inbox.ts'
 export * from './core/protocol/intents.ts'
 export type { Json, JsonObject, JsonSchema, ObjectSchema } from './core/protocol/json.ts'
-export { isRecord, parseJson } from './core/protocol/json.ts'
+export { asLogged, isRecord, parseJson, type ReadJson, readJson } from './core/protocol/json.ts'
+export { referredTo } from './core/protocol/json-pointer.ts'
 export { masksIn, refuseMasks } from './core/protocol/masks.ts'
 export type * from './core/protocol/messages.ts'
 export { textOf } from './core/protocol/messages.ts'
@@ -45,3 +48,9 @@ export {
   type StoredImage,
   storeImage,
 } from './machine/images.ts'
+export { type LongProgram, startProgram } from './machine/process/program.ts'
+
+/** Parses JSON as people write it, with comments and trailing commas. The parser loads at the first call. */
+export async function readCommentedJson(text: string): Promise<ParsedJson> {
+  return (await import('./core/protocol/json-comments.ts')).parseCommentedJson(text)
+}

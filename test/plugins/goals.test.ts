@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { jsonOf } from '../../src/core/protocol/json-answer.ts'
+import { jsonOf } from '../../src/plugins/goals/feedback.ts'
 import { harnessOptions } from '../../src/ui/cli/flags.ts'
 import { callTo, toolPlugin } from '../support/plugins.ts'
 import { scratch, world } from '../support/world.ts'

@@ -1,4 +1,4 @@
-import { MAX_EVENT_DEPTH, textNestsDeeperThan } from './json-depth.ts'
+import { MAX_EVENT_DEPTH, MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from './json-depth.ts'
 import { wellFormed } from './text.ts'
 
 export type Json = null | boolean | number | string | readonly Json[] | JsonObject
@@ -74,5 +74,18 @@ export function parseJson(text: string): unknown {
     return JSON.parse(text)
   } catch {
     return undefined
+  }
+}
+
+/** A text's value, or its fault, to follow its name. That quotes nothing; a syntax error's `cause` may. */
+export type ReadJson = { value?: unknown; fault?: string; cause?: unknown }
+
+/** Parses JSON from outside. What nests too deep is refused unparsed, so whatever reads the value may recurse. */
+export function readJson(text: string, maxDepth: number = MAX_JSON_DEPTH): ReadJson {
+  if (textNestsDeeperThan(text, maxDepth)) return { fault: tooDeep(maxDepth) }
+  try {
+    return { value: JSON.parse(text) }
+  } catch (cause) {
+    return { fault: 'is not JSON', cause }
   }
 }

@@ -1,8 +1,8 @@
-import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process'
+import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process'
 import { accessSync, closeSync, constants } from 'node:fs'
 import { Socket } from 'node:net'
 import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
-import { takePipe } from './pipe.ts'
+import { type Pipe, takePipe } from './pipe.ts'
 import { marksVariable } from './sweep.ts'
 
 /** A program to start. No shell reads `argv`, so a sandbox can wrap it. */
@@ -42,53 +42,43 @@ const UNATTENDED = {
   DEBIAN_FRONTEND: 'noninteractive',
 }
 
-/** Spawns `program` with no terminal, adding `mark` to those of any outer harness. */
-export function launch({ argv, cwd, env, stdin, onStderr }: Program, mark: string): Launched {
-  const name = marksVariable()
-  const marks = new Set([process.env[name], env[name], mark].flatMap((each) => (each ? each.split(':') : [])))
-  const options = { cwd, env: { ...env, ...UNATTENDED, PWD: cwd, [name]: [...marks].join(':') }, detached: true }
-  if (onStderr) return launchApart(argv, options, stdin, onStderr)
-  const pipe = takePipe()
-  if (!pipe) {
-    const joined = ['-c', 'exec "$@" 2>&1', 'sh', ...argv]
-    const child = spawn('/bin/sh', joined, { ...options, stdio: [stdin ?? 'ignore', 'pipe', 'ignore'] })
-    return { child, stream: child.pid ? (child.stdout as Socket) : undefined }
-  }
-  let stream: Socket | undefined
-  try {
-    const child = spawn(argv[0], argv.slice(1), { ...options, stdio: [stdin ?? 'ignore', pipe.write, pipe.write] })
-    if (child.pid) stream = new Socket({ fd: pipe.read, readable: true, writable: false })
-    return { child, stream }
-  } finally {
-    closeSync(pipe.write)
-    if (!stream) closeSync(pipe.read)
-  }
+/** A mark that no other tree of processes has, or starts with. */
+export function newMark(): string {
+  return `${process.pid}-${Date.now().toString(36)}-${Math.random().toString(36).slice(2)}.`
 }
 
-function launchApart(
-  [file, ...args]: Program['argv'],
-  options: SpawnOptions,
-  stdin: Program['stdin'],
-  onStderr: (stream: Socket) => void,
-): Launched {
-  const pipes = [takePipe(), takePipe()]
-  let streams: Socket[] = []
+/** The environment of `program`, with `mark` added to those of any outer harness. */
+export function markedEnv({ cwd, env }: Pick<Program, 'cwd' | 'env'>, mark: string): Record<string, string> {
+  const name = marksVariable()
+  const marks = new Set([process.env[name], env[name], mark].flatMap((each) => (each ? each.split(':') : [])))
+  return { ...env, PWD: cwd, [name]: [...marks].join(':') }
+}
+
+/** Spawns `program` with no terminal. */
+export function launch(program: Program, mark: string): Launched {
+  const { argv, cwd, stdin = 'ignore', onStderr } = program
+  const [out, errors] = [takePipe(), onStderr && takePipe()]
+  // Node cannot give one of its own sockets to both streams, so without a real pipe a shell joins them.
+  const [file, ...args] = out || onStderr ? argv : ['/bin/sh', '-c', 'exec "$@" 2>&1', 'sh', ...argv]
+  const stdio: StdioOptions = [
+    stdin,
+    out?.write ?? 'pipe',
+    onStderr ? (errors?.write ?? 'pipe') : (out?.write ?? 'ignore'),
+  ]
+  const reader = (pipe: Pipe | undefined, own: unknown): Socket =>
+    pipe ? new Socket({ fd: pipe.read, readable: true, writable: false }) : (own as Socket)
+  let stream: Socket | undefined
   try {
-    const child = spawn(file, args, {
-      ...options,
-      stdio: [stdin ?? 'ignore', ...pipes.map((pipe) => pipe?.write ?? 'pipe')],
-    })
+    const child = spawn(file, args, { cwd, env: { ...markedEnv(program, mark), ...UNATTENDED }, detached: true, stdio })
     if (child.pid) {
-      streams = pipes.map((pipe, index) =>
-        pipe ? new Socket({ fd: pipe.read, readable: true, writable: false }) : (child.stdio[index + 1] as Socket),
-      )
+      stream = reader(out, child.stdout)
+      onStderr?.(reader(errors, child.stderr))
     }
-    if (streams[1]) onStderr(streams[1])
-    return { child, stream: streams[0] }
+    return { child, stream }
   } finally {
-    for (const pipe of pipes.filter((each) => each !== undefined)) {
+    for (const pipe of [out, errors].filter((each) => each !== undefined)) {
       closeSync(pipe.write)
-      if (streams.length === 0) closeSync(pipe.read)
+      if (!stream) closeSync(pipe.read)
     }
   }
 }

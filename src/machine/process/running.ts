@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { Capture } from './capture.ts'
 import type { ProcessId, Tree } from './sweep.ts'
-import { type Ending, endTree, groupExists, identify, KILL_MS, membersOf, TERM_MS } from './tree.ts'
+import { type Ending, endTree, groupExists, KILL_MS, membersOf, TERM_MS, treeOf } from './tree.ts'
 
 /** How long to wait for the output to close: a filter such as `> >(tee log)` ends just after its command. */
 const LINGER_MS = 100
@@ -42,9 +42,7 @@ export class RunningProcess {
     this.pid = child.pid as number
     this.#child = child
     this.#stream = stream
-    // Node reaps the child on a later turn of the event loop, so the pid is still its own.
-    const leader = identify(this.pid)
-    this.#tree = { mark, spared, since: leader?.start ?? 0, known: leader ? [leader] : [], sessions: [] }
+    this.#tree = { ...treeOf(this.pid, mark), spared }
     stream.on('error', ignore).on('data', (chunk: Buffer) => {
       this.#output.write(chunk)
       onOutput?.(chunk)

@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { RepriseError } from '../../core/protocol/errors.ts'
-import { launch, launchError, type Program } from './launch.ts'
+import { launch, launchError, newMark, type Program } from './launch.ts'
 import { RunningProcess } from './running.ts'
 import type { ProcessId, Tree } from './sweep.ts'
 import { type Ending, endTree, identify } from './tree.ts'
@@ -8,7 +8,7 @@ import { Watchdog } from './watchdog.ts'
 
 /** Starts programs, and sees that nothing they start outlives `close` or this process. */
 export class ProcessScope {
-  readonly #mark = `${process.pid}-${Date.now().toString(36)}-${Math.random().toString(36).slice(2)}.`
+  readonly #mark = newMark()
   readonly #watchdog: Watchdog
   readonly #running = new Set<RunningProcess>()
   #leftBehind: ProcessId[] = []

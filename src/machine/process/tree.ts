@@ -23,6 +23,12 @@ export function identify(pid: number): ProcessId | undefined {
   }
 }
 
+/** The tree of a child that was just started. Node reaps it on a later turn of the event loop, so the pid is still its own. */
+export function treeOf(pid: number, mark: string): Tree {
+  const leader = identify(pid)
+  return { mark, since: leader?.start ?? 0, known: leader ? [leader] : [], sessions: [] }
+}
+
 /** The living processes of `tree`, as far as they can be seen. */
 export function membersOf(tree: Tree): ProcessId[] {
   try {

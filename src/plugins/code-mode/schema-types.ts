@@ -1,5 +1,4 @@
-import { isRecord } from '../../api.ts'
-import { referredTo } from '../../core/protocol/json-pointer.ts'
+import { isRecord, referredTo } from '../../api.ts'
 
 /** Past this, a schema is nested deeper than a reader could use. */
 const MAX_DEPTH = 24

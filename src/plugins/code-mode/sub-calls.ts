@@ -1,5 +1,4 @@
-import type { ToolContext, ToolResult } from '../../api.ts'
-import { asLogged } from '../../core/protocol/json.ts'
+import { asLogged, type ToolContext, type ToolResult } from '../../api.ts'
 import { LIMITS } from './limits.ts'
 import type { Answer, Report } from './messages.ts'
 

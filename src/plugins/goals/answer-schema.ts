@@ -11,10 +11,10 @@ import {
   messageOf,
   NOT_UTF8,
   RepriseError,
+  readCommentedJson,
+  readJson,
 } from '../../api.ts'
-import { jsonOf } from '../../core/protocol/json-answer.ts'
-import { parseCommentedJson } from '../../core/protocol/json-comments.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
+import { jsonOf } from './feedback.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -53,7 +53,7 @@ export async function readSchema(file: string): Promise<JsonSchema> {
   })
   if (bytes.length > MAX_BYTES) throw invalid(what, `is over the limit of ${MAX_BYTES >> 20} MB`)
   if (!encodingOf(bytes)) throw invalid(what, NOT_UTF8)
-  const parsed = parseCommentedJson(decodeText(bytes))
+  const parsed = await readCommentedJson(decodeText(bytes))
   if ('fault' in parsed) throw invalid(`${what}:${parsed.line}`, parsed.fault)
   if (parsed.value === undefined) throw invalid(what, 'is empty')
   return usable(parsed.value, what)
@@ -79,14 +79,8 @@ export function usable(schema: unknown, what: string): JsonSchema {
 
 /** What is wrong with an answer, to follow "the answer". */
 export function answerFault(schema: JsonSchema, answer: string): string | undefined {
-  const json = jsonOf(answer)
-  if (textNestsDeeperThan(json, MAX_JSON_DEPTH)) return tooDeep()
-  let value: unknown
-  try {
-    value = JSON.parse(json)
-  } catch (error) {
-    return `is not JSON (${messageOf(error)})`
-  }
+  const { value, fault, cause } = readJson(jsonOf(answer))
+  if (fault) return cause ? `${fault} (${messageOf(cause)})` : fault
   const problems = checkSchema(schema, value)
   return problems.length > 0 ? `does not fit the schema: ${describeProblems(problems)}` : undefined
 }

@@ -19,3 +19,9 @@ export function countFeedback(ctx: PluginContext): Fold<number> {
   ctx.sessions.fold(fold)
   return fold
 }
+
+/** The JSON text of an answer: all of it, less a Markdown fence around it. */
+export function jsonOf(answer: string): string {
+  const text = answer.trim()
+  return /^(`{3,})[\w-]*[ \t]*\r?\n([\s\S]*)\1$/.exec(text)?.[2]?.trim() ?? text
+}

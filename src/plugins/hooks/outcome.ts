@@ -1,5 +1,4 @@
-import { head, isRecord, oneLine, parseJson } from '../../api.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
+import { head, isRecord, oneLine, readJson } from '../../api.ts'
 import type { Ran } from './command.ts'
 import type { Hook } from './table.ts'
 
@@ -42,11 +41,8 @@ export function outcomeOf({ event, command, mayAllow }: Hook, ran: Ran, redact: 
       : { notice }
   }
 
-  const isObject = ran.stdout.startsWith('{')
-  if (isObject && textNestsDeeperThan(ran.stdout, MAX_JSON_DEPTH)) {
-    return { notice: `${hook} printed JSON that ${tooDeep()}, so it was ignored.` }
-  }
-  const answer = isObject ? parseJson(ran.stdout) : undefined
+  const { value: answer, fault, cause } = ran.stdout.startsWith('{') ? readJson(ran.stdout) : {}
+  if (fault && !cause) return { notice: `${hook} printed JSON that ${fault}, so it was ignored.` }
   if (!isRecord(answer)) {
     if (event === 'SessionStart' || event === 'UserPromptSubmit') return { context: text(ran.stdout) }
     return /^\{/m.test(ran.stdout) ? { notice: `${hook} printed what is not one JSON object, so it was ignored.` } : {}

@@ -21,8 +21,8 @@ import {
   type ToolContext,
   tail,
   VERSION,
+  within,
 } from '../../api.ts'
-import { within } from '../../core/protocol/signals.ts'
 import { absolutePath } from '../../machine/paths.ts'
 import { httpTransport, refusalOf, UNANSWERED } from './http.ts'
 import { type Mask, maskFor } from './secrets.ts'

@@ -8,8 +8,7 @@ import {
   StreamableHTTPClientTransport,
   type Transport,
 } from '@modelcontextprotocol/client'
-import { messageOf, plainRequest, VERSION } from '../../api.ts'
-import { within } from '../../core/protocol/signals.ts'
+import { messageOf, plainRequest, VERSION, within } from '../../api.ts'
 import { type Framing, MessageMeter } from './message-limit.ts'
 import type { ServerConfig } from './types.ts'
 

@@ -1,6 +1,6 @@
-import { MAX_EVENT_DEPTH, tooDeep } from '../../core/protocol/json-depth.ts'
-
 const MAX_MESSAGE_BYTES = 32_000_000
+/** Above the limit of a tool's output, so that an output just past that fails only its call. */
+const MAX_DEPTH = 256
 
 /** What ends a message: a line break on stdio, a blank line in an event stream, or only the body's end. */
 export type Framing = 'line' | 'event' | 'body'
@@ -50,6 +50,7 @@ export class MessageMeter {
     else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) this.#depth = Math.max(0, this.#depth - 1)
     // Servers log to stdout by mistake, and the bracket of a colour code is never closed.
     else if (byte === OPEN_OBJECT || (byte === OPEN_LIST && this.#last !== ESC)) this.#depth++
-    if (this.#depth > MAX_EVENT_DEPTH) this.fault = `it sent a message that ${tooDeep(MAX_EVENT_DEPTH)}`
+    if (this.#depth > MAX_DEPTH)
+      this.fault = `it sent a message that nests more than ${MAX_DEPTH} levels deep, which is the limit`
   }
 }

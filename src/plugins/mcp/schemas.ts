@@ -1,9 +1,7 @@
 // A provider refuses a whole request for one schema that it dislikes. Adapting only ever loosens a schema: the server
 // still checks the arguments by its own.
 
-import { isRecord, type JsonObject, type JsonSchema, type ObjectSchema } from '../../api.ts'
-import { nestsDeeperThan } from '../../core/protocol/json.ts'
-import { referredTo } from '../../core/protocol/json-pointer.ts'
+import { isRecord, type JsonObject, type JsonSchema, type ObjectSchema, readJson, referredTo } from '../../api.ts'
 
 type Node = Record<string, unknown>
 interface Shape {
@@ -55,8 +53,9 @@ export function hasPortableKeys({ properties = {} }: ObjectSchema<JsonObject>): 
 
 function bounded(schema: unknown): Node {
   if (!isRecord(schema)) throw new Error('its schema is not an object')
-  if (nestsDeeperThan(schema, MAX_DEPTH)) throw new Error(`its schema nests more than ${MAX_DEPTH} deep`)
-  if (JSON.stringify(schema).length > MAX_BYTES) throw new Error(`its schema is over ${MAX_BYTES / 1000} kB`)
+  const text = JSON.stringify(schema)
+  const fault = text.length > MAX_BYTES ? `is over ${MAX_BYTES / 1000} kB` : readJson(text, MAX_DEPTH).fault
+  if (fault) throw new Error(`its schema ${fault}`)
   return schema
 }
 

@@ -8,8 +8,8 @@ import {
   type ToolContext,
   ToolError,
   untilAborted,
+  within,
 } from '../../api.ts'
-import { within } from '../../core/protocol/signals.ts'
 import { Connection, isAnswer, type Listing } from './connection.ts'
 import type { ServerConfig, ServerStatus } from './types.ts'
 

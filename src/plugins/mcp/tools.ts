@@ -1,4 +1,5 @@
 import {
+  asLogged,
   checkSchema,
   describeProblems,
   head,
@@ -6,11 +7,10 @@ import {
   type JsonObject,
   messageOf,
   oneLine,
+  readJson,
   type Tool,
   ToolError,
 } from '../../api.ts'
-import { asLogged, nestsDeeperThan } from '../../core/protocol/json.ts'
-import { MAX_JSON_DEPTH, tooDeep } from '../../core/protocol/json-depth.ts'
 import { toolNames } from './names.ts'
 import { type Rendered, renderResult } from './results.ts'
 import { adaptInput, adaptOutput } from './schemas.ts'
@@ -60,9 +60,8 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
     timeoutMs: server.config.timeoutMs ?? TIMEOUT_MS,
     async execute(args, context) {
       const result = await server.call(listed.name, args, context)
-      if (nestsDeeperThan(result.structuredContent, MAX_JSON_DEPTH)) {
-        throw new ToolError(`${name} ran, but its output ${tooDeep()}.`, { code: 'INVALID_OUTPUT' })
-      }
+      const { fault } = readJson(JSON.stringify(result.structuredContent ?? null))
+      if (fault) throw new ToolError(`${name} ran, but its output ${fault}.`, { code: 'INVALID_OUTPUT' })
       const rendered = await renderResult(result, context.agent.blobs)
       const text = await context.agent.redactOutput(rendered.content)
       if (result.isError) throw new ToolError(mask(text) || 'The tool failed, and gave no reason.')
@@ -71,8 +70,8 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
       const problems = output ? checkSchema(output, value) : []
       if (problems.length > 0) {
         // The call has had its effects, so the model still gets what it said.
-        const fault = `${name} ran, but its output does not fit its schema: ${describeProblems(problems)}.`
-        throw new ToolError(`${text}\n\n${fault}`, { code: 'INVALID_OUTPUT' })
+        const misfit = `${name} ran, but its output does not fit its schema: ${describeProblems(problems)}.`
+        throw new ToolError(`${text}\n\n${misfit}`, { code: 'INVALID_OUTPUT' })
       }
       renderings.set(args, { ...rendered, content: text || '(no output)' })
       return value
