@@ -1,5 +1,5 @@
 import type { PluginContext, ReplayService } from '../../api.ts'
-import { LIMITS } from './limits.ts'
+import { LIMITS } from './protocol.ts'
 
 export const name = 'code-mode'
 export const replay = 'pure'

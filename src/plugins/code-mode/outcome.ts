@@ -1,6 +1,5 @@
 import { ToolError } from '../../api.ts'
-import { LIMITS } from './limits.ts'
-import type { Breach, Ending } from './messages.ts'
+import { type Breach, type Ending, LIMITS } from './protocol.ts'
 
 const SHOWN_LINES = 5
 const LINE_WIDTH = 160

@@ -1,8 +1,7 @@
 import { Worker } from 'node:worker_threads'
-import type { ToolContext } from '../../api.ts'
-import type { Ending, Job, Report } from './messages.ts'
+import { asLogged, type ToolContext, type ToolResult } from '../../api.ts'
 import { outcomeOf } from './outcome.ts'
-import { subCalls } from './sub-calls.ts'
+import { type Answer, type Ending, type Job, LIMITS, type Report } from './protocol.ts'
 
 /** Ample, so that QuickJS meets its own stack limit first, where it can still name the line. */
 const THREAD_STACK_MB = 64
@@ -93,4 +92,45 @@ function computeClock(
   }
   over.addEventListener('abort', stop)
   return { start, stop }
+}
+
+type Call = Extract<Report, { type: 'call' }>
+
+/** Gives a function that passes a program's calls to the pipeline in order, a few at a time, until it is `over`. */
+function subCalls(
+  context: ToolContext,
+  over: AbortSignal,
+  answer: (answer: Answer) => void,
+  fail: (error: unknown) => void,
+): (call: Call) => void {
+  const waiting: Call[] = []
+  let inFlight = 0
+
+  async function dispatch({ id, name, json }: Call): Promise<void> {
+    inFlight++
+    const result = await context.call(name, JSON.parse(json))
+    inFlight--
+    if (over.aborted) return
+    // The program is the model's, and whatever part of a value it returned would no longer be recognised.
+    answer(asLogged(answerOf(id, result), context.agent.redact))
+    advance()
+  }
+
+  function advance(): void {
+    const next = inFlight < LIMITS.callsInFlight && waiting.shift()
+    if (next) dispatch(next).catch(fail)
+  }
+
+  return (call) => {
+    waiting.push(call)
+    advance()
+  }
+}
+
+/** A failure that has a value and no code, like a command's non-zero exit, is the program's to inspect. */
+function answerOf(id: number, { isError, code, value, content }: ToolResult): Answer {
+  if (isError && (code !== undefined || value === undefined)) {
+    return { id, error: { code: code ?? 'TOOL_FAILED', message: content } }
+  }
+  return { id, value: value === undefined ? content : value }
 }

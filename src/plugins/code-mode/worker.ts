@@ -2,11 +2,9 @@
 import { on } from 'node:events'
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
 import type { QuickJSHandle } from 'quickjs-emscripten-core'
-import { compile, linesIn, PROGRAM_FILE } from './compile.ts'
-import { startEngine } from './engine.ts'
-import { LIMITS } from './limits.ts'
-import type { Breach, Ending, Job, Report } from './messages.ts'
+import { compile, linesIn, PROGRAM_FILE, startEngine } from './engine.ts'
 import { PRELUDE } from './prelude.ts'
+import { type Breach, type Ending, type Job, LIMITS, type Report } from './protocol.ts'
 
 const OVERLOOKED_WIDTH = 300
 

@@ -17,13 +17,11 @@ export const configSchema: ObjectSchema<Config> = {
 
 /** Stops a turn between steps, once it has taken too many or cost too much. */
 export async function apply(ctx: PluginContext, { maxSteps, maxCost }: Config): Promise<void> {
-  if (maxSteps !== undefined) limitSteps(ctx, maxSteps)
+  if (maxSteps !== undefined) {
+    const message = `the turn reached its limit of ${count(maxSteps, 'step')} (--max-steps).`
+    ctx.on('agent/between-steps', ({ agent }) => {
+      if ((agent.state.turn?.steps ?? 0) >= maxSteps) agent.stop({ reason: 'limit', code: 'STEP_LIMIT', message })
+    })
+  }
   if (maxCost !== undefined) (await import('./cost-limit.ts')).limitCost(ctx, maxCost)
-}
-
-function limitSteps(ctx: PluginContext, maxSteps: number): void {
-  const message = `the turn reached its limit of ${count(maxSteps, 'step')} (--max-steps).`
-  ctx.on('agent/between-steps', ({ agent }) => {
-    if ((agent.state.turn?.steps ?? 0) >= maxSteps) agent.stop({ reason: 'limit', code: 'STEP_LIMIT', message })
-  })
 }

@@ -1,7 +1,6 @@
 // Our tools and modes as Claude Code spells them, since existing scripts compare the words.
 import { resolve } from 'node:path'
-import type { Mode, ToolCall, ToolResult } from '../../api.ts'
-import { namesOf } from '../../core/protocol/tool-spellings.ts'
+import { type Mode, namesOf, type ToolCall, type ToolResult } from '../../api.ts'
 import { absolutePath } from '../../machine/paths.ts'
 
 export const PERMISSION_MODES: Record<Mode, string> = {

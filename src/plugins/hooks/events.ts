@@ -1,14 +1,11 @@
 // What each of Claude Code's events means on our seams.
 
-import type { Agent, Fold, PluginContext, ToolCall } from '../../api.ts'
-import { isUsers } from '../../core/protocol/inbox.ts'
-import { namesOf } from '../../core/protocol/tool-spellings.ts'
+import { type Agent, type Fold, isUsers, namesOf, type PluginContext, type ToolCall } from '../../api.ts'
 import { callFields, responseOf } from './dialect.ts'
-import { matcherWarnings } from './matcher-warnings.ts'
 import type { Outcome } from './outcome.ts'
 import { Placer } from './placer.ts'
 import { HookRunner } from './runner.ts'
-import { type Hook, type HookEvent, type HooksConfig, matching, tableOf } from './table.ts'
+import { type Hook, type HookEvent, type HooksConfig, matcherWarnings, matching, tableOf } from './table.ts'
 
 /** How often Stop hooks may send one turn back to work. */
 const MAX_STOP_BLOCKS = 8

@@ -1,18 +1,22 @@
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
 import {
   asLogged,
+  type Blobs,
   checkSchema,
+  describeImage,
   describeProblems,
   head,
+  type ImageRef,
   isRecord,
   type JsonObject,
   messageOf,
   oneLine,
   readJson,
+  storeImage,
   type Tool,
   ToolError,
 } from '../../api.ts'
 import { toolNames } from './names.ts'
-import { type Rendered, renderResult } from './results.ts'
 import { adaptInput, adaptOutput } from './schemas.ts'
 import { maskFor } from './secrets.ts'
 import type { Server } from './server.ts'
@@ -82,5 +86,55 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
       omit: value === '' ? '(no output)' : undefined,
     }),
     render: (value, args) => renderings.get(args) ?? JSON.stringify(value),
+  }
+}
+
+const MAX_IMAGES = 20
+
+/** What the model reads of a result. */
+interface Rendered {
+  content: string
+  images?: ImageRef[]
+}
+
+/** A result's blocks as text, with its images stored in `blobs`. What cannot be shown is named in its place. */
+async function renderResult(result: CallToolResult, blobs: Blobs): Promise<Rendered> {
+  const images: ImageRef[] = []
+  async function attach(base64: string): Promise<string> {
+    if (images.length === MAX_IMAGES) return `[An image was left out: a result may have ${MAX_IMAGES}.]`
+    const found = await storeImage(Buffer.from(base64, 'base64'), blobs)
+    if ('fault' in found) return `[An image was left out: ${found.fault}.]`
+    const position = images.push({ blob: found.blob, mediaType: found.mediaType })
+    return found.original ? `[Image ${position}: ${describeImage(found, found.bytes)}]` : `[Image ${position}]`
+  }
+  const blocks = result.content ?? []
+  const parts: string[] = []
+  for (const block of blocks) parts.push(await renderBlock(block, attach))
+  if (result.structuredContent !== undefined && !blocks.some((block) => block.type === 'text' && block.text)) {
+    parts.push(JSON.stringify(result.structuredContent))
+  }
+  return { content: parts.join('\n'), ...(images.length > 0 && { images }) }
+}
+
+async function renderBlock(block: ContentBlock, attach: (base64: string) => Promise<string>): Promise<string> {
+  switch (block.type) {
+    case 'text':
+      return block.text
+    case 'image':
+      return attach(block.data)
+    case 'audio':
+      return `[Audio (${block.mimeType}) was left out.]`
+    case 'resource_link':
+      return `[Resource ${block.uri}] ${[block.name, block.description].filter(Boolean).join(': ')}`
+    case 'resource': {
+      const { resource } = block
+      const label = `[Resource ${resource.uri}]`
+      if ('text' in resource) return `${label}\n${resource.text}`
+      const { blob, mimeType = 'binary data' } = resource
+      if (mimeType.startsWith('image/')) return `${label} ${await attach(blob)}`
+      const bytes = Buffer.from(blob, 'base64')
+      if (mimeType.startsWith('text/')) return `${label}\n${bytes}`
+      return `${label} ${bytes.length} bytes of ${mimeType}, not shown.`
+    }
   }
 }

@@ -2,7 +2,7 @@
 // service's credentials, and its requests cannot be cancelled at close.
 import { validateHeaderName, validateHeaderValue } from 'node:http'
 import { plainRequest, RepriseError } from '../../api.ts'
-import type { PlacedSpan } from './placement.ts'
+import type { PlacedSpan } from './spans.ts'
 
 /** The most spans in one request. */
 export const BATCH = 64

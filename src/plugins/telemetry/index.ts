@@ -20,9 +20,6 @@ export const configSchema: JsonSchema = {
 }
 
 /** Sends spans to the configured endpoint. Without one it does nothing, whatever the environment says. */
-export async function apply(
-  ctx: PluginContext,
-  { endpoint, headers, content = false }: TelemetryConfig,
-): Promise<void> {
-  if (endpoint) (await import('./live.ts')).traceLive(ctx, endpoint, headers, content)
+export async function apply(ctx: PluginContext, { endpoint, headers, content }: TelemetryConfig): Promise<void> {
+  if (endpoint) (await import('./live.ts')).traceLive(ctx, endpoint, content ?? false, headers)
 }

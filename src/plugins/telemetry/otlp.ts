@@ -1,6 +1,6 @@
 import { JsonTraceSerializer } from '@opentelemetry/otlp-transformer'
 import { VERSION } from '../../api.ts'
-import type { PlacedSpan } from './placement.ts'
+import type { PlacedSpan } from './spans.ts'
 
 type SdkSpan = Parameters<typeof JsonTraceSerializer.serializeRequest>[0][number]
 

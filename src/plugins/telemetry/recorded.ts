@@ -1,7 +1,5 @@
-import type { SessionEvent } from '../../api.ts'
-import { taskKey } from '../../core/protocol/tasks.ts'
-import { type Place, type PlacedSpan, placeOf } from './placement.ts'
-import { spanFold } from './spans.ts'
+import { type SessionEvent, taskKey } from '../../api.ts'
+import { type Place, type PlacedSpan, placeOf, spanFold } from './spans.ts'
 
 /** Gives a session's events, and none if there is no such session. */
 export type LogReader = (session: string) => AsyncIterable<SessionEvent>

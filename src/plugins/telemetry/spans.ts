@@ -1,5 +1,4 @@
-import type { CoreEvent, Fold, ModelSpec, SessionEvent } from '../../api.ts'
-import { TASK_TOPIC } from '../../core/protocol/tasks.ts'
+import { type CoreEvent, type Fold, type ModelSpec, type SessionEvent, sha256, TASK_TOPIC } from '../../api.ts'
 import { type Attributes, clipped, ofInput, ofModel, ofOutput, ofReply } from './attributes.ts'
 
 /** A turn, request or call that has begun. Within its session, a span is known by the `seq` that began it. */
@@ -173,4 +172,24 @@ function abandon(state: Tracing, { seq }: Moment, which: RequestTest): void {
 
 function failure(type: string, message: string | false | undefined): Span['error'] {
   return { type, message: message ? clipped(message) : undefined }
+}
+
+/** Where a span is among all traces. */
+export interface Place {
+  traceId: string
+  spanId: string
+  parentSpanId?: string
+}
+
+export type PlacedSpan = Span & Place & { session: string }
+
+const digest = (text: string, length: number): string => sha256(text).slice(0, length)
+
+/** A span's ids. An outermost span starts a trace, unless it is a subagent's and `caller` gave it its task. */
+export function placeOf(session: string, { seq, parent, root }: OpenSpan, caller: Place | undefined): Place {
+  return {
+    traceId: caller?.traceId ?? digest(`trace ${session} ${root}`, 32),
+    spanId: digest(`span ${session} ${seq}`, 16),
+    parentSpanId: parent === undefined ? caller?.spanId : digest(`span ${session} ${parent}`, 16),
+  }
 }
