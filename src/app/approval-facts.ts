@@ -23,6 +23,7 @@ export function approvalPrompt(request: ApprovalRequest, id: number): ApprovalPr
     id,
     callId: call.callId,
     name: call.name,
+    wanted: request.card?.label,
     preview: preview ?? { kind: 'text', text: JSON.stringify(call.arguments, null, 2) },
     facts: approvalFacts(request),
     reason,

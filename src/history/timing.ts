@@ -23,7 +23,7 @@ export function awaited({ step }: SessionState, next: SessionEvent, asideOpen: b
   const running = calls.filter(
     ({ phase, block }) => phase === 'dispatched' && !calls.some(({ parent }) => parent === block.id),
   )
-  if (running.some(({ block }) => block.name !== 'ask_user')) return 'tools'
+  if (running.some(({ card }) => card?.kind !== 'question')) return 'tools'
   return running.length > 0 || calls.some(({ phase }) => phase === 'asked') ? 'approvals' : undefined
 }
 

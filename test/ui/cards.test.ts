@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
 import { redactEvent } from '../../src/history/sharing/redact.ts'
+import { diffLead } from '../../src/ui/view/diff.ts'
 import { describeInBrowser, visit } from '../support/browser.ts'
 import { callTo, plugin, toolPlugin } from '../support/plugins.ts'
 import { describeWith, TMUX } from '../support/programs.ts'
@@ -73,4 +74,27 @@ test('a redacted card does not repeat a secret argument', () => {
   const card = { kind: 'text', subject: 'made-up' } as const
   const data = { callId: 'c', name: 'login', arguments: { password: 'made-up' }, card }
   expect(JSON.stringify(redactEvent({ seq: 1, time: 0, type: 'tool/call', data }, []))).not.toContain('made-up')
+})
+
+test("an editor shows each file of an outside tool's diff, and a note from its own event", async () => {
+  const diff = '--- a.txt\n+++ a.txt\n@@ -1 +1 @@\n--- old\n+new\n--- /dev/null\n+++ b/c.txt\n@@ -0,0 +1 @@\n+made\n'
+  const e = await editor()
+  const tool = `{
+    name: 'patch', description: 'Patches.', parameters: { type: 'object' }, intents: () => [],
+    execute(_, { agent }) { agent.record('done', { card: { text: 'Two files were patched' } }); return 'ok' },
+    present: () => ({ kind: 'diff', text: ${JSON.stringify(diff)} }),
+  }`
+  await e.cli('plugin', 'add', e.write('patch.mjs', `export const apply = (ctx) => ctx.tools.register(${tool})`))
+  await (await e.open()).prompt('patch', callTo('patch', {}), DONE)
+  expect(e.cards()[0].content).toEqual([
+    { type: 'diff', path: `${e.cwd}/a.txt`, oldText: '-- old\n', newText: 'new\n' },
+    { type: 'diff', path: `${e.cwd}/b/c.txt`, oldText: null, newText: 'made\n' },
+  ])
+  expect(e.said()).toContain('> Two files were patched')
+})
+
+test('a diff counts as cut by its shape, whatever its last words are', () => {
+  const start = '--- a\n+++ a\n@@ -1,2 +1,2 @@\n-x\n+y\n'
+  const ends = [' z\n', ' z\n\\ No newline at end of file\n', '', ' z\n(and more)\n']
+  expect(ends.map((end) => diffLead(start + end))).toEqual(['', '', 'at least', 'at least'])
 })

@@ -2,9 +2,9 @@ import type { JSX } from 'preact'
 import { useMemo, useRef, useState } from 'preact/hooks'
 import { count } from '../../src/core/protocol/text.ts'
 import type { FileDiff } from '../../src/ui/server/api.ts'
+import { lineCounts } from '../../src/ui/view/diff.ts'
 import { visible } from '../../src/ui/view/visible.ts'
 import { Diff, DiffCounts } from '../ui/diff.tsx'
-import { lineCounts } from '../ui/diff-lines.ts'
 
 const PAGE = 200
 const OPEN_FILES = 20

@@ -89,14 +89,14 @@ export function Asking(props: { id: string; prompt: Prompt; onError(error: unkno
 }
 
 function Request({ prompt }: { prompt: ApprovalPrompt }): JSX.Element {
-  const { name, preview, facts, reason, grants, subagent } = prompt
+  const { preview, facts, reason, grants, subagent } = prompt
   const isDiff = preview.kind === 'diff'
   // All of it, unfolded and numbered: to a shell, a new line and a line that only wrapped differ.
   const lines = visibleLines(preview.text, isDiff ? /^\+[ \t]*$/ : undefined).map(legible)
   return (
     <>
       <h2>
-        {approvalTitle(shown(name), preview)} {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
+        {shown(approvalTitle(prompt))} {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
         {lines.length > 1 && <span class="badge">{lines.length} lines</span>}
       </h2>
       {preview.kind === 'plan' ? (

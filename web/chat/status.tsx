@@ -19,7 +19,6 @@ export function Progress({ feed, controls }: { feed: Feed; controls?: Controls }
   const until = doing?.notice?.until
   const done = tally.todos.filter(({ status }) => status === 'completed').length
   const task = tally.todos.find(({ status }) => status === 'in_progress')
-  const jobs = (conversation?.jobs ?? []).flatMap((id) => tally.jobs.findLast((job) => job.id === id) ?? [])
   return (
     <div class="chat-progress">
       {notices.map(({ level, text }) => (
@@ -33,7 +32,7 @@ export function Progress({ feed, controls }: { feed: Feed; controls?: Controls }
           <Todos todos={tally.todos} />
         </details>
       )}
-      {jobs.map(({ id, label }) => (
+      {conversation?.jobs.map(({ id, label }) => (
         <Line
           badge={`Job ${id}`}
           text={label}

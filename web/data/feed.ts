@@ -2,6 +2,7 @@ import { useEffect, useMemo, useReducer } from 'preact/hooks'
 import { RepriseError } from '../../src/core/protocol/errors.ts'
 import type { LiveEvent, SessionEvent } from '../../src/core/protocol/events.ts'
 import type { Failure, Standing } from '../../src/ui/server/api.ts'
+import { eventCard } from '../../src/ui/view/card.ts'
 import { Transcript } from '../../src/ui/view/transcript.ts'
 import { get } from './api.ts'
 
@@ -89,8 +90,8 @@ export class Feed {
     this.events.push(event)
     this.transcript.take(event)
     if (!this.isReady) return
-    if (/^(turn\/end|plugin:checkpoints\/(un|re)done)$/.test(event.type)) this.#reach()
-    else if (/^(request\/sent|assistant\/message|step\/end|plugin:checkpoints\/)/.test(event.type))
+    if (event.type === 'turn/end' || eventCard(event).text) this.#reach()
+    else if (/^(request\/sent|assistant\/message|step\/end|plugin:)/.test(event.type))
       this.#pause ??= setTimeout(() => this.#reach(), Math.max(PAUSE.leastMs, event.seq * PAUSE.msPerEvent))
   }
 

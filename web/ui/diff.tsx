@@ -2,8 +2,8 @@ import './diff.css'
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
 import { count } from '../../src/core/protocol/text.ts'
+import { diffLines, type LineCounts } from '../../src/ui/view/diff.ts'
 import { visible } from '../../src/ui/view/visible.ts'
-import { diffLines, type LineCounts } from './diff-lines.ts'
 
 const MORE_LINES = 1000
 /** So few are not worth a click. */

@@ -6,7 +6,7 @@ export type CardKind =
   | 'command'
   /** Code that runs, and the start of what it gave. */
   | 'program'
-  /** A change to `file`, as a unified diff in `text` or in the result's `details.diff`. */
+  /** A change to `file`, or to the files that its headers name, as a unified diff in `text` or in the result's `details.diff`. */
   | 'diff'
   /** What a search found, what was read, and what was fetched. */
   | 'matches'
@@ -35,6 +35,12 @@ export interface CallCard {
   /** The name of an argument to show whole, as code in `language`. A plan's is Markdown. */
   input?: string
   language?: string
+  /**
+   * For a `diff` that may be too long to log: the names of the arguments that hold the old text and the new, whole.
+   * `after` alone is all of the file.
+   */
+  before?: string
+  after?: string
 }
 
 /** What a card gains from the call's value. */
@@ -52,3 +58,15 @@ export type Card = CallCard & ResultCard
 
 /** A card as `tool/call` has it. For a stand-in it is the target's, whose arguments are the argument `within`. */
 export type LoggedCard = CallCard & { within?: string }
+
+/** How a plugin's own event shows, as the `card` of its data. */
+export type EventCard = {
+  /** A note in the transcript, with more to read in `detail`. */
+  text?: string
+  level?: 'info' | 'warning'
+  detail?: string
+  /** The note says all that the plugin's next message to the model does, so that is folded away. */
+  coversInput?: boolean
+  /** The tokens that the history now takes. */
+  contextTokens?: number
+}

@@ -1,4 +1,4 @@
-import type { LoggedCard, ResultCard } from './cards.ts'
+import type { CallCard, LoggedCard, ResultCard } from './cards.ts'
 import type { Termination } from './errors.ts'
 import type { Intent } from './intents.ts'
 import type { Json, JsonObject } from './json.ts'
@@ -79,6 +79,8 @@ export interface PermitSubject {
   arguments: JsonObject
   intents: readonly Intent[]
   parent?: string
+  /** Its `label` is a noun for what is wanted, such as "connection". */
+  card?: CallCard
 }
 
 /** How a permit was settled. `undecided`: the work ended before a person answered. */

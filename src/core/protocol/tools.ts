@@ -1,5 +1,5 @@
 import type { Agent } from './agent.ts'
-import type { Card } from './cards.ts'
+import type { CallCard, Card } from './cards.ts'
 import type { Termination } from './errors.ts'
 import type { Decider, Preview } from './events.ts'
 import type { Intent } from './intents.ts'
@@ -138,6 +138,8 @@ export interface Verdict {
 export interface ApprovalRequest {
   readonly agent: Agent
   readonly call: ToolCall
+  /** Of a permit that has one. A call's own is in the session's state. */
+  readonly card?: CallCard
   readonly reason: string
   readonly preview?: Preview
   /** The rules that "always" would save. With none, "always" counts as "once". */
@@ -163,6 +165,8 @@ export interface ApprovalPrompt {
   id: number
   callId: string
   name: string
+  /** What running work wants, such as "connection", if its permit has a card that says so. */
+  wanted?: string
   preview: Preview
   /** What the preview does not show: a command's other arguments, and where paths really lead. */
   facts: readonly string[]

@@ -4,7 +4,7 @@ import type { SessionState } from '../protocol/state.ts'
 import type { Tool } from '../protocol/tools.ts'
 import type { ToolRegistry } from './registry.ts'
 
-const CALL_TEXTS = ['kind', 'label', 'verb', 'subject', 'file', 'input', 'language'] as const
+const CALL_TEXTS = ['kind', 'label', 'verb', 'subject', 'file', 'input', 'language', 'before', 'after'] as const
 const RESULT_TEXTS = ['summary', 'text', 'omit'] as const
 /** A longer text is left out, not cut: half a secret would escape its mask. */
 const MAX_TEXT = 20_000

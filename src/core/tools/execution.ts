@@ -1,6 +1,7 @@
 import { codeOf, messageOf, RepriseError, type Termination } from '../protocol/errors.ts'
 import { asLogged } from '../protocol/json.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
+import { AFTERMATH } from '../protocol/remarks.ts'
 import { follow, narrowed, sharedController, untilAborted, within } from '../protocol/signals.ts'
 import type { Tool, ToolCall, ToolContext, ToolResult } from '../protocol/tools.ts'
 import type { CallSession } from './call-session.ts'
@@ -127,12 +128,6 @@ async function valueToResult(tool: Tool, { arguments: args }: ToolCall, context:
 /** The outcome of `work`, or `undefined` if it is still going `graceMs` after the signal fired. */
 function withGrace<T>(work: Promise<T>, signal: AbortSignal, graceMs: number): Promise<T | undefined> {
   return untilAborted(work, signal).catch(() => within(work, graceMs))
-}
-
-const AFTERMATH: Record<Termination, string> = {
-  killed: 'All its processes were ended.',
-  stopped: 'It has stopped; what it did until then stands.',
-  abandoned: 'It could not be stopped, and may still be running.',
 }
 
 function interrupted(reason: unknown, termination: Termination, late: ToolResult | undefined): ToolResult {

@@ -90,8 +90,8 @@ export class Permits {
 }
 
 async function judged(session: CallSession, id: string, request: PermitRequest): Promise<Judged> {
-  const { name, parent, signal, text, scope } = request
-  const subject = deepFreeze({ id, name, arguments: request.arguments, intents: request.intents, parent })
+  const { name, parent, signal, text, scope, card } = request
+  const subject = deepFreeze({ id, name, arguments: request.arguments, intents: request.intents, parent, card })
   const call: ToolCall = Object.freeze({
     callId: id,
     name,
@@ -110,6 +110,6 @@ async function judged(session: CallSession, id: string, request: PermitRequest):
   return { subject, call, text, key: `${name} ${scope}`, ruling: objection ?? ruling }
 }
 
-function approvalOf({ call, text, ruling: { reason, grants } }: Judged): ApprovalRequest {
-  return { agent: call.agent, call, reason, grants, preview: { kind: 'text', text }, lasts: grants.length > 0 }
+function approvalOf({ call, subject: { card }, text, ruling: { reason, grants } }: Judged): ApprovalRequest {
+  return { agent: call.agent, call, card, reason, grants, preview: { kind: 'text', text }, lasts: grants.length > 0 }
 }

@@ -1,5 +1,6 @@
 import type { Agent } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError, ToolError } from '../protocol/errors.ts'
+import { DENIED_LEAD, NOT_STARTED } from '../protocol/remarks.ts'
 import type { CallState } from '../protocol/state.ts'
 import { count, head, tail } from '../protocol/text.ts'
 import type { ToolResult } from '../protocol/tools.ts'
@@ -13,10 +14,10 @@ export function failed(code: string, content: string): ToolResult {
 }
 
 export function denied(reason: string): ToolResult {
-  return failed('DENIED', `Denied: ${reason}`)
+  return failed('DENIED', DENIED_LEAD + reason)
 }
 
-export const NOT_RUN = failed('ABORTED', 'This call was stopped before it started, and did nothing.')
+export const NOT_RUN = failed('ABORTED', NOT_STARTED)
 
 /** For a call that may have run before a crash. `made` are the calls that it had made in turn. */
 export function outcomeUnknown(made?: CallState['made']): ToolResult {

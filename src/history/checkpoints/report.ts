@@ -1,4 +1,5 @@
 import type { Blobs } from '../../core/protocol/agent.ts'
+import type { EventCard } from '../../core/protocol/cards.ts'
 import { isSame } from '../../machine/snapshots/changes.ts'
 import { fileOrLink, patchOf } from './diff.ts'
 import { type Conflict, contentOf, type Plan } from './plan.ts'
@@ -119,4 +120,16 @@ function spanOf(calls: readonly Call[], ledger: Ledger, asked: Span): string | u
   const isPart = [...ledger.calls.values()].some(({ turn, step }) => turn === first.turn && step !== first.step)
   if (first.step === last.step && (isPart || asked.step !== undefined)) return `step ${first.step}`
   return first.turn === last.turn ? `turn ${first.turn}` : `turns ${first.turn} to ${last.turn}`
+}
+
+const MAX_IN_CARD = 5
+
+/** What a person reads of it in the transcript. */
+export function cardOf(deed: Deed, files: readonly { path: string }[]): EventCard {
+  const lead = `${deed === 'undone' ? 'Undid' : 'Redid'} the changes`
+  const paths = files.map(({ path }) => path)
+  if (paths.length === 0) return { text: `${lead}, with no file to restore`, coversInput: true }
+  const more = paths.length > MAX_IN_CARD ? ` and ${paths.length - MAX_IN_CARD} more` : ''
+  const text = `${lead} to ${paths.slice(0, MAX_IN_CARD).join(', ')}${more}`
+  return { text, detail: more ? paths.join('\n') : undefined, coversInput: true }
 }

@@ -24,7 +24,7 @@ import {
   within,
 } from './records.ts'
 import { planRemoved, type RemovedPlan } from './removed.ts'
-import { addPatches, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
+import { addPatches, cardOf, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
 import { planIndex } from './staging.ts'
 import { inverse, planRest, removeDrafts, rollBack, save, write } from './write.ts'
 
@@ -215,7 +215,7 @@ async function conclude(
     operation.index = await planIndex(opened, indexChanges(calls, deed, [...kept, ...left.map(({ path }) => path)]))
   if (deed === 'undone') await operation.index.write()
   const report = reportOf(operation, ledger, asked)
-  journal.record(`plugin:checkpoints/${deed}`, reversal)
+  journal.record(`plugin:checkpoints/${deed}`, { ...reversal, card: cardOf(deed, reversal.files) })
   if (reversal.files.length + removed.files.length + removed.notes.length + report.index.length > 0) {
     const told = reportOf({ ...operation, plan: { ...operation.plan, files: reversal.files } }, ledger, asked)
     const input = { source: 'plugin:checkpoints', content: noteOf(deed, told) } as const

@@ -153,10 +153,10 @@ const DATA: Record<EventType, JsonSchema> = {
     { callId: text, name: text, isError: flag, content: text },
     { images, code: text, termination: text, parent: text, target: text, details: record, card, by, intents },
   ),
-  'permit/asked': object({ ...permitSubject, reason: text, by, grants: texts }, { parent: text }),
+  'permit/asked': object({ ...permitSubject, reason: text, by, grants: texts }, { parent: text, card }),
   'permit/decided': object(
     { ...permitSubject, verdict: oneOf('allow', 'deny', 'undecided') },
-    { parent: text, by, reason: text, answer: oneOf('once', 'always', 'reject'), feedback: text, grants: texts },
+    { card, parent: text, by, reason: text, answer: oneOf('once', 'always', 'reject'), feedback: text, grants: texts },
   ),
 }
 

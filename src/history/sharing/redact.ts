@@ -62,6 +62,8 @@ function maskable({ type, data }: SessionEvent): unknown {
     case 'tool/result':
       return { ...data, images: undefined, details: data.details && { ...data.details, seen: undefined } }
     // A subject may repeat an argument that only its name marks as a secret.
+    case 'permit/asked':
+    case 'permit/decided':
     case 'tool/call':
       return data.card?.subject ? { ...data, card: { ...data.card, subject: undefined } } : data
     default:

@@ -110,10 +110,11 @@ export class Connections {
       return { intents: [{ ...intent, leadsTo, aliases: addresses }], text, scope: `${scope} ${kind}` }
     }
     const request = { name: 'connect', arguments: { address }, intents: [intent], parent: callId, scope, inFull }
+    const card = { kind: 'page', label: 'connection', verb: 'A connection to' } as const
     this.#waiting.add(scope)
     this.#tried.add(host)
     const permit = await agent
-      .permit({ ...request, text: this.#question(address), signal: this.#ended.signal })
+      .permit({ ...request, card, text: this.#question(address), signal: this.#ended.signal })
       .catch((error: unknown): Permit => ({ verdict: 'deny', reason: messageOf(error) }))
     this.#waiting.delete(scope)
     if (permit.verdict === 'allow') return special

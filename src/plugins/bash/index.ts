@@ -40,7 +40,10 @@ export function apply(ctx: PluginContext, config: SandboxConfig = {}): void {
 
   ctx.provide('shell', {
     sandbox: (agent) => machineOf(agent).describe(),
-    jobs: (agent) => jobsById.get(agent.id)?.running ?? [],
+    jobs(agent) {
+      const running = jobsById.get(agent.id)?.running ?? []
+      return agent.view(log).entries.map((job) => ({ ...job, running: running.includes(job.id) }))
+    },
     kill: async (agent, id) => jobsById.get(agent.id)?.end(id),
   } satisfies ShellService)
   ctx.provide('machine', {

@@ -92,7 +92,7 @@ export class Compaction {
   /** Logs the size that is left, and tells the user. */
   conclude(): void {
     const tokens = Math.round(this.#size())
-    this.#agent.record('left', { tokens })
+    this.#agent.record('left', { tokens, card: { contextTokens: tokens } })
     if (!this.changed) return
     const [from, to] = [this.#tokensAtStart, tokens].map((n) => n.toLocaleString('en-US'))
     this.#agent.notify({

@@ -67,7 +67,12 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
     render: (value, { file_path }) =>
       `Edited ${file_path}: ${count(value.replacements, 'replacement')}, from line ${value.firstLine}.${linkNote(value)}`,
     details: changeDetails,
-    present: ({ file_path }) => ({ kind: 'diff', verb: 'Edit', file: file_path }),
+    present: ({ file_path, replace_all }) => ({
+      kind: 'diff',
+      verb: 'Edit',
+      file: file_path,
+      ...(!replace_all && { before: 'old_string', after: 'new_string' }),
+    }),
   }
 }
 

@@ -56,7 +56,7 @@ export function writeTool(isHidden: IsHidden): Tool<WriteArgs, WriteValue> {
     render: (value, { file_path }) =>
       `${value.created ? 'Created' : 'Replaced'} ${file_path} (${count(value.bytes, 'byte')}).${linkNote(value)}`,
     details: changeDetails,
-    present: ({ file_path }) => ({ kind: 'diff', verb: 'Write', file: file_path }),
+    present: ({ file_path }) => ({ kind: 'diff', verb: 'Write', file: file_path, after: 'content' }),
   }
 }
 

@@ -73,8 +73,10 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
     checks.add(check)
     const { exitCode, ending, text, spill, note } = await check.finally(() => checks.delete(check))
     signal.throwIfAborted()
-    agent.record('checked', { command, exitCode, ending, output: text, spill, note })
-    agent.notify({ type: 'notice', level: 'info', text: `The check ${shown} ${exitCode === 0 ? 'passed' : ending}.` })
+    const outcome = exitCode === 0 ? 'passed' : ending
+    const card = { level: exitCode === 0 ? 'info' : 'warning', text: `The check ${command} ${outcome}`, detail: text }
+    agent.record('checked', { command, exitCode, ending, output: text, spill, note, card })
+    agent.notify({ type: 'notice', level: 'info', text: `The check ${shown} ${outcome}.` })
     if (exitCode === 0) return
     if (agent.view(rounds) >= maxRounds) {
       const lastLine = oneLine(text.trim().split('\n').at(-1) ?? '', 200)

@@ -11,10 +11,10 @@ export function questionText(
   paint: Paint,
   screen: { columns: number; rows: number },
 ): string {
-  const { name, preview, facts, reason, grants, lasts } = approvalPrompt(request, 0)
+  const { name, wanted, preview, facts, reason, grants, lasts } = approvalPrompt(request, 0)
   const always = `  ${paint.bold('a')}  always, in this project. It saves: ${grants.map(visible).join(', ')}`
   const lines = [
-    `${paint.yellow('?')} ${paint.bold(name === 'connect' ? 'A connection' : visible(name))} needs your approval`,
+    `${paint.yellow('?')} ${paint.bold(visible(wanted ? `A ${wanted}` : name))} needs your approval`,
     // The margin keeps a call's text from passing for the question's own.
     ...previewLines(preview, paint).map((line) => `  ${paint.dim('│')} ${line}`),
     ...facts.map((fact) => `  ${paint.yellow(visible(fact))}`),

@@ -117,7 +117,11 @@ export class Conversation {
       unfinished: turn !== undefined && !session.busy,
       window: meter.window,
       cost: meter.cost,
-      jobs: ctx.get<ShellService>('shell')?.jobs(agent) ?? [],
+      jobs:
+        ctx
+          .get<ShellService>('shell')
+          ?.jobs(agent)
+          .flatMap(({ id, label, running }) => (running ? { id, label } : [])) ?? [],
       prompt: this.#prompts?.current,
     }
   }
@@ -280,8 +284,7 @@ export class Conversation {
   /** Runs a command. One that closes the session ends its jobs, and a server must not vanish without a word. */
   async #atDesk(run: (desk: Desk) => Promise<Reply[]>): Promise<Reply[]> {
     const link = this.#link
-    const running = this.status.jobs
-    const jobs = link.transcript.tally.jobs.filter(({ id }) => running.includes(id))
+    const { jobs } = this.status
     const replies = await run(this.#desk())
     if (this.#link === link) return replies
     return [...replies, ...jobs.map(({ id, label }) => said(`That ended background job ${id}: ${label}`, 'warning'))]
@@ -342,7 +345,8 @@ export class Conversation {
       this.#tell({ type: 'status' })
     }
     if (METERED.has(event.type)) this.#measure()
-    if (event.type === 'session/settings' || event.type.startsWith('plugin:bash/')) this.#tell({ type: 'status' })
+    // A plugin's event may be that of a job.
+    if (event.type === 'session/settings' || event.ignorable) this.#tell({ type: 'status' })
   }
 
   #live(event: LiveEvent): void {

@@ -2,6 +2,7 @@ import type { PermissionOption, ToolCallContent, ToolCallUpdate } from '@agentcl
 import { approvalPrompt } from '../../app/approval-facts.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import type { ApprovalAnswer, ApprovalPrompt, ApprovalRequest } from '../../core/protocol/tools.ts'
+import { cardOf } from '../view/card.ts'
 import { visible, visibleLines } from '../view/visible.ts'
 import { onceLabel } from '../view/wording.ts'
 import { loggedCard, pendingCard } from './call-cards.ts'
@@ -50,14 +51,16 @@ function questionOf(request: ApprovalRequest): ToolCallUpdate {
   const { agent, call } = request
   const prompt = approvalPrompt(request, 0)
   const { preview, facts, reason } = prompt
-  const written = call.intents?.filter(({ action }) => action === 'write') ?? []
-  const file = preview.kind === 'diff' && written.length === 1 ? written[0]?.resource : undefined
-  const shown = file ? changeOf(file, preview.text, call.arguments) : { content: [previewOf(prompt)] }
-  const notes = [...facts, `Why it asks: ${reason}`].map(visible).join('\n')
-  const card = loggedCard(agent, call.callId)
+  const card = request.card ?? loggedCard(agent, call.callId)
   // The call is the one that was judged, so a stand-in's arguments are unwrapped already.
-  const pending = pendingCard(agent, call.callId, { ...call, card: card && { ...card, within: undefined } })
-  return { ...pending, ...shown, content: [...shown.content, prose(fenced(notes))] }
+  const judged = { ...call, card: card && { ...card, within: undefined } }
+  const written = call.intents?.flatMap(({ action, resource }) => (action === 'write' ? resource : [])) ?? []
+  const shown =
+    preview.kind === 'diff' && written.length > 0
+      ? changeOf(preview.text, cardOf(judged, agent.cwd), agent.cwd, written.length === 1 ? written[0] : undefined)
+      : { content: [previewOf(prompt)] }
+  const notes = [...facts, `Why it asks: ${reason}`].map(visible).join('\n')
+  return { ...pendingCard(agent, call.callId, judged), ...shown, content: [...shown.content, prose(fenced(notes))] }
 }
 
 function previewOf({ preview: { kind, text } }: ApprovalPrompt): ToolCallContent {

@@ -25,9 +25,6 @@ const KINDS: Record<CardKind, ToolKind> = {
   plan: 'switch_mode',
 }
 
-/** The sandbox asks for a connection by a permit, which has no tool to present it. */
-const CONNECTION: LoggedCard = { kind: 'page', verb: 'Connect to' }
-
 /** A call's id for the editor. A subagent's calls show in its top session, where its own ids might collide. */
 export function cardId({ id, state }: Agent, callId: string): string {
   return state.parent ? `${id}/${callId}` : callId
@@ -40,8 +37,7 @@ export function loggedCard({ state }: Agent, callId: string): LoggedCard | undef
 
 /** How a call shows before it runs. */
 export function pendingCard(agent: Agent, callId: string, call: LoggedCall): ToolCall {
-  const card = call.card ?? (call.name === 'connect' ? CONNECTION : undefined)
-  const { kind, label, verb = label, subject, summary, file, line, args } = cardOf({ ...call, card }, agent.cwd)
+  const { kind, label, verb = label, subject, summary, file, line, args } = cardOf(call, agent.cwd)
   const words = [agent.state.parent && 'Subagent:', verb, subject].filter(Boolean).join(' ')
   const title = [words, summary].flatMap((part) => (part ? visible(oneLine(part, TITLE_LENGTH)) : [])).join(' · ')
   return {
@@ -58,7 +54,8 @@ export function pendingCard(agent: Agent, callId: string, call: LoggedCall): Too
 /** How a call shows once it has its result. */
 export async function settledCard(agent: Agent, call: LoggedCall, result: EventData['tool/result']): Promise<ToolCall> {
   const { callId, isError, content, images, code, termination, details } = result
-  const { kind, given, text, diff, args } = cardOf({ ...call, result }, agent.cwd)
+  const shown = cardOf({ ...call, result }, agent.cwd)
+  const { kind, given, text, diff } = shown
   const card: ToolCall = {
     ...pendingCard(agent, callId, { ...call, result }),
     status: isError ? 'failed' : 'completed',
@@ -66,7 +63,7 @@ export async function settledCard(agent: Agent, call: LoggedCall, result: EventD
   }
   if (code) card.rawOutput = { code, termination }
   const path = typeof details?.path === 'string' ? details.path : card.locations?.[0]?.path
-  if (path && diff !== undefined) return { ...card, ...changeOf(path, diff, args) }
+  if (diff !== undefined) return { ...card, ...changeOf(diff, shown, agent.cwd, path) }
   const plan = kind === 'plan' && given ? [given] : []
   const said = text ?? content
   const texts = said ? [...plan, kind === 'report' && text === undefined ? said : fenced(said)] : []

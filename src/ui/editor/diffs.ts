@@ -1,9 +1,8 @@
 import type { ToolCallContent, ToolCallLocation } from '@agentclientprotocol/sdk'
-import type { JsonObject } from '../../core/protocol/json.ts'
+import { absolutePath } from '../../machine/paths.ts'
+import type { ShownCard } from '../view/card.ts'
+import { type DiffLine, filesIn } from '../view/diff.ts'
 import { fenced, prose } from './content.ts'
-
-const HUNK_HEAD = /^@@ -\d+(?:,\d+)? \+(\d+)(?:,\d+)? @@/
-const CUT = /\n\[diff cut: [^\n]*\]\n$/
 
 interface Hunk {
   oldText: string
@@ -12,43 +11,46 @@ interface Hunk {
   line: number
 }
 
-export interface ShownChange {
-  content: ToolCallContent[]
-  locations: ToolCallLocation[]
-}
-
-/** A unified diff of the file `path`, made by a call with `args`, as one pair of old and new text for each hunk. */
-export function changeOf(path: string, diff: string, args: JsonObject): ShownChange {
-  const isNew = diff.startsWith('--- /dev/null\n')
-  const hunks = hunksOf(diff)
-  const locations = hunks.length > 0 ? hunks.map(({ line }) => ({ path, line })) : [{ path }]
-  const pair = (oldText: string | null, newText: string): ToolCallContent => ({ type: 'diff', path, oldText, newText })
-  if (isNew && typeof args.content === 'string') return { locations, content: [pair(null, args.content)] }
-  if (hunks.length > 0 && !CUT.test(diff)) {
-    return { locations, content: hunks.map(({ oldText, newText }) => pair(isNew ? null : oldText, newText)) }
+/** A unified diff as one pair of old and new text for each hunk. `only` is where it leads, if it is of one file. */
+export function changeOf(
+  diff: string,
+  { args, before, after }: ShownCard,
+  cwd: string,
+  only: string | undefined,
+): { content: ToolCallContent[]; locations: ToolCallLocation[] } {
+  const files = filesIn(diff).map(({ name, lines, ...file }, _, all) => ({
+    ...file,
+    path: (all.length === 1 && only) || (name ? absolutePath(cwd, name) : ''),
+    hunks: hunksOf(lines),
+  }))
+  const locations = files
+    .filter(({ path }) => path)
+    .flatMap(({ path, hunks }) => (hunks.length > 0 ? hunks.map(({ line }) => ({ path, line })) : [{ path }]))
+  // Half a hunk would read as a deletion, so a diff that was cut is never made into pairs.
+  if (files.length > 0 && files.every(({ path, hunks, isCut }) => path && hunks.length > 0 && !isCut)) {
+    const content = files.flatMap(({ path, isNew, hunks }) =>
+      hunks.map(({ oldText, newText }) => ({ type: 'diff', path, oldText: isNew ? null : oldText, newText }) as const),
+    )
+    return { locations, content }
   }
-  // Half a hunk would read as a deletion, so a diff that was cut is never made into a pair.
-  const { old_string: before, new_string: after, replace_all: everywhere } = args
-  const isWhole = typeof before === 'string' && typeof after === 'string' && !everywhere
-  return { locations, content: [isWhole ? pair(before, after) : prose(fenced(diff, 'diff'))] }
+  const { path, isNew } = (files.length === 1 && files[0]) || {}
+  const [oldText, newText] = [isNew ? null : args[before ?? ''], args[after ?? '']]
+  const isWhole = path && typeof newText === 'string' && (typeof oldText === 'string' || (isNew && oldText === null))
+  return { locations, content: [isWhole ? { type: 'diff', path, oldText, newText } : prose(fenced(diff, 'diff'))] }
 }
 
-function hunksOf(diff: string): Hunk[] {
+function hunksOf(lines: readonly DiffLine[]): Hunk[] {
   const hunks: Hunk[] = []
-  const lines = diff.split('\n')
   let leading = false
-  for (const [index, line] of lines.entries()) {
-    const start = HUNK_HEAD.exec(line)?.[1]
-    if (start !== undefined) {
-      hunks.push({ oldText: '', newText: '', line: Math.max(Number(start), 1) })
-      leading = true
-    }
+  for (const [index, { kind, text, after = 0 }] of lines.entries()) {
+    if (kind === 'hunk') hunks.push({ oldText: '', newText: '', line: Math.max(after, 1) })
+    leading = kind === 'hunk' || (leading && kind === 'same')
     const hunk = hunks.at(-1)
-    if (!hunk || !/^[ +-]/.test(line)) continue
-    const text = line.slice(1) + (lines[index + 1]?.startsWith('\\') ? '' : '\n')
-    if (!line.startsWith('+')) hunk.oldText += text
-    if (!line.startsWith('-')) hunk.newText += text
-    leading &&= line.startsWith(' ')
+    if (!hunk || kind === 'hunk' || kind === 'note') continue
+    // The one note in a whole hunk says that a line has no line break.
+    const whole = lines[index + 1]?.kind === 'note' ? text : `${text}\n`
+    if (kind !== 'added') hunk.oldText += whole
+    if (kind !== 'removed') hunk.newText += whole
     if (leading) hunk.line++
   }
   return hunks

@@ -1,8 +1,9 @@
 import { CreateElicitationResponse, type ElicitationSchema, type PermissionOption } from '@agentclientprotocol/sdk'
 import type { Agent, Answer, Question } from '../../core/protocol/agent.ts'
+import type { CallState } from '../../core/protocol/state.ts'
 import type { ToolCall, ToolResult } from '../../core/protocol/tools.ts'
 import { CHANNEL } from './approvals.ts'
-import { cardId, loggedCard } from './call-cards.ts'
+import { cardId } from './call-cards.ts'
 import type { Channel } from './channel.ts'
 import { prose } from './content.ts'
 
@@ -22,13 +23,14 @@ export async function askInEditor(asked: Asked, channel: Channel): Promise<Answe
   }
 }
 
-/** An open question fits neither way without forms. The person is there all the same, so the model asks in the chat. */
-export function deferredToChat(call: ToolCall, result: ToolResult, channel: Channel): ToolResult {
-  const { question, choices } = call.arguments
-  const asks = loggedCard(call.agent, call.callId)?.kind === 'question' && question !== undefined
-  const isOpen = asks && !(Array.isArray(choices) && choices.length > 0)
-  const unanswered = isOpen && !result.isError && !result.details
-  return unanswered && !channel.hasForms && !call.agent.state.parent ? { ...result, content: ASK_IN_CHAT } : result
+/** The calls whose open question fitted neither way, for want of forms. */
+const unshown = new WeakSet<CallState['block']>()
+
+/** The person is there all the same, so the model is told to ask in the chat. */
+export function deferredToChat({ agent, callId }: ToolCall, result: ToolResult): ToolResult {
+  const block = agent.state.step?.calls.find((call) => call.block.id === callId)?.block
+  const isDeferred = block && unshown.has(block) && !result.isError && !agent.state.parent
+  return isDeferred ? { ...result, content: ASK_IN_CHAT } : result
 }
 
 async function byForm({ agent, question, choices, signal }: Asked, channel: Channel): Promise<string | undefined> {
@@ -42,27 +44,29 @@ async function byForm({ agent, question, choices, signal }: Asked, channel: Chan
           },
         }
       : { type: 'object', properties: { answer: { type: 'string', title: 'Your answer' } }, required: ['answer'] }
-  const reply = await channel.form({ message: question, requestedSchema, toolCallId: askingCall(agent) }, signal)
+  const call = askingCall(agent)
+  const reply = await channel.form(
+    { message: question, requestedSchema, toolCallId: call && cardId(agent, call.id) },
+    signal,
+  )
   if (!CreateElicitationResponse.isAccept(reply)) return undefined
   const parts = [reply.content?.choice, reply.content?.answer]
   return parts.filter((part) => typeof part === 'string' && part.trim()).join('\n')
 }
 
 async function byOptions({ agent, question, choices, signal }: Asked, channel: Channel): Promise<string | undefined> {
-  if (choices.length === 0) return undefined
+  const call = askingCall(agent)
+  if (choices.length === 0) return void (call && unshown.add(call))
   const options: PermissionOption[] = [
     ...choices.map((name, index) => ({ optionId: `${index}`, kind: 'allow_once', name }) as const),
     { optionId: 'skip', kind: 'reject_once', name: 'Let the agent decide' },
   ]
-  const toolCallId = askingCall(agent) ?? cardId(agent, `question-${agent.state.seq}`)
+  const toolCallId = cardId(agent, call?.id ?? `question-${agent.state.seq}`)
   const picked = await channel.choose({ toolCallId, title: question, content: [prose(question)] }, options, signal)
   return choices[Number(picked)]
 }
 
 /** A plugin may also ask outside any call. */
-function askingCall(agent: Agent): string | undefined {
-  const call = agent.state.step?.calls.findLast(
-    ({ card, phase }) => card?.kind === 'question' && phase === 'dispatched',
-  )
-  return call && cardId(agent, call.block.id)
+function askingCall({ state }: Agent): CallState['block'] | undefined {
+  return state.step?.calls.findLast(({ card, phase }) => card?.kind === 'question' && phase === 'dispatched')?.block
 }

@@ -43,7 +43,7 @@ export class Thread {
     })
     harness.on('approval/request', (request) => seekPermission(request, channel, () => this.cancel()))
     harness.on('question/request', (question) => askInEditor(question, channel))
-    harness.on('tools/post-execute', async (call, next) => deferredToChat(call, await next(), channel))
+    harness.on('tools/post-execute', async (call, next) => deferredToChat(call, await next()))
   }
 
   /** Sends the editor the log so far. */

@@ -1,5 +1,6 @@
 import type { Termination } from '../../core/protocol/errors.ts'
 import type { Decider } from '../../core/protocol/events.ts'
+import { withoutRemarks } from '../../core/protocol/remarks.ts'
 import type { CallEntry } from './entries.ts'
 import { duration } from './wording.ts'
 
@@ -23,13 +24,13 @@ export function stateOf({ status, result, decided }: CallEntry): CallState {
     if (status === 'asking') return { mark: '?', colour: 'yellow', words: 'needs approval' }
     return status === 'running' ? { mark: '●', colour: 'cyan' } : { mark: '○', colour: 'dim', words: 'waiting' }
   }
-  const { isError, code, content, details, termination } = result
+  const { isError, code, details, termination } = result
   if (!isError) return { mark: '✓', colour: 'green' }
   const aftermath = termination ? (AFTERMATH[termination] ?? `, ${termination}`) : ''
   switch (code) {
     case 'DENIED': {
       const by = result.by ?? decided?.by
-      const why = decided?.answer === 'reject' ? decided.feedback : content.replace(/^Denied: /, '')
+      const why = decided?.answer === 'reject' ? decided.feedback : withoutRemarks(result)
       return { mark: '⊘', colour: 'yellow', words: denial(by), why }
     }
     case 'OUTCOME_UNKNOWN':

@@ -1,8 +1,8 @@
-import type { Card, LoggedCard } from '../../core/protocol/cards.ts'
-import type { EventData } from '../../core/protocol/events.ts'
+import type { Card, EventCard, LoggedCard } from '../../core/protocol/cards.ts'
+import type { EventData, SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord, type JsonObject } from '../../core/protocol/json.ts'
+import { withoutRemarks } from '../../core/protocol/remarks.ts'
 import type { Todo } from './entries.ts'
-import { todosIn } from './tally.ts'
 import { gist } from './wording.ts'
 
 type Result = EventData['tool/result']
@@ -28,8 +28,6 @@ export interface ShownCard extends Card {
 
 /** Their heading says all that the model was told. */
 const SELF_EXPLAINED = ['DENIED', 'OUTCOME_UNKNOWN']
-/** The pipeline's own words, which a heading repeats. */
-const STOP_REMARK = /(^|\n\n)(The call (timed out|was cancelled)|This call was stopped)[^\n]*$/
 
 /** How a call shows, with paths relative to `cwd`. One that was logged without a card gets a plain one. */
 export function cardOf({ name, arguments: outer, card, result }: LoggedCall, cwd: string): ShownCard {
@@ -51,18 +49,17 @@ export function cardOf({ name, arguments: outer, card, result }: LoggedCall, cwd
 }
 
 /** What a closed card shows of a result: nothing that its heading says. */
-export function briefOf({ content, code = '', isError }: Result, { text, summary, omit = '' }: Card): string {
+export function briefOf(result: Result, { text, summary, omit = '' }: Card): string {
   if (text !== undefined) return text
-  if (isError ? SELF_EXPLAINED.includes(code) : summary) return ''
+  if (result.isError ? SELF_EXPLAINED.includes(result.code ?? '') : summary) return ''
+  const content = result.isError ? withoutRemarks(result) : result.content
   const at = omit ? content.lastIndexOf(omit) : -1
-  const rest = at < 0 ? content : content.slice(0, at) + content.slice(at + omit.length).replace(/^\n/, '')
-  return isError ? rest.replace(STOP_REMARK, '') : rest
+  return at < 0 ? content : content.slice(0, at) + content.slice(at + omit.length).replace(/^\n/, '')
 }
 
-/** What goes before a diff's counts. The log keeps only the start of a long diff, whose counts are then too low. */
-export function diffLead(diff: string): string {
-  const isCut = trimmedLines(diff).at(-1)?.startsWith('[diff cut')
-  return [diff.startsWith('--- /dev/null') && 'new file', isCut && 'at least'].filter(Boolean).join(', ')
+/** The card of a plugin's event, if it has one. A log may come from anywhere. */
+export function eventCard({ type, data }: SessionEvent): Partial<Record<keyof EventCard, unknown>> {
+  return type.startsWith('plugin:') && isRecord(data) && 'card' in data && isRecord(data.card) ? data.card : {}
 }
 
 /** A program's output as a terminal would leave it: a progress bar redraws its line after a carriage return. */
@@ -96,4 +93,11 @@ function subjectOf(args: JsonObject): string {
 function relativeTo(cwd: string, path: string): string {
   const folder = cwd.endsWith('/') ? cwd : `${cwd}/`
   return `${path}/`.startsWith(folder) ? path.slice(folder.length) || '.' : path
+}
+
+/** The list in a result's `details.todos`, if that is one. A log may come from anywhere. */
+export function todosIn(value: unknown): readonly Todo[] | undefined {
+  const isTodo = (item: unknown): item is Todo =>
+    isRecord(item) && typeof item.content === 'string' && /^(pending|in_progress|completed)$/.test(String(item.status))
+  return Array.isArray(value) && value.every(isTodo) ? value : undefined
 }

@@ -84,13 +84,6 @@ export interface Todo {
   status: 'pending' | 'in_progress' | 'completed'
 }
 
-/** A background command. Without an `ending` it runs, if the process that started it still does. */
-export interface JobSummary {
-  id: number
-  label: string
-  ending?: string
-}
-
 /** What an open turn is doing, and since when. */
 export interface Activity {
   what: 'Working' | 'Waiting for the model' | 'Thinking' | 'Writing' | 'Preparing a call' | 'Running' | 'Stopping'

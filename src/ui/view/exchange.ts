@@ -37,8 +37,8 @@ export interface Status {
   /** The model's window in tokens, and the session's cost in USD, where they are known. */
   window?: number
   cost?: number
-  /** The ids of the background jobs that run. */
-  jobs: readonly number[]
+  /** The background jobs that run. */
+  jobs: readonly { id: number; label: string }[]
   prompt?: Prompt
 }
 

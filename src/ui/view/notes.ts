@@ -1,17 +1,16 @@
 import type { EventData, SessionEvent } from '../../core/protocol/events.ts'
-import { isRecord } from '../../core/protocol/json.ts'
 import { count } from '../../core/protocol/text.ts'
-import { trimmedLines } from './card.ts'
+import { eventCard, trimmedLines } from './card.ts'
 import type { ContextEntry, NoteEntry } from './entries.ts'
 import { permitText } from './verdicts.ts'
 
 export type Note = Pick<NoteEntry, 'level' | 'text' | 'detail'>
 
-const MAX_NAMED = 5
 const ORIGINS = { fork: 'Forked from', repair: 'Repaired from', import: 'Imported from' }
 
 /** What a reader should be told of an event that is neither a message nor a call. */
-export function noteOf({ type, data }: SessionEvent): Note | undefined {
+export function noteOf(event: SessionEvent): Note | undefined {
+  const { type, data } = event
   switch (type) {
     case 'session/origin':
       return { level: 'info', text: `${ORIGINS[data.kind]} session ${data.from}` }
@@ -25,17 +24,15 @@ export function noteOf({ type, data }: SessionEvent): Note | undefined {
       return { level: data.verdict === 'allow' ? 'info' : 'warning', text: permitText(data) }
     case 'turn/end':
       return endingOf(data)
-    case 'plugin:until/checked': {
-      if (!isRecord(data)) return undefined
-      const passed = data.exitCode === 0
-      const text = `The check ${data.command} ${passed ? 'passed' : data.ending}`
-      return { level: passed ? 'info' : 'warning', text, detail: String(data.output ?? '') }
+    default: {
+      const { text, level, detail } = eventCard(event)
+      if (typeof text !== 'string') return undefined
+      return {
+        level: level === 'warning' ? level : 'info',
+        text,
+        detail: typeof detail === 'string' ? detail : undefined,
+      }
     }
-    case 'plugin:checkpoints/undone':
-    case 'plugin:checkpoints/redone':
-      return reversalOf(type.endsWith('undone') ? 'Undid' : 'Redid', data)
-    default:
-      return undefined
   }
 }
 
@@ -51,13 +48,4 @@ function endingOf({ reason, code, message }: EventData['turn/end']): Note | unde
   if (reason === 'cancelled' && !code) return { level: 'warning', text: 'Interrupted' }
   const text = `${code ?? reason.toUpperCase()}: ${message ?? 'a plugin stopped the turn.'}`
   return { level: reason === 'failed' ? 'error' : 'warning', text }
-}
-
-function reversalOf(deed: string, data: unknown): Note {
-  const files: unknown[] = isRecord(data) && Array.isArray(data.files) ? data.files : []
-  const paths = files.filter(isRecord).map(({ path }) => String(path))
-  if (paths.length === 0) return { level: 'info', text: `${deed} the changes, with no file to restore` }
-  const more = paths.length > MAX_NAMED ? ` and ${paths.length - MAX_NAMED} more` : ''
-  const text = `${deed} the changes to ${paths.slice(0, MAX_NAMED).join(', ')}${more}`
-  return { level: 'info', text, detail: more ? paths.join('\n') : undefined }
 }

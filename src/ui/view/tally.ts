@@ -1,13 +1,13 @@
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
-import type { JobSummary, Spend, Todo } from './entries.ts'
+import { eventCard, todosIn } from './card.ts'
+import type { Spend, Todo } from './entries.ts'
 
 /** The figures and lists that stand beside a conversation, folded from its events. */
 export class Tally {
   settings: Settings | undefined
   todos: readonly Todo[] = []
-  readonly jobs: JobSummary[] = []
   /** In order, subagents' included. */
   readonly spends: Spend[] = []
   /** The tokens that the history takes, as last reported. */
@@ -22,7 +22,9 @@ export class Tally {
     return this.#input > 0 && this.#cached !== undefined ? this.#cached / this.#input : undefined
   }
 
-  take({ type, data, time }: SessionEvent): void {
+  take(event: SessionEvent): void {
+    const { type, data, time } = event
+    const { contextTokens } = eventCard(event)
     if (type === 'session/settings') this.settings = data
     else if (type === 'request/sent') this.requests = data.n
     else if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
@@ -32,16 +34,7 @@ export class Tally {
       this.todos = todosIn(data.details.todos) ?? this.todos
     } else if (type === 'tool/result' && typeof data.details?.child === 'string' && Array.isArray(data.details.spent)) {
       for (const spend of data.details.spent) if (isRecord(spend?.usage)) this.#spend(spend)
-    } else if (type.startsWith('plugin:') && isRecord(data)) this.#plugin(type, data)
-  }
-
-  #plugin(type: string, { id, label, ending, tokens }: Record<string, unknown>): void {
-    if (type === 'plugin:compaction/left' && typeof tokens === 'number') this.context = tokens
-    else if (type === 'plugin:bash/job-started') this.jobs.push({ id: Number(id), label: String(label) })
-    else if (type === 'plugin:bash/job-changed' && typeof ending === 'string') {
-      const job = this.jobs.findLast((each) => each.id === id)
-      if (job) job.ending = ending
-    }
+    } else if (typeof contextTokens === 'number') this.context = contextTokens
   }
 
   #spend(spend: Spend): void {
@@ -49,11 +42,4 @@ export class Tally {
     this.#input += spend.usage.input
     if (spend.usage.cacheRead !== undefined) this.#cached = (this.#cached ?? 0) + spend.usage.cacheRead
   }
-}
-
-/** The list in a result's `details.todos`, if that is one. A log may come from anywhere. */
-export function todosIn(value: unknown): readonly Todo[] | undefined {
-  const isTodo = (item: unknown): item is Todo =>
-    isRecord(item) && typeof item.content === 'string' && /^(pending|in_progress|completed)$/.test(String(item.status))
-  return Array.isArray(value) && value.every(isTodo) ? value : undefined
 }

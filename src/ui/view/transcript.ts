@@ -2,6 +2,7 @@ import type { ChunkPart, EventData, InboxItem, LiveEvent, SessionEvent } from '.
 import { isUsers } from '../../core/protocol/inbox.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import { tail } from '../../core/protocol/text.ts'
+import { eventCard } from './card.ts'
 import type { Activity, CallEntry, Entry, ShellEntry, TextEntry, UserEntry } from './entries.ts'
 import { type Note, noteOf } from './notes.ts'
 import { Tally } from './tally.ts'
@@ -31,6 +32,8 @@ export class Transcript {
   seq = 0
   readonly #inbox = new Map<number, { item: InboxItem; seq: number; shown?: true }>()
   readonly #calls = new Map<string, CallEntry>()
+  /** The plugins whose next messages a note has covered. */
+  readonly #covered = new Set<string>()
   #at = { time: 0, turn: 0, step: 0, turnEnd: -1 }
   #before: UserEntry['before']
   #streamed: { index: number; entry: TextEntry }[] = []
@@ -52,6 +55,7 @@ export class Transcript {
     const note = noteOf(event)
     this.#fold(event)
     this.tally.take(event)
+    if (eventCard(event).coversInput) this.#covered.add(event.type.replace(/\/[^/]*$/, ''))
     if (note) this.#add({ kind: 'note', ...note, done: true })
   }
 
@@ -169,7 +173,7 @@ export class Transcript {
     this.#inbox.delete(input)
     if (source === 'user') return wasSaid ? undefined : this.#user(message)
     // What a command expanded to, and what an entry already shows, need no second look.
-    const isEcho = wasSaid || source === 'plugin:console' || source === 'plugin:checkpoints'
+    const isEcho = wasSaid || source === 'plugin:console' || this.#covered.has(source)
     const standing = isEcho || (topic !== undefined && !source.startsWith('tool:'))
     this.#add({ kind: 'context', source, text: content, standing, done: true })
   }
@@ -177,6 +181,7 @@ export class Transcript {
   #request({ purpose }: EventData['request/sent']): void {
     const failure = this.#failure
     this.#failure = undefined
+    if (!purpose) this.#covered.clear()
     if (failure) {
       // The turn may go on without an auxiliary request.
       const lead = failure.purpose && failure.purpose !== purpose ? '' : 'Tried again after '

@@ -37,8 +37,8 @@ export function notesOf({ approval, parent }: AuditEntry): string[] {
 }
 
 /** What became of a permit: "connect example.org:443 was allowed: grant fetch(example.org)". */
-export function permitText({ name, arguments: args, verdict, by }: EventData['permit/decided']): string {
-  const subject = `${name === 'connect' ? 'A connection to' : name} ${oneLine(gist(args), 300)}`
+export function permitText({ name, arguments: args, card, verdict, by }: EventData['permit/decided']): string {
+  const subject = `${card?.verb ?? name} ${oneLine(gist(args), 300)}`
   if (verdict === 'undecided' || !by) return `${subject} was given up before anyone answered`
   return `${subject} was ${verdict === 'allow' ? 'allowed' : 'refused'}: ${decider(by)}`
 }

@@ -1,15 +1,15 @@
-import type { Preview } from '../../core/protocol/events.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
 import type { Mode } from '../../core/protocol/settings.ts'
 import { count } from '../../core/protocol/text.ts'
+import type { ApprovalPrompt } from '../../core/protocol/tools.ts'
 
 /** What the model is doing, by the kind of block that it streams. */
 export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
 
-/** What an approval asks, of a tool whose `name` is safe to show. */
-export function approvalTitle(name: string, { kind }: Preview, whose = ''): string {
-  if (kind === 'plan') return 'Go ahead with this plan?'
-  return `Allow ${name === 'connect' ? 'this connection' : name}${whose}?`
+/** What an approval asks. Its text is untrusted. */
+export function approvalTitle({ name, wanted, preview }: ApprovalPrompt, whose = ''): string {
+  if (preview.kind === 'plan') return 'Go ahead with this plan?'
+  return `Allow ${wanted ? `this ${wanted}` : name}${whose}?`
 }
 
 /** The label of the answer "once". */

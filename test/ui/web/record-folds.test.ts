@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest'
+import { diffLines, lineCounts } from '../../../src/ui/view/diff.ts'
 import { thinned } from '../../../web/charts/geometry.ts'
 import { cachePlot, costPlots } from '../../../web/charts/plots.ts'
 import { draftOf, settingsOf, shapeOf } from '../../../web/plugins/draft.ts'
-import { diffLines, lineCounts } from '../../../web/ui/diff-lines.ts'
 
 it('numbers the lines of a diff that is cut short, and takes none of them for a header', () => {
   const patch = 'diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -4,9 +4,9 @@\n same\n--- old\n+++ new\n[cut]'

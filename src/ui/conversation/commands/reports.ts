@@ -99,9 +99,10 @@ export async function mcp(_: string, { link }: Desk): Promise<Reply[]> {
 }
 
 /** `/jobs`. */
-export async function jobs(args: string, { link: { ctx, agent, transcript } }: Desk): Promise<Reply[]> {
+export async function jobs(args: string, { link: { ctx, agent } }: Desk): Promise<Reply[]> {
   const shell = ctx.get<ShellService>('shell')
-  const running = shell?.jobs(agent) ?? []
+  const all = shell?.jobs(agent) ?? []
+  const running = all.flatMap((job) => (job.running ? job.id : []))
   if (args) {
     const id = Number(/^kill\s+(\d+)$/.exec(args)?.[1])
     if (!running.includes(id))
@@ -112,8 +113,8 @@ export async function jobs(args: string, { link: { ctx, agent, transcript } }: D
     await shell?.kill(agent, id)
     return [said(`Job ${id} was ended.`)]
   }
-  const rows = transcript.tally.jobs
-    .filter(({ id }, at, all) => running.includes(id) || at >= all.length - MAX_ROWS)
+  const rows = all
+    .filter((job, at) => job.running || at >= all.length - MAX_ROWS)
     .map(({ id, label, ending }) => [String(id), running.includes(id) ? 'running' : (ending ?? 'gone'), label])
   if (rows.length === 0) return [said('This session has started no background job.')]
   const notes = running.length > 0 ? ['To end one: /jobs kill ID'] : []

@@ -14,7 +14,7 @@ export function promptDialog(prompt: Prompt): Opener<PromptAnswer> {
 }
 
 function approval(prompt: ApprovalPrompt, done: Done): Matter {
-  const { name, subagent, facts, reason, grants } = prompt
+  const { wanted, subagent, facts, reason, grants } = prompt
   const always = `Always, and save the ${grants.length > 1 ? 'rules' : 'rule'} ${grants.join(', ')}`
   const options: Option[] = [
     { label: onceLabel(prompt), shortcut: 'y', take: () => done({ answer: 'once' }) },
@@ -22,13 +22,11 @@ function approval(prompt: ApprovalPrompt, done: Done): Matter {
     { label: 'Reject', shortcut: 'n', take: () => done({ answer: 'reject' }) },
     { label: 'Reject, and say what to do', asks: 'text', take: (feedback) => done({ answer: 'reject', feedback }) },
   ]
-  const title = approvalTitle(visible(name), prompt.preview, subagent && ` for subagent ${visible(subagent)}`)
+  const title = visible(approvalTitle(prompt, subagent && ` for subagent ${subagent}`))
   return {
     options,
-    // A job may connect while there is no turn to stop.
-    ...(name === 'connect'
-      ? { escape: 'reject', onEscape: () => done({ answer: 'reject' }) }
-      : { escape: 'stop the turn' }),
+    // A job may want something while there is no turn to stop.
+    ...(wanted ? { escape: 'reject', onEscape: () => done({ answer: 'reject' }) } : { escape: 'stop the turn' }),
     body: (look) => [look.theme.bold(look.theme.yellow(title)), ...renderPreview(prompt, look)],
     below: (look) => [
       ...facts.flatMap((fact) => indented(fact, look)),

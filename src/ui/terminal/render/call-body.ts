@@ -1,5 +1,6 @@
 import { oneLine, printable } from '../../../core/protocol/text.ts'
-import { briefOf, diffLead, type ShownCard } from '../../view/card.ts'
+import { briefOf, type ShownCard } from '../../view/card.ts'
+import { diffLead } from '../../view/diff.ts'
 import type { CallEntry } from '../../view/entries.ts'
 import { diffCounts, diffLines, diffRows } from './diff.ts'
 import { excerpt, firstOf, foldLine, linesIn } from './excerpt.ts'

@@ -12,12 +12,16 @@ const HUNK = /^@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@/
 const HEADER = /^(--- |\+\+\+ |diff --git |index |(new|deleted) file mode 100644$)/
 const BLANK_RUN = /^\[(\d+) blank lines\]$/
 
-/** The rows of one file's unified diff, from its printable lines. */
+/** The rows of a unified diff, from its printable lines. */
 export function diffRows(lines: readonly string[], keepHeaders = false): DiffRow[] {
   const rows: DiffRow[] = []
   let at: { old: number; new: number } | undefined
-  for (const text of lines) {
+  const startsFile = (text: string, index: number): boolean =>
+    text.startsWith('--- ') && !!lines[index + 1]?.startsWith('+++ ') && HUNK.test(lines[index + 2] ?? '')
+  const showsHeaders = keepHeaders || lines.filter(startsFile).length > 1
+  for (const [index, text] of lines.entries()) {
     const hunk = HUNK.exec(text)
+    if (startsFile(text, index)) at = undefined
     if (hunk) {
       if (at) rows.push({ text: '⋮' })
       at = { old: Number(hunk[1]), new: Number(hunk[2]) }
@@ -25,7 +29,7 @@ export function diffRows(lines: readonly string[], keepHeaders = false): DiffRow
       rows.push({ text, number: text.startsWith('-') ? at.old : at.new })
       if (!text.startsWith('+')) at.old++
       if (!text.startsWith('-')) at.new++
-    } else if (at || keepHeaders || !HEADER.test(text)) {
+    } else if (at || showsHeaders || !HEADER.test(text)) {
       rows.push({ text })
       if (at) at.new += Number(BLANK_RUN.exec(text)?.[1] ?? 0)
     }
