@@ -19,6 +19,7 @@ export { referredTo } from './core/protocol/json-pointer.ts'
 export { masksIn, refuseMasks } from './core/protocol/masks.ts'
 export type * from './core/protocol/messages.ts'
 export { textOf } from './core/protocol/messages.ts'
+export type * from './core/protocol/prompt-files.ts'
 export type * from './core/protocol/requests.ts'
 export { canonicalModel, canonicalProvider } from './core/protocol/requests.ts'
 export { checkSchema, describeProblems } from './core/protocol/schema.ts'
@@ -27,12 +28,12 @@ export type * from './core/protocol/services.ts'
 export * from './core/protocol/settings.ts'
 export { linkedController, MAX_DELAY_MS, sleep, untilAborted, within } from './core/protocol/signals.ts'
 export type { Choice, CommandInfo, Reply } from './core/protocol/slash.ts'
-export { invocationOf, isCommandName } from './core/protocol/slash.ts'
+export { invocationOf, isCommandName, withArguments } from './core/protocol/slash.ts'
 export * from './core/protocol/state.ts'
 export { type Batch, type Rewriter, rewriting, watching } from './core/protocol/streams.ts'
 export { TASK_TOPIC, taskKey } from './core/protocol/tasks.ts'
 export { compareText, count, estimateTokens, head, oneLine, printable, tail, wellFormed } from './core/protocol/text.ts'
-export { namesOf } from './core/protocol/tool-spellings.ts'
+export * from './core/protocol/tool-spellings.ts'
 export type * from './core/protocol/tools.ts'
 export { VERSION } from './core/protocol/version.ts'
 export type { SettledCall } from './core/tools/seams.ts'
@@ -48,7 +49,9 @@ export {
   type StoredImage,
   storeImage,
 } from './machine/images.ts'
+export { writePrivateJson } from './machine/private-file.ts'
 export { type LongProgram, startProgram } from './machine/process/program.ts'
+export { promptReader } from './machine/prompt-folders.ts'
 
 /** Parses JSON as people write it, with comments and trailing commas. The parser loads at the first call. */
 export async function readCommentedJson(text: string): Promise<ParsedJson> {

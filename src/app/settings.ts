@@ -1,4 +1,3 @@
-import { parseRule } from '../core/policy/rules.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
 import { canonicalModel } from '../core/protocol/requests.ts'
 import {
@@ -10,6 +9,7 @@ import {
   type Settings,
   VERDICTS,
 } from '../core/protocol/settings.ts'
+import { parseRule } from '../plugins/permissions/rules.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { checkOptions } from './option-checks.ts'
 import { realFolder } from './places.ts'

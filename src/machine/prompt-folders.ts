@@ -1,31 +1,29 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname, join } from 'node:path'
+import type { Agent } from '../core/protocol/agent.ts'
+import type { PromptContext, PromptKind, PromptReader } from '../core/protocol/prompt-files.ts'
 import { realPath } from './paths.ts'
 import { repositoryRoot } from './repository.ts'
 
-/** A folder of skills, commands or named agents. */
-export interface PromptFolder {
-  path: string
-  /** For a project's: the folder that its files may not lead out of. */
-  root?: string
-}
-
-/** Finds the folders named `kind`, nearest first: from a workspace up to its repository's root, then the user's. */
-export function promptFolderFinder(
-  kind: string,
-  parents: readonly string[],
-  host: { home: string; env(): Record<string, string> },
-): (cwd: string) => PromptFolder[] {
-  const below = (folder: string): string[] => parents.map((parent) => join(folder, parent, kind))
-  const own = new Set([join(host.home, kind), ...below(realPath(host.env().HOME ?? homedir()))])
-  return (cwd) => {
-    const root = repositoryRoot(cwd) ?? cwd
-    const upFrom = (folder: string): string[] => (folder === root ? [root] : [folder, ...upFrom(dirname(folder))])
-    const project = upFrom(cwd)
+/** Makes a reader of one kind of Markdown prompt, such as skills. Where there are none, it loads no parser. */
+export function promptReader(ctx: PromptContext, kind: PromptKind): PromptReader {
+  const { folder, parents = ['.reprise', '.agents', '.claude'] } = kind
+  const below = (owner: string): string[] => parents.map((parent) => join(owner, parent, folder))
+  const own = new Set([join(ctx.host.home, folder), ...below(realPath(ctx.host.env().HOME ?? homedir()))])
+  const told = new WeakMap<Agent, Set<string>>()
+  return async (agent, use) => {
+    const root = repositoryRoot(agent.cwd) ?? agent.cwd
+    const upFrom = (owner: string): string[] => (owner === root ? [root] : [owner, ...upFrom(dirname(owner))])
+    const project = upFrom(agent.cwd)
       .flatMap(below)
       .filter((path) => !own.has(path))
-    const sources = [...project.map((path) => ({ path, root })), ...[...own].map((path) => ({ path }))]
-    return sources.filter(({ path }) => existsSync(path))
+    const all = [...project.map((path) => ({ path, root })), ...[...own].map((path) => ({ path }))]
+    const sources = all.filter(({ path }) => existsSync(path))
+    if (sources.length === 0) return
+    const notices = told.get(agent) ?? new Set()
+    told.set(agent, notices)
+    const { readPrompts } = await import('./prompt-files.ts')
+    await readPrompts({ ctx, agent, notices, sources, entry: kind.entry }, use)
   }
 }

@@ -1,13 +1,12 @@
 // Commands here are only analysed, never run.
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { judge } from '../../src/core/policy/judge.ts'
-import { compileRules } from '../../src/core/policy/policy.ts'
-import { parseRule } from '../../src/core/policy/rules.ts'
 import { analyseCommand } from '../../src/core/policy/shell/index.ts'
-import { literally, wildcard } from '../../src/core/policy/wildcard.ts'
 import { hasEffects } from '../../src/core/protocol/intents.ts'
 import { MODES } from '../../src/core/protocol/settings.ts'
+import { judge } from '../../src/plugins/permissions/judge.ts'
+import { compileRules, literally, wildcard } from '../../src/plugins/permissions/policy.ts'
+import { parseRule } from '../../src/plugins/permissions/rules.ts'
 import { fuzzRuns } from '../support/fuzz.ts'
 
 const places = { roots: ['/w'], userHome: '/u', home: '/u/.reprise', blobs: '/u/.reprise/blobs', ignoreCase: false }

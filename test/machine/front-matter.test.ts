@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { parseMarkdown, readMarkdown } from '../../src/machine/front-matter.ts'
+import { parseMarkdown, readMarkdown } from '../../src/machine/prompt-files.ts'
 import { scratch } from '../support/world.ts'
 
 test.each([

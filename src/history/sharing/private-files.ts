@@ -3,15 +3,14 @@ import { isUtf8 } from 'node:buffer'
 import { existsSync, rmSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, join } from 'node:path'
-import { pathPattern } from '../../core/policy/path-pattern.ts'
-import { parseRule } from '../../core/policy/rules.ts'
-import { sensitivity } from '../../core/policy/sensitive.ts'
 import { writePrivate } from '../../machine/private-file.ts'
 import { type FileKind, kindOfName, secretsInFile } from '../../machine/secrets/contents.ts'
 import { SecretFiles } from '../../machine/secrets/files.ts'
 import { looksRandom, type Secret, secretsInSetting } from '../../machine/secrets/values.ts'
 import { ObjectStore } from '../../machine/snapshots/object-store.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
+import { pathPattern, sensitivity } from '../../plugins/permissions/paths.ts'
+import { parseRule } from '../../plugins/permissions/rules.ts'
 
 const MAX_SECRET_FILE_BYTES = 1_000_000
 const MAX_CHECKED_BYTES = 64 * 1024 * 1024

@@ -8,15 +8,14 @@ import {
   type PluginContext,
   VERDICTS,
 } from '../../api.ts'
-import { judge } from '../../core/policy/judge.ts'
-import type { Places } from '../../core/policy/path-pattern.ts'
-import { compileRules, type GivenRule, namesHost, type Policy } from '../../core/policy/policy.ts'
-import { ruleWarning } from '../../core/policy/rule-warnings.ts'
-import { parseRule } from '../../core/policy/rules.ts'
-import { listGrants, saveGrant } from '../../machine/grant-store.ts'
 import { blobFolder, realPath } from '../../machine/paths.ts'
 import { softwareOf } from '../../machine/toolchains.ts'
+import { listGrants, saveGrant } from './grants.ts'
+import { judge } from './judge.ts'
+import type { Places } from './paths.ts'
+import { compileRules, type GivenRule, namesHost, type Policy } from './policy.ts'
 import { guardedWrites, readingService } from './reach.ts'
+import { parseRule, ruleWarning } from './rules.ts'
 
 export const name = 'permissions'
 export const replay = 'pure'

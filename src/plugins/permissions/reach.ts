@@ -1,13 +1,12 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { type Agent, type Intent, isWithin, type PermissionsService, type VerdictKind } from '../../api.ts'
-import { judge } from '../../core/policy/judge.ts'
-import type { PathPattern } from '../../core/policy/path-pattern.ts'
-import type { Policy } from '../../core/policy/policy.ts'
-import { sensitivity } from '../../core/policy/sensitive.ts'
 import { realPath } from '../../machine/paths.ts'
 import { listFiles } from '../../machine/ripgrep.ts'
 import { findBelow } from '../../machine/walk.ts'
+import { judge } from './judge.ts'
+import { type PathPattern, sensitivity } from './paths.ts'
+import type { Policy } from './policy.ts'
 
 const MAX_GUARDED = 20
 const SEARCH_MS = 30_000

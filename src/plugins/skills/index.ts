@@ -1,6 +1,5 @@
-import type { Agent, InventoryService, PluginContext } from '../../api.ts'
-import { promptFolderFinder } from '../../machine/prompt-folders.ts'
-import type { SessionSkills } from './session.ts'
+import { type Agent, type InventoryService, type PluginContext, promptReader } from '../../api.ts'
+import type { SessionSkills, Skill } from './session.ts'
 
 export const name = 'skills'
 export const replay = 'recorded'
@@ -8,16 +7,17 @@ export const replay = 'recorded'
 /** Looks for skills when a session opens and at each turn's start, and offers those that it finds. */
 export function apply(ctx: PluginContext): void {
   const sessions = new Map<string, SessionSkills>()
-  const foldersOf = promptFolderFinder('skills', ['.agents', '.claude'], ctx.host)
+  const read = promptReader(ctx, { folder: 'skills', parents: ['.agents', '.claude'], entry: 'SKILL.md' })
 
   async function refresh(agent: Agent): Promise<void> {
-    const sources = foldersOf(agent.cwd)
+    const skills: Skill[] = []
+    await read(agent, async (file) => skills.push((await import('./session.ts')).skillOf(file)))
     const wasTold = `plugin:${ctx.name}/list` in agent.state.topics
-    if (!sessions.has(agent.id) && (sources.length > 0 || wasTold)) {
+    if (!sessions.has(agent.id) && (skills.length > 0 || wasTold)) {
       const { SessionSkills } = await import('./session.ts')
       sessions.set(agent.id, new SessionSkills(ctx.scope(agent), agent))
     }
-    await sessions.get(agent.id)?.refresh(sources)
+    await sessions.get(agent.id)?.refresh(skills)
   }
 
   async function tell(agent: Agent): Promise<void> {

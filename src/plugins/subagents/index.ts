@@ -1,5 +1,4 @@
-import { type Agent, type ObjectSchema, oneLine, type PluginContext } from '../../api.ts'
-import { promptFolderFinder } from '../../machine/prompt-folders.ts'
+import { type Agent, type ObjectSchema, oneLine, type PluginContext, promptReader } from '../../api.ts'
 import type { NamedAgent } from './named.ts'
 import { offerSubagents, type SubagentLimits } from './tool.ts'
 
@@ -20,11 +19,16 @@ const MAX_LISTED = 50
 /** Offers `subagent`, and tells the model of the agents that Markdown files describe. */
 export function apply(ctx: PluginContext, limits: SubagentLimits): void {
   const named = new Map<string, ReadonlyMap<string, NamedAgent>>()
-  const foldersOf = promptFolderFinder('agents', ['.reprise', '.agents', '.claude'], ctx.host)
+  const read = promptReader(ctx, { folder: 'agents' })
 
   async function find(agent: Agent): Promise<void> {
-    const sources = foldersOf(agent.cwd)
-    if (sources.length > 0) named.set(agent.id, await (await import('./named.ts')).namedAgents(ctx, agent, sources))
+    const agents = new Map<string, NamedAgent>()
+    await read(agent, async (file) => {
+      const { agentOf, nameOf } = await import('./named.ts')
+      const present = ctx.tools.offer(agent).tools.map(({ name }) => name)
+      if (!agents.has(nameOf(file))) agents.set(nameOf(file), agentOf(file, present))
+    })
+    named.set(agent.id, agents)
   }
 
   offerSubagents(ctx, limits, (agent) => named.get(agent.id) ?? new Map())

@@ -1,10 +1,5 @@
 import { basename } from 'node:path'
-import { type Agent, isRecord, oneLine, type PermissionsService, type PluginContext } from '../../api.ts'
-import { closest } from '../../core/protocol/schema-wording.ts'
-import { isNameOf, namesOf } from '../../core/protocol/tool-spellings.ts'
-import { descriptionOf, field, flagField, type Markdown, textField } from '../../machine/front-matter.ts'
-import { PromptFolderReader } from '../../machine/prompt-folder-reader.ts'
-import type { PromptFolder } from '../../machine/prompt-folders.ts'
+import { closest, isNameOf, isRecord, namesOf, oneLine, type PromptFile } from '../../api.ts'
 
 /** An agent that a Markdown file describes. */
 export interface NamedAgent {
@@ -18,52 +13,36 @@ export interface NamedAgent {
 
 const MAX_NAME = 64
 
-/** The agents in `sources`, by name. The nearest wins. */
-export async function namedAgents(
-  ctx: PluginContext,
-  agent: Agent,
-  sources: readonly PromptFolder[],
-): Promise<Map<string, NamedAgent>> {
-  const reader = new PromptFolderReader(agent, () => ctx.get<PermissionsService>('permissions'))
-  const present = ctx.tools.offer(agent).tools.map(({ name }) => name)
-  const agents = new Map<string, NamedAgent>()
-  for (const source of sources) {
-    for (const file of reader.markdownIn(source.path)) {
-      await reader.read(source, file, (markdown) => {
-        const name = oneLine(textField(markdown, 'name') ?? basename(file).slice(0, -'.md'.length), MAX_NAME)
-        const note = (words: string): void => reader.note(file, words)
-        if (!agents.has(name)) agents.set(name, agentOf(markdown, present, note))
-      })
-    }
-  }
-  return agents
+export function nameOf(file: PromptFile): string {
+  return oneLine(file.text('name') ?? basename(file.name), MAX_NAME)
 }
 
-function agentOf(markdown: Markdown, present: readonly string[], note: (words: string) => void): NamedAgent {
-  if (!markdown.body && Object.keys(markdown.fields).length === 0) throw new Error('it is empty')
-  const allowed = toolList(markdown, 'tools')
-  const barred = toolList(markdown, 'disallowedTools')?.map((entry) => entry.replace(/\(.*/, ''))
+/** The agent that `file` describes, for a session whose tools are `present`. */
+export function agentOf(file: PromptFile, present: readonly string[]): NamedAgent {
+  if (!file.body && Object.keys(file.fields).length === 0) throw new Error('it is empty')
+  const allowed = toolList(file, 'tools')
+  const barred = toolList(file, 'disallowedTools')?.map((entry) => entry.replace(/\(.*/, ''))
   const partial = allowed?.find((entry) => entry.includes('('))
-  if (partial) note(`gives part of a tool, ${partial}, so its agent does not get that tool. Use a rule.`)
+  if (partial) file.note(`gives part of a tool, ${partial}, so its agent does not get that tool. Use a rule.`)
   for (const entry of barred ?? []) {
     const meant = !present.some((tool) => covers(entry, tool)) && closest(entry, present.flatMap(namesOf))
-    if (meant) note(`disallows "${oneLine(entry, MAX_NAME)}", which is no tool here. Did you mean ${meant}?`)
+    if (meant) file.note(`disallows "${oneLine(entry, MAX_NAME)}", which is no tool here. Did you mean ${meant}?`)
   }
-  const model = textField(markdown, 'model')
+  const model = file.text('model')
   const mayHave = (tool: string): boolean =>
     (allowed?.some((entry) => covers(entry, tool)) ?? true) && !barred?.some((entry) => covers(entry, tool))
   return {
-    description: descriptionOf(markdown),
-    instructions: markdown.body,
+    description: file.description,
+    instructions: file.body,
     // Another harness's short names, such as "sonnet" or "inherit", mean nothing here.
     model: model?.includes('/') ? model : undefined,
-    readOnly: flagField(markdown, 'read-only') ?? textField(markdown, 'permissionMode') === 'plan',
+    readOnly: file.flag('read-only') ?? file.text('permissionMode') === 'plan',
     choose: (tools) => (barred || (allowed && !allowed.includes('*')) ? tools.filter(mayHave) : undefined),
   }
 }
 
-function toolList(markdown: Markdown, key: string): string[] | undefined {
-  const value = field(markdown, key)
+function toolList(file: PromptFile, key: string): string[] | undefined {
+  const value = file.field(key)
   if (!value) return undefined
   if ([value].flat().some(isRecord)) throw new Error(`its ${key} must be a list of names, such as "read, grep"`)
   return String(value).match(/[^\s,("'[\]]+(?:\([^)]*\))?/g) ?? []

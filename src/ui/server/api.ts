@@ -12,7 +12,7 @@ export type { ContextSeries } from '../../history/context.ts'
 export type { Part } from '../../history/parts.ts'
 export type { RequestStats, Stats } from '../../history/stats.ts'
 export type { Why } from '../../history/why.ts'
-export type { Grant } from '../../machine/grant-store.ts'
+export type { Grant } from '../../plugins/permissions/grants.ts'
 
 /** The body of every answer that is not 2xx. */
 export interface Failure {

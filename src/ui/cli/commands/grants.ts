@@ -1,7 +1,7 @@
 import { homeOf } from '../../../app/places.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { count, printable } from '../../../core/protocol/text.ts'
-import { type Grant, listGrants, revokeGrant } from '../../../machine/grant-store.ts'
+import { type Grant, listGrants, revokeGrant } from '../../../plugins/permissions/grants.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 

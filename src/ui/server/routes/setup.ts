@@ -5,7 +5,7 @@ import { createHarness, type Harness } from '../../../app/harness.ts'
 import { logIn } from '../../../app/login.ts'
 import { listModels } from '../../../app/models.ts'
 import { VERSION } from '../../../core/protocol/version.ts'
-import { listGrants, revokeGrant } from '../../../machine/grant-store.ts'
+import { listGrants, revokeGrant } from '../../../plugins/permissions/grants.ts'
 import type { Meta, ProviderRow } from '../api.ts'
 import { bodyOf, folderOf, type Site } from '../site.ts'
 

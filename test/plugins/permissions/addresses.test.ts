@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest'
-import { judge } from '../../../src/core/policy/judge.ts'
-import { compileRules, type GivenRule } from '../../../src/core/policy/policy.ts'
-import { parseRule } from '../../../src/core/policy/rules.ts'
 import { destinationOf, embeddedIPv4, normalHost, specialKind } from '../../../src/core/protocol/addresses.ts'
+import { judge } from '../../../src/plugins/permissions/judge.ts'
+import { compileRules, type GivenRule } from '../../../src/plugins/permissions/policy.ts'
+import { parseRule } from '../../../src/plugins/permissions/rules.ts'
 
 test.each([
   ['Example.ORG.', 'example.org'],

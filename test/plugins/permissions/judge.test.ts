@@ -1,10 +1,10 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { grantFor } from '../../../src/core/policy/grants.ts'
-import { judge } from '../../../src/core/policy/judge.ts'
-import { compileRules } from '../../../src/core/policy/policy.ts'
-import { parseRule } from '../../../src/core/policy/rules.ts'
 import { MODES } from '../../../src/core/protocol/settings.ts'
+import { grantFor } from '../../../src/plugins/permissions/grants.ts'
+import { judge } from '../../../src/plugins/permissions/judge.ts'
+import { compileRules } from '../../../src/plugins/permissions/policy.ts'
+import { parseRule } from '../../../src/plugins/permissions/rules.ts'
 import { fuzzRuns } from '../../support/fuzz.ts'
 
 const places = {

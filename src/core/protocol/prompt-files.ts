@@ -1,0 +1,43 @@
+// Markdown files with YAML front matter, as skills, commands and named agents are written.
+import type { Agent } from './agent.ts'
+import type { Awaitable } from './tools.ts'
+
+/** Where prompts of one kind lie: in the home of Reprise, and below `parents` in a project and in the user's home. */
+export interface PromptKind {
+  folder: string
+  /** By default `.reprise`, `.agents` and `.claude`. */
+  parents?: readonly string[]
+  /** Each prompt is a folder that holds a file of this name. By default, each Markdown file is one. */
+  entry?: string
+}
+
+/** One prompt. No field is given a type, so `1.10` and `true` are the text that was written. */
+export interface PromptFile {
+  /** Its path within the folder of its kind, without `.md`; with an `entry`, the name of its folder. */
+  name: string
+  /** The real path of the folder that holds it. */
+  folder: string
+  /** A symlink leads to that folder, which lies outside the workspace and the folders of its kind. */
+  isLinkedIn: boolean
+  fields: Readonly<Record<string, unknown>>
+  body: string
+  /** The `description` field, or else the body's first line. */
+  description: string
+  /** A field's value. Other harnesses spell `read-only` as `readOnly` or `read_only`, so all such forms count. */
+  field(key: string): unknown
+  /** A field's text, if it has any. */
+  text(key: string): string | undefined
+  /** A field's yes or no, if it gives one. Such fields restrict, so a value that is neither throws. */
+  flag(key: string): boolean | undefined
+  /** Tells the user about the file, once. The words follow its path. */
+  note(words: string): void
+}
+
+/** Hands `use` each prompt that `agent` may read, nearest first. If it throws, the user is told that the file was skipped. */
+export type PromptReader = (agent: Agent, use: (file: PromptFile) => Awaitable<unknown>) => Promise<void>
+
+/** What a reader needs of a plugin's context. */
+export interface PromptContext {
+  host: { home: string; env(): Record<string, string> }
+  get<T>(name: string): T | undefined
+}
