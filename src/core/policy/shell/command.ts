@@ -1,7 +1,6 @@
 import { posix } from 'node:path'
 import type { SyntaxNode } from 'unbash'
-import type { Arg } from './analysis.ts'
-import { either, forked, type Outcome, report, type Scope, spend, staying } from './analysis.ts'
+import { type Arg, either, forked, type Outcome, report, type Scope, spend, staying } from './analysis.ts'
 import { BUILTINS } from './builtins.ts'
 import { find } from './find.ts'
 import { git } from './git.ts'

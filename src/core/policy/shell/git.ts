@@ -1,9 +1,8 @@
 import { posix } from 'node:path'
 import { isWithin } from '../../protocol/intents.ts'
 import type { Arg, Folders, Scope } from './analysis.ts'
-import { type Parsed, parseOptions } from './options.ts'
 import { locate, type PathUse } from './paths.ts'
-import { orHere, reads, type Use } from './program.ts'
+import { orHere, type Parsed, parseOptions, reads, type Use } from './program.ts'
 import { literal } from './words.ts'
 
 const GLOBAL = `-Pp -Cc= --no-pager --no-optional-locks --literal-pathspecs --version --git-dir= --work-tree= --namespace=

@@ -1,8 +1,6 @@
 import type { Arg, Scope } from './analysis.ts'
-import { type Parsed, parseOptions } from './options.ts'
-import type { PathUse } from './paths.ts'
-import { locate } from './paths.ts'
-import { named, orHere, type Program, reads, type Use, writes } from './program.ts'
+import { locate, type PathUse } from './paths.ts'
+import { named, orHere, type Parsed, type Program, parseOptions, reads, type Use, writes } from './program.ts'
 
 // A grammar lists only what is safe. Options that run a program, take names from a file or follow symlinks down a tree
 // are left out, and so make the command not read-only.
@@ -103,6 +101,16 @@ function date(args: readonly Arg[]): Use {
   return { readOnly: understood && operands.every(({ value }) => value?.startsWith('+')), paths }
 }
 
+/** Even without -r, diff compares the files of two folders, and it follows the symlinks that it finds in them. */
+function diff(args: readonly Arg[], scope: Scope): Use {
+  const use = reader(DIFF, ({ operands }) => reads(operands, 'all'))(args, scope)
+  const isFolder = (path: string | undefined): boolean => {
+    const places = locate(path, scope.folders)
+    return places === 'unknown' || places.some((place) => scope.analysis.context.exists(`${place}/.`))
+  }
+  return { ...use, readOnly: use.readOnly && !use.paths?.some(({ path }) => isFolder(path)) }
+}
+
 /** Programs that only read, given the right arguments. */
 export const READERS: Record<string, Program> = {
   ...named('echo true false : pwd sleep', () => ({ readOnly: true })),
@@ -136,14 +144,4 @@ export const READERS: Record<string, Program> = {
   sed,
   jq,
   date,
-}
-
-/** Even without -r, diff compares the files of two folders, and it follows the symlinks that it finds in them. */
-function diff(args: readonly Arg[], scope: Scope): Use {
-  const use = reader(DIFF, ({ operands }) => reads(operands, 'all'))(args, scope)
-  const isFolder = (path: string | undefined): boolean => {
-    const places = locate(path, scope.folders)
-    return places === 'unknown' || places.some((place) => scope.analysis.context.exists(`${place}/.`))
-  }
-  return { ...use, readOnly: use.readOnly && !use.paths?.some(({ path }) => isFolder(path)) }
 }

@@ -1,6 +1,6 @@
 import { type AndOr, type Assignment, type Command, type If, parse, type SyntaxNode } from 'unbash'
-import type { Arg } from './analysis.ts'
 import {
+  type Arg,
   either,
   type Folders,
   forked,
@@ -13,9 +13,8 @@ import {
   within,
 } from './analysis.ts'
 import { runCommand } from './command.ts'
-import { visitExpansions } from './expansions.ts'
+import { applyRedirects, visitExpansions } from './expansions.ts'
 import { guessPaths } from './paths.ts'
-import { applyRedirects } from './redirects.ts'
 import { bind } from './variables.ts'
 import { expandWord, fixedText, writtenLine } from './words.ts'
 

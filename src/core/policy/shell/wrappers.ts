@@ -1,8 +1,6 @@
-import type { Arg } from './analysis.ts'
-import { forked, type Scope } from './analysis.ts'
-import { type Parsed, parseOptions } from './options.ts'
+import { type Arg, forked, type Scope } from './analysis.ts'
 import { locate } from './paths.ts'
-import { type Inner, named, type Program, reads, type Use, writes } from './program.ts'
+import { type Inner, named, type Parsed, type Program, parseOptions, reads, type Use, writes } from './program.ts'
 import { literal } from './words.ts'
 
 const SUDO = '-AbEHknPSis -ugCDhprtTU= --user= --group= --chdir= --preserve-env? --non-interactive --login --shell'

@@ -1,8 +1,7 @@
 import { posix } from 'node:path'
 import type { Arg, Scope } from './analysis.ts'
-import { type Parsed, parseOptions } from './options.ts'
 import { locate, type PathUse } from './paths.ts'
-import { named, orHere, type Program, reads, type Use, writes } from './program.ts'
+import { named, orHere, type Parsed, type Program, parseOptions, reads, type Use, writes } from './program.ts'
 import { literal } from './words.ts'
 
 const COPY = '-tSmog= --target-directory= --suffix= --mode= --recursive --archive --no-target-directory'
