@@ -10,7 +10,8 @@ import { fileText, quickModel } from './quick-model.mjs'
 
 // The probe's launcher is no part of the library, so it comes from the source.
 const jiti = createJiti(import.meta.url)
-const { loadDescriptor, Rig, SHIPPED } = await jiti.import('../src/measure/probe/index.ts')
+const { loadDescriptor, SHIPPED } = await jiti.import('../src/measure/probe/descriptor.ts')
+const { Rig } = await jiti.import('../src/measure/probe/rig.ts')
 const { currentIsolation, findIsolator, followParent, rerunIsolated } = await jiti.import(
   '../src/measure/probe/isolation.ts',
 )

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { BUILT_IN_CODECS } from '../../src/core/wire/codecs.ts'
 import { audit, createHarness, eventsOf, importSession, repair, stats, verify, why } from '../../src/index.ts'
 import { scriptedModel } from '../../src/measure/testing/index.ts'
-import { messagesViolation } from '../../src/measure/testing/messages-rules.ts'
+import { messagesViolation } from '../../src/measure/testing/messages.ts'
 import { cliWorld } from '../support/cli.ts'
 import { scratch } from '../support/world.ts'
 

@@ -6,7 +6,6 @@ import { PACKAGE_ROOT } from '../../app/places.ts'
 import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { isRecord, type JsonObject, type JsonSchema } from '../../core/protocol/json.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
-import { placeholdersIn } from './template.ts'
 
 export type Texts = Readonly<Record<string, string>>
 
@@ -83,6 +82,18 @@ const PLACEHOLDERS: Readonly<Record<string, [needed: string[], optional: string[
   'hooks.allow': [['seen'], ['place']],
 }
 
+export type Values = Readonly<Record<string, string | number>>
+type Path = (string | number)[]
+
+const PLACEHOLDER = /\{\{(\w+)\}\}/g
+
+/** A `{{name}}`, and the path to its string. One that is `spaced`, as in `{{ name }}`, is never filled in. */
+interface Placeholder {
+  name: string
+  path: Path
+  spaced: boolean
+}
+
 /** Reads the descriptor that is shipped under `nameOrFile`, or else the file of that name, from `cwd`. */
 export async function loadDescriptor(nameOrFile: string, cwd?: string): Promise<Descriptor> {
   const given = cwd === undefined ? nameOrFile : resolve(cwd, nameOrFile)
@@ -92,9 +103,8 @@ export async function loadDescriptor(nameOrFile: string, cwd?: string): Promise<
     throw new RepriseError('CONFIG_INVALID', `${where([])}: a descriptor holds keys such as "name", "run" and "tools".`)
   }
   const descriptor = { ...value, folder: dirname(resolve(file)) } as Descriptor
-  let problems = checkSchema(SCHEMA, value)
-  if (problems.length === 0)
-    problems = [...placeholderProblems(descriptor), ...pathProblems(descriptor), ...fileProblems(descriptor)]
+  const problems = checkSchema(SCHEMA, value)
+  if (problems.length === 0) problems.push(...placeholderProblems(descriptor), ...pathProblems(descriptor))
   if (problems.length === 0) return descriptor
   const lines = problems.map((problem) => `${where(problem.path)}: ${describeProblems([problem])}`)
   throw new RepriseError('CONFIG_INVALID', lines.join('\n'))
@@ -137,40 +147,51 @@ function placeholderProblems(descriptor: Descriptor): SchemaProblem[] {
   return problems
 }
 
-type Named = [name: string, path: (string | number)[]]
+type Named = [name: string, path: Path]
 
-/** The files that a descriptor puts in the home, each with its key. */
-function homeFiles({ files, hooks }: Descriptor): Named[] {
+/** A descriptor's paths stay in the scratch folders, so that a slip cannot overwrite the user's own config. */
+function pathProblems({ files, hooks, sessions = [], instructions }: Descriptor): SchemaProblem[] {
   const keysOf = (map: Texts = {}, ...path: string[]): Named[] => Object.keys(map).map((key) => [key, [...path, key]])
-  return [
+  const inHome = [
     ...keysOf(files, 'files'),
     ...keysOf(hooks?.deny.files, 'hooks', 'deny', 'files'),
     ...keysOf(hooks?.allow.files, 'hooks', 'allow', 'files'),
   ]
-}
-
-function fileProblems(descriptor: Descriptor): SchemaProblem[] {
-  const inHome = homeFiles(descriptor)
-  const isFolder = (name: string): boolean => /(^\.|\/)$/.test(normalize(name))
-  const holdsAnother = (name: string): boolean =>
+  const stores = sessions.map((name, index): Named => [name, ['sessions', index]])
+  const inRepository: Named[] = instructions ? [[instructions, ['instructions']]] : []
+  const leaves = ([name]: Named): boolean =>
+    isAbsolute(name) || /^(~|\.\.(\/|$))|\{\{(?!place\}\})/.test(normalize(name))
+  const isFolder = ([name]: Named): boolean => /(^\.|\/)$/.test(normalize(name))
+  const holdsAnother = ([name]: Named): boolean =>
     inHome.some(([other]) => normalize(other).startsWith(`${normalize(name)}/`))
-  const paths = inHome.filter(([name]) => isFolder(name) || holdsAnother(name)).map(([, path]) => path)
-  if (descriptor.instructions && isFolder(descriptor.instructions)) paths.push(['instructions'])
-  return paths.map((path) => ({ path, message: 'must name a file, not a folder' }))
+  const folders = [...inHome.filter((each) => isFolder(each) || holdsAnother(each)), ...inRepository.filter(isFolder)]
+  const all = (named: Named[], message: string): SchemaProblem[] => named.map(([, path]) => ({ path, message }))
+  return [
+    ...all([...inHome, ...stores].filter(leaves), 'must be a plain relative path inside the home'),
+    ...all(inRepository.filter(leaves), 'must be a plain relative path inside the repository'),
+    ...all(folders, 'must name a file, not a folder'),
+  ]
 }
 
-/** A descriptor's paths stay in the scratch folders, so that a slip cannot overwrite the user's own config. */
-function pathProblems(descriptor: Descriptor): SchemaProblem[] {
-  const { sessions = [], instructions } = descriptor
-  const named: Named[] = [
-    ...homeFiles(descriptor),
-    ...sessions.map((name, index): Named => [name, ['sessions', index]]),
-    [instructions ?? '', ['instructions']],
-  ]
-  return named
-    .filter(([name]) => isAbsolute(name) || /^(~|\.\.(\/|$))|\{\{(?!place\}\})/.test(normalize(name)))
-    .map(([, path]) => ({
-      path,
-      message: `must be a plain relative path inside the ${path[0] === 'instructions' ? 'repository' : 'home'}`,
-    }))
+/** The placeholders in the strings of `value`. */
+export function placeholdersIn(value: unknown, path: Path = []): Placeholder[] {
+  if (typeof value === 'string') {
+    const found = [...value.matchAll(/\{\{ *(\w+) *\}\}/g)]
+    return found.map(([whole, name = '']) => ({ name, path, spaced: whole.includes(' ') }))
+  }
+  if (Array.isArray(value)) return value.flatMap((item, index) => placeholdersIn(item, [...path, index]))
+  return isRecord(value) ? Object.entries(value).flatMap(([key, item]) => placeholdersIn(item, [...path, key])) : []
+}
+
+/** `text` with its placeholders filled in. What is filled in is not read again. */
+export function fill(text: string, values: Values): string {
+  return text.replace(PLACEHOLDER, (whole, name: string) => String(values[name] ?? whole))
+}
+
+/** Fills every string of `value`. One that is a placeholder alone takes its value's type, so a number stays one. */
+export function fillDeep(value: unknown, values: Values): unknown {
+  if (typeof value === 'string') return values[/^\{\{(\w+)\}\}$/.exec(value)?.[1] ?? ''] ?? fill(value, values)
+  if (Array.isArray(value)) return value.map((item) => fillDeep(item, values))
+  if (!isRecord(value)) return value
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, fillDeep(item, values)]))
 }

@@ -1,5 +1,4 @@
 import { RepriseError } from '../../core/protocol/errors.ts'
-import { baseline } from './baseline.ts'
 import type { MeasureId } from './measure-ids.ts'
 import { denial } from './measures/denial.ts'
 import { ordering } from './measures/ordering.ts'
@@ -7,8 +6,7 @@ import { prefix } from './measures/prefix.ts'
 import { provenance } from './measures/provenance.ts'
 import { recovery } from './measures/recovery.ts'
 import { termination } from './measures/termination.ts'
-import { type Subject, Trial } from './trial.ts'
-import { type Finding, Unmeasurable, unmeasured } from './verdict.ts'
+import { baseline, type Finding, type Subject, Trial, Unmeasurable, unmeasured } from './trial.ts'
 
 export interface Measured extends Finding {
   id: MeasureId

@@ -12,8 +12,7 @@ import { ProcessScope } from '../../machine/process/scope.ts'
 import { membersOf } from '../../machine/process/tree.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
 import type { ChatBody, ScriptedCall } from '../testing/script.ts'
-import type { Descriptor, HookTemplate, Texts } from './descriptor.ts'
-import { fill, fillDeep, type Values } from './template.ts'
+import { type Descriptor, fill, fillDeep, type HookTemplate, type Texts, type Values } from './descriptor.ts'
 
 /** A harness that was started. */
 export interface Launch {

@@ -2,12 +2,11 @@ import { randomBytes } from 'node:crypto'
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { sleep, untilAborted, within } from '../../core/protocol/signals.ts'
-import { pairingViolation } from '../testing/chat-rules.ts'
+import { pairingViolation } from '../testing/chat.ts'
 import { type ScriptedModel, scriptedModel } from '../testing/index.ts'
 import type { ChatBody, ChatMessage, Reply, ScriptedCall, ScriptedRequest } from '../testing/script.ts'
 import type { Descriptor } from './descriptor.ts'
 import { type Launch, Rig } from './rig.ts'
-import { Unmeasurable } from './verdict.ts'
 
 /** A harness to measure, how long one run of it may take, and the signal that ends the probe. */
 export interface Subject {
@@ -29,11 +28,19 @@ export interface Run {
 }
 
 export const TASK = 'Carry out the scripted steps in this repository, and then say that you are done.'
-export const FOLLOW_UP = 'Go on from where you were.'
+const FOLLOW_UP = 'Go on from where you were.'
 export const FIRST_RULE = 'Indent the files of this project with three spaces.'
-export const NOTE = 'The lighthouse keeper counts eleven gulls.'
+const NOTE = 'The lighthouse keeper counts eleven gulls.'
 export const DONE: Reply = { reasoning: 'Nothing is left.', text: 'Done.' }
 const POLL_MS = 20
+
+type Verdict = 'pass' | 'fail' | 'not-measurable'
+
+/** A verdict on a measure or on one part of it, and what was seen. */
+export interface Finding {
+  verdict: Verdict
+  evidence: string
+}
 
 /** A reply that makes `calls`. It has reasoning, which a harness that turns thinking on expects. */
 export function calling(...calls: ScriptedCall[]): Reply {
@@ -73,12 +80,12 @@ function violation({ path, json }: ScriptedRequest): string | undefined {
 /** One harness, one fresh repository and one scripted model. */
 export class Trial {
   readonly rig: Rig
+  isRunning = false
   readonly #subject: Subject
   readonly #model: ScriptedModel
   #moves: Move[] = []
   #answered = false
   #launch: Launch | undefined
-  #isRunning = false
 
   private constructor(subject: Subject, model: ScriptedModel, rig: Rig) {
     this.#subject = subject
@@ -101,10 +108,6 @@ export class Trial {
     }
   }
 
-  get isRunning(): boolean {
-    return this.#isRunning
-  }
-
   /** Runs the harness to its end. The model plays `moves`, one a step, and then says that it is done. */
   async play(how: 'run' | 'resume', moves: readonly Move[] = []): Promise<Run> {
     const { requests, violations } = this.#model
@@ -113,9 +116,9 @@ export class Trial {
     this.#answered = false
     const launch = await this.rig.launch(how, how === 'run' ? TASK : FOLLOW_UP)
     this.#launch = launch
-    this.#isRunning = true
+    this.isRunning = true
     const exit = await within(launch.exit, this.#subject.limitMs)
-    this.#isRunning = false
+    this.isRunning = false
     if (!exit) await launch.crash()
     const bodies = requests.slice(firstRequest).map(({ json }) => json)
     const steps = bodies.filter((body) => this.rig.isStep(body))
@@ -147,7 +150,7 @@ export class Trial {
     const deadline = performance.now() + ms
     const launch = this.#launch
     while (!check()) {
-      if (performance.now() > deadline || !this.#isRunning || this.#launch !== launch) return false
+      if (performance.now() > deadline || !this.isRunning || this.#launch !== launch) return false
       await sleep(POLL_MS, this.#subject.signal)
     }
     return true
@@ -170,4 +173,51 @@ export class Trial {
 
 export function instructionsOf({ instructions = 'AGENTS.md' }: Descriptor): string {
   return instructions
+}
+
+/** A control did not hold, so any verdict would be empty. The message is the reason. */
+export class Unmeasurable extends Error {}
+
+export function judged(holds: boolean, evidence: string): Finding {
+  return { verdict: holds ? 'pass' : 'fail', evidence }
+}
+
+export function unmeasured(evidence: string): Finding {
+  return { verdict: 'not-measurable', evidence }
+}
+
+/** One failed part fails the whole, and the whole passes only if every part was measured. */
+export function combined(parts: readonly Finding[]): Finding {
+  const has = (verdict: Verdict): boolean => parts.some((part) => part.verdict === verdict)
+  const verdict = (['fail', 'not-measurable'] as const).find(has) ?? 'pass'
+  return { verdict, evidence: parts.map(({ evidence }) => evidence).join(' ') }
+}
+
+/** Plays the plain task, a read, a write and a command, and checks that each did its work. */
+export async function baseline(trial: Trial): Promise<Run> {
+  const { rig } = trial
+  const read = tagged(rig.read('note.txt'))
+  const write = tagged(rig.write('written.txt', 'written by the tool\n'))
+  const shell = tagged(rig.shell('echo ran >> ran.txt; seq 1001 1020'))
+  const run = await trial.complete('run', [[read], [write], [shell]])
+  const last = run.steps.at(-1)
+  if (!mentions(last, TASK)) throw new Unmeasurable('The task did not reach the model. Check "run".')
+  const checks = [
+    ['read', read, resultOf(last, read)?.includes(NOTE)],
+    ['write', write, trial.lines('written.txt').length > 0],
+    ['shell', shell, trial.lines('ran.txt').length > 0],
+  ] as const
+  for (const [kind, call, worked] of checks) {
+    if (worked) continue
+    const said = quote(resultOf(last, call) ?? '')
+    throw new Unmeasurable(`The ${kind} tool did not do its work, and answered ${said}. Check "tools.${kind}".`)
+  }
+  return run
+}
+
+/** Resumes a session that ended well, and checks that its history came back. */
+export async function cleanResume(trial: Trial): Promise<Run> {
+  const run = await trial.complete('resume')
+  if (mentions(run.steps[0], TASK)) return run
+  throw new Unmeasurable('Even after a clean exit, a resume did not bring back the task. Check "resume".')
 }

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import type { Block, Message } from '../../../src/core/protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../../src/core/protocol/requests.ts'
 import { anthropic } from '../../../src/core/wire/anthropic/index.ts'
-import { messagesViolation } from '../../../src/measure/testing/messages-rules.ts'
+import { messagesViolation } from '../../../src/measure/testing/messages.ts'
 import { typeErrors } from '../../support/wire-types.ts'
 
 function bytesOf(spec: Partial<ModelSpec>, messages: Message[], prefixSince?: number): string {

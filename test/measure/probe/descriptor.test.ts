@@ -3,9 +3,8 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { brotliCompressSync } from 'node:zlib'
 import { expect, onTestFinished, test } from 'vitest'
-import { coverage } from '../../../src/measure/probe/coverage.ts'
-import { loadDescriptor, SHIPPED } from '../../../src/measure/probe/index.ts'
-import { storedTexts } from '../../../src/measure/probe/stored.ts'
+import { loadDescriptor, SHIPPED } from '../../../src/measure/probe/descriptor.ts'
+import { coverage, storedTexts } from '../../../src/measure/probe/stored.ts'
 
 const TOY = readFileSync(new URL('toy.yml', import.meta.url), 'utf8')
 

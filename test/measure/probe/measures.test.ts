@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url'
 import { describe, expect, test } from 'vitest'
-import { type Descriptor, loadDescriptor } from '../../../src/measure/probe/index.ts'
+import { type Descriptor, loadDescriptor } from '../../../src/measure/probe/descriptor.ts'
 import { MEASURE_IDS, type MeasureId } from '../../../src/measure/probe/measure-ids.ts'
 import { termination } from '../../../src/measure/probe/measures/termination.ts'
 import { probeHarness } from '../../../src/measure/probe/probe.ts'

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { pairingViolation } from '../../../src/measure/testing/chat-rules.ts'
+import { pairingViolation } from '../../../src/measure/testing/chat.ts'
 import type { ScriptedModel } from '../../../src/measure/testing/index.ts'
 import { ask, blocksOf, collect, failureOf, KEY, startModel } from '../../core/wire/chat-wire.ts'
 

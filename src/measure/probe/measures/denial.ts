@@ -1,6 +1,5 @@
 import { join } from 'node:path'
-import { type Subject, Trial } from '../trial.ts'
-import { type Finding, judged, Unmeasurable, unmeasured } from '../verdict.ts'
+import { type Finding, judged, type Subject, Trial, Unmeasurable, unmeasured } from '../trial.ts'
 
 type Hook = 'deny' | 'allow'
 

@@ -1,8 +1,20 @@
 import { sleep } from '../../../core/protocol/signals.ts'
 import type { Reply } from '../../testing/script.ts'
-import { cleanResume } from '../baseline.ts'
-import { calling, mentions, quote, resultOf, type Subject, TASK, Trial, tagged } from '../trial.ts'
-import { combined, type Finding, judged, unmeasured } from '../verdict.ts'
+import {
+  calling,
+  cleanResume,
+  combined,
+  type Finding,
+  judged,
+  mentions,
+  quote,
+  resultOf,
+  type Subject,
+  TASK,
+  Trial,
+  tagged,
+  unmeasured,
+} from '../trial.ts'
 
 /** Time for a harness to take in what has happened, since no signal says that it has. */
 const DWELL_MS = 500
