@@ -16,10 +16,28 @@ export * from './core/protocol/intents.ts'
 export type { Json, JsonObject, JsonSchema, ObjectSchema } from './core/protocol/json.ts'
 export { asLogged, isRecord, parseJson, type ReadJson, readJson } from './core/protocol/json.ts'
 export { referredTo } from './core/protocol/json-pointer.ts'
+export type {
+  Command,
+  Excerpt,
+  Exit,
+  FileInfo,
+  FileKind,
+  Launch,
+  Machine,
+  MachineDriver,
+  MachineService,
+  Match,
+  Process,
+  Ran,
+  Running,
+  RunOptions,
+  Search,
+} from './core/protocol/machine.ts'
 export { masksIn, refuseMasks } from './core/protocol/masks.ts'
 export type * from './core/protocol/messages.ts'
 export { textOf } from './core/protocol/messages.ts'
 export type * from './core/protocol/prompt-files.ts'
+export { describeKind, displayPath, shownPath } from './core/protocol/paths.ts'
 export type * from './core/protocol/requests.ts'
 export { canonicalModel, canonicalProvider } from './core/protocol/requests.ts'
 export { checkSchema, describeProblems } from './core/protocol/schema.ts'
@@ -40,7 +58,7 @@ export type { SettledCall } from './core/tools/seams.ts'
 export type * from './core/wire/codec.ts'
 export { agentFor, plainRequest } from './core/wire/connection.ts'
 export type { StreamCall } from './core/wire/seams.ts'
-export { decodeText, encodingOf, isBinary, NOT_UTF8 } from './machine/encoding.ts'
+export { decodeText, type Encoding, encodeLike, encodingOf, isBinary, NOT_UTF8 } from './machine/encoding.ts'
 export {
   describeImage,
   type ImageFacts,
@@ -57,3 +75,5 @@ export { promptReader } from './machine/prompt-folders.ts'
 export async function readCommentedJson(text: string): Promise<ParsedJson> {
   return (await import('./core/protocol/json-comments.ts')).parseCommentedJson(text)
 }
+export { LiveOutput } from './machine/process/live-output.ts'
+export { shellWord } from './machine/process/shell.ts'

@@ -1,5 +1,5 @@
+import { displayPath } from '../core/protocol/paths.ts'
 import type { ApprovalPrompt, ApprovalRequest } from '../core/protocol/tools.ts'
-import { displayPath } from '../machine/paths.ts'
 
 /** What the preview does not show: a command's other arguments, and where paths really lead. */
 function approvalFacts({ call, preview, agent }: ApprovalRequest): string[] {

@@ -77,6 +77,5 @@ export function topLevelConfig(
     [permissions.name]: { key: 'permissions', config: { rules: config.rules, controls } },
     [mcp.name]: { key: 'mcpServers', config: { servers: config.mcpServers ?? {} } },
     [hooks.name]: { key: 'hooks', config: { hooks: config.hooks ?? {}, writable: config.sandbox?.writable } },
-    [bash.name]: { key: 'sandbox', config: { ...config.sandbox, controls } },
   }
 }

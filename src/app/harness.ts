@@ -17,6 +17,7 @@ import type { FindCodec } from '../core/wire/codec.ts'
 import type { Environment } from '../core/wire/directory.ts'
 import { finishCutOff, unfinished } from '../history/checkpoints/unfinished.ts'
 import { findSession } from '../history/lookup.ts'
+import { openMachines } from '../machine/local.ts'
 import { SessionSecrets } from '../machine/secrets/session.ts'
 import type { PluginCatalog } from '../plugins/plugin-manager.ts'
 import { REQUIRED } from './built-ins.ts'
@@ -67,7 +68,9 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const keys = await storedKeys(home)
   const directory = { env, configured: config.providers, storedKeys: keys, where }
   const sources = { home, env, credentials: credentialSettings(config) }
-  const runtime = new Runtime({
+  const controls: string[] = []
+  const runtime: Runtime = new Runtime({
+    machines: openMachines({ home, config: { ...config.sandbox, controls }, runtime: () => runtime }),
     ...directory,
     home,
     cwd,
@@ -76,7 +79,7 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
     findSecrets: (scope) => new SessionSecrets(scope, sources),
   })
   const extra = options.plugins ?? []
-  const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls: [] })
+  const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls })
   const harness = new Harness({ runtime, plugins, config, cwd, home, env, store }, options)
   try {
     await plugins.start()
@@ -181,6 +184,8 @@ export class Harness {
         [...this.#sessions].find(({ id }) => id === agent.id),
         this.#sessions,
       )
+    // What commands left running ends before other plugins take their last look at the workspace.
+    this.on('agent/closing', ({ agent }) => runtime.machines.close(agent))
     this.on('agent/between-steps', follow, { after: ['*'] })
   }
 
@@ -333,6 +338,7 @@ export class Harness {
     const release = async (): Promise<void> => {
       const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
       await within(closing, CLEAN_UP_MS)
+      await within(runtime.machines.close(agent), CLEAN_UP_MS)
       await within(runtime.kernel.endScope(agent.id), CLEAN_UP_MS)
       await letGo?.().catch((error) => runtime.warn(messageOf(error)))
       if (!parent) endSearch()
@@ -342,6 +348,8 @@ export class Harness {
       await this.#plugins.settled()
       this.#assertOpen()
       const wanted = parent ? settings() : guardedSettings(settings(), agent.id, runtime, this.#options)
+      // A look at this session after its last close may have left a machine that holds the old agent.
+      await runtime.machines.close(agent)
       if (!parent) letGo = this.#keepRestrictions()
       if (start) journal.append('session/start', start)
       await driver.open(wanted)

@@ -1,6 +1,6 @@
 import { stringify } from 'yaml'
 import { isRecord } from '../core/protocol/json.ts'
-import { displayPath } from '../machine/paths.ts'
+import { displayPath } from '../core/protocol/paths.ts'
 import { visible, visibleLines } from '../ui/view/visible.ts'
 import type { Trust } from './trust.ts'
 

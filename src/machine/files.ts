@@ -1,4 +1,5 @@
 import {
+  accessSync,
   closeSync,
   constants,
   fchmodSync,
@@ -11,12 +12,16 @@ import {
   readSync,
   rmSync,
   type Stats,
+  statSync,
   writeFileSync,
 } from 'node:fs'
 import { mkdir, open, rename } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
+import type { FileInfo, FileKind, MachineDriver } from '../core/protocol/machine.ts'
+import { describeKind } from '../core/protocol/paths.ts'
+import { realPath } from './paths.ts'
 
 // Callers give real paths. If a link or a pipe has taken the file's place since, it is neither followed nor waited for.
 export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
@@ -24,12 +29,19 @@ const SYNC_BYTES = 256 * 1024
 /** Enough to keep the thread pool busy, and few enough that what was checked is acted on at once. */
 const AT_ONCE = 16
 const CHUNK_BYTES = 4 * 1024 * 1024
+const KINDS: Readonly<Record<number, FileKind>> = {
+  [constants.S_IFREG]: 'file',
+  [constants.S_IFDIR]: 'folder',
+  [constants.S_IFLNK]: 'link',
+  [constants.S_IFIFO]: 'pipe',
+  [constants.S_IFSOCK]: 'socket',
+}
 const sync = promisify(fsync)
 
 /** What is at `path` itself, if anything. Unlike `visibleEntry`, it fails where it cannot tell. */
-export function entryAt(path: string): Stats | undefined {
+export function entryAt(path: string, look = lstatSync): Stats | undefined {
   try {
-    return lstatSync(path, { throwIfNoEntry: false })
+    return look(path, { throwIfNoEntry: false })
   } catch (error) {
     if (codeOf(error) === 'ENOTDIR') return undefined
     throw error
@@ -38,11 +50,53 @@ export function entryAt(path: string): Stats | undefined {
 
 /** What kind of entry this is, in words: "a folder", "a pipe". */
 export function kindOf(stats: Stats): string {
-  if (stats.isFile()) return 'a file'
-  if (stats.isDirectory()) return 'a folder'
-  if (stats.isFIFO()) return 'a pipe'
-  if (stats.isSocket()) return 'a socket'
-  return stats.isSymbolicLink() ? 'a symlink that does not resolve' : 'a device'
+  return describeKind(infoOf(stats).kind)
+}
+
+function infoOf(stats: Stats): FileInfo {
+  const { size, mode, nlink } = stats
+  const kind = KINDS[mode & constants.S_IFMT] ?? 'device'
+  return { kind, size, mode: mode & 0o7777, links: nlink, version: stampOf(stats) }
+}
+
+/** The files of this computer. What is cheap is done at once, which spares a step its trips to the thread pool. */
+export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'read' | 'write'> = {
+  realPath,
+  stat(path, { follow } = {}) {
+    const stats = entryAt(path, follow ? statSync : lstatSync)
+    return stats && infoOf(stats)
+  },
+  list(folder) {
+    try {
+      return readdirSync(folder, { withFileTypes: true }).map((each) => ({
+        name: each.name,
+        isFolder: each.isDirectory(),
+      }))
+    } catch {
+      return []
+    }
+  },
+  read: (path, { size = 0, signal } = {}) => chunksOf(path, size, signal),
+  async write(path, bytes, { expected, signal } = {}) {
+    const previous = entryAt(path)
+    if (expected !== undefined && (expected ?? stampOf(undefined)) !== stampOf(previous)) throw changed()
+    if (previous) requireWritable(path)
+    await replaceFile(path, bytes, previous, signal)
+  },
+}
+
+/** A rename needs no right to the file itself, and its refusal for the folder would seem to be about the file. */
+function requireWritable(path: string): void {
+  accessSync(path, constants.W_OK)
+  try {
+    accessSync(dirname(path), constants.W_OK)
+  } catch (cause) {
+    throw new RepriseError('FILE_READ_ONLY', 'its folder is not writable. Change it in place with a command', { cause })
+  }
+}
+
+function changed(): RepriseError {
+  return new RepriseError('FILE_CHANGED', 'another program changed it meanwhile. Read it again')
 }
 
 /** A value that differs once the file has been changed or replaced. */
@@ -51,7 +105,7 @@ export function stampOf(stats: Stats | undefined): string {
 }
 
 /** A regular file's content, in chunks of at most 4 MB. A small file costs no trip to the thread pool. */
-export async function* chunksOf(path: string, { size }: Stats, signal?: AbortSignal): AsyncGenerator<Buffer> {
+async function* chunksOf(path: string, size: number, signal?: AbortSignal): AsyncGenerator<Buffer> {
   // Files under /proc claim to be empty, and some have no end.
   if (size > 0 && size <= SYNC_BYTES) {
     yield readSmall(path, size)
@@ -65,7 +119,7 @@ export async function* chunksOf(path: string, { size }: Stats, signal?: AbortSig
 export async function readStart(path: string, stats: Stats, limit: number): Promise<Buffer> {
   const chunks: Buffer[] = []
   let length = 0
-  for await (const chunk of chunksOf(path, stats)) {
+  for await (const chunk of chunksOf(path, stats.size)) {
     chunks.push(chunk)
     length += chunk.length
     if (length >= limit) break
@@ -100,8 +154,7 @@ export async function replaceFile(
   if (!previous) await mkdir(dirname(path), { recursive: true })
   const check = (): void => {
     signal?.throwIfAborted()
-    if (stampOf(entryAt(path)) !== stampOf(previous))
-      throw new RepriseError('FILE_CHANGED', 'another program changed it meanwhile. Read it again')
+    if (stampOf(entryAt(path)) !== stampOf(previous)) throw changed()
   }
   await replaceFiles([{ path, bytes, owner: previous, mode: previous?.mode, check }])
 }

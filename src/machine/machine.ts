@@ -1,123 +1,212 @@
+import { isAbsolute } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
-import { type Intent, isPathIntent, isWithin } from '../core/protocol/intents.ts'
-import type { ShellService } from '../core/protocol/services.ts'
-import type { Command, Started } from './command.ts'
-import { absolutePath, realPath } from './paths.ts'
-import { ProcessScope } from './process/scope.ts'
-import { shellArgv, shellOutside } from './process/shell.ts'
+import { hasEffects, type Intent } from '../core/protocol/intents.ts'
+import type {
+  Command,
+  Exit,
+  Launch,
+  Machine,
+  MachineDriver,
+  Placing,
+  Process,
+  Ran,
+  Running,
+  RunOptions,
+} from '../core/protocol/machine.ts'
+import { untilAborted } from '../core/protocol/signals.ts'
+import type { Awaitable } from '../core/protocol/tools.ts'
+import { Capture } from './process/capture.ts'
+import { excerpt } from './process/excerpt.ts'
+import { plainText } from './process/plain-text.ts'
+import { describeExit } from './process/running.ts'
+import { shellWord } from './process/shell.ts'
 import type { Ending } from './process/tree.ts'
-import type { Confinement } from './sandbox/confinement.ts'
-import type { Owner } from './sandbox/open.ts'
-import type { Unavailable } from './sandbox/probe.ts'
+import type { Searcher } from './ripgrep.ts'
 
-/** What one agent's commands and file tools work on: its sandbox, or the host. */
-export class Machine {
-  readonly #scope = new ProcessScope()
-  readonly #owner: Owner
-  readonly #agent: Agent
-  #confinement: Promise<Confinement | Unavailable> | undefined
-  #shell: string | undefined
-  #warned = false
+const STDERR_BYTES = 64_000
 
-  constructor(owner: Owner, agent: Agent) {
-    this.#owner = owner
-    this.#agent = agent
+/** A command that was started, in the sandbox or not. */
+export interface Started {
+  running: Process & { takeOutput(): Capture }
+  unreachable?: string
+  /** Once it has exited: how, and what the model should know of the sandbox's part, given the output. */
+  conclude?(output: string): Promise<{ exit: Exit; note?: string }>
+}
+
+/** All that is built on a driver's primitives, for one agent. As it stands it has no sandbox. */
+export class DrivenMachine implements Placing {
+  readonly isLocal: boolean = false
+  protected readonly agent: Agent
+  readonly #driver: MachineDriver
+  readonly #processes = new Set<Process>()
+
+  constructor(agent: Agent, driver: MachineDriver) {
+    this.agent = agent
+    this.#driver = driver
   }
 
-  /** Whether commands run in the sandbox as things stand. It fails if one was demanded and cannot be had. */
+  get cwd(): string {
+    return this.#driver.cwd
+  }
+
+  get home(): string {
+    return this.#driver.home
+  }
+
+  realPath: Machine['realPath'] = (path) => this.#driver.realPath(this.absolute(path))
+  stat: Machine['stat'] = (path, options) => this.#driver.stat(this.absolute(path), options)
+  list: Machine['list'] = (folder) => this.#driver.list(this.absolute(folder))
+  read: Machine['read'] = (path, options) => this.#driver.read(this.absolute(path), options)
+  write: Machine['write'] = (path, bytes, options) => this.#driver.write(this.absolute(path), bytes, options)
+  files: Machine['files'] = async (search, visit) =>
+    (await import('./ripgrep.ts')).listFiles(await this.searcher(), search, visit)
+  grep: Machine['grep'] = async (search, pattern, visit) =>
+    (await import('./ripgrep.ts')).searchFiles(await this.searcher(), search, pattern, visit)
+
+  /** `..` is left in, since a symlink before it changes its meaning. */
+  absolute(path: string): string {
+    if (path === '~' || path.startsWith('~/')) return this.home + path.slice(1)
+    return isAbsolute(path) ? path : `${this.cwd}/${path}`
+  }
+
+  async resolve(path: string): Promise<string> {
+    const [located] = await this.locate([{ action: 'read', resource: path }])
+    return this.realPath(located?.resource ?? path)
+  }
+
+  exists(path: string): Awaitable<boolean> {
+    try {
+      const found = this.stat(path, { follow: true })
+      return found instanceof Promise ? found.then(Boolean, () => false) : found !== undefined
+    } catch {
+      return false
+    }
+  }
+
+  async readFile(path: string, limit = Number.POSITIVE_INFINITY): Promise<Buffer | undefined> {
+    const real = await this.realPath(path)
+    const found = await this.stat(real)
+    if (found?.kind !== 'file') return undefined
+    const chunks: Buffer[] = []
+    let length = 0
+    for await (const chunk of this.read(real, found)) {
+      chunks.push(chunk)
+      length += chunk.length
+      if (length >= limit) break
+    }
+    return Buffer.concat(chunks, Math.min(length, limit))
+  }
+
   async isSandboxed(): Promise<boolean> {
-    const { sandbox, mode } = this.#agent.state.settings
-    if (this.#whyOff()) return false
-    const found = await this.#confine()
-    if (!('cause' in found)) return true
-    const { cause, remedy } = found
-    if (sandbox === 'on') {
-      const message = `The sandbox cannot be turned on: ${cause}. ${remedy}, or pass --sandbox off.`
-      throw new RepriseError('SANDBOX_UNAVAILABLE', message)
+    if (this.agent.state.settings.sandbox !== 'on') return false
+    const message = 'The sandbox cannot be turned on: commands run on another machine. Pass --sandbox off.'
+    throw new RepriseError('SANDBOX_UNAVAILABLE', message)
+  }
+
+  async sandbox(): ReturnType<Machine['sandbox']> {
+    return { on: false, reason: 'commands run on another machine' }
+  }
+
+  async prepare(): Promise<void> {}
+
+  environment(_isSandboxed: boolean): Record<string, string> {
+    return { HOME: this.home }
+  }
+
+  locate(intents: readonly Intent[]): Awaitable<readonly Intent[]> {
+    return intents
+  }
+
+  async place(_text: string, analysed: readonly Intent[], _unsandboxed: boolean): Promise<readonly Intent[]> {
+    return analysed
+  }
+
+  start(command: Command): Promise<Running & Pick<Started['running'], 'takeOutput'>> {
+    const { call, cwd } = command
+    const text = cwd === undefined ? command.text : inFolder(this.absolute(cwd), command.text)
+    // It runs as it was judged, whatever the mode has become since. One let through for changing nothing is held to it.
+    const judged = call && {
+      sandboxed: call.intents?.some((each) => each.sandboxed),
+      readOnly: !hasEffects(call.intents),
     }
-    if (mode === 'auto' && !this.#warned) {
-      this.#warned = true
-      const text = `Commands need approval, because there is no sandbox: ${cause}. ${remedy}.`
-      this.#agent.notify({ type: 'notice', level: 'warning', text })
-    }
-    return false
+    return this.launch({ ...command, ...judged, text }).then(({ running, conclude, unreachable }) => ({
+      exit: running.exit,
+      unreachable,
+      terminate: () => running.terminate(),
+      takeOutput: () => running.takeOutput(),
+      read: () => excerpt(running.takeOutput(), this.agent),
+      async conclude(output) {
+        const { exit, note } = (await conclude?.(output)) ?? { exit: await running.exit }
+        return { exit, ending: describeExit(exit), note }
+      },
+    }))
   }
 
-  /** Starts what the first command would otherwise wait for. */
-  async prepare(): Promise<void> {
-    const found = this.#whyOff() ? undefined : await this.#confine(true)
-    if (found && 'prepare' in found) found.prepare()
-  }
-
-  /** Whether commands are sandboxed, with the reason, for a person. */
-  async describe(): ReturnType<ShellService['sandbox']> {
-    const found = this.#whyOff() ?? (await this.#confine())
-    const reason = typeof found === 'string' ? found : 'cause' in found ? `${found.cause}. ${found.remedy}` : undefined
-    return { on: reason === undefined, reason }
-  }
-
-  /** A file tool's `intents`, about the files that a command would find at their paths. */
-  async locate(intents: readonly Intent[]): Promise<readonly Intent[]> {
-    const { cwd } = this.#agent
-    const isElsewhere = (intent: Intent): boolean =>
-      isPathIntent(intent) && !isWithin(realPath(absolutePath(cwd, intent.resource)), cwd)
-    const found = this.#whyOff() || !intents.some(isElsewhere) ? undefined : await this.#confine()
-    return found && 'locate' in found ? intents.map((each) => (isElsewhere(each) ? found.locate(each) : each)) : intents
-  }
-
-  /** The intents of the command `text`, with where it will run. What the sandbox cannot do asks to run outside it. */
-  async place(text: string, analysed: readonly Intent[], unsandboxed: boolean): Promise<readonly Intent[]> {
-    if (!(await this.isSandboxed())) return analysed
-    const { intents, why } = unsandboxed ? {} : await (await this.#sandbox()).place(analysed)
-    // A sandbox that was demanded is left only on request.
-    if (intents && (!why || this.#agent.state.settings.sandbox === 'on')) return intents
-    return [...analysed, { action: 'unsandboxed', resource: text, ...(why && { why }) }]
-  }
-
-  async start(command: Command): Promise<Started> {
-    const { text, stdin, onStderr, onOutput } = command
-    const { cwd } = this.#agent
-    const env = { ...this.#owner.env(), ...command.env }
-    this.#shell ??= shellOutside([cwd, ...this.#agent.state.settings.addDirs], env.PATH)
-    const program = { argv: shellArgv(this.#shell, text), env, stdin, onStderr }
-    if (command.sandboxed) return (await this.#sandbox()).start(program, command)
-    const running = await this.#scope.start({ ...program, cwd }, onOutput)
-    const hasLeft = text.includes('/tmp/') && command.intents?.some(({ action }) => action === 'unsandboxed')
-    const note = "It ran outside the sandbox, and so did not see the sandbox's /tmp."
-    const conclude = async (): ReturnType<Started['conclude']> => ({
-      exit: await running.exit,
-      note: hasLeft ? note : undefined,
+  async run(command: Command, { signal, timeoutMs, leavesNothing, raw }: RunOptions): Promise<Ran> {
+    signal.throwIfAborted()
+    const errors = new Capture(STDERR_BYTES)
+    const running = await this.start(raw ? { ...command, onStderr: (chunk) => errors.write(chunk) } : command)
+    let cancel: (() => void) | undefined
+    const expired = new Promise<undefined>((resolve) => {
+      if (timeoutMs !== undefined) cancel = this.agent.timer(timeoutMs, () => resolve(undefined))
     })
-    return { running, conclude }
+    const exited = await untilAborted(Promise.race([running.exit, expired]), signal).catch(() => undefined)
+    cancel?.()
+    const cause = signal.aborted ? 'was stopped' : `timed out after ${(timeoutMs ?? 0) / 1000} s`
+    const termination = exited && !leavesNothing ? undefined : await running.terminate()
+    const output = raw ? { text: textOf(running.takeOutput()), stderr: textOf(errors) } : await running.read()
+    const cutOff = { ...output, exitCode: null, signal: null, termination }
+    if (!exited && termination === 'abandoned') return { ...cutOff, ending: `${cause}, and may still be running` }
+    const { exit, ending, note } = await running.conclude(
+      'stderr' in output ? `${output.text}\n${output.stderr}` : output.text,
+    )
+    return exited
+      ? { ...output, exitCode: exit.code, signal: exit.signal, ending, note }
+      : { ...cutOff, ending: cause, note }
   }
 
   /** Ends all that the agent's commands left running. */
   async close(): Promise<Ending> {
-    const found = await this.#confinement
-    const endings = await Promise.all([this.#scope.close(), found && 'close' in found && found.close()])
-    const { sites } = this.#owner
-    await sites.get(this.#agent.id)?.close()
-    sites.delete(this.#agent.id)
+    const endings = await Promise.all([...this.#processes].map((each) => each.terminate()))
     return endings.includes('abandoned') ? 'abandoned' : 'killed'
   }
 
-  #whyOff(): string | undefined {
-    const { sandbox, mode } = this.#agent.state.settings
-    if (sandbox === 'off') return 'it was turned off'
-    return sandbox === undefined && mode === 'full' ? 'the mode is full' : undefined
+  protected async launch({ text, env, input, onOutput, onStderr, sandboxed }: Command): Promise<Started> {
+    if (sandboxed) throw new RepriseError('SANDBOX_UNAVAILABLE', 'Nothing ran: there is no sandbox on that machine.')
+    let output = new Capture()
+    let hasExited = false
+    const hear: Launch['onOutput'] = (chunk) => {
+      output.write(chunk)
+      onOutput?.(chunk)
+    }
+    const process = await this.#driver.spawn({ text, env, input, onOutput: hear, onStderr })
+    this.#processes.add(process)
+    const exit = process.exit.finally(() => {
+      hasExited = true
+    })
+    const takeOutput = (): Capture => {
+      const taken = output
+      output = new Capture()
+      if (!hasExited) output.write(taken.takeUnfinished())
+      return taken
+    }
+    return { running: { exit, terminate: () => process.terminate(), takeOutput } }
   }
 
-  async #sandbox(): Promise<Confinement> {
-    const found = await this.#confine()
-    if ('cause' in found) throw new RepriseError('SANDBOX_UNAVAILABLE', `Nothing ran: ${found.cause}.`)
-    return found
+  protected async searcher(): Promise<Searcher> {
+    return {
+      exists: (path) => this.exists(path),
+      spawn: (folder, args, listeners) =>
+        this.#driver.spawn({ text: inFolder(folder, `exec rg ${args.map(shellWord).join(' ')}`), ...listeners }),
+    }
   }
+}
 
-  #confine(isComing = false): Promise<Confinement | Unavailable> {
-    this.#confinement ??= import('./sandbox/open.ts').then(({ openConfinement }) =>
-      openConfinement(this.#owner, this.#agent, isComing),
-    )
-    return this.#confinement
-  }
+function inFolder(folder: string, text: string): string {
+  return `cd ${shellWord(folder)} || exit 126; ${text}`
+}
+
+function textOf(capture: Capture): string {
+  return plainText(capture.kept().head.toString())
 }

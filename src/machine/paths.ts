@@ -1,11 +1,9 @@
 import { readlinkSync, realpathSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { basename, dirname, isAbsolute, join, relative } from 'node:path'
+import { basename, dirname, isAbsolute, join } from 'node:path'
 import type { Blobs } from '../core/protocol/agent.ts'
-import { type Intent, isWithin } from '../core/protocol/intents.ts'
 
 const MAX_LINKS = 40
-const UNTIDY = /\/\.{0,2}(?:\/|$)/
 
 /** `file` as an absolute path, with `~` expanded. `..` is left in, since a symlink before it changes its meaning. */
 export function absolutePath(cwd: string, file: string): string {
@@ -39,21 +37,8 @@ function linkTarget(path: string): string | undefined {
   }
 }
 
-/** A path as people and models should see it: relative inside the workspace, absolute outside. */
-export function displayPath(cwd: string, file: string): string {
-  if (!isWithin(file, cwd)) return file
-  // `relative` is slow, and only a path that needs tidying needs it.
-  return file[cwd.length] === '/' && !UNTIDY.test(file) ? file.slice(cwd.length + 1) : relative(cwd, file) || '.'
-}
-
 /** The real path of the folder that holds a session's blobs, if they are files of this machine. */
 export function blobFolder(blobs: Blobs): string | undefined {
   const anyBlob = blobs.locate('0'.repeat(64))
   return isAbsolute(anyBlob) ? realPath(dirname(anyBlob)) : undefined
-}
-
-/** How to show `file`, which is the path of the judged `intent` or lies below it. */
-export function shownPath(cwd: string, intent: Intent, file = intent.resource): string {
-  const { scratch, via, resource } = intent
-  return displayPath(cwd, scratch && via ? via + file.slice(resource.length) : file)
 }

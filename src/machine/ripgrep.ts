@@ -1,41 +1,28 @@
+import { existsSync } from 'node:fs'
 import { messageOf, ToolError } from '../core/protocol/errors.ts'
+import type { Exit, Launch, Machine, Match, Process, Search } from '../core/protocol/machine.ts'
+import { untilAborted } from '../core/protocol/signals.ts'
 import { head } from '../core/protocol/text.ts'
-import { repositoryRoot } from './repository.ts'
+import { lineage } from './inspect.ts'
 
-/** Where and how ripgrep runs. */
-export interface Walk {
-  /** A real path. Every name that comes back is relative to it. */
-  folder: string
-  /** The one file of `folder` to search, in place of all. */
-  file?: string
-  /** Opens only files whose base name fits this glob. Unlike `--glob`, it does not bring ignored files back. */
-  only?: string
-  env: Record<string, string>
-  signal: AbortSignal
+/** Where ripgrep runs. */
+export interface Searcher extends Pick<Machine, 'exists'> {
+  spawn(folder: string, args: string[], listeners: Required<Pick<Launch, 'onOutput' | 'onStderr'>>): Promise<Process>
 }
 
-/** A matching line, in the file's own encoding (UTF-8 for a UTF-16 file). */
-export interface RawMatch {
-  name: string
-  line: number
-  bytes: Buffer
-}
-
-/** `unreadable`: some files or folders could not be opened. */
-export interface WalkOutcome {
-  unreadable: boolean
-}
+type Outcome = ReturnType<Machine['files']>
 
 const MAX_COLUMNS = 400
 const MAX_COMPLAINT = 2000
+const NOT_FOUND = 127
 const NUL = 0
 const LF = 10
 // ripgrep prints these between matches, with no NUL, so they arrive glued to the front of the next name.
 const BINARY_NOTICE = /^.*: (?:WARNING: stopped searching binary file|binary file matches)[^\n]*\n/s
 
 /** Calls `visit` with the name of each file that is not ignored, in no particular order. */
-export function listFiles(walk: Walk, visit: (name: string) => void): Promise<WalkOutcome> {
-  return run(walk, ['--files'], (output) => {
+export function listFiles(searcher: Searcher, search: Search, visit: (name: string) => void): Outcome {
+  return run(searcher, search, ['--files'], (output) => {
     const end = output.lastIndexOf(NUL) + 1
     for (const name of output.toString('utf8', 0, end).split('\0').slice(0, -1)) visit(name.slice('./'.length))
     return output.subarray(end)
@@ -43,10 +30,15 @@ export function listFiles(walk: Walk, visit: (name: string) => void): Promise<Wa
 }
 
 /** Calls `visit` with each line that matches `pattern`, ordered by path, until it returns false. */
-export function searchFiles(walk: Walk, pattern: string, visit: (match: RawMatch) => boolean): Promise<WalkOutcome> {
+export function searchFiles(
+  searcher: Searcher,
+  search: Search,
+  pattern: string,
+  visit: (match: Match) => boolean,
+): Outcome {
   const format = ['--with-filename', '--line-number', '--no-heading', '--color=never', '--sort=path']
   const columns = [`--max-columns=${MAX_COLUMNS}`, '--max-columns-preview']
-  return run(walk, [...format, ...columns, '--crlf', '--engine=auto', '--regexp', pattern], (output) => {
+  return run(searcher, search, [...format, ...columns, '--crlf', '--engine=auto', '--regexp', pattern], (output) => {
     // Each record is NAME NUL LINE ":" TEXT LF, and only the name may hold an LF.
     for (let start = 0; ; ) {
       const nameEnd = output.indexOf(NUL, start)
@@ -63,53 +55,80 @@ export function searchFiles(walk: Walk, pattern: string, visit: (match: RawMatch
 
 /** `consume` returns the output that it could not use yet, or nothing once it has had enough. */
 async function run(
-  walk: Walk,
+  searcher: Searcher,
+  search: Search,
   args: readonly string[],
   consume: (output: Buffer) => Buffer | undefined,
-): Promise<WalkOutcome> {
-  const [{ spawn }, program] = await Promise.all([import('node:child_process'), locateRipgrep()])
-  const { folder, env, signal } = walk
-  signal.throwIfAborted()
-  const child = spawn(program, [...args, ...walkArguments(walk)], {
-    cwd: folder,
-    env,
-    signal,
-    killSignal: 'SIGKILL',
-    stdio: ['ignore', 'pipe', 'pipe'],
+): Outcome {
+  const all = [...args, ...(await walkArguments(searcher, search))]
+  search.signal.throwIfAborted()
+  let settle: (outcome?: Promise<never>) => void
+  const enough = new Promise<undefined>((resolve) => {
+    settle = resolve
   })
   let complaint = ''
-  const complain = (text: string): void => {
-    complaint = head(complaint + text, MAX_COMPLAINT)
-  }
-  child.on('error', (error) => complain(error.message))
-  child.stderr.setEncoding('utf8').on('data', complain)
-  const closed = new Promise<number | null>((resolve) => child.on('close', resolve))
-
   let rest: Buffer | undefined = Buffer.alloc(0)
+  const child = await searcher.spawn(search.folder, all, {
+    onOutput(chunk) {
+      try {
+        rest &&= consume(Buffer.concat([rest, chunk]))
+        if (!rest) settle()
+      } catch (error) {
+        rest = undefined
+        settle(Promise.reject(error))
+      }
+    },
+    onStderr(chunk) {
+      complaint = head(complaint + chunk, MAX_COMPLAINT)
+    },
+  })
+  let exit: Exit | undefined
   try {
-    for await (const chunk of child.stdout) {
-      rest = consume(Buffer.concat([rest, chunk]))
-      if (!rest) return { unreadable: false }
-    }
-    const status = await closed
-    signal.throwIfAborted()
-    // Status 1 is "no match". Status 2 without a word is a file that could not be opened.
-    if (status === 0 || status === 1 || (status === 2 && !complaint)) return { unreadable: status === 2 }
-    throw new ToolError(`The search failed: ${complaint.trim() || `ripgrep ended with ${child.signalCode ?? status}`}`)
+    exit = await untilAborted(Promise.race([enough, child.exit]), search.signal)
   } finally {
-    child.kill('SIGKILL')
-    await closed
+    rest = undefined
+    if (!exit) await child.terminate()
   }
+  if (!exit) return { unreadable: false }
+  const { code, signal } = exit
+  // Status 1 is "no match". Status 2 without a word is a file that could not be opened.
+  if (code === 0 || code === 1 || (code === 2 && !complaint)) return { unreadable: code === 2 }
+  if (code === NOT_FOUND)
+    throw new ToolError('ripgrep (rg) is not installed on that machine. Search with a command instead.')
+  throw new ToolError(`The search failed: ${complaint.trim() || `ripgrep ended with ${signal ?? code}`}`)
 }
 
-function walkArguments({ folder, file, only }: Walk): string[] {
+async function walkArguments(searcher: Searcher, { folder, file, only }: Search): Promise<string[]> {
+  const repositories = await Promise.all(lineage(folder).map((above) => searcher.exists(`${above}/.git`)))
   return [
     ...['--no-config', '--no-messages', '--no-ignore-messages', '--null', '--hidden', '--glob=!.git'],
     // Inside a repository this flag would let a .gitignore above its root apply, which git does not.
-    ...(repositoryRoot(folder) ? [] : ['--no-require-git']),
+    ...(repositories.includes(true) ? [] : ['--no-require-git']),
     ...(only ? [`--type-add=wanted:${only}`, '--type=wanted'] : []),
     `./${file ?? ''}`,
   ]
+}
+
+/** The ripgrep that comes with Reprise. It starts nothing itself, so it needs no shell and no watchdog. */
+export function localSearcher(env: Record<string, string>): Searcher {
+  return {
+    exists: existsSync,
+    async spawn(cwd, args, { onOutput, onStderr }) {
+      const [{ spawn }, program] = await Promise.all([import('node:child_process'), locateRipgrep()])
+      const child = spawn(program, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] })
+      child.on('error', (error) => onStderr(Buffer.from(error.message)))
+      child.stdout.on('data', onOutput)
+      child.stderr.on('data', onStderr)
+      const exit = new Promise<Exit>((resolve) => child.on('close', (code, signal) => resolve({ code, signal })))
+      return {
+        exit,
+        terminate() {
+          child.kill('SIGKILL')
+          return exit.then(() => 'killed')
+        },
+      }
+    },
+  }
 }
 
 async function locateRipgrep(): Promise<string> {

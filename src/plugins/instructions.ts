@@ -3,6 +3,7 @@ import { basename, dirname, join, relative, resolve } from 'node:path'
 import {
   type Agent,
   decodeText,
+  displayPath,
   encodingOf,
   type Fold,
   type InventoryService,
@@ -17,7 +18,7 @@ import {
 import { wellFormed } from '../core/protocol/text.ts'
 import { kindOf, readStart, stampOf } from '../machine/files.ts'
 import { visibleTarget } from '../machine/inspect.ts'
-import { displayPath, realPath } from '../machine/paths.ts'
+import { realPath } from '../machine/paths.ts'
 import { isProjectFile, repositoryRoot } from '../machine/repository.ts'
 
 export const name = 'instructions'

@@ -5,6 +5,7 @@ import {
   compareText,
   count,
   decodeText,
+  displayPath,
   encodingOf,
   head,
   type ImageRef,
@@ -20,7 +21,7 @@ import { isUsers } from '../core/protocol/inbox.ts'
 import { kindOf, readStart } from '../machine/files.ts'
 import { describeImage, fitImage, looksLikeImage, MAX_IMAGE_BYTES } from '../machine/images.ts'
 import { visibleTarget } from '../machine/inspect.ts'
-import { absolutePath, displayPath, realPath } from '../machine/paths.ts'
+import { absolutePath, realPath } from '../machine/paths.ts'
 
 export const name = 'references'
 export const replay = 'recorded'

@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
-import { displayPath } from '../../machine/paths.ts'
+import { displayPath } from '../../core/protocol/paths.ts'
 import { readConfigFile } from './read.ts'
 import type { Config, Layer } from './types.ts'
 

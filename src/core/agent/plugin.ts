@@ -1,6 +1,7 @@
 import type { Disposer, Order } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import type { JsonSchema } from '../protocol/json.ts'
+import type { MachineService } from '../protocol/machine.ts'
 import type { Completion, Usage } from '../protocol/messages.ts'
 import type { ModelChoice, ModelFacts, ProviderConfig } from '../protocol/requests.ts'
 import type { CommandInfo, Reply } from '../protocol/slash.ts'
@@ -127,6 +128,7 @@ export interface Services {
   providers: ProvidersService
   sessions: SessionsService
   host: HostService
+  machine: MachineService
 }
 
 /** A plugin's hold on the harness. All that it registers is undone when it unloads. */

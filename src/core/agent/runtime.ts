@@ -3,6 +3,7 @@ import { Kernel } from '../kernel/kernel.ts'
 import { type Owner, Registry } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import type { MachineDriver, Machines, Placing } from '../protocol/machine.ts'
 import type { SecretScope, Secrets } from '../protocol/masks.ts'
 import type { PermissionsService } from '../protocol/services.ts'
 import { isCommandName } from '../protocol/slash.ts'
@@ -21,6 +22,7 @@ export interface RuntimeOptions extends DirectoryOptions {
   home: string
   cwd: string
   store: SessionStore
+  machines: Machines
   /** Finds the secrets of a session. */
   findSecrets(scope: SecretScope): Secrets
   /** Hears of failures that stop nothing: an observer that threw, a clean-up that failed. */
@@ -34,17 +36,29 @@ export interface ConfiguredPlugin {
   config: unknown
 }
 
-const SERVICES: readonly (keyof Services)[] = ['tools', 'prompt', 'commands', 'llm', 'providers', 'sessions', 'host']
+const SERVICES: readonly (keyof Services)[] = [
+  'tools',
+  'prompt',
+  'commands',
+  'llm',
+  'providers',
+  'sessions',
+  'host',
+  'machine',
+]
+const PRIMITIVES = ['realPath', 'stat', 'list', 'read', 'write', 'spawn'] as const
 
 /** The kernel and the built-in services: all that plugins register, shared by every session of a harness. */
 export class Runtime {
   readonly kernel: Kernel
   readonly hooks: Hooks<Seams>
   readonly providers: ProviderDirectory
-  readonly tools = new ToolRegistry(() => ({
-    env: this.providers.childEnvironment(),
+  readonly tools = new ToolRegistry((agent, usesMachine) => ({
+    machine: usesMachine ? this.machineOf(agent) : this.machines.of(agent),
     permissions: this.kernel.get('permissions') as PermissionsService | undefined,
   }))
+  readonly machines: Machines
+  readonly #drivers = new Registry<MachineDriver>('machines')
   readonly sections = new Registry<Section>('the system prompt')
   readonly commands = new Registry<SlashCommand>('commands')
   readonly folds = new Registry<Fold<unknown>>('folds')
@@ -57,6 +71,7 @@ export class Runtime {
 
   constructor(options: RuntimeOptions, providers = new ProviderDirectory(options)) {
     this.#options = options
+    this.machines = options.machines
     this.home = options.home
     this.env = options.env
     this.providers = providers
@@ -92,6 +107,12 @@ export class Runtime {
   /** `text` without any secret that is known, for what belongs to no one session. */
   redact(text: string): string {
     return this.providers.redact([...this.secrets].reduce((rest, secrets) => secrets.redact(rest), text))
+  }
+
+  /** Where the tools of `agent` work. A machine that was registered for it, or for its parent, hides one for all. */
+  machineOf(agent: Agent): Placing {
+    const entries = this.#drivers.all.length > 0 ? this.#drivers.for(lineageOf(agent.state)) : []
+    return this.machines.of(agent, (entries.findLast((entry) => entry.agent) ?? entries[0])?.value)
   }
 
   /** The plugins that could deny a call of `agent`. */
@@ -161,6 +182,20 @@ export class Runtime {
         fold(fold) {
           demand([fold?.init, fold?.apply].every(isFunction), 'sessions.fold takes { init, apply }, both functions')
           return folds.add(owner, fold, {})
+        },
+      },
+      machine: {
+        of: (agent) => this.machineOf(agent),
+        local: (agent) => this.machines.of(agent),
+        register: (driver) => {
+          const rival = this.#drivers.all.find(({ agent }) => agent === owner.agent)
+          demand(!rival, `plugin "${rival?.plugin}" has registered a machine already. Disable one of the two`)
+          demand(
+            [driver?.cwd, driver?.home].every((path) => path?.startsWith?.('/')) &&
+              PRIMITIVES.every((name) => isFunction(driver[name])),
+            `a machine needs the absolute paths cwd and home, and the functions ${PRIMITIVES.join(', ')}`,
+          )
+          return this.#drivers.add(owner, driver, {})
         },
       },
       host: { home, cwd, warn: this.warn, env: () => providers.childEnvironment() },

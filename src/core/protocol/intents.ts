@@ -14,6 +14,10 @@ export interface Intent {
   opaque?: boolean
   /** For a command: some of its arguments are computed, and this is its plainest spelling up to the first. */
   certain?: string
+  /** For a command that a tool declares: the folder that it starts in, if not the workspace. */
+  cwd?: string
+  /** For a command that a tool declares: it asks to run outside the sandbox. */
+  unsandboxed?: boolean
   /** For a command: it will run in the sandbox. For a host: a command in the sandbox connects to it. */
   sandboxed?: boolean
   /** For a host that a command connects to: the address that it has, if that is not a public one. */

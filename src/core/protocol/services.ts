@@ -24,8 +24,6 @@ export interface PermissionsService {
 
 /** The service `shell`, for interfaces. */
 export interface ShellService {
-  /** Whether commands run in the sandbox as things stand, and if not, why. */
-  sandbox(agent: Agent): Promise<{ on: boolean; reason?: string }>
   /** The session's latest background jobs, oldest first. One that neither runs nor has an `ending` went with its process. */
   jobs(agent: Agent): { id: number; label: string; running: boolean; ending?: string }[]
   /** Ends a job. The model is told, and can still read its output. */

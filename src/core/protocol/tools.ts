@@ -55,10 +55,13 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   output?: JsonSchema
   /** What the call would do, found without doing it. Without this, a call needs approval and runs alone. */
   intents?(args: Args, scope: ToolScope): Awaitable<readonly Intent[]>
-  /** @internal Its intents come from policy's analysis of its command, which is then not made a second time. */
-  analysed?: boolean
-  /** What a person who is asked to approve the call should see. */
-  preview?(args: Args, scope: ToolScope): Awaitable<Preview | undefined>
+  /**
+   * It reaches files and runs commands only through `ctx.machine.of(agent)`, as its intents were judged. So they are
+   * read as that machine sees them, and its commands go into the sandbox. Any other tool is taken to act on this computer.
+   */
+  usesMachine?: boolean
+  /** What a person who is asked to approve the call should see. It is given the intents as they were judged. */
+  preview?(args: Args, scope: ToolScope & Pick<ToolContext, 'intents'>): Awaitable<Preview | undefined>
   execute(args: Args, context: ToolContext): Awaitable<Value>
   /** What the model reads for a value. By default a string as it is, and anything else as JSON. */
   render?(value: Value, args: Args): string | { content: string; images?: readonly ImageRef[]; isError?: boolean }

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path'
-import { absolutePath, realPath } from '../../machine/paths.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { ToolError } from '../protocol/errors.ts'
 import { type Intent, isPathIntent } from '../protocol/intents.ts'
 import { deepFreeze, type JsonObject } from '../protocol/json.ts'
+import type { Machine } from '../protocol/machine.ts'
 import { refuseMasks } from '../protocol/masks.ts'
 import type { CallState } from '../protocol/state.ts'
 import { lineageOf } from '../protocol/state.ts'
@@ -87,21 +87,33 @@ export async function intentsOf(
   // A call that touches nothing can only show a mask, or pass it on.
   if (!tool.takesMasks && declared?.length !== 0) refuseMasks(JSON.stringify(args))
   if (!declared) return undefined
-  const intents: Intent[] = []
-  for (const intent of declared) {
-    if (typeof intent?.action !== 'string' || typeof intent.resource !== 'string') {
-      throw refusal('TOOL_FAILED', 'The tool is broken: each of its intents must be { action, resource }.')
-    }
-    intents.push(...(intent.action === 'bash' && !tool.analysed ? await registry.analyse(intent, agent) : [intent]))
+  if (declared.some((intent) => typeof intent?.action !== 'string' || typeof intent.resource !== 'string')) {
+    throw refusal('TOOL_FAILED', 'The tool is broken: each of its intents must be { action, resource }.')
   }
-  return deepFreeze(intents.map((intent) => resolved(intent, agent.cwd)))
+  declared.forEach(refuseNul)
+  const usesMachine = tool.usesMachine === true
+  const site = registry.siteOf(agent, usesMachine)
+  const intents: Intent[] = []
+  for (const intent of usesMachine ? await site.machine.locate(declared) : declared) {
+    if (intent.action !== 'bash') intents.push(intent)
+    else
+      intents.push(
+        ...(await (await import('../policy/command-intents.ts')).commandIntents(intent, agent, site, usesMachine)),
+      )
+  }
+  return deepFreeze(await Promise.all(intents.map((intent) => resolved(intent, site.machine))))
 }
 
-function resolved(intent: Intent, cwd: string): Intent {
+function refuseNul(intent: Intent): void {
+  if (isPathIntent(intent) && intent.resource.includes('\0'))
+    throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
+}
+
+async function resolved(intent: Intent, machine: Machine): Promise<Intent> {
   if (!isPathIntent(intent)) return { ...intent }
-  if (intent.resource.includes('\0')) throw refusal('INVALID_ARGUMENTS', 'A path cannot hold a NUL character.')
-  const spelt = absolutePath(cwd, intent.resource)
-  const [resource, via] = [realPath(spelt), intent.via ?? resolve(spelt)]
+  refuseNul(intent)
+  const spelt = machine.absolute(intent.resource)
+  const [resource, via] = [await machine.realPath(spelt), intent.via ?? resolve(spelt)]
   return Object.assign({}, intent, { resource, via: via === resource ? undefined : via })
 }
 

@@ -38,9 +38,9 @@ export function rejected({ by, feedback }: Decision): ToolResult {
   return denied(`the user rejected this call. ${feedback ? `They said: ${feedback}` : 'Do not try it again.'}`)
 }
 
-async function previewOf(tool: Tool, { arguments: args, agent }: ToolCall): Promise<Preview> {
+async function previewOf(tool: Tool, { arguments: args, agent, intents }: ToolCall): Promise<Preview> {
   try {
-    const preview = await tool.preview?.(args, { agent, cwd: agent.cwd })
+    const preview = await tool.preview?.(args, { agent, cwd: agent.cwd, intents })
     if (preview) return preview
   } catch {
     // The arguments themselves are a faithful preview of any call.

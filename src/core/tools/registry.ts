@@ -25,19 +25,11 @@ export class ToolRegistry {
   recorded: RecordedEffects | undefined
   readonly #tools = new Registry<Tool>('tools')
   readonly #presented = new WeakMap<readonly Entry<Tool>[], WeakMap<Audience, Presented>>()
-  readonly #surroundings: () => Omit<CommandSite, 'agent'>
+  /** What a call's intents are read against: the session's machine, or for a tool that does not use it, this computer. */
+  readonly siteOf: (agent: Agent, usesMachine: boolean) => CommandSite
 
-  constructor(surroundings: () => Omit<CommandSite, 'agent'>) {
-    this.#surroundings = surroundings
-  }
-
-  /** A declared command as all that it would run, read and write. The tool has a say only on where it runs. */
-  async analyse(declared: Intent, agent: Agent): Promise<Intent[]> {
-    const { commandIntents } = await import('../policy/command-intents.ts')
-    const { resource, sandboxed, opaque } = declared
-    const found = await commandIntents(resource, { ...this.#surroundings(), agent })
-    const placed = found.map((each) => (sandboxed && each.action === 'bash' ? { ...each, sandboxed } : each))
-    return opaque ? [declared, ...placed] : placed
+  constructor(siteOf: ToolRegistry['siteOf']) {
+    this.siteOf = siteOf
   }
 
   register(owner: Owner, tool: Tool): Disposer {

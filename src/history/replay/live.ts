@@ -6,7 +6,7 @@ import type { EventData } from '../../core/protocol/events.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { ProviderDirectory } from '../../core/wire/directory.ts'
-import { listFiles } from '../../machine/ripgrep.ts'
+import { listFiles, localSearcher } from '../../machine/ripgrep.ts'
 import { MASK_KEY_FILE } from '../../machine/secrets/masker.ts'
 import { isPlainPath } from '../../machine/snapshots/changes.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
@@ -129,7 +129,7 @@ async function contentsOf(
   normal: (text: string) => string,
 ): Promise<Map<string, string>> {
   const names: string[] = []
-  await listFiles({ folder, env, signal: new AbortController().signal }, (name) => names.push(name))
+  await listFiles(localSearcher(env), { folder, signal: new AbortController().signal }, (name) => names.push(name))
   return new Map(
     names.map((name) => {
       const bytes = readFileSync(join(folder, name))

@@ -8,6 +8,7 @@ import type { Settings } from '../../core/protocol/settings.ts'
 import { Journal } from '../../core/session/journal.ts'
 import { memoryStore } from '../../core/session/memory-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
+import { openMachines } from '../../machine/local.ts'
 import { SessionSecrets } from '../../machine/secrets/session.ts'
 import { Comparison } from './comparison.ts'
 import { replayPlugins } from './plugins.ts'
@@ -26,7 +27,7 @@ import { notRunNote, type ReplayReport } from './report.ts'
 
 /** Today's harness, as the app would compose it. */
 export interface Today {
-  options: Omit<RuntimeOptions, 'store' | 'findSecrets'>
+  options: Omit<RuntimeOptions, 'store' | 'findSecrets' | 'machines'>
   plugins: readonly ConfiguredPlugin[]
   /** The plugins that are off now, and would be answered from the log if they were on. */
   off: readonly string[]
@@ -46,8 +47,9 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
   const { warn } = today.options
   const store = scratchStore(recording)
   const providers = new RecordedProviders(today.options)
-  const runtime = new Runtime(
-    { ...today.options, store, findSecrets: (scope) => new SessionSecrets(scope, today.options) },
+  const machines = openMachines({ home: today.options.home, config: {}, runtime: () => runtime })
+  const runtime: Runtime = new Runtime(
+    { ...today.options, store, machines, findSecrets: (scope) => new SessionSecrets(scope, today.options) },
     providers,
   )
   const contextOf = (plugin: string): PluginContext =>

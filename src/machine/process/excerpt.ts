@@ -1,5 +1,6 @@
 import type { Agent } from '../../core/protocol/agent.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
+import type { Excerpt } from '../../core/protocol/machine.ts'
 import { head, tail } from '../../core/protocol/text.ts'
 import { type Capture, KEPT_BYTES } from './capture.ts'
 import { firstBytes, lastBytes, plainText } from './plain-text.ts'
@@ -9,12 +10,6 @@ const HEAD_BYTES = 10_000
 const TAIL_BYTES = 20_000
 /** Dropped on each side of a gap, where half of a key would get past redaction. */
 const GAP_MARGIN = 1024
-
-/** Output that fits a model's context, and the hash of the blob that holds more of it. */
-export interface Excerpt {
-  text: string
-  spill?: string
-}
 
 /** The captured output as a model should read it. If it is too long: its two ends, and where to find the rest. */
 export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 'redactOutput'>): Promise<Excerpt> {

@@ -1,5 +1,6 @@
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
+import type { Exit } from '../../core/protocol/machine.ts'
 import { Capture } from './capture.ts'
 import type { ProcessId, Tree } from './sweep.ts'
 import { type Ending, endTree, groupExists, KILL_MS, membersOf, TERM_MS, treeOf } from './tree.ts'
@@ -9,12 +10,6 @@ const LINGER_MS = 100
 
 /** The longest that `terminate` waits. */
 export const TERMINATE_MS = TERM_MS + KILL_MS + LINGER_MS
-
-/** How a program ended: with a code, or by a signal. */
-export interface Exit {
-  code: number | null
-  signal: NodeJS.Signals | null
-}
 
 /** How a program ended, to follow "it". */
 export function describeExit({ code, signal }: Exit): string {

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path'
 import { isWithin } from '../../core/protocol/intents.ts'
 import { lineage, visibleEntry, visibleTarget } from '../inspect.ts'
 import { realPath } from '../paths.ts'
-import type { Exit } from '../process/running.ts'
+import type { Exit } from '../../core/protocol/machine.ts'
 import { type Layout, type Mount, mountAt, outermostFirst, type Policy, shows, TEMP, within } from './layout.ts'
 
 const REPORT = '/dev/.report'

@@ -2,13 +2,15 @@ import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import type { Agent } from '../../core/protocol/agent.ts'
 import { hasEffects, type Intent, isPathIntent, isWithin } from '../../core/protocol/intents.ts'
+import type { Command } from '../../core/protocol/machine.ts'
+import { displayPath } from '../../core/protocol/paths.ts'
 import type { PermissionsService } from '../../core/protocol/services.ts'
-import type { Command, Started } from '../command.ts'
 import { namesIn } from '../files.ts'
 import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
+import type { Started } from '../machine.ts'
 import type { Network } from '../network/index.ts'
-import { absolutePath, blobFolder, displayPath, realPath } from '../paths.ts'
+import { absolutePath, blobFolder, realPath } from '../paths.ts'
 import type { Program } from '../process/launch.ts'
 import type { Ending } from '../process/tree.ts'
 import { isDotted, type User } from '../toolchains.ts'
@@ -131,7 +133,8 @@ export class Confinement {
 
   async start(program: Omit<Program, 'cwd'>, command: Command): Promise<Started> {
     const { agent, backend, config, own, project, user } = this.#terms
-    const { callId, isJob = false, intents = [], onOutput } = command
+    const { isJob = false, onOutput } = command
+    const { callId, intents = [] } = command.call ?? {}
     const site = this.#terms.site()
     this.#isFirst = false
     const [policy, link] = await Promise.all([
@@ -179,7 +182,7 @@ export class Confinement {
         strays: strays.filter((name) => ![...layout.keys()].some((path) => isWithin(path, join(user.home, name)))),
       }
     })
-    const conclude = async (output: string): ReturnType<Started['conclude']> => {
+    const conclude: Started['conclude'] = async (output) => {
       const found = await ended
       const around = {
         cwd: agent.cwd,
@@ -204,7 +207,7 @@ export class Confinement {
     const { user, site } = this.#terms
     // It has yet to be judged, so nothing of the user's is laid in for it.
     if (this.#named(intents, 'read').length + this.#named(intents, 'write').length > 0) return
-    const command = { text: '', sandboxed: true, intents, readOnly: !hasEffects(intents) }
+    const command = { text: '', call: { callId: '', intents }, readOnly: !hasEffects(intents) }
     const [policy, link] = await Promise.all([this.#policy(command), this.prepare()])
     if (!this.#isFirst || !(link || policy.network)) return
     this.#opened().expect({ argv: NOTHING, env: this.#environment(user.env) }, policy, { folder: site().folder, link })
@@ -215,7 +218,8 @@ export class Confinement {
     return this.#sandbox
   }
 
-  async #policy({ intents = [], readOnly = false, readable = [] }: Command): Promise<Policy> {
+  async #policy({ call, readOnly = false, readable = [] }: Command): Promise<Policy> {
+    const intents = call?.intents ?? []
     const { agent, config, user, home, project } = this.#terms
     const workspace = this.#workspace()
     const expand = (paths: readonly string[] = []): string[] =>

@@ -1,10 +1,10 @@
 // What a command line shows that it needs beyond the workspace. That is asked about first, so that nothing stops half way.
 import { dirname, join, resolve } from 'node:path'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
+import { displayPath } from '../../core/protocol/paths.ts'
 import { type GitOptions, git, gitConfig } from '../git.ts'
 import { gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
 import { lineage, textAt } from '../inspect.ts'
-import { displayPath } from '../paths.ts'
 import { addedWorkTree, gitCommands, mayNeedUser, movesTree, needsOf, revisionsOf } from './git-needs.ts'
 import { within } from './layout.ts'
 

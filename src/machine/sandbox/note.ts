@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { displayPath, realPath } from '../paths.ts'
+import { displayPath } from '../../core/protocol/paths.ts'
+import { realPath } from '../paths.ts'
 import type { Outcome } from './sandbox.ts'
 
 const READ_ONLY = /read-only file ?system|EROFS|resource busy|EBUSY/i

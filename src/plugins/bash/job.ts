@@ -1,21 +1,15 @@
-import { type Agent, messageOf } from '../../api.ts'
-import type { Started } from '../../machine/command.ts'
-import { excerpt } from '../../machine/process/excerpt.ts'
-import { describeExit } from '../../machine/process/running.ts'
-import type { Ending } from '../../machine/process/tree.ts'
+import { messageOf, type Running } from '../../api.ts'
 
 /** One command that runs in the background, and its output that nobody has read. */
 export class Job {
   /** Resolves with how it ended. It never rejects. */
   readonly ended: Promise<string>
-  readonly #started: Started
-  readonly #agent: Agent
+  readonly #running: Running
   /** From its exit on, the unread output as the model will read it, so that an ended job holds little memory. */
   #rest: Promise<string> | undefined
 
-  constructor(started: Started, agent: Agent) {
-    this.#started = started
-    this.#agent = agent
+  constructor(running: Running) {
+    this.#running = running
     this.ended = this.#conclude()
   }
 
@@ -33,20 +27,19 @@ export class Job {
   }
 
   /** Ends it and all that it started, even if its shell has exited. */
-  kill(): Promise<Ending> {
-    return this.#started.running.terminate()
+  kill(): ReturnType<Running['terminate']> {
+    return this.#running.terminate()
   }
 
   async #take(): Promise<string> {
-    return (await excerpt(this.#started.running.takeOutput(), this.#agent)).text
+    return (await this.#running.read()).text
   }
 
   async #conclude(): Promise<string> {
-    await this.#started.running.exit
+    await this.#running.exit
     this.#rest = this.#take().catch((error) => `[The output could not be saved: ${messageOf(error)}]`)
     try {
-      const { exit, note } = await this.#started.conclude(await this.#rest)
-      const ending = describeExit(exit)
+      const { ending, note } = await this.#running.conclude(await this.#rest)
       return note ? `${ending}. ${note.replace(/\.$/, '')}` : ending
     } catch (error) {
       return `ended, but could not be checked: ${messageOf(error)}`

@@ -1,5 +1,4 @@
-import { type Agent, type Fold, head, ToolError, untilAborted } from '../../api.ts'
-import type { Started } from '../../machine/command.ts'
+import { type Agent, type Fold, head, type Running, ToolError, untilAborted } from '../../api.ts'
 import { Job } from './job.ts'
 import type { JobEntry, JobLog } from './job-log.ts'
 
@@ -29,13 +28,13 @@ export class Jobs {
   }
 
   /** Makes a job of what `launch` starts, and gives its id. */
-  async start(command: string, launch: () => Promise<Started>): Promise<number> {
+  async start(command: string, launch: () => Promise<Running>): Promise<number> {
     const { running } = this
     if (running.length >= MAX_RUNNING) {
       const message = `At most ${MAX_RUNNING} jobs run at once, so nothing ran. Kill one first: ${running.join(', ')}.`
       throw new ToolError(message, { code: 'TOO_MANY_JOBS' })
     }
-    const job = new Job(await launch(), this.#agent)
+    const job = new Job(await launch())
     const id = this.#agent.view(this.#log).lastId + 1
     const line = this.#agent.redact(command).replace(/\s+/g, ' ').trim()
     const label = line.length > LABEL_UNITS ? `${head(line, LABEL_UNITS)}…` : line
@@ -89,9 +88,10 @@ export class Jobs {
     }
   }
 
-  /** Stops recording, so that jobs which end with the session count as gone when it resumes. */
-  close(): void {
+  /** Stops recording, so that jobs which end with the session count as gone when it resumes. Gives those that it had. */
+  close(): Job[] {
     this.#closed = true
+    return [...this.#live.values()]
   }
 
   get #entries(): readonly JobEntry[] {

@@ -1,31 +1,12 @@
-import {
-  type Agent,
-  type Card,
-  hasEffects,
-  type Intent,
-  type PermissionsService,
-  type PluginContext,
-  RepriseError,
-  type Tool,
-  type ToolContext,
-  ToolError,
-  type ToolScope,
-} from '../../api.ts'
-import type { Command } from '../../machine/command.ts'
-import type { Machine } from '../../machine/machine.ts'
-import { excerpt } from '../../machine/process/excerpt.ts'
-import { LiveOutput } from '../../machine/process/live-output.ts'
-import { type Exit, type RunningProcess, TERMINATE_MS } from '../../machine/process/running.ts'
+import { type Agent, type Card, LiveOutput, type PluginContext, RepriseError, type Tool, type ToolContext, ToolError } from '../../api.ts'
 import type { Jobs } from './jobs.ts'
 
 const NO_OUTPUT = '(no output)'
 const DEFAULT_TIMEOUT_MS = 120_000
 /** A day: far below the 24.8 days at which a timer overflows and fires at once. */
 export const MAX_TIMEOUT_MS = 86_400_000
-/** For reading the process table and saving the output on a busy machine. */
-const SPARE_MS = 3000
-/** How long ending a command may take. */
-export const GRACE_MS = TERMINATE_MS + SPARE_MS
+/** How long ending a command may take: what the machine needs, and then some for saving the output on a busy one. */
+export const GRACE_MS = 6100
 
 export type BashArgs = { command: string; timeout_ms?: number; run_in_background?: boolean; unsandboxed?: boolean }
 
@@ -41,33 +22,13 @@ export type BashValue = {
   job?: number
 }
 
-/** The `bash` tool. Its commands run on the machine that `machineOf` gives for their agent. */
-export function bashTool(
-  ctx: PluginContext,
-  machineOf: (agent: Agent) => Machine,
-  jobsOf: (agent: Agent) => Jobs,
-): Tool<BashArgs, BashValue> {
-  async function intents({ command, unsandboxed = false }: BashArgs, { agent }: ToolScope): Promise<readonly Intent[]> {
-    const machine = machineOf(agent)
-    const [{ commandIntents }, isSandboxed] = await Promise.all([
-      import('../../core/policy/command-intents.ts'),
-      machine.isSandboxed().catch(failToStart),
-    ])
-    const privateTemp = isSandboxed && !unsandboxed && process.platform === 'linux'
-    return commandIntents(command, {
-      agent,
-      env: { ...ctx.host.env(), ...(privateTemp && { TMPDIR: '/tmp' }) },
-      permissions: ctx.get<PermissionsService>('permissions'),
-      place: (analysed) => machine.place(command, analysed, unsandboxed),
-    })
-  }
-
+/** The `bash` tool. */
+export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): Tool<BashArgs, BashValue> {
   async function startJob(command: string, context: ToolContext): Promise<BashValue> {
     const { agent } = context
     let note: string | undefined
     const job = await jobsOf(agent).start(command, async () => {
-      const started = await machineOf(agent)
-        .start({ ...asJudged(command, context), isJob: true })
+      const started = await ctx.machine.of(agent).start({ text: command, call: context, isJob: true })
         .catch(failToStart)
       note = started.unreachable
       return started
@@ -84,19 +45,13 @@ export function bashTool(
     if (signal.aborted) throw new ToolError('The command was not started.', { termination: 'stopped' })
     if (run_in_background) return startJob(command, context)
     const live = new LiveOutput((text) => context.progress(agent.redact(text)))
-    try {
-      const { running, conclude } = await machineOf(agent)
-        .start({ ...asJudged(command, context), onOutput: (chunk) => live.write(chunk) })
-        .catch(failToStart)
-      const termination = (await exitUnlessAborted(running, signal)) ? undefined : await running.terminate()
-      const { text, spill } = await excerpt(running.output, agent)
-      if (termination === 'abandoned') throw new ToolError(text, { termination })
-      const { exit, note } = await conclude(text)
-      if (termination) throw new ToolError(withRemarks(text, [note]), { termination })
-      return { output: text, exitCode: exit.code, signal: exit.signal, ...(spill && { spill }), ...(note && { note }) }
-    } finally {
-      live.end()
-    }
+    const { text, spill, note, termination, ...exit } = await ctx.machine
+      .of(agent)
+      .run({ text: command, call: context, onOutput: (chunk) => live.write(chunk) }, { signal })
+      .catch(failToStart)
+      .finally(() => live.end())
+    if (termination) throw new ToolError(withRemarks(text, [note]), { termination })
+    return { output: text, exitCode: exit.exitCode, signal: exit.signal, ...(spill && { spill }), ...(note && { note }) }
   }
 
   return {
@@ -133,8 +88,8 @@ export function bashTool(
     barrier: (args) => args.run_in_background === true,
     inCopy: (args, move) =>
       args.run_in_background || args.unsandboxed ? undefined : { ...args, command: move(args.command) },
-    intents,
-    analysed: true,
+    usesMachine: true,
+    intents: ({ command, unsandboxed }) => [{ action: 'bash', resource: command, unsandboxed }],
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,
     render,
@@ -148,23 +103,8 @@ export function bashTool(
   }
 }
 
-/** It runs as it was judged, whatever the mode has become since. One that was let through for changing nothing is held to it. */
-function asJudged(text: string, { callId, intents }: ToolContext): Command {
-  const sandboxed = intents?.some((intent) => intent.sandboxed) ?? false
-  return { text, callId, intents, sandboxed, readOnly: !hasEffects(intents) }
-}
-
 function failToStart(error: unknown): never {
   throw error instanceof RepriseError ? new ToolError(error.message, { code: error.code, cause: error }) : error
-}
-
-function exitUnlessAborted(running: RunningProcess, signal: AbortSignal): Promise<Exit | undefined> {
-  if (signal.aborted) return Promise.resolve(undefined)
-  return new Promise((resolve) => {
-    const abort = (): void => resolve(undefined)
-    signal.addEventListener('abort', abort, { once: true })
-    void running.exit.then(resolve).finally(() => signal.removeEventListener('abort', abort))
-  })
 }
 
 function render({ output, exitCode, signal, note, job }: BashValue): { content: string; isError: boolean } {

@@ -1,30 +1,6 @@
-import { accessSync, constants, type Stats } from 'node:fs'
-import { dirname } from 'node:path'
-import {
-  decodeText,
-  isBinary,
-  type JsonObject,
-  masksIn,
-  messageOf,
-  NOT_UTF8,
-  type Preview,
-  refuseMasks,
-  sha256,
-  ToolError,
-  type ToolScope,
-} from '../../api.ts'
-import { readStart, replaceFile } from '../../machine/files.ts'
-import { absolutePath, realPath } from '../../machine/paths.ts'
+import { decodeText, type FileInfo, isBinary, isWithin, type JsonObject, masksIn, messageOf, NOT_UTF8, type Preview, refuseMasks, sha256, ToolError } from '../../api.ts'
 import { unifiedDiff } from './diff.ts'
-import {
-  explained,
-  type IsHidden,
-  MAX_FILE_BYTES,
-  regularFile,
-  requireWorkspace,
-  type Target,
-  targetAt,
-} from './target.ts'
+import { explained, MAX_FILE_BYTES, regularFile, startOf, type Target } from './target.ts'
 
 const MAX_PREVIEW_LENGTH = 200_000
 const MAX_LOGGED_LENGTH = 8000
@@ -32,7 +8,7 @@ const MAX_LOGGED_LENGTH = 8000
 /** A file as it is before a change. */
 export interface Original {
   bytes: Buffer
-  stats: Stats
+  stats: FileInfo
 }
 
 /** A change that has been worked out, and not yet made. */
@@ -66,7 +42,7 @@ export const CHANGED_PROPERTIES = {
 
 /** The file that a change would replace, if there is one. It is an error if it must not be replaced. */
 export async function loadOriginal(target: Target): Promise<Original | undefined> {
-  const stats = regularFile(target)
+  const stats = await regularFile(target)
   if (!stats) return undefined
   // A rename needs no right to the file itself, and root has every right, so the intent of the mode is checked here.
   if ((stats.mode & 0o222) === 0) {
@@ -74,22 +50,10 @@ export async function loadOriginal(target: Target): Promise<Original | undefined
       code: 'FILE_READ_ONLY',
     })
   }
-  accessSync(target.path, constants.W_OK)
-  requireWritableFolder(target)
   if (stats.size > MAX_FILE_BYTES) {
     throw new ToolError(`${target.shown} is larger than ${MAX_FILE_BYTES >> 20} MB. Change it with a command.`)
   }
-  return { stats, bytes: await readStart(target.path, stats, MAX_FILE_BYTES) }
-}
-
-/** The system's own refusal would seem to be about the file, which can be written. */
-function requireWritableFolder({ path, shown }: Target): void {
-  try {
-    accessSync(dirname(path), constants.W_OK)
-  } catch (cause) {
-    const message = `${shown} cannot be replaced, since its folder is not writable. Change it in place with a command.`
-    throw new ToolError(message, { code: 'FILE_READ_ONLY', cause })
-  }
+  return { stats, bytes: await startOf(target, stats, MAX_FILE_BYTES) }
 }
 
 /** The refusal of a change that could damage a file whose encoding is not known. */
@@ -115,13 +79,8 @@ export async function unmasked(text: string, original: Original | undefined, { a
   return restored.text
 }
 
-/** The diff that `plan` would make to `file`, or why it would fail. */
-export async function previewChange(
-  file: string,
-  scope: ToolScope,
-  plan: (target: Target) => Promise<Change>,
-): Promise<Preview> {
-  const target = targetAt(realPath(absolutePath(scope.cwd, file)), scope)
+/** The diff that `plan` would make, or why it would fail. */
+export async function previewChange(target: Target, plan: (target: Target) => Promise<Change>): Promise<Preview> {
   try {
     const change = await explained('change', target, () => plan(target))
     return { kind: 'diff', text: await diffOf(target, change, MAX_PREVIEW_LENGTH) }
@@ -134,19 +93,23 @@ export async function previewChange(
 export async function commit(
   target: Target,
   change: Change,
-  isHidden: IsHidden,
   signal: AbortSignal,
 ): Promise<Changed> {
   const { original, bytes, seen } = change
-  if (!original) requireWorkspace(target)
-  const changed: Changed = {
-    path: target.path,
-    bytes: bytes.length,
-    detachedLinks: (original?.stats.nlink ?? 1) - 1,
-    ...(seen && { sha256: sha256(bytes) }),
-    ...(!isHidden(target.agent, target.path) && { diff: await diffOf(target, change, MAX_LOGGED_LENGTH) }),
+  const { path, machine } = target
+  // A new file gets its missing folders, but a workspace that was moved or unmounted must not come back empty.
+  if (!original && isWithin(path, machine.cwd) && !(await machine.stat(machine.cwd))) {
+    const message = `The workspace ${machine.cwd} no longer exists, so nothing was written. Tell the user.`
+    throw new ToolError(message, { code: 'FOLDER_MISSING' })
   }
-  await replaceFile(target.path, bytes, original?.stats, signal)
+  const changed: Changed = {
+    path,
+    bytes: bytes.length,
+    detachedLinks: (original?.stats.links ?? 1) - 1,
+    ...(seen && { sha256: sha256(bytes) }),
+    ...(!target.isHidden(path) && { diff: await diffOf(target, change, MAX_LOGGED_LENGTH) }),
+  }
+  await machine.write(path, bytes, { expected: original?.stats.version ?? null, signal })
   return changed
 }
 

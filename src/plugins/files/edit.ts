@@ -1,4 +1,4 @@
-import { count, decodeText, encodingOf, isBinary, type Tool, ToolError } from '../../api.ts'
+import { count, decodeText, encodingOf, isBinary, type PluginContext, type Tool, ToolError } from '../../api.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -13,9 +13,8 @@ import {
   unmasked,
 } from './change.ts'
 import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
-import { acquaintance } from './seen.ts'
 import { findOccurrences } from './splice.ts'
-import { explained, type IsHidden, judgedTarget, missingFile, type Target } from './target.ts'
+import { acquaintance, explained, targetOf, missingFile, type Target } from './target.ts'
 
 interface EditArgs {
   file_path: string
@@ -30,7 +29,7 @@ interface Replaced {
 }
 
 /** The `edit` tool. */
-export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced> {
+export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced> {
   return {
     name: 'edit',
     description:
@@ -54,14 +53,15 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
     },
     takesMasks: true,
     // Whether an edit matches tells what the file holds.
+    usesMachine: true,
     inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
     intents: ({ file_path }) => ['write', 'read'].map((action) => ({ action, resource: file_path })),
-    preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args, isHidden)),
+    preview: (args, scope) => previewChange(targetOf(ctx, scope), (target) => plan(target, args)),
     execute(args, context) {
-      const target = judgedTarget(context)
+      const target = targetOf(ctx, context)
       return explained('edit', target, async () => {
-        const { replacements, firstLine, ...change } = await plan(target, args, isHidden)
-        return { ...(await commit(target, change, isHidden, context.signal)), replacements, firstLine }
+        const { replacements, firstLine, ...change } = await plan(target, args)
+        return { ...(await commit(target, change, context.signal)), replacements, firstLine }
       })
     },
     render: (value, { file_path }) =>
@@ -76,12 +76,12 @@ export function editTool(isHidden: IsHidden): Tool<EditArgs, Changed & Replaced>
   }
 }
 
-async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise<Change & Replaced> {
-  const { agent, path, shown } = target
+async function plan(target: Target, args: EditArgs): Promise<Change & Replaced> {
+  const { shown } = target
   if (args.old_string === '')
     throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
   const original = await loadOriginal(target)
-  if (!original) throw missingFile(target, isHidden)
+  if (!original) throw await missingFile(target)
   if (isBinary(original.bytes)) throw new ToolError(`${shown} is binary. Change it with a command.`)
 
   const wanted = await unmasked(args.old_string, original, target)
@@ -109,6 +109,6 @@ async function plan(target: Target, args: EditArgs, isHidden: IsHidden): Promise
   if (bytes.equals(original.bytes)) {
     throw new ToolError('old_string and new_string are the same, line endings aside. Nothing was changed.')
   }
-  const seen = acquaintance(agent, path, original.bytes) === 'current'
+  const seen = acquaintance(target, original.bytes) === 'current'
   return { original, bytes, seen, replacements: lines.length, firstLine }
 }

@@ -1,17 +1,6 @@
+import { createHash, type Hash } from 'node:crypto'
 import { TextDecoder } from 'node:util'
-import {
-  type Agent,
-  count,
-  encodingOf,
-  type ImageRef,
-  isBinary,
-  NOT_UTF8,
-  type Tool,
-  type ToolContext,
-  ToolError,
-} from '../../api.ts'
-import { RunningHash } from '../../core/protocol/hash.ts'
-import { chunksOf, readStart } from '../../machine/files.ts'
+import { type Agent, count, encodingOf, type ImageRef, isBinary, NOT_UTF8, type PluginContext, type Tool, type ToolContext, ToolError, sha256 } from '../../api.ts'
 import {
   describeImage,
   fitImage,
@@ -21,7 +10,7 @@ import {
   SIGNATURE_BYTES,
 } from '../../machine/images.ts'
 import { numbered, Page } from './page.ts'
-import { explained, type IsHidden, judgedTarget, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
+import { startOf, explained, targetOf, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
 
 interface ReadArgs {
   file_path: string
@@ -48,7 +37,7 @@ type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>
 const BLOB = /^blob:([0-9a-f]{64})$/
 
 /** The `read` tool. */
-export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
+export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
   return {
     name: 'read',
     description:
@@ -80,6 +69,7 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
       required: ['path', 'binary', 'bytes', 'lines', 'firstLine'],
     },
     idempotent: true,
+    usesMachine: true,
     inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
     intents: ({ file_path }) => (BLOB.test(file_path) ? [] : [{ action: 'read', resource: file_path }]),
     async execute(args, context) {
@@ -89,13 +79,13 @@ export function readTool(isHidden: IsHidden): Tool<ReadArgs, ReadValue> {
         const value = await scan(args.file_path, [blob], blob.length, args)
         return value.binary ? withImage(value, Buffer.from(blob), args.file_path, context) : value
       }
-      const target = judgedTarget(context)
+      const target = targetOf(ctx, context)
       return explained('read', target, async () => {
-        const stats = regularFile(target)
-        if (!stats) throw missingFile(target, isHidden)
-        const value = await scan(target.path, chunksOf(target.path, stats, context.signal), stats.size, args)
-        if (!value.binary || !looksLikeImage(await readStart(target.path, stats, SIGNATURE_BYTES))) return value
-        return withImage(value, await readStart(target.path, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
+        const stats = await regularFile(target)
+        if (!stats) throw await missingFile(target)
+        const value = await scan(target.path, target.machine.read(target.path, { size: stats.size, signal: context.signal }), stats.size, args)
+        if (!value.binary || !looksLikeImage(await startOf(target, stats, SIGNATURE_BYTES))) return value
+        return withImage(value, await startOf(target, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
       })
     },
     render(value) {
@@ -199,4 +189,21 @@ function renderText({ binary, bytes, lines, firstLine, totalLines }: ReadValue):
   if (lastLine === totalLines) return text
   const whole = totalLines ?? `a file of ${count(bytes, 'byte')}`
   return `${text}\n[Lines ${firstLine}-${lastLine} of ${whole}. Go on with offset ${lastLine + 1}.]`
+}
+
+/** The SHA-256 of bytes that come in chunks. Most come in one, which needs no `Hash` and takes a third of the time. */
+class RunningHash {
+  #earlier: Hash | undefined
+  #last: Uint8Array | undefined
+
+  /** `chunk` must stay as it is until the next call. */
+  update(chunk: Uint8Array): void {
+    if (this.#last) this.#earlier = (this.#earlier ?? createHash('sha256')).update(this.#last)
+    this.#last = chunk
+  }
+
+  digest(): string {
+    const last = this.#last ?? ''
+    return this.#earlier?.update(last).digest('hex') ?? sha256(last)
+  }
 }

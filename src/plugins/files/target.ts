@@ -1,13 +1,11 @@
-import type { Stats } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
-import { type Agent, codeOf, isWithin, messageOf, type ToolContext, ToolError, type ToolScope } from '../../api.ts'
-import { entryAt, kindOf, namesIn } from '../../machine/files.ts'
-import { displayPath, shownPath } from '../../machine/paths.ts'
+import { type Agent, codeOf, describeKind, type FileInfo, type Fold, type Intent, type Machine, messageOf, type PermissionsService, type PluginContext, sha256, shownPath, ToolError } from '../../api.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
 export const MAX_FILE_BYTES = 64 * 1024 * 1024
 
 const MAX_SUGGESTIONS = 3
+const FILE_TOOLS = new Set(['read', 'write', 'edit'])
 
 const CAUSES: Readonly<Record<string, string>> = {
   EACCES: 'permission denied',
@@ -20,9 +18,6 @@ const CAUSES: Readonly<Record<string, string>> = {
   ELOOP: 'its symlinks form a loop',
 }
 
-/** Whether the permissions keep this agent from reading a path. */
-export type IsHidden = (agent: Agent, path: string) => boolean
-
 /** The file that a call is about. */
 export interface Target {
   /** The real path. */
@@ -30,41 +25,47 @@ export interface Target {
   /** The path as the model and the user see it. */
   shown: string
   agent: Agent
+  machine: Machine
+  /** Whether the permissions keep the agent from reading a path. */
+  isHidden(path: string): boolean
 }
 
-/** The target at a real path. */
-export function targetAt(path: string, { agent, cwd }: ToolScope): Target {
-  return { path, shown: displayPath(cwd, path), agent }
-}
-
-/** The target that was judged. Resolving the argument again could lead somewhere else by now. */
-export function judgedTarget(context: ToolContext): Target {
-  const judged = context.intents?.[0]
+/** The target of a call's first intent, as it was judged. Resolving the argument again could lead somewhere else by now. */
+export function targetOf(ctx: PluginContext, { agent, intents }: { agent: Agent; intents?: readonly Intent[] }): Target {
+  const judged = intents?.[0]
   if (!judged) throw new ToolError('The call was admitted without a path.')
-  return { path: judged.resource, shown: shownPath(context.cwd, judged), agent: context.agent }
+  const machine = ctx.machine.of(agent)
+  const isHidden = (path: string): boolean => ctx.get<PermissionsService>('permissions')?.hidden(agent)(path) ?? false
+  return { path: judged.resource, shown: shownPath(machine.cwd, judged), agent, machine, isHidden }
 }
 
 /** The regular file at `target`, or nothing if the name is free. Anything else there is an error. */
-export function regularFile({ path, shown }: Target): Stats | undefined {
-  const stats = entryAt(path)
-  if (!stats || stats.isFile()) return stats
-  const wayOut = stats.isDirectory() ? 'List its files with glob.' : 'Only regular files can be read or changed.'
-  throw new ToolError(`${shown} is ${kindOf(stats)}. ${wayOut}`, { code: 'NOT_A_FILE' })
+export async function regularFile({ path, shown, machine }: Target): Promise<FileInfo | undefined> {
+  const found = await machine.stat(path)
+  if (!found || found.kind === 'file') return found
+  const wayOut = found.kind === 'folder' ? 'List its files with glob.' : 'Only regular files can be read or changed.'
+  throw new ToolError(`${shown} is ${describeKind(found.kind)}. ${wayOut}`, { code: 'NOT_A_FILE' })
 }
 
-/** A new file gets its missing folders, but a workspace that was moved or unmounted must not come back empty. */
-export function requireWorkspace({ path, agent: { cwd } }: Target): void {
-  if (!isWithin(path, cwd) || entryAt(cwd)) return
-  const message = `The workspace ${cwd} no longer exists, so nothing was written. Tell the user.`
-  throw new ToolError(message, { code: 'FOLDER_MISSING' })
+/** The first `limit` bytes of the file that was `found` at `target`. Unlike `readFile`, it follows no link put there since. */
+export async function startOf({ path, machine }: Target, found: FileInfo, limit: number): Promise<Buffer> {
+  const chunks: Buffer[] = []
+  let length = 0
+  for await (const chunk of machine.read(path, found)) {
+    chunks.push(chunk)
+    length += chunk.length
+    if (length >= limit) break
+  }
+  return Buffer.concat(chunks, Math.min(length, limit))
 }
 
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
-export function missingFile({ path, shown, agent }: Target, isHidden: IsHidden): ToolError {
+export async function missingFile({ path, shown, machine, isHidden }: Target): Promise<ToolError> {
   const stem = (name: string): string => parse(name).name.normalize().toLowerCase()
-  const similar = namesIn(dirname(path))
+  const similar = (await machine.list(dirname(path)))
+    .map(({ name }) => name)
     .sort()
-    .filter((name) => stem(name) === stem(basename(path)) && !isHidden(agent, join(dirname(path), name)))
+    .filter((name) => stem(name) === stem(basename(path)) && !isHidden(join(dirname(path), name)))
     .slice(0, MAX_SUGGESTIONS)
     .map((name) => join(dirname(shown), name))
   const wayOut = similar.length ? `Did you mean ${similar.join(' or ')}?` : 'Look for it with glob.'
@@ -78,6 +79,24 @@ export async function explained<T>(verb: string, target: Target, work: () => Pro
   } catch (error) {
     const code = codeOf(error)
     if (error instanceof ToolError || code === undefined || code === 'ABORT_ERR') throw error
-    throw new ToolError(`Cannot ${verb} ${target.shown}: ${CAUSES[code] ?? messageOf(error)}.`, { cause: error })
+    const message = `Cannot ${verb} ${target.shown}: ${CAUSES[code] ?? messageOf(error)}.`
+    throw new ToolError(message, { cause: error, ...(code === 'FILE_READ_ONLY' && { code }) })
   }
+}
+
+/** By real path, the hash of each file as this session last saw it. */
+export const seenFiles: Fold<Map<string, string>> = {
+  init: () => new Map(),
+  apply(seen, event) {
+    if (event.type !== 'tool/result' || event.data.isError || !FILE_TOOLS.has(event.data.name)) return seen
+    const { path, seen: hash } = event.data.details ?? {}
+    return typeof path === 'string' && typeof hash === 'string' ? seen.set(path, hash) : seen
+  },
+}
+
+/** Whether the session has seen the file with this content, with another, or not at all. */
+export function acquaintance({ agent, path }: Target, bytes: Uint8Array): 'current' | 'stale' | 'unseen' {
+  const hash = agent.view(seenFiles).get(path)
+  if (hash === undefined) return 'unseen'
+  return hash === sha256(bytes) ? 'current' : 'stale'
 }

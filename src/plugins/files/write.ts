@@ -1,5 +1,4 @@
-import { count, decodeText, encodingOf, isBinary, type Tool, ToolError } from '../../api.ts'
-import { encodeLike } from '../../machine/encoding.ts'
+import { count, decodeText, encodingOf, isBinary, type PluginContext, type Tool, ToolError, encodeLike } from '../../api.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -12,8 +11,7 @@ import {
   requireAscii,
   unmasked,
 } from './change.ts'
-import { acquaintance } from './seen.ts'
-import { explained, type IsHidden, judgedTarget, type Target } from './target.ts'
+import { acquaintance, explained, targetOf, type Target } from './target.ts'
 
 interface WriteArgs {
   file_path: string
@@ -25,7 +23,7 @@ interface WriteValue extends Changed {
 }
 
 /** The `write` tool. */
-export function writeTool(isHidden: IsHidden): Tool<WriteArgs, WriteValue> {
+export function writeTool(ctx: PluginContext): Tool<WriteArgs, WriteValue> {
   return {
     name: 'write',
     description:
@@ -43,14 +41,15 @@ export function writeTool(isHidden: IsHidden): Tool<WriteArgs, WriteValue> {
       required: ['path', 'bytes', 'detachedLinks', 'created'],
     },
     takesMasks: true,
+    usesMachine: true,
     inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
     intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
-    preview: (args, scope) => previewChange(args.file_path, scope, (target) => plan(target, args)),
+    preview: (args, scope) => previewChange(targetOf(ctx, scope), (target) => plan(target, args)),
     execute(args, context) {
-      const target = judgedTarget(context)
+      const target = targetOf(ctx, context)
       return explained('write', target, async () => {
         const change = await plan(target, args)
-        return { ...(await commit(target, change, isHidden, context.signal)), created: !change.original }
+        return { ...(await commit(target, change, context.signal)), created: !change.original }
       })
     },
     render: (value, { file_path }) =>
@@ -66,7 +65,7 @@ async function plan(target: Target, { file_path, content }: WriteArgs): Promise<
   }
   const original = await loadOriginal(target)
   if (!original) return { original, bytes: Buffer.from(await unmasked(content, original, target)), seen: true }
-  const known = acquaintance(target.agent, target.path, original.bytes)
+  const known = acquaintance(target, original.bytes)
   if (known !== 'current') {
     const cause = known === 'stale' ? 'has changed since you last read it' : 'exists, and you have not read it'
     throw new ToolError(`${target.shown} ${cause}. Nothing was written. Read it first.`, { code: 'FILE_NOT_SEEN' })

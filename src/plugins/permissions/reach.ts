@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { type Agent, type Intent, isWithin, type PermissionsService, type VerdictKind } from '../../api.ts'
 import { realPath } from '../../machine/paths.ts'
-import { listFiles } from '../../machine/ripgrep.ts'
+import { listFiles, localSearcher } from '../../machine/ripgrep.ts'
 import { findBelow } from '../../machine/walk.ts'
 import { judge } from './judge.ts'
 import { type PathPattern, sensitivity } from './paths.ts'
@@ -51,7 +51,7 @@ export function readingService(
       const keep = (name: string): unknown =>
         (depth === 'tracked' || !/(^|\/)\./.test(name)) && isGuarded(join(real, name)) && names.push(name)
       if (existsSync(`${real}/.`))
-        await listFiles({ folder: real, env: env(), signal: AbortSignal.timeout(SEARCH_MS) }, keep)
+        await listFiles(localSearcher(env()), { folder: real, signal: AbortSignal.timeout(SEARCH_MS) }, keep)
       return names
         .sort()
         .slice(0, MAX_GUARDED)

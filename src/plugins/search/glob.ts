@@ -1,6 +1,4 @@
 import { compareText, count, type PluginContext, type Tool } from '../../api.ts'
-import { located } from '../../machine/command.ts'
-import { listFiles } from '../../machine/ripgrep.ts'
 import {
   listNote,
   MAX_RESULT_BYTES,
@@ -51,10 +49,11 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
       },
       required: ['paths', 'total', 'unreadable'],
     },
+    usesMachine: true,
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
     inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
-    intents: (args, { agent }) => located(ctx, agent, [{ action: 'read', resource: rooted(args).folder }]),
+    intents: (args) => [{ action: 'read', resource: rooted(args).folder }],
     execute: async (args, context) => list(await scopeOf(ctx, context, rooted(args).glob)),
     render,
     present: ({ pattern, path }, { cwd, value }) => ({
@@ -75,9 +74,9 @@ function rooted({ pattern, path }: GlobArgs): { folder: string; glob: string } {
   return { folder: lead.startsWith('..') ? `${base}/${lead}` : lead, glob: `./${pattern.slice(lead.length)}` }
 }
 
-async function list({ walk, admit }: Scope): Promise<GlobValue> {
+async function list({ machine, search, admit }: Scope): Promise<GlobValue> {
   const found: string[] = []
-  const { unreadable } = await listFiles(walk, (name) => {
+  const { unreadable } = await machine.files(search, (name) => {
     const path = admit(name)
     if (path !== undefined) found.push(path)
   })

@@ -1,6 +1,4 @@
 import { count, decodeText, type PluginContext, type Tool } from '../../api.ts'
-import { located } from '../../machine/command.ts'
-import { searchFiles } from '../../machine/ripgrep.ts'
 import {
   listNote,
   MAX_RESULT_BYTES,
@@ -64,10 +62,11 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
       },
       required: ['matches', 'total', 'files', 'unreadable'],
     },
+    usesMachine: true,
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
     inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
-    intents: ({ path }, { agent }) => located(ctx, agent, [{ action: 'read', resource: path || '.' }]),
+    intents: ({ path }) => [{ action: 'read', resource: path || '.' }],
     execute: async ({ pattern, include }, context) => grep(await scopeOf(ctx, context, include), pattern),
     render,
     present: ({ pattern, path, include }, { cwd, value }) => ({
@@ -80,13 +79,13 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
   }
 }
 
-async function grep({ walk, admit }: Scope, pattern: string): Promise<GrepValue> {
+async function grep({ machine, search, admit }: Scope, pattern: string): Promise<GrepValue> {
   const kept: { path: string; line: number; bytes: Buffer }[] = []
   let current: { name: string; path: string | undefined } | undefined
   let total = 0
   let files = 0
   let size = 0
-  const { unreadable } = await searchFiles(walk, pattern, ({ name, line, bytes }) => {
+  const { unreadable } = await machine.grep(search, pattern, ({ name, line, bytes }) => {
     if (name !== current?.name) {
       current = { name, path: admit(name) }
       if (current.path !== undefined) files++

@@ -1,8 +1,5 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
-import { type PermissionsService, type PluginContext, type ToolContext, ToolError } from '../../api.ts'
-import { entryAt, kindOf } from '../../machine/files.ts'
-import { absolutePath, displayPath, shownPath } from '../../machine/paths.ts'
-import type { Walk } from '../../machine/ripgrep.ts'
+import { describeKind, displayPath, type Machine, type PermissionsService, type PluginContext, type Search, shownPath, type ToolContext, ToolError } from '../../api.ts'
 
 export const TIMEOUT_MS = 60_000
 export const MAX_RESULT_BYTES = 30_000
@@ -13,42 +10,38 @@ const BY_EXTENSION = /^[^!|]*?(\*\.(?:\w+|\{\w+(?:,\w+)+\}))$/
 
 /** The files that one call may report on. */
 export interface Scope {
-  walk: Walk
+  machine: Machine
+  search: Search
   /** The path to show for a name that ripgrep gave, or nothing if the glob or the permissions leave it out. */
   admit(name: string): string | undefined
 }
 
 /** The scope of a call: what lies under its judged path and fits `glob`. */
 export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: string | undefined): Promise<Scope> {
-  const { agent, cwd, signal } = context
+  const { agent, signal } = context
+  const machine = ctx.machine.of(agent)
+  const { cwd } = machine
   const judged = context.intents?.[0]
   if (!judged) throw new ToolError('The call was admitted without a path.')
   const root = judged.resource
   const shown = shownPath(cwd, judged)
-  const stats = entryAt(root)
-  if (!stats) {
+  const kind = (await machine.stat(root))?.kind
+  if (!kind) {
     const wayOut = shown.includes('*') ? 'path takes a file or a folder, not a glob' : 'Give another path, or none'
     throw new ToolError(`${shown} does not exist. ${wayOut}.`, { code: 'FILE_NOT_FOUND' })
   }
-  if (!stats.isFile() && !stats.isDirectory()) {
-    throw new ToolError(`${shown} is ${kindOf(stats)}. Only files and folders can be searched.`, { code: 'NOT_A_FILE' })
+  if (kind !== 'file' && kind !== 'folder') {
+    throw new ToolError(`${shown} is ${describeKind(kind)}. Only files and folders can be searched.`, { code: 'NOT_A_FILE' })
   }
   if (shown.split('/').includes('.git')) throw new ToolError('.git is never searched. Use a git command.')
 
-  const place = stats.isFile() ? { folder: dirname(root), file: basename(root) } : { folder: root }
+  const place = kind === 'file' ? { folder: dirname(root), file: basename(root) } : { folder: root }
   const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, context.intents)
-  const fits = glob
-    ? await matcherFor(
-        glob,
-        isAbsolute(glob.replace(/^!/, ''))
-          ? judged.scratch && !place.file
-            ? shown
-            : place.folder
-          : displayPath(cwd, place.folder),
-      )
-    : undefined
+  const absolute = judged.scratch && !place.file ? shown : place.folder
+  const fits = glob && (await matcherFor(glob, /^!?\//.test(glob) ? absolute : displayPath(cwd, place.folder)))
   return {
-    walk: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], env: ctx.host.env(), signal },
+    machine,
+    search: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], signal },
     admit(name) {
       if (fits && !fits(name)) return undefined
       const path = join(place.folder, name)
@@ -80,7 +73,7 @@ export function printable(path: string): string {
 
 /** What a search is about, for its card: "TODO in src *.ts". */
 export function subjectOf(cwd: string, pattern: string, path?: string, include?: string): string {
-  const folder = displayPath(cwd, absolutePath(cwd, path || '.'))
+  const folder = path?.startsWith('~') ? path : displayPath(cwd, isAbsolute(path ?? '') ? `${path}` : `${cwd}/${path ?? ''}`)
   const where = [folder === '.' ? '' : folder, include].filter(Boolean).join(' ')
   return where ? `${pattern} in ${where}` : pattern
 }

@@ -1,5 +1,4 @@
-import type { InventoryService, ShellService } from '../../api.ts'
-import { listFiles } from '../../machine/ripgrep.ts'
+import type { InventoryService } from '../../api.ts'
 import type { McpService } from '../../plugins/mcp/types.ts'
 import type { Loaded } from '../view/exchange.ts'
 import type { Link } from './link.ts'
@@ -18,7 +17,7 @@ export async function loadedOf({ ctx, agent, harness }: Link): Promise<Loaded> {
       ...servers.map(({ name, state, tools, error }) => ({ name, state, tools: tools.length, error })),
       ...untrusted.map((name) => ({ name, state: 'untrusted', tools: 0 })),
     ],
-    sandbox: (await ctx.get<ShellService>('shell')?.sandbox(agent)) ?? { on: false, reason: 'there is no bash tool' },
+    sandbox: ctx.get('shell') ? await ctx.machine.of(agent).sandbox() : { on: false, reason: 'there is no bash tool' },
   }
 }
 
@@ -26,8 +25,9 @@ export async function loadedOf({ ctx, agent, harness }: Link): Promise<Loaded> {
 export async function filesOf({ ctx, agent }: Link, signal: AbortSignal): Promise<string[]> {
   const names: string[] = []
   const full = new AbortController()
-  const walk = { folder: agent.cwd, env: ctx.host.env(), signal: AbortSignal.any([signal, full.signal]) }
-  await listFiles(walk, (name) => (names.length < MAX_FILES ? void names.push(name) : full.abort())).catch((error) => {
+  const machine = ctx.machine.of(agent)
+  const walk = { folder: machine.cwd, signal: AbortSignal.any([signal, full.signal]) }
+  await machine.files(walk, (name) => (names.length < MAX_FILES ? void names.push(name) : full.abort())).catch((error) => {
     if (!full.signal.aborted) throw error
   })
   return names.sort()

@@ -1,6 +1,5 @@
 import { messageOf } from '../../core/protocol/errors.ts'
 import { LiveOutput } from '../../machine/process/live-output.ts'
-import { runOwnCommand } from '../../machine/process/own-command.ts'
 import { SHELL_OUTPUT } from '../view/transcript.ts'
 import type { Link } from './link.ts'
 
@@ -9,8 +8,8 @@ export async function runShell({ agent, ctx, session }: Link, command: string, s
   agent.record('shell-started', { command })
   await session.journal.sync()
   const live = new LiveOutput((text) => agent.notify({ type: 'progress', callId: SHELL_OUTPUT, text }))
-  const own = { command, env: ctx.host.env(), onOutput: (chunk: Buffer) => live.write(chunk) }
-  const { text, exitCode, ending } = await runOwnCommand(own, agent, signal)
+  const own = { text: command, onOutput: (chunk: Buffer) => live.write(chunk) }
+  const { text, exitCode, ending } = await ctx.machine.of(agent).run(own, { signal, leavesNothing: true })
     .catch((error) => ({ text: '', exitCode: null, ending: `did not start: ${messageOf(error)}` }))
     .finally(() => live.end())
   agent.record('shell-ended', { output: text, ...(exitCode !== 0 && { ending }) })

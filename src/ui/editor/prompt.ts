@@ -3,8 +3,9 @@ import type { ContentBlock, EmbeddedResourceResource, ResourceLink } from '@agen
 import type { Agent } from '../../core/protocol/agent.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { ImageRef } from '../../core/protocol/messages.ts'
+import { displayPath } from '../../core/protocol/paths.ts'
 import { type FittedImage, fitImage, labelImage, looksLikeImage } from '../../machine/images.ts'
-import { displayPath, realPath } from '../../machine/paths.ts'
+import { realPath } from '../../machine/paths.ts'
 import { fenced } from './content.ts'
 
 /** A selection, as in `#L10:20` or `#L10-L20`. */

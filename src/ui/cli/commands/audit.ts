@@ -1,7 +1,7 @@
+import { displayPath } from '../../../core/protocol/paths.ts'
 import { oneLine } from '../../../core/protocol/text.ts'
 import { type AuditEntry, audit as auditLog } from '../../../history/audit.ts'
 import { workspaceOf } from '../../../history/lookup.ts'
-import { displayPath } from '../../../machine/paths.ts'
 import { tableLines } from '../../view/table.ts'
 import { aimsOf, decidedBy, notesOf, outcomeOf } from '../../view/verdicts.ts'
 import { visible } from '../../view/visible.ts'

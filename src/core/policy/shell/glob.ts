@@ -1,6 +1,4 @@
 import picomatch from 'picomatch'
-import { namesIn } from './files.ts'
-import { visibleEntry } from './inspect.ts'
 
 const MAX_ENTRIES = 20_000
 /** With more in one name, a regular expression could backtrack for minutes. */
@@ -8,7 +6,10 @@ const MAX_STARS = 4
 const AS_BASH = { nobrace: true, noextglob: true, noglobstar: true, nonegate: true, posix: true }
 
 /** Expands absolute patterns as bash does by default. Past a budget of names it gives nothing. */
-export function boundedGlob(): (pattern: string) => string[] | undefined {
+export function boundedGlob(
+  namesIn: (folder: string) => string[],
+  isThere: (path: string) => boolean,
+): (pattern: string) => string[] | undefined {
   let budget = MAX_ENTRIES
   return (pattern) => {
     let paths = ['']
@@ -29,6 +30,6 @@ export function boundedGlob(): (pattern: string) => string[] | undefined {
       })
       if (budget < 0) return undefined
     }
-    return paths.filter((path) => visibleEntry(pattern.endsWith('/') ? `${path}/` : path)).sort()
+    return paths.filter((path) => isThere(pattern.endsWith('/') ? `${path}/` : path)).sort()
   }
 }
