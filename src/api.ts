@@ -36,8 +36,8 @@ export type {
 export { masksIn, refuseMasks } from './core/protocol/masks.ts'
 export type * from './core/protocol/messages.ts'
 export { textOf } from './core/protocol/messages.ts'
-export type * from './core/protocol/prompt-files.ts'
 export { describeKind, displayPath, shownPath } from './core/protocol/paths.ts'
+export type * from './core/protocol/prompt-files.ts'
 export type * from './core/protocol/requests.ts'
 export { canonicalModel, canonicalProvider } from './core/protocol/requests.ts'
 export { checkSchema, describeProblems } from './core/protocol/schema.ts'
@@ -70,6 +70,7 @@ export {
 export { writePrivateJson } from './machine/private-file.ts'
 export { type LongProgram, startProgram } from './machine/process/program.ts'
 export { promptReader } from './machine/prompt-folders.ts'
+export { runUserCommand, scriptsOf, type UserCommand, type UserRan } from './machine/user-commands/run.ts'
 
 /** Parses JSON as people write it, with comments and trailing commas. The parser loads at the first call. */
 export async function readCommentedJson(text: string): Promise<ParsedJson> {

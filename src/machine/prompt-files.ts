@@ -3,11 +3,12 @@ import { basename, dirname, join, relative } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
 import { messageOf } from '../core/protocol/errors.ts'
 import { isWithin } from '../core/protocol/intents.ts'
+import { displayPath } from '../core/protocol/paths.ts'
 import type { PromptContext, PromptFile, PromptReader } from '../core/protocol/prompt-files.ts'
 import type { PermissionsService } from '../core/protocol/services.ts'
 import { decodeText, encodingOf, isBinary, NOT_UTF8 } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
-import { displayPath, realPath } from './paths.ts'
+import { realPath } from './paths.ts'
 import { isProjectFile } from './repository.ts'
 
 /** Also what ends a loop of symlinks. */

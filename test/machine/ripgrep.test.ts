@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { searchFiles } from '../../src/machine/ripgrep.ts'
+import { localSearcher, searchFiles } from '../../src/machine/ripgrep.ts'
 import { scratch } from '../support/world.ts'
 
 test('a search ends when its signal fires', async () => {
@@ -7,7 +7,7 @@ test('a search ends when its signal fires', async () => {
   place.write('a', 'hit\n'.repeat(500_000))
   const controller = new AbortController()
   let visited = 0
-  const search = searchFiles({ folder: place.cwd, env: {}, signal: controller.signal }, 'hit', () => {
+  const search = searchFiles(localSearcher({}), { folder: place.cwd, signal: controller.signal }, 'hit', () => {
     controller.abort(new Error('Enough.'))
     return ++visited > 0
   })

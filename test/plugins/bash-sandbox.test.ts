@@ -1,7 +1,9 @@
 import { basename } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import type { PluginContext } from '../../src/api.ts'
-import { boundedGlob } from '../../src/machine/shell-glob.ts'
+import { boundedGlob } from '../../src/core/policy/shell/glob.ts'
+import { namesIn } from '../../src/machine/files.ts'
+import { visibleEntry } from '../../src/machine/inspect.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'
 
@@ -147,6 +149,8 @@ test('wildcards expand as in bash', async () => {
     const { content } = await w.call('bash', {
       command: `shopt -s nullglob; for f in ${w.cwd}/${pattern}; do echo "\${f%/}"; done; echo`,
     })
-    expect(boundedGlob()(`${w.cwd}/${pattern}`), pattern).toEqual(content.split('\n').filter(Boolean).sort())
+    expect(boundedGlob(namesIn, (path) => !!visibleEntry(path))(`${w.cwd}/${pattern}`), pattern).toEqual(
+      content.split('\n').filter(Boolean).sort(),
+    )
   }
 })

@@ -1,4 +1,13 @@
-import { type Agent, type Card, LiveOutput, type PluginContext, RepriseError, type Tool, type ToolContext, ToolError } from '../../api.ts'
+import {
+  type Agent,
+  type Card,
+  LiveOutput,
+  type PluginContext,
+  RepriseError,
+  type Tool,
+  type ToolContext,
+  ToolError,
+} from '../../api.ts'
 import type { Jobs } from './jobs.ts'
 
 const NO_OUTPUT = '(no output)'
@@ -28,7 +37,9 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
     const { agent } = context
     let note: string | undefined
     const job = await jobsOf(agent).start(command, async () => {
-      const started = await ctx.machine.of(agent).start({ text: command, call: context, isJob: true })
+      const started = await ctx.machine
+        .of(agent)
+        .start({ text: command, call: context, isJob: true })
         .catch(failToStart)
       note = started.unreachable
       return started
@@ -51,7 +62,13 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
       .catch(failToStart)
       .finally(() => live.end())
     if (termination) throw new ToolError(withRemarks(text, [note]), { termination })
-    return { output: text, exitCode: exit.exitCode, signal: exit.signal, ...(spill && { spill }), ...(note && { note }) }
+    return {
+      output: text,
+      exitCode: exit.exitCode,
+      signal: exit.signal,
+      ...(spill && { spill }),
+      ...(note && { note }),
+    }
   }
 
   return {

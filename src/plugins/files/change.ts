@@ -1,4 +1,17 @@
-import { decodeText, type FileInfo, isBinary, isWithin, type JsonObject, masksIn, messageOf, NOT_UTF8, type Preview, refuseMasks, sha256, ToolError } from '../../api.ts'
+import {
+  decodeText,
+  type FileInfo,
+  isBinary,
+  isWithin,
+  type JsonObject,
+  masksIn,
+  messageOf,
+  NOT_UTF8,
+  type Preview,
+  refuseMasks,
+  sha256,
+  ToolError,
+} from '../../api.ts'
 import { unifiedDiff } from './diff.ts'
 import { explained, MAX_FILE_BYTES, regularFile, startOf, type Target } from './target.ts'
 
@@ -90,11 +103,7 @@ export async function previewChange(target: Target, plan: (target: Target) => Pr
 }
 
 /** Makes the change. All that can fail comes before the file is replaced. */
-export async function commit(
-  target: Target,
-  change: Change,
-  signal: AbortSignal,
-): Promise<Changed> {
+export async function commit(target: Target, change: Change, signal: AbortSignal): Promise<Changed> {
   const { original, bytes, seen } = change
   const { path, machine } = target
   // A new file gets its missing folders, but a workspace that was moved or unmounted must not come back empty.

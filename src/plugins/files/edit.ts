@@ -14,7 +14,7 @@ import {
 } from './change.ts'
 import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
 import { findOccurrences } from './splice.ts'
-import { acquaintance, explained, targetOf, missingFile, type Target } from './target.ts'
+import { acquaintance, explained, missingFile, type Target, targetOf } from './target.ts'
 
 interface EditArgs {
   file_path: string

@@ -1,16 +1,25 @@
 import { createHash, type Hash } from 'node:crypto'
 import { TextDecoder } from 'node:util'
-import { type Agent, count, encodingOf, type ImageRef, isBinary, NOT_UTF8, type PluginContext, type Tool, type ToolContext, ToolError, sha256 } from '../../api.ts'
 import {
+  type Agent,
+  count,
   describeImage,
-  fitImage,
+  encodingOf,
   type ImageFacts,
+  type ImageRef,
+  isBinary,
   looksLikeImage,
   MAX_IMAGE_BYTES,
-  SIGNATURE_BYTES,
-} from '../../machine/images.ts'
+  NOT_UTF8,
+  type PluginContext,
+  sha256,
+  storeImage,
+  type Tool,
+  type ToolContext,
+  ToolError,
+} from '../../api.ts'
 import { numbered, Page } from './page.ts'
-import { startOf, explained, targetOf, MAX_FILE_BYTES, missingFile, regularFile } from './target.ts'
+import { explained, MAX_FILE_BYTES, missingFile, regularFile, startOf, targetOf } from './target.ts'
 
 interface ReadArgs {
   file_path: string
@@ -34,6 +43,8 @@ interface ReadValue {
 
 type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>
 
+/** Enough of a file's start to tell an image by. */
+const SIGNATURE_BYTES = 64
 const BLOB = /^blob:([0-9a-f]{64})$/
 
 /** The `read` tool. */
@@ -83,7 +94,12 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
       return explained('read', target, async () => {
         const stats = await regularFile(target)
         if (!stats) throw await missingFile(target)
-        const value = await scan(target.path, target.machine.read(target.path, { size: stats.size, signal: context.signal }), stats.size, args)
+        const value = await scan(
+          target.path,
+          target.machine.read(target.path, { size: stats.size, signal: context.signal }),
+          stats.size,
+          args,
+        )
         if (!value.binary || !looksLikeImage(await startOf(target, stats, SIGNATURE_BYTES))) return value
         return withImage(value, await startOf(target, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
       })
@@ -121,13 +137,13 @@ async function withImage(
   { agent, signal }: ToolContext,
 ): Promise<ReadValue> {
   if (!looksLikeImage(bytes)) return value
-  const found = await fitImage(bytes, signal)
+  const found = await storeImage(bytes, agent.blobs, signal)
   if ('fault' in found) {
     const wayOut = 'Make a smaller or repaired copy with a command, such as magick or sips, and read that.'
     throw new ToolError(`The image ${shown} cannot be shown: ${found.fault}. ${wayOut}`, { code: 'BAD_IMAGE' })
   }
-  const { bytes: fitted, ...facts } = found
-  return { ...value, image: { ...facts, blob: await agent.blobs.put(fitted) } }
+  const { bytes: _stored, ...image } = found
+  return { ...value, image }
 }
 
 /** Reads to the end, for the hash and the line count, unless the file is too large to be worth it. */
@@ -192,7 +208,7 @@ function renderText({ binary, bytes, lines, firstLine, totalLines }: ReadValue):
 }
 
 /** The SHA-256 of bytes that come in chunks. Most come in one, which needs no `Hash` and takes a third of the time. */
-class RunningHash {
+export class RunningHash {
   #earlier: Hash | undefined
   #last: Uint8Array | undefined
 

@@ -1,4 +1,4 @@
-import { type Encoding } from '../../api.ts'
+import type { Encoding } from '../../api.ts'
 
 /** Where a text occurs in a file, and how to replace it there. */
 export interface Occurrences {

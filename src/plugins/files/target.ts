@@ -1,5 +1,19 @@
 import { basename, dirname, join, parse } from 'node:path'
-import { type Agent, codeOf, describeKind, type FileInfo, type Fold, type Intent, type Machine, messageOf, type PermissionsService, type PluginContext, sha256, shownPath, ToolError } from '../../api.ts'
+import {
+  type Agent,
+  codeOf,
+  describeKind,
+  type FileInfo,
+  type Fold,
+  type Intent,
+  type Machine,
+  messageOf,
+  type PermissionsService,
+  type PluginContext,
+  sha256,
+  shownPath,
+  ToolError,
+} from '../../api.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
 export const MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -31,7 +45,10 @@ export interface Target {
 }
 
 /** The target of a call's first intent, as it was judged. Resolving the argument again could lead somewhere else by now. */
-export function targetOf(ctx: PluginContext, { agent, intents }: { agent: Agent; intents?: readonly Intent[] }): Target {
+export function targetOf(
+  ctx: PluginContext,
+  { agent, intents }: { agent: Agent; intents?: readonly Intent[] },
+): Target {
   const judged = intents?.[0]
   if (!judged) throw new ToolError('The call was admitted without a path.')
   const machine = ctx.machine.of(agent)

@@ -1,4 +1,13 @@
-import { count, decodeText, encodingOf, isBinary, type PluginContext, type Tool, ToolError, encodeLike } from '../../api.ts'
+import {
+  count,
+  decodeText,
+  encodeLike,
+  encodingOf,
+  isBinary,
+  type PluginContext,
+  type Tool,
+  ToolError,
+} from '../../api.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -11,7 +20,7 @@ import {
   requireAscii,
   unmasked,
 } from './change.ts'
-import { acquaintance, explained, targetOf, type Target } from './target.ts'
+import { acquaintance, explained, type Target, targetOf } from './target.ts'
 
 interface WriteArgs {
   file_path: string

@@ -1,5 +1,4 @@
-import { count, type ObjectSchema, oneLine, type PluginContext } from '../../api.ts'
-import type { MachineService } from '../../machine/command.ts'
+import { count, type ObjectSchema, oneLine, type PluginContext, runUserCommand } from '../../api.ts'
 import { countFeedback, hasAnswered } from './feedback.ts'
 
 interface Config {
@@ -32,8 +31,6 @@ export const configSchema: ObjectSchema<Config> = {
 export async function apply(ctx: PluginContext, config: Config): Promise<void> {
   const { command, through, isolation, maxRounds, timeoutMs } = config
   if (command === undefined) return
-  const { runOwnCommand } = await import('../../machine/process/own-command.ts')
-  const { place } = await import('../../core/policy/own-commands.ts')
   const rounds = countFeedback(ctx)
   const shown = `\`${oneLine(command, 200)}\``
   // A cancel does not wait for listeners, so unloading waits for the commands that are still being ended.
@@ -43,36 +40,23 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
   ctx.on('agent/turn-stopping', async ({ agent, signal }) => {
     if (agent.state.parent !== undefined || !hasAnswered(agent)) return
     agent.notify({ type: 'notice', level: 'info', text: `Checking ${shown}`, transient: true })
-    const service = ctx.get<MachineService>('machine')
-    const isIsolated = isolation !== undefined && !(config.sandbox && (await service?.isSandboxed(agent)))
-    const roots = [agent.cwd, ...agent.state.settings.addDirs]
+    const isIsolated = isolation !== undefined && !(config.sandbox && (await ctx.machine.of(agent).isSandboxed()))
     const given = {
       kind: 'check',
-      command,
-      env: ctx.host.env(),
-      roots,
-      home: ctx.host.home,
+      text: command,
       sandbox: config.sandbox && !isIsolated,
-    } as const
-    const { env, machine, findings, refusal } = await place(given, service, agent, signal)
+      through: isIsolated ? isolation : through,
+      isForeign: isolation !== undefined,
+    }
+    const check = runUserCommand(ctx, agent, given, { signal, timeoutMs, leavesNothing: true })
+    checks.add(check)
+    const ran = await check.finally(() => checks.delete(check))
     signal.throwIfAborted()
-    if (refusal) {
-      const message = `the check ${shown} did not run: it ${refusal}. Allow it by a rule, or pass --sandbox off.`
+    if ('refusal' in ran) {
+      const message = `the check ${shown} did not run: it ${ran.refusal}. Allow it by a rule, or pass --sandbox off.`
       return agent.stop({ reason: 'failed', code: 'CHECK_REFUSED', message })
     }
-    const own = {
-      command,
-      through: isIsolated ? isolation : through,
-      timeoutMs,
-      env,
-      machine,
-      // Whoever wrote an isolated check is not the owner of this machine.
-      readable: isolation ? [] : findings?.needs,
-    }
-    const check = runOwnCommand(own, agent, signal)
-    checks.add(check)
-    const { exitCode, ending, text, spill, note } = await check.finally(() => checks.delete(check))
-    signal.throwIfAborted()
+    const { exitCode, ending, text, spill, note } = ran
     const outcome = exitCode === 0 ? 'passed' : ending
     const card = { level: exitCode === 0 ? 'info' : 'warning', text: `The check ${command} ${outcome}`, detail: text }
     agent.record('checked', { command, exitCode, ending, output: text, spill, note, card })

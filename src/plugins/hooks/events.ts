@@ -1,9 +1,16 @@
 // What each of Claude Code's events means on our seams.
 
-import { type Agent, type Fold, isUsers, namesOf, type PluginContext, type ToolCall } from '../../api.ts'
-import { callFields, responseOf } from './dialect.ts'
+import { resolve } from 'node:path'
+import {
+  type Agent,
+  type Fold,
+  isUsers,
+  namesOf,
+  type PluginContext,
+  type ToolCall,
+  type ToolResult,
+} from '../../api.ts'
 import type { Outcome } from './outcome.ts'
-import { Placer } from './placer.ts'
 import { HookRunner } from './runner.ts'
 import { type Hook, type HookEvent, type HooksConfig, matcherWarnings, matching, tableOf } from './table.ts'
 
@@ -49,7 +56,7 @@ const LISTENERS: Record<HookEvent, Listen> = {
     ctx.on('tools/pre-execute', async (call) => {
       // A hook's own connection, or the question whether it may run, would set the hook off again, without end.
       if ((call.name === 'connect' || call.name === 'hook') && !call.parent && !isCall(call)) return undefined
-      const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, callFields(call))
+      const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, callFields(ctx, call))
       addContext(call.agent, 'PreToolUse', outcomes)
       stopIfAsked(call.agent, 'PreToolUse', outcomes)
       const denial = stopOf(outcomes) ?? reasonsFor('block', outcomes)
@@ -72,7 +79,7 @@ const LISTENERS: Record<HookEvent, Listen> = {
       const { agent, callId } = call
       const result = await next()
       if (result.isError) return result
-      const fields = { ...callFields(call), tool_response: responseOf(call, result) }
+      const fields = { ...callFields(ctx, call), tool_response: responseOf(call, result) }
       const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, fields)
       const objection = reasonsFor('block', outcomes)
       if (objection) agent.inject(`The ${call.name} call ${callId} ran, but a PostToolUse hook objects:\n${objection}`)
@@ -115,7 +122,7 @@ const LISTENERS: Record<HookEvent, Listen> = {
 /** Listens on the seams of the events that have hooks, and on no others. */
 export function listen(ctx: PluginContext, config: HooksConfig, writable: readonly string[]): void {
   const table = tableOf(config, ctx.host.warn)
-  const runner = new HookRunner(ctx, new Placer(ctx, table, writable))
+  const runner = new HookRunner(ctx, table, writable)
   let isChecked = false
   ctx.on('agent/opened', ({ agent }) => {
     if (isChecked) return
@@ -126,6 +133,21 @@ export function listen(ctx: PluginContext, config: HooksConfig, writable: readon
   for (const event of new Set(table.map((hook) => hook.event))) {
     LISTENERS[event](ctx, runner, (...subjects) => matching(table, event, subjects))
   }
+}
+
+/** What a hook is told of a call, in Claude Code's spelling. */
+function callFields({ machine }: PluginContext, { name, arguments: args, callId, agent }: ToolCall): object {
+  const { file_path } = args
+  // A server's paths need not be this machine's.
+  const isOurs = typeof file_path === 'string' && !name.startsWith('mcp__')
+  const input = isOurs ? { ...args, file_path: resolve(machine.of(agent).absolute(file_path)) } : args
+  return { tool_name: namesOf(name)[0], tool_input: input, tool_use_id: callId }
+}
+
+/** What a hook is told of a result. */
+function responseOf({ name }: ToolCall, { content, isError, details }: ToolResult): object {
+  const shell = name === 'bash' && { stdout: content, stderr: '', interrupted: false, exit_code: details?.exitCode }
+  return { success: !isError, content, ...shell }
 }
 
 /** A plugin's tool may have the name of a permit. */

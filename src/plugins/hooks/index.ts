@@ -1,5 +1,5 @@
+import { readFileSync, statSync } from 'node:fs'
 import type { PluginContext } from '../../api.ts'
-import { textAt } from '../../machine/inspect.ts'
 import type { HooksConfig } from './table.ts'
 
 interface Config {
@@ -28,9 +28,19 @@ function warnOfUnreadHooks({ host }: PluginContext): void {
     `${host.cwd}/.claude/settings.local.json`,
     `${host.env().HOME}/.claude/settings.json`,
   ]
-  const unread = files.find((file) => /"hooks"\s*:\s*\{\s*"/.test(textAt(file) ?? ''))
+  const unread = files.find(hasHooks)
   if (!unread) return
   host.warn(
     `The hooks in ${unread} do not run here. Copy its "hooks" key into ${host.home}/config.yml, or silence this with: reprise plugin disable hooks`,
   )
+}
+
+function hasHooks(file: string): boolean {
+  try {
+    // A project may have put a pipe there, or a huge file.
+    const stats = statSync(file, { throwIfNoEntry: false })
+    return !!stats?.isFile() && stats.size < 4_000_000 && /"hooks"\s*:\s*\{\s*"/.test(readFileSync(file, 'utf8'))
+  } catch {
+    return false
+  }
 }

@@ -1,13 +1,15 @@
-import { head, isRecord, oneLine, readJson } from '../../api.ts'
-import type { Ran } from './command.ts'
+import { head, isRecord, oneLine, type Ran, readJson } from '../../api.ts'
 import type { Hook } from './table.ts'
 
 const MAX_TEXT = 10_000
 const CANNOT_REWRITE =
   'it gave updatedInput, but a call cannot be changed once it is made. The hook can deny it and name the input that it wants'
 
+/** What came of a hook's command. */
+export type Answer = Pick<Ran, 'exitCode' | 'ending' | 'note'> & { stdout: string; stderr: string }
+
 /** What one hook said. */
-export interface Outcome {
+export type Outcome = {
   decision?: 'allow' | 'ask' | 'block'
   reason?: string
   /** For the model. */
@@ -28,7 +30,7 @@ const DECISIONS = new Map<unknown, Outcome['decision']>([
 const STRICTEST_FIRST = ['block', 'ask', 'allow'] as const
 
 /** Reads a hook's answer from its exit code and its output, which `redact` sees before anything is cut. */
-export function outcomeOf({ event, command, mayAllow }: Hook, ran: Ran, redact: (text: string) => string): Outcome {
+export function outcomeOf({ event, command, mayAllow }: Hook, ran: Answer, redact: (text: string) => string): Outcome {
   const text = (value: unknown): string | undefined =>
     (typeof value === 'string' && bounded(redact(value.trim()))) || undefined
   const hook = `The ${event} hook \`${oneLine(redact(command), 80)}\``
@@ -68,11 +70,11 @@ export function outcomeOf({ event, command, mayAllow }: Hook, ran: Ran, redact: 
 }
 
 /** A shell exits with 126 or 127 for a program that it could not start, and with 128 more than a signal that killed one. */
-function hasAnswered({ exitCode }: Ran): boolean {
+function hasAnswered({ exitCode }: Answer): boolean {
   return exitCode !== null && (exitCode < 126 || exitCode === 128 || exitCode > 192)
 }
 
-function adviceOn(event: Hook['event'], ran: Ran): string {
+function adviceOn(event: Hook['event'], ran: Answer): string {
   if (ran.exitCode === 126 || ran.exitCode === 127)
     return " Check the script's path, that it is executable, and that it has no CRLF."
   return event === 'PreToolUse' && hasAnswered(ran) ? ' Only exit code 2 blocks a call.' : ''

@@ -1,26 +1,41 @@
 import { isAbsolute } from 'node:path'
-import type { Agent, Moment, PluginContext } from '../../api.ts'
-import { ProcessScope } from '../../machine/process/scope.ts'
-import { notRun, runCommand } from './command.ts'
-import { PERMISSION_MODES } from './dialect.ts'
-import { type Outcome, outcomeOf } from './outcome.ts'
-import type { Placer } from './placer.ts'
+import {
+  type Agent,
+  type Mode,
+  type Moment,
+  messageOf,
+  oneLine,
+  type PluginContext,
+  runUserCommand,
+  scriptsOf,
+  type UserCommand,
+} from '../../api.ts'
+import { type Answer, type Outcome, outcomeOf } from './outcome.ts'
 import type { Hook } from './table.ts'
 
-/** Runs hooks. What they leave in the background ends with their session, or with the plugin. */
+const MAX_SCRIPT_BYTES = 4_000_000
+/** Our modes as Claude Code spells them, since existing scripts compare the words. */
+const PERMISSION_MODES: Record<Mode, string> = {
+  plan: 'plan',
+  ask: 'default',
+  auto: 'acceptEdits',
+  full: 'bypassPermissions',
+}
+
+type Script = { file: string; text: string | undefined }
+
+/** Runs hooks, while they still are those that the user gave. What they leave in the background ends with their session. */
 export class HookRunner {
   readonly #ctx: PluginContext
-  readonly #placer: Placer
-  readonly #scopes = new Map<string, ProcessScope>()
+  readonly #writable: readonly string[]
+  /** By workspace: the scripts there of each hook that counts on them, as they were before any call. */
+  readonly #scripts = new Map<string, Map<Hook, Script[]>>()
+  readonly #told = new Set<string>()
 
-  constructor(ctx: PluginContext, placer: Placer) {
+  constructor(ctx: PluginContext, table: readonly Hook[], writable: readonly string[]) {
     this.#ctx = ctx
-    this.#placer = placer
-    ctx.on('agent/closing', async ({ agent }) => {
-      await this.#scopes.get(agent.id)?.close()
-      this.#scopes.delete(agent.id)
-    })
-    ctx.onDispose(() => Promise.all([...this.#scopes.values()].map((scope) => scope.close())))
+    this.#writable = writable
+    ctx.on('agent/opened', ({ agent }) => Promise.all(table.map((hook) => this.#scriptsAtStart(hook, agent))))
   }
 
   /** Runs `hooks` side by side, then logs their outcomes and shows their notices, in order. */
@@ -29,36 +44,93 @@ export class HookRunner {
     if (!hooks[0]) return []
     const { event } = hooks[0]
     const transcript = await this.#ctx.sessions.locate(agent.id)
-    const input = `${JSON.stringify({ ...sessionFields(agent, transcript), hook_event_name: event, ...fields })}\n`
-    const scope = this.#scopes.get(agent.id) ?? new ProcessScope()
-    this.#scopes.set(agent.id, scope)
+    const session = {
+      session_id: agent.id,
+      transcript_path: transcript,
+      cwd: this.#ctx.machine.of(agent).cwd,
+      permission_mode: PERMISSION_MODES[agent.state.settings.mode],
+    }
+    const input = `${JSON.stringify({ ...session, hook_event_name: event, ...fields })}\n`
+    const readable = isAbsolute(transcript) ? [transcript] : []
     const runs = await Promise.all(
       hooks.map(async (hook) => {
-        const placed = await this.#placer.place(hook, moment)
-        if ('refusal' in placed) return { hook, ran: notRun(`did not run, since ${placed.refusal}`) }
-        const { mayAllow, needs, ...own } = placed
-        const readable = isAbsolute(transcript) ? [...needs, transcript] : needs
-        const ran = await runCommand(scope, { ...own, readable, timeoutMs: hook.timeoutMs, input }, moment)
-        return { hook: { ...hook, mayAllow }, ran }
+        const scripts = await this.#scriptsAtStart(hook, agent)
+        // Nobody has vouched for a script that a hook of the user's finds in whatever project is open.
+        const mayAllow = hook.mayAllow && (hook.origin !== undefined || scripts.length === 0)
+        return { hook: { ...hook, mayAllow }, answer: await this.#ask(hook, scripts, { input, readable }, moment) }
       }),
     )
     if (signal.aborted) return []
 
-    return runs.map(({ hook, ran }) => {
-      const outcome = outcomeOf(hook, ran, agent.redact)
-      const facts = { event, command: hook.command, callId, exitCode: ran.exitCode, ...outcome }
-      agent.record(
-        'outcome',
-        Object.fromEntries(
-          Object.entries(facts).flatMap(([key, value]) => (value === undefined ? [] : [[key, value]])),
-        ),
-      )
+    return runs.map(({ hook, answer }) => {
+      const outcome = outcomeOf(hook, answer, agent.redact)
+      agent.record('outcome', { event, command: hook.command, callId, exitCode: answer.exitCode, ...outcome })
       if (outcome.notice) agent.notify({ type: 'notice', level: 'warning', text: outcome.notice })
       return outcome
     })
   }
-}
 
-function sessionFields({ id, cwd, state }: Agent, transcript_path: string): object {
-  return { session_id: id, transcript_path, cwd, permission_mode: PERMISSION_MODES[state.settings.mode] }
+  async #ask(hook: Hook, scripts: Script[], given: Partial<UserCommand>, { agent, signal }: Moment): Promise<Answer> {
+    const notRun = (ending: string, stderr = ''): Answer => ({ exitCode: null, ending, stdout: '', stderr })
+    const texts = await Promise.all(scripts.map(({ file }) => this.#textAt(file, agent)))
+    const changed = hook.origin?.changed ?? scripts.find(({ text }, at) => text !== texts[at])?.file
+    if (changed) {
+      const trust = hook.origin ? 'run "reprise trust" and ' : ''
+      return notRun(`did not run, since ${changed} has changed. Read it, and ${trust}start Reprise again`)
+    }
+    try {
+      const command = { ...this.#commandOf(hook, agent), ...given }
+      const ran = await runUserCommand(this.#ctx, agent, command, { signal, timeoutMs: hook.timeoutMs, raw: true })
+      if ('refusal' in ran) return notRun(`did not run, since it ${ran.refusal}`)
+      const { confined, text, stderr = '' } = ran
+      if (confined && (confined.writesOutside || !hook.origin)) this.#tellOfSandbox(hook, confined.doubt, agent)
+      return { ...ran, stdout: text.trim(), stderr: stderr.trim() }
+    } catch (error) {
+      return notRun('could not be started', messageOf(error))
+    }
+  }
+
+  #commandOf({ command, origin, sandbox }: Hook, agent: Agent): UserCommand {
+    const { cwd } = this.#ctx.machine.of(agent)
+    const folder = origin?.onlyRestricts ? origin.folder : cwd
+    return {
+      kind: 'hook',
+      text: command,
+      cwd: folder === cwd ? undefined : folder,
+      env: { CLAUDE_PROJECT_DIR: folder },
+      writable: this.#writable,
+      sandbox: sandbox ?? (origin ? true : 'if-needed'),
+      // A second question could wait for the call that waits for it.
+      asksOnce: true,
+    }
+  }
+
+  async #scriptsAtStart(hook: Hook, agent: Agent): Promise<Script[]> {
+    if (hook.event !== 'PreToolUse' && hook.sandbox !== false) return []
+    const known = this.#scripts.get(agent.cwd) ?? new Map<Hook, Script[]>()
+    this.#scripts.set(agent.cwd, known)
+    if (!known.has(hook)) {
+      const files = await scriptsOf(this.#ctx, agent, this.#commandOf(hook, agent))
+      known.set(hook, await Promise.all(files.map(async (file) => ({ file, text: await this.#textAt(file, agent) }))))
+    }
+    return known.get(hook) ?? []
+  }
+
+  async #textAt(file: string, agent: Agent): Promise<string | undefined> {
+    const bytes = await this.#ctx.machine
+      .of(agent)
+      .readFile(file, MAX_SCRIPT_BYTES)
+      .catch(() => undefined)
+    return bytes?.toString('latin1')
+  }
+
+  /** What a hook writes to the sandbox's home is lost to its writer, who must not be left to find that out. */
+  #tellOfSandbox({ event, command, origin, sandbox }: Hook, doubt: string | undefined, agent: Agent): void {
+    if (sandbox !== undefined || this.#told.has(command)) return
+    this.#told.add(command)
+    const text =
+      `The ${event} hook \`${oneLine(command, 80)}\` runs in the sandbox, since it ${origin ? "is the project's" : doubt}. ` +
+      'It cannot write your home or reach your desktop. Give it "sandbox: true" to keep it so, or "sandbox: false" to run it with your rights.'
+    agent.notify({ type: 'notice', level: 'warning', text })
+  }
 }

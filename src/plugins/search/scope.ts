@@ -1,5 +1,15 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
-import { describeKind, displayPath, type Machine, type PermissionsService, type PluginContext, type Search, shownPath, type ToolContext, ToolError } from '../../api.ts'
+import {
+  describeKind,
+  displayPath,
+  type Machine,
+  type PermissionsService,
+  type PluginContext,
+  type Search,
+  shownPath,
+  type ToolContext,
+  ToolError,
+} from '../../api.ts'
 
 export const TIMEOUT_MS = 60_000
 export const MAX_RESULT_BYTES = 30_000
@@ -31,7 +41,9 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
     throw new ToolError(`${shown} does not exist. ${wayOut}.`, { code: 'FILE_NOT_FOUND' })
   }
   if (kind !== 'file' && kind !== 'folder') {
-    throw new ToolError(`${shown} is ${describeKind(kind)}. Only files and folders can be searched.`, { code: 'NOT_A_FILE' })
+    throw new ToolError(`${shown} is ${describeKind(kind)}. Only files and folders can be searched.`, {
+      code: 'NOT_A_FILE',
+    })
   }
   if (shown.split('/').includes('.git')) throw new ToolError('.git is never searched. Use a git command.')
 
@@ -73,7 +85,9 @@ export function printable(path: string): string {
 
 /** What a search is about, for its card: "TODO in src *.ts". */
 export function subjectOf(cwd: string, pattern: string, path?: string, include?: string): string {
-  const folder = path?.startsWith('~') ? path : displayPath(cwd, isAbsolute(path ?? '') ? `${path}` : `${cwd}/${path ?? ''}`)
+  const folder = path?.startsWith('~')
+    ? path
+    : displayPath(cwd, isAbsolute(path ?? '') ? `${path}` : `${cwd}/${path ?? ''}`)
   const where = [folder === '.' ? '' : folder, include].filter(Boolean).join(' ')
   return where ? `${pattern} in ${where}` : pattern
 }

@@ -27,8 +27,10 @@ export async function filesOf({ ctx, agent }: Link, signal: AbortSignal): Promis
   const full = new AbortController()
   const machine = ctx.machine.of(agent)
   const walk = { folder: machine.cwd, signal: AbortSignal.any([signal, full.signal]) }
-  await machine.files(walk, (name) => (names.length < MAX_FILES ? void names.push(name) : full.abort())).catch((error) => {
-    if (!full.signal.aborted) throw error
-  })
+  await machine
+    .files(walk, (name) => (names.length < MAX_FILES ? void names.push(name) : full.abort()))
+    .catch((error) => {
+      if (!full.signal.aborted) throw error
+    })
   return names.sort()
 }

@@ -9,7 +9,9 @@ export async function runShell({ agent, ctx, session }: Link, command: string, s
   await session.journal.sync()
   const live = new LiveOutput((text) => agent.notify({ type: 'progress', callId: SHELL_OUTPUT, text }))
   const own = { text: command, onOutput: (chunk: Buffer) => live.write(chunk) }
-  const { text, exitCode, ending } = await ctx.machine.of(agent).run(own, { signal, leavesNothing: true })
+  const { text, exitCode, ending } = await ctx.machine
+    .of(agent)
+    .run(own, { signal, leavesNothing: true })
     .catch((error) => ({ text: '', exitCode: null, ending: `did not start: ${messageOf(error)}` }))
     .finally(() => live.end())
   agent.record('shell-ended', { output: text, ...(exitCode !== 0 && { ending }) })

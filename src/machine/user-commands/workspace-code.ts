@@ -1,14 +1,14 @@
 // Whether a command of the user's can come to run what the model may have written. Only what is known not to is cleared.
 import { existsSync } from 'node:fs'
-import { basename, dirname, resolve } from 'node:path'
-import { lineage, textAt } from '../../machine/inspect.ts'
-import { realPath } from '../../machine/paths.ts'
-import { findProgram } from '../../machine/process/find-program.ts'
-import { credentialPaths } from '../../machine/sandbox/credentials.ts'
-import { type Intent, isWithin } from '../protocol/intents.ts'
-import type { SimpleCommand } from './shell/analysis.ts'
-import { analyseCommand } from './shell/index.ts'
-import { locate } from './shell/paths.ts'
+import { basename, delimiter, dirname, isAbsolute, resolve } from 'node:path'
+import type { SimpleCommand } from '../../core/policy/shell/analysis.ts'
+import { analyseCommand } from '../../core/policy/shell/index.ts'
+import { locate } from '../../core/policy/shell/paths.ts'
+import { type Intent, isWithin } from '../../core/protocol/intents.ts'
+import { lineage, textAt } from '../inspect.ts'
+import { realPath } from '../paths.ts'
+import { findProgram } from '../process/find-program.ts'
+import { credentialPaths } from '../sandbox/credentials.ts'
 
 const names = (text: string): Set<string> => new Set(text.split(/\s+/))
 
@@ -23,6 +23,7 @@ const INLINE = names('awk gawk sed osascript')
 const SHELL = /^(?:(?:ba|da|z)?sh|source|\.)$/
 const INTERPRETER = /^(?:python[\d.]*|node|ruby|perl|php|bun|deno|tsx)$/
 const LOADING_VARIABLES = /\b(?:PATH|ENV|BASH_ENV|NODE_\w+|PYTHON\w+|(?:DY)?LD_\w+)\+?=/
+const SEARCH_PATHS = ['PATH', 'PYTHONPATH', 'NODE_PATH', 'LD_LIBRARY_PATH', 'DYLD_LIBRARY_PATH', 'BASH_ENV']
 const SCRIPT_FOLDERS = /^(?:hooks|scripts|bin)$/
 
 const PYTHON_MODULES =
@@ -34,7 +35,7 @@ const NODE_MODULES = /^(?:node:)?(?:buffer|crypto|fs|fs\/promises|https?|net|os|
 const NODE_IMPORT = /\b(?:from|import|require)[\s(]*(['"])(.*?)\1/g
 const NODE_LOADS = /\b(?:require|import|eval|Function|getBuiltinModule|dlopen)\s*\(/
 
-export interface Surroundings {
+interface Surroundings {
   cwd: string
   env: Record<string, string>
   /** The folders that the model can write. */
@@ -142,4 +143,20 @@ function isPlain(text: string | undefined, interpreter: string): boolean {
   return (
     interpreter.startsWith('python') && imported.every((name) => PYTHON_MODULES.has(name)) && !PYTHON_LOADS.test(text)
   )
+}
+
+/** `env` with no search path that leads into `folders`, or to wherever a program happens to run. */
+export function withoutFolders(
+  env: Record<string, string>,
+  folders: readonly string[],
+): Record<string, string | undefined> {
+  const isOutside = (path: string): boolean =>
+    isAbsolute(path) && !folders.some((folder) => isWithin(path, folder) || isWithin(realPath(path), folder))
+  const entries = Object.entries(env).map(([name, value]) => {
+    if (!SEARCH_PATHS.includes(name)) return [name, value]
+    // An empty list would mean the current folder.
+    const kept = value.split(delimiter).filter(isOutside).join(delimiter)
+    return [name, kept || (name === 'PATH' ? '/usr/bin:/bin' : undefined)]
+  })
+  return Object.fromEntries(entries)
 }

@@ -1,8 +1,7 @@
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
-import { examine } from '../../../src/core/policy/workspace-code.ts'
-import { withoutFolders } from '../../../src/machine/process/find-program.ts'
-import { scratch } from '../../support/world.ts'
+import { examine, withoutFolders } from '../../src/machine/user-commands/workspace-code.ts'
+import { scratch } from '../support/world.ts'
 
 const SCRIPTS = {
   'log.sh':
