@@ -9,11 +9,11 @@ const LAYERS = [
   ['history'],
   ['plugins'],
   ['api'],
+  ['machine'],
   ['core/agent'],
   ['core/tools'],
   ['core/wire'],
   ['core/policy'],
-  ['machine'],
   ['core/session'],
   // The browser runs the view too, so it may use the protocol alone.
   ['core/kernel', 'ui/view'],

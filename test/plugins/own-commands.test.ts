@@ -111,12 +111,11 @@ test("a hook of the user's cannot allow by a script of the workspace", async () 
   expect(w.exists('a')).toBe(false)
 })
 
-const noSandbox = (config: object, more = {}) =>
-  world({
-    mode: 'auto',
-    config: { ...config, plugins: [...(config.plugins ?? []), { id: 'bash', disabled: true }] },
-    ...more,
-  })
+async function noSandbox(config: object, more = {}) {
+  const bin = await scratch()
+  bin.write('bwrap', '#!/bin/sh\nexit 1\n', 0o755)
+  return world({ mode: 'auto', config, env: { PATH: `${bin.cwd}:${process.env.PATH}` }, ...more })
+}
 
 test.each([
   ['sh test.sh', {}, {}, 'failed'],
