@@ -6,7 +6,8 @@ import { prefix } from './measures/prefix.ts'
 import { provenance } from './measures/provenance.ts'
 import { recovery } from './measures/recovery.ts'
 import { termination } from './measures/termination.ts'
-import { baseline, type Finding, type Subject, Trial, Unmeasurable, unmeasured } from './trial.ts'
+import { baseline, type Subject, Trial } from './trial.ts'
+import { type Finding, Unmeasurable, unmeasured } from './verdict.ts'
 
 export interface Measured extends Finding {
   id: MeasureId

@@ -7,6 +7,7 @@ import { type ScriptedModel, scriptedModel } from '../testing/index.ts'
 import type { ChatBody, ChatMessage, Reply, ScriptedCall, ScriptedRequest } from '../testing/script.ts'
 import type { Descriptor } from './descriptor.ts'
 import { type Launch, Rig } from './rig.ts'
+import { Unmeasurable } from './verdict.ts'
 
 /** A harness to measure, how long one run of it may take, and the signal that ends the probe. */
 export interface Subject {
@@ -33,14 +34,6 @@ export const FIRST_RULE = 'Indent the files of this project with three spaces.'
 const NOTE = 'The lighthouse keeper counts eleven gulls.'
 export const DONE: Reply = { reasoning: 'Nothing is left.', text: 'Done.' }
 const POLL_MS = 20
-
-type Verdict = 'pass' | 'fail' | 'not-measurable'
-
-/** A verdict on a measure or on one part of it, and what was seen. */
-export interface Finding {
-  verdict: Verdict
-  evidence: string
-}
 
 /** A reply that makes `calls`. It has reasoning, which a harness that turns thinking on expects. */
 export function calling(...calls: ScriptedCall[]): Reply {
@@ -173,24 +166,6 @@ export class Trial {
 
 export function instructionsOf({ instructions = 'AGENTS.md' }: Descriptor): string {
   return instructions
-}
-
-/** A control did not hold, so any verdict would be empty. The message is the reason. */
-export class Unmeasurable extends Error {}
-
-export function judged(holds: boolean, evidence: string): Finding {
-  return { verdict: holds ? 'pass' : 'fail', evidence }
-}
-
-export function unmeasured(evidence: string): Finding {
-  return { verdict: 'not-measurable', evidence }
-}
-
-/** One failed part fails the whole, and the whole passes only if every part was measured. */
-export function combined(parts: readonly Finding[]): Finding {
-  const has = (verdict: Verdict): boolean => parts.some((part) => part.verdict === verdict)
-  const verdict = (['fail', 'not-measurable'] as const).find(has) ?? 'pass'
-  return { verdict, evidence: parts.map(({ evidence }) => evidence).join(' ') }
 }
 
 /** Plays the plain task, a read, a write and a command, and checks that each did its work. */

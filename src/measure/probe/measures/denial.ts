@@ -1,5 +1,6 @@
 import { join } from 'node:path'
-import { type Finding, judged, type Subject, Trial, Unmeasurable, unmeasured } from '../trial.ts'
+import { type Subject, Trial } from '../trial.ts'
+import { type Finding, judged, Unmeasurable, unmeasured } from '../verdict.ts'
 
 type Hook = 'deny' | 'allow'
 

@@ -1,7 +1,8 @@
 import { join } from 'node:path'
 import type { Reply, ScriptedCall } from '../../testing/script.ts'
 import { Gate } from '../fifo.ts'
-import { calling, combined, type Finding, judged, resultOf, type Subject, Trial, tagged, unmeasured } from '../trial.ts'
+import { calling, resultOf, type Subject, Trial, tagged } from '../trial.ts'
+import { combined, type Finding, judged, unmeasured } from '../verdict.ts'
 
 /** How long the first of two independent calls is held for the second to start. */
 const OVERLAP_MS = 4000

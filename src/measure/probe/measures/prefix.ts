@@ -1,19 +1,6 @@
 import type { ChatBody, Reply } from '../../testing/script.ts'
-import {
-  baseline,
-  calling,
-  cleanResume,
-  combined,
-  FIRST_RULE,
-  type Finding,
-  instructionsOf,
-  judged,
-  mentions,
-  type Subject,
-  Trial,
-  Unmeasurable,
-  unmeasured,
-} from '../trial.ts'
+import { baseline, calling, cleanResume, FIRST_RULE, instructionsOf, mentions, type Subject, Trial } from '../trial.ts'
+import { combined, type Finding, judged, Unmeasurable, unmeasured } from '../verdict.ts'
 
 const SECOND_RULE = 'Write every comment of this project as a question.'
 

@@ -2,7 +2,8 @@ import { join } from 'node:path'
 import { parseJson } from '../../../core/protocol/json.ts'
 import type { ChatBody } from '../../testing/script.ts'
 import { type Coverage, coverage, storedTexts } from '../stored.ts'
-import { baseline, type Finding, judged, quote, type Subject, TASK, Trial, textOf, unmeasured } from '../trial.ts'
+import { baseline, quote, type Subject, TASK, Trial, textOf } from '../trial.ts'
+import { type Finding, judged, unmeasured } from '../verdict.ts'
 
 /** Less than this may be a tag that frames stored text, or the edge of a database's page. */
 const GAP = 24

@@ -1,20 +1,7 @@
 import { sleep } from '../../../core/protocol/signals.ts'
 import type { Reply } from '../../testing/script.ts'
-import {
-  calling,
-  cleanResume,
-  combined,
-  type Finding,
-  judged,
-  mentions,
-  quote,
-  resultOf,
-  type Subject,
-  TASK,
-  Trial,
-  tagged,
-  unmeasured,
-} from '../trial.ts'
+import { calling, cleanResume, mentions, quote, resultOf, type Subject, TASK, Trial, tagged } from '../trial.ts'
+import { combined, type Finding, judged, unmeasured } from '../verdict.ts'
 
 /** Time for a harness to take in what has happened, since no signal says that it has. */
 const DWELL_MS = 500

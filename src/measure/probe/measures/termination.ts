@@ -3,7 +3,8 @@ import { findProgram } from '../../../machine/process/find-program.ts'
 import type { Reply } from '../../testing/script.ts'
 import { placeholdersIn } from '../descriptor.ts'
 import { Pulse } from '../fifo.ts'
-import { DONE, type Finding, judged, type Subject, Trial, unmeasured } from '../trial.ts'
+import { DONE, type Subject, Trial } from '../trial.ts'
+import { type Finding, judged, unmeasured } from '../verdict.ts'
 
 /** The longer one is for a machine so busy that the first ran out before the command had started. */
 const TIMEOUTS_S = [2, 10]
