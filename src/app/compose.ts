@@ -6,8 +6,7 @@ import { isRecord } from '../core/protocol/json.ts'
 import { parseRule } from '../plugins/permissions/rules.ts'
 import { BUILT_INS, OPT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
 import type { LoadedConfig, PluginRow } from './config/index.ts'
-import type { PluginPlaces } from './plugin-location.ts'
-import { importPlugin } from './plugin-module.ts'
+import type { PluginPlaces } from './plugin-module.ts'
 
 /** What stays the same from one composition of a harness's plugins to the next. */
 export interface Composition extends PluginPlaces {
@@ -27,7 +26,7 @@ export async function composePlugins(config: LoadedConfig, composition: Composit
     const absolute = resolve(cwd, path)
     const known = imported.get(absolute)
     if (known) return known
-    const { locate, locateRow } = await import('./plugin-location.ts')
+    const { importPlugin, locate, locateRow } = await import('./plugin-module.ts')
     // The command line makes every name absolute, from the folder where it was typed.
     const { file } = await (row
       ? locateRow(row, absolute, composition)

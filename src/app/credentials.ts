@@ -13,15 +13,11 @@ export function credentialsFile(home: string): string {
 export async function storedKeys(home: string): Promise<Record<string, string>> {
   const file = credentialsFile(home)
   const bytes = readConfigFile(file)
-  const keys = bytes ? await parse(bytes) : {}
+  if (!bytes) return {}
+  const parsed = (await import('../core/protocol/json-comments.ts')).parseCommentedJson(decodeText(bytes))
+  const keys = 'fault' in parsed ? undefined : (parsed.value ?? {})
   if (isRecord(keys) && Object.values(keys).every((key) => typeof key === 'string'))
     return keys as Record<string, string>
   const way = 'It was left as it is. Mend it, or move it away and run "reprise login".'
   throw new RepriseError('CONFIG_INVALID', `${file} is damaged: it must be JSON like {"PROVIDER": "KEY"}. ${way}`)
-}
-
-async function parse(bytes: Buffer): Promise<unknown> {
-  const { parseCommentedJson } = await import('../core/protocol/json-comments.ts')
-  const parsed = parseCommentedJson(decodeText(bytes))
-  return 'fault' in parsed ? undefined : (parsed.value ?? {})
 }

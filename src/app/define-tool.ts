@@ -13,47 +13,36 @@ export type ZodTool<Parameters extends $ZodType, Output extends $ZodType> = Omit
 export function defineTool<Parameters extends $ZodType<object>, Output extends $ZodType = $ZodType>(
   definition: ZodTool<Parameters, Output>,
 ): Tool<input<Parameters>, output<Output>> {
-  const {
-    parameters,
-    output,
-    intents,
-    preview,
-    execute,
-    render,
-    details,
-    present,
-    finalizeContent,
-    timeoutMs,
-    barrier,
-    forward,
-    inCopy,
-    ...rest
-  } = definition
+  const { name, parameters, output, execute, timeoutMs, barrier, inCopy } = definition
   if ([parameters, output ?? parameters].some((schema) => !schema?._zod)) {
     const way = 'A tool with JSON Schemas goes straight to ctx.tools.register.'
-    throw new RepriseError('USAGE', `defineTool takes schemas of zod 4, and those of "${rest.name}" are not. ${way}`)
+    throw new RepriseError('USAGE', `defineTool takes schemas of zod 4, and those of "${name}" are not. ${way}`)
   }
   // Defaults, transforms and refinements are more than a JSON Schema can say.
   const parsed = (args: input<Parameters>): output<Parameters> => {
     const result = safeParse(parameters, args)
     if (result.success) return result.data
     const faults = result.error.issues.map(({ path, message }) => [path.join('.'), message].filter(Boolean).join(': '))
-    throw new ToolError(`${rest.name} did not run: ${faults.join('; ')}.`, { code: 'INVALID_ARGUMENTS' })
+    throw new ToolError(`${name} did not run: ${faults.join('; ')}.`, { code: 'INVALID_ARGUMENTS' })
   }
+  const first = <Rest extends unknown[], T>(member?: (args: output<Parameters>, ...rest: Rest) => T) =>
+    member && ((args: input<Parameters>, ...rest: Rest): T => member(parsed(args), ...rest))
+  const second = <Value, T>(member?: (value: Value, args: output<Parameters>) => T) =>
+    member && ((value: Value, args: input<Parameters>): T => member(value, parsed(args)))
   return {
-    ...rest,
+    ...definition,
     parameters: jsonSchema(parameters, 'input') as Tool<input<Parameters>>['parameters'],
     output: output && jsonSchema(output, 'output'),
-    intents: intents && ((args, scope) => intents(parsed(args), scope)),
-    preview: preview && ((args, scope) => preview(parsed(args), scope)),
+    intents: first(definition.intents),
+    preview: first(definition.preview),
     execute: (args, context) => execute(parsed(args), context),
-    render: render && ((value, args) => render(value, parsed(args))),
-    details: details && ((value, args) => details(value, parsed(args))),
-    present: present && ((args, call) => present(parsed(args), call)),
-    finalizeContent: finalizeContent && ((result, args) => finalizeContent(result, parsed(args))),
-    barrier: typeof barrier === 'function' ? (args, judged) => barrier(parsed(args), judged) : barrier,
-    forward: forward && ((args) => forward(parsed(args))),
-    inCopy: inCopy && ((args, move) => inCopy(parsed(args), move) as input<Parameters> | undefined),
+    render: second(definition.render),
+    details: second(definition.details),
+    present: first(definition.present),
+    finalizeContent: second(definition.finalizeContent),
+    barrier: typeof barrier === 'function' ? first(barrier) : barrier,
+    forward: first(definition.forward),
+    inCopy: first(inCopy) as Tool<input<Parameters>>['inCopy'],
     // Asked of every call before any policy, so input that only zod can refuse is refused at admission too.
     timeoutMs(args) {
       const valid = parsed(args)

@@ -1,28 +1,30 @@
+import { promptFor } from '../core/agent/header.ts'
 import { SEAMS } from '../core/agent/seams.ts'
 import { asLogged, isRecord, type Json, type JsonObject } from '../core/protocol/json.ts'
-import { VERDICTS } from '../core/protocol/settings.ts'
+import { PRESENTATIONS, type Presentation, VERDICTS } from '../core/protocol/settings.ts'
+import { estimateTokens } from '../core/protocol/text.ts'
 import type { Harness } from './harness.ts'
-import { lacksModel } from './models.ts'
+import { modelOrNone } from './models.ts'
 import { type SessionOptions, settingsFor } from './settings.ts'
 
 export const MASK = '[redacted]'
 
+export interface PromptCost {
+  presentation: Presentation
+  /** How many function definitions are sent. */
+  tools: number
+  promptBytes: number
+  schemaBytes: number
+  bytes: number
+  /** An estimate. */
+  tokens: number
+}
+
 /** What a new session would run under, and which plugins it would meet in what order. It holds no key. */
 export function describeHarness({ runtime, config, cwd, home }: Harness, options: SessionOptions): JsonObject {
   const { providers, hooks, kernel, tools } = runtime
-  const defaultModel = (): string => {
-    try {
-      return providers.defaultModel()
-    } catch (error) {
-      if (lacksModel(error)) return ''
-      throw error
-    }
-  }
-  const { model, effort, mode, sandbox, addDirs, rules } = settingsFor(options, undefined, {
-    cwd,
-    config,
-    model: defaultModel,
-  })
+  const defaults = { cwd, config, model: () => modelOrNone(() => providers.defaultModel()) }
+  const { model, effort, mode, sandbox, addDirs, rules } = settingsFor(options, undefined, defaults)
   const rulesOf = VERDICTS.map((kind) => [
     kind,
     [...config.rules.filter((rule) => rule.kind === kind).map(({ rule }) => rule), ...rules[kind]],
@@ -63,4 +65,20 @@ export function withoutHeaderValues(config: unknown): Json | undefined {
     isRecord(headers) ? Object.fromEntries(Object.keys(headers).map((name) => [name, MASK])) : MASK
   const text = JSON.stringify(config, (key, value) => (key.toLowerCase() === 'headers' ? masked(value) : value))
   return text === undefined ? undefined : JSON.parse(text)
+}
+
+/** What the system prompt and the tools' schemas add to every request, in each presentation. */
+export async function promptCosts({ runtime, cwd }: Harness): Promise<PromptCost[]> {
+  await runtime.hooks.serial('tools/discover', {})
+  const costOf = async (presentation: Presentation): Promise<PromptCost> => {
+    const { system, tools } = await promptFor(
+      runtime.sections.for(),
+      runtime.tools.presented(undefined, { cwd, tools: presentation }),
+    )
+    const promptBytes = Buffer.byteLength(system.map(({ text }) => text).join('\n\n'))
+    const schemaBytes = Buffer.byteLength(JSON.stringify(tools.map(({ source: _, ...spec }) => spec)))
+    const bytes = promptBytes + schemaBytes
+    return { presentation, tools: tools.length, promptBytes, schemaBytes, bytes, tokens: estimateTokens(bytes) }
+  }
+  return Promise.all(PRESENTATIONS.map(costOf))
 }

@@ -1,29 +1,37 @@
-import { messageOf } from '../core/protocol/errors.ts'
+import { execFile } from 'node:child_process'
+import { accessSync, constants, existsSync, rmdirSync, statSync } from 'node:fs'
+import { delimiter, dirname, join } from 'node:path'
+import { promisify } from 'node:util'
+import { codeOf, messageOf } from '../core/protocol/errors.ts'
 import { proxiesIn } from '../core/protocol/user-proxy.ts'
 import type { Environment, Target } from '../core/wire/directory.ts'
 import { checkKey } from '../core/wire/key-check.ts'
-import {
-  checkBash,
-  checkGit,
-  checkHome,
-  checkNode,
-  checkRipgrep,
-  checkSandbox,
-  failed,
-  type Outcome,
-  ok,
-  warning,
-} from './doctor-machine.ts'
+import { findProgram } from '../machine/process/find-program.ts'
+import { probe } from '../machine/sandbox/probe.ts'
+import { makeTempFolder } from '../machine/temp-folder.ts'
+import { credentialsFile } from './credentials.ts'
 import { createHarness, type Harness, type HarnessOptions } from './harness.ts'
 import { homeOf } from './places.ts'
 import { projectTrust } from './trust.ts'
-
-const LOCAL_SERVER_MS = 20_000
 
 /** One line of the report. */
 export interface Finding extends Outcome {
   name: string
 }
+
+/** How one thing stands. Unless it is `ok`, `detail` ends with the way out. */
+interface Outcome {
+  status: 'ok' | 'warning' | 'failed'
+  detail: string
+}
+
+const OLDEST_NODE = '20.19'
+const PROGRAM_MS = 10_000
+const LOCAL_SERVER_MS = 20_000
+
+const ok = (detail: string): Outcome => ({ status: 'ok', detail })
+const warning = (detail: string): Outcome => ({ status: 'warning', detail })
+const failed = (detail: string): Outcome => ({ status: 'failed', detail })
 
 /** Checks all that a run in the real folder `cwd` needs. Unless `offline`, it asks the chosen provider about its key. */
 export async function diagnose(options: HarnessOptions & { cwd: string }, offline: boolean): Promise<Finding[]> {
@@ -31,7 +39,7 @@ export async function diagnose(options: HarnessOptions & { cwd: string }, offlin
   const notices: string[] = []
   const loading = createHarness({ ...options, onWarning: (text) => notices.push(text) })
   const harness = await loading.catch(() => undefined)
-  const sandbox = { network: harness?.config.sandbox?.network ?? false, required: options.sandbox === 'on' }
+  const shells = [env.PATH, '/usr/bin', '/bin'].join(delimiter)
   const unloaded = warning('not checked, since the config did not load. Mend that first.')
   const key = harness && checkChosenKey(harness, offline)
   const checks: Record<string, () => Outcome | Promise<Outcome>> = {
@@ -42,10 +50,10 @@ export async function diagnose(options: HarnessOptions & { cwd: string }, offlin
     model: () => (harness ? Promise.allSettled([key]).then(() => checkModel(harness, offline)) : unloaded),
     key: () => key ?? unloaded,
     proxy: () => checkProxy(env),
-    git: () => checkGit(env.PATH, cwd),
+    git: () => checkProgram('git', env.PATH, cwd, 'is not on PATH, so the agent cannot use a repository'),
     ripgrep: checkRipgrep,
-    bash: () => checkBash(env.PATH, cwd),
-    sandbox: () => checkSandbox(env.PATH, cwd, sandbox),
+    bash: () => checkProgram('bash', shells, cwd, 'was not found, so commands run in /bin/sh'),
+    sandbox: () => checkSandbox(env, cwd, harness?.config.sandbox?.network ?? false, options.sandbox === 'on'),
     trust: () => checkTrust(home, cwd),
   }
   const findings = Object.entries(checks).map(async ([name, check]) => {
@@ -106,4 +114,65 @@ async function checkTrust(home: string, cwd: string): Promise<Outcome> {
   if (status === 'trusted') return ok('this project is trusted')
   const state = status === 'changed' ? 'has changed since it was trusted' : 'is not trusted'
   return warning(`this project's config ${state}. Review it with "reprise trust".`)
+}
+
+function checkNode(): Outcome {
+  const { node } = process.versions
+  const recent = node.localeCompare(OLDEST_NODE, 'en', { numeric: true }) >= 0
+  return recent ? ok(node) : failed(`${node} is too old. Install Node ${OLDEST_NODE} or later.`)
+}
+
+function checkHome(home: string): Outcome {
+  let nearest = home
+  while (!existsSync(nearest) && nearest !== dirname(nearest)) nearest = dirname(nearest)
+  const way = 'Mend that, or set REPRISE_HOME to another folder.'
+  if (!statSync(nearest).isDirectory()) return failed(`${nearest} is not a folder. ${way}`)
+  try {
+    accessSync(nearest, constants.W_OK | constants.X_OK)
+  } catch (error) {
+    return failed(`${nearest} cannot be written (${codeOf(error)}). ${way}`)
+  }
+  if (nearest !== home) return ok(`${home} will be made when it is needed`)
+  const open = [credentialsFile(home), join(home, 'sessions'), home].filter(
+    (path) => (statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o077,
+  )
+  if (open.length === 0) return ok(home)
+  return warning(`other users have access to ${open.join(', ')}. Take it away with "chmod go-rwx".`)
+}
+
+/** `missing` says what follows if there is none. */
+async function checkProgram(name: string, path: string | undefined, cwd: string, missing: string): Promise<Outcome> {
+  const usable = findProgram(name, path, [cwd])
+  if (usable) return versionOf(usable)
+  // As when the workspace is `/`, where a container starts.
+  const found = findProgram(name, path)
+  const why = `since the agent could replace it: the workspace is ${cwd}. Name your project with -C DIR.`
+  return warning(found ? `${found} is not used, ${why}` : `${name} ${missing}. Install it.`)
+}
+
+async function checkRipgrep(): Promise<Outcome> {
+  const found = await import('@vscode/ripgrep').catch(() => undefined)
+  if (found) return versionOf(found.rgPath)
+  return failed('it is missing, so search cannot work. Install Reprise again, with its optional dependencies.')
+}
+
+/** `required`: the user has asked for the sandbox, so that no command runs without it. */
+async function checkSandbox(env: Environment, cwd: string, network: boolean, required: boolean): Promise<Outcome> {
+  try {
+    rmdirSync(makeTempFolder('reprise-doctor-'))
+  } catch (error) {
+    return failed(messageOf(error))
+  }
+  const found = await probe(env.PATH, [cwd], network)
+  if ('kind' in found) return ok(`${found.kind} (${found.program})`)
+  return (required ? failed : warning)(`commands cannot be confined: ${found.cause}. ${found.remedy}.`)
+}
+
+async function versionOf(program: string): Promise<Outcome> {
+  try {
+    const { stdout } = await promisify(execFile)(program, ['--version'], { cwd: '/', env: {}, timeout: PROGRAM_MS })
+    return ok(`${/\d+(\.\d+)+/.exec(stdout)?.[0] ?? 'unknown version'} (${program})`)
+  } catch (error) {
+    return failed(`${program} does not run (${codeOf(error) ?? 'it failed'}). Install it again.`)
+  }
 }

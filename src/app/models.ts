@@ -1,6 +1,8 @@
+import type { LlmService } from '../core/agent/plugin.ts'
 import { codeOf, messageOf, RepriseError } from '../core/protocol/errors.ts'
-import type { ProviderDirectory } from '../core/wire/directory.ts'
+import { type Environment, ProviderDirectory } from '../core/wire/directory.ts'
 import type { Listing } from '../ui/view/exchange.ts'
+import { loadConfig } from './config/index.ts'
 
 /** As much of a harness as knows about models. */
 interface Models {
@@ -10,10 +12,12 @@ interface Models {
 
 const MAX_OFFERED = 8
 
+export type PriceList = Pick<LlmService, 'cost' | 'contextWindow'>
+
 /** The models whose ids hold `wanted`: of the providers that are set up, or of `all`, and of the local servers that answer. */
 export async function listModels(harness: Models, all = false, wanted = ''): Promise<Listing[]> {
   const { providers } = harness.runtime
-  const chosen = defaultOf(harness)
+  const chosen = modelOrNone(() => harness.defaultSettings().model)
   const lists = providers.ids().map(async (provider) => {
     const own = chosen.startsWith(`${provider}/`) ? [chosen.slice(provider.length + 1)] : []
     if (!all && own.length === 0 && !providers.isSetUp(provider) && !providers.isLocal(provider)) return []
@@ -52,11 +56,19 @@ export function lacksModel(error: unknown): boolean {
   return codeOf(error) === 'MISSING_KEY' || codeOf(error) === 'UNKNOWN_MODEL'
 }
 
-function defaultOf(harness: Models): string {
+/** The model that `choose` gives, or '' if there is none that can be used. */
+export function modelOrNone(choose: () => string): string {
   try {
-    return harness.defaultSettings().model
+    return choose()
   } catch (error) {
     if (lacksModel(error)) return ''
     throw error
   }
+}
+
+/** Prices and windows, from the catalog and the config. It loads no plugin, and needs no key. */
+export async function priceListFor(home: string, cwd: string, env: Environment): Promise<PriceList> {
+  const { providers: configured } = await loadConfig({ cwd, home, env })
+  const providers = new ProviderDirectory({ env, configured, where: () => undefined })
+  return { cost: providers.cost.bind(providers), contextWindow: providers.contextWindow.bind(providers) }
 }

@@ -12,12 +12,8 @@ export const PACKAGE_ROOT = fileURLToPath(new URL('../../', import.meta.url))
 /** Where Reprise keeps its config and its sessions. */
 export function homeOf(env: Environment): string {
   const home = env.REPRISE_HOME || join(homedir(), '.reprise')
-  return resolve(isAbsolute(home) ? home : absolutePath(currentFolder(), home))
-}
-
-/** The folder that the command was typed in, which may since have been removed. */
-function currentFolder(): string {
-  return realFolder('.', 'Change to one that exists.')
+  // The folder that the command was typed in may since have been removed.
+  return resolve(isAbsolute(home) ? home : absolutePath(realFolder('.', 'Change to one that exists.'), home))
 }
 
 /** The real path of a folder that must exist. `way` says how to name another. */

@@ -9,9 +9,8 @@ import type { ConfigRow, LoadedConfig } from './config/index.ts'
 import { resolveFrom } from './config/merge.ts'
 import { parseConfig } from './config/parse.ts'
 import { readConfigFile } from './config/read.ts'
-import { isFile } from './plugin-imports.ts'
-import { locate, locateRow, type PluginPlaces } from './plugin-location.ts'
-import { importPlugin } from './plugin-module.ts'
+import { isFile } from './import-graph.ts'
+import { importPlugin, locate, locateRow, type PluginPlaces } from './plugin-module.ts'
 
 /** What the catalog needs of the app. */
 export interface CatalogHost extends PluginPlaces {

@@ -1,10 +1,9 @@
 import { join } from 'node:path'
 import { mergeLayers } from './config/merge.ts'
 import { readConfigFile } from './config/read.ts'
-import { importGraph, isFile } from './plugin-imports.ts'
-import { locate, locateRow } from './plugin-location.ts'
-import { digestOf, projectTrust } from './trust.ts'
-import type { Fingerprint } from './trust-store.ts'
+import { importGraph, isFile } from './import-graph.ts'
+import { locate, locateRow } from './plugin-module.ts'
+import { digestOf, type Fingerprint, projectTrust } from './trust.ts'
 
 /** The files that a flag has a harness load. */
 export interface Loaded {

@@ -1,4 +1,5 @@
 import { RepriseError } from '../core/protocol/errors.ts'
+import { isRecord } from '../core/protocol/json.ts'
 import { canonicalModel } from '../core/protocol/requests.ts'
 import {
   MODES,
@@ -11,7 +12,6 @@ import {
 } from '../core/protocol/settings.ts'
 import { parseRule } from '../plugins/permissions/rules.ts'
 import type { LoadedConfig } from './config/index.ts'
-import { checkOptions } from './option-checks.ts'
 import { realFolder } from './places.ts'
 
 /** What one session runs under. On resume, whatever is left out stays as the log has it. */
@@ -40,16 +40,17 @@ export interface Defaults {
   model(): string
 }
 
+const RULES = `Write rules: { deny: ['read(keys/**)'] }, with any of ${VERDICTS.join(', ')}.`
+
 /** The options, over what the session has logged, over the config. */
 export function settingsFor(options: SessionOptions, logged: Settings | undefined, defaults: Defaults): Settings {
   checkOptions(options)
   const { config } = defaults
   const model = canonicalModel(options.model ?? (logged?.model || undefined) ?? config.model ?? defaults.model())
   const mode = options.mode ?? logged?.mode ?? config.mode ?? 'auto'
-  if (!MODES.includes(mode)) throw new RepriseError('USAGE', `"${mode}" is no mode. Use one of ${MODES.join(', ')}.`)
+  if (!MODES.includes(mode)) refuse(`"${mode}" is no mode. Use one of ${MODES.join(', ')}.`)
   const tools = options.tools ?? logged?.tools
-  if (tools && !PRESENTATIONS.includes(tools))
-    throw new RepriseError('USAGE', `tools must be one of ${PRESENTATIONS.join(', ')}.`)
+  if (tools && !PRESENTATIONS.includes(tools)) refuse(`tools must be one of ${PRESENTATIONS.join(', ')}.`)
   // Each provider has its own words for effort, so it does not carry over to another.
   const inherited = logged ?? { model: config.model ?? model, effort: config.effort }
   const sameProvider = canonicalModel(inherited.model).split('/')[0] === model.split('/')[0]
@@ -71,13 +72,35 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
 }
 
 function mergeRules(logged: Rules | undefined, given: Partial<Rules>): Rules {
-  for (const parsed of VERDICTS.flatMap((kind) => given[kind] ?? []).map(parseRule)) {
-    if ('fault' in parsed) throw new RepriseError('USAGE', `${parsed.fault}.`)
-  }
   const restated = new Set(VERDICTS.flatMap((kind) => given[kind] ?? []))
+  for (const parsed of [...restated].map(parseRule)) if ('fault' in parsed) refuse(`${parsed.fault}.`)
   const merged = (kind: keyof Rules): string[] => {
     const kept = logged?.[kind].filter((rule) => !restated.has(rule) || given[kind]?.includes(rule)) ?? []
     return [...new Set([...kept, ...(given[kind] ?? [])])]
   }
   return { allow: merged('allow'), ask: merged('ask'), deny: merged('deny') }
+}
+
+/** Programs are often plain JavaScript, and a limit in the wrong shape would otherwise limit nothing. */
+function checkOptions(options: object): void {
+  const { rules = {}, sandbox, addDirs, allowedTools, ...others }: Record<string, unknown> = { ...options }
+  const misplaced = [...VERDICTS, 'permissions'].find((key) => others[key] !== undefined)
+  if (misplaced) refuse(`"${misplaced}" is no option. ${RULES}`)
+  if (!isRecord(rules)) refuse(`rules must be an object. ${RULES}`)
+  for (const [kind, list] of Object.entries(rules)) {
+    if (!VERDICTS.some((verdict) => verdict === kind)) refuse(`rules.${kind} is no kind of rule. ${RULES}`)
+    checkList(`rules.${kind}`, list)
+  }
+  checkList('addDirs', addDirs)
+  checkList('allowedTools', allowedTools)
+  if (sandbox !== undefined && sandbox !== 'on' && sandbox !== 'off') refuse('sandbox must be "on" or "off".')
+}
+
+function checkList(name: string, list: unknown): void {
+  if (list === undefined || (Array.isArray(list) && list.every((item) => typeof item === 'string'))) return
+  refuse(`${name} must be an array of strings, even for one.`)
+}
+
+function refuse(message: string): never {
+  throw new RepriseError('USAGE', message)
 }

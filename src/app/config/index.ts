@@ -1,27 +1,17 @@
-import { existsSync, readdirSync } from 'node:fs'
-import { basename, resolve } from 'node:path'
+import { existsSync } from 'node:fs'
+import { basename, dirname, resolve } from 'node:path'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
+import { namesIn } from '../../machine/files.ts'
 import { mergeLayers, resolveFrom } from './merge.ts'
 import { isHome, PROJECT_FILE, projectLayers, type TrustCheck } from './project.ts'
 import { readConfigFile } from './read.ts'
 import { inheritedRestrictions } from './restrictions.ts'
-import { expandServers } from './servers.ts'
+import { serversInForce } from './servers.ts'
 import type { Layer, LoadConfigOptions, LoadedConfig } from './types.ts'
 
 export { type ProjectConfig, readProjectConfig, type TrustCheck } from './project.ts'
-export type {
-  Config,
-  ConfigPath,
-  ConfigRow,
-  ConfigRule,
-  HookConfig,
-  HookGroup,
-  LoadConfigOptions,
-  LoadedConfig,
-  McpServerConfig,
-  PluginRow,
-} from './types.ts'
+export type * from './types.ts'
 
 /** Stands for `FILE:LINE` in the layer that no file holds. */
 export const INLINE = 'inline config'
@@ -76,14 +66,10 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
     layers.push({ config: inline, folder: cwd, amends: true, where })
   }
 
-  const config: LoadedConfig = { ...mergeLayers(layers), files, notices }
+  const servers = serversInForce(layers, project.layers, options.env ?? process.env, (text) => notices.push(text))
+  const config: LoadedConfig = { ...mergeLayers(layers), ...servers, files, notices }
   if (inherited.restricted.length > 0) config.restricted = inherited.restricted
   if (project.untrustedServers.length > 0) config.untrustedServers = project.untrustedServers
-  if (config.mcpServers) {
-    const expanded = expandServers(layers, project.layers, options.env ?? process.env)
-    config.mcpServers = expanded.servers
-    notices.push(...expanded.notices)
-  }
   return config
 }
 
@@ -96,12 +82,7 @@ function recordedCheck(home: string, cwd: string): TrustCheck {
 }
 
 function missingProfile(name: string, file: string): string {
-  let names: string[] = []
-  try {
-    names = readdirSync(resolve(file, '..')).flatMap((entry) => (entry.endsWith('.yml') ? basename(entry, '.yml') : []))
-  } catch {
-    // With no folder to list there are no others to offer.
-  }
+  const names = namesIn(dirname(file)).flatMap((entry) => (entry.endsWith('.yml') ? basename(entry, '.yml') : []))
   return `There is no profile "${name}". Create ${file}${names.length > 0 ? `, or use one of: ${names.sort().join(', ')}` : ''}.`
 }
 

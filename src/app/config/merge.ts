@@ -14,7 +14,7 @@ import type {
   SandboxConfig,
 } from './types.ts'
 
-/** Lays each layer over those before it. */
+/** Lays each layer over those before it. The servers are left to `serversInForce`. */
 export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files' | 'notices'> {
   const configs = layers.map(({ config }) => config)
   return {
@@ -22,7 +22,6 @@ export function mergeLayers(layers: readonly Layer[]): Omit<LoadedConfig, 'files
     providers: mergeProviders(layers),
     rules: layers.flatMap(rulesOf),
     sandbox: mergeSandbox(configs.flatMap(({ sandbox }) => sandbox ?? [])),
-    ...mergeServers(configs),
     ...mergeHooks(configs),
     plugins: mergeRows(layers),
     where: (path) => layers.map((layer) => whereIn(layer, path)).findLast((place) => place !== undefined),
@@ -47,12 +46,6 @@ function mergeSandbox(layers: readonly SandboxConfig[]): SandboxConfig | undefin
   if (layers.length === 0) return undefined
   const all = (key: 'writable' | 'hidden' | 'readable'): string[] => layers.flatMap((layer) => layer[key] ?? [])
   return { ...overlay(layers), writable: all('writable'), hidden: all('hidden'), readable: all('readable') }
-}
-
-/** A server is replaced whole, so that one layer's headers are never sent to another's address. */
-function mergeServers(configs: readonly Config[]): Pick<LoadedConfig, 'mcpServers'> {
-  const servers = configs.flatMap(({ mcpServers = {} }) => Object.entries(mcpServers))
-  return servers.length > 0 ? { mcpServers: Object.fromEntries(servers) } : {}
 }
 
 function mergeHooks(configs: readonly Config[]): Pick<LoadedConfig, 'hooks'> {

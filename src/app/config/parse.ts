@@ -1,14 +1,17 @@
 import { dirname } from 'node:path'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { isRecord, type JsonSchema } from '../../core/protocol/json.ts'
+import type { ProviderConfig } from '../../core/protocol/requests.ts'
 import { checkSchema, describeProblems, type SchemaProblem } from '../../core/protocol/schema.ts'
 import { closest, unknownKeyMessage } from '../../core/protocol/schema-wording.ts'
 import { VERDICTS } from '../../core/protocol/settings.ts'
 import { configText } from './read.ts'
 import { configSchema, rowsSchema } from './schema.ts'
 import { isHttpUrl, serverProblems } from './servers.ts'
-import type { Config, ConfigRow, Layer } from './types.ts'
+import type { Config, ConfigPath, ConfigRow, HookGroup, Layer } from './types.ts'
 import { type ParsedYaml, parseYaml, withoutValue } from './yaml.ts'
+
+type Problems = Iterable<SchemaProblem>
 
 export const MAX_REPORTED = 10
 
@@ -16,10 +19,7 @@ export const MAX_REPORTED = 10
 export async function parseConfig(file: string, bytes: Buffer): Promise<Layer> {
   const { value, where } = await parse(file, bytes, configSchema, 'settings, such as "model: PROVIDER/MODEL"')
   const config = (value ?? {}) as Config
-  reject(
-    [...providerProblems(config), ...ruleProblems(config), ...serversProblems(config), ...hookProblems(config)],
-    where,
-  )
+  reject([...meaningProblems(config)], where)
   return { config, folder: dirname(file), where }
 }
 
@@ -59,63 +59,59 @@ export function withoutBlanks(schema: unknown, value: unknown): unknown {
   return Object.fromEntries(entries)
 }
 
-function providerProblems({ providers = {} }: Config): SchemaProblem[] {
-  return Object.entries(providers).flatMap(([id, { baseUrl, apiKeyEnv, baseUrlEnv }]) => {
-    const problems: SchemaProblem[] = []
-    const add = (message: string, ...keys: string[]): number =>
-      problems.push({ path: ['providers', id, ...keys], message })
-    if (!/^[^/]+$/.test(id)) add('needs a name with no "/", since a model is named PROVIDER/MODEL')
-    if (baseUrl !== undefined && !isHttpUrl(baseUrl)) {
-      add('must be an http or https URL, such as "http://127.0.0.1:11434/v1"', 'baseUrl')
-    }
-    // A key pasted here would otherwise be printed, as the name of a missing variable.
-    for (const [key, name] of Object.entries({ apiKeyEnv, baseUrlEnv })) {
-      if (name === undefined || /^[A-Za-z_]\w*$/.test(name)) continue
-      add(
-        `must be the name of an environment variable, with no "$" (the value itself goes in ${key.slice(0, -3)})`,
-        key,
-      )
-    }
-    return problems
-  })
+/** What is wrong with a config whose settings each have the right type. */
+function* meaningProblems({ providers = {}, permissions, mcpServers = {}, hooks = {} }: Config): Problems {
+  for (const [id, provider] of Object.entries(providers))
+    yield* below(['providers', id], providerProblems(id, provider))
+  for (const kind of VERDICTS) yield* below(['permissions', kind], ruleProblems(permissions?.[kind] ?? []))
+  for (const [name, server] of Object.entries(mcpServers)) yield* below(['mcpServers', name], serverProblems(server))
+  for (const [event, groups] of Object.entries(hooks)) {
+    for (const [index, group] of groups.entries()) yield* below(['hooks', event, index], hookProblems(event, group))
+  }
+}
+
+function below(parent: ConfigPath, problems: Problems): SchemaProblem[] {
+  return [...problems].map(({ path, message }) => ({ path: [...parent, ...path], message }))
+}
+
+function* providerProblems(id: string, { baseUrl, apiKeyEnv, baseUrlEnv }: Partial<ProviderConfig>): Problems {
+  if (!/^[^/]+$/.test(id))
+    yield { path: [], message: 'needs a name with no "/", since a model is named PROVIDER/MODEL' }
+  if (baseUrl !== undefined && !isHttpUrl(baseUrl)) {
+    yield { path: ['baseUrl'], message: 'must be an http or https URL, such as "http://127.0.0.1:11434/v1"' }
+  }
+  // A key pasted here would otherwise be printed, as the name of a missing variable.
+  for (const [key, name] of Object.entries({ apiKeyEnv, baseUrlEnv })) {
+    const message = `must be the name of an environment variable, with no "$" (the value itself goes in ${key.slice(0, -3)})`
+    if (name !== undefined && !/^[A-Za-z_]\w*$/.test(name)) yield { path: [key], message }
+  }
 }
 
 /** YAML splits `[bash(echo a,b)]` at the comma, and cuts a rule at " #". Half a deny rule would deny nothing. */
-function ruleProblems({ permissions }: Config): SchemaProblem[] {
+function ruleProblems(rules: readonly string[]): Problems {
   const message = 'is not a whole rule. Close its bracket, and put it in quotes if it holds a comma or " #"'
-  return VERDICTS.flatMap((kind) =>
-    (permissions?.[kind] ?? []).flatMap((rule, index) =>
-      rule.includes('(') && !rule.trimEnd().endsWith(')') ? { path: ['permissions', kind, index], message } : [],
-    ),
+  return rules.flatMap((rule, at) =>
+    rule.includes('(') && !rule.trimEnd().endsWith(')') ? { path: [at], message } : [],
   )
 }
 
-function serversProblems({ mcpServers = {} }: Config): SchemaProblem[] {
-  return Object.entries(mcpServers).flatMap(([name, server]) =>
-    serverProblems(server).map(({ path, message }) => ({ path: ['mcpServers', name, ...path], message })),
-  )
-}
-
-function hookProblems({ hooks = {} }: Config): SchemaProblem[] {
-  const problems: SchemaProblem[] = []
-  for (const [event, groups] of Object.entries(hooks)) {
-    for (const [index, group] of groups.entries()) {
-      const add = (message: string, ...keys: (string | number)[]): number =>
-        problems.push({ path: ['hooks', event, index, ...keys], message })
-      // That event's matcher is a list of file names.
-      if (event !== 'FileChanged' && !isMatcher(group.matcher ?? '')) {
-        add('must be "*", a name, or a regular expression such as "Write|Edit" or "mcp__.*"', 'matcher')
-      }
-      // Without its matcher, a hook would run for every tool.
-      const slip = Object.keys(group).find((key) => key !== 'matcher' && closest(key, ['matcher']))
-      if (slip) add(unknownKeyMessage(slip, ['matcher']), slip)
-      for (const [at, { type, command }] of group.hooks.entries()) {
-        if (type === 'command' && command === undefined) add('needs a command', 'hooks', at)
-        if (type !== 'command' && closest(type, ['command'])) add('must be spelt "command"', 'hooks', at, 'type')
-      }
+function* hookProblems(event: string, group: HookGroup): Problems {
+  // That event's matcher is a list of file names.
+  if (event !== 'FileChanged' && !isMatcher(group.matcher ?? '')) {
+    yield {
+      path: ['matcher'],
+      message: 'must be "*", a name, or a regular expression such as "Write|Edit" or "mcp__.*"',
     }
   }
-  return problems
+  // Without its matcher, a hook would run for every tool.
+  const slip = Object.keys(group).find((key) => key !== 'matcher' && closest(key, ['matcher']))
+  if (slip) yield { path: [slip], message: unknownKeyMessage(slip, ['matcher']) }
+  for (const [at, { type, command }] of group.hooks.entries()) {
+    const path = ['hooks', at]
+    if (type === 'command' && command === undefined) yield { path, message: 'needs a command' }
+    if (type !== 'command' && closest(type, ['command']))
+      yield { path: [...path, 'type'], message: 'must be spelt "command"' }
+  }
 }
 
 function isMatcher(matcher: string): boolean {

@@ -27,14 +27,14 @@ type ProjectServers = ProjectLayer & { faults: string[] }
 export async function projectLayers(
   cwd: string,
   home: string,
-  trusted: TrustCheck | undefined,
+  trusted: TrustCheck,
 ): Promise<{ layers: Layer[]; files: string[]; notices: string[]; untrustedServers: string[] }> {
   const [config, servers] = [await readProjectConfig(cwd, home), await readProjectServers(cwd)]
   const layers = [config, servers].filter((layer) => layer !== undefined)
   const files = layers.map(({ file }) => file)
   const loosening = layers.filter((layer) => looseningKeys(layer).length > 0)
   const faults = servers?.faults ?? []
-  const trust = loosening.length === 0 || (await trusted?.(...layers))
+  const trust = loosening.length === 0 || (await trusted(...layers))
   if (trust === true)
     return { layers: layers.map((layer) => withOrigin(layer, cwd)), files, notices: faults, untrustedServers: [] }
   const changed = trust ? trust.changed.map((file) => displayPath(cwd, file)) : []
@@ -47,7 +47,7 @@ export async function projectLayers(
 }
 
 /** The project's own config file, if it has one, whether or not it is trusted. */
-export async function readProjectConfig(cwd: string, home: string): Promise<(ProjectConfig & Layer) | undefined> {
+export async function readProjectConfig(cwd: string, home: string): Promise<ProjectLayer | undefined> {
   const file = resolve(cwd, PROJECT_FILE)
   const bytes = isHome(cwd, home) ? undefined : readConfigFile(file)
   return bytes && { ...(await (await import('./parse.ts')).parseConfig(file, bytes)), file, bytes }

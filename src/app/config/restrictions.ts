@@ -1,15 +1,21 @@
 // What a project's config forbids holds in more places than the rest of it: below its folder, in its linked work trees,
 // and after a session has taken it out of the file.
-import { homedir } from 'node:os'
+
+import { randomUUID } from 'node:crypto'
+import { rmSync } from 'node:fs'
+import { homedir, hostname } from 'node:os'
 import { basename, dirname, join, relative, resolve } from 'node:path'
+import { codeOf } from '../../core/protocol/errors.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
+import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import { MODES, type Mode } from '../../core/protocol/settings.ts'
 import { oneLine } from '../../core/protocol/text.ts'
+import { namesIn } from '../../machine/files.ts'
 import { linkedRepository } from '../../machine/git-dirs.ts'
-import { lineage, visibleEntry, visibleTarget } from '../../machine/inspect.ts'
+import { lineage, textAt, visibleEntry, visibleTarget } from '../../machine/inspect.ts'
+import { writePrivateJson } from '../../machine/private-file.ts'
 import { literalPath } from '../../plugins/permissions/paths.ts'
 import { parseRule } from '../../plugins/permissions/rules.ts'
-import { isRunning, type Kept, keptRestrictions, removeKept, writeKept } from './kept-restrictions.ts'
 import { PROJECT_FILE, readProjectConfig } from './project.ts'
 import { type Config, GOAL_PLUGINS, type Layer, type Restricted, type Restrictions } from './types.ts'
 
@@ -17,6 +23,8 @@ const STICKY = 0o1000
 const KINDS = ['deny', 'ask', 'hidden', 'modes', 'guards', 'goals', 'plugins'] as const
 
 type Source = Omit<Restricted, 'restrictions'>
+/** As a file has them now. */
+type Present = Restricted & Pick<Layer, 'where'>
 
 interface Place {
   cwd: string
@@ -32,11 +40,19 @@ export interface Inherited {
   restricted: Restricted[]
 }
 
+/** What one project's config forbade when a session began. Each is a file, so that two sessions cannot lose each other's. */
+interface Kept extends Restricted {
+  file: string
+  /** The session's process, until the session ends. */
+  owner?: { host: string; pid: number }
+}
+
 /** `own` is the workspace's config as far as it applies, and `mode` the one that holds without any project. */
 export async function inheritedRestrictions(place: Place, own: Config, mode: Mode): Promise<Inherited> {
   const { cwd, home } = place
-  const present = await presentRestrictions(place, own)
-  const others = present.filter(({ folder }) => folder !== cwd)
+  const sources = await Promise.all(sourcesOf(place).map((source) => read(source, home)))
+  const others = sources.filter((each) => each !== undefined)
+  const present = [...others, { folder: cwd, bases: [cwd], restrictions: restrictionsIn(own) }]
   const removed = keptFor(place).flatMap((kept) => {
     const restrictions = without(kept.restrictions, present.find(({ folder }) => folder === kept.folder)?.restrictions)
     return isEmpty(restrictions) ? [] : { folder: kept.folder, bases: kept.bases, restrictions }
@@ -44,7 +60,8 @@ export async function inheritedRestrictions(place: Place, own: Config, mode: Mod
   const held = [...new Map(removed.map((each) => [JSON.stringify(each), each])).values()]
   const layers = others.flatMap((each) => layersOf(each, cwd, each.where))
   for (const each of held) {
-    const changed = each.restrictions.guards.length > 0 ? (await trust()).changedScripts(home, each.folder) : []
+    const changed =
+      each.restrictions.guards.length > 0 ? (await import('../trust.ts')).changedScripts(home, each.folder) : []
     layers.push(...layersOf(each, cwd, () => `an earlier ${fileOf(each)}`, changed))
   }
   const modes = [...others, ...held].flatMap(({ restrictions }) => restrictions.modes)
@@ -77,15 +94,11 @@ export function keepRestrictions(place: Place, restricted: readonly Restricted[]
   const files = restricted.map((each) => writeKept(place.home, each))
   return async () => {
     for (const kept of keptFor(place)) if (files.includes(kept.file)) writeKept(place.home, kept, { ended: true })
-    await forgetRestored(place)
-  }
-}
-
-/** Forgets what sessions that have ended kept, where the files still have it. */
-async function forgetRestored(place: Place): Promise<void> {
-  for (const kept of keptFor(place).filter((each) => !isRunning(each))) {
-    const now = await read(kept, place.home).catch(() => undefined)
-    if (isEmpty(without(kept.restrictions, now?.restrictions))) removeKept(kept)
+    // What any session that has ended kept is forgotten, where the files still have it.
+    for (const kept of keptFor(place).filter((each) => !isRunning(each))) {
+      const now = await read(kept, place.home).catch(() => undefined)
+      if (isEmpty(without(kept.restrictions, now?.restrictions))) rmSync(kept.file, { force: true })
+    }
   }
 }
 
@@ -101,29 +114,14 @@ export async function heldRestrictions(place: Place): Promise<{ held: string[]; 
     for (const { kept } of found) {
       const now = isRunning(kept) && (await read(kept, place.home))
       if (now) writeKept(place.home, { ...kept, restrictions: now.restrictions })
-      else removeKept(kept)
+      else rmSync(kept.file, { force: true })
     }
   }
   return { held: [...new Set(held)], accept }
 }
 
-function trust(): Promise<typeof import('../trust.ts')> {
-  return import('../trust.ts')
-}
-
 function fileOf({ folder }: Source): string {
   return join(folder, PROJECT_FILE)
-}
-
-function keptFor({ cwd, home }: Place): Kept[] {
-  return keptRestrictions(home).filter(({ bases }) => bases.some((base) => isWithin(cwd, base)))
-}
-
-async function presentRestrictions(place: Place, own: Config): Promise<(Restricted & Pick<Layer, 'where'>)[]> {
-  const { cwd, home } = place
-  const others = await Promise.all(sourcesOf(place).map((source) => read(source, home)))
-  const here = { folder: cwd, bases: [cwd], restrictions: restrictionsIn(own), where: (): string => cwd }
-  return [...others.filter((each) => each !== undefined), here]
 }
 
 /** Every folder above counts, since a `.git` that would end the search is easily made. */
@@ -147,11 +145,7 @@ function sourcesOf({ cwd }: Place): Source[] {
 }
 
 /** Without trust, given or `assumed`, a file has only its deny and ask rules. */
-async function read(
-  { folder, bases }: Source,
-  home: string,
-  assumed = false,
-): Promise<(Restricted & Pick<Layer, 'where'>) | undefined> {
+async function read({ folder, bases }: Source, home: string, assumed = false): Promise<Present | undefined> {
   const project = await readProjectConfig(folder, home)
   if (!project) return undefined
   const all = restrictionsIn(project.config)
@@ -159,7 +153,7 @@ async function read(
   const isWhole =
     assumed ||
     isEmpty(without(all, rules)) ||
-    (await (await trust()).trustIn(home, folder, [project])).status === 'trusted'
+    (await (await import('../trust.ts')).trustIn(home, folder, [project])).status === 'trusted'
   return { folder, bases, restrictions: isWhole ? all : rules, where: project.where }
 }
 
@@ -236,4 +230,32 @@ function anchor(rule: string, base: string): string {
   return pattern === undefined || /^(\/|~(\/|$))/.test(pattern)
     ? rule
     : `${name}(${literalPath(base, [base])}/${pattern})`
+}
+
+/** The records that bear on the workspace. */
+function keptFor({ cwd, home }: Place): Kept[] {
+  const folder = join(home, 'restrictions')
+  return namesIn(folder).flatMap((name) => {
+    const file = join(folder, name)
+    const record = name.endsWith('.json') ? parseJson(textAt(file) ?? '') : undefined
+    const bears = isRecord(record) && Array.isArray(record.bases) && record.bases.some((base) => isWithin(cwd, base))
+    return bears ? ({ ...record, file } as unknown as Kept) : []
+  })
+}
+
+/** Writes a new record, as this process's, or one that was read. Gives its file. */
+function writeKept(home: string, kept: Restricted & Partial<Kept>, { ended = false } = {}): string {
+  const { file = join(home, 'restrictions', `${randomUUID()}.json`), ...record } = kept
+  const owner = kept.file ? kept.owner : { host: hostname(), pid: process.pid }
+  writePrivateJson(file, { ...record, owner: ended ? undefined : owner })
+  return file
+}
+
+/** Whether its session may still be running. Another machine's cannot be known to have ended. */
+function isRunning({ owner }: Kept): boolean {
+  try {
+    return owner !== undefined && (owner.host !== hostname() || process.kill(owner.pid, 0))
+  } catch (error) {
+    return codeOf(error) === 'EPERM'
+  }
 }

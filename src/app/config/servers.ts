@@ -29,28 +29,30 @@ export function serverProblems({ command, url, type, disabled }: McpServerConfig
   return []
 }
 
-/** The servers in force, with their variables expanded. One that lacks a value is disabled, with a notice. */
-export function expandServers(
+/** The servers of `layers`, with their variables expanded. One that lacks a value is disabled, and `notice` told. */
+export function serversInForce(
   layers: readonly Layer[],
   ofProject: readonly Layer[],
   env: Environment,
-): { servers: Record<string, McpServerConfig>; notices: string[] } {
-  const isKey = keyTest(layers, env)
+  notice: (text: string) => void,
+): Pick<LoadedConfig, 'mcpServers'> {
+  // A server is replaced whole, so that one layer's headers are never sent to another's address.
   const latest = new Map(
     layers.flatMap((layer) =>
       Object.entries(layer.config.mcpServers ?? {}).map(([name, server]) => [name, { layer, server }] as const),
     ),
   )
-  const notices: string[] = []
+  if (latest.size === 0) return {}
+  const isKey = keyTest(layers, env)
   const servers = [...latest].map(([name, { layer, server }]) => {
     if (server.disabled) return [name, server]
     const { expanded, faults } = expand(server, env, ofProject.includes(layer) ? isKey : () => false)
     if (faults.length === 0) return [name, expanded]
     const path = ['mcpServers', name]
-    notices.push(`${layer.where(path)}: ${describePath(path)} is disabled. ${faults.join(' ')}`)
+    notice(`${layer.where(path)}: ${describePath(path)} is disabled. ${faults.join(' ')}`)
     return [name, { ...server, disabled: true }]
   })
-  return { servers: Object.fromEntries(servers), notices }
+  return { mcpServers: Object.fromEntries(servers) }
 }
 
 /** The settings by which the config gives credentials to servers. */

@@ -1,6 +1,5 @@
-import type { Trust } from '../../app/trust.ts'
+import { recordTrust, type Trust } from '../../app/trust.ts'
 import { trustAccount } from '../../app/trust-account.ts'
-import { recordTrust } from '../../app/trust-store.ts'
 import { Decision } from './dialogs/decision.ts'
 import type { Display } from './display.ts'
 import { wrap } from './render/index.ts'

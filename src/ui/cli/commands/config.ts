@@ -1,7 +1,6 @@
 import { stringify } from 'yaml'
-import { describeHarness } from '../../../app/describe.ts'
+import { describeHarness, type PromptCost, promptCosts } from '../../../app/describe.ts'
 import { createHarness } from '../../../app/harness.ts'
-import { type PromptCost, promptCosts } from '../../../app/prompt-cost.ts'
 import { printable } from '../../../core/protocol/text.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print } from '../terminal.ts'

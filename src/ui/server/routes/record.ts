@@ -1,6 +1,6 @@
 import { type Context, Hono } from 'hono'
 import { withCodecs } from '../../../app/codecs.ts'
-import { type PriceList, priceListFor } from '../../../app/pricer.ts'
+import { type PriceList, priceListFor } from '../../../app/models.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { audit } from '../../../history/audit.ts'
 import { contextSeries } from '../../../history/context.ts'
