@@ -4,8 +4,7 @@ import { isTooWide, TOO_WIDE, textNestsDeeperThan } from '../protocol/json-depth
 import type { Block, CallBlock, StopReason, TextBlock, Usage } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { wellFormed } from '../protocol/text.ts'
-import { endedEarly } from './decoding.ts'
-import { checkArgumentsLength, checkBlockCount, checkReplyLength } from './reply-limits.ts'
+import { checkArgumentsLength, checkBlockCount, checkReplyLength, endedEarly } from './decoding.ts'
 
 const MAX_ARGUMENT_DEPTH = 100
 

@@ -1,19 +1,58 @@
 import { type Disposer, type Entry, type Owner, Registry } from '../kernel/registry.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { ModelSpec } from '../protocol/requests.ts'
-import { anthropic, anthropic2 } from './anthropic/index.ts'
+import { MessagesDecoder } from './anthropic/decode.ts'
+import * as messages from './anthropic/encode.ts'
 import type { Codec, FindCodec } from './codec.ts'
-import { openaiChat, openaiChat2 } from './openai-chat/index.ts'
-import { openaiResponses, openaiResponses2 } from './openai-responses/index.ts'
+import { ChatDecoder } from './openai-chat/decode.ts'
+import * as chat from './openai-chat/encode.ts'
+import * as chat2 from './openai-chat/revision-2.ts'
+import { ResponsesDecoder } from './openai-responses/decode.ts'
+import * as responses from './openai-responses/encode.ts'
+
+const STREAMING = { 'content-type': 'application/json', accept: 'text/event-stream' }
+
+/** Chat Completions, in several providers' dialects, and by default as any compatible server takes it. */
+export const openaiChat: Codec = {
+  protocol: 'openai-chat',
+  revision: 1,
+  path: '/chat/completions',
+  headers: (apiKey) => ({ ...STREAMING, ...(apiKey && { authorization: `Bearer ${apiKey}` }) }),
+  open: chat.openBody,
+  message: chat.encodeMessage,
+  decoder: () => new ChatDecoder(),
+}
+
+/** Anthropic's Messages, and in the dialect `deepseek`, DeepSeek's compatible endpoint. */
+export const anthropic: Codec = {
+  protocol: 'anthropic',
+  revision: 1,
+  path: '/v1/messages',
+  headers: (apiKey) => ({ ...STREAMING, 'anthropic-version': '2023-06-01', ...(apiKey && { 'x-api-key': apiKey }) }),
+  open: messages.openBody,
+  message: messages.encodeMessage,
+  decoder: () => new MessagesDecoder(),
+}
+
+/** OpenAI's Responses API, without state on the server: every request holds the whole history. */
+export const openaiResponses: Codec = {
+  protocol: 'openai-responses',
+  revision: 1,
+  path: '/responses',
+  headers: openaiChat.headers,
+  open: responses.openBody,
+  message: responses.encodeMessage,
+  decoder: () => new ResponsesDecoder(),
+}
 
 /** Every revision of the built-in protocols. None is ever removed: old logs are rebuilt with them. */
 export const BUILT_IN_CODECS: readonly Codec[] = [
   openaiChat,
   anthropic,
   openaiResponses,
-  openaiChat2,
-  anthropic2,
-  openaiResponses2,
+  { ...openaiChat, revision: 2, open: chat2.openBody, message: chat2.encodeMessage, sequence: chat2.alternation },
+  { ...anthropic, revision: 2, open: messages.openBody2 },
+  { ...openaiResponses, revision: 2, open: responses.openBody2 },
 ]
 
 /** The servers whose ways some codec knows. */

@@ -10,8 +10,7 @@ import {
   proxyName,
   proxyRefusal,
 } from '../protocol/user-proxy.ts'
-import { classify, isOverAllowance, isTemplateFault, readReport } from './error-report.ts'
-import { resetMs, retryAfterMs } from './stated-wait.ts'
+import { classify, isOverAllowance, isTemplateFault, readReport, resetMs, retryAfterMs } from './error-report.ts'
 
 /** Whom a request went to, as far as an error needs to know. */
 export interface Peer {
@@ -59,7 +58,7 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, body
   }
   const url = URL.parse(peer.route.url)
   // Without a tunnel, the proxy's own answers arrive as if they were the server's.
-  const proxy = url?.protocol === 'http:' ? proxyOf(peer) : undefined
+  const proxy = url?.protocol === 'http:' ? peer.env && proxyFor(url, peer.env) : undefined
   if (url && proxy && (status === 407 || (status === 403 && !/^\s*[[{]/.test(body)))) {
     return socketFailure(proxyRefusal(proxy, url.host, status), peer)
   }
@@ -87,7 +86,7 @@ export function notAStream(body: string, peer: Peer): ModelError {
 export function socketFailure(error: unknown, peer: Peer): ModelError {
   const { provider, route } = peer
   const code = codeOf(error) ?? ''
-  const origin = URL.canParse(route.url) ? new URL(route.url).origin : ''
+  const origin = URL.parse(route.url)?.origin ?? ''
   const reason = scrub(messageOf(error), peer).trim() || code
   const transport = (message: string, retryable = true): ModelError =>
     new ModelError('TRANSPORT', message, { retryable, cause: error })
@@ -119,10 +118,6 @@ export function socketFailure(error: unknown, peer: Peer): ModelError {
 /** Whether an error's code says that a certificate was not accepted. */
 export function isCertificateFault(code: string): boolean {
   return CERTIFICATE.test(code)
-}
-
-function proxyOf({ route, env }: Peer): ProxySetting | undefined {
-  return env && proxyFor(new URL(route.url), env)
 }
 
 function advice(code: ModelErrorCode, status: number | undefined, said: string, peer: Peer | undefined): string {
@@ -169,7 +164,7 @@ function quote(words: string, peer?: Peer): string {
 
 /** Some servers echo the key that they refuse. */
 function scrub(text: string, { route }: Peer): string {
-  const url = URL.canParse(route.url) ? new URL(route.url) : undefined
+  const url = URL.parse(route.url)
   const secrets = [...Object.entries(route.headers), ...(url?.searchParams ?? [])]
     .filter(([name]) => /auth|key|token|secret|cookie/i.test(name))
     .map(([, value]) => value.replace(/^(Bearer|Basic) /i, ''))

@@ -27,22 +27,8 @@ export interface KeyQuestion {
 
 const TIMEOUT_MS = 20_000
 
-/** Free endpoints that need the key, beside the one for replies. The model lists of OpenRouter and llama.cpp are public. */
-const FREE_ENDPOINTS = new Map([
-  ['deepseek', 'models'],
-  ['openai', 'models'],
-  ['anthropic', 'models'],
-  ['gemini', 'models'],
-  ['groq', 'models'],
-  ['mistral', 'models'],
-  ['xai', 'models'],
-  ['together', 'models'],
-  ['cerebras', 'models'],
-  ['moonshot', 'models'],
-  ['azure', 'models'],
-  ['vllm', 'models'],
-  ['openrouter', 'key'],
-])
+/** Their list of models is free, and needs the key. Those of OpenRouter and llama.cpp are public. */
+const LISTS_MODELS = /^(deepseek|openai|anthropic|gemini|groq|mistral|xai|together|cerebras|moonshot|azure|vllm)$/
 
 /** Asks a provider whether it takes a key: for free where it can, else with the shortest reply. */
 export async function checkKey(question: KeyQuestion): Promise<KeyCheck> {
@@ -72,7 +58,7 @@ export async function checkKey(question: KeyQuestion): Promise<KeyCheck> {
 
 /** False if the provider has no such endpoint. */
 async function askForFree(question: KeyQuestion, signal: AbortSignal): Promise<boolean> {
-  const endpoint = FREE_ENDPOINTS.get(question.provider)
+  const endpoint = question.provider === 'openrouter' ? 'key' : LISTS_MODELS.test(question.provider) && 'models'
   if (!endpoint) return false
   const { path } = question.access.codec
   const peer = peerAt(question, `${path.startsWith('/v1/') ? '/v1' : ''}/${endpoint}`)

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import type { StreamEvent } from '../../../src/core/protocol/requests.ts'
-import { anthropic } from '../../../src/core/wire/anthropic/index.ts'
+import { anthropic } from '../../../src/core/wire/codecs.ts'
 import { EventReader } from '../../../src/core/wire/event-reader.ts'
 import { fuzzRuns } from '../../support/fuzz.ts'
 import { blocksOf } from './chat-wire.ts'

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import type { Block, Message } from '../../../src/core/protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../../src/core/protocol/requests.ts'
-import { anthropic } from '../../../src/core/wire/anthropic/index.ts'
+import { anthropic } from '../../../src/core/wire/codecs.ts'
 import { messagesViolation } from '../../../src/measure/testing/messages.ts'
 import { typeErrors } from '../../support/wire-types.ts'
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import type { Block, Message } from '../../../src/core/protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../../src/core/protocol/requests.ts'
-import { openaiChat } from '../../../src/core/wire/openai-chat/index.ts'
+import { openaiChat } from '../../../src/core/wire/codecs.ts'
 import type { ChatBody } from '../../../src/measure/testing/index.ts'
 import { blocksOf, chunk, decode } from './chat-wire.ts'
 

@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest'
 import type { ModelError } from '../../../src/core/protocol/errors.ts'
 import type { StreamEvent } from '../../../src/core/protocol/requests.ts'
-import { openaiChat } from '../../../src/core/wire/openai-chat/index.ts'
+import { openaiChat } from '../../../src/core/wire/codecs.ts'
 import { streamResponse, type TransportRequest } from '../../../src/core/wire/transport.ts'
 import { type ScriptedModel, scriptedModel } from '../../../src/measure/testing/index.ts'
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
+import { resetMs, retryAfterMs, waitIn } from '../../../src/core/wire/error-report.ts'
 import { StreamFailure, socketFailure, statusFailure } from '../../../src/core/wire/failures.ts'
-import { resetMs, retryAfterMs, waitIn } from '../../../src/core/wire/stated-wait.ts'
 
 const peer = { provider: 'acme', route: { url: 'https://acme.invalid/v1/chat/completions', headers: {} } }
 const body = (message: string, fields: object = {}): string => JSON.stringify({ error: { message, ...fields } })

@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { Assembly } from '../../../src/core/wire/assembly.ts'
+import { openaiResponses } from '../../../src/core/wire/codecs.ts'
 import { EventReader } from '../../../src/core/wire/event-reader.ts'
-import { openaiResponses } from '../../../src/core/wire/openai-responses/index.ts'
 import { fuzzRuns } from '../../support/fuzz.ts'
 import { blocksOf, sse } from './chat-wire.ts'
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import type { Block, Message } from '../../../src/core/protocol/messages.ts'
 import type { ModelSpec } from '../../../src/core/protocol/requests.ts'
-import { openaiResponses as codec } from '../../../src/core/wire/openai-responses/index.ts'
+import { openaiResponses as codec } from '../../../src/core/wire/codecs.ts'
 import { responsesViolation } from '../../../src/measure/testing/responses.ts'
 
 function encode(messages: Message[], changed: Partial<ModelSpec> = {}) {

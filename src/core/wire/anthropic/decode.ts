@@ -1,14 +1,41 @@
 import { isRecord, parseJson } from '../../protocol/json.ts'
+import type { Block, Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
-import { broken, endedEarly, notJson, type Stop } from '../decoding.ts'
+import {
+  broken,
+  checkBlockCount,
+  endedEarly,
+  type Fields,
+  fieldsOf,
+  notJson,
+  type Stop,
+  stringIn,
+  tokenCount,
+} from '../decoding.ts'
 import { StreamFailure } from '../failures.ts'
-import { ContentBlocks } from './blocks.ts'
-import { type Counts, updateCounts, usageOf } from './usage.ts'
+import type { ThinkingReplay } from './encode.ts'
 
 /** The last two are DeepSeek's. */
 const FAILURES = ['schema_enforcement_failed', 'error', 'insufficient_system_resource', 'aborted']
 const CONTENT_EVENT = /^(message|content_block)(_(start|delta|stop))?$/
+
+/** For each type of block that we read: its kind, and the field of its deltas that holds its text. */
+const TYPES = new Map<unknown, { kind: Block['kind']; field: string }>([
+  ['text', { kind: 'text', field: 'text' }],
+  ['thinking', { kind: 'reasoning', field: 'thinking' }],
+  ['redacted_thinking', { kind: 'reasoning', field: 'thinking' }],
+  ['tool_use', { kind: 'call', field: 'partial_json' }],
+])
+
+interface OpenBlock {
+  index: number
+  kind: Block['kind']
+  field: string
+  start: Fields
+  length: number
+  signature: string
+}
 
 /** Reads one Messages stream. */
 export class MessagesDecoder implements Decoder {
@@ -35,7 +62,7 @@ export class MessagesDecoder implements Decoder {
     return [{ type: 'finish', stop: this.#stop(this.#reason), ...(usage && { usage }) }]
   }
 
-  #read(type: unknown, { index, message, content_block: block, delta, usage }: Record<string, unknown>): StreamEvent[] {
+  #read(type: unknown, { index, message, content_block: block, delta, usage }: Fields): StreamEvent[] {
     switch (type) {
       case 'message_start':
         // A proxy that retries can splice a second reply onto half of the first.
@@ -78,6 +105,84 @@ export class MessagesDecoder implements Decoder {
   }
 }
 
-function fieldsOf(value: unknown): Record<string, unknown> {
-  return isRecord(value) ? value : {}
+/** The content blocks of one reply. Those of other types, such as a server's own tools, are passed over. */
+class ContentBlocks {
+  hasCalls = false
+  started = 0
+  /** By the server's index, which counts the blocks that we pass over too. */
+  readonly #open = new Map<unknown, OpenBlock | 'unread'>()
+
+  start(key: unknown, start: Fields): StreamEvent[] {
+    if (this.#open.has(key)) throw broken('started a block twice')
+    checkBlockCount(this.#open.size + 1)
+    const type = TYPES.get(start.type)
+    if (!type) {
+      this.#open.set(key, 'unread')
+      return []
+    }
+    const { kind } = type
+    const index = this.started++
+    this.#open.set(key, { ...type, index, start, length: 0, signature: '' })
+    this.hasCalls ||= kind === 'call'
+    const name = kind === 'call' ? { name: stringIn(start.name) } : {}
+    return [{ type: 'block-start', index, kind, ...name }, ...this.delta(key, start)]
+  }
+
+  delta(key: unknown, delta: Fields): StreamEvent[] {
+    const block = this.#open.get(key)
+    if (!block) throw broken('went on with a block that was not open')
+    if (block === 'unread') return [{ type: 'working' }]
+    // A signature comes whole, so a later one replaces it.
+    block.signature = stringIn(delta.signature) || block.signature
+    const text = stringIn(delta[block.field])
+    block.length += text.length
+    return text ? [{ type: 'delta', index: block.index, text }] : []
+  }
+
+  stop(key: unknown): StreamEvent[] {
+    const block = this.#open.get(key)
+    this.#open.delete(key)
+    if (!block || block === 'unread') return []
+    const { index, kind, start, length } = block
+    if (kind !== 'call') {
+      const replay = kind === 'reasoning' ? replayOf(block) : undefined
+      return [{ type: 'block-end', index, ...(replay && { replay }) }]
+    }
+    const end = { type: 'block-end', index, id: stringIn(start.id), name: stringIn(start.name) } as const
+    // Some compatible servers give the whole input at the start.
+    const whole = length === 0 && isRecord(start.input) && Object.keys(start.input).length > 0
+    return whole ? [{ type: 'delta', index, text: JSON.stringify(start.input) }, end] : [end]
+  }
+
+  stopAll(): StreamEvent[] {
+    return [...this.#open.keys()].flatMap((key) => this.stop(key))
+  }
+}
+
+function replayOf({ start, signature, length }: OpenBlock): ThinkingReplay | undefined {
+  const redacted = stringIn(start.data)
+  if (redacted) return { redacted }
+  return signature ? { signature, length } : undefined
+}
+
+/** The counts as the server gives them: here `input` leaves out what the cache read and wrote. */
+type Counts = Partial<Usage>
+
+/** `counts` after an event's `usage`. Its numbers are totals so far, and one that it omits still stands. */
+function updateCounts(counts: Counts, usage: unknown): Counts {
+  if (!isRecord(usage)) return counts
+  const given = Object.entries({
+    input: usage.input_tokens,
+    output: usage.output_tokens,
+    cacheRead: usage.cache_read_input_tokens,
+    cacheWrite: usage.cache_creation_input_tokens,
+    reasoning: fieldsOf(usage.output_tokens_details).thinking_tokens,
+  }).filter(([, value]) => tokenCount(value) !== undefined)
+  return { ...counts, ...Object.fromEntries(given) }
+}
+
+/** The usage of a reply, if the server counted its input. */
+function usageOf(counts: Counts): Usage | undefined {
+  const { input, output = 0, cacheRead = 0, cacheWrite = 0 } = counts
+  return input === undefined ? undefined : { ...counts, input: input + cacheRead + cacheWrite, output }
 }

@@ -1,6 +1,7 @@
 // How each local server tells of its models. Any field may be missing: versions differ, and a port may be another program's.
 import { isRecord, type JsonObject } from '../../protocol/json.ts'
 import type { ModelTraits, ServerKind } from '../../protocol/requests.ts'
+import { fieldsOf, tokenCount } from '../decoding.ts'
 
 /** Gets the JSON at `path`, from the server's root, or posts `body` there. Nothing if there is no good answer. */
 export type Ask = (path: string, body?: JsonObject) => Promise<unknown>
@@ -30,7 +31,7 @@ export const KINDS: Readonly<Record<ServerKind, Kind>> = {
     remedy: 'Restart Ollama with OLLAMA_CONTEXT_LENGTH=64000, or give the model a larger num_ctx in a Modelfile.',
     async models(ask) {
       const all = listAt(await ask('/api/tags'), 'models')
-      const chat = all.filter(({ name, details }) => !/embed|bert/i.test(`${name} ${at(details, 'family')}`))
+      const chat = all.filter(({ name, details }) => !/embed|bert/i.test(`${name} ${fieldsOf(details).family}`))
       return names(chat, 'name')
     },
     async lasting(ask, model) {
@@ -38,8 +39,8 @@ export const KINDS: Readonly<Record<ServerKind, Kind>> = {
       if (!isRecord(shown)) return undefined
       const has = (name: string): boolean | undefined =>
         Array.isArray(shown.capabilities) ? shown.capabilities.includes(name) : undefined
-      const info = shown.model_info
-      const largestWindow = tokens(at(info, `${at(info, 'general.architecture')}.context_length`))
+      const info = fieldsOf(shown.model_info)
+      const largestWindow = tokens(info[`${info['general.architecture']}.context_length`])
       const remote = Boolean(shown.remote_host) || /[:-]cloud$/.test(model)
       const contextWindow = remote ? largestWindow : undefined
       // Its /v1 samples at 1.0 unless it is told otherwise, whatever the model's makers have set.
@@ -67,9 +68,9 @@ export const KINDS: Readonly<Record<ServerKind, Kind>> = {
       const props = await ask(`/props?${new URLSearchParams({ model, autoload: String(load) })}`)
       if (!isRecord(props)) return undefined
       return {
-        contextWindow: tokens(at(props.default_generation_settings, 'n_ctx')),
-        vision: flag(at(props.modalities, 'vision')),
-        toolCalls: flag(at(props.chat_template_caps, 'supports_tools')),
+        contextWindow: tokens(fieldsOf(props.default_generation_settings).n_ctx),
+        vision: flag(fieldsOf(props.modalities).vision),
+        toolCalls: flag(fieldsOf(props.chat_template_caps).supports_tools),
       }
     },
   },
@@ -99,12 +100,8 @@ export const KINDS: Readonly<Record<ServerKind, Kind>> = {
   },
 }
 
-function at(holder: unknown, key: string): unknown {
-  return isRecord(holder) ? holder[key] : undefined
-}
-
 function listAt(holder: unknown, key: string): Record<string, unknown>[] {
-  const list = at(holder, key)
+  const list = fieldsOf(holder)[key]
   return Array.isArray(list) ? list.filter(isRecord) : []
 }
 
@@ -114,7 +111,7 @@ function names(models: readonly Record<string, unknown>[], key: string): string[
 }
 
 function tokens(value: unknown): number | undefined {
-  return typeof value === 'number' && Number.isSafeInteger(value) && value > 0 ? value : undefined
+  return tokenCount(value) || undefined
 }
 
 function flag(value: unknown): boolean | undefined {

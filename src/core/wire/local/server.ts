@@ -1,12 +1,14 @@
 import { json } from 'node:stream/consumers'
 import { isDeepStrictEqual } from 'node:util'
+import { ModelError } from '../../protocol/errors.ts'
 import type { JsonObject } from '../../protocol/json.ts'
 import type { ServerKind, StreamEvent } from '../../protocol/requests.ts'
 import type { ProxyVariables } from '../../protocol/user-proxy.ts'
 import { plainRequest } from '../connection.ts'
+import { AFTER_OVERFLOW } from '../failures.ts'
 import type { StreamCall } from '../seams.ts'
-import { guardWindow } from './guard.ts'
 import { type Ask, KINDS, type Served } from './kinds.ts'
+import { wouldBeCut } from './ollama-fit.ts'
 
 /** How to reach a server. */
 export interface Reach {
@@ -18,6 +20,8 @@ export interface Reach {
 
 const ANSWER_MS = 3000
 const LOAD_MS = 120_000
+/** A smaller window is worth a warning, once a third of it is in use. */
+const ROOMY = 32_000
 
 /** A server that the user runs, and what it has said of its models. One that does not answer has said nothing. */
 export class LocalServer {
@@ -25,7 +29,7 @@ export class LocalServer {
   /** Where it last answered. */
   baseUrl: string
   /** What the user has been told of it, so that nothing is said twice. */
-  readonly told = new Set<string>()
+  readonly #told = new Set<string>()
   readonly #reach: Reach
   readonly #lasting = new Map<string, Served | undefined>()
   readonly #served = new Map<string, Served>()
@@ -38,7 +42,7 @@ export class LocalServer {
 
   /** The names of its chat models. */
   models(): Promise<string[]> {
-    return KINDS[this.kind].models(this.asker(AbortSignal.timeout(ANSWER_MS)))
+    return KINDS[this.kind].models(this.#asker(AbortSignal.timeout(ANSWER_MS)))
   }
 
   /** What it last said of `model`. It is the same object until that changes. */
@@ -49,7 +53,7 @@ export class LocalServer {
   /** Asks about `model` again, since the server may have been restarted. For a request, give its signal. */
   async refresh(model: string, request?: AbortSignal): Promise<Served | undefined> {
     const deadline = AbortSignal.timeout(request ? LOAD_MS : ANSWER_MS)
-    const ask = this.asker(request ? AbortSignal.any([request, deadline]) : deadline)
+    const ask = this.#asker(request ? AbortSignal.any([request, deadline]) : deadline)
     const { lasting, current } = KINDS[this.kind]
     const [fixed, now] = await Promise.all([
       this.#lasting.get(model) ?? lasting?.(ask, model),
@@ -61,12 +65,58 @@ export class LocalServer {
     return this.served(model)
   }
 
-  /** Makes `request`, and fails it if this server cuts its prompt. */
-  guard(call: StreamCall, request: (call: StreamCall) => AsyncIterable<StreamEvent>): AsyncIterable<StreamEvent> {
-    return guardWindow(this, call, () => request(call))
+  /** Makes `request`. A reply to a prompt that the server cut is an overflow, with the server's remedy. */
+  async *guard(
+    call: StreamCall,
+    request: (call: StreamCall) => AsyncIterable<StreamEvent>,
+  ): AsyncGenerator<StreamEvent> {
+    const { spec, signal, agent, body } = call
+    const { model } = spec
+    const { title, remedy } = KINDS[this.kind]
+    const warn = (text: string): void => {
+      if (!this.#told.has(text)) agent?.notify({ type: 'notice', level: 'warning', text })
+      this.#told.add(text)
+    }
+    const loaded = (): string => {
+      const window = this.served(model)?.contextWindow?.toLocaleString('en-US')
+      return `${title} has loaded ${model} with a ${window ? `context length of ${window} tokens` : 'small window'}`
+    }
+    const canGrow = (): boolean => {
+      const { contextWindow = 0, largestWindow = Number.POSITIVE_INFINITY } = this.served(model) ?? {}
+      return contextWindow < largestWindow
+    }
+    const way = (): string => (canGrow() ? remedy : 'It can have no more: choose a larger model with --model.')
+    const cut = (): ModelError =>
+      new ModelError('CONTEXT_OVERFLOW', `${loaded()}, and cuts what does not fit. ${way()}`)
+
+    if (spec.toolCalls === false && this.served(model)?.toolCalls === false) {
+      warn(`${title} has no tool support for ${model}, so the tools are in its prompt. A model with it will do better.`)
+    }
+    if (this.kind === 'ollama' && spec.protocol === 'openai-chat' && !this.served(model)?.remote) {
+      const isCut = await wouldBeCut(this.#asker(signal), Buffer.from(body()).toString())
+      if (isCut) await this.refresh(model, signal)
+      if (isCut) throw cut()
+    }
+    try {
+      for await (const event of request(call)) {
+        if (event.type === 'finish' && event.usage) {
+          const { input, output } = event.usage
+          const window = (await this.refresh(model, signal))?.contextWindow ?? Number.POSITIVE_INFINITY
+          // To go on past the end of its window, a server forgets the start.
+          if (input + output > window + 1) throw cut()
+          if (window < ROOMY && input > window / 3 && canGrow())
+            warn(`${loaded()}, which is little: what does not fit is lost. ${remedy}`)
+        }
+        yield event
+      }
+    } catch (error) {
+      const isOverflow = error instanceof ModelError && error.code === 'CONTEXT_OVERFLOW'
+      if (isOverflow && this.served(model)) error.message = error.message.replace(AFTER_OVERFLOW, way)
+      throw error
+    }
   }
 
-  asker(signal: AbortSignal): Ask {
+  #asker(signal: AbortSignal): Ask {
     return async (path, body) => {
       for (const baseUrl of new Set([this.baseUrl, ...this.#reach.baseUrls])) {
         const answer = await this.#ask(baseUrl, path, body, signal).catch(() => undefined)

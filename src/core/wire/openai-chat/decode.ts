@@ -1,18 +1,19 @@
-import { isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
+import { asLogged, isRecord, type JsonObject, parseJson } from '../../protocol/json.ts'
 import type { Usage } from '../../protocol/messages.ts'
 import type { StreamEvent } from '../../protocol/requests.ts'
 import type { Decoder, Frame } from '../codec.ts'
-import { endedEarly, isText, notJson, type Stop } from '../decoding.ts'
+import { checkReplyLength, endedEarly, isText, notJson, readUsage, type Stop, stringIn } from '../decoding.ts'
 import { StreamFailure } from '../failures.ts'
-import { checkReplyLength } from '../reply-limits.ts'
-import { Blocks } from './blocks.ts'
-import { readFragment } from './calls.ts'
-import { addDetails, intactDetails } from './details.ts'
-import { readUsage } from './usage.ts'
+import { Blocks, readFragment } from './blocks.ts'
 
 const LENGTH = /^(length|max_tokens|model_length|model_context_window_exceeded)$/i
 const REFUSAL = /^(content_filter|refusal|safety|sensitive|recitation|prohibited_content)/i
 const FAILURE = /error|abort|fail|malformed|timeout|insufficient_system_resource/i
+/** The field of each kind of detail that arrives in pieces. */
+const STREAMED_FIELD = new Map<unknown, string>([
+  ['reasoning.text', 'text'],
+  ['reasoning.summary', 'summary'],
+])
 
 /** Decodes one Chat Completions response. */
 export class ChatDecoder implements Decoder {
@@ -132,6 +133,29 @@ export class ChatDecoder implements Decoder {
 /** The text of a string, a part or a list of parts. */
 function textIn(value: unknown): string {
   if (Array.isArray(value)) return value.map(textIn).join('')
-  const text = isRecord(value) ? value.text : value
-  return typeof text === 'string' ? text : ''
+  return stringIn(isRecord(value) ? value.text : value)
+}
+
+/** Joins one delta's `reasoning_details` (OpenRouter) onto `details`, and returns their readable text. */
+function addDetails(details: JsonObject[], pieces: readonly unknown[]): string {
+  let readable = ''
+  for (const piece of pieces.filter(isRecord) as JsonObject[]) {
+    const field = STREAMED_FIELD.get(piece.type)
+    const text = field && typeof piece[field] === 'string' ? piece[field] : ''
+    readable += text
+    const last = details.at(-1)
+    // A signature seals its text: what follows is another detail, even under the same index.
+    if (field && last && last.type === piece.type && last.index === piece.index && !(last.signature && text)) {
+      const given = Object.entries(piece).filter(([, value]) => value !== null && value !== '')
+      details[details.length - 1] = { ...last, ...Object.fromEntries(given), [field]: `${last[field] ?? ''}${text}` }
+    } else {
+      details.push(piece)
+    }
+  }
+  return readable
+}
+
+/** `details`, or none of them if the log would change their text, which would break their signatures. */
+function intactDetails(details: readonly JsonObject[]): readonly JsonObject[] {
+  return details.length === 0 || JSON.stringify(asLogged(details)) === JSON.stringify(details) ? details : []
 }

@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from '../../protocol/json.ts'
+import { isRecord, type Json, type JsonObject } from '../../protocol/json.ts'
 import {
   type AssistantMessage,
   type Block,
@@ -10,7 +10,21 @@ import {
 } from '../../protocol/messages.ts'
 import type { ModelSpec, RequestHeader } from '../../protocol/requests.ts'
 import { bodyOverrides, type LoadImage, paragraphs, withImageNote } from '../encoding.ts'
-import { type ReasoningField, replayOf } from './replay.ts'
+
+/** Where a server puts reasoning. `content`: thinking parts in a list of content. `tags`: in the text, and never sent back. */
+export type ReasoningField = 'reasoning_content' | 'reasoning' | 'reasoning_details' | 'content' | 'tags'
+
+/** What this codec keeps with a block, so as to send it back as the server spelt it. */
+export type ChatReplay = {
+  /** On reasoning, unless it is `reasoning_content`. */
+  field?: ReasoningField
+  /** The `reasoning_details` of the whole message. They may come at any time, so the last block to end holds them. */
+  details?: readonly JsonObject[]
+  /** On a call: its fields that we do not know, such as Gemini's `extra_content`. */
+  extras?: JsonObject
+  /** The same, inside the call's `function`. */
+  functionExtras?: JsonObject
+}
 
 const OWN_FIELDS = ['model', 'stream', 'tools', 'messages']
 
@@ -135,4 +149,9 @@ function callItem(call: CallBlock, dialect: string | undefined): JsonObject {
   const { extras = dialect === 'gemini' ? UNSIGNED : undefined, functionExtras } = replayOf(call)
   const { id, name, arguments: args } = call
   return { id, type: 'function', function: { name, arguments: args, ...functionExtras }, ...extras }
+}
+
+/** The replay data of a block that this codec decoded. */
+function replayOf({ replay }: Block): ChatReplay {
+  return isRecord(replay) ? (replay as ChatReplay) : {}
 }
