@@ -54,7 +54,7 @@ export { compareText, count, estimateTokens, head, oneLine, printable, tail, wel
 export * from './core/protocol/tool-spellings.ts'
 export type * from './core/protocol/tools.ts'
 export { VERSION } from './core/protocol/version.ts'
-export type { SettledCall } from './core/tools/seams.ts'
+export type { SettledCall } from './core/tools/call-session.ts'
 export type * from './core/wire/codec.ts'
 export { agentFor, plainRequest } from './core/wire/connection.ts'
 export type { StreamCall } from './core/wire/seams.ts'

@@ -1,11 +1,10 @@
 import type { Hooks } from '../kernel/hooks.ts'
 import { asLogged } from '../protocol/json.ts'
-import { type Completion, textOf } from '../protocol/messages.ts'
+import type { Completion } from '../protocol/messages.ts'
 import { historyOf } from '../protocol/state.ts'
-import { Assembly } from '../wire/assembly.ts'
 import { BodyBuilder } from '../wire/body.ts'
 import type { ProviderDirectory } from '../wire/directory.ts'
-import { send } from '../wire/send.ts'
+import { sendForText } from '../wire/send.ts'
 import type { CompletionRequest } from './plugin.ts'
 import type { Seams } from './seams.ts'
 
@@ -27,8 +26,5 @@ export async function complete(means: Means, request: CompletionRequest): Promis
   const header = { spec: target.spec, system: text ? [{ id: 'system', source: 'user' as const, text }] : [], tools: [] }
   const history = historyOf([{ role: 'user', seq: 0, source: 'user', content }])
   const body = await new BodyBuilder(NO_BLOBS, target.findCodec).build(header, history)
-  const assembly = new Assembly()
-  await send(hooks, { signal, attempt: 1, purpose, target, body }, (event) => assembly.push(event))
-  const { blocks, stop, usage } = assembly.complete(() => false, 'call')
-  return { text: textOf(blocks), stop, usage }
+  return sendForText(hooks, { signal, attempt: 1, purpose, target, body })
 }

@@ -2,8 +2,7 @@ import type { Agent, Answer, AuxiliaryRequest, PermitRequest, Question } from '.
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { CoreEvent, InboxKind, Input, LiveEvent, Permit, TurnOutcome } from '../protocol/events.ts'
 import type { Secrets } from '../protocol/masks.ts'
-import type { Completion, Source } from '../protocol/messages.ts'
-import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
+import { areImages, type Completion, IMAGES_FAULT, type Source } from '../protocol/messages.ts'
 import type { Settings } from '../protocol/settings.ts'
 import { sharedController, untilAborted } from '../protocol/signals.ts'
 import type { Journal } from '../session/journal.ts'
@@ -13,10 +12,10 @@ import { closeCalls } from '../tools/pipeline.ts'
 import { failed } from '../tools/results.ts'
 import { Slots } from '../tools/slots.ts'
 import { BodyBuilder } from '../wire/body.ts'
-import { askAside } from './auxiliary.ts'
 import { type AgentAs, type AgentCore, handlesOn } from './handle.ts'
 import { HeaderKeeper } from './header.ts'
 import { maskLog } from './masking.ts'
+import { askAside } from './request.ts'
 import type { Runtime } from './runtime.ts'
 import { perform } from './turn.ts'
 import type { TurnContext } from './turn-context.ts'
@@ -35,8 +34,7 @@ export class Driver implements AgentCore {
   /** They hear of each turn's start and end, and cost the other events nothing. */
   readonly turnWatchers = new Set<(event: CoreEvent<'turn/start' | 'turn/end'>) => void>()
   readonly #runtime: Runtime
-  readonly #headers: HeaderKeeper
-  readonly #bodies: BodyBuilder
+  readonly #lasting: Omit<TurnContext, 'signal'>
   #controller = sharedController()
   /** Whether it may start another turn. A stop clears it, so that what is queued waits for the next wake. */
   #awake = false
@@ -51,8 +49,11 @@ export class Driver implements AgentCore {
     this.agentAs = handlesOn(this)
     this.agent = this.agentAs('plugin:core')
     this.secrets = parent?.secrets ?? runtime.secretsOf(this.agent, () => journal.startTime)
-    this.#headers = new HeaderKeeper(runtime, journal)
-    this.#bodies = new BodyBuilder(journal.blobs, runtime.providers.codecs.find)
+    const { agent, agentAs, asking } = this
+    const { hooks, tools, providers } = runtime
+    const headers = new HeaderKeeper(runtime, journal)
+    const bodies = new BodyBuilder(journal.blobs, providers.codecs.find)
+    this.#lasting = { runtime, hooks, tools, journal, agent, agentAs, asking, headers, bodies }
     journal.onEvent = (event) => {
       if (event.type === 'turn/start' || event.type === 'turn/end') for (const watch of this.turnWatchers) watch(event)
       runtime.hooks.emit('session/event', Object.assign({ agent: this.agent }, event))
@@ -197,20 +198,7 @@ export class Driver implements AgentCore {
 
   /** What the actions of the current turn work with. */
   #context(): TurnContext {
-    const { journal, agent, agentAs, asking } = this
-    const { hooks, tools } = this.#runtime
-    return {
-      runtime: this.#runtime,
-      hooks,
-      tools,
-      journal,
-      agent,
-      agentAs,
-      asking,
-      signal: this.#controller.signal,
-      headers: this.#headers,
-      bodies: this.#bodies,
-    }
+    return Object.assign({ signal: this.#controller.signal }, this.#lasting)
   }
 
   /** A new prompt replaces what was left undone: a turn that a crash left open, and a prompt that was never sent. */

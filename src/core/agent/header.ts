@@ -3,9 +3,15 @@ import { sha256 } from '../protocol/hash.ts'
 import { asLogged } from '../protocol/json.ts'
 import type { ModelSpec, PromptSection, RequestHeader } from '../protocol/requests.ts'
 import type { Journal } from '../session/journal.ts'
-import type { Presented } from '../tools/presentation.ts'
+import type { Presented } from '../tools/registry.ts'
 import type { Section } from './plugin.ts'
 import type { Runtime } from './runtime.ts'
+
+const PARTS: Record<string, (header: RequestHeader) => [name: string, value: unknown][]> = {
+  'model settings': ({ spec }) => Object.entries(spec),
+  'system sections': ({ system }) => system.map((one) => [one.id, one]),
+  tools: ({ tools }) => tools.map((one) => [one.name, one]),
+}
 
 /** Logs a `request/header` when, and only when, the model, the system prompt or the tools have changed. */
 export class HeaderKeeper {
@@ -58,21 +64,12 @@ export async function promptFor(
 }
 
 function differences(before: RequestHeader, after: RequestHeader): string[] {
-  const settings = (header: RequestHeader): [string, unknown][] => Object.entries(header.spec)
-  const sections = (header: RequestHeader): [string, unknown][] => header.system.map((one) => [one.id, one])
-  const tools = (header: RequestHeader): [string, unknown][] => header.tools.map((one) => [one.name, one])
-  return [
-    ...changed('model settings', settings(before), settings(after)),
-    ...changed('system sections', sections(before), sections(after)),
-    ...changed('tools', tools(before), tools(after)),
-  ]
-}
-
-function changed(what: string, before: [string, unknown][], after: [string, unknown][]): string[] {
-  if (JSON.stringify(before) === JSON.stringify(after)) return []
-  const [old, now] = [new Map(before), new Map(after)]
-  const names = [...new Set([...old.keys(), ...now.keys()])].filter(
-    (name) => JSON.stringify(old.get(name)) !== JSON.stringify(now.get(name)),
-  )
-  return [`${what} changed: ${names.join(', ') || 'their order'}`]
+  return Object.entries(PARTS).flatMap(([what, partsOf]) => {
+    if (JSON.stringify(partsOf(before)) === JSON.stringify(partsOf(after))) return []
+    const [old, now] = [new Map(partsOf(before)), new Map(partsOf(after))]
+    const names = [...new Set([...old.keys(), ...now.keys()])].filter(
+      (name) => JSON.stringify(old.get(name)) !== JSON.stringify(now.get(name)),
+    )
+    return `${what} changed: ${names.join(', ') || 'their order'}`
+  })
 }

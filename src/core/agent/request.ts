@@ -1,14 +1,22 @@
+import type { AuxiliaryRequest } from '../protocol/agent.ts'
 import { ModelError, RepriseError } from '../protocol/errors.ts'
+import type { ChunkPart } from '../protocol/events.ts'
+import { asLogged } from '../protocol/json.ts'
+import type { Completion, Source } from '../protocol/messages.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
 import { prepareControllers, sleep, untilAborted } from '../protocol/signals.ts'
+import { requestParts } from '../session/compaction.ts'
+import type { Journal } from '../session/journal.ts'
 import { Assembly } from '../wire/assembly.ts'
+import { BodyBuilder } from '../wire/body.ts'
 import { takesCacheKey } from '../wire/codecs.ts'
 import type { Target } from '../wire/directory.ts'
-import { send } from '../wire/send.ts'
-import { ChunkWriter } from './chunks.ts'
+import { send, sendForText } from '../wire/send.ts'
 import { admitLateContext } from './input.ts'
 import type { RetryDecision } from './seams.ts'
 import type { TurnContext } from './turn-context.ts'
+
+const CHUNK_MS = 50
 
 /** Makes one attempt at the step's request. If it fails and may be retried, the log owes the next one. */
 export async function requestReply(turn: TurnContext): Promise<void> {
@@ -80,4 +88,68 @@ async function waitForRetry(turn: TurnContext, error: ModelError, spec: ModelSpe
   const text = `${error.code}: ${error.message} Attempt ${attempt + 1} follows`
   agent.notify({ type: 'notice', level: 'warning', text, until: Date.now() + delayMs })
   await sleep(delayMs, signal)
+}
+
+/** Makes one request beside the session's own, such as for a summary. It is logged and can be rebuilt like any other. */
+export async function askAside(turn: TurnContext, source: Source, request: AuxiliaryRequest): Promise<Completion> {
+  const { journal, runtime, hooks, agent } = turn
+  const { purpose, prompt, before, signal } = request
+  if (!/^[\w-]+$/.test(purpose)) throw new RepriseError('PLUGIN_FAILED', `${source} must give a purpose of one word.`)
+  const input = asLogged({ source, prompt, before }, (text) => agent.redact(text))
+  const parts = requestParts(journal.state, input)
+  if (!parts) throw new RepriseError('USAGE', 'this session has not asked a model yet.')
+  const { spec } = parts.header
+  const { provider, model } = spec
+  await runtime.providers.prepare(`${provider}/${model}`, signal)
+  const target = { ...runtime.providers.resolve({ model: `${provider}/${model}` }), spec }
+  const body = await new BodyBuilder(journal.blobs, target.findCodec).build(parts.header, parts.history)
+  signal.throwIfAborted()
+  const n = journal.state.counts.requests + 1
+  journal.append('request/sent', { n, attempt: 1, bytes: body.bytes, sha256: body.sha256, purpose, input })
+  await journal.sync()
+
+  try {
+    const { text, stop, usage } = await sendForText(hooks, { agent, signal, attempt: 1, purpose, target, body })
+    journal.append('request/answered', { n, provider, model, stop, usage })
+    if (stop === 'calls') throw new ModelError('EMPTY', 'the model called a tool instead of answering.')
+    return { text, stop, usage }
+  } catch (error) {
+    if (error instanceof RepriseError)
+      journal.append('request/failed', { code: error.code, message: error.message, purpose })
+    throw error
+  }
+}
+
+/** Gathers a stream's deltas, and logs them as one `assistant/chunk` every 50 ms. */
+class ChunkWriter {
+  readonly #journal: Journal
+  #parts: ChunkPart[] = []
+  #timer: NodeJS.Timeout | undefined
+
+  constructor(journal: Journal) {
+    this.#journal = journal
+  }
+
+  /** If the stream `isEnding`, the caller is about to flush. */
+  add({ index, kind, text }: ChunkPart, isEnding: boolean): void {
+    const last = this.#parts.at(-1)
+    if (last?.index === index) last.text += text
+    else this.#parts.push({ index, kind, text })
+    if (isEnding) return
+    this.#timer ??= setTimeout(() => {
+      try {
+        this.flush()
+      } catch {
+        // A log that has failed stays failed, so the driver meets this error at its next append.
+      }
+    }, CHUNK_MS)
+  }
+
+  flush(): void {
+    clearTimeout(this.#timer)
+    this.#timer = undefined
+    const parts = this.#parts
+    this.#parts = []
+    if (parts.length > 0) this.#journal.append('assistant/chunk', { parts })
+  }
 }

@@ -12,7 +12,8 @@ import { compareText } from '../protocol/text.ts'
 import type { Tool } from '../protocol/tools.ts'
 import type { SessionStore } from '../session/store.ts'
 import { ToolRegistry } from '../tools/registry.ts'
-import { type DirectoryOptions, type Environment, ProviderDirectory } from '../wire/directory.ts'
+import { ProviderDirectory } from '../wire/directory.ts'
+import type { DirectoryOptions } from '../wire/providers.ts'
 import { complete } from './complete.ts'
 import { presentTo } from './handle.ts'
 import type { Plugin, PluginContext, Section, Services, SlashCommand } from './plugin.ts'
@@ -65,7 +66,6 @@ export class Runtime {
   /** Those of each session that is open, but for subagents, which share their parent's. */
   readonly secrets = new Set<Secrets>()
   readonly home: string
-  readonly env: Environment
   readonly warn: (text: string) => void
   readonly #options: RuntimeOptions
 
@@ -73,7 +73,6 @@ export class Runtime {
     this.#options = options
     this.machines = options.machines
     this.home = options.home
-    this.env = options.env
     this.providers = providers
     this.warn = (text) => options.warn(this.providers.redact(text))
     const report = (error: RepriseError): void => this.warn(error.message)

@@ -4,7 +4,7 @@ import { ModelError } from '../protocol/errors.ts'
 import type { InboxKind, LiveEvent, SessionEvent } from '../protocol/events.ts'
 import type { ImageRef, Source } from '../protocol/messages.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
-import type { ToolSeams } from '../tools/seams.ts'
+import type { ToolSeams } from '../tools/call-session.ts'
 import type { LlmSeams } from '../wire/seams.ts'
 
 /** What every listener of the loop is given. `signal` fires when the turn is stopped. */

@@ -10,7 +10,7 @@ export interface HookOptions {
   /** An input as one plugin should see it. */
   present(input: unknown, plugin: string): unknown
   /** Hears of observers that failed. */
-  report(error: RepriseError, input: unknown): void
+  report(error: RepriseError): void
 }
 
 /** How a waterfall treats what its listeners hand on and hand back. */
@@ -132,7 +132,7 @@ export class Hooks<M extends SeamMap<M>> {
 
   emit<K extends NamesOf<M, 'observer'>>(seam: K, input: M[K]['input']): void {
     for (const { value: listener, plugin } of this.#entries(seam, input)) {
-      const report = (error: unknown): void => this.#options.report(failure(seam, plugin, error), input)
+      const report = (error: unknown): void => this.#options.report(failure(seam, plugin, error))
       try {
         const outcome = listener(this.#options.present(input, plugin))
         if (outcome instanceof Promise) outcome.catch(report)

@@ -1,61 +1,32 @@
-/** The kinds of seam, as types. A seam map gives each name one of these, and so the type of its listeners. */
+// The kinds of seam, as types. A seam map gives each name one of these, and so the type of its listeners.
+import type { Awaitable } from '../protocol/tools.ts'
 
-type Awaitable<T> = T | Promise<T>
-
-/** Listeners nest. Each may change the input, call `next` any number of times, and change the output. */
-export interface Waterfall<In, Out> {
-  kind: 'waterfall'
+interface Seam<Kind = string, In = unknown, Out = unknown, Listener = (input: never, next: never) => unknown> {
+  kind: Kind
   input: In
   output: Out
-  listener: (input: In, next: (input?: In) => Promise<Out>) => Awaitable<Out | void>
+  listener: Listener
 }
+
+type Nested<In, Next, Out> = (input: In, next: (input?: In) => Next) => Awaitable<Out | void>
+
+/** Listeners nest. Each may change the input, call `next` any number of times, and change the output. */
+export type Waterfall<In, Out> = Seam<'waterfall', In, Out, Nested<In, Promise<Out>, Out>>
 
 /** A waterfall whose output is a stream, so that `next` can be iterated as it is. */
-export interface StreamWaterfall<In, Item> {
-  kind: 'stream'
-  input: In
-  output: AsyncIterable<Item>
-  listener: (input: In, next: (input?: In) => AsyncIterable<Item>) => Awaitable<AsyncIterable<Item> | void>
-}
+export type StreamWaterfall<In, Item, Out = AsyncIterable<Item>> = Seam<'stream', In, Out, Nested<In, Out, Out>>
 
 /** Listeners run one after another, each awaited. */
-export interface Serial<In> {
-  kind: 'serial'
-  input: In
-  output: void
-  listener: (input: In) => unknown
-}
+export type Serial<In> = Seam<'serial', In, void, (input: In) => unknown>
 
 /** Every listener is heard, and none sees another's opinion. */
-export interface Gate<In, Opinion> {
-  kind: 'gate'
-  input: In
-  output: Opinion
-  listener: (input: In) => Awaitable<Opinion | void>
-}
+export type Gate<In, Opinion> = Seam<'gate', In, Opinion, (input: In) => Awaitable<Opinion | void>>
 
 /** Listeners are told. One that fails is reported, and the others still run. */
-export interface Observer<In> {
-  kind: 'observer'
-  input: In
-  output: void
-  listener: (input: In) => unknown
-}
+export type Observer<In> = Seam<'observer', In, void, (input: In) => unknown>
 
 /** Listeners are asked in turn, until one answers. */
-export interface Answerer<In, Answer> {
-  kind: 'answerer'
-  input: In
-  output: Answer
-  listener: (input: In) => Awaitable<Answer | void>
-}
-
-export interface Seam {
-  kind: string
-  input: unknown
-  output: unknown
-  listener: (input: never, next: never) => unknown
-}
+export type Answerer<In, Answer> = Seam<'answerer', In, Answer, (input: In) => Awaitable<Answer | void>>
 
 export type SeamMap<M> = { [K in keyof M]: Seam }
 

@@ -1,8 +1,8 @@
 // The one rewrite of the history. It costs the live context, not the log, and is rare.
-import type { EventData } from '../protocol/events.ts'
+import type { AuxiliaryInput, EventData } from '../protocol/events.ts'
 import type { CallResult, Message, UserMessage } from '../protocol/messages.ts'
-import { historyOf, messagesOf, type SessionState } from '../protocol/state.ts'
-import type { Changes } from './changes.ts'
+import type { RequestHeader } from '../protocol/requests.ts'
+import { type History, historyOf, messagesOf, type SessionState } from '../protocol/state.ts'
 
 /** Where the messages that precede the one with seq `before` end. A summary stands for what was earlier than itself. */
 export function cutAt(messages: readonly Message[], before: number): number {
@@ -16,7 +16,11 @@ export function faultOfCut({ history }: SessionState, before: number): string | 
   return messages[cutAt(messages, before)]?.role === 'results' ? 'it would part calls from their results' : undefined
 }
 
-export function withSummary(state: SessionState, data: EventData['compaction/summary'], seq: number): Changes {
+export function withSummary(
+  state: SessionState,
+  data: EventData['compaction/summary'],
+  seq: number,
+): Partial<SessionState> {
   const { before, keep, source, content } = data
   const messages = messagesOf(state.history)
   const cut = cutAt(messages, before)
@@ -29,7 +33,7 @@ export function withPruned(
   state: SessionState,
   { results, source }: EventData['compaction/prune'],
   seq: number,
-): Changes {
+): Partial<SessionState> {
   const pointers = new Map(results.map((result) => [result.seq, result.content]))
   const pruned = { seq, source }
   const replaced = <T extends CallResult | UserMessage>(part: T): T => {
@@ -56,7 +60,7 @@ function rewritten(
   messages: readonly Message[],
   seq: number,
   isGone: (seq: number) => boolean,
-): Changes {
+): Partial<SessionState> {
   const { header, specs, lastReply } = state
   return {
     history: historyOf(messages),
@@ -65,4 +69,19 @@ function rewritten(
     // The last usage measured a history that is no more.
     lastReply: lastReply && { stop: lastReply.stop },
   }
+}
+
+/** What the next request is made of: the session's own, or the auxiliary one that `input` describes. */
+export function requestParts(
+  state: SessionState,
+  input?: AuxiliaryInput,
+): { header: RequestHeader; history: History | undefined } | undefined {
+  const { header, history, seq } = state
+  if (!header || !input) return header && { header, history }
+  const { before, source, prompt: content } = input
+  const prompt = { role: 'user', seq, source, content } as const
+  if (before === undefined)
+    return { header: { spec: header.spec, system: [], tools: [] }, history: historyOf([prompt]) }
+  const messages = messagesOf(history)
+  return { header, history: historyOf([...messages.slice(0, cutAt(messages, before)), prompt]) }
 }

@@ -1,20 +1,30 @@
-import { closeSync, constants, openSync, rmSync, statSync } from 'node:fs'
+import { closeSync, constants, openSync, rmSync, type Stats, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
+import type { SessionEvent } from '../protocol/events.ts'
 import { blobsAmong, copyBlobFiles, fileBlobs } from './file-blobs.ts'
-import { type FoundLog, findLog, listLogs } from './file-listing.ts'
 import { FileWriter } from './file-writer.ts'
 import { FILE_MODE, isAbsent, makeFolders, namesIn } from './folders.ts'
+import { checkLeadingLine, parseBody, SEAL_BYTES } from './line-format.ts'
 import { lock, seemsHeld, unlock } from './lock.ts'
-import { emptyLog, type LogEnd, type LogFile, readLog } from './log-reader.ts'
+import { emptyLog, type LogEnd, type LogFile, linesOf, readChunk, readLog } from './log-reader.ts'
 import { checkSessionId, isSessionId, workspaceName } from './names.ts'
-import type { LogWriter, SessionStore } from './store.ts'
+import { type SessionHead, sessionHead } from './session-head.ts'
+import type { LogWriter, SessionInfo, SessionStore } from './store.ts'
 import { sessionExists, sessionNotFound } from './store-errors.ts'
 
 const LOG = 'log.jsonl'
 const READ = constants.O_RDONLY
 const APPEND = constants.O_RDWR | constants.O_APPEND
 const CREATE = APPEND | constants.O_CREAT | constants.O_EXCL
+const HEAD_BYTES = 4000
+
+/** A log that was found on the disk. */
+interface FoundLog {
+  id: string
+  path: string
+  stats: Stats
+}
 
 /** Keeps each session in a folder under `home`: a log of JSON lines, with its blobs beside it. */
 export function fileStore(home: string): SessionStore {
@@ -156,12 +166,7 @@ function createLog(id: string, path: string): { log: LogFile; changed: string[] 
 
 /** Locks `log`, and only then finds its end. The descriptor goes to the writer, or is closed. */
 async function startWriting(log: LogFile, changed: string[], findEnd: () => Promise<LogEnd>): Promise<LogWriter> {
-  try {
-    lock(log)
-  } catch (error) {
-    closeSync(log.fd)
-    throw error
-  }
+  lock(log)
   // Even old folders are synced once: whoever made them may have been killed before its first sync.
   const session = dirname(log.path)
   const folders = new Set([session, dirname(session), resolve(session, '../..'), ...changed])
@@ -178,7 +183,6 @@ function probeLock(log: LogFile): boolean {
   try {
     lock(log)
   } catch (error) {
-    closeSync(log.fd)
     if (codeOf(error) === 'SESSION_LOCKED') return true
     throw error
   }
@@ -192,4 +196,58 @@ function unusableHome(action: 'read' | 'write', path: string, cause: unknown): R
     `cannot ${action} ${path} (${messageOf(cause)}). Fix that, or set REPRISE_HOME to a folder that you can write to.`,
     { cause },
   )
+}
+
+/** The log at `path`, unless something else is there, or nothing. */
+function findLog(id: string, path: string): FoundLog | undefined {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false })
+    return stats?.isFile() ? { id, path, stats } : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** Describes `logs`, the most recently written first, opening no more of them than `limit` calls for. */
+function listLogs(logs: readonly FoundLog[], filter: Parameters<SessionStore['list']>[0] = {}): SessionInfo[] {
+  const { cwd, topLevel, limit = Number.POSITIVE_INFINITY } = filter
+  const listed: { info: SessionInfo; stats: Stats }[] = []
+  for (const { id, path, stats } of logs.toSorted((a, b) => b.stats.mtimeMs - a.stats.mtimeMs)) {
+    // File times are coarse, and it takes the heads to break a tie.
+    if (listed.length >= limit && stats.mtimeMs !== listed.at(-1)?.stats.mtimeMs) break
+    const head = readHead(path)
+    if (!head || (topLevel && head.parent !== undefined)) continue
+    const updated = Math.round(stats.mtimeMs)
+    listed.push({ stats, info: { id, ...head, cwd: cwd ?? head.cwd ?? '', created: head.created ?? updated, updated } })
+  }
+  listed.sort(
+    (a, b) =>
+      b.stats.mtimeMs - a.stats.mtimeMs || b.info.created - a.info.created || b.stats.birthtimeMs - a.stats.birthtimeMs,
+  )
+  return listed.slice(0, limit).map(({ info }) => info)
+}
+
+function readHead(path: string): SessionHead | undefined {
+  let fd: number | undefined
+  try {
+    fd = openSync(path, 'r')
+    return sessionHead(uncheckedEvents(fd))
+  } catch {
+    // Like a damaged log, an unreadable one is listed, so that `last` does not quietly mean an older session.
+    return { title: '' }
+  } finally {
+    if (fd !== undefined) closeSync(fd)
+  }
+}
+
+/** What each line seems to say, which is good enough for a list. */
+function* uncheckedEvents(fd: number): Generator<SessionEvent | undefined> {
+  for (let offset = 0; ; ) {
+    const { kind, bytes, next } = readChunk(fd, offset, HEAD_BYTES)
+    if (kind === 'tail' && offset === 0 && !checkLeadingLine(bytes, 0)) return
+    if (kind === 'overlong') yield undefined
+    for (const line of linesOf(bytes)) yield parseBody(line.subarray(0, -SEAL_BYTES))
+    if (kind === 'tail') return
+    offset = next
+  }
 }

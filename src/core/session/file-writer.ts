@@ -2,11 +2,10 @@ import { fdatasync, fdatasyncSync, fstatSync, ftruncateSync, writeSync } from 'n
 import { promisify } from 'node:util'
 import type { RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
-import { breathe } from './chunks.ts'
 import { syncFolder } from './folders.ts'
 import { type Chain, encodeLine } from './line-format.ts'
 import { unlock } from './lock.ts'
-import type { LogEnd, LogFile } from './log-reader.ts'
+import { breathe, type LogEnd, type LogFile } from './log-reader.ts'
 import type { LogWriter } from './store.ts'
 import { logClosed, logDeleted, writeFailed } from './store-errors.ts'
 

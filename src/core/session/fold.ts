@@ -1,20 +1,18 @@
-import type { CoreEvent, SessionEvent } from '../protocol/events.ts'
+import type { CoreEvent, EventData, SessionEvent } from '../protocol/events.ts'
+import { isRecord } from '../protocol/json.ts'
 import { textOf } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
-import { type CallState, historyOf, type SessionState } from '../protocol/state.ts'
-import {
-  type Changes,
-  inCall,
-  inStep,
-  inTurn,
-  withMessage,
-  withoutSubCall,
-  withResult,
-  withSpecs,
-  withSubCall,
-  withUnanswered,
-} from './changes.ts'
+import { type CallState, historyOf, type SessionState, type StepState, type TurnState } from '../protocol/state.ts'
+import { oneLine } from '../protocol/text.ts'
 import { withPruned, withSummary } from './compaction.ts'
+
+/** Only what differs. */
+type Changes = Partial<SessionState> | undefined
+
+type Result = EventData['tool/result']
+
+/** How many of a call's settled sub-calls are kept, to tell the model of after a crash. */
+const KEPT_SUB_CALLS = 50
 
 /** The state of a log with no events. */
 export const EMPTY: SessionState = {
@@ -106,20 +104,15 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       }
     case 'step/end':
       return { step: undefined }
-    case 'user/message':
+    case 'user/message': {
+      const { source, content, images, topic, input } = data
+      const prompt = (input !== undefined && input === state.prompt) || undefined
       return {
-        ...withMessage(state, {
-          role: 'user',
-          seq,
-          source: data.source,
-          content: data.content,
-          images: data.images,
-          topic: data.topic,
-          prompt: (data.input !== undefined && data.input === state.prompt) || undefined,
-        }),
-        inbox: inbox.filter(({ id }) => id !== data.input),
+        history: historyOf([{ role: 'user', seq, source, content, images, topic, prompt }], state.history),
+        inbox: inbox.filter(({ id }) => id !== input),
         awaitsReply: true,
       }
+    }
     case 'request/header':
       return { header: nextHeader(state.header, data, seq) }
     case 'request/sent':
@@ -134,7 +127,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'compaction/summary':
       return withSummary(state, data, seq)
     case 'permit/decided':
-      return inTurn(state, { unanswered: (turn?.unanswered ?? 0) + Number(data.by?.kind === 'nobody') })
+      return withUnanswered(state, Number(data.by?.kind === 'nobody'))
     case 'permit/asked':
     case 'request/answered':
     case 'assistant/chunk':
@@ -164,22 +157,19 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'approval/decided':
       return {
         ...inCall(state, data.callId, { phase: 'decided', rejection: data.answer === 'reject' ? data : undefined }),
-        ...inTurn(state, { unanswered: (turn?.unanswered ?? 0) + Number(data.by.kind === 'nobody') }),
+        ...withUnanswered(state, Number(data.by.kind === 'nobody')),
       }
     case 'tool/dispatched':
       return inCall(state, data.callId, { phase: 'dispatched', resumable: data.resumable })
     case 'tool/result': {
       const settled = data.parent === undefined ? withResult(state, data, seq) : withoutSubCall(state, data)
-      return Object.assign(settled ?? {}, withSpecs(state, data, seq), withUnanswered(state, data))
+      // Calls that went unanswered in a subagent count as its parent's.
+      return Object.assign(settled ?? {}, withSpecs(state, data, seq), withUnanswered(state, data.details?.unanswered))
     }
     default:
-      return unknown(type)
+      // The compiler proves that no core type gets here. A newer version's does, and changes nothing.
+      return void (type satisfies never)
   }
-}
-
-/** The compiler proves that no core type gets here. A newer version's does, and changes nothing. */
-function unknown(_type: never): undefined {
-  return undefined
 }
 
 function nextHeader(
@@ -189,4 +179,62 @@ function nextHeader(
 ): RequestHeader {
   const same = last && JSON.stringify([last.system, last.tools]) === JSON.stringify([system, tools])
   return { spec, system, tools, prefixSince: same ? last.prefixSince : seq }
+}
+
+function inTurn({ turn }: SessionState, change: Partial<TurnState>): Changes {
+  return turn && { turn: Object.assign({}, turn, change) }
+}
+
+function inStep({ step }: SessionState, change: Partial<StepState>): Changes {
+  return step && { step: Object.assign({ phase: step.phase, attempts: step.attempts, calls: step.calls }, change) }
+}
+
+function inCall(state: SessionState, callId: string, change: Partial<CallState>): Changes {
+  const calls = state.step?.calls.map((call) => (call.block.id === callId ? Object.assign({}, call, change) : call))
+  return inStep(state, { calls })
+}
+
+/** Results are logged as they come, and enter the history together, in the model's order. */
+function withResult(state: SessionState, { callId, name, isError, content, images }: Result, seq: number): Changes {
+  const settled = inCall(state, callId, { phase: 'settled', result: { seq, callId, name, isError, content, images } })
+  const results = settled?.step?.calls.map(({ result }) => result) ?? []
+  if (!results.every((result) => result !== undefined)) return settled
+  const history = historyOf([{ role: 'results', seq, results }], state.history)
+  return { step: settled?.step, history, awaitsReply: true }
+}
+
+function withSubCall(
+  state: SessionState,
+  { callId: id, name, arguments: args, parent, card }: EventData['tool/call'],
+): Changes {
+  const call: CallState = {
+    block: { kind: 'call', id, name, arguments: JSON.stringify(args) },
+    phase: 'called',
+    card,
+    parent,
+  }
+  return inStep(state, { calls: [...(state.step?.calls ?? []), call] })
+}
+
+/** A sub-call's result is its parent's to use, and never enters the history. */
+function withoutSubCall(state: SessionState, { callId, name, parent, isError, code }: Result): Changes {
+  const calls = state.step?.calls ?? []
+  const args = calls.find(({ block }) => block.id === callId)?.block.arguments ?? ''
+  const line = `${name} ${oneLine(args, 100)}: ${code ?? (isError ? 'failed' : 'finished')}`
+  const noted = ({ made = { count: 0, newest: [] }, ...call }: CallState): CallState => ({
+    ...call,
+    made: { count: made.count + 1, newest: [...made.newest.slice(1 - KEPT_SUB_CALLS), line] },
+  })
+  const rest = calls.filter(({ block }) => block.id !== callId)
+  return inStep(state, { calls: rest.map((call) => (call.block.id === parent ? noted(call) : call)) })
+}
+
+function withUnanswered(state: SessionState, more: unknown): Changes {
+  return typeof more === 'number' ? inTurn(state, { unanswered: (state.turn?.unanswered ?? 0) + more }) : undefined
+}
+
+function withSpecs({ specs }: SessionState, { details, isError }: Result, seq: number): Changes {
+  if (isError || !isRecord(details?.specs)) return undefined
+  const loaded = Object.entries(details.specs).map(([name, hash]) => [name, { hash: String(hash), seq }])
+  return { specs: { ...specs, ...Object.fromEntries(loaded) } }
 }

@@ -158,13 +158,8 @@ export class Journal {
   }
 
   #eventOf<T extends EventType>(type: T, data: EventData[T]): SessionEvent {
-    const { seq } = this.#state
-    return {
-      seq,
-      time: Date.now(),
-      type,
-      data: asLogged(data, this.redactionOf({ type, data } as EventDraft)),
-    } as SessionEvent
+    const logged = asLogged(data, this.redactionOf({ type, data } as EventDraft))
+    return { seq: this.#state.seq, time: Date.now(), type, data: logged } as SessionEvent
   }
 
   #write(event: SessionEvent): SessionEvent {

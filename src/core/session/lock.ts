@@ -15,9 +15,10 @@ let tryLock: TryLock | undefined
 /**
  * Takes the system's lock on an open log, or fails with `SESSION_LOCKED`. The lock belongs to the descriptor, so
  * it refuses a second one in this process too, dies with the process, and is not inherited by children.
+ * A failure closes the descriptor.
  */
 export function lock(log: LogFile): void {
-  let locked: boolean
+  let locked = false
   try {
     tryLock ??= loadTryLock()
     locked = tryLock(log.fd)
@@ -27,6 +28,8 @@ export function lock(log: LogFile): void {
       `cannot lock ${log.path} (${messageOf(cause)}). Set REPRISE_HOME to a folder on a local disk, and check that ${PACKAGE} is installed.`,
       { cause },
     )
+  } finally {
+    if (!locked) closeSync(log.fd)
   }
   if (!locked) throw sessionLocked(log.id, holder(log))
   bestEffort(() => writeFileSync(pidFile(log), `${process.pid}\n`, { mode: FILE_MODE }))

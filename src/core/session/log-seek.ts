@@ -1,8 +1,7 @@
 import { fstatSync } from 'node:fs'
 import type { SessionEvent } from '../protocol/events.ts'
-import { endOfLine, readAt } from './chunks.ts'
 import { SEAL_BYTES, sealAt } from './line-format.ts'
-import { emptyLog, type LogEnd, type LogFile, readLog } from './log-reader.ts'
+import { emptyLog, endOfLine, type LogEnd, type LogFile, readAt, readLog } from './log-reader.ts'
 
 /** A stretch this short is quicker to read than to halve. */
 const NEAR_BYTES = 8192

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto'
 import { RepriseError } from '../protocol/errors.ts'
 import { sha256 } from '../protocol/hash.ts'
 
@@ -27,4 +28,9 @@ export function workspaceName(cwd: string): string {
     .slice(-48)
     .replace(/^-|-$/g, '')
   return `${slug || 'root'}-${sha256(cwd).slice(0, 12)}`
+}
+
+/** Random rather than by time, so that a few characters tell sessions apart. */
+export function newSessionId(): string {
+  return randomBytes(6).toString('hex')
 }

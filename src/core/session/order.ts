@@ -41,6 +41,7 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
     case 'inbox/removed':
     case 'permit/asked':
     case 'permit/decided':
+    case 'request/answered':
       return undefined
     case 'turn/start':
       return turn && 'a turn is open'
@@ -64,8 +65,6 @@ function coreFault(state: SessionState, { seq, type, data }: CoreEvent): string 
         stopping ??
         (data.input.before === undefined ? undefined : (atRest(step) ?? faultOfCut(state, data.input.before)))
       )
-    case 'request/answered':
-      return undefined
     case 'compaction/prune':
       return atRest(step)
     case 'compaction/summary':

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib'
-import { breathe, linesOf, readChunk } from './chunks.ts'
 import { type CheckedLine, checkLeadingLine, checkLine, parseBody, SEAL_BYTES, SEAL_START } from './line-format.ts'
+import { breathe, linesOf, readChunk } from './log-reader.ts'
 import type { SalvagedLine } from './store.ts'
 
 const LINE_START = '{"seq":'

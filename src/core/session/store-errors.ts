@@ -32,20 +32,15 @@ export function blobNotFound(id: string, hash: string): RepriseError {
   )
 }
 
+const REMEDIES = new Map<unknown, string>([
+  ['ENOSPC', 'Free some disk space'],
+  ['EDQUOT', 'Free some disk space'],
+  ['EFBIG', 'Raise the limit on file size (ulimit -f)'],
+])
+
 /** A write to `file` that the system refused, with what to do about that cause. */
 export function writeFailed(code: string, file: string, cause: unknown, id: string): RepriseError {
-  const message = `cannot write ${file} (${messageOf(cause)}). ${remedy(cause)}, then run "reprise run -r ${id}".`
+  const remedy = REMEDIES.get(codeOf(cause)) ?? 'Check the disk and the permissions of REPRISE_HOME'
+  const message = `cannot write ${file} (${messageOf(cause)}). ${remedy}, then run "reprise run -r ${id}".`
   return new RepriseError(code, message, { cause })
-}
-
-function remedy(cause: unknown): string {
-  switch (codeOf(cause)) {
-    case 'ENOSPC':
-    case 'EDQUOT':
-      return 'Free some disk space'
-    case 'EFBIG':
-      return 'Raise the limit on file size (ulimit -f)'
-    default:
-      return 'Check the disk and the permissions of REPRISE_HOME'
-  }
 }

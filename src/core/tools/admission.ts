@@ -5,11 +5,9 @@ import { type Intent, isPathIntent } from '../protocol/intents.ts'
 import { deepFreeze, type JsonObject } from '../protocol/json.ts'
 import type { Machine } from '../protocol/machine.ts'
 import { refuseMasks } from '../protocol/masks.ts'
-import type { CallState } from '../protocol/state.ts'
-import { lineageOf } from '../protocol/state.ts'
+import { type CallState, lineageOf } from '../protocol/state.ts'
 import type { Tool } from '../protocol/tools.ts'
-import type { Presented } from './presentation.ts'
-import type { ToolRegistry } from './registry.ts'
+import type { Presented, ToolRegistry } from './registry.ts'
 import { schemaFault } from './schema-check.ts'
 
 export interface Admitted {

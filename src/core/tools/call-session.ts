@@ -1,10 +1,30 @@
 import type { Hooks } from '../kernel/hooks.ts'
+import type { Answerer, Gate, Observer, Waterfall } from '../kernel/seams.ts'
 import type { Agent } from '../protocol/agent.ts'
+import type { JsonObject } from '../protocol/json.ts'
 import type { Source } from '../protocol/messages.ts'
+import type { ApprovalAnswer, ApprovalRequest, ToolCall, ToolResult, Verdict } from '../protocol/tools.ts'
 import type { Journal } from '../session/journal.ts'
 import type { ToolRegistry } from './registry.ts'
-import type { ToolSeams } from './seams.ts'
 import type { Slots } from './slots.ts'
+
+/** A call that has its result, whether or not it was admitted. */
+export interface SettledCall {
+  readonly agent: Agent
+  readonly callId: string
+  readonly name: string
+  readonly arguments: JsonObject
+  readonly parent?: string
+  readonly result: ToolResult
+}
+
+export interface ToolSeams {
+  'tools/pre-execute': Gate<ToolCall, Verdict>
+  'approval/request': Answerer<ApprovalRequest, ApprovalAnswer>
+  'tools/execute': Waterfall<ToolCall, ToolResult>
+  'tools/post-execute': Waterfall<ToolCall & { readonly result: ToolResult }, ToolResult>
+  'tools/result': Observer<SettledCall>
+}
 
 /** All that the pipeline needs of the session that it runs calls for. */
 export interface CallSession {

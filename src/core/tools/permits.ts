@@ -1,12 +1,11 @@
 import type { PermitRequest } from '../protocol/agent.ts'
 import type { Permit, PermitSubject } from '../protocol/events.ts'
 import { deepFreeze } from '../protocol/json.ts'
-import { untilAborted } from '../protocol/signals.ts'
+import { MAX_DELAY_MS, untilAborted } from '../protocol/signals.ts'
 import type { ApprovalRequest, ToolCall } from '../protocol/tools.ts'
 import { decisionOf } from './approval.ts'
 import type { CallSession } from './call-session.ts'
 import { guard, judge } from './pipeline.ts'
-import { Timers } from './timers.ts'
 import type { Ruling } from './verdicts.ts'
 
 /** A request as far as it is known, and the gates' verdict on that. */
@@ -112,4 +111,49 @@ async function judged(session: CallSession, id: string, request: PermitRequest):
 
 function approvalOf({ call, subject: { card }, text, ruling: { reason, grants } }: Judged): ApprovalRequest {
   return { agent: call.agent, call, card, reason, grants, preview: { kind: 'text', text }, lasts: grants.length > 0 }
+}
+
+interface Timer {
+  left: number
+  since: number
+  timeout?: NodeJS.Timeout
+  expire(): void
+}
+
+/** Timers that can all be made to stand still. */
+class Timers {
+  readonly #timers = new Set<Timer>()
+  #pauses = 0
+
+  /** Calls `expire` after `ms`. Returns what cancels it. */
+  start(ms: number, expire: () => void): () => void {
+    const timer: Timer = { left: Math.min(ms, MAX_DELAY_MS), since: 0, timeout: undefined, expire }
+    this.#timers.add(timer)
+    if (this.#pauses === 0) this.#run(timer)
+    return () => {
+      clearTimeout(timer.timeout)
+      this.#timers.delete(timer)
+    }
+  }
+
+  /** The time that `task` takes counts for none of them. */
+  async pausedFor<T>(task: () => Promise<T>): Promise<T> {
+    for (const timer of this.#pauses++ === 0 ? this.#timers : []) {
+      clearTimeout(timer.timeout)
+      timer.left = Math.max(0, timer.left - (performance.now() - timer.since))
+    }
+    try {
+      return await task()
+    } finally {
+      if (--this.#pauses === 0) for (const timer of this.#timers) this.#run(timer)
+    }
+  }
+
+  #run(timer: Timer): void {
+    timer.since = performance.now()
+    timer.timeout = setTimeout(() => {
+      this.#timers.delete(timer)
+      timer.expire()
+    }, timer.left)
+  }
 }

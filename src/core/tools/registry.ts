@@ -1,12 +1,14 @@
-import { type Disposer, type Entry, type Order, type Owner, Registry } from '../kernel/registry.ts'
+import { type Disposer, type Entry, type Owner, Registry } from '../kernel/registry.ts'
 import type { CommandSite } from '../policy/command-intents.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import { sha256 } from '../protocol/hash.ts'
 import type { Intent } from '../protocol/intents.ts'
 import { isRecord } from '../protocol/json.ts'
+import type { ToolSpec } from '../protocol/requests.ts'
+import type { Settings } from '../protocol/settings.ts'
 import { compareText } from '../protocol/text.ts'
-import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
-import { type Audience, type Presented, present } from './presentation.ts'
+import type { Offer, Tool, ToolCall, ToolInfo, ToolResult } from '../protocol/tools.ts'
 
 export type Guard = (call: ToolCall) => string | undefined | void
 export type Restriction = (name: string, agentId: string) => string | undefined | void
@@ -17,6 +19,16 @@ export interface RecordedEffects {
   /** The result of a dispatched call. `through` takes a body of its own through the rest of the pipeline. */
   run(call: ToolCall, through: (body: Tool) => Promise<ToolResult>): Promise<ToolResult>
 }
+
+/** The tools that one agent has, and what its model is shown of them. How a tool is shown gives it no rights. */
+export interface Presented {
+  offer: Offer
+  byName: ReadonlyMap<string, { plugin: string; tool: Tool; info: ToolInfo }>
+  /** The function definitions of a request. */
+  specs: readonly ToolSpec[]
+}
+
+type Audience = Pick<Settings, 'cwd' | 'tools' | 'allowedTools'>
 
 /** The registered tools, with the guards and restrictions on them. */
 export class ToolRegistry {
@@ -43,7 +55,7 @@ export class ToolRegistry {
         `plugin "${owner.plugin}" cannot add the tool "${tool?.name}": ${fault}.`,
       )
     }
-    return this.#tools.add(owner, tool, NO_ORDER)
+    return this.#tools.add(owner, tool, {})
   }
 
   /** The plugins that have a tool of this name. */
@@ -70,8 +82,6 @@ export class ToolRegistry {
   }
 }
 
-const NO_ORDER: Order = {}
-
 /** Plugins are often plain JavaScript, and one bad tool would fail every request. */
 function faultOf(tool: Tool | undefined): string | undefined {
   if (typeof tool?.name !== 'string' || !/^[\w-]{1,64}$/.test(tool.name))
@@ -83,4 +93,48 @@ function faultOf(tool: Tool | undefined): string | undefined {
   }
   if (tool.parameters?.type !== 'object') return 'its parameters must be a JSON Schema of type "object"'
   return undefined
+}
+
+/** Picks from `entries`, which are sorted by name, what an agent with these settings has. */
+function present(
+  entries: readonly Entry<Tool>[],
+  { cwd, tools: presentation = 'native', allowedTools }: Audience,
+): Presented {
+  const allowed = entries
+    .filter(({ value }) =>
+      value.runsPrograms ? presentation !== 'native' : (allowedTools?.includes(value.name) ?? true),
+    )
+    // An allow-list is short, and may lack the tools that load a deferred one.
+    .map(({ plugin, value: tool }) => ({ plugin, tool, info: infoOf(tool, tool.deferred === true && !allowedTools) }))
+  const offerOf = (chosen: typeof allowed): Offer =>
+    Object.freeze({ cwd, presentation, tools: Object.freeze(chosen.map(({ info }) => info)) })
+  const certain = offerOf(allowed.filter(({ tool }) => !tool.offeredWhen))
+  const had = allowed.filter(({ tool }) => tool.offeredWhen?.(certain) ?? true)
+  const defined = had.filter(({ info }) => !info.deferred && (presentation !== 'code' || info.runsPrograms))
+  return {
+    offer: offerOf(had),
+    byName: new Map(had.map((one) => [one.tool.name, one])),
+    specs: defined.map(({ plugin, info: { name, description, parameters } }) => ({
+      name,
+      source: `plugin:${plugin}`,
+      description,
+      parameters,
+    })),
+  }
+}
+
+function infoOf({ name, description, parameters, output, runsPrograms }: Tool, deferred: boolean): ToolInfo {
+  let hash: string | undefined
+  return Object.freeze({
+    name,
+    description,
+    parameters,
+    output,
+    runsPrograms,
+    deferred,
+    get hash() {
+      hash ??= sha256(JSON.stringify([name, description, parameters])).slice(0, 16)
+      return hash
+    },
+  })
 }

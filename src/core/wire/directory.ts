@@ -11,28 +11,26 @@ import {
   type ProviderConfig,
   type Route,
 } from '../protocol/requests.ts'
-import { addressOf, isOnThisMachine, withPath } from './address.ts'
 import type { Codec, FindCodec } from './codec.ts'
-import { Codecs, DIALECTS } from './codecs.ts'
-import { costOf, factsOf } from './facts.ts'
-import { FURTHER } from './hosted.ts'
-import { type Credential, credentialOf, secretsOf } from './keys.ts'
+import { Codecs } from './codecs.ts'
+import { costOf, factsOf, specOf, traitsOf } from './facts.ts'
+import { type Credential, credentialOf, secretsOf, withoutKeys } from './keys.ts'
 import type { LocalServer } from './local/server.ts'
-import { presetBelow } from './own-address.ts'
-import type { Preset } from './preset.ts'
-import { KEY_VARIABLES, overridden, PRESETS, serverKindOf } from './presets.ts'
+import { PRESETS, type Preset, serverKindOf } from './presets.ts'
+import {
+  addressOf,
+  completed,
+  type DirectoryOptions,
+  defaultModelOf,
+  isOnThisMachine,
+  mergeProviders,
+  type Providers,
+  type Registered,
+  settingsOf,
+  withPath,
+} from './providers.ts'
 
 export type Environment = Readonly<Record<string, string | undefined>>
-
-export interface DirectoryOptions {
-  env: Environment
-  /** From the config. Their fields override those of a preset or a plugin's provider of the same id. */
-  configured: Readonly<Record<string, Partial<ProviderConfig>>>
-  /** The keys that `reprise login` stored, by provider id. */
-  storedKeys?: Readonly<Record<string, string>>
-  /** `FILE:LINE` of a configured provider. */
-  where(id: string): string | undefined
-}
 
 /** A model, ready to be asked. */
 export interface Target {
@@ -59,12 +57,10 @@ export interface Access extends Credential {
   defaultModel: string | undefined
 }
 
-const DEFAULT_PROTOCOL = 'openai-chat'
-
 /** The providers as they are configured now. */
 interface Merged {
   from: readonly Entry<unknown>[]
-  providers: ReadonlyMap<string, Partial<Preset>>
+  providers: Providers
   secrets: readonly string[]
   servers: Map<string, LocalServer>
   /** The models that `prepare` has found to have no local server: every step asks. */
@@ -77,7 +73,7 @@ interface Merged {
 export class ProviderDirectory {
   readonly codecs = new Codecs()
   readonly #options: DirectoryOptions
-  readonly #registered = new Registry<{ id: string; provider: ProviderConfig }>('providers')
+  readonly #registered = new Registry<Registered>('providers')
   #merged: Merged | undefined
   #resolved: { inputs: unknown[]; target: Target } | undefined
 
@@ -118,7 +114,7 @@ export class ProviderDirectory {
     }
     const provider = this.#complete(id)
     const credential = this.#credential(id)
-    const baseUrl = this.#current().servers.get(id)?.baseUrl ?? this.#url(provider, '').replace(/^([^?#]*)\/$/, '$1')
+    const baseUrl = this.#current().servers.get(id)?.baseUrl ?? this.#url(id)
     const codec = this.codecs.find(provider.protocol)
     const own = (key: string | undefined): Record<string, string> =>
       credential.isBearer && key === credential.key
@@ -136,7 +132,7 @@ export class ProviderDirectory {
 
   /** Whether the provider is a server that the user runs, which can be asked about its models. */
   isLocal(id: string): boolean {
-    return serverKindOf(id, this.#current().providers.get(id) ?? {}) !== undefined
+    return serverKindOf(id, this.#provider(id)) !== undefined
   }
 
   /** Has a local server say what `PROVIDER/MODEL` can do, for `resolve`. For any other there is nothing to wait for. */
@@ -148,30 +144,8 @@ export class ProviderDirectory {
     return this.#server(id)?.then((server) => server.refresh(model, signal))
   }
 
-  /** The model to use when none is named: that of the first provider with a key, else of a configured one. */
   defaultModel(): string {
-    // A local preset has no model of its own, so one that has was chosen in the config.
-    const providers = [...this.#current().providers].filter(([, { local, defaultModel }]) => !local || defaultModel)
-    const keyed = providers.filter(([id]) => this.#credential(id).key)
-    // A key that is set for some other program must not take the work from a server that the user has configured.
-    const isStray = ([id, provider]: (typeof keyed)[number]): boolean =>
-      provider === FURTHER[id] || (provider === PRESETS[id] && this.#credential(id).isBearer === true)
-    const usable = [
-      ...keyed.filter((entry) => !isStray(entry)),
-      ...providers.filter(([id]) => !this.#credential(id).needsKey),
-      ...keyed.filter(isStray),
-    ]
-    for (const [id, { defaultModel, models = {} }] of usable) {
-      const model = defaultModel ?? Object.keys(models)[0]
-      if (model) return `${id}/${model}`
-    }
-    const [unnamed] = usable[0] ?? []
-    if (unnamed) {
-      const way = `Pass --model ${unnamed}/NAME, or set "model: ${unnamed}/NAME" in the config.`
-      throw new RepriseError('UNKNOWN_MODEL', `no model is chosen. ${way}`)
-    }
-    const way = 'Run "reprise login", set a key such as DEEPSEEK_API_KEY, or use a local server such as Ollama.'
-    throw new RepriseError('MISSING_KEY', `no provider has a key. ${way} "reprise demo" needs no key.`)
+    return defaultModelOf(this.#current().providers, this.#options)
   }
 
   /** Where a request goes, and with what. It throws if the model cannot be used. */
@@ -216,8 +190,6 @@ export class ProviderDirectory {
       throw new RepriseError('UNKNOWN_MODEL', `"${choice.model}" is no known provider's model. ${way}`)
     }
     const provider = this.#complete(id)
-    const traits = this.#traits(id, model)
-    const codec = this.codecs.find(provider.protocol)
     const { key, keyHint, needsKey } = this.#credential(id)
     if (needsKey && !key) {
       throw new RepriseError('MISSING_KEY', `${id} needs a key. Set ${keyHint}, or run "reprise login ${id}".`)
@@ -225,21 +197,9 @@ export class ProviderDirectory {
     if (key && /[^ -~]/.test(key)) {
       throw new RepriseError('MISSING_KEY', `${keyHint} holds a character that no key has. Copy the key again.`)
     }
-    const effort = choice.effort ?? traits.effort
-    const spec: ModelSpec = {
-      provider: id,
-      model,
-      protocol: codec.protocol,
-      revision: codec.revision,
-      dialect: provider.dialect,
-      effort: effort === 'default' ? undefined : effort,
-      maxTokens: choice.maxTokens ?? traits.maxTokens,
-      temperature: choice.temperature ?? traits.temperature,
-      vision: traits.vision,
-      toolCalls: traits.toolCalls === false ? false : undefined,
-      body: effort === 'off' && provider.thinkingOff ? { ...provider.thinkingOff, ...traits.body } : traits.body,
-    }
-    const { baseUrl, headers, env } = this.access(id)
+    const { codec, baseUrl, headers, env } = this.access(id)
+    const { protocol, revision } = codec
+    const spec = specOf({ provider: id, model, protocol, revision }, choice, provider, this.#traits(id, model))
     const server = this.#current().servers.get(id)
     const route = { url: withPath(new URL(baseUrl), codec.path), headers: headers() }
     return { spec, route, findCodec: this.codecs.find, key, keyHint, env, server }
@@ -276,7 +236,7 @@ export class ProviderDirectory {
 
   /** The chat models that the preset, the config, the catalog and a local server know of a provider. */
   async models(provider: string): Promise<string[]> {
-    const { defaultModel, models = {}, catalog } = this.#current().providers.get(canonicalProvider(provider)) ?? {}
+    const { defaultModel, models = {}, catalog } = this.#provider(canonicalProvider(provider))
     const listed = catalog ? (await import('./catalog.ts')).catalogModels(catalog) : []
     const served =
       (await this.#server(provider)?.then(
@@ -286,15 +246,11 @@ export class ProviderDirectory {
     return [...new Set([...(defaultModel ? [defaultModel] : []), ...Object.keys(models), ...served, ...listed])]
   }
 
-  /** The settings of each provider, with the key and the headers' values hidden. A fault is shown, not thrown. */
   describe(): Record<string, JsonObject> {
-    const described = [...this.#current().providers].map(([id, provider]) => {
-      const { apiKey: _, baseUrl: __, otherUrl: ___, headers, models, ...open } = provider
-      const { key, needsKey } = this.#credential(id)
-      const names = { headers: headers && Object.keys(headers), models: Object.keys(models ?? {}) }
-      const state = key ? 'set' : needsKey ? 'missing' : 'none'
-      return [id, { protocol: DEFAULT_PROTOCOL, ...this.#shownAddress(id), ...open, key: state, ...names }]
-    })
+    const described = [...this.#current().providers].map(([id, provider]) => [
+      id,
+      settingsOf(provider, this.#credential(id), () => this.#url(id)),
+    ])
     return Object.fromEntries(described)
   }
 
@@ -310,46 +266,35 @@ export class ProviderDirectory {
     return clean
   }
 
-  /** Our environment without the variables that hold a key, under whatever name. */
   childEnvironment(): Record<string, string> {
     const { providers, secrets } = this.#current()
-    const names = new Set([...KEY_VARIABLES, ...[...providers.values()].map(({ apiKeyEnv }) => apiKeyEnv)])
-    const kept = Object.entries(this.#options.env).filter(
-      (pair): pair is [string, string] =>
-        pair[1] !== undefined && !names.has(pair[0]) && !secrets.some((secret) => pair[1]?.includes(secret)),
-    )
-    return Object.fromEntries(kept)
+    return withoutKeys(this.#options.env, [...providers.values()], secrets)
   }
 
   #current(): Merged {
     const from = this.#registered.for()
     if (this.#merged?.from === from) return this.#merged
-    const providers = new Map<string, Partial<Preset>>(Object.entries(PRESETS))
-    for (const { value } of from) providers.set(value.id, value.provider)
-    for (const [id, fields] of Object.entries(this.#options.configured)) {
-      providers.set(id, overridden(presetBelow(id, providers.get(id) ?? {}, fields, this.#options.env), fields))
-    }
+    const providers = mergeProviders(from, this.#options)
     const secrets = secretsOf([...providers.values()], this.#options)
     this.#merged = { from, providers, secrets, servers: new Map(), hosted: new Set(), limits: new Map() }
     return this.#merged
   }
 
-  #credential(id: string): Credential {
-    return credentialOf(id, this.#current().providers.get(id) ?? {}, this.#options)
+  #provider(id: string): Partial<Preset> {
+    return this.#current().providers.get(id) ?? {}
   }
 
-  #traits(id: string, model: string): Partial<ProviderConfig> {
-    const { providers, servers } = this.#current()
-    const provider = providers.get(canonicalProvider(id))
-    const { vision, toolCalls, temperature, body, contextWindow: loaded } = servers.get(id)?.served(model) ?? {}
-    const traits = { vision, toolCalls, temperature, body, ...provider, ...provider?.models?.[model] }
-    // The config may ask for less than a server has loaded, and never for more.
-    return loaded ? { ...traits, contextWindow: Math.min(loaded, traits.contextWindow ?? loaded) } : traits
+  #credential(id: string): Credential {
+    return credentialOf(id, this.#provider(id), this.#options)
+  }
+
+  #traits(id: string, model: string): Partial<Preset> {
+    return traitsOf(this.#provider(canonicalProvider(id)), model, this.#current().servers.get(id)?.served(model))
   }
 
   #server(id: string): Promise<LocalServer> | undefined {
-    const { providers, servers } = this.#current()
-    const provider = providers.get(id) ?? {}
+    const { servers } = this.#current()
+    const provider = this.#provider(id)
     const kind = serverKindOf(id, provider)
     if (!kind) return undefined
     return import('./local/server.ts').then(({ LocalServer }) => {
@@ -361,33 +306,12 @@ export class ProviderDirectory {
     })
   }
 
-  #shownAddress(id: string): JsonObject {
-    try {
-      const url = new URL(this.#url(this.#complete(id), ''))
-      return { baseUrl: url.origin + url.pathname.replace(/\/$/, '') }
-    } catch (error) {
-      if (!(error instanceof RepriseError)) throw error
-      return { fault: error.message }
-    }
-  }
-
   #complete(id: string): Preset {
-    const { protocol = DEFAULT_PROTOCOL, baseUrl, ...rest } = this.#current().providers.get(id) ?? {}
-    const invalid = (fault: string): RepriseError =>
-      new RepriseError('CONFIG_INVALID', `${this.#options.where(id) ?? 'config'}: providers.${id}${fault}`)
-    if (baseUrl === undefined)
-      throw invalid(` needs a baseUrl, since it is no preset (${Object.keys(PRESETS).join(', ')}).`)
-    const owners = new Map(this.codecs.all.map(({ value, plugin }) => [value.protocol, plugin]))
-    if (!owners.has(protocol))
-      throw invalid(`.protocol must be one of ${[...owners.keys()].join(', ')}, or one that a plugin registers.`)
-    if (owners.get(protocol) === 'core' && rest.dialect !== undefined && !DIALECTS.includes(rest.dialect)) {
-      throw invalid(`.dialect must be one of ${DIALECTS.join(', ')}, or be left out.`)
-    }
-    return { ...rest, protocol, baseUrl }
+    return completed(id, this.#provider(id), this.codecs.all, this.#options)
   }
 
-  #url(provider: Preset, path: string): string {
-    return addressOf(provider, provider.baseUrlEnv && this.#options.env[provider.baseUrlEnv], path)
+  #url(id: string): string {
+    return addressOf(this.#complete(id), this.#options.env)
   }
 }
 

@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http'
 import { ModelError } from '../protocol/errors.ts'
-import { withPath } from './address.ts'
 import type { Codec } from './codec.ts'
 import { BUILT_IN_CODECS } from './codecs.ts'
 import { plainRequest } from './connection.ts'
@@ -8,6 +7,7 @@ import type { Access, Environment } from './directory.ts'
 import { MAX_ERROR_LENGTH } from './event-reader.ts'
 import { type Peer, socketFailure, statusFailure } from './failures.ts'
 import { withoutKey } from './keys.ts'
+import { withPath } from './providers.ts'
 import { streamResponse } from './transport.ts'
 
 /** What a provider made of a key. `unknown`: it gave no answer that settles the matter. */

@@ -1,5 +1,4 @@
-import type { Preset } from './preset.ts'
-import { KEY_VARIABLES } from './presets.ts'
+import { KEY_VARIABLES, type Preset } from './presets.ts'
 
 /** A provider's key, and what is known of it. */
 export interface Credential {
@@ -14,8 +13,9 @@ export interface Credential {
   account: string
 }
 
-interface KeySources {
+export interface KeySources {
   env: Readonly<Record<string, string | undefined>>
+  /** The keys that `reprise login` stored, by provider id. */
   storedKeys?: Readonly<Record<string, string>>
 }
 
@@ -39,13 +39,29 @@ export function credentialOf(id: string, provider: Partial<Preset>, { env, store
 
 /** Every key, in use or not. The longest is first, since one may hold another. */
 export function secretsOf(providers: readonly Partial<Preset>[], { env, storedKeys = {} }: KeySources): string[] {
-  const variables = [...KEY_VARIABLES, ...providers.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])]
   const keys = [
-    ...variables.map((name) => env[name]),
+    ...keyVariables(providers).map((name) => env[name]),
     ...providers.map(({ apiKey }) => apiKey),
     ...Object.values(storedKeys),
   ]
   return [...new Set(keys.map((key) => key?.trim() ?? ''))].filter(looksSecret).sort((a, b) => b.length - a.length)
+}
+
+/** `env` without the variables that hold a key, under whatever name. */
+export function withoutKeys(
+  env: KeySources['env'],
+  providers: readonly Partial<Preset>[],
+  keys: readonly string[],
+): Record<string, string> {
+  const names = new Set(keyVariables(providers))
+  const kept = Object.entries(env).flatMap(([name, value]) =>
+    value === undefined || names.has(name) || keys.some((key) => value.includes(key)) ? [] : [[name, value]],
+  )
+  return Object.fromEntries(kept)
+}
+
+function keyVariables(providers: readonly Partial<Preset>[]): string[] {
+  return [...KEY_VARIABLES, ...providers.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])]
 }
 
 /** `message` without `key`, which servers quote when they refuse it. A very short one would match ordinary words. */

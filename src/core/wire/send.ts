@@ -1,13 +1,17 @@
 import type { Hooks } from '../kernel/hooks.ts'
 import { ModelError, messageOf, RepriseError } from '../protocol/errors.ts'
+import { type Completion, textOf } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
 import { batchesOf, isPassive } from '../protocol/streams.ts'
+import { Assembly } from './assembly.ts'
 import type { Body } from './body.ts'
 import type { Target } from './directory.ts'
 import { withoutKey } from './keys.ts'
 import type { LlmSeams, StreamCall } from './seams.ts'
 import { streamResponse } from './transport.ts'
+
+type StreamHooks = Pick<Hooks<LlmSeams>, 'stream' | 'every'>
 
 export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt' | 'purpose'> {
   target: Target
@@ -21,7 +25,7 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
  * It fails with a `ModelError`, or with the signal's reason at once, even if a plugin's stream ignores the signal.
  */
 export async function send(
-  hooks: Pick<Hooks<LlmSeams>, 'stream' | 'every'>,
+  hooks: StreamHooks,
   { target, body, agent, signal, attempt, purpose, synced }: Attempt,
   take: (event: StreamEvent, isEnding: boolean) => void,
 ): Promise<void> {
@@ -74,6 +78,14 @@ export async function send(
     signal.throwIfAborted()
     throw asModelError(error, key)
   }
+}
+
+/** Sends one attempt, and gives its answer as text. */
+export async function sendForText(hooks: StreamHooks, attempt: Attempt): Promise<Completion> {
+  const assembly = new Assembly()
+  await send(hooks, attempt, (event) => assembly.push(event))
+  const { blocks, stop, usage } = assembly.complete(() => false, 'call')
+  return { text: textOf(blocks), stop, usage }
 }
 
 function withPurpose({ route, purpose }: StreamCall): StreamCall['route'] {

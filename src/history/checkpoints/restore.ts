@@ -11,7 +11,7 @@ import {
 } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
-import { newSessionId } from '../../core/session/ids.ts'
+import { newSessionId } from '../../core/session/names.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
 import { realPath } from '../../machine/paths.ts'

@@ -1,6 +1,6 @@
 import type { CoreEvent, Decider } from '../../core/protocol/events.ts'
 import { messagesOf, type SessionState } from '../../core/protocol/state.ts'
-import { requestParts } from '../../core/session/request-parts.ts'
+import { requestParts } from '../../core/session/compaction.ts'
 import { headerParts, messageParts, type Part } from '../parts.ts'
 import { type RecordedCall, type RecordedRequest, type Recording, wasJudged } from './recording.ts'
 import type { Divergence, ReplayReport } from './report.ts'

@@ -1,6 +1,6 @@
 import type { EventData, EventDraft, SessionEvent } from '../../core/protocol/events.ts'
 import { apply, EMPTY } from '../../core/session/fold.ts'
-import { newSessionId } from '../../core/session/ids.ts'
+import { newSessionId } from '../../core/session/names.ts'
 import type { LogWriter, SessionStore } from '../../core/session/store.ts'
 import type { FindCodec } from '../../core/wire/codec.ts'
 import { builtInCodec } from '../../core/wire/codecs.ts'

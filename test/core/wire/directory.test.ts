@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest'
 import { mergeLayers } from '../../../src/app/config/merge.ts'
-import { type DirectoryOptions, ProviderDirectory } from '../../../src/core/wire/directory.ts'
+import { ProviderDirectory } from '../../../src/core/wire/directory.ts'
 import { PRESETS } from '../../../src/core/wire/presets.ts'
+import type { DirectoryOptions } from '../../../src/core/wire/providers.ts'
 
 const directory = (options: Partial<DirectoryOptions> = {}): ProviderDirectory =>
   new ProviderDirectory({ env: {}, configured: {}, where: () => undefined, ...options })

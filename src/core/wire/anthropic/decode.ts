@@ -37,9 +37,12 @@ interface OpenBlock {
   signature: string
 }
 
-/** Reads one Messages stream. */
+/** Reads one Messages stream. Blocks of other types, such as a server's own tools, are passed over. */
 export class MessagesDecoder implements Decoder {
-  readonly #blocks = new ContentBlocks()
+  /** By the server's index, which counts the blocks that we pass over too. */
+  readonly #open = new Map<unknown, OpenBlock | 'unread'>()
+  #started = 0
+  #hasCalls = false
   #counts: Counts = {}
   #reason: string | undefined
   #finished = false
@@ -66,17 +69,17 @@ export class MessagesDecoder implements Decoder {
     switch (type) {
       case 'message_start':
         // A proxy that retries can splice a second reply onto half of the first.
-        if (this.#blocks.started > 0) throw broken('began a second message inside the first')
+        if (this.#started > 0) throw broken('began a second message inside the first')
         this.#counts = updateCounts({}, fieldsOf(message).usage)
         return []
       case 'content_block_start':
         // Content that follows a stop reason needs one of its own.
         this.#reason = undefined
-        return this.#blocks.start(index, fieldsOf(block))
+        return this.#startBlock(index, fieldsOf(block))
       case 'content_block_delta':
-        return this.#blocks.delta(index, fieldsOf(delta))
+        return this.#addDelta(index, fieldsOf(delta))
       case 'content_block_stop':
-        return this.#blocks.stop(index)
+        return this.#stopBlock(index)
       case 'message_delta':
         this.#counts = updateCounts(this.#counts, usage)
         return this.#readReason(fieldsOf(delta).stop_reason)
@@ -87,32 +90,7 @@ export class MessagesDecoder implements Decoder {
     }
   }
 
-  #readReason(reason: unknown): StreamEvent[] {
-    if (typeof reason !== 'string' || !reason) return []
-    if (FAILURES.includes(reason)) throw new StreamFailure(`it stopped with the reason "${reason}"`)
-    this.#reason = reason
-    // With no block to close, an empty one tells a listener that the content is over.
-    const none = this.#blocks.started === 0 ? this.#blocks.start(undefined, { type: 'text' }) : []
-    return [...none, ...this.#blocks.stopAll()]
-  }
-
-  #stop(reason: string): Stop {
-    if (reason === 'max_tokens' || reason === 'model_context_window_exceeded') return 'length'
-    if (reason === 'refusal') return 'refusal'
-    if (this.#blocks.hasCalls) return 'calls'
-    // A paused reply is unfinished, and must not pass for an answer.
-    return reason === 'pause_turn' ? 'length' : 'end'
-  }
-}
-
-/** The content blocks of one reply. Those of other types, such as a server's own tools, are passed over. */
-class ContentBlocks {
-  hasCalls = false
-  started = 0
-  /** By the server's index, which counts the blocks that we pass over too. */
-  readonly #open = new Map<unknown, OpenBlock | 'unread'>()
-
-  start(key: unknown, start: Fields): StreamEvent[] {
+  #startBlock(key: unknown, start: Fields): StreamEvent[] {
     if (this.#open.has(key)) throw broken('started a block twice')
     checkBlockCount(this.#open.size + 1)
     const type = TYPES.get(start.type)
@@ -121,14 +99,14 @@ class ContentBlocks {
       return []
     }
     const { kind } = type
-    const index = this.started++
+    const index = this.#started++
     this.#open.set(key, { ...type, index, start, length: 0, signature: '' })
-    this.hasCalls ||= kind === 'call'
+    this.#hasCalls ||= kind === 'call'
     const name = kind === 'call' ? { name: stringIn(start.name) } : {}
-    return [{ type: 'block-start', index, kind, ...name }, ...this.delta(key, start)]
+    return [{ type: 'block-start', index, kind, ...name }, ...this.#addDelta(key, start)]
   }
 
-  delta(key: unknown, delta: Fields): StreamEvent[] {
+  #addDelta(key: unknown, delta: Fields): StreamEvent[] {
     const block = this.#open.get(key)
     if (!block) throw broken('went on with a block that was not open')
     if (block === 'unread') return [{ type: 'working' }]
@@ -139,7 +117,7 @@ class ContentBlocks {
     return text ? [{ type: 'delta', index: block.index, text }] : []
   }
 
-  stop(key: unknown): StreamEvent[] {
+  #stopBlock(key: unknown): StreamEvent[] {
     const block = this.#open.get(key)
     this.#open.delete(key)
     if (!block || block === 'unread') return []
@@ -154,8 +132,21 @@ class ContentBlocks {
     return whole ? [{ type: 'delta', index, text: JSON.stringify(start.input) }, end] : [end]
   }
 
-  stopAll(): StreamEvent[] {
-    return [...this.#open.keys()].flatMap((key) => this.stop(key))
+  #readReason(reason: unknown): StreamEvent[] {
+    if (typeof reason !== 'string' || !reason) return []
+    if (FAILURES.includes(reason)) throw new StreamFailure(`it stopped with the reason "${reason}"`)
+    this.#reason = reason
+    // With no block to close, an empty one tells a listener that the content is over.
+    const none = this.#started === 0 ? this.#startBlock(undefined, { type: 'text' }) : []
+    return [...none, ...[...this.#open.keys()].flatMap((key) => this.#stopBlock(key))]
+  }
+
+  #stop(reason: string): Stop {
+    if (reason === 'max_tokens' || reason === 'model_context_window_exceeded') return 'length'
+    if (reason === 'refusal') return 'refusal'
+    if (this.#hasCalls) return 'calls'
+    // A paused reply is unfinished, and must not pass for an answer.
+    return reason === 'pause_turn' ? 'length' : 'end'
   }
 }
 
