@@ -17,8 +17,8 @@ import {
   replay,
   verify,
 } from '../../src/index.ts'
-import { withProxy } from '../../src/machine/network/environment.ts'
 import { openNetwork } from '../../src/machine/network/index.ts'
+import { withProxy } from '../../src/machine/network/link.ts'
 import { Names } from '../../src/machine/network/names.ts'
 import { makeNamespace, type Namespace } from '../../src/machine/network/namespace.ts'
 import { type Backend, probe } from '../../src/machine/sandbox/probe.ts'

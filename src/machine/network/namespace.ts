@@ -5,8 +5,7 @@ import type { Server, Socket } from 'node:net'
 import { getSystemErrorName } from 'node:util'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { within } from '../../core/protocol/signals.ts'
-import { isolationArgs, KERNEL_MOUNTS } from '../sandbox/bubblewrap.ts'
-import { type Backend, failureOf, NOTHING, PROBE_MS, type Unavailable } from '../sandbox/probe.ts'
+import { type Backend, failureOf, PROBE_MS, trialArgs, type Unavailable } from '../sandbox/probe.ts'
 import { relayArgv } from './relay.ts'
 
 /** A network namespace with only a loopback, in which we can open sockets. It dies with us. */
@@ -48,8 +47,7 @@ export async function makeNamespace(
     const pid = await within(pidOf(relay), PROBE_MS)
     if (!pid) throw new Error('bubblewrap did not start it')
     const args = [...hold(pid, 'user'), ...hold(pid, 'net'), '--preserve-credentials', '--']
-    const trial = [program, ...isolationArgs(true), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
-    const trying = failureOf(nsenter, [...args, ...trial])
+    const trying = failureOf(nsenter, [...args, program, ...trialArgs(true)])
     meanwhile?.()
     const failure = await trying
     if (failure) throw new Error(failure)

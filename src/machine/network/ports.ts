@@ -5,15 +5,13 @@ import type { Streams } from './streams.ts'
 
 const LOOPBACK = ['127.0.0.1', '::1']
 
-/** Servers of ours, by "HOST PORT". One that could not be opened is absent, and is tried again. */
-type Servers = Map<string, Promise<Server | undefined>>
-
 /** Joins the two loopbacks: jobs' ports are forwarded to the user's, and the user's ports are mirrored in the sandbox. */
 export class Ports {
   readonly #namespace: Namespace
   readonly #streams: Streams
   readonly #onMirror: (socket: Socket) => void
-  readonly #mirrors: Servers = new Map()
+  /** By "HOST PORT". One that could not be opened is absent, and is tried again. */
+  readonly #mirrors = new Map<string, Promise<Server | undefined>>()
   readonly #forwards = new Map<string, Server>()
   /** The job behind each listener in the sandbox, by inode, since finding it means reading the process table. */
   #owners = new Map<string, number | undefined>()

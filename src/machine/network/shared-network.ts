@@ -6,8 +6,7 @@ import { messageOf } from '../../core/protocol/errors.ts'
 import { type ProxyVariables, proxiesIn } from '../../core/protocol/user-proxy.ts'
 import type { Backend, Unavailable } from '../sandbox/probe.ts'
 import { type Client, Connections } from './connections.ts'
-import { withProxy } from './environment.ts'
-import type { Entrance, Link, Network } from './link.ts'
+import { type Entrance, type Link, type Network, withProxy } from './link.ts'
 import { NAME_SERVER, Names, resolverFiles } from './names.ts'
 import { makeNamespace, type Namespace } from './namespace.ts'
 import { Ports } from './ports.ts'
@@ -81,13 +80,10 @@ class SharedNetwork implements Network {
   }
 
   async open(): Promise<this> {
-    const { listen, bindUdp } = this.#namespace
-    const serve = async (host: string, port: number, accept: (socket: Socket) => void): Promise<Server> =>
-      this.#streams.serve(await listen(host, port), accept)
     await Promise.all([
-      serve(PROXY.host, PROXY.port, (socket) => this.#toProxy(socket)),
-      ...WEB_PORTS.map((port) => serve('0.0.0.0', port, (socket) => this.#toWeb(socket, port))),
-      bindUdp(NAME_SERVER, 53).then((dns) => {
+      this.#serve(PROXY.host, PROXY.port, (socket) => this.#toProxy(socket)),
+      ...WEB_PORTS.map((port) => this.#serve('0.0.0.0', port, (socket) => this.#toWeb(socket, port))),
+      this.#namespace.bindUdp(NAME_SERVER, 53).then((dns) => {
         this.#dns = dns.unref().on('error', () => {})
         dns.on('message', (query, sender) => void this.#answer(query, sender).catch(() => {}))
       }),
@@ -136,6 +132,10 @@ class SharedNetwork implements Network {
     this.#namespace.close()
   }
 
+  async #serve(host: string, port: number, accept: (socket: Socket) => void): Promise<Server> {
+    return this.#streams.serve(await this.#namespace.listen(host, port), accept)
+  }
+
   #leave(command: Connections): string | undefined {
     if (!this.#commands.delete(command)) return undefined
     this.#lastEnded = command
@@ -178,11 +178,7 @@ class SharedNetwork implements Network {
   #standIn(address: string, port: number): Promise<unknown> {
     const key = `${address} ${port}`
     const server =
-      this.#standIns.get(key) ??
-      this.#namespace.listen(address, port).then(
-        (made) => this.#streams.serve(made, (socket) => this.#toProxy(socket)),
-        () => undefined,
-      )
+      this.#standIns.get(key) ?? this.#serve(address, port, (socket) => this.#toProxy(socket)).catch(() => undefined)
     this.#standIns.set(key, server)
     return server
   }

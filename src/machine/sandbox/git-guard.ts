@@ -14,12 +14,19 @@ export interface Obeyed {
   owner: string
 }
 
-/** What a command's changes are judged against. */
-export interface Guard {
+/** Where a command may have changed something. */
+interface Area {
   /** The real folders that it could write. */
   roots: string[]
   /** What in them it could not, and so is the user's doing. */
   skipped: string[]
+}
+
+/** A line of a git config, with the header of its section. A header has no line. */
+type ConfigLine = { header: string; line: string }
+
+/** What a command's changes are judged against. */
+export interface Guard extends Area {
   before: Record<string, Obeyed>
   /** No command ran between these two times, so what changed then is the user's too. */
   idle: [from: number, to: number]
@@ -78,12 +85,7 @@ export function listingOf(
 }
 
 /** The git dirs below `roots`, and the `.git` files and links. Locked folders that changed `since` are opened. */
-function findRepositories(
-  guard: Pick<Guard, 'roots' | 'skipped'>,
-  listings: Listings,
-  since: number,
-  knownOnly: boolean,
-): string[] {
+function findRepositories(guard: Area, listings: Listings, since: number, knownOnly: boolean): string[] {
   const found: string[] = []
   const folders = guard.roots.filter((root) => !guard.roots.some((other) => other !== root && isAmong(root, [other])))
   const skipped = new Set(guard.skipped)
@@ -107,8 +109,7 @@ function findRepositories(
   return found
 }
 
-/** The lines of a git config, each with the header of its section. A header has no line. */
-function configLines(config: string): { header: string; line: string }[] {
+function configLines(config: string): ConfigLine[] {
   let header = ''
   return config.split(/(?<!\\\r?)\n/).flatMap((line) => {
     if (!/^(\xef\xbb\xbf)?\s*\[/.test(line)) return /^\s*([#;][^\n]*)?$/.test(line) ? [] : { header, line }
@@ -118,11 +119,7 @@ function configLines(config: string): { header: string; line: string }[] {
 }
 
 /** Whether a line of a config in `gitDir` is known to name no program. */
-function isHarmless(
-  { header, line }: { header: string; line: string },
-  gitDir: string,
-  roots: readonly string[],
-): boolean {
+function isHarmless({ header, line }: ConfigLine, gitDir: string, roots: readonly string[]): boolean {
   const keys: Record<string, string> = {
     core: 'repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|(auto|safe)crlf|eol|sparsecheckout(cone)?|quotepath|untrackedcache|longpaths',
     extensions: 'objectformat|refstorage|worktreeconfig|partialclone|relativeworktrees',
@@ -165,12 +162,7 @@ function isHarmless(
 }
 
 /** Every file below `roots` that git obeys, by its real path. With `knownOnly`, no new repository is looked for. */
-export function obeyedFiles(
-  guard: Pick<Guard, 'roots' | 'skipped'>,
-  listings: Listings,
-  since: number,
-  knownOnly = false,
-): Guard['before'] {
+export function obeyedFiles(guard: Area, listings: Listings, since: number, knownOnly = false): Guard['before'] {
   const { basename, dirname, join, resolve } = process.getBuiltinModule('node:path')
   const files: Guard['before'] = {}
   const visited = new Set<string>()
@@ -247,7 +239,7 @@ function disarmed(path: string, file: Obeyed, { roots, before }: Guard): string 
     const isKnown = kin.some(([at, { text, mode }]) => at.endsWith(name) && text === file.text && mode === file.mode)
     return isKnown ? file.text : old?.kind === 'hook' && !old.text.startsWith('\0') ? old.text : undefined
   }
-  const idOf = ({ header, line }: { header: string; line: string }): string => `${header}\n${line.trim()}`
+  const idOf = ({ header, line }: ConfigLine): string => `${header}\n${line.trim()}`
   const known = new Set(kin.flatMap(([, { text }]) => configLines(text).map(idOf)))
   const lines = configLines(file.text)
   const harmless = lines.filter((each) => isHarmless(each, file.owner, roots))

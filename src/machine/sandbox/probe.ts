@@ -5,6 +5,7 @@ import { realPath } from '../paths.ts'
 import { findProgram } from '../process/find-program.ts'
 import { shellWord } from '../process/shell.ts'
 import { isolationArgs, KERNEL_MOUNTS } from './bubblewrap.ts'
+import type { Layout } from './layout.ts'
 import { seatbeltArgs } from './seatbelt.ts'
 
 export const PROBE_MS = 10_000
@@ -37,10 +38,8 @@ export async function probe(
 ): Promise<Backend | Unavailable> {
   if (process.platform === 'darwin') {
     const program = '/usr/bin/sandbox-exec'
-    const failure = await failureOf(program, [
-      ...seatbeltArgs(new Map([['/', { access: 'read' }]]), network),
-      ...NOTHING,
-    ])
+    const layout: Layout = new Map([['/', { access: 'read' }]])
+    const failure = await failureOf(program, [...seatbeltArgs(layout, network), ...NOTHING])
     if (!failure) return { kind: 'seatbelt', program }
     return { cause: `sandbox-exec failed (${failure})`, remedy: 'Run Reprise outside any other sandbox' }
   }
@@ -52,13 +51,19 @@ export async function probe(
     return { cause: 'bubblewrap (bwrap) is not on PATH outside the workspace', remedy }
   }
   const program = realPath(found)
-  const args = [...isolationArgs(network), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
   const nsenter = findProgram('nsenter', path, untrusted)
   const backend: Backend = { kind: 'bubblewrap', program, nsenter, perl: findPerl(untrusted) }
-  const failure = (await proves?.(backend).catch(() => false)) ? undefined : await failureOf(program, args)
+  const failure = (await proves?.(backend).catch(() => false))
+    ? undefined
+    : await failureOf(program, trialArgs(network))
   if (!failure) return backend
   const remedy = remedyFor(program, (name) => textAt(`/proc/sys/${name}`)?.trim())
   return { cause: `bubblewrap is installed but failed (${failure})`, remedy }
+}
+
+/** What has bubblewrap make a sandbox, and run nothing in it. */
+export function trialArgs(network: boolean): string[] {
+  return [...isolationArgs(network), '--ro-bind', '/', '/', ...KERNEL_MOUNTS, '--', ...NOTHING]
 }
 
 /** How to let `program` make namespaces, given the kernel's settings. */

@@ -13,12 +13,11 @@ import { ProcessScope } from '../process/scope.ts'
 import type { Ending } from '../process/tree.ts'
 import { foldersSeen } from '../secrets/files.ts'
 import { bubblewrapArgs, faithfulExit } from './bubblewrap.ts'
-import { enforceGuard, type Guard, type Listings, obeyedFiles } from './git-guard.ts'
+import { enforceGuard, GUARD_FUNCTIONS, type Guard, type Listings, obeyedFiles } from './git-guard.ts'
 import { type Layout, layoutOf, type Policy, shows, within } from './layout.ts'
 import type { Backend } from './probe.ts'
 import { seatbeltArgs, seatbeltEnv } from './seatbelt.ts'
 import { type Plan, Spare } from './spare.ts'
-import { type Chores, tidyProgram } from './tidy.ts'
 
 /** Each is a mount, and any more are checked like a new one. */
 const MAX_FROZEN = 64
@@ -59,6 +58,15 @@ export interface Repositories {
   /** How many commands that could change them are running, and when the last was checked. */
   running: number
   checkedAt: number
+}
+
+/** What is owed when a command or a session ends. The watchdog does it if the harness has died. */
+interface Chores {
+  guard?: Guard
+  /** A program to run, with its arguments. */
+  run?: readonly [string, ...string[]]
+  /** Folders of our own, to remove with all that they hold. */
+  folders?: string[]
 }
 
 /** Runs one session's commands in the sandbox. Each brings its own policy. */
@@ -256,4 +264,16 @@ function removeIfEmpty(path: string, anyway: boolean): void {
   } catch {
     // The command has put something there.
   }
+}
+
+/** It is run from its text, so it uses nothing but its arguments. */
+function tidy({ guard, run, folders = [] }: Chores, enforce: typeof enforceGuard): void {
+  if (guard) enforce(guard, new Map())
+  if (run) process.getBuiltinModule('node:child_process').spawnSync(run[0], run.slice(1), { stdio: 'ignore' })
+  for (const folder of folders) process.getBuiltinModule('node:fs').rmSync(folder, { recursive: true, force: true })
+}
+
+/** The text of a function that does a list of chores. */
+function tidyProgram(): string {
+  return `(list) => {\n${GUARD_FUNCTIONS.join('\n')};\nfor (const chores of list) (${tidy})(chores, ${enforceGuard})}`
 }
