@@ -36,7 +36,7 @@ export type {
 export { masksIn, refuseMasks } from './core/protocol/masks.ts'
 export type * from './core/protocol/messages.ts'
 export { textOf } from './core/protocol/messages.ts'
-export { describeKind, displayPath, shownPath } from './core/protocol/paths.ts'
+export { describeKind, displayPath, isProjectFile, shownPath } from './core/protocol/paths.ts'
 export type * from './core/protocol/prompt-files.ts'
 export type * from './core/protocol/requests.ts'
 export { canonicalModel, canonicalProvider } from './core/protocol/requests.ts'
@@ -67,6 +67,7 @@ export {
   type StoredImage,
   storeImage,
 } from './machine/images.ts'
+export { blobFolder, realPath } from './machine/paths.ts'
 export { writePrivateJson } from './machine/private-file.ts'
 export { type LongProgram, startProgram } from './machine/process/program.ts'
 export { promptReader } from './machine/prompt-folders.ts'

@@ -7,6 +7,7 @@ import { findProgram } from './process/find-program.ts'
 
 /** A repository's config can name programs. The harness's own calls run outside the sandbox, so they run none. */
 const INERT = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', 'status.submoduleSummary=false']
+const INERT_FLAGS = ['--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting])]
 /** A partial clone fetches what it lacks, through a program that its config may choose. */
 const OFFLINE = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' }
 const NO_FILTER = ['clean=', 'smudge=', 'process=', 'required=false']
@@ -17,6 +18,8 @@ export interface GitOptions {
   env: Record<string, string>
   signal?: AbortSignal
   timeoutMs: number
+  /** Runs git on another machine, with these arguments and more variables. */
+  elsewhere?(args: readonly string[], env: Record<string, string>): Promise<string | undefined>
 }
 
 /**
@@ -24,7 +27,7 @@ export interface GitOptions {
  * own, so a command that would enter one needs `--ignore-submodules=all`.
  */
 export async function git(args: readonly string[], options: GitOptions): Promise<string | undefined> {
-  const filters = mayDefineFilters(options) ? await repositoryFilters(options) : []
+  const filters = options.elsewhere || mayDefineFilters(options) ? await repositoryFilters(options) : []
   // `-c` cannot spell a name that holds `=` or is not UTF-8.
   if (!filters || filters.some((name) => /[=\uFFFD]/.test(name))) return undefined
   const disabled = filters.flatMap((name) => NO_FILTER.map((setting) => `filter.${name}.${setting}`))
@@ -41,9 +44,7 @@ export async function gitConfig(options: GitOptions, scope?: 'global'): Promise<
 /** A git command that reads no file of the work tree, to be run from anywhere. Nothing if git is missing. */
 export function gitArgv(args: readonly string[], { cwd, env }: GitOptions): [string, ...string[]] | undefined {
   const program = findProgram('git', env.PATH, [cwd])
-  return program
-    ? [program, '-C', cwd, '--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting]), ...args]
-    : undefined
+  return program ? [program, '-C', cwd, ...INERT_FLAGS, ...args] : undefined
 }
 
 /** The output, as it comes, of a command that reads only objects and so runs no filter. It ends early if git fails. */
@@ -59,7 +60,8 @@ export function startGit(args: readonly string[], input: readonly string[], opti
 }
 
 function run(args: readonly string[], given: GitOptions): Promise<string | undefined> {
-  const { timeoutMs, cwd, env, signal } = given
+  const { timeoutMs, cwd, env, signal, elsewhere } = given
+  if (elsewhere) return elsewhere([...INERT_FLAGS, ...args], OFFLINE)
   const [program, ...argv] = gitArgv(args, given) ?? []
   if (!program) return Promise.resolve(undefined)
   const options = { cwd, env: { ...env, ...OFFLINE }, signal, timeout: timeoutMs, maxBuffer: 16 * 1024 * 1024 }

@@ -1,4 +1,4 @@
-import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs'
+import { closeSync, existsSync, openSync, rmSync, writeFileSync } from 'node:fs'
 import type { Socket } from 'node:net'
 import { homedir, tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -10,6 +10,7 @@ import type { Command, Machine, MachineDriver, Machines } from '../core/protocol
 import type { PermissionsService } from '../core/protocol/services.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
 import { localFiles } from './files.ts'
+import { git } from './git.ts'
 import { DrivenMachine, type Started } from './machine.ts'
 import { realPath } from './paths.ts'
 import type { Program } from './process/launch.ts'
@@ -21,6 +22,7 @@ import type { Searcher } from './ripgrep.ts'
 import type { Confinement } from './sandbox/confinement.ts'
 import type { Owner } from './sandbox/open.ts'
 import type { Unavailable } from './sandbox/probe.ts'
+import { softwareOf } from './toolchains.ts'
 
 /** The machines of one harness. Each is made when an agent first needs it. */
 export function openMachines({
@@ -61,6 +63,7 @@ class LocalMachine extends DrivenMachine {
   readonly #owner: Owner
   #confinement: Promise<Confinement | Unavailable> | undefined
   #shell: string | undefined
+  #software: { settings: object; has(path: string): boolean } | undefined
   #warned = false
 
   constructor(owner: Owner, agent: Agent) {
@@ -75,6 +78,25 @@ class LocalMachine extends DrivenMachine {
       spawn: async (launch) => (await this.launch(launch)).running,
     })
     this.#owner = owner
+  }
+
+  /** Most of what a step asks about is absent, and this says so in a third of the time. */
+  override exists(path: string): boolean {
+    return existsSync(this.absolute(path))
+  }
+
+  override git(args: readonly string[], options: Parameters<Machine['git']>[1]): Promise<string | undefined> {
+    return git(args, { ...options, cwd: this.cwd, env: this.#owner.env() })
+  }
+
+  override isSoftware(path: string): boolean {
+    const { settings } = this.agent.state
+    if (this.#software?.settings !== settings) {
+      const env = this.#owner.env()
+      const user = { home: realPath(env.HOME ?? homedir()), env, untrusted: [settings.cwd, ...settings.addDirs] }
+      this.#software = { settings, has: softwareOf(user) }
+    }
+    return this.#software.has(path)
   }
 
   override async isSandboxed(): Promise<boolean> {

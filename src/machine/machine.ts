@@ -1,10 +1,11 @@
 import { isAbsolute } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
-import { hasEffects, type Intent } from '../core/protocol/intents.ts'
+import { hasEffects, type Intent, isWithin } from '../core/protocol/intents.ts'
 import type {
   Command,
   Exit,
+  FileInfo,
   Launch,
   Machine,
   MachineDriver,
@@ -16,6 +17,7 @@ import type {
 } from '../core/protocol/machine.ts'
 import { untilAborted } from '../core/protocol/signals.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
+import { type GitOptions, git } from './git.ts'
 import { Capture } from './process/capture.ts'
 import { excerpt } from './process/excerpt.ts'
 import { plainText } from './process/plain-text.ts'
@@ -23,6 +25,7 @@ import { describeExit } from './process/running.ts'
 import { shellWord } from './process/shell.ts'
 import type { Ending } from './process/tree.ts'
 import type { Searcher } from './ripgrep.ts'
+import { SYSTEM_SOFTWARE } from './toolchains.ts'
 
 const STDERR_BYTES = 64_000
 
@@ -87,15 +90,31 @@ export class DrivenMachine implements Placing {
   async readFile(path: string, limit = Number.POSITIVE_INFINITY): Promise<Buffer | undefined> {
     const real = await this.realPath(path)
     const found = await this.stat(real)
-    if (found?.kind !== 'file') return undefined
+    return found?.kind === 'file' ? this.readStart(real, found, limit) : undefined
+  }
+
+  async readStart(path: string, found: FileInfo, limit: number): Promise<Buffer> {
     const chunks: Buffer[] = []
     let length = 0
-    for await (const chunk of this.read(real, found)) {
+    for await (const chunk of this.read(path, found)) {
       chunks.push(chunk)
       length += chunk.length
       if (length >= limit) break
     }
     return Buffer.concat(chunks, Math.min(length, limit))
+  }
+
+  git(args: readonly string[], options: Parameters<Machine['git']>[1]): Promise<string | undefined> {
+    const elsewhere: GitOptions['elsewhere'] = async (all, env) => {
+      const command = { text: `git ${all.map(shellWord).join(' ')}`, env: { ...env, GIT_CONFIG: undefined } }
+      const ran = await this.run(command, { ...options, raw: true }).catch(() => undefined)
+      return ran?.exitCode === 0 ? ran.text : undefined
+    }
+    return git(args, { ...options, cwd: this.cwd, env: {}, elsewhere })
+  }
+
+  isSoftware(path: string): boolean {
+    return SYSTEM_SOFTWARE.some((folder) => isWithin(path, folder))
   }
 
   async isSandboxed(): Promise<boolean> {

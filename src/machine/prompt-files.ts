@@ -3,13 +3,12 @@ import { basename, dirname, join, relative } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
 import { messageOf } from '../core/protocol/errors.ts'
 import { isWithin } from '../core/protocol/intents.ts'
-import { displayPath } from '../core/protocol/paths.ts'
+import { displayPath, isProjectFile } from '../core/protocol/paths.ts'
 import type { PromptContext, PromptFile, PromptReader } from '../core/protocol/prompt-files.ts'
 import type { PermissionsService } from '../core/protocol/services.ts'
 import { decodeText, encodingOf, isBinary, NOT_UTF8 } from './encoding.ts'
 import { kindOf, readStart } from './files.ts'
 import { realPath } from './paths.ts'
-import { isProjectFile } from './repository.ts'
 
 /** Also what ends a loop of symlinks. */
 const MAX_DEPTH = 3
@@ -76,7 +75,7 @@ export async function readPrompts(search: Search, use: Parameters<PromptReader>[
         if (root && !(isProjectFile(real, root) && isProjectFile(folder, root)))
           throw new Error("it is a symlink that leads out of the repository's files")
         await use({
-          ...withFields(await readMarkdown(file)),
+          ...withFields(await readMarkdown(real)),
           name: entry ? basename(dirname(file)) : relative(path, file).slice(0, -'.md'.length),
           folder,
           isLinkedIn: !usual.some((each) => isWithin(folder, each)),
@@ -107,7 +106,7 @@ function withFields({ fields, body }: Markdown): Omit<PromptFile, 'name' | 'fold
   return { fields, body, field, text, flag, description: text('description') ?? firstLine.replace(/^#+\s*/, '') }
 }
 
-/** Reads a Markdown file. An error's message completes "FILE was skipped: ". */
+/** Reads the Markdown file at a real path. An error's message completes "FILE was skipped: ". */
 export async function readMarkdown(file: string): Promise<Markdown> {
   const stats = statSync(file)
   if (!stats.isFile()) throw new Error(`it is ${kindOf(stats)}`)

@@ -101,18 +101,15 @@ export function librariesOf({ home, env }: Pick<User, 'home' | 'env'>): string[]
   ]
 }
 
-/** A test for the real paths of installed software. It looks at the machine when it is first asked. */
+/** A test for the real paths of installed software. */
 export function softwareOf(user: User): (path: string) => boolean {
-  let folders: string[] | undefined
-  return (path) => {
+  const folders = [
+    ...SYSTEM_SOFTWARE,
+    ...[...toolchainsOf(user), ...librariesOf(user)].map(realPath),
     // A package of a monorepo finds its libraries in the folders above.
-    folders ??= [
-      ...SYSTEM_SOFTWARE,
-      ...[...toolchainsOf(user), ...librariesOf(user)].map(realPath),
-      ...user.untrusted.flatMap(lineage).flatMap((above) => [join(above, 'node_modules'), join(above, '.venv/lib')]),
-    ]
-    return folders.some((folder) => isWithin(path, folder))
-  }
+    ...user.untrusted.flatMap(lineage).flatMap((above) => [join(above, 'node_modules'), join(above, '.venv/lib')]),
+  ]
+  return (path) => folders.some((folder) => isWithin(path, folder))
 }
 
 /** Whether `path` is among the home's dot files, which are no part of a workspace `root` that holds the home. */

@@ -1,25 +1,19 @@
-import type { Agent, PluginContext } from '../api.ts'
-import { git } from '../machine/git.ts'
+import type { Agent, Machine, PluginContext } from '../api.ts'
 
 export const name = 'environment'
 export const replay = 'recorded'
 
 const MAX_STATUS_LINES = 30
+const PLAIN = ['-c', 'color.status=false', '-c', 'core.quotePath=false']
 const STATUS = ['status', '--short', '--branch', '--ignore-submodules=all', '--no-ahead-behind']
 
 /** Tells the model where and when it is. Each fact is appended only when it changes, so the prompt only grows. */
 export function apply(ctx: PluginContext): void {
   ctx.on('agent/context', async ({ agent, turnStart, signal }) => {
+    const machine = ctx.machine.of(agent)
     // Started first, so that git works while the first input sets off the search for secrets.
-    const asking =
-      turnStart &&
-      git(['-c', 'color.status=false', '-c', 'core.quotePath=false', ...STATUS], {
-        cwd: agent.cwd,
-        env: ctx.host.env(),
-        signal,
-        timeoutMs: 2000,
-      })
-    agent.inject(describeWorkspace(agent), { topic: 'workspace' })
+    const asking = turnStart && machine.git([...PLAIN, ...STATUS], { signal, timeoutMs: 2000 })
+    agent.inject(describeWorkspace(agent, machine), { topic: 'workspace' })
     if (!asking) return
     agent.inject(`Today is ${localDate(new Date())}.`, { topic: 'date' })
     const status = await asking
@@ -27,10 +21,10 @@ export function apply(ctx: PluginContext): void {
   })
 }
 
-function describeWorkspace({ cwd, state }: Agent): string {
+function describeWorkspace({ state }: Agent, { cwd, isLocal }: Machine): string {
   const { addDirs } = state.settings
-  const more = addDirs.length > 0 ? ` It also includes ${addDirs.join(', ')}.` : ''
-  return `The workspace is ${cwd}, on ${process.platform}. Commands and relative paths start there.${more}`
+  const more = isLocal && addDirs.length > 0 ? ` It also includes ${addDirs.join(', ')}.` : ''
+  return `The workspace is ${cwd}, on ${isLocal ? process.platform : 'another machine'}. Commands and relative paths start there.${more}`
 }
 
 function localDate(now: Date): string {

@@ -1,27 +1,28 @@
-import { readdirSync, type Stats } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { join, relative, resolve } from 'node:path'
 import {
   type Claimed,
   compareText,
   count,
   decodeText,
+  describeImage,
+  describeKind,
   displayPath,
   encodingOf,
   head,
   type ImageRef,
   isBinary,
+  isUsers,
   isWithin,
+  looksLikeImage,
+  MAX_IMAGE_BYTES,
+  type Machine,
   type Moment,
   messageOf,
   NOT_UTF8,
   type PermissionsService,
   type PluginContext,
+  storeImage,
 } from '../api.ts'
-import { isUsers } from '../core/protocol/inbox.ts'
-import { kindOf, readStart } from '../machine/files.ts'
-import { describeImage, fitImage, looksLikeImage, MAX_IMAGE_BYTES } from '../machine/images.ts'
-import { visibleTarget } from '../machine/inspect.ts'
-import { absolutePath, realPath } from '../machine/paths.ts'
 
 export const name = 'references'
 export const replay = 'recorded'
@@ -47,19 +48,17 @@ const RANGE = /^(.+):(\d+)(?:-(\d+))?$/
 interface Reference {
   /** Absolute, with its symlinks unresolved. */
   path: string
-  stats: Stats
   lines?: { first: number; last: number }
 }
 
-/** What one step may still attach. */
-interface Allowance {
-  references: number
-  textBytes: number
-  imageBytes: number
+/** A step, and what it may still attach. */
+interface Attaching extends Moment {
+  machine: Machine
+  hidden(file: string): boolean
+  left: { references: number; textBytes: number; imageBytes: number }
 }
 
-type Attachment = { text: string; images?: ImageRef[] } | { skipped: string }
-type IsHidden = (file: string) => boolean
+type Attachment = { text: string; images?: ImageRef[] }
 
 /** Attaches the files and folders that a user's input names with `@path`. */
 export function apply(ctx: PluginContext): void {
@@ -68,8 +67,11 @@ export function apply(ctx: PluginContext): void {
     return next().then(async (outcome) => {
       if ('reject' in outcome) return outcome
       const kept = step.input.filter((item) => mayRefer(item) && outcome.input.some(({ id }) => id === item.id))
-      const hidden = ctx.get<PermissionsService>('permissions')?.hidden(step.agent) ?? (() => false)
-      await attachAll(referencesIn(kept, step.agent.cwd), step, hidden)
+      const { agent, signal } = step
+      const machine = ctx.machine.of(agent)
+      const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent) ?? (() => false)
+      const left = { references: MAX_REFERENCES, textBytes: MAX_TOTAL_TEXT_BYTES, imageBytes: MAX_TOTAL_IMAGE_BYTES }
+      await attachAll(await referencesIn(kept, machine), { agent, signal, machine, hidden, left })
       return outcome
     })
   })
@@ -79,14 +81,14 @@ function mayRefer(item: Claimed): boolean {
   return isUsers(item) && item.content.includes('@')
 }
 
-function referencesIn(input: readonly Claimed[], cwd: string): Reference[] {
+async function referencesIn(input: readonly Claimed[], machine: Machine): Promise<Reference[]> {
   const words = new Set<string>()
   const found = new Map<string, Reference>()
   for (const { content } of input) {
     for (const [word, quoted, range = '', bare = ''] of content.replace(FENCED, '').matchAll(MENTION)) {
       if (words.has(word)) continue
       if (words.add(word).size > MAX_WORDS) return [...found.values()]
-      const reference = lookUp(quoted ? [quoted + range] : spellingsOf(bare), cwd)
+      const reference = await lookUp(quoted ? [quoted + range] : spellingsOf(bare), machine)
       if (reference) found.set(JSON.stringify([resolve(reference.path), reference.lines]), reference)
     }
   }
@@ -99,94 +101,83 @@ function spellingsOf(word: string, trailers = MAX_TRAILERS): string[] {
   return trailers > 0 && TRAILER.test(word) ? [word, ...spellingsOf(word.replace(TRAILER, ''), trailers - 1)] : [word]
 }
 
-function lookUp(spellings: readonly string[], cwd: string): Reference | undefined {
+async function lookUp(spellings: readonly string[], machine: Machine): Promise<Reference | undefined> {
   for (const spelling of spellings) {
-    const whole = existing(absolutePath(cwd, spelling))
-    if (whole) return whole
+    if (await machine.exists(spelling)) return { path: machine.absolute(spelling) }
     const [, file, from, to = from] = RANGE.exec(spelling) ?? []
-    const part = file && existing(absolutePath(cwd, file))
+    if (!file || !(await machine.exists(file))) continue
     const ends = [from, to].map((line) => Math.max(Number(line), 1))
-    if (part) return { ...part, lines: { first: Math.min(...ends), last: Math.max(...ends) } }
+    return { path: machine.absolute(file), lines: { first: Math.min(...ends), last: Math.max(...ends) } }
   }
   return undefined
 }
 
-function existing(path: string): Reference | undefined {
-  const stats = visibleTarget(path)
-  return stats && { path, stats }
-}
-
-async function attachAll(references: readonly Reference[], step: Moment, hidden: IsHidden): Promise<void> {
-  const { agent, signal } = step
-  const left = { references: MAX_REFERENCES, textBytes: MAX_TOTAL_TEXT_BYTES, imageBytes: MAX_TOTAL_IMAGE_BYTES }
-  const ready: { file: string; text: string; images?: ImageRef[] }[] = []
+async function attachAll(references: readonly Reference[], step: Attaching): Promise<void> {
+  const { agent, signal, machine } = step
+  const ready: (Attachment & { file: string })[] = []
   for (const reference of references) {
-    const file = realPath(reference.path)
-    const attachment = await attachmentOf(reference, file, step, hidden, left).catch((error) => ({
-      skipped: messageOf(error),
-    }))
-    if (signal.aborted) break
-    if ('skipped' in attachment) {
-      const text = `@${displayPath(agent.cwd, resolve(reference.path))} was not attached: ${attachment.skipped}.`
+    try {
+      const real = await machine.realPath(reference.path)
+      // The log names a source from the session's own folder.
+      ready.push({ file: join(agent.cwd, relative(machine.cwd, real)), ...(await attachmentOf(reference, real, step)) })
+      step.left.references--
+    } catch (error) {
+      signal.throwIfAborted()
+      const text = `@${displayPath(machine.cwd, resolve(reference.path))} was not attached: ${messageOf(error)}.`
       agent.notify({ type: 'notice', level: 'warning', text })
-    } else {
-      left.references--
-      ready.push({ file, ...attachment })
     }
+    // All or none, so that a stopped turn leaves nothing queued for the next.
+    signal.throwIfAborted()
   }
-  // All or none, so that a stopped turn leaves nothing queued for the next.
-  signal.throwIfAborted()
   for (const { file, text, images } of ready) {
     // It may be queued already: under another name, or from before a crash.
     if (!agent.state.inbox.some(({ content }) => content === text)) agent.inject(text, { file, images })
   }
 }
 
-async function attachmentOf(
-  { path, stats, lines }: Reference,
-  file: string,
-  step: Moment,
-  hidden: IsHidden,
-  left: Allowance,
-): Promise<Attachment> {
-  const { agent } = step
+/** What the real path `file` adds to the prompt. An error says why it adds nothing. */
+async function attachmentOf({ path, lines }: Reference, file: string, step: Attaching): Promise<Attachment> {
+  const { agent, machine, hidden, left } = step
   // Piped input joins the prompt, so a stranger may have written the reference, and nobody is asked.
-  const roots = [agent.cwd, ...agent.state.settings.addDirs]
-  if (!roots.some((root) => isWithin(file, root))) return { skipped: 'it is outside the workspace' }
-  if (hidden(file) || hidden(resolve(path))) return { skipped: 'the permissions do not let it be read unasked' }
-  if (left.references === 0) return { skipped: `a prompt may attach ${MAX_REFERENCES} references` }
-  const shown = displayPath(agent.cwd, file)
-  if (stats.isDirectory()) return fitted(`Attached folder ${shown}:`, listing(file, hidden), left)
-  if (!stats.isFile()) return { skipped: `it is ${kindOf(stats)}` }
+  const roots = [machine.cwd, ...(machine.isLocal ? agent.state.settings.addDirs : [])]
+  if (!roots.some((root) => isWithin(file, root))) throw new Error('it is outside the workspace')
+  if (hidden(file) || hidden(resolve(path))) throw new Error('the permissions do not let it be read unasked')
+  if (left.references === 0) throw new Error(`a prompt may attach ${MAX_REFERENCES} references`)
+  const shown = displayPath(machine.cwd, file)
+  const found = await machine.stat(file)
+  if (!found) throw new Error('it is gone')
+  if (found.kind === 'folder') return fitted(`Attached folder ${shown}:`, await listing(file, step), left)
+  if (found.kind !== 'file') throw new Error(`it is ${describeKind(found.kind)}`)
 
-  const bytes = await readStart(file, stats, MAX_READ_BYTES)
+  const bytes = await machine.readStart(file, found, MAX_READ_BYTES)
   if (isBinary(bytes)) {
-    if (!looksLikeImage(bytes)) return { skipped: 'it is neither text nor a PNG, JPEG, GIF or WebP' }
-    return imageOf(await readStart(file, stats, MAX_IMAGE_BYTES + 1), shown, step, left)
+    if (!looksLikeImage(bytes)) throw new Error('it is neither text nor a PNG, JPEG, GIF or WebP')
+    return imageOf(await machine.readStart(file, found, MAX_IMAGE_BYTES + 1), shown, step)
   }
   const text = decodeText(bytes)
   if (text === '') return { text: `Attached file ${shown}, which is empty.` }
   const all = text.replace(/\r?\n$/, '').split(/\r?\n/)
-  const isPartial = stats.size > bytes.length
+  const isPartial = found.size > bytes.length
   const { first = 1, last = Number.POSITIVE_INFINITY } = lines ?? {}
   if (first > all.length) {
-    return { skipped: `${isPartial ? 'its first 4 MB have' : 'it has'} only ${count(all.length, 'line')}` }
+    throw new Error(`${isPartial ? 'its first 4 MB have' : 'it has'} only ${count(all.length, 'line')}`)
   }
   const note = encodingOf(bytes, isPartial) ? '' : ` (it ${NOT_UTF8})`
   const title = `Attached file ${shown}${lines ? `, lines ${first}-${Math.min(last, all.length)}` : ''}${note}:`
   return fitted(title, numbered(all, first, last, isPartial), left)
 }
 
-async function imageOf(source: Buffer, shown: string, { agent, signal }: Moment, left: Allowance): Promise<Attachment> {
-  const found = await fitImage(source, signal)
-  if ('fault' in found) return { skipped: found.fault }
-  const { bytes } = found
-  if (bytes.length > left.imageBytes) {
-    return { skipped: `a prompt may attach ${MAX_TOTAL_IMAGE_BYTES / 1e6} MB of images` }
+async function imageOf(source: Buffer, shown: string, { agent, signal, left }: Attaching): Promise<Attachment> {
+  function put(bytes: Uint8Array): Promise<string> {
+    if (bytes.length > left.imageBytes)
+      throw new Error(`a prompt may attach ${MAX_TOTAL_IMAGE_BYTES / 1e6} MB of images`)
+    left.imageBytes -= bytes.length
+    return agent.blobs.put(bytes)
   }
-  left.imageBytes -= bytes.length
-  const images = [{ blob: await agent.blobs.put(bytes), mediaType: found.mediaType }]
-  return { text: `Attached image ${shown}: ${describeImage(found, bytes.length)}.`, images }
+  const image = await storeImage(source, { put }, signal)
+  if ('fault' in image) throw new Error(image.fault)
+  const { blob, mediaType, bytes } = image
+  return { text: `Attached image ${shown}: ${describeImage(image, bytes)}.`, images: [{ blob, mediaType }] }
 }
 
 function* numbered(lines: readonly string[], first: number, last: number, isPartial: boolean): Generator<string> {
@@ -196,10 +187,10 @@ function* numbered(lines: readonly string[], first: number, last: number, isPart
   if (isPartial && last >= lines.length) yield '[Cut here. Use read for the rest.]'
 }
 
-function listing(folder: string, hidden: IsHidden): string[] {
-  const names = readdirSync(folder, { withFileTypes: true })
+async function listing(folder: string, { machine, hidden }: Attaching): Promise<string[]> {
+  const names = (await machine.list(folder))
     .filter((entry) => entry.name !== '.git' && !hidden(join(folder, entry.name)))
-    .map((entry) => entry.name + (entry.isDirectory() ? '/' : ''))
+    .map((entry) => entry.name + (entry.isFolder ? '/' : ''))
     .sort(compareText)
   if (names.length === 0) return ['[It is empty.]']
   const more = names.length - MAX_NAMES
@@ -207,14 +198,14 @@ function listing(folder: string, hidden: IsHidden): string[] {
 }
 
 /** As many whole lines as the allowance has room for. */
-function fitted(title: string, lines: Iterable<string>, left: Allowance): Attachment {
+function fitted(title: string, lines: Iterable<string>, left: Attaching['left']): Attachment {
   const room = Math.min(MAX_TEXT_BYTES, left.textBytes)
   const kept: string[] = []
   let used = 0
   for (const line of lines) {
     const bytes = Buffer.byteLength(line) + 1
     if (used + bytes > room) {
-      if (kept.length === 0) return { skipped: `a prompt may attach ${MAX_TOTAL_TEXT_BYTES / 1000} kB of text` }
+      if (kept.length === 0) throw new Error(`a prompt may attach ${MAX_TOTAL_TEXT_BYTES / 1000} kB of text`)
       kept.push('[Cut here. Use read for the rest.]')
       break
     }

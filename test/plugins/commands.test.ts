@@ -1,3 +1,4 @@
+import fs from 'node:fs'
 import { expect, test } from 'vitest'
 import { world } from '../support/world.ts'
 
@@ -23,6 +24,17 @@ test("a folder is part of the name, and a file's shell lines stay text", async (
   await w.run('/git:state')
   expect((await lastInput(w)).content).toBe('!`touch ran`')
   expect(w.exists('ran')).toBe(false)
+})
+
+test('a file may be a symlink to another of the project, but not to one outside it', async () => {
+  const w = await world()
+  fs.mkdirSync(w.path('.claude/commands'), { recursive: true })
+  fs.symlinkSync(w.write('prompts/in.md', 'Inside.'), w.path('.claude/commands/in.md'))
+  fs.symlinkSync(w.write('../out.md', 'Outside.'), w.path('.claude/commands/out.md'))
+  await w.run('/in')
+  expect((await lastInput(w)).content).toBe('Inside.')
+  await w.run('/out')
+  expect((await lastInput(w)).content).toBe('/out')
 })
 
 test('a command that gives nothing makes no request', async () => {

@@ -34,7 +34,10 @@ export async function commandIntents(
   const guarded = await Promise.all(
     intents.map(
       async ({ recursive, scratch, resource }) =>
-        (recursive && !scratch && permissions?.guardedBelow(agent, await machine.realPath(resource), recursive)) || [],
+        (recursive &&
+          !scratch &&
+          permissions?.guardedBelow(agent, machine, await machine.realPath(resource), recursive)) ||
+        [],
     ),
   )
   return [

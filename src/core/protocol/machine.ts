@@ -151,10 +151,16 @@ export interface Machine extends Omit<MachineDriver, 'spawn'> {
   exists(path: string): Awaitable<boolean>
   /** The first `limit` bytes, or all, of the regular file that `path` leads to. Nothing if there is no such file. */
   readFile(path: string, limit?: number): Promise<Buffer | undefined>
+  /** The same for a real path that was checked, and that `stat` gave `found` for. A symlink in its place is not followed. */
+  readStart(path: string, found: FileInfo, limit: number): Promise<Buffer>
   /** Calls `visit` with each file's name, in no order. `unreadable`: some could not be opened. */
   files(search: Search, visit: (name: string) => void): Promise<{ unreadable: boolean }>
   /** Calls `visit` with each line that matches a ripgrep pattern, ordered by path, until it returns false. */
   grep(search: Search, pattern: string, visit: (match: Match) => boolean): Promise<{ unreadable: boolean }>
+  /** The output of git in the workspace, which runs no program that the repository names. Nothing if it fails or is late. */
+  git(args: readonly string[], options: { signal: AbortSignal; timeoutMs: number }): Promise<string | undefined>
+  /** Whether a real path belongs to a toolchain or to an installed library. */
+  isSoftware(path: string): boolean
   /** Whether commands run in the sandbox as things stand. It fails if one was demanded and cannot be had. */
   isSandboxed(): Promise<boolean>
   /** The same for a person, with the reason if they do not. It never fails. */

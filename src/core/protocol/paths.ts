@@ -21,3 +21,8 @@ export function shownPath(cwd: string, intent: Intent, file = intent.resource): 
 export function describeKind(kind: FileKind): string {
   return kind === 'link' ? 'a symlink that does not resolve' : `a ${kind}`
 }
+
+/** Whether a real path is among the files under `root`. A clone's symlink must not send other files to a provider. */
+export function isProjectFile(real: string, root: string): boolean {
+  return isWithin(real, root) && !relative(root, real).split('/').includes('.git')
+}

@@ -1,6 +1,7 @@
 import type { Agent } from './agent.ts'
 import type { ModelError } from './errors.ts'
 import type { Intent } from './intents.ts'
+import type { Machine } from './machine.ts'
 import type { SessionState } from './state.ts'
 
 /** The service `permissions`, for tools that learn only as they run what a call reaches. */
@@ -12,14 +13,19 @@ export interface PermissionsService {
   hidden(agent: Agent, judged?: readonly Intent[]): (file: string) => boolean
   /** A test for the absolute paths that are denied for reading, whether or not they exist. Nothing if no rule denies any. */
   denies(agent: Agent): ((file: string) => boolean) | undefined
-  /** The files and folders that exist now and are denied for reading, as real paths. */
+  /** The files and folders of this computer that exist now and are denied for reading, as real paths. */
   denied(agent: Agent): Promise<string[]>
   /** The files and folders that an allow rule or a grant lets it write whole, as real paths. */
   writable(agent: Agent): string[]
   /** Whether an allow rule names this host with no wildcard, which lets it lead to a private address. */
   namesHost(agent: Agent, host: string): boolean
-  /** Some of the files below `folder` whose reading is denied or would ask: enough to give the verdict on all. */
-  guardedBelow(agent: Agent, folder: string, depth: NonNullable<Intent['recursive']>): Promise<string[]>
+  /** Some of the files below the real path `folder` whose reading is denied or would ask: enough to give the verdict on all. */
+  guardedBelow(
+    agent: Agent,
+    machine: Machine,
+    folder: string,
+    depth: NonNullable<Intent['recursive']>,
+  ): Promise<string[]>
 }
 
 /** The service `shell`, for interfaces. */

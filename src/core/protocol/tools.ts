@@ -107,6 +107,8 @@ export interface ToolCall {
   readonly parent?: string
   readonly timeoutMs: number | undefined
   readonly idempotent: boolean
+  /** Its intents are about the session's machine, and not about this computer. */
+  readonly usesMachine?: boolean
   readonly agent: Agent
   readonly signal: AbortSignal
 }

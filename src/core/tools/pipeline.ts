@@ -109,6 +109,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       parent,
       timeoutMs: typeof tool.timeoutMs === 'function' ? tool.timeoutMs(args) : tool.timeoutMs,
       idempotent: tool.idempotent === true,
+      usesMachine: tool.usesMachine,
       agent,
       signal,
     })

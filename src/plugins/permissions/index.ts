@@ -1,20 +1,21 @@
-import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import {
   type Agent,
+  blobFolder,
   isPathIntent,
+  isWithin,
+  type Machine,
   messageOf,
   type PermissionsService,
   type PluginContext,
+  realPath,
   VERDICTS,
 } from '../../api.ts'
-import { blobFolder, realPath } from '../../machine/paths.ts'
-import { softwareOf } from '../../machine/toolchains.ts'
 import { listGrants, saveGrant } from './grants.ts'
 import { judge } from './judge.ts'
 import type { Places } from './paths.ts'
 import { compileRules, type GivenRule, namesHost, type Policy } from './policy.ts'
-import { guardedWrites, readingService } from './reach.ts'
+import { guardedBelow, guardedWrites, hiddenBy, matchesOf, patternsOf } from './reach.ts'
 import { parseRule, ruleWarning } from './rules.ts'
 
 export const name = 'permissions'
@@ -30,26 +31,27 @@ export interface PermissionsConfig {
 /** Judges every call by the rules, the grants and the mode, and saves what a person allows for always. */
 export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   const { home } = ctx.host
-  const placesBySettings = new WeakMap<object, Places>()
+  const placesOn = new WeakMap<Machine, { settings: object; places: Places }>()
+  /** Where the rules' paths led on another machine, when it was last asked. */
+  const resolvedOn = new WeakMap<Machine, Map<string, string>>()
   const doubted = new Set<string>()
 
-  function placesOf({ state: { settings }, blobs }: Agent): Places {
-    const known = placesBySettings.get(settings)
+  function placesOf({ state: { settings }, blobs }: Agent, machine: Machine): Places {
+    const last = placesOn.get(machine)
+    const known = last?.settings === settings ? last.places : undefined
     // A plugin that is added while sessions run joins the list, and a draft has no blob folder until it is stored.
     const isCurrent = known?.controls?.length === config.controls.length && (known.blobs || !blobFolder(blobs))
     if (known && isCurrent) return known
-    const [roots, env] = [[settings.cwd, ...settings.addDirs], ctx.host.env()]
-    const userHome = realPath(env.HOME ?? homedir())
     const places = {
-      roots,
-      userHome,
-      isSoftware: softwareOf({ home: userHome, env, untrusted: roots }),
+      roots: machine.isLocal ? [settings.cwd, ...settings.addDirs] : [machine.cwd],
+      userHome: machine.isLocal ? realPath(ctx.host.env().HOME ?? homedir()) : machine.home,
+      isSoftware: (file: string) => machine.isSoftware(file),
       home: realPath(home),
       blobs: blobFolder(blobs),
       controls: config.controls.map(realPath),
       ignoreCase: process.platform === 'darwin',
     }
-    placesBySettings.set(settings, places)
+    placesOn.set(machine, { settings, places })
     return places
   }
 
@@ -59,10 +61,24 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   }
 
   // Compiled for each call: a command may have moved a symlink that a rule's path goes through.
-  function policyOf(agent: Agent, grants: readonly GivenRule[] = []): Policy {
-    const { mode } = agent.state.settings
-    const places = placesOf(agent)
-    return { mode, places, rules: compileRules([...rulesOf(agent), ...grants], places, realPath) }
+  function policyOf(agent: Agent, machine = ctx.machine.local(agent), grants: readonly GivenRule[] = []): Policy {
+    const places = placesOf(agent, machine)
+    const resolve = machine.isLocal ? realPath : (path: string) => resolvedOn.get(machine)?.get(path) ?? path
+    const rules = compileRules([...rulesOf(agent), ...grants], places, resolve)
+    return { mode: agent.state.settings.mode, places, rules }
+  }
+
+  /** The same for another machine, which must first be asked where the rules' paths lead. */
+  async function policyOn(agent: Agent, machine: Machine, grants: readonly GivenRule[] = []): Promise<Policy> {
+    if (machine.isLocal) return policyOf(agent, machine, grants)
+    const paths = new Set<string>()
+    compileRules([...rulesOf(agent), ...grants], placesOf(agent, machine), (path) => {
+      paths.add(path)
+      return path
+    })
+    const resolved = await Promise.all([...paths].map(async (path) => [path, await machine.realPath(path)] as const))
+    resolvedOn.set(machine, new Map([...(resolvedOn.get(machine) ?? []), ...resolved]))
+    return policyOf(agent, machine, grants)
   }
 
   function grantsOf({ cwd }: Agent): GivenRule[] {
@@ -81,20 +97,23 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     }
   })
 
-  ctx.on('tools/pre-execute', async (call) => {
-    const policy = policyOf(call.agent)
-    const judged = {
-      name: call.name,
-      intents: call.intents && [...call.intents, ...(await guardedWrites(call.intents, policy))],
-    }
+  // Instructions and attachments ask what is hidden before any call has been judged.
+  ctx.on('agent/between-steps', ({ agent }) => {
+    const machine = ctx.machine.of(agent)
+    return machine.isLocal ? undefined : policyOn(agent, machine)
+  })
+
+  ctx.on('tools/pre-execute', async ({ agent, name, intents, usesMachine }) => {
+    const machine = usesMachine ? ctx.machine.of(agent) : ctx.machine.local(agent)
+    const policy = machine.isLocal ? policyOf(agent, machine) : await policyOn(agent, machine)
+    const judged = { name, intents: intents && [...intents, ...(await guardedWrites(intents, policy, machine))] }
     const verdict = judge(judged, policy)
     if (verdict.kind !== 'ask' || !verdict.grants) return verdict
-    // Read only when they can matter, and anew, so that a revocation holds at once.
-    const grants = grantsOf(call.agent)
-    const folders = call.intents
-      ?.filter(isPathIntent)
-      .flatMap(({ resource }) => (existsSync(`${resource}/.`) ? resource : []))
-    return judge(judged, { ...policyOf(call.agent, grants), folders })
+    const folders: string[] = []
+    for (const { resource } of intents?.filter(isPathIntent) ?? [])
+      if (await machine.exists(`${resource}/.`)) folders.push(resource)
+    // Grants are read only when they can matter, and anew, so that a revocation holds at once.
+    return judge(judged, { ...(await policyOn(agent, machine, grantsOf(agent))), folders })
   })
 
   ctx.on('session/event', ({ type, data, time, agent }) => {
@@ -109,10 +128,27 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   })
 
   ctx.provide('permissions', {
-    ...readingService(policyOf, ctx.host.env),
+    hidden(agent, judged = []) {
+      const machine = ctx.machine.of(agent)
+      const here = hiddenBy(policyOf(agent), judged)
+      if (machine.isLocal) return here
+      // Skills and the home's instructions still come from this computer.
+      const there = hiddenBy(policyOf(agent, machine), judged)
+      return (file) => there(file) || (!isWithin(file, machine.cwd) && here(file))
+    },
+    denies(agent) {
+      const patterns = patternsOf(policyOf(agent), 'read', 'deny')
+      return patterns.length > 0 ? (file) => patterns.some(({ matches }) => matches(file)) : undefined
+    },
+    async denied(agent) {
+      const found = await matchesOf(patternsOf(policyOf(agent), 'read', 'deny'), ctx.machine.local(agent), '/')
+      return [...new Set(found.map(realPath))]
+    },
+    guardedBelow: async (agent, machine, folder, depth) =>
+      guardedBelow(await policyOn(agent, machine), machine, folder, depth),
     writable: (agent) =>
-      policyOf(agent, grantsOf(agent)).rules.flatMap(({ kind, name, path }) =>
-        kind === 'allow' && name === 'write' && path?.whole ? path.bases.map(realPath) : [],
+      patternsOf(policyOf(agent, undefined, grantsOf(agent)), 'write', 'allow').flatMap(({ whole, bases }) =>
+        whole ? bases.map(realPath) : [],
       ),
     namesHost: (agent, host) => namesHost(policyOf(agent), host),
   } satisfies PermissionsService)

@@ -1,84 +1,82 @@
-import { existsSync } from 'node:fs'
+// Tells tools that reach many files which of them are not theirs to read or write.
 import { join } from 'node:path'
-import { type Agent, type Intent, isWithin, type PermissionsService, type VerdictKind } from '../../api.ts'
-import { realPath } from '../../machine/paths.ts'
-import { listFiles, localSearcher } from '../../machine/ripgrep.ts'
-import { findBelow } from '../../machine/walk.ts'
+import { setImmediate } from 'node:timers/promises'
+import { type Intent, isWithin, type Machine, type VerdictKind } from '../../api.ts'
 import { judge } from './judge.ts'
 import { type PathPattern, sensitivity } from './paths.ts'
 import type { Policy } from './policy.ts'
 
 const MAX_GUARDED = 20
 const SEARCH_MS = 30_000
+/** Left out of a walk for their size. Rules still hold for a path in them that a call names. */
+const SKIPPED = ['.git', 'node_modules']
+const MAX_ENTRIES = 200_000
 
-/** Tells tools that reach many files which of them are not theirs to read. */
-export function readingService(
-  policyOf: (agent: Agent) => Policy,
-  env: () => Record<string, string>,
-): Omit<PermissionsService, 'namesHost' | 'writable'> {
-  return {
-    hidden(agent, judged = []) {
-      const guard = guardOf(policyOf(agent))
-      const approved = judged.filter(({ resource }) => guard(resource) === 'ask')
-      const own = judged.filter(({ scratch }) => scratch)
-      return (file) => {
-        if (own.some(({ resource }) => isWithin(file, resource))) return false
-        const kind = guard(file)
-        return kind === 'deny' || (kind === 'ask' && !approved.some(({ resource }) => isWithin(file, resource)))
-      }
-    },
+/** The paths of the rules for `action` that have one of these verdicts. */
+export function patternsOf({ rules }: Policy, action: 'read' | 'write', ...kinds: VerdictKind[]): PathPattern[] {
+  return rules.flatMap(({ kind, name, path }) => (kinds.includes(kind) && name === action && path) || [])
+}
 
-    denies(agent) {
-      const patterns = readPatterns(policyOf(agent), 'deny')
-      return patterns.length > 0 ? (file) => patterns.some(({ matches }) => matches(file)) : undefined
-    },
-
-    async denied(agent) {
-      const policy = policyOf(agent)
-      return [...new Set((await matchesOf(readPatterns(policy, 'deny'), '/')).map(realPath))]
-    },
-
-    async guardedBelow(agent, folder, depth) {
-      const policy = policyOf(agent)
-      const real = realPath(folder)
-      const denied = await matchesOf(readPatterns(policy, 'deny'), real)
-      if (denied.length > 0) return denied.slice(0, MAX_GUARDED)
-      if (policy.mode === 'full' && readPatterns(policy, 'ask').length === 0) return []
-      const guard = guardOf(policy)
-      const isGuarded = (path: string): boolean => guard(path) !== 'allow'
-      if (depth === 'all') return findBelow(real, isGuarded, MAX_GUARDED)
-      const names: string[] = []
-      const keep = (name: string): unknown =>
-        (depth === 'tracked' || !/(^|\/)\./.test(name)) && isGuarded(join(real, name)) && names.push(name)
-      if (existsSync(`${real}/.`))
-        await listFiles(localSearcher(env()), { folder: real, signal: AbortSignal.timeout(SEARCH_MS) }, keep)
-      return names
-        .sort()
-        .slice(0, MAX_GUARDED)
-        .map((name) => join(real, name))
-    },
+/** A test for what must stay out of the result of a call whose intents were `judged`. */
+export function hiddenBy(policy: Policy, judged: readonly Intent[]): (file: string) => boolean {
+  const guard = guardOf(policy)
+  const approved = judged.filter(({ resource }) => guard(resource) === 'ask')
+  const own = judged.filter(({ scratch }) => scratch)
+  return (file) => {
+    if (own.some(({ resource }) => isWithin(file, resource))) return false
+    const kind = guard(file)
+    return kind === 'deny' || (kind === 'ask' && !approved.some(({ resource }) => isWithin(file, resource)))
   }
 }
 
+/** Some of the files below the real path `folder` whose reading is denied or would ask. */
+export async function guardedBelow(
+  policy: Policy,
+  machine: Machine,
+  folder: string,
+  depth: Intent['recursive'],
+): Promise<string[]> {
+  const denied = await matchesOf(patternsOf(policy, 'read', 'deny'), machine, folder)
+  if (denied.length > 0) return denied.slice(0, MAX_GUARDED)
+  if (policy.mode === 'full' && patternsOf(policy, 'read', 'ask').length === 0) return []
+  const guard = guardOf(policy)
+  const isGuarded = (path: string): boolean => guard(path) !== 'allow'
+  if (depth === 'all') return findBelow(machine, folder, isGuarded, MAX_GUARDED)
+  if (!(await machine.exists(`${folder}/.`))) return []
+  const found: string[] = []
+  await machine.files({ folder, signal: AbortSignal.timeout(SEARCH_MS) }, (name) => {
+    if ((depth === 'tracked' || !/(^|\/)\./.test(name)) && isGuarded(join(folder, name))) found.push(join(folder, name))
+  })
+  return found.sort().slice(0, MAX_GUARDED)
+}
+
 /** A command that removes or moves a folder writes all that it holds: these are the files there that a rule guards. */
-export async function guardedWrites(intents: readonly Intent[], { rules }: Policy): Promise<Intent[]> {
-  const patterns = rules.flatMap(({ kind, name, path }) => (kind !== 'allow' && name === 'write' && path) || [])
+export async function guardedWrites(intents: readonly Intent[], policy: Policy, machine: Machine): Promise<Intent[]> {
+  const patterns = patternsOf(policy, 'write', 'deny', 'ask')
   if (patterns.length === 0) return []
   const folders = intents.filter(({ action, operand }) => action === 'write' && operand === 'known')
-  const found = await Promise.all(folders.map(({ resource }) => matchesOf(patterns, resource)))
+  const found = await Promise.all(folders.map(({ resource }) => matchesOf(patterns, machine, resource)))
   return found
     .flat()
     .slice(0, MAX_GUARDED)
     .map((resource) => ({ action: 'write', resource, operand: 'known' }))
 }
 
-function readPatterns({ rules }: Policy, kind: VerdictKind): PathPattern[] {
-  return rules.flatMap((rule) => (rule.kind === kind && rule.name === 'read' && rule.path) || [])
+/** What exists in `folder` and fits one of `patterns`. */
+export async function matchesOf(patterns: readonly PathPattern[], machine: Machine, folder: string): Promise<string[]> {
+  const searches = patterns.flatMap(({ bases, whole, matches }) =>
+    bases.map(async (base) => {
+      const start = isWithin(base, folder) ? base : isWithin(folder, base) ? folder : undefined
+      if (start === undefined || !(await machine.exists(start))) return []
+      return whole ? [start] : findBelow(machine, start, matches)
+    }),
+  )
+  return (await Promise.all(searches)).flat()
 }
 
 /** What reading a file meets because of what it is. Where it lies was judged with the folder that was searched. */
 function guardOf(policy: Policy): (file: string) => VerdictKind {
-  const [denied, asked] = [readPatterns(policy, 'deny'), readPatterns(policy, 'ask')]
+  const [denied, asked] = [patternsOf(policy, 'read', 'deny'), patternsOf(policy, 'read', 'ask')]
   return (file) => {
     if (denied.some(({ matches }) => matches(file))) return 'deny'
     if (asked.some(({ matches }) => matches(file))) return 'ask'
@@ -87,14 +85,25 @@ function guardOf(policy: Policy): (file: string) => VerdictKind {
   }
 }
 
-/** What exists in `folder` and fits one of `patterns`. */
-async function matchesOf(patterns: readonly PathPattern[], folder: string): Promise<string[]> {
-  const searches = patterns.flatMap(({ bases, whole, matches }) =>
-    bases.map(async (base) => {
-      const start = isWithin(base, folder) ? base : isWithin(folder, base) ? folder : undefined
-      if (start === undefined || !existsSync(start)) return []
-      return whole ? [start] : findBelow(start, matches)
-    }),
-  )
-  return (await Promise.all(searches)).flat()
+/** The paths below `folder` that `wanted` picks, nearest first. It enters neither a symlink nor a folder that was picked. */
+async function findBelow(
+  machine: Machine,
+  folder: string,
+  wanted: (path: string) => boolean,
+  limit = MAX_ENTRIES,
+): Promise<string[]> {
+  const found: string[] = []
+  const folders = [folder.replace(/\/$/, '')]
+  let seen = 0
+  for (const parent of folders) {
+    for (const { name, isFolder } of await machine.list(`${parent}/`)) {
+      const path = `${parent}/${name}`
+      if (wanted(path)) found.push(path)
+      else if (isFolder && !SKIPPED.includes(name)) folders.push(path)
+      if (++seen >= MAX_ENTRIES || found.length >= limit) return found
+    }
+    // This computer answers at once, so a large tree would hold up all else.
+    await setImmediate()
+  }
+  return found
 }

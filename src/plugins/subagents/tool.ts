@@ -88,7 +88,8 @@ export function offerSubagents(
     // Each of the child's calls is judged by itself. A reader names what it may read, to be ordered against writes.
     async intents(args, { agent }) {
       const { readOnly, model } = briefOf(args, agent)
-      const folders = readOnly ? [agent.cwd, ...agent.state.settings.addDirs] : []
+      const { cwd, isLocal } = ctx.machine.of(agent)
+      const folders = readOnly ? [cwd, ...(isLocal ? agent.state.settings.addDirs : [])] : []
       const provider = await otherProvider(ctx, agent, model)
       return [
         ...folders.map((resource) => ({ action: 'read', resource })),
@@ -96,6 +97,7 @@ export function offerSubagents(
       ]
     },
     barrier: (_, intents) => !reads(intents),
+    usesMachine: true,
     resumable: true,
     takesMasks: true,
     graceMs: GRACE_MS,
