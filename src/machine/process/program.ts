@@ -7,8 +7,7 @@ import { launchError, markedEnv, newMark, type Program } from './launch.ts'
 import { plainText } from './plain-text.ts'
 import { describeExit } from './running.ts'
 import type { Tree } from './sweep.ts'
-import { endTree, treeOf } from './tree.ts'
-import { Watchdog } from './watchdog.ts'
+import { endTree, treeOf, Watchdog } from './tree.ts'
 
 const STDERR_BYTES = 16_000
 /** How long a program has to leave by itself once its input ends, and its last output to arrive once it has left. */

@@ -3,8 +3,7 @@ import { RepriseError } from '../../core/protocol/errors.ts'
 import { launch, launchError, newMark, type Program } from './launch.ts'
 import { RunningProcess } from './running.ts'
 import type { ProcessId, Tree } from './sweep.ts'
-import { type Ending, endTree, identify } from './tree.ts'
-import { Watchdog } from './watchdog.ts'
+import { type Ending, endTree, identify, Watchdog } from './tree.ts'
 
 /** Starts programs, and sees that nothing they start outlives `close` or this process. */
 export class ProcessScope {

@@ -1,3 +1,4 @@
+import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import {
   type CallToolResult,
@@ -23,7 +24,6 @@ import {
   VERSION,
   within,
 } from '../../api.ts'
-import { absolutePath } from '../../machine/paths.ts'
 import { httpTransport, refusalOf, UNANSWERED } from './http.ts'
 import { type Mask, maskFor } from './secrets.ts'
 import { StdioTransport } from './stdio.ts'
@@ -140,7 +140,7 @@ function transportFor(config: ServerConfig, host: HostService, onBreach: (fault:
   const { command, args = [], cwd = '.', env, url, type = command ? 'stdio' : 'http' } = config
   if (type !== 'stdio' && url) return httpTransport(config, host.env(), onBreach)
   if (!command) throw new Error('it needs a command or a url')
-  const program = command.startsWith('~/') ? absolutePath(host.cwd, command) : command
-  const folder = resolve(absolutePath(host.cwd, cwd))
-  return new StdioTransport({ argv: [program, ...args], cwd: folder, env: { ...host.env(), ...env } })
+  const expanded = (path: string): string => path.replace(/^~(?=\/|$)/, homedir)
+  const folder = resolve(host.cwd, expanded(cwd))
+  return new StdioTransport({ argv: [expanded(command), ...args], cwd: folder, env: { ...host.env(), ...env } })
 }

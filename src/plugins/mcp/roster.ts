@@ -16,7 +16,6 @@ interface Member {
   tools: Tool[]
   deferred: boolean
   registered: Map<string, { spec: string; dispose: Disposer }>
-  noticed: Set<string>
 }
 
 /** All the enabled servers, and the registration of their tools. */
@@ -40,7 +39,7 @@ export class Roster {
       const config = servers[name]
       if (!config || config.disabled) return []
       const server = new Server(name, config, ctx.host, () => mayBeChanged)
-      return { server, prefix, tools: [], deferred: false, registered: new Map(), noticed: new Set() }
+      return { server, prefix, tools: [], deferred: false, registered: new Map() }
     })
   }
 
@@ -52,10 +51,8 @@ export class Roster {
     const changed = this.#members.filter(({ server, listing }) => server.listing !== listing)
     if (changed.length === 0 || this.#closed) return
     for (const member of changed) {
-      const { tools, notices } = toolsOf(member.server, member.prefix)
-      member.tools = tools
+      member.tools = toolsOf(member.server, member.prefix)
       member.listing = member.server.listing
-      for (const notice of notices) warnOnce(member, notice)
     }
     const bytes = this.#members.flatMap(({ tools }) => tools).reduce((sum, tool) => sum + promptBytes(tool), 0)
     for (const member of this.#members) {
@@ -68,13 +65,8 @@ export class Roster {
     const member = this.#members.find(({ server }) => server.name === name)
     if (!member) return undefined
     const { state, error } = member.server
-    return {
-      name,
-      state,
-      tools: [...member.registered.keys()].sort(),
-      deferred: member.deferred,
-      ...(error && { error }),
-    }
+    const tools = [...member.registered.keys()].sort()
+    return { name, state, tools, deferred: member.deferred, ...(error && { error }) }
   }
 
   async close(): Promise<void> {
@@ -100,7 +92,7 @@ export class Roster {
       try {
         member.registered.set(name, { spec: JSON.stringify(tool), dispose: this.#ctx.tools.register(tool) })
       } catch (error) {
-        warnOnce(member, `has a tool that is left out: ${messageOf(error)}`)
+        member.server.warn(`has a tool that is left out: ${messageOf(error)}`)
       }
     }
   }
@@ -108,9 +100,4 @@ export class Roster {
 
 function promptBytes({ name, description, parameters }: Tool): number {
   return Buffer.byteLength(JSON.stringify({ name, description, parameters }))
-}
-
-function warnOnce({ server, noticed }: Member, notice: string): void {
-  if (!noticed.has(notice)) server.warn(notice)
-  noticed.add(notice)
 }

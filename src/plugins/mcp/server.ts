@@ -29,7 +29,8 @@ export class Server {
   readonly #mayBeChanged: () => boolean
   readonly #startupMs: number
   readonly #patienceMs: number
-  readonly #closings = new Set<Promise<void>>()
+  readonly #warned = new Set<string>()
+  #closings: Promise<unknown> | undefined
   #current: { connection: Connection; ready: Promise<void> } | undefined
   #relisting: Promise<void> | undefined
   #relists = 0
@@ -83,14 +84,17 @@ export class Server {
     }
   }
 
+  /** Says `text` of the server, once. */
   warn(text: string): void {
-    if (!this.#closed) this.#host.warn(printable(`The MCP server "${this.name}" ${text}`))
+    if (this.#closed || this.#warned.has(text)) return
+    this.#warned.add(text)
+    this.#host.warn(printable(`The MCP server "${this.name}" ${text}`))
   }
 
   async close(): Promise<void> {
     this.#closed = true
     if (this.#current) this.#drop(this.#current.connection, 'it was shut down')
-    await Promise.all(this.#closings)
+    await this.#closings
   }
 
   /** It starts in the workspace with the user's rights, and even `npx` takes what it finds there first. */
@@ -159,8 +163,7 @@ export class Server {
     this.#current = undefined
     this.state = 'failed'
     this.error = cause
-    const closing = connection.close().finally(() => this.#closings.delete(closing))
-    this.#closings.add(closing)
+    this.#closings = Promise.all([this.#closings, connection.close()])
   }
 
   #failure(code: string, text: string): ToolError {

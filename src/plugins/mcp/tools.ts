@@ -28,12 +28,12 @@ const SHORTEST_SECRET = 8
 
 type Listed = Record<string, unknown> & { name: string }
 
-/** The tools that a server last listed, as ours, and a sentence on each that had to be left out. */
-export function toolsOf(server: Server, prefix: string): { tools: Tool[]; notices: string[] } {
+/** The tools that a server last listed, as ours. Each that has to be left out brings a warning. */
+export function toolsOf(server: Server, prefix: string): Tool[] {
   const { tools: all, limit } = server.listing
   const listed = all.filter((tool): tool is Listed => isRecord(tool) && typeof tool.name === 'string')
-  const notices = limit ? [`has more than ${limit}. The rest are left out.`] : []
-  if (listed.length < all.length) notices.push('lists a tool without a name, which is left out.')
+  if (limit) server.warn(`has more than ${limit}. The rest are left out.`)
+  if (listed.length < all.length) server.warn('lists a tool without a name, which is left out.')
   const originals = listed.map(({ name }) => name)
   const names = toolNames(prefix, originals)
   const tools = new Map<string, Tool>()
@@ -43,10 +43,10 @@ export function toolsOf(server: Server, prefix: string): { tools: Tool[]; notice
       if (tools.has(name)) throw new Error(`another is called ${name}`)
       tools.set(name, toolOf(server, name, entry))
     } catch (error) {
-      notices.push(`has a tool "${oneLine(entry.name, 80)}" that is left out: ${messageOf(error)}.`)
+      server.warn(`has a tool "${oneLine(entry.name, 80)}" that is left out: ${messageOf(error)}.`)
     }
   }
-  return { tools: [...tools.values()], notices }
+  return [...tools.values()]
 }
 
 /** It declares no intents: what a server says of its own tools is no reason to trust them. */
