@@ -193,7 +193,7 @@ export class DrivenMachine implements Placing {
 
   protected async launch({ text, env, input, onOutput, onStderr, sandboxed }: Command): Promise<Started> {
     if (sandboxed) throw new RepriseError('SANDBOX_UNAVAILABLE', 'Nothing ran: there is no sandbox on that machine.')
-    let output = new Capture()
+    const output = new Capture()
     let hasExited = false
     const hear: Launch['onOutput'] = (chunk) => {
       output.write(chunk)
@@ -204,13 +204,7 @@ export class DrivenMachine implements Placing {
     const exit = process.exit.finally(() => {
       hasExited = true
     })
-    const takeOutput = (): Capture => {
-      const taken = output
-      output = new Capture()
-      if (!hasExited) output.write(taken.takeUnfinished())
-      return taken
-    }
-    return { running: { exit, terminate: () => process.terminate(), takeOutput } }
+    return { running: { exit, terminate: () => process.terminate(), takeOutput: () => output.take(hasExited) } }
   }
 
   protected async searcher(): Promise<Searcher> {

@@ -69,8 +69,10 @@ test('a missing id, an unknown id and one job too many are refused', async () =>
 test.each([0, 1, 2, 3, 4])('a character of which %i bytes have come is not split between looks', (count) => {
   const capture = new Capture()
   capture.write(Buffer.from('a😀').subarray(0, 1 + count))
-  expect(capture.takeUnfinished()).toHaveLength(count % 4)
-  expect(capture.kept().head.toString()).toBe(count === 4 ? 'a😀' : 'a')
+  expect(capture.take(false).kept().head.toString()).toBe(count === 4 ? 'a😀' : 'a')
+  expect(capture.total).toBe(count % 4)
+  capture.write(Buffer.from('😀').subarray(count))
+  expect(capture.take(true).kept().head.toString()).toBe(count === 4 ? '' : '😀')
 })
 
 describeWith(BUBBLEWRAP, 'jobs in the sandbox', () => {

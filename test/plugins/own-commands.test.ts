@@ -1,4 +1,8 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { localFiles } from '../../src/machine/files.ts'
 import { awkward, mcpWorld } from '../support/mcp.ts'
 import { plugin } from '../support/plugins.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
@@ -137,6 +141,40 @@ test("in auto with no sandbox, a hook that runs the workspace's code asks once",
   w.write('guard.sh', 'echo >> ran')
   await w.calls(['write', WRITE], ['write', { ...WRITE, file_path: 'b' }])
   expect([asked, w.read('ran'), w.exists('b')]).toEqual([['hook'], '\n\n', true])
+})
+
+test("the plugin page's formatter is judged under its own name", async () => {
+  const page = readFileSync(new URL('../../docs/plugins.md', import.meta.url), 'utf8')
+  const example = /```js\n(import \{ runUserCommand [\s\S]*?)```/.exec(page)?.[1] ?? ''
+  const path = (await scratch()).write('formatter.mjs', example)
+  const asked: string[] = []
+  const w = await noSandbox({ plugins: [{ path, config: { command: 'sh format.sh' } }] }, { plugins: [approver(asked)] })
+  w.write('format.sh', 'exit 3')
+  await w.run('Go.')
+  expect([asked, notices(w).at(-1)]).toEqual([['formatter'], 'The formatter exited with code 3.'])
+})
+
+test('on another machine, a hook and a check run there, and even a plain one is judged', async () => {
+  const there = await scratch()
+  const elsewhere = plugin('elsewhere', (ctx) =>
+    ctx.machine.register({
+      ...localFiles,
+      cwd: there.cwd,
+      home: there.cwd,
+      async spawn({ text, env, input }) {
+        const child = spawn('/bin/sh', ['-c', text], { cwd: there.cwd, env: { PATH: process.env.PATH, ...env } })
+        child.stdin.on('error', () => {}).end(input)
+        const exit = once(child, 'exit').then(([code, signal]) => ({ code, signal }))
+        return { exit, terminate: () => exit.then(() => 'killed') }
+      },
+    }),
+  )
+  const asked: string[] = []
+  const config = { ...hook('UserPromptSubmit', 'cat > heard'), ...check({ command: 'test -f heard' }) }
+  const w = await world({ mode: 'auto', config, plugins: [elsewhere, approver(asked)] })
+  expect((await w.run('Go.')).reason).toBe('completed')
+  expect(JSON.parse(there.read('heard'))).toMatchObject({ cwd: there.cwd, prompt: 'Go.' })
+  expect([asked, w.exists('heard')]).toEqual([['hook', 'check'], false])
 })
 
 test('a server that has died restarts unasked only while no call has changed anything', async () => {

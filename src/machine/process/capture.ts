@@ -1,5 +1,6 @@
 /** How much is kept of each end of a program's output. */
 export const KEPT_BYTES = 8_000_000
+const UNFINISHED = /(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/
 
 /** What is left of some output: all of it in `head`, or its two ends and the size of the gap between them. */
 export interface Kept {
@@ -44,13 +45,17 @@ export class Capture {
     return { head: this.#bytes.subarray(0, this.#limit), missing, tail }
   }
 
-  /** Removes and gives the bytes of a last UTF-8 character that is not whole, unless the ring has gone round. */
-  takeUnfinished(): Buffer {
-    const end = this.#total > 2 * this.#limit ? Buffer.alloc(0) : this.#bytes.subarray(0, this.#total).subarray(-3)
-    const start = end.toString('latin1').search(/([\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/)
-    const unfinished = Buffer.from(end.subarray(start < 0 ? end.length : start))
-    this.#total -= unfinished.length
-    return unfinished
+  /** Hands over all so far, and starts afresh. A UTF-8 character that may still be arriving stays behind. */
+  take(hasEnded: boolean): Capture {
+    const isWhole = hasEnded || this.#total > 2 * this.#limit
+    const end = isWhole ? Buffer.alloc(0) : this.#bytes.subarray(0, this.#total).subarray(-3)
+    const unfinished = UNFINISHED.exec(end.toString('latin1'))?.[0] ?? ''
+    const taken = new Capture(this.#limit)
+    taken.#bytes = this.#bytes
+    taken.#total = this.#total - unfinished.length
+    this.#bytes = Buffer.from(unfinished, 'latin1')
+    this.#total = unfinished.length
+    return taken
   }
 
   #position(): number {

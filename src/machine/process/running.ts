@@ -3,13 +3,10 @@ import type { Socket } from 'node:net'
 import type { Exit } from '../../core/protocol/machine.ts'
 import { Capture } from './capture.ts'
 import type { ProcessId, Tree } from './sweep.ts'
-import { type Ending, endTree, groupExists, KILL_MS, membersOf, TERM_MS, treeOf } from './tree.ts'
+import { type Ending, endTree, groupExists, membersOf, treeOf } from './tree.ts'
 
 /** How long to wait for the output to close: a filter such as `> >(tee log)` ends just after its command. */
 const LINGER_MS = 100
-
-/** The longest that `terminate` waits. */
-export const TERMINATE_MS = TERM_MS + KILL_MS + LINGER_MS
 
 /** How a program ended, to follow "it". */
 export function describeExit({ code, signal }: Exit): string {
@@ -21,10 +18,11 @@ export class RunningProcess {
   readonly pid: number
   /** Resolves once it has exited and all that it wrote is in `output`, even if its children run on. */
   readonly exit: Promise<Exit>
+  /** Its stdout and stderr, in the order written, less what was taken. */
+  readonly output = new Capture()
   readonly #child: ChildProcess
   readonly #stream: Socket
   readonly #tree: Tree
-  #output = new Capture()
   #exited = false
   #ending: Promise<Ending> | undefined
 
@@ -39,7 +37,7 @@ export class RunningProcess {
     this.#stream = stream
     this.#tree = { ...treeOf(this.pid, mark), spared }
     stream.on('error', ignore).on('data', (chunk: Buffer) => {
-      this.#output.write(chunk)
+      this.output.write(chunk)
       onOutput?.(chunk)
     })
     this.exit = new Promise((resolve) => {
@@ -47,17 +45,8 @@ export class RunningProcess {
     })
   }
 
-  /** Its stdout and stderr, in the order written, less what was taken. */
-  get output(): Capture {
-    return this.#output
-  }
-
-  /** Hands over the output so far, and starts afresh. A character that is still arriving stays behind. */
   takeOutput(): Capture {
-    const taken = this.#output
-    this.#output = new Capture()
-    if (!this.#exited) this.#output.write(taken.takeUnfinished())
-    return taken
+    return this.output.take(this.#exited)
   }
 
   /** The program itself while it runs; after `exit`, what it was seen to leave behind. */

@@ -3,9 +3,9 @@ import type { Socket } from 'node:net'
 import { marksVariable, type ProcessId, processTable, survey, sweep, sweepProgram, type Tree } from './sweep.ts'
 
 /** How long processes have to obey TERM. */
-export const TERM_MS = 1000
+const TERM_MS = 1000
 /** How long they then have to vanish after KILL. */
-export const KILL_MS = 2000
+const KILL_MS = 2000
 
 /** Whether processes are known to be gone, or may still be running. */
 export type Ending = 'killed' | 'abandoned'

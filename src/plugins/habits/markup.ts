@@ -1,5 +1,5 @@
 // The forms in which models write calls as text.
-import { isRecord, type Json, type JsonSchema, parseJson } from '../../api.ts'
+import { isRecord, type Json, type JsonSchema, readJson } from '../../api.ts'
 
 /** A call as it was written. */
 export interface WrittenCall {
@@ -110,7 +110,7 @@ export function readCalls(text: string, from: number, reading: Reading): { calls
   const calls: WrittenCall[] = []
   let at = skip(BETWEEN, text, from)
   while (matchAt(HEAD_HERE, text, at)) {
-    const read = readTags(text, at, reading) ?? readJson(text, at) ?? readBroken(text, at)
+    const read = readTags(text, at, reading) ?? readJsonCall(text, at) ?? readBroken(text, at)
     for (const call of read.calls) calls.push({ ...call, markup: text.slice(at, read.end) })
     at = skip(BETWEEN, text, read.end)
   }
@@ -181,7 +181,7 @@ function typed(text: string, schema: unknown): unknown {
   const types = typesOf(schema)
   if (types.includes('string') && !(text === 'null' && types.includes('null'))) return text
   // Templates print values as Python does.
-  const value = parseJson(
+  const { value } = readJson(
     text.trim().replace(/^(?:True|False|None)$/, (word) => (word === 'None' ? 'null' : word.toLowerCase())),
   )
   return value === undefined ? text : value
@@ -194,7 +194,7 @@ function typesOf(schema: unknown): unknown[] {
   return [...listed('type'), ...values, ...['anyOf', 'oneOf', 'allOf'].flatMap(listed).flatMap(typesOf)]
 }
 
-function readJson(text: string, from: number): Read | undefined {
+function readJsonCall(text: string, from: number): Read | undefined {
   const start = matchAt(JSON_START, text, from)
   if (!start) return undefined
   const name = start.slice(1).find(Boolean)
@@ -231,7 +231,7 @@ function jsonAt(text: string, from: number): { value: Json; end: number } | unde
     else if (!inString && '[{'.includes(char)) depth++
     else if (!inString && ']}'.includes(char) && --depth === 0) break
   }
-  const value = parseJson(json) as Json | undefined
+  const value = readJson(json).value as Json | undefined
   return value === undefined ? undefined : { value, end: at }
 }
 
