@@ -146,9 +146,14 @@ test("in auto with no sandbox, a hook that runs the workspace's code asks once",
 test("the plugin page's formatter is judged under its own name", async () => {
   const page = readFileSync(new URL('../../docs/plugins.md', import.meta.url), 'utf8')
   const example = /```js\n(import \{ runUserCommand [\s\S]*?)```/.exec(page)?.[1] ?? ''
-  const path = (await scratch()).write('formatter.mjs', example)
+  // The test runner's loader does not know the package by its name.
+  const source = new URL('../../src/index.ts', import.meta.url).pathname
+  const path = (await scratch()).write('formatter.mjs', example.replace('reprise-harness', source))
   const asked: string[] = []
-  const w = await noSandbox({ plugins: [{ path, config: { command: 'sh format.sh' } }] }, { plugins: [approver(asked)] })
+  const w = await noSandbox(
+    { plugins: [{ path, config: { command: 'sh format.sh' } }] },
+    { plugins: [approver(asked)] },
+  )
   w.write('format.sh', 'exit 3')
   await w.run('Go.')
   expect([asked, notices(w).at(-1)]).toEqual([['formatter'], 'The formatter exited with code 3.'])
