@@ -71,12 +71,8 @@ async function stored(store: SessionStore, name: string, cwd: string): Promise<{
 
 async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions): Promise<Today> {
   const { home, cwd, env, warn } = site
-  const plugins = await composePlugins(config, {
-    ...site,
-    extra: options.plugins ?? [],
-    imported: new Map(),
-    controls: [],
-  })
+  const extra = options.plugins ?? []
+  const plugins = await composePlugins(config, { ...site, extra, imported: new Map(), controls: [] })
   const isOff = (name: string): boolean => !plugins.some(({ id }) => id === name)
   return {
     options: { home, cwd, env, warn, configured: config.providers, where: (id) => config.where(['providers', id]) },

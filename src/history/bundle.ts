@@ -51,13 +51,17 @@ export async function openBundle(file: string): Promise<{ store: SessionStore; i
 /** Reads a bundle, checking its limits, its hashes, and the shape and order of every event. */
 export async function readBundle(file: string): Promise<Bundle> {
   const loader = new Loader()
+  let at = 1
   try {
-    for await (const line of linesIn(file)) await loader.take(line)
+    for await (const line of linesIn(file)) {
+      if (line.trim() !== '') await loader.take(line)
+      at++
+    }
     return loader.finish()
   } catch (cause) {
     if (cause instanceof Error && 'syscall' in cause)
       throw new RepriseError('USAGE', `cannot read ${file} (${messageOf(cause)}). Check the path.`, { cause })
-    throw invalidBundle(file, `line ${loader.line}: ${messageOf(cause)}`)
+    throw invalidBundle(file, `line ${at}: ${messageOf(cause)}`)
   }
 }
 
@@ -98,8 +102,6 @@ async function* linesIn(file: string): AsyncGenerator<string> {
 
 /** Takes a bundle's lines in turn, and throws at the first fault. */
 class Loader {
-  /** The line that is being read, counted from 1. */
-  line = 1
   readonly #store = memoryStore()
   readonly #members = new Map<string, Member>()
   readonly #hash = createHash('sha256')
@@ -109,11 +111,6 @@ class Loader {
   #ended = false
 
   async take(line: string): Promise<void> {
-    if (line.trim() !== '') await this.#takeFilled(line)
-    this.line++
-  }
-
-  async #takeFilled(line: string): Promise<void> {
     demand(!this.#ended, 'there is more after the end record')
     demand(!textNestsDeeperThan(line, BUNDLE_LIMITS.depth), `it nests more than ${BUNDLE_LIMITS.depth} deep`)
     const record = parseJson(line)

@@ -9,36 +9,6 @@ import { assertInOrder } from '../core/session/order.ts'
 import type { LogWriter, SessionStore } from '../core/session/store.ts'
 import { eventsOf } from './lookup.ts'
 
-/** Where an imported session goes on. */
-export interface ImportPlace {
-  /** The workspace, as a real path. */
-  cwd: string
-  /** The widest mode that it may keep. By default, `auto`. */
-  mode?: Mode
-}
-
-/** The most events that `disarm` gives. */
-export const DISARMING_EVENTS = 4
-
-/** The events that take from a session in `state` all the rights and the work that its log gave it. */
-export function disarm({ settings, inbox, turn }: SessionState, { cwd, mode = 'auto' }: ImportPlace): EventDraft[] {
-  const { model, effort, tools, allowedTools, rules } = settings
-  // The sender's plugins and flags are not this user's to miss.
-  const kept = { model, effort, tools, allowedTools, gates: [], cwd, addDirs: [], rules: { ...rules, allow: [] } }
-  const capped = MODES.indexOf(settings.mode) < MODES.indexOf(mode) ? settings.mode : mode
-  const drafts: EventDraft[] = []
-  // An approved plan returns to the mode before it, which must not be the sender's.
-  if (capped === 'plan') drafts.push({ type: 'session/settings', data: { ...kept, mode: 'ask' } })
-  drafts.push({ type: 'session/settings', data: { ...kept, mode: capped } })
-  if (inbox.length > 0) {
-    const ids = inbox.map(({ id }) => id)
-    drafts.push({ type: 'inbox/removed', data: { ids, by: 'plugin:core', reason: 'the session was imported' } })
-  }
-  if (turn && !turn.stop)
-    drafts.push({ type: 'turn/stop', data: { reason: 'cancelled', message: 'the session was imported' } })
-  return drafts
-}
-
 /** Where a fork cuts the past: after a turn, a step or an event. By default, at the end. */
 export interface ForkPoint {
   turn?: number
@@ -53,7 +23,7 @@ export async function fork(
   point: ForkPoint = {},
   start?: Partial<EventData['session/start']>,
 ): Promise<string> {
-  const last = await lastSeq(store, from, point)
+  const last = (await stateAt(store, from, point)).seq - 1
   const id = start?.id ?? newSessionId()
   let writer: LogWriter | undefined
   let state = EMPTY
@@ -95,11 +65,6 @@ export async function fork(
   }
 }
 
-/** The seq of the last event that a fork at this point holds. */
-export async function lastSeq(store: SessionStore, id: string, point: ForkPoint): Promise<number> {
-  return (await stateAt(store, id, point)).seq - 1
-}
-
 /** The state that a fork at this point starts from, without its history. */
 export async function stateAt(store: SessionStore, id: string, { turn, step, seq }: ForkPoint): Promise<SessionState> {
   const isCut = (event: SessionEvent): boolean =>
@@ -117,4 +82,34 @@ export async function stateAt(store: SessionStore, id: string, { turn, step, seq
   if (seq === undefined && state.seq > 0 && inOpenTurn && inOpenStep) return state
   const has = `${count(state.counts.turns, 'turn')} and ${count(state.counts.steps, 'step')}, counted from 1, and ${count(state.seq, 'event')}, counted from 0`
   throw new RepriseError('USAGE', `there is no such point to fork at: session ${id} has ${has}.`)
+}
+
+/** Where an imported session goes on. */
+export interface ImportPlace {
+  /** The workspace, as a real path. */
+  cwd: string
+  /** The widest mode that it may keep. By default, `auto`. */
+  mode?: Mode
+}
+
+/** The most events that `disarm` gives. */
+const DISARMING_EVENTS = 4
+
+/** The events that take from a session in `state` all the rights and the work that its log gave it. */
+export function disarm({ settings, inbox, turn }: SessionState, { cwd, mode = 'auto' }: ImportPlace): EventDraft[] {
+  const { model, effort, tools, allowedTools, rules } = settings
+  // The sender's plugins and flags are not this user's to miss.
+  const kept = { model, effort, tools, allowedTools, gates: [], cwd, addDirs: [], rules: { ...rules, allow: [] } }
+  const capped = MODES.indexOf(settings.mode) < MODES.indexOf(mode) ? settings.mode : mode
+  const drafts: EventDraft[] = []
+  // An approved plan returns to the mode before it, which must not be the sender's.
+  if (capped === 'plan') drafts.push({ type: 'session/settings', data: { ...kept, mode: 'ask' } })
+  drafts.push({ type: 'session/settings', data: { ...kept, mode: capped } })
+  if (inbox.length > 0) {
+    const ids = inbox.map(({ id }) => id)
+    drafts.push({ type: 'inbox/removed', data: { ids, by: 'plugin:core', reason: 'the session was imported' } })
+  }
+  if (turn && !turn.stop)
+    drafts.push({ type: 'turn/stop', data: { reason: 'cancelled', message: 'the session was imported' } })
+  return drafts
 }

@@ -94,25 +94,21 @@ export class LogRebuilder {
     const before = input.before === undefined ? undefined : this.#from(input.before)
     const data = { ...sent, n: this.state.counts.requests + 1, input: { ...input, before } }
     if (faultOf(this.state, this.#placed({ type: 'request/sent', data }))) return void this.orphans++
-    const sound = await matchingBody(this.#bodies, this.state, data).catch(unlessCodecMissing)
+    const sound = await this.#rebuilds(this.state, data)
     if (!sound) this.lostRequests++
     this.write({ type: 'request/sent', data: { ...data, lost: sound ? undefined : true } })
   }
 
   async #copyRequest({ data: sent }: CoreEvent<'request/sent'>): Promise<void> {
-    const rebuilds = async (state: SessionState): Promise<boolean> =>
-      (await matchingBody(this.#bodies, state, sent).catch(unlessCodecMissing)) !== undefined
-    if (await rebuilds(this.state)) return this.#writeRequest(sent)
+    if (await this.#rebuilds(this.state, sent)) return this.#writeRequest(sent)
 
     // A lost user/message is still in the inbox. The request's hash proves whether that is what the model saw.
     const due = this.state.step?.phase === 'input' ? this.state.inbox.filter(({ kind }) => kind !== 'follow-up') : []
     const claims = due.map(
       ({ id, kind: _, ...input }): Draft => ({ type: 'user/message', data: { ...input, input: id } }),
     )
-    if (
-      claims.length > 0 &&
-      (await rebuilds(claims.reduce((state, claim) => apply(state, this.#placed(claim)), this.state)))
-    ) {
+    const claimed = claims.reduce((state, claim) => apply(state, this.#placed(claim)), this.state)
+    if (claims.length > 0 && (await this.#rebuilds(claimed, sent))) {
       for (const claim of claims) this.write(claim)
       return this.#writeRequest(sent)
     }
@@ -121,6 +117,14 @@ export class LogRebuilder {
     if (ids.length > 0)
       this.write({ type: 'inbox/removed', data: { ids, by: 'plugin:core', reason: 'lost in a repair' } })
     this.#writeRequest({ ...sent, lost: true })
+  }
+
+  #rebuilds(state: SessionState, sent: EventData['request/sent']): Promise<boolean> {
+    return matchingBody(this.#bodies, state, sent).then(Boolean, (error) => {
+      // A request that lacks only its codec is not lost.
+      if (codeOf(error) === 'CODEC_MISSING') throw error
+      return false
+    })
   }
 
   #writeRequest({ bytes, sha256, lost }: { bytes: number; sha256: string; lost?: true }): void {
@@ -175,14 +179,7 @@ export class LogRebuilder {
   #announce(callId: string): void {
     const call = this.state.step?.calls.find(({ block, phase }) => block.id === callId && phase === 'proposed')
     if (!call) return
-    this.write({
-      type: 'tool/call',
-      data: { callId, name: call.block.name, arguments: JSON.parse(call.block.arguments) },
-    })
+    const { name, arguments: json } = call.block
+    this.write({ type: 'tool/call', data: { callId, name, arguments: JSON.parse(json) } })
   }
-}
-
-/** A request that lacks only its codec is not lost. */
-function unlessCodecMissing(error: unknown): undefined {
-  if (codeOf(error) === 'CODEC_MISSING') throw error
 }

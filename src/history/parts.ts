@@ -1,4 +1,4 @@
-import type { Block, Message, Source } from '../core/protocol/messages.ts'
+import type { Block, ImageRef, Message, Source } from '../core/protocol/messages.ts'
 import type { RequestHeader } from '../core/protocol/requests.ts'
 import { estimateTokens } from '../core/protocol/text.ts'
 
@@ -35,42 +35,21 @@ export function headerParts({ system, tools }: RequestHeader, seq: number): Part
 }
 
 export function messageParts(message: Message): Part[] {
+  const blobsOf = (images?: readonly ImageRef[]): Part['images'] => images?.map(({ blob }) => blob)
   switch (message.role) {
     case 'user': {
       const { source, seq, content: text, images, summary, pruned } = message
-      return [
-        part({
-          kind: summary ? 'summary' : 'message',
-          source,
-          seq,
-          ...pruned,
-          text,
-          images: images?.map(({ blob }) => blob),
-        }),
-      ]
+      return [part({ kind: summary ? 'summary' : 'message', source, seq, ...pruned, text, images: blobsOf(images) })]
     }
     case 'assistant':
       return message.blocks.map((block) => {
-        const said = block.kind === 'call' ? { name: block.name, text: block.arguments } : { text: block.text }
-        return part({
-          kind: block.kind,
-          source: 'model',
-          seq: message.seq,
-          ...(block.kind !== 'call' && message.pruned),
-          ...said,
-        })
+        const said =
+          block.kind === 'call' ? { name: block.name, text: block.arguments } : { ...message.pruned, text: block.text }
+        return part({ kind: block.kind, source: 'model', seq: message.seq, ...said })
       })
     case 'results':
       return message.results.map(({ name, seq, pruned, content: text, images }) =>
-        part({
-          kind: 'result',
-          name,
-          source: `tool:${name}`,
-          seq,
-          ...pruned,
-          text,
-          images: images?.map(({ blob }) => blob),
-        }),
+        part({ kind: 'result', name, source: `tool:${name}`, seq, ...pruned, text, images: blobsOf(images) }),
       )
   }
 }

@@ -1,9 +1,10 @@
 import { resolve } from 'node:path'
 import { codeOf } from '../core/protocol/errors.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
+import type { Changed } from '../core/protocol/snapshots.ts'
 import type { SessionInfo, SessionStore } from '../core/session/store.ts'
 import { removeTemps } from '../machine/sandbox/own-folders.ts'
-import type { Changed } from '../machine/snapshots/changes.ts'
-import { removeStores, removeVaults } from '../machine/snapshots/expiry.ts'
+import { removeStores, removeTrash } from '../machine/snapshots/expiry.ts'
 import { dropPending } from '../machine/snapshots/pending.ts'
 import { byParent, childOf } from './family.ts'
 
@@ -54,7 +55,10 @@ export async function planPrune(store: SessionStore, { ids, cwd, before }: Prune
   const hasSubagents = all.some(({ id, parent }) => parent !== undefined && sizes.has(id))
   const staying = hasSubagents ? all.filter(({ id }) => !sizes.has(id)) : []
   const subagents = new Set([...children.values()].flat())
-  const inherited = (await namedChildren(store, staying)).filter((id) => subagents.has(id) && sizes.has(id))
+  // A fork has its own copy of the log and the blobs, but shares the subagents that ran before it.
+  const inherited = [...(await namedIn(store, staying, (event) => [childOf(event)]))].filter(
+    (id) => subagents.has(id) && sizes.has(id),
+  )
   const needed = withDescendants(inherited, children)
   for (const id of needed) skipped.push({ id, reason: 'needed' })
   const sessions = going
@@ -104,17 +108,12 @@ async function removeLeftovers(store: SessionStore, gone: readonly Prunable[], h
   await removeTemps(home, ids)
   const left = await store.list()
   await removeStores(home, workspaces(gone), workspaces(left))
-  await removeVaults(home, ids, () => namedVaults(store, left))
+  await removeTrash(home, ids, () => namedIn(store, left, trashOf))
 }
 
-async function namedVaults(store: SessionStore, sessions: readonly SessionInfo[]): Promise<Set<string>> {
-  const named = new Set<string>()
-  for (const { id } of sessions)
-    for await (const { event } of store.salvage(id)) {
-      const changed = event?.type === 'plugin:checkpoints/changed' ? (event.data as Partial<Changed> | null) : null
-      if (Array.isArray(changed?.removed)) for (const each of changed.removed) named.add(each?.vault)
-    }
-  return named
+function trashOf({ type, data }: SessionEvent): string[] {
+  const removed = type === 'plugin:checkpoints/changed' && (data as Partial<Changed> | null)?.removed
+  return Array.isArray(removed) ? removed.map((each) => each?.vault) : []
 }
 
 function withDescendants(ids: readonly string[], children: ReadonlyMap<string, string[]>): Set<string> {
@@ -123,14 +122,15 @@ function withDescendants(ids: readonly string[], children: ReadonlyMap<string, s
   return found
 }
 
-/** A fork has its own copy of the log and the blobs, but shares the subagents that ran before it. */
-async function namedChildren(store: SessionStore, sessions: readonly SessionInfo[]): Promise<string[]> {
-  const named: string[] = []
-  for (const { id } of sessions) {
-    for await (const { event } of store.salvage(id)) {
-      const child = event && childOf(event)
-      if (child !== undefined) named.push(child)
-    }
-  }
+/** All the names that the sound events of these sessions give. */
+async function namedIn(
+  store: SessionStore,
+  sessions: readonly SessionInfo[],
+  namesOf: (event: SessionEvent) => (string | undefined)[],
+): Promise<Set<string>> {
+  const named = new Set<string>()
+  for (const { id } of sessions)
+    for await (const { event } of store.salvage(id))
+      for (const name of event ? namesOf(event) : []) if (name) named.add(name)
   return named
 }

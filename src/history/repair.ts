@@ -1,5 +1,6 @@
 import { RepriseError } from '../core/protocol/errors.ts'
 import { FORMAT, type LostLines } from '../core/protocol/events.ts'
+import type { Settings } from '../core/protocol/settings.ts'
 import { VERSION } from '../core/protocol/version.ts'
 import { EMPTY } from '../core/session/fold.ts'
 import { newSessionId } from '../core/session/names.ts'
@@ -58,14 +59,9 @@ export async function repair(
     const { counts, settings } = rebuilder.state
     if (report.lostSettings) {
       const mode = settings.mode === 'plan' ? 'plan' : 'ask'
-      const narrowed = {
-        mode,
-        cwd: start.cwd,
-        addDirs: [],
-        sandbox: undefined,
-        rules: { ...settings.rules, allow: [] },
-      } as const
-      rebuilder.write({ type: 'session/settings', data: { ...settings, ...narrowed } }, Date.now())
+      const rules = { ...settings.rules, allow: [] }
+      const narrowed: Settings = { ...settings, mode, cwd: start.cwd, addDirs: [], sandbox: undefined, rules }
+      rebuilder.write({ type: 'session/settings', data: narrowed }, Date.now())
     }
     rebuilder.write({ type: 'session/origin', data: { kind: 'repair', from, lost: report.lost } }, Date.now())
     const note = { id: counts.inputs + 1, kind: 'context', source: 'plugin:core', content: NOTE } as const

@@ -1,4 +1,4 @@
-import { execFile, spawn } from 'node:child_process'
+import { type ExecFileOptions, execFile, spawn } from 'node:child_process'
 import { isAbsolute, join } from 'node:path'
 import { Readable } from 'node:stream'
 import { commonDirOf, gitDirOf } from './git-dirs.ts'
@@ -9,7 +9,7 @@ import { findProgram } from './process/find-program.ts'
 const INERT = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', 'status.submoduleSummary=false']
 const INERT_FLAGS = ['--no-optional-locks', ...INERT.flatMap((setting) => ['-c', setting])]
 /** A partial clone fetches what it lacks, through a program that its config may choose. */
-const OFFLINE = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' }
+export const OFFLINE = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' }
 const NO_FILTER = ['clean=', 'smudge=', 'process=', 'required=false']
 
 export interface GitOptions {
@@ -59,14 +59,30 @@ export function startGit(args: readonly string[], input: readonly string[], opti
   return child.stdout
 }
 
-function run(args: readonly string[], given: GitOptions): Promise<string | undefined> {
-  const { timeoutMs, cwd, env, signal, elsewhere } = given
+async function run(args: readonly string[], options: GitOptions): Promise<string | undefined> {
+  const { timeoutMs: timeout, cwd, env, signal, elsewhere } = options
   if (elsewhere) return elsewhere([...INERT_FLAGS, ...args], OFFLINE)
-  const [program, ...argv] = gitArgv(args, given) ?? []
-  if (!program) return Promise.resolve(undefined)
-  const options = { cwd, env: { ...env, ...OFFLINE }, signal, timeout: timeoutMs, maxBuffer: 16 * 1024 * 1024 }
-  return new Promise((resolve) => {
-    execFile(program, argv, options, (error, stdout) => resolve(error ? undefined : stdout))
+  const [program, ...argv] = gitArgv(args, options) ?? []
+  if (!program) return undefined
+  const output = outputOf(program, argv, { cwd, env: { ...env, ...OFFLINE }, signal, timeout, maxBuffer: 2 ** 24 })
+  return output.then(String, () => undefined)
+}
+
+/** What a program writes to stdout. If it fails, the error has its `code`, and for a message what it wrote to stderr. */
+export function outputOf(
+  program: string,
+  args: readonly string[],
+  { input, ...options }: ExecFileOptions & { input?: string },
+): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const child = execFile(
+      program,
+      args,
+      { maxBuffer: 2 ** 30, ...options, encoding: 'buffer' },
+      (error, stdout, stderr) =>
+        error ? reject(Object.assign(error, { message: stderr.toString().trim() || error.message })) : resolve(stdout),
+    )
+    child.stdin?.on('error', () => {}).end(input)
   })
 }
 

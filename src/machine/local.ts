@@ -8,6 +8,7 @@ import { RepriseError } from '../core/protocol/errors.ts'
 import { type Intent, isPathIntent, isWithin } from '../core/protocol/intents.ts'
 import type { Command, Machine, MachineDriver, Machines } from '../core/protocol/machine.ts'
 import type { PermissionsService } from '../core/protocol/services.ts'
+import type { Snapshots } from '../core/protocol/snapshots.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
 import { localFiles } from './files.ts'
 import { git } from './git.ts'
@@ -62,6 +63,7 @@ class LocalMachine extends DrivenMachine {
   readonly #scope = new ProcessScope()
   readonly #owner: Owner
   #confinement: Promise<Confinement | Unavailable> | undefined
+  #snapshots: Promise<Snapshots> | undefined
   #shell: string | undefined
   #software: { settings: object; has(path: string): boolean } | undefined
   #warned = false
@@ -126,6 +128,14 @@ class LocalMachine extends DrivenMachine {
     const found = this.#whyOff() ?? (await this.#confine())
     const reason = typeof found === 'string' ? found : 'cause' in found ? `${found.cause}. ${found.remedy}` : undefined
     return { on: reason === undefined, reason }
+  }
+
+  snapshots(): Promise<Snapshots> {
+    const { home, env } = this.#owner
+    this.#snapshots ??= import('./snapshots/index.ts').then(
+      ({ LocalSnapshots }) => new LocalSnapshots(this.agent, home, env()),
+    )
+    return this.#snapshots
   }
 
   override environment(isSandboxed: boolean): Record<string, string> {

@@ -4,7 +4,7 @@ import { undo } from '../../src/history/checkpoints/undo.ts'
 import { expireStores } from '../../src/machine/snapshots/expiry.ts'
 import { ObjectStore, storesIn } from '../../src/machine/snapshots/object-store.ts'
 import { setAside } from '../../src/machine/snapshots/pending.ts'
-import { Snapshots } from '../../src/machine/snapshots/snapshot.ts'
+import { SnapshotTaker } from '../../src/machine/snapshots/snapshot.ts'
 import { scratch, world } from '../support/world.ts'
 
 const DAY_MS = 24 * 3600 * 1000
@@ -49,7 +49,7 @@ test('a session whose store expired between two commands can undo both', async (
 test('a store that was made again is not taken for the one that was opened', async () => {
   const { home, cwd } = await scratch()
   storeAged(home, cwd, 31, 31)
-  const { store } = new Snapshots({ home, cwd, env: {} })
+  const { store } = new SnapshotTaker({ home, cwd, env: {} })
   expect(store.renew()).toBe(true)
   await expireStores(home, Date.now() + DAY_MS)
   expect([new ObjectStore({ home, cwd, env: {} }).renew(), store.renew()]).toEqual([true, false])

@@ -8,7 +8,7 @@ import { diff } from '../../src/history/checkpoints/diff.ts'
 import { forkWorktree } from '../../src/history/checkpoints/restore.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
 import { setAside } from '../../src/machine/snapshots/pending.ts'
-import { Snapshots } from '../../src/machine/snapshots/snapshot.ts'
+import { SnapshotTaker } from '../../src/machine/snapshots/snapshot.ts'
 import { world } from '../support/world.ts'
 
 const bash = (command: string) => ({ calls: [{ name: 'bash', arguments: { command } }] })
@@ -152,7 +152,7 @@ test('a read-only step takes no snapshot', async () => {
 test('what a crash cut off can be undone, but only by force', async () => {
   const w = await place()
   w.write('a', 'old')
-  const { overlay } = await new Snapshots({ ...w.site, cwd: w.cwd }).take()
+  const { overlay } = await new SnapshotTaker({ ...w.site, cwd: w.cwd }).take()
   setAside(w.home, w.id, { place: { callId: 'cut', turn: 1, step: 1 }, overlay: [...overlay] })
   w.write('a', 'new')
   expect((await w.undo()).conflicts).toMatchObject([{ path: 'a' }])

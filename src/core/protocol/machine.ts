@@ -1,5 +1,6 @@
 import type { Agent } from './agent.ts'
 import type { Intent } from './intents.ts'
+import type { Snapshots } from './snapshots.ts'
 import type { Awaitable } from './tools.ts'
 
 export type FileKind = 'file' | 'folder' | 'link' | 'pipe' | 'socket' | 'device'
@@ -170,6 +171,8 @@ export interface Machine extends Omit<MachineDriver, 'spawn'> {
   start(command: Command): Promise<Running>
   /** Runs a command to its end. It fails only if nothing ran. */
   run(command: Command, options: RunOptions): Promise<Ran>
+  /** What undo rests on. Only this computer has them. */
+  snapshots?(): Promise<Snapshots>
 }
 
 export interface MachineService {

@@ -1,10 +1,12 @@
 // A snapshot shows all that changed while a command ran, whoever changed it. This tells the authors apart.
+
 import { join, relative, resolve } from 'node:path'
 import { isWithin } from '../../core/protocol/intents.ts'
+import type { FileChange } from '../../core/protocol/snapshots.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { blobOf, type FileChange, foldersAbove, isSame } from '../../machine/snapshots/changes.ts'
+import { blobOf, foldersAbove, isSame } from '../../machine/snapshots/changes.ts'
 import type { Conflict } from './plan.ts'
-import { type Call, type Ledger, type Run, readLedger } from './records.ts'
+import { type Call, type Records, type Run, readRecords } from './records.ts'
 
 /** Changes, with the time in which they were made, and whether a path was asked for by name. */
 interface Work {
@@ -36,14 +38,14 @@ const SLACK_MS = 5000
 export async function attribute(
   store: SessionStore,
   id: string,
-  ledger: Ledger,
+  records: Records,
   calls: readonly Call[],
 ): Promise<Attribution> {
-  const workOf = worksIn(store, ledger)
+  const workOf = worksIn(store, records)
   const pairs: [Call, Work][] = []
   for (const call of calls) pairs.push([call, await workOf(call)])
   const since = pairs.reduce((first, [, { from }]) => Math.min(first, from), Infinity)
-  const foreign = calls.length > 0 ? await foreignWork(store, id, ledger, since) : []
+  const foreign = calls.length > 0 ? await foreignWork(store, id, records, since) : []
   const found: Attribution = { calls: [], left: [], unnamed: new Set(), borrowed: new Map() }
   const lenders = new Map<string, string>()
   for (const [call, ours] of pairs) {
@@ -88,14 +90,14 @@ function without(change: FileChange, other: FileChange): FileChange {
   return { ...change, before: change.after }
 }
 
-async function foreignWork(store: SessionStore, id: string, ledger: Ledger, since: number): Promise<Foreign[]> {
-  const { cwd } = ledger
+async function foreignWork(store: SessionStore, id: string, records: Records, since: number): Promise<Foreign[]> {
+  const { cwd } = records
   const found: Foreign[] = []
   for (const info of await store.list({ topLevel: true })) {
     if (info.id === id || info.updated < since - SLACK_MS || !(isWithin(info.cwd, cwd) || isWithin(cwd, info.cwd)))
       continue
     // Another session's damage must not keep this one from being undone.
-    const other = await readLedger(store, info.id).catch(() => undefined)
+    const other = await readRecords(store, info.id).catch(() => undefined)
     if (!other) continue
     const workOf = worksIn(store, other)
     const add = (files: readonly FileChange[], { names, ...times }: Work): void => {
@@ -108,7 +110,7 @@ async function foreignWork(store: SessionStore, id: string, ledger: Ledger, sinc
     }
     for (const call of other.calls.values()) {
       // A fork starts with a copy of its origin's calls, and a recovered call may hold anyone's changes.
-      const isCopy = ledger.calls.get(call.callId)?.time === call.time
+      const isCopy = records.calls.get(call.callId)?.time === call.time
       if (call.time >= since && !isCopy && !call.recovered) add(call.files, await workOf(call))
     }
     for (const { reversal, time, files } of other.timeline)
@@ -117,12 +119,12 @@ async function foreignWork(store: SessionStore, id: string, ledger: Ledger, sinc
   return found.sort((a, b) => a.to - b.to)
 }
 
-function worksIn(store: SessionStore, ledger: Ledger): (call: Call) => Promise<Work> {
-  const subagents = new Map<string, Ledger | undefined>()
+function worksIn(store: SessionStore, records: Records): (call: Call) => Promise<Work> {
+  const subagents = new Map<string, Records | undefined>()
   async function runOf(callId: string): Promise<Run | undefined> {
     const [, agent, inner = ''] = /^([^/]+)\/(.*)$/.exec(callId) ?? []
-    if (!agent || ledger.runs.has(callId)) return ledger.runs.get(callId)
-    if (!subagents.has(agent)) subagents.set(agent, await readLedger(store, agent).catch(() => undefined))
+    if (!agent || records.runs.has(callId)) return records.runs.get(callId)
+    if (!subagents.has(agent)) subagents.set(agent, await readRecords(store, agent).catch(() => undefined))
     return subagents.get(agent)?.runs.get(inner)
   }
   return async ({ origin, time }) => {
@@ -132,7 +134,7 @@ function worksIn(store: SessionStore, ledger: Ledger): (call: Call) => Promise<W
       from: run?.began ?? time,
       to: time,
       names(path) {
-        named ??= new Set(wordsIn(run?.arguments).map((word) => relative(ledger.cwd, resolve(ledger.cwd, word))))
+        named ??= new Set(wordsIn(run?.arguments).map((word) => relative(records.cwd, resolve(records.cwd, word))))
         return [...foldersAbove(path), path].some((each) => named?.has(each))
       },
     }

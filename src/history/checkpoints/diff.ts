@@ -1,12 +1,12 @@
 import { isUtf8 } from 'node:buffer'
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff'
 import type { Blobs } from '../../core/protocol/agent.ts'
+import type { FileChange, Version } from '../../core/protocol/snapshots.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { blobOf, type FileChange, isSame, modeOf, type Version } from '../../machine/snapshots/changes.ts'
+import { blobOf, isSame, modeOf } from '../../machine/snapshots/changes.ts'
 import type { Site } from '../../machine/snapshots/object-store.ts'
 import { attribute } from './authors.ts'
-import { byPath } from './plan.ts'
-import { assertSpan, readLedger, type Span, standing, withCutOffCalls, within } from './records.ts'
+import { assertSpan, readRecords, type Span, standing, withCutOffCalls, within } from './records.ts'
 
 export interface FileDiff extends FileChange {
   status: 'added' | 'deleted' | 'modified'
@@ -25,13 +25,13 @@ export async function diff(
   span: Span = {},
   site?: Omit<Site, 'cwd'>,
 ): Promise<{ files: FileDiff[]; skipped: string[] }> {
-  const ledger = await readLedger(store, id)
-  assertSpan(ledger, span)
+  const records = await readRecords(store, id)
+  assertSpan(records, span)
   const stored = await store.blobs(id)
-  const blobs = site ? await withCutOffCalls(ledger, id, stored, site) : stored
+  const blobs = site ? await withCutOffCalls(records, id, stored, site) : stored
   const isNamed = span.turn !== undefined || span.step !== undefined
-  const onFiles = (isNamed ? [...ledger.calls.values()] : standing(ledger)).filter(({ index }) => !index)
-  const { calls, borrowed } = await attribute(store, id, ledger, within(onFiles, span))
+  const onFiles = (isNamed ? [...records.calls.values()] : standing(records)).filter(({ index }) => !index)
+  const { calls, borrowed } = await attribute(store, id, records, within(onFiles, span))
   const get = async (hash: string): Promise<Uint8Array> => borrowed.get(hash) ?? blobs.get(hash)
   const runs = new Map<string, FileChange[]>()
   for (const change of calls.flatMap(({ files }) => files)) {
@@ -43,13 +43,11 @@ export async function diff(
     runs.set(change.path, run)
   }
   const files: FileDiff[] = []
-  for (const { path } of [...runs.keys()].map((path) => ({ path })).sort(byPath)) {
-    for (const change of runs.get(path) ?? []) {
-      const [before, after] = [fileOrLink(change.before), fileOrLink(change.after)]
-      if (isSame(before, after)) continue
-      const status = before ? (after ? 'modified' : 'deleted') : 'added'
-      files.push({ path, status, before, after, patch: await patchOf({ path, before, after }, { get }) })
-    }
+  for (const { path, ...change } of [...runs.keys()].sort().flatMap((each) => runs.get(each) ?? [])) {
+    const [before, after] = [fileOrLink(change.before), fileOrLink(change.after)]
+    if (isSame(before, after)) continue
+    const status = before ? (after ? 'modified' : 'deleted') : 'added'
+    files.push({ path, status, before, after, patch: await patchOf({ path, before, after }, { get }) })
   }
   return { files, skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))] }
 }

@@ -3,31 +3,10 @@ import { join } from 'node:path'
 import { diff3Merge } from 'node-diff3'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
+import type { FileChange, Version } from '../../core/protocol/snapshots.ts'
 import { concurrently } from '../../machine/files.ts'
 import { visibleEntry } from '../../machine/inspect.ts'
-import {
-  blobOf,
-  entryBelow,
-  type FileChange,
-  foldersAbove,
-  isSame,
-  type Version,
-  versionAt,
-} from '../../machine/snapshots/changes.ts'
-
-/** `base` with the edits of both sides; or nothing if two of them touch, or the content is binary. */
-export function merge(base: Uint8Array, ours: Uint8Array, theirs: Uint8Array): Buffer | undefined {
-  if ([base, ours, theirs].some((bytes) => bytes.includes(0))) return undefined
-  const regions = diff3Merge(linesOf(ours), linesOf(base), linesOf(theirs))
-  if (regions.some(({ conflict }) => conflict)) return undefined
-  return Buffer.from(regions.flatMap(({ ok }) => ok ?? []).join(''), 'latin1')
-}
-
-/** Latin-1 maps each byte to a character and back, whatever the real encoding is. */
-function linesOf(bytes: Uint8Array): string[] {
-  const text = Buffer.from(bytes).toString('latin1')
-  return text.match(/[^\n]*\n|[^\n]+/g) ?? []
-}
+import { blobOf, entryBelow, foldersAbove, isSame, versionAt } from '../../machine/snapshots/changes.ts'
 
 export interface Conflict {
   path: string
@@ -187,4 +166,18 @@ function* obstacles(cwd: string, files: Map<string, FileChange>): Generator<Conf
       }
     }
   }
+}
+
+/** `base` with the edits of both sides; or nothing if two of them touch, or the content is binary. */
+function merge(base: Uint8Array, ours: Uint8Array, theirs: Uint8Array): Buffer | undefined {
+  if ([base, ours, theirs].some((bytes) => bytes.includes(0))) return undefined
+  const regions = diff3Merge(linesOf(ours), linesOf(base), linesOf(theirs))
+  if (regions.some(({ conflict }) => conflict)) return undefined
+  return Buffer.from(regions.flatMap(({ ok }) => ok ?? []).join(''), 'latin1')
+}
+
+/** Latin-1 maps each byte to a character and back, whatever the real encoding is. */
+function linesOf(bytes: Uint8Array): string[] {
+  const text = Buffer.from(bytes).toString('latin1')
+  return text.match(/[^\n]*\n|[^\n]+/g) ?? []
 }

@@ -3,21 +3,14 @@ import type { Blobs } from '../../core/protocol/agent.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
+import type { CallPlace, Changed, FileChange, IndexChange, Staged, Version } from '../../core/protocol/snapshots.ts'
 import { count } from '../../core/protocol/text.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import {
-  blobOf,
-  type Changed,
-  type FileChange,
-  isCovered,
-  isPlainPath,
-  isSame,
-  type Version,
-} from '../../machine/snapshots/changes.ts'
-import { INDEX_ENTRY, type IndexChange, type Staged } from '../../machine/snapshots/git-index.ts'
+import { blobOf, isCovered, isPlainPath, isSame } from '../../machine/snapshots/changes.ts'
+import { INDEX_ENTRY } from '../../machine/snapshots/git-index.ts'
 import type { Site } from '../../machine/snapshots/object-store.ts'
 import { recover } from '../../machine/snapshots/pending.ts'
-import { VAULT_NAME } from '../../machine/snapshots/trash.ts'
+import { TRASH_NAME } from '../../machine/snapshots/trash.ts'
 import { eventsOf } from '../lookup.ts'
 
 /** A turn or a step, each counted from 1 through the session. By default, the last turn that changed files. */
@@ -45,11 +38,13 @@ export type Call = Changed & { origin: string; seq: number; time: number; index?
 export type Run = { arguments: unknown; began?: number }
 
 /** All that a log says of its workspace. */
-export interface Ledger {
+export interface Records {
   cwd: string
   /** The folders that were added to it. */
   added: readonly string[]
   imported: boolean
+  /** Its tools have worked on another machine. */
+  isRemote?: boolean
   calls: Map<string, Call>
   runs: Map<string, Run>
   /** Where calls moved HEAD to. */
@@ -67,8 +62,8 @@ export interface Ledger {
 }
 
 /** Reads the checkpoints of a session. A log may come from anywhere, so each path in them is checked. */
-export async function readLedger(store: SessionStore, id: string): Promise<Ledger> {
-  const ledger: Ledger = {
+export async function readRecords(store: SessionStore, id: string): Promise<Records> {
+  const records: Records = {
     cwd: '',
     added: [],
     imported: false,
@@ -81,72 +76,76 @@ export async function readLedger(store: SessionStore, id: string): Promise<Ledge
     turns: 0,
     steps: 0,
   }
-  for await (const event of eventsOf(store, id)) {
-    if (event.type === 'session/settings') ledger.added = event.data.addDirs
-    if (event.type === 'session/start' || event.type === 'session/settings') ledger.cwd = event.data.cwd
-    else if (event.type === 'session/origin') ledger.imported ||= event.data.kind === 'import'
-    else if (event.type === 'turn/start') ledger.turns = event.data.turn
-    else if (event.type === 'step/start') ledger.steps = event.data.step
-    else if (event.type === 'tool/call') ledger.runs.set(event.data.callId, { arguments: event.data.arguments })
-    else if (event.type === 'tool/dispatched') {
-      const run = ledger.runs.get(event.data.callId)
-      if (run) run.began ??= event.time
-    } else if (event.type === 'tool/result') {
-      const { path, seen: hash } = event.data.details ?? {}
-      if (typeof path === 'string' && typeof hash === 'string')
-        ledger.sightings.push({ seq: event.seq, path: relative(ledger.cwd, path), hash })
-    } else if (event.type === 'plugin:checkpoints/changed')
-      enterCall(ledger, checked<Changed>(ledger, event, 'skipped'), event)
-    else if (event.type === 'plugin:checkpoints/staged') enterStaged(ledger, event)
-    else if (event.type === 'plugin:checkpoints/begun') {
-      const begun = checked<Reversal & { deed: unknown }>(ledger, event, 'calls')
-      ledger.unfinished = { ...begun, deed: begun.deed === 'redone' ? 'redone' : 'undone' }
-    } else if (event.type === 'plugin:checkpoints/abandoned') ledger.unfinished = undefined
-    else if (event.type === 'plugin:checkpoints/undone' || event.type === 'plugin:checkpoints/redone')
-      enterReversal(
-        ledger,
-        event.type.endsWith('undone') ? 'undone' : 'redone',
-        checked<Reversal>(ledger, event, 'calls'),
-        event,
-      )
-  }
+  for await (const event of eventsOf(store, id)) enter(records, event)
   // After an import or a fork, a path into an added folder may lead anywhere.
-  const isCoveredNow = ({ path }: FileChange): boolean => isCovered(path, ledger.cwd, ledger.added)
-  for (const call of ledger.calls.values())
+  const isCoveredNow = ({ path }: FileChange): boolean => isCovered(path, records.cwd, records.added)
+  for (const call of records.calls.values())
     for (const { path } of call.files.filter((file) => !isCoveredNow(file)))
       call.skipped.push(`${path} (outside the workspace)`)
-  for (const each of [...ledger.calls.values(), ...ledger.undos, ledger.unfinished ?? []].flat())
+  for (const each of [...records.calls.values(), ...records.undos, records.unfinished ?? []].flat())
     each.files = each.files.filter(isCoveredNow)
-  return ledger
+  return records
+}
+
+function enter(records: Records, event: SessionEvent): void {
+  const { type, data, seq, time } = event
+  if (type === 'session/settings') records.added = data.addDirs
+  if (type === 'session/start' || type === 'session/settings') records.cwd = data.cwd
+  else if (type === 'session/origin') records.imported ||= data.kind === 'import'
+  else if (type === 'turn/start') records.turns = data.turn
+  else if (type === 'step/start') records.steps = data.step
+  else if (type === 'tool/call') records.runs.set(data.callId, { arguments: data.arguments })
+  else if (type === 'tool/dispatched') {
+    const run = records.runs.get(data.callId)
+    if (run) run.began ??= time
+  } else if (type === 'tool/result') {
+    const { path, seen: hash } = data.details ?? {}
+    if (typeof path === 'string' && typeof hash === 'string')
+      records.sightings.push({ seq, path: relative(records.cwd, path), hash })
+  } else if (type === 'plugin:checkpoints/changed')
+    enterCall(records, checked<Changed>(records, event, 'skipped'), event)
+  else if (type === 'plugin:checkpoints/staged') enterStaged(records, event)
+  else if (type === 'plugin:checkpoints/remote') records.isRemote = true
+  else if (type === 'plugin:checkpoints/begun') {
+    const begun = checked<Reversal & { deed: unknown }>(records, event, 'calls')
+    records.unfinished = { ...begun, deed: begun.deed === 'redone' ? 'redone' : 'undone' }
+  } else if (type === 'plugin:checkpoints/abandoned') records.unfinished = undefined
+  else if (type === 'plugin:checkpoints/undone' || type === 'plugin:checkpoints/redone')
+    enterReversal(
+      records,
+      type.endsWith('undone') ? 'undone' : 'redone',
+      checked<Reversal>(records, event, 'calls'),
+      event,
+    )
 }
 
 type Moment = Pick<SessionEvent, 'seq' | 'time'>
 
 /** Adds a record of a call, unless it repeats one. */
-export function enterCall(ledger: Ledger, changed: Changed, { seq, time }: Moment): void {
+export function enterCall(records: Records, changed: Changed, { seq, time }: Moment): void {
   const { callId: origin, files, recovered } = changed
-  const first = ledger.calls.get(origin)
+  const first = records.calls.get(origin)
   const isRepeated = (call: Call): boolean =>
     call.origin === origin &&
     call.files[0]?.path === files[0]?.path &&
     call.removed?.[0]?.vault === changed.removed?.[0]?.vault
   // A crash may come after a call is logged, and before its "before" is dropped.
-  if (first && recovered && (!first.recovered || [...ledger.calls.values()].some(isRepeated))) return
+  if (first && recovered && (!first.recovered || [...records.calls.values()].some(isRepeated))) return
   // A call has more records if it changed much, or is taken up again after a crash.
   const callId = first ? `${origin}@${seq}` : origin
-  ledger.calls.set(callId, { ...changed, callId, origin, seq, time, index: undefined })
-  ledger.timeline.push({ seq, time, files, callId: origin })
+  records.calls.set(callId, { ...changed, callId, origin, seq, time, index: undefined })
+  records.timeline.push({ seq, time, files, callId: origin })
 }
 
 /** Adds an undo or a redo that is complete. */
-export function enterReversal(ledger: Ledger, deed: Deed, reversal: Reversal, { seq, time }: Moment): void {
-  ledger.unfinished = undefined
-  ledger.timeline.push({ seq, time, files: reversal.files, reversal: true })
-  if (deed === 'undone') return void ledger.undos.push({ ...reversal, seq })
-  const undone = ledger.undos.find(({ calls }) => calls[0] === reversal.calls[0])
-  ledger.undos = ledger.undos.filter(({ calls }) => calls[0] !== reversal.calls[0])
+export function enterReversal(records: Records, deed: Deed, reversal: Reversal, { seq, time }: Moment): void {
+  records.unfinished = undefined
+  records.timeline.push({ seq, time, files: reversal.files, reversal: true })
+  if (deed === 'undone') return void records.undos.push({ ...reversal, seq })
+  const undone = records.undos.find(({ calls }) => calls[0] === reversal.calls[0])
+  records.undos = records.undos.filter(({ calls }) => calls[0] !== reversal.calls[0])
   const left = new Map(undone?.files.map((file) => [file.path, file]))
-  const calls = reversal.calls.flatMap((callId) => ledger.calls.get(callId) ?? [])
+  const calls = callsOf(records, reversal)
   // What a redo found in place of what the undo left becomes part of its calls, so that undoing them brings it back.
   for (const redid of reversal.files) {
     const { path, before, after } = redid
@@ -160,23 +159,22 @@ export function enterReversal(ledger: Ledger, deed: Deed, reversal: Reversal, { 
   }
 }
 
-function enterStaged(ledger: Ledger, event: SessionEvent): void {
-  const data = event.data as unknown as (Pick<Changed, 'callId' | 'turn' | 'step'> & Staged) | null
-  const isEntries = (entries: unknown): boolean =>
-    Array.isArray(entries) && entries.every((entry) => INDEX_ENTRY.test(entry))
+function enterStaged(records: Records, event: SessionEvent): void {
+  const data = event.data as unknown as (CallPlace & Staged) | null
+  const isEntries = (entries: unknown): boolean => isListOf(entries, (entry: string) => INDEX_ENTRY.test(entry))
   const isChange = (file: IndexChange): boolean =>
     typeof file?.path === 'string' && isPlainPath(file.path) && isEntries(file.before) && isEntries(file.after)
-  if (!data || !Array.isArray(data.files) || !data.files.every(isChange)) throw refusal(event, 'is no checkpoint')
+  if (!data || !isListOf(data.files, isChange)) throw refusal(event, 'is no checkpoint')
   const { callId: origin, turn, step, files: index, commit } = data
-  if (typeof commit === 'string') ledger.commits.push({ step, commit })
+  if (typeof commit === 'string') records.commits.push({ step, commit })
   if (index.length === 0) return
   const { seq, time } = event
-  const callId = ledger.calls.has(origin) ? `${origin}@${seq}` : origin
-  ledger.calls.set(callId, { callId, origin, turn, step, seq, time, files: [], skipped: [], index })
+  const callId = records.calls.has(origin) ? `${origin}@${seq}` : origin
+  records.calls.set(callId, { callId, origin, turn, step, seq, time, files: [], skipped: [], index })
 }
 
 /** Throws if the session has no such turn or step. */
-export function assertSpan({ turns, steps }: Ledger, { turn, step }: Span): void {
+export function assertSpan({ turns, steps }: Records, { turn, step }: Span): void {
   const isOut = (n: number | undefined, last: number): boolean => n !== undefined && (n < 1 || n > last)
   if (!isOut(turn, turns) && !isOut(step, steps)) return
   const has = `${count(turns, 'turn')} and ${count(steps, 'step')}, counted from 1`
@@ -184,11 +182,11 @@ export function assertSpan({ turns, steps }: Ledger, { turn, step }: Span): void
 }
 
 /**
- * Adds to `ledger` what calls that a crash cut off have changed, for a reader that must not write to the session.
+ * Adds to `records` what calls that a crash cut off have changed, for a reader that must not write to the session.
  * The blobs that it gives hold their files too.
  */
 export async function withCutOffCalls(
-  ledger: Ledger,
+  records: Records,
   id: string,
   stored: Blobs,
   site: Omit<Site, 'cwd'>,
@@ -203,14 +201,25 @@ export async function withCutOffCalls(
       return hash
     },
   }
-  for (const { changed } of await recover({ ...site, cwd: ledger.cwd }, id, blobs)) {
-    if (changed.files.length > 0) enterCall(ledger, changed, { seq: Number.MAX_SAFE_INTEGER, time: Date.now() })
-  }
+  for (const { changed } of await recover({ ...site, cwd: records.cwd }, id, blobs))
+    if (changed?.files.length) enterCall(records, changed, { seq: Number.MAX_SAFE_INTEGER, time: Date.now() })
   return blobs
 }
 
+/** The refusal to `act` on what was done on a machine that takes no snapshots. */
+export function remoteError(act: string, way: string): RepriseError {
+  return new RepriseError(
+    'NO_SNAPSHOTS',
+    `cannot ${act}: the tools worked on another machine, which takes no snapshots. ${way}`,
+  )
+}
+
+export function callsOf(records: Records, { calls }: Reversal): Call[] {
+  return calls.flatMap((callId) => records.calls.get(callId) ?? [])
+}
+
 /** The calls that are not undone. */
-export function standing({ calls, undos }: Ledger): Call[] {
+export function standing({ calls, undos }: Records): Call[] {
   const undone = new Set(undos.flatMap((undo) => undo.calls))
   return [...calls.values()].filter(({ callId }) => !undone.has(callId))
 }
@@ -228,25 +237,33 @@ function refusal({ seq }: SessionEvent, fault: string): RepriseError {
 }
 
 function checked<T extends Pick<Changed, 'files' | 'removed'>>(
-  { cwd, added }: Ledger,
+  records: Records,
   event: SessionEvent,
   list: keyof T,
 ): T {
   const value = event.data as unknown as T | null
-  const words = value?.[list]
-  const refuse = (fault: string): RepriseError => refusal(event, fault)
-  if (!value || !Array.isArray(value.files) || !Array.isArray(words) || words.some((word) => typeof word !== 'string'))
-    throw refuse('is no checkpoint')
-  for (const file of value.files) {
-    if (typeof file?.path !== 'string' || !isVersion(file.before) || !isVersion(file.after))
-      throw refuse('is no checkpoint')
-    if (!isCovered(file.path, cwd, added)) throw refuse(`names ${file.path}, which is outside the workspace or in .git`)
-  }
-  const isVault = ({ vault, paths }: NonNullable<Changed['removed']>[number]): boolean =>
-    VAULT_NAME.test(vault) && Array.isArray(paths) && paths.every((path) => typeof path === 'string')
-  if (value.removed && !(Array.isArray(value.removed) && value.removed.every((each) => each && isVault(each))))
-    throw refuse('is no checkpoint')
+  const isFile = (file: FileChange): boolean =>
+    typeof file?.path === 'string' && isVersion(file.before) && isVersion(file.after)
+  const isTrash = (each: NonNullable<Changed['removed']>[number]): boolean =>
+    TRASH_NAME.test(each?.vault) && isListOf(each.paths, isText)
+  if (
+    !value ||
+    !isListOf(value.files, isFile) ||
+    !isListOf(value[list], isText) ||
+    !isListOf(value.removed || [], isTrash)
+  )
+    throw refusal(event, 'is no checkpoint')
+  const outside = value.files.find(({ path }) => !isCovered(path, records.cwd, records.added))
+  if (outside) throw refusal(event, `names ${outside.path}, which is outside the workspace or in .git`)
   return value
+}
+
+function isListOf<T>(value: unknown, fits: (item: T) => boolean): boolean {
+  return Array.isArray(value) && value.every(fits)
+}
+
+function isText(value: unknown): boolean {
+  return typeof value === 'string'
 }
 
 function isVersion(version: Version | null): boolean {

@@ -1,7 +1,9 @@
-// Undo and redo of what is in vaults.
+// Undo and redo of what is in trash folders. Each step exchanges what is on disk for what such a folder has.
+// So nothing is lost, and one that was cut off can simply be done again.
 
 import { mkdirSync, readFileSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
+import type { FileChange } from '../../core/protocol/snapshots.ts'
 import { entryAt } from '../../machine/files.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { writePrivate } from '../../machine/private-file.ts'
@@ -9,19 +11,110 @@ import { entryBelow, foldersAbove } from '../../machine/snapshots/changes.ts'
 import { headOf } from '../../machine/snapshots/git-index.ts'
 import type { Site } from '../../machine/snapshots/object-store.ts'
 import * as raw from '../../machine/snapshots/raw.ts'
-import { rawOf, removeIfEmpty, textOf } from '../../machine/snapshots/raw.ts'
 import { restoreRef } from '../../machine/snapshots/repositories.ts'
-import { type About, aboutIn, filesIn, repositoryIn, vaultAt } from '../../machine/snapshots/trash.ts'
+import { aboutIn, filesIn, repositoryIn, type TrashInfo, trashAt } from '../../machine/snapshots/trash.ts'
 import type { Conflict } from './plan.ts'
-import type { Call, Deed, Ledger } from './records.ts'
+import type { Call, Deed, Records } from './records.ts'
 
-// Each of these exchanges what is on disk for what a vault has. So nothing is lost, and one that was cut off can simply
-// be done again.
+/** What it takes to bring back what calls removed, or to remove it again. */
+export interface RemovedPlan {
+  files: { path: string; action: 'restored' | 'removed' }[]
+  notes: string[]
+  /** What stays as it is, and why. */
+  left: Conflict[]
+  conflicts: Conflict[]
+  /** Adds to `left`. */
+  write(): Promise<void>
+}
 
-/** Paths are relative to the vault's root. */
-export interface Exchange {
-  vault: string
-  about: About
+interface Terms extends Omit<Site, 'cwd'> {
+  records: Records
+  deed: Deed
+  force?: boolean
+  isKept(path: string): boolean
+  /** What the same undo writes. */
+  files: readonly FileChange[]
+}
+
+export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
+  const { home, records, deed, force, isKept, files } = terms
+  const written = new Set(files.map(({ path }) => path))
+  const writes: (() => unknown)[] = []
+  const write = async (): Promise<void> => {
+    for (const each of writes) await each()
+  }
+  const plan: RemovedPlan = { files: [], notes: [], left: [], conflicts: [], write }
+  const [back, away] = deed === 'undone' ? (['restored', 'removed'] as const) : (['removed', 'restored'] as const)
+  const since = records.runs.get(calls[0]?.origin ?? '')?.began ?? Infinity
+  const exchanged = new Set<string>()
+  for (const call of deed === 'undone' ? calls.toReversed() : calls) {
+    for (const { vault: name, paths, count } of call.removed ?? []) {
+      const trash = trashAt(home, name)
+      const about: TrashInfo | undefined = entryAt(aboutIn(trash)) && JSON.parse(readFileSync(aboutIn(trash), 'utf8'))
+      if (!about || ![records.cwd, ...records.added].includes(about.root)) {
+        plan.left.push(...paths.map((path) => ({ path, reason: 'is not kept on this machine for this workspace' })))
+        continue
+      }
+      const spelt = (path: string): string => relative(records.cwd, join(about.root, path))
+      const exchange: Exchange = {
+        trash,
+        about,
+        deed,
+        isKept: (path) => isKept(spelt(path)),
+        mayReplace: (path) => force || written.has(spelt(path)),
+        stay: (path, reason) => void plan.left.push({ path: spelt(path), reason }),
+      }
+      const tidyAbove = (path: string): void => {
+        const isGone = (folder: string): boolean =>
+          call.files.some((file) => file.path === spelt(folder) && !file[deed === 'undone' ? 'before' : 'after'])
+        for (const folder of foldersAbove(path).reverse().filter(isGone))
+          raw.removeIfEmpty(raw.rawOf(join(about.root, folder)))
+      }
+      for (const path of paths) if (!isKept(path.replace(/\/$/, ''))) plan.files.push({ path, action: back })
+      if (count > paths.length) plan.notes.push(`The same goes for ${count - paths.length} more ignored paths.`)
+      for (const made of about.made.filter((path) => !exchange.isKept(raw.textOf(path)))) {
+        plan.files.push({ path: spelt(raw.textOf(made)), action: away })
+        writes.push(
+          () => exchangeMade(exchange, made),
+          () => tidyAbove(raw.textOf(made)),
+        )
+      }
+      writes.push(() => exchangeFiles(exchange))
+      for (const [index, { heads }] of about.repositories.entries()) {
+        const { from, to, saved, source } = sidesOf(exchange, index)
+        if (exchange.isKept(from) || exchange.isKept(to)) continue
+        const known = [
+          ...heads,
+          ...[saved, source].map((gitDir) => headOf({ gitDir })),
+          ...records.commits.map(({ commit }) => commit),
+        ]
+        const now = headOf({ gitDir: join(about.root, from) })
+        if (now && !known.includes(now) && !force && !exchanged.has(spelt(from)))
+          plan.conflicts.push({ path: spelt(from), reason: 'is at another commit by now' })
+        exchanged.add(spelt(to))
+        writes.push(
+          () => exchangeRepository(exchange, index),
+          () => tidyAbove(from),
+        )
+      }
+      // What the same calls had made was never the user's. A redo deletes no ref, which could only lose work.
+      for (const { gitDir, madeAt = 0, ...ref } of deed === 'undone' ? about.refs : []) {
+        if (madeAt >= since) continue
+        plan.notes.push(`Git gets back ${ref.name} (${ref.commit.slice(0, 10)}).`)
+        writes.push(async () => {
+          if (!(await restoreRef(gitDir, ref, terms)))
+            plan.left.push({ path: ref.name, reason: 'could not be made again' })
+        })
+      }
+    }
+  }
+  return plan
+}
+
+/** Paths are relative to the trash's root. */
+interface Exchange {
+  trash: string
+  about: TrashInfo
   deed: Deed
   isKept(path: string): boolean
   /** Whether what is at `path` may go, even if the call did not leave it. */
@@ -30,9 +123,9 @@ export interface Exchange {
   stay(path: string, reason: string): void
 }
 
-/** The vault's `files` are never taken out. What an undo puts them in place of waits beside them, for a redo. */
-export function exchangeFiles({ vault, about, deed, isKept, mayReplace, stay }: Exchange): void {
-  const [root, files, later] = [raw.rawOf(about.root), raw.rawOf(filesIn(vault)), raw.rawOf(`${filesIn(vault)}-next`)]
+/** The trash's `files` are never taken out. What an undo puts them in place of waits beside them, for a redo. */
+function exchangeFiles({ trash, about, deed, isKept, mayReplace, stay }: Exchange): void {
+  const [root, files, later] = [raw.rawOf(about.root), raw.rawOf(filesIn(trash)), raw.rawOf(`${filesIn(trash)}-next`)]
   const successors = new Map(about.successors)
   const visit = (path: string): void => {
     const [file, kept, replaced] = [`${root}/${path}`, `${files}/${path}`, `${later}/${path}`]
@@ -62,8 +155,8 @@ export function exchangeFiles({ vault, about, deed, isKept, mayReplace, stay }: 
 }
 
 /** Takes away, or puts back, the raw `path` that the call made. */
-export function exchangeMade({ vault, about, deed, isKept, mayReplace, stay }: Exchange, path: string): void {
-  const [file, aside] = [`${raw.rawOf(about.root)}/${path}`, `${raw.rawOf(filesIn(vault))}-made/${path}`]
+function exchangeMade({ trash, about, deed, isKept, mayReplace, stay }: Exchange, path: string): void {
+  const [file, aside] = [`${raw.rawOf(about.root)}/${path}`, `${raw.rawOf(filesIn(trash))}-made/${path}`]
   const [now, shown] = [raw.statsAt(file), raw.textOf(path)]
   if (isKept(shown) || foldersAbove(shown).some((folder) => entryAt(join(about.root, folder))?.isSymbolicLink())) return
   if (deed === 'redone') {
@@ -72,27 +165,21 @@ export function exchangeMade({ vault, about, deed, isKept, mayReplace, stay }: E
   else if (now) move(file, aside)
 }
 
-/** Where the git dir at `index` is before an exchange and after it, and where the vault has each. */
-export function sidesOf(
-  { vault, about, deed }: Exchange,
-  index: number,
-): Record<'from' | 'to' | 'saved' | 'source', string> {
+/** Where the git dir at `index` is before an exchange and after it, and where the trash has each. */
+function sidesOf({ trash, about, deed }: Exchange, index: number): Record<'from' | 'to' | 'saved' | 'source', string> {
   const { path = '', now = '' } = about.repositories[index] ?? {}
-  const [old, next] = [repositoryIn(vault, index), `${repositoryIn(vault, index)}-next`]
+  const [old, next] = [repositoryIn(trash, index), `${repositoryIn(trash, index)}-next`]
   return deed === 'undone'
     ? { from: now, to: path, saved: next, source: old }
     : { from: path, to: now, saved: old, source: next }
 }
 
 /** Saves one git dir, and puts another in its place. A file says how far that has come, should it be cut off. */
-export function exchangeRepository(exchange: Exchange, index: number): void {
-  const {
-    vault,
-    about: { root },
-    deed,
-  } = exchange
+function exchangeRepository(exchange: Exchange, index: number): void {
+  const { trash, about, deed } = exchange
+  const { root } = about
   const { from, to, saved, source } = sidesOf(exchange, index)
-  const state = `${repositoryIn(vault, index)}-state`
+  const state = `${repositoryIn(trash, index)}-state`
   const reached = textAt(state)
   if (reached === deed) return
   const place = (path: string): string => raw.rawOf(join(root, path))
@@ -118,97 +205,4 @@ function move(from: string, to: string): void {
   if (raw.statsAt(from)) mkdirSync(raw.bytesOf(dirname(to)), { recursive: true })
   raw.copyTree(from, to, () => true)
   raw.remove(from)
-}
-
-/** What it takes to bring back what calls removed, or to remove it again. */
-export interface RemovedPlan {
-  files: { path: string; action: 'restored' | 'removed' }[]
-  notes: string[]
-  /** What stays as it is, and why. */
-  left: Conflict[]
-  conflicts: Conflict[]
-  /** Adds to `left`. */
-  write(): Promise<void>
-}
-
-export interface Terms extends Omit<Site, 'cwd'> {
-  ledger: Ledger
-  deed: Deed
-  force: boolean
-  isKept(path: string): boolean
-  /** The paths that the same undo writes. */
-  written: ReadonlySet<string>
-}
-
-export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
-  const { home, ledger, deed, force, isKept, written } = terms
-  const writes: (() => unknown)[] = []
-  const write = async (): Promise<void> => {
-    for (const each of writes) await each()
-  }
-  const plan: RemovedPlan = { files: [], notes: [], left: [], conflicts: [], write }
-  const [back, away] = deed === 'undone' ? (['restored', 'removed'] as const) : (['removed', 'restored'] as const)
-  const since = ledger.runs.get(calls[0]?.origin ?? '')?.began ?? Infinity
-  const exchanged = new Set<string>()
-  for (const call of deed === 'undone' ? calls.toReversed() : calls) {
-    for (const { vault: name, paths, count } of call.removed ?? []) {
-      const vault = vaultAt(home, name)
-      const about: About | undefined = entryAt(aboutIn(vault)) && JSON.parse(readFileSync(aboutIn(vault), 'utf8'))
-      if (!about || ![ledger.cwd, ...ledger.added].includes(about.root)) {
-        plan.left.push(...paths.map((path) => ({ path, reason: 'is not kept on this machine for this workspace' })))
-        continue
-      }
-      const spelt = (path: string): string => relative(ledger.cwd, join(about.root, path))
-      const exchange: Exchange = {
-        vault,
-        about,
-        deed,
-        isKept: (path) => isKept(spelt(path)),
-        mayReplace: (path) => force || written.has(spelt(path)),
-        stay: (path, reason) => void plan.left.push({ path: spelt(path), reason }),
-      }
-      const tidyAbove = (path: string): void => {
-        const isGone = (folder: string): boolean =>
-          call.files.some((file) => file.path === spelt(folder) && !file[deed === 'undone' ? 'before' : 'after'])
-        for (const folder of foldersAbove(path).reverse().filter(isGone)) removeIfEmpty(rawOf(join(about.root, folder)))
-      }
-      for (const path of paths) if (!isKept(path.replace(/\/$/, ''))) plan.files.push({ path, action: back })
-      if (count > paths.length) plan.notes.push(`The same goes for ${count - paths.length} more ignored paths.`)
-      for (const made of about.made.filter((path) => !exchange.isKept(textOf(path)))) {
-        plan.files.push({ path: spelt(textOf(made)), action: away })
-        writes.push(
-          () => exchangeMade(exchange, made),
-          () => tidyAbove(textOf(made)),
-        )
-      }
-      writes.push(() => exchangeFiles(exchange))
-      for (const [index, { heads }] of about.repositories.entries()) {
-        const { from, to, saved, source } = sidesOf(exchange, index)
-        if (exchange.isKept(from) || exchange.isKept(to)) continue
-        const known = [
-          ...heads,
-          ...[saved, source].map((gitDir) => headOf({ gitDir })),
-          ...ledger.commits.map(({ commit }) => commit),
-        ]
-        const now = headOf({ gitDir: join(about.root, from) })
-        if (now && !known.includes(now) && !force && !exchanged.has(spelt(from)))
-          plan.conflicts.push({ path: spelt(from), reason: 'is at another commit by now' })
-        exchanged.add(spelt(to))
-        writes.push(
-          () => exchangeRepository(exchange, index),
-          () => tidyAbove(from),
-        )
-      }
-      // What the same calls had made was never the user's. A redo deletes no ref, which could only lose work.
-      for (const { gitDir, madeAt = 0, ...ref } of deed === 'undone' ? about.refs : []) {
-        if (madeAt >= since) continue
-        plan.notes.push(`Git gets back ${ref.name} (${ref.commit.slice(0, 10)}).`)
-        writes.push(async () => {
-          if (!(await restoreRef(gitDir, ref, terms)))
-            plan.left.push({ path: ref.name, reason: 'could not be made again' })
-        })
-      }
-    }
-  }
-  return plan
 }

@@ -3,7 +3,7 @@ import type { EventCard } from '../../core/protocol/cards.ts'
 import { isSame } from '../../machine/snapshots/changes.ts'
 import { fileOrLink, patchOf } from './diff.ts'
 import { type Conflict, contentOf, type Plan } from './plan.ts'
-import type { Call, Deed, Ledger, Span } from './records.ts'
+import type { Call, Deed, Records, Span } from './records.ts'
 import type { RemovedPlan } from './removed.ts'
 import type { IndexPlan } from './staging.ts'
 
@@ -45,7 +45,7 @@ export interface Operation {
 
 const MAX_NAMED = 30
 
-export function reportOf(operation: Operation, ledger: Ledger, asked: Span): UndoReport {
+export function reportOf(operation: Operation, records: Records, asked: Span): UndoReport {
   const { deed, calls, plan, index, removed, unnamed } = operation
   const merged = new Set(plan.merged)
   const left = [
@@ -54,9 +54,9 @@ export function reportOf(operation: Operation, ledger: Ledger, asked: Span): Und
   const isReplaced = removed.files.some(({ path }) => path === '.git/')
   const listed = new Set(plan.files.map(({ path }) => `${path}/`))
   const since = deed === 'undone' && !isReplaced ? (calls[0]?.step ?? Infinity) : Infinity
-  const commits = ledger.commits.filter(({ step }) => step >= since).map(({ commit }) => commit.slice(0, 10))
+  const commits = records.commits.filter(({ step }) => step >= since).map(({ commit }) => commit.slice(0, 10))
   return {
-    span: spanOf(calls, ledger, asked),
+    span: spanOf(calls, records, asked),
     applied: false,
     files: [
       ...plan.files.map(({ path, before, after }): UndoReport['files'][number] => ({
@@ -114,10 +114,10 @@ function listOf(items: readonly string[]): string {
 }
 
 /** One step goes by its own name if it was asked for, or if its turn changed more. */
-function spanOf(calls: readonly Call[], ledger: Ledger, asked: Span): string | undefined {
+function spanOf(calls: readonly Call[], records: Records, asked: Span): string | undefined {
   const [first, last] = [calls[0], calls.at(-1)]
   if (!first || !last) return undefined
-  const isPart = [...ledger.calls.values()].some(({ turn, step }) => turn === first.turn && step !== first.step)
+  const isPart = [...records.calls.values()].some(({ turn, step }) => turn === first.turn && step !== first.step)
   if (first.step === last.step && (isPart || asked.step !== undefined)) return `step ${first.step}`
   return first.turn === last.turn ? `turn ${first.turn}` : `turns ${first.turn} to ${last.turn}`
 }

@@ -11,17 +11,18 @@ import {
 } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
+import type { Version } from '../../core/protocol/snapshots.ts'
 import { newSessionId } from '../../core/session/names.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
 import { realPath } from '../../machine/paths.ts'
-import { blobOf, entryBelow, foldersAbove, isPlainPath, type Version } from '../../machine/snapshots/changes.ts'
+import { blobOf, entryBelow, foldersAbove, isPlainPath } from '../../machine/snapshots/changes.ts'
 import { ObjectStore, type Site } from '../../machine/snapshots/object-store.ts'
 import { trackedButIgnored } from '../../machine/snapshots/snapshot.ts'
 import { Walk } from '../../machine/snapshots/walk.ts'
-import { type ForkPoint, fork, lastSeq } from '../fork.ts'
+import { type ForkPoint, fork, stateAt } from '../fork.ts'
 import { workspaceOf } from '../lookup.ts'
-import { type Ledger, readLedger, withCutOffCalls } from './records.ts'
+import { type Records, readRecords, remoteError, withCutOffCalls } from './records.ts'
 import { writeVersions } from './write.ts'
 
 /** Forks a session into a new workspace that holds the files as they were then. By default it lies beside the old. */
@@ -31,7 +32,7 @@ export async function forkWorktree(
   point: ForkPoint,
   { folder, ...site }: Omit<Site, 'cwd'> & { folder?: string },
 ): Promise<{ id: string; cwd: string }> {
-  const seq = await lastSeq(store, from, point)
+  const seq = (await stateAt(store, from, point)).seq - 1
   const id = newSessionId()
   const cwd = realPath(resolve(folder ?? `${await workspaceOf(store, from)}-${id}`))
   const isOurs = !existsSync(cwd)
@@ -59,10 +60,11 @@ export async function materialise(
   const existing = entryAt(realPath(folder))
   if (existing && (!existing.isDirectory() || readdirSync(folder).length > 0))
     throw new RepriseError('USAGE', `${folder} is in use. Name a new or empty folder.`)
-  const ledger = await readLedger(store, id)
-  const cwd = base ?? ledger.cwd
-  const blobs = await withCutOffCalls(ledger, id, await store.blobs(id), { home, env })
-  const then = versionsAt(ledger, seq)
+  const records = await readRecords(store, id)
+  if (records.isRemote) throw remoteError('rebuild the workspace', 'A fork without --worktree goes on there.')
+  const cwd = base ?? records.cwd
+  const blobs = await withCutOffCalls(records, id, await store.blobs(id), { home, env })
+  const then = versionsAt(records, seq)
   try {
     const present = entryAt(cwd)?.isDirectory() ? await unignored({ cwd, home, env }) : []
     const wasThere = (path: string): boolean =>
@@ -70,7 +72,7 @@ export async function materialise(
     mkdirSync(folder, { recursive: true })
     copy(cwd, present.filter(wasThere).sort(), folder)
     const logged = [...then].flatMap(([path, after]) => (after && isPlainPath(path) ? [{ path, after }] : []))
-    await writeVersions(folder, logged, (blob) => blobs.get(blob))
+    await writeVersions(folder, logged, blobs)
   } catch (error) {
     if (error instanceof RepriseError) throw error
     throw new RepriseError(
@@ -81,7 +83,7 @@ export async function materialise(
 }
 
 /** What the log knows of each path just after event `seq`. The user may have edited it on either side of that. */
-function versionsAt({ timeline, sightings }: Ledger, seq: number): Map<string, Version | null> {
+function versionsAt({ timeline, sightings }: Records, seq: number): Map<string, Version | null> {
   const last = new Map<string, { seq: number; version: Version | null }>()
   for (const entry of timeline.filter((past) => past.seq <= seq))
     for (const { path, after } of entry.files) last.set(path, { seq: entry.seq, version: after })

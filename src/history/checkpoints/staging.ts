@@ -1,15 +1,9 @@
 import { join } from 'node:path'
 import { messageOf } from '../../core/protocol/errors.ts'
+import type { IndexChange } from '../../core/protocol/snapshots.ts'
 import { entryAt } from '../../machine/files.ts'
 import { foldersAbove } from '../../machine/snapshots/changes.ts'
-import {
-  INTENDED,
-  type IndexChange,
-  missingObjects,
-  readIndex,
-  repositoryOf,
-  writeIndex,
-} from '../../machine/snapshots/git-index.ts'
+import { INTENDED, missingObjects, readIndex, repositoryOf, writeIndex } from '../../machine/snapshots/git-index.ts'
 import type { Site } from '../../machine/snapshots/object-store.ts'
 import type { Conflict } from './plan.ts'
 

@@ -1,11 +1,11 @@
 import { relative, resolve } from 'node:path'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
+import type { IndexChange } from '../../core/protocol/snapshots.ts'
 import { Journal } from '../../core/session/journal.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
-import { blobOf, foldersAbove, isEmpty, isPlainPath } from '../../machine/snapshots/changes.ts'
-import type { IndexChange } from '../../machine/snapshots/git-index.ts'
+import { blobOf, foldersAbove, isPlainPath } from '../../machine/snapshots/changes.ts'
 import { ObjectStore, type Site } from '../../machine/snapshots/object-store.ts'
 import { recover } from '../../machine/snapshots/pending.ts'
 import { attribute } from './authors.ts'
@@ -13,17 +13,19 @@ import { type Conflict, type Plan, planReversal, type Reversible } from './plan.
 import {
   assertSpan,
   type Call,
+  callsOf,
   type Deed,
   enterCall,
   enterReversal,
-  type Ledger,
+  type Records,
   type Reversal,
-  readLedger,
+  readRecords,
+  remoteError,
   type Span,
   standing,
   within,
 } from './records.ts'
-import { planRemoved, type RemovedPlan } from './removed.ts'
+import { planRemoved } from './removed.ts'
 import { addPatches, cardOf, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
 import { planIndex } from './staging.ts'
 import { inverse, planRest, removeDrafts, rollBack, save, write } from './write.ts'
@@ -49,7 +51,7 @@ interface Opened extends Site {
   store: SessionStore
   id: string
   journal: Journal
-  ledger: Ledger
+  records: Records
 }
 
 /** Takes back the file changes of a turn or a step: all of them, or with any conflict none. */
@@ -68,17 +70,15 @@ async function reverse(store: SessionStore, id: string, options: UndoOptions, de
   const journal = lent ?? (await Journal.open(id, { store, folds: () => [], report() {} }))
   try {
     await lent?.sync()
-    const ledger = await readLedger(store, id)
-    const { cwd, unfinished } = ledger
-    assertSpan(ledger, options)
-    if (ledger.imported && options.cwd !== cwd)
-      throw new RepriseError(
-        'USAGE',
-        `this session was imported, and would change ${cwd}. To allow that, add -C ${cwd}`,
-      )
+    const records = await readRecords(store, id)
+    const { cwd, unfinished } = records
+    assertSpan(records, options)
+    const ask = `To allow that, add -C ${cwd}`
+    if (records.imported && options.cwd !== cwd)
+      throw new RepriseError('USAGE', `this session was imported, and would change ${cwd}. ${ask}`)
     if (!entryAt(cwd)?.isDirectory())
       throw new RepriseError('USAGE', `the workspace ${cwd} is gone. Put it back first.`)
-    const opened = { store, id, journal, ledger, cwd, home, env }
+    const opened = { store, id, journal, records, cwd, home, env }
 
     const finished = unfinished && (await finish(opened, unfinished, options))
     // Whoever repeats a command that was cut off wants it finished, and no more.
@@ -86,16 +86,20 @@ async function reverse(store: SessionStore, id: string, options: UndoOptions, de
     if (repeated && (turn ?? step ?? after) === undefined) return repeated
 
     const recovered = await recover(opened, id, journal.blobs)
-    const unlogged = recovered
-      .map(({ changed }) => changed)
-      .filter((changed) => !ledger.calls.has(changed.callId) && !isEmpty(changed))
+    const unlogged = recovered.flatMap(({ changed }) => (changed && !records.calls.has(changed.callId) ? changed : []))
     for (const [at, changed] of unlogged.entries())
-      enterCall(ledger, changed, { seq: journal.state.seq + at, time: Date.now() })
+      enterCall(records, changed, { seq: journal.state.seq + at, time: Date.now() })
 
     const operation = await (deed === 'undone' ? planUndo : planRedo)(opened, options)
     if (repeated && operation.calls.length === 0) return repeated
+    const concerned = operation.calls.length > 0 ? operation.calls : [...records.calls.values()]
+    if (concerned.length > 0 && concerned.every(({ remote }) => remote))
+      throw remoteError(
+        deed === 'undone' ? 'undo' : 'redo',
+        'Use git there. For work that was done here, name its --turn.',
+      )
     if (finished) operation.notes.push(...finished.notes)
-    const report = reportOf(operation, ledger, options)
+    const report = reportOf(operation, records, options)
     if (dryRun || report.conflicts.length > 0 || operation.calls.length === 0)
       return addPatches(report, cwd, operation.plan, journal.blobs, options.patches)
 
@@ -121,13 +125,13 @@ async function reverse(store: SessionStore, id: string, options: UndoOptions, de
 }
 
 async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation> {
-  const { store, id, ledger, cwd, journal } = opened
+  const { store, id, records, cwd, journal } = opened
   const { force = false, keep = [] } = options
-  const { calls, left, unnamed, borrowed } = await attribute(store, id, ledger, within(standing(ledger), options))
+  const { calls, left, unnamed, borrowed } = await attribute(store, id, records, within(standing(records), options))
   const kept = keep.map((path) => keptPath(cwd, path, calls))
   const planUnkept = async (): Promise<Plan> => {
     const isKept = isBelow(kept)
-    const changes = withHidden(ledger, calls).filter(({ path }) => !isKept(path))
+    const changes = withHidden(records, calls).filter(({ path }) => !isKept(path))
     const plan = await planReversal(cwd, changes, journal.blobs, force, borrowed)
     return { ...plan, conflicts: [...plan.conflicts, ...(force ? [] : doubts(calls, plan))] }
   }
@@ -139,13 +143,13 @@ async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation
   }
   if (incidental.length > 0) plan = await planUnkept()
   const index = await planIndex(opened, indexChanges(calls, 'undone', [...kept, ...left.map(({ path }) => path)]))
-  const removed = removedPlan(opened, 'undone', calls, plan, kept, force)
+  const removed = planRemoved(calls, { ...opened, deed: 'undone', force, isKept: isBelow(kept), files: plan.files })
   return { deed: 'undone', calls, plan, index, removed, kept, left, unnamed, notes: [] }
 }
 
 /** An ignored file that no file tool touched, such as a database that tests write, must not hold up the rest. */
 async function incidentalIn(conflicts: readonly Conflict[], opened: Opened): Promise<Conflict[]> {
-  const touched = new Set(opened.ledger.sightings.map(({ path }) => path))
+  const touched = new Set(opened.records.sightings.map(({ path }) => path))
   const paths = conflicts.map(({ path }) => path).filter((path) => !touched.has(path) && isPlainPath(path))
   if (paths.length === 0) return []
   const ignored = await new ObjectStore(opened).ignored(paths).catch(() => new Set())
@@ -153,12 +157,19 @@ async function incidentalIn(conflicts: readonly Conflict[], opened: Opened): Pro
 }
 
 async function planRedo(opened: Opened, options: UndoOptions): Promise<Operation> {
-  const { ledger, cwd, journal } = opened
-  const undone = ledger.undos.findLast((each) => within(callsOf(ledger, each), options).length > 0)
-  const calls = undone ? callsOf(ledger, undone) : []
-  const plan = await planReversal(cwd, undone?.files ?? [], journal.blobs, options.force ?? false)
+  const { records, cwd, journal } = opened
+  const { force = false } = options
+  const undone = records.undos.findLast((each) => within(callsOf(records, each), options).length > 0)
+  const calls = undone ? callsOf(records, undone) : []
+  const plan = await planReversal(cwd, undone?.files ?? [], journal.blobs, force)
   const index = await planIndex(opened, indexChanges(calls, 'redone', undone?.kept))
-  const removed = removedPlan(opened, 'redone', calls, plan, undone?.kept, options.force)
+  const removed = planRemoved(calls, {
+    ...opened,
+    deed: 'redone',
+    force,
+    isKept: isBelow(undone?.kept),
+    files: plan.files,
+  })
   return { deed: 'redone', calls, plan, index, removed, kept: [], left: [], notes: [] }
 }
 
@@ -168,8 +179,8 @@ async function finish(
   { deed, ...reversal }: Reversal & { deed: Deed },
   { dryRun, patches, keep = [] }: UndoOptions,
 ): Promise<UndoReport> {
-  const { ledger, cwd, journal } = opened
-  const calls = callsOf(ledger, reversal)
+  const { records, cwd, journal } = opened
+  const calls = callsOf(records, reversal)
   const added = deed === 'undone' ? keep.map((path) => relative(cwd, resolve(cwd, path)) || '.') : []
   const kept = [...(reversal.kept ?? []), ...added]
   const isKept = isBelow(added)
@@ -181,17 +192,18 @@ async function finish(
     calls,
     plan: { ...rest, conflicts: [] },
     index: { ...(await planIndex(opened, indexChanges(calls, deed, kept))), conflicts: [] },
-    removed: { ...removedPlan(opened, deed, calls, reversal, kept), conflicts: [] },
+    removed: {
+      ...planRemoved(calls, { ...opened, deed, isKept: isBelow(kept), files: reversal.files }),
+      conflicts: [],
+    },
     kept,
     left: conflicts.map(({ path, reason }) => ({ path, reason: `${reason}, and stays` })),
     notes: [`This finishes ${deed === 'undone' ? 'an undo' : 'a redo'} that was cut off.`],
   }
   const whole = { ...reversal, ...(kept.length > 0 && { kept }) }
-  enterReversal(ledger, deed, whole, { seq: journal.state.seq, time: Date.now() })
-  if (dryRun) return addPatches(reportOf(operation, ledger, {}), cwd, operation.plan, journal.blobs, patches)
-  await write(cwd, operation.plan, journal.blobs).catch((error: unknown) => {
-    throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. Mend that, and try again.`)
-  })
+  enterReversal(records, deed, whole, { seq: journal.state.seq, time: Date.now() })
+  if (dryRun) return addPatches(reportOf(operation, records, {}), cwd, operation.plan, journal.blobs, patches)
+  await write(cwd, operation.plan, journal.blobs).catch(failed)
   return conclude(opened, deed, whole, operation, {})
 }
 
@@ -203,21 +215,17 @@ async function conclude(
   operation: Operation,
   asked: Span,
 ): Promise<UndoReport> {
-  const { journal, ledger } = opened
+  const { journal, records } = opened
   const { calls, removed, kept, left } = operation
   if (deed === 'redone') await operation.index.write()
-  try {
-    await removed.write()
-  } catch (error) {
-    throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. Mend that, and try again.`)
-  }
+  await removed.write().catch(failed)
   if (deed === 'undone' && removed.files.some(({ path }) => /^\.git\b/.test(path)))
     operation.index = await planIndex(opened, indexChanges(calls, deed, [...kept, ...left.map(({ path }) => path)]))
   if (deed === 'undone') await operation.index.write()
-  const report = reportOf(operation, ledger, asked)
+  const report = reportOf(operation, records, asked)
   journal.record(`plugin:checkpoints/${deed}`, { ...reversal, card: cardOf(deed, reversal.files) })
   if (reversal.files.length + removed.files.length + removed.notes.length + report.index.length > 0) {
-    const told = reportOf({ ...operation, plan: { ...operation.plan, files: reversal.files } }, ledger, asked)
+    const told = reportOf({ ...operation, plan: { ...operation.plan, files: reversal.files } }, records, asked)
     const input = { source: 'plugin:checkpoints', content: noteOf(deed, told) } as const
     journal.append('inbox/queued', { id: journal.state.counts.inputs + 1, kind: 'context', ...input })
   }
@@ -225,29 +233,17 @@ async function conclude(
   return { ...report, applied: true }
 }
 
-function removedPlan(
-  opened: Opened,
-  deed: Deed,
-  calls: readonly Call[],
-  { files }: Pick<Plan, 'files'>,
-  kept?: readonly string[],
-  force = false,
-): RemovedPlan {
-  const written = new Set(files.map(({ path }) => path))
-  return planRemoved(calls, { ...opened, deed, force, isKept: isBelow(kept), written })
-}
-
-function callsOf(ledger: Ledger, { calls }: Reversal): Call[] {
-  return calls.flatMap((callId) => ledger.calls.get(callId) ?? [])
+function failed(error: unknown): never {
+  throw new RepriseError('UNDO_FAILED', `${messageOf(error)}. Mend that, and try again.`)
 }
 
 /** The changes of `calls`, among those of earlier calls that were undone beneath them, and that must not come back. */
-function withHidden(ledger: Ledger, calls: readonly Call[]): Reversible[] {
+function withHidden(records: Records, calls: readonly Call[]): Reversible[] {
   const firsts = new Map(calls.toReversed().flatMap(({ files, seq }) => files.map(({ path }) => [path, seq])))
-  const hidden = ledger.undos.flatMap((undone) => {
+  const hidden = records.undos.flatMap((undone) => {
     const isKept = isBelow(undone.kept)
     const isHidden = (path: string): boolean => (firsts.get(path) ?? Infinity) < undone.seq && !isKept(path)
-    return callsOf(ledger, undone).map(({ seq, files }) => ({
+    return callsOf(records, undone).map(({ seq, files }) => ({
       seq,
       files: files.filter(({ path }) => isHidden(path)).map((file) => ({ ...file, hidden: true })),
     }))

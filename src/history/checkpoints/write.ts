@@ -1,25 +1,22 @@
+// Carries out a plan so that nothing is lost: not to a failure, not to a crash, and not to an edit made meanwhile.
+
 import { chmodSync, mkdirSync, rmSync, type Stats, symlinkSync } from 'node:fs'
 import { rmdir, unlink } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
+import type { FileChange, Version } from '../../core/protocol/snapshots.ts'
 import { syncFolder } from '../../core/session/folders.ts'
 import { concurrently, entryAt, namesIn, type Replacement, replaceFiles } from '../../machine/files.ts'
-import {
-  blobOf,
-  entryBelow,
-  type FileChange,
-  foldersAbove,
-  isSame,
-  type Version,
-  versionAt,
-} from '../../machine/snapshots/changes.ts'
+import { blobOf, entryBelow, foldersAbove, isSame, versionAt } from '../../machine/snapshots/changes.ts'
 import { byPath, contentOf, identityOf, type Plan, planReversal } from './plan.ts'
 
-// Carries out a plan so that nothing is lost: not to a failure, not to a crash, and not to an edit made meanwhile.
-
 const DRAFT = /^\.reprise-[0-9a-f-]{36}\.tmp$/
+const MAX_BATCH = 256
+const MAX_BATCH_BYTES = 16 * 1024 * 1024
+/** A small change is written file by file, since a batch saves it nothing worth having. */
+const MIN_BATCHES = 8
 
 /** Makes sure that `blobs` hold all that a plan overwrites and all that it writes. */
 export async function save(cwd: string, plan: Plan, blobs: Blobs): Promise<void> {
@@ -47,20 +44,11 @@ async function* unsaved(cwd: string, plan: Plan, blobs: Blobs): AsyncGenerator<{
 }
 
 /** Writes a plan that is saved. It stops at a file that has changed since it was planned. */
-export function write(
-  cwd: string,
-  { files, identities }: Pick<Plan, 'files' | 'identities'>,
-  blobs: Blobs,
-): Promise<void> {
-  return writeVersions(
-    cwd,
-    files,
-    (blob) => blobs.get(blob),
-    (path, stats) => {
-      if (!stats.isDirectory() && identityOf(stats) !== identities.get(path))
-        throw new Error(`another program changed ${path} meanwhile`)
-    },
-  )
+export function write(cwd: string, plan: Pick<Plan, 'files' | 'identities'>, blobs: Blobs): Promise<void> {
+  return writeVersions(cwd, plan.files, blobs, (path, stats) => {
+    if (!stats.isDirectory() && identityOf(stats) !== plan.identities.get(path))
+      throw new Error(`another program changed ${path} meanwhile`)
+  })
 }
 
 /** Puts back what a failed write did. If that fails too it goes path by path, so that the one at fault stops no other. */
@@ -106,11 +94,6 @@ function isOnTheWay(now: Version | null, { before, after }: FileChange): boolean
   return !now && (before?.kind !== after?.kind || after?.kind === 'link')
 }
 
-const MAX_BATCH = 256
-const MAX_BATCH_BYTES = 16 * 1024 * 1024
-/** A small change is written file by file, since a batch saves it nothing worth having. */
-const MIN_BATCHES = 8
-
 /**
  * Gives each path below `root` its `after`, durably. It follows no symlink, and removes only a folder that is empty.
  * `check` sees each entry just before it is removed or replaced, and may throw.
@@ -118,7 +101,7 @@ const MIN_BATCHES = 8
 export async function writeVersions(
   root: string,
   files: readonly Pick<FileChange, 'path' | 'after'>[],
-  read: (blob: string) => Promise<Uint8Array>,
+  blobs: Blobs,
   check?: (path: string, stats: Stats) => void,
 ): Promise<void> {
   const sorted = files.toSorted(byPath)
@@ -143,9 +126,9 @@ export async function writeVersions(
         return stats
       }
       const owner = checked()
-      if (after.kind === 'link') symlinkSync(Buffer.from(await read(after.blob)), file)
+      if (after.kind === 'link') symlinkSync(Buffer.from(await blobs.get(after.blob)), file)
       else if (after.kind === 'folder') mkdirSync(file, { recursive: true })
-      else yield { path: file, bytes: await read(after.blob), owner, mode: after.mode, check: checked }
+      else yield { path: file, bytes: await blobs.get(after.blob), owner, mode: after.mode, check: checked }
     }
   }
 
@@ -171,7 +154,7 @@ export async function writeVersions(
 }
 
 /** Gathers contents into batches that can be held in memory, and synced together. */
-export async function* batchesOf<T extends { bytes: Uint8Array }>(
+async function* batchesOf<T extends { bytes: Uint8Array }>(
   contents: AsyncIterable<T>,
   limit = MAX_BATCH,
 ): AsyncGenerator<T[]> {

@@ -10,7 +10,7 @@ import { listFiles, localSearcher } from '../../machine/ripgrep.ts'
 import { MASK_KEY_FILE } from '../../machine/secrets/masker.ts'
 import { isPlainPath } from '../../machine/snapshots/changes.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
-import { type Ledger, readLedger } from '../checkpoints/records.ts'
+import { type Records, readRecords, remoteError } from '../checkpoints/records.ts'
 import { materialise } from '../checkpoints/restore.ts'
 import { writeVersions } from '../checkpoints/write.ts'
 import { liveTools, type OpenTools } from './live-tools.ts'
@@ -41,11 +41,12 @@ export async function playLive(recording: Recording, today: Today, options: Live
   const patterns = [...mask.map(compile), DURATION]
   const masked = (text: string): string => patterns.reduce((rest, one) => rest.replace(one, '[masked]'), text)
   const env = new ProviderDirectory(site).childEnvironment()
-  const ledger = await readLedger(store, id)
-  const base = isFile || !existsSync(ledger.cwd) ? site.cwd : ledger.cwd
-  if (from === true && base !== ledger.cwd)
+  const records = await readRecords(store, id)
+  if (records.isRemote) throw remoteError('run the tools live', 'Replay it without --live-tools.')
+  const base = isFile || !existsSync(records.cwd) ? site.cwd : records.cwd
+  if (from === true && base !== records.cwd)
     site.warn(
-      `The run was in ${ledger.cwd}. Files that it never changed are taken from ${base}; for another folder, give -C.`,
+      `The run was in ${records.cwd}. Files that it never changed are taken from ${base}; for another folder, give -C.`,
     )
 
   const root = makeTempFolder('reprise-replay-')
@@ -61,7 +62,7 @@ export async function playLive(recording: Recording, today: Today, options: Live
     if (from === true) await rebuild(0, folder)
     else copy(from, folder)
     const before = await filesIn(folder)
-    const changes = recordedChanges(recording, ledger, folder)
+    const changes = recordedChanges(recording, records, folder)
     const tools = await liveTools(recording, folder, home, open)
     const alongside: Alongside = async (call, { seq, call: made, result }, comparison) => {
       await changes.catchUp(call.callId)
@@ -83,15 +84,9 @@ export async function playLive(recording: Recording, today: Today, options: Live
     const after = await filesIn(folder)
     for (const file of [...new Set([...changed(start, end), ...changed(before, after)])].sort()) {
       const [recorded = '(no such file)', replayed = '(no such file)'] = [end.get(file), after.get(file)]
+      const message = `the file ${file} ends up different`
       if (recorded === replayed) findings.checked.files++
-      else
-        findings.divergence ??= {
-          kind: 'file',
-          message: `the file ${file} ends up different`,
-          file,
-          recorded,
-          replayed,
-        }
+      else findings.divergence ??= { kind: 'file', message, file, recorded, replayed }
     }
     return findings
   } finally {
@@ -117,9 +112,8 @@ function copy(from: string, to: string): void {
 }
 
 function textOf({ isError, code, content, images = [] }: EventData['tool/result']): string {
-  return [...(isError ? [`[failed${code ? `: ${code}` : ''}]`] : []), content, ...images.map(({ blob }) => blob)].join(
-    '\n',
-  )
+  const failure = isError ? [`[failed${code ? `: ${code}` : ''}]`] : []
+  return [...failure, content, ...images.map(({ blob }) => blob)].join('\n')
 }
 
 /** The files that are not ignored, each as text, or as its hash if it is large or binary. */
@@ -143,7 +137,7 @@ function changed(before: ReadonlyMap<string, string>, after: ReadonlyMap<string,
   return [...before.keys(), ...after.keys()].filter((file) => before.get(file) !== after.get(file))
 }
 
-type Change = Ledger['timeline'][number]
+type Change = Records['timeline'][number]
 
 /** Makes in a scratch folder the changes that no live tool makes: those of subagents, of undo, and of calls that use the record. */
 interface RecordedChanges {
@@ -155,7 +149,7 @@ interface RecordedChanges {
   copyIn(callId: string): Promise<void>
 }
 
-function recordedChanges({ calls, entries, blobs }: Recording, { timeline }: Ledger, folder: string): RecordedChanges {
+function recordedChanges({ calls, entries, blobs }: Recording, { timeline }: Records, folder: string): RecordedChanges {
   const dispatches = new Map(
     entries.flatMap(({ event: { type, data, seq } }) => (type === 'tool/dispatched' ? [[data.callId, seq]] : [])),
   )
@@ -171,7 +165,7 @@ function recordedChanges({ calls, entries, blobs }: Recording, { timeline }: Led
       left.delete(change)
       const files = change.files.filter(({ path }) => isPlainPath(path))
       // What does not fit into the folder shows as a difference in a result or a file.
-      writing = writing.then(() => writeVersions(folder, files, (blob) => blobs.get(blob))).catch(() => {})
+      writing = writing.then(() => writeVersions(folder, files, blobs)).catch(() => {})
     }
     return writing
   }

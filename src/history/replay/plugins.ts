@@ -41,7 +41,7 @@ export function replayPlugins(
     const [{ id }, mode] = [configured, modeOf(configured, facts)]
     if (mode !== 'pure') sorted.reused.add(id)
     if (mode === 'pure' || mode === 'tools')
-      sorted.toLoad.push(confined(configured, mode, hear, { preview: undefined }))
+      sorted.toLoad.push(confined(configured, mode, { hear, tool: { preview: undefined } }))
     else {
       sorted.notLoaded.add(id)
       if (mode !== 'recorded') sorted.undeclared.push(id)
@@ -60,7 +60,9 @@ export function toolPlugins(
   const hear: Hearing = (seam, listener) => (seam.startsWith('tools/') ? listener : undefined)
   return composed.flatMap((configured) => {
     const mode = modeOf(configured, facts)
-    return mode === 'pure' || mode === 'tools' ? confined(configured, mode, hear, { deferred: false }) : []
+    return mode === 'pure' || mode === 'tools'
+      ? confined(configured, mode, { hear, tool: { deferred: false }, staysLocal: true })
+      : []
   })
 }
 
@@ -83,23 +85,27 @@ function factsOf({ requests }: Recording, providers: ProviderDirectory): ReplayF
 /** What is registered in place of a pure plugin's listener, if anything is. */
 type Hearing = (seam: keyof Seams, listener: unknown) => unknown
 
-/** The plugin with `overrides` laid over its tools. Unless it is pure, it has no listener and no guard. */
-function confined(
-  { id, plugin, config }: ConfiguredPlugin,
-  mode: ReplayMode,
-  hear: Hearing,
-  overrides: Pick<Tool, 'deferred'> & { preview?: undefined },
-): ConfiguredPlugin {
+interface Limits {
+  hear: Hearing
+  /** Laid over each of its tools. */
+  tool: Pick<Tool, 'deferred'> & { preview?: undefined }
+  /** A machine that it registers is ignored. */
+  staysLocal?: boolean
+}
+
+/** The plugin within these limits. Unless it is pure, it has no listener and no guard. */
+function confined({ id, plugin, config }: ConfiguredPlugin, mode: ReplayMode, limits: Limits): ConfiguredPlugin {
   const confine = (ctx: PluginContext): PluginContext => ({
     ...ctx,
     on(seam, listener, order) {
-      const heard = mode === 'pure' && hear(seam, listener)
+      const heard = mode === 'pure' && limits.hear(seam, listener)
       return heard ? ctx.on(seam, heard as never, order) : () => {}
     },
+    machine: limits.staysLocal ? { ...ctx.machine, register: () => () => {} } : ctx.machine,
     scope: (agent) => confine(ctx.scope(agent)),
     tools: {
       ...ctx.tools,
-      register: (tool) => ctx.tools.register(tool && { ...tool, ...overrides }),
+      register: (tool) => ctx.tools.register(tool && { ...tool, ...limits.tool }),
       guard: mode === 'pure' ? ctx.tools.guard : () => () => {},
     },
   })

@@ -199,24 +199,15 @@ export class RecordedInput {
     if (this.#advancing) return
     this.#advancing = true
     try {
-      let given = 0
-      for (
-        let expected = this.#events[this.#at];
-        expected && given < MAX_AT_ONCE;
-        expected = this.#events[++this.#at]
-      ) {
-        const isPast = this.#at < this.#past
-        if (expected.given) {
-          if (!isPast && expected.waitsFor && expected.waitsFor !== pause) return
-          if (!this.#give(expected.event) && !isPast) return
-          given++
-        } else if (
-          !isPast &&
-          !this.#replayed.has(expected.event.seq) &&
-          !(lenient && expected.event.type === 'inbox/queued')
-        ) {
-          return
-        }
+      for (let given = 0; given < MAX_AT_ONCE; this.#at++) {
+        const expected = this.#events[this.#at]
+        if (!expected) return
+        const { event, waitsFor = pause } = expected
+        const hasHappened = expected.given
+          ? (this.#at < this.#past || waitsFor === pause) && this.#give(event)
+          : this.#replayed.has(event.seq) || (lenient && event.type === 'inbox/queued')
+        if (!hasHappened && this.#at >= this.#past) return
+        if (expected.given) given++
       }
     } finally {
       this.#advancing = false

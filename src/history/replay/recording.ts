@@ -3,11 +3,8 @@ import { RepriseError } from '../../core/protocol/errors.ts'
 import type { CoreEvent, EventData } from '../../core/protocol/events.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
-import { apply, EMPTY } from '../../core/session/fold.ts'
-import { assertInOrder } from '../../core/session/order.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { eventsOf } from '../lookup.ts'
-import { marksRedaction, redactedError } from '../requests.ts'
+import { soundEvents } from '../requests.ts'
 
 /** A core event, and the state that it met. */
 export interface Entry {
@@ -52,13 +49,8 @@ export interface Recording {
 /** Reads a session. It takes no lock and changes nothing. */
 export async function readRecording(store: SessionStore, id: string): Promise<Recording> {
   const entries: Entry[] = []
-  let state = EMPTY
-  for await (const event of eventsOf(store, id)) {
-    if (marksRedaction(event)) throw redactedError(`session ${id}`)
-    assertInOrder(state, event)
-    if (!event.ignorable && event.type !== 'assistant/chunk') entries.push({ event, before: state })
-    state = apply(state, event)
-  }
+  for await (const { event, before } of soundEvents(store, id))
+    if (!event.ignorable && event.type !== 'assistant/chunk') entries.push({ event, before })
   const start = entries[0]?.event
   const settings = entries.find(({ event }) => event.type === 'session/settings')?.event
   if (start?.type !== 'session/start' || settings?.type !== 'session/settings') {

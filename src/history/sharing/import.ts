@@ -1,8 +1,7 @@
 import type { EventData, EventDraft, SessionEvent } from '../../core/protocol/events.ts'
 import { apply, EMPTY } from '../../core/session/fold.ts'
 import { newSessionId } from '../../core/session/names.ts'
-import type { LogWriter, SessionStore } from '../../core/session/store.ts'
-import type { FindCodec } from '../../core/wire/codec.ts'
+import type { SessionStore } from '../../core/session/store.ts'
 import { builtInCodec } from '../../core/wire/codecs.ts'
 import { type Bundle, invalidBundle, readBundle } from '../bundle.ts'
 import { childOf } from '../family.ts'
@@ -30,7 +29,10 @@ export async function importSession(
   findCodec = builtInCodec,
 ): Promise<Imported> {
   const bundle = await readBundle(file)
-  if (!bundle.redacted) await checkRequests(bundle, file, findCodec)
+  for (const { id } of bundle.redacted ? [] : bundle.members) {
+    const { error } = await verify(bundle.store, id, findCodec).catch((error: Error) => ({ error }))
+    if (error) throw invalidBundle(file, `in session ${id}, ${error.message}`)
+  }
   const identities = identitiesOf(bundle, place.cwd)
   const made: string[] = []
   try {
@@ -41,7 +43,17 @@ export async function importSession(
       try {
         const [source, target] = [await bundle.store.blobs(from), await store.blobs(id)]
         for (const hash of await bundle.store.listBlobs(from)) await target.put(await source.get(hash))
-        await copyLog(eventsOf(bundle.store, from), writer, { from, identities, place })
+        let state = EMPTY
+        for await (const event of eventsOf(bundle.store, from)) {
+          writer.append(renamed(event, identities))
+          state = apply(state, event)
+        }
+        const closing: EventDraft[] = [
+          { type: 'session/origin', data: { kind: 'import', from } },
+          ...disarm(state, place),
+        ]
+        for (const [at, draft] of closing.entries()) writer.append({ seq: state.seq + at, time: Date.now(), ...draft })
+        await writer.sync()
       } finally {
         await writer.close()
       }
@@ -54,13 +66,6 @@ export async function importSession(
   return { id, from: bundle.id, subagents, redacted: bundle.redacted }
 }
 
-async function checkRequests({ store, members }: Bundle, file: string, findCodec: FindCodec): Promise<void> {
-  for (const { id } of members) {
-    const { error } = await verify(store, id, findCodec).catch((error: Error) => ({ error }))
-    if (error) throw invalidBundle(file, `in session ${id}, ${error.message}`)
-  }
-}
-
 function identitiesOf({ members }: Bundle, cwd: string): Identities {
   const identities = new Map<string, Identity>()
   for (const { id, parent } of members) {
@@ -69,21 +74,6 @@ function identitiesOf({ members }: Bundle, cwd: string): Identities {
     identities.set(id, { id: newSessionId(), cwd, parent: above?.id, ancestors })
   }
   return identities
-}
-
-async function copyLog(
-  events: AsyncIterable<SessionEvent>,
-  writer: LogWriter,
-  { from, identities, place }: { from: string; identities: Identities; place: ImportPlace },
-): Promise<void> {
-  let state = EMPTY
-  for await (const event of events) {
-    writer.append(renamed(event, identities))
-    state = apply(state, event)
-  }
-  const closing: EventDraft[] = [{ type: 'session/origin', data: { kind: 'import', from } }, ...disarm(state, place)]
-  for (const [at, draft] of closing.entries()) writer.append({ seq: state.seq + at, time: Date.now(), ...draft })
-  await writer.sync()
 }
 
 /** A subagent that the bundle lacks is forgotten, or its id could name a session of this machine. */

@@ -5,7 +5,7 @@ import { TOKEN } from '../../machine/secrets/values.ts'
 
 // Every repetition here is bounded or anchored to the start of a word, so that no text makes matching slow.
 
-export const MASK = '[redacted]'
+const MASK = '[redacted]'
 
 const PRIVATE_KEY = /-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]*?(?:-----END [A-Z ]{1,50}-----|$)/g
 
@@ -23,18 +23,6 @@ const LABELLED = [
   new RegExp(String.raw`(${NAME}\\?["']?[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40})(?:${VALUE})`, 'gi'),
   new RegExp(String.raw`(--[\w-]{0,40}${NAME} )(?!-)(?:${VALUE})`, 'gi'),
 ]
-
-/** Whether a field of this name holds a secret, whatever its value looks like. */
-export function namesSecret(name: string): boolean {
-  return SECRET_NAME.test(name)
-}
-
-/** `text` with the `known` secrets masked, and all that has the shape or the label of one. */
-export function maskSecrets(text: string, known: readonly string[] = []): string {
-  const exact = known.reduce((rest, secret) => (secret ? rest.replaceAll(secret, MASK) : rest), text)
-  const shaped = exact.replace(PRIVATE_KEY, MASK).replace(TOKEN, MASK)
-  return LABELLED.reduce((rest, pattern) => rest.replace(pattern, `$1${MASK}`), shaped)
-}
 
 /** `event` with its secrets masked, and without what cannot be masked. Its place in the log stays. */
 export function redactEvent(event: SessionEvent, known: readonly string[]): SessionEvent {
@@ -95,4 +83,16 @@ function masked(value: unknown, known: readonly string[]): unknown {
       typeof part === 'string' && namesSecret(key) ? MASK : masked(part, known),
     ]),
   )
+}
+
+/** Whether a field of this name holds a secret, whatever its value looks like. */
+export function namesSecret(name: string): boolean {
+  return SECRET_NAME.test(name)
+}
+
+/** `text` with the `known` secrets masked, and all that has the shape or the label of one. */
+export function maskSecrets(text: string, known: readonly string[] = []): string {
+  const exact = known.reduce((rest, secret) => (secret ? rest.replaceAll(secret, MASK) : rest), text)
+  const shaped = exact.replace(PRIVATE_KEY, MASK).replace(TOKEN, MASK)
+  return LABELLED.reduce((rest, pattern) => rest.replace(pattern, `$1${MASK}`), shaped)
 }

@@ -1,9 +1,12 @@
 // Which of a session's blobs go into a bundle: those that the conversation names, and the checkpoints of ordinary files.
+
 import { basename } from 'node:path'
 import type { SessionEvent } from '../../core/protocol/events.ts'
+import { sha256 } from '../../core/protocol/hash.ts'
 import { isRecord } from '../../core/protocol/json.ts'
+import type { FileChange } from '../../core/protocol/snapshots.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { blobOf, type FileChange } from '../../machine/snapshots/changes.ts'
+import { blobOf } from '../../machine/snapshots/changes.ts'
 import { eventsOf } from '../lookup.ts'
 import { ignoredAmong, WorkspaceSecrets } from './private-files.ts'
 
@@ -94,10 +97,8 @@ export function withoutWithheld(event: SessionEvent, withheld: ReadonlySet<strin
   const data = event.data as { skipped?: unknown }
   const notes = lost.map(({ path }) => `${path} (left out of the export, as it may hold secrets)`)
   const skipped = Array.isArray(data.skipped) ? [...data.skipped, ...notes] : undefined
-  return {
-    ...event,
-    data: { ...data, files: files.filter(({ path }) => !withheld.has(path)), skipped },
-  } as SessionEvent
+  const kept = files.filter(({ path }) => !withheld.has(path))
+  return { ...event, data: { ...data, files: kept, skipped } } as SessionEvent
 }
 
 async function survey(store: SessionStore, id: string): Promise<Survey> {
@@ -109,16 +110,15 @@ async function survey(store: SessionStore, id: string): Promise<Survey> {
     if (type === 'session/start' || type === 'session/settings') found.cwd = data.cwd
     if (type === 'session/settings') for (const rule of [...data.rules.deny, ...data.rules.ask]) rules.add(rule)
     if (type === 'tool/result') found.seen.add(data.details?.seen)
-    if (type === 'tool/result' && data.name === 'write') found.written.add(data.details?.seen)
+    if (type === 'tool/call')
+      for (const given of Object.values(data.arguments)) if (typeof given === 'string') found.written.add(sha256(given))
     if (!isCheckpoint(event))
       for (const [, alone, inName] of JSON.stringify(data ?? null).matchAll(BLOB_NAME)) named.add(alone ?? inName ?? '')
     for (const { path, before, after } of filesOf(event)) {
       const turn = (data as { turn?: unknown }).turn
-      for (const blob of [blobOf(before), blobOf(after)]) {
-        if (!blob) continue
-        if (!found.versions.has(path)) found.versions.set(path, [])
-        found.versions.get(path)?.push({ blob, turn })
-      }
+      const versions = found.versions.get(path) ?? []
+      for (const blob of [blobOf(before), blobOf(after)]) if (blob) versions.push({ blob, turn })
+      if (versions.length > 0) found.versions.set(path, versions)
     }
   }
   return found

@@ -1,10 +1,12 @@
 // A base is a git index of the store's own that never changes, with a file of notes for what an index cannot say.
+
 import { randomUUID } from 'node:crypto'
 import { accessSync, constants, existsSync, readFileSync, type Stats, statSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
+import type { Version } from '../../core/protocol/snapshots.ts'
 import { writePrivate } from '../private-file.ts'
-import { CLOCK_TICK_MS, parentOf, type Version } from './changes.ts'
+import { CLOCK_TICK_MS, parentOf } from './changes.ts'
 import { entryOf, type IndexFile, parseIndex } from './index-file.ts'
 import type { ObjectStore } from './object-store.ts'
 

@@ -1,10 +1,13 @@
+// Paths and their versions: on disk, and compared.
 import { readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { join, relative } from 'node:path'
+import type { Version } from '../../core/protocol/snapshots.ts'
 import { entryAt, READ_FLAGS } from '../files.ts'
 
-/** Takes content, and gives the name to find it by. */
-export type Keep = (bytes: Uint8Array) => string | Promise<string>
+/** The largest file that every snapshot copies, and the largest that a checkpoint holds. */
+export const MAX_FILE_BYTES = 10 * 1024 ** 2
+export const MAX_LARGE_BYTES = 500 * 1024 ** 2
 
 export const CLOCK_TICK_MS = 20
 
@@ -22,11 +25,11 @@ export function isKeepable(stats: Stats, maxBytes: number): boolean {
   return stats.isDirectory() || stats.isSymbolicLink() || (stats.isFile() && stats.size <= maxBytes)
 }
 
-/** The version at `file`, which `stats` describes; or nothing if it is too large, special or unreadable. */
+/** The version at `file`, which `stats` describes, with its content named by `keep`; or nothing if it is too large, special or unreadable. */
 export async function versionAt(
   file: string,
   stats: Stats | undefined,
-  keep: Keep,
+  keep: (bytes: Uint8Array) => string | Promise<string>,
   maxBytes = MAX_LARGE_BYTES,
 ): Promise<Version | null | undefined> {
   if (!stats) return null
@@ -46,38 +49,6 @@ export async function versionAt(
 /** Whether an entry may have changed at `time` or later, and so now without a new stamp. Some file systems keep time in seconds, or in twos. */
 export function isFresh({ ctimeMs }: Stats, time = Date.now()): boolean {
   return time - ctimeMs < (ctimeMs % 1000 === 0 ? 2000 : CLOCK_TICK_MS)
-}
-
-/** What a path holds. A `blob` is a file's bytes, or a symlink's target. */
-export type Version =
-  { kind: 'file'; mode: number; blob: string } | { kind: 'link'; blob: string } | { kind: 'folder'; mode: number }
-
-/** `path` is relative to the workspace, and `null` means that nothing was there. */
-export type FileChange = { path: string; before: Version | null; after: Version | null }
-
-/** The data of `plugin:checkpoints/changed`: what one call did to the workspace. */
-export type Changed = {
-  callId: string
-  turn: number
-  step: number
-  files: FileChange[]
-  /** What it changed, or may have, that was not kept: each in words. */
-  skipped: string[]
-  /** The vaults with what it removed or replaced of what is kept by links, each with some of its `count` outermost paths. */
-  removed?: { vault: string; paths: string[]; count: number }[]
-  /** All that `skipped` names is new or has grown in place, so no other file can be what became of it. */
-  intact?: boolean
-  /** It was found after a crash, and so may hold what others did since. */
-  recovered?: boolean
-}
-
-/** The largest file that every snapshot copies, and the largest that a checkpoint holds. */
-export const MAX_FILE_BYTES = 10 * 1024 ** 2
-export const MAX_LARGE_BYTES = 500 * 1024 ** 2
-
-/** Whether a record has nothing to tell. */
-export function isEmpty({ files, skipped, removed }: Changed): boolean {
-  return files.length + skipped.length === 0 && !removed
 }
 
 /** The blob of a file or a symlink. */

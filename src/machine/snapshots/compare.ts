@@ -1,36 +1,33 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
-import { entryAt } from '../files.ts'
+import type { Changed, FileChange, Version } from '../../core/protocol/snapshots.ts'
+import { concurrently, entryAt } from '../files.ts'
 import { writePrivate } from '../private-file.ts'
 import type { Stored } from './base.ts'
 import {
   blobOf,
-  type Changed,
   CLOCK_TICK_MS,
   entryBelow,
-  type FileChange,
   foldersAbove,
   isFresh,
   isSame,
   MAX_FILE_BYTES,
-  type Version,
   versionAt,
 } from './changes.ts'
-import type { Snapshot, Snapshots } from './snapshot.ts'
+import type { Snapshot, SnapshotTaker } from './snapshot.ts'
 
 export type Outcome = Pick<Changed, 'files' | 'skipped' | 'intact' | 'removed'>
 
 /** What is known of a path beyond the snapshots. */
 export interface Knowledge {
-  /** Its old version is in the call's vault. */
-  isRescued(path: string): boolean
+  /** Its old version is in the call's trash. */
+  isInTrash(path: string): boolean
   /** It was there before the call, even if no snapshot had it. */
   isOld(path: string): boolean
   isOurs(path: string): boolean
 }
 
-const PUTS_AT_ONCE = 16
 const BATCH_BYTES = 64 * 1024 ** 2
 
 /** Why `path` is in no checkpoint. */
@@ -40,11 +37,11 @@ export function notKept(path: string): string {
 
 /** What changed between two snapshots, with the content moved into a session's `blobs`. */
 export async function compare(
-  snapshots: Snapshots,
+  snapshots: SnapshotTaker,
   a: Snapshot,
   b: Snapshot,
   blobs: Blobs,
-  { isRescued, isOld, isOurs }: Knowledge,
+  { isInTrash, isOld, isOurs }: Knowledge,
 ): Promise<Outcome> {
   const { cwd } = snapshots.store.site
   // A link to a file changes the last part of its stamp.
@@ -55,9 +52,9 @@ export async function compare(
       before === undefined || after === undefined
         ? `${partsOf(a, path)}` === `${partsOf(b, path)}`
         : (isSame(before, after) && before?.size === after?.size) || (before === null && isOld(path))
-    return isUnchanged || !isOurs(path) || (before === undefined && isRescued(path)) ? [] : { path, before, after }
+    return isUnchanged || !isOurs(path) || (before === undefined && isInTrash(path)) ? [] : { path, before, after }
   })
-  const hasRescued = isRescued('.')
+  const hasTrash = isInTrash('.')
   const made = changed.filter(({ before }) => before === null).map(({ path }) => path)
   const hidden = changed.some(({ path }) => basename(path) === '.gitignore')
     ? await formerlyIgnored(snapshots, a, made)
@@ -86,7 +83,7 @@ export async function compare(
     } else if (!isSame(before, after)) outcome.files.push({ path, before, after })
   }
   const files = withoutFinds(cwd, outcome.files, a.time ?? 0)
-  const arrivals = new Set(hasRescued ? [] : arrivalsAmong(cwd, files, a.time ?? 0))
+  const arrivals = new Set(hasTrash ? [] : arrivalsAmong(cwd, files, a.time ?? 0))
   if (arrivals.size > 0) outcome.intact ??= true
   for (const { path } of arrivals) outcome.skipped.push(`the place that ${path} was moved from, so it stays`)
   return { ...outcome, files: files.filter((file) => !arrivals.has(file)) }
@@ -115,7 +112,7 @@ type Taken = Stored | null | undefined
 
 /** Gives the function that turns each of `versions` into one in `blobs`, or into nothing if its object is lost. */
 async function moveToBlobs(
-  { store }: Snapshots,
+  { store }: SnapshotTaker,
   versions: readonly Taken[],
   blobs: Blobs,
 ): Promise<(version: Taken) => Version | null | undefined> {
@@ -130,14 +127,10 @@ async function moveToBlobs(
     })
     const batch = rest.splice(0, fitting < 0 ? rest.length : fitting + 1)
     const contents = await store.get(batch.map(({ blob }) => blob))
-    const queue = batch.values()
-    const drain = async (): Promise<void> => {
-      for (const version of queue) {
-        const bytes = contents.get(version.blob)
-        if (bytes) hashes.set(keyOf(version), await blobs.put(asOnDisk(bytes, version.size)))
-      }
-    }
-    await Promise.all(Array.from({ length: PUTS_AT_ONCE }, drain))
+    await concurrently(batch, async (version) => {
+      const bytes = contents.get(version.blob)
+      if (bytes) hashes.set(keyOf(version), await blobs.put(asOnDisk(bytes, version.size)))
+    })
   }
   return (version) => {
     if (!version || version.kind === 'folder') return version
@@ -155,7 +148,11 @@ function asOnDisk(bytes: Buffer, size = bytes.length): Buffer {
 }
 
 /** A file that a changed `.gitignore` brings to light looks new, and an undo must not delete it. */
-async function formerlyIgnored(snapshots: Snapshots, then: Snapshot, made: readonly string[]): Promise<Set<string>> {
+async function formerlyIgnored(
+  snapshots: SnapshotTaker,
+  then: Snapshot,
+  made: readonly string[],
+): Promise<Set<string>> {
   const { store } = snapshots
   const rules = [...new Set(['.', ...made.flatMap(foldersAbove)])].flatMap((folder) => {
     const path = join(folder, '.gitignore')

@@ -8,7 +8,7 @@ import { namesIn } from '../files.ts'
 import { writePrivate } from '../private-file.ts'
 import { storeFolder, storesIn, storeTimes } from './object-store.ts'
 import { awaitedWorkspaces } from './pending.ts'
-import { vaultAt } from './trash.ts'
+import { trashAt } from './trash.ts'
 
 const LIFE_MS = 30 * 24 * 3600 * 1000
 /** Longer than any snapshot takes. From then until the call's end, its pending file keeps the store. */
@@ -48,20 +48,20 @@ export async function removeStores(
   }
 }
 
-/** Removes the vaults of the sessions that were `pruned`, now or earlier, but for those that a fork's log still names. */
-export async function removeVaults(
+/** Removes the trash folders of the sessions that were `pruned`, now or earlier, but for those that a fork's log still names. */
+export async function removeTrash(
   home: string,
   pruned: ReadonlySet<string>,
   named: () => Promise<Set<string>>,
 ): Promise<void> {
-  const mark = (session: string): string => join(vaultAt(home, session), 'pruned')
-  const sessions = namesIn(vaultAt(home, '')).filter((session) => pruned.has(session) || existsSync(mark(session)))
+  const mark = (session: string): string => join(trashAt(home, session), 'pruned')
+  const sessions = namesIn(trashAt(home, '')).filter((session) => pruned.has(session) || existsSync(mark(session)))
   const needed = sessions.length > 0 ? await named() : new Set()
   for (const session of sessions) {
-    const vaults = namesIn(vaultAt(home, session)).map((name) => `${session}/${name}`)
-    const isNeeded = vaults.some((vault) => needed.has(vault))
-    for (const each of isNeeded ? vaults : [session])
-      if (!needed.has(each)) await rm(vaultAt(home, each), { recursive: true, force: true })
+    const names = namesIn(trashAt(home, session)).map((name) => `${session}/${name}`)
+    const isNeeded = names.some((trash) => needed.has(trash))
+    for (const each of isNeeded ? names : [session])
+      if (!needed.has(each)) await rm(trashAt(home, each), { recursive: true, force: true })
     if (isNeeded) writePrivate(mark(session), '')
   }
 }

@@ -1,22 +1,17 @@
 // The user's git index: which entries a command changed, and the way to set them.
-import { execFile } from 'node:child_process'
+
 import { createHash, randomUUID } from 'node:crypto'
 import { closeSync, fstatSync, mkdirSync, openSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
+import type { IndexChange, Staged } from '../../core/protocol/snapshots.ts'
 import { entryAt, READ_FLAGS } from '../files.ts'
-import { gitArgv, gitConfig } from '../git.ts'
+import { gitArgv, gitConfig, OFFLINE, outputOf } from '../git.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { textAt } from '../inspect.ts'
 import { writePrivate } from '../private-file.ts'
 import { repositoryRoot } from '../repository.ts'
 import { isPlainPath } from './changes.ts'
 import type { Site } from './object-store.ts'
-
-/** Each side lists the path's entries as "MODE OBJECT STAGE FLAGS...": none, one, or in a merge several. */
-export type IndexChange = { path: string; before: string[]; after: string[] }
-
-/** What a call did to the repository. `commit` is where it moved HEAD to. */
-export type Staged = { files: IndexChange[]; commit?: string }
 
 /** An entry, and its path from the repository's top. */
 type Entry = { entry: string; path: string }
@@ -120,7 +115,7 @@ async function intendToAdd(repository: Repository, entries: readonly Entry[], tr
       else writeFileSync(file, '', { flag: 'wx', mode: entry.startsWith('100755') ? 0o700 : 0o600 })
     }
     const settings = ['core.fileMode=true', 'core.sparseCheckout=false'].flatMap((setting) => ['-c', setting])
-    await run({ ...repository, root: tree, cwd: tree }, [...settings, 'add', '-N', '--force', '--no-all', '.'], {})
+    await run({ ...repository, root: tree, cwd: tree }, [...settings, 'add', '-N', '--force', '--no-all', '.'])
   } finally {
     rmSync(tree, { recursive: true, force: true })
   }
@@ -149,16 +144,8 @@ async function listing(repository: Repository, index?: string): Promise<string> 
   const empty = (type: string): string => createHash(algorithm).update(`${type} 0\0`).digest('hex')
   // An entry that is only intended is listed as an empty file, and only a diff tells them apart.
   const blank = ` ${empty('blob')} 0`
-  const diff = [
-    'diff-index',
-    '--cached',
-    '--ita-invisible-in-index',
-    '--ignore-submodules=all',
-    '--relative',
-    '--name-only',
-    '-z',
-    empty('tree'),
-  ]
+  const shown = ['--cached', '--ita-invisible-in-index', '--ignore-submodules=all', '--relative', '--name-only', '-z']
+  const diff = ['diff-index', ...shown, empty('tree')]
   const added = new Set(tagged.includes(blank) ? (await run(repository, diff, { index })).split('\0') : [])
   return tagged.replace(/(.) ([^\t]+)\t([^\0]+)\0/g, (_, tag: string, entry: string, path: string) => {
     const isIntended = entry.endsWith(blank) && !added.has(path)
@@ -186,22 +173,18 @@ export function headOf({ gitDir }: Pick<Repository, 'gitDir'>): string | undefin
 }
 
 function envOf({ env, gitDir, root }: Repository): Record<string, string> {
-  const own = { GIT_DIR: gitDir, GIT_WORK_TREE: root, GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' }
-  return { ...own, PATH: env.PATH ?? '' }
+  return { ...OFFLINE, GIT_DIR: gitDir, GIT_WORK_TREE: root, PATH: env.PATH ?? '' }
 }
 
-function run(
+async function run(
   repository: Repository,
   args: string[],
-  { input, index }: { input?: string; index?: string },
+  { input, index }: { input?: string; index?: string } = {},
 ): Promise<string> {
   const env = { ...envOf(repository), ...(index && { GIT_INDEX_FILE: index }) }
   const [program, ...argv] = gitArgv(args, { cwd: repository.cwd, env, timeoutMs: TIMEOUT_MS }) ?? []
-  if (!program) return Promise.reject(new Error('git is not installed'))
-  return new Promise((resolve, reject) => {
-    const child = execFile(program, argv, { env, timeout: TIMEOUT_MS, maxBuffer: 2 ** 28 }, (error, stdout, stderr) =>
-      error ? reject(new Error(stderr.trim().split('\n')[0] || error.message)) : resolve(stdout),
-    )
-    child.stdin?.on('error', () => {}).end(input)
+  if (!program) throw new Error('git is not installed')
+  return outputOf(program, argv, { env, timeout: TIMEOUT_MS, input }).then(String, ({ message }: Error) => {
+    throw new Error(message.split('\n')[0])
   })
 }

@@ -6,7 +6,7 @@ import { entryAt, namesIn } from '../files.ts'
 import { commonDirOf } from '../git-dirs.ts'
 import { realPath } from '../paths.ts'
 import { parentOf } from './changes.ts'
-import { headOf, repositoryOf } from './git-index.ts'
+import { headOf, type Repository } from './git-index.ts'
 import { isRebuilt } from './ignored.ts'
 import { Mirror } from './mirror.ts'
 import type { ObjectStore } from './object-store.ts'
@@ -21,11 +21,9 @@ import {
   stateOf,
 } from './repositories.ts'
 import type { Rest } from './snapshot.ts'
-import { type About, filesIn, repositoryIn } from './trash.ts'
+import { filesIn, repositoryIn, type TrashInfo } from './trash.ts'
 
-type Rescue = Pick<About, 'repositories' | 'refs' | 'made'>
-
-export class Keeper {
+export class Links {
   /** What the last update could not keep, for want of room or of links. */
   unkept: string[] = []
   readonly #store: ObjectStore
@@ -45,20 +43,22 @@ export class Keeper {
     })
   }
 
-  /** The mirror of the repository that the workspace is in. */
-  get own(): RepositoryMirror | undefined {
-    const gitDir = repositoryOf(this.#store.site)?.gitDir
-    return gitDir ? this.#mirrorOf(commonDirOf(gitDir)) : undefined
+  mirrorOf(repository: Repository | undefined): RepositoryMirror | undefined {
+    return repository && this.#mirrorOf(commonDirOf(repository.gitDir))
   }
 
   /**
-   * Before a call, once `own` is updated. What has gone since the last call is dropped, unless it may be the work of one
-   * that still runs, whose `vault` this is.
+   * Before a call, once the workspace's `own` repository is updated. What has gone since the last call is dropped, unless it may be the work of one
+   * that still runs, whose `trash` this is.
    */
-  async hold(rest: Rest, canSpare: boolean, vault?: string): Promise<RepositoryState[]> {
+  async hold(
+    rest: Rest,
+    own: RepositoryMirror | undefined,
+    canSpare: boolean,
+    trash?: string,
+  ): Promise<RepositoryState[]> {
     const { folder, site } = this.#store
-    const { own } = this
-    const gitDirs = new Set([...(await this.#update(rest, vault)), own?.gitDir ?? []].flat())
+    const gitDirs = new Set([...(await this.#update(rest, trash)), own?.gitDir ?? []].flat())
     const states: RepositoryState[] = []
     for (const gitDir of [...gitDirs].filter((each) => stateOf(each))) {
       const mirror = this.#mirrorOf(gitDir)
@@ -72,36 +72,45 @@ export class Keeper {
     }
     // The objects of the workspace's own repository serve the snapshots, even once it has gone.
     const needed = [...gitDirs].map((gitDir) => mirrorFolder(folder, gitDir))
-    for (const each of vault ? [] : namesIn(mirrorsIn(folder)).map((name) => join(mirrorsIn(folder), name)))
+    for (const each of trash ? [] : namesIn(mirrorsIn(folder)).map((name) => join(mirrorsIn(folder), name)))
       if (!needed.includes(each) && !this.#store.borrowsFrom(each)) remove(rawOf(each))
     for (const gitDir of this.#repositories.keys()) if (!gitDirs.has(gitDir)) this.#repositories.delete(gitDir)
     return states
   }
 
-  /** After a call: moves what it removed or replaced to its `vault`, and says what else undo must know. */
-  async rescue(rest: Rest, before: readonly RepositoryState[], vault: string): Promise<Rescue> {
-    const { site } = this.#store
+  /** After a call: moves the files that it removed or replaced to its `trash`. It gives the raw paths that are new, and all git dirs. */
+  async collectFiles(rest: Rest, trash: string): Promise<{ made: string[]; gitDirs: string[] }> {
     const wasKept = new Set(this.#oddIn(rest).filter((path) => statsAt(`${this.#files.to}/${path}`)))
-    const gitDirs = await this.#update(rest, vault)
-    const rescued: Rescue = { repositories: [], refs: [], made: this.#odd.filter((path) => !wasKept.has(path)) }
+    const gitDirs = await this.#update(rest, trash)
+    return { gitDirs, made: this.#odd.filter((path) => !wasKept.has(path)) }
+  }
+
+  /** After that: copies the repositories that it destroyed to its `trash`, and finds the refs that it deleted in the others. */
+  async collectRepositories(
+    before: readonly RepositoryState[],
+    gitDirs: readonly string[],
+    trash: string,
+  ): Promise<Pick<TrashInfo, 'repositories' | 'refs'>> {
+    const { site } = this.#store
+    const lost: Pick<TrashInfo, 'repositories' | 'refs'> = { repositories: [], refs: [] }
     const destroyed: string[] = []
     for (const state of before.filter(({ gitDir }) => entryAt(gitDir) || isWithin(gitDir, site.cwd))) {
       const mirror = this.#mirrorOf(state.outer ?? state.gitDir)
       if (destroyed.some((gitDir) => isWithin(state.gitDir, gitDir))) continue
       if (!isWithin(state.gitDir, site.cwd) || !(await isDestroyed(state, site))) {
-        rescued.refs.push(...this.#lostRefs(state, mirror))
+        lost.refs.push(...this.#lostRefs(state, mirror))
         continue
       }
       const isNew = (gitDir: string): boolean => !before.some((other) => other.gitDir === gitDir)
       const now = gitDirs.find((gitDir) => isNew(gitDir) && entryAt(gitDir)?.ino === state.inode) ?? state.gitDir
-      const copy = repositoryIn(vault, destroyed.push(state.gitDir) - 1)
+      const copy = repositoryIn(trash, destroyed.push(state.gitDir) - 1)
       mkdirSync(dirname(copy), { recursive: true, mode: 0o700 })
       await mirror.copyTo(state.gitDir, copy)
       const path = relative(site.cwd, state.gitDir)
-      rescued.repositories.push({ path, now: relative(site.cwd, now), heads: [state.head, headOf({ gitDir: now })] })
+      lost.repositories.push({ path, now: relative(site.cwd, now), heads: [state.head, headOf({ gitDir: now })] })
     }
     for (const mirror of this.#repositories.values()) mirror.resume()
-    return rescued
+    return lost
   }
 
   /** Whether `path` is in the mirror. */
@@ -114,7 +123,7 @@ export class Keeper {
     this.#files.drop(rawOf(path))
   }
 
-  #lostRefs({ gitDir, refsStamp }: RepositoryState, mirror: RepositoryMirror): About['refs'] {
+  #lostRefs({ gitDir, refsStamp }: RepositoryState, mirror: RepositoryMirror): TrashInfo['refs'] {
     if (stateOf(gitDir, '')?.refsStamp === refsStamp) return []
     const [then, now] = [mirror.refsOf(gitDir), refsIn(gitDir)]
     for (const key of now.keys()) if (!then.has(key)) this.#madeAt.set(`${gitDir} ${key}`, Date.now())
@@ -124,10 +133,10 @@ export class Keeper {
   }
 
   /** Gives the git dirs that it met. */
-  async #update(rest: Rest, vault?: string): Promise<string[]> {
+  async #update(rest: Rest, trash?: string): Promise<string[]> {
     this.#odd = this.#oddIn(rest)
     const roots = [...this.#odd, ...rest.large.map(rawOf)]
-    const { skipped, unkept } = await this.#files.update(roots, vault && rawOf(filesIn(vault)))
+    const { skipped, unkept } = await this.#files.update(roots, trash && rawOf(filesIn(trash)))
     this.unkept = unkept.map(textOf)
     const met = [...rest.special, ...skipped.map(textOf)]
     return met.filter((path) => this.#isGitDir(path)).map((path) => join(this.#store.site.cwd, path))

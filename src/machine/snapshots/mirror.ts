@@ -5,7 +5,7 @@ import { codeOf } from '../../core/protocol/errors.ts'
 import { foldersAbove, isFresh, MAX_FILE_BYTES } from './changes.ts'
 import { below, bytesOf, copyFile, entriesAt, isTwin, linkFile, makeFolder, remove, rename, statsAt } from './raw.ts'
 
-export interface Manner {
+export interface MirrorRules {
   /** Whether to leave out an entry, or a folder for the names in it. */
   skips(path: string, names?: readonly string[]): boolean
   /** Whether a small file is copied, so that it outlasts a write in place too. */
@@ -17,7 +17,7 @@ export interface Manner {
 /** What one pass found. */
 interface Pass {
   /** Where what has gone or been replaced is moved to. Without it, that is dropped, as is all that is no longer wanted. */
-  vault?: string
+  trash?: string
   skipped: string[]
   unkept: string[]
   hasChanged: boolean
@@ -41,31 +41,21 @@ const MAX_COPIED_BYTES = 1024 ** 3
 export class Mirror {
   readonly to: string
   readonly #from: string
-  readonly #manner: Manner
+  readonly #rules: MirrorRules
   readonly #listings = new Map<string, Listing>()
   #canLink?: boolean
   #copiedBytes = 0
 
-  constructor(from: string, to: string, manner: Manner) {
+  constructor(from: string, to: string, rules: MirrorRules) {
     this.#from = from
     this.to = to
-    this.#manner = manner
+    this.#rules = rules
   }
 
   /** Brings `roots` up to date. Other work gets a turn now and then. */
-  async update(roots: readonly string[], vault?: string): Promise<Pass> {
-    const steps = this.#steps(roots, vault)
-    for (let folders = 1; ; folders++) {
-      const step = steps.next()
-      if (step.done) return step.value
-      if (folders % 64 === 0) await setImmediate()
-    }
-  }
-
-  /** Pauses after each folder that had changed. */
-  *#steps(roots: readonly string[], vault?: string): Generator<void, Pass> {
-    const pass: Pass = { vault, skipped: [], unkept: [], hasChanged: false, room: ROOM }
-    if (this.#manner.accumulates) pass.room = Infinity
+  async update(roots: readonly string[], trash?: string): Promise<Pass> {
+    const pass: Pass = { trash, skipped: [], unkept: [], hasChanged: false, room: ROOM }
+    if (this.#rules.accumulates) pass.room = Infinity
     if (roots.length > 0 && !statsAt(this.to)) mkdirSync(bytesOf(this.to), { recursive: true, mode: 0o700 })
     const above = new Set(['', ...roots.flatMap(foldersAbove)])
     const wanted = new Set(roots)
@@ -73,11 +63,13 @@ export class Mirror {
     for (const folder of [...above].filter((path) => !wanted.has(path) && !isBelowRoot(path))) {
       const stats = folder ? this.#settle(folder, pass) : undefined
       if (stats?.isDirectory() && !statsAt(`${this.to}/${folder}`)) makeFolder(`${this.to}/${folder}`, stats)
-      for (const { name } of this.#manner.accumulates ? [] : entriesAt(`${this.to}/${folder}`))
+      for (const { name } of this.#rules.accumulates ? [] : entriesAt(`${this.to}/${folder}`))
         if (!above.has(below(folder, name)) && !wanted.has(below(folder, name)))
           this.#release(below(folder, name), pass)
     }
-    for (const root of wanted) if (root === '' || !isBelowRoot(root)) yield* this.#follow(root, pass)
+    let folders = 0
+    for (const root of [...wanted].filter((path) => path === '' || !isBelowRoot(path)))
+      for (const _ of this.#follow(root, pass)) if (++folders % 64 === 0) await setImmediate()
     return pass
   }
 
@@ -86,6 +78,7 @@ export class Mirror {
     remove(`${this.to}/${path}`)
   }
 
+  /** Pauses after each folder that had changed. */
   *#follow(path: string, pass: Pass): Generator<void> {
     const stats = this.#settle(path, pass)
     if (!stats?.isDirectory()) {
@@ -110,12 +103,12 @@ export class Mirror {
       const present = new Set(kept && entriesAt(target).map(({ name }) => below(path, name)))
       for (const [at, file] of [...files, ...links].entries()) {
         const wasThere = present.delete(file)
-        if (wasThere && (this.#manner.accumulates || !this.#settle(file, pass) || statsAt(`${this.to}/${file}`)))
+        if (wasThere && (this.#rules.accumulates || !this.#settle(file, pass) || statsAt(`${this.to}/${file}`)))
           continue
         if (!this.#keep(file, at < files.length)) pass.unkept.push(file)
       }
       for (const folder of folders) present.delete(folder)
-      for (const gone of this.#manner.accumulates ? [] : present) this.#release(gone, pass)
+      for (const gone of this.#rules.accumulates ? [] : present) this.#release(gone, pass)
       yield
       for (const folder of folders) yield* this.#follow(folder, pass)
       if (!isFresh(stats) && pass.unkept.length === failures)
@@ -131,18 +124,18 @@ export class Mirror {
     const changedAt = isFresh(stats) ? undefined : stats.ctimeMs
     const listing: Listing = { changedAt, folders: [], files: [], links: [], copied: [], skipped: [] }
     const entries = entriesAt(`${this.#from}/${path}`)
-    const isSkipped = this.#manner.skips(
+    const isSkipped = this.#rules.skips(
       path,
       entries.map(({ name }) => name),
     )
     for (const entry of isSkipped ? [] : entries) {
       const each = below(path, entry.name)
-      if (this.#manner.skips(each)) listing.skipped.push(each)
+      if (this.#rules.skips(each)) listing.skipped.push(each)
       else if (entry.isDirectory()) listing.folders.push(each)
       else if (entry.isSymbolicLink()) listing.links.push(each)
       else if (entry.isFile()) {
         listing.files.push(each)
-        if (!this.#manner.accumulates && (this.#manner.copies(each) || !this.#links())) listing.copied.push(each)
+        if (!this.#rules.accumulates && (this.#rules.copies(each) || !this.#links())) listing.copied.push(each)
       }
     }
     this.#listings.set(path, listing)
@@ -151,7 +144,7 @@ export class Mirror {
 
   #keep(path: string, isFile: boolean): boolean {
     const [from, to] = [`${this.#from}/${path}`, `${this.to}/${path}`]
-    const isCopied = this.#manner.copies(path) && (statsAt(from)?.size ?? 0) <= MAX_FILE_BYTES
+    const isCopied = this.#rules.copies(path) && (statsAt(from)?.size ?? 0) <= MAX_FILE_BYTES
     if (isFile && !isCopied && linkFile(from, to)) return true
     const stats = statsAt(from)
     if (!stats?.isFile() && !stats?.isSymbolicLink()) return true
@@ -169,31 +162,31 @@ export class Mirror {
   #settle(path: string, pass: Pass): Stats | undefined {
     const [now, kept] = [statsAt(`${this.#from}/${path}`), statsAt(`${this.to}/${path}`)]
     const isSame = now && kept && (now.isDirectory() ? kept.isDirectory() : isTwin(now, kept))
-    if (kept && !isSame && !this.#manner.accumulates) {
+    if (kept && !isSame && !this.#rules.accumulates) {
       pass.hasChanged = true
-      if (pass.vault) this.#moveTo(pass.vault, path)
+      if (pass.trash) this.#moveTo(pass.trash, path)
       else this.drop(path)
     }
     return now
   }
 
   #release(path: string, pass: Pass): void {
-    if (!pass.vault) this.drop(path)
+    if (!pass.trash) this.drop(path)
     else if (this.#settle(path, pass)?.isDirectory())
       for (const { name } of entriesAt(`${this.to}/${path}`)) this.#release(below(path, name), pass)
   }
 
-  /** Of two versions, the vault keeps the first. */
-  #moveTo(vault: string, path: string): void {
-    mkdirSync(bytesOf(vault), { recursive: true, mode: 0o700 })
+  /** Of two versions, the trash keeps the first. */
+  #moveTo(trash: string, path: string): void {
+    mkdirSync(bytesOf(trash), { recursive: true, mode: 0o700 })
     for (const folder of foldersAbove(path)) {
-      const stats = statsAt(`${vault}/${folder}`) ? undefined : statsAt(`${this.to}/${folder}`)
-      if (stats) makeFolder(`${vault}/${folder}`, stats)
+      const stats = statsAt(`${trash}/${folder}`) ? undefined : statsAt(`${this.to}/${folder}`)
+      if (stats) makeFolder(`${trash}/${folder}`, stats)
     }
-    const earlier = statsAt(`${vault}/${path}`)
-    if (!earlier) return rename(`${this.to}/${path}`, `${vault}/${path}`)
+    const earlier = statsAt(`${trash}/${path}`)
+    if (!earlier) return rename(`${this.to}/${path}`, `${trash}/${path}`)
     if (earlier.isDirectory())
-      for (const { name } of entriesAt(`${this.to}/${path}`)) this.#moveTo(vault, below(path, name))
+      for (const { name } of entriesAt(`${this.to}/${path}`)) this.#moveTo(trash, below(path, name))
     this.drop(path)
   }
 

@@ -1,29 +1,14 @@
-import { execFile } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, utimesSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { DELTA, Deltas, MIN_DELTA_BYTES } from '../../core/session/deltas.ts'
+import { outputOf } from '../git.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { textAt, visibleEntry } from '../inspect.ts'
 import { writePrivate } from '../private-file.ts'
 import { findProgram } from '../process/find-program.ts'
 import { repositoryRoot } from '../repository.ts'
-
-/** The ignore rules that reach `cwd` from the repository around it: from above, those that match at any depth. */
-export function outerIgnores(cwd: string): string {
-  const files: string[] = []
-  let root = cwd
-  while (!visibleEntry(join(root, '.git'))) {
-    if (dirname(root) === root) return ''
-    root = dirname(root)
-    files.unshift(join(root, '.gitignore'))
-  }
-  return [join(root, '.git/info/exclude'), ...files]
-    .flatMap((file) => textAt(file)?.split(/\r?\n/) ?? [])
-    .filter((rule) => root === cwd || !/\/./.test(rule.replace(/^!?\*\*\//, '')))
-    .join('\n')
-}
 
 /** A workspace as a real path, the home of Reprise, and the environment in which git is looked for. */
 export interface Site {
@@ -47,7 +32,6 @@ const CONFIG = '[core]\nrepositoryformatversion = 0\nbigFileThreshold = 1\ncompr
 /** It outranks every `.gitattributes`, so that bytes are stored as they are. */
 const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n'
 const TIMEOUT_MS = 60_000
-const MAX_OUTPUT_BYTES = 1024 ** 3
 
 /** The folder that holds the stores of all workspaces. */
 export function storesIn(home: string): string {
@@ -112,21 +96,10 @@ export class ObjectStore {
       GIT_ATTR_NOSYSTEM: '1',
       ...(alternate && { GIT_ALTERNATE_OBJECT_DIRECTORIES: `"${alternate.replace(/["\\]/g, '\\$&')}"` }),
     }
-    const options = {
-      cwd: tree,
-      env,
-      timeout: TIMEOUT_MS,
-      signal,
-      encoding: 'buffer',
-      maxBuffer: MAX_OUTPUT_BYTES,
-    } as const
-    return new Promise((resolve, reject) => {
-      const child = execFile(program, args, options, (error, stdout, stderr) => {
-        if (!error || (args[0] === 'check-ignore' && error.code === 1)) resolve(stdout)
-        else if (error.killed) reject(new TooLarge(`reading the workspace took over ${TIMEOUT_MS / 1000} s`))
-        else reject(new Error(stderr.toString().trim() || error.message))
-      })
-      child.stdin?.on('error', () => {}).end(input)
+    return outputOf(program, args, { cwd: tree, env, timeout: TIMEOUT_MS, signal, input }).catch((error) => {
+      // It ends so when it finds nothing.
+      if (args[0] === 'check-ignore' && error.code === 1) return Buffer.alloc(0)
+      throw error.killed ? new TooLarge(`reading the workspace took over ${TIMEOUT_MS / 1000} s`) : error
     })
   }
 
@@ -222,3 +195,18 @@ function idOf(bytes: Uint8Array): string {
 
 /** The workspace is beyond what a snapshot can hold, so trying again is no use. */
 export class TooLarge extends Error {}
+
+/** The ignore rules that reach `cwd` from the repository around it: from above, those that match at any depth. */
+function outerIgnores(cwd: string): string {
+  const files: string[] = []
+  let root = cwd
+  while (!visibleEntry(join(root, '.git'))) {
+    if (dirname(root) === root) return ''
+    root = dirname(root)
+    files.unshift(join(root, '.gitignore'))
+  }
+  return [join(root, '.git/info/exclude'), ...files]
+    .flatMap((file) => textAt(file)?.split(/\r?\n/) ?? [])
+    .filter((rule) => root === cwd || !/\/./.test(rule.replace(/^!?\*\*\//, '')))
+    .join('\n')
+}

@@ -6,10 +6,11 @@ import { join } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
+import type { CallPlace, Changed, Checkpoint, Version } from '../../core/protocol/snapshots.ts'
 import { namesIn } from '../files.ts'
 import { visibleEntry } from '../inspect.ts'
 import { writePrivate } from '../private-file.ts'
-import { type Changed, entryBelow, isSame, type Version, versionAt } from './changes.ts'
+import { entryBelow, isSame, versionAt } from './changes.ts'
 import { notKept, type Outcome } from './compare.ts'
 import type { Site } from './object-store.ts'
 import { type Before, Watcher } from './watcher.ts'
@@ -17,10 +18,11 @@ import { type Before, Watcher } from './watcher.ts'
 /** What the paths that a call names held. One without a version could not be kept. */
 export type Named = { path: string; version?: Version | null }[]
 
-export type Place = Pick<Changed, 'callId' | 'turn' | 'step'>
-
 /** An added folder has a record of its own, which names the `inner` ones that have theirs. */
-type Pending = { place: Place } & ({ named: Named } | (Omit<Before, 'vault'> & { vault?: string; inner?: string[] }))
+type Pending = { place: CallPlace } & (
+  | { named: Named }
+  | (Omit<Before, 'vault'> & { vault?: string; inner?: string[] })
+)
 
 const DAY_MS = 24 * 3600 * 1000
 
@@ -33,11 +35,8 @@ export async function readNamed(cwd: string, paths: readonly string[], blobs: Bl
 
 /** What has become of these paths. */
 export async function changesTo(cwd: string, named: Named, blobs: Blobs): Promise<Outcome> {
-  const now = await readNamed(
-    cwd,
-    named.map(({ path }) => path),
-    blobs,
-  )
+  const paths = named.map(({ path }) => path)
+  const now = await readNamed(cwd, paths, blobs)
   const outcome: Outcome = { files: [], skipped: [] }
   for (const [index, { path, version: before }] of named.entries()) {
     const after = now[index]?.version
@@ -45,6 +44,11 @@ export async function changesTo(cwd: string, named: Named, blobs: Blobs): Promis
     else if (!isSame(before, after)) outcome.files.push({ path, before, after })
   }
   return outcome
+}
+
+/** The record of a call, unless it has nothing to tell. */
+export function changedBy(place: CallPlace, outcome: Outcome & { recovered?: true }): Changed | undefined {
+  return outcome.files.length + outcome.skipped.length > 0 || outcome.removed ? { ...place, ...outcome } : undefined
 }
 
 /** Sets aside a call's "before", and gives the function that drops it. */
@@ -55,13 +59,9 @@ export function setAside(home: string, session: string, pending: Pending): () =>
   return () => rmSync(file, { force: true })
 }
 
-/** What the calls that a crash cut off have changed. The session must be locked. Call `drop` once each is logged. */
-export async function recover(
-  site: Site,
-  session: string,
-  blobs: Blobs,
-): Promise<{ changed: Changed; drop(): void }[]> {
-  const recovered = []
+/** What the calls that a crash cut off have changed. The session must be locked. */
+export async function recover(site: Site, session: string, blobs: Blobs): Promise<Checkpoint[]> {
+  const recovered: Checkpoint[] = []
   for (const name of namesIn(folderOf(site.home))) {
     if (!name.startsWith(`${session}.`) || !name.endsWith('.json')) continue
     const file = join(folderOf(site.home), name)
@@ -71,7 +71,7 @@ export async function recover(
       files: [],
       skipped: [`a call that a crash cut off (${messageOf(error)})`],
     }))
-    const changed = { ...pending.place, ...outcome, recovered: true }
+    const changed = changedBy(pending.place, { ...outcome, recovered: true })
     recovered.push({ changed, drop: () => rmSync(file, { force: true }) })
   }
   return recovered
@@ -88,7 +88,7 @@ export function awaitedWorkspaces(home: string, since: number): string[] {
   return awaited(home, since).flatMap(({ cwd }) => cwd ?? [])
 }
 
-/** The vaults of the calls that may still be running in `cwd`. */
+/** The trash folders of the calls that may still be running in `cwd`. */
 export function runningIn(home: string, cwd: string): string[] {
   return awaited(home, Date.now() - DAY_MS).flatMap((before) => (before.cwd === cwd && before.vault) || [])
 }

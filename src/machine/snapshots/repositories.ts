@@ -1,10 +1,8 @@
-// Git's ordinary work stays after an undo. But a repository that a command destroys comes back whole.
-import { execFile } from 'node:child_process'
 import { mkdirSync, type Stats } from 'node:fs'
 import { join, relative } from 'node:path'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { entryAt, namesIn, stampOf } from '../files.ts'
-import { git } from '../git.ts'
+import { git, outputOf } from '../git.ts'
 import { textAt } from '../inspect.ts'
 import { findProgram } from '../process/find-program.ts'
 import { spared } from '../sandbox/spared.ts'
@@ -42,14 +40,9 @@ export function refsIn(gitDir: string): Map<string, Ref> {
   return refs
 }
 
-export function keyOf({ name, commit }: Ref): string {
-  return name.startsWith(STASH) ? commit : name
-}
-
 /** Makes a ref that is missing. False if git cannot, as when it has dropped the commit. */
-export async function restoreRef(gitDir: string, ref: Ref, { env }: Pick<Site, 'env'>): Promise<boolean> {
-  const { name, commit } = ref
-  if (refsIn(gitDir).has(keyOf(ref))) return true
+export async function restoreRef(gitDir: string, { name, commit }: Ref, { env }: Pick<Site, 'env'>): Promise<boolean> {
+  if (refsIn(gitDir).has(name.startsWith(STASH) ? commit : name)) return true
   const args = name.startsWith(STASH)
     ? ['--create-reflog', '-m', name.slice(STASH.length) || 'stash', 'refs/stash', commit]
     : [name, commit, '']
@@ -184,9 +177,7 @@ export class RepositoryMirror {
     const cp = findProgram('cp', this.#site.env.PATH, [this.#site.cwd])
     if (!cp || namesIn(join(this.#pool, 'objects')).length > 0) return false
     const args = ['-RPl', join(this.gitDir, 'objects'), `${this.#pool}/`]
-    return new Promise((resolve) => {
-      execFile(cp, args, { env: {} }, (error) => resolve(!error))
-    })
+    return outputOf(cp, args, { env: {} }).then(Boolean, () => false)
   }
 }
 

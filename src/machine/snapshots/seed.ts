@@ -1,16 +1,13 @@
-// A tracked, clean file is already among git's objects, so a first snapshot need not read it.
-import { execFile } from 'node:child_process'
 import { existsSync, readFileSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
-import { promisify } from 'node:util'
 import { entryAt } from '../files.ts'
-import { git, gitConfig } from '../git.ts'
+import { git, gitConfig, outputOf } from '../git.ts'
 import { commonDirOf } from '../git-dirs.ts'
 import { lineage, textAt } from '../inspect.ts'
 import { findProgram } from '../process/find-program.ts'
 import { type Base, draftBase, foldersOf, noteMode, outwait, presentSecond } from './base.ts'
 import { entryBelow, MAX_LARGE_BYTES } from './changes.ts'
-import { type Repository, repositoryOf } from './git-index.ts'
+import type { Repository } from './git-index.ts'
 import { changedIn, entryOf, isWatched, parseIndex, partOf } from './index-file.ts'
 import type { ObjectStore } from './object-store.ts'
 
@@ -56,7 +53,7 @@ export async function seed(store: ObjectStore, repository: Repository, signal?: 
   }
   const mode = [...base.folders.values()][base.folders.size >> 1] ?? 0o755
   base.usual = [mode & 0o666, mode & 0o777]
-  return { base, checked: Promise.all([noteModes(store, base, signal), doubtConverted(store, base, signal)]) }
+  return { base, checked: Promise.all([noteModes(store, base, signal), doubtConverted(store, base, gitDir, signal)]) }
 }
 
 /** Git keeps one bit of a mode. `find` looks at the others in half the time that this process would, and beside it. */
@@ -68,8 +65,11 @@ async function noteModes({ site: { cwd, env } }: ObjectStore, base: Base, signal
   const tests = ['-maxdepth', '1', '-type', 'f', '(', ...isUnusual, '-o', '-size', `+${MAX_LARGE_BYTES}c`, ')']
   while (folders.length > 0) {
     const args = [...folders.splice(0, FOLDERS_AT_ONCE), ...tests, '-print0']
-    const { stdout } = await promisify(execFile)(program, args, { cwd, env: {}, signal, maxBuffer: 2 ** 28 })
-    for (const path of stdout.split('\0').map((listed) => listed.slice(2))) {
+    const output = await outputOf(program, args, { cwd, env: {}, signal })
+    for (const path of output
+      .toString()
+      .split('\0')
+      .map((listed) => listed.slice(2))) {
       const stats = base.index.entries.has(path) ? entryAt(join(cwd, path)) : undefined
       if (stats) noteMode(base, path, stats.mode)
       if (stats && stats.size > MAX_LARGE_BYTES) base.doubted.add(path)
@@ -78,7 +78,7 @@ async function noteModes({ site: { cwd, env } }: ObjectStore, base: Base, signal
 }
 
 /** An object holds other bytes than its file if a filter made it, or if it is of another size. */
-async function doubtConverted(store: ObjectStore, base: Base, signal?: AbortSignal): Promise<void> {
+async function doubtConverted(store: ObjectStore, base: Base, gitDir: string, signal?: AbortSignal): Promise<void> {
   const options = { cwd: store.site.cwd, env: store.site.env as Record<string, string>, signal, timeoutMs: TIMEOUT_MS }
   const withAny = async (attributes: string): Promise<string[]> => {
     const listed = await git(['ls-files', '-z', '--', '.', `:(exclude,attr:${attributes})`], options)
@@ -86,7 +86,8 @@ async function doubtConverted(store: ObjectStore, base: Base, signal?: AbortSign
     return listed.split('\0').filter((path) => base.index.entries.has(path))
   }
   const config = new Map(await gitConfig(options))
-  const marked = config.has('core.attributesfile') || hasAttributes(store, base) ? await withAny(CONVERSIONS) : []
+  const marked =
+    config.has('core.attributesfile') || hasAttributes(store, base, gitDir) ? await withAny(CONVERSIONS) : []
   const convertsAll = !/^(false|no|off|0)$/i.test(config.get('core.autocrlf') ?? 'false')
   const paths = convertsAll ? [...base.index.entries.keys()] : marked
   if (paths.length === 0) return
@@ -99,9 +100,8 @@ async function doubtConverted(store: ObjectStore, base: Base, signal?: AbortSign
 }
 
 /** Whether a file of attributes lies in any of the places where git looks by default. */
-function hasAttributes({ site }: ObjectStore, { folders }: Base): boolean {
+function hasAttributes({ site }: ObjectStore, { folders }: Base, gitDir: string): boolean {
   const { cwd, env } = site
-  const gitDir = repositoryOf(site)?.gitDir ?? cwd
   const inTree = [...lineage(cwd), ...[...folders.keys()].map((folder) => `${cwd}/${folder}`)]
   const others = [`${commonDirOf(gitDir)}/info`, `${env.XDG_CONFIG_HOME || `${env.HOME}/.config`}/git`]
   return (

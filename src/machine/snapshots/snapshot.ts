@@ -28,7 +28,7 @@ import {
   MAX_LARGE_BYTES,
   versionAt,
 } from './changes.ts'
-import { repositoryOf } from './git-index.ts'
+import { type Repository, repositoryOf } from './git-index.ts'
 import { SmallIgnored } from './ignored.ts'
 import { ObjectStore, type Site, TooLarge } from './object-store.ts'
 import { mirrorFolder } from './repositories.ts'
@@ -66,7 +66,7 @@ const MAX_BYTES = 1024 ** 3
 const LARGE_ROOM = 128 * 1024 ** 2
 
 /** Takes the snapshots of one workspace. Any number of these may share its store. */
-export class Snapshots {
+export class SnapshotTaker {
   readonly store: ObjectStore
   readonly #bases = new Map<string, Base>()
   readonly #ignored: SmallIgnored
@@ -92,19 +92,23 @@ export class Snapshots {
   }
 
   /** `named` are taken too, whatever is ignored. */
-  async take(signal?: AbortSignal, named: ReadonlySet<string> = new Set()): Promise<Snapshot & { rest: Rest }> {
+  async take(
+    signal?: AbortSignal,
+    named: ReadonlySet<string> = new Set(),
+    repository = repositoryOf(this.store.site),
+  ): Promise<Snapshot & { rest: Rest }> {
     const [{ cwd }, time] = [this.store.site, Date.now()]
     const { base: name, overlay: known } = this.#last
     if (name && !hasBase(this.store, name)) throw new Error(`${this.store.folder} was emptied`)
     this.prepare()
     let base = name ? this.#base(name) : await this.#seeding
     const [{ paths, ...rest }, isSound = true] = await Promise.all([
-      this.#suspects(base, signal),
+      this.#suspects(base, indexStamp(repository), signal),
       base && this.#checked,
     ])
     if (!isSound) {
       this.stopBorrowing()
-      return this.take(signal, named)
+      return this.take(signal, named, repository)
     }
 
     const found = new Map<string, Stats | undefined>()
@@ -167,7 +171,8 @@ export class Snapshots {
   }
 
   async #seed(): Promise<Base | undefined> {
-    const [repository, stamp] = [repositoryOf(this.store.site), this.#indexStamp()]
+    const repository = repositoryOf(this.store.site)
+    const stamp = indexStamp(repository)
     const seeded = repository && (await seed(this.store, repository).catch(() => undefined))
     if (!seeded) return undefined
     const { base, checked } = seeded
@@ -184,11 +189,10 @@ export class Snapshots {
   }
 
   /** The paths that may differ from `base`, and what is left out of them. */
-  async #suspects(base: Base | undefined, signal?: AbortSignal): Promise<Rest & { paths: string[] }> {
+  async #suspects(base: Base | undefined, stamp: string, signal?: AbortSignal): Promise<Rest & { paths: string[] }> {
     const { cwd } = this.store.site
     if (!this.#walk || this.#walk.base !== base) this.#walk = new Walk(this.store, base)
     const walk = this.#walk
-    const stamp = this.#indexStamp()
     if (this.#forced?.stamp !== stamp) this.#forced = { stamp, paths: trackedButIgnored(this.store.site) }
     const [stale, first, forced] = await Promise.all([
       base ? this.store.list(['diff-files', '-z', '--name-only'], { index: base.name, signal }) : [],
@@ -233,12 +237,6 @@ export class Snapshots {
     return overlay
   }
 
-  #indexStamp(): string {
-    const gitDir = repositoryOf(this.store.site)?.gitDir
-    const stats = gitDir ? entryAt(join(gitDir, 'index')) : undefined
-    return `${stats?.ino}:${stats?.mtimeMs}`
-  }
-
   #base(name: string): Base {
     const base = this.#bases.get(name) ?? loadBase(this.store, name)
     this.#bases.set(name, base)
@@ -252,6 +250,11 @@ export async function trackedButIgnored({ cwd, env }: Site): Promise<string[]> {
   const listed =
     repositoryRoot(cwd) && (await git(args, { cwd, env: env as Record<string, string>, timeoutMs: 10_000 }))
   return listed ? listed.split('\0').filter(isPlainPath) : []
+}
+
+function indexStamp(repository: Repository | undefined): string {
+  const stats = repository && entryAt(join(repository.gitDir, 'index'))
+  return `${stats?.ino}:${stats?.mtimeMs}`
 }
 
 function isSmallFile(entry: [string, Stats | undefined]): entry is [string, Stats] {

@@ -1,12 +1,13 @@
 // What a command line shows that it will destroy. That is kept in full, or else the user is asked.
 import type { Stats } from 'node:fs'
 import { basename, join, relative } from 'node:path'
-import { type Intent, isWithin } from '../../core/protocol/intents.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import type { ToolCall } from '../../core/protocol/tools.ts'
 import { entryAt } from '../files.ts'
 import { MAX_LARGE_BYTES } from './changes.ts'
 import { MAX_IGNORED_BYTES, MAX_IN_FOLDER, repositoriesAt, treeOf } from './ignored.ts'
 import type { ObjectStore } from './object-store.ts'
-import type { Snapshots } from './snapshot.ts'
+import type { SnapshotTaker } from './snapshot.ts'
 
 /** Paths are relative to the folder that is watched. */
 export interface Threat {
@@ -14,12 +15,14 @@ export interface Threat {
   named: Set<string>
   /** What it destroys, of which the snapshot cannot take all. Only a link can keep the rest. */
   removed: string[]
-  /** The `.git` of each repository that it removes. */
+  /** The `.git` of each repository that it removes, which no snapshot may meet. */
   repositories: string[]
   /** What it overwrites, and that is too large to copy. */
   overwritten?: string
-  /** What it compresses. */
+  /** What it compresses, and would refuse if it had another link. */
   unlinked: string[]
+  /** It is sandboxed, and shows no need to write git's objects. */
+  canSpare: boolean
 }
 
 const REMOVES = /^(rm|unlink|shred|truncate|git rm)( |$)|^find .* -delete/
@@ -34,8 +37,8 @@ const COMPUTED_WRITE = /(?<!>)>\|? *(\\")?\$|(-exec(dir)?|xargs|\bdo) [^;|&]*\b(
 const MAX_PATHS = 50_000
 const MAX_BYTES = 900 * 1024 ** 2
 
-/** `text` is the whole command line. */
-export async function threatOf(intents: readonly Intent[], text: string, snapshots: Snapshots): Promise<Threat> {
+export async function threatOf({ intents = [], arguments: args }: ToolCall, snapshots: SnapshotTaker): Promise<Threat> {
+  const text = JSON.stringify(args)
   const { store } = snapshots
   const { cwd } = store.site
   const commands = intents.flatMap(({ action, resource, aliases = [] }) =>
@@ -58,7 +61,8 @@ export async function threatOf(intents: readonly Intent[], text: string, snapsho
         (operand ? runs(OVERWRITES) : !text.includes('>>')),
     }))
   const unlinked = runs(COMPRESSES) ? targets.map(({ root }) => root) : []
-  const threat: Threat = { named: new Set(), removed: runs(CLEANS) ? ['.'] : [], repositories: [], unlinked }
+  const canSpare = intents.some(({ action, sandboxed }) => action === 'bash' && sandboxed) && !/\bgit\b/.test(text)
+  const threat: Threat = { named: new Set(), removed: runs(CLEANS) ? ['.'] : [], repositories: [], unlinked, canSpare }
   if (runs(CLEANS) && runs(/^git (clean .*-\w*[xX]|stash)/))
     for (const root of (await snapshots.take()).rest.ignored)
       targets.push({ root, isRemoved: true, isOverwritten: false })

@@ -1,11 +1,13 @@
-// A vault holds, as files, what one call removed or replaced of what is kept by links. The log has only its name.
+// A trash folder holds, as files, what one call removed or replaced of what is kept by links. The log has only its name.
+
+import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
+import type { FileChange } from '../../core/protocol/snapshots.ts'
 import { writePrivateJson } from '../private-file.ts'
-import type { FileChange } from './changes.ts'
-import { below, copyFile, entriesAt, markOf, rawOf, remove, removeIfEmpty, statsAt, textOf } from './raw.ts'
+import { below, copyFile, copyTree, entriesAt, markOf, rawOf, remove, removeIfEmpty, statsAt, textOf } from './raw.ts'
 import type { Ref } from './repositories.ts'
 
-export interface About {
+export interface TrashInfo {
   /** The folder that all its paths are relative to. */
   root: string
   /** When the call ended. */
@@ -16,61 +18,69 @@ export interface About {
   refs: (Ref & { gitDir: string; madeAt?: number })[]
   /** The raw paths that it made, and that no snapshot holds. */
   made: string[]
-  /** By raw path, the mark of what it left in place of a file of the vault. */
+  /** By raw path, the mark of what it left in place of a file of the trash. */
   successors: [string, string][]
 }
 
-/** The name of a vault: that of a session, then its own. */
-export const VAULT_NAME = /^[\w-]+\/[\da-f-]{36}$/
+/** The name of a trash folder: that of a session, then its own. */
+export const TRASH_NAME = /^[\w-]+\/[\da-f-]{36}$/
 
 const MAX_DETACHED_BYTES = 1024 ** 3
 
-export function vaultAt(home: string, name: string): string {
+export function trashAt(home: string, name: string): string {
   return join(home, 'checkpoints', 'removed', name)
 }
 
-export function filesIn(vault: string): string {
-  return join(vault, 'files')
+export function filesIn(trash: string): string {
+  return join(trash, 'files')
 }
 
-export function repositoryIn(vault: string, index: number): string {
-  return join(vault, `repository-${index}`)
+export function repositoryIn(trash: string, index: number): string {
+  return join(trash, `repository-${index}`)
 }
 
-export function aboutIn(vault: string): string {
-  return join(vault, 'about.json')
+export function aboutIn(trash: string): string {
+  return join(trash, 'about.json')
 }
 
 /**
- * Completes a vault, less what is `logged` anyway, and gives the outermost paths that it brings back.
+ * Completes a trash folder, less what is `logged` anyway, and gives the outermost paths that it brings back.
  * One with nothing to tell is removed, and gives nothing.
  */
 export function seal(
-  vault: string,
-  about: Omit<About, 'successors'>,
+  trash: string,
+  about: Omit<TrashInfo, 'successors'>,
   logged: readonly FileChange[],
 ): string[] | undefined {
-  const [files, root] = [rawOf(filesIn(vault)), rawOf(about.root)]
+  const [files, root] = [rawOf(filesIn(trash)), rawOf(about.root)]
   for (const { path, before } of statsAt(files) ? logged.toReversed() : []) {
     if (before?.kind === 'folder') removeIfEmpty(`${files}/${rawOf(path)}`)
     else if (before && statsAt(`${files}/${rawOf(path)}`)) remove(`${files}/${rawOf(path)}`)
   }
   const found = outermost(files, root, '')
   const paths = [...found.map(textOf), ...about.repositories.map(({ path }) => `${path}/`)]
-  if (paths.length + about.refs.length + about.made.length === 0) return void remove(rawOf(vault))
-  const successors = found.flatMap((listed): About['successors'] => {
+  if (paths.length + about.refs.length + about.made.length === 0) return void remove(rawOf(trash))
+  const successors = found.flatMap((listed): TrashInfo['successors'] => {
     const path = listed.replace(/\/$/, '')
     const now = statsAt(`${root}/${path}`)
     return now ? [[path, markOf(now)]] : []
   })
-  writePrivateJson(aboutIn(vault), { ...about, successors })
+  writePrivateJson(aboutIn(trash), { ...about, successors })
+  detach(trash)
   return paths
 }
 
-/** A file that was only moved may yet be written under its new name. As far as there is room, the vault gets a copy. */
-export function detach(vault: string): void {
+/** Adds the files of one trash folder to another. */
+export function share(trash: string, other: string): void {
+  if (!statsAt(rawOf(filesIn(trash)))) return
+  mkdirSync(other, { recursive: true, mode: 0o700 })
+  copyTree(rawOf(filesIn(trash)), rawOf(filesIn(other)), () => true)
+}
+
+/** A file that was only moved may yet be written under its new name. As far as there is room, the trash gets a copy. */
+function detach(trash: string): void {
   let room = MAX_DETACHED_BYTES
-  const paths = [rawOf(filesIn(vault))]
+  const paths = [rawOf(filesIn(trash))]
   for (const path of paths) {
     const stats = statsAt(path)
     if (stats?.isDirectory()) for (const { name } of entriesAt(path)) paths.push(`${path}/${name}`)

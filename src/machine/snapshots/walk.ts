@@ -111,17 +111,8 @@ export class Walk {
     const rules = (hasGit ? folder : entrance.rules) + (own ? `/${isFresh(own) ? Math.random() : stampOf(own)}` : '')
     if (!names && known?.rules === rules) return known
 
-    const listing: Listing = {
-      folder,
-      tree,
-      rules,
-      stamp,
-      hasRules,
-      hasGit,
-      folders: [],
-      special: [],
-      strangers: new Map(),
-    }
+    const found = { folders: [], special: [], strangers: new Map() }
+    const listing: Listing = { folder, tree, rules, stamp, hasRules, hasGit, ...found }
     const contents = this.base && !known ? foldersOf(this.base.index).get(folder) : undefined
     listing.isAssumed = contents && !hasGit && names?.length === contents.files + contents.folders.length
     if (listing.isAssumed) listing.folders = contents?.folders ?? []

@@ -1,17 +1,20 @@
 // Tells what a command did to one folder: the workspace, or an added one.
+
 import { randomUUID } from 'node:crypto'
-import { mkdirSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
+import type { FileChange } from '../../core/protocol/snapshots.ts'
 import { isFresh } from './changes.ts'
 import { compare, type Outcome } from './compare.ts'
-import { Keeper } from './links.ts'
+import { repositoryOf } from './git-index.ts'
+import { Links } from './links.ts'
 import type { Site } from './object-store.ts'
-import { copyTree, rawOf, remove, statsAt, textOf } from './raw.ts'
+import { rawOf, remove, statsAt, textOf } from './raw.ts'
 import type { RepositoryState } from './repositories.ts'
-import { type Rest, type Seen, Snapshots } from './snapshot.ts'
-import { detach, filesIn, seal, vaultAt } from './trash.ts'
+import { type Seen, SnapshotTaker } from './snapshot.ts'
+import type { Threat } from './threat.ts'
+import { filesIn, seal, share, trashAt } from './trash.ts'
 
 /** A folder before a call, as JSON. */
 export interface Before {
@@ -19,21 +22,15 @@ export interface Before {
   base?: string
   overlay: [string, Seen][]
   time?: number
+  /** The name of the call's trash folder. */
   vault: string
   repositories?: RepositoryState[]
 }
 
 /** How a call is to be watched. */
-export interface Occasion {
+interface Terms extends Partial<Threat> {
   session: string
-  /** The paths that it may write in place, and those that it would refuse if they had another link. */
-  named?: ReadonlySet<string>
-  unlinked?: readonly string[]
-  /** It is sandboxed, and shows no need to write git's objects. */
-  canSpare?: boolean
-  /** The `.git` of each repository that it destroys, and that no snapshot would meet. */
-  repositories?: readonly string[]
-  /** The vaults of the calls that are running in this folder. */
+  /** The trash folders of the calls that are running in this folder. */
   running(): string[]
   signal?: AbortSignal
 }
@@ -41,40 +38,44 @@ export interface Occasion {
 const MAX_LISTED = 50
 
 export class Watcher {
-  readonly snapshots: Snapshots
-  readonly keeper: Keeper
+  readonly snapshots: SnapshotTaker
+  readonly links: Links
+  #isPrepared = false
 
   constructor(site: Site) {
-    this.snapshots = new Snapshots(site)
-    this.keeper = new Keeper(this.snapshots.store)
+    this.snapshots = new SnapshotTaker(site)
+    this.links = new Links(this.snapshots.store)
   }
 
   /** Starts the processes that a first snapshot needs. */
   prepare(): void {
-    this.keeper.own?.prepare()
+    if (this.#isPrepared) return
+    this.#isPrepared = true
+    this.links.mirrorOf(repositoryOf(this.snapshots.store.site))?.prepare()
     this.snapshots.prepare()
   }
 
-  async before(occasion: Occasion): Promise<Before & { rest: Rest }> {
-    const { session, named, unlinked = [], canSpare = false, running, signal } = occasion
-    const { cwd, home } = this.snapshots.store.site
-    const own = this.keeper.own
+  async before(terms: Terms): Promise<Before> {
+    const { session, named, unlinked = [], canSpare = false, running, signal } = terms
+    const { site } = this.snapshots.store
+    const repository = repositoryOf(site)
+    const own = this.links.mirrorOf(repository)
     // The objects are linked while git and `find` go through the files.
     await own?.update(canSpare)
-    const { rest, overlay, ...snapshot } = await this.snapshots.take(signal, named)
+    const { rest, overlay, ...snapshot } = await this.snapshots.take(signal, named, repository)
     await own?.ready()
-    if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before(occasion)
+    if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before(terms)
     const [other] = running()
-    rest.special.push(...(occasion.repositories ?? []))
-    const repositories = await this.keeper.hold(rest, canSpare, other && vaultAt(home, other))
+    rest.special.push(...(terms.repositories ?? []))
+    const repositories = await this.links.hold(rest, own, canSpare, other && trashAt(site.home, other))
     if (!own?.isSpared) this.snapshots.publish()
-    for (const path of unlinked) this.keeper.unlink(path)
-    return { ...snapshot, cwd, overlay: [...overlay], rest, repositories, vault: `${session}/${randomUUID()}` }
+    for (const path of unlinked) this.links.unlink(path)
+    return { ...snapshot, cwd: site.cwd, overlay: [...overlay], repositories, vault: `${session}/${randomUUID()}` }
   }
 
   /**
    * What has changed since, by paths relative to `workspace`. What lies in one of the `inner` folders is left out.
-   * What it finds removed may as well be the work of the calls with the vaults in `others`, so they get it too.
+   * What it finds removed may as well be the work of the calls with the trash folders in `others`, so they get it too.
    */
   async after(
     before: Before,
@@ -85,35 +86,48 @@ export class Watcher {
   ): Promise<Outcome> {
     const { cwd, home } = this.snapshots.store.site
     const { vault: name, time = 0 } = before
-    const [vault, now] = [vaultAt(home, name), await this.snapshots.take()]
+    const [trash, now] = [trashAt(home, name), await this.snapshots.take()]
     const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(resolve(cwd, path), folder))
-    const spelt = (path: string): string => (cwd === workspace ? path : relative(workspace, join(cwd, path)))
     const states = before.repositories?.filter(({ gitDir }) => isOurs(gitDir)) ?? []
-    const rescued = await this.keeper.rescue(now.rest, states, vault)
-    for (const folder of inner) remove(rawOf(join(filesIn(vault), relative(cwd, folder))))
+    const { made: odd, gitDirs } = await this.links.collectFiles(now.rest, trash)
+    const lost = await this.links.collectRepositories(states, gitDirs, trash)
+    for (const folder of inner) remove(rawOf(join(filesIn(trash), relative(cwd, folder))))
     const then = { ...before, overlay: new Map(before.overlay) }
     const { files, skipped, intact } = await compare(this.snapshots, then, now, blobs, {
-      isRescued: (path) => statsAt(rawOf(join(filesIn(vault), path))) !== undefined,
-      isOld: (path) => this.keeper.has(path),
+      isInTrash: (path) => statsAt(rawOf(join(filesIn(trash), path))) !== undefined,
+      isOld: (path) => this.links.has(path),
       isOurs,
     })
-    const newFolders = new Set(files.flatMap((file) => (file.before ? [] : file.path)))
-    const made = rescued.made.filter((path) => {
-      const stats = isOurs(textOf(path)) && statsAt(`${rawOf(cwd)}/${path}`)
-      return stats && (isFresh(stats, time) || newFolders.has(dirname(textOf(path))))
-    })
-    const paths = seal(vault, { ...rescued, made, root: cwd, time: Date.now() }, files)
-    if (paths) detach(vault)
-    for (const other of statsAt(rawOf(filesIn(vault))) ? others.filter((each) => each !== name) : []) {
-      mkdirSync(vaultAt(home, other), { recursive: true, mode: 0o700 })
-      copyTree(rawOf(filesIn(vault)), rawOf(filesIn(vaultAt(home, other))), () => true)
-    }
-    const listed = paths?.slice(0, MAX_LISTED).map((path) => spelt(path).replace(/\/?$/, path.endsWith('/') ? '/' : ''))
-    return {
-      files: files.map((file) => ({ ...file, path: spelt(file.path) })),
-      skipped: skipped.map(spelt),
-      intact,
-      ...(paths && listed && { removed: [{ vault: name, paths: listed, count: paths.length }] }),
-    }
+    const made = madeSince(
+      time,
+      cwd,
+      odd.filter((path) => isOurs(textOf(path))),
+      files,
+    )
+    const paths = seal(trash, { ...lost, made, root: cwd, time: Date.now() }, files)
+    for (const other of others) if (other !== name) share(trash, trashAt(home, other))
+    const removed = paths && [{ vault: name, paths: paths.slice(0, MAX_LISTED), count: paths.length }]
+    const outcome = { files, skipped, intact, ...(removed && { removed }) }
+    return cwd === workspace ? outcome : seenFrom(workspace, cwd, outcome)
+  }
+}
+
+/** Those of these raw paths that changed at `time` or later, or that lie in a folder which `files` made. */
+function madeSince(time: number, cwd: string, paths: readonly string[], files: readonly FileChange[]): string[] {
+  const newFolders = new Set(files.flatMap((file) => (file.before ? [] : file.path)))
+  return paths.filter((path) => {
+    const stats = statsAt(`${rawOf(cwd)}/${path}`)
+    return stats && (isFresh(stats, time) || newFolders.has(dirname(textOf(path))))
+  })
+}
+
+/** An outcome in `folder`, with its paths relative to `workspace`. */
+function seenFrom(workspace: string, folder: string, { files, skipped, intact, removed }: Outcome): Outcome {
+  const spelt = (path: string): string => relative(workspace, join(folder, path)) + (path.endsWith('/') ? '/' : '')
+  return {
+    files: files.map((file) => ({ ...file, path: spelt(file.path) })),
+    skipped: skipped.map(spelt),
+    intact,
+    removed: removed?.map((each) => ({ ...each, paths: each.paths.map(spelt) })),
   }
 }

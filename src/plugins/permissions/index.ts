@@ -50,6 +50,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       blobs: blobFolder(blobs),
       controls: config.controls.map(realPath),
       ignoreCase: process.platform === 'darwin',
+      hasNoUndo: !machine.snapshots,
     }
     placesOn.set(machine, { settings, places })
     return places

@@ -65,6 +65,8 @@ function modeSay(mode: Mode, intent: Intent | undefined, shown: string, places: 
     operand === 'guessed' ||
     (action === 'read' && (isOpenToRead(resource, places) || places.isSoftware?.(resource)))
   if (!near) return say(other, `${verb} ${shown}, outside the workspace`)
+  if (action === 'write' && !operand && mode === 'auto' && places.hasNoUndo)
+    return say(other, `${verb} ${shown}, on a machine where that could not be undone`)
   // The command that an operand belongs to is judged by itself, and speaks for it.
   return say(action === 'read' || (operand && mode !== 'plan') ? 'looks' : 'edits', `${verb} ${shown}`)
 }

@@ -16,6 +16,8 @@ export interface Places {
   /** Whether a path belongs to a toolchain or to an installed library. */
   isSoftware?(file: string): boolean
   ignoreCase: boolean
+  /** The machine takes no snapshots, so an edit there cannot be taken back. */
+  hasNoUndo?: boolean
 }
 
 /** A glob that is anchored at absolute folders. Matching a folder matches all that lies below it. */

@@ -1,0 +1,63 @@
+import type { Intent } from './intents.ts'
+import type { ToolCall } from './tools.ts'
+
+/** What a path holds. A `blob` is a file's bytes, or a symlink's target. */
+export type Version =
+  { kind: 'file'; mode: number; blob: string } | { kind: 'link'; blob: string } | { kind: 'folder'; mode: number }
+
+/** `path` is relative to the workspace, and `null` means that nothing was there. */
+export type FileChange = { path: string; before: Version | null; after: Version | null }
+
+/** Where a call stands in its session. */
+export type CallPlace = { callId: string; turn: number; step: number }
+
+/** The data of `plugin:checkpoints/changed`: what one call did to the workspace. */
+export type Changed = CallPlace & {
+  files: FileChange[]
+  /** What it changed, or may have, that was not kept: each in words. */
+  skipped: string[]
+  /** What it removed or replaced of what is kept by links. `vault` names a trash folder, which has `count` outermost paths. */
+  removed?: { vault: string; paths: string[]; count: number }[]
+  /** All that `skipped` names is new or has grown in place, so no other file can be what became of it. */
+  intact?: boolean
+  /** It was found after a crash, and so may hold what others did since. */
+  recovered?: boolean
+  /** It ran on a machine that takes no snapshots. */
+  remote?: boolean
+}
+
+/** Each side lists the path's entries in git's index as "MODE OBJECT STAGE FLAGS...": none, one, or in a merge several. */
+export type IndexChange = { path: string; before: string[]; after: string[] }
+
+/** What a call did to the repository. `commit` is where it moved HEAD to. */
+export type Staged = { files: IndexChange[]; commit?: string }
+
+/** What a call did, with the content in the session's blobs. */
+export interface Checkpoint {
+  /** Absent if it changed nothing. */
+  changed?: Changed
+  /** Call it once `changed` is logged. Until then `recover` finds the call again. */
+  drop(): void
+  /** Call it once, if it is there. */
+  staged?(): Promise<Staged | undefined>
+}
+
+export interface WatchOptions {
+  place: CallPlace
+  /** The intents by which the call may write, if it declares any. */
+  effects: readonly Intent[] | undefined
+  /** The call must not run if a snapshot fails now, though `lossOf` did not foresee that. */
+  isRequired: boolean
+  /** Hears why a snapshot failed. */
+  onFailure(cause: string): void
+}
+
+/** Finds out what calls do to one session's workspace and added folders. */
+export interface Snapshots {
+  /** The first thing that a command visibly destroys and that cannot be kept. It fails if nothing can be. */
+  lossOf(call: ToolCall): Promise<string | undefined>
+  /** Looks before a call, and gives the function that looks again after it. */
+  watch(call: ToolCall, options: WatchOptions): Promise<() => Promise<Checkpoint>>
+  /** What the calls that a crash cut off had changed. */
+  recover(): Promise<Checkpoint[]>
+}

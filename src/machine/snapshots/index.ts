@@ -1,0 +1,218 @@
+import { join, relative } from 'node:path'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { messageOf } from '../../core/protocol/errors.ts'
+import { type Intent, isWithin } from '../../core/protocol/intents.ts'
+import type { CallPlace, Checkpoint, Snapshots, Staged, WatchOptions } from '../../core/protocol/snapshots.ts'
+import type { ToolCall } from '../../core/protocol/tools.ts'
+import { entryAt } from '../files.ts'
+import { findProgram } from '../process/find-program.ts'
+import { foldersAbove, isCovered } from './changes.ts'
+import type { Outcome } from './compare.ts'
+import { expireStores } from './expiry.ts'
+import { watchIndex } from './git-index.ts'
+import { type Site, TooLarge } from './object-store.ts'
+import { changedBy, changesTo, readNamed, recover, runningIn, setAside } from './pending.ts'
+import { type Threat, threatOf } from './threat.ts'
+import { Watcher } from './watcher.ts'
+
+/** What a call will have changed. `drop` forgets its "before". */
+interface Watch {
+  outcome(): Promise<Outcome>
+  drop(): void
+}
+
+/** After this, as when a person was asked, the files that a command threatens are looked up again. */
+const THREAT_LIFE_MS = 1000
+
+/** The snapshots of one session and of its subagents, on this computer. */
+export class LocalSnapshots implements Snapshots {
+  readonly #agent: Agent
+  readonly #site: Site
+  readonly #folders = new Map<string, WatchedFolder>()
+
+  constructor(agent: Agent, home: string, env: Site['env']) {
+    this.#agent = agent
+    this.#site = { cwd: agent.cwd, home, env }
+  }
+
+  async lossOf(call: ToolCall): Promise<string | undefined> {
+    const { cwd, env } = this.#site
+    if (!findProgram('git', env.PATH, [cwd])) throw new Error('git is not installed')
+    return (await Promise.all(this.#roots().map((root) => this.#folder(root).lossOf(call)))).find(Boolean)
+  }
+
+  async watch(call: ToolCall, options: WatchOptions): Promise<() => Promise<Checkpoint>> {
+    const { place, effects } = options
+    const isNamed = effects?.every(({ action, resource }) => action === 'write' && !mayBeFolder(resource))
+    const roots = isNamed ? [] : this.#roots()
+    const watches = effects && isNamed ? await started(this.#watchPaths(place, effects), call, options) : []
+    const drop = (): void => {
+      for (const watch of watches) watch.drop()
+    }
+    try {
+      for (const root of roots) {
+        const [folder, inner] = [this.#folder(root), roots.filter((other) => other !== root && isWithin(other, root))]
+        watches.push(...(await started(folder.watch(place, call, inner), call, options, folder)))
+      }
+    } catch (error) {
+      drop()
+      throw error
+    }
+    const index = isNamed ? undefined : watchIndex(this.#site)
+    return async () => {
+      const outcome = joined(await Promise.all(watches.map((watch) => watch.outcome())))
+      // A repository that comes back whole brings its index.
+      const isReplaced = outcome.removed?.some(({ paths }) => paths.includes('.git/'))
+      const staged = async (): Promise<Staged | undefined> =>
+        index?.().then((found) => (isReplaced ? undefined : found))
+      return { changed: changedBy(place, outcome), drop, staged }
+    }
+  }
+
+  recover(): Promise<Checkpoint[]> {
+    return recover(this.#site, this.#agent.id, this.#agent.blobs)
+  }
+
+  async #watchPaths(place: CallPlace, effects: readonly Intent[]): Promise<Watch> {
+    const { cwd, home } = this.#site
+    const { id, blobs, state } = this.#agent
+    const isKept = (path: string): boolean => isCovered(path, cwd, state.settings.addDirs)
+    const paths = effects.map(({ resource }) => relative(cwd, resource))
+    const outside = paths.filter((path) => !isKept(path)).map((path) => `${path} (outside the workspace, or in .git)`)
+    const withFolders = paths.filter(isKept).flatMap((path) => [...foldersAbove(path).filter(isKept), path])
+    const named = await readNamed(cwd, [...new Set(withFolders)], blobs)
+    return {
+      drop: setAside(home, id, { place, named }),
+      async outcome() {
+        const { files, skipped } = await changesTo(cwd, named, blobs)
+        return { files, skipped: [...skipped, ...outside] }
+      },
+    }
+  }
+
+  /** The workspace, and the added folders that lie in no other. */
+  #roots(): string[] {
+    const { cwd } = this.#site
+    const added = this.#agent.state.settings.addDirs.filter((folder) => !isWithin(folder, cwd) && mayBeFolder(folder))
+    return [cwd, ...added.filter((folder) => !added.some((other) => other !== folder && isWithin(folder, other)))]
+  }
+
+  #folder(cwd: string): WatchedFolder {
+    const folder = this.#folders.get(cwd) ?? new WatchedFolder(this.#agent, { ...this.#site, cwd })
+    this.#folders.set(cwd, folder)
+    return folder
+  }
+}
+
+/** A session's workspace, or an added folder. */
+class WatchedFolder {
+  /** Once this is set, no snapshot is tried again. */
+  tooLarge?: TooLarge
+  readonly #agent: Agent
+  readonly #site: Site
+  #watcher?: Watcher
+  #isFailing = false
+  /** What `lossOf` last found, for the `watch` that follows it. */
+  #judged?: { intents: ToolCall['intents']; threat: Threat; time: number }
+
+  constructor(agent: Agent, site: Site) {
+    this.#agent = agent
+    this.#site = site
+  }
+
+  async lossOf(call: ToolCall): Promise<string | undefined> {
+    const { cwd } = this.#site
+    const named = (path: string): string => relative(this.#agent.cwd, join(cwd, path)) || '.'
+    const watcher = await this.#open()
+    // Its processes run while the call is judged and logged.
+    if (!this.tooLarge) watcher.prepare()
+    const threat = await threatOf(call, watcher.snapshots)
+    this.#judged = { intents: call.intents, threat, time: Date.now() }
+    if (threat.overwritten) return `${named(threat.overwritten)}, which is too large to copy`
+    const [first] = [...threat.named, ...threat.removed]
+    if (this.tooLarge) return first && named(first)
+    if (this.#isFailing || threat.removed.length > 0) await this.#before(watcher, call, threat)
+    this.#isFailing = false
+    const overlaps = (a: string, b: string): boolean => isWithin(join(cwd, a), join(cwd, b))
+    const lost = watcher.links.unkept.find((path) =>
+      threat.removed.some((root) => overlaps(path, root) || overlaps(root, path)),
+    )
+    return lost && `${named(lost)}, which is too large to keep`
+  }
+
+  /** `inner` are the watched folders that lie in this one. */
+  async watch(place: CallPlace, call: ToolCall, inner: string[]): Promise<Watch> {
+    if (this.tooLarge) throw this.tooLarge
+    const [{ id, cwd: workspace, blobs }, { home, cwd }, judged] = [this.#agent, this.#site, this.#judged]
+    const watcher = await this.#open()
+    const isCurrent = judged && judged.intents === call.intents && Date.now() - judged.time < THREAT_LIFE_MS
+    const threat = isCurrent ? judged.threat : await threatOf(call, watcher.snapshots)
+    const before = await this.#before(watcher, call, threat)
+    return {
+      drop: setAside(home, id, { place, ...before, ...(cwd !== workspace && { inner }) }),
+      outcome: () =>
+        watcher.after(before, blobs, workspace, inner, threat.removed.length > 0 ? [] : runningIn(home, cwd)),
+    }
+  }
+
+  fail(error: unknown): void {
+    if (error instanceof TooLarge) this.tooLarge = error
+    else this.#isFailing = true
+    this.#watcher = undefined
+  }
+
+  #before(watcher: Watcher, { signal }: ToolCall, threat: Threat): ReturnType<Watcher['before']> {
+    const running = (): string[] => runningIn(this.#site.home, this.#site.cwd)
+    return watcher.before({ ...threat, session: this.#agent.id, running, signal })
+  }
+
+  async #open(): Promise<Watcher> {
+    if (this.#watcher?.snapshots.store.renew()) return this.#watcher
+    await expireStores(this.#site.home)
+    this.#watcher = new Watcher(this.#site)
+    return this.#watcher
+  }
+}
+
+/** A watch whose failure is an outcome. It throws only if the call was let through on the strength of a snapshot. */
+async function started(
+  starting: Promise<Watch>,
+  call: ToolCall,
+  options: WatchOptions,
+  folder?: WatchedFolder,
+): Promise<Watch[]> {
+  const isRequired = options.isRequired && !folder?.tooLarge
+  const missed = (error: unknown): Outcome => {
+    folder?.fail(error)
+    options.onFailure(messageOf(error))
+    return { files: [], skipped: [`all that a ${call.name} call changed (${messageOf(error)})`] }
+  }
+  try {
+    const { outcome, drop } = await starting
+    return [{ drop, outcome: () => outcome().catch(missed) }]
+  } catch (error) {
+    if (call.signal.aborted) return []
+    const outcome = missed(error)
+    if (isRequired) throw error
+    return [{ outcome: async () => outcome, drop() {} }]
+  }
+}
+
+function joined(outcomes: readonly Outcome[]): Outcome {
+  const lossy = outcomes.filter(({ skipped }) => skipped.length > 0)
+  const removed = outcomes.flatMap((outcome) => outcome.removed ?? [])
+  return {
+    files: outcomes.flatMap(({ files }) => files),
+    skipped: lossy.flatMap(({ skipped }) => skipped),
+    ...(lossy.length > 0 && { intact: lossy.every(({ intact }) => intact) }),
+    ...(removed.length > 0 && { removed }),
+  }
+}
+
+function mayBeFolder(path: string): boolean {
+  try {
+    return entryAt(path)?.isDirectory() ?? false
+  } catch {
+    return true
+  }
+}
