@@ -370,3 +370,13 @@ export class Harness {
     return { session, driver }
   }
 }
+
+/** Has a harness, as the config is now, for as long as `use` takes. It starts no session. */
+export async function withHarness<T>(options: HarnessOptions, use: (harness: Harness) => T | Promise<T>): Promise<T> {
+  const harness = await createHarness(options)
+  try {
+    return await use(harness)
+  } finally {
+    await harness.close()
+  }
+}

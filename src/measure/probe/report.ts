@@ -1,4 +1,4 @@
-import { tableLines } from '../../ui/view/table.ts'
+import { tableLines } from '../../ui/view/wording.ts'
 import type { Network } from './isolation.ts'
 import type { HarnessReport } from './probe.ts'
 

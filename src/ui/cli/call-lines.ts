@@ -1,10 +1,10 @@
 import type { EventData } from '../../core/protocol/events.ts'
 import { count, oneLine, printable } from '../../core/protocol/text.ts'
 import type { ShownCard } from '../view/card.ts'
-import type { Paint } from './terminal.ts'
+import type { Theme } from '../view/theme.ts'
 
 /** A call on one line: `read src/a.ts`. */
-export function callLine({ label, subject }: ShownCard, paint: Paint, width: number): string {
+export function callLine({ label, subject }: ShownCard, paint: Theme, width: number): string {
   return `${paint.cyan('●')} ${paint.bold(printable(label))} ${printable(oneLine(subject, width))}`.trimEnd()
 }
 
@@ -12,7 +12,7 @@ export function callLine({ label, subject }: ShownCard, paint: Paint, width: num
 export function resultLines(
   result: EventData['tool/result'],
   card: ShownCard,
-  paint: Paint,
+  paint: Theme,
   limit: number,
   width: number,
 ): string[] {
@@ -33,7 +33,7 @@ export function resultLines(
 }
 
 /** A line of a unified diff, coloured. */
-export function diffLine(line: string, paint: Paint): string {
+function diffLine(line: string, paint: Theme): string {
   if (line.startsWith('+')) return paint.green(line)
   return line.startsWith('-') ? paint.red(line) : paint.dim(line)
 }

@@ -4,6 +4,7 @@ import type { ConfigRow } from '../../app/config/index.ts'
 import type { HarnessOptions } from '../../app/harness.ts'
 import { realFolder } from '../../app/places.ts'
 import { MODES, type Mode, PRESENTATIONS, type Presentation } from '../../core/protocol/settings.ts'
+import { MEASURE_IDS, type MeasureId } from '../../measure/probe/measure-ids.ts'
 import { warn } from './terminal.ts'
 
 /** The flags of every command. */
@@ -35,23 +36,41 @@ export interface HarnessFlags extends PlaceFlags {
   drop?: string[]
 }
 
-export const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
-
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
-export function wholeNumber(value: string): number {
-  if (/^\d{1,15}$/.test(value)) return Number(value)
-  throw new InvalidArgumentError('It must be a whole number.')
+/** Reads a flag's number, which must be written as `pattern` says, and lie between `least` and `most`. */
+function numberFlag(what: string, least = 0, most = Infinity, pattern = /^\d{1,15}$/): (value: string) => number {
+  return (value) => {
+    if (pattern.test(value) && Number(value) >= least && Number(value) <= most) return Number(value)
+    throw new InvalidArgumentError(`It must be ${what}.`)
+  }
 }
 
-function steps(value: string): number {
-  if (/^\d{1,15}$/.test(value) && Number(value) > 0) return Number(value)
-  throw new InvalidArgumentError('It must be a whole number, 1 or more.')
+export const wholeNumber = numberFlag('a whole number')
+export const port = numberFlag('a whole number up to 65535', 0, 65_535)
+export const seconds = numberFlag('a whole number of seconds, from 10 to 99999', 10, 99_999)
+const steps = numberFlag('a whole number, 1 or more', 1)
+const dollars = numberFlag(
+  'an amount of USD above 0, such as 2.50',
+  Number.MIN_VALUE,
+  Infinity,
+  /^\d{0,15}\.?\d{1,15}$/,
+)
+
+const HOURS: Record<string, number> = { m: 1 / 60, h: 1, d: 24, w: 7 * 24 }
+
+/** An age in milliseconds. */
+export function age(value: string): number {
+  const [, amount, unit = ''] = /^(\d{1,6})([mhdw])$/.exec(value) ?? []
+  const hours = HOURS[unit]
+  if (hours) return Number(amount) * hours * 3_600_000
+  throw new InvalidArgumentError('It must be a number of minutes, hours, days or weeks, such as 90m, 12h, 30d or 8w.')
 }
 
-function dollars(value: string): number {
-  if (/^\d{0,15}\.?\d{1,15}$/.test(value) && Number(value) > 0) return Number(value)
-  throw new InvalidArgumentError('It must be an amount of USD above 0, such as 2.50.')
+export function measure(value: string, earlier: MeasureId[] = []): MeasureId[] {
+  const id = MEASURE_IDS.find((each) => each === value)
+  if (id) return [...earlier, id]
+  throw new InvalidArgumentError(`It must be one of ${MEASURE_IDS.join(', ')}.`)
 }
 
 /** An unset shell variable must not turn into a check that always passes. */
@@ -60,7 +79,11 @@ function filled(value: string): string {
   throw new InvalidArgumentError('It must not be empty.')
 }
 
-export function withPlaceFlags(command: Command, json: string | undefined): Command {
+export function choice(flags: string, description: string, choices: readonly string[]): Option {
+  return new Option(flags, description).choices(choices)
+}
+
+export function withPlaceFlags(command: Command, json: string): Command {
   command.option('-C, --cwd <dir>', 'the workspace (default: this folder)')
   return json ? command.option('--json', json) : command
 }
@@ -78,18 +101,17 @@ export function withHarnessFlags(command: Command): Command {
   return command
     .option('-m, --model <provider/model>', "the model (default: the session's, the config's, or the first with a key)")
     .option('--effort <level>', 'how hard the model thinks, such as off, low, high or max; default takes a choice back')
-    .addOption(new Option('--mode <mode>', 'what the agent may do without asking (default: auto)').choices(MODES))
+    .addOption(choice('--mode <mode>', 'what the agent may do without asking (default: auto)', MODES))
     .option('--allow <rule>', 'run matching calls without asking, such as "bash(npm test *)"', repeated)
     .option('--ask <rule>', 'ask before matching calls, in any mode', repeated)
     .option('--deny <rule>', 'refuse matching calls, in any mode', repeated)
     .addOption(
-      new Option('--sandbox <state>', 'confine commands (default: on where available, off in full)').choices([
-        'on',
-        'off',
-      ]),
+      choice('--sandbox <state>', 'confine commands (default: on where available, off in full)', ['on', 'off']),
     )
     .addOption(
-      new Option('--tools <how>', 'as function definitions, as an SDK for programs, or both (default: native)').choices(
+      choice(
+        '--tools <how>',
+        'as function definitions, as an SDK for programs, or both (default: native)',
         PRESENTATIONS,
       ),
     )
@@ -117,7 +139,7 @@ export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
 }
 
 /** Files named by flags are relative to where the command was typed, whatever the workspace is. */
-export function harnessOptions(flags: HarnessFlags, cwd: string): HarnessOptions {
+export function harnessOptions(flags: HarnessFlags, cwd = workspaceOfFlags(flags)): HarnessOptions & { cwd: string } {
   const { model, effort, mode, allow, ask, deny, sandbox, tools, addDir, plugin, patch, profile } = flags
   const rows = goalRows(flags)
   return {

@@ -1,5 +1,5 @@
 import { constants } from 'node:os'
-import { messageOf } from '../../core/protocol/errors.ts'
+import { traceOf } from '../view/wording.ts'
 import { complain, warn } from './terminal.ts'
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
@@ -31,10 +31,4 @@ export function cancelOnInterrupt(cancel: () => void): () => number | undefined 
     interrupt(1)
   })
   return () => status
-}
-
-/** The message and the first frame, which tells whose code it was. */
-function traceOf(error: unknown): string {
-  const frame = error instanceof Error ? /^\s+(at .*)$/m.exec(error.stack ?? '')?.[1] : undefined
-  return frame ? `${messageOf(error)} (${frame})` : messageOf(error)
 }

@@ -1,6 +1,5 @@
 import { CommanderError } from 'commander'
-import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
-import { exitForError } from './exit-codes.ts'
+import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../../core/protocol/errors.ts'
 import { program } from './program.ts'
 import { complain } from './terminal.ts'
 
@@ -21,7 +20,7 @@ async function main(): Promise<number> {
     if (error instanceof RepriseError) complain(error.code, error.message)
     else
       complain('INTERNAL', `${(error instanceof Error && error.stack) || messageOf(error)}\nThis is a bug in Reprise.`)
-    return exitForError(codeOf(error))
+    return USAGE_CODES.some((code) => code === codeOf(error)) ? 2 : 1
   }
 }
 

@@ -25,5 +25,5 @@ export async function namedSession(name: string, flags: PlaceFlags): Promise<{ s
 
 /** Runs `read`, which rebuilds requests, with the codecs that it turns out to need. */
 export function rebuilding<T>(flags: PlaceFlags, read: (findCodec: FindCodec) => Promise<T>): Promise<T> {
-  return withCodecs(() => harnessOptions(flags, workspaceOfFlags(flags)), read)
+  return withCodecs(() => harnessOptions(flags), read)
 }

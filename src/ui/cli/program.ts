@@ -1,17 +1,14 @@
 import { Argument, type Command, Option } from 'commander'
 import { VERSION } from '../../core/protocol/version.ts'
-import { registerAcpCommand } from './commands/acp-commands.ts'
-import { registerArchiveCommands } from './commands/archive-commands.ts'
-import { registerMcpCommands } from './commands/mcp-commands.ts'
-import { registerPluginCommands } from './commands/plugin-commands.ts'
-import { registerProbeCommand } from './commands/probe-commands.ts'
-import { registerReplayCommand } from './commands/replay-commands.ts'
+import { MEASURE_IDS } from '../../measure/probe/measure-ids.ts'
 import { run } from './commands/run.ts'
-import { registerTraceCommand } from './commands/trace-commands.ts'
-import { registerUndoCommands } from './commands/undo-commands.ts'
-import { registerWebCommand } from './commands/web-commands.ts'
 import {
-  SESSION_ID,
+  age,
+  choice,
+  measure,
+  port,
+  repeated,
+  seconds,
   wholeNumber,
   withCodecFlag,
   withHarnessFlags,
@@ -20,6 +17,14 @@ import {
   withStoreFlag,
 } from './flags.ts'
 import { GuidingCommand } from './usage.ts'
+
+const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
+const FORMATS = ['bundle', 'markdown', 'html']
+const PLUGIN_CHANGES = {
+  enable: 'turn a plugin on',
+  disable: 'turn a plugin off, and keep its config',
+  remove: 'forget a plugin and its config; its files stay',
+}
 
 const EXAMPLES = `
 Examples:
@@ -34,13 +39,46 @@ Exit status:
   0 completed    1 failed    2 usage or configuration    3 stopped at a limit
   4 completed, but a call was refused with nobody there to approve it    130, 143 interrupted`
 
+const MCP_EXAMPLES = `
+Examples:
+  reprise mcp add files -- npx -y @modelcontextprotocol/server-filesystem .
+  reprise mcp add docs --header 'Authorization: Bearer $\{DOCS_TOKEN}' https://example.org/mcp`
+
 const COMPLETION = `
 To turn it on:
   bash   in ~/.bashrc:                    eval "$(reprise completion bash)"
   zsh    in ~/.zshrc:                     eval "$(reprise completion zsh)"
   fish   in ~/.config/fish/config.fish:   reprise completion fish | source`
 
-/** The command line. Each command's module loads only when it runs, and its exit status goes to `done`. */
+/** A command's code loads only when it runs. */
+const MODULES = {
+  acp: () => import('./commands/acp.ts'),
+  checks: () => import('./commands/checks.ts'),
+  demo: () => import('./commands/demo.ts'),
+  export: () => import('./commands/export.ts'),
+  grants: () => import('./commands/grants.ts'),
+  login: () => import('./commands/login.ts'),
+  mcp: () => import('./commands/mcp.ts'),
+  plugin: () => import('./commands/plugin.ts'),
+  probe: () => import('./commands/probe.ts'),
+  prune: () => import('./commands/prune.ts'),
+  replay: () => import('./commands/replay.ts'),
+  reports: () => import('./commands/reports.ts'),
+  sessions: () => import('./commands/sessions.ts'),
+  setup: () => import('./commands/setup.ts'),
+  show: () => import('./commands/show.ts'),
+  trace: () => import('./commands/trace.ts'),
+  trust: () => import('./commands/trust.ts'),
+  undo: () => import('./commands/undo.ts'),
+  web: () => import('./commands/web.ts'),
+}
+type Modules = { [Name in keyof typeof MODULES]: Awaited<ReturnType<(typeof MODULES)[Name]>> }
+
+/** It gets the command's arguments, its flags and the command itself, and gives the exit status, or nothing for 0. */
+type Action = (...given: unknown[]) => Promise<number | void>
+type Lazy = <Name extends keyof Modules>(module: Name, action: keyof Modules[Name]) => () => Promise<void>
+
+/** The command line. A command's exit status goes to `done`. */
 export function program(done: (status: number) => void): Command {
   const root = new GuidingCommand('reprise')
     .description('A coding agent whose every run is a durable log.')
@@ -49,13 +87,12 @@ export function program(done: (status: number) => void): Command {
     .helpCommand(true)
     .addHelpText('after', EXAMPLES)
     .exitOverride()
-  const command = (name: string, description: string, json?: string): Command =>
-    withPlaceFlags(root.command(name).description(description), json)
-  const onSession = (name: string, description: string, json = 'report as JSON'): Command =>
-    withStoreFlag(command(name, description, json)).argument('<id>', SESSION_ID)
-  const onRequests: typeof onSession = (...given) => withCodecFlag(onSession(...given))
-  const readers = (): Promise<typeof import('./commands/readers.ts')> => import('./commands/readers.ts')
-  const checks = (): Promise<typeof import('./commands/checks.ts')> => import('./commands/checks.ts')
+  const lazy: Lazy =
+    (module, action) =>
+    async (...given: unknown[]) => {
+      const loaded = (await MODULES[module]()) as Modules[typeof module]
+      done((await (loaded[action] as Action)(...given)) ?? 0)
+    }
 
   for (const runner of [
     root,
@@ -71,81 +108,199 @@ export function program(done: (status: number) => void): Command {
   root
     .command('demo')
     .description('take a tour with a scripted model and real tools; needs no key')
-    .action(async () => done(await (await import('./demo/tour.ts')).demo()))
-  registerArchiveCommands(root, done)
-  onSession('show', "print a session's transcript")
-    .option('--full', 'include context, reasoning and whole results')
-    .action(async (id, flags) => done(await (await readers()).show(id, flags)))
-  onSession('log', "print a session's events, one JSON a line", 'the default')
-    .option('--path', "print the log file's path instead")
-    .action(async (id, flags) => done(await (await readers()).log(id, flags)))
-  onRequests('request', 'print the exact body of a request that was sent', 'the default')
-    .argument('<n>', 'which request, counted from 1')
-    .action(async (id, n, flags) => done(await (await readers()).request(id, n, flags)))
-  onRequests('why', 'list every part of a request, with who put it there')
-    .argument('<n>', 'which request, counted from 1', wholeNumber)
-    .option('--grep <text>', 'only the parts that hold this text')
-    .action(async (id, n, flags) => done(await (await import('./commands/why.ts')).why(id, n, flags)))
-  onSession('stats', "report each request's tokens, cache hits, cost and time").action(async (id, flags) =>
-    done(await (await import('./commands/stats.ts')).stats(id, flags)),
-  )
-  onRequests('verify', 'check the checksums and the order of a log, and rebuild every request').action(
-    async (id, flags) => done(await (await checks()).verify(id, flags)),
-  )
-  onRequests('repair', 'salvage a damaged log into a new session').action(async (id, flags) =>
-    done(await (await checks()).repair(id, flags)),
-  )
-  registerUndoCommands(root, done)
-  onSession('audit', 'list every call, with its intents, its verdict and who decided').action(async (id, flags) =>
-    done(await (await import('./commands/audit.ts')).audit(id, flags)),
-  )
-  command(
-    'trust',
-    "show what this project's config would do, and trust it",
-    'report the status; record only with --yes',
-  )
-    .addOption(new Option('-y, --yes', 'do not ask first').conflicts('revoke'))
-    .option('--revoke', 'withdraw the trust')
-    .action(async (flags) => done(await (await import('./commands/trust.ts')).trust(flags)))
-  const grants = command('grants', 'list the rules that "always" has saved for this project', 'report as JSON')
-    .option('--all', 'list those of every project')
-    .action(async (flags) => done(await (await import('./commands/grants.ts')).list(flags)))
-  withPlaceFlags(grants.command('revoke').description('forget saved rules'), 'report as JSON')
-    .argument('[grant...]', 'a rule, or its number in the list')
-    .option('--all', 'revoke all of this project')
-    .action(async (which, flags) =>
-      done(await (await import('./commands/grants.ts')).revoke(which, { ...grants.opts(), ...flags })),
-    )
-  registerTraceCommand(root, done)
-  registerReplayCommand(root, done)
-  registerWebCommand(root, done)
-  registerMcpCommands(root, done)
-  registerAcpCommand(root, done)
-  registerPluginCommands(root, done)
-  registerProbeCommand(root, done)
-  withHarnessFlags(command('config', 'print the settings in force, the plugins and their order', 'report as JSON'))
-    .option('--cost', 'print the size of the prompt in each presentation')
-    .action(async (flags) => done(await (await import('./commands/config.ts')).config(flags)))
-  command('login', "check a provider's key and store it; the key is asked for, or read from stdin", 'report as JSON')
-    .argument('[provider]', 'such as deepseek, and never the key; on a terminal, leave it out to pick from a list')
-    .option('--no-check', 'store the key without asking the provider')
-    .option('--remove', 'forget the stored key')
-    .action(async (provider, flags) => done(await (await import('./commands/login.ts')).login(provider, flags)))
-  withSetUpFlags(command('doctor', 'check that all a run needs is in place', 'report as JSON'))
-    .option('--offline', 'do not ask the provider about the key')
-    .action(async (flags) => done(await (await import('./commands/doctor.ts')).doctor(flags)))
-  withSetUpFlags(command('models', 'list models, with their context windows and prices', 'report as JSON'))
-    .argument('[filter]', 'a part of PROVIDER/MODEL')
-    .option('--all', 'include the providers that are not set up')
-    .action(async (filter, flags) => done(await (await import('./commands/models.ts')).models(filter, flags)))
+    .action(lazy('demo', 'demo'))
+  for (const add of [addStored, addReports, addChanges, addPermissions, addConnections, addSetUp]) add(root, lazy)
   root
     .command('completion')
     .description('print a script that makes a shell complete commands and flags')
     .addArgument(new Argument('<shell>', 'the shell').choices(['bash', 'zsh', 'fish']))
     .addHelpText('after', COMPLETION)
     .action(async (shell) => done((await import('./commands/completion.ts')).completion(shell, root)))
-  // Flags before a command's name are the command's too: `reprise -C app run "task"`.
-  return root.hook('preSubcommand', (_, chosen) => {
-    for (const [key, value] of Object.entries(root.opts())) chosen.setOptionValue(key, value)
+  return handingDown(root)
+}
+
+/** Flags before a subcommand's name are the subcommand's too: `reprise -C app run "task"`. */
+function handingDown(parent: Command): Command {
+  return parent.hook('preSubcommand', (_, chosen) => {
+    for (const [key, value] of Object.entries(parent.opts())) chosen.setOptionValue(key, value)
   })
+}
+
+/** `json` describes its `--json`. If that is empty, it has no such flag. */
+function command(parent: Command, name: string, description: string, json = 'report as JSON'): Command {
+  return withPlaceFlags(parent.command(name, { isDefault: name === 'list' }).description(description), json)
+}
+
+function addStored(root: Command, lazy: Lazy): void {
+  withStoreFlag(command(root, 'sessions', "list this folder's sessions, newest first"))
+    .option('--all', 'list those of every workspace')
+    .option('--search <text>', 'only those whose prompts or answers hold this text')
+    .action(lazy('sessions', 'sessions'))
+  withStoreFlag(command(root, 'export', 'write a session as a bundle, Markdown or HTML', ''))
+    .argument('<id>', SESSION_ID)
+    .option('-o, --output <file>', 'a new file (default: stdout)')
+    .addOption(choice('--format <format>', "what to write (default: by the file's extension, else bundle)", FORMATS))
+    .option('--redact', 'mask secrets and leave out blobs; the result can no longer be verified')
+    .option('--force', 'replace the file if it exists')
+    .action(lazy('export', 'exportTo'))
+  withCodecFlag(command(root, 'import', "check a bundle, store it as this folder's session, and print its id"))
+    .argument('<file>', 'a bundle made by "reprise export"')
+    .action(lazy('export', 'importFrom'))
+  command(root, 'prune', 'delete sessions, with their subagents')
+    .argument('[id...]', 'the sessions to delete')
+    .option('--older-than <age>', "this folder's sessions that were last written longer ago, such as 30d", age)
+    .option('--all', 'with --older-than, look in every workspace')
+    .option('--dry-run', 'only show what would go')
+    .option('-y, --yes', 'do not ask first')
+    .action(lazy('prune', 'prune'))
+}
+
+function reading(root: Command, name: string, description: string, json?: string): Command {
+  return withStoreFlag(command(root, name, description, json)).argument('<id>', SESSION_ID)
+}
+
+function addReports(root: Command, lazy: Lazy): void {
+  reading(root, 'show', "print a session's transcript")
+    .option('--full', 'include context, reasoning and whole results')
+    .action(lazy('show', 'show'))
+  reading(root, 'log', "print a session's events, one JSON a line", 'the default')
+    .option('--path', "print the log file's path instead")
+    .action(lazy('show', 'log'))
+  withCodecFlag(reading(root, 'request', 'print the exact body of a request that was sent', 'the default'))
+    .argument('<n>', 'which request, counted from 1')
+    .action(lazy('show', 'request'))
+  withCodecFlag(reading(root, 'why', 'list every part of a request, with who put it there'))
+    .argument('<n>', 'which request, counted from 1', wholeNumber)
+    .option('--grep <text>', 'only the parts that hold this text')
+    .action(lazy('reports', 'why'))
+  reading(root, 'stats', "report each request's tokens, cache hits, cost and time").action(lazy('reports', 'stats'))
+  const verify = reading(root, 'verify', 'check the checksums and the order of a log, and rebuild every request')
+  withCodecFlag(verify).action(lazy('checks', 'verify'))
+  withCodecFlag(reading(root, 'repair', 'salvage a damaged log into a new session')).action(lazy('checks', 'repair'))
+}
+
+function addChanges(root: Command, lazy: Lazy): void {
+  const number = (flags: string, description: string, ...rivals: string[]): Option =>
+    new Option(flags, description).argParser(wholeNumber).conflicts(rivals)
+  const onSpan = (name: string, description: string): Command =>
+    command(root, name, description)
+      .argument('<id>', SESSION_ID)
+      .addOption(number('--turn <t>', 'this turn, counted from 1', 'step'))
+      .addOption(number('--step <s>', 'this step, counted from 1 through the session'))
+  const reversal = (name: string, description: string): Command =>
+    onSpan(name, description)
+      .option('--dry-run', 'say what would change, and change nothing')
+      .option('--force', 'overwrite later changes that cannot be merged')
+      .action(lazy('undo', 'reverse'))
+
+  command(root, 'fork', "copy a session's past into a new session, and print its id")
+    .argument('<id>', SESSION_ID)
+    .addOption(number('--turn <t>', 'up to the end of this turn', 'seq', 'step'))
+    .addOption(number('--step <s>', 'up to the end of this step', 'seq'))
+    .addOption(number('--seq <s>', 'up to this event'))
+    .option('--worktree [dir]', 'give it a new folder, with the files as they were then')
+    .action(lazy('undo', 'fork'))
+  const undo = reversal('undo', 'take back the file changes of the last turn that made any')
+  undo.option('--keep <path>', 'leave this file or folder as it is (repeatable)', repeated)
+  reversal('redo', 'take back the last undo')
+  onSpan('diff', 'print the file changes of the last turn that made any').action(lazy('undo', 'diff'))
+}
+
+function addPermissions(root: Command, lazy: Lazy): void {
+  reading(root, 'audit', 'list every call, with its intents, its verdict and who decided').action(
+    lazy('reports', 'audit'),
+  )
+  command(
+    root,
+    'trust',
+    "show what this project's config would do, and trust it",
+    'report the status; record only with --yes',
+  )
+    .addOption(new Option('-y, --yes', 'do not ask first').conflicts('revoke'))
+    .option('--revoke', 'withdraw the trust')
+    .action(lazy('trust', 'trust'))
+  const grants = command(root, 'grants', 'list the rules that "always" has saved for this project')
+    .option('--all', 'list those of every project')
+    .action(lazy('grants', 'list'))
+  command(handingDown(grants), 'revoke', 'forget saved rules')
+    .argument('[grant...]', 'a rule, or its number in the list')
+    .option('--all', 'revoke all of this project')
+    .action(lazy('grants', 'revoke'))
+}
+
+function addConnections(root: Command, lazy: Lazy): void {
+  command(root, 'trace', 'send a session to an OpenTelemetry collector', 'print the spans as OTLP, and send nothing')
+    .argument('<id>', SESSION_ID)
+    .option('--endpoint <url>', "an OTLP/HTTP collector (default: the telemetry plugin's)")
+    .option('--content', 'include prompts, answers, arguments, results and error messages')
+    .action(lazy('trace', 'trace'))
+  withHarnessFlags(
+    withStoreFlag(command(root, 'replay', "run a session again offline, under today's prompt and policy")),
+  )
+    .argument('[id]', 'a session: its id, a prefix of that, "last", or an exported file (default: last)')
+    .option('--live-tools [dir]', 'also run the tools, in a scratch copy of the workspace as it was, or of this folder')
+    .option('--mask <regex>', 'with --live-tools: text that may differ, beside durations', repeated)
+    .action(lazy('replay', 'replay'))
+  withHarnessFlags(
+    withStoreFlag(command(root, 'web', 'serve the browser workbench on 127.0.0.1, and print its URL', '')),
+  )
+    .option('--port <n>', 'the port (default: any that is free)', port)
+    .option('--no-open', 'do not open a browser')
+    .action(lazy('web', 'web'))
+
+  const mcp = root.command('mcp').description('add, list or remove MCP servers').addHelpText('after', MCP_EXAMPLES)
+  command(handingDown(mcp), 'add', "add a server to the home's config")
+    .argument('<name>', 'its tools are named mcp__NAME__TOOL')
+    .argument('<command...>', 'after "--", the command that starts it; or its URL')
+    .option('--project', "add it to the workspace's .mcp.json instead")
+    .option('-e, --env <name=value>', 'a variable for the command', repeated)
+    .option('-H, --header <name:value>', 'a header for the URL', repeated)
+    .option('--deferred', "put only its tools' names in the prompt")
+    .addHelpText('after', MCP_EXAMPLES)
+    .action(lazy('mcp', 'add'))
+  withHarnessFlags(command(mcp, 'list', 'connect to each server, and report its state and tools')).action(
+    lazy('mcp', 'list'),
+  )
+  command(mcp, 'remove', "remove a server from the home's config, or else from the project's")
+    .argument('<name>', 'as "reprise mcp list" shows it')
+    .option('--project', "look only in the project's files")
+    .action(lazy('mcp', 'remove'))
+
+  withHarnessFlags(command(root, 'acp', 'serve an editor over the Agent Client Protocol, on stdio', ''))
+    .option('--login', 'do what "reprise login" does instead; an editor adds this to ask for a key')
+    .action(lazy('acp', 'acp'))
+}
+
+function addSetUp(root: Command, lazy: Lazy): void {
+  const plugin = root.command('plugin').description("add, list, enable, disable or remove the home's plugins")
+  command(handingDown(plugin), 'add', 'check that a plugin loads, and add it')
+    .argument('<plugin>', "a module's path, or the name of an installed package")
+    .option('--id <id>', "its id (default: the plugin's name)")
+    .option('--config <json>', 'its config, as a JSON object')
+    .action(lazy('plugin', 'change'))
+  command(plugin, 'list', "show each plugin's state, and where it comes from").action(lazy('plugin', 'list'))
+  for (const [name, description] of Object.entries(PLUGIN_CHANGES))
+    command(plugin, name, description).argument('<plugin>', 'its id, path or package').action(lazy('plugin', 'change'))
+
+  command(root, 'probe', 'test any command-line harness as a black box, with a scripted model')
+    .argument('[descriptor...]', 'a YAML file, or reprise (the default), pi, dsh or opencode')
+    .addOption(new Option('--markdown', 'report as Markdown').conflicts('json'))
+    .option('--only <id>', `take only this measure: ${MEASURE_IDS.join(', ')}`, measure)
+    .option('--timeout <seconds>', 'the longest that one run of a harness may take', seconds, 60)
+    .action(lazy('probe', 'probe'))
+  withHarnessFlags(command(root, 'config', 'print the settings in force, the plugins and their order'))
+    .option('--cost', 'print the size of the prompt in each presentation')
+    .action(lazy('setup', 'config'))
+  command(root, 'login', "check a provider's key and store it; the key is asked for, or read from stdin")
+    .argument('[provider]', 'such as deepseek, and never the key; on a terminal, leave it out to pick from a list')
+    .option('--no-check', 'store the key without asking the provider')
+    .option('--remove', 'forget the stored key')
+    .action(lazy('login', 'login'))
+  withSetUpFlags(command(root, 'doctor', 'check that all a run needs is in place'))
+    .option('--offline', 'do not ask the provider about the key')
+    .action(lazy('setup', 'doctor'))
+  withSetUpFlags(command(root, 'models', 'list models, with their context windows and prices'))
+    .argument('[filter]', 'a part of PROVIDER/MODEL')
+    .option('--all', 'include the providers that are not set up')
+    .action(lazy('setup', 'models'))
 }

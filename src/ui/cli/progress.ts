@@ -1,9 +1,10 @@
 import type { EventData, LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
-import { textOf, type Usage } from '../../core/protocol/messages.ts'
+import { textOf } from '../../core/protocol/messages.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import { count, printable, tail } from '../../core/protocol/text.ts'
 import type { ProviderDirectory } from '../../core/wire/directory.ts'
 import { cardOf } from '../view/card.ts'
+import type { Spend } from '../view/entries.ts'
 import { permitText } from '../view/verdicts.ts'
 import { countdown, DOING, dollars, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
@@ -16,24 +17,17 @@ const GATHER_MS = { terminal: 10, other: 100 }
 
 type Text = string | (() => string)
 
-/** A reply whose usage was reported, and when its request was sent. */
-interface Charge {
-  provider: string
-  model: string
-  usage: Usage
-  time: number
-}
-
 /** Shows a run on stderr as it happens. */
 export class Progress {
   /** Whether the model's text is shown as it streams, in which case the answer is on screen already. */
   readonly streams: boolean
   readonly #paint = paintFor(process.stderr)
   readonly #status = new StatusLine(process.stderr, this.#paint)
-  readonly #totals = { steps: 0, input: 0, cached: 0, output: 0 }
+  #steps = 0
   /** The open calls, by session and id. */
   readonly #calls = new Map<string, EventData['tool/call']>()
-  readonly #charges: Charge[] = []
+  /** The replies whose usage was reported, each dated by its request. */
+  readonly #charges: Spend[] = []
   readonly #startedAt = Date.now()
   #sentAt = this.#startedAt
   /** The call whose line was written last, if nothing has been written since. */
@@ -75,8 +69,6 @@ export class Progress {
         return data.verdict === 'allow' ? undefined : this.#line(this.#paint.yellow(`  ${printable(permitText(data))}`))
       case 'turn/stop':
         return this.#doing('Stopping')
-      default:
-        return
     }
   }
 
@@ -114,13 +106,15 @@ export class Progress {
 
   /** The line that sums up a run. It may load the catalog, so the answer is printed first. */
   async summary(id: string, prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
-    const { steps, input, cached, output } = this.#totals
+    const sum = (key: 'input' | 'cacheRead' | 'output'): number =>
+      this.#charges.reduce((all, { usage }) => all + (usage[key] ?? 0), 0)
+    const input = sum('input')
     const isReported = this.#charges.some(({ usage }) => usage.cacheRead !== undefined)
-    const share = isReported ? ` (${Math.round((100 * cached) / input)}% cached)` : ''
-    const tokens = `${thousands(input)} in${share}, ${thousands(output)} out`
+    const share = isReported ? ` (${Math.round((100 * sum('cacheRead')) / input)}% cached)` : ''
+    const tokens = `${thousands(input)} in${share}, ${thousands(sum('output'))} out`
     const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
     const spent = input > 0 ? [tokens, await this.#cost(prices)] : []
-    const parts = [`session ${id}`, count(steps, 'step'), ...spent, seconds]
+    const parts = [`session ${id}`, count(this.#steps, 'step'), ...spent, seconds]
     return this.#paint.dim(parts.join(' · '))
   }
 
@@ -131,11 +125,11 @@ export class Progress {
       if (cost === undefined) return 'cost unknown'
       total += cost
     }
-    return `${this.#charges.length < this.#totals.steps ? 'at least ' : ''}${dollars(total)}`
+    return `${this.#charges.length < this.#steps ? 'at least ' : ''}${dollars(total)}`
   }
 
   #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message'], { parent }: SessionState): void {
-    this.#totals.steps++
+    this.#steps++
     this.#count({ provider, model, usage })
     if (parent) return
     this.#status.set(undefined)
@@ -145,11 +139,7 @@ export class Progress {
   }
 
   #count({ provider, model, usage }: Pick<EventData['request/answered'], 'provider' | 'model' | 'usage'>): void {
-    const totals = this.#totals
     if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
-    totals.input += usage?.input ?? 0
-    totals.cached += usage?.cacheRead ?? 0
-    totals.output += usage?.output ?? 0
   }
 
   #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {

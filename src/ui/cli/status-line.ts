@@ -1,5 +1,5 @@
 import { oneLine, printable } from '../../core/protocol/text.ts'
-import type { Paint } from './terminal.ts'
+import type { Theme } from '../view/theme.ts'
 
 const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
 const TICK_MS = 100
@@ -7,13 +7,13 @@ const TICK_MS = 100
 /** A line at the bottom of a terminal that says what is going on. Whatever else is written must `clear` it first. */
 export class StatusLine {
   readonly #stream: NodeJS.WriteStream
-  readonly #paint: Paint
+  readonly #paint: Theme
   readonly #timer: NodeJS.Timeout | undefined
   #describe: (() => string) | undefined
   #drawn = false
   #frame = 0
 
-  constructor(stream: NodeJS.WriteStream, paint: Paint) {
+  constructor(stream: NodeJS.WriteStream, paint: Theme) {
     this.#stream = stream
     this.#paint = paint
     if (stream.isTTY && process.env.TERM !== 'dumb') this.#timer = setInterval(() => this.#draw(), TICK_MS).unref()

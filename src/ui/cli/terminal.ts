@@ -1,22 +1,10 @@
 import { once } from 'node:events'
 import { printable } from '../../core/protocol/text.ts'
-
-/** Colours text that is already printable. */
-export type Paint = Record<'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan', (text: string) => string>
+import { type Theme, themeFor } from '../view/theme.ts'
 
 /** The colours for `stream`: none unless it is a terminal that wants them. */
-export function paintFor(stream: NodeJS.WriteStream): Paint {
-  const plain = !stream.isTTY || Boolean(process.env.NO_COLOR) || process.env.TERM === 'dumb'
-  const style = (on: number, off: number) => (text: string) =>
-    plain || !text ? text : `\x1b[${on}m${text}\x1b[${off}m`
-  return {
-    bold: style(1, 22),
-    dim: style(2, 22),
-    red: style(31, 39),
-    green: style(32, 39),
-    yellow: style(33, 39),
-    cyan: style(36, 39),
-  }
+export function paintFor(stream: NodeJS.WriteStream): Theme {
+  return themeFor(stream.isTTY ? process.env : { NO_COLOR: '1' })
 }
 
 /** Writes to stdout, and waits while its reader is behind, so that a long report is never held in memory. */

@@ -1,12 +1,12 @@
 import type { InventoryService } from '../../api.ts'
 import type { McpService } from '../../plugins/mcp/types.ts'
 import type { Loaded } from '../view/exchange.ts'
-import type { Link } from './link.ts'
+import type { OpenSession } from './open-session.ts'
 
 const MAX_FILES = 200_000
 
 /** What a session has to work with. */
-export async function loadedOf({ ctx, agent, harness }: Link): Promise<Loaded> {
+export async function loadedOf({ ctx, agent, harness }: OpenSession): Promise<Loaded> {
   const listed = async (service: string): Promise<string[]> => ctx.get<InventoryService>(service)?.list(agent) ?? []
   const servers = ctx.get<McpService>('mcp')?.status() ?? []
   const untrusted = harness.config.untrustedServers ?? []
@@ -22,7 +22,7 @@ export async function loadedOf({ ctx, agent, harness }: Link): Promise<Loaded> {
 }
 
 /** The workspace's files that `@` could attach, for completion. */
-export async function filesOf({ ctx, agent }: Link, signal: AbortSignal): Promise<string[]> {
+export async function filesOf({ ctx, agent }: OpenSession, signal: AbortSignal): Promise<string[]> {
   const names: string[] = []
   const full = new AbortController()
   const machine = ctx.machine.of(agent)

@@ -1,10 +1,14 @@
 import { messageOf } from '../../core/protocol/errors.ts'
 import { LiveOutput } from '../../machine/process/live-output.ts'
 import { SHELL_OUTPUT } from '../view/transcript.ts'
-import type { Link } from './link.ts'
+import type { OpenSession } from './open-session.ts'
 
 /** Runs what the user typed after `!`. The model reads of it with the next prompt. */
-export async function runShell({ agent, ctx, session }: Link, command: string, signal: AbortSignal): Promise<void> {
+export async function runShell(
+  { agent, ctx, session }: OpenSession,
+  command: string,
+  signal: AbortSignal,
+): Promise<void> {
   agent.record('shell-started', { command })
   await session.journal.sync()
   const live = new LiveOutput((text) => agent.notify({ type: 'progress', callId: SHELL_OUTPUT, text }))

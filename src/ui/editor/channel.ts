@@ -10,7 +10,7 @@ import type {
 import { messageOf } from '../../core/protocol/errors.ts'
 import type { LiveEvent } from '../../core/protocol/events.ts'
 import type { Awaitable } from '../../core/protocol/tools.ts'
-import { remark } from './narrator.ts'
+import { remark } from './content.ts'
 
 /** The other end of the connection. */
 export interface Editor {

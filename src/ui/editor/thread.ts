@@ -6,40 +6,37 @@ import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { follow, sharedController } from '../../core/protocol/signals.ts'
 import { eventsOf } from '../../history/lookup.ts'
 import type { Conversation } from '../conversation/conversation.ts'
-import { seekPermission } from './approvals.ts'
+import { askInEditor, deferredToChat, seekPermission } from './asking.ts'
 import { Channel, type Editor } from './channel.ts'
-import { modesOf } from './choices.ts'
-import { Narrator } from './narrator.ts'
+import { repliesOf } from './content.ts'
 import { promptOf } from './prompt.ts'
-import { askInEditor, deferredToChat } from './questions.ts'
-import { repliesOf } from './replies.ts'
-import { Status } from './status.ts'
-import { stopReasonOf } from './stop-reasons.ts'
+import { modesOf, Status } from './status.ts'
+import { stopReasonOf, Updates } from './updates.ts'
 
 /** A conversation that is open in an editor. It stays in one session. */
 export class Thread {
   readonly session: Session
   readonly #channel: Channel
   readonly #conversation: Conversation
-  readonly #narrator = new Narrator()
+  readonly #updates = new Updates()
   readonly #status: Status
   #prompts: Promise<unknown> = Promise.resolve()
   #cancelled = sharedController()
   #closed = false
 
   constructor(editor: Editor, conversation: Conversation) {
-    const { harness, session, agent } = conversation.link
+    const { harness, session, agent } = conversation.opened
     const channel = new Channel(editor, session.id)
     this.session = session
     this.#channel = channel
     this.#conversation = conversation
     this.#status = new Status(conversation)
     harness.on('session/event', (event) => {
-      channel.post(() => this.#narrator.live(event, event.agent))
+      channel.post(() => this.#updates.live(event, event.agent))
       if (event.agent.id === agent.id) channel.post(() => this.#status.after(event))
     })
     harness.on('agent/live', (event) => {
-      if (event.type === 'progress') channel.post(() => this.#narrator.progress(event.callId, event.text, event.agent))
+      if (event.type === 'progress') channel.post(() => this.#updates.progress(event.callId, event.text, event.agent))
     })
     harness.on('approval/request', (request) => seekPermission(request, channel, () => this.cancel()))
     harness.on('question/request', (question) => askInEditor(question, channel))
@@ -48,15 +45,15 @@ export class Thread {
 
   /** Sends the editor the log so far. */
   async replay(): Promise<void> {
-    const { harness, agent } = this.#conversation.link
+    const { harness, agent } = this.#conversation.opened
     const { id, seq } = this.session.state
     await this.session.journal.sync()
     for await (const event of eventsOf(harness.store, id)) {
       if (event.seq >= seq) break
-      this.#channel.post(() => this.#narrator.replayed(event, agent))
+      this.#channel.post(() => this.#updates.replayed(event, agent))
       await this.#channel.flushed()
     }
-    this.#channel.post(() => this.#narrator.cutOff())
+    this.#channel.post(() => this.#updates.cutOff())
     await this.#channel.flushed()
   }
 
@@ -125,7 +122,7 @@ export class Thread {
   async #run(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<TurnOutcome> {
     const { session } = this
     signal.throwIfAborted()
-    const { text, images, context } = await promptOf(blocks, this.#conversation.link.agent)
+    const { text, images, context } = await promptOf(blocks, this.#conversation.opened.agent)
     signal.throwIfAborted()
     const earlier = session.state.counts.inputs
     const before = session.state.lastTurn

@@ -1,11 +1,47 @@
-import type { LoadSessionResponse, NewSessionResponse } from '@agentclientprotocol/sdk'
+import { isAbsolute } from 'node:path'
+import type { LoadSessionResponse, McpServer, NewSessionResponse } from '@agentclientprotocol/sdk'
+import type { McpServerConfig } from '../../app/config/types.ts'
 import type { Harness, HarnessOptions } from '../../app/harness.ts'
+import { realFolder } from '../../app/places.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { Conversation } from '../conversation/conversation.ts'
 import type { Editor } from './channel.ts'
 import { Thread } from './thread.ts'
-import { optionsIn, type Workspace } from './workspace.ts'
+
+/** What an editor gives with each session that it opens. */
+interface Workspace {
+  cwd: string
+  additionalDirectories?: readonly string[]
+  mcpServers?: readonly McpServer[]
+}
+
+/** The command's options, with the editor's folders and servers. A server replaces one of its name in the config. */
+function optionsIn(workspace: Workspace, base: HarnessOptions): HarnessOptions {
+  const { cwd, additionalDirectories = [], mcpServers = [] } = workspace
+  const servers = Object.fromEntries(mcpServers.map((server) => [server.name, serverOf(server)]))
+  return {
+    ...base,
+    cwd: folderOf(cwd),
+    addDirs: [...(base.addDirs ?? []), ...additionalDirectories.map(folderOf)],
+    config: mcpServers.length > 0 ? { ...base.config, mcpServers: servers } : base.config,
+  }
+}
+
+function folderOf(path: string): string {
+  if (!isAbsolute(path))
+    throw new RepriseError('USAGE', `"${path}" is a relative path. Give the folder's absolute one.`)
+  return realFolder(path, 'Open a folder in the editor.')
+}
+
+function serverOf(server: McpServer): McpServerConfig {
+  if ('url' in server) return { type: server.type, url: server.url, headers: recordOf(server.headers) }
+  return { command: server.command, args: server.args, env: recordOf(server.env) }
+}
+
+function recordOf(pairs: readonly { name: string; value: string }[]): Record<string, string> {
+  return Object.fromEntries(pairs.map(({ name, value }) => [name, value]))
+}
 
 /** The rest change the session, which only the editor may do, or have a picker or a login of the editor's own. */
 const COMMANDS = ['help', 'continue', 'undo', 'redo', 'diff', 'why', 'stats', 'export', 'mcp', 'jobs']

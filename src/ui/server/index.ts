@@ -1,6 +1,9 @@
 import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
+import { extname } from 'node:path'
+import { gzipSync } from 'node:zlib'
 import { getRequestListener } from '@hono/node-server'
 import { type Context, Hono, type MiddlewareHandler, type Next } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
@@ -13,9 +16,8 @@ import { fileStore } from '../../core/session/file-store.ts'
 import type { RemoteStore } from '../../core/session/store.ts'
 import { MAX_IMAGE_BYTES } from '../../machine/images.ts'
 import type { Failure } from './api.ts'
-import { serveAsset } from './assets.ts'
+import { Conversations } from './conversations.ts'
 import { Gate } from './gate.ts'
-import { Rooms } from './rooms.ts'
 import { changeRoutes } from './routes/changes.ts'
 import { chatRoutes } from './routes/chat.ts'
 import { pluginRoutes } from './routes/plugins.ts'
@@ -23,6 +25,36 @@ import { recordRoutes } from './routes/record.ts'
 import { sessionRoutes } from './routes/sessions.ts'
 import { setupRoutes } from './routes/setup.ts'
 import type { Site } from './site.ts'
+
+/** The build puts the client beside the folder of this code's chunk. */
+const FOLDER = new URL('../web/', import.meta.url)
+const TYPES: Readonly<Record<string, string>> = {
+  '.html': 'text/html; charset=utf-8',
+  '.js': 'text/javascript; charset=utf-8',
+  '.css': 'text/css; charset=utf-8',
+  '.svg': 'image/svg+xml',
+}
+
+/** Serves the client's files. They hold no secret, so a page without the token can still say what is missing. */
+function serveAsset(c: Context): Response {
+  const name = c.req.path === '/' ? 'index.html' : c.req.path.slice(1)
+  const type = TYPES[extname(name)]
+  const bytes = type && /^[\w-]+\.\w+$/.test(name) ? read(name) : undefined
+  if (!type || !bytes) throw new RepriseError('NOT_FOUND', 'there is no such page. The workbench is at /.')
+  // All but the page itself is named for its content.
+  if (name !== 'index.html') c.header('Cache-Control', 'max-age=31536000, immutable')
+  const headers = { 'Content-Type': type, Vary: 'Accept-Encoding' }
+  if (!/\bgzip\b/.test(c.req.header('accept-encoding') ?? '')) return c.body(bytes, 200, headers)
+  return c.body(gzipSync(bytes), 200, { ...headers, 'Content-Encoding': 'gzip' })
+}
+
+function read(name: string): Uint8Array<ArrayBuffer> | undefined {
+  try {
+    return readFileSync(new URL(name, FOLDER))
+  } catch {
+    return undefined
+  }
+}
 
 const MAX_BODY_MB = 8
 const IMAGE_UPLOAD = /^\/api\/sessions\/[^/]+\/images$/
@@ -57,7 +89,7 @@ export async function serveWorkbench(given: HarnessOptions & { cwd: string }, po
   const options = { ...given, env, home, store }
   const closing = sharedController()
   const { approvals } = store as Partial<RemoteStore>
-  const site: Site = { options, rooms: new Rooms(options), approvals, closing: closing.signal }
+  const site: Site = { options, conversations: new Conversations(options), approvals, closing: closing.signal }
   const gate = new Gate()
   // The providers' code and plugins share this process, so its globals stay as they are.
   const server = createServer(getRequestListener(appOf(site, gate).fetch, { overrideGlobalObjects: false }))
@@ -74,7 +106,7 @@ export async function serveWorkbench(given: HarnessOptions & { cwd: string }, po
     oneTimeUrl: () => urlWith(gate.ticket()),
     async close() {
       server.close()
-      await site.rooms.close()
+      await site.conversations.close()
       closing.abort()
       server.closeAllConnections()
     },

@@ -7,28 +7,28 @@ import type { Environment } from '../../core/wire/directory.ts'
 import { findSession } from '../../history/lookup.ts'
 import { absolutePath, realPath } from '../../machine/paths.ts'
 import type { Holder } from './api.ts'
-import type { RoomOptions, Rooms } from './rooms.ts'
+import type { Conversations, ServerOptions } from './conversations.ts'
 
 /** What every route works with. */
 export interface Site {
-  options: RoomOptions & { env: Environment }
-  rooms: Rooms
+  options: ServerOptions & { env: Environment }
+  conversations: Conversations
   approvals?: ParkedApprovals
   /** Fires when the server closes. */
   closing: AbortSignal
 }
 
 /** The whole id of the session in the path, which may also be a prefix or `last`. */
-export async function sessionOf({ options, rooms }: Site, c: Context): Promise<string> {
+export async function sessionOf({ options, conversations }: Site, c: Context): Promise<string> {
   const name = c.req.param('id') ?? ''
-  return rooms.peek(name) ? name : findSession(options.store, name, options.cwd)
+  return conversations.peek(name) ? name : findSession(options.store, name, options.cwd)
 }
 
-export async function holderOf({ options, rooms }: Site, id: string): Promise<Holder> {
-  if (rooms.peek(id)) return 'here'
+export async function holderOf({ options, conversations }: Site, id: string): Promise<Holder> {
+  if (conversations.peek(id)) return 'here'
   const isHeld = (await options.store.writing([id])).length > 0
   // The lock of one that is opening here may have been taken meanwhile.
-  if (rooms.isChanging(id) || rooms.peek(id)) return 'nobody'
+  if (conversations.isChanging(id) || conversations.peek(id)) return 'nobody'
   return isHeld ? 'elsewhere' : 'nobody'
 }
 

@@ -34,14 +34,14 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
   const over = new AbortController()
   const signal = AbortSignal.any([request.signal, over.signal])
   const wakeUp = new WakeUp()
-  const transcript = site.rooms.peek(id)?.transcript
+  const transcript = site.conversations.peek(id)?.transcript
   const live = transcript && !request.isReconnect ? liveSoFar(transcript) : []
   /** Live output must not pass the event that began its call. */
   const progress = { sent: 0, due: transcript?.seq ?? 0, isDraft: false }
-  const unwatch = site.rooms.watch(id, (update) => {
+  const unwatch = site.conversations.watch(id, (update) => {
     if (update.type === 'event') return
     if (update.type === 'live' && live.push(update.event) > LIVE_KEPT) live.shift()
-    if (update.type === 'live') progress.due = Math.max(progress.sent, site.rooms.peek(id)?.transcript.seq ?? 0)
+    if (update.type === 'live') progress.due = Math.max(progress.sent, site.conversations.peek(id)?.transcript.seq ?? 0)
     wakeUp.notify()
   })
   const timer = setInterval(wakeUp.notify, LOOK_MS)
@@ -52,10 +52,10 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
       if (!isCaughtUp) await write(message('caught-up', {}))
       isCaughtUp = true
     }
-    while (site.rooms.peek(id) && !signal.aborted && !(await site.options.store.find(id)).includes(id)) {
+    while (site.conversations.peek(id) && !signal.aborted && !(await site.options.store.find(id)).includes(id)) {
       progress.isDraft = true
       await caughtUp()
-      await delay(site.rooms.peek(id)?.status.busy ? DRAFT_LOOK_MS : 4 * DRAFT_LOOK_MS)
+      await delay(site.conversations.peek(id)?.status.busy ? DRAFT_LOOK_MS : 4 * DRAFT_LOOK_MS)
     }
     progress.isDraft = false
     for await (const batch of follow(site.options.store, id, request.from, signal)) {
@@ -71,7 +71,7 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
     for (let told = ''; !signal.aborted; await wakeUp.wait(signal)) {
       const holder = await holderOf(site, id)
       const parked = holder === 'elsewhere' ? await site.approvals?.waiting(id) : undefined
-      const standing: Standing = { holder, conversation: site.rooms.peek(id)?.status, parked }
+      const standing: Standing = { holder, conversation: site.conversations.peek(id)?.status, parked }
       const status = message('status', standing)
       // A draft has no log to wait for. But a turn is about to write one, whose events would outdate a countdown.
       const isDue = progress.sent >= progress.due || (progress.isDraft && !live.some((event) => 'until' in event))

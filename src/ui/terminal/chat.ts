@@ -1,22 +1,113 @@
 import type { InboxItem } from '../../core/protocol/events.ts'
-import type { Conversation, Update } from '../conversation/conversation.ts'
-import { ChatView } from './chat-view.ts'
+import { count } from '../../core/protocol/text.ts'
+import type { Conversation } from '../conversation/conversation.ts'
+import type { Update } from '../conversation/current-session.ts'
+import type { Entry, Todo } from '../view/entries.ts'
+import type { Reply } from '../view/exchange.ts'
 import { Completer } from './completion.ts'
-import { promptDialog } from './dialogs/prompts.ts'
-import type { Display } from './display.ts'
+import { promptDialog } from './dialogs/decision.ts'
+import { picker } from './dialogs/picker.ts'
+import { keyDialog } from './dialogs/secret.ts'
+import type { Display, View } from './display.ts'
+import { expanded, Feed } from './feed.ts'
 import type { History } from './history.ts'
-import type { Key } from './keys.ts'
 import { ModeSwitch } from './mode-switch.ts'
 import type { Blocks } from './pager.ts'
-import type { Look } from './render/index.ts'
-import { expanded } from './render-cache.ts'
-import { showReplies } from './replies.ts'
-import type { Scene } from './scene.ts'
-import { INVITATION } from './start-scene.ts'
-import { footerLine, quitLine } from './status-lines.ts'
-import { loadedLines } from './welcome.ts'
+import { type Look, renderNote, renderReply, renderTodos } from './render/index.ts'
+import { activityLines, footerLine, INVITATION, KEYS, loadedLines, queuedLines, quitLine } from './status-lines.ts'
+import type { Key } from './terminal.ts'
 
-export interface ChatParts {
+/** One session on the screen: its finished lines, and the live ones above the editor. */
+class SessionLines {
+  readonly id: string
+  readonly #conversation: Conversation
+  readonly #feed: Feed
+  #entries: readonly Entry[]
+  #begun = false
+
+  constructor(conversation: Conversation) {
+    this.#conversation = conversation
+    this.id = conversation.status.id
+    this.#entries = conversation.transcript.entries
+    this.#feed = new Feed(this.#entries)
+  }
+
+  finished(look: Look): string[] {
+    const { status, transcript } = this.#conversation
+    // A reload folds the same log anew, and the feed goes on where it was.
+    if (status.id === this.id) this.#entries = transcript.entries
+    const lines = this.#feed.finished(this.#entries, look)
+    if (this.#begun || lines.length === 0) return lines
+    this.#begun = true
+    const { skipped } = this.#feed
+    const text = `${count(skipped, 'earlier entry', 'earlier entries')} above. Ctrl+O shows them.`
+    return ['', ...(skipped > 0 ? [look.theme.dim(`… ${text}`), ''] : []), ...lines]
+  }
+
+  /** The entries get the rows that the rest leaves. While a dialog is `asking`, the agent is not at work. */
+  above(look: Look, rows: number, asking: boolean): string[] {
+    const { status, transcript } = this.#conversation
+    const { activity, notices, queued, tally } = transcript
+    const cutShort = { level: 'warning', text: 'The last turn was cut short. /continue takes it up.' } as const
+    const waiting = queuedLines(queued, look)
+    const paragraphs = [
+      [...notices, ...(status.unfinished ? [cutShort] : [])].flatMap((note) => renderNote(note, look)),
+      [
+        ...(status.busy && !asking ? currentTodo(tally.todos, look) : []),
+        ...(activity && status.busy && !asking ? activityLines(activity, look) : []),
+        ...(waiting.length > 0 ? [...waiting, look.theme.dim('  Alt+Up takes them back to edit')] : []),
+      ],
+    ]
+    const rest = paragraphs.flatMap((lines) => (lines.length > 0 ? ['', ...lines] : []))
+    // What a crash left open is not running, so its clock stands where the log ends.
+    const now = status.busy ? look.now : (this.#entries.at(-1)?.time ?? look.now)
+    const live = this.#feed.live(this.#entries, { ...look, now }, rows - rest.length)
+    return [...(this.#begun || live.length === 0 ? [] : ['']), ...live, ...rest]
+  }
+}
+
+/** The transcript has the whole list at each change, so only the item at hand stays in view. */
+function currentTodo(todos: readonly Todo[], look: Look): string[] {
+  const open = todos.filter(({ status }) => status !== 'completed')
+  const current = open.find(({ status }) => status === 'in_progress') ?? open[0]
+  if (!current) return []
+  const progress = ` · ${todos.length - open.length} of ${todos.length} done`
+  const [line = ''] = renderTodos([current], { ...look, width: Math.max(10, look.width - progress.length) })
+  return [line + look.theme.dim(progress)]
+}
+
+/** Shows what a command gave, and carries on through its menus. */
+async function showReplies(replies: readonly Reply[], parts: ChatParts): Promise<void> {
+  for (const reply of replies) await showReplies((await show(reply, parts)) ?? [], parts)
+}
+
+/** Gives the replies that follow from this one. */
+async function show(reply: Reply, { display, conversation, quit }: ChatParts): Promise<Reply[] | void> {
+  switch (reply.kind) {
+    case 'menu': {
+      const choice = await display.ask(picker(reply.title, reply.choices))
+      return choice && conversation.submit(choice.command)
+    }
+    case 'key': {
+      const check = (key: string, signal: AbortSignal): Promise<Reply[]> =>
+        conversation.logIn(reply.provider, key, signal)
+      return display.ask(keyDialog(reply.provider, check, () => display.refresh()))
+    }
+    case 'draft':
+      display.composer.restore(reply.text)
+      return display.refresh()
+    case 'keys':
+      return [KEYS]
+    case 'quit':
+      return quit()
+    case 'text':
+    case 'table':
+    case 'diff':
+      return display.print(['', ...renderReply(reply, display.look)])
+  }
+}
+
+interface ChatParts {
   display: Display
   conversation: Conversation
   history: History
@@ -25,13 +116,13 @@ export interface ChatParts {
   quit(): void
 }
 
-/** The scene of an open conversation: it turns keys into its methods, and its updates into frames. */
-export class Chat implements Scene {
+/** The view of an open conversation: it turns keys into its methods, and its updates into frames. */
+export class Chat implements View {
   readonly #parts: ChatParts
   readonly #display: Display
   readonly #conversation: Conversation
   readonly #modes: ModeSwitch
-  #view: ChatView
+  #lines: SessionLines
   /** The last key was a Ctrl+C with nothing to clear or stop. One too many must not end the session and its jobs. */
   #mayQuit = false
   #asked: { id: number; withdraw: AbortController } | undefined
@@ -42,7 +133,7 @@ export class Chat implements Scene {
     this.#display = display
     this.#conversation = conversation
     this.#modes = new ModeSwitch(conversation, (error) => display.fail(error))
-    this.#view = new ChatView(conversation)
+    this.#lines = new SessionLines(conversation)
     display.composer.completer = new Completer(conversation, () => display.refresh())
     conversation.subscribe((update) => this.#update(update))
   }
@@ -61,11 +152,11 @@ export class Chat implements Scene {
   }
 
   finished(look: Look): string[] {
-    return this.#view.finished(look)
+    return this.#lines.finished(look)
   }
 
   above(look: Look, rows: number, asking: boolean): string[] {
-    return this.#view.above(look, rows, asking)
+    return this.#lines.above(look, rows, asking)
   }
 
   footer(look: Look): string[] {
@@ -111,7 +202,7 @@ export class Chat implements Scene {
       throw error
     })
     composer.remember(text)
-    this.#parts.history.add(this.#conversation.redact(text))
+    this.#parts.history.add(this.#conversation.opened.harness.runtime.providers.redact(text))
     await showReplies(replies, this.#parts)
   }
 
@@ -124,7 +215,7 @@ export class Chat implements Scene {
     const { display, signal, conversation } = this.#parts
     display.leave()
     try {
-      display.composer.text = await editElsewhere(display.composer.text, conversation.childEnvironment(), signal)
+      display.composer.text = await editElsewhere(display.composer.text, conversation.opened.ctx.host.env(), signal)
     } finally {
       if (!signal.aborted) display.enter()
     }
@@ -139,10 +230,10 @@ export class Chat implements Scene {
   #switched(): void {
     const { display, conversation } = this.#parts
     const { status, transcript } = conversation
-    if (status.id !== this.#view.id) {
+    if (status.id !== this.#lines.id) {
       const title = transcript.entries.length > 0 ? `Session ${status.id}` : 'A new session'
       display.print(['', display.look.theme.bold(`── ${title} ──`)])
-      this.#view = new ChatView(conversation)
+      this.#lines = new SessionLines(conversation)
       if (transcript.entries.length > 0) return
     }
     conversation.loaded().then(

@@ -2,7 +2,7 @@ import { fuzzyFilter } from '@earendil-works/pi-tui/dist/fuzzy.js'
 import { isCommandName } from '../../core/protocol/slash.ts'
 import { printable } from '../../core/protocol/text.ts'
 import type { CommandInfo } from '../view/exchange.ts'
-import type { Item } from './dialogs/list.ts'
+import type { Item } from './dialogs/dialog.ts'
 
 /** Where completions come from. */
 export interface Sources {

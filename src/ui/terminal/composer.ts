@@ -2,11 +2,9 @@ import { Editor, type EditorTheme } from '@earendil-works/pi-tui/dist/components
 import type { TUI } from '@earendil-works/pi-tui/dist/tui.js'
 import { printable } from '../../core/protocol/text.ts'
 import type { Completer, Offer } from './completion.ts'
-import { CARET } from './dialogs/field.ts'
-import { listLines, moved } from './dialogs/list.ts'
-import type { Key } from './keys.ts'
+import { CARET, listLines, moved } from './dialogs/dialog.ts'
 import { clip, type Look } from './render/index.ts'
-import type { Terminal } from './terminal.ts'
+import type { Key, Terminal } from './terminal.ts'
 
 /** The editor would turn a tab into spaces, which breaks a pasted Makefile. So it holds this in its place. */
 const TAB = '␉'

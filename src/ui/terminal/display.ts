@@ -3,21 +3,37 @@ import type { Note } from '../view/notes.ts'
 import { Composer } from './composer.ts'
 import type { Dialog, Opener } from './dialogs/dialog.ts'
 import { Gate } from './dialogs/gate.ts'
-import type { Key } from './keys.ts'
-import { Pager } from './pager.ts'
+import { type Blocks, Pager } from './pager.ts'
 import { type Look, renderNote, type Theme } from './render/index.ts'
-import type { Scene } from './scene.ts'
 import { Screen } from './screen.ts'
-import type { Terminal } from './terminal.ts'
+import type { Key, Terminal } from './terminal.ts'
+
+/** What the display shows around the editor, and where input goes: a stand-in while the session opens, and then the chat. */
+export interface View {
+  readonly cwd: string
+  readonly placeholder: string
+  /** It has a spinner or a clock. */
+  readonly isMoving: boolean
+  /** The lines that have become final since the last call. */
+  finished?(look: Look): string[]
+  /** At most `rows` lines above the editor. `asking`: a dialog waits for an answer. */
+  above(look: Look, rows: number, asking: boolean): string[]
+  footer(look: Look): string[]
+  /** What Ctrl+O shows. */
+  blocks?(): Blocks
+  /** Gives whether it took the key. The editor gets the others. */
+  key(key: Key): boolean
+  submit(text: string, followUp: boolean): void
+}
 
 /** The shortest time between two frames that no key asked for, and the spinner's pace. */
 const FRAME_MS = 25
 const TICK_MS = 100
 
-/** Lays out the screen, and gives each key to whoever has the focus: the pager, a dialog, the scene or the draft. */
+/** Lays out the screen, and gives each key to whoever has the focus: the pager, a dialog, the view or the draft. */
 export class Display {
   readonly composer: Composer
-  scene: Scene
+  view: View
   readonly #terminal: Terminal
   readonly #screen: Screen
   readonly #theme: Theme
@@ -28,13 +44,13 @@ export class Display {
   #timer: NodeJS.Timeout | undefined
   #due: 'now' | 'soon' | undefined
 
-  constructor(terminal: Terminal, theme: Theme, scene: Scene) {
+  constructor(terminal: Terminal, theme: Theme, view: View) {
     this.#terminal = terminal
     this.#screen = new Screen(terminal)
     this.#theme = theme
-    this.scene = scene
+    this.view = view
     this.composer = new Composer(terminal)
-    this.composer.onSubmit = (text, followUp) => this.scene.submit(text, followUp)
+    this.composer.onSubmit = (text, followUp) => this.view.submit(text, followUp)
     terminal.onResize = () => this.#hurry()
     terminal.onKey = (key) => {
       try {
@@ -47,7 +63,7 @@ export class Display {
   }
 
   get look(): Look {
-    return { width: this.#terminal.columns, theme: this.#theme, expanded: false, cwd: this.scene.cwd, now: Date.now() }
+    return { width: this.#terminal.columns, theme: this.#theme, expanded: false, cwd: this.view.cwd, now: Date.now() }
   }
 
   /** Takes the terminal, and paints. */
@@ -65,9 +81,9 @@ export class Display {
     this.#terminal.release()
   }
 
-  /** Adds a paragraph to the scrollback, after all of the scene that is finished. */
+  /** Adds a paragraph to the scrollback, after all of the view that is finished. */
   print(lines: readonly string[]): void {
-    this.#unwritten.push(this.scene.finished?.(this.look) ?? [], lines)
+    this.#unwritten.push(this.view.finished?.(this.look) ?? [], lines)
     this.refresh()
   }
 
@@ -112,7 +128,7 @@ export class Display {
 
   #key(key: Key): void {
     const [dialog] = this.#dialogs
-    const { composer, scene } = this
+    const { composer, view } = this
     if (key.name === 'ctrl+z') return this.#suspend()
     if (key.name === 'ctrl+l') return this.#screen.erase()
     if (this.#pager) {
@@ -129,11 +145,11 @@ export class Display {
       // An arrow that came a moment early was meant for the dialog, and must not fill the draft from the history.
       if (key.name === 'up' && composer.isEmpty) return
     }
-    if (!composer.menuKey(key) && !scene.key(key)) composer.key(key)
+    if (!composer.menuKey(key) && !view.key(key)) composer.key(key)
   }
 
   #read(dialog: Dialog | undefined): void {
-    const blocks = this.scene.blocks?.()
+    const blocks = this.view.blocks?.()
     if (dialog?.whole) this.#pager = new Pager({ length: 1, lines: (_, look) => dialog.whole?.(look) ?? [] }, 'start')
     else if (blocks) this.#pager = new Pager(blocks, 'end')
   }
@@ -146,33 +162,33 @@ export class Display {
   }
 
   #finished(): string[] {
-    return [...this.#unwritten.splice(0).flat(), ...(this.scene.finished?.(this.look) ?? [])]
+    return [...this.#unwritten.splice(0).flat(), ...(this.view.finished?.(this.look) ?? [])]
   }
 
   #paint(): void {
     this.#due = undefined
     clearTimeout(this.#timer)
     const [dialog] = this.#dialogs
-    const { look, scene } = this
+    const { look, view } = this
     const { held, rows } = this.#terminal
     this.#gate.show(held && !this.#pager && dialog?.guarded ? dialog : undefined)
     if (!held) return
-    if (scene.isMoving) this.#paintIn(TICK_MS)
+    if (view.isMoving) this.#paintIn(TICK_MS)
     if (this.#pager) return this.#screen.page(this.#pager.render(look, rows, dialog ? 'A question waits' : ''))
 
     const finished = this.#finished()
     const room = Math.max(1, rows - 1)
     const controls = this.#controls(dialog, look, room).slice(-room)
-    const above = scene.above(look, room - controls.length, dialog?.guarded === true)
+    const above = view.above(look, room - controls.length, dialog?.guarded === true)
     const live = [...above, ...controls].slice(-room)
-    this.#screen.draw(finished, live, !scene.isMoving || !this.composer.isEmpty)
+    this.#screen.draw(finished, live, !view.isMoving || !this.composer.isEmpty)
   }
 
   #controls(dialog: Dialog | undefined, look: Look, room: number): string[] {
-    const { composer, scene } = this
-    const footer = scene.footer(look)
+    const { composer, view } = this
+    const footer = view.footer(look)
     if (dialog && !dialog.guarded) return ['', ...dialog.render(look, room - 1, true)]
-    const draft = dialog && composer.isEmpty ? [] : ['', ...composer.render(look, scene.placeholder)]
+    const draft = dialog && composer.isEmpty ? [] : ['', ...composer.render(look, view.placeholder)]
     const menu = composer.menu(look, dialog ? 3 : room - draft.length - 1)
     const editor = [...draft, '', ...(menu.length > 0 ? menu : footer)]
     if (!dialog) return editor

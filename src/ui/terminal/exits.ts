@@ -1,5 +1,23 @@
 import { constants } from 'node:os'
-import { messageOf } from '../../core/protocol/errors.ts'
+import { traceOf } from '../view/wording.ts'
+
+/** Gives whatever else writes to stdout or stderr, such as a plugin's `console.log`, to `show`. The result undoes it. */
+export function divertOutput(show: (text: string) => void): () => void {
+  const divert = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+    const text = (typeof chunk === 'string' ? chunk : Buffer.from(chunk).toString()).trimEnd()
+    if (text) show(text)
+    const done = rest.at(-1)
+    if (typeof done === 'function') process.nextTick(done)
+    return true
+  }
+  // A stderr that goes to a file harms no screen, and is wanted there.
+  const streams = [process.stdout, process.stderr].filter(({ isTTY }) => isTTY)
+  const originals = streams.map((stream) => ({ stream, write: stream.write }))
+  for (const stream of streams) stream.write = divert
+  return () => {
+    for (const { stream, write } of originals) stream.write = write
+  }
+}
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 /** Under npm a signal may arrive twice: from the terminal, and passed on. */
@@ -45,10 +63,4 @@ export function watchExits({ leave, warn, restore, isLent }: ExitWatch): () => v
     for (const signal of SIGNALS) process.off(signal, onSignal)
     process.off('uncaughtException', onError).off('unhandledRejection', onRejection).off('exit', restore)
   }
-}
-
-/** The message and the first frame, which tells whose code it was. */
-function traceOf(error: unknown): string {
-  const frame = error instanceof Error ? /^\s+(at .*)$/m.exec(error.stack ?? '')?.[1] : undefined
-  return frame ? `${messageOf(error)} (${frame})` : messageOf(error)
 }

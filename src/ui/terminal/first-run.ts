@@ -1,13 +1,40 @@
-import { createHarness, type Harness } from '../../app/harness.ts'
+import { type Harness, withHarness } from '../../app/harness.ts'
 import { logIn } from '../../app/login.ts'
 import { lacksModel, listModels, localModels } from '../../app/models.ts'
+import type { Trust } from '../../app/trust.ts'
+import { trustAccount } from '../../app/trust-account.ts'
+import { recordTrust } from '../../app/trust-store.ts'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import { PRESETS } from '../../core/wire/presets.ts'
 import { Conversation, type ConversationOptions } from '../conversation/conversation.ts'
-import type { Item } from './dialogs/list.ts'
+import { Decision } from './dialogs/decision.ts'
+import type { Item } from './dialogs/dialog.ts'
 import { picker } from './dialogs/picker.ts'
 import { keyDialog } from './dialogs/secret.ts'
 import type { Display } from './display.ts'
+import { wrap } from './render/index.ts'
+
+/** Shows what a project's config would do, and records the trust if it is given. */
+export async function askTrust(display: Display, found: Trust, home: string, cwd: string): Promise<void> {
+  const title = found.status === 'changed' ? 'This project has changed. Trust it again?' : 'Trust this project?'
+  const trusted = await display.ask<boolean>(
+    (done) =>
+      new Decision({
+        body: ({ theme, width }) =>
+          [theme.bold(theme.yellow(title)), '', ...trustAccount(found, cwd, theme)].flatMap((line) =>
+            wrap(line, width),
+          ),
+        options: [
+          { label: 'No, apply only its deny and ask rules', shortcut: 'n', take: () => done(false) },
+          { label: 'Yes, until one of these files changes', shortcut: 'y', take: () => done(true) },
+        ],
+        escape: 'no',
+        onEscape: () => done(false),
+      }),
+  )
+  // What is recorded is what was shown, even if a file has changed while the question was up.
+  if (trusted) recordTrust(home, cwd, found.fingerprint)
+}
 
 const DEMO: Item = { label: 'Take the demo', detail: 'a scripted model; needs no key' }
 
@@ -37,15 +64,12 @@ export async function firstRun(
 }
 
 async function ask(display: Display, options: ConversationOptions, error: unknown): Promise<Step> {
-  const harness = await createHarness({ ...options, onWarning(): void {} })
-  try {
+  return withHarness({ ...options, onWarning(): void {} }, async (harness) => {
     const isNew = !(options.model || options.resume || harness.config.model) && codeOf(error) === 'MISSING_KEY'
     const welcome = { level: 'info', text: 'Welcome. Reprise needs a model to work with.' } as const
     display.note(isNew && !hasProvider(harness) ? welcome : { level: 'warning', text: messageOf(error) })
     return await (codeOf(error) === 'MISSING_KEY' ? askProvider(display, harness) : askModel(display, harness))
-  } finally {
-    await harness.close()
-  }
+  })
 }
 
 function hasProvider({ runtime: { providers } }: Harness): boolean {

@@ -1,19 +1,37 @@
 import { setImmediate as nextPoll } from 'node:timers/promises'
+import { projectLayers, type TrustCheck } from '../../app/config/project.ts'
 import type { HarnessOptions } from '../../app/harness.ts'
 import { homeOf } from '../../app/places.ts'
 import { within } from '../../core/protocol/signals.ts'
 import { printable } from '../../core/protocol/text.ts'
-import type { Conversation } from '../conversation/conversation.ts'
+import { Conversation, type ConversationOptions } from '../conversation/conversation.ts'
 import { Chat } from './chat.ts'
 import { Display } from './display.ts'
-import { watchExits } from './exits.ts'
+import { divertOutput, watchExits } from './exits.ts'
 import { History } from './history.ts'
-import { open } from './opening.ts'
 import { ready, themeFor, wrap } from './render/index.ts'
-import { StartScene } from './start-scene.ts'
-import { divertOutput } from './stray-output.ts'
-import { Terminal } from './terminal.ts'
-import { loadedLines, titleLines } from './welcome.ts'
+import { INVITATION, loadedLines, queuedLines, titleLines } from './status-lines.ts'
+import { type Key, Terminal } from './terminal.ts'
+
+/** Opens the conversation, having asked about trust and, if need be, for a key. Gives nothing if the user gave up. */
+async function open(
+  display: Display,
+  options: ConversationOptions & { cwd: string; home: string },
+): Promise<Conversation | 'demo' | undefined> {
+  const { home, cwd } = options
+  // It is called only for a project that has something which needs trust.
+  const check: TrustCheck = async (...configs) => {
+    const found = await (await import('../../app/trust.ts')).trustIn(home, cwd, configs)
+    if (found.status !== 'trusted') await (await import('./first-run.ts')).askTrust(display, found, home, cwd)
+    return true
+  }
+  await projectLayers(cwd, home, check)
+  try {
+    return await Conversation.open(options)
+  } catch (error) {
+    return (await import('./first-run.ts')).firstRun(display, options, error)
+  }
+}
 
 /** How long quitting waits for a session that is still opening, so as to close what it has started. */
 const OPENING_MS = 500
@@ -38,8 +56,17 @@ interface Ending {
 export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Promise<number> {
   const { cwd, home = homeOf(process.env) } = harness
   const terminal = new Terminal(process.env)
-  const startScene = new StartScene(cwd)
-  const display = new Display(terminal, themeFor(process.env), startScene)
+  /** What is sent before the session is open. */
+  const waiting: { kind: string; content: string; followUp: boolean }[] = []
+  const display: Display = new Display(terminal, themeFor(process.env), {
+    cwd,
+    placeholder: INVITATION,
+    isMoving: false,
+    above: (look) => (waiting.length > 0 ? ['', ...queuedLines(waiting, look)] : []),
+    footer: ({ theme }) => [theme.dim('  Starting…')],
+    key: earlyKey,
+    submit: (content, followUp) => void waiting.push({ kind: 'follow-up', content, followUp }),
+  })
   const history = new History(home, cwd)
   const over = new AbortController()
   const ended = new Promise<Ending>((resolve) =>
@@ -57,19 +84,20 @@ export async function runTui({ harness, resume, prompt, demo }: TuiOptions): Pro
     const [loaded] = await Promise.all([opened.loaded(), ready()])
     if (over.signal.aborted) return
     display.print(loadedLines(loaded, display.look))
-    display.scene = new Chat({ display, conversation, history, signal: over.signal, quit: () => end(0) })
-    for (const { content, followUp } of startScene.waiting) display.scene.submit(content, followUp)
+    display.view = new Chat({ display, conversation, history, signal: over.signal, quit: () => end(0) })
+    for (const { content, followUp } of waiting) display.view.submit(content, followUp)
   }
 
-  startScene.onKey = ({ name }) => {
+  function earlyKey({ name }: Key): boolean {
     const { composer } = display
-    if (name === 'escape') composer.restore(...startScene.waiting.splice(0).map(({ content }) => content))
+    if (name === 'escape') composer.restore(...waiting.splice(0).map(({ content }) => content))
     else if (name === 'ctrl+c' && !composer.isEmpty) composer.text = ''
     else if (name === 'ctrl+c' || (name === 'ctrl+d' && composer.isEmpty)) end(0)
     else return false
     return true
   }
-  if (prompt) startScene.submit(prompt, false)
+
+  if (prompt) display.view.submit(prompt, false)
   const unwatch = watchExits({
     leave: end,
     warn: (text) => display.note({ level: 'warning', text }),

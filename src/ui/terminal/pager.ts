@@ -1,5 +1,5 @@
-import type { Key } from './keys.ts'
 import { clip, type Look } from './render/index.ts'
+import type { Key } from './terminal.ts'
 
 /** A text in blocks, of which only those in view are ever rendered. */
 export interface Blocks {

@@ -61,3 +61,8 @@ export interface Listing {
   contextWindow: number | null
   price: Price | null
 }
+
+/** A line of text as a command's reply. */
+export function said(text: string, level: 'info' | 'warning' = 'info'): Reply {
+  return { kind: 'text', level, text }
+}

@@ -25,7 +25,7 @@ import xml from 'highlight.js/lib/languages/xml'
 import yaml from 'highlight.js/lib/languages/yaml'
 
 /** The languages that are highlighted. A grammar costs nothing until it is registered. */
-export const GRAMMARS: ReadonlyMap<string, unknown> = new Map(
+const GRAMMARS: ReadonlyMap<string, unknown> = new Map(
   Object.entries({
     bash,
     c,
@@ -55,7 +55,7 @@ export const GRAMMARS: ReadonlyMap<string, unknown> = new Map(
 )
 
 /** Other names that code fences give them. */
-export const ALIASES: ReadonlyMap<string, string> = new Map(
+const ALIASES: ReadonlyMap<string, string> = new Map(
   Object.entries({
     bash: 'sh shell zsh',
     c: 'h',
@@ -77,3 +77,36 @@ export const ALIASES: ReadonlyMap<string, string> = new Map(
     yaml: 'yml',
   }).flatMap(([name, aliases]) => aliases.split(' ').map((alias): [string, string] => [alias, name])),
 )
+
+/** The part of highlight.js that is used. */
+export interface Engine {
+  getLanguage(name: string): unknown
+  registerLanguage(name: string, grammar: never): void
+  highlight(code: string, options: { language: string; ignoreIllegals: boolean }): { value: string }
+}
+
+const TAG = /(<span class="[^"]*">|<\/span>|\n)/
+const ESCAPES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&#x27;': "'" }
+
+/**
+ * `code` in pieces, each with the scopes that it is in, if its language is known. A line break is a piece of its own.
+ * The library's HTML is only read, and never shown.
+ */
+export function scopedPieces(
+  engine: Engine,
+  code: string,
+  name: string,
+): { text: string; scopes: readonly string[] }[] | undefined {
+  const language = ALIASES.get(name) ?? name
+  const grammar = GRAMMARS.get(language)
+  if (!grammar) return undefined
+  if (!engine.getLanguage(language)) engine.registerLanguage(language, grammar as never)
+  let scopes: string[] = []
+  const { value } = engine.highlight(code, { language, ignoreIllegals: true })
+  return value.split(TAG).flatMap((piece) => {
+    if (piece === '</span>') scopes = scopes.slice(0, -1)
+    else if (piece.startsWith('<')) scopes = [...scopes, /hljs-([\w-]+)/.exec(piece)?.[1] ?? '']
+    else if (piece) return { text: piece.replace(/&[#\w]+;/g, (entity) => ESCAPES[entity] ?? entity), scopes }
+    return []
+  })
+}

@@ -1,7 +1,17 @@
+import { messageOf } from '../../core/protocol/errors.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
 import type { Mode } from '../../core/protocol/settings.ts'
 import { count } from '../../core/protocol/text.ts'
 import type { ApprovalPrompt } from '../../core/protocol/tools.ts'
+
+/** Rows of printable cells as aligned lines. Columns named in `right` are right-aligned; the last is never padded. */
+export function tableLines(rows: readonly (readonly string[])[], right: readonly number[] = []): string[] {
+  const widths: number[] = []
+  for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, cell.length)
+  const pad = (cell: string, at: number): string =>
+    right.includes(at) ? cell.padStart(widths[at] ?? 0) : cell.padEnd(widths[at] ?? 0)
+  return rows.map((row) => row.map(pad).join('  ').trimEnd())
+}
 
 /** What the model is doing, by the kind of block that it streams. */
 export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
@@ -87,4 +97,10 @@ export const MODE_MEANINGS: Readonly<Record<Mode, string>> = {
   ask: 'Asks before edits, and commands that may change something',
   auto: 'Edits the workspace and runs sandboxed commands; else asks',
   full: 'Never asks, unless a rule says so',
+}
+
+/** The message and the first frame, which tells whose code it was. */
+export function traceOf(error: unknown): string {
+  const frame = error instanceof Error ? /^\s+(at .*)$/m.exec(error.stack ?? '')?.[1] : undefined
+  return frame ? `${messageOf(error)} (${frame})` : messageOf(error)
 }

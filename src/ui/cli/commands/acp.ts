@@ -1,4 +1,4 @@
-import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { type HarnessFlags, harnessOptions } from '../flags.ts'
 import { cancelOnInterrupt } from '../interrupts.ts'
 import { warn } from '../terminal.ts'
 
@@ -10,6 +10,6 @@ export async function acp(flags: HarnessFlags & { login?: boolean }): Promise<nu
   const stop = new AbortController()
   const interruption = cancelOnInterrupt(() => stop.abort())
   const { serve } = await import('../../editor/server.ts')
-  await serve(harnessOptions(flags, workspaceOfFlags(flags)), stop.signal)
+  await serve(harnessOptions(flags), stop.signal)
   return interruption() ?? 0
 }

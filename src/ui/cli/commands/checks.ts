@@ -20,12 +20,11 @@ export async function verify(name: string, flags: PlaceFlags): Promise<number> {
 }
 
 /** `reprise repair`. The id to go on with goes to stdout, and the account of what was lost to stderr. */
-export async function repair(name: string, flags: PlaceFlags): Promise<number> {
+export async function repair(name: string, flags: PlaceFlags): Promise<void> {
   const { store, id } = await namedSession(name, flags)
   const report = await rebuilding(flags, (findCodec) => repairLog(store, id, workspaceOfFlags(flags), findCodec))
   if (!flags.json) process.stderr.write(`${account(report).join('\n')}\n`)
   await print(flags.json ? jsonLine(report) : `${report.id}\n`)
-  return 0
 }
 
 function account({ id, from, lost, lostEvents, orphans, lostRequests, lostSettings }: Repair): string[] {

@@ -8,7 +8,7 @@ import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 type GrantFlags = PlaceFlags & { all?: boolean }
 
 /** `reprise grants`. With `--all`, those of every workspace. */
-export async function list(flags: GrantFlags): Promise<number> {
+export async function list(flags: GrantFlags): Promise<void> {
   const grants = listGrants(homeOf(process.env), flags.all ? undefined : workspaceOfFlags(flags))
   const paint = paintFor(process.stdout)
   // A number revokes within one workspace, so the list of all has none.
@@ -18,7 +18,6 @@ export async function list(flags: GrantFlags): Promise<number> {
       : `${paint.cyan(String(at + 1))}  ${printable(rule)}  ${paint.dim(new Date(time).toLocaleDateString())}\n`
   await print(flags.json ? jsonLine(grants) : grants.map(row).join(''))
   if (grants.length === 0 && !flags.json) warn('There are no grants. Answering "always" to an approval saves one.')
-  return 0
 }
 
 /** `reprise grants revoke`. With `--all`, every grant of this workspace. */

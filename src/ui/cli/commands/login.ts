@@ -1,13 +1,39 @@
+import { createInterface } from 'node:readline'
 import { storedKeys } from '../../../app/credentials.ts'
-import { createHarness } from '../../../app/harness.ts'
+import { withHarness } from '../../../app/harness.ts'
 import { knownProvider, logIn, logOut } from '../../../app/login.ts'
 import { homeOf } from '../../../app/places.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { visible } from '../../view/visible.ts'
-import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { type HarnessFlags, harnessOptions } from '../flags.ts'
 import { pipedInput } from '../piped-input.ts'
-import { promptFor } from '../prompt.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
+
+/** Shows `prompt` and reads a line from the terminal on stdin. It gives nothing after Ctrl+C or Ctrl+D. */
+function promptFor(prompt: string, { echo }: { echo: boolean }): Promise<string | undefined> {
+  // Made before the prompt shows, so that the terminal's own echo is already off.
+  const lines = createInterface({
+    input: process.stdin,
+    output: echo ? process.stderr : undefined,
+    terminal: true,
+    historySize: 0,
+    prompt,
+  })
+  if (echo) lines.prompt()
+  else process.stderr.write(prompt)
+  return new Promise((resolve) => {
+    let answer: string | undefined
+    lines.on('SIGCONT', () => lines.resume())
+    lines.once('line', (line) => {
+      answer = line.trim()
+      lines.close()
+    })
+    lines.once('close', () => {
+      if (!echo || answer === undefined) process.stderr.write('\n')
+      resolve(answer)
+    })
+  })
+}
 
 export interface LoginFlags extends HarnessFlags {
   check: boolean
@@ -19,8 +45,7 @@ const CANCELLED = 130
 /** `reprise login`. */
 export async function login(named: string | undefined, flags: LoginFlags): Promise<number> {
   if (flags.remove) return remove(named, flags)
-  const harness = await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))
-  try {
+  return withHarness(harnessOptions(flags), async (harness) => {
     const provider = named ?? (await pick(harness.runtime.providers.ids()))
     if (provider === undefined) return CANCELLED
     const name = visible(knownProvider(harness, provider))
@@ -36,9 +61,7 @@ export async function login(named: string | undefined, flags: LoginFlags): Promi
     )
     for (const warning of warnings) warn(warning)
     return 0
-  } finally {
-    await harness.close()
-  }
+  })
 }
 
 /** It reads no config, so that a broken one, or a provider that is gone from it, cannot keep a key stored. */

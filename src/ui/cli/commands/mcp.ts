@@ -5,14 +5,14 @@ import type { LoadedConfig, McpServerConfig } from '../../../app/config/index.ts
 import { serversIn, withoutServer, withServer } from '../../../app/config/mcp-json.ts'
 import { PROJECT_FILE, SERVERS_FILE } from '../../../app/config/project.ts'
 import { serverProblems } from '../../../app/config/servers.ts'
-import { createHarness } from '../../../app/harness.ts'
+import { withHarness } from '../../../app/harness.ts'
 import { homeOf } from '../../../app/places.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { describeProblems } from '../../../core/protocol/schema.ts'
 import { count } from '../../../core/protocol/text.ts'
 import type { McpService, ServerStatus } from '../../../plugins/mcp/types.ts'
-import { tableLines } from '../../view/table.ts'
 import { visible } from '../../view/visible.ts'
+import { tableLines } from '../../view/wording.ts'
 import { type HarnessFlags, harnessOptions, type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
 
@@ -53,31 +53,27 @@ export async function add(name: string, words: string[], flags: McpFlags): Promi
 }
 
 /** `reprise mcp remove`: from the first file that has the server, the user's own before the project's. */
-export async function remove(name: string, flags: McpFlags): Promise<number> {
+export async function remove(name: string, flags: McpFlags): Promise<void> {
   const cwd = workspaceOfFlags(flags)
   const files = [...(flags.project ? [] : [ownConfig()]), join(cwd, SERVERS_FILE), join(cwd, PROJECT_FILE)]
   for (const file of files) {
     if (!(await removeFrom(file, name))) continue
     await print(flags.json ? jsonLine({ name, file }) : `Removed ${visible(name)} from ${visible(file)}.\n`)
     if (file !== ownConfig()) warn(TRUST_HINT)
-    return 0
+    return
   }
   return refuse(`there is no server "${name}" in ${files.join(' or ')}. See "reprise mcp list".`)
 }
 
 /** `reprise mcp list`. */
-export async function list(flags: HarnessFlags): Promise<number> {
-  const harness = await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))
-  try {
+export async function list(flags: HarnessFlags): Promise<void> {
+  return withHarness(harnessOptions(flags), async (harness) => {
     const { hooks, kernel } = harness.runtime
     await hooks.serial('tools/discover', {})
     const started = (kernel.get('mcp') as McpService | undefined)?.status() ?? []
     const servers = [...started, ...notStarted(harness.config, started)]
     await print(flags.json ? jsonLine(servers) : table(servers))
-    return 0
-  } finally {
-    await harness.close()
-  }
+  })
 }
 
 function notStarted({ mcpServers = {}, untrustedServers = [] }: LoadedConfig, started: ServerStatus[]): Listed[] {

@@ -1,6 +1,6 @@
 import { isatty } from 'node:tty'
 import type { Command } from 'commander'
-import { createHarness, type Harness } from '../../../app/harness.ts'
+import { createHarness, type Harness, withHarness } from '../../../app/harness.ts'
 import { homeOf } from '../../../app/places.ts'
 import { hasOutputSchema, withSafeguards } from '../../../app/safeguards.ts'
 import type { Session } from '../../../app/session.ts'
@@ -10,7 +10,6 @@ import { printable } from '../../../core/protocol/text.ts'
 import { fileStore } from '../../../core/session/file-store.ts'
 import { findSession, workspaceOf } from '../../../history/lookup.ts'
 import { jsonOf } from '../../../plugins/goals/feedback.ts'
-import { exitForTurn } from '../exit-codes.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
 import { cancelOnInterrupt } from '../interrupts.ts'
 import { pipedInput } from '../piped-input.ts'
@@ -31,7 +30,7 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
   if (root && typed) (await import('../typos.ts')).refuseMistypedCommand(words, root)
   if (root && isInteractive(flags)) {
     const { id, cwd } = await locate(name, flags)
-    const harness = { ...harnessOptions(flags, cwd), cwd }
+    const harness = harnessOptions(flags, cwd)
     return (await import('../../terminal/index.ts')).runTui({ harness, resume: id, prompt: typed, demo })
   }
   if (root && !typed && name === undefined && (await withoutTask(root, flags))) return demo()
@@ -51,10 +50,8 @@ export async function run(words: readonly string[], flags: RunFlags, root?: Comm
   let session: Session | undefined
   const unprinted: string[] = []
   try {
-    harness.on('approval/request', async (request) => (await import('../approval.ts')).askOnTerminal(request, progress))
-    harness.on('question/request', async (request) =>
-      (await import('../answer.ts')).answerOnTerminal(request, progress),
-    )
+    harness.on('approval/request', async (request) => (await import('../ask.ts')).askApproval(request, progress))
+    harness.on('question/request', async (request) => (await import('../ask.ts')).askQuestion(request, progress))
     harness.on('agent/live', (event) => progress.live(event, event.agent.state))
     harness.on('session/event', (event) => {
       const { state } = event.agent
@@ -85,25 +82,23 @@ function isInteractive({ json, outputSchema }: RunFlags): boolean {
 }
 
 async function demo(): Promise<number> {
-  return (await import('../demo/tour.ts')).demo()
+  return (await import('./demo.ts')).demo()
 }
 
 /** With no task at all, `npm start` asks for the demo if no provider is set up. */
 async function withoutTask(root: Command, flags: RunFlags): Promise<boolean> {
   const wanted = process.env.REPRISE_DEMO_IF_UNCONFIGURED === '1'
-  if (wanted && !(await hasProvider(await createHarness(harnessOptions(flags, workspaceOfFlags(flags)))))) return true
+  if (wanted && !(await withHarness(harnessOptions(flags), hasProvider))) return true
   if (wanted || process.stdin.isTTY) root.help()
   return false
 }
 
-async function hasProvider(harness: Harness): Promise<boolean> {
+function hasProvider(harness: Harness): boolean {
   try {
     harness.defaultSettings()
     return true
   } catch (error) {
     return codeOf(error) !== 'MISSING_KEY'
-  } finally {
-    await harness.close()
   }
 }
 
@@ -150,4 +145,10 @@ function explain({ reason, code, message, unanswered }: TurnResult, id: string, 
   }
   if (reason !== 'cancelled' || code) complain(code ?? reason.toUpperCase(), message ?? 'a plugin stopped the turn.')
   if (reason !== 'rejected') warn(`${reason === 'cancelled' ? 'Interrupted. ' : ''}To go on: reprise run -r ${id}`)
+}
+
+/** The exit status for a turn that no signal interrupted. */
+function exitForTurn({ reason, unanswered }: TurnResult): number {
+  if (reason === 'completed') return unanswered > 0 ? 4 : 0
+  return reason === 'limit' ? 3 : 1
 }

@@ -14,7 +14,7 @@ import { jsonLine, print } from '../terminal.ts'
 type TraceFlags = PlaceFlags & { endpoint?: string; content?: boolean }
 
 /** `reprise trace`. */
-export async function trace(name: string, flags: TraceFlags): Promise<number> {
+export async function trace(name: string, flags: TraceFlags): Promise<void> {
   const { store, id } = await namedSession(name, flags)
   const collector = flags.json ? undefined : await collectorFor(flags)
   const all = new Set(await store.find(''))
@@ -22,10 +22,7 @@ export async function trace(name: string, flags: TraceFlags): Promise<number> {
     if (session === id || all.has(session)) yield* eventsOf(store, session)
   }
   const spans = await recordedSpans(read, id, flags.content ?? false)
-  if (!collector) {
-    await print(jsonLine(JSON.parse(otlpOf(spans))))
-    return 0
-  }
+  if (!collector) return print(jsonLine(JSON.parse(otlpOf(spans))))
   const { origin } = collector.url
   for (let sent = 0; sent < spans.length; sent += BATCH)
     await deliver(collector, spans.slice(sent, sent + BATCH), process.env).catch((cause) => {
@@ -36,7 +33,6 @@ export async function trace(name: string, flags: TraceFlags): Promise<number> {
       )
     })
   await print(`Sent ${count(spans.length, 'span')} to ${origin}.\n`)
-  return 0
 }
 
 async function collectorFor(flags: TraceFlags): Promise<Collector> {

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
+import type { Command } from 'commander'
 import { homeOf } from '../../../app/places.ts'
 import { isWithin } from '../../../core/protocol/intents.ts'
 import { count, printable } from '../../../core/protocol/text.ts'
@@ -18,10 +19,11 @@ const BEYOND = 'Not covered: dependency and build folders, and all outside the w
 
 /** `reprise undo` and `reprise redo`. */
 export async function reverse(
-  command: 'undo' | 'redo',
   name: string,
   flags: PlaceFlags & Span & { dryRun?: boolean; force?: boolean; keep?: string[] },
+  typed: Command,
 ): Promise<number> {
+  const command = typed.name() as 'undo' | 'redo'
   const { store, id } = await namedSession(name, flags)
   const cwd = workspaceOfFlags(flags)
   // From within the session's workspace a path is meant as a shell means it, and from elsewhere as undo lists it.
@@ -60,7 +62,7 @@ export async function reverse(
 }
 
 /** `reprise diff`. */
-export async function diff(name: string, flags: PlaceFlags & Span): Promise<number> {
+export async function diff(name: string, flags: PlaceFlags & Span): Promise<void> {
   const { store, id } = await namedSession(name, flags)
   const report = await diffOf(store, id, flags, { home: homeOf(process.env), env: process.env })
   if (flags.json) await print(jsonLine(report))
@@ -70,14 +72,10 @@ export async function diff(name: string, flags: PlaceFlags & Span): Promise<numb
     if (report.files.length === 0) process.stderr.write('No file changes.\n')
     warnOf(report.skipped)
   }
-  return 0
 }
 
 /** `reprise fork`. Only the id goes to stdout. */
-export async function fork(
-  name: string,
-  flags: PlaceFlags & ForkPoint & { worktree?: string | true },
-): Promise<number> {
+export async function fork(name: string, flags: PlaceFlags & ForkPoint & { worktree?: string | true }): Promise<void> {
   const { store, id: from } = await namedSession(name, flags)
   const folder = flags.worktree === true ? undefined : flags.worktree
   const { id, cwd } =
@@ -92,7 +90,6 @@ export async function fork(
   if (origin && !existsSync(origin))
     warn(`${visible(origin)} is gone, so the fork has only the files that the session changed.`)
   await print(flags.json ? jsonLine({ id, from, cwd }) : `${id}\n`)
-  return 0
 }
 
 function warnOf(skipped: readonly string[]): void {

@@ -2,23 +2,23 @@ import { spawn } from 'node:child_process'
 import { KEY_VARIABLES } from '../../../core/wire/presets.ts'
 import { findProgram } from '../../../machine/process/find-program.ts'
 import { serveWorkbench } from '../../server/index.ts'
-import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
+import { type HarnessFlags, harnessOptions } from '../flags.ts'
 import { cancelOnInterrupt } from '../interrupts.ts'
 import { storeOfFlags } from '../named-session.ts'
 import { print, warn } from '../terminal.ts'
 
 /** `reprise web`. It serves until it is interrupted. */
 export async function web(flags: HarnessFlags & { port?: number; open: boolean }): Promise<number> {
-  const cwd = workspaceOfFlags(flags)
+  const options = harnessOptions(flags)
   const store = await storeOfFlags(flags)
-  const workbench = await serveWorkbench({ ...harnessOptions(flags, cwd), cwd, store }, flags.port ?? 0)
+  const workbench = await serveWorkbench({ ...options, store }, flags.port ?? 0)
   let interruption: () => number | undefined = () => undefined
   const interrupted = new Promise<void>((resolve) => {
     interruption = cancelOnInterrupt(resolve)
   })
   await print(`${workbench.url}\n`)
   process.stderr.write('Whoever has this URL can run commands as you. Ctrl+C stops the server and its turns.\n')
-  if (flags.open) openBrowser(workbench.oneTimeUrl(), cwd)
+  if (flags.open) openBrowser(workbench.oneTimeUrl(), options.cwd)
   await interrupted
   await workbench.close()
   return interruption() ?? 0

@@ -10,8 +10,8 @@ import {
 } from '../../../history/checkpoints/undo.ts'
 import { fork } from '../../../history/fork.ts'
 import type { UserEntry } from '../../view/entries.ts'
-import type { Reply } from '../../view/exchange.ts'
-import { currentChoices, type Desk, hasPast, said } from './command.ts'
+import { type Reply, said } from '../../view/exchange.ts'
+import type { CurrentSession } from '../current-session.ts'
 
 export type Reversal = Pick<UndoOptions, 'turn' | 'step' | 'after' | 'force' | 'dryRun' | 'keep' | 'patches'>
 
@@ -19,19 +19,13 @@ const FORCE = '--force'
 const OPTION = /\s*(?:after (\d{1,9})|(--force)|(--dry-run)|--keep[ =](?:"([^"]+)"|'([^']+)'|(\S+)))(?=\s|$)/gy
 const MAX_LISTED = 30
 
-/** `/undo`. */
-export function undo(args: string, desk: Desk): Promise<Reply[]> {
-  return reverse('undo', args, desk)
-}
+export const undo = reverse.bind(null, 'undo')
+export const redo = reverse.bind(null, 'redo')
 
-/** `/redo`. */
-export function redo(args: string, desk: Desk): Promise<Reply[]> {
-  return reverse('redo', args, desk)
-}
-
-async function reverse(deed: 'undo' | 'redo', args: string, desk: Desk): Promise<Reply[]> {
+/** `/undo` and `/redo`. */
+async function reverse(deed: 'undo' | 'redo', args: string, current: CurrentSession): Promise<Reply[]> {
   const options = optionsIn(args, `/${deed}`)
-  const report = (await hasPast(desk)) ? await onFiles(deed, options, desk) : undefined
+  const report = (await current.hasPast()) ? await onFiles(deed, options, current) : undefined
   if (!report?.span) return [said(`There is nothing to ${deed}.`)]
   const remarks = remarksOn(report, `/${deed} ${args}`)
   if (!options.dryRun) return remarks
@@ -55,7 +49,7 @@ function optionsIn(args: string, command: string): Reversal {
 export function onFiles(
   deed: 'undo' | 'redo',
   options: Reversal,
-  { store, link: { harness, session } }: Desk,
+  { store, opened: { harness, session } }: CurrentSession,
 ): Promise<UndoReport> {
   const { home, env, cwd } = harness
   return (deed === 'undo' ? undoFiles : redoFiles)(store, session.id, {
@@ -92,10 +86,12 @@ function remarksOn({ files, conflicts, skipped, notes, applied }: UndoReport, co
 }
 
 /** `/diff`. */
-export async function diff(args: string, desk: Desk): Promise<Reply[]> {
+export async function diff(args: string, current: CurrentSession): Promise<Reply[]> {
   if (!/^(all|\d{1,9}|)$/.test(args)) throw new RepriseError('USAGE', '/diff takes the number of a turn, or "all".')
   const span = args === 'all' ? { after: 0 } : { turn: args ? Number(args) : undefined }
-  const { files } = (await hasPast(desk)) ? await diffOf(desk.store, desk.link.session.id, span) : { files: [] }
+  const { files } = (await current.hasPast())
+    ? await diffOf(current.store, current.opened.session.id, span)
+    : { files: [] }
   if (files.length === 0) return [said('No file changes.')]
   return [{ kind: 'diff', files: files.map(({ path, status, patch }) => ({ path, status, patch })) }]
 }
@@ -103,9 +99,11 @@ export async function diff(args: string, desk: Desk): Promise<Reply[]> {
 type Point = UserEntry & Required<Pick<UserEntry, 'before'>>
 
 /** `/rewind`, then `/rewind TURN`, then `/rewind TURN both|conversation|files`. */
-export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
-  const points = desk.link.transcript.entries.filter((entry): entry is Point => entry.kind === 'user' && !!entry.before)
-  if (!(await hasPast(desk)) || points.length === 0) return [said('There is no earlier prompt to go back to.')]
+export async function rewind(args: string, current: CurrentSession): Promise<Reply[]> {
+  const points = current.opened.transcript.entries.filter(
+    (entry): entry is Point => entry.kind === 'user' && !!entry.before,
+  )
+  if (!(await current.hasPast()) || points.length === 0) return [said('There is no earlier prompt to go back to.')]
   if (!args) {
     const choices = points.toReversed().map(({ text, turn }) => ({
       label: oneLine(text, 200) || '(an image)',
@@ -117,19 +115,19 @@ export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
   const [, turn, what, flags = ''] = /^(\d+)(?: (both|conversation|files)( --(?:force|keep).*)?)?$/.exec(args) ?? []
   const point = points.find((each) => each.turn === Number(turn))
   if (!point) throw new RepriseError('USAGE', 'that is no point to go back to. /rewind alone lists them.')
-  if (!what) return [await waysBack(point, desk)]
+  if (!what) return [await waysBack(point, current)]
 
   const { force, keep, dryRun } = optionsIn(flags, '/rewind')
-  if (dryRun) return [await waysBack(point, desk)]
+  if (dryRun) return [await waysBack(point, current)]
   const options = { after: point.before.step, force, keep }
-  const report = what === 'conversation' ? undefined : await onFiles('undo', options, desk)
+  const report = what === 'conversation' ? undefined : await onFiles('undo', options, current)
   const remarks = report ? remarksOn(report, `/rewind ${args}`) : []
   if (report?.conflicts.length) return remarks
   if (what === 'files') return report?.span ? remarks : [said('No file has changed since.')]
 
-  const from = desk.link.session.id
-  await desk.switchTo(await fork(desk.store, from, { seq: point.before.seq }), currentChoices(desk))
-  const { session } = desk.link
+  const from = current.opened.session.id
+  await current.switchTo(await fork(current.store, from, { seq: point.before.seq }))
+  const { session } = current.opened
   // The copy may end with later prompts in its inbox.
   for (const { id } of session.state.inbox.filter(isUsers)) session.withdraw(id)
   const files = report?.span ? `, and took back ${count(report.files.length, 'path')}` : ''
@@ -137,8 +135,8 @@ export async function rewind(args: string, desk: Desk): Promise<Reply[]> {
   return [done, ...remarks, { kind: 'draft', text: point.text }]
 }
 
-async function waysBack({ turn, before, text }: Point, desk: Desk): Promise<Reply> {
-  const { files, conflicts } = await onFiles('undo', { after: before.step, dryRun: true }, desk)
+async function waysBack({ turn, before, text }: Point, current: CurrentSession): Promise<Reply> {
+  const { files, conflicts } = await onFiles('undo', { after: before.step, dryRun: true }, current)
   const paths = [...new Set([...files, ...conflicts].map(({ path }) => path))]
   const unnamed = files.filter((file) => file.unnamed).length
   const doubt = unnamed > 0 ? `, of which ${unnamed} may hold your changes` : ''

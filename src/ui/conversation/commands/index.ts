@@ -1,78 +1,74 @@
 import type { SlashCommand } from '../../../api.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { invocationOf } from '../../../core/protocol/slash.ts'
-import type { CommandInfo } from '../../view/exchange.ts'
-import type { Link } from '../link.ts'
-import type { Desk, Run } from './command.ts'
+import type { CommandInfo, Reply } from '../../view/exchange.ts'
+import type { CurrentSession } from '../current-session.ts'
+import type { OpenSession } from '../open-session.ts'
+
+type Run = (args: string, current: CurrentSession) => Promise<Reply[]>
 
 /** A command's code loads when it is first used. */
-function from<Module>(load: () => Promise<Module>, pick: (module: Module) => Run): Run {
-  return async (args, desk) => pick(await load())(args, desk)
+function from<Module>(load: () => Promise<Module>): (name: keyof Module) => Run {
+  return (name) => async (args, current) => ((await load())[name] as Run)(args, current)
 }
-const sessions = (pick: (module: typeof import('./sessions.ts')) => Run): Run =>
-  from(() => import('./sessions.ts'), pick)
-const setup = (pick: (module: typeof import('./setup.ts')) => Run): Run => from(() => import('./setup.ts'), pick)
-const changes = (pick: (module: typeof import('./changes.ts')) => Run): Run => from(() => import('./changes.ts'), pick)
-const reports = (pick: (module: typeof import('./reports.ts')) => Run): Run => from(() => import('./reports.ts'), pick)
+const sessions = from(() => import('./sessions.ts'))
+const setup = from(() => import('./setup.ts'))
+const changes = from(() => import('./changes.ts'))
+const reports = from(() => import('./reports.ts'))
 
 type BuiltIn = Omit<SlashCommand, 'name' | 'run'> & { run: Run }
 
 const BUILT_IN: Record<string, BuiltIn> = {
   help: {
     description: 'List the commands and the keys',
-    run: async (_, { link }) => {
-      const rows = commandsOf(link).map(({ name, usage, description }) => [
+    run: async (_, { opened }) => {
+      const rows = commandsOf(opened).map(({ name, usage, description }) => [
         `/${name} ${usage ?? ''}`.trim(),
         description,
       ])
       return [{ kind: 'table', title: 'Commands', rows }, { kind: 'keys' }]
     },
   },
-  new: { description: 'Start a new session', immediate: 'idle', run: sessions((m) => m.startNew) },
-  resume: {
-    usage: '[ID]',
-    description: 'Go on in an earlier session',
-    immediate: 'idle',
-    run: sessions((m) => m.resume),
-  },
-  continue: { description: 'Take up a turn that was cut short', immediate: 'idle', run: sessions((m) => m.goOn) },
-  model: { usage: '[MODEL] [EFFORT]', description: 'Choose the model', run: setup((m) => m.model) },
+  new: { description: 'Start a new session', immediate: 'idle', run: sessions('startNew') },
+  resume: { usage: '[ID]', description: 'Go on in an earlier session', immediate: 'idle', run: sessions('resume') },
+  continue: { description: 'Take up a turn that was cut short', immediate: 'idle', run: sessions('goOn') },
+  model: { usage: '[MODEL] [EFFORT]', description: 'Choose the model', run: setup('model') },
   login: {
     usage: '[PROVIDER]',
     description: "Check and store a provider's key",
     immediate: 'idle',
-    run: setup((m) => m.login),
+    run: setup('login'),
   },
-  mode: { usage: '[MODE]', description: 'Choose what may run without asking', run: setup((m) => m.mode) },
-  fork: { description: 'Go on in a copy of this session', immediate: 'idle', run: sessions((m) => m.fork) },
+  mode: { usage: '[MODE]', description: 'Choose what may run without asking', run: setup('mode') },
+  fork: { description: 'Go on in a copy of this session', immediate: 'idle', run: sessions('fork') },
   rewind: {
     description: 'Take the conversation or the files back to a prompt',
     immediate: 'idle',
-    run: changes((m) => m.rewind),
+    run: changes('rewind'),
   },
   undo: {
     usage: '[--keep PATH]',
     description: "Take back the last turn's file changes",
     immediate: 'idle',
-    run: changes((m) => m.undo),
+    run: changes('undo'),
   },
-  redo: { description: 'Take back the last undo', immediate: 'idle', run: changes((m) => m.redo) },
-  diff: { usage: '[TURN|all]', description: "Show a turn's file changes", run: changes((m) => m.diff) },
-  why: { usage: '[N] [TEXT]', description: 'Show what a request held, by source', run: reports((m) => m.why) },
-  stats: { description: 'Show tokens, cost, time and cache misses', run: reports((m) => m.stats) },
-  export: { usage: '[FILE]', description: 'Save as Markdown, HTML or a bundle', run: reports((m) => m.exportTo) },
-  mcp: { description: 'List the MCP servers', run: reports((m) => m.mcp) },
-  jobs: { usage: '[kill ID]', description: 'List or end background jobs', run: reports((m) => m.jobs) },
-  reload: { description: 'Read config, skills and servers again', immediate: 'idle', run: sessions((m) => m.reload) },
+  redo: { description: 'Take back the last undo', immediate: 'idle', run: changes('redo') },
+  diff: { usage: '[TURN|all]', description: "Show a turn's file changes", run: changes('diff') },
+  why: { usage: '[N] [TEXT]', description: 'Show what a request held, by source', run: reports('why') },
+  stats: { description: 'Show tokens, cost, time and cache misses', run: reports('stats') },
+  export: { usage: '[FILE]', description: 'Save as Markdown, HTML or a bundle', run: reports('exportTo') },
+  mcp: { description: 'List the MCP servers', run: reports('mcp') },
+  jobs: { usage: '[kill ID]', description: 'List or end background jobs', run: reports('jobs') },
+  reload: { description: 'Read config, skills and servers again', immediate: 'idle', run: sessions('reload') },
   quit: { description: 'Leave', run: async () => [{ kind: 'quit' }] },
 }
 const NAMES = Object.keys(BUILT_IN)
 
 /** The conversation's own commands, to be registered as any plugin's are. */
-export function builtInCommands(desk: Desk, names: readonly string[] = NAMES): SlashCommand[] {
+export function builtInCommands(current: CurrentSession, names: readonly string[] = NAMES): SlashCommand[] {
   return Object.entries(BUILT_IN)
     .filter(([name]) => names.includes(name))
-    .map(([name, { run, ...info }]) => ({ name, immediate: 'always', ...info, run: (args) => run(args, desk) }))
+    .map(([name, { run, ...info }]) => ({ name, immediate: 'always', ...info, run: (args) => run(args, current) }))
 }
 
 /** What other agents call a command. A plugin's or a file's of the same name outranks these. */
@@ -82,7 +78,7 @@ const ALIASES: ReadonlyMap<string, string> = new Map([
 ])
 
 /** The built-in commands, then those of plugins, files and skills, then the aliases. */
-function listOf({ ctx, agent }: Link): SlashCommand[] {
+function listOf({ ctx, agent }: OpenSession): SlashCommand[] {
   const all = ctx.commands.list(agent)
   const named = (name: string): SlashCommand[] => all.filter((command) => command.name === name)
   const aliases = [...ALIASES]
@@ -96,16 +92,16 @@ function listOf({ ctx, agent }: Link): SlashCommand[] {
 }
 
 /** The commands, as an interface lists them. */
-export function commandsOf(link: Link): CommandInfo[] {
-  return listOf(link).map(({ name, description = '', usage }) => ({ name, description, usage }))
+export function commandsOf(opened: OpenSession): CommandInfo[] {
+  return listOf(opened).map(({ name, description = '', usage }) => ({ name, description, usage }))
 }
 
 /** The command that `text` invokes. A path such as `/etc/hosts` is none, but a mistyped name is not sent as a prompt. */
-export function commandTyped(text: string, link: Link): { command: SlashCommand; args: string } | undefined {
+export function commandTyped(text: string, opened: OpenSession): { command: SlashCommand; args: string } | undefined {
   const typed = invocationOf(text)
   if (!typed) return undefined
   const { name, args } = typed
-  const command = listOf(link).find((each) => each.name === name)
+  const command = listOf(opened).find((each) => each.name === name)
   if (command) return { command, args }
   throw new RepriseError('USAGE', `there is no command /${name}. /help lists them. To send this, put it in quotes.`)
 }

@@ -8,23 +8,23 @@ import { stats as statsOf } from '../../../history/stats.ts'
 import { why as whyOf } from '../../../history/why.ts'
 import { breakOf, excerptOf, labelOf } from '../../../history/wording.ts'
 import { absolutePath } from '../../../machine/paths.ts'
-import type { Reply } from '../../view/exchange.ts'
+import { type Reply, said } from '../../view/exchange.ts'
 import { dollars, duration, thousands } from '../../view/wording.ts'
+import type { CurrentSession } from '../current-session.ts'
 import { loadedOf } from '../inventory.ts'
-import { type Desk, hasPast, said } from './command.ts'
 
 const NO_REQUEST = said('No request has been sent yet.')
 const MAX_ROWS = 30
 const MAX_BREAKS = 5
 
 /** `/why`: a request by its sources, or the parts of it that hold some text. */
-export async function why(args: string, desk: Desk): Promise<Reply[]> {
-  const { id, counts } = desk.link.session.state
-  if (!(await hasPast(desk)) || counts.requests === 0) return [NO_REQUEST]
+export async function why(args: string, current: CurrentSession): Promise<Reply[]> {
+  const { id, counts } = current.opened.session.state
+  if (!(await current.hasPast()) || counts.requests === 0) return [NO_REQUEST]
   const [, number = counts.requests, grep = ''] = /^(?:(\d{1,9})(?:\s+|$))?(.*)$/s.exec(args) ?? []
-  const { n, model, bytes, parts } = await whyOf(desk.store, id, Number(number), {
+  const { n, model, bytes, parts } = await whyOf(current.store, id, Number(number), {
     grep,
-    findCodec: desk.link.harness.findCodec,
+    findCodec: current.opened.harness.findCodec,
   })
   if (parts.length === 0) return [said(`No part of request ${n} holds that text.`)]
   const title = `Request ${n} to ${model}: ${count(bytes, 'byte')}, hash checked`
@@ -57,10 +57,10 @@ function bySource(parts: readonly Part[]): string[][] {
 }
 
 /** `/stats`. */
-export async function stats(_: string, desk: Desk): Promise<Reply[]> {
-  const { session, ctx } = desk.link
-  if (!(await hasPast(desk)) || session.state.counts.requests === 0) return [NO_REQUEST]
-  const { total, requests, subagents } = await statsOf(desk.store, session.id, ctx.llm.cost)
+export async function stats(_: string, current: CurrentSession): Promise<Reply[]> {
+  const { session, ctx } = current.opened
+  if (!(await current.hasPast()) || session.state.counts.requests === 0) return [NO_REQUEST]
+  const { total, requests, subagents } = await statsOf(current.store, session.id, ctx.llm.cost)
   const { input, output, cacheRead } = total.usage
   const unpriced = total.unpriced > 0 ? `, and ${count(total.unpriced, 'reply', 'replies')} with no known price` : ''
   const waits = Object.entries(total.ms).flatMap(([what, ms]) => (ms > 0 ? `${what} ${duration(ms)}` : []))
@@ -80,19 +80,19 @@ function percent(part: number, whole: number): string {
 }
 
 /** `/export`. */
-export async function exportTo(args: string, desk: Desk): Promise<Reply[]> {
-  if (!(await hasPast(desk))) return [said('There is nothing to export yet.')]
-  const { id, cwd } = desk.link.agent
+export async function exportTo(args: string, current: CurrentSession): Promise<Reply[]> {
+  if (!(await current.hasPast())) return [said('There is nothing to export yet.')]
+  const { id, cwd } = current.opened.agent
   const name = args.replace(/\s*--force$/, '')
   const file = absolutePath(cwd, name.replace(/^(["'])(.*)\1$/, '$2') || `reprise-${id}.md`)
-  const rules = desk.link.harness.config.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
-  await saveExport(file, exportSession(desk.store, id, { format: formatOf(file), rules }), name !== args)
+  const rules = current.opened.harness.config.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
+  await saveExport(file, exportSession(current.store, id, { format: formatOf(file), rules }), name !== args)
   return [said(`Saved ${displayPath(cwd, file)}. To mask secrets, use: reprise export ${id} --redact`)]
 }
 
 /** `/mcp`. */
-export async function mcp(_: string, { link }: Desk): Promise<Reply[]> {
-  const { servers } = await loadedOf(link)
+export async function mcp(_: string, { opened }: CurrentSession): Promise<Reply[]> {
+  const { servers } = await loadedOf(opened)
   if (servers.length === 0) return [said('There is no MCP server. Add one with "reprise mcp add", then /reload.')]
   const rows = servers.map(({ name, state, tools }) => [name, state, String(tools)])
   const notes = servers.flatMap(({ name, error }) => (error ? `${name}: ${error}` : []))
@@ -100,7 +100,7 @@ export async function mcp(_: string, { link }: Desk): Promise<Reply[]> {
 }
 
 /** `/jobs`. */
-export async function jobs(args: string, { link: { ctx, agent } }: Desk): Promise<Reply[]> {
+export async function jobs(args: string, { opened: { ctx, agent } }: CurrentSession): Promise<Reply[]> {
   const shell = ctx.get<ShellService>('shell')
   const all = shell?.jobs(agent) ?? []
   const running = all.flatMap((job) => (job.running ? job.id : []))

@@ -1,12 +1,12 @@
 import { knownProvider, logIn } from '../../../app/login.ts'
 import { listModels } from '../../../app/models.ts'
 import { MODES, type Mode } from '../../../core/protocol/settings.ts'
-import type { Listing, Reply } from '../../view/exchange.ts'
+import { type Listing, type Reply, said } from '../../view/exchange.ts'
 import { dollars, MODE_MEANINGS, thousands } from '../../view/wording.ts'
-import { currentChoices, type Desk, said } from './command.ts'
+import type { CurrentSession } from '../current-session.ts'
 
 /** `/model`. */
-export async function model(args: string, { link: { harness, session } }: Desk): Promise<Reply[]> {
+export async function model(args: string, { opened: { harness, session } }: CurrentSession): Promise<Reply[]> {
   if (args) {
     const [name, effort] = args.split(/\s+/)
     session.configure({ model: name, effort })
@@ -33,7 +33,7 @@ function factsOf({ contextWindow, price }: Pick<Listing, 'contextWindow' | 'pric
 }
 
 /** `/mode`. */
-export async function mode(name: string, { link: { session } }: Desk): Promise<Reply[]> {
+export async function mode(name: string, { opened: { session } }: CurrentSession): Promise<Reply[]> {
   if (name) {
     session.configure({ mode: name as Mode })
     return []
@@ -48,7 +48,7 @@ export async function mode(name: string, { link: { session } }: Desk): Promise<R
 }
 
 /** `/login`. */
-export async function login(name: string, { link: { harness } }: Desk): Promise<Reply[]> {
+export async function login(name: string, { opened: { harness } }: CurrentSession): Promise<Reply[]> {
   if (name) return [{ kind: 'key', provider: knownProvider(harness, name) }]
   const { providers } = harness.runtime
   const choices = providers.ids().map((id) => ({
@@ -60,9 +60,14 @@ export async function login(name: string, { link: { harness } }: Desk): Promise<
 }
 
 /** The second half of `/login`. */
-export async function storeKey(provider: string, key: string, desk: Desk, signal?: AbortSignal): Promise<Reply[]> {
-  const { file, warnings } = await logIn(desk.link.harness, provider, key, { signal })
-  await desk.switchTo(desk.link.session.id, currentChoices(desk))
+export async function storeKey(
+  provider: string,
+  key: string,
+  current: CurrentSession,
+  signal?: AbortSignal,
+): Promise<Reply[]> {
+  const { file, warnings } = await logIn(current.opened.harness, provider, key, { signal })
+  await current.switchTo(current.opened.session.id)
   return [
     said(`The key for ${provider} is valid, and stored in ${file}. /model lists its models.`),
     ...warnings.map((text) => said(text, 'warning')),

@@ -39,7 +39,7 @@ export function changeRoutes(site: Site): Hono {
       const options = await bodyOf(c, REVERSAL)
       const id = await sessionOf(site, c)
       const deed = c.req.param('deed') === 'undo' ? 'undo' : 'redo'
-      const open = site.rooms.peek(id)
+      const open = site.conversations.peek(id)
       if (open) return c.json(await open.reverse(deed, options))
       return c.json(await { undo, redo }[deed](store, id, { ...options, home, env, cwd }))
     })

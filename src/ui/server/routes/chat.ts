@@ -25,22 +25,22 @@ const MAX_FILES = 50
 
 /** Acts on a session, which this opens if need be. */
 export function chatRoutes(site: Site): Hono {
-  const { rooms, options } = site
-  const enter = async (c: Context): Promise<Conversation> => rooms.enter(await sessionOf(site, c))
+  const { conversations, options } = site
+  const enter = async (c: Context): Promise<Conversation> => conversations.enter(await sessionOf(site, c))
   const withdrawn = (items: InboxItem[]): Withdrawn => ({
     withdrawn: items.map(({ content, images }) => ({ content, images })),
   })
   return new Hono()
     .post('/', async (c) => {
       const choices = await bodyOf(c, START)
-      return c.json((await rooms.start({ ...choices, cwd: folderOf(site, choices.cwd) })).status, 201)
+      return c.json((await conversations.start({ ...choices, cwd: folderOf(site, choices.cwd) })).status, 201)
     })
     .post('/:id/open', async (c) => {
       const conversation = await enter(c)
       return c.json({ commands: conversation.commands, loaded: await conversation.loaded() })
     })
     .post('/:id/close', async (c) => {
-      await rooms.leave(await sessionOf(site, c))
+      await conversations.leave(await sessionOf(site, c))
       return c.json({})
     })
     .post('/:id/messages', async (c) => {
@@ -69,7 +69,7 @@ export function chatRoutes(site: Site): Hono {
       const id = await sessionOf(site, c)
       const parked = (): Promise<boolean> | undefined =>
         site.approvals?.answer(id, prompt, { ...approvalAnswer(answer), channel: 'web', user: userName() })
-      if (rooms.peek(id)?.answer(prompt, answer) ?? (await parked())) return c.json({})
+      if (conversations.peek(id)?.answer(prompt, answer) ?? (await parked())) return c.json({})
       throw new RepriseError('PROMPT_GONE', 'that question no longer waits: it was answered, or its turn has ended.')
     })
     .post('/:id/settings', async (c) => {

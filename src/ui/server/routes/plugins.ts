@@ -3,13 +3,12 @@ import { Hono } from 'hono'
 import * as z from 'zod'
 import { BUILT_INS, OPT_INS, REQUIRED, topLevelConfig } from '../../../app/built-ins.ts'
 import { describeHarness, MASK, withoutHeaderValues } from '../../../app/describe.ts'
-import { type Harness, pluginCatalog, siteOf } from '../../../app/harness.ts'
+import { type Harness, pluginCatalog, siteOf, withHarness } from '../../../app/harness.ts'
 import { messageOf } from '../../../core/protocol/errors.ts'
 import { isRecord, type JsonObject } from '../../../core/protocol/json.ts'
 import type { ListedPlugin } from '../../../plugins/plugin-manager.ts'
 import type { PluginRow, Plugins } from '../api.ts'
 import { bodyOf, type Site } from '../site.ts'
-import { withHarness } from './setup.ts'
 
 const CHANGE = z.strictObject({ enabled: z.boolean().optional(), config: z.record(z.string(), z.json()).optional() })
 
@@ -38,7 +37,7 @@ export function pluginRoutes(site: Site): Hono {
       return { plugins, order: describeHarness(harness, {}).order as Plugins['order'] }
     }
     // A plugin that is broken must still be there to be disabled.
-    return withHarness(site, loaded).catch((error) => ({
+    return withHarness({ ...site.options, onWarning() {} }, loaded).catch((error) => ({
       plugins: listed.map((plugin) => rowOf(plugin)),
       order: {},
       fault: messageOf(error),

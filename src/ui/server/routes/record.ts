@@ -19,26 +19,19 @@ const UNPRICED: PriceList = { cost: async () => undefined, contextWindow: async 
 /** Reads what a session's log holds. None of it opens the session. */
 export function recordRoutes(site: Site): Hono {
   const { store, home, env, cwd } = site.options
+  const options = (): Site['options'] => site.options
   const nOf = (c: Context): number => numberOf("a request's number", c.req.param('n')) ?? 0
   const pricesOf = async (id: string): Promise<PriceList> =>
     priceListFor(home, (await workspaceOf(store, id)) ?? cwd, env).catch(() => UNPRICED)
   return new Hono()
     .get('/:id/requests/:n', async (c) => {
       const id = await sessionOf(site, c)
-      const body = await withCodecs(
-        () => site.options,
-        (findCodec) => rebuildRequest(store, id, nOf(c), findCodec),
-      )
+      const body = await withCodecs(options, (findCodec) => rebuildRequest(store, id, nOf(c), findCodec))
       return c.body(new Uint8Array(body), 200, { 'Content-Type': 'application/json' })
     })
     .get('/:id/requests/:n/parts', async (c) => {
       const id = await sessionOf(site, c)
-      return c.json(
-        await withCodecs(
-          () => site.options,
-          (findCodec) => why(store, id, nOf(c), { findCodec }),
-        ),
-      )
+      return c.json(await withCodecs(options, (findCodec) => why(store, id, nOf(c), { findCodec })))
     })
     .get('/:id/context', async (c) => c.json(await contextSeries(store, await sessionOf(site, c))))
     .get('/:id/audit', async (c) => c.json(await audit(store, await sessionOf(site, c))))

@@ -10,7 +10,7 @@ import { streamSession } from '../stream.ts'
 const MAX_MATCHES = 100
 const MAX_PAGE = 10_000
 /** Enough of a log's end to tell what its writer is doing. */
-const GLIMPSE = 30
+const TAIL_EVENTS = 30
 
 /** Lists sessions, and gives their events. */
 export function sessionRoutes(site: Site): Hono {
@@ -51,12 +51,15 @@ export function sessionRoutes(site: Site): Hono {
     })
 }
 
-async function rowsOf({ options: { store }, rooms }: Site, infos: readonly SessionInfo[]): Promise<SessionRow[]> {
+async function rowsOf(
+  { options: { store }, conversations }: Site,
+  infos: readonly SessionInfo[],
+): Promise<SessionRow[]> {
   const held = new Set(await store.writing(infos.map(({ id }) => id)))
   const rowOf = async (info: SessionInfo): Promise<SessionRow> => {
-    const status = rooms.peek(info.id)?.status
+    const status = conversations.peek(info.id)?.status
     if (status) return { ...info, holder: 'here', state: status.prompt ? 'asking' : status.busy ? 'working' : 'idle' }
-    if (!held.has(info.id) || rooms.isChanging(info.id)) return { ...info, holder: 'nobody', state: 'idle' }
+    if (!held.has(info.id) || conversations.isChanging(info.id)) return { ...info, holder: 'nobody', state: 'idle' }
     return { ...info, holder: 'elsewhere', state: await stateOf(store, info.id).catch(() => 'idle' as const) }
   }
   return Promise.all(infos.map(rowOf))
@@ -65,7 +68,7 @@ async function rowsOf({ options: { store }, rooms }: Site, infos: readonly Sessi
 async function stateOf(store: SessionStore, id: string): Promise<SessionRow['state']> {
   const asking = new Set<string>()
   let isWorking = false
-  for await (const batch of store.read(id, -GLIMPSE)) {
+  for await (const batch of store.read(id, -TAIL_EVENTS)) {
     for (const { type, data } of batch) {
       if (type === 'approval/asked') asking.add(data.callId)
       else if (type === 'approval/decided' || type === 'tool/result') asking.delete(data.callId)

@@ -1,7 +1,7 @@
 import { homedir } from 'node:os'
 import { Hono } from 'hono'
 import * as z from 'zod'
-import { createHarness, type Harness } from '../../../app/harness.ts'
+import { type Harness, withHarness } from '../../../app/harness.ts'
 import { logIn } from '../../../app/login.ts'
 import { listModels } from '../../../app/models.ts'
 import { VERSION } from '../../../core/protocol/version.ts'
@@ -12,26 +12,17 @@ import { bodyOf, folderOf, type Site } from '../site.ts'
 const LOGIN = z.strictObject({ provider: z.string(), key: z.string() })
 const GRANT = z.object({ workspace: z.string(), rule: z.string() })
 
-/** Has a harness, as the config is now, for as long as `use` takes. It starts no session and no server. */
-export async function withHarness<T>({ options }: Site, use: (harness: Harness) => T | Promise<T>): Promise<T> {
-  const harness = await createHarness({ ...options, onWarning() {} })
-  try {
-    return await use(harness)
-  } finally {
-    await harness.close()
-  }
-}
-
 /** What belongs to no session: providers, models and grants. */
 export function setupRoutes(site: Site): Hono {
   const { cwd, home, env } = site.options
+  const quiet = { ...site.options, onWarning(): void {} }
   return new Hono()
     .get('/meta', (c) => c.json({ version: VERSION, cwd, userHome: env.HOME ?? homedir() } satisfies Meta))
-    .get('/models', async (c) => c.json(await withHarness(site, listModels)))
-    .get('/providers', async (c) => c.json(await withHarness(site, providersOf)))
+    .get('/models', async (c) => c.json(await withHarness(quiet, listModels)))
+    .get('/providers', async (c) => c.json(await withHarness(quiet, providersOf)))
     .post('/login', async (c) => {
       const { provider, key } = await bodyOf(c, LOGIN)
-      return c.json(await withHarness(site, (harness) => logIn(harness, provider, key, { signal: c.req.raw.signal })))
+      return c.json(await withHarness(quiet, (harness) => logIn(harness, provider, key, { signal: c.req.raw.signal })))
     })
     .get('/grants', (c) => c.json(listGrants(home, folderOf(site, c.req.query('workspace')))))
     .post('/grants/revoke', async (c) => {

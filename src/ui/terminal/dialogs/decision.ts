@@ -1,9 +1,63 @@
-import { visible } from '../../view/visible.ts'
-import type { Key } from '../keys.ts'
-import { clip, type Look } from '../render/index.ts'
-import type { Dialog } from './dialog.ts'
-import { Field } from './field.ts'
-import { moved } from './list.ts'
+import { visibleWidth } from '@earendil-works/pi-tui/dist/utils.js'
+import type { ApprovalPrompt, Prompt, PromptAnswer, QuestionPrompt } from '../../view/exchange.ts'
+import { visible, visibleLines } from '../../view/visible.ts'
+import { approvalTitle, onceLabel } from '../../view/wording.ts'
+import { clip, type Look, renderPreview, wrap } from '../render/index.ts'
+import type { Key } from '../terminal.ts'
+import { type Dialog, Field, moved, type Opener } from './dialog.ts'
+
+type Done = (answer: PromptAnswer) => void
+
+/** An approval, or the model's question. */
+export function promptDialog(prompt: Prompt): Opener<PromptAnswer> {
+  return (done) => new Decision(prompt.kind === 'approval' ? approval(prompt, done) : modelQuestion(prompt, done))
+}
+
+function approval(prompt: ApprovalPrompt, done: Done): Question {
+  const { wanted, subagent, facts, reason, grants } = prompt
+  const always = `Always, and save the ${grants.length > 1 ? 'rules' : 'rule'} ${grants.join(', ')}`
+  const options: Option[] = [
+    { label: onceLabel(prompt), shortcut: 'y', take: () => done({ answer: 'once' }) },
+    ...(grants.length > 0 ? [{ label: always, take: () => done({ answer: 'always' }) }] : []),
+    { label: 'Reject', shortcut: 'n', take: () => done({ answer: 'reject' }) },
+    { label: 'Reject, and say what to do', asks: 'text', take: (feedback) => done({ answer: 'reject', feedback }) },
+  ]
+  const title = visible(approvalTitle(prompt, subagent && ` for subagent ${subagent}`))
+  return {
+    options,
+    // A job may want something while there is no turn to stop.
+    ...(wanted ? { escape: 'reject', onEscape: () => done({ answer: 'reject' }) } : { escape: 'stop the turn' }),
+    body: (look) => [look.theme.bold(look.theme.yellow(title)), ...renderPreview(prompt, look)],
+    below: (look) => [
+      ...facts.flatMap((fact) => indented(fact, look)),
+      ...indented(`Why it asks: ${reason}`, look).map(look.theme.dim),
+      ...(grants.length > 0 && isCut(always, look) ? indented(`"Always" saves: ${grants.join(', ')}`, look) : []),
+    ],
+  }
+}
+
+function modelQuestion({ question: text, choices }: QuestionPrompt, done: Done): Question {
+  return {
+    escape: 'stop the turn',
+    options: [
+      ...choices.map((answer) => ({ label: answer, take: () => done({ answer }) })),
+      { label: 'Type an answer', asks: 'eager', take: (answer) => done({ answer }) },
+    ],
+    body: (look) => [
+      ...visibleLines(text).flatMap((line) => wrap(line, look.width).map(look.theme.bold)),
+      ...choices.flatMap((choice, at) => (isCut(choice, look) ? indented(`${at + 1}. ${choice}`, look) : [])),
+    ],
+  }
+}
+
+/** Whether an option's one row is too short for `label`, which must then be shown whole elsewhere. */
+function isCut(label: string, { width }: Look): boolean {
+  return visibleWidth(visible(label)) > width - 10
+}
+
+function indented(text: string, { width }: Look): string[] {
+  return wrap(visible(text), width - 2).map((line) => `  ${line}`)
+}
 
 export interface Option {
   /** Untrusted text. */
@@ -15,7 +69,7 @@ export interface Option {
   take(text: string): void
 }
 
-export interface Matter {
+export interface Question {
   /** What is to be judged. It scrolls if it must. */
   body(look: Look): string[]
   /** What stays in view below it, if there is room. */
@@ -31,16 +85,16 @@ const MIN_BODY_ROWS = 5
 /** A question that comes unasked: an approval, the model's question, or whether to trust a project. */
 export class Decision implements Dialog {
   readonly guarded = true
-  readonly #matter: Matter
+  readonly #question: Question
   #selected = 0
   #field: Field | undefined
   #top = 0
   #page = 1
   #laid: { width: number; body: string[]; below: string[] } | undefined
 
-  constructor(matter: Matter) {
-    this.#matter = matter
-    if (matter.options.length === 1 && matter.options[0]?.asks) this.#field = new Field()
+  constructor(question: Question) {
+    this.#question = question
+    if (question.options.length === 1 && question.options[0]?.asks) this.#field = new Field()
   }
 
   whole(look: Look): string[] {
@@ -63,7 +117,7 @@ export class Decision implements Dialog {
   }
 
   key(key: Key): boolean {
-    const { options, onEscape } = this.#matter
+    const { options, onEscape } = this.#question
     const { name, text } = key
     if (name === 'pageUp' || name === 'pageDown') this.#top += name === 'pageUp' ? -this.#page : this.#page
     else if (this.#field) return this.#type(this.#field, key)
@@ -84,14 +138,14 @@ export class Decision implements Dialog {
   }
 
   #choose(index: number, typed = ''): void {
-    const option = this.#matter.options[index]
+    const option = this.#question.options[index]
     this.#selected = index
     if (option?.asks) this.#field = new Field(typed)
     else option?.take('')
   }
 
   #type(field: Field, key: Key): boolean {
-    const { options } = this.#matter
+    const { options } = this.#question
     if (key.name === 'ctrl+c' || (key.name === 'escape' && options.length === 1)) return false
     if (key.name === 'escape') this.#field = undefined
     else if (key.name !== 'enter') field.key(key)
@@ -100,7 +154,7 @@ export class Decision implements Dialog {
   }
 
   #controls({ theme, width }: Look, focused: boolean): string[] {
-    const { options, escape: onEscape } = this.#matter
+    const { options, escape: onEscape } = this.#question
     const rows = options.map(({ label, shortcut }, at) => {
       const text = clip(`${at + 1}. ${visible(label)}`, width - 7)
       if (!focused) return theme.dim(`  ${text}`)
@@ -116,7 +170,7 @@ export class Decision implements Dialog {
 
   #layout(look: Look): { body: string[]; below: string[] } {
     if (this.#laid?.width !== look.width) {
-      this.#laid = { width: look.width, body: this.#matter.body(look), below: this.#matter.below?.(look) ?? [] }
+      this.#laid = { width: look.width, body: this.#question.body(look), below: this.#question.below?.(look) ?? [] }
     }
     return this.#laid
   }

@@ -1,8 +1,6 @@
 import { fuzzyFilter } from '@earendil-works/pi-tui/dist/fuzzy.js'
 import { visible } from '../../view/visible.ts'
-import { type Dialog, isCancel, type Opener } from './dialog.ts'
-import { Field } from './field.ts'
-import { type Item, listLines, moved } from './list.ts'
+import { type Dialog, Field, type Item, isCancel, listLines, moved, type Opener } from './dialog.ts'
 
 const MAX_ROWS = 12
 

@@ -1,8 +1,7 @@
 import { messageOf } from '../../../core/protocol/errors.ts'
 import { visible } from '../../view/visible.ts'
 import { wrap } from '../render/index.ts'
-import { type Dialog, isCancel, type Opener } from './dialog.ts'
-import { CARET, Field } from './field.ts'
+import { CARET, type Dialog, Field, isCancel, type Opener } from './dialog.ts'
 
 type Check<T> = (key: string, signal: AbortSignal) => Promise<T>
 

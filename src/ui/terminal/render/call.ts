@@ -1,12 +1,92 @@
 import { oneLine, printable } from '../../../core/protocol/text.ts'
 import { elapsed, stateOf } from '../../view/call-state.ts'
-import { cardOf } from '../../view/card.ts'
+import { briefOf, cardOf, type ShownCard } from '../../view/card.ts'
+import { diffLead } from '../../view/diff.ts'
 import type { CallEntry } from '../../view/entries.ts'
-import { bodyOf } from './call-body.ts'
-import { widthOf } from './cells.ts'
-import { firstOf, underneath } from './excerpt.ts'
-import { clip, hang, wrap } from './layout.ts'
-import type { Look } from './theme.ts'
+import type { Look } from '../../view/theme.ts'
+import { diffCounts, diffLines, diffRows } from './diff.ts'
+import { excerpt, firstOf, foldLine, linesIn, renderTodos, underneath } from './excerpt.ts'
+import { chop, clip, hang, widthOf, wrap } from './layout.ts'
+import { libraries } from './libraries.ts'
+import { MarkdownStream } from './markdown.ts'
+
+/** What a call has to show: a styled `summary` for its heading, and `lines` to go under it. */
+interface CallBody {
+  summary?: string
+  lines: string[]
+}
+
+type Result = NonNullable<CallEntry['result']>
+
+const OUTPUT_LINES = 4
+const ERROR_LINES = 8
+const DIFF_LINES = 20
+const CODE_LINES = 8
+const MAX_HIGHLIGHTED = 2000
+
+/** What a call was given, where that is worth reading, and what it has yielded so far. */
+function bodyOf(entry: CallEntry, card: ShownCard, look: Look): CallBody {
+  const { result, output, parent } = entry
+  const given = inputOf(entry, card, look)
+  const { summary, lines } = result
+    ? outcomeOf(result, card, look)
+    : { lines: excerpt(output, 'last', OUTPUT_LINES, look) }
+  // A program may make hundreds of calls. Only those that failed or changed a file get more than a line.
+  if (parent && result && !look.expanded && !result.isError && !card.diff) return { summary, lines: [] }
+  return { summary, lines: [...given, ...(given.length > 0 && lines.length > 0 ? [''] : []), ...lines] }
+}
+
+function inputOf({ status, name }: CallEntry, { kind, given, language, args, label }: ShownCard, look: Look): string[] {
+  // While it asks, the approval shows the plan.
+  if (kind === 'plan') return status === 'settled' ? markdownLines(given ?? '', DIFF_LINES, look) : []
+  if (given !== undefined) return programLines(given, language ?? '', look)
+  const hasMore = look.expanded && label !== name && Object.keys(args).length > 1
+  return hasMore ? chop(printable(JSON.stringify(args)), look.width) : []
+}
+
+function outcomeOf(result: Result, card: ShownCard, look: Look): CallBody {
+  if (card.diff !== undefined) return changeOf(card.diff, look)
+  const summary = card.summary && look.theme.dim(printable(oneLine(card.summary, 200)))
+  return { summary, lines: card.todos ? renderTodos(card.todos, look) : resultLines(result, card, look) }
+}
+
+function resultLines(result: Result, card: ShownCard, look: Look): string[] {
+  const { content, isError } = result
+  const text = look.expanded ? (card.text ?? content) : briefOf(result, card)
+  if (card.kind === 'command') return excerpt(text, 'last', isError ? ERROR_LINES : OUTPUT_LINES, look)
+  if (isError ? !look.expanded : card.kind === 'question') {
+    const lines = linesIn(text).flatMap((line) => wrap(line, look.width))
+    return isError ? firstOf(lines, ERROR_LINES, look) : lines
+  }
+  if (card.kind === 'report' && !isError && card.text === undefined) return markdownLines(text, ERROR_LINES, look)
+  return excerpt(text, 'first', OUTPUT_LINES, look)
+}
+
+function changeOf(diff: string, look: Look): CallBody {
+  const { theme } = look
+  const rows = diffRows(linesIn(diff))
+  const isNew = diff.startsWith('--- /dev/null')
+  const summary = `${theme.dim(diffLead(diff))} ${diffCounts(rows, theme)}`.trim() || theme.dim('no change')
+  return { summary, lines: diffLines(rows, look, isNew ? CODE_LINES : DIFF_LINES) }
+}
+
+function markdownLines(text: string, limit: number, look: Look): string[] {
+  return firstOf(new MarkdownStream(look.width + 2, look.theme, '').lines(text), limit, look)
+}
+
+function programLines(code: string, language: string, look: Look): string[] {
+  const all = linesIn(code)
+  const shown = look.expanded || all.length <= CODE_LINES + 1 ? all : all.slice(0, CODE_LINES)
+  let open = ''
+  const lines = shown.flatMap((line, index) => {
+    const coloured = index < MAX_HIGHLIGHTED ? libraries.highlight?.(line, language, open, look.theme) : undefined
+    open = coloured?.open ?? ''
+    return chop(coloured?.text ?? line, look.width)
+  })
+  if (shown === all) return firstOf(lines, 2 * CODE_LINES, look)
+  const kept = lines.slice(0, 2 * CODE_LINES)
+  return [...kept, foldLine(all.length - shown.length + lines.length - kept.length, 'more', look)]
+}
 
 const MIN_HEADING = 24
 const WHY_LINES = 4

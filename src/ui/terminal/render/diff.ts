@@ -1,6 +1,6 @@
+import type { Look, Theme } from '../../view/theme.ts'
 import { foldLine } from './excerpt.ts'
 import { chop, clip, hang } from './layout.ts'
-import type { Look, Theme } from './theme.ts'
 
 /** A line of a diff. Without a `number` it is a remark, or the gap between two hunks. */
 export interface DiffRow {

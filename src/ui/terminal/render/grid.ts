@@ -1,6 +1,5 @@
-import { widthOf } from './cells.ts'
-import { hang, wrap } from './layout.ts'
-import type { Theme } from './theme.ts'
+import type { Theme } from '../../view/theme.ts'
+import { hang, widthOf, wrap } from './layout.ts'
 
 /** A table of styled cells. `right` are the columns that are aligned to the right. */
 export interface Grid {

@@ -1,5 +1,5 @@
-import { ALIASES, GRAMMARS } from '../../view/grammars.ts'
-import type { Theme } from './theme.ts'
+import { type Engine, scopedPieces } from '../../view/grammars.ts'
+import type { Theme } from '../../view/theme.ts'
 
 /**
  * Colours one printable line of code, from what came before it alone, so that no later line can change it.
@@ -7,15 +7,7 @@ import type { Theme } from './theme.ts'
  */
 export type Highlighter = (line: string, language: string, open: string, theme: Theme) => { text: string; open: string }
 
-interface Engine {
-  getLanguage(name: string): unknown
-  registerLanguage(name: string, grammar: unknown): void
-  highlight(code: string, options: { language: string; ignoreIllegals: boolean }): { value: string }
-}
-
 const MAX_LENGTH = 1000
-const TAG = /(<span class="[^"]*">|<\/span>|\n)/
-const ESCAPES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&#x27;': "'" }
 // Yellow is left out: it cannot be read on many light terminals.
 const COLOURS: Record<string, Exclude<keyof Theme, 'plain'>> = {
   keyword: 'magenta',
@@ -44,33 +36,18 @@ export async function loadHighlighter(): Promise<Highlighter> {
   // The cast hides the package's own types, which would declare the browser's globals for all of our source.
   const { default: engine }: { default: Engine } = await import('highlight.js/lib/core' as string)
   return (line, name, open, theme) => {
-    const language = ALIASES.get(name) ?? name
-    const grammar = GRAMMARS.get(language)
-    if (!grammar || theme.plain || open.length + line.length > MAX_LENGTH) return { text: line, open: '' }
-    if (!engine.getLanguage(language)) engine.registerLanguage(language, grammar)
-    const { value } = engine.highlight(`${open}${line}\n`, { language, ignoreIllegals: true })
-    const { text, isOpen, hasTags } = lastLineOf(value, theme)
-    return { text, open: !isOpen ? '' : hasTags ? `${open}${line}\n` : open }
-  }
-}
-
-function lastLineOf(html: string, theme: Theme): { text: string; isOpen: boolean; hasTags: boolean } {
-  const scopes: string[] = []
-  let line = { text: '', isOpen: false, hasTags: false }
-  let last = line
-  for (const piece of html.split(TAG)) {
-    if (piece === '\n') {
-      last = { ...line, isOpen: scopes.includes('string') || scopes.includes('comment') }
-      line = { text: '', isOpen: false, hasTags: false }
-    } else if (piece.startsWith('<')) {
-      line.hasTags = true
-      if (piece === '</span>') scopes.pop()
-      else scopes.push(/hljs-([\w-]+)/.exec(piece)?.[1] ?? '')
-    } else {
-      const text = piece.replace(/&[#\w]+;/g, (entity) => ESCAPES[entity] ?? entity)
+    const code = `${open}${line}\n`
+    const pieces = theme.plain || code.length - 1 > MAX_LENGTH ? undefined : scopedPieces(engine, code, name)
+    if (!pieces) return { text: line, open: '' }
+    // The line's own pieces, from the line break before it to its own.
+    const start = pieces.slice(0, -1).findLastIndex(({ text }) => text === '\n')
+    const own = pieces.slice(start + 1)
+    const painted = own.slice(0, -1).map(({ text, scopes }) => {
       const colour = COLOURS[scopes.findLast((scope) => scope in COLOURS || scope === 'subst') ?? '']
-      line.text += colour ? theme[colour](text) : text
-    }
+      return colour ? theme[colour](text) : text
+    })
+    const isOpen = own.at(-1)?.scopes.some((scope) => scope === 'string' || scope === 'comment')
+    const isInside = own.every(({ scopes }) => scopes === pieces[start]?.scopes)
+    return { text: painted.join(''), open: !isOpen ? '' : isInside ? open : code }
   }
-  return last
 }

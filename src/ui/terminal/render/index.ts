@@ -1,8 +1,8 @@
 // Data in, terminal lines out. Each line fits the width, closes its own styles, and holds no other control.
+
+export { type Look, type Theme, themeFor } from '../../view/theme.ts'
 export { renderEntry, stableLines } from './entry.ts'
+export { renderNote, renderTodos } from './excerpt.ts'
 export { clip, wrap } from './layout.ts'
 export { ready } from './libraries.ts'
-export { renderNote, renderTodos } from './notices.ts'
-export { renderPreview } from './preview.ts'
-export { renderReply } from './reply.ts'
-export { type Look, type Theme, themeFor } from './theme.ts'
+export { renderPreview, renderReply } from './reply.ts'

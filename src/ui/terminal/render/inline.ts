@@ -1,5 +1,5 @@
 import { Lexer, type MarkedToken, type Token } from 'marked'
-import type { Theme } from './theme.ts'
+import type { Theme } from '../../view/theme.ts'
 
 const MARKS = /[*_`~[<]/g
 /** The parser is worse than linear in these. */

@@ -1,5 +1,5 @@
+import type { Theme } from '../../view/theme.ts'
 import type { Highlighter } from './highlight.ts'
-import type { Theme } from './theme.ts'
 
 /** The parts that are too heavy to load before the editor is on the screen. */
 export const libraries: { inline?: (text: string, theme: Theme) => string; highlight?: Highlighter } = {}

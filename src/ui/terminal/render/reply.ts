@@ -1,10 +1,26 @@
 import { printable } from '../../../core/protocol/text.ts'
-import type { Reply } from '../../view/exchange.ts'
+import type { ApprovalPrompt, Reply } from '../../view/exchange.ts'
+import type { Look } from '../../view/theme.ts'
+import { visibleLines } from '../../view/visible.ts'
 import { diffCounts, diffLines, diffRows } from './diff.ts'
 import { linesIn, underneath } from './excerpt.ts'
 import { gridLines } from './grid.ts'
-import { hang, wrap } from './layout.ts'
-import type { Look } from './theme.ts'
+import { chop, hang, wrap } from './layout.ts'
+import { MarkdownStream } from './markdown.ts'
+
+/** What a call would do, whole. The margin keeps its text from passing for the interface's own. */
+export function renderPreview({ preview: { kind, text } }: ApprovalPrompt, look: Look): string[] {
+  const { theme, width } = look
+  const bar = `${theme.dim('│')} `
+  if (kind === 'diff') {
+    const rows = diffRows(visibleLines(text, /^\+[ \t]*$/), true)
+    return hang(diffLines(rows, { ...look, width: width - 2 }), bar, bar)
+  }
+  const lines = visibleLines(text)
+  if (kind === 'plan') return new MarkdownStream(width, theme, bar).lines(lines.join('\n'))
+  // To a shell, a new line and a line that only wrapped differ, so they must not look alike.
+  return lines.flatMap((line) => hang(chop(line, width - 2), bar, `${theme.dim('↪')} `))
+}
 
 /** What a command has to show, whole. A reply that asks or acts gives no lines. */
 export function renderReply(reply: Reply, look: Look): string[] {

@@ -1,6 +1,6 @@
-import type { PlanEntry, SessionUpdate } from '@agentclientprotocol/sdk'
+import type { PlanEntry, SessionUpdate, StopReason } from '@agentclientprotocol/sdk'
 import type { Agent } from '../../core/protocol/agent.ts'
-import type { ChunkPart, EventData, InboxItem, SessionEvent } from '../../core/protocol/events.ts'
+import type { ChunkPart, EventData, InboxItem, SessionEvent, TurnOutcome } from '../../core/protocol/events.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
 import type { Block } from '../../core/protocol/messages.ts'
 import { tail } from '../../core/protocol/text.ts'
@@ -8,43 +8,54 @@ import { type LoggedCall, todosIn } from '../view/card.ts'
 import { noteOf } from '../view/notes.ts'
 import { permitText } from '../view/verdicts.ts'
 import { cardId, pendingCard, settledCard } from './call-cards.ts'
-import { fenced, imageBlocks, prose, textBlock } from './content.ts'
-import { stopReasonOf } from './stop-reasons.ts'
+import { fenced, imageBlocks, prose, remark, textBlock } from './content.ts'
+
+/** The protocol's word for how a turn ended. A failure has none: it is the request's error. */
+export function stopReasonOf({ reason, code }: TurnOutcome): StopReason | undefined {
+  switch (reason) {
+    case 'completed':
+      return 'end_turn'
+    case 'cancelled':
+    case 'superseded':
+      return 'cancelled'
+    case 'rejected':
+      return 'refusal'
+    case 'limit':
+      return code === 'OUTPUT_LIMIT' ? 'max_tokens' : 'max_turn_requests'
+    case 'failed':
+      return code === 'REFUSED' ? 'refusal' : undefined
+  }
+}
 
 /** Each update of a running call replaces its whole content, so only the end of its output is kept. */
 const LIVE_OUTPUT_LENGTH = 8000
 const CHUNKS = { reasoning: 'agent_thought_chunk', text: 'agent_message_chunk' } as const
 
-type Speech = keyof typeof CHUNKS
-
-/** Words of the harness's own, set apart from the model's. */
-export function remark(text: string, messageId: string): SessionUpdate {
-  return { sessionUpdate: 'agent_message_chunk', messageId, content: textBlock(`\n\n${text.replace(/^/gm, '> ')}\n\n`) }
-}
+type TextKind = keyof typeof CHUNKS
 
 /** Turns the events of a session and of its subagents into the editor's updates, live and on replay alike. */
-export class Narrator {
+export class Updates {
   readonly #calls = new Map<string, LoggedCall & { output: string }>()
   readonly #prompts = new Map<number, InboxItem>()
   /** The request that is being answered, and what the editor has of the answer. */
   #request = 0
-  #said: Partial<Record<Speech, { index: number; text: string }>> = {}
+  #said: Partial<Record<TextKind, { index: number; text: string }>> = {}
 
   /** The updates for an event that has just happened. */
   async live(event: SessionEvent, agent: Agent): Promise<SessionUpdate[]> {
     switch (event.type) {
       case 'tool/call':
-        this.#calls.set(cardId(agent, event.data.callId), { ...event.data, output: '' })
-        return [{ sessionUpdate: 'tool_call', ...pendingCard(agent, event.data.callId, event.data) }]
+      case 'permit/asked': {
+        const id = event.type === 'tool/call' ? event.data.callId : event.data.id
+        this.#calls.set(cardId(agent, id), { ...event.data, output: '' })
+        return [{ sessionUpdate: 'tool_call', ...pendingCard(agent, id, event.data) }]
+      }
       case 'tool/dispatched':
         return [
           { sessionUpdate: 'tool_call_update', toolCallId: cardId(agent, event.data.callId), status: 'in_progress' },
         ]
       case 'tool/result':
         return this.#result(event.data, agent)
-      case 'permit/asked':
-        this.#calls.set(cardId(agent, event.data.id), { ...event.data, output: '' })
-        return [{ sessionUpdate: 'tool_call', ...pendingCard(agent, event.data.id, event.data) }]
       case 'permit/decided':
         return this.#permit(event.data, agent)
       default:
@@ -111,13 +122,13 @@ export class Narrator {
   }
 
   /** What a reply holds beyond its chunks. */
-  #rest(kind: Speech, blocks: readonly Block[]): SessionUpdate[] {
+  #rest(kind: TextKind, blocks: readonly Block[]): SessionUpdate[] {
     const whole = blocks.flatMap((block) => (block.kind === kind && block.text) || []).join('\n\n')
     const said = this.#said[kind]?.text ?? ''
     return whole.length > said.length && whole.startsWith(said) ? [this.#chunk(kind, whole.slice(said.length))] : []
   }
 
-  #chunk(kind: Speech, text: string): SessionUpdate {
+  #chunk(kind: TextKind, text: string): SessionUpdate {
     return { sessionUpdate: CHUNKS[kind], messageId: `${kind}-${this.#request}`, content: textBlock(text) }
   }
 

@@ -2,13 +2,14 @@ import { RepriseError } from '../../../core/protocol/errors.ts'
 import { oneLine, printable } from '../../../core/protocol/text.ts'
 import type { SessionInfo } from '../../../core/session/store.ts'
 import { searchSessions } from '../../../history/search.ts'
+import type { Theme } from '../../view/theme.ts'
 import { ago } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { spansFolders, storeOfFlags } from '../named-session.ts'
-import { jsonLine, type Paint, paintFor, print, warn } from '../terminal.ts'
+import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
 /** `reprise sessions`. */
-export async function sessions(flags: PlaceFlags & { all?: boolean; search?: string }): Promise<number> {
+export async function sessions(flags: PlaceFlags & { all?: boolean; search?: string }): Promise<void> {
   const { all = spansFolders(flags), search, json } = flags
   if (search?.trim() === '') throw new RepriseError('USAGE', '--search needs some text to look for.')
   const store = await storeOfFlags(flags)
@@ -25,11 +26,10 @@ export async function sessions(flags: PlaceFlags & { all?: boolean; search?: str
   if (json) await print(jsonLine(found))
   else if (found.length === 0) warn(nothingFound(all, search))
   else if (search === undefined) await print(found.map(row).join(''))
-  return 0
 }
 
 /** A session on one line. */
-export function sessionRow({ id, updated, title, cwd }: SessionInfo, withWorkspace: boolean, paint: Paint): string {
+export function sessionRow({ id, updated, title, cwd }: SessionInfo, withWorkspace: boolean, paint: Theme): string {
   const workspace = withWorkspace ? `${paint.dim(printable(oneLine(cwd, 200)))}  ` : ''
   return `${paint.cyan(id)}  ${paint.dim(ago(updated).padEnd(14))}  ${workspace}${printable(title)}`
 }

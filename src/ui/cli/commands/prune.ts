@@ -8,7 +8,7 @@ import { prune as carryOut, type PrunePlan, planPrune } from '../../../history/p
 import { size } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
-import { sessionRow } from './archive-list.ts'
+import { sessionRow } from './sessions.ts'
 
 interface PruneFlags extends PlaceFlags {
   /** In milliseconds. */

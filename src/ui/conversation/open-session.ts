@@ -14,7 +14,7 @@ import { Meter } from './meter.ts'
 import type { Prompts } from './prompts.ts'
 
 /** One open session, with the harness that runs it. `ctx` and `agent` are those of the plugin `console`. */
-export interface Link {
+export interface OpenSession {
   harness: Harness
   session: Session
   ctx: PluginContext
@@ -23,22 +23,26 @@ export interface Link {
   meter: Meter
 }
 
-export interface Ears {
+/** The conversation's part in a harness. */
+interface Listener {
   prompts: Prompts | undefined
   commands: readonly SlashCommand[]
-  event(event: SessionEvent): void
-  live(event: LiveEvent): void
+  onEvent(event: SessionEvent): void
+  onLive(event: LiveEvent): void
 }
 
 /** A harness that is ready to open one session. */
-export interface Dock {
+interface Loaded {
   harness: Harness
   /** Opens session `id`, or a new one. After a failure it can be asked again. */
-  open(id: string | undefined, options: SessionOptions): Promise<Link>
+  open(id: string | undefined, options: SessionOptions): Promise<OpenSession>
 }
 
 /** Reads the config and loads the plugins. */
-export async function dock(options: HarnessOptions & { store: SessionStore }, ears: Ears): Promise<Dock> {
+export async function loadHarness(
+  options: HarnessOptions & { store: SessionStore },
+  listener: Listener,
+): Promise<Loaded> {
   const fold: Fold<Transcript | undefined> = {
     init: () => new Transcript(),
     apply(transcript, event) {
@@ -48,25 +52,25 @@ export async function dock(options: HarnessOptions & { store: SessionStore }, ea
       return transcript
     },
   }
-  let opened: { ctx: PluginContext; agent: Agent } | undefined
+  let top: { ctx: PluginContext; agent: Agent } | undefined
   const plugin: Plugin = {
     name: 'console',
     after: ['*'],
     apply(ctx) {
       ctx.sessions.fold(fold)
-      ears.prompts?.listen(ctx)
+      listener.prompts?.listen(ctx)
       // As this plugin comes last, they outrank another's of the same name.
-      for (const command of ears.commands) ctx.commands.register(command)
+      for (const command of listener.commands) ctx.commands.register(command)
       ctx.on('agent/opened', ({ agent }) => {
-        if (!agent.state.parent) opened = { ctx, agent }
+        if (!agent.state.parent) top = { ctx, agent }
       })
       ctx.on('session/event', ({ agent, ...event }) => {
-        if (!agent.state.parent) return ears.event(event)
-        const progress = opened && progressOf(opened.agent, agent, event)
-        if (progress) ears.live(progress)
+        if (!agent.state.parent) return listener.onEvent(event)
+        const progress = top && progressOf(top.agent, agent, event)
+        if (progress) listener.onLive(progress)
       })
       ctx.on('agent/live', ({ agent, ...event }) => {
-        if (agent.state.parent ? event.type === 'notice' : event.type !== 'delta') ears.live(event)
+        if (agent.state.parent ? event.type === 'notice' : event.type !== 'delta') listener.onLive(event)
       })
     },
   }
@@ -76,8 +80,8 @@ export async function dock(options: HarnessOptions & { store: SessionStore }, ea
     harness,
     async open(id, settings) {
       const session = await (id === undefined ? harness.start(settings) : harness.resume(id, settings))
-      const transcript = opened?.agent.id === session.id && opened.agent.view(fold)
-      if (opened && transcript) return { harness, session, ...opened, transcript, meter: new Meter(opened.ctx.llm) }
+      const transcript = top?.agent.id === session.id && top.agent.view(fold)
+      if (top && transcript) return { harness, session, ...top, transcript, meter: new Meter(top.ctx.llm) }
       await session.close()
       const way = `Resume its parent, or read it with "reprise show ${session.id}".`
       throw new RepriseError('USAGE', `session ${session.id} is a subagent's. ${way}`)

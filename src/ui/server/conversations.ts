@@ -3,16 +3,17 @@ import { realFolder } from '../../app/places.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { workspaceOf } from '../../history/lookup.ts'
-import { Conversation, type Update } from '../conversation/conversation.ts'
+import { Conversation } from '../conversation/conversation.ts'
+import type { Update } from '../conversation/current-session.ts'
 
 /** How long an idle session stays open with nobody watching, so that a reload finds it as it was. */
 const LINGER_MS = 30_000
 
-export type RoomOptions = HarnessOptions & { store: SessionStore; cwd: string; home: string }
+export type ServerOptions = HarnessOptions & { store: SessionStore; cwd: string; home: string }
 
 /** The sessions that this server has open. A session opens when it is first acted on, never for being read. */
-export class Rooms {
-  readonly #options: RoomOptions
+export class Conversations {
+  readonly #options: ServerOptions
   readonly #open = new Map<string, Conversation>()
   /** Sessions on their way in or out. */
   readonly #changing = new Map<string, Promise<unknown>>()
@@ -20,7 +21,7 @@ export class Rooms {
   readonly #usedAt = new WeakMap<Conversation, number>()
   readonly #sweeper = setInterval(() => this.#sweep(), LINGER_MS / 3).unref()
 
-  constructor(options: RoomOptions) {
+  constructor(options: ServerOptions) {
     this.#options = options
   }
 
@@ -91,7 +92,7 @@ export class Rooms {
 
   #keep(conversation: Conversation): Conversation {
     let { id } = conversation.status
-    const moveIn = (): void => {
+    const register = (): void => {
       this.#open.set(id, conversation)
       this.#usedAt.set(conversation, Date.now())
       this.#tell(id, { type: 'status' })
@@ -101,9 +102,9 @@ export class Rooms {
       this.#open.delete(id)
       this.#tell(id, { type: 'status' })
       id = conversation.status.id
-      moveIn()
+      register()
     })
-    moveIn()
+    register()
     return conversation
   }
 

@@ -18,7 +18,7 @@ interface ExportFlags extends PlaceFlags, Pick<ExportOptions, 'format' | 'redact
 }
 
 /** `reprise export`. */
-export async function exportTo(name: string, flags: ExportFlags): Promise<number> {
+export async function exportTo(name: string, flags: ExportFlags): Promise<void> {
   const { output = '-', redact, force = false } = flags
   const { store, id } = await namedSession(name, flags)
   const format = flags.format ?? formatOf(output)
@@ -30,11 +30,10 @@ export async function exportTo(name: string, flags: ExportFlags): Promise<number
   if (output === '-') for await (const piece of pieces) await print(piece)
   else await saveExport(output, pieces, force)
   if (redact) warn('Masking goes by known keys and patterns, so read the result before you share it.')
-  return 0
 }
 
 /** `reprise import`. */
-export async function importFrom(file: string, flags: PlaceFlags): Promise<number> {
+export async function importFrom(file: string, flags: PlaceFlags): Promise<void> {
   const cwd = workspaceOfFlags(flags)
   const { mode } = await configOf(cwd)
   const imported = await rebuilding(flags, (findCodec) =>
@@ -42,7 +41,6 @@ export async function importFrom(file: string, flags: PlaceFlags): Promise<numbe
   )
   if (imported.redacted) warn('This session was redacted, so it can no longer be verified or replayed.')
   await print(flags.json ? jsonLine(imported) : `${imported.id}\n`)
-  return 0
 }
 
 /** The providers' keys, and the values of variables and headers that are named like secrets. */
