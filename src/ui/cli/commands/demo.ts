@@ -22,7 +22,7 @@ const FILES: Readonly<Record<string, string>> = {
   return sorted.length % 2 ? sorted[middle] : (sorted[middle - 1] + sorted[middle]) / 2
 }
 `,
-  'test.mjs': `import { median } from '../demo/stats.mjs'
+  'test.mjs': `import { median } from './stats.mjs'
 
 const got = median([10, 9, 100])
 console.log(got === 10 ? 'ok: the median of 10, 9, 100 is 10' : \`FAIL: expected 10, got \${got}\`)
