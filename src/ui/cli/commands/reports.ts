@@ -1,5 +1,5 @@
+import { priceListFor } from '../../../app/models.ts'
 import { homeOf } from '../../../app/places.ts'
-import { priceListFor } from '../../../app/pricer.ts'
 import { messageOf } from '../../../core/protocol/errors.ts'
 import { displayPath } from '../../../core/protocol/paths.ts'
 import { count, estimateTokens, oneLine, printable } from '../../../core/protocol/text.ts'
