@@ -14,8 +14,7 @@ export { sha256 } from './core/protocol/hash.ts'
 export { isUsers } from './core/protocol/inbox.ts'
 export * from './core/protocol/intents.ts'
 export type { Json, JsonObject, JsonSchema, ObjectSchema } from './core/protocol/json.ts'
-export { asLogged, isRecord, type ReadJson, readJson } from './core/protocol/json.ts'
-export { referredTo } from './core/protocol/json-pointer.ts'
+export { asLogged, isRecord, type ReadJson, readJson, referredTo } from './core/protocol/json.ts'
 export type {
   Command,
   Excerpt,

@@ -1,7 +1,6 @@
 import { dereference, type OutputUnit, type Schema, type SchemaDraft, validate } from '@cfworker/json-schema'
 import { messageOf } from './errors.ts'
-import { isRecord, type JsonSchema } from './json.ts'
-import { pointerKeys } from './json-pointer.ts'
+import { isRecord, type JsonSchema, pointerKeys } from './json.ts'
 import { describePath, unknownKeyMessage } from './schema-wording.ts'
 import { oneLine } from './text.ts'
 

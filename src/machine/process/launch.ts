@@ -1,8 +1,9 @@
-import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process'
-import { accessSync, closeSync, constants } from 'node:fs'
+import { type ChildProcess, execFileSync, type StdioOptions, spawn } from 'node:child_process'
+import { accessSync, closeSync, constants, openSync, readdirSync, rmdirSync, unlinkSync } from 'node:fs'
 import { Socket } from 'node:net'
+import { join } from 'node:path'
 import { codeOf, messageOf, RepriseError } from '../../core/protocol/errors.ts'
-import { type Pipe, takePipe } from './pipe.ts'
+import { makeTempFolder } from '../temp-folder.ts'
 import { marksVariable } from './sweep.ts'
 
 /** A program to start. No shell reads `argv`, so a sandbox can wrap it. */
@@ -96,4 +97,53 @@ export function launchError({ argv, cwd }: Program, cause: unknown): RepriseErro
     return new RepriseError('COMMAND_TOO_LONG', message, { cause })
   }
   return new RepriseError('SPAWN_FAILED', `${argv[0]} could not be started: ${messageOf(cause)}`, { cause })
+}
+
+// Node's "pipes" are sockets, and Linux will not open a socket by name: `echo x > /dev/stderr` would fail.
+// So there a program writes to a real pipe, made as a FIFO and unlinked at once.
+
+/** The file descriptors of a pipe's two ends. */
+interface Pipe {
+  read: number
+  write: number
+}
+
+/** Making them takes a process, so several are made at a time. */
+const BATCH = 8
+const spare: Pipe[] = []
+
+/** A new pipe for the caller to close; none where a socket does as well, or where no FIFO can be made. */
+function takePipe(): Pipe | undefined {
+  stockPipes()
+  return spare.pop()
+}
+
+export function stockPipes(): void {
+  try {
+    if (process.platform === 'linux' && spare.length === 0) makePipes()
+  } catch {
+    // Without `mkfifo` or a temporary folder, the caller's socket serves nearly every command.
+  }
+}
+
+function makePipes(): void {
+  const folder = makeTempFolder('reprise-pipes-')
+  try {
+    const paths = Array.from({ length: BATCH }, (_, index) => join(folder, `${index}`))
+    execFileSync('mkfifo', paths, { stdio: 'ignore', env: { PATH: '/usr/bin:/bin:/run/current-system/sw/bin' } })
+    for (const path of paths) spare.push(openEnds(path))
+  } finally {
+    for (const name of readdirSync(folder)) unlinkSync(join(folder, name))
+    rmdirSync(folder)
+  }
+}
+
+function openEnds(path: string): Pipe {
+  const read = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
+  try {
+    return { read, write: openSync(path, constants.O_WRONLY) }
+  } catch (error) {
+    closeSync(read)
+    throw error
+  }
 }

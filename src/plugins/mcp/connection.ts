@@ -25,7 +25,6 @@ import {
   within,
 } from '../../api.ts'
 import { httpTransport, refusalOf, UNANSWERED } from './http.ts'
-import { type Mask, maskFor } from './secrets.ts'
 import { StdioTransport } from './stdio.ts'
 import type { ServerConfig } from './types.ts'
 
@@ -143,4 +142,21 @@ function transportFor(config: ServerConfig, host: HostService, onBreach: (fault:
   const expanded = (path: string): string => path.replace(/^~(?=\/|$)/, homedir)
   const folder = resolve(host.cwd, expanded(cwd))
   return new StdioTransport({ argv: [expanded(command), ...args], cwd: folder, env: { ...host.env(), ...env } })
+}
+
+type Mask = (text: string) => string
+
+/** Replaces each of a server's `env` and `headers` values, of at least `shortest` characters, by its name. */
+export function maskFor({ env, headers }: ServerConfig, shortest: number): Mask {
+  const names = new Map<string, string>()
+  for (const [name, given] of [...Object.entries(env ?? {}), ...Object.entries(headers ?? {})]) {
+    const value = given.trim()
+    // A server may quote a token without its scheme, or inside JSON.
+    const forms = [value, value.replace(/^(?:bearer|basic|token) +/i, ''), JSON.stringify(value).slice(1, -1)]
+    for (const form of forms) if (form.length >= shortest) names.set(form, name)
+  }
+  if (names.size === 0) return (text) => text
+  const longestFirst = [...names.keys()].sort((a, b) => b.length - a.length)
+  const pattern = new RegExp(longestFirst.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|'), 'g')
+  return (text) => text.replace(pattern, (form) => `[value of ${names.get(form)}]`)
 }

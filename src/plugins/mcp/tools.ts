@@ -16,9 +16,9 @@ import {
   type Tool,
   ToolError,
 } from '../../api.ts'
+import { maskFor } from './connection.ts'
 import { toolNames } from './names.ts'
 import { adaptInput, adaptOutput } from './schemas.ts'
-import { maskFor } from './secrets.ts'
 import type { Server } from './server.ts'
 
 const TIMEOUT_MS = 600_000

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { referredTo } from '../../../src/core/protocol/json-pointer.ts'
+import { referredTo } from '../../../src/core/protocol/json.ts'
 
 const root = { $defs: { 'a/b': 1, 'a b': 2, '100%': 3, '~1': 4, list: [5] } }
 
