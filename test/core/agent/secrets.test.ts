@@ -130,7 +130,9 @@ describe('what is known stays fresh', () => {
       fs.renameSync(w.write('draft', `${value}\n`), w.path('notes.txt'))
       await vi.waitUntil(() => w.exists('printed') && w.read('printed').includes(value), 5000)
     }
-    const { content } = await w.call('job', { action: 'output', id: 1 })
+    // What the job has printed may still be on its way.
+    w.write('stop', '')
+    const { content } = await w.call('job', { action: 'output', id: 1, wait_ms: 10_000 })
     expect(new Set(masksIn(content).map(({ tag }) => tag)).size).toBe(3)
     expect(sent(w)).not.toMatch(new RegExp([A, B, C].join('|')))
   })
