@@ -1,4 +1,17 @@
-import { isRecord } from './json.ts'
+import { isRecord, type JsonSchema } from './json.ts'
+
+const plainChecks = new WeakMap<JsonSchema, ReturnType<typeof plainCheck>>()
+let checker: Promise<typeof import('./schema.ts')> | undefined
+
+/** What is wrong with `value`, or nothing. The full checker loads on first need, which many runs never have. */
+export async function schemaFault(schema: JsonSchema, value: unknown): Promise<string | undefined> {
+  if (typeof schema === 'object' && !plainChecks.has(schema)) plainChecks.set(schema, plainCheck(schema))
+  if (plainChecks.get(schema)?.(value)) return undefined
+  checker ??= import('./schema.ts')
+  const { checkSchema, describeProblems } = await checker
+  const problems = checkSchema(schema, value)
+  return problems.length > 0 ? describeProblems(problems) : undefined
+}
 
 type Check = (value: unknown) => boolean
 

@@ -5,10 +5,10 @@ import { type Intent, isPathIntent } from '../protocol/intents.ts'
 import { deepFreeze, type JsonObject } from '../protocol/json.ts'
 import type { Machine } from '../protocol/machine.ts'
 import { refuseMasks } from '../protocol/masks.ts'
+import { schemaFault } from '../protocol/plain-schema.ts'
 import { type CallState, lineageOf } from '../protocol/state.ts'
 import type { Tool } from '../protocol/tools.ts'
 import type { Presented, ToolRegistry } from './registry.ts'
-import { schemaFault } from './schema-check.ts'
 
 export interface Admitted {
   tool: Tool

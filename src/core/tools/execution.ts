@@ -1,12 +1,12 @@
 import { codeOf, messageOf, RepriseError, type Termination } from '../protocol/errors.ts'
 import { asLogged } from '../protocol/json.ts'
 import { areImages, IMAGES_FAULT } from '../protocol/messages.ts'
+import { schemaFault } from '../protocol/plain-schema.ts'
 import { AFTERMATH } from '../protocol/remarks.ts'
 import { follow, narrowed, sharedController, untilAborted, within } from '../protocol/signals.ts'
 import type { Tool, ToolCall, ToolContext, ToolResult } from '../protocol/tools.ts'
 import type { CallSession } from './call-session.ts'
 import { failed, fromError, NOT_RUN } from './results.ts'
-import { schemaFault } from './schema-check.ts'
 import type { SubCalls } from './sub-calls.ts'
 
 /** How long a tool has to return once its signal has fired, unless it asks for longer. */

@@ -2,10 +2,8 @@ import { createReadStream } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { dereference, type Schema } from '@cfworker/json-schema'
 import {
-  checkSchema,
   codeOf,
   decodeText,
-  describeProblems,
   encodingOf,
   type JsonSchema,
   messageOf,
@@ -13,6 +11,7 @@ import {
   RepriseError,
   readCommentedJson,
   readJson,
+  schemaFault,
 } from '../../api.ts'
 import { jsonOf } from './feedback.ts'
 
@@ -60,9 +59,9 @@ export async function readSchema(file: string): Promise<JsonSchema> {
 }
 
 /** `schema`, if answers can be checked against it. */
-export function usable(schema: unknown, what: string): JsonSchema {
-  const problems = checkSchema(typeof schema === 'boolean' ? { type: 'object' } : SCHEMA, schema)
-  if (problems.length > 0) throw invalid(what, `is not a JSON Schema: ${describeProblems(problems)}`)
+export async function usable(schema: unknown, what: string): Promise<JsonSchema> {
+  const fault = await schemaFault(typeof schema === 'boolean' ? { type: 'object' } : SCHEMA, schema)
+  if (fault) throw invalid(what, `is not a JSON Schema: ${fault}`)
   // Unknown keywords are ignored, so an example of an answer, or a provider's wrapper, would let every answer pass.
   const keys = Object.keys(schema as object)
   if (keys.length > 0 && !keys.some((key) => KEYWORDS.includes(key))) {
@@ -78,11 +77,11 @@ export function usable(schema: unknown, what: string): JsonSchema {
 }
 
 /** What is wrong with an answer, to follow "the answer". */
-export function answerFault(schema: JsonSchema, answer: string): string | undefined {
+export async function answerFault(schema: JsonSchema, answer: string): Promise<string | undefined> {
   const { value, fault, cause } = readJson(jsonOf(answer))
   if (fault) return cause ? `${fault} (${messageOf(cause)})` : fault
-  const problems = checkSchema(schema, value)
-  return problems.length > 0 ? `does not fit the schema: ${describeProblems(problems)}` : undefined
+  const misfit = await schemaFault(schema, value)
+  return misfit && `does not fit the schema: ${misfit}`
 }
 
 function invalid(what: string, fault: string): RepriseError {

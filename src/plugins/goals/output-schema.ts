@@ -37,16 +37,18 @@ export const configSchema: ObjectSchema<Config> = {
 export async function apply(ctx: PluginContext, { file, schema: given, maxRounds }: Config): Promise<void> {
   if (file === undefined && given === undefined) return
   const { answerFault, readSchema, usable } = await import('./answer-schema.ts')
-  const schema = file === undefined ? usable(given, 'the output schema') : await readSchema(resolve(ctx.host.cwd, file))
+  const schema = await (file === undefined
+    ? usable(given, 'the output schema')
+    : readSchema(resolve(ctx.host.cwd, file)))
   const rounds = countFeedback(ctx)
   const demand = `When the work is done, your last message must be one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(schema)}`
 
   ctx.on('agent/context', ({ agent }) => {
     if (agent.state.parent === undefined) agent.inject(demand, { topic: 'schema' })
   })
-  ctx.on('agent/turn-stopping', ({ agent }) => {
+  ctx.on('agent/turn-stopping', async ({ agent }) => {
     if (agent.state.parent !== undefined || !hasAnswered(agent)) return
-    const fault = answerFault(schema, agent.state.turn?.answer ?? '')
+    const fault = await answerFault(schema, agent.state.turn?.answer ?? '')
     if (fault === undefined) return
     if (agent.view(rounds) < maxRounds) {
       // The validator's wording differs between versions, so a replay compares only the rejection.

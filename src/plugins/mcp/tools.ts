@@ -2,9 +2,7 @@ import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client'
 import {
   asLogged,
   type Blobs,
-  checkSchema,
   describeImage,
-  describeProblems,
   head,
   type ImageRef,
   isRecord,
@@ -12,6 +10,7 @@ import {
   messageOf,
   oneLine,
   readJson,
+  schemaFault,
   storeImage,
   type Tool,
   ToolError,
@@ -71,10 +70,10 @@ function toolOf(server: Server, name: string, listed: Listed): Tool {
       if (result.isError) throw new ToolError(mask(text) || 'The tool failed, and gave no reason.')
       const value =
         result.structuredContent === undefined ? text : asLogged(result.structuredContent, context.agent.redact)
-      const problems = output ? checkSchema(output, value) : []
-      if (problems.length > 0) {
+      const problems = output && (await schemaFault(output, value))
+      if (problems) {
         // The call has had its effects, so the model still gets what it said.
-        const misfit = `${name} ran, but its output does not fit its schema: ${describeProblems(problems)}.`
+        const misfit = `${name} ran, but its output does not fit its schema: ${problems}.`
         throw new ToolError(`${text}\n\n${misfit}`, { code: 'INVALID_OUTPUT' })
       }
       renderings.set(args, { ...rendered, content: text || '(no output)' })
