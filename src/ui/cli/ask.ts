@@ -3,6 +3,7 @@ import { approvalPrompt } from '../../app/approval-facts.ts'
 import type { Answer, Question } from '../../core/protocol/agent.ts'
 import type { Preview } from '../../core/protocol/events.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../../core/protocol/tools.ts'
+import { Slots } from '../../core/tools/slots.ts'
 import { userName } from '../../machine/user.ts'
 import type { Theme } from '../view/theme.ts'
 import { visible, visibleLines } from '../view/visible.ts'
@@ -11,7 +12,7 @@ import type { Progress } from './progress.ts'
 import { paintFor } from './terminal.ts'
 
 /** Several sessions may ask at once, and there is one terminal. */
-let lastQuestion: Promise<unknown> = Promise.resolve()
+const questions = new Slots(1)
 
 /** Gives `converse` the terminal once it is free. There is no answer with nobody there, or after `signal` has fired. */
 function withPerson<T>(
@@ -19,14 +20,12 @@ function withPerson<T>(
   progress: Progress,
   converse: (keyboard: Keyboard) => Promise<T>,
 ): Promise<T | undefined> {
-  const answer = lastQuestion.then(async () => {
+  return questions.run(async () => {
     const keyboard = Keyboard.open(signal)
     if (!keyboard) return undefined
     const said = await progress.pause(() => converse(keyboard)).finally(() => keyboard.close())
     return signal.aborted ? undefined : said
   })
-  lastQuestion = answer.catch(() => {})
-  return answer
 }
 
 const CHOICES = new Map<string, ApprovalAnswer['answer'] | 'feedback'>([

@@ -6,7 +6,7 @@ import type { ProviderDirectory } from '../../core/wire/directory.ts'
 import { cardOf } from '../view/card.ts'
 import type { Spend } from '../view/entries.ts'
 import { permitText } from '../view/verdicts.ts'
-import { countdown, DOING, dollars, thousands } from '../view/wording.ts'
+import { countdown, DOING, dollars, percent, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
@@ -110,7 +110,7 @@ export class Progress {
       this.#charges.reduce((all, { usage }) => all + (usage[key] ?? 0), 0)
     const input = sum('input')
     const isReported = this.#charges.some(({ usage }) => usage.cacheRead !== undefined)
-    const share = isReported ? ` (${Math.round((100 * sum('cacheRead')) / input)}% cached)` : ''
+    const share = isReported ? ` (${percent(sum('cacheRead'), input)} cached)` : ''
     const tokens = `${thousands(input)} in${share}, ${thousands(sum('output'))} out`
     const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
     const spent = input > 0 ? [tokens, await this.#cost(prices)] : []

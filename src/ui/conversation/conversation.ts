@@ -5,6 +5,7 @@ import { RepriseError } from '../../core/protocol/errors.ts'
 import type { InboxItem } from '../../core/protocol/events.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
 import type { ImageRef } from '../../core/protocol/messages.ts'
+import { Slots } from '../../core/tools/slots.ts'
 import type { UndoReport } from '../../history/checkpoints/undo.ts'
 import { type CommandInfo, type Loaded, type PromptAnswer, type Reply, type Status, said } from '../view/exchange.ts'
 import type { Transcript } from '../view/transcript.ts'
@@ -42,7 +43,8 @@ export class Conversation {
   #shell: { stop: AbortController; ended: Promise<void> } | undefined
   /** Of the immediate command that runs, or that ran last. */
   #command: AbortController | undefined
-  #last: Promise<unknown> = Promise.resolve()
+  /** A command may change the session, so what is typed after it has to wait. */
+  readonly #inOrder = new Slots(1)
 
   private constructor(current: CurrentSession) {
     this.#current = current
@@ -103,12 +105,12 @@ export class Conversation {
    * and does not wait for the turn. If it rejects, nothing was sent, and the text belongs back in the editor.
    */
   submit(text: string, options?: SubmitOptions): Promise<Reply[]> {
-    return text.startsWith('!') ? this.#inOrder(() => this.#run(text.slice(1).trim())) : this.send(text, options)
+    return text.startsWith('!') ? this.#inOrder.run(() => this.#run(text.slice(1).trim())) : this.send(text, options)
   }
 
   /** The same, but a `!` is only text. */
   send(text: string, { followUp, images, context = [] }: SubmitOptions = {}): Promise<Reply[]> {
-    return this.#inOrder(async () => {
+    return this.#inOrder.run(async () => {
       const typed = commandTyped(text, this.opened)
       if (typed?.command.immediate) return this.#runCommand(typed.command, typed.args)
       await this.#shell?.ended
@@ -159,7 +161,7 @@ export class Conversation {
 
   /** Checks a key, stores it, and opens the session anew so that it is used. */
   logIn(provider: string, key: string, signal?: AbortSignal): Promise<Reply[]> {
-    return this.#inOrder(async () => {
+    return this.#inOrder.run(async () => {
       this.#assertAtRest('/login')
       const { storeKey } = await import('./commands/setup.ts')
       return this.#warningOfJobs(() => storeKey(provider, key, this.#current, signal))
@@ -168,7 +170,7 @@ export class Conversation {
 
   /** Takes back file changes, or the last undo, as `reprise undo` and `reprise redo` do. */
   reverse(deed: 'undo' | 'redo', options: Reversal): Promise<UndoReport> {
-    return this.#inOrder(async () => {
+    return this.#inOrder.run(async () => {
       this.#assertAtRest(deed)
       return (await import('./commands/changes.ts')).onFiles(deed, options, this.#current)
     })
@@ -186,7 +188,7 @@ export class Conversation {
   /** Stops all that runs, closes the turn in the log, and gives up the lock. */
   async close(): Promise<void> {
     this.#abort()
-    await this.#inOrder(async () => {
+    await this.#inOrder.run(async () => {
       await this.#shell?.ended
       await this.opened.harness.close()
     })
@@ -196,13 +198,6 @@ export class Conversation {
     this.#command?.abort()
     this.#shell?.stop.abort()
     this.opened.session.cancel().catch(() => {})
-  }
-
-  /** A command may change the session, so what is typed after it has to wait. */
-  #inOrder<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(work)
-    this.#last = result.catch(() => {})
-    return result
   }
 
   #assertAtRest(what: string): void {

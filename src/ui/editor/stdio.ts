@@ -3,7 +3,7 @@ import { ndJsonStream, type Stream } from '@agentclientprotocol/sdk'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
 
-export interface Stdio {
+interface Stdio {
   stream: Stream
   /** Resolves once all that was sent has left the process. */
   flushed(): Promise<void>

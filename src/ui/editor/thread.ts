@@ -4,6 +4,7 @@ import type { SessionOptions } from '../../app/settings.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { follow, sharedController } from '../../core/protocol/signals.ts'
+import { Slots } from '../../core/tools/slots.ts'
 import { eventsOf } from '../../history/lookup.ts'
 import type { Conversation } from '../conversation/conversation.ts'
 import { askInEditor, deferredToChat, seekPermission } from './asking.ts'
@@ -20,7 +21,7 @@ export class Thread {
   readonly #conversation: Conversation
   readonly #updates = new Updates()
   readonly #status: Status
-  #prompts: Promise<unknown> = Promise.resolve()
+  readonly #prompts = new Slots(1)
   #cancelled = sharedController()
   #closed = false
 
@@ -82,7 +83,7 @@ export class Thread {
   prompt(blocks: readonly ContentBlock[], withdrawn: AbortSignal): Promise<StopReason> {
     const own = new AbortController()
     const unfollow = [follow(this.#cancelled.signal, own), follow(withdrawn, own)]
-    const answered = this.#prompts.then(async (): Promise<StopReason> => {
+    return this.#prompts.run(async (): Promise<StopReason> => {
       try {
         const outcome = await this.#run(blocks, own.signal)
         return own.signal.aborted ? 'cancelled' : (stopReasonOf(outcome) ?? fail(outcome))
@@ -95,8 +96,6 @@ export class Thread {
         await this.#channel.flushed()
       }
     })
-    this.#prompts = answered.catch(() => {})
-    return answered
   }
 
   /** Stops the running turn, and the prompts that wait for it. */
@@ -112,7 +111,7 @@ export class Thread {
     this.cancel()
     this.#closed = true
     await this.#conversation.close()
-    await this.#prompts
+    await this.#prompts.run(async () => {})
   }
 
   #stop(): void {

@@ -16,6 +16,7 @@ import { fileStore } from '../../core/session/file-store.ts'
 import type { RemoteStore } from '../../core/session/store.ts'
 import { MAX_IMAGE_BYTES } from '../../machine/images.ts'
 import type { Failure } from './api.ts'
+import type { ServerContext } from './context.ts'
 import { Conversations } from './conversations.ts'
 import { Gate } from './gate.ts'
 import { changeRoutes } from './routes/changes.ts'
@@ -24,7 +25,6 @@ import { pluginRoutes } from './routes/plugins.ts'
 import { recordRoutes } from './routes/record.ts'
 import { sessionRoutes } from './routes/sessions.ts'
 import { setupRoutes } from './routes/setup.ts'
-import type { Site } from './site.ts'
 
 /** The build puts the client beside the folder of this code's chunk. */
 const FOLDER = new URL('../web/', import.meta.url)
@@ -89,10 +89,15 @@ export async function serveWorkbench(given: HarnessOptions & { cwd: string }, po
   const options = { ...given, env, home, store }
   const closing = sharedController()
   const { approvals } = store as Partial<RemoteStore>
-  const site: Site = { options, conversations: new Conversations(options), approvals, closing: closing.signal }
+  const context: ServerContext = {
+    options,
+    conversations: new Conversations(options),
+    approvals,
+    closing: closing.signal,
+  }
   const gate = new Gate()
   // The providers' code and plugins share this process, so its globals stay as they are.
-  const server = createServer(getRequestListener(appOf(site, gate).fetch, { overrideGlobalObjects: false }))
+  const server = createServer(getRequestListener(appOf(context, gate).fetch, { overrideGlobalObjects: false }))
   await once(server.listen(port, '127.0.0.1'), 'listening').catch((error) => {
     throw new RepriseError(
       'USAGE',
@@ -106,7 +111,7 @@ export async function serveWorkbench(given: HarnessOptions & { cwd: string }, po
     oneTimeUrl: () => urlWith(gate.ticket()),
     async close() {
       server.close()
-      await site.conversations.close()
+      await context.conversations.close()
       closing.abort()
       server.closeAllConnections()
     },
@@ -122,7 +127,7 @@ function nativeRequest(c: Context, next: Next): Promise<void> {
 }
 
 /** Every route of the workbench, behind its gate. */
-export function appOf(site: Site, gate: Gate): Hono {
+export function appOf(context: ServerContext, gate: Gate): Hono {
   const limitOf = (megabytes: number, wayOut: string): MiddlewareHandler =>
     bodyLimit({
       maxSize: megabytes << 20,
@@ -134,10 +139,11 @@ export function appOf(site: Site, gate: Gate): Hono {
   const image = limitOf(MAX_IMAGE_BYTES / 1e6, 'Attach a smaller copy of the image.')
   const limit: MiddlewareHandler = (c, next) => (IMAGE_UPLOAD.test(c.req.path) ? image : usual)(c, next)
   const app = new Hono().use(gate.guard, nativeRequest, limit)
-  for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes]) app.route('/api/sessions', routes(site))
+  for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes])
+    app.route('/api/sessions', routes(context))
   return app
-    .route('/api/plugins', pluginRoutes(site))
-    .route('/api', setupRoutes(site))
+    .route('/api/plugins', pluginRoutes(context))
+    .route('/api', setupRoutes(context))
     .all('/api/*', (c) => {
       throw new RepriseError('NOT_FOUND', `there is no ${c.req.method} ${c.req.path}. docs/web-api.md has the routes.`)
     })

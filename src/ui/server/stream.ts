@@ -5,7 +5,7 @@ import { WakeUp } from '../../core/protocol/wake-up.ts'
 import { follow } from '../../history/follow.ts'
 import { SHELL_OUTPUT, type Transcript } from '../view/transcript.ts'
 import type { Standing } from './api.ts'
-import { holderOf, type Site } from './site.ts'
+import { holderOf, type ServerContext } from './context.ts'
 
 /** How much live output waits for a slow client. The oldest is dropped: the call's result will have it all. */
 const LIVE_KEPT = 200
@@ -13,7 +13,7 @@ const LIVE_KEPT = 200
 const LOOK_MS = 1000
 const DRAFT_LOOK_MS = 25
 
-export interface StreamRequest {
+interface StreamRequest {
   id: string
   from: number
   /** The client has had the live output so far. */
@@ -29,19 +29,20 @@ const message = (event: string, data: unknown): string => `event: ${event}\ndata
  * Sends a session as server-sent events until `signal` fires. Events are read back from the store at the client's own
  * pace, whoever writes them, so the agent never waits for a client and a reconnect is one more read.
  */
-export async function streamSession(site: Site, request: StreamRequest): Promise<void> {
+export async function streamSession(context: ServerContext, request: StreamRequest): Promise<void> {
   const { id, write } = request
   const over = new AbortController()
   const signal = AbortSignal.any([request.signal, over.signal])
   const wakeUp = new WakeUp()
-  const transcript = site.conversations.peek(id)?.transcript
+  const transcript = context.conversations.peek(id)?.transcript
   const live = transcript && !request.isReconnect ? liveSoFar(transcript) : []
   /** Live output must not pass the event that began its call. */
   const progress = { sent: 0, due: transcript?.seq ?? 0, isDraft: false }
-  const unwatch = site.conversations.watch(id, (update) => {
+  const unwatch = context.conversations.watch(id, (update) => {
     if (update.type === 'event') return
     if (update.type === 'live' && live.push(update.event) > LIVE_KEPT) live.shift()
-    if (update.type === 'live') progress.due = Math.max(progress.sent, site.conversations.peek(id)?.transcript.seq ?? 0)
+    if (update.type === 'live')
+      progress.due = Math.max(progress.sent, context.conversations.peek(id)?.transcript.seq ?? 0)
     wakeUp.notify()
   })
   const timer = setInterval(wakeUp.notify, LOOK_MS)
@@ -52,13 +53,13 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
       if (!isCaughtUp) await write(message('caught-up', {}))
       isCaughtUp = true
     }
-    while (site.conversations.peek(id) && !signal.aborted && !(await site.options.store.find(id)).includes(id)) {
+    while (context.conversations.peek(id) && !signal.aborted && !(await context.options.store.find(id)).includes(id)) {
       progress.isDraft = true
       await caughtUp()
-      await delay(site.conversations.peek(id)?.status.busy ? DRAFT_LOOK_MS : 4 * DRAFT_LOOK_MS)
+      await delay(context.conversations.peek(id)?.status.busy ? DRAFT_LOOK_MS : 4 * DRAFT_LOOK_MS)
     }
     progress.isDraft = false
-    for await (const batch of follow(site.options.store, id, request.from, signal)) {
+    for await (const batch of follow(context.options.store, id, request.from, signal)) {
       const last = batch.at(-1)
       if (!last) await caughtUp()
       else await write(batch.map((event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`).join(''))
@@ -69,9 +70,9 @@ export async function streamSession(site: Site, request: StreamRequest): Promise
 
   async function sendRest(): Promise<void> {
     for (let told = ''; !signal.aborted; await wakeUp.wait(signal)) {
-      const holder = await holderOf(site, id)
-      const parked = holder === 'elsewhere' ? await site.approvals?.waiting(id) : undefined
-      const standing: Standing = { holder, conversation: site.conversations.peek(id)?.status, parked }
+      const holder = await holderOf(context, id)
+      const parked = holder === 'elsewhere' ? await context.approvals?.waiting(id) : undefined
+      const standing: Standing = { holder, conversation: context.conversations.peek(id)?.status, parked }
       const status = message('status', standing)
       // A draft has no log to wait for. But a turn is about to write one, whose events would outdate a countdown.
       const isDue = progress.sent >= progress.due || (progress.isDraft && !live.some((event) => 'until' in event))

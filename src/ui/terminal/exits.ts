@@ -23,7 +23,7 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 /** Under npm a signal may arrive twice: from the terminal, and passed on. */
 const ECHO_MS = 300
 
-export interface ExitWatch {
+interface ExitWatch {
   /** Starts an orderly end. `fault` is to be shown after it. */
   leave(status: number, fault?: string): void
   warn(text: string): void

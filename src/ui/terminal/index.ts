@@ -36,7 +36,7 @@ async function open(
 /** How long quitting waits for a session that is still opening, so as to close what it has started. */
 const OPENING_MS = 500
 
-export interface TuiOptions {
+interface TuiOptions {
   harness: HarnessOptions & { cwd: string }
   /** The whole id of the session to go on in. */
   resume?: string

@@ -6,7 +6,7 @@ import type { Activity } from '../view/entries.ts'
 import type { Loaded, Reply, Status } from '../view/exchange.ts'
 import type { Tally } from '../view/tally.ts'
 import { visible } from '../view/visible.ts'
-import { countdown, dollars, duration, thousands } from '../view/wording.ts'
+import { countdown, dollars, duration, percent, thousands } from '../view/wording.ts'
 import { clip, type Look, wrap } from './render/index.ts'
 
 const MAX_NAMED = 6
@@ -100,7 +100,6 @@ export function quitLine({ jobs }: Status, { theme }: Look): string {
 /** The model, the mode and the figures, in the longest wording that fits. */
 export function footerLine(status: Status, { context, cacheRate }: Tally, { theme, width }: Look): string {
   const { mode, effort, window, cost, jobs } = status
-  const percent = (share: number): string => `${Math.round(share * 100)}%`
   const share = window ? context / window : undefined
   const line = (brevity: number): string => {
     const model = visible(brevity < 2 ? status.model : status.model.slice(status.model.lastIndexOf('/') + 1))

@@ -104,3 +104,8 @@ export function traceOf(error: unknown): string {
   const frame = error instanceof Error ? /^\s+(at .*)$/m.exec(error.stack ?? '')?.[1] : undefined
   return frame ? `${messageOf(error)} (${frame})` : messageOf(error)
 }
+
+/** A share as a whole percentage. Of nothing, it is 0%. */
+export function percent(part: number, whole = 1): string {
+  return `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`
+}

@@ -35,7 +35,7 @@ function promptFor(prompt: string, { echo }: { echo: boolean }): Promise<string 
   })
 }
 
-export interface LoginFlags extends HarnessFlags {
+interface LoginFlags extends HarnessFlags {
   check: boolean
   remove?: boolean
 }

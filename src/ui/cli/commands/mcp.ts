@@ -16,7 +16,7 @@ import { tableLines } from '../../view/wording.ts'
 import { type HarnessFlags, harnessOptions, type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
 
-export interface McpFlags extends PlaceFlags {
+interface McpFlags extends PlaceFlags {
   project?: boolean
   env?: string[]
   header?: string[]

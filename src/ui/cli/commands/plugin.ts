@@ -2,8 +2,7 @@ import type { Command } from 'commander'
 import { INLINE } from '../../../app/config/index.ts'
 import { pluginCatalog } from '../../../app/harness.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
-import { isRecord, type JsonObject } from '../../../core/protocol/json.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../../core/protocol/json-depth.ts'
+import { isRecord, type JsonObject, readJson } from '../../../core/protocol/json.ts'
 import { printable } from '../../../core/protocol/text.ts'
 import type { PluginChange } from '../../../plugins/plugin-manager.ts'
 import { tableLines } from '../../view/wording.ts'
@@ -42,12 +41,7 @@ function namingTheFlag(error: unknown): never {
 }
 
 function objectIn(text: string): JsonObject {
-  if (textNestsDeeperThan(text, MAX_JSON_DEPTH)) throw new RepriseError('USAGE', `--config ${tooDeep()}. Flatten it.`)
-  try {
-    const value: unknown = JSON.parse(text)
-    if (isRecord(value)) return value as JsonObject
-  } catch {
-    // The parser's message would quote the text, which may hold a key.
-  }
-  throw new RepriseError('USAGE', `--config must be a JSON object, such as '{"limit": 3}'.`)
+  const { value, fault = 'is no object' } = readJson(text)
+  if (isRecord(value)) return value as JsonObject
+  throw new RepriseError('USAGE', `--config ${fault}. It must be a JSON object, such as '{"limit": 3}'.`)
 }

@@ -10,7 +10,7 @@ import { why as whyOf } from '../../../history/why.ts'
 import { breakOf, excerptOf, labelOf } from '../../../history/wording.ts'
 import { aimsOf, decidedBy, notesOf, outcomeOf } from '../../view/verdicts.ts'
 import { visible } from '../../view/visible.ts'
-import { tableLines } from '../../view/wording.ts'
+import { percent, tableLines } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession, rebuilding } from '../named-session.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
@@ -81,8 +81,7 @@ function linesOf({ requests, subagents, total }: Stats): string[] {
 }
 
 function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: RequestStats | Stats['total']): string[] {
-  const cached =
-    usage?.input && usage.cacheRead !== undefined ? `${Math.round((100 * usage.cacheRead) / usage.input)}%` : '-'
+  const cached = usage?.input && usage.cacheRead !== undefined ? percent(usage.cacheRead, usage.input) : '-'
   const times = [ms.model, ms.tools, ms.approvals, ms.backoff].map((time) =>
     time > 0 ? `${(time / 1000).toFixed(2)} s` : '-',
   )

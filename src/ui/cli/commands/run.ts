@@ -17,7 +17,7 @@ import { Progress } from '../progress.ts'
 import { Refusals } from '../refusals.ts'
 import { complain, jsonLine, warn } from '../terminal.ts'
 
-export interface RunFlags extends HarnessFlags {
+interface RunFlags extends HarnessFlags {
   continue?: boolean
   resume?: string
 }

@@ -7,7 +7,7 @@ import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { Keyboard } from '../keyboard.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
-export interface TrustFlags extends PlaceFlags {
+interface TrustFlags extends PlaceFlags {
   yes?: boolean
   revoke?: boolean
 }

@@ -9,7 +9,7 @@ import { why as whyOf } from '../../../history/why.ts'
 import { breakOf, excerptOf, labelOf } from '../../../history/wording.ts'
 import { absolutePath } from '../../../machine/paths.ts'
 import { type Reply, said } from '../../view/exchange.ts'
-import { dollars, duration, thousands } from '../../view/wording.ts'
+import { dollars, duration, percent, thousands } from '../../view/wording.ts'
 import type { CurrentSession } from '../current-session.ts'
 import { loadedOf } from '../inventory.ts'
 
@@ -73,10 +73,6 @@ export async function stats(_: string, current: CurrentSession): Promise<Reply[]
   const breaks = requests.flatMap(breakOf).slice(-MAX_BREAKS)
   const notes = breaks.length > 0 ? breaks : ['Each request extended the one before.']
   return [{ kind: 'table', title: `Session ${session.id}`, rows, notes }]
-}
-
-function percent(part: number, whole: number): string {
-  return `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`
 }
 
 /** `/export`. */

@@ -4,7 +4,7 @@ import { diff } from '../../../history/checkpoints/diff.ts'
 import { redo, undo } from '../../../history/checkpoints/undo.ts'
 import { fork, stateAt } from '../../../history/fork.ts'
 import type { Forked } from '../api.ts'
-import { bodyOf, numberOf, type Site, sessionOf } from '../site.ts'
+import { bodyOf, numberOf, type ServerContext, sessionOf } from '../context.ts'
 
 const whole = z.int().nonnegative().optional()
 const flag = z.boolean().optional()
@@ -20,16 +20,16 @@ const REVERSAL = z.strictObject({
 })
 
 /** Shows file changes, takes them back, and forks. */
-export function changeRoutes(site: Site): Hono {
-  const { store, home, env, cwd } = site.options
+export function changeRoutes(context: ServerContext): Hono {
+  const { store, home, env, cwd } = context.options
   return new Hono()
     .get('/:id/changes', async (c) => {
       const [turn, step, after] = ['turn', 'step', 'after'].map((name) => numberOf(name, c.req.query(name)))
-      return c.json(await diff(store, await sessionOf(site, c), { turn, step, after }))
+      return c.json(await diff(store, await sessionOf(context, c), { turn, step, after }))
     })
     .post('/:id/fork', async (c) => {
       const { dryRun, ...point } = await bodyOf(c, FORK)
-      const from = await sessionOf(site, c)
+      const from = await sessionOf(context, c)
       const { counts, seq, step } = await stateAt(store, from, point)
       const openCalls = step?.calls.flatMap(({ phase, block }) => (phase === 'settled' ? [] : block.name)) ?? []
       const id = dryRun ? undefined : await fork(store, from, { seq: seq - 1 })
@@ -37,9 +37,9 @@ export function changeRoutes(site: Site): Hono {
     })
     .post('/:id/:deed{undo|redo}', async (c) => {
       const options = await bodyOf(c, REVERSAL)
-      const id = await sessionOf(site, c)
+      const id = await sessionOf(context, c)
       const deed = c.req.param('deed') === 'undo' ? 'undo' : 'redo'
-      const open = site.conversations.peek(id)
+      const open = context.conversations.peek(id)
       if (open) return c.json(await open.reverse(deed, options))
       return c.json(await { undo, redo }[deed](store, id, { ...options, home, env, cwd }))
     })

@@ -7,7 +7,7 @@ import { userName } from '../../../machine/user.ts'
 import type { Conversation } from '../../conversation/conversation.ts'
 import { approvalAnswer } from '../../conversation/prompts.ts'
 import type { Submitted, Withdrawn } from '../api.ts'
-import { bodyOf, folderOf, numberOf, type Site, sessionOf } from '../site.ts'
+import { bodyOf, folderOf, numberOf, type ServerContext, sessionOf } from '../context.ts'
 
 const CHOICES = { model: z.string().optional(), mode: z.enum(MODES).optional() }
 const START = z.strictObject({ ...CHOICES, cwd: z.string().optional() })
@@ -24,23 +24,23 @@ const ANSWER = z.strictObject({ prompt: z.number(), answer: z.string(), feedback
 const MAX_FILES = 50
 
 /** Acts on a session, which this opens if need be. */
-export function chatRoutes(site: Site): Hono {
-  const { conversations, options } = site
-  const enter = async (c: Context): Promise<Conversation> => conversations.enter(await sessionOf(site, c))
+export function chatRoutes(context: ServerContext): Hono {
+  const { conversations, options } = context
+  const enter = async (c: Context): Promise<Conversation> => conversations.enter(await sessionOf(context, c))
   const withdrawn = (items: InboxItem[]): Withdrawn => ({
     withdrawn: items.map(({ content, images }) => ({ content, images })),
   })
   return new Hono()
     .post('/', async (c) => {
       const choices = await bodyOf(c, START)
-      return c.json((await conversations.start({ ...choices, cwd: folderOf(site, choices.cwd) })).status, 201)
+      return c.json((await conversations.start({ ...choices, cwd: folderOf(context, choices.cwd) })).status, 201)
     })
     .post('/:id/open', async (c) => {
       const conversation = await enter(c)
       return c.json({ commands: conversation.commands, loaded: await conversation.loaded() })
     })
     .post('/:id/close', async (c) => {
-      await conversations.leave(await sessionOf(site, c))
+      await conversations.leave(await sessionOf(context, c))
       return c.json({})
     })
     .post('/:id/messages', async (c) => {
@@ -66,9 +66,9 @@ export function chatRoutes(site: Site): Hono {
     )
     .post('/:id/answer', async (c) => {
       const { prompt, ...answer } = await bodyOf(c, ANSWER)
-      const id = await sessionOf(site, c)
+      const id = await sessionOf(context, c)
       const parked = (): Promise<boolean> | undefined =>
-        site.approvals?.answer(id, prompt, { ...approvalAnswer(answer), channel: 'web', user: userName() })
+        context.approvals?.answer(id, prompt, { ...approvalAnswer(answer), channel: 'web', user: userName() })
       if (conversations.peek(id)?.answer(prompt, answer) ?? (await parked())) return c.json({})
       throw new RepriseError('PROMPT_GONE', 'that question no longer waits: it was answered, or its turn has ended.')
     })

@@ -8,14 +8,14 @@ import { messageOf } from '../../../core/protocol/errors.ts'
 import { isRecord, type JsonObject } from '../../../core/protocol/json.ts'
 import type { ListedPlugin } from '../../../plugins/plugin-manager.ts'
 import type { PluginRow, Plugins } from '../api.ts'
-import { bodyOf, type Site } from '../site.ts'
+import { bodyOf, type ServerContext } from '../context.ts'
 
 const CHANGE = z.strictObject({ enabled: z.boolean().optional(), config: z.record(z.string(), z.json()).optional() })
 
 /** Lists the plugins, and edits their rows in the home's config. Open sessions follow it from their next step. */
-export function pluginRoutes(site: Site): Hono {
-  const catalog = pluginCatalog(site.options)
-  const { readConfig } = siteOf(site.options)
+export function pluginRoutes(context: ServerContext): Hono {
+  const catalog = pluginCatalog(context.options)
+  const { readConfig } = siteOf(context.options)
 
   async function list(): Promise<Plugins> {
     const [listed, config] = [await catalog.list(), await readConfig()]
@@ -24,7 +24,7 @@ export function pluginRoutes(site: Site): Hono {
       const { id, origin } = plugin
       const known = harness?.plugins.get(id)?.plugin ?? [...BUILT_INS, ...OPT_INS].find(({ name }) => name === id)
       const own = withoutHeaderValues(config.plugins.find((row) => row.id === id)?.config)
-      const isElsewhere = origin && !origin.startsWith(`${join(site.options.home, 'config.yml')}:`)
+      const isElsewhere = origin && !origin.startsWith(`${join(context.options.home, 'config.yml')}:`)
       const byKey = keys[id] && `It is configured by the key "${keys[id].key}" of a config file.`
       const fixed = isElsewhere ? `It is set in ${origin}.` : byKey
       const schema = known?.configSchema
@@ -37,7 +37,7 @@ export function pluginRoutes(site: Site): Hono {
       return { plugins, order: describeHarness(harness, {}).order as Plugins['order'] }
     }
     // A plugin that is broken must still be there to be disabled.
-    return withHarness({ ...site.options, onWarning() {} }, loaded).catch((error) => ({
+    return withHarness({ ...context.options, onWarning() {} }, loaded).catch((error) => ({
       plugins: listed.map((plugin) => rowOf(plugin)),
       order: {},
       fault: messageOf(error),
@@ -49,10 +49,10 @@ export function pluginRoutes(site: Site): Hono {
     .post('/:id', async (c) => {
       const { enabled, config } = await bodyOf(c, CHANGE)
       const id = c.req.param('id')
-      if (enabled) await catalog.change({ action: 'enable', plugin: id }, site.options.cwd)
+      if (enabled) await catalog.change({ action: 'enable', plugin: id }, context.options.cwd)
       const stored = config && (await readConfig()).plugins.find((row) => row.id === id)?.config
       if (config) await catalog.configure(id, unmasked(config, stored) as JsonObject)
-      if (enabled === false) await catalog.change({ action: 'disable', plugin: id }, site.options.cwd)
+      if (enabled === false) await catalog.change({ action: 'disable', plugin: id }, context.options.cwd)
       return c.json(await list())
     })
 }

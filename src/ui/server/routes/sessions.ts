@@ -4,7 +4,7 @@ import type { SessionEvent } from '../../../core/protocol/events.ts'
 import type { SessionInfo, SessionStore } from '../../../core/session/store.ts'
 import { searchSessions } from '../../../history/search.ts'
 import type { SessionRow } from '../api.ts'
-import { folderOf, numberOf, type Site, sessionOf } from '../site.ts'
+import { folderOf, numberOf, type ServerContext, sessionOf } from '../context.ts'
 import { streamSession } from '../stream.ts'
 
 const MAX_MATCHES = 100
@@ -13,19 +13,19 @@ const MAX_PAGE = 10_000
 const TAIL_EVENTS = 30
 
 /** Lists sessions, and gives their events. */
-export function sessionRoutes(site: Site): Hono {
-  const { store } = site.options
+export function sessionRoutes(context: ServerContext): Hono {
+  const { store } = context.options
   return new Hono()
     .get('/', async (c) => {
-      const [search, cwd] = [c.req.query('search'), folderOf(site, c.req.query('cwd'))]
+      const [search, cwd] = [c.req.query('search'), folderOf(context, c.req.query('cwd'))]
       const found: SessionInfo[] = search?.trim() ? [] : await store.list({ cwd })
       for await (const match of search?.trim() ? searchSessions(store, search, { cwd }) : []) {
         if (found.push(match) >= MAX_MATCHES || c.req.raw.signal.aborted) break
       }
-      return c.json(await rowsOf(site, found))
+      return c.json(await rowsOf(context, found))
     })
     .get('/:id/log', async (c) => {
-      const id = await sessionOf(site, c)
+      const id = await sessionOf(context, c)
       const limit = Math.min(numberOf('limit', c.req.query('limit')) ?? MAX_PAGE, MAX_PAGE)
       const events: SessionEvent[] = []
       for await (const batch of store.read(id, numberOf('from', c.req.query('from'), { signed: true }))) {
@@ -35,7 +35,7 @@ export function sessionRoutes(site: Site): Hono {
       return c.json(events.slice(0, limit))
     })
     .get('/:id/events', async (c) => {
-      const id = await sessionOf(site, c)
+      const id = await sessionOf(context, c)
       const last = numberOf('Last-Event-ID', c.req.header('last-event-id'))
       const from = last === undefined ? (numberOf('from', c.req.query('from'), { signed: true }) ?? 0) : last + 1
       c.header('Content-Type', 'text/event-stream')
@@ -43,16 +43,16 @@ export function sessionRoutes(site: Site): Hono {
         const gone = new AbortController()
         const leave = (): void => gone.abort()
         out.onAbort(leave)
-        site.closing.addEventListener('abort', leave)
+        context.closing.addEventListener('abort', leave)
         const isReconnect = last !== undefined
-        await streamSession(site, { id, from, isReconnect, write: (text) => out.write(text), signal: gone.signal })
-        site.closing.removeEventListener('abort', leave)
+        await streamSession(context, { id, from, isReconnect, write: (text) => out.write(text), signal: gone.signal })
+        context.closing.removeEventListener('abort', leave)
       })
     })
 }
 
 async function rowsOf(
-  { options: { store }, conversations }: Site,
+  { options: { store }, conversations }: ServerContext,
   infos: readonly SessionInfo[],
 ): Promise<SessionRow[]> {
   const held = new Set(await store.writing(infos.map(({ id }) => id)))

@@ -1,7 +1,7 @@
 import type { Context } from 'hono'
 import type * as z from 'zod'
 import { RepriseError } from '../../core/protocol/errors.ts'
-import { MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from '../../core/protocol/json-depth.ts'
+import { readJson } from '../../core/protocol/json.ts'
 import type { ParkedApprovals } from '../../core/session/store.ts'
 import type { Environment } from '../../core/wire/directory.ts'
 import { findSession } from '../../history/lookup.ts'
@@ -10,7 +10,7 @@ import type { Holder } from './api.ts'
 import type { Conversations, ServerOptions } from './conversations.ts'
 
 /** What every route works with. */
-export interface Site {
+export interface ServerContext {
   options: ServerOptions & { env: Environment }
   conversations: Conversations
   approvals?: ParkedApprovals
@@ -19,12 +19,12 @@ export interface Site {
 }
 
 /** The whole id of the session in the path, which may also be a prefix or `last`. */
-export async function sessionOf({ options, conversations }: Site, c: Context): Promise<string> {
+export async function sessionOf({ options, conversations }: ServerContext, c: Context): Promise<string> {
   const name = c.req.param('id') ?? ''
   return conversations.peek(name) ? name : findSession(options.store, name, options.cwd)
 }
 
-export async function holderOf({ options, conversations }: Site, id: string): Promise<Holder> {
+export async function holderOf({ options, conversations }: ServerContext, id: string): Promise<Holder> {
   if (conversations.peek(id)) return 'here'
   const isHeld = (await options.store.writing([id])).length > 0
   // The lock of one that is opening here may have been taken meanwhile.
@@ -34,14 +34,8 @@ export async function holderOf({ options, conversations }: Site, id: string): Pr
 
 /** The request's JSON body, which must fit `schema`. No body counts as `{}`. */
 export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
-  const text = await c.req.text()
-  if (textNestsDeeperThan(text, MAX_JSON_DEPTH)) throw new RepriseError('USAGE', `the body ${tooDeep()}. Flatten it.`)
-  let value: unknown
-  try {
-    value = text === '' ? {} : JSON.parse(text)
-  } catch {
-    throw new RepriseError('USAGE', 'the body is not JSON. Send an object, as docs/web-api.md describes.')
-  }
+  const { value, fault } = readJson((await c.req.text()) || '{}')
+  if (fault) throw new RepriseError('USAGE', `the body ${fault}. Send an object, as docs/web-api.md describes.`)
   const { success, data, error } = schema.safeParse(value)
   if (success) return data
   const [{ path = [], message = '' } = {}] = error.issues
@@ -49,7 +43,7 @@ export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
 }
 
 /** A folder that a request names, as sessions and grants know it. A relative one starts at the server's workspace. */
-export function folderOf({ options }: Site, given: string | undefined): string | undefined {
+export function folderOf({ options }: ServerContext, given: string | undefined): string | undefined {
   return given === undefined ? undefined : realPath(absolutePath(options.cwd, given))
 }
 
