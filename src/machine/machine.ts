@@ -1,6 +1,7 @@
 import { isAbsolute } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
-import { RepriseError } from '../core/protocol/errors.ts'
+
+import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import { hasEffects, type Intent, isWithin } from '../core/protocol/intents.ts'
 import type {
   Command,
@@ -20,6 +21,7 @@ import type { Awaitable } from '../core/protocol/tools.ts'
 import { type GitOptions, git } from './git.ts'
 import { Capture } from './process/capture.ts'
 import { excerpt } from './process/excerpt.ts'
+import { UNATTENDED } from './process/launch.ts'
 import { plainText } from './process/plain-text.ts'
 import { describeExit } from './process/running.ts'
 import { shellWord } from './process/shell.ts'
@@ -81,9 +83,9 @@ export class DrivenMachine implements Placing {
   exists(path: string): Awaitable<boolean> {
     try {
       const found = this.stat(path, { follow: true })
-      return found instanceof Promise ? found.then(Boolean, () => false) : found !== undefined
-    } catch {
-      return false
+      return found instanceof Promise ? found.then(Boolean, unseen) : found !== undefined
+    } catch (error) {
+      return unseen(error)
     }
   }
 
@@ -130,7 +132,7 @@ export class DrivenMachine implements Placing {
   async prepare(): Promise<void> {}
 
   environment(_isSandboxed: boolean): Record<string, string> {
-    return { HOME: this.home }
+    return { ...this.#driver.env, HOME: this.home }
   }
 
   locate(intents: readonly Intent[]): Awaitable<readonly Intent[]> {
@@ -154,7 +156,7 @@ export class DrivenMachine implements Placing {
       unreachable,
       terminate: () => running.terminate(),
       takeOutput: () => running.takeOutput(),
-      read: () => excerpt(running.takeOutput(), this.agent),
+      read: () => excerpt(running.takeOutput(), this.agent, this.isLocal),
       async conclude(output) {
         const { exit, note } = (await conclude?.(output)) ?? { exit: await running.exit }
         return { exit, ending: describeExit(exit), note }
@@ -199,7 +201,7 @@ export class DrivenMachine implements Placing {
       output.write(chunk)
       onOutput?.(chunk)
     }
-    const process = await this.#driver.spawn({ text, env, input, onOutput: hear, onStderr })
+    const process = await this.#driver.spawn({ text, env: { ...UNATTENDED, ...env }, input, onOutput: hear, onStderr })
     this.#processes.add(process)
     const exit = process.exit.finally(() => {
       hasExited = true
@@ -214,6 +216,12 @@ export class DrivenMachine implements Placing {
         this.#driver.spawn({ text: inFolder(folder, `exec rg ${args.map(shellWord).join(' ')}`), ...listeners }),
     }
   }
+}
+
+/** What the system will not show is not there. A machine that does not answer has said no such thing. */
+function unseen(error: unknown): false {
+  if (codeOf(error) === undefined) throw error
+  return false
 }
 
 function inFolder(folder: string, text: string): string {

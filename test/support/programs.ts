@@ -17,6 +17,7 @@ export const BUBBLEWRAP: Trial = [
 ]
 export const FISH: Trial = ['fish', '--version']
 export const PS: Trial = ['ps', '-p', `${process.pid}`]
+export const SSHD: Trial = ['/usr/sbin/sshd', '-V']
 export const TMUX: Trial = ['tmux', '-V']
 export const ZSH: Trial = ['zsh', '--version']
 

@@ -49,6 +49,8 @@ export interface MachineDriver {
   readonly cwd: string
   /** What `~` means there. */
   readonly home: string
+  /** The variables that commands see there. Policy needs them to follow a command. */
+  readonly env?: Readonly<Record<string, string>>
   /** Where a path really leads, even if it does not exist yet or ends in a dangling symlink. */
   realPath(path: string): Awaitable<string>
   /** What is at the path itself, or with `follow` where it leads. Nothing if the name is free. */
@@ -141,7 +143,7 @@ export interface Match {
 }
 
 /** The files and processes of one session. It applies no rules: a tool declares its intents, and uses the judged ones. */
-export interface Machine extends Omit<MachineDriver, 'spawn'> {
+export interface Machine extends Omit<MachineDriver, 'env' | 'spawn'> {
   /** Whether it is the computer that Reprise runs on, so that `node:fs` finds the same files. */
   readonly isLocal: boolean
   /** `path` made absolute, from the workspace or `~`. */

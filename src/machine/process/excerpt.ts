@@ -12,7 +12,11 @@ const TAIL_BYTES = 20_000
 const GAP_MARGIN = 1024
 
 /** The captured output as a model should read it. If it is too long: its two ends, and where to find the rest. */
-export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 'redactOutput'>): Promise<Excerpt> {
+export async function excerpt(
+  capture: Capture,
+  agent: Pick<Agent, 'blobs' | 'redactOutput'>,
+  isLocal = true,
+): Promise<Excerpt> {
   const { text, whole } = await keptText(capture, (raw) => agent.redactOutput(plainText(raw.toString())))
   if (Buffer.byteLength(text) <= HEAD_BYTES + TAIL_BYTES) return { text }
   const cut = `Output cut here: it was ${size(capture.total)} in all.`
@@ -21,7 +25,10 @@ export async function excerpt(capture: Capture, agent: Pick<Agent, 'blobs' | 're
   try {
     const spill = await agent.blobs.put(Buffer.from(text))
     const saved = whole ? 'All of it is' : `Only the first and last ${size(KEPT_BYTES)} are`
-    return { text: around(`${saved} saved. Use read on ${agent.blobs.locate(spill)} `), spill }
+    return {
+      text: around(`${saved} saved. Use read on ${isLocal ? agent.blobs.locate(spill) : `blob:${spill}`} `),
+      spill,
+    }
   } catch (error) {
     // The command has had its effects, so its result must not be lost with the spill.
     return { text: around(`The rest could not be saved: ${messageOf(error)}`) }

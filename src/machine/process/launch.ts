@@ -27,7 +27,7 @@ export interface Launched {
 }
 
 /** Nobody is there to page, edit or type a password. An editor that succeeds keeps the text that it was offered. */
-const UNATTENDED = {
+export const UNATTENDED = {
   TERM: 'dumb',
   PAGER: 'cat',
   GIT_PAGER: 'cat',

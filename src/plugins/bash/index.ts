@@ -1,7 +1,6 @@
 import type { Agent, PluginContext, ShellService } from '../../api.ts'
-import { jobLog } from './job-log.ts'
 import { jobTool } from './job-tool.ts'
-import { Jobs } from './jobs.ts'
+import { Jobs, jobLog } from './jobs.ts'
 import { bashTool } from './tool.ts'
 
 export const name = 'bash'

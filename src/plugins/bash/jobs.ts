@@ -1,9 +1,9 @@
-import { type Agent, type Fold, head, type Running, ToolError, untilAborted } from '../../api.ts'
-import { Job } from './job.ts'
-import type { JobEntry, JobLog } from './job-log.ts'
+import { type Agent, type Fold, head, messageOf, type Running, ToolError, untilAborted } from '../../api.ts'
 
 /** How many jobs of one session may run at once. */
 export const MAX_RUNNING = 8
+/** How many jobs are remembered once the model knows that they have ended. */
+const REMEMBERED = 32
 const LABEL_UNITS = 100
 const GONE = 'is gone, with its output: jobs do not survive a restart or pass to a fork. Start it again if it is needed'
 
@@ -132,5 +132,85 @@ export class Jobs {
 
   #change(news: { id: number; ending: string } | { id: number; told: true }): void {
     if (!this.#closed) this.#agent.record('job-changed', news)
+  }
+}
+
+/** What the log knows of a job. */
+interface JobEntry {
+  id: number
+  /** The start of its command, on one line. */
+  label: string
+  /** How it ended, if that was seen. */
+  ending?: string
+  /** The model knows that it is over. */
+  told?: boolean
+}
+
+interface JobLog {
+  lastId: number
+  entries: JobEntry[]
+}
+
+/** A session's jobs, from the events that `plugin` records: `job-started`, then `job-changed` with what is new. */
+export function jobLog(plugin: string): Fold<JobLog> {
+  const [started, changed] = [`plugin:${plugin}/job-started`, `plugin:${plugin}/job-changed`]
+  return {
+    init: () => ({ lastId: 0, entries: [] }),
+    apply(log, { type, data }) {
+      if (type !== started && type !== changed) return log
+      const news = data as unknown as JobEntry
+      if (type === changed) {
+        return { ...log, entries: log.entries.map((entry) => (entry.id === news.id ? { ...entry, ...news } : entry)) }
+      }
+      const forgotten = log.entries.filter(({ told }) => told).slice(0, -REMEMBERED)
+      return { lastId: news.id, entries: [...log.entries.filter((entry) => !forgotten.includes(entry)), news] }
+    },
+  }
+}
+
+/** One command that runs in the background, and its output that nobody has read. */
+class Job {
+  /** Resolves with how it ended. It never rejects. */
+  readonly ended: Promise<string>
+  readonly #running: Running
+  /** From its exit on, the unread output as the model will read it, so that an ended job holds little memory. */
+  #rest: Promise<string> | undefined
+
+  constructor(running: Running) {
+    this.#running = running
+    this.ended = this.#conclude()
+  }
+
+  /** Whether its shell has exited, so that `ended` is about to resolve. */
+  get hasExited(): boolean {
+    return this.#rest !== undefined
+  }
+
+  /** The output since the last call. */
+  async read(): Promise<string> {
+    const rest = this.#rest
+    if (!rest) return this.#take()
+    this.#rest = Promise.resolve('')
+    return rest
+  }
+
+  /** Ends it and all that it started, even if its shell has exited. */
+  kill(): ReturnType<Running['terminate']> {
+    return this.#running.terminate()
+  }
+
+  async #take(): Promise<string> {
+    return (await this.#running.read()).text
+  }
+
+  async #conclude(): Promise<string> {
+    await this.#running.exit
+    this.#rest = this.#take().catch((error) => `[The output could not be saved: ${messageOf(error)}]`)
+    try {
+      const { ending, note } = await this.#running.conclude(await this.#rest)
+      return note ? `${ending}. ${note.replace(/\.$/, '')}` : ending
+    } catch (error) {
+      return `ended, but could not be checked: ${messageOf(error)}`
+    }
   }
 }

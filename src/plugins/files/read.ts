@@ -17,9 +17,10 @@ import {
   type Tool,
   type ToolContext,
   ToolError,
+  takeBytes,
 } from '../../api.ts'
 import { numbered, Page } from './page.ts'
-import { explained, MAX_FILE_BYTES, missingFile, regularFile, startOf, targetOf } from './target.ts'
+import { explained, MAX_FILE_BYTES, missingFile, regularFile, targetOf } from './target.ts'
 
 interface ReadArgs {
   file_path: string
@@ -94,14 +95,11 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
       return explained('read', target, async () => {
         const stats = await regularFile(target)
         if (!stats) throw await missingFile(target)
-        const value = await scan(
-          target.path,
-          target.machine.read(target.path, { size: stats.size, signal: context.signal }),
-          stats.size,
-          args,
-        )
-        if (!value.binary || !looksLikeImage(await startOf(target, stats, SIGNATURE_BYTES))) return value
-        return withImage(value, await startOf(target, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
+        const chunks = (): AsyncIterable<Buffer> =>
+          target.machine.read(target.path, { size: stats.size, signal: context.signal })
+        const value = await scan(target.path, chunks(), stats.size, args)
+        if (!value.binary || !looksLikeImage(await takeBytes(chunks(), SIGNATURE_BYTES))) return value
+        return withImage(value, await takeBytes(chunks(), MAX_IMAGE_BYTES + 1), target.shown, context)
       })
     },
     render(value) {

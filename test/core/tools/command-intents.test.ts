@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import type { HarnessOptions } from '../../../src/index.ts'
 import { toolPlugin } from '../../support/plugins.ts'
+import { BUBBLEWRAP, describeWith } from '../../support/programs.ts'
 import { world } from '../../support/world.ts'
 
 /** `outside` declares its command, with `claims`, and runs nothing. */
@@ -33,4 +34,36 @@ test('allowing one command does not allow what is joined to it', async () => {
   const w = await withOutsideTool({ mode: 'ask', rules: { allow: ['bash(make *)'] } })
   const results = await w.calls(['outside', { command: 'make all' }], ['outside', { command: 'make all; rm x' }])
   expect(results.map(({ isError }) => isError)).toEqual([false, true])
+})
+
+test('a command is judged from the folder that its intent gives', async () => {
+  const w = await withOutsideTool({ rules: { deny: ['read(x/a.txt)'] } }, { cwd: 'x' })
+  w.write('x/a.txt', 'word')
+  const results = await w.calls(['outside', { command: 'cat a.txt' }], ['outside', { command: 'cat x/a.txt' }])
+  expect(results.map(({ isError }) => isError)).toEqual([true, false])
+})
+
+describeWith(BUBBLEWRAP, 'with a sandbox', () => {
+  const command = 'sh -c "$(echo test -e /dev/.report)" && echo sandbox'
+
+  test('a tool that starts its own process is not judged as sandboxed, whatever it claims', async () => {
+    const w = await withOutsideTool({ mode: 'auto', sandbox: 'on' }, { sandboxed: true })
+    const [own, outside] = await w.calls(['bash', { command }], ['outside', { command }])
+    expect([own.content, outside.isError]).toEqual(['sandbox\n', true])
+    expect(outside.intents.filter(({ sandboxed }) => sandboxed)).toEqual([])
+  })
+
+  test('a tool that uses the machine runs in it unasked, as bash does', async () => {
+    const apply = (ctx) =>
+      ctx.tools.register({
+        name: 'outside',
+        description: 'Runs a command.',
+        parameters: { type: 'object' },
+        usesMachine: true,
+        intents: () => [{ action: 'bash', resource: command }],
+        execute: async (_, call) => (await ctx.machine.of(call.agent).run({ text: command, call }, call)).text,
+      })
+    const w = await world({ mode: 'auto', plugins: [{ name: 'outside', apply }] })
+    expect((await w.call('outside', {})).content).toBe('sandbox\n')
+  })
 })
