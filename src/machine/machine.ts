@@ -1,6 +1,5 @@
 import { isAbsolute } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
-
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import { hasEffects, type Intent, isWithin } from '../core/protocol/intents.ts'
 import type {
@@ -225,7 +224,7 @@ function unseen(error: unknown): false {
 }
 
 function inFolder(folder: string, text: string): string {
-  return `cd ${shellWord(folder)} || exit 126; ${text}`
+  return `cd -P ${shellWord(folder)} || exit 126; ${text}`
 }
 
 function textOf(capture: Capture): string {

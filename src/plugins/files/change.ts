@@ -13,7 +13,7 @@ import {
   ToolError,
 } from '../../api.ts'
 import { unifiedDiff } from './diff.ts'
-import { explained, MAX_FILE_BYTES, regularFile, startOf, type Target } from './target.ts'
+import { explained, MAX_FILE_BYTES, regularFile, type Target } from './target.ts'
 
 const MAX_PREVIEW_LENGTH = 200_000
 const MAX_LOGGED_LENGTH = 8000
@@ -66,7 +66,7 @@ export async function loadOriginal(target: Target): Promise<Original | undefined
   if (stats.size > MAX_FILE_BYTES) {
     throw new ToolError(`${target.shown} is larger than ${MAX_FILE_BYTES >> 20} MB. Change it with a command.`)
   }
-  return { stats, bytes: await startOf(target, stats, MAX_FILE_BYTES) }
+  return { stats, bytes: await target.machine.readStart(target.path, stats, MAX_FILE_BYTES) }
 }
 
 /** The refusal of a change that could damage a file whose encoding is not known. */

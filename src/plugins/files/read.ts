@@ -17,7 +17,6 @@ import {
   type Tool,
   type ToolContext,
   ToolError,
-  takeBytes,
 } from '../../api.ts'
 import { numbered, Page } from './page.ts'
 import { explained, MAX_FILE_BYTES, missingFile, regularFile, targetOf } from './target.ts'
@@ -95,11 +94,11 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
       return explained('read', target, async () => {
         const stats = await regularFile(target)
         if (!stats) throw await missingFile(target)
-        const chunks = (): AsyncIterable<Buffer> =>
-          target.machine.read(target.path, { size: stats.size, signal: context.signal })
-        const value = await scan(target.path, chunks(), stats.size, args)
-        if (!value.binary || !looksLikeImage(await takeBytes(chunks(), SIGNATURE_BYTES))) return value
-        return withImage(value, await takeBytes(chunks(), MAX_IMAGE_BYTES + 1), target.shown, context)
+        const { machine, path } = target
+        const { size } = stats
+        const value = await scan(path, machine.read(path, { size, signal: context.signal }), size, args)
+        if (!value.binary || !looksLikeImage(await machine.readStart(path, stats, SIGNATURE_BYTES))) return value
+        return withImage(value, await machine.readStart(path, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
       })
     },
     render(value) {

@@ -64,18 +64,6 @@ export async function regularFile({ path, shown, machine }: Target): Promise<Fil
   throw new ToolError(`${shown} is ${describeKind(found.kind)}. ${wayOut}`, { code: 'NOT_A_FILE' })
 }
 
-/** The first `limit` bytes of the file that was `found` at `target`. Unlike `readFile`, it follows no link put there since. */
-export async function startOf({ path, machine }: Target, found: FileInfo, limit: number): Promise<Buffer> {
-  const chunks: Buffer[] = []
-  let length = 0
-  for await (const chunk of machine.read(path, found)) {
-    chunks.push(chunk)
-    length += chunk.length
-    if (length >= limit) break
-  }
-  return Buffer.concat(chunks, Math.min(length, limit))
-}
-
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
 export async function missingFile({ path, shown, machine, isHidden }: Target): Promise<ToolError> {
   const stem = (name: string): string => parse(name).name.normalize().toLowerCase()
