@@ -20,7 +20,6 @@ import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import type { FileInfo, FileKind, MachineDriver } from '../core/protocol/machine.ts'
-import { describeKind } from '../core/protocol/paths.ts'
 import { realPath } from './paths.ts'
 
 // Callers give real paths. If a link or a pipe has taken the file's place since, it is neither followed nor waited for.
@@ -48,12 +47,8 @@ export function entryAt(path: string, look = lstatSync): Stats | undefined {
   }
 }
 
-/** What kind of entry this is, in words: "a folder", "a pipe". */
-export function kindOf(stats: Stats): string {
-  return describeKind(infoOf(stats).kind)
-}
-
-function infoOf(stats: Stats): FileInfo {
+/** `stats` as plain data. */
+export function infoOf(stats: Stats): FileInfo {
   const { size, mode, nlink } = stats
   const kind = KINDS[mode & constants.S_IFMT] ?? 'device'
   return { kind, size, mode: mode & 0o7777, links: nlink, version: stampOf(stats) }
@@ -115,11 +110,11 @@ async function* chunksOf(path: string, size: number, signal?: AbortSignal): Asyn
   yield* handle.createReadStream({ highWaterMark: CHUNK_BYTES, signal })
 }
 
-/** The first `limit` bytes of a regular file. */
-export async function readStart(path: string, stats: Stats, limit: number): Promise<Buffer> {
+/** The first `limit` bytes of `source`. The rest is not read. */
+export async function takeBytes(source: AsyncIterable<Buffer>, limit: number): Promise<Buffer> {
   const chunks: Buffer[] = []
   let length = 0
-  for await (const chunk of chunksOf(path, stats.size)) {
+  for await (const chunk of source) {
     chunks.push(chunk)
     length += chunk.length
     if (length >= limit) break

@@ -17,6 +17,7 @@ import type {
 } from '../core/protocol/machine.ts'
 import { untilAborted } from '../core/protocol/signals.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
+import { takeBytes } from './files.ts'
 import { type GitOptions, git } from './git.ts'
 import { Capture } from './process/capture.ts'
 import { excerpt } from './process/excerpt.ts'
@@ -94,15 +95,8 @@ export class DrivenMachine implements Placing {
     return found?.kind === 'file' ? this.readStart(real, found, limit) : undefined
   }
 
-  async readStart(path: string, found: FileInfo, limit: number): Promise<Buffer> {
-    const chunks: Buffer[] = []
-    let length = 0
-    for await (const chunk of this.read(path, found)) {
-      chunks.push(chunk)
-      length += chunk.length
-      if (length >= limit) break
-    }
-    return Buffer.concat(chunks, Math.min(length, limit))
+  readStart(path: string, found: FileInfo, limit: number): Promise<Buffer> {
+    return takeBytes(this.read(path, found), limit)
   }
 
   git(args: readonly string[], options: Parameters<Machine['git']>[1]): Promise<string | undefined> {

@@ -3,11 +3,11 @@ import { basename, dirname, join, relative } from 'node:path'
 import type { Agent } from '../core/protocol/agent.ts'
 import { messageOf } from '../core/protocol/errors.ts'
 import { isWithin } from '../core/protocol/intents.ts'
-import { displayPath, isProjectFile } from '../core/protocol/paths.ts'
+import { describeKind, displayPath, isProjectFile } from '../core/protocol/paths.ts'
 import type { PromptContext, PromptFile, PromptReader } from '../core/protocol/prompt-files.ts'
 import type { PermissionsService } from '../core/protocol/services.ts'
 import { decodeText, encodingOf, isBinary, NOT_UTF8 } from './encoding.ts'
-import { kindOf, readStart } from './files.ts'
+import { infoOf, localFiles, takeBytes } from './files.ts'
 import { realPath } from './paths.ts'
 
 /** Also what ends a loop of symlinks. */
@@ -108,10 +108,10 @@ function withFields({ fields, body }: Markdown): Omit<PromptFile, 'name' | 'fold
 
 /** Reads the Markdown file at a real path. An error's message completes "FILE was skipped: ". */
 export async function readMarkdown(file: string): Promise<Markdown> {
-  const stats = statSync(file)
-  if (!stats.isFile()) throw new Error(`it is ${kindOf(stats)}`)
+  const stats = infoOf(statSync(file))
+  if (stats.kind !== 'file') throw new Error(`it is ${describeKind(stats.kind)}`)
   if (stats.size > MAX_BYTES) throw new Error(`it is over ${MAX_BYTES / 1000} kB. Move its details to other files`)
-  const bytes = await readStart(file, stats, MAX_BYTES)
+  const bytes = await takeBytes(localFiles.read(file, stats), MAX_BYTES)
   if (isBinary(bytes)) throw new Error('it is not text')
   if (!encodingOf(bytes)) throw new Error(`it ${NOT_UTF8}. Save it as UTF-8`)
   return parseMarkdown(decodeText(bytes))

@@ -209,15 +209,15 @@ describeWith(SSHD, 'the SSH example', () => {
     expect(ran).toMatchObject({ text: "in'", stderr: 'a b /usr\n', exitCode: 0 })
   })
 
-  test('a lost connection ends the command, and fails calls instead of running them here', async () => {
+  test('a lost connection ends the command, and fails the turn instead of going on here', async () => {
     const { w, far } = await overSsh()
     const running = w.call('bash', { command: 'echo $$ > pid.new; mv pid.new pid; exec sleep 300' })
     await expect.poll(() => far.exists('pid'), { timeout: 20_000 }).toBe(true)
     far.unplug()
     expect(await running).toMatchObject({ isError: true, content: expect.stringContaining('may still be running') })
     await expect.poll(() => isAlive(far.read('pid').trim())).toBe(false)
-    const results = await w.calls(['write', { file_path: 'a', content: '' }], ['bash', { command: 'touch b' }])
-    for (const { content } of results) expect(content).toContain('127.0.0.1 failed')
+    const turn = await w.run('Go.', [{ calls: [{ name: 'write', arguments: { file_path: 'a', content: '' } }] }])
+    expect(turn).toMatchObject({ reason: 'failed', message: expect.stringContaining('127.0.0.1 failed') })
     expect(fs.readdirSync(w.cwd)).toEqual([])
   })
 
