@@ -5,11 +5,11 @@ import { memoryStore } from '../core/session/memory-store.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { ProviderDirectory } from '../core/wire/directory.ts'
 import { findSession } from '../history/lookup.ts'
-import type { OpenTools } from '../history/replay/live-tools.ts'
+import { describeReplay, type ReplayReport } from '../history/replay/comparison.ts'
+import type { OpenTools } from '../history/replay/live.ts'
 import { playBack, type Today } from '../history/replay/playback.ts'
 import { toolPlugins } from '../history/replay/plugins.ts'
 import { type Recording, readRecording } from '../history/replay/recording.ts'
-import { describeReplay, type ReplayReport } from '../history/replay/report.ts'
 import { visibleTarget } from '../machine/inspect.ts'
 import { BUILT_INS, OPT_INS } from './built-ins.ts'
 import { composePlugins } from './compose.ts'
@@ -18,7 +18,7 @@ import { createHarness, type HarnessOptions, pluginCatalog, type Site, siteOf } 
 import { realFolder } from './places.ts'
 import { settingsFor } from './settings.ts'
 
-export { type Divergence, describeReplay, type ReplayReport } from '../history/replay/report.ts'
+export { type Divergence, describeReplay, type ReplayReport } from '../history/replay/comparison.ts'
 
 const NOWHERE = { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1' }
 

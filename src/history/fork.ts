@@ -7,7 +7,7 @@ import { apply, EMPTY } from '../core/session/fold.ts'
 import { newSessionId } from '../core/session/names.ts'
 import { assertInOrder } from '../core/session/order.ts'
 import type { LogWriter, SessionStore } from '../core/session/store.ts'
-import { eventsOf } from './lookup.ts'
+import { eventsOf, workspaceOf } from './lookup.ts'
 
 /** Where a fork cuts the past: after a turn, a step or an event. By default, at the end. */
 export interface ForkPoint {
@@ -25,44 +25,47 @@ export async function fork(
 ): Promise<string> {
   const last = (await stateAt(store, from, point)).seq - 1
   const id = start?.id ?? newSessionId()
-  let writer: LogWriter | undefined
-  let state = EMPTY
-  let cwd = ''
-  let foreign = false
-  try {
+  const cwd = start?.cwd ?? (await workspaceOf(store, from)) ?? ''
+  await writeSession(store, id, cwd, async (writer) => {
+    let state = EMPTY
+    let foreign = false
     for await (const event of eventsOf(store, from)) {
+      const { type, data, seq } = event
       // What precedes the end of an import is a stranger's, settings and queued input included.
-      if (event.type === 'session/origin' && event.data.kind === 'import')
-        foreign ||= last < event.seq + DISARMING_EVENTS
-      if (event.seq > last) continue
-      if (event.type === 'session/start') {
-        cwd = start?.cwd ?? event.data.cwd
-        writer = await store.create(id, cwd)
-      }
+      if (type === 'session/origin' && data.kind === 'import') foreign ||= last < seq + DISARMING_EVENTS
+      if (seq > last) continue
       state = { ...apply(state, event), history: undefined }
-      writer?.append(
-        event.type === 'session/start'
-          ? { ...event, time: Date.now(), data: { ...event.data, id, forkOf: from, ...start } }
-          : event,
-      )
-      if (event.seq % 1000 === 999) await writer?.sync()
+      if (type !== 'session/start') writer.append(event)
+      else writer.append({ ...event, time: Date.now(), data: { ...data, id, forkOf: from, ...start } })
+      if (seq % 1000 === 999) await writer.sync()
     }
     await store.copyBlobs(from, id)
     const closing: EventDraft[] = [{ type: 'session/origin', data: { kind: foreign ? 'import' : 'fork', from } }]
     if (foreign) closing.push(...disarm(state, { cwd, mode: 'ask' }))
     else if (start?.cwd !== undefined && cwd !== state.settings.cwd)
       closing.push({ type: 'session/settings', data: { ...state.settings, cwd } })
-    for (const [at, draft] of closing.entries()) writer?.append({ seq: last + 1 + at, time: Date.now(), ...draft })
-    await writer?.sync()
-    return id
+    for (const [at, draft] of closing.entries()) writer.append({ seq: last + 1 + at, time: Date.now(), ...draft })
+  })
+  return id
+}
+
+/** Makes a session whole or not at all. Half a copy would pass for the newest, and run again the calls that it left open. */
+export async function writeSession(
+  store: SessionStore,
+  id: string,
+  cwd: string,
+  fill: (writer: LogWriter) => Promise<void>,
+): Promise<void> {
+  const writer = await store.create(id, cwd)
+  try {
+    await fill(writer)
+    await writer.sync()
   } catch (error) {
-    // Without its origin, a copy would run again the calls that its cut left open.
-    await writer?.close()
-    if (writer) await store.remove(id)
+    await writer.close().catch(() => {})
+    await store.remove(id).catch(() => {})
     throw error
-  } finally {
-    await writer?.close()
   }
+  await writer.close()
 }
 
 /** The state that a fork at this point starts from, without its history. */

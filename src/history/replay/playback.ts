@@ -10,7 +10,7 @@ import { memoryStore } from '../../core/session/memory-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { openMachines } from '../../machine/local.ts'
 import { SessionSecrets } from '../../machine/secrets/session.ts'
-import { Comparison } from './comparison.ts'
+import { Comparison, notRunNote, type ReplayReport } from './comparison.ts'
 import { replayPlugins } from './plugins.ts'
 import { expectedEvents, RecordedInput } from './recorded-input.ts'
 import { RecordedProviders, recordedStream } from './recorded-model.ts'
@@ -23,7 +23,6 @@ import {
   recordedVerdict,
 } from './recorded-tools.ts'
 import type { Recording } from './recording.ts'
-import { notRunNote, type ReplayReport } from './report.ts'
 
 /** Today's harness, as the app would compose it. */
 export interface Today {

@@ -11,7 +11,7 @@ import { BUNDLE_HEAD, type Member } from '../bundle.ts'
 import { familyOf } from '../family.ts'
 import { eventsOf } from '../lookup.ts'
 import { redactEvent } from './redact.ts'
-import { select, withoutWithheld } from './selection.ts'
+import { select, withoutFiles } from './selection.ts'
 import { type Entry, entriesOf, html, markdown } from './transcript.ts'
 
 export interface ExportOptions {
@@ -27,6 +27,7 @@ export interface ExportOptions {
 
 /** Each write costs the same whatever its size, so lines go out together. */
 const PIECE_LENGTH = 64 * 1024
+const WITHHELD = 'left out of the export, as it may hold secrets'
 
 /** A session and its subagents as one text file, a piece at a time. */
 export async function* exportSession(
@@ -63,7 +64,7 @@ async function* records(store: SessionStore, family: Member[], options: ExportOp
     for await (const event of eventsOf(store, id)) {
       // A session that is running may have logged more since.
       if (event.seq > selection.last) break
-      yield { event: withoutWithheld(event, selection.withheld) }
+      yield { event: withoutFiles(event, (path) => selection.withheld.has(path), WITHHELD) }
     }
     const blobs = await store.blobs(id)
     for (const blob of selection.blobs) yield { blob, base64: Buffer.from(await blobs.get(blob)).toString('base64') }

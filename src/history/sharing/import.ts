@@ -5,7 +5,7 @@ import type { SessionStore } from '../../core/session/store.ts'
 import { builtInCodec } from '../../core/wire/codecs.ts'
 import { type Bundle, invalidBundle, readBundle } from '../bundle.ts'
 import { childOf } from '../family.ts'
-import { disarm, type ImportPlace } from '../fork.ts'
+import { disarm, type ImportPlace, writeSession } from '../fork.ts'
 import { eventsOf } from '../lookup.ts'
 import { verify } from '../requests.ts'
 
@@ -38,9 +38,7 @@ export async function importSession(
   try {
     // Subagents go first: the session shows only once they are there, and is the newest.
     for (const [from, { id }] of [...identities].reverse()) {
-      const writer = await store.create(id, place.cwd)
-      made.push(id)
-      try {
+      await writeSession(store, id, place.cwd, async (writer) => {
         const [source, target] = [await bundle.store.blobs(from), await store.blobs(id)]
         for (const hash of await bundle.store.listBlobs(from)) await target.put(await source.get(hash))
         let state = EMPTY
@@ -53,10 +51,8 @@ export async function importSession(
           ...disarm(state, place),
         ]
         for (const [at, draft] of closing.entries()) writer.append({ seq: state.seq + at, time: Date.now(), ...draft })
-        await writer.sync()
-      } finally {
-        await writer.close()
-      }
+      })
+      made.push(id)
     }
   } catch (error) {
     await Promise.allSettled(made.map((id) => store.remove(id)))

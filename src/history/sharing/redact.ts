@@ -2,6 +2,7 @@ import type { SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import type { Block } from '../../core/protocol/messages.ts'
 import { TOKEN } from '../../machine/secrets/values.ts'
+import { withoutFiles } from './selection.ts'
 
 // Every repetition here is bounded or anchored to the start of a word, so that no text makes matching slow.
 
@@ -30,7 +31,8 @@ export function redactEvent(event: SessionEvent, known: readonly string[]): Sess
     const { blocks, ...rest } = event.data
     return { ...event, data: { ...masked(rest, known), blocks: blocks.map((block) => redactBlock(block, known)) } }
   }
-  return { ...event, data: masked(maskable(event), known) } as SessionEvent
+  // A checkpoint is of no use without its blobs.
+  return { ...event, data: masked(maskable(withoutFiles(event, () => true, 'redacted')), known) } as SessionEvent
 }
 
 function maskable({ type, data }: SessionEvent): unknown {
@@ -55,14 +57,8 @@ function maskable({ type, data }: SessionEvent): unknown {
     case 'tool/call':
       return data.card?.subject ? { ...data, card: { ...data.card, subject: undefined } } : data
     default:
-      return type.startsWith('plugin:checkpoints/') && isRecord(data) ? withoutFiles(data) : data
+      return data
   }
-}
-
-/** A checkpoint is of no use without its blobs, so its paths join those that it says it does not hold. */
-function withoutFiles({ files, skipped, ...rest }: Record<string, unknown>): unknown {
-  const lost = Array.isArray(files) ? files.map((file) => `${file?.path} (redacted)`) : []
-  return { ...rest, files: [], skipped: Array.isArray(skipped) ? [...skipped, ...lost] : undefined }
 }
 
 /** What a provider wants back may be the same text encrypted. Arguments are masked as data, to stay valid JSON. */

@@ -1,14 +1,30 @@
 // Which of a session's blobs go into a bundle: those that the conversation names, and the checkpoints of ordinary files.
 
-import { basename } from 'node:path'
+import { isUtf8 } from 'node:buffer'
+import { existsSync, rmSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { basename, join } from 'node:path'
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import type { FileChange } from '../../core/protocol/snapshots.ts'
 import type { SessionStore } from '../../core/session/store.ts'
+import { type FileKind, kindOfName, secretsInFile } from '../../machine/secrets/contents.ts'
+import { SecretFiles } from '../../machine/secrets/files.ts'
+import { looksRandom, type Secret, secretsInSetting } from '../../machine/secrets/values.ts'
 import { blobOf } from '../../machine/snapshots/changes.ts'
+import { ObjectStore } from '../../machine/snapshots/object-store.ts'
+import { makeTempFolder } from '../../machine/temp-folder.ts'
+import { pathPattern, sensitivity } from '../../plugins/permissions/paths.ts'
+import { parseRule } from '../../plugins/permissions/rules.ts'
 import { eventsOf } from '../lookup.ts'
-import { ignoredAmong, WorkspaceSecrets } from './private-files.ts'
+
+const MAX_SECRET_FILE_BYTES = 1_000_000
+const MAX_CHECKED_BYTES = 64 * 1024 * 1024
+const CODE = /\.(?:[cm]?[jt]sx?|py|rb|go|rs|java|kt|swift|php|cs|[ch](?:pp)?|cc|md|html|vue|svelte)$/i
+/** Of a dependency with a name such as `jsonwebtoken`. */
+const VERSION = /^[\^~<>=v]*\d+\.\d+\.\d+/
+const SECRET_WORD = /(?:^|[/._-])(?:secrets?|credentials?|passwords?|(?:api|private)[_-]?keys?)(?:$|[/._-])/i
 
 /** Of each file. One that grows at every step would otherwise make a bundle grow with the square of the steps. */
 const VERSIONS_BYTES = 16 * 1024 * 1024
@@ -89,16 +105,14 @@ export async function select(store: SessionStore, id: string, rules: readonly st
   return { last, blobs: stored.filter((blob) => named.has(blob) || shared.has(blob)), withheld }
 }
 
-/** `event` without the files at `withheld`, which a checkpoint then lists among what it does not hold. */
-export function withoutWithheld(event: SessionEvent, withheld: ReadonlySet<string>): SessionEvent {
+/** `event` without the files that are withheld, which a checkpoint then lists, with `why`, among what it does not hold. */
+export function withoutFiles(event: SessionEvent, isWithheld: (path: string) => boolean, why: string): SessionEvent {
   const files = filesOf(event)
-  const lost = files.filter(({ path }) => withheld.has(path))
-  if (lost.length === 0) return event
+  const notes = files.flatMap(({ path }) => (isWithheld(path) ? `${path} (${why})` : []))
+  if (notes.length === 0) return event
   const data = event.data as { skipped?: unknown }
-  const notes = lost.map(({ path }) => `${path} (left out of the export, as it may hold secrets)`)
   const skipped = Array.isArray(data.skipped) ? [...data.skipped, ...notes] : undefined
-  const kept = files.filter(({ path }) => !withheld.has(path))
-  return { ...event, data: { ...data, files: kept, skipped } } as SessionEvent
+  return { ...event, data: { ...data, files: files.filter(({ path }) => !isWithheld(path)), skipped } } as SessionEvent
 }
 
 async function survey(store: SessionStore, id: string): Promise<Survey> {
@@ -137,4 +151,85 @@ function isCheckpoint({ type }: SessionEvent): boolean {
 function filesOf(event: SessionEvent): FileChange[] {
   const files: unknown = isCheckpoint(event) && isRecord(event.data) && (event.data as { files?: unknown }).files
   return Array.isArray(files) ? files.filter((file) => typeof file?.path === 'string') : []
+}
+
+/** The secret files of a workspace, and the values in them. Checkpoints hold them raw, whether or not the model saw them. */
+class WorkspaceSecrets {
+  readonly #cwd: string
+  readonly #values = new Set<string>()
+  readonly #isDenied: (file: string) => boolean
+  readonly #isSensitive: (file: string) => boolean
+
+  /** `rules` are those that deny or ask. */
+  constructor(cwd: string, rules: Iterable<string>) {
+    const places = { roots: [cwd], userHome: homedir(), home: '/dev/null', blobs: undefined, ignoreCase: true }
+    const patterns = [...rules].flatMap((text) => {
+      const rule = parseRule(text)
+      return 'name' in rule && rule.name === 'read' && rule.pattern ? pathPattern(rule.pattern, places, () => []) : []
+    })
+    this.#cwd = cwd
+    this.#isDenied = (file) => patterns.some((pattern) => pattern.matches(file))
+    this.#isSensitive = (file) => sensitivity('read', file, places) !== undefined
+    for (const [name, value = ''] of Object.entries(process.env))
+      for (const secret of secretsInSetting(name, value)) this.#values.add(secret.value)
+    const files = new SecretFiles({
+      isDenied: this.#isDenied,
+      hasRoom: (_path, _kind, size) => size <= MAX_SECRET_FILE_BYTES,
+      found: (file, kind, bytes) => this.learn(file, kind, bytes),
+    })
+    files.addRoot(cwd)
+    files.walk()
+    files.close()
+  }
+
+  /** What the file at `path` in the workspace is, if its name or a rule makes it a secret. */
+  kindOf(path: string): FileKind | undefined {
+    const file = join(this.#cwd, path)
+    const kind = kindOfName(basename(path))
+    if (kind && kind !== 'example') return kind
+    if (this.#isDenied(file)) return 'denied'
+    return this.#isSensitive(file) || (SECRET_WORD.test(path) && !CODE.test(path)) ? 'settings' : undefined
+  }
+
+  /** Takes in a version of a secret file, so that a copy of it is known under any name. */
+  learn(path: string, kind: FileKind, bytes: Uint8Array): void {
+    if (bytes.length > MAX_SECRET_FILE_BYTES) return
+    const text = Buffer.from(bytes).toString()
+    for (const { value, doubtful } of secretsInFile(path, kind, text)) if (!doubtful) this.#values.add(value)
+    if (kind !== 'example' && text.trim().length >= 16) this.#values.add(text.trim())
+  }
+
+  /** Whether `bytes` are text in which no secret shows. An archive or a database could hide any. */
+  isClean(path: string, bytes: Uint8Array): boolean {
+    if (bytes.length > MAX_CHECKED_BYTES || bytes.includes(0) || !isUtf8(bytes)) return false
+    const text = Buffer.from(bytes).toString()
+    // In code, a name such as `token` is mostly given an expression.
+    const isValue = ({ value }: Secret): boolean => (CODE.test(path) ? looksRandom(value) : !VERSION.test(value))
+    if (secretsInFile(path, 'settings', text).some(isValue)) return false
+    return ![...this.#values].some((value) => text.includes(value))
+  }
+}
+
+/**
+ * Those of `paths` that are ignored now, or were under the `former` ignore files, which are given by path.
+ * Nothing if that cannot be told, as when the workspace is gone.
+ */
+async function ignoredAmong(
+  cwd: string,
+  paths: readonly string[],
+  former: ReadonlyMap<string, Uint8Array>,
+): Promise<Set<string> | undefined> {
+  if (!existsSync(cwd)) return undefined
+  const home = makeTempFolder('reprise-export-')
+  try {
+    const store = new ObjectStore({ cwd, home, env: process.env })
+    return new Set([
+      ...(await store.ignored(paths)),
+      ...(former.size > 0 ? await store.ignoredUnder(former, paths) : []),
+    ])
+  } catch {
+    return undefined
+  } finally {
+    rmSync(home, { recursive: true, force: true })
+  }
 }

@@ -1,9 +1,7 @@
-import { mkdtempSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import type { Changed, FileChange, Version } from '../../core/protocol/snapshots.ts'
 import { concurrently, entryAt } from '../files.ts'
-import { writePrivate } from '../private-file.ts'
 import type { Stored } from './base.ts'
 import {
   blobOf,
@@ -160,11 +158,6 @@ async function formerlyIgnored(
     return version?.kind === 'file' ? [{ path, blob: version.blob }] : []
   })
   const contents = await store.get(rules.map(({ blob }) => blob))
-  const tree = mkdtempSync(join(store.folder, 'rules-'))
-  try {
-    for (const { path, blob } of rules) writePrivate(join(tree, path), contents.get(blob) ?? '')
-    return await store.ignored(made, tree)
-  } finally {
-    rmSync(tree, { recursive: true, force: true })
-  }
+  const files = rules.map(({ path, blob }): [string, Uint8Array] => [path, contents.get(blob) ?? Buffer.alloc(0)])
+  return store.ignoredUnder(files, made)
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync, readFileSync, utimesSync } from 'node:fs'
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, utimesSync } from 'node:fs'
 import { dirname, join, relative } from 'node:path'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { DELTA, Deltas, MIN_DELTA_BYTES } from '../../core/session/deltas.ts'
@@ -113,6 +113,17 @@ export class ObjectStore {
     const input = paths.map((path) => `./${path}\0`).join('')
     const ignored = await this.list(['check-ignore', '--no-index', '-z', '--stdin'], { tree, input })
     return new Set(ignored.map((path) => path.slice(2)))
+  }
+
+  /** Those of `paths` that these ignore files, which are given by path, ignore. */
+  async ignoredUnder(rules: Iterable<[string, Uint8Array]>, paths: readonly string[]): Promise<Set<string>> {
+    const tree = mkdtempSync(join(this.folder, 'rules-'))
+    try {
+      for (const [path, bytes] of rules) writePrivate(join(tree, path), bytes)
+      return await this.ignored(paths, tree)
+    } finally {
+      rmSync(tree, { recursive: true, force: true })
+    }
   }
 
   /** Reads objects from the mirror of a repository too, which is in `folder`. */
