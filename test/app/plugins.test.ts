@@ -142,8 +142,8 @@ test('the gateway example adds a provider', async () => {
 test("the plugin page's sub-call example runs as written", async () => {
   const page = fs.readFileSync(new URL('../../docs/plugins.md', import.meta.url), 'utf8')
   const blocks = [...page.matchAll(/```(\w+)\n([\s\S]*?)```/g)]
-  // The first two are run by the command's tests, the formatter by the user's commands', and the last by the codecs'.
-  expect(blocks.map(([, language]) => language)).toEqual(['js', 'sh', 'js', 'text', 'js', 'js'])
+  // The others are run by the tests of the command, of the user's commands and of the codecs.
+  expect(blocks.map(([, language]) => language)).toEqual(['js', 'sh', 'js', 'text', 'js', 'js', 'js'])
   const w = await world()
   w.write('README.md', 'Hello there.')
   setRows(w, { id: 'readme', path: w.write('readme.mjs', blocks[2][2]) })

@@ -93,7 +93,7 @@ export function covers(rule: Rule, intent: Intent, tool: string, places: Places)
 }
 
 /** A pattern for commands, hosts and tools' names: `*` is any text, and `\` makes the next `*` or `\` literal. */
-export interface Wildcard {
+interface Wildcard {
   matches(text: string): boolean
   /** Whether some text that starts with `start` would match. */
   mayMatchFrom(start: string): boolean

@@ -25,3 +25,14 @@ test("the plugin page's example runs as written", async () => {
   const results = (await w.events()).filter(({ type }) => type === 'tool/result')
   expect(results.map(({ data }) => data.content)).toEqual(['pong', 'Denied: x is frozen'])
 })
+
+test("the plugin page's example of helpers reads a folder of its own, and rewrites replies", async () => {
+  const w = await cliWorld()
+  const [, example] = /## Helpers.*?```js\n(.*?)```/s.exec(fs.readFileSync(project('docs/plugins.md'), 'utf8'))
+  w.write('.reprise/recipes/soup.md', 'Cook $1.')
+  w.model.push({ text: 'a\r\nb' })
+  await w.cli('run', '--plugin', w.write('recipes.mjs', example), '/soup leeks')
+  const last = async (type: string) => (await w.events()).findLast((event) => event.type === type).data
+  expect(await last('user/message')).toMatchObject({ content: 'Cook leeks.' })
+  expect(await last('assistant/message')).toMatchObject({ blocks: [{ text: 'a\nb' }] })
+})
