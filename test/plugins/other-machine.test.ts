@@ -65,8 +65,10 @@ test("a rule's path starts at that machine's workspace, and follows its symlinks
   expect(await told()).not.toContain('made-up')
 })
 
-test("auto mode edits that machine's workspace, where this one's path is a place like any other", async () => {
-  const { w, far } = await elsewhere()
+test("an edit there needs a rule, which covers that machine's workspace and not this one's path", async () => {
+  const { w, far } = await elsewhere({ rules: { allow: ['write(*.txt)'] } })
+  expect(await w.call('write', { file_path: 'new.md', content: 'x' })).toMatchObject({ isError: true })
+  expect(far.exists('new.md')).toBe(false)
   expect(await w.call('write', { file_path: 'new.txt', content: 'x' })).toMatchObject({ isError: false })
   expect(far.read('new.txt')).toBe('x')
   expect(await w.call('write', { file_path: w.path('new.txt'), content: 'x' })).toMatchObject({ isError: true })
