@@ -21,7 +21,6 @@ const LAYERS = [
 ]
 
 const within = (folders) => `^src/(?:${folders.join('|')})(?:/|\\.ts$)`
-const OPEN_TO_PLUGINS = [within(['api', 'core/protocol', 'core/policy', 'machine'])]
 
 const rules = [
   ...LAYERS.flatMap((row, index) =>
@@ -34,7 +33,7 @@ const rules = [
   {
     name: 'plugins-use-the-public-api',
     from: { path: '^src/plugins/([^/]+)' },
-    to: { path: '^src/', pathNot: [...OPEN_TO_PLUGINS, '^src/plugins/$1/'] },
+    to: { path: '^src/', pathNot: [within(['api']), '^src/plugins/$1/'] },
   },
   {
     name: 'every-file-has-a-layer',
