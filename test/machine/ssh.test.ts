@@ -5,7 +5,7 @@ import net from 'node:net'
 import { fileURLToPath } from 'node:url'
 import { rgPath } from '@vscode/ripgrep'
 import { expect, onTestFinished, test } from 'vitest'
-import type { HarnessOptions } from '../../src/index.ts'
+import { type HarnessOptions, undo } from '../../src/index.ts'
 import { toolPlugin } from '../support/plugins.ts'
 import { describeWith, SSHD } from '../support/programs.ts'
 import { scratch, world } from '../support/world.ts'
@@ -95,6 +95,19 @@ describeWith(SSHD, 'the SSH example', () => {
     expect([fs.readdirSync(far.cwd), far.read('a.txt')]).toEqual([['a.txt', 'c', 'new'], 'edited\n'])
     expect(fs.statSync(far.path('a.txt')).mode & 0o777).toBe(0o750)
     expect(far.sockets).toHaveLength(1)
+  })
+
+  test('the model is told of that folder, and an undo leaves both machines as they are', async () => {
+    const { w, far } = await overSsh()
+    w.write('a', 'before')
+    await w.call('write', { file_path: 'a', content: 'remote' })
+    const sent = w.model.requests[0].body.toString()
+    expect([sent.includes(far.cwd), sent.includes(w.cwd)]).toEqual([true, false])
+    w.write('a', 'local')
+    const { id } = await w.session()
+    await w.harness.close()
+    await expect(undo(w.store, id, { home: w.home })).rejects.toThrow('the tools worked on another machine')
+    expect([w.read('a'), far.read('a')]).toEqual(['local', 'remote'])
   })
 
   test('awkward names and contents are taken as they are', async () => {
