@@ -19,6 +19,5 @@ export async function withCodecs<T>(
   })
   await Promise.allSettled([first])
   if (!isMissing) return first
-  const harness = await (await import('./harness.ts')).createHarness(options())
-  return read(harness.findCodec).finally(() => harness.close())
+  return (await import('./harness.ts')).withHarness(options(), ({ findCodec }) => read(findCodec))
 }

@@ -1,35 +1,23 @@
-import type { Driver } from '../core/agent/driver.ts'
 import type { Delegated, Delegation } from '../core/agent/plugin.ts'
 import type { Agent } from '../core/protocol/agent.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
-import { type EventData, FORMAT } from '../core/protocol/events.ts'
+import { FORMAT } from '../core/protocol/events.ts'
 import type { Settings } from '../core/protocol/settings.ts'
 import { TASK_TOPIC, taskKey } from '../core/protocol/tasks.ts'
 import { VERSION } from '../core/protocol/version.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { fork } from '../history/fork.ts'
 import { eventsOf } from '../history/lookup.ts'
-import type { Session } from './session.ts'
-
-export type Start = EventData['session/start']
-
-/** What a delegation needs of the harness. */
-export interface ChildSessions {
-  store: SessionStore
-  /** Opens the child `start.id` under `settings`, first making it if `isNew`. */
-  open(start: Start, isNew: boolean, settings: Settings, parent: Agent): Promise<{ session: Session; driver: Driver }>
-  /** Calls `listener` when the settings of `agent` change, until the returned function is called. */
-  watch(agent: Agent, listener: () => void): () => void
-}
+import type { OpenSessions } from './open-sessions.ts'
 
 /** Runs a child session to the end of its task. Given the same key again, as after a crash, it goes on with that child. */
-export async function delegate(childSessions: ChildSessions, parent: Agent, task: Delegation): Promise<Delegated> {
-  const { store } = childSessions
+export async function delegate(sessions: OpenSessions, parent: Agent, task: Delegation): Promise<Delegated> {
+  const { store } = sessions
   const key = taskKey(parent.id, task.key)
   const id = task.resume ?? key
   if (task.resume !== undefined) await assertChild(store, id, parent)
   const ancestors = [...parent.state.ancestors, parent.id]
-  const start: Start = { format: FORMAT, id, cwd: parent.cwd, version: VERSION, parent: parent.id, ancestors }
+  const start = { format: FORMAT, id, cwd: parent.cwd, version: VERSION, parent: parent.id, ancestors }
   const topic = TASK_TOPIC + key
   const existed = (await store.find(id)).includes(id)
   const begun = existed && (await hasTask(store, id, topic))
@@ -40,13 +28,10 @@ export async function delegate(childSessions: ChildSessions, parent: Agent, task
   const cut = task.fork && isNew ? (parent.state.history?.message.seq ?? 1) - 1 : undefined
   if (cut !== undefined) await fork(store, parent.id, { seq: cut }, start)
 
-  const { session, driver } = await childSessions.open(
-    start,
-    isNew && cut === undefined,
-    rightsOf(parent, task),
-    parent,
-  )
-  const unwatch = childSessions.watch(parent, () => driver.configure(rightsOf(parent, task)))
+  const { session, driver } = await sessions.child(start, isNew && cut === undefined, rightsOf(parent, task), parent)
+  const unwatch = sessions.scope(parent).on('session/event', ({ type }) => {
+    if (type === 'session/settings') driver.configure(rightsOf(parent, task))
+  })
   try {
     task.signal.throwIfAborted()
     if (!begun) driver.assign({ source: `tool:${task.tool}`, content: task.prompt, topic })

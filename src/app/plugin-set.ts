@@ -66,8 +66,9 @@ export class PluginSet {
     return this.#composed
   }
 
-  /** Takes up a change to the home's config, and holds `session` back while the plugins are changing. */
-  async beforeStep(session: Session | undefined, sessions: ReadonlySet<Session>): Promise<void> {
+  /** Takes up a change to the home's config, and holds the session `id` back while the plugins are changing. */
+  async beforeStep(id: string, sessions: ReadonlySet<Session>): Promise<void> {
+    const session = [...sessions].find((each) => each.id === id)
     if (session) this.#admitted.delete(session)
     if (configStamp(this.#parts.home) !== this.#stamp) await this.reload(sessions)
     while (this.#reloading) await this.#reloading

@@ -2,8 +2,8 @@ import { join } from 'node:path'
 import { mergeLayers } from './config/merge.ts'
 import { readConfigFile } from './config/read.ts'
 import { importGraph, isFile } from './import-graph.ts'
-import { locate, locateRow } from './plugin-module.ts'
-import { digestOf, type Fingerprint, projectTrust } from './trust.ts'
+import { locate, locateRow, type PluginPlaces } from './plugin-module.ts'
+import { digestOf, type Fingerprint } from './trust.ts'
 
 /** The files that a flag has a harness load. */
 export interface Loaded {
@@ -13,8 +13,7 @@ export interface Loaded {
 }
 
 /** Runs none of them. What is missing or faulty has no files, and is for the harness to report. */
-export async function loadedBy(flag: string, value: string, home: string, cwd: string): Promise<Loaded | undefined> {
-  const places = { home, cwd, isTrusted: async () => (await projectTrust(home, cwd)).status === 'trusted' }
+export async function loadedBy(flag: string, value: string, places: PluginPlaces): Promise<Loaded | undefined> {
   const modulesOf = async (patch: string): Promise<string[]> => {
     const bytes = readConfigFile(patch)
     const rows = bytes ? mergeLayers([await (await import('./config/parse.ts')).parsePatch(patch, bytes)]).plugins : []
@@ -28,7 +27,7 @@ export async function loadedBy(flag: string, value: string, home: string, cwd: s
       return { module: file, files: fingerprint([], [file]) }
     }
     if (flag !== 'patch' && flag !== 'profile') return undefined
-    const patch = flag === 'patch' ? value : join(home, 'profiles', `${value}.yml`)
+    const patch = flag === 'patch' ? value : join(places.home, 'profiles', `${value}.yml`)
     return { files: fingerprint([patch], await modulesOf(patch)) }
   } catch {
     return { files: {} }

@@ -2,18 +2,19 @@
 // log, wherever it came from, can name a command or a file.
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
+import type { Runtime } from '../core/agent/runtime.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
 import { sha256 } from '../core/protocol/hash.ts'
 import { isWithin } from '../core/protocol/intents.ts'
 import { type Json, parseJson } from '../core/protocol/json.ts'
+import type { Settings } from '../core/protocol/settings.ts'
 import { fileStore } from '../core/session/file-store.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { textAt } from '../machine/inspect.ts'
 import { writePrivate } from '../machine/private-file.ts'
 import { shellWord } from '../machine/process/shell.ts'
-import type { Guarded } from './guarded.ts'
-import type { HarnessOptions } from './harness.ts'
-import { homeOf, realFolder } from './places.ts'
+import { BUILT_INS } from './built-ins.ts'
+import { type Guarded, type HarnessOptions, siteOf } from './harness-options.ts'
 import type { Loaded } from './safeguard-files.ts'
 
 /** The flags that set one value, each with the plugin and the key that it sets. */
@@ -36,12 +37,12 @@ const firstSeen = new Map<string, Safeguard>()
 /** `options` for a new session, or with the safeguards of session `id` that they neither give again nor drop. */
 export async function withSafeguards<Options extends HarnessOptions>(options: Options, id?: string): Promise<Options> {
   const { drop = [], onWarning } = options
-  const cwd = realFolder(options.cwd ?? '.', 'Name the workspace with -C DIR.')
-  const home = homeOf(options.home ? { REPRISE_HOME: options.home } : (options.env ?? process.env))
+  const site = siteOf(options)
+  const { home, cwd } = site
   const folder = join(home, 'safeguards')
   const examined = async (one: Safeguard): Promise<Safeguard> => ({
     ...one,
-    ...(await (await import('./safeguard-files.ts')).loadedBy(one.flag, String(one.module ?? one.value), home, cwd)),
+    ...(await (await import('./safeguard-files.ts')).loadedBy(one.flag, String(one.module ?? one.value), site)),
   })
 
   const given: Safeguard[] = []
@@ -146,4 +147,38 @@ function spelt({ flag, value }: Safeguard): string {
 
 function missing(message: string): RepriseError {
   return new RepriseError('SAFEGUARD_MISSING', message)
+}
+
+/** `settings` with a harness's safeguards. It throws if the session had one that is now missing. */
+export function guardedSettings(
+  settings: Settings,
+  id: string,
+  runtime: Runtime,
+  { guarded, drop = [] }: HarnessOptions,
+): Settings {
+  if (!guarded) {
+    if (settings.safeguards)
+      runtime.warn('This session ran with flags, such as --until, that only the command restores.')
+    return settings
+  }
+  const stop = (fault: string, name: string): void => {
+    if (drop.includes(name) || drop.includes('all')) return
+    throw missing(`this session ran with ${fault}, or go on without: --drop ${name}`)
+  }
+  if (settings.safeguards !== undefined && settings.safeguards !== guarded.restored) {
+    stop(
+      `flags, such as --until or --plugin, that ${runtime.home} has no record of. Use the home that it ran in`,
+      'all',
+    )
+  }
+  for (const name of guarded.mayLoseGates ? [] : settings.gates) {
+    if (name === 'hooks' && !runtime.gates(id).includes(name)) {
+      stop('PreToolUse hooks, and has none now. Put them back, or trust the project again', name)
+    }
+    if (!runtime.kernel.loaded.includes(name) && !BUILT_INS.some((plugin) => plugin.name === name)) {
+      stop(`the plugin "${name}", which could deny calls and is not loaded now. Load it as before`, name)
+    }
+  }
+  guarded.save()
+  return { ...settings, safeguards: guarded.key }
 }

@@ -21,6 +21,29 @@ const CACHE_VARIABLES =
   GOPATH GOMODCACHE GOCACHE npm_config_cache NPM_CONFIG_CACHE YARN_CACHE_FOLDER COREPACK_HOME PIP_CACHE_DIR UV_CACHE_DIR
   PRE_COMMIT_HOME GRADLE_USER_HOME CCACHE_DIR`.split(/\s+/)
 
+/** The user's agents and session bus are out of reach, and a program that is told of them may wait for them. */
+const UNSET = ['XDG_RUNTIME_DIR', 'SSH_AUTH_SOCK', 'DBUS_SESSION_BUS_ADDRESS']
+
+const DEFAULT_ENV = {
+  // uv cannot link from its cache to the workspace, which is another mount, and would warn each time.
+  UV_LINK_MODE: 'copy',
+  // A check for updates, or a report of use, would be a question about a host that the work does not need.
+  npm_config_update_notifier: 'false',
+  NO_UPDATE_NOTIFIER: '1',
+  PIP_DISABLE_PIP_VERSION_CHECK: '1',
+  CHECKPOINT_DISABLE: '1',
+  DO_NOT_TRACK: '1',
+  NEXT_TELEMETRY_DISABLED: '1',
+  DOTNET_CLI_TELEMETRY_OPTOUT: '1',
+}
+
+/** What a command finds of `env`. */
+export function baseEnv(env: Readonly<Record<string, string>>, user: User, own: OwnFolders): Record<string, string> {
+  const kept = Object.entries(env).filter(([name]) => !UNSET.includes(name))
+  const TMPDIR = process.platform === 'linux' ? '/tmp' : own.temp
+  return { ...DEFAULT_ENV, ...Object.fromEntries(kept), HOME: user.home, TMPDIR }
+}
+
 /** The layout of a session in `workspace`, less the settings. It makes nothing. */
 export function baseLayout(user: User, workspace: readonly string[], own: OwnFolders): Layout {
   const { home, env } = user

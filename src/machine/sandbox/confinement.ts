@@ -14,7 +14,7 @@ import { absolutePath, blobFolder, realPath } from '../paths.ts'
 import type { Program } from '../process/launch.ts'
 import type { Ending } from '../process/tree.ts'
 import { isDotted, type User } from '../toolchains.ts'
-import { baseLayout } from './base.ts'
+import { baseEnv, baseLayout } from './base.ts'
 import { credentialPaths } from './credentials.ts'
 import { type Layout, type Policy, shows, within } from './layout.ts'
 import { isCache, locate, type Surroundings } from './locate.ts'
@@ -51,23 +51,7 @@ export interface Terms {
   permissions(): PermissionsService | undefined
 }
 
-/** The user's agents and session bus are out of reach, and a program that is told of them may wait for them. */
-const UNSET = ['XDG_RUNTIME_DIR', 'SSH_AUTH_SOCK', 'DBUS_SESSION_BUS_ADDRESS']
-
 const HOOK_OR_CONFIG = /\/\.git\/(hooks\/[^/]+|config)$|\/\.husky\/[^/]+$/
-
-const DEFAULTS = {
-  // uv cannot link from its cache to the workspace, which is another mount, and would warn each time.
-  UV_LINK_MODE: 'copy',
-  // A check for updates, or a report of use, would be a question about a host that the work does not need.
-  npm_config_update_notifier: 'false',
-  NO_UPDATE_NOTIFIER: '1',
-  PIP_DISABLE_PIP_VERSION_CHECK: '1',
-  CHECKPOINT_DISABLE: '1',
-  DO_NOT_TRACK: '1',
-  NEXT_TELEMETRY_DISABLED: '1',
-  DOTNET_CLI_TELEMETRY_OPTOUT: '1',
-}
 
 /** One agent's sandbox: what each of its commands needs, and gets. */
 export class Confinement {
@@ -169,7 +153,7 @@ export class Confinement {
       onOutput,
     }
     const { running, outcome, layout } = await this.#opened()
-      .start({ ...program, env: this.#environment(program.env) }, policy, manner)
+      .start({ ...program, env: baseEnv(program.env, user, own) }, policy, manner)
       .catch((error) => end().then(() => Promise.reject(error)))
     link?.started(running)
     const ended = outcome.then(async (found) => {
@@ -203,13 +187,13 @@ export class Confinement {
 
   /** The first command waits for a snapshot and for the search for secrets, so its sandbox is built meanwhile. */
   async #expect(intents: readonly Intent[]): Promise<void> {
-    const { user, site } = this.#terms
+    const { user, own, site } = this.#terms
     // It has yet to be judged, so nothing of the user's is laid in for it.
     if (this.#named(intents, 'read').length + this.#named(intents, 'write').length > 0) return
     const command = { text: '', call: { callId: '', intents }, readOnly: !hasEffects(intents) }
     const [policy, link] = await Promise.all([this.#policy(command), this.prepare()])
     if (!this.#isFirst || !(link || policy.network)) return
-    this.#opened().expect({ argv: NOTHING, env: this.#environment(user.env) }, policy, { folder: site().folder, link })
+    this.#opened().expect({ argv: NOTHING, env: baseEnv(user.env, user, own) }, policy, { folder: site().folder, link })
   }
 
   #opened(): Sandbox {
@@ -306,13 +290,6 @@ export class Confinement {
       this.#around = { user, workspace, base: baseLayout({ ...user, untrusted: workspace }, workspace, own) }
     }
     return this.#around
-  }
-
-  #environment(env: Readonly<Record<string, string>>): Record<string, string> {
-    const { user, own } = this.#terms
-    const kept = Object.entries(env).filter(([name]) => !UNSET.includes(name))
-    const TMPDIR = process.platform === 'linux' ? '/tmp' : own.temp
-    return { ...DEFAULTS, ...Object.fromEntries(kept), HOME: user.home, TMPDIR }
   }
 
   #tellOfUndone(paths: readonly string[]): void {

@@ -1,0 +1,142 @@
+import { Driver } from '../core/agent/driver.ts'
+import type { PluginContext } from '../core/agent/plugin.ts'
+import type { Runtime } from '../core/agent/runtime.ts'
+import type { Agent } from '../core/protocol/agent.ts'
+import { messageOf, RepriseError } from '../core/protocol/errors.ts'
+import type { EventData } from '../core/protocol/events.ts'
+import type { Settings } from '../core/protocol/settings.ts'
+import { within } from '../core/protocol/signals.ts'
+import { Journal, type JournalOptions } from '../core/session/journal.ts'
+import type { SessionStore } from '../core/session/store.ts'
+import type { LoadedConfig } from './config/index.ts'
+import { keepRestrictions } from './config/restrictions.ts'
+import type { HarnessOptions, Site } from './harness-options.ts'
+import type { PluginSet } from './plugin-set.ts'
+import { guardedSettings } from './safeguards.ts'
+import { Session } from './session.ts'
+import { type SessionOptions, settingsFor } from './settings.ts'
+
+/** How long plugins may take to clean up, so that one which hangs cannot keep the lock. */
+export const CLEAN_UP_MS = 10_000
+
+export interface HarnessParts extends Site {
+  runtime: Runtime
+  plugins: PluginSet
+  config: LoadedConfig
+  store: SessionStore
+  options: HarnessOptions
+}
+
+type Start = EventData['session/start']
+type Attached = { session: Session; driver: Driver }
+
+/** The sessions of one harness, subagents among them, from the opening of each to the release of its lock. */
+export class OpenSessions {
+  readonly all = new Set<Session>()
+  readonly store: SessionStore
+  readonly scope: PluginContext['scope']
+  readonly #parts: HarnessParts
+  readonly #journals: JournalOptions
+  readonly #drivers = new Map<string, Driver>()
+  #closed = false
+
+  constructor(parts: HarnessParts, ctx: PluginContext) {
+    const { store, runtime } = parts
+    this.store = store
+    this.scope = (agent) => ctx.scope(agent)
+    this.#parts = parts
+    this.#journals = {
+      store,
+      folds: () => runtime.folds.for(),
+      report: (error) => runtime.warn(`a plugin's fold failed: ${messageOf(error)}`),
+    }
+  }
+
+  /** The options over what is `logged`, over the config. It throws if their model cannot be used. */
+  settings(options: SessionOptions, logged: Settings | undefined): Settings {
+    const { cwd, config, runtime } = this.#parts
+    const settings = settingsFor(options, logged, { cwd, config, model: () => runtime.providers.defaultModel() })
+    runtime.providers.resolve(settings)
+    return settings
+  }
+
+  /** Takes the lock of a stored session, for `attach`. */
+  journalOf(id: string): Promise<Journal> {
+    return Journal.open(id, this.#journals)
+  }
+
+  async create(start: Start, settings: Settings, parent?: Driver): Promise<Attached> {
+    return this.attach(await Journal.create(start.id, start.cwd, this.#journals), () => settings, parent, start)
+  }
+
+  /** Opens the subagent `start.id`, first making it if `isNew`. */
+  async child(start: Start, isNew: boolean, settings: Settings, parent: Agent): Promise<Attached> {
+    this.#parts.runtime.providers.resolve(settings)
+    const driver = this.#drivers.get(parent.id)
+    return isNew
+      ? this.create(start, settings, driver)
+      : this.attach(await this.journalOf(start.id), () => settings, driver)
+  }
+
+  /** Makes a session of `journal`, which is closed if that fails. `start` is for one that is still empty. */
+  async attach(journal: Journal, settings: () => Settings, parent?: Driver, start?: Start): Promise<Attached> {
+    const { runtime, plugins, store, options } = this.#parts
+    const driver = new Driver(runtime, journal, parent)
+    const { agent } = driver
+    let letGo: (() => Promise<void>) | undefined
+    const endSearch = driver.protect()
+    const release = async (): Promise<void> => {
+      const closing = runtime.hooks.serial('agent/closing', { agent }).catch((error) => runtime.warn(messageOf(error)))
+      await within(closing, CLEAN_UP_MS)
+      await within(runtime.machines.close(agent), CLEAN_UP_MS)
+      await within(runtime.kernel.endScope(agent.id), CLEAN_UP_MS)
+      await letGo?.().catch((error) => runtime.warn(messageOf(error)))
+      if (!parent) endSearch()
+      await journal.close()
+    }
+    try {
+      await plugins.settled()
+      this.assertOpen()
+      const wanted = parent ? settings() : guardedSettings(settings(), agent.id, runtime, options)
+      // A look at this session after its last close may have left a machine that holds the old agent.
+      await runtime.machines.close(agent)
+      if (!parent) letGo = this.#keepRestrictions()
+      if (start) journal.append('session/start', start)
+      await driver.open(wanted)
+      this.assertOpen()
+    } catch (error) {
+      await release()
+      // An empty session would pass for the folder's last.
+      if (start) await store.remove(start.id)
+      throw error
+    }
+    const session = new Session(driver, {
+      on: this.scope(agent).on,
+      configure: (given) => driver.configure(this.settings(given, journal.state.settings)),
+      release: () => release().finally(() => this.all.delete(session) && this.#drivers.delete(agent.id)),
+    })
+    this.all.add(session)
+    this.#drivers.set(agent.id, driver)
+    return { session, driver }
+  }
+
+  assertOpen(): void {
+    if (this.#closed) throw new RepriseError('HARNESS_CLOSED', 'this harness is closed. Create another.')
+  }
+
+  /** Closes them all, and lets no more open. */
+  async close(): Promise<void> {
+    this.#closed = true
+    await Promise.allSettled([...this.all].map((session) => session.close()))
+  }
+
+  #keepRestrictions(): (() => Promise<void>) | undefined {
+    const { config, runtime } = this.#parts
+    try {
+      return config.restricted && keepRestrictions(this.#parts, config.restricted)
+    } catch (error) {
+      runtime.warn(`If a command changes the project's rules, the next run will not know: ${messageOf(error)}`)
+      return undefined
+    }
+  }
+}
