@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs'
+import { closeSync, openSync, readFileSync, writeFileSync } from 'node:fs'
 import { visibleTarget } from '../inspect.ts'
 import type { Program } from '../process/launch.ts'
 import type { RunningProcess } from '../process/running.ts'
@@ -11,6 +11,8 @@ import type { Layout } from './layout.ts'
 const KEPT_MS = 60_000
 /** A longer command may be more than the system allows, and is told so when it is started in the usual way. */
 const MAX_COMMAND_LENGTH = 40_000
+/** Linux's flag to hold a path without opening what is there. */
+const O_PATH = 0o10000000
 
 /** A sandbox as it would be built now. */
 export interface Plan extends Omit<Mounting, 'args'> {
@@ -27,6 +29,7 @@ export interface Plan extends Omit<Mounting, 'args'> {
 export class Spare {
   readonly plan: Plan
   readonly #stamp: string
+  readonly #held: number[]
   readonly #running: Promise<RunningProcess>
   readonly #expiry: NodeJS.Timeout
   #isWaiting = true
@@ -35,14 +38,13 @@ export class Spare {
   constructor(plan: Plan, scope: ProcessScope) {
     const { wrapper, places } = plan
     this.plan = plan
-    this.#stamp = stampOf(places)
     writeFileSync(plan.report, '')
+    this.#held = places.flatMap(hold)
+    this.#stamp = stampOf(places)
     const shell: Program = { ...wrapper, argv: [...wrapper.argv, '/bin/sh', '-s'], stdin: 'pipe' }
     this.#running = scope.start(shell, (chunk) => this.#onOutput?.(chunk))
     this.#expiry = setTimeout(() => this.discard(), KEPT_MS).unref()
-    const ended = (): void => {
-      this.#isWaiting = false
-    }
+    const ended = (): void => this.#stopWaiting()
     this.#running.then((running) => running.unref().exit).then(ended, ended)
   }
 
@@ -65,11 +67,25 @@ export class Spare {
   }
 
   async #send(script: string): Promise<RunningProcess> {
-    this.#isWaiting = false
-    clearTimeout(this.#expiry)
+    this.#stopWaiting()
     const running = await this.#running
     running.feed(script)
     return running
+  }
+
+  #stopWaiting(): void {
+    this.#isWaiting = false
+    clearTimeout(this.#expiry)
+    for (const descriptor of this.#held.splice(0)) closeSync(descriptor)
+  }
+}
+
+/** While a folder is held, one that replaces it cannot get its inode number. Not every disk keeps birth times. */
+function hold(path: string): number[] {
+  try {
+    return [openSync(path, O_PATH)]
+  } catch {
+    return []
   }
 }
 
@@ -80,7 +96,7 @@ export class Spare {
 function stampOf(places: readonly string[]): string {
   const stamps = places.map((path) => {
     const stats = visibleTarget(path)
-    return stats && `${stats.dev} ${stats.ino} ${(stats.isDirectory() && stats.birthtimeMs) || stats.ctimeMs}`
+    return stats && `${stats.dev} ${stats.ino} ${stats.isDirectory() || stats.ctimeMs}`
   })
   return stamps.join() + readFileSync('/proc/self/mounts', 'utf8')
 }
