@@ -103,3 +103,14 @@ test('in auto, a write or a command there asks, unless a rule allows it', async 
   ])
   expect(asked[0].grants).toEqual([expect.stringMatching(/^write/)])
 })
+
+test.each(['pure', 'recorded'] as const)('work on another machine replays, with its plugin %s', async (mode) => {
+  const plugins = (await elsewhere()).plugins.map((plugin) => ({ ...plugin, replay: mode }))
+  const w = await world({ plugins, mode: 'auto' })
+  w.harness.on('approval/request', () => ({ answer: 'once' }))
+  await w.calls(['write', { file_path: 'a', content: 'x' }], ['bash', { command: 'touch b' }])
+  const { id } = await w.session()
+  await w.harness.close()
+  const { divergence, checked } = await replay(id, { home: w.home, plugins })
+  expect([divergence, checked.verdicts]).toEqual([undefined, 2])
+})

@@ -29,6 +29,8 @@ export type Reversal = {
   kept?: string[]
 }
 
+export type Remote = { cwd: string; home: string }
+
 export type Deed = 'undone' | 'redone'
 
 /** A record of what a call changed. Its `callId` is unique, and `origin` is the id of the call, which may have several. */
@@ -105,7 +107,7 @@ function enter(records: Records, event: SessionEvent): void {
   } else if (type === 'plugin:checkpoints/changed')
     enterCall(records, checked<Changed>(records, event, 'skipped'), event)
   else if (type === 'plugin:checkpoints/staged') enterStaged(records, event)
-  else if (type === 'plugin:checkpoints/remote') records.isRemote = true
+  else if (remoteIn(event)) records.isRemote = true
   else if (type === 'plugin:checkpoints/begun') {
     const begun = checked<Reversal & { deed: unknown }>(records, event, 'calls')
     records.unfinished = { ...begun, deed: begun.deed === 'redone' ? 'redone' : 'undone' }
@@ -204,6 +206,12 @@ export async function withCutOffCalls(
   for (const { changed } of await recover({ ...site, cwd: records.cwd }, id, blobs))
     if (changed?.files.length) enterCall(records, changed, { seq: Number.MAX_SAFE_INTEGER, time: Date.now() })
   return blobs
+}
+
+/** Where on another machine the tools of a step worked, if `event` says that they did. */
+export function remoteIn({ type, data }: SessionEvent): Remote | undefined {
+  const { cwd, home } = type === 'plugin:checkpoints/remote' ? (Object(data) as Partial<Remote>) : {}
+  return typeof cwd === 'string' && typeof home === 'string' ? { cwd, home } : undefined
 }
 
 /** The refusal to `act` on what was done on a machine that takes no snapshots. */

@@ -19,6 +19,7 @@ import {
   recordedAnswer,
   recordedCommands,
   recordedEffects,
+  recordedMachine,
   recordedPrompt,
   recordedVerdict,
 } from './recorded-tools.ts'
@@ -81,6 +82,7 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
     runtime.tools.recorded = recordedEffects(recording, comparison, alongside)
     const steps = new Map(requests.flatMap(({ sent, before }) => (sent.purpose ? [] : [[before.counts.steps, before]])))
     ctx.on('agent/between-steps', ({ agent }) => prompt.follow(steps.get(agent.state.counts.steps + 1)), FIRST)
+    ctx.on('agent/between-steps', recordedMachine(recording, ctx), FIRST)
     for (const plugin of reused)
       contextOf(plugin).on('tools/pre-execute', ({ callId }) => recordedVerdict(recording.calls.get(callId), plugin))
     ctx.on('approval/request', ({ call }) => recordedAnswer(recording.calls.get(call.callId)))

@@ -1,4 +1,6 @@
 // What the record gives in place of plugins and people: tools, prompt sections, commands, verdicts, answers and results.
+import { normalize } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 import type { PluginContext } from '../../core/agent/plugin.ts'
 import type { Disposer } from '../../core/kernel/registry.ts'
 import type { Agent } from '../../core/protocol/agent.ts'
@@ -10,6 +12,7 @@ import type { SessionState } from '../../core/protocol/state.ts'
 import type { ApprovalAnswer, Tool, ToolCall, ToolResult, Verdict } from '../../core/protocol/tools.ts'
 import type { RecordedEffects, ToolRegistry } from '../../core/tools/registry.ts'
 import { NOT_RUN } from '../../core/tools/results.ts'
+import type { Remote } from '../checkpoints/records.ts'
 import { type Comparison, verdictDivergence } from './comparison.ts'
 import { isFrom, type RecordedCall, type Recording, wasJudged } from './recording.ts'
 
@@ -73,6 +76,29 @@ export function recordedPrompt(
     deferredIn = namesIn
   }
   return { service: { state: () => current, hasTool, deferredTools }, follow }
+}
+
+/** For a step that ran on another machine, gives policy one with the same folders and no files, unless a plugin has put one there. */
+export function recordedMachine({ remotes }: Recording, ctx: PluginContext): (moment: { agent: Agent }) => void {
+  const refuse = (): never => {
+    throw new ToolError('A replay reaches no other machine.')
+  }
+  const empty = {
+    realPath: normalize,
+    stat: () => undefined,
+    list: () => [],
+    read: refuse,
+    write: refuse,
+    spawn: refuse,
+  }
+  let current: { remote: Remote; dispose(): void } | undefined
+  return ({ agent }) => {
+    const remote = remotes.get(agent.state.counts.steps + 1)
+    if (isDeepStrictEqual(remote, current?.remote)) return
+    current?.dispose()
+    const isWanted = remote && ctx.machine.of(agent).isLocal
+    current = isWanted ? { remote, dispose: ctx.machine.register({ ...empty, ...remote }) } : undefined
+  }
 }
 
 function pluginOf(source: string): string {

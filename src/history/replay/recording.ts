@@ -4,6 +4,7 @@ import type { CoreEvent, EventData } from '../../core/protocol/events.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import type { SessionStore } from '../../core/session/store.ts'
+import { type Remote, remoteIn } from '../checkpoints/records.ts'
 import { soundEvents } from '../requests.ts'
 
 /** A core event, and the state that it met. */
@@ -43,20 +44,26 @@ export interface Recording {
   entries: readonly Entry[]
   calls: ReadonlyMap<string, RecordedCall>
   requests: readonly RecordedRequest[]
+  /** By step, for those whose tools worked on another machine. */
+  remotes: ReadonlyMap<number, Remote>
   blobs: Blobs
 }
 
 /** Reads a session. It takes no lock and changes nothing. */
 export async function readRecording(store: SessionStore, id: string): Promise<Recording> {
   const entries: Entry[] = []
-  for await (const { event, before } of soundEvents(store, id))
+  const remotes = new Map<number, Remote>()
+  for await (const { event, before } of soundEvents(store, id)) {
+    const remote = remoteIn(event)
+    if (remote) remotes.set(before.counts.steps, remote)
     if (!event.ignorable && event.type !== 'assistant/chunk') entries.push({ event, before })
+  }
   const start = entries[0]?.event
   const settings = entries.find(({ event }) => event.type === 'session/settings')?.event
   if (start?.type !== 'session/start' || settings?.type !== 'session/settings') {
     throw new RepriseError('USAGE', `session ${id} was cut off before it began, so it has nothing to replay.`)
   }
-  const indexes = { calls: callsOf(entries), requests: requestsOf(entries) }
+  const indexes = { calls: callsOf(entries), requests: requestsOf(entries), remotes }
   const isImported = entries.some(({ event }) => event.type === 'session/origin' && event.data.kind === 'import')
   const importedTo = isImported ? start.data.cwd : undefined
   return { start: start.data, settings: settings.data, importedTo, entries, ...indexes, blobs: await store.blobs(id) }

@@ -8,7 +8,7 @@ export const before = ['tool-retry', 'tool-timeout']
 
 /** Logs what each call with effects did to the workspace, for `undo`, `diff` and `fork --worktree`. */
 export function apply(ctx: PluginContext): void {
-  const open = new Map<string, { agent: Agent; recorder?: Promise<Recorder>; isRemote?: boolean }>()
+  const open = new Map<string, { agent: Agent; recorder?: Promise<Recorder> }>()
   const recorderOf = (agent: Agent): Promise<Recorder> => {
     // A subagent's changes belong to the turn of the session at the top.
     const owner = open.get(agent.state.ancestors[0] ?? agent.id) ?? open.get(agent.id) ?? { agent }
@@ -17,26 +17,22 @@ export function apply(ctx: PluginContext): void {
     return owner.recorder
   }
 
-  /** Even a session that only reads on another machine has no workspace here to be forked or rebuilt. */
-  function markIfRemote(agent: Agent): void {
-    const session = open.get(agent.id) ?? { agent }
-    if (session.isRemote || ctx.machine.of(agent).snapshots) return
-    open.set(agent.id, { ...session, isRemote: true })
-    agent.record('remote', {})
-  }
-
   ctx.on('agent/opened', async ({ agent }) => {
     open.set(agent.id, { agent })
     if (agent.state.step && !agent.state.parent) await (await recorderOf(agent)).recover()
   })
   ctx.on('agent/closing', ({ agent }) => void open.delete(agent.id))
+  // Even a step that only reads on another machine has no workspace here to be forked or rebuilt.
+  ctx.on('agent/context', ({ agent }) => {
+    const machine = ctx.machine.of(agent)
+    if (!machine.snapshots) agent.record('remote', { cwd: machine.cwd, home: machine.home })
+  })
   ctx.on('tools/pre-execute', (call) => {
     if (!restsOnUndo(call) || !call.intents?.some(mayWrite)) return undefined
     return recorderOf(call.agent).then((recorder) => recorder.objection(call))
   })
   ctx.on('tools/execute', (call, next) => {
     const effects = call.intents?.filter(mayWrite)
-    markIfRemote(call.agent)
     if (effects?.length === 0) return next()
     return recorderOf(call.agent).then((recorder) => recorder.around(call, effects, restsOnUndo(call), next))
   })
