@@ -70,6 +70,10 @@ async function stored(store: SessionStore, name: string, cwd: string): Promise<{
   return { store, id: await findSession(store, name, cwd) }
 }
 
+function isBuiltIn({ plugin }: ConfiguredPlugin): boolean {
+  return BUILT_INS.includes(plugin) || OPT_INS.includes(plugin)
+}
+
 async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions): Promise<Today> {
   const { home, cwd, env, warn } = site
   const extra = options.plugins ?? []
@@ -79,6 +83,7 @@ async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions
     options: { home, cwd, env, warn, configured: config.providers, where: (id) => config.where(['providers', id]) },
     plugins,
     off: BUILT_INS.flatMap(({ name, replay }) => (replay !== 'pure' && replay !== 'tools' && isOff(name) ? name : [])),
+    builtIn: plugins.filter(isBuiltIn).map(({ id }) => id),
     services: { plugins: pluginCatalog({ ...options, cwd, home }) },
     // The recorded workspace may be gone, so the one that is checked is today's.
     settings: (logged) => ({
@@ -94,7 +99,6 @@ async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions
 function toolOpener({ options, plugins }: Today, config: LoadedConfig, recording: Recording): OpenTools {
   return async ({ cwd, home, plugin, sandbox }) => {
     const providers = new ProviderDirectory(options)
-    const isBuiltIn = ({ plugin }: ConfiguredPlugin): boolean => [...BUILT_INS, ...OPT_INS].includes(plugin)
     const builtIn = toolPlugins(plugins.filter(isBuiltIn), recording, providers).map(({ id }) => id)
     // A recorded mask can be restored only if its value is known.
     const keyed = providers.keys().map((apiKey, at) => [`key-${at}`, { ...NOWHERE, apiKey }])

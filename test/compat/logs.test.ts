@@ -4,7 +4,7 @@ import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { BUILT_IN_CODECS } from '../../src/core/wire/codecs.ts'
-import { audit, createHarness, eventsOf, importSession, repair, stats, verify, why } from '../../src/index.ts'
+import { audit, createHarness, eventsOf, importSession, repair, replay, stats, verify, why } from '../../src/index.ts'
 import { scriptedModel } from '../../src/measure/testing/index.ts'
 import { messagesViolation } from '../../src/measure/testing/messages.ts'
 import { cliWorld } from '../support/cli.ts'
@@ -103,6 +103,28 @@ describe.each(SETS)('what %s stored', (set) => {
       expect(model.requests[0].body.toString()).toContain(JSON.stringify(lastWords.content).slice(1, -1))
       await session.close()
       expect(await verify(w.store, id)).toMatchObject({ ok: true, requests: requests + 1 })
+    },
+  )
+
+  test.each(['openai-chat', 'openai-responses', 'anthropic'])(
+    '%s replays, until something of the user differs',
+    async (id) => {
+      const { home, cwd } = restored(set, await scratch())
+      const scripted = { protocol: id, baseUrl: 'http://127.0.0.1:9', vision: true, contextWindow: 30_000 }
+      const options = { home, cwd, env: {}, config: { providers: { scripted } } }
+      expect(await replay(id, options)).toMatchObject({ matches: true, checked: { requests: 17 } })
+
+      const denied = await replay(id, { ...options, rules: { deny: ['write(*.txt)'] } })
+      expect(denied.divergence).toMatchObject({ kind: 'verdict', call: { name: 'write' } })
+      const mine = {
+        name: 'mine',
+        replay: 'pure',
+        apply: (ctx) => ctx.prompt.section({ id: 'tone', text: 'Be brief.' }),
+      }
+      const added = await replay(id, { ...options, plugins: [mine] })
+      expect(added.divergence?.message).toBe('request 1 has a new system section "tone" from plugin:mine')
+      const off = { ...options.config, plugins: [{ id: 'web-fetch', disabled: true }] }
+      expect((await replay(id, { ...options, config: off })).divergence?.part?.name).toBe('web_fetch')
     },
   )
 

@@ -1,7 +1,7 @@
 import type { Entry } from '../kernel/registry.ts'
 import { sha256 } from '../protocol/hash.ts'
 import { asLogged } from '../protocol/json.ts'
-import type { ModelSpec, PromptSection, RequestHeader } from '../protocol/requests.ts'
+import type { ModelSpec, Prompt, PromptSection, RequestHeader } from '../protocol/requests.ts'
 import type { Journal } from '../session/journal.ts'
 import type { Presented } from '../tools/registry.ts'
 import type { Section } from './plugin.ts'
@@ -39,8 +39,7 @@ export class HeaderKeeper {
     const inputs = [JSON.stringify(spec), sections, presented]
     if (logged && inputs.every((input, at) => input === this.#checked[at])) return logged
 
-    const prompt = await promptFor(sections, presented)
-    const data = { spec, ...prompt }
+    const data = { spec, ...this.#runtime.asRecorded(await promptFor(sections, presented)) }
     const redact = this.#journal.redactionOf({ type: 'request/header', data: { ...data, reason: '' } })
     const wanted = asLogged<RequestHeader>(data, redact)
     const reason = logged ? differences(logged, wanted).join('; ') : 'first request'
@@ -51,10 +50,7 @@ export class HeaderKeeper {
 }
 
 /** The system prompt and the function definitions for these sections and tools. */
-export async function promptFor(
-  sections: readonly Entry<Section>[],
-  { offer, specs }: Presented,
-): Promise<Pick<RequestHeader, 'system' | 'tools'>> {
+export async function promptFor(sections: readonly Entry<Section>[], { offer, specs }: Presented): Promise<Prompt> {
   const system: PromptSection[] = []
   for (const { plugin, value } of sections) {
     const text = typeof value.text === 'string' ? value.text : await value.text(offer)

@@ -5,6 +5,7 @@ import type { Agent, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { MachineDriver, Machines, Placing } from '../protocol/machine.ts'
 import type { SecretScope, Secrets } from '../protocol/masks.ts'
+import type { Prompt } from '../protocol/requests.ts'
 import type { PermissionsService } from '../protocol/services.ts'
 import { isCommandName } from '../protocol/slash.ts'
 import { lineageOf } from '../protocol/state.ts'
@@ -67,6 +68,8 @@ export class Runtime {
   readonly secrets = new Set<Secrets>()
   readonly home: string
   readonly warn: (text: string) => void
+  /** Only a replay sets it, to give parts of a request the wording that they had. */
+  asRecorded = (prompt: Prompt): Prompt => prompt
   readonly #options: RuntimeOptions
 
   constructor(options: RuntimeOptions, providers = new ProviderDirectory(options)) {

@@ -140,3 +140,6 @@ export function canonicalProvider(name: string): string {
 export function canonicalModel(name: string): string {
   return name.replace(/^[^/]+(?=\/)/, canonicalProvider)
 }
+
+/** What a request starts with. */
+export type Prompt = Pick<RequestHeader, 'system' | 'tools'>

@@ -29,6 +29,8 @@ export interface ReplayReport {
   /** How many requests, verdicts and, with live tools, results and files were found to match. */
   checked: { requests: number; verdicts: number; results: number; files: number }
   divergence?: Divergence
+  /** The version that wrote the log, if not this one. The built-in tools and sections then have its wording. */
+  recordedBy?: string
   /** The plugins that were not run because they do not say how they replay, if there are any. */
   notRun?: string[]
 }
@@ -37,11 +39,14 @@ const MAX_DIFF_LINES = 80
 const MAX_LINE = 2000
 
 /** A report for a person, safe for a terminal. */
-export function describeReplay({ id, checked, divergence, notRun }: ReplayReport): string {
+export function describeReplay({ id, checked, divergence, recordedBy, notRun }: ReplayReport): string {
   const { requests, verdicts, results, files } = checked
   const live = results + files > 0 ? [count(results, 'live result'), count(files, 'file')] : []
   const tally = [count(requests, 'request'), count(verdicts, 'verdict'), ...live].join(', ')
-  const notes = notRun ? [notRunNote(notRun)] : []
+  const notes = [
+    ...(recordedBy ? [`Reprise ${recordedBy} recorded it, so the built-in tools and prompt keep that wording.`] : []),
+    ...(notRun ? [notRunNote(notRun)] : []),
+  ]
   if (!divergence) return printable([`Session ${id} replays as recorded: ${tally}.`, ...notes].join('\n'))
   const { message, seq, call, recorded, replayed } = divergence
   const lines = [

@@ -5,6 +5,7 @@ import type { Blobs } from '../../core/protocol/agent.ts'
 import { ModelError, messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import type { ReplayService } from '../../core/protocol/services.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
+import { VERSION } from '../../core/protocol/version.ts'
 import { Journal } from '../../core/session/journal.ts'
 import { memoryStore } from '../../core/session/memory-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
@@ -16,6 +17,7 @@ import { expectedEvents, RecordedInput } from './recorded-input.ts'
 import { RecordedProviders, recordedStream } from './recorded-model.ts'
 import {
   type Alongside,
+  inRecordedWords,
   recordedAnswer,
   recordedCommands,
   recordedEffects,
@@ -31,6 +33,8 @@ export interface Today {
   plugins: readonly ConfiguredPlugin[]
   /** The plugins that are off now, and would be answered from the log if they were on. */
   off: readonly string[]
+  /** The built-in plugins that are on. */
+  builtIn: readonly string[]
   /** The services that the app itself provides. */
   services: Readonly<Record<string, object>>
   /** The logged settings, with today's overrides. */
@@ -79,6 +83,10 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
     const { events, requests } = expectedEvents(recording, reused, commands)
     const comparison = new Comparison(recording.calls, requests)
     providers.spec = () => (comparison.due ?? comparison.current)?.before.header?.spec
+    // Each release rewords its own tools. That would end every older log at its first request, with nothing tested.
+    const recordedBy = recording.start.version === VERSION ? undefined : recording.start.version
+    if (recordedBy)
+      runtime.asRecorded = (now) => inRecordedWords(now, prompt.service.state()?.header ?? now, new Set(today.builtIn))
     runtime.tools.recorded = recordedEffects(recording, comparison, alongside)
     const steps = new Map(requests.flatMap(({ sent, before }) => (sent.purpose ? [] : [[before.counts.steps, before]])))
     ctx.on('agent/between-steps', ({ agent }) => prompt.follow(steps.get(agent.state.counts.steps + 1)), FIRST)
@@ -101,7 +109,12 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
     await begin()
     await runtime.hooks.serial('agent/closing', { agent: driver.agent }).catch((error) => warn(messageOf(error)))
     const { checked, divergence } = comparison
-    return { checked, divergence, ...(undeclared.length > 0 && { notRun: undeclared }) }
+    return {
+      checked,
+      divergence,
+      ...(recordedBy && { recordedBy }),
+      ...(undeclared.length > 0 && { notRun: undeclared }),
+    }
   } finally {
     await runtime.kernel.unloadAll()
   }

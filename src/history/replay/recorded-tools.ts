@@ -6,6 +6,7 @@ import type { Disposer } from '../../core/kernel/registry.ts'
 import type { Agent } from '../../core/protocol/agent.ts'
 import { ToolError } from '../../core/protocol/errors.ts'
 import { isRecord, type JsonObject, parseJson } from '../../core/protocol/json.ts'
+import type { Prompt } from '../../core/protocol/requests.ts'
 import type { ReplayService } from '../../core/protocol/services.ts'
 import { invocationOf } from '../../core/protocol/slash.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
@@ -76,6 +77,16 @@ export function recordedPrompt(
     deferredIn = namesIn
   }
   return { service: { state: () => current, hasTool, deferredTools }, follow }
+}
+
+/** `today`, with the parts of the plugins in `reworded` as they were `then`. The others' parts are left to be compared. */
+export function inRecordedWords(today: Prompt, then: Prompt, reworded: ReadonlySet<string>): Prompt {
+  function mixed<Part extends { source: string }>(now: readonly Part[], was: readonly Part[]): Part[] {
+    const others = now.filter(({ source }) => !isFrom(source, reworded))
+    const inPlace = was.flatMap((part) => (isFrom(part.source, reworded) ? part : (others.shift() ?? [])))
+    return [...inPlace, ...others]
+  }
+  return { system: mixed(today.system, then.system), tools: mixed(today.tools, then.tools) }
 }
 
 /** For a step that ran on another machine, gives policy one with the same folders and no files, unless a plugin has put one there. */
