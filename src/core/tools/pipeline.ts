@@ -89,9 +89,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       signal.throwIfAborted()
       const { recorded } = batch.tools
       admitted = await admit(batch.tools, agent, state).catch((error: unknown) => {
-        // The validator's wording may have changed since. For a call that was refused then, this throws that refusal.
-        if (codeOf(error) === 'INVALID_ARGUMENTS') recorded?.intents(block.id)
-        throw error
+        throw recorded?.refusal(block.id, codeOf(error)) ?? error
       })
       const { tool, args } = admitted
       agent = batch.agentAs(`tool:${tool.name}`, admitted.plugin)

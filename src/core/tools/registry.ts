@@ -15,6 +15,8 @@ export type Restriction = (name: string, agentId: string) => string | undefined 
 
 /** Takes the place of the tools at the two points where the pipeline meets the machine. */
 export interface RecordedEffects {
+  /** The refusal with this code that the call met then, if it did, since the wording may have changed. */
+  refusal(callId: string, code: string | undefined): Error | undefined
   intents(callId: string): readonly Intent[] | undefined
   /** The result of a dispatched call. `through` takes a body of its own through the rest of the pipeline. */
   run(call: ToolCall, through: (body: Tool) => Promise<ToolResult>): Promise<ToolResult>

@@ -162,6 +162,11 @@ export type Alongside = (call: ToolCall, recorded: RecordedCall, comparison: Com
 /** Answers for the tools from the record. */
 export function recordedEffects({ calls }: Recording, comparison: Comparison, alongside?: Alongside): RecordedEffects {
   return {
+    refusal(callId, code) {
+      const result = calls.get(callId)?.result
+      return code && result?.code === code ? new ToolError(result.content, { code }) : undefined
+    },
+
     intents(callId) {
       const recorded = calls.get(callId)
       if (recorded && wasJudged(recorded)) return (recorded.dispatched ?? recorded.asked ?? recorded.result)?.intents
