@@ -38,11 +38,18 @@ export function openMachines({
     env: () => runtime().providers.childEnvironment(),
     permissions: () => runtime().kernel.get('permissions') as PermissionsService | undefined,
   }
+  const elsewhere = (agent: Agent, driver: MachineDriver): DrivenMachine =>
+    new DrivenMachine(agent, driver, async () => {
+      const { secrets } = runtime()
+      // A subagent shares those of the session that runs it.
+      const holder = [agent.id, ...agent.state.ancestors.toReversed()].find((id) => secrets.has(id))
+      return secrets.get(holder ?? agent.id)?.elsewhere(driver)
+    })
   const byAgent = new Map<string, Map<MachineDriver | undefined, DrivenMachine>>()
   return {
     of(agent, driver) {
       const own = byAgent.get(agent.id) ?? new Map<MachineDriver | undefined, DrivenMachine>()
-      const machine = own.get(driver) ?? (driver ? new DrivenMachine(agent, driver) : new LocalMachine(owner, agent))
+      const machine = own.get(driver) ?? (driver ? elsewhere(agent, driver) : new LocalMachine(owner, agent))
       byAgent.set(agent.id, own.set(driver, machine))
       return machine
     },

@@ -15,6 +15,7 @@ import type {
   Running,
   RunOptions,
 } from '../core/protocol/machine.ts'
+import type { SecretSearch } from '../core/protocol/masks.ts'
 import { untilAborted } from '../core/protocol/signals.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
 import { takeBytes } from './files.ts'
@@ -45,8 +46,11 @@ export class DrivenMachine implements Placing {
   protected readonly agent: Agent
   readonly #driver: MachineDriver
   readonly #processes = new Set<Process>()
+  /** None on this computer, where masking looks for itself. */
+  readonly #secrets: (() => Promise<SecretSearch | undefined>) | undefined
 
-  constructor(agent: Agent, driver: MachineDriver) {
+  constructor(agent: Agent, driver: MachineDriver, secrets?: () => Promise<SecretSearch | undefined>) {
+    this.#secrets = secrets
     this.agent = agent
     this.#driver = driver
   }
@@ -62,7 +66,8 @@ export class DrivenMachine implements Placing {
   realPath: Machine['realPath'] = (path) => this.#driver.realPath(this.absolute(path))
   stat: Machine['stat'] = (path, options) => this.#driver.stat(this.absolute(path), options)
   list: Machine['list'] = (folder) => this.#driver.list(this.absolute(folder))
-  read: Machine['read'] = (path, options) => this.#driver.read(this.absolute(path), options)
+  read: Machine['read'] = (path, options) =>
+    this.#secrets ? this.#readElsewhere(this.absolute(path), options) : this.#driver.read(this.absolute(path), options)
   write: Machine['write'] = (path, bytes, options) => this.#driver.write(this.absolute(path), bytes, options)
   files: Machine['files'] = async (search, visit) =>
     (await import('./ripgrep.ts')).listFiles(await this.searcher(), search, visit)
@@ -149,7 +154,12 @@ export class DrivenMachine implements Placing {
       unreachable,
       terminate: () => running.terminate(),
       takeOutput: () => running.takeOutput(),
-      read: () => excerpt(running.takeOutput(), this.agent, this.isLocal),
+      read: async () => {
+        const output = running.takeOutput()
+        // The command may have made a secret. If the machine has gone, its output is still owed to the model.
+        if (this.#secrets && output.total > 0) await this.#lookForSecrets(true).catch(() => {})
+        return excerpt(output, this.agent, this.isLocal)
+      },
       async conclude(output) {
         const { exit, note } = (await conclude?.(output)) ?? { exit: await running.exit }
         return { exit, ending: describeExit(exit), note }
@@ -186,8 +196,10 @@ export class DrivenMachine implements Placing {
     return endings.includes('abandoned') ? 'abandoned' : 'killed'
   }
 
-  protected async launch({ text, env, input, onOutput, onStderr, sandboxed }: Command): Promise<Started> {
+  protected async launch({ text, env, input, onOutput, onStderr, sandboxed, call }: Command): Promise<Started> {
     if (sandboxed) throw new RepriseError('SANDBOX_UNAVAILABLE', 'Nothing ran: there is no sandbox on that machine.')
+    // The command may remove the file that it prints.
+    await this.#lookForSecrets(call !== undefined)
     const output = new Capture()
     let hasExited = false
     const hear: Launch['onOutput'] = (chunk) => {
@@ -203,11 +215,21 @@ export class DrivenMachine implements Placing {
   }
 
   protected async searcher(): Promise<Searcher> {
+    await this.#lookForSecrets(false)
     return {
       exists: (path) => this.exists(path),
       spawn: (folder, args, listeners) =>
         this.#driver.spawn({ text: inFolder(folder, `exec rg ${args.map(shellWord).join(' ')}`), ...listeners }),
     }
+  }
+
+  async #lookForSecrets(thorough: boolean): Promise<void> {
+    await (await this.#secrets?.())?.look(thorough)
+  }
+
+  async *#readElsewhere(...[path, options]: Parameters<Machine['read']>): AsyncGenerator<Buffer> {
+    await (await this.#secrets?.())?.beforeRead(path)
+    yield* this.#driver.read(path, options)
   }
 }
 

@@ -110,6 +110,36 @@ describeWith(SSHD, 'the SSH example', () => {
     expect([w.read('a'), far.read('a')]).toEqual(['local', 'remote'])
   })
 
+  test("that machine's secrets are masked, however they come to be printed, and an edit keeps them", async () => {
+    const { w, far } = await overSsh()
+    const [first, nested, made, ofUser] = ['Zq8', 'Yp7', 'Xo6', 'Wn5'].map((start) => `${start}vK2mR9tLw4Bc7HxN3`)
+    far.write('.env', `PORT=3000\nAPI_TOKEN=${first}\n`)
+    far.write('api/.env.local', `DB_PASSWORD=${nested}\n`)
+    far.write('app.log', `failed with ${first}\n`)
+    fs.writeFileSync(`${far.home}/.npmrc`, `//registry.example/:_authToken=${ofUser}\n`)
+    const results = await w.calls(
+      ['read', { file_path: 'app.log' }],
+      ['grep', { pattern: 'failed' }],
+      ['bash', { command: 'cat api/.e*; rm -r api' }],
+      ['bash', { command: `echo NEW_SECRET=$(echo ${btoa(made)} | base64 -d) | tee .env.new` }],
+      ['bash', { command: 'cat ~/.npm*' }],
+      ['read', { file_path: '.env' }],
+    )
+    expect(results.map(({ content }) => content.match(/\[secret:(\w+)/)?.[1])).toEqual([
+      'API_TOKEN',
+      'API_TOKEN',
+      'DB_PASSWORD',
+      'NEW_SECRET',
+      '_authToken',
+      'API_TOKEN',
+    ])
+    const [mask] = results[0].content.match(/\[secret:.*?\]/)
+    await w.call('write', { file_path: '.env', content: `PORT=4000\nAPI_TOKEN=${mask}\n` })
+    expect(far.read('.env')).toBe(`PORT=4000\nAPI_TOKEN=${first}\n`)
+    const sent = w.model.requests.map(({ body }) => body).join()
+    expect([first, nested, made, ofUser].filter((value) => sent.includes(value))).toEqual([])
+  })
+
   test('awkward names and contents are taken as they are', async () => {
     const { w, far } = await overSsh()
     const names = ["it's a $(touch x) `touch y`", '-rf', 'two\nlines\n', 'é *;\\"', "d'ir\n/%s"]

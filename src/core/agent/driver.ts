@@ -69,10 +69,10 @@ export class Driver implements AgentCore {
     const { secrets } = this
     maskLog(this.journal, secrets)
     secrets.open()
-    this.#runtime.secrets.add(secrets)
+    this.#runtime.secrets.set(this.agent.id, secrets)
     return () => {
       secrets.close()
-      this.#runtime.secrets.delete(secrets)
+      this.#runtime.secrets.delete(this.agent.id)
     }
   }
 

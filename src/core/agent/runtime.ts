@@ -65,7 +65,7 @@ export class Runtime {
   readonly commands = new Registry<SlashCommand>('commands')
   readonly folds = new Registry<Fold<unknown>>('folds')
   /** Those of each session that is open, but for subagents, which share their parent's. */
-  readonly secrets = new Set<Secrets>()
+  readonly secrets = new Map<string, Secrets>()
   readonly home: string
   readonly warn: (text: string) => void
   /** Only a replay sets it, to give parts of a request the wording that they had. */
@@ -108,7 +108,7 @@ export class Runtime {
 
   /** `text` without any secret that is known, for what belongs to no one session. */
   redact(text: string): string {
-    return this.providers.redact([...this.secrets].reduce((rest, secrets) => secrets.redact(rest), text))
+    return this.providers.redact([...this.secrets.values()].reduce((rest, secrets) => secrets.redact(rest), text))
   }
 
   /** Where the tools of `agent` work. A machine that was registered for it, or for its parent, hides one for all. */

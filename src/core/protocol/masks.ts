@@ -4,6 +4,7 @@ import type { Agent } from './agent.ts'
 import { ToolError } from './errors.ts'
 import { sha256 } from './hash.ts'
 import type { Intent } from './intents.ts'
+import type { MachineDriver } from './machine.ts'
 import type { PermissionsService } from './services.ts'
 
 const OPENING = '[secret:'
@@ -28,9 +29,19 @@ export interface Secrets extends Pick<Agent, 'redact' | 'redactOutput' | 'unmask
   beforePrompt(text: string): void
   beforeCall(): void
   beforeDispatch(intents: readonly Intent[]): void
+  /** The search on a plugin's machine. What it finds is masked from then on, as that machine's environment is. */
+  elsewhere(driver: MachineDriver): Promise<SecretSearch>
   /** Files are looked at only between `open` and `close`. */
   open(): void
   close(): void
+}
+
+/** Masking cannot wait for another machine, so that machine has its secrets looked for before it gives out any text. */
+export interface SecretSearch {
+  /** Takes in what has changed. Unless it must be `thorough`, a look of a moment ago will do. */
+  look(thorough: boolean): Promise<void>
+  /** The same, and `path` itself, which may hold secrets and lie outside the workspace. */
+  beforeRead(path: string): Promise<void>
 }
 
 /** What the search for a session's secrets may know of the harness. */

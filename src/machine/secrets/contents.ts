@@ -15,6 +15,10 @@ import {
 /** An `example` holds no secrets, and shows which values are none. */
 export type FileKind = 'example' | 'env' | 'key' | 'settings' | 'denied'
 
+/** Other people's code, whose keys are test data. */
+export const SKIPPED_FOLDERS = new Set(['.git', 'node_modules', 'site-packages', '__pycache__', '.cache'])
+export const MAX_FILE_BYTES = 1_000_000
+
 const KINDS: readonly [FileKind, RegExp][] = [
   [
     'example',

@@ -4,10 +4,8 @@ import { stampOf } from '../files.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
 import { type Listings, listingOf } from '../sandbox/git-guard.ts'
-import { type FileKind, kindOfName } from './contents.ts'
+import { type FileKind, kindOfName, SKIPPED_FOLDERS } from './contents.ts'
 
-/** Other people's code, whose keys are test data. */
-const SKIPPED = new Set(['.git', 'node_modules', 'site-packages', '__pycache__', '.cache'])
 /** Settings that are known by their folder, since their own name says nothing. */
 const NESTED_SETTINGS = /\/\.(?:cargo\/config(?:\.toml)?|bundle\/config|docker\/config\.json)$/
 const MAX_FOLDERS = 50_000
@@ -136,7 +134,7 @@ export class SecretFiles {
       const path = folder === '/' ? `/${name}` : `${folder}/${name}`
       if (name === '.git') this.#addRepository(folder)
       else if (!entry.isDirectory()) this.addFile(path, this.#kindOf(path, name))
-      else if (!SKIPPED.has(name)) this.#addFolder(path)
+      else if (!SKIPPED_FOLDERS.has(name)) this.#addFolder(path)
     }
   }
 

@@ -1,10 +1,19 @@
 import { homedir } from 'node:os'
 import { basename, join } from 'node:path'
 import type { Intent } from '../../core/protocol/intents.ts'
-import type { SecretScope, Secrets } from '../../core/protocol/masks.ts'
+import type { MachineDriver } from '../../core/protocol/machine.ts'
+import type { SecretScope, SecretSearch, Secrets } from '../../core/protocol/masks.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
 import { repositoryRoot } from '../repository.ts'
-import { envSettings, type FileKind, kindOfName, secretsInBytes, textsOf, userSettings } from './contents.ts'
+import {
+  envSettings,
+  type FileKind,
+  kindOfName,
+  MAX_FILE_BYTES,
+  secretsInBytes,
+  textsOf,
+  userSettings,
+} from './contents.ts'
 import { inReadableFiles, withoutDeniedFiles } from './denied.ts'
 import { type Finds, SecretFiles } from './files.ts'
 import type { SecretHistory } from './history.ts'
@@ -17,7 +26,6 @@ const HISTORY_MS = 10_000
 /** Of denied files, in all. Small ones have a share of their own, so that a data set cannot crowd out a key. */
 const DENIED_BYTES = 1_000_000
 const SMALL_BYTES = 16_000
-const MAX_FILE_BYTES = 1_000_000
 /** A command that may print a file from git's history, and output that may be one. */
 const USES_HISTORY = /\bgit\b(?! (?:status|add|commit|branch|rev-parse|log --oneline(?: -\w*\d+)?$)\b)/
 const FROM_HISTORY = /^(?:diff --git |@@ |[-+]?(?:export )?[A-Z][A-Z\d_]+=\S)/m
@@ -46,6 +54,7 @@ export class SessionSecrets implements Secrets {
     found: (path, kind, bytes, changed = Number.NEGATIVE_INFINITY) =>
       this.#learn(path, kind, bytes, changed >= this.#scope.startTime()),
   }
+  readonly #elsewhere = new Map<MachineDriver, Promise<SecretSearch>>()
   #keys: readonly string[] = []
   /** The settings under which the files were found. */
   #settings: Settings | undefined
@@ -122,6 +131,17 @@ export class SessionSecrets implements Secrets {
     return this.#masker.unmask(text, held)
   }
 
+  elsewhere(driver: MachineDriver): Promise<SecretSearch> {
+    const search =
+      this.#elsewhere.get(driver) ??
+      import('./remote.ts').then(({ RemoteSecretFiles }) => {
+        this.#learnEnvironment(driver.env)
+        return new RemoteSecretFiles(driver, { found: (...file) => this.#learn(...file), warn: this.#scope.warn })
+      })
+    this.#elsewhere.set(driver, search)
+    return search
+  }
+
   close(): void {
     clearTimeout(this.#walking)
     this.#closing.abort()
@@ -169,8 +189,7 @@ export class SessionSecrets implements Secrets {
     const before = this.#settings
     this.#settings = settings
     if (!before) {
-      for (const [name, value = ''] of Object.entries(env))
-        if (!this.#keys.includes(value)) for (const secret of secretsInSetting(name, value)) this.#masker.add(secret)
+      this.#learnEnvironment(env)
       for (const [name, value] of credentials)
         for (const secret of secretsInSetting(name, value, true)) this.#masker.add(secret)
     }
@@ -224,6 +243,11 @@ export class SessionSecrets implements Secrets {
       for (const secret of secretsInBytes(path, kind, bytes)) this.#masker.add({ ...secret, isRecent })
     // A later example may be a copy of the real thing.
     else if (!isRecent) this.#learnExample(textsOf(bytes).join('\n'))
+  }
+
+  #learnEnvironment(env: SecretSources['env'] = {}): void {
+    for (const [name, value = ''] of Object.entries(env))
+      if (!this.#keys.includes(value)) for (const secret of secretsInSetting(name, value)) this.#masker.add(secret)
   }
 
   #learnExample(text: string): void {
