@@ -17,6 +17,8 @@ const MAX_COMPLAINT = 2000
 const NOT_FOUND = 127
 const NUL = 0
 const LF = 10
+const COLON = 58
+const MAX_DIGITS = 16
 // ripgrep prints these between matches, with no NUL, so they arrive glued to the front of the next name.
 const BINARY_NOTICE = /^.*: (?:WARNING: stopped searching binary file|binary file matches)[^\n]*\n/s
 
@@ -38,16 +40,19 @@ export function searchFiles(
 ): Outcome {
   const format = ['--with-filename', '--line-number', '--no-heading', '--color=never', '--sort=path']
   const columns = [`--max-columns=${MAX_COLUMNS}`, '--max-columns-preview']
+  if (search.context) format.push(`--context=${search.context}`, '--no-context-separator')
+  if (search.firstOnly) format.push('--max-count=1')
   return run(searcher, search, [...format, ...columns, '--crlf', '--engine=auto', '--regexp', pattern], (output) => {
-    // Each record is NAME NUL LINE ":" TEXT LF, and only the name may hold an LF.
+    // Each record is NAME NUL LINE ":" TEXT LF, with "-" for ":" in context, and only the name may hold an LF.
     for (let start = 0; ; ) {
       const nameEnd = output.indexOf(NUL, start)
       const end = nameEnd < 0 ? -1 : output.indexOf(LF, nameEnd)
       if (end < 0) return output.subarray(start)
-      const colon = output.indexOf(':', nameEnd)
       const name = output.toString('utf8', start, nameEnd).replace(BINARY_NOTICE, '').slice('./'.length)
-      const line = Number(output.toString('latin1', nameEnd + 1, colon))
-      if (!visit({ name, line, bytes: output.subarray(colon + 1, end) })) return undefined
+      const line = Number.parseInt(output.toString('latin1', nameEnd + 1, nameEnd + MAX_DIGITS), 10)
+      const sign = nameEnd + 1 + String(line).length
+      if (!visit({ name, line, bytes: output.subarray(sign + 1, end), isContext: output[sign] !== COLON }))
+        return undefined
       start = end + 1
     }
   })

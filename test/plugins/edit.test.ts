@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import type { Encoding } from '../../src/machine/encoding.ts'
 import { unifiedDiff } from '../../src/plugins/files/diff.ts'
-import { findOccurrences } from '../../src/plugins/files/splice.ts'
+import { findOccurrences, sourceOf } from '../../src/plugins/files/splice.ts'
 import { world } from '../support/world.ts'
 
 async function edit(before: string | Buffer, old_string: string, new_string: string, more = {}, options = {}) {
@@ -129,9 +129,9 @@ test('every byte outside the matches is kept, in any encoding and among invalid 
           Buffer.from(odd ? [0xd8] : []),
         ])
       const wanted = `<${old}\n>`
-      const found = findOccurrences(fileWith(wanted), encoding, wanted)
+      const found = findOccurrences(sourceOf(fileWith(wanted), encoding), wanted)
       expect(found.lines).toHaveLength(gaps.length - 1)
-      expect(found.replaceWith(replacement)).toEqual(fileWith(replacement))
+      expect(await found.replaceWith(replacement)).toEqual(fileWith(replacement))
     },
   )
   await fc.assert(property, { seed: 1252, numRuns: 500 })

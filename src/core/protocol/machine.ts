@@ -132,6 +132,10 @@ export interface Search {
   file?: string
   /** Opens only files whose base name fits this glob. */
   only?: string
+  /** For `grep`: how many lines to give on each side of a match. */
+  context?: number
+  /** For `grep`: it leaves a file at its first match. */
+  firstOnly?: boolean
   signal: AbortSignal
 }
 
@@ -140,6 +144,8 @@ export interface Match {
   name: string
   line: number
   bytes: Buffer
+  /** It only stands near a match. */
+  isContext: boolean
 }
 
 /** The files and processes of one session. It applies no rules: a tool declares its intents, and uses the judged ones. */

@@ -1,4 +1,4 @@
-import { count, decodeText, encodingOf, isBinary, type PluginContext, type Tool, ToolError } from '../../api.ts'
+import { count, decodeText, isBinary, type PluginContext, type Tool, ToolError } from '../../api.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -7,26 +7,37 @@ import {
   commit,
   linkNote,
   loadOriginal,
+  type Original,
   previewChange,
   requireAscii,
   unknownEncoding,
   unmasked,
 } from './change.ts'
 import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
-import { findOccurrences } from './splice.ts'
-import { acquaintance, explained, missingFile, type Target, targetOf } from './target.ts'
+import { findOccurrences, sourceOf } from './splice.ts'
+import { acquaintance, explained, missingFile, realName, type Target, targetOf } from './target.ts'
 
-interface EditArgs {
-  file_path: string
+interface Edit {
   old_string: string
   new_string: string
   replace_all?: boolean
+}
+
+interface EditArgs extends Partial<Edit> {
+  file_path: string
+  edits?: Edit[]
 }
 
 interface Replaced {
   replacements: number
   firstLine: number
 }
+
+const EDIT_PROPERTIES = {
+  old_string: { type: 'string' },
+  new_string: { type: 'string' },
+  replace_all: { type: 'boolean' },
+} as const
 
 /** The `edit` tool. */
 export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced> {
@@ -39,11 +50,19 @@ export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced>
       type: 'object',
       properties: {
         file_path: { type: 'string', minLength: 1 },
-        old_string: { type: 'string' },
-        new_string: { type: 'string' },
-        replace_all: { type: 'boolean' },
+        ...EDIT_PROPERTIES,
+        edits: {
+          type: 'array',
+          description: 'Several, in order, all or none',
+          items: {
+            type: 'object',
+            properties: EDIT_PROPERTIES,
+            required: ['old_string', 'new_string'],
+            additionalProperties: false,
+          },
+        },
       },
-      required: ['file_path', 'old_string', 'new_string'],
+      required: ['file_path'],
       additionalProperties: false,
     },
     output: {
@@ -55,7 +74,11 @@ export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced>
     // Whether an edit matches tells what the file holds.
     usesMachine: true,
     inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
-    intents: ({ file_path }) => ['write', 'read'].map((action) => ({ action, resource: file_path })),
+    async intents(args, { agent }) {
+      editsOf(args)
+      const resource = await realName(ctx.machine.of(agent), args.file_path)
+      return ['write', 'read'].map((action) => ({ action, resource }))
+    },
     preview: (args, scope) => previewChange(targetOf(ctx, scope), (target) => plan(target, args)),
     execute(args, context) {
       const target = targetOf(ctx, context)
@@ -67,48 +90,86 @@ export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced>
     render: (value, { file_path }) =>
       `Edited ${file_path}: ${count(value.replacements, 'replacement')}, from line ${value.firstLine}.${linkNote(value)}`,
     details: changeDetails,
-    present: ({ file_path, replace_all }) => ({
+    present: ({ file_path, replace_all, edits }) => ({
       kind: 'diff',
       verb: 'Edit',
       file: file_path,
-      ...(!replace_all && { before: 'old_string', after: 'new_string' }),
+      ...(!replace_all && !edits?.length && { before: 'old_string', after: 'new_string' }),
     }),
   }
 }
 
+function editsOf({ old_string, new_string, replace_all, edits }: EditArgs): Edit[] {
+  // Some models fill in every argument, and leave empty the ones that they do not mean.
+  if (edits?.length && !old_string && !new_string) return edits.map((edit) => ({ replace_all, ...edit }))
+  if (!edits?.length && old_string !== undefined && new_string !== undefined)
+    return [{ old_string, new_string, replace_all }]
+  const fault = edits?.length ? 'it was given both' : `${old_string === undefined ? 'old' : 'new'}_string is missing`
+  throw new ToolError(`edit did not run: it takes old_string and new_string, or else edits, and ${fault}.`, {
+    code: 'INVALID_ARGUMENTS',
+  })
+}
+
 async function plan(target: Target, args: EditArgs): Promise<Change & Replaced> {
-  const { shown } = target
-  if (args.old_string === '')
-    throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
+  const edits = editsOf(args)
   const original = await loadOriginal(target)
   if (!original) throw await missingFile(target)
-  if (isBinary(original.bytes)) throw new ToolError(`${shown} is binary. Change it with a command.`)
+  if (isBinary(original.bytes)) throw new ToolError(`${target.shown} is binary. Change it with a command.`)
 
-  const wanted = await unmasked(args.old_string, original, target)
-  const replacement = await unmasked(args.new_string, original, target)
-  const encoding = encodingOf(original.bytes)
-  if (!encoding) requireAscii(wanted + replacement, target)
-  const { lines, overlapping, maySplitCharacter, replaceWith } = findOccurrences(original.bytes, encoding, wanted)
-  const quote = (describe: (text: string) => string): string => `\n${describe(decodeText(original.bytes))}`
+  let { bytes } = original
+  let replacements = 0
+  let firstLine = Number.POSITIVE_INFINITY
+  for (const [index, edit] of edits.entries()) {
+    const made = await edited(bytes, edit, original, target).catch((error: unknown) => {
+      if (edits.length === 1 || !(error instanceof ToolError)) throw error
+      const after = index > 0 ? ', on the text as the edits before it leave it' : ''
+      const lead = `Edit ${index + 1} of ${edits.length} failed${after}. Mend it and send them all again.`
+      throw new ToolError(`${lead}\n${error.message}`, { code: error.code })
+    })
+    bytes = made.bytes
+    replacements += made.replacements
+    firstLine = Math.min(firstLine, made.firstLine)
+  }
+  if (bytes.equals(original.bytes)) {
+    const cause =
+      edits.length > 1
+        ? 'These edits leave the file as it is'
+        : 'old_string and new_string are the same, line endings aside'
+    throw new ToolError(`${cause}. Nothing was changed.`)
+  }
+  const seen = acquaintance(target, original.bytes) === 'current'
+  return { original, bytes, seen, replacements, firstLine }
+}
+
+async function edited(
+  bytes: Buffer,
+  edit: Edit,
+  original: Original,
+  target: Target,
+): Promise<Replaced & { bytes: Buffer }> {
+  const { shown } = target
+  if (edit.old_string === '')
+    throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
+  const wanted = await unmasked(edit.old_string, original, target)
+  const replacement = await unmasked(edit.new_string, original, target)
+  const source = sourceOf(bytes)
+  if (!source.encoding) requireAscii(wanted + replacement, target)
+  const { lines, overlapping, twins, maySplitCharacter, replaceWith } = findOccurrences(source, wanted)
+  const quote = (describe: (text: string) => string): string => `\n${describe(decodeText(bytes))}`
   const [firstLine] = lines
   if (firstLine === undefined) {
     const near = quote((text) => alreadyMade(text, wanted, replacement) + nearMatches(text, wanted))
     throw new ToolError(`old_string is not in ${shown}. Nothing was changed.${near}`, { code: 'NO_MATCH' })
   }
-  if (!args.replace_all && (lines.length > 1 || overlapping)) {
+  if (twins > 1 || (!edit.replace_all && (lines.length > 1 || overlapping))) {
     const places = quote((text) => excerpts(text, lines, wanted.split('\n').length))
+    const other = twins > 1 ? 'copy its quotes, dashes, spaces and accents exactly' : 'set replace_all'
     throw new ToolError(
       `old_string matches ${overlapping ? 'overlapping places' : `${lines.length} times`} in ${shown}. ` +
-        `Nothing was changed. Add neighbouring lines to pick one, or set replace_all.${places}`,
+        `Nothing was changed. Add neighbouring lines to pick one, or ${other}.${places}`,
       { code: 'AMBIGUOUS_MATCH' },
     )
   }
-
   if (maySplitCharacter) throw unknownEncoding(target, 'old_string may start in the middle of a character')
-  const bytes = replaceWith(replacement)
-  if (bytes.equals(original.bytes)) {
-    throw new ToolError('old_string and new_string are the same, line endings aside. Nothing was changed.')
-  }
-  const seen = acquaintance(target, original.bytes) === 'current'
-  return { original, bytes, seen, replacements: lines.length, firstLine }
+  return { bytes: await replaceWith(replacement), replacements: lines.length, firstLine }
 }

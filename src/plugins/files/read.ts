@@ -19,7 +19,7 @@ import {
   ToolError,
 } from '../../api.ts'
 import { numbered, Page } from './page.ts'
-import { explained, MAX_FILE_BYTES, missingFile, regularFile, targetOf } from './target.ts'
+import { explained, MAX_FILE_BYTES, missingFile, realName, regularFile, targetOf } from './target.ts'
 
 interface ReadArgs {
   file_path: string
@@ -82,7 +82,8 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
     idempotent: true,
     usesMachine: true,
     inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
-    intents: ({ file_path }) => (BLOB.test(file_path) ? [] : [{ action: 'read', resource: file_path }]),
+    intents: async ({ file_path }, { agent }) =>
+      BLOB.test(file_path) ? [] : [{ action: 'read', resource: await realName(ctx.machine.of(agent), file_path) }],
     async execute(args, context) {
       const hash = BLOB.exec(args.file_path)?.[1]
       if (hash) {

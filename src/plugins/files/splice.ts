@@ -1,4 +1,19 @@
-import type { Encoding } from '../../api.ts'
+import { isUtf8 } from 'node:buffer'
+import { type Encoding, encodingOf } from '../../api.ts'
+import { findTwins, respelt } from './twins.ts'
+
+/** A file as a string that converts back without loss, invalid bytes and all. */
+export interface Source {
+  /** All that follows the byte order mark. */
+  text: string
+  encoding: Encoding | undefined
+  /** Whether `text` holds characters. If not, it holds one for each byte. */
+  isUnicode: boolean
+  /** What a model typed, as `text` would hold it. */
+  unitsOf(typed: string): string
+  /** The file with another `text`. */
+  bytesOf(text: string): Buffer
+}
 
 /** Where a text occurs in a file, and how to replace it there. */
 export interface Occurrences {
@@ -6,10 +21,12 @@ export interface Occurrences {
   lines: number[]
   /** One of them overlaps another, which is not listed: "aa" in "aaa". */
   overlapping: boolean
+  /** How many twins of the text were found in its place. Only the occurrences of a single one can be replaced. */
+  twins: number
   /** One of them starts with what could be the second byte of a character, as in GBK or Shift JIS. */
   maySplitCharacter: boolean
   /** The file with `text` in place of each. Every other byte is kept. */
-  replaceWith(text: string): Buffer
+  replaceWith(text: string): Promise<Buffer>
 }
 
 interface Region {
@@ -18,34 +35,47 @@ interface Region {
   line: number
 }
 
-/** Finds `wanted`, which must not be empty, in a file's `bytes`. LF and CRLF match each other. */
-export function findOccurrences(bytes: Buffer, encoding: Encoding | undefined, wanted: string): Occurrences {
-  // The search runs over code units, not decoded text: those convert back without loss, invalid bytes and all.
+export function sourceOf(bytes: Buffer, encoding = encodingOf(bytes)): Source {
   const wide = encoding === 'utf-16le' || encoding === 'utf-16be'
-  const unit = wide ? 'utf16le' : 'latin1'
+  const unit = wide ? 'utf16le' : isUtf8(bytes) ? 'utf8' : 'latin1'
   const ordered = (units: Buffer): Buffer => (encoding === 'utf-16be' ? Buffer.from(units).swap16() : units)
-  const toUnits = (text: string): string => (wide ? text : Buffer.from(text).toString(unit))
+  const unitsOf = (typed: string): string => (wide ? typed : Buffer.from(typed).toString(unit))
   const end = bytes.length - (wide ? bytes.length % 2 : 0)
   const all = ordered(bytes.subarray(0, end)).toString(unit)
-  const mark = all.startsWith(toUnits('\ufeff')) ? toUnits('\ufeff') : ''
-  const source = all.slice(mark.length)
+  const mark = all.startsWith(unitsOf('\ufeff')) ? unitsOf('\ufeff') : ''
+  return {
+    text: all.slice(mark.length),
+    encoding,
+    isUnicode: unit !== 'latin1',
+    unitsOf,
+    bytesOf: (text) => Buffer.concat([ordered(Buffer.from(mark + text, unit)), bytes.subarray(end)]),
+  }
+}
 
-  const { regions, overlapping } = locate(source, toUnits(wanted))
+/** Finds `wanted`, which must not be empty, or failing that its twins. LF and CRLF match each other. */
+export function findOccurrences(source: Source, wanted: string): Occurrences {
+  const { text, encoding, unitsOf } = source
+  const typed = unitsOf(wanted).replaceAll('\r\n', '\n')
+  const exact = locate(text, typed)
+  const twins = exact.regions.length === 0 && source.isUnicode ? findTwins(text.replaceAll('\r\n', '\n'), typed) : []
+  const found = twins.length > 0 ? twins.map((twin) => locate(text, twin)) : [exact]
+  const regions = found.flatMap((each) => each.regions).sort((a, b) => a.start - b.start)
   return {
     lines: regions.map(({ line }) => line),
-    overlapping,
+    overlapping: found.some((each) => each.overlapping),
+    twins: twins.length,
     maySplitCharacter:
-      !encoding && regions.some(({ start }) => /[\x81-\xfe][0-9@-~]/.test(source.substring(start - 1, start + 1))),
-    replaceWith(text) {
-      const units = Buffer.from(mark + splice(source, regions, toUnits(text)), unit)
-      return Buffer.concat([ordered(units), bytes.subarray(end)])
+      !encoding && regions.some(({ start }) => /[\x81-\xfe][0-9@-~]/.test(text.substring(start - 1, start + 1))),
+    async replaceWith(replacement) {
+      const units = unitsOf(replacement)
+      const spelt = twins[0] ? await respelt(twins[0], typed, units.replaceAll('\r\n', '\n')) : units
+      return source.bytesOf(splice(text, regions, spelt))
     },
   }
 }
 
-function locate(source: string, wanted: string): { regions: Region[]; overlapping: boolean } {
+function locate(source: string, needle: string): { regions: Region[]; overlapping: boolean } {
   const plain = source.replaceAll('\r\n', '\n')
-  const needle = wanted.replaceAll('\r\n', '\n')
   let line = 1
   let dropped = 0
   let newline = plain.indexOf('\n')

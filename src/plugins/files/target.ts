@@ -14,6 +14,7 @@ import {
   shownPath,
   ToolError,
 } from '../../api.ts'
+import { mayHaveTwin, plain } from './twins.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
 export const MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -44,6 +45,17 @@ export interface Target {
   isHidden(path: string): boolean
 }
 
+/** `path`, with the one twin that is there in place of each name that is not. This is what an intent should name. */
+export async function realName(machine: Machine, path: string): Promise<string> {
+  const [folder, name] = [dirname(path), basename(path)]
+  if (!mayHaveTwin(path) || path.includes('\0') || path.endsWith('/') || (await machine.exists(path))) return path
+  const realFolder = await realName(machine, folder)
+  const names = (await machine.list(await machine.resolve(realFolder))).map((entry) => entry.name)
+  const [twin = name, another] = names.filter((other) => plain(other) === plain(name))
+  const found = another === undefined ? twin : name
+  return realFolder === folder && found === name ? path : `${realFolder}/${found}`
+}
+
 /** The target of a call's first intent, as it was judged. Resolving the argument again could lead somewhere else by now. */
 export function targetOf(
   ctx: PluginContext,
@@ -66,7 +78,7 @@ export async function regularFile({ path, shown, machine }: Target): Promise<Fil
 
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
 export async function missingFile({ path, shown, machine, isHidden }: Target): Promise<ToolError> {
-  const stem = (name: string): string => parse(name).name.normalize().toLowerCase()
+  const stem = (name: string): string => plain(parse(name).name).toLowerCase()
   const similar = (await machine.list(dirname(path)))
     .map(({ name }) => name)
     .sort()

@@ -20,7 +20,7 @@ import {
   requireAscii,
   unmasked,
 } from './change.ts'
-import { acquaintance, explained, type Target, targetOf } from './target.ts'
+import { acquaintance, explained, realName, type Target, targetOf } from './target.ts'
 
 interface WriteArgs {
   file_path: string
@@ -52,7 +52,9 @@ export function writeTool(ctx: PluginContext): Tool<WriteArgs, WriteValue> {
     takesMasks: true,
     usesMachine: true,
     inCopy: (args, move) => ({ ...args, file_path: move(args.file_path) }),
-    intents: ({ file_path }) => [{ action: 'write', resource: file_path }],
+    intents: async ({ file_path }, { agent }) => [
+      { action: 'write', resource: await realName(ctx.machine.of(agent), file_path) },
+    ],
     preview: (args, scope) => previewChange(targetOf(ctx, scope), (target) => plan(target, args)),
     execute(args, context) {
       const target = targetOf(ctx, context)

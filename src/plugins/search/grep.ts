@@ -11,6 +11,8 @@ import {
 } from './scope.ts'
 
 const MAX_SHOWN = 200
+const MAX_FILES = 500
+const MAX_CONTEXT = 100
 const MAX_COUNTED = 10_000
 const LINE_BREAK = /\n|(?<![\\^])\\n/
 
@@ -18,11 +20,22 @@ interface GrepArgs {
   pattern: string
   path?: string
   include?: string
+  context?: number
+  output?: 'lines' | 'files' | 'count'
+}
+
+interface Line {
+  path: string
+  line: number
+  text: string
+  isContext?: true
 }
 
 interface GrepValue {
-  matches: { path: string; line: number; text: string }[]
-  /** All matching lines, shown or not. Counting stops at `MAX_COUNTED`. */
+  matches: Line[]
+  /** In place of `matches`, for the outputs `files` and `count`. */
+  perFile?: { path: string; count?: number }[]
+  /** All matching lines, shown or not, or for `files` one for each. For `lines`, counting stops at `MAX_COUNTED`. */
   total: number
   files: number
   unreadable: boolean
@@ -41,6 +54,8 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
         pattern: { type: 'string', minLength: 1 },
         path: { type: 'string', description: 'File or folder. Default: the workspace' },
         include: { type: 'string', description: 'Glob for the files to search, such as *.{ts,tsx}' },
+        context: { type: 'integer', minimum: 0, description: 'Lines around each match' },
+        output: { type: 'string', enum: ['lines', 'files', 'count'] },
       },
       required: ['pattern'],
       additionalProperties: false,
@@ -52,8 +67,21 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
           type: 'array',
           items: {
             type: 'object',
-            properties: { path: { type: 'string' }, line: { type: 'integer' }, text: { type: 'string' } },
+            properties: {
+              path: { type: 'string' },
+              line: { type: 'integer' },
+              text: { type: 'string' },
+              isContext: { type: 'boolean' },
+            },
             required: ['path', 'line', 'text'],
+          },
+        },
+        perFile: {
+          type: 'array',
+          items: {
+            type: 'object',
+            properties: { path: { type: 'string' }, count: { type: 'integer' } },
+            required: ['path'],
           },
         },
         total: { type: 'integer' },
@@ -67,53 +95,102 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     timeoutMs: TIMEOUT_MS,
     inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
     intents: ({ path }) => [{ action: 'read', resource: path || '.' }],
-    execute: async ({ pattern, include }, context) => grep(await scopeOf(ctx, context, include), pattern),
+    async execute(args, context) {
+      const scope = await scopeOf(ctx, context, args.include)
+      return args.output === 'files' || args.output === 'count' ? tally(scope, args) : grep(scope, args)
+    },
     render,
-    present: ({ pattern, path, include }, { cwd, value }) => ({
+    present: ({ pattern, path, include, output }, { cwd, value }) => ({
       kind: 'matches',
       verb: 'Search for',
       subject: subjectOf(cwd, pattern, path, include),
       file: path,
-      summary: value && summaryOf(value),
+      summary: value && summaryOf(value, output),
     }),
   }
 }
 
-async function grep({ machine, search, admit }: Scope, pattern: string): Promise<GrepValue> {
-  const kept: { path: string; line: number; bytes: Buffer }[] = []
+async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<GrepValue> {
+  const context = Math.min(args.context ?? 0, MAX_CONTEXT)
+  const matches: Line[] = []
   let current: { name: string; path: string | undefined } | undefined
   let total = 0
   let files = 0
   let size = 0
-  const { unreadable } = await machine.grep(search, pattern, ({ name, line, bytes }) => {
-    if (name !== current?.name) {
-      current = { name, path: admit(name) }
-      if (current.path !== undefined) files++
-    }
-    if (current.path === undefined) return true
-    size += Buffer.byteLength(current.path) + bytes.length
-    if (total < MAX_SHOWN && size <= MAX_RESULT_BYTES) kept.push({ path: current.path, line, bytes })
-    return ++total < MAX_COUNTED
-  })
-  const matches = kept.map(({ bytes, ...place }) => ({ ...place, text: decodeText(bytes).replace(/\r$/, '') }))
-  return { matches, total, files, unreadable }
+  const { unreadable } = await machine.grep(
+    { ...search, context },
+    args.pattern,
+    ({ name, line, bytes, isContext }) => {
+      if (name !== current?.name) {
+        current = { name, path: admit(name) }
+        if (current.path !== undefined) files++
+      }
+      const { path } = current
+      if (path === undefined) return true
+      if (!isContext) total++
+      size += Buffer.byteLength(path) + bytes.length
+      if (total <= MAX_SHOWN && size <= MAX_RESULT_BYTES) {
+        matches.push({ path, line, text: decodeText(bytes).replace(/\r$/, ''), ...(isContext && { isContext }) })
+      }
+      return total < MAX_COUNTED
+    },
+  )
+  // What leads up to a match that did not fit is of no use.
+  const last = matches.findLast(({ isContext }) => !isContext)
+  const end = matches.findLastIndex(({ path, line }) => path === last?.path && line <= last.line + context)
+  return { matches: matches.slice(0, end + 1), total, files, unreadable }
 }
 
-function summaryOf({ total }: GrepValue): string {
+async function tally({ machine, search, admit }: Scope, { pattern, output }: GrepArgs): Promise<GrepValue> {
+  const firstOnly = output === 'files'
+  const counts = new Map<string, number>()
+  const { unreadable } = await machine.grep({ ...search, firstOnly }, pattern, ({ name }) => {
+    counts.set(name, (counts.get(name) ?? 0) + 1)
+    return true
+  })
+  const perFile: GrepValue['perFile'] = []
+  let total = 0
+  let files = 0
+  let size = 0
+  for (const [name, count] of counts) {
+    const path = admit(name)
+    if (path === undefined) continue
+    total += count
+    size += Buffer.byteLength(path) + 1
+    if (++files <= MAX_FILES && size <= MAX_RESULT_BYTES) perFile.push(firstOnly ? { path } : { path, count })
+  }
+  return { matches: [], perFile, total, files, unreadable }
+}
+
+function summaryOf({ total, files, perFile }: GrepValue, output: GrepArgs['output']): string {
   if (total === 0) return 'no matches'
+  if (output === 'files') return count(files, 'file')
+  if (perFile) return `${count(total, 'match', 'matches')} in ${count(files, 'file')}`
   return total < MAX_COUNTED ? count(total, 'match', 'matches') : `at least ${total} matches`
 }
 
-function render({ matches, total, files, unreadable }: GrepValue, { pattern, include }: GrepArgs): string {
-  const lines = matches.map(({ path, line, text }) => `${printable(path)}:${line}:${text}`)
+function render(value: GrepValue, { pattern, include, context, output }: GrepArgs): string {
+  const { matches, perFile, total, files, unreadable } = value
+  const lines =
+    perFile?.map(({ path, count }) => printable(path) + (count ? `:${count}` : '')) ??
+    matches.map(({ path, line, text, isContext }, index) => {
+      const before = matches[index - 1]
+      const isApart = context && before && (before.path !== path || before.line !== line - 1)
+      return (isApart ? '--\n' : '') + [printable(path), line, text].join(isContext ? '-' : ':')
+    })
   if (total === 0) {
     const lineNote = LINE_BREAK.test(pattern) ? ' A pattern cannot span lines: search for one of them.' : ''
     lines.push(`No matches.${lineNote}${listNote(include)}`)
   }
-  if (total > matches.length) {
-    const all = total < MAX_COUNTED ? `${total} matches in ${count(files, 'file')}` : `at least ${total} matches`
-    lines.push(`[The first ${matches.length} of ${all}. Narrow the pattern, path or include.]`)
+  const shown = perFile?.length ?? matches.filter(({ isContext }) => !isContext).length
+  if (shown < (perFile ? files : total)) {
+    const counted = total < MAX_COUNTED ? `${total} matches in ${count(files, 'file')}` : `at least ${total} matches`
+    const less = context && !perFile ? ', or ask for less context' : ''
+    lines.push(
+      `[The first ${shown} of ${perFile ? `${files} files` : counted}. Narrow the pattern, path or include${less}.]`,
+    )
   }
+  if (output === 'count' && files > 1) lines.push(`[${summaryOf(value, output)}.]`)
   if (unreadable) lines.push(UNREADABLE_NOTE)
   return lines.join('\n')
 }
