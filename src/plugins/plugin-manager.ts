@@ -68,7 +68,6 @@ export function apply(ctx: PluginContext): void {
         config: { type: 'object', description: 'For add: its config' },
       },
       required: ['action'],
-      additionalProperties: false,
     },
     barrier: ({ action }) => action !== 'list',
     intents: (args) =>

@@ -142,7 +142,15 @@ export interface EventData {
   'compaction/summary': { before: number; keep: readonly number[]; content: string; source: Source }
   'assistant/chunk': { parts: readonly ChunkPart[] }
   'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
-  'tool/call': { callId: string; name: string; arguments: JsonObject; parent?: string; card?: LoggedCard }
+  /** In our names and types. `written` is the call as the model or a program wrote it, if that differs. */
+  'tool/call': {
+    callId: string
+    name: string
+    arguments: JsonObject
+    written?: { name: string; arguments: JsonObject }
+    parent?: string
+    card?: LoggedCard
+  }
   /** `grants` are the rules that "always" would save. */
   'approval/asked': {
     callId: string

@@ -1,29 +1,320 @@
-// Our tools as Claude Code spells them, in the rules, hooks and agent files that people bring along.
+// Our tools as other harnesses spell them: in the rules, hooks and agent files that people bring along, and in the
+// calls of models that were trained there. Claude Code, Codex, opencode, pi, Gemini CLI and str_replace_editor.
+import { isRecord, type Json, type JsonObject, parseJson } from './json.ts'
+import type { NamedCall } from './tools.ts'
 
-/** `action` is what a rule means that gives the tool a pattern. */
-const TOOLS: readonly { name: string; spellings: readonly string[]; action?: string }[] = [
-  { name: 'bash', spellings: ['Bash'], action: 'bash' },
-  { name: 'read', spellings: ['Read'], action: 'read' },
-  { name: 'write', spellings: ['Write'], action: 'write' },
-  { name: 'edit', spellings: ['Edit', 'MultiEdit'], action: 'write' },
-  { name: 'grep', spellings: ['Grep'], action: 'read' },
-  { name: 'glob', spellings: ['Glob', 'LS'], action: 'read' },
-  { name: 'skill', spellings: ['Skill'] },
-  { name: 'web_fetch', spellings: ['WebFetch'], action: 'fetch' },
-  { name: 'subagent', spellings: ['Task', 'Agent'] },
-  { name: 'todo', spellings: ['TodoWrite'] },
-  { name: 'ask_user', spellings: ['AskUserQuestion'] },
+/** Our arguments that say what another harness's argument says. Nothing if we cannot honour its value. */
+export type Meaning = (value: Json, others: JsonObject) => JsonObject | undefined
+
+export interface Spelling {
+  name: string
+  /** Claude Code's names, which hooks match. */
+  spellings?: readonly string[]
+  /** Further names, for calls, rules and agent files. A hook's pattern would match parts of these by accident. */
+  aliases?: readonly string[]
+  /** What a rule means that gives the tool a pattern. */
+  action?: string
+  /** Names for calls alone, each with what it makes of the arguments. Nothing if the call is not for this tool. */
+  forms?: Readonly<Record<string, (args: JsonObject) => JsonObject | undefined>>
+  /** Other names for an argument of ours, or for one in `means`. Case and underscores never matter. */
+  renames?: Readonly<Record<string, readonly string[]>>
+  /** Arguments that need more than a new name, in the order in which they are worked out. */
+  means?: Readonly<Record<string, Meaning>>
+  /** Those of `means` that add to an argument which the call may give too. */
+  amending?: readonly string[]
+  /** Labels, and hints that change neither what is done nor what is found. */
+  ignored?: readonly string[]
+}
+
+/** The value that `value` stands for, if it is a number, a boolean or a list in a string. */
+export const unquoted = (value: Json): unknown => (typeof value === 'string' ? (parseJson(value) ?? value) : value)
+const same = (args: JsonObject): JsonObject => args
+
+/** An argument that is understood only with one of these values, which ask for what we do anyway. */
+function only(...values: Json[]): Meaning {
+  return (value) => (values.some((one) => JSON.stringify(one) === JSON.stringify(unquoted(value))) ? {} : undefined)
+}
+
+function oneOf(meanings: Record<string, JsonObject>): Meaning {
+  return (value) => (Object.hasOwn(meanings, String(value)) ? meanings[String(value)] : undefined)
+}
+
+function numeric(meaning: (value: number, others: JsonObject) => JsonObject | undefined): Meaning {
+  return (value, others) => {
+    const number = unquoted(value)
+    return typeof number === 'number' ? meaning(number, others) : undefined
+  }
+}
+
+/** Some harnesses count seconds and some milliseconds, and nobody means less than a second. */
+export function timeoutAs(key: string): Meaning {
+  return numeric((time) => ({ [key]: Math.round(time < 1000 ? time * 1000 : time) }))
+}
+
+/** A flag that rewrites the pattern when it is `on`. */
+function patternFlag(on: boolean, rewrite: (pattern: string) => string): Meaning {
+  return (value, { pattern }) => {
+    if (typeof unquoted(value) !== 'boolean') return undefined
+    return unquoted(value) === on && typeof pattern === 'string' ? { pattern: rewrite(pattern) } : {}
+  }
+}
+
+function editorCommand(wanted: string): Spelling['forms'] {
+  const form = ({ command, ...args }: JsonObject): JsonObject | undefined => (command === wanted ? args : undefined)
+  return { str_replace_editor: form, str_replace_based_edit_tool: form }
+}
+
+const shellWord = (word: string): string => (/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)
+
+function commandOfWords(words: Json): JsonObject | undefined {
+  if (!Array.isArray(words) || words.length === 0 || words.some((word) => typeof word !== 'string')) return undefined
+  const isScript = words.length === 3 && /^(?:(?:\/usr)?\/bin\/)?bash -l?c$/.test(`${words[0]} ${words[1]}`)
+  return { command: isScript ? words[2] : words.map(shellWord).join(' ') }
+}
+
+/** `glob` would leave out the folders. */
+function listing({ path, dir_path, ...rest }: JsonObject): JsonObject | undefined {
+  const folder = path ?? dir_path ?? '.'
+  if (typeof folder !== 'string' || (dir_path ?? folder) !== folder || 'command' in rest) return undefined
+  const [, home = '', below = ''] = /^(~(?:\/|$))?(.*)$/s.exec(folder) ?? []
+  return { ...rest, command: `ls -Ap -- ${home}${below && shellWord(below)}`.replace(/ -- $/, '') }
+}
+
+function oneQuestion(questions: Json): JsonObject | undefined {
+  const [first, ...more] = [unquoted(questions)].flat()
+  if (!isRecord(first) || more.length > 0) return undefined
+  const { question, options = [], header: _, multiSelect, ...rest } = first
+  if (multiSelect || Object.keys(rest).length > 0 || !Array.isArray(options)) return undefined
+  const choices = options.map((one) => (isRecord(one) ? [one.label, one.description].filter(Boolean).join(': ') : one))
+  return { question: question as Json, choices }
+}
+
+const FILE = ['path', 'file', 'filename', 'absolute_path', 'target_file']
+const FOLDER = ['dir_path', 'directory', 'dir', 'target_directory']
+const FILE_TYPES = {
+  c: '*.{c,h}',
+  go: '*.go',
+  java: '*.java',
+  js: '*.{js,jsx,cjs,mjs,vue}',
+  json: '*.json',
+  md: '*.{md,mdx,markdown}',
+  py: '*.{py,pyi}',
+  rust: '*.rs',
+  ts: '*.{ts,tsx,cts,mts}',
+}
+const ignoringCase = (pattern: string): string => `(?i)${pattern}`
+/** Lines on both sides hold those that were asked for on one. */
+const atLeastContext = numeric((lines, { context }) => ({ context: Math.max(lines, Number(context ?? 0)) }))
+const jobAction = (action: string) => (args: JsonObject) => ({ action, ...args })
+
+const TOOLS: readonly Spelling[] = [
+  {
+    name: 'bash',
+    spellings: ['Bash'],
+    aliases: ['exec_command', 'shell_command', 'run_shell_command', 'execute_bash'],
+    action: 'bash',
+    forms: {
+      shell: (args) => (Array.isArray(args.command) && args.command[0] === 'apply_patch' ? undefined : args),
+      ls: listing,
+      list: listing,
+      list_directory: listing,
+    },
+    renames: {
+      command: ['cmd'],
+      workdir: ['cwd', 'working_directory', 'working_dir', ...FOLDER],
+      run_in_background: ['is_background', 'background'],
+      unsandboxed: ['dangerouslyDisableSandbox', 'with_escalated_permissions'],
+    },
+    means: {
+      command: commandOfWords,
+      sandbox_permissions: oneOf({ use_default: {}, require_escalated: { unsandboxed: true } }),
+      shell: only('bash', '/bin/bash', '/usr/bin/bash'),
+      login: only(false),
+      restart: only(false),
+    },
+    ignored: ['yield_time_ms', 'max_output_tokens', 'prefix_rule'],
+  },
+  {
+    name: 'job',
+    aliases: ['BashOutput', 'TaskOutput', 'KillShell', 'KillBash', 'TaskStop'],
+    forms: {
+      bashoutput: jobAction('output'),
+      taskoutput: jobAction('output'),
+      killshell: jobAction('kill'),
+      killbash: jobAction('kill'),
+      taskstop: jobAction('kill'),
+      write_stdin: ({ chars, ...args }) =>
+        chars === '' || (chars ?? null) === null ? { action: 'output', ...args } : { action: 'input', chars, ...args },
+    },
+    renames: {
+      id: ['job_id', 'bash_id', 'shell_id', 'task_id', 'session_id'],
+      text: ['chars', 'input'],
+      wait_ms: ['yield_time_ms', 'timeout_ms'],
+    },
+    means: {
+      timeout: timeoutAs('wait_ms'),
+      block: (value, { wait_ms = 30_000 }) => oneOf({ true: { wait_ms }, false: { wait_ms: 0 } })(value, {}),
+    },
+    amending: ['block'],
+    ignored: ['max_output_tokens'],
+  },
+  {
+    name: 'read',
+    spellings: ['Read'],
+    aliases: ['read_file'],
+    action: 'read',
+    forms: editorCommand('view'),
+    renames: { file_path: FILE, offset: ['start_line'] },
+    means: {
+      end_line: numeric((last, { offset }) => ({ limit: last - Math.max(1, Number(offset ?? 1)) + 1 })),
+      view_range(range) {
+        const [offset, last, ...more] = [unquoted(range)].flat().map(Number)
+        if (!offset || !last || more.length > 0) return undefined
+        return last === -1 ? { offset } : { offset, limit: last - offset + 1 }
+      },
+    },
+  },
+  {
+    name: 'write',
+    spellings: ['Write'],
+    aliases: ['write_file'],
+    action: 'write',
+    forms: editorCommand('create'),
+    renames: { file_path: FILE, content: ['file_text', 'contents', 'text'] },
+  },
+  {
+    name: 'edit',
+    spellings: ['Edit', 'MultiEdit'],
+    aliases: ['edit_file', 'str_replace'],
+    action: 'write',
+    forms: { replace: same, ...editorCommand('str_replace') },
+    renames: {
+      file_path: FILE,
+      old_string: ['old_str', 'old_text'],
+      new_string: ['new_str', 'new_text'],
+      replace_all: ['allow_multiple'],
+    },
+    means: { expected_replacements: only(1) },
+    ignored: ['instruction'],
+  },
+  {
+    name: 'apply_patch',
+    forms: {
+      shell: ({ command, ...args }) =>
+        Array.isArray(command) && command.length === 2 ? { input: command[1], ...args } : undefined,
+    },
+    renames: { input: ['patch', 'patch_text'] },
+  },
+  {
+    name: 'grep',
+    spellings: ['Grep'],
+    aliases: ['grep_search', 'search_file_content'],
+    action: 'read',
+    renames: {
+      pattern: ['query', 'regex'],
+      path: [...FOLDER, 'file_path'],
+      include: ['glob', 'include_pattern'],
+      context: ['-C', 'context_lines'],
+      limit: ['head_limit', 'max_results', 'total_max_matches'],
+      '-A': ['after'],
+      '-B': ['before'],
+      '-i': ['ignore_case', 'case_insensitive'],
+      literal: ['fixed_strings'],
+    },
+    means: {
+      output_mode: oneOf({
+        content: { output: 'lines' },
+        files_with_matches: { output: 'files' },
+        count: { output: 'count' },
+      }),
+      names_only: oneOf({ true: { output: 'files' }, false: {} }),
+      type: oneOf(Object.fromEntries(Object.entries(FILE_TYPES).map(([type, include]) => [type, { include }]))),
+      literal: patternFlag(true, (text) => text.replace(/[\\^$.|?*+()[\]{}]/g, '\\$&')),
+      '-i': patternFlag(true, ignoringCase),
+      case_sensitive: patternFlag(false, ignoringCase),
+      '-A': atLeastContext,
+      '-B': atLeastContext,
+      multiline: only(false),
+      offset: only(0),
+    },
+    amending: ['literal', '-i', 'case_sensitive', '-A', '-B'],
+    ignored: ['-n'],
+  },
+  {
+    name: 'glob',
+    spellings: ['Glob', 'LS'],
+    action: 'read',
+    forms: { find: same },
+    renames: { pattern: ['glob', 'glob_pattern'], path: FOLDER },
+    means: { case_sensitive: only(true), respect_git_ignore: only(true) },
+  },
+  { name: 'skill', spellings: ['Skill'], aliases: ['activate_skill'], renames: { name: ['skill', 'command'] } },
+  {
+    name: 'web_fetch',
+    spellings: ['WebFetch'],
+    action: 'fetch',
+    means: { format: only('markdown', 'text') },
+    // The model gets the page itself, and so answers its own question.
+    ignored: ['prompt'],
+  },
+  {
+    name: 'web_search',
+    spellings: ['WebSearch'],
+    aliases: ['google_web_search'],
+    means: { allowed_domains: only([]), blocked_domains: only([]) },
+  },
+  {
+    name: 'subagent',
+    spellings: ['Task', 'Agent'],
+    renames: { agent: ['subagent_type'], resume: ['task_id'] },
+    means: { run_in_background: only(false) },
+  },
+  {
+    name: 'todo',
+    spellings: ['TodoWrite'],
+    aliases: ['update_plan', 'write_todos'],
+    renames: { todos: ['plan'], content: ['step'] },
+    means: { description: (value, { content = value }) => ({ content }) },
+    ignored: ['activeForm', 'id', 'priority'],
+  },
+  {
+    name: 'ask_user',
+    spellings: ['AskUserQuestion'],
+    renames: { choices: ['options'] },
+    means: { questions: oneQuestion },
+  },
   { name: 'exit_plan', spellings: ['ExitPlanMode'] },
 ]
 
-/** Every name for `tool`: Claude Code's usual one first, and ours last. */
+const BY_NAME = new Map(TOOLS.map((tool) => [tool.name, tool]))
+
+/** How others spell `tool` and its arguments. */
+export function spellingOf(tool: string): Spelling | undefined {
+  return BY_NAME.get(tool)
+}
+
+/** The call of ours that a call of `spelt` stands for. The names of its arguments are still the caller's. */
+export function callMeant(spelt: string, args: JsonObject): NamedCall | undefined {
+  const key = spelt.toLowerCase()
+  const formed = TOOLS.filter(({ forms }) => forms && Object.hasOwn(forms, key))
+  for (const { name, forms } of formed) {
+    const meant = forms?.[key]?.(args)
+    if (meant) return { name, arguments: meant }
+  }
+  const named = formed.length > 0 ? undefined : TOOLS.find(({ name }) => isNameOf(name, spelt))
+  return named && { name: named.name, arguments: args }
+}
+
+/** The names that a hook knows `tool` by: Claude Code's usual one first, and ours last. */
 export function namesOf(tool: string): string[] {
-  return [...(TOOLS.find(({ name }) => name === tool)?.spellings ?? []), tool]
+  return [...(spellingOf(tool)?.spellings ?? []), tool]
 }
 
 /** Whether `spelt` is a name for `tool`, in any case. */
 export function isNameOf(tool: string, spelt: string): boolean {
-  return namesOf(tool).some((name) => name.toLowerCase() === spelt.toLowerCase())
+  return [...namesOf(tool), ...(spellingOf(tool)?.aliases ?? [])].some(
+    (name) => name.toLowerCase() === spelt.toLowerCase(),
+  )
 }
 
 /** The action of the tool that is spelt so, so that a rule copied from elsewhere cannot silently match nothing. */

@@ -97,6 +97,12 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   forward?(args: Args): { name: string; arguments: JsonObject }
 }
 
+/** A tool's name, and arguments for it. */
+export interface NamedCall {
+  name: string
+  arguments: JsonObject
+}
+
 /** An admitted call. It is frozen: no plugin can change what runs. */
 export interface ToolCall {
   readonly callId: string

@@ -195,7 +195,9 @@ function inCall(state: SessionState, callId: string, change: Partial<CallState>)
 }
 
 /** Results are logged as they come, and enter the history together, in the model's order. */
-function withResult(state: SessionState, { callId, name, isError, content, images }: Result, seq: number): Changes {
+function withResult(state: SessionState, { callId, isError, content, images }: Result, seq: number): Changes {
+  // The model gets its answer under the name that it wrote, which need not be ours.
+  const name = state.step?.calls.find(({ block }) => block.id === callId)?.block.name ?? ''
   const settled = inCall(state, callId, { phase: 'settled', result: { seq, callId, name, isError, content, images } })
   const results = settled?.step?.calls.map(({ result }) => result) ?? []
   if (!results.every((result) => result !== undefined)) return settled

@@ -5,10 +5,12 @@ import { type Intent, isPathIntent } from '../protocol/intents.ts'
 import { deepFreeze, type JsonObject } from '../protocol/json.ts'
 import type { Machine } from '../protocol/machine.ts'
 import { refuseMasks } from '../protocol/masks.ts'
+import type { CallBlock } from '../protocol/messages.ts'
 import { schemaFault } from '../protocol/plain-schema.ts'
-import { type CallState, lineageOf } from '../protocol/state.ts'
+import { type CallState, lineageOf, type SessionState } from '../protocol/state.ts'
 import type { Tool } from '../protocol/tools.ts'
 import type { Presented, ToolRegistry } from './registry.ts'
+import { type Understood, understand } from './understanding.ts'
 
 export interface Admitted {
   tool: Tool
@@ -16,11 +18,20 @@ export interface Admitted {
   args: JsonObject
 }
 
+/** The call that `block` is, in our names and types. */
+export function understood(registry: ToolRegistry, { id, settings }: SessionState, block: CallBlock): Understood {
+  const written = { name: block.name, arguments: JSON.parse(block.arguments) }
+  const then = registry.recorded?.call(block.id)
+  if (then) return then.written ? { name: then.name, arguments: then.arguments, written } : written
+  return understand(registry.presented(id, settings), written)
+}
+
 /** Lets a call in, or throws a `ToolError` for the model. A refusal here reaches no policy and no person. */
 export async function admit(registry: ToolRegistry, agent: Agent, { block, parent }: CallState): Promise<Admitted> {
   const presented = registry.presented(agent.id, agent.state.settings)
   const find = (name: string): Tool => available(name, presented, registry, agent)
-  let tool = find(block.name)
+  const call = understood(registry, agent.state, block)
+  let tool = find(call.name)
   if (parent && tool.runsPrograms) throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called from inside a call.`)
   if (!parent && !tool.runsPrograms && presented.offer.presentation === 'code') {
     const way = presented.specs.map(({ name }) => name).join(' or ')
@@ -32,13 +43,15 @@ export async function admit(registry: ToolRegistry, agent: Agent, { block, paren
   if (block.malformed) {
     throw refusal('INVALID_ARGUMENTS', `${tool.name} did not run. Its arguments are unusable: ${block.malformed}.`)
   }
-  let args = await fittingArguments(tool, JSON.parse(block.arguments))
+  let args = await fittingArguments(tool, call)
   if (tool.forward) {
     const target = tool.forward(args)
     tool = find(target.name)
     if (tool.forward || tool.runsPrograms)
       throw refusal('UNKNOWN_TOOL', `${tool.name} cannot be called by way of ${block.name}.`)
-    args = await fittingArguments(tool, target.arguments)
+    const inner = understand(presented, target)
+    // In a replay, the record says whether it was refused.
+    args = await fittingArguments(tool, registry.recorded ? { ...inner, fault: undefined } : inner)
   }
   return { tool, plugin: presented.byName.get(tool.name)?.plugin, args: deepFreeze(args) }
 }
@@ -66,7 +79,11 @@ function available(name: string, { byName }: Presented, registry: ToolRegistry, 
   return found.tool
 }
 
-async function fittingArguments({ name, parameters }: Tool, args: JsonObject): Promise<JsonObject> {
+async function fittingArguments(
+  { name, parameters }: Tool,
+  { arguments: args, fault: misread }: Understood,
+): Promise<JsonObject> {
+  if (misread) throw refusal('INVALID_ARGUMENTS', `${name} did not run: ${misread}.`)
   if (!(await schemaFault(parameters, args))) return args
   // Many models write null for an optional argument that they mean to leave out.
   const withoutNulls = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null))

@@ -7,7 +7,7 @@ import type { CallState } from '../protocol/state.ts'
 import { lineageOf } from '../protocol/state.ts'
 import type { Tool, ToolCall, ToolResult } from '../protocol/tools.ts'
 import { mayHaveRun } from '../session/owed.ts'
-import { type Admitted, admit, intentsOf } from './admission.ts'
+import { type Admitted, admit, intentsOf, understood } from './admission.ts'
 import { rejected, seekApproval } from './approval.ts'
 import type { CallSession } from './call-session.ts'
 import { callCard, resultCard } from './cards.ts'
@@ -16,6 +16,7 @@ import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall,
 import { Scheduler, type Ticket } from './scheduler.ts'
 import { Slots } from './slots.ts'
 import { SubCalls } from './sub-calls.ts'
+import type { Understood } from './understanding.ts'
 import { objection, type Ruling, strictest } from './verdicts.ts'
 
 const MAX_PARALLEL_CALLS = 10
@@ -57,9 +58,9 @@ function newBatch({ journal, hooks, tools, agentAs, asking }: CallSession, signa
 /** Gives a result to calls that will not run. */
 export async function closeCalls(session: CallSession, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
   for (const call of calls) {
-    announce(session, call)
+    const meant = announce(session, call)
     const made = madeBy(session, call.block.id)
-    await settle(session, call, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
+    await settle(session, call, meant, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
   }
 }
 
@@ -67,20 +68,22 @@ function madeBy({ journal }: CallSession, callId: string): CallState['made'] {
   return journal.state.step?.calls.find(({ block }) => block.id === callId)?.made
 }
 
-function announce({ journal, tools }: CallSession, { block, phase, parent }: CallState): void {
-  if (phase !== 'proposed') return
-  const { id: callId, name } = block
-  const args = JSON.parse(block.arguments)
+/** Logs the call as it is understood, unless that was done before a crash. */
+function announce({ journal, tools }: CallSession, { block, phase, parent }: CallState): Understood {
+  const meant = understood(tools, journal.state, block)
+  if (phase !== 'proposed') return meant
+  const { name, arguments: args, written } = meant
   const card = callCard(tools, journal.state, name, args)
-  journal.append('tool/call', { callId, name, arguments: args, parent, card })
+  journal.append('tool/call', { callId: block.id, name, arguments: args, written, parent, card })
+  return meant
 }
 
 async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
   const { block, rejection, parent } = state
-  announce(batch, state)
-  if (rejection) return settle(batch, state, { result: rejected(rejection), by: rejection.by })
+  const meant = announce(batch, state)
+  if (rejection) return settle(batch, state, meant, { result: rejected(rejection), by: rejection.by })
   const { signal } = batch
-  let agent = batch.agentAs(`tool:${block.name}`)
+  let agent = batch.agentAs(`tool:${meant.name}`)
   let ticket: Ticket | undefined
   let outcome: Outcome
   try {
@@ -111,7 +114,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       agent,
       signal,
     })
-    const target = tool.name === block.name ? undefined : tool.name
+    const target = tool.name === meant.name ? undefined : tool.name
     outcome = await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call))
     outcome.target = target
     outcome.card = resultCard(tool, args, agent.cwd, outcome.result.value)
@@ -124,7 +127,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
     }
   }
   try {
-    return await settle(batch, state, outcome)
+    return await settle(batch, state, meant, outcome)
   } finally {
     ticket?.leave()
   }
@@ -207,10 +210,10 @@ export function guard({ tools, agentAs }: CallSession, call: ToolCall): Ruling |
 
 async function settle(
   session: CallSession,
-  { block, parent }: CallState,
+  { block: { id: callId }, parent }: CallState,
+  { name, arguments: args }: Understood,
   { result, by, intents, target, card }: Outcome,
 ): Promise<ToolResult> {
-  const { id: callId, name } = block
   const agent = session.agentAs(`tool:${name}`)
   const { isError, images, code, termination, details } = result
   const content = await bounded(result.content, agent)
@@ -235,7 +238,7 @@ async function settle(
       agent,
       callId,
       name,
-      arguments: JSON.parse(block.arguments),
+      arguments: args,
       parent,
       result: settled,
     })

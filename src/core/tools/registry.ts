@@ -2,6 +2,7 @@ import { type Disposer, type Entry, type Owner, Registry } from '../kernel/regis
 import type { CommandSite } from '../policy/command-intents.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
+import type { EventData } from '../protocol/events.ts'
 import { sha256 } from '../protocol/hash.ts'
 import type { Intent } from '../protocol/intents.ts'
 import { isRecord } from '../protocol/json.ts'
@@ -17,6 +18,8 @@ export type Restriction = (name: string, agentId: string) => string | undefined 
 export interface RecordedEffects {
   /** The refusal with this code that the call met then, if it did, since the wording may have changed. */
   refusal(callId: string, code: string | undefined): Error | undefined
+  /** How a call was understood then, which may not be how it would be today. */
+  call(callId: string): EventData['tool/call'] | undefined
   intents(callId: string): readonly Intent[] | undefined
   /** The result of a dispatched call. `through` takes a body of its own through the rest of the pipeline. */
   run(call: ToolCall, through: (body: Tool) => Promise<ToolResult>): Promise<ToolResult>

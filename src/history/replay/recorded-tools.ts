@@ -166,6 +166,7 @@ export function recordedEffects({ calls }: Recording, comparison: Comparison, al
       const result = calls.get(callId)?.result
       return code && result?.code === code ? new ToolError(result.content, { code }) : undefined
     },
+    call: (callId) => calls.get(callId)?.call,
 
     intents(callId) {
       const recorded = calls.get(callId)
@@ -190,7 +191,10 @@ export function recordedEffects({ calls }: Recording, comparison: Comparison, al
         description: '',
         parameters: { type: 'object' },
         async execute(_args, context) {
-          for (const made of toMake.splice(0)) await context.call(made.call.name, made.call.arguments)
+          for (const made of toMake.splice(0)) {
+            const { name, arguments: args } = made.call.written ?? made.call
+            await context.call(name, args)
+          }
         },
         render: () => result,
         details: () => details,

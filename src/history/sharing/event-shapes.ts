@@ -139,7 +139,10 @@ const DATA: Record<EventType, JsonSchema> = {
   'compaction/summary': object({ ...input, before: whole, keep: list(whole) }),
   'assistant/chunk': object({ parts: list(object({ index: whole, kind: oneOf('text', 'reasoning', 'call'), text })) }),
   'assistant/message': object({ provider: text, model: text, blocks: list(block), stop }, { usage }),
-  'tool/call': object({ callId: text, name: text, arguments: record }, { parent: text, card }),
+  'tool/call': object(
+    { callId: text, name: text, arguments: record },
+    { written: object({ name: text, arguments: record }), parent: text, card },
+  ),
   'approval/asked': object(
     { callId: text, reason: text, by },
     { intents, preview: object({ kind: oneOf('command', 'diff', 'plan', 'text'), text }), grants: texts },

@@ -58,12 +58,10 @@ export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced>
             type: 'object',
             properties: EDIT_PROPERTIES,
             required: ['old_string', 'new_string'],
-            additionalProperties: false,
           },
         },
       },
       required: ['file_path'],
-      additionalProperties: false,
     },
     output: {
       type: 'object',

@@ -62,7 +62,6 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
         limit: { type: 'integer', minimum: 1, description: 'Number of lines' },
       },
       required: ['file_path'],
-      additionalProperties: false,
     },
     output: {
       type: 'object',

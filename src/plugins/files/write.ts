@@ -42,7 +42,6 @@ export function writeTool(ctx: PluginContext): Tool<WriteArgs, WriteValue> {
       type: 'object',
       properties: { file_path: { type: 'string', minLength: 1 }, content: { type: 'string' } },
       required: ['file_path', 'content'],
-      additionalProperties: false,
     },
     output: {
       type: 'object',

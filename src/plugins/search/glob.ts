@@ -38,7 +38,6 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
         path: { type: 'string', description: 'Folder. Default: the workspace' },
       },
       required: ['pattern'],
-      additionalProperties: false,
     },
     output: {
       type: 'object',

@@ -58,7 +58,6 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
         output: { type: 'string', enum: ['lines', 'files', 'count'] },
       },
       required: ['pattern'],
-      additionalProperties: false,
     },
     output: {
       type: 'object',

@@ -37,7 +37,6 @@ export function apply(ctx: PluginContext, config: WebFetchConfig): void {
       type: 'object',
       properties: { url: { type: 'string' }, offset: { type: 'integer', minimum: 0 } },
       required: ['url'],
-      additionalProperties: false,
     },
     idempotent: true,
     intents({ url }) {
