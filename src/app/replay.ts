@@ -17,6 +17,7 @@ import type { LoadedConfig } from './config/index.ts'
 import { createHarness, pluginCatalog } from './harness.ts'
 import { type HarnessOptions, type Site, siteOf } from './harness-options.ts'
 import { realFolder } from './places.ts'
+import { builtInProfilesOf } from './safeguards.ts'
 import { settingsFor } from './settings.ts'
 
 export { type Divergence, describeReplay, type ReplayReport } from '../history/replay/comparison.ts'
@@ -45,7 +46,9 @@ export async function replay(name: string, options: ReplayOptions = {}): Promise
 
   // A log from elsewhere never chooses whose config is read, nor which folder is copied.
   const cwd = recording.importedTo ?? recording.settings.cwd
-  const site = !isFile && !options.cwd && visibleTarget(cwd)?.isDirectory() ? siteOf({ ...options, cwd }) : here
+  const isThere = !isFile && !options.cwd && visibleTarget(cwd)?.isDirectory()
+  const profiles = [...builtInProfilesOf(here.home, recording.settings.safeguards), ...(options.profiles ?? [])]
+  const site = siteOf({ ...options, profiles, ...(isThere && { cwd }) })
   const config = await site.readConfig()
   for (const notice of config.notices) site.warn(notice)
   const today = await todayAt(site, config, options)
@@ -112,7 +115,11 @@ function toolOpener({ options, plugins }: Today, config: LoadedConfig, recording
       plugins: [plugin],
       config: {
         providers: { replay: NOWHERE, ...Object.fromEntries(keyed) },
-        plugins: BUILT_INS.flatMap(({ name }) => (builtIn.includes(name) ? [] : { id: name, disabled: true })),
+        plugins: [
+          ...BUILT_INS.flatMap(({ name }) => (builtIn.includes(name) ? [] : { id: name, disabled: true })),
+          // Whether the shell keeps its state gives it no rights.
+          ...config.plugins.flatMap(({ id, path, config }) => (id === 'bash' && !path && config ? { id, config } : [])),
+        ],
         sandbox: { hidden: [options.home, ...(config.sandbox?.hidden ?? [])] },
       },
       onWarning() {},

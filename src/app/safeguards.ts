@@ -1,5 +1,6 @@
 // A session goes on under the flags that it had. They are kept in the home, and its log holds only their key: so no
 // log, wherever it came from, can name a command or a file.
+
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Runtime } from '../core/agent/runtime.ts'
@@ -14,6 +15,7 @@ import { textAt } from '../machine/inspect.ts'
 import { writePrivate } from '../machine/private-file.ts'
 import { shellWord } from '../machine/process/shell.ts'
 import { BUILT_INS } from './built-ins.ts'
+import { BUILT_IN_PROFILES } from './config/profiles.ts'
 import { type Guarded, type HarnessOptions, siteOf } from './harness-options.ts'
 import type { Loaded } from './safeguard-files.ts'
 
@@ -62,8 +64,8 @@ export async function withSafeguards<Options extends HarnessOptions>(options: Op
 
   const logged =
     id !== undefined && existsSync(folder) ? await loggedKey(options.store ?? fileStore(home), id) : undefined
-  const record = logged && /^\w+$/.test(logged) ? parseJson(textAt(join(folder, `${logged}.json`)) ?? '') : undefined
-  const had = (Array.isArray(record) ? record : []) as Safeguard[]
+  const record = recordOf(home, logged)
+  const had = record ?? []
   const isDropped = ({ flag }: Safeguard): boolean => drop.includes(flag) || drop.includes('all')
   const isGiven = ({ flag, value }: Safeguard): boolean =>
     given.some((one) => one.flag === flag && (flag in GOALS || one.value === value))
@@ -85,11 +87,22 @@ export async function withSafeguards<Options extends HarnessOptions>(options: Op
   const key = all.length > 0 ? sha256(text).slice(0, 32) : undefined
   const guarded: Guarded = {
     key,
-    restored: Array.isArray(record) ? logged : undefined,
+    restored: record ? logged : undefined,
     mayLoseGates: had.some((one) => isDropped(one) && !(one.flag in GOALS)),
     save: () => key && writePrivate(join(folder, `${key}.json`), text, { flush: true }),
   }
   return { ...options, ...optionsWith(kept, options), guarded }
+}
+
+/** The built-in profiles among the safeguards with this key. They load no file, so a replay may take them from its log. */
+export function builtInProfilesOf(home: string, key: string | undefined): string[] {
+  const names = (recordOf(home, key) ?? []).flatMap(({ flag, value }) => (flag === 'profile' ? String(value) : []))
+  return names.filter((name) => BUILT_IN_PROFILES.has(name) && !existsSync(join(home, 'profiles', `${name}.yml`)))
+}
+
+function recordOf(home: string, key: string | undefined): Safeguard[] | undefined {
+  const record = key && /^\w+$/.test(key) && parseJson(textAt(join(home, 'safeguards', `${key}.json`)) ?? '')
+  return Array.isArray(record) ? (record as unknown as Safeguard[]) : undefined
 }
 
 /** Whether `options` ask for an answer that fits a schema. */

@@ -184,7 +184,7 @@ function* numbered(lines: readonly string[], first: number, last: number, isPart
   for (const [index, line] of lines.slice(first - 1, last).entries()) {
     yield `${first + index}\t${line.length > MAX_LINE_LENGTH ? `${head(line, MAX_LINE_LENGTH)} [line cut]` : line}`
   }
-  if (isPartial && last >= lines.length) yield '[Cut here. Use read for the rest.]'
+  if (isPartial && last >= lines.length) yield '[Cut here. Read the file for the rest.]'
 }
 
 async function listing(folder: string, { machine, hidden }: Attaching): Promise<string[]> {
@@ -194,7 +194,7 @@ async function listing(folder: string, { machine, hidden }: Attaching): Promise<
     .sort(compareText)
   if (names.length === 0) return ['[It is empty.]']
   const more = names.length - MAX_NAMES
-  return more > 0 ? [...names.slice(0, MAX_NAMES), `[And ${more} more. List them with glob.]`] : names
+  return more > 0 ? [...names.slice(0, MAX_NAMES), `[And ${more} more.]`] : names
 }
 
 /** As many whole lines as the allowance has room for. */
@@ -206,7 +206,7 @@ function fitted(title: string, lines: Iterable<string>, left: Attaching['left'])
     const bytes = Buffer.byteLength(line) + 1
     if (used + bytes > room) {
       if (kept.length === 0) throw new Error(`a prompt may attach ${MAX_TOTAL_TEXT_BYTES / 1000} kB of text`)
-      kept.push('[Cut here. Use read for the rest.]')
+      kept.push('[Cut here. Read the file for the rest.]')
       break
     }
     used += bytes

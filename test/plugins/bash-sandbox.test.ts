@@ -88,7 +88,7 @@ describeWith(BUBBLEWRAP, 'bash in the sandbox', () => {
     const { content } = await w.call('bash', { command: 'sh look.sh' })
     expect(content.match(/found .*|session\/start/g)).toEqual(['found ../.npmrc'])
     expect(content).toContain(`it hides ${w.root}/.ssh/id`)
-    const spill = /Use read on (\S+)/.exec((await w.call('bash', { command: 'seq 100000' })).content)[1]
+    const spill = /saved in (\S+)/.exec((await w.call('bash', { command: 'seq 100000' })).content)[1]
     expect((await w.call('bash', { command: `grep -x 50000 ${spill}` })).content).toBe('50000\n')
   })
 

@@ -56,7 +56,7 @@ test('read opens what was cut from long output', async () => {
   const { content } = await w.call('bash', { command: 'seq 100000' })
   expect(content).toMatch(/^1\n2\n[\s\S]*\n100000\n$/)
   expect(content).not.toContain('\n50000\n')
-  const file_path = /Use read on (\S+)/.exec(content)?.[1] ?? ''
+  const file_path = /saved in (\S+)/.exec(content)?.[1] ?? ''
   expect((await w.call('read', { file_path, offset: 49_999, limit: 3 })).content).toContain('50000')
 })
 
@@ -66,7 +66,7 @@ test('a provider key reaches neither the command nor the spill', async () => {
   expect((await w.call('bash', { command: 'echo "[$DEEPSEEK_API_KEY]"' })).content).toBe('[]\n')
   w.write('key', `${key}\n`)
   const { content } = await w.call('bash', { command: 'cat key; seq 100000' })
-  const spill = w.read(/Use read on (\S+)/.exec(content)?.[1] ?? '')
+  const spill = w.read(/saved in (\S+)/.exec(content)?.[1] ?? '')
   expect([spill.includes('\n50000\n'), spill.includes(key)]).toEqual([true, false])
 })
 

@@ -58,7 +58,7 @@ test('the number and the bytes of attachments are bounded', async () => {
   const { w, attached, notices } = await project({ ...Object.fromEntries(names.map((name) => [name, 'x'])), long })
   await w.run('@long @long:2-99 @long:3-99 @long:4-99')
   const texts = (await attached()).map(({ content }) => content)
-  for (const text of texts) expect(text).toMatch(/Use read for the rest.]$/)
+  for (const text of texts) expect(text).toMatch(/Read the file for the rest.]$/)
   expect(texts.join('').length).toBeLessThan(100_300)
   await w.run(names.map((name) => `@${name}`).join(' '))
   expect(await attached()).toHaveLength(texts.length + 10)

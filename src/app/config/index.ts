@@ -4,6 +4,7 @@ import { RepriseError } from '../../core/protocol/errors.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
 import { namesIn } from '../../machine/files.ts'
 import { mergeLayers, resolveFrom } from './merge.ts'
+import { BUILT_IN_PROFILES, builtInProfile } from './profiles.ts'
 import { isHome, PROJECT_FILE, projectLayers, type TrustCheck } from './project.ts'
 import { readConfigFile } from './read.ts'
 import { inheritedRestrictions } from './restrictions.ts'
@@ -54,7 +55,7 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   for (const name of profiles) {
     const profile = resolve(home, 'profiles', `${name}.yml`)
     if (name !== basename(name)) fail(`"${name}" is a path, not a profile's name. Give a file with --patch.`)
-    layers.push((await read(profile, 'parsePatch')) ?? fail(missingProfile(name, profile)))
+    layers.push((await read(profile, 'parsePatch')) ?? builtInProfile(name) ?? fail(missingProfile(name, profile)))
   }
   for (const patch of patches.map((path) => resolveFrom(cwd, path))) {
     layers.push((await read(patch, 'parsePatch')) ?? fail(`The patch ${patch} does not exist. Check its path.`))
@@ -83,7 +84,8 @@ function recordedCheck(home: string, cwd: string): TrustCheck {
 
 function missingProfile(name: string, file: string): string {
   const names = namesIn(dirname(file)).flatMap((entry) => (entry.endsWith('.yml') ? basename(entry, '.yml') : []))
-  return `There is no profile "${name}". Create ${file}${names.length > 0 ? `, or use one of: ${names.sort().join(', ')}` : ''}.`
+  const known = [...new Set([...names, ...BUILT_IN_PROFILES.keys()])].sort()
+  return `There is no profile "${name}". Create ${file}, or use one of: ${known.join(', ')}.`
 }
 
 function fail(message: string): never {

@@ -28,7 +28,12 @@ export async function commandIntents(
   const isSandboxed = usesMachine && (await machine.isSandboxed().catch(refuse))
   const cwd = declared.cwd === undefined ? machine.cwd : await machine.realPath(declared.cwd)
   const env: Record<string, string> = { ...machine.environment(isSandboxed && !unsandboxed), PWD: cwd }
-  const analysed = await analyseOn(machine, command, { cwd, env, home: env.HOME || machine.home })
+  const analysed = await analyseOn(machine, command, {
+    cwd,
+    env,
+    inherits: declared.inherits,
+    home: env.HOME || machine.home,
+  })
   const intents = isSandboxed ? await machine.place(command, analysed, unsandboxed) : analysed
 
   const guarded = await Promise.all(

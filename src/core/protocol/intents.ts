@@ -16,6 +16,8 @@ export interface Intent {
   certain?: string
   /** For a command that a tool declares: the folder that it starts in, if not the workspace. */
   cwd?: string
+  /** For a command that a tool declares: what its shell starts with. It is judged as if that were set on its own line. */
+  inherits?: readonly ShellSetting[]
   /** For a command that a tool declares: it asks to run outside the sandbox. */
   unsandboxed?: boolean
   /** For a command: it will run in the sandbox. For a host: a command in the sandbox connects to it. */
@@ -33,6 +35,16 @@ export interface Intent {
   scratch?: boolean
   /** For `unsandboxed`: what the command does that the sandbox cannot, to follow "it". */
   why?: string
+}
+
+/** Something that an earlier command left in a shell. It is never logged. */
+export interface ShellSetting {
+  kind: 'variable' | 'function' | 'alias' | 'option'
+  name: string
+  /** A function's definition, an alias's text, or a variable's value if that is a plain word. */
+  value?: string
+  /** For a variable: programs see it. */
+  exported?: boolean
 }
 
 /** Whether `intent` names a path. */

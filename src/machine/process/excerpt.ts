@@ -24,9 +24,11 @@ export async function excerpt(
     `${firstBytes(text, HEAD_BYTES)}\n[${cut} ${note}]\n${lastBytes(text, TAIL_BYTES)}`
   try {
     const spill = await agent.blobs.put(Buffer.from(text))
+    // A file can be read with whatever tools there are.
+    const place = isLocal ? agent.blobs.locate(spill) : `blob:${spill}`
     const saved = whole ? 'All of it is' : `Only the first and last ${size(KEPT_BYTES)} are`
     return {
-      text: around(`${saved} saved. Use read on ${isLocal ? agent.blobs.locate(spill) : `blob:${spill}`} `),
+      text: around(`${saved} saved${place.startsWith('blob:') ? '. Use read on' : ' in'} ${place} `),
       spill,
     }
   } catch (error) {

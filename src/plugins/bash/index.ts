@@ -5,9 +5,14 @@ import { bashTool } from './tool.ts'
 
 export const name = 'bash'
 export const replay = 'tools'
+export const configSchema = {
+  type: 'object',
+  properties: { keepState: { type: 'boolean' } },
+  additionalProperties: false,
+}
 
 /** Offers `bash` and `job`. A session's jobs end with it, or with this plugin. */
-export function apply(ctx: PluginContext): void {
+export async function apply(ctx: PluginContext, { keepState }: { keepState?: boolean } = {}): Promise<void> {
   const jobsById = new Map<string, Jobs>()
   const log = jobLog(ctx.name)
 
@@ -25,7 +30,8 @@ export function apply(ctx: PluginContext): void {
     kill: async (agent, id) => jobsById.get(agent.id)?.end(id),
   } satisfies ShellService)
   ctx.sessions.fold(log)
-  ctx.tools.register(bashTool(ctx, jobsOf))
+  if (keepState) (await import('./state-tool.ts')).registerKeptShell(ctx, jobsOf)
+  else ctx.tools.register(bashTool(ctx, jobsOf))
   ctx.tools.register(jobTool(jobsOf))
   // The sandbox starts while the model writes its command. A failure shows when the command runs.
   ctx.on('agent/live', (event) => {

@@ -102,7 +102,7 @@ export class Jobs {
     const entry = this.#entries.find((each) => each.id === id)
     if (entry) return entry
     const known = this.#entries.map((each) => each.id).join(', ')
-    const way = known ? `The jobs are: ${known}.` : 'Start one with bash and run_in_background.'
+    const way = known ? `The jobs are: ${known}.` : 'None has been started.'
     throw new ToolError(`There is no job ${id}. ${way}`, { code: 'UNKNOWN_JOB' })
   }
 

@@ -11,7 +11,7 @@ import {
 import type { Jobs } from './jobs.ts'
 
 const NO_OUTPUT = '(no output)'
-const DEFAULT_TIMEOUT_MS = 120_000
+export const DEFAULT_TIMEOUT_MS = 120_000
 /** A day: far below the 24.8 days at which a timer overflows and fires at once. */
 export const MAX_TIMEOUT_MS = 86_400_000
 /** How long ending a command may take: what the machine needs, and then some for saving the output on a busy one. */
@@ -120,7 +120,7 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
   }
 }
 
-function failToStart(error: unknown): never {
+export function failToStart(error: unknown): never {
   throw error instanceof RepriseError ? new ToolError(error.message, { code: error.code, cause: error }) : error
 }
 

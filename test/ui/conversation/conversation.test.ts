@@ -20,7 +20,7 @@ test('output that spills after a draft was stored can be read without asking', a
   )
   expect((await t.c.loaded()).instructions).toEqual(['AGENTS.md'])
   await t.say('Count.', calling('bash', { command: 'seq 1 20000' }), { text: 'Done.' })
-  const spill = /Use read on (\S+)/.exec(t.c.transcript.entries.find(({ kind }) => kind === 'call').result.content)[1]
+  const spill = /saved in (\S+)/.exec(t.c.transcript.entries.find(({ kind }) => kind === 'call').result.content)[1]
   await t.say('Read it.', calling('read', { file_path: spill, limit: 2 }), { text: 'Done.' })
   expect(t.c.transcript.entries.findLast(({ kind }) => kind === 'call').result.isError).toBe(false)
 })

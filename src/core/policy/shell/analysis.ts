@@ -1,11 +1,12 @@
 import type { SyntaxNode } from 'unbash'
-import type { Intent } from '../../protocol/intents.ts'
+import type { Intent, ShellSetting } from '../../protocol/intents.ts'
 
 /** What the analysis may know of the machine. */
 export interface ShellContext {
   cwd: string
   home: string
   env: Record<string, string>
+  inherits?: readonly ShellSetting[]
   /** The absolute paths that match, if they can be found. The pattern has `*`, `?` and `[…]`, and a backslash quotes. */
   glob(absolutePattern: string): string[] | undefined
   exists(absolutePath: string): boolean

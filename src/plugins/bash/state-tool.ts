@@ -1,0 +1,163 @@
+import {
+  type Agent,
+  type Fold,
+  LiveOutput,
+  type PluginContext,
+  type Running,
+  shellWord,
+  type Tool,
+  type ToolContext,
+  ToolError,
+  untilAborted,
+} from '../../api.ts'
+import type { Jobs } from './jobs.ts'
+import { KeptShell } from './state.ts'
+import { leftRunning, scriptFor, stateIn } from './state-script.ts'
+import {
+  type BashArgs,
+  type BashValue,
+  bashTool,
+  DEFAULT_TIMEOUT_MS,
+  failToStart,
+  MAX_TIMEOUT_MS,
+  withRemarks,
+} from './tool.ts'
+
+type Args = Pick<BashArgs, 'command' | 'timeout_ms' | 'unsandboxed'>
+
+/** An `&` that ends a command. One in quotes only costs a look for what was left running. */
+const BACKGROUND = /(?<![&|<>;\\])&(?=\s|$|\)|[a-z]+\b(?!=))/
+const MAX_REPORT_BYTES = 16_000_000
+const LOST = 'The shell is a new one, in the workspace: its earlier folder, variables and functions are gone.'
+
+/** Registers a `bash` that seems to be one shell. Each command has its own, which is given what the last one left. */
+export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): void {
+  const shells = new Map<string, KeptShell>()
+  const plain = bashTool(ctx, jobsOf)
+  /** Whether the model believes that the shell holds anything. */
+  const isUsed: Fold<boolean> = {
+    init: () => false,
+    apply: (was, { type, data }) => (type === `plugin:${ctx.name}/shell` ? (data as { used: boolean }).used : was),
+  }
+
+  function shellOf(agent: Agent): KeptShell {
+    const shell = shells.get(agent.id) ?? new KeptShell(agent)
+    shells.set(agent.id, shell)
+    return shell
+  }
+
+  async function execute({ command, timeout_ms }: Args, context: ToolContext): Promise<BashValue> {
+    const { agent, signal } = context
+    const [shell, machine] = [shellOf(agent), ctx.machine.of(agent)]
+    const isSandboxed = context.intents?.some(({ sandboxed }) => sandboxed) ?? false
+    // That tool words these two refusals.
+    if (command.includes('\0') || signal.aborted) return plain.execute({ command }, context)
+    if (!isSandboxed) shell.refuseIfNeeded(command)
+    // Outside the sandbox, what is left running needs no help to go on.
+    const isJob = isSandboxed && process.platform === 'linux' && BACKGROUND.test(command)
+    const script = scriptFor(command, shell.stateFor(command, machine, isSandboxed), isJob)
+
+    const live = new LiveOutput((text) => context.progress(agent.redact(text)))
+    let returnEarly: (why: number | 'late') => void
+    const early = new Promise<number | 'late'>((resolve) => {
+      returnEarly = resolve
+    })
+    let report: Buffer[] | undefined = []
+    let reported = 0
+    const onStderr = (chunk: Buffer): void => {
+      reported += chunk.length
+      if (reported < MAX_REPORT_BYTES) report?.push(chunk)
+      const code = isJob ? leftRunning(Buffer.concat(report?.slice(-2) ?? []).toString()) : undefined
+      if (code !== undefined) returnEarly(code)
+    }
+    const onOutput = (chunk: Buffer): void => report && live.write(chunk)
+    const running = await machine.start({ ...script, call: context, isJob, onOutput, onStderr }).catch(failToStart)
+    const cancel = timeout_ms ? undefined : agent.timer(DEFAULT_TIMEOUT_MS, () => returnEarly('late'))
+    const end = await untilAborted(Promise.race([running.exit, early]), signal).catch(() => undefined)
+    cancel?.()
+    const termination = end === undefined ? await running.terminate() : undefined
+    live.end()
+    const said = Buffer.concat(report).toString()
+    report = undefined
+
+    const withheld = isSandboxed ? undefined : shell.withheld()
+    const state = stateIn(said)
+    if (state) shell.keep(state, machine, isSandboxed)
+    if (shell.isNew === agent.view(isUsed)) agent.record('shell', { used: !shell.isNew })
+    const { text, spill } = await running.read()
+    // A sandbox that fails to start says so where the report would be.
+    const output = said.includes('\0') ? text : text + agent.redact(said)
+    const valueWith = (exitCode: number | null, ended: string | null, ...notes: (string | undefined)[]): BashValue => {
+      const note = [...notes, withheld].filter(Boolean).join(' ')
+      return { output, exitCode, signal: ended, ...(spill && { spill }), ...(note && { note }) }
+    }
+
+    if (end === 'late') {
+      const job = await adopt(agent, command, running, output)
+      const note = `It is still running after ${DEFAULT_TIMEOUT_MS / 1000} s, so it goes on as job ${job}. What it changes in the shell is not kept.`
+      return valueWith(0, null, note)
+    }
+    if (typeof end === 'number') {
+      const job = await adopt(agent, command, running, output)
+      const note = `What it left running is job ${job}. Later commands do not see its processes, so end it with the job tool.`
+      return valueWith(end, null, note, running.unreachable)
+    }
+    if (termination === 'abandoned') throw new ToolError(output, { termination })
+    const { exit, note } = await running.conclude(output)
+    if (termination) throw new ToolError(withRemarks(output, [note]), { termination })
+    return valueWith(exit.code, exit.signal, note, state ? undefined : 'The shell is as it was before this command.')
+  }
+
+  async function adopt(agent: Agent, command: string, running: Running, output: string): Promise<number> {
+    try {
+      return await jobsOf(agent).start(command, async () => running)
+    } catch (error) {
+      if (!(error instanceof ToolError)) throw error
+      const termination = await running.terminate()
+      const why = `It could not go on, since too many jobs run. Kill one first: ${jobsOf(agent).running.join(', ')}.`
+      throw new ToolError(withRemarks(output, [why]), { code: error.code, termination })
+    }
+  }
+
+  ctx.sessions.fold(isUsed)
+  ctx.tools.register<Args, BashValue>({
+    ...(plain as Tool<Args, BashValue>),
+    description:
+      'Runs a command in a bash shell that keeps its folder, variables and functions from call to call. ' +
+      'No stdin or terminal. Long output is cut, and saved in a file. Start a server with &.',
+    parameters: {
+      type: 'object',
+      properties: {
+        command: { type: 'string' },
+        timeout_ms: {
+          type: 'integer',
+          minimum: 1,
+          description: `Kills it. By default it becomes a job after ${DEFAULT_TIMEOUT_MS}`,
+        },
+        unsandboxed: { type: 'boolean', description: 'Only after the sandbox blocked the command. Asks the user' },
+      },
+      required: ['command'],
+    },
+    timeoutMs: (args) => args.timeout_ms && Math.min(args.timeout_ms, MAX_TIMEOUT_MS),
+    // Even a command that only reads may move the shell, and the next is judged from there.
+    barrier: true,
+    intents: (args, { agent }) => shellOf(agent).intents(args.command, args.unsandboxed, ctx.machine.of(agent)),
+    preview(args, { agent }) {
+      const { cwd } = shellOf(agent).stateFor(args.command, ctx.machine.of(agent), false)
+      return { kind: 'command', text: cwd ? `cd ${shellWord(cwd)}\n${args.command}` : args.command }
+    },
+    execute,
+  })
+
+  ctx.on('agent/context', ({ agent }) => {
+    const { cwd, isNew } = shellOf(agent)
+    if (isNew && agent.view(isUsed)) {
+      agent.inject(LOST)
+      agent.record('shell', { used: false })
+    }
+    // As standing context, the folder outlasts a compaction.
+    if (cwd || `plugin:${ctx.name}/folder` in agent.state.topics)
+      agent.inject(`The shell is now in ${cwd ?? 'the workspace'}.`, { topic: 'folder' })
+  })
+  ctx.on('agent/closing', ({ agent }) => void shells.delete(agent.id))
+}
