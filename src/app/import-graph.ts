@@ -1,6 +1,7 @@
-import { readFileSync, realpathSync, statSync } from 'node:fs'
+import { readFileSync, realpathSync } from 'node:fs'
 import { dirname, extname, resolve } from 'node:path'
 import { unescape as unescapeUrl } from 'node:querystring'
+import { attempt } from '../core/protocol/attempt.ts'
 import { visibleTarget } from '../machine/inspect.ts'
 
 const SPECIFIER = /\b(?:from|import|require)(?:[\s(]|\/\*[^*]{0,200}\*\/|\/\/.*\n){0,200}(['"`])([^'"`\n]+)\1/g
@@ -37,13 +38,10 @@ export function isFile(path: string): boolean {
 }
 
 function sourceOf(file: string): string {
-  try {
-    const { size } = statSync(file)
-    // Files under /proc claim to be empty, and some have no end.
-    return size === 0 || size > MAX_SOURCE_BYTES || extname(file) === '.json' ? '' : readFileSync(file, 'utf8')
-  } catch {
-    return ''
-  }
+  const size = visibleTarget(file)?.size
+  // Files under /proc claim to be empty, and some have no end.
+  if (!size || size > MAX_SOURCE_BYTES || extname(file) === '.json') return ''
+  return attempt(() => readFileSync(file, 'utf8')) ?? ''
 }
 
 /** Every file that Node or jiti might take for `specifier`, since a new one can shadow the one in use. */

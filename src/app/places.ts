@@ -2,6 +2,7 @@ import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { isAbsolute, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { attempt } from '../core/protocol/attempt.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
 import type { Environment } from '../core/wire/directory.ts'
 import { absolutePath } from '../machine/paths.ts'
@@ -18,11 +19,8 @@ export function homeOf(env: Environment): string {
 
 /** The real path of a folder that must exist. `way` says how to name another. */
 export function realFolder(folder: string, way: string): string {
-  try {
-    if (statSync(folder).isDirectory()) return realpathSync.native(folder)
-  } catch {
-    // Missing and unreadable get the same answer as a file.
-  }
+  const real = attempt(() => statSync(folder).isDirectory() && realpathSync.native(folder))
+  if (real) return real
   const name = folder === '.' ? 'the current folder is gone, or' : folder
   throw new RepriseError('USAGE', `${name} is not a folder that can be opened. ${way}`)
 }

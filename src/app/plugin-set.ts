@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import type { ConfiguredPlugin, Runtime } from '../core/agent/runtime.ts'
+import { attempt } from '../core/protocol/attempt.ts'
 import { messageOf } from '../core/protocol/errors.ts'
 import { isWithin } from '../core/protocol/intents.ts'
 import { stampOf } from '../machine/files.ts'
@@ -21,11 +22,7 @@ interface Parts extends Composition {
 
 /** Changes whenever the home's config does. */
 export function configStamp(home: string): string {
-  try {
-    return stampOf(statSync(join(home, 'config.yml'), { throwIfNoEntry: false }))
-  } catch {
-    return 'unreadable'
-  }
+  return attempt(() => stampOf(statSync(join(home, 'config.yml'), { throwIfNoEntry: false }))) ?? 'unreadable'
 }
 
 /** The plugins of one harness, kept in step with the config's rows. */

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
+import { attempt } from '../core/protocol/attempt.ts'
 import { messageOf, RepriseError } from '../core/protocol/errors.ts'
 import { sha256 } from '../core/protocol/hash.ts'
 import { isRecord } from '../core/protocol/json.ts'
@@ -94,13 +95,10 @@ function recordPath(home: string, cwd: string): string {
 
 /** What was trusted in the real folder `cwd`. A record that cannot be read trusts nothing. */
 function recordedTrust(home: string, cwd: string): Fingerprint | undefined {
-  try {
-    const record: unknown = JSON.parse(readFileSync(recordPath(home, cwd), 'utf8'))
-    if (!isRecord(record) || record.workspace !== cwd || !isRecord(record.files)) return undefined
-    return Object.fromEntries(Object.entries(record.files).map(([file, digest]) => [file, String(digest)]))
-  } catch {
-    return undefined
-  }
+  const record: unknown = attempt(() => JSON.parse(readFileSync(recordPath(home, cwd), 'utf8')))
+  if (!isRecord(record) || record.workspace !== cwd || !isRecord(record.files)) return undefined
+  const { files } = record
+  return attempt(() => Object.fromEntries(Object.entries(files).map(([file, digest]) => [file, String(digest)])))
 }
 
 /** Trusts `cwd` for as long as its files are as `files` has them. */

@@ -2,6 +2,7 @@ import {
   accessSync,
   closeSync,
   constants,
+  type Dirent,
   fchmodSync,
   fchownSync,
   fsync,
@@ -18,6 +19,7 @@ import {
 import { mkdir, open, rename } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
+import { attempt } from '../core/protocol/attempt.ts'
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import type { FileInfo, FileKind, MachineDriver } from '../core/protocol/machine.ts'
 import { realPath } from './paths.ts'
@@ -62,14 +64,7 @@ export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'rea
     return stats && infoOf(stats)
   },
   list(folder) {
-    try {
-      return readdirSync(folder, { withFileTypes: true }).map((each) => ({
-        name: each.name,
-        isFolder: each.isDirectory(),
-      }))
-    } catch {
-      return []
-    }
+    return entriesIn(folder).map((each) => ({ name: each.name, isFolder: each.isDirectory() }))
   },
   read: (path, { size = 0, signal } = {}) => chunksOf(path, size, signal),
   async write(path, bytes, { expected, signal } = {}) {
@@ -214,9 +209,10 @@ function giveTo(descriptor: number, { uid, gid }: Stats): void {
 
 /** The names in a folder, or none. */
 export function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder)
-  } catch {
-    return []
-  }
+  return attempt(() => readdirSync(folder)) ?? []
+}
+
+/** The same, each with its kind. */
+export function entriesIn(folder: string): Dirent[] {
+  return attempt(() => readdirSync(folder, { withFileTypes: true })) ?? []
 }

@@ -2,6 +2,7 @@ import { readlinkSync, realpathSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, isAbsolute, join } from 'node:path'
 import type { Blobs } from '../core/protocol/agent.ts'
+import { attempt } from '../core/protocol/attempt.ts'
 
 const MAX_LINKS = 40
 
@@ -21,20 +22,12 @@ export function realPath(file: string): string {
       if (dirname(path) === path) return path
       const folder = resolve(dirname(path))
       const inFolder = join(folder, basename(path))
-      const target = linkTarget(inFolder)
+      const target = attempt(() => readlinkSync(inFolder))
       if (target === undefined || ++links > MAX_LINKS) return inFolder
       return resolve(isAbsolute(target) ? target : `${folder}/${target}`)
     }
   }
   return resolve(file)
-}
-
-function linkTarget(path: string): string | undefined {
-  try {
-    return readlinkSync(path)
-  } catch {
-    return undefined
-  }
 }
 
 /** The real path of the folder that holds a session's blobs, if they are files of this machine. */

@@ -1,8 +1,7 @@
 // The programs and libraries that are installed on this machine: what any command may read, and the model too.
-import { readdirSync } from 'node:fs'
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
 import { isWithin } from '../core/protocol/intents.ts'
-import { namesIn } from './files.ts'
+import { entriesIn, namesIn } from './files.ts'
 import { lineage, visibleTarget } from './inspect.ts'
 import { realPath } from './paths.ts'
 
@@ -118,10 +117,5 @@ export function isDotted(path: string, root: string, home: string): boolean {
 }
 
 function linkTargets(folder: string): string[] {
-  try {
-    const links = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isSymbolicLink())
-    return links.map(({ name }) => realPath(join(folder, name)))
-  } catch {
-    return []
-  }
+  return entriesIn(folder).flatMap((entry) => (entry.isSymbolicLink() ? realPath(join(folder, entry.name)) : []))
 }

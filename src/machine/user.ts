@@ -1,11 +1,8 @@
 import { userInfo } from 'node:os'
+import { attempt } from '../core/protocol/attempt.ts'
 
 /** Who runs this process, for the record of an approval. */
 export function userName(): string | undefined {
-  try {
-    return userInfo().username
-  } catch {
-    // A container's user often has no entry in /etc/passwd.
-    return process.getuid && `uid ${process.getuid()}`
-  }
+  // A container's user often has no entry in /etc/passwd.
+  return attempt(() => userInfo().username) ?? (process.getuid && `uid ${process.getuid()}`)
 }

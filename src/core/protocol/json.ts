@@ -1,3 +1,4 @@
+import { attempt } from './attempt.ts'
 import { MAX_EVENT_DEPTH, MAX_JSON_DEPTH, textNestsDeeperThan, tooDeep } from './json-depth.ts'
 import { wellFormed } from './text.ts'
 
@@ -70,11 +71,7 @@ export function nestsDeeperThan(value: unknown, limit: number): boolean {
 export function parseJson(text: string): unknown {
   // Every Chat Completions reply ends so, and a throw is dear.
   if (text === '[DONE]' || textNestsDeeperThan(text, MAX_EVENT_DEPTH)) return undefined
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
+  return attempt(() => JSON.parse(text))
 }
 
 /** A text's value, or its fault, to follow its name. That quotes nothing; a syntax error's `cause` may. */
@@ -108,9 +105,5 @@ export function referredTo(root: unknown, ref: unknown): unknown {
 
 /** People write a bare `%` in a pointer too. */
 function percentDecoded(step: string): string {
-  try {
-    return decodeURIComponent(step)
-  } catch {
-    return step
-  }
+  return attempt(() => decodeURIComponent(step)) ?? step
 }

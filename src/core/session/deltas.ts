@@ -3,6 +3,7 @@
 import { closeSync, existsSync, openSync, readFileSync, readSync } from 'node:fs'
 import { join } from 'node:path'
 import { crc32 } from 'node:zlib'
+import { attempt } from '../protocol/attempt.ts'
 import { sha256 } from '../protocol/hash.ts'
 
 export const DELTA = '.delta'
@@ -116,11 +117,7 @@ export class Deltas {
   encode(name: string, bytes: Uint8Array): Encoding {
     if (bytes.length < MIN_DELTA_BYTES) return { files: [[name, bytes]], written() {} }
     const { whole, delta } = this.#likeness.encodings(name, bytes)
-    try {
-      return delta && this.#join(delta.list, new Map(delta.files)).equals(bytes) ? delta : whole
-    } catch {
-      return whole
-    }
+    return delta && attempt(() => this.#join(delta.list, new Map(delta.files)).equals(bytes)) ? delta : whole
   }
 
   #listOf(name: string): Stretch[] | undefined {

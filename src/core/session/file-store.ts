@@ -1,5 +1,6 @@
 import { closeSync, constants, openSync, rmSync, type Stats, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import { attempt } from '../protocol/attempt.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
 import { blobsAmong, copyBlobFiles, fileBlobs } from './file-blobs.ts'
@@ -200,12 +201,8 @@ function unusableHome(action: 'read' | 'write', path: string, cause: unknown): R
 
 /** The log at `path`, unless something else is there, or nothing. */
 function findLog(id: string, path: string): FoundLog | undefined {
-  try {
-    const stats = statSync(path, { throwIfNoEntry: false })
-    return stats?.isFile() ? { id, path, stats } : undefined
-  } catch {
-    return undefined
-  }
+  const stats = attempt(() => statSync(path, { throwIfNoEntry: false }))
+  return stats?.isFile() ? { id, path, stats } : undefined
 }
 
 /** Describes `logs`, the most recently written first, opening no more of them than `limit` calls for. */

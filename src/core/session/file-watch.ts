@@ -1,4 +1,5 @@
-import { type FSWatcher, watch } from 'node:fs'
+import { watch } from 'node:fs'
+import { attempt } from '../protocol/attempt.ts'
 
 /** Network file systems give no notice of a change, and the system may be out of watches. */
 const POLL_MS = 1000
@@ -6,12 +7,8 @@ const POLL_MS = 1000
 /** Calls `listener` when the file at `path` may have changed, until the returned function is called. */
 export function watchLog(path: string, listener: () => void): () => void {
   const timer = setInterval(listener, POLL_MS)
-  let watcher: FSWatcher | undefined
-  try {
-    watcher = watch(path, () => listener()).on('error', () => {})
-  } catch {
-    // The timer alone does the job, later.
-  }
+  // Without a watch, the timer alone does the job, later.
+  const watcher = attempt(() => watch(path, () => listener()).on('error', () => {}))
   return () => {
     clearInterval(timer)
     watcher?.close()

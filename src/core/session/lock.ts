@@ -1,6 +1,7 @@
 import { closeSync, existsSync, readFileSync, unlinkSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
+import { attempt } from '../protocol/attempt.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import { FILE_MODE } from './folders.ts'
 import type { LogFile } from './log-reader.ts'
@@ -32,19 +33,19 @@ export function lock(log: LogFile): void {
     if (!locked) closeSync(log.fd)
   }
   if (!locked) throw sessionLocked(log.id, holder(log))
-  bestEffort(() => writeFileSync(pidFile(log), `${process.pid}\n`, { mode: FILE_MODE }))
+  attempt(() => writeFileSync(pidFile(log), `${process.pid}\n`, { mode: FILE_MODE }))
 }
 
 /** Closes a locked log, which frees it. */
 export function unlock(log: LogFile): void {
-  bestEffort(() => unlinkSync(pidFile(log)))
-  bestEffort(() => closeSync(log.fd))
+  attempt(() => unlinkSync(pidFile(log)))
+  attempt(() => closeSync(log.fd))
 }
 
 /** Whether the process that last took the lock is still there. It is good enough to show, never to decide by. */
 export function seemsHeld(log: Pick<LogFile, 'path'>): boolean {
   const pid = existsSync(pidFile(log)) && holder(log)
-  return Boolean(pid && bestEffort(() => process.kill(pid, 0)))
+  return Boolean(pid && attempt(() => process.kill(pid, 0)))
 }
 
 /** The system does not tell who holds such a lock. This file does, for people to read. */
@@ -53,22 +54,14 @@ function pidFile(log: Pick<LogFile, 'path'>): string {
 }
 
 function holder(log: Pick<LogFile, 'path'>): number | undefined {
-  return Number(bestEffort(() => readFileSync(pidFile(log), 'utf8'))) || undefined
-}
-
-function bestEffort<T>(action: () => T): T | undefined {
-  try {
-    return action()
-  } catch {
-    return undefined
-  }
+  return Number(attempt(() => readFileSync(pidFile(log), 'utf8'))) || undefined
 }
 
 /** The package's loader takes some 25 ms to find a binding that loads in 1 ms, so it is only the fallback. */
 function loadTryLock(): TryLock {
   const require = createRequire(import.meta.url)
   const prebuilt = join('prebuilds', `${process.platform}-${process.arch}`, `${PACKAGE}.node`)
-  const binding = bestEffort(() => require(join(dirname(require.resolve(PACKAGE)), prebuilt))) as
+  const binding = attempt(() => require(join(dirname(require.resolve(PACKAGE)), prebuilt))) as
     | { tryLock(fd: number, offset: number, length: number, exclusive: boolean): void }
     | undefined
   if (!binding) return (require(PACKAGE) as { tryLock: TryLock }).tryLock

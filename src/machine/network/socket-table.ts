@@ -1,5 +1,7 @@
 // What Linux tells of sockets in /proc. `pid` is a process in the network that is meant.
+// Any read may fail: the process has ended, or the machine has no IPv6.
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from 'node:fs'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { processTable } from '../process/sweep.ts'
 
 /** A TCP socket that listens, and can be reached on the loopback at `hosts`. */
@@ -19,15 +21,6 @@ const REACHED_AT: Readonly<Record<string, readonly string[]>> = {
   '0000000000000000FFFF00000100007F': ['127.0.0.1'],
   '00000000000000000000000001000000': ['::1'],
   '00000000000000000000000000000000': ['127.0.0.1', '::1'],
-}
-
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read()
-  } catch {
-    // The process has ended, or the machine has no IPv6.
-    return undefined
-  }
 }
 
 function rowsOf(text: string): { address: string; port: number; state: string; inode: string }[] {

@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process'
 import { createRequire } from 'node:module'
 import { basename } from 'node:path'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { visibleTarget } from '../inspect.ts'
 import { kindOfName } from './contents.ts'
 import type { Secret } from './values.ts'
@@ -91,9 +92,5 @@ function asSetting({ name, value, doubtful }: Secret): string[] {
 /** Masking cannot wait for an import, so this looks where `@vscode/ripgrep` does. */
 function ripgrepPath(): string | undefined {
   const program = `@vscode/ripgrep-${process.platform}-${process.arch}/bin/rg${process.platform === 'win32' ? '.exe' : ''}`
-  try {
-    return createRequire(createRequire(import.meta.url).resolve('@vscode/ripgrep')).resolve(program)
-  } catch {
-    return undefined
-  }
+  return attempt(() => createRequire(createRequire(import.meta.url).resolve('@vscode/ripgrep')).resolve(program))
 }

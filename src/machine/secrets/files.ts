@@ -1,6 +1,7 @@
-import { type Dirent, existsSync, type FSWatcher, readdirSync, readFileSync, type Stats, watch } from 'node:fs'
+import { existsSync, type FSWatcher, readFileSync, type Stats, watch } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
-import { stampOf } from '../files.ts'
+import { attempt } from '../../core/protocol/attempt.ts'
+import { entriesIn, stampOf } from '../files.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
 import { type Listings, listingOf } from '../sandbox/git-guard.ts'
@@ -125,7 +126,7 @@ export class SecretFiles {
     foldersSeen.delete(folder)
     if (!stats && !this.#roots.has(folder)) return void this.#folders.delete(folder)
     this.#folders.set(folder, settledStamp(stats))
-    const entries = entriesOf(folder)
+    const entries = entriesIn(folder)
     if (stats && !this.#isClosed) foldersSeen.set(folder, listingOf(folder, entries, stats.ctimeMs, now))
     // The mark by which build tools say that a folder holds only what they made.
     if (!this.#roots.has(folder) && entries.some(({ name }) => name === 'CACHEDIR.TAG')) return
@@ -156,7 +157,7 @@ export class SecretFiles {
     if (kindOfName(basename(path)) === 'env' && this.#likely.size < MAX_WATCHED_FOLDERS) this.#likely.add(path)
     if (!this.#finds.hasRoom(path, known.kind, stats.size)) return
     if (known.kind !== 'settings' && known.kind !== 'example') this.#watch(dirname(path))
-    const bytes = bytesOf(path)
+    const bytes = attempt(() => readFileSync(path))
     if (bytes) this.#finds.found(path, known.kind, bytes, stats.ctimeMs)
   }
 
@@ -179,20 +180,4 @@ export class SecretFiles {
 /** Nothing for what has only just changed, so that it is read once more. */
 function settledStamp(stats: Stats | undefined): string | undefined {
   return stats && Math.abs(Date.now() - stats.ctimeMs) < TICK_MS ? undefined : stampOf(stats)
-}
-
-function entriesOf(folder: string): Dirent[] {
-  try {
-    return readdirSync(folder, { withFileTypes: true })
-  } catch {
-    return []
-  }
-}
-
-function bytesOf(file: string): Buffer | undefined {
-  try {
-    return readFileSync(file)
-  } catch {
-    return undefined
-  }
 }

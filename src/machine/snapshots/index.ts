@@ -1,5 +1,6 @@
 import { join, relative } from 'node:path'
 import type { Agent } from '../../core/protocol/agent.ts'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
 import type { CallPlace, Checkpoint, Snapshots, Staged, WatchOptions } from '../../core/protocol/snapshots.ts'
@@ -210,9 +211,5 @@ function joined(outcomes: readonly Outcome[]): Outcome {
 }
 
 function mayBeFolder(path: string): boolean {
-  try {
-    return entryAt(path)?.isDirectory() ?? false
-  } catch {
-    return true
-  }
+  return attempt(() => entryAt(path)?.isDirectory() ?? false) ?? true
 }

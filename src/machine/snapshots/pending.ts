@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import type { CallPlace, Changed, Checkpoint, Version } from '../../core/protocol/snapshots.ts'
@@ -110,11 +111,7 @@ async function outcomeOf(site: Site, session: string, pending: Pending, blobs: B
 
 /** A power cut may leave the file empty. */
 function parsed(file: string): Pending | undefined {
-  try {
-    return JSON.parse(readFileSync(file, 'utf8'))
-  } catch {
-    return undefined
-  }
+  return attempt(() => JSON.parse(readFileSync(file, 'utf8')))
 }
 
 function folderOf(home: string): string {

@@ -1,5 +1,6 @@
 // Files by names that need not be UTF-8. A raw path has one character for each of its bytes.
 import fs, { type Dirent, type Stats } from 'node:fs'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { codeOf } from '../../core/protocol/errors.ts'
 
 export function rawOf(path: string): string {
@@ -20,19 +21,11 @@ export function markOf(stats: Stats): string {
 }
 
 export function statsAt(raw: string): Stats | undefined {
-  try {
-    return fs.lstatSync(bytesOf(raw), { throwIfNoEntry: false })
-  } catch {
-    return undefined
-  }
+  return attempt(() => fs.lstatSync(bytesOf(raw), { throwIfNoEntry: false }))
 }
 
 export function entriesAt(raw: string): Dirent[] {
-  try {
-    return fs.readdirSync(bytesOf(raw), { withFileTypes: true, encoding: 'latin1' })
-  } catch {
-    return []
-  }
+  return attempt(() => fs.readdirSync(bytesOf(raw), { withFileTypes: true, encoding: 'latin1' })) ?? []
 }
 
 export function below(folder: string, name: string): string {

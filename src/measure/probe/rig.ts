@@ -3,6 +3,7 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { PACKAGE_ROOT } from '../../app/places.ts'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { Exit } from '../../core/protocol/machine.ts'
 import { within } from '../../core/protocol/signals.ts'
@@ -171,13 +172,8 @@ async function crash(running: RunningProcess): Promise<void> {
   const members = membersOf({ mark: 'unmarked', since: known[0]?.start ?? 0, known, sessions: [] })
   // All are stopped first, or one might see another die and record it.
   for (const signal of ['SIGSTOP', 'SIGKILL']) {
-    for (const { pid } of members) {
-      try {
-        process.kill(pid, signal)
-      } catch {
-        // It has ended by itself.
-      }
-    }
+    // One may have ended by itself.
+    for (const { pid } of members) attempt(() => process.kill(pid, signal))
   }
   await running.terminate()
 }

@@ -2,6 +2,7 @@ import { once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import type { ReplayOptions, ReplayReport } from '../../app/replay.ts'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import type { ProviderConfig } from '../../core/protocol/requests.ts'
@@ -126,10 +127,6 @@ export async function scriptedModel(script: Script = [], options: ScriptedModelO
 }
 
 function parseBody(body: Buffer): ChatBody | undefined {
-  try {
-    const json: unknown = JSON.parse(body.toString())
-    return isRecord(json) ? (json as ChatBody) : undefined
-  } catch {
-    return undefined
-  }
+  const json: unknown = attempt(() => JSON.parse(body.toString()))
+  return isRecord(json) ? (json as ChatBody) : undefined
 }

@@ -1,6 +1,7 @@
 import { closeSync, openSync } from 'node:fs'
 import { setTimeout as delay, setImmediate as nextPoll } from 'node:timers/promises'
 import { isatty, ReadStream } from 'node:tty'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { stdinIsPiped } from './piped-input.ts'
 
 /** How long the keys must rest before a question appears, so that it never lands in the middle of other typing. */
@@ -23,12 +24,8 @@ export class Keyboard {
   static open(signal?: AbortSignal): Keyboard | undefined {
     if (!process.stderr.isTTY) return undefined
     if (isatty(0)) return new Keyboard(0, signal)
-    try {
-      return stdinIsPiped() ? new Keyboard(openSync('/dev/tty', 'r'), signal) : undefined
-    } catch {
-      // The process has no controlling terminal.
-      return undefined
-    }
+    // The process may have no controlling terminal.
+    return attempt(() => (stdinIsPiped() ? new Keyboard(openSync('/dev/tty', 'r'), signal) : undefined))
   }
 
   private constructor(descriptor: number, signal: AbortSignal | undefined) {

@@ -10,6 +10,7 @@ import { bodyLimit } from 'hono/body-limit'
 import type { ContentfulStatusCode } from 'hono/utils/http-status'
 import type { HarnessOptions } from '../../app/harness.ts'
 import { homeOf } from '../../app/places.ts'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../../core/protocol/errors.ts'
 import { sharedController } from '../../core/protocol/signals.ts'
 import { fileStore } from '../../core/session/file-store.ts'
@@ -39,21 +40,13 @@ const TYPES: Readonly<Record<string, string>> = {
 function serveAsset(c: Context): Response {
   const name = c.req.path === '/' ? 'index.html' : c.req.path.slice(1)
   const type = TYPES[extname(name)]
-  const bytes = type && /^[\w-]+\.\w+$/.test(name) ? read(name) : undefined
+  const bytes = type && /^[\w-]+\.\w+$/.test(name) ? attempt(() => readFileSync(new URL(name, FOLDER))) : undefined
   if (!type || !bytes) throw new RepriseError('NOT_FOUND', 'there is no such page. The workbench is at /.')
   // All but the page itself is named for its content.
   if (name !== 'index.html') c.header('Cache-Control', 'max-age=31536000, immutable')
   const headers = { 'Content-Type': type, Vary: 'Accept-Encoding' }
   if (!/\bgzip\b/.test(c.req.header('accept-encoding') ?? '')) return c.body(bytes, 200, headers)
   return c.body(gzipSync(bytes), 200, { ...headers, 'Content-Encoding': 'gzip' })
-}
-
-function read(name: string): Uint8Array<ArrayBuffer> | undefined {
-  try {
-    return readFileSync(new URL(name, FOLDER))
-  } catch {
-    return undefined
-  }
 }
 
 const MAX_BODY_MB = 8

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { writePrivateJson } from '../../machine/private-file.ts'
 
@@ -17,12 +18,8 @@ export class History {
   }
 
   read(): string[] {
-    try {
-      const stored: unknown = JSON.parse(readFileSync(this.#file, 'utf8'))
-      return Array.isArray(stored) ? stored.filter((text) => typeof text === 'string') : []
-    } catch {
-      return []
-    }
+    const stored: unknown = attempt(() => JSON.parse(readFileSync(this.#file, 'utf8')))
+    return Array.isArray(stored) ? stored.filter((text) => typeof text === 'string') : []
   }
 
   add(text: string): void {

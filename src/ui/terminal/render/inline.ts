@@ -1,4 +1,5 @@
 import { Lexer, type MarkedToken, type Token } from 'marked'
+import { attempt } from '../../../core/protocol/attempt.ts'
 import type { Theme } from '../../view/theme.ts'
 
 const MARKS = /[*_`~[<]/g
@@ -11,11 +12,7 @@ const ENTITIES: Record<string, string> = { amp: '&', lt: '<', gt: '>', quot: '"'
 /** One printable line of Markdown with its inline styles. HTML stays text, and a link shows where it leads. */
 export function inline(text: string, theme: Theme): string {
   if ((text.match(MARKS)?.length ?? 0) > MAX_MARKS) return text
-  try {
-    return styled(Lexer.lexInline(text), theme)
-  } catch {
-    return text
-  }
+  return attempt(() => styled(Lexer.lexInline(text), theme)) ?? text
 }
 
 function styled(tokens: readonly Token[], theme: Theme): string {
