@@ -1,4 +1,7 @@
+import { once } from 'node:events'
 import { Worker } from 'node:worker_threads'
+import { within } from '../core/protocol/signals.ts'
+import { Slots } from '../core/tools/slots.ts'
 
 const TIME_LIMIT_S = 60
 
@@ -22,35 +25,27 @@ export interface Scaled {
 type Outcome = Scaled | { fault: string }
 
 /** Decoding a photo takes hundreds of MB, so one is done at a time. */
-let lastJob: Promise<unknown> = Promise.resolve()
+const decoders = new Slots(1)
 
 /** Scales an image in a thread of its own, so the interface stays live, and a decoder's crash costs only that image. */
 export function scaleImage(job: ScalingJob, signal?: AbortSignal): Promise<Outcome> {
-  const outcome = lastJob.then(() => runThread(job, signal))
-  lastJob = outcome.catch(() => {})
-  return outcome
+  return decoders.run(() => runThread(job, signal))
 }
 
 async function runThread(job: ScalingJob, signal?: AbortSignal): Promise<Outcome> {
   signal?.throwIfAborted()
   const thread = startThread(job)
-  let stop = (): void => {}
-  let timer: NodeJS.Timeout | undefined
   try {
-    return await new Promise<Outcome>((resolve, reject) => {
-      stop = () => reject(signal?.reason)
-      signal?.addEventListener('abort', stop)
-      timer = setTimeout(resolve, TIME_LIMIT_S * 1000, { fault: `scaling it took over ${TIME_LIMIT_S} s` })
-      thread.on('message', resolve).on('error', (error: Error) => {
-        // The decoder's only way to refuse is a WebAssembly trap.
-        const isTrap = error.name === 'RuntimeError'
-        resolve({ fault: isTrap ? 'its pixels are corrupt, or in a form that cannot be decoded' : `${error}` })
-      })
-    })
+    const answer = await within(once(thread, 'message', { signal }), TIME_LIMIT_S * 1000)
+    return answer?.[0] ?? { fault: `scaling it took over ${TIME_LIMIT_S} s` }
+  } catch (error) {
+    signal?.throwIfAborted()
+    // The decoder's only way to refuse is a WebAssembly trap.
+    const isTrap = (error as Error).name === 'RuntimeError'
+    return { fault: isTrap ? 'its pixels are corrupt, or in a form that cannot be decoded' : `${error}` }
   } finally {
-    clearTimeout(timer)
-    signal?.removeEventListener('abort', stop)
-    await thread.terminate()
+    // An error that is already on its way must not be left without a listener.
+    await thread.on('error', () => {}).terminate()
   }
 }
 
