@@ -176,7 +176,7 @@ class LocalMachine extends DrivenMachine {
   }
 
   protected override async launch(command: Command): Promise<Started> {
-    const { text, input, onStderr } = command
+    const { text, input, onStderr, streams } = command
     const wanted = Object.entries({ ...this.#owner.env(), ...command.env })
     const env = Object.fromEntries(wanted.filter((entry): entry is [string, string] => entry[1] !== undefined))
     this.#shell ??= shellOutside([this.cwd, ...this.agent.state.settings.addDirs], this.#owner.env().PATH)
@@ -184,9 +184,10 @@ class LocalMachine extends DrivenMachine {
     const hear = (stream: Socket): void => {
       stderr = stream.on('error', () => {}).on('data', (chunk: Buffer) => onStderr?.(chunk))
     }
-    const stdin = input === undefined ? undefined : unlinkedFile(input)
-    const program = { argv: shellArgv(this.#shell, text), env, stdin, onStderr: onStderr && hear }
-    const started = await this.#start(program, command).finally(() => stdin === undefined || closeSync(stdin))
+    const file = input === undefined ? undefined : unlinkedFile(input)
+    const stdin = file ?? (command.stdin && ('pipe' as const))
+    const program = { argv: shellArgv(this.#shell, text), env, stdin, streams, onStderr: onStderr && hear }
+    const started = await this.#start(program, command).finally(() => file === undefined || closeSync(file))
     if (!onStderr) return started
     const { running } = started
     const exit = running.exit.then(async (ended) => {
@@ -196,7 +197,12 @@ class LocalMachine extends DrivenMachine {
     })
     return {
       ...started,
-      running: { exit, terminate: () => running.terminate(), takeOutput: () => running.takeOutput() },
+      running: {
+        exit,
+        stdin: running.stdin,
+        terminate: () => running.terminate(),
+        takeOutput: () => running.takeOutput(),
+      },
     }
   }
 

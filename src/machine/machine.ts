@@ -151,6 +151,7 @@ export class DrivenMachine implements Placing {
     }
     return this.launch({ ...command, ...judged, text }).then(({ running, conclude, unreachable }) => ({
       exit: running.exit,
+      stdin: running.stdin,
       unreachable,
       terminate: () => running.terminate(),
       takeOutput: () => running.takeOutput(),
@@ -196,22 +197,37 @@ export class DrivenMachine implements Placing {
     return endings.includes('abandoned') ? 'abandoned' : 'killed'
   }
 
-  protected async launch({ text, env, input, onOutput, onStderr, sandboxed, call }: Command): Promise<Started> {
+  protected async launch(command: Command): Promise<Started> {
+    const { text, env, input, stdin, onOutput, onStderr, sandboxed, streams, call } = command
     if (sandboxed) throw new RepriseError('SANDBOX_UNAVAILABLE', 'Nothing ran: there is no sandbox on that machine.')
     // The command may remove the file that it prints.
     await this.#lookForSecrets(call !== undefined)
     const output = new Capture()
     let hasExited = false
     const hear: Launch['onOutput'] = (chunk) => {
-      output.write(chunk)
+      if (!streams) output.write(chunk)
       onOutput?.(chunk)
     }
-    const process = await this.#driver.spawn({ text, env: { ...UNATTENDED, ...env }, input, onOutput: hear, onStderr })
+    const process = await this.#driver.spawn({
+      text,
+      env: { ...UNATTENDED, ...env },
+      input,
+      stdin,
+      onOutput: hear,
+      onStderr,
+    })
     this.#processes.add(process)
     const exit = process.exit.finally(() => {
       hasExited = true
     })
-    return { running: { exit, terminate: () => process.terminate(), takeOutput: () => output.take(hasExited) } }
+    return {
+      running: {
+        exit,
+        stdin: process.stdin,
+        terminate: () => process.terminate(),
+        takeOutput: () => output.take(hasExited),
+      },
+    }
   }
 
   protected async searcher(): Promise<Searcher> {

@@ -34,6 +34,8 @@ export async function commandIntents(
     inherits: declared.inherits,
     home: env.HOME || machine.home,
   })
+  // Starting in a folder is judged like `cd` there.
+  if (cwd !== machine.cwd) analysed.push({ action: 'read', resource: cwd, operand: 'known' })
   const intents = isSandboxed ? await machine.place(command, analysed, unsandboxed) : analysed
 
   const guarded = await Promise.all(

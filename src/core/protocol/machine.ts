@@ -30,6 +30,8 @@ export interface Launch {
   env?: Readonly<Record<string, string | undefined>>
   /** All of its stdin. */
   input?: string
+  /** In place of `input`: its stdin stays open, for `Process.stdin`. */
+  stdin?: 'open'
   onOutput?(chunk: Buffer): void
   /** Is given its stderr, which then stays out of its output. */
   onStderr?(chunk: Buffer): void
@@ -39,6 +41,8 @@ export interface Launch {
 export interface Process {
   /** Resolves once it has exited and its output has been handed over, even if its children run on. */
   readonly exit: Promise<Exit>
+  /** Its stdin, if that was to stay open and the machine can do so. What is written after its exit is dropped. */
+  readonly stdin?: { write(data: string | Uint8Array): void; end(): void }
   /** Ends it and all that it started, within four seconds. `abandoned` means that this could not be confirmed. */
   terminate(): Promise<'killed' | 'abandoned'>
 }
@@ -81,6 +85,8 @@ export interface Command extends Launch {
   readable?: readonly string[]
   /** It runs beside later commands. */
   isJob?: boolean
+  /** Its output goes to `onOutput` alone, and is not kept for `read`. */
+  streams?: boolean
 }
 
 /** Output that fits a model's context, with its secrets masked. */

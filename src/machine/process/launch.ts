@@ -15,6 +15,8 @@ export interface Program {
   supervisor?: boolean
   /** A file descriptor to be its stdin, which the caller closes; or a pipe, to `feed` it. */
   stdin?: number | 'pipe'
+  /** Its output is not captured. */
+  streams?: boolean
   /** Is given its stderr, which then stays out of its output. */
   onStderr?: (stream: Socket) => void
 }

@@ -1,6 +1,6 @@
 import type { ChildProcess } from 'node:child_process'
 import type { Socket } from 'node:net'
-import type { Exit } from '../../core/protocol/machine.ts'
+import type { Exit, Process } from '../../core/protocol/machine.ts'
 import { Capture } from './capture.ts'
 import type { ProcessId, Tree } from './sweep.ts'
 import { type Ending, endTree, groupExists, membersOf, treeOf } from './tree.ts'
@@ -20,6 +20,7 @@ export class RunningProcess {
   readonly exit: Promise<Exit>
   /** Its stdout and stderr, in the order written, less what was taken. */
   readonly output = new Capture()
+  readonly stdin: Process['stdin']
   readonly #child: ChildProcess
   readonly #stream: Socket
   readonly #tree: Tree
@@ -31,13 +32,15 @@ export class RunningProcess {
     stream: Socket,
     { mark, spared }: Pick<Tree, 'mark' | 'spared'>,
     onOutput?: (chunk: Buffer) => void,
+    streams = false,
   ) {
     this.pid = child.pid as number
+    this.stdin = child.stdin?.on('error', ignore)
     this.#child = child
     this.#stream = stream
     this.#tree = { ...treeOf(this.pid, mark), spared }
     stream.on('error', ignore).on('data', (chunk: Buffer) => {
-      this.output.write(chunk)
+      if (!streams) this.output.write(chunk)
       onOutput?.(chunk)
     })
     this.exit = new Promise((resolve) => {
@@ -70,7 +73,7 @@ export class RunningProcess {
   feed(input: string): void {
     this.#stream.ref()
     this.#child.ref()
-    this.#child.stdin?.on('error', ignore).end(input)
+    this.#child.stdin?.end(input)
   }
 
   /** Ends the program and all that it started, and says whether that could be confirmed. */

@@ -37,7 +37,7 @@ export class ProcessScope {
       const { child, stream } = launch(program, mark)
       if (!stream) throw (await once(child, 'error'))[0]
       const spared = program.supervisor ? [child.pid as number] : []
-      return this.#track(new RunningProcess(child, stream, { mark, spared }, onOutput))
+      return this.#track(new RunningProcess(child, stream, { mark, spared }, onOutput, program.streams))
     } catch (error) {
       throw launchError(program, error)
     }

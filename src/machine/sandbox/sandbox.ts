@@ -196,7 +196,7 @@ export class Sandbox {
     const { args, ...mounting } = bubblewrapArgs(policy, layout, { folder, report, joined: link?.enter !== undefined })
     for (const path of mounting.lasting) this.#lasting.add(path)
     const argv: Program['argv'] = link?.enter ? [...link.enter, backend, ...args] : [backend, ...args]
-    const isPlain = program.stdin === undefined && !program.onStderr && mounting.stubs.length === 0
+    const isPlain = program.stdin === undefined && !program.onStderr && !program.streams && mounting.stubs.length === 0
     const key = isPlain ? JSON.stringify([argv.filter((arg) => arg !== report), env]) : undefined
     return { ...mounting, wrapper: { ...program, argv, env, supervisor: true }, layout, report, key }
   }

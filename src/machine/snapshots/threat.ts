@@ -66,9 +66,11 @@ export async function threatOf({ intents = [], arguments: args }: ToolCall, snap
   if (runs(CLEANS) && runs(/^git (clean .*-\w*[xX]|stash)/))
     for (const root of (await snapshots.take()).rest.ignored)
       targets.push({ root, isRemoved: true, isOverwritten: false })
-  // Which files a loop or `find` writes is computed, but the tree that they are in is mostly spelt out.
+  // Which files a loop or `find` writes is computed, but the tree that they are in is mostly spelt out, if in
+  // pieces: after `cd`, or in a `workdir`.
+  const isSpelt = (path: string): boolean => path.split('/').every((name) => text.includes(name))
   if (COMPUTED_WRITE.test(text))
-    for (const root of (await snapshots.take()).rest.large.filter((path) => text.includes(path)))
+    for (const root of (await snapshots.take()).rest.large.filter(isSpelt))
       targets.push({ root, isRemoved: false, isOverwritten: true })
 
   let room = MAX_BYTES

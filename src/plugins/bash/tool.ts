@@ -2,8 +2,10 @@ import {
   type Agent,
   type Card,
   LiveOutput,
+  type Machine,
   type PluginContext,
   RepriseError,
+  shellWord,
   type Tool,
   type ToolContext,
   ToolError,
@@ -17,7 +19,13 @@ export const MAX_TIMEOUT_MS = 86_400_000
 /** How long ending a command may take: what the machine needs, and then some for saving the output on a busy one. */
 export const GRACE_MS = 6100
 
-export type BashArgs = { command: string; timeout_ms?: number; run_in_background?: boolean; unsandboxed?: boolean }
+export type BashArgs = {
+  command: string
+  workdir?: string
+  timeout_ms?: number
+  run_in_background?: boolean
+  unsandboxed?: boolean
+}
 
 export type BashValue = {
   output: string
@@ -33,13 +41,13 @@ export type BashValue = {
 
 /** The `bash` tool. */
 export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): Tool<BashArgs, BashValue> {
-  async function startJob(command: string, context: ToolContext): Promise<BashValue> {
+  async function startJob({ command, workdir }: BashArgs, context: ToolContext): Promise<BashValue> {
     const { agent } = context
     let note: string | undefined
     const job = await jobsOf(agent).start(command, async () => {
       const started = await ctx.machine
         .of(agent)
-        .start({ text: command, call: context, isJob: true })
+        .start({ text: command, cwd: workdir || undefined, call: context, isJob: true })
         .catch(failToStart)
       note = started.unreachable
       return started
@@ -47,18 +55,23 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
     return { output: '', exitCode: null, signal: null, job, ...(note && { note }) }
   }
 
-  async function execute({ command, run_in_background }: BashArgs, context: ToolContext): Promise<BashValue> {
+  async function execute(args: BashArgs, context: ToolContext): Promise<BashValue> {
+    const { command, workdir, run_in_background } = args
     const { agent, signal } = context
     if (command.includes('\0')) {
       const message = "A command cannot hold a NUL character, so nothing ran. To write one, use printf '\\0'."
       throw new ToolError(message, { code: 'INVALID_ARGUMENTS' })
     }
+    if (workdir) await requireFolder(ctx.machine.of(agent), workdir, context)
     if (signal.aborted) throw new ToolError('The command was not started.', { termination: 'stopped' })
-    if (run_in_background) return startJob(command, context)
+    if (run_in_background) return startJob(args, context)
     const live = new LiveOutput((text) => context.progress(agent.redact(text)))
     const { text, spill, note, termination, ...exit } = await ctx.machine
       .of(agent)
-      .run({ text: command, call: context, onOutput: (chunk) => live.write(chunk) }, { signal })
+      .run(
+        { text: command, cwd: workdir || undefined, call: context, onOutput: (chunk) => live.write(chunk) },
+        { signal },
+      )
       .catch(failToStart)
       .finally(() => live.end())
     if (termination) throw new ToolError(withRemarks(text, [note]), { termination })
@@ -81,6 +94,7 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
       type: 'object',
       properties: {
         command: { type: 'string' },
+        workdir: { type: 'string' },
         timeout_ms: { type: 'integer', minimum: 1, description: `Default ${DEFAULT_TIMEOUT_MS}` },
         run_in_background: { type: 'boolean' },
         unsandboxed: { type: 'boolean', description: 'Only after the sandbox blocked the command. Asks the user' },
@@ -104,13 +118,22 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
     // Jobs then get their ids in the order of the calls.
     barrier: (args) => args.run_in_background === true,
     inCopy: (args, move) =>
-      args.run_in_background || args.unsandboxed ? undefined : { ...args, command: move(args.command) },
+      args.run_in_background || args.unsandboxed
+        ? undefined
+        : { ...args, command: move(args.command), ...(args.workdir && { workdir: move(args.workdir) }) },
     usesMachine: true,
-    intents: ({ command, unsandboxed }) => [{ action: 'bash', resource: command, unsandboxed }],
+    intents: ({ command, workdir, unsandboxed }) => [
+      { action: 'bash', resource: command, cwd: workdir || undefined, unsandboxed },
+    ],
     preview: ({ command }) => ({ kind: 'command', text: command }),
     execute,
     render,
-    present: (_args, { value }) => ({ kind: 'command', verb: '', ...(value && outcomeOf(value)) }),
+    present: ({ command, workdir }, { value }) => ({
+      kind: 'command',
+      verb: '',
+      ...(workdir && { subject: `cd ${shellWord(workdir)} && ${command}` }),
+      ...(value && outcomeOf(value)),
+    }),
     details: ({ exitCode, signal, spill, job }) => ({
       exitCode,
       ...(job && { job }),
@@ -118,6 +141,13 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
       ...(spill && { spill }),
     }),
   }
+}
+
+async function requireFolder(machine: Machine, workdir: string, { intents }: ToolContext): Promise<void> {
+  const path = intents?.some(({ sandboxed }) => sandboxed) ? await machine.resolve(workdir) : workdir
+  if (await machine.exists(`${path}/.`)) return
+  const message = `The workdir ${machine.absolute(workdir)} is not a folder, so nothing ran. Make it first, or name another.`
+  throw new ToolError(message, { code: 'FOLDER_MISSING' })
 }
 
 export function failToStart(error: unknown): never {
