@@ -55,6 +55,8 @@ test.each([
   ['application/json', gzipSync('{"a":"<b>"}'), 'gzip', '{"a":"<b>"}'],
   ['text/plain; charset=windows-1252', brotliCompressSync(Buffer.of(0x80, 0xe9)), 'br', '€é'],
   ['text/html', Buffer.from('<meta charset="shift_jis">\x82\xa0', 'latin1'), 'identity', 'あ'],
+  ['text/html; charset=nonsense', Buffer.from('<meta charset="gbk">\xba\xba', 'latin1'), 'identity', '汉'],
+  ['text/plain; charset=gbk', Buffer.from('\ufeffé', 'utf16le'), 'identity', 'é'],
   ['image/png', Buffer.of(1), 'identity', expect.stringContaining('is image/png')],
   ['text/plain', Buffer.from('not packed'), 'gzip', expect.stringContaining('Could not fetch')],
 ])('%s is decoded or refused', async (type, body, coding, content) => {
