@@ -28,6 +28,7 @@ import * as telemetry from '../plugins/telemetry/index.ts'
 import * as toolRetry from '../plugins/tool-retry.ts'
 import * as toolTimeout from '../plugins/tool-timeout.ts'
 import * as webFetch from '../plugins/web-fetch/index.ts'
+import * as webSearch from '../plugins/web-search/index.ts'
 import type { LoadedConfig } from './config/index.ts'
 
 /** The plugins that every harness starts with. A config row with a plugin's name configures or disables it. */
@@ -51,6 +52,7 @@ export const BUILT_INS: readonly Plugin[] = [
   ...goals.plugins,
   references,
   webFetch,
+  webSearch,
   planning,
   compaction,
   refusals,

@@ -52,7 +52,7 @@ export function describeHarness({ runtime, config, cwd, home }: Harness, options
     permissions: { mode, ...Object.fromEntries(rulesOf) },
     sandbox,
     providers: Object.fromEntries(shown),
-    tools: tools.presented(undefined, { cwd, tools: options.tools }).offer.tools.map(({ name }) => name),
+    tools: tools.presented(undefined, { cwd, model, tools: options.tools }).offer.tools.map(({ name }) => name),
     plugins: [...new Set([...kernel.loaded, ...config.plugins.map(({ id }) => id)])].map(rowOf),
     order: Object.fromEntries(order.filter(([, plugins]) => plugins.length > 0)),
   }
@@ -68,12 +68,16 @@ export function withoutHeaderValues(config: unknown): Json | undefined {
 }
 
 /** What the system prompt and the tools' schemas add to every request, in each presentation. */
-export async function promptCosts({ runtime, cwd }: Harness): Promise<PromptCost[]> {
+export async function promptCosts(
+  { runtime, config, cwd }: Harness,
+  options: SessionOptions = {},
+): Promise<PromptCost[]> {
+  const model = options.model ?? config.model ?? modelOrNone(() => runtime.providers.defaultModel())
   await runtime.hooks.serial('tools/discover', {})
   const costOf = async (presentation: Presentation): Promise<PromptCost> => {
     const { system, tools } = await promptFor(
       runtime.sections.for(),
-      runtime.tools.presented(undefined, { cwd, tools: presentation }),
+      runtime.tools.presented(undefined, { cwd, model, tools: presentation }),
     )
     const promptBytes = Buffer.byteLength(system.map(({ text }) => text).join('\n\n'))
     const schemaBytes = Buffer.byteLength(JSON.stringify(tools.map(({ source: _, ...spec }) => spec)))

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { SessionEvent } from '../core/protocol/events.ts'
 import type { Message, Usage } from '../core/protocol/messages.ts'
 import type { RequestHeader } from '../core/protocol/requests.ts'
+import { type Spend, spentBy } from '../core/protocol/spend.ts'
 import { type History, messagesOf, type SessionState } from '../core/protocol/state.ts'
 import { requestParts } from '../core/session/compaction.ts'
 import { apply, EMPTY } from '../core/session/fold.ts'
@@ -37,15 +38,24 @@ export interface RequestStats {
   ms: TimeSplit
 }
 
+/** What a call of the tool `name` used outside any request, such as a search's tokens or its fee. */
+export interface ToolSpend extends Spend {
+  name: string
+  /** In USD. Absent if the price is unknown. */
+  cost?: number
+}
+
 export interface Stats {
   id: string
   requests: RequestStats[]
+  /** Their usage and cost are part of `total`. */
+  tools: ToolSpend[]
   total: {
     requests: number
     bytes: number
     rewrittenBytes: number
     usage: Required<Omit<Usage, 'cost'>>
-    /** Of the requests with a known price, subagents' included. Absent if there is none. */
+    /** Of the requests with a known price, tools' and subagents' included. Absent if there is none. */
     cost?: number
     /** How many replies have no known cost. */
     unpriced: number
@@ -67,8 +77,9 @@ async function statsOf(store: SessionStore, id: string, price?: Pricer, above: r
   const tally = new Tally()
   for await (const event of eventsOf(store, id)) tally.take(event)
   // A forked subagent's first requests are its parent's, and are counted there.
-  const requests = above.length > 0 ? tally.requests.slice(tally.inherited) : tally.requests
-  for (const request of requests) {
+  const requests = above.length > 0 ? tally.requests.slice(tally.inherited.requests) : tally.requests
+  const tools = above.length > 0 ? tally.tools.slice(tally.inherited.tools) : tally.tools
+  for (const request of [...requests, ...tools]) {
     request.cost = request.usage && (await price?.(request.provider, request.model, request.usage, request.time))
   }
   const subagents: Stats['subagents'] = []
@@ -76,16 +87,17 @@ async function statsOf(store: SessionStore, id: string, price?: Pricer, above: r
     const there = !above.includes(child) && child !== id && (await store.find(child)).includes(child)
     if (there) subagents.push({ id: child, ...(await statsOf(store, child, price, [...above, id])).total })
   }
-  return { id, requests, total: totalOf(requests, subagents), subagents }
+  return { id, requests, tools, total: totalOf(requests, tools, subagents), subagents }
 }
 
 /** Reads a log, event by event, into its requests. */
 class Tally {
   readonly requests: RequestStats[] = []
+  readonly tools: ToolSpend[] = []
   readonly children = new Set<string>()
   readonly ownChildren = new Set<string>()
-  /** How many requests were copied from another session. */
-  inherited = 0
+  /** How many of each were copied from another session. */
+  inherited = { requests: 0, tools: 0 }
   #state = EMPTY
   #time = 0
   #header = { seq: 0, bytes: 0 }
@@ -110,11 +122,13 @@ class Tally {
       )
     } else if (type === 'request/sent') this.#sent(this.#state, event)
     else if (type === 'session/origin' && data.kind === 'fork') {
-      this.inherited = this.requests.length
+      this.inherited = { requests: this.requests.length, tools: this.tools.length }
       this.ownChildren.clear()
     } else if (child !== undefined) {
       for (const children of [this.children, this.ownChildren]) children.add(child)
-    } else if (current && type === 'request/failed') current.failed = data.code
+    } else if (type === 'tool/result')
+      this.tools.push(...spentBy(event).map((spend) => ({ ...spend, name: data.name })))
+    else if (current && type === 'request/failed') current.failed = data.code
     else if (current && (type === 'assistant/message' || type === 'request/answered')) current.usage = data.usage
     if (!event.ignorable) this.#asideOpen = type === 'request/sent' && data.purpose !== undefined
     this.#state = apply(this.#state, event)
@@ -145,10 +159,14 @@ class Tally {
   }
 }
 
-function totalOf(requests: readonly RequestStats[], subagents: Stats['subagents']): Stats['total'] {
+function totalOf(
+  requests: readonly RequestStats[],
+  tools: Stats['tools'],
+  subagents: Stats['subagents'],
+): Stats['total'] {
   const sum = <T>(items: readonly T[], of: (item: T) => number | undefined): number =>
     items.reduce((total, item) => total + (of(item) ?? 0), 0)
-  const all = [...requests, ...subagents]
+  const all = [...requests, ...tools, ...subagents]
   const tokens = (kind: Exclude<keyof Usage, 'cost'>): number => sum(all, ({ usage }) => usage?.[kind])
   const ms = (kind: keyof TimeSplit): number => sum(requests, (request) => request.ms[kind])
   return {
@@ -165,6 +183,7 @@ function totalOf(requests: readonly RequestStats[], subagents: Stats['subagents'
     cost: all.some(({ cost }) => cost !== undefined) ? sum(all, ({ cost }) => cost) : undefined,
     unpriced:
       requests.filter(({ cost, failed }) => cost === undefined && !failed).length +
+      tools.filter(({ cost }) => cost === undefined).length +
       sum(subagents, ({ unpriced }) => unpriced),
     ms: { model: ms('model'), tools: ms('tools'), approvals: ms('approvals'), backoff: ms('backoff') },
   }

@@ -1,21 +1,25 @@
-import type { PluginContext } from 'reprise-harness'
+import { type PluginContext, type Spend, spentBy } from 'reprise-harness'
 import { dollars } from 'reprise-harness/kit'
 import type { Claim } from './claim.ts'
 
-/** Adds each reply's cost to `before`, and stops the turn between steps once the batch has spent its budget. */
+/** Adds the cost of each reply and tool to `before`, and stops the turn between steps once the batch has spent its budget. */
 export function keepBudget(ctx: PluginContext, claim: Claim, before: number, onError: (error: unknown) => void): void {
   const { budget } = claim
   if (budget === null) return
   let total = Promise.resolve(before)
   let unpriced: string | undefined
-  ctx.on('session/event', ({ type, data, time }) => {
-    if (type !== 'assistant/message' && type !== 'request/answered') return
-    const { provider, model, usage, stop } = data
+  const add = ({ provider, model, usage, time }: Omit<Spend, 'usage'> & Partial<Spend>, stop?: string): void => {
     total = total.then(async (sum) => {
       const cost = usage && (await ctx.llm.cost(provider, model, usage, time))
       if (cost === undefined && stop !== 'cancelled') unpriced = `${provider}/${model}`
       return sum + (cost ?? 0)
     })
+  }
+  ctx.on('session/event', (event) => {
+    const { type, data, time } = event
+    if (type === 'assistant/message' || type === 'request/answered') add({ ...data, time }, data.stop)
+    // A subagent's own events have been counted.
+    if (type === 'tool/result' && !data.details?.child) for (const spend of spentBy(event)) add(spend)
   })
   ctx.on('agent/between-steps', async ({ agent }) => {
     await total.then((cost) => claim.setCost(cost)).catch(onError)

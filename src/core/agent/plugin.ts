@@ -1,9 +1,9 @@
 import type { Disposer, Order } from '../kernel/registry.ts'
 import type { Agent, Fold } from '../protocol/agent.ts'
-import type { JsonSchema } from '../protocol/json.ts'
+import type { JsonObject, JsonSchema } from '../protocol/json.ts'
 import type { MachineService } from '../protocol/machine.ts'
 import type { Completion, Usage } from '../protocol/messages.ts'
-import type { ModelChoice, ModelFacts, ProviderConfig } from '../protocol/requests.ts'
+import type { Endpoint, ModelChoice, ModelFacts, ProviderConfig, ProviderPost } from '../protocol/requests.ts'
 import type { CommandInfo, Reply } from '../protocol/slash.ts'
 import type { TurnResult } from '../protocol/state.ts'
 import type { Awaitable, Offer, Tool, ToolCall } from '../protocol/tools.ts'
@@ -64,6 +64,10 @@ export interface LlmService {
   cost(provider: string, model: string, usage: Usage, time: number): Promise<number | undefined>
   /** One request outside any session: it is neither logged nor retried. */
   complete(request: CompletionRequest): Promise<Completion>
+  /** Where a provider's requests go. Nothing if it is unknown, or has no usable address. */
+  endpoint(provider: string): Endpoint | undefined
+  /** Sends JSON to a provider's own server with its key, and gives the JSON answer. It is neither logged nor retried. */
+  post(request: ProviderPost): Promise<JsonObject>
   /** Adds a provider, which speaks a protocol that has a codec. */
   registerProvider(id: string, provider: ProviderConfig): Disposer
 }

@@ -163,6 +163,8 @@ export class Runtime {
         facts: (provider, model) => providers.facts(provider, model),
         cost: (provider, model, usage, time) => providers.cost(provider, model, usage, time),
         complete: (request) => complete(this, request),
+        endpoint: (provider) => providers.endpoint(provider),
+        post: async (request) => (await import('../wire/post.ts')).post(providers, request),
         registerProvider: (id, provider) => providers.register(owner, id, provider),
       },
       providers: { registerCodec: (codec) => providers.codecs.register(owner, codec) },

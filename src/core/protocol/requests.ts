@@ -74,6 +74,25 @@ export interface Route {
   headers: Readonly<Record<string, string>>
 }
 
+/** Where a provider is, and what it speaks. `provider` is the id that it is logged under. */
+export interface Endpoint {
+  provider: string
+  protocol: string
+  baseUrl: string
+}
+
+/** A request to a provider whose body is the caller's own. */
+export interface ProviderPost {
+  /** `PROVIDER/MODEL`. The model's name is added to the body. */
+  model: string
+  /** Whose path and headers to use. By default the provider's own. */
+  protocol?: string
+  /** Where that protocol is served, as a path from the provider's base URL. */
+  root?: string
+  body: JsonObject
+  signal: AbortSignal
+}
+
 /** USD per million tokens. Cached tokens with no price of their own cost as much as other input. */
 export interface Price {
   input: number

@@ -41,6 +41,8 @@ export type ToolInfo = Pick<Tool, 'name' | 'description' | 'parameters' | 'outpu
 /** The tools that one agent has, and how they are put to its model. */
 export interface Offer {
   cwd: string
+  /** `PROVIDER/MODEL`, if one is chosen. */
+  model?: string
   presentation: Presentation
   /** Sorted by name. */
   tools: readonly ToolInfo[]

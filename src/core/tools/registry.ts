@@ -33,7 +33,7 @@ export interface Presented {
   specs: readonly ToolSpec[]
 }
 
-type Audience = Pick<Settings, 'cwd' | 'tools' | 'allowedTools'>
+type Audience = Pick<Settings, 'cwd' | 'tools' | 'allowedTools'> & Pick<Offer, 'model'>
 
 /** The registered tools, with the guards and restrictions on them. */
 export class ToolRegistry {
@@ -103,7 +103,7 @@ function faultOf(tool: Tool | undefined): string | undefined {
 /** Picks from `entries`, which are sorted by name, what an agent with these settings has. */
 function present(
   entries: readonly Entry<Tool>[],
-  { cwd, tools: presentation = 'native', allowedTools }: Audience,
+  { cwd, model, tools: presentation = 'native', allowedTools }: Audience,
 ): Presented {
   const allowed = entries
     .filter(({ value }) =>
@@ -112,7 +112,7 @@ function present(
     // An allow-list is short, and may lack the tools that load a deferred one.
     .map(({ plugin, value: tool }) => ({ plugin, tool, info: infoOf(tool, tool.deferred === true && !allowedTools) }))
   const offerOf = (chosen: typeof allowed): Offer =>
-    Object.freeze({ cwd, presentation, tools: Object.freeze(chosen.map(({ info }) => info)) })
+    Object.freeze({ cwd, model, presentation, tools: Object.freeze(chosen.map(({ info }) => info)) })
   const certain = offerOf(allowed.filter(({ tool }) => !tool.offeredWhen))
   const had = allowed.filter(({ tool }) => tool.offeredWhen?.(certain) ?? true)
   const defined = had.filter(({ info }) => !info.deferred && (presentation !== 'code' || info.runsPrograms))

@@ -87,6 +87,18 @@ export async function plainRequest(
   throw proxyRefusal(proxy, url.host, 407)
 }
 
+/** A response's body as UTF-8. One of more than `maxBytes` is refused. */
+export async function readText(response: IncomingMessage, maxBytes = 16_000_000): Promise<string> {
+  const chunks: Buffer[] = []
+  let size = 0
+  for await (const chunk of response) {
+    size += chunk.length
+    if (size > maxBytes) throw new RepriseError('REPLY_TOO_LARGE', `the answer is over ${maxBytes} bytes long.`)
+    chunks.push(chunk)
+  }
+  return Buffer.concat(chunks).toString()
+}
+
 function lookupAmong(addresses: readonly string[], { hostname }: URL): LookupFunction {
   const found = addresses.map((address) => ({ address, family: address.includes(':') ? 6 : 4 }))
   const [first] = found

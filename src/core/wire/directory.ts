@@ -5,6 +5,7 @@ import type { Usage } from '../protocol/messages.ts'
 import {
   canonicalModel,
   canonicalProvider,
+  type Endpoint,
   type ModelChoice,
   type ModelFacts,
   type ModelSpec,
@@ -127,6 +128,17 @@ export class ProviderDirectory {
       env: this.isLocal(id) && isOnThisMachine(baseUrl) ? {} : this.#options.env,
       headers: (key = credential.key) => ({ ...own(key), ...provider.headers }),
       defaultModel: provider.defaultModel ?? Object.keys(provider.models ?? {})[0],
+    }
+  }
+
+  /** Nothing if the provider is unknown, or its address is no URL. */
+  endpoint(name: string): Endpoint | undefined {
+    try {
+      const { codec, baseUrl } = this.access(name)
+      return { provider: canonicalProvider(name), protocol: codec.protocol, baseUrl }
+    } catch (error) {
+      if (error instanceof RepriseError) return undefined
+      throw error
     }
   }
 

@@ -4,6 +4,7 @@ import {
   type LlmService,
   type PluginContext,
   RepriseError,
+  spentBy,
   type TurnOutcome,
   type Usage,
 } from '../../api.ts'
@@ -99,14 +100,15 @@ interface Cost {
 /** The tally of a session's newest turn. */
 const spending: Fold<Tally> = {
   init: () => new Tally(),
-  apply(tally, { type, data, time }) {
+  apply(tally, event) {
+    const { type, data, time } = event
     if (type === 'turn/start') return new Tally()
     if (type === 'assistant/message' || type === 'request/answered') {
       tally.add({ provider: data.provider, model: data.model, usage: data.usage, time })
     }
-    if (type === 'tool/result' && typeof data.details?.child === 'string' && Array.isArray(data.details.spent)) {
-      tally.running.delete(data.details.child)
-      for (const spend of data.details.spent) tally.add(spend)
+    if (type === 'tool/result' && data.details?.spent) {
+      if (typeof data.details.child === 'string') tally.running.delete(data.details.child)
+      for (const spend of spentBy(event)) tally.add(spend)
     }
     return tally
   },

@@ -16,7 +16,7 @@ export function parseRule(text: string): ParsedRule | { fault: string } {
   const [, name, pattern] = /^([\w*-]+)\s*(?:\((.*)\))?$/s.exec(text.trim()) ?? []
   if (name === undefined) return { fault: `"${text}" is not a rule. ${FORM}` }
   const spelt = name.toLowerCase()
-  if (pattern === undefined) return { name: isNameOf('web_fetch', spelt) ? 'web_fetch' : spelt }
+  if (pattern === undefined) return { name: ['web_fetch', 'web_search'].find((tool) => isNameOf(tool, spelt)) ?? spelt }
   if (pattern.trim() === '') return { fault: `"${text}" has an empty pattern. ${FORM}` }
   const action = actionOf(spelt) ?? spelt
   // Plugins have actions of their own, so only what looks like a slip is refused.

@@ -5,6 +5,7 @@ import {
   type Fold,
   type Intent,
   type PluginContext,
+  spentBy,
   TASK_TOPIC,
   ToolError,
   type TurnResult,
@@ -163,7 +164,8 @@ type Spent = { provider: string; model: string; usage: Usage & Record<string, nu
 /** What a session has used itself and through its children, and how many it has started in this turn. */
 const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
   init: () => ({ spent: new Map(), children: 0 }),
-  apply(value, { type, data, time }) {
+  apply(value, event) {
+    const { type, data, time } = event
     // What came before a task was spent by a fork's original, or reported for an earlier task.
     if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) value.spent.clear()
     if (type === 'turn/start') value.children = 0
@@ -171,8 +173,7 @@ const spending: Fold<{ spent: Map<string, Spent>; children: number }> = {
     if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
       add(value.spent, { provider: data.provider, model: data.model, usage: data.usage as Spent['usage'], time })
     }
-    if (type === 'tool/result' && Array.isArray(data.details?.spent))
-      for (const part of data.details.spent) add(value.spent, part)
+    for (const part of spentBy(event)) add(value.spent, part as Spent)
     return value
   },
 }

@@ -1,10 +1,10 @@
 import type { EventData, LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
 import { textOf } from '../../core/protocol/messages.ts'
+import { type Spend, spentBy } from '../../core/protocol/spend.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import { count, printable, tail } from '../../core/protocol/text.ts'
 import type { ProviderDirectory } from '../../core/wire/directory.ts'
 import { cardOf } from '../view/card.ts'
-import type { Spend } from '../view/entries.ts'
 import { permitText } from '../view/verdicts.ts'
 import { countdown, DOING, dollars, percent, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
@@ -26,8 +26,9 @@ export class Progress {
   #steps = 0
   /** The open calls, by session and id. */
   readonly #calls = new Map<string, EventData['tool/call']>()
-  /** The replies whose usage was reported, each dated by its request. */
+  /** The replies whose usage was reported, each dated by its request, and what tools spent. */
   readonly #charges: Spend[] = []
+  #lacksUsage = false
   readonly #startedAt = Date.now()
   #sentAt = this.#startedAt
   /** The call whose line was written last, if nothing has been written since. */
@@ -42,7 +43,8 @@ export class Progress {
     this.streams = streams
   }
 
-  event({ type, data, time }: SessionEvent, state: SessionState): void {
+  event(event: SessionEvent, state: SessionState): void {
+    const { type, data, time } = event
     switch (type) {
       case 'user/message':
         if (data.source.startsWith('file:') && !state.parent)
@@ -64,6 +66,8 @@ export class Progress {
         if (!data.intents?.every(({ action }) => action === 'read')) this.#showCall(data.callId, state)
         return this.#doing('Running')
       case 'tool/result':
+        // A subagent's own events have been counted.
+        if (!data.details?.child) this.#charges.push(...spentBy(event))
         return this.#showResult(data, state)
       case 'permit/decided':
         return data.verdict === 'allow' ? undefined : this.#line(this.#paint.yellow(`  ${printable(permitText(data))}`))
@@ -125,7 +129,7 @@ export class Progress {
       if (cost === undefined) return 'cost unknown'
       total += cost
     }
-    return `${this.#charges.length < this.#steps ? 'at least ' : ''}${dollars(total)}`
+    return `${this.#lacksUsage ? 'at least ' : ''}${dollars(total)}`
   }
 
   #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message'], { parent }: SessionState): void {
@@ -140,6 +144,7 @@ export class Progress {
 
   #count({ provider, model, usage }: Pick<EventData['request/answered'], 'provider' | 'model' | 'usage'>): void {
     if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
+    else this.#lacksUsage = true
   }
 
   #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {

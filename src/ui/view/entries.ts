@@ -1,7 +1,7 @@
 import type { LoggedCard } from '../../core/protocol/cards.ts'
 import type { EventData } from '../../core/protocol/events.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
-import type { ImageRef, Source, Usage } from '../../core/protocol/messages.ts'
+import type { ImageRef, Source } from '../../core/protocol/messages.ts'
 
 interface Common {
   /** Its place in the transcript. */
@@ -90,12 +90,4 @@ export interface Activity {
   since: number
   /** A stall or a retry, in place of `what`. `until` is when the wait ends: show it as "TEXT in 3 s". */
   notice?: { text: string; until?: number }
-}
-
-/** What a request, or a subagent, used of one model. */
-export interface Spend {
-  provider: string
-  model: string
-  usage: Usage
-  time: number
 }

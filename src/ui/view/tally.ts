@@ -1,14 +1,14 @@
 import type { SessionEvent } from '../../core/protocol/events.ts'
-import { isRecord } from '../../core/protocol/json.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
+import { type Spend, spentBy } from '../../core/protocol/spend.ts'
 import { eventCard, todosIn } from './card.ts'
-import type { Spend, Todo } from './entries.ts'
+import type { Todo } from './entries.ts'
 
 /** The figures and lists that stand beside a conversation, folded from its events. */
 export class Tally {
   settings: Settings | undefined
   todos: readonly Todo[] = []
-  /** In order, subagents' included. */
+  /** In order, subagents' and other tools' included. */
   readonly spends: Spend[] = []
   /** The tokens that the history takes, as last reported. */
   context = 0
@@ -32,8 +32,8 @@ export class Tally {
       if (type === 'assistant/message') this.context = data.usage.input + data.usage.output
     } else if (type === 'tool/result' && !data.isError && data.details?.todos) {
       this.todos = todosIn(data.details.todos) ?? this.todos
-    } else if (type === 'tool/result' && typeof data.details?.child === 'string' && Array.isArray(data.details.spent)) {
-      for (const spend of data.details.spent) if (isRecord(spend?.usage)) this.#spend(spend)
+    } else if (type === 'tool/result' && data.details?.spent) {
+      for (const spend of spentBy(event)) this.#spend(spend)
     } else if (typeof contextTokens === 'number') this.context = contextTokens
   }
 

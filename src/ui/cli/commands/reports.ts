@@ -55,13 +55,14 @@ export async function stats(name: string, flags: PlaceFlags): Promise<void> {
   await print(flags.json ? jsonLine(report) : `${linesOf(report).join('\n')}\n`)
 }
 
-function linesOf({ requests, subagents, total }: Stats): string[] {
+function linesOf({ requests, tools, subagents, total }: Stats): string[] {
   const rows = [
     ...requests.map((request) => [
       String(request.n),
       ...cellsOf(request),
       printable(request.failed ?? request.purpose ?? ''),
     ]),
+    ...tools.map((spend) => [printable(spend.name), ...cellsOf(spend), printable(`${spend.provider}/${spend.model}`)]),
     ...subagents.map((child) => [printable(child.id), ...cellsOf(child), 'subagent']),
     ['total', ...cellsOf(total)],
   ]
@@ -80,13 +81,21 @@ function linesOf({ requests, subagents, total }: Stats): string[] {
   ]
 }
 
-function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: RequestStats | Stats['total']): string[] {
+function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: Partial<RequestStats>): string[] {
   const cached = usage?.input && usage.cacheRead !== undefined ? percent(usage.cacheRead, usage.input) : '-'
-  const times = [ms.model, ms.tools, ms.approvals, ms.backoff].map((time) =>
+  const times = [ms?.model, ms?.tools, ms?.approvals, ms?.backoff].map((time = 0) =>
     time > 0 ? `${(time / 1000).toFixed(2)} s` : '-',
   )
   const dollars = cost === undefined ? (usage ? 'unknown' : '-') : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}`
-  return [bytes, rewrittenBytes, usage?.input ?? '-', cached, usage?.output ?? '-', dollars, ...times].map(String)
+  return [
+    bytes ?? '-',
+    rewrittenBytes ?? '-',
+    usage?.input ?? '-',
+    cached,
+    usage?.output ?? '-',
+    dollars,
+    ...times,
+  ].map(String)
 }
 
 const AUDIT_HEADINGS = ['SEQ', 'TOOL', 'VERDICT', 'OUTCOME', 'DECIDED BY']

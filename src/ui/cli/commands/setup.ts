@@ -16,7 +16,7 @@ export async function config(flags: HarnessFlags & { cost?: boolean }): Promise<
   const options = harnessOptions(flags)
   return withHarness(options, async (harness) => {
     if (flags.cost) {
-      const costs = await promptCosts(harness)
+      const costs = await promptCosts(harness, options)
       return print(flags.json ? jsonLine(costs) : costTable(costs))
     }
     const description = describeHarness(harness, options)
