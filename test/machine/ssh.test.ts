@@ -67,6 +67,13 @@ const isAlive = (pid: string) =>
   /\) [^Z]/.test(fs.existsSync(`/proc/${pid}`) ? fs.readFileSync(`/proc/${pid}/stat`, 'utf8') : '')
 
 describeWith(SSHD, 'the SSH example', () => {
+  test('the minimal profile keeps the state of a shell there', async () => {
+    const { w, far } = await overSsh({ profiles: ['minimal'] })
+    far.write('sub/a.txt', '')
+    await w.call('bash', { command: 'cd sub; A=1; f() { echo $A >&2; }' })
+    expect((await w.call('bash', { command: 'ls; f' })).content).toBe('a.txt\n1\n')
+  })
+
   test('every file and command tool works there, on one connection, and local files are untouched', async () => {
     const { w, far } = await overSsh()
     w.write('a.txt', 'local\n')

@@ -94,6 +94,30 @@ describe('a shell that keeps its state', () => {
     expect(existsSync(join(w.cwd, 'ran'))).toBe(false)
   })
 
+  test('a report that a command makes up runs nothing unjudged', async () => {
+    const w = await minimal({ rules: { deny: ['bash(rm *)'] } })
+    const variables = [
+      'declare -- A="$(touch ran)"',
+      'declare -a B=([$(touch ran)]="1")',
+      'declare -- C="1"; touch ran',
+    ]
+    const report = (...rest: string[]) => ['', 'state', w.cwd, '', variables.join('\n'), ...rest, 'end', ''].join('\0')
+    w.write('report', report())
+    await w.sh('/bin/cat report >&197; exec /bin/sh -c :')
+    expect(await w.sh('echo "$A$B$C"; test ! -e ran')).toBe('\n')
+    w.write('report', report('function f', 'f() { :; }; rm sub/marker.txt'))
+    await w.sh('/bin/cat report >&197; exec /bin/sh -c :')
+    expect(await w.sh('true')).toContain('the deny rule bash(rm *)')
+  })
+
+  test('a folder that may not be read can be left', async () => {
+    const w = await minimal({ rules: { deny: ['read(~/private)'] } })
+    w.write(join(w.root, 'private/file'), '')
+    await w.sh('cd "$(echo ../private)"')
+    expect(await w.sh('ls')).toContain('read(~/private)')
+    expect(await w.sh(`cd ${w.cwd} && ls`)).toBe('sub\n')
+  })
+
   test('after a change of PATH no command is taken for harmless', async () => {
     const { shown, plugins } = approver()
     const w = await minimal({ mode: 'ask', sandbox: 'off', plugins, rules: { allow: ['bash(date)'] } })

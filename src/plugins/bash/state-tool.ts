@@ -1,6 +1,7 @@
 import {
   type Agent,
   type Fold,
+  isWithin,
   LiveOutput,
   type PluginContext,
   type Running,
@@ -28,6 +29,7 @@ type Args = Pick<BashArgs, 'command' | 'timeout_ms' | 'unsandboxed'>
 /** An `&` that ends a command. One in quotes only costs a look for what was left running. */
 const BACKGROUND = /(?<![&|<>;\\])&(?=\s|$|\)|[a-z]+\b(?!=))/
 const MAX_REPORT_BYTES = 16_000_000
+const WAY_BACK = ' To return to the workspace, start a command with cd and its absolute path.'
 const LOST = 'The shell is a new one, in the workspace: its earlier folder, variables and functions are gone.'
 
 /** Registers a `bash` that seems to be one shell. Each command has its own, which is given what the last one left. */
@@ -156,8 +158,9 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
       agent.record('shell', { used: false })
     }
     // As standing context, the folder outlasts a compaction.
-    if (cwd || `plugin:${ctx.name}/folder` in agent.state.topics)
-      agent.inject(`The shell is now in ${cwd ?? 'the workspace'}.`, { topic: 'folder' })
+    if (!cwd && !(`plugin:${ctx.name}/folder` in agent.state.topics)) return
+    const wayBack = cwd && !isWithin(cwd, ctx.machine.of(agent).cwd) ? WAY_BACK : ''
+    agent.inject(`The shell is now in ${cwd ?? 'the workspace'}.${wayBack}`, { topic: 'folder' })
   })
   ctx.on('agent/closing', ({ agent }) => void shells.delete(agent.id))
 }
