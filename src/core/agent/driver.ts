@@ -69,7 +69,7 @@ export class Driver implements AgentCore {
     const { secrets } = this
     maskLog(this.journal, secrets)
     secrets.open()
-    this.#runtime.secrets.set(this.agent.id, secrets)
+    if (![...this.#runtime.secrets.values()].includes(secrets)) this.#runtime.secrets.set(this.agent.id, secrets)
     return () => {
       secrets.close()
       this.#runtime.secrets.delete(this.agent.id)
