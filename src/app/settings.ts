@@ -66,7 +66,8 @@ export function settingsFor(options: SessionOptions, logged: Settings | undefine
     addDirs: [...new Set([...(logged?.addDirs ?? []), ...added])],
     rules: mergeRules(logged?.rules, options.rules ?? {}),
     allowedTools: options.allowedTools ?? logged?.allowedTools,
-    gates: logged?.gates ?? [],
+    // Logs of 0.1.0 list `bash` for a guard of the sandbox's placeholders, which are gone. No check of the user's was lost.
+    gates: logged?.gates.filter((name) => name !== 'bash') ?? [],
     safeguards: logged?.safeguards,
   }
 }

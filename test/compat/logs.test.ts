@@ -41,10 +41,14 @@ async function modelFor(protocol: string, events: unknown[]) {
 }
 
 /** A harness on a scripted model that speaks `protocol`, without the plugin that the logs were written with. */
-async function harnessOn({ home, cwd, model }: Awaited<ReturnType<typeof scratch>>, protocol: string) {
+async function harnessOn(
+  { home, cwd, model }: Awaited<ReturnType<typeof scratch>>,
+  protocol: string,
+  onWarning = (_text: string) => {},
+) {
   const baseUrl = protocol === 'anthropic' ? new URL(model.url).origin : model.url
   const providers = { scripted: { protocol, baseUrl, vision: true } }
-  const harness = await createHarness({ home, cwd, env: {}, config: { ...model.config, providers }, onWarning() {} })
+  const harness = await createHarness({ home, cwd, env: {}, config: { ...model.config, providers }, onWarning })
   onTestFinished(() => harness.close())
   return harness
 }
@@ -95,8 +99,11 @@ describe.each(SETS)('what %s stored', (set) => {
 
       const { protocol } = dataOf(events, 'request/header').at(-1).spec
       const model = await modelFor(protocol, events)
-      const harness = await harnessOn({ ...w, model }, protocol)
+      const warnings: string[] = []
+      const harness = await harnessOn({ ...w, model }, protocol, (text) => void warnings.push(text))
       const session = await harness.resume(id, { cwd: w.cwd })
+      // A built-in plugin that has only stopped guarding must not pass for a lost check, which aborts the waiting calls.
+      expect(warnings.join()).not.toMatch(/not loaded now \([^)]*\bbash\b/)
       expect(await session.run('Are you there?')).toMatchObject({ reason: 'completed', answer: 'Still here.' })
       expect(model.violations).toEqual([])
       const lastWords = dataOf(events, 'user/message').findLast(({ source }) => /^(user|tool:subagent)$/.test(source))
