@@ -92,9 +92,9 @@ export function describeImage({ mediaType, width, height, original }: ImageFacts
 }
 
 /** "[Image 2]" for the second of a message or a result, with both sizes if it was made to fit. */
-export function labelImage(image: FittedImage, position?: number): string {
+export function labelImage(image: StoredImage, position?: number): string {
   const name = position ? `Image ${position}` : 'An attached image'
-  return image.original ? `[${name}: ${describeImage(image, image.bytes.length)}]` : `[${name}]`
+  return image.original ? `[${name}: ${describeImage(image, image.bytes)}]` : `[${name}]`
 }
 
 function formatOf(bytes: Buffer): Format | undefined {

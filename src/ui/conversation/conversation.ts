@@ -129,11 +129,10 @@ export class Conversation {
 
   /** Makes an image fit and keeps it with the session, to be sent with `submit`. */
   async attach(bytes: Buffer): Promise<AttachedImage> {
-    const { fitImage, labelImage } = await import('../../machine/images.ts')
-    const image = await fitImage(bytes)
+    const { labelImage, storeImage } = await import('../../machine/images.ts')
+    const image = await storeImage(bytes, this.opened.session.blobs)
     if ('fault' in image) throw new RepriseError('USAGE', `the image cannot be sent: ${image.fault}.`)
-    const blob = await this.opened.session.blobs.put(image.bytes)
-    return { blob, mediaType: image.mediaType, ...(image.original && { note: labelImage(image) }) }
+    return { blob: image.blob, mediaType: image.mediaType, ...(image.original && { note: labelImage(image) }) }
   }
 
   /** Stops the turn or the `!` command at once, and gives back what was queued. */

@@ -4,7 +4,7 @@ import type { Agent } from '../../core/protocol/agent.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { ImageRef } from '../../core/protocol/messages.ts'
 import { displayPath } from '../../core/protocol/paths.ts'
-import { type FittedImage, fitImage, labelImage, looksLikeImage } from '../../machine/images.ts'
+import { labelImage, looksLikeImage, storeImage } from '../../machine/images.ts'
 import { realPath } from '../../machine/paths.ts'
 import { fenced } from './content.ts'
 
@@ -67,16 +67,13 @@ export async function promptOf(blocks: readonly ContentBlock[], { cwd, blobs }: 
   }
   if (text.trim() === '' && pictures.length === 0)
     throw new RepriseError('USAGE', 'the prompt is empty. Give some text.')
-  const fitted: FittedImage[] = []
+  const images: { blob: string; mediaType: string }[] = []
   for (const bytes of pictures) {
-    const image = await fitImage(bytes)
+    const image = await storeImage(bytes, blobs)
     if ('fault' in image) throw unusable(`an image cannot be sent: ${image.fault}`)
-    const position = fitted.push(image)
+    const position = images.push({ blob: image.blob, mediaType: image.mediaType })
     if (image.original) context.push(labelImage(image, position))
   }
-  const images = await Promise.all(
-    fitted.map(async ({ bytes, mediaType }) => ({ blob: await blobs.put(bytes), mediaType })),
-  )
   return { text, images, context }
 }
 
