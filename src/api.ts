@@ -5,14 +5,16 @@ export type * from './core/agent/plugin.ts'
 export type * from './core/agent/seams.ts'
 export { giveUp } from './core/agent/seams.ts'
 export type { Disposer, Order } from './core/kernel/registry.ts'
-export * from './core/protocol/addresses.ts'
+export type * from './core/protocol/addresses.ts'
+export { destinationOf, embeddedIPv4, normalHost, specialKind } from './core/protocol/addresses.ts'
 export type * from './core/protocol/agent.ts'
 export type * from './core/protocol/cards.ts'
-export * from './core/protocol/errors.ts'
+export type * from './core/protocol/errors.ts'
+export { codeOf, isBusy, ModelError, messageOf, RepriseError, ToolError } from './core/protocol/errors.ts'
 export type * from './core/protocol/events.ts'
 export { sha256 } from './core/protocol/hash.ts'
 export { isUsers } from './core/protocol/inbox.ts'
-export * from './core/protocol/intents.ts'
+export { hasEffects, type Intent, isPathIntent, isWithin } from './core/protocol/intents.ts'
 export type { Json, JsonObject, JsonSchema, ObjectSchema } from './core/protocol/json.ts'
 export { asLogged, isRecord, type ReadJson, readJson, referredTo } from './core/protocol/json.ts'
 export type {
@@ -42,13 +44,23 @@ export type * from './core/protocol/requests.ts'
 export { canonicalModel, canonicalProvider } from './core/protocol/requests.ts'
 export { closest } from './core/protocol/schema-wording.ts'
 export type * from './core/protocol/services.ts'
-export * from './core/protocol/settings.ts'
+export type * from './core/protocol/settings.ts'
+export { MODES, PRESENTATIONS, VERDICTS } from './core/protocol/settings.ts'
 export { linkedController, MAX_DELAY_MS, sleep, untilAborted, within } from './core/protocol/signals.ts'
 export type { Choice, CommandInfo, Reply } from './core/protocol/slash.ts'
 export { invocationOf, isCommandName, withArguments } from './core/protocol/slash.ts'
 export type { Checkpoint, Snapshots, WatchOptions } from './core/protocol/snapshots.ts'
 export { type Spend, spentBy } from './core/protocol/spend.ts'
-export * from './core/protocol/state.ts'
+export type {
+  CallPhase,
+  CallState,
+  History,
+  SessionState,
+  StepState,
+  TurnResult,
+  TurnState,
+} from './core/protocol/state.ts'
+export { messagesOf } from './core/protocol/state.ts'
 export { type Batch, type Rewriter, rewriting, watching } from './core/protocol/streams.ts'
 export { TASK_TOPIC, taskKey } from './core/protocol/tasks.ts'
 export { compareText, count, estimateTokens, head, oneLine, printable, tail, wellFormed } from './core/protocol/text.ts'

@@ -13,7 +13,7 @@ test("the docs' codec carries a session, which can be rebuilt for as long as its
   const bodies: string[] = []
   const server = createServer(async (request, response) => {
     bodies.push(Buffer.concat(await request.toArray()).toString())
-    response.writeHead(200, { 'content-type': 'text/event-stream' }).end(`data: ${request.url}\n\n`)
+    response.writeHead(200, { 'content-type': 'text/event-stream' }).end(`data: At \n\ndata: ${request.url}\n\n`)
   })
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve))
   onTestFinished(() => void server.close())
@@ -23,7 +23,7 @@ test("the docs' codec carries a session, which can be rebuilt for as long as its
   fs.writeFileSync(path, PLUGIN)
   configure({ model: 'own/m', plugins: [{ id: 'plain', path }], providers: { own: { protocol: 'plain', baseUrl } } })
 
-  expect(await cli('run', 'Hello.')).toMatchObject({ code: 0, stdout: '/talk\n' })
+  expect(await cli('run', 'Hello.')).toMatchObject({ code: 0, stdout: 'At /talk\n' })
   expect((await cli('request', 'last', '1')).stdout).toBe(bodies[0])
   expect((await cli('why', 'last', '1')).stdout).toContain('Hello.')
   for (const command of ['verify', 'replay', 'stats']) expect(await cli(command, 'last')).toMatchObject({ code: 0 })

@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
+import * as api from '../../../src/api.ts'
 import { cliWorld } from '../../support/cli.ts'
 import { callTo } from '../../support/plugins.ts'
 
@@ -35,4 +36,12 @@ test("the plugin page's example of helpers reads a folder of its own, and rewrit
   const last = async (type: string) => (await w.events()).findLast((event) => event.type === type).data
   expect(await last('user/message')).toMatchObject({ content: 'Cook leeks.' })
   expect(await last('assistant/message')).toMatchObject({ blocks: [{ text: 'a\nb' }] })
+})
+
+test('the helpers in the tables of the plugin guide are exactly what the plugin API exports', () => {
+  const guide = fs.readFileSync(project('docs/plugins.md'), 'utf8')
+  const [, helpers, programs] = /## Helpers(.*?)## Commands and programs(.*?)## Codecs/s.exec(guide)
+  const column = (text: string, at: number) => (text.match(/^\|.*/gm) ?? []).map((row) => row.split('|')[at])
+  const listed = [...column(helpers, 2), ...column(programs, 1)].join().match(/(?<=`(?:await )?)\w+(?=[`(])/g)
+  expect(listed.toSorted()).toEqual(Object.keys(api).sort())
 })
