@@ -49,7 +49,7 @@ export class Recorder {
     const isRemote = call.usesMachine && !this.#machines.of(call.agent).snapshots
     const snapshots = isRemote ? undefined : await this.#machines.local(this.#agent).snapshots?.()
     if (!snapshots) {
-      const skipped = [`what a ${call.name} call changed (it ran on another machine, which takes no snapshots)`]
+      const skipped = [`what a call of ${call.name} changed (it ran on another machine, which takes no snapshots)`]
       this.#agent.record('changed', { ...place, files: [], skipped, remote: true })
       return run()
     }
