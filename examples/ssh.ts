@@ -1,4 +1,4 @@
-// Moves read, write, edit, glob, grep, bash and its jobs to another machine. That one needs Linux, bash, GNU coreutils
+// Moves the file tools, the searches, bash and its jobs to another machine. That one needs Linux, bash, GNU coreutils
 // and findutils, and ripgrep for the searches. See docs/machines.md.
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
 import { once } from 'node:events'
@@ -88,25 +88,36 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
     read: (path, { signal } = {}) =>
       connection.stream(`dd if=${word(path)} iflag=nofollow,nonblock bs=1M status=none`, undefined, signal),
 
-    async write(path, bytes, { expected, signal } = {}) {
-      const version = `"$(stat --printf ${VERSION} "$file" 2>/dev/null)"`
+    async write(path, bytes, { expected, mode, signal } = {}) {
       const script = `set -e; file=${word(path)}; mkdir -p "\${file%/*}/"
         draft=\${file%/*}/.reprise-${crypto.randomUUID()}.tmp; trap 'rm -f "$draft"' EXIT
         if [ -e "$file" ]; then
           [ -w "$file" ] || { echo 'Permission denied' >&2; exit 1; }
           (umask 077; : > "$draft")
         fi
+        ${mode === undefined ? '' : '(umask 077; : > "$draft")'}
         cat > "$draft"
+        ${mode === undefined ? '' : `chmod ${mode.toString(8)} "$draft"`}
         [ "$(stat -c %s "$draft")" = ${bytes.length} ]
         if [ -e "$file" ]; then chown --reference="$file" "$draft" 2>/dev/null || true; chmod --reference="$file" "$draft"; fi
-        [ ${expected === undefined ? 'true' : `${version} = ${word(expected ?? '')}`} ] ||
-          { echo 'another program changed it meanwhile. Read it again' >&2; exit 1; }
+        ${requireVersion(expected)}
         mv -fT "$draft" "$file"`
       await connection.ask(script, bytes, signal)
     },
 
+    async remove(path, { expected } = {}) {
+      await connection.ask(`file=${word(path)}; ${requireVersion(expected)}; rm -d "$file" </dev/null`)
+    },
+
     spawn: (launch) => startCommand(connection, cwd, launch),
   } satisfies MachineDriver)
+}
+
+/** A line of script that fails unless `$file` has this version, or for null is absent. */
+function requireVersion(expected: string | null | undefined): string {
+  if (expected === undefined) return 'true'
+  return `[ "$(stat --printf ${VERSION} "$file" 2>/dev/null)" = ${word(expected ?? '')} ] ||
+    { echo 'another program changed it meanwhile. Read it again' >&2; exit 1; }`
 }
 
 /** One SSH connection, on which each script gets a session of its own. */

@@ -16,7 +16,7 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs'
-import { mkdir, open, rename } from 'node:fs/promises'
+import { mkdir, open, rename, rmdir, unlink } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { attempt } from '../core/protocol/attempt.ts'
@@ -57,7 +57,7 @@ export function infoOf(stats: Stats): FileInfo {
 }
 
 /** The files of this computer. What is cheap is done at once, which spares a step its trips to the thread pool. */
-export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'read' | 'write'> = {
+export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'read' | 'write' | 'remove'> = {
   realPath,
   stat(path, { follow } = {}) {
     const stats = entryAt(path, follow ? statSync : lstatSync)
@@ -67,11 +67,16 @@ export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'rea
     return entriesIn(folder).map((each) => ({ name: each.name, isFolder: each.isDirectory() }))
   },
   read: (path, { size = 0, signal } = {}) => chunksOf(path, size, signal),
-  async write(path, bytes, { expected, signal } = {}) {
+  async write(path, bytes, { expected, mode, signal } = {}) {
     const previous = entryAt(path)
     if (expected !== undefined && (expected ?? stampOf(undefined)) !== stampOf(previous)) throw changed()
     if (previous) requireWritable(path)
-    await replaceFile(path, bytes, previous, signal)
+    await replaceFile(path, bytes, previous, signal, mode)
+  },
+  async remove(path, { expected } = {}) {
+    const found = entryAt(path)
+    if (expected !== undefined && expected !== stampOf(found)) throw changed()
+    await (found?.isDirectory() ? rmdir(path) : unlink(path))
   },
 }
 
@@ -140,13 +145,14 @@ export async function replaceFile(
   bytes: Uint8Array,
   previous: Stats | undefined,
   signal?: AbortSignal,
+  newMode?: number,
 ): Promise<void> {
   if (!previous) await mkdir(dirname(path), { recursive: true })
   const check = (): void => {
     signal?.throwIfAborted()
     if (stampOf(entryAt(path)) !== stampOf(previous)) throw changed()
   }
-  await replaceFiles([{ path, bytes, owner: previous, mode: previous?.mode, check }])
+  await replaceFiles([{ path, bytes, owner: previous, mode: previous?.mode ?? newMode, check }])
 }
 
 /** What a real path is to hold. `check` is called just before it is replaced, and may throw. */

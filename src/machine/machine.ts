@@ -69,6 +69,10 @@ export class DrivenMachine implements Placing {
   read: Machine['read'] = (path, options) =>
     this.#secrets ? this.#readElsewhere(this.absolute(path), options) : this.#driver.read(this.absolute(path), options)
   write: Machine['write'] = (path, bytes, options) => this.#driver.write(this.absolute(path), bytes, options)
+  remove: Machine['remove'] = async (path, options) => {
+    if (!this.#driver.remove) throw new RepriseError('TOOL_FAILED', 'that machine can remove files only by a command')
+    await this.#driver.remove(this.absolute(path), options)
+  }
   files: Machine['files'] = async (search, visit) =>
     (await import('./ripgrep.ts')).listFiles(await this.searcher(), search, visit)
   grep: Machine['grep'] = async (search, pattern, visit) =>

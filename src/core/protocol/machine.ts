@@ -65,9 +65,15 @@ export interface MachineDriver {
   read(path: string, options?: { size?: number; signal?: AbortSignal }): AsyncIterable<Buffer>
   /**
    * Puts `bytes` at a real path in one step, keeping its mode and making missing folders. With `expected`, it fails
-   * with the code `FILE_CHANGED` unless that is the file's version, or is null and the name is free.
+   * with the code `FILE_CHANGED` unless that is the file's version, or is null and the name is free. `mode` is for a new file.
    */
-  write(path: string, bytes: Uint8Array, options?: { expected?: string | null; signal?: AbortSignal }): Promise<void>
+  write(
+    path: string,
+    bytes: Uint8Array,
+    options?: { expected?: string | null; mode?: number; signal?: AbortSignal },
+  ): Promise<void>
+  /** Removes the file or the empty folder at a real path. `expected` is as for `write`. Without it, no tool can delete or move. */
+  remove?(path: string, options?: { expected?: string }): Promise<void>
   spawn(launch: Launch): Promise<Process>
 }
 
@@ -155,7 +161,7 @@ export interface Match {
 }
 
 /** The files and processes of one session. It applies no rules: a tool declares its intents, and uses the judged ones. */
-export interface Machine extends Omit<MachineDriver, 'env' | 'spawn'> {
+export interface Machine extends Required<Omit<MachineDriver, 'env' | 'spawn'>> {
   /** Whether it is the computer that Reprise runs on, so that `node:fs` finds the same files. */
   readonly isLocal: boolean
   /** `path` made absolute, from the workspace or `~`. */

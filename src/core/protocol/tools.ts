@@ -36,6 +36,8 @@ export interface ToolContext extends ToolScope {
 export type ToolInfo = Pick<Tool, 'name' | 'description' | 'parameters' | 'output' | 'deferred' | 'runsPrograms'> & {
   /** Of its name, description and parameters: it changes when a loaded spec is out of date. */
   hash: string
+  /** This model can call it, but is not told of it. */
+  unlisted?: boolean
 }
 
 /** The tools that one agent has, and how they are put to its model. */
@@ -93,6 +95,8 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   runsPrograms?: boolean
   /** Whether to offer it at all, given the tools that have no such condition. Asked when tools or settings change. */
   offeredWhen?(offer: Offer): boolean
+  /** Whether to tell the model `PROVIDER/MODEL` of it. Any model can call it. It must give the same answer each time. */
+  listedFor?(model: string): boolean
   /** For `replay --live-tools`: the arguments that repeat a call in a copy of the workspace, if any do. `move` puts the copy's path for the workspace's. */
   inCopy?(args: Args, move: (text: string) => string): Args | undefined
   /** Makes it a stand-in: the call that this names is admitted, judged and run in its place. */

@@ -110,12 +110,18 @@ function present(
       value.runsPrograms ? presentation !== 'native' : (allowedTools?.includes(value.name) ?? true),
     )
     // An allow-list is short, and may lack the tools that load a deferred one.
-    .map(({ plugin, value: tool }) => ({ plugin, tool, info: infoOf(tool, tool.deferred === true && !allowedTools) }))
+    .map(({ plugin, value: tool }) => ({
+      plugin,
+      tool,
+      info: infoOf(tool, tool.deferred === true && !allowedTools, tool.listedFor?.(model ?? '') === false),
+    }))
   const offerOf = (chosen: typeof allowed): Offer =>
     Object.freeze({ cwd, model, presentation, tools: Object.freeze(chosen.map(({ info }) => info)) })
   const certain = offerOf(allowed.filter(({ tool }) => !tool.offeredWhen))
   const had = allowed.filter(({ tool }) => tool.offeredWhen?.(certain) ?? true)
-  const defined = had.filter(({ info }) => !info.deferred && (presentation !== 'code' || info.runsPrograms))
+  const defined = had.filter(
+    ({ info }) => !info.deferred && !info.unlisted && (presentation !== 'code' || info.runsPrograms),
+  )
   return {
     offer: offerOf(had),
     byName: new Map(had.map((one) => [one.tool.name, one])),
@@ -128,7 +134,11 @@ function present(
   }
 }
 
-function infoOf({ name, description, parameters, output, runsPrograms }: Tool, deferred: boolean): ToolInfo {
+function infoOf(
+  { name, description, parameters, output, runsPrograms }: Tool,
+  deferred: boolean,
+  unlisted: boolean,
+): ToolInfo {
   let hash: string | undefined
   return Object.freeze({
     name,
@@ -137,6 +147,7 @@ function infoOf({ name, description, parameters, output, runsPrograms }: Tool, d
     output,
     runsPrograms,
     deferred,
+    ...(unlisted && { unlisted }),
     get hash() {
       hash ??= sha256(JSON.stringify([name, description, parameters])).slice(0, 16)
       return hash

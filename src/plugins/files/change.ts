@@ -15,8 +15,8 @@ import {
 import { unifiedDiff } from './diff.ts'
 import { explained, MAX_FILE_BYTES, regularFile, type Target } from './target.ts'
 
-const MAX_PREVIEW_LENGTH = 200_000
-const MAX_LOGGED_LENGTH = 8000
+export const MAX_PREVIEW_LENGTH = 200_000
+export const MAX_LOGGED_LENGTH = 8000
 
 /** A file as it is before a change. */
 export interface Original {
@@ -30,6 +30,8 @@ export interface Change {
   bytes: Buffer
   /** Whether the session will know the whole of the new content. */
   seen: boolean
+  /** For a new file that should not have the usual one. */
+  mode?: number
 }
 
 /** What `write` and `edit` both yield. */
@@ -98,13 +100,17 @@ export async function previewChange(target: Target, plan: (target: Target) => Pr
     const change = await explained('change', target, () => plan(target))
     return { kind: 'diff', text: await diffOf(target, change, MAX_PREVIEW_LENGTH) }
   } catch (error) {
-    return { kind: 'text', text: `As the file is now, this call will fail: ${messageOf(error)}` }
+    return failedPreview(error)
   }
+}
+
+export function failedPreview(error: unknown): Preview {
+  return { kind: 'text', text: `As the file is now, this call will fail: ${messageOf(error)}` }
 }
 
 /** Makes the change. All that can fail comes before the file is replaced. */
 export async function commit(target: Target, change: Change, signal: AbortSignal): Promise<Changed> {
-  const { original, bytes, seen } = change
+  const { original, bytes, seen, mode } = change
   const { path, machine } = target
   // A new file gets its missing folders, but a workspace that was moved or unmounted must not come back empty.
   if (!original && isWithin(path, machine.cwd) && !(await machine.stat(machine.cwd))) {
@@ -118,7 +124,7 @@ export async function commit(target: Target, change: Change, signal: AbortSignal
     ...(seen && { sha256: sha256(bytes) }),
     ...(!target.isHidden(path) && { diff: await diffOf(target, change, MAX_LOGGED_LENGTH) }),
   }
-  await machine.write(path, bytes, { expected: original?.stats.version ?? null, signal })
+  await machine.write(path, bytes, { expected: original?.stats.version ?? null, mode, signal })
   return changed
 }
 
@@ -132,8 +138,9 @@ export function linkNote({ detachedLinks }: Changed): string {
   return detachedLinks > 0 ? ' Other hard links to it keep the old content.' : ''
 }
 
-async function diffOf({ shown }: Target, { original, bytes }: Change, maxLength: number): Promise<string> {
-  return unifiedDiff(shown, original && textOf(original.bytes), textOf(bytes), maxLength)
+/** The diff of a change. One without `bytes` removes the file. */
+export function diffOf({ shown }: Target, { original, bytes }: Partial<Change>, maxLength: number): Promise<string> {
+  return unifiedDiff(shown, original && textOf(original.bytes), bytes && textOf(bytes), maxLength)
 }
 
 function textOf(bytes: Buffer): string {

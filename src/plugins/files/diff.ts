@@ -4,14 +4,14 @@ const CONTEXT_LINES = 3
 // The search for a shortest diff is quadratic in its length.
 const MAX_EDITS = 1000
 
-/** A unified diff from `before` (absent for a new file) to `after`, cut at about `maxLength` characters. */
+/** A unified diff from `before` (absent for a new file) to `after` (absent for a removed one), cut at about `maxLength` characters. */
 export async function unifiedDiff(
   name: string,
   before: string | undefined,
-  after: string,
+  after: string | undefined,
   maxLength: number,
 ): Promise<string> {
-  const [oldLines, newLines] = [linesOf(before ?? ''), linesOf(after)]
+  const [oldLines, newLines] = [linesOf(before ?? ''), linesOf(after ?? '')]
   const shorter = Math.min(oldLines.length, newLines.length)
   let leading = 0
   while (leading < shorter && oldLines[leading] === newLines[leading]) leading++
@@ -26,7 +26,7 @@ export async function unifiedDiff(
   const range = (start: number, length: number): string => `${skipped + start - (length ? 0 : 1)},${length}`
   const text = [
     `--- ${before === undefined ? '/dev/null' : name}`,
-    `+++ ${name}`,
+    `+++ ${after === undefined ? '/dev/null' : name}`,
     ...hunks.flatMap((hunk) =>
       [`@@ -${range(hunk.oldStart, hunk.oldLines)} +${range(hunk.newStart, hunk.newLines)} @@`].concat(hunk.lines),
     ),

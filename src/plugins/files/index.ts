@@ -1,5 +1,7 @@
 import type { PluginContext } from '../../api.ts'
+import { afterCommand } from './commands.ts'
 import { editTool } from './edit.ts'
+import { patchTool } from './patch.ts'
 import { readTool } from './read.ts'
 import { seenFiles } from './target.ts'
 import { writeTool } from './write.ts'
@@ -7,10 +9,13 @@ import { writeTool } from './write.ts'
 export const name = 'files'
 export const replay = 'pure'
 
-/** Registers `read`, `write` and `edit`. */
+/** Registers `read`, `write`, `edit` and `apply_patch`. */
 export function apply(ctx: PluginContext): void {
   ctx.sessions.fold(seenFiles)
   ctx.tools.register(readTool(ctx))
   ctx.tools.register(writeTool(ctx))
   ctx.tools.register(editTool(ctx))
+  ctx.tools.register(patchTool(ctx))
+  // Outermost, to go by what the model reads in the end.
+  ctx.on('tools/post-execute', async (call, next) => afterCommand(ctx, call, await next()), { before: ['*'] })
 }

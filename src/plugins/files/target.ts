@@ -6,6 +6,7 @@ import {
   type FileInfo,
   type Fold,
   type Intent,
+  isRecord,
   type Machine,
   messageOf,
   type PermissionsService,
@@ -105,9 +106,13 @@ export async function explained<T>(verb: string, target: Target, work: () => Pro
 export const seenFiles: Fold<Map<string, string>> = {
   init: () => new Map(),
   apply(seen, event) {
-    if (event.type !== 'tool/result' || event.data.isError || !FILE_TOOLS.has(event.data.name)) return seen
-    const { path, seen: hash } = event.data.details ?? {}
-    return typeof path === 'string' && typeof hash === 'string' ? seen.set(path, hash) : seen
+    if (event.type !== 'tool/result') return seen
+    const { name, isError, details } = event.data
+    const own = FILE_TOOLS.has(name) && !isError
+    for (const file of own ? [details] : Array.isArray(details?.seenFiles) ? details.seenFiles : [])
+      if (isRecord(file) && typeof file.path === 'string' && typeof file.seen === 'string')
+        seen.set(file.path, file.seen)
+    return seen
   },
 }
 

@@ -16,6 +16,7 @@ import {
   commit,
   linkNote,
   loadOriginal,
+  type Original,
   previewChange,
   requireAscii,
   unmasked,
@@ -75,17 +76,21 @@ async function plan(target: Target, { file_path, content }: WriteArgs): Promise<
   }
   const original = await loadOriginal(target)
   if (!original) return { original, bytes: Buffer.from(await unmasked(content, original, target)), seen: true }
-  const known = acquaintance(target, original.bytes)
-  if (known !== 'current') {
-    const cause = known === 'stale' ? 'has changed since you last read it' : 'exists, and you have not read it'
-    throw new ToolError(`${target.shown} ${cause}. Nothing was written. Read it first.`, { code: 'FILE_NOT_SEEN' })
-  }
+  requireSeen(target, original)
   const text = await unmasked(content, original, target)
   return { original, bytes: inFormatOf(original.bytes, text, target), seen: true }
 }
 
+/** Fails unless the session has seen what it would replace. */
+export function requireSeen(target: Target, original: Original): void {
+  const known = acquaintance(target, original.bytes)
+  if (known === 'current') return
+  const cause = known === 'stale' ? 'has changed since you last read it' : 'exists, and you have not read it'
+  throw new ToolError(`${target.shown} ${cause}. Nothing was written. Read it first.`, { code: 'FILE_NOT_SEEN' })
+}
+
 /** `read` shows no encoding, mark or CR, so a model cannot be asked to reproduce them. */
-function inFormatOf(original: Buffer, content: string, target: Target): Buffer {
+export function inFormatOf(original: Buffer, content: string, target: Target): Buffer {
   if (isBinary(original)) return Buffer.from(content)
   if (!encodingOf(original)) requireAscii(content, target)
   const before = decodeText(original)
