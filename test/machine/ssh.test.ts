@@ -147,6 +147,16 @@ describeWith(SSHD, 'the SSH example', () => {
     expect([first, nested, made, ofUser].filter((value) => sent.includes(value))).toEqual([])
   })
 
+  test('a patch moves and deletes files there', async () => {
+    const { w, far } = await overSsh()
+    far.write('run.sh', 'a\n', 0o750)
+    far.write('old.txt', 'x\n')
+    const lines = ['*** Update File: run.sh', '*** Move to: bin/run', '-a', '+b', '*** Delete File: old.txt']
+    await w.call('apply_patch', { input: ['*** Begin Patch', ...lines, '*** End Patch'].join('\n') })
+    expect([far.read('bin/run'), far.exists('run.sh'), far.exists('old.txt')]).toEqual(['b\n', false, false])
+    expect(fs.statSync(far.path('bin/run')).mode & 0o777).toBe(0o750)
+  })
+
   test('awkward names and contents are taken as they are', async () => {
     const { w, far } = await overSsh()
     const names = ["it's a $(touch x) `touch y`", '-rf', 'two\nlines\n', 'é *;\\"', "d'ir\n/%s"]

@@ -145,3 +145,23 @@ test('a diff turns the old text into the new', async () => {
   })
   await fc.assert(property, { seed: 7, numRuns: 300 })
 })
+
+test('several edits apply in order, or not at all, and a failure says which', async () => {
+  const w = await world()
+  w.write('a.txt', 'one two two\n')
+  const first = { old_string: 'one', new_string: 'uno' }
+  const edit = (...edits: object[]) => w.call('edit', { file_path: 'a.txt', edits })
+  expect(await edit(first, { old_string: 'two', new_string: '2' })).toMatchObject({
+    code: 'AMBIGUOUS_MATCH',
+    content: expect.stringMatching(/^Edit 2 of 2 failed.*\nold_string matches 2 times/),
+  })
+  for (const args of [{}, { old_string: 'one' }, { edits: [] }, { ...first, edits: [first] }])
+    expect(await w.call('edit', { file_path: 'a.txt', ...args })).toMatchObject({ code: 'INVALID_ARGUMENTS' })
+  expect(w.read('a.txt')).toBe('one two two\n')
+  const result = await edit(
+    first,
+    { old_string: 'uno', new_string: '1' },
+    { old_string: 'two', new_string: '2', replace_all: true },
+  )
+  expect([result.content, w.read('a.txt')]).toEqual(['Edited a.txt: 4 replacements, from line 1.', '1 2 2\n'])
+})

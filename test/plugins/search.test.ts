@@ -106,3 +106,28 @@ test('a search that cannot match says why, and include may be absolute', async (
   expect(await grep('three[^\\n]', { include: '{*.ts,*.js}' })).toBe('No matches.')
   expect(await grep('one', { path: 'src/*.ts' })).toContain('path takes a file or a folder, not a glob')
 })
+
+test('grep gives context, names or counts, and a hidden file is in none of them', async () => {
+  const w = await world({ rules: { deny: ['read(hidden.txt)'] } })
+  w.write('a.txt', '1:a\nhit\n-b\nc\nd\nhit\n')
+  w.write('b.txt', 'hit\n')
+  w.write('hidden.txt', 'near\nhit\n')
+  const grep = (args: object) => w.call('grep', { pattern: 'hit', ...args })
+  expect(await grep({ context: 1 })).toMatchObject({
+    content: 'a.txt-1-1:a\na.txt:2:hit\na.txt-3--b\n--\na.txt-5-d\na.txt:6:hit\n--\nb.txt:1:hit',
+    card: { summary: '3 matches' },
+  })
+  expect(await grep({ output: 'files', context: 1 })).toMatchObject({
+    content: 'a.txt\nb.txt',
+    card: { summary: '2 files' },
+  })
+  expect(await grep({ output: 'count' })).toMatchObject({ content: 'a.txt:2\nb.txt:1\n[3 matches in 2 files.]' })
+})
+
+test('context is cut with its match, and counts are not cut', async () => {
+  const w = await world()
+  w.write('a.txt', 'before\nhit\nafter\n'.repeat(10_001))
+  const { content } = await w.call('grep', { pattern: 'hit', context: 1 })
+  expect(content).toMatch(/a.txt-600-after\n\[The first 200 of at least 10000 matches.*less context/)
+  expect((await w.call('grep', { pattern: 'hit', output: 'count' })).content).toBe('a.txt:10001')
+})

@@ -88,3 +88,33 @@ test.skipIf(process.getuid() === 0)('a writable file in a read-only folder is re
   expect(result).toMatchObject({ code: 'FILE_READ_ONLY', content: expect.stringContaining('folder is not writable') })
   expect(w.read('a')).toBe('old')
 })
+
+test.each([
+  ['cat d/a.txt', true],
+  ['cd d && cat -n a.txt 2>/dev/null', true],
+  ['cat b.txt d/a.txt; false', true],
+  ['cat d/a.txt | head -1', false],
+  ['cat d/a.txt | head -9', false],
+  ['cat d/a.txt > c.txt', false],
+  ['cat d/a.txt; echo more >> d/a.txt', false],
+  ['cat long.txt d/a.txt long.txt', false],
+  ['cat b.txt', false],
+])('after %j and a resume, a file counts as seen: %s', async (command, isSeen) => {
+  const w = await world()
+  w.write('d/a.txt', 'one\r\ntwo\r\n')
+  w.write('b.txt', 'other\n')
+  w.write('long.txt', 'filler\n'.repeat(5000))
+  await w.call('bash', { command })
+  await w.reopen()
+  expect((await w.call('write', { file_path: 'd/a.txt', content: 'x' })).code).toBe(
+    isSeen ? undefined : 'FILE_NOT_SEEN',
+  )
+})
+
+test('a file that has lost a line since cat showed it is not replaced', async () => {
+  const w = await world()
+  w.write('a.txt', 'one\ntwo\n')
+  await w.call('bash', { command: 'cat a.txt' })
+  w.write('a.txt', 'one\n')
+  expect((await w.call('write', { file_path: 'a.txt', content: 'x' })).content).toContain('has changed')
+})

@@ -310,6 +310,11 @@ export function namesOf(tool: string): string[] {
   return [...(spellingOf(tool)?.spellings ?? []), tool]
 }
 
+/** The tools whose work `tool` does too. What a person has set up to stop or follow those holds for it. */
+export function alsoActsAs(tool: string): string[] {
+  return tool === 'apply_patch' ? ['edit', 'write'] : []
+}
+
 /** Whether `spelt` is a name for `tool`, in any case. */
 export function isNameOf(tool: string, spelt: string): boolean {
   return [...namesOf(tool), ...(spellingOf(tool)?.aliases ?? [])].some(

@@ -60,7 +60,9 @@ export async function admit(registry: ToolRegistry, agent: Agent, { block, paren
 function available(name: string, { byName }: Presented, registry: ToolRegistry, agent: Agent): Tool {
   const found = byName.get(name)
   if (!found) {
-    const names = [...byName.values()].flatMap(({ info }) => (info.deferred || info.runsPrograms ? [] : info.name))
+    const names = [...byName.values()].flatMap(({ info }) =>
+      info.deferred || info.unlisted || info.runsPrograms ? [] : info.name,
+    )
     throw refusal('UNKNOWN_TOOL', `There is no tool "${name}" here. The tools are: ${names.join(', ') || 'none'}.`)
   }
   for (const { value: restriction } of registry.restrictions.for(lineageOf(agent.state))) {

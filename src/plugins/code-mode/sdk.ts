@@ -167,7 +167,7 @@ export function declarations({ tools, presentation }: Offer): string {
   const isDescribed = presentation !== 'both'
   const { typeOf, aliases } = typeWriter()
   const methods = tools
-    .filter((tool) => !tool.deferred && !tool.runsPrograms)
+    .filter((tool) => !tool.deferred && !tool.unlisted && !tool.runsPrograms)
     .flatMap(({ name, description, parameters, output }) => {
       const note = isDescribed ? comment(description).trimEnd() : ''
       const args = typeOf(parameters, name, isDescribed)

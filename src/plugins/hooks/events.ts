@@ -3,6 +3,7 @@
 import { resolve } from 'node:path'
 import {
   type Agent,
+  alsoActsAs,
   type Fold,
   isUsers,
   namesOf,
@@ -56,14 +57,19 @@ const LISTENERS: Record<HookEvent, Listen> = {
     ctx.on('tools/pre-execute', async (call) => {
       // A hook's own connection, or the question whether it may run, would set the hook off again, without end.
       if ((call.name === 'connect' || call.name === 'hook') && !call.parent && !isCall(call)) return undefined
-      const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, callFields(ctx, call))
+      const byFile: Outcome[][] = []
+      for (const fields of callFields(ctx, call))
+        byFile.push(await runner.run(hooksFor(...subjectsOf(call)), call, fields))
+      const outcomes = byFile.flat()
       addContext(call.agent, 'PreToolUse', outcomes)
       stopIfAsked(call.agent, 'PreToolUse', outcomes)
       const denial = stopOf(outcomes) ?? reasonsFor('block', outcomes)
       if (denial) return { kind: 'deny', reason: `a PreToolUse hook blocked it: ${denial}` }
       const doubt = reasonsFor('ask', outcomes)
       if (doubt) return { kind: 'ask', reason: `a PreToolUse hook asks: ${doubt}` }
-      return reasonsFor('allow', outcomes) ? { kind: 'allow', reason: 'a PreToolUse hook allowed it' } : undefined
+      return byFile.every((each) => reasonsFor('allow', each))
+        ? { kind: 'allow', reason: 'a PreToolUse hook allowed it' }
+        : undefined
     })
   },
 
@@ -79,8 +85,11 @@ const LISTENERS: Record<HookEvent, Listen> = {
       const { agent, callId } = call
       const result = await next()
       if (result.isError) return result
-      const fields = { ...callFields(ctx, call), tool_response: responseOf(call, result) }
-      const outcomes = await runner.run(hooksFor(...namesOf(call.name)), call, fields)
+      const outcomes: Outcome[] = []
+      for (const fields of callFields(ctx, call)) {
+        const told = { ...fields, tool_response: responseOf(call, result) }
+        outcomes.push(...(await runner.run(hooksFor(...subjectsOf(call)), call, told)))
+      }
       const objection = reasonsFor('block', outcomes)
       if (objection) agent.inject(`The ${call.name} call ${callId} ran, but a PostToolUse hook objects:\n${objection}`)
       addContext(agent, 'PostToolUse', outcomes)
@@ -135,13 +144,20 @@ export function listen(ctx: PluginContext, config: HooksConfig, writable: readon
   }
 }
 
-/** What a hook is told of a call, in Claude Code's spelling. */
-function callFields({ machine }: PluginContext, { name, arguments: args, callId, agent }: ToolCall): object {
+function subjectsOf({ name }: ToolCall): string[] {
+  return [name, ...alsoActsAs(name)].flatMap(namesOf)
+}
+
+/** What a hook is told of a call, in Claude Code's spelling. Hooks for edits expect one file, so a patch is told once for each. */
+function callFields({ machine }: PluginContext, { name, arguments: args, callId, agent, intents }: ToolCall): object[] {
   const { file_path } = args
+  const fieldsFor = (input: object): object => ({ tool_name: namesOf(name)[0], tool_input: input, tool_use_id: callId })
+  const written = alsoActsAs(name).length > 0 ? (intents ?? []).filter(({ action }) => action === 'write') : []
+  const paths = new Set(written.map(({ resource, via }) => via ?? resource))
+  if (paths.size > 0) return [...paths].map((path) => fieldsFor({ ...args, file_path: path }))
   // A server's paths need not be this machine's.
   const isOurs = typeof file_path === 'string' && !name.startsWith('mcp__')
-  const input = isOurs ? { ...args, file_path: resolve(machine.of(agent).absolute(file_path)) } : args
-  return { tool_name: namesOf(name)[0], tool_input: input, tool_use_id: callId }
+  return [fieldsFor(isOurs ? { ...args, file_path: resolve(machine.of(agent).absolute(file_path)) } : args)]
 }
 
 /** What a hook is told of a result. */

@@ -1,5 +1,5 @@
 import type { Mode, Verdict, VerdictKind } from '../../api.ts'
-import { type Intent, isPathIntent, isWithin, oneLine, specialKind } from '../../api.ts'
+import { alsoActsAs, type Intent, isPathIntent, isWithin, oneLine, specialKind } from '../../api.ts'
 import { folderGrant, grantFor } from './grants.ts'
 import { isOpenToRead, type Places, type Sensitivity, sensitivity } from './paths.ts'
 import { catches, covers, inWorkspace, mayCatch, namesHost, namesTool, type Policy, type Rule } from './policy.ts'
@@ -138,7 +138,7 @@ function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Poli
   for (const rule of policy.rules) {
     if (rule.kind !== kind) continue
     const intent = intents?.find((candidate) => catches(rule, candidate))
-    if (!intent && !namesTool(rule, name)) continue
+    if (!intent && ![name, ...alsoActsAs(name)].some((tool) => namesTool(rule, tool))) continue
     const what = intent ? show(intent, policy) : name
     return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}` }
   }

@@ -1,5 +1,5 @@
 import { basename } from 'node:path'
-import { closest, isNameOf, isRecord, namesOf, oneLine, type PromptFile } from '../../api.ts'
+import { alsoActsAs, closest, isNameOf, isRecord, namesOf, oneLine, type PromptFile } from '../../api.ts'
 
 /** An agent that a Markdown file describes. */
 export interface NamedAgent {
@@ -30,7 +30,8 @@ export function agentOf(file: PromptFile, present: readonly string[]): NamedAgen
   }
   const model = file.text('model')
   const mayHave = (tool: string): boolean =>
-    (allowed?.some((entry) => covers(entry, tool)) ?? true) && !barred?.some((entry) => covers(entry, tool))
+    (allowed?.some((entry) => covers(entry, tool)) ?? true) &&
+    !barred?.some((entry) => [tool, ...alsoActsAs(tool)].some((one) => covers(entry, one)))
   return {
     description: file.description,
     instructions: file.body,
