@@ -23,7 +23,7 @@ test('a patch adds, updates, moves and deletes, with one diff of it all', async 
     ...['*** Update File: run.sh', '*** Move to: bin/run', '@@', '-echo a', '+echo b'],
     ...['*** Add File: new.txt', '+hello', '', '+there', '', '*** Delete File: old.txt'],
   )
-  expect(result.content).toBe('Updated a.txt.\nDeleted run.sh.\nAdded bin/run.\nAdded new.txt.\nDeleted old.txt.')
+  expect(result.content).toBe('Updated a.txt.\nMoved run.sh to bin/run.\nAdded new.txt.\nDeleted old.txt.')
   expect(['a.txt', 'bin/run', 'new.txt'].map((name) => w.read(name))).toEqual([
     'one\n2\n',
     'echo b\n',
@@ -64,6 +64,7 @@ test('a hunk that cannot be placed for sure is refused, with the reason', async 
   await expect(applied('a\nb\n', '-b', '@@', '-a')).rejects.toThrow(/Hunk 2 of 2 .* line 1, .* in order/)
   await expect(applied('f\nx\ng\ny\nx\n', '@@ g', '-y', '@@ f', '-x')).rejects.toThrow(/"f" .* too early/)
   await expect(applied('a\nb\n', '-a', '*** End of File')).rejects.toThrow(/not at the end/)
+  await expect(applied('a\nc\n', ' a', '-b', '+c')).rejects.toThrow(/at line 1, so it may have been applied/)
   await expect(applied('a\n', '@@ nowhere', '-a')).rejects.toThrow(/"nowhere" after its @@ is not in the file/)
 })
 

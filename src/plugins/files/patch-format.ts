@@ -185,8 +185,15 @@ function place(
     throw new ToolError(`${name} ${fault}.\n${places}`, { code: 'AMBIGUOUS_MATCH' })
   }
   const [elsewhere] = find(lines, old, 0).found
-  if (elsewhere === undefined)
-    throw misfit(`its context and - lines are not in the file.\n${nearMatches(text(), old.join('\n'))}`)
+  if (elsewhere === undefined) {
+    const now = side(hunk.lines, '-')
+    const [made, again] = hunk.lines.some((line) => line[0] === '+') ? find(lines, now, 0).found : []
+    const hint =
+      made !== undefined && again === undefined
+        ? `What it would make is at line ${made + 1}, so it may have been applied already.`
+        : nearMatches(text(), old.join('\n'))
+    throw misfit(`its context and - lines are not in the file.\n${hint}`)
+  }
   const where =
     elsewhere < after
       ? `before its @@ line or the end of the hunk before it. ${IN_ORDER}`

@@ -24,12 +24,15 @@ export { parsePatch }
 export interface Patched extends Changed {
   shown: string
   status: 'added' | 'updated' | 'deleted'
+  /** The file whose content it took, as that is shown. */
+  movedFrom?: string
 }
 
 /** A file, as the sections so far leave it. It has no `bytes` while it does not exist. */
 interface Draft extends Omit<Change, 'bytes'> {
   target: Target
   bytes: Buffer | undefined
+  movedFrom?: string
 }
 
 /** The files that the patch `input` changes. `intents` are the judged ones: a write for each path, in the patch's order. */
@@ -45,7 +48,7 @@ export async function planPatch(
     if (!intent) throw new ToolError('The call was admitted without a path.')
     const target = targetOf(intent)
     refuseMasks(target.path)
-    if (goes) await refuseLink(intent, target)
+    if (goes) await requireRemovable(intent, target)
     const known = drafts.get(target.path)
     if (known) return known
     const original = await explained('patch', target, () => loadOriginal(target))
@@ -63,7 +66,7 @@ export async function planPatch(
       throw new ToolError(`${section.path} and ${section.moveTo} are one file. Rename it with a command.`)
     if (moved === draft) continue
     requireFree(moved)
-    Object.assign(moved, { bytes: draft.bytes, seen: draft.seen, mode: draft.mode })
+    Object.assign(moved, { bytes: draft.bytes, seen: draft.seen, mode: draft.mode, movedFrom: draft.target.shown })
     draft.bytes = undefined
   }
   const changed = [...drafts.values()].filter(({ original, bytes }) =>
@@ -73,12 +76,13 @@ export async function planPatch(
   return changed
 }
 
-/** What was judged is the file that a link leads to, and that is not the one to remove. */
-async function refuseLink({ via }: Intent, { machine, shown }: Target): Promise<void> {
-  if (!via || (await machine.stat(join(await machine.resolve(dirname(via)), basename(via))))?.kind !== 'link') return
-  throw new ToolError(`${basename(via)} is a symlink to ${shown}. Remove or move it with a command.`, {
-    code: 'NOT_A_FILE',
-  })
+async function requireRemovable({ via }: Intent, { machine, path, shown }: Target): Promise<void> {
+  // What was judged is the file that a link leads to, and that is not the one to remove.
+  const named = via ? join(await machine.resolve(dirname(via)), basename(via)) : path
+  const kind = (await machine.stat(named))?.kind
+  if (kind !== 'link' && kind !== 'folder') return
+  const fault = kind === 'link' ? `${basename(named)} is a symlink to ${shown}` : `${shown} is a folder`
+  throw new ToolError(`${fault}. Remove or move it with a command.`, { code: 'NOT_A_FILE' })
 }
 
 /** As with `write`, content that the session has not seen is not replaced in passing. */
@@ -161,7 +165,10 @@ export async function commitAll(drafts: readonly Draft[], signal: AbortSignal): 
       code: error instanceof ToolError ? error.code : undefined,
     })
   }
-  return drafts.flatMap((draft) => done.get(draft) ?? [])
+  return drafts.flatMap((draft) => {
+    const [patched, { bytes, movedFrom }] = [done.get(draft), draft]
+    return patched ? { ...patched, ...(bytes && movedFrom && { movedFrom }) } : []
+  })
 }
 
 async function commitOne(draft: Draft, signal: AbortSignal): Promise<Patched> {

@@ -37,7 +37,12 @@ export function patchTool(ctx: PluginContext): Tool<{ input: string }, { files: 
           type: 'array',
           items: {
             type: 'object',
-            properties: { ...CHANGED_PROPERTIES, shown: { type: 'string' }, status: { enum: Object.keys(VERBS) } },
+            properties: {
+              ...CHANGED_PROPERTIES,
+              shown: { type: 'string' },
+              movedFrom: { type: 'string' },
+              status: { enum: Object.keys(VERBS) },
+            },
             required: ['path', 'shown', 'status', 'bytes', 'detachedLinks'],
           },
         },
@@ -71,7 +76,14 @@ export function patchTool(ctx: PluginContext): Tool<{ input: string }, { files: 
       })
       return { files: await (await load()).commitAll(drafts, context.signal) }
     },
-    render: ({ files }) => files.map((file) => `${VERBS[file.status]} ${file.shown}.${linkNote(file)}`).join('\n'),
+    render: ({ files }) =>
+      files
+        .filter(({ shown, status }) => status !== 'deleted' || !files.some(({ movedFrom }) => movedFrom === shown))
+        .map(
+          (file) =>
+            `${file.movedFrom ? `Moved ${file.movedFrom} to` : VERBS[file.status]} ${file.shown}.${linkNote(file)}`,
+        )
+        .join('\n'),
     details({ files }) {
       let length = 0
       const diffs = files.map(({ shown, diff = '' }) => {
