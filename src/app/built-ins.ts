@@ -5,6 +5,7 @@ import * as codeMode from '../plugins/code-mode/index.ts'
 import * as commands from '../plugins/commands.ts'
 import * as compaction from '../plugins/compaction/index.ts'
 import * as deferredTools from '../plugins/deferred-tools.ts'
+import * as diagnostics from '../plugins/diagnostics/index.ts'
 import * as environment from '../plugins/environment.ts'
 import * as files from '../plugins/files/index.ts'
 import * as goals from '../plugins/goals/index.ts'
@@ -48,6 +49,7 @@ export const BUILT_INS: readonly Plugin[] = [
   bash,
   deferredTools,
   checkpoints,
+  diagnostics,
   telemetry,
   ...goals.plugins,
   references,

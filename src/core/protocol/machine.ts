@@ -87,6 +87,8 @@ export interface Command extends Launch {
   sandboxed?: boolean
   /** In the sandbox, it cannot write the workspace. */
   readOnly?: boolean
+  /** In the sandbox, it has no network at all, and so nobody is asked about a host. */
+  offline?: boolean
   /** More absolute paths that it can read in the sandbox. */
   readable?: readonly string[]
   /** It runs beside later commands. */

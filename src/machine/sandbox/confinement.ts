@@ -119,10 +119,10 @@ export class Confinement {
     const { isJob = false, onOutput } = command
     const { callId, intents = [] } = command.call ?? {}
     const site = this.#terms.site()
-    this.#isFirst = false
+    this.#isFirst &&= command.offline === true
     const [policy, link] = await Promise.all([
       this.#policy(command),
-      config.network ? undefined : site.network(backend).join({ agent, callId, isJob }),
+      config.network || command.offline ? undefined : site.network(backend).join({ agent, callId, isJob }),
     ])
     const usesGit = gitCommands(intents).length > 0
     const sparesGit = isJob && !usesGit
@@ -201,7 +201,7 @@ export class Confinement {
     return this.#sandbox
   }
 
-  async #policy({ call, readOnly = false, readable = [] }: Command): Promise<Policy> {
+  async #policy({ call, readOnly = false, offline = false, readable = [] }: Command): Promise<Policy> {
     const intents = call?.intents ?? []
     const { agent, config, user, home, project } = this.#terms
     const workspace = this.#workspace()
@@ -225,7 +225,7 @@ export class Confinement {
       workspace,
       repositories,
       readOnly: readOnly || agent.state.settings.mode === 'plan',
-      network: config.network ?? false,
+      network: !offline && (config.network ?? false),
       writable: [...expand(config.writable), ...writable.filter((path) => path !== project)],
       readable: [
         ...[project, gitDir ?? project].filter((path) => !within(path, workspace)),

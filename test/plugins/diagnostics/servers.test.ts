@@ -1,0 +1,108 @@
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { verify } from '../../../src/index.ts'
+import { assertReplays } from '../../../src/measure/testing/index.ts'
+import { until } from '../../support/processes.ts'
+import { BUBBLEWRAP, describeWith } from '../../support/programs.ts'
+import { project } from './support.ts'
+
+const TOY = fs.readFileSync('test/support/toy-language-server.mjs', 'utf8')
+const servers = { toy: { command: ['toy'], extensions: ['.toy'] } }
+
+/** A project that has the toy server among its own programs. */
+async function toyProject(files: Record<string, string>, config = {}, options = {}) {
+  const w = await project({ 'toy.mjs': TOY, ...files }, { servers, ...config }, options)
+  w.write('node_modules/.bin/toy', `#!/bin/sh\nexec '${process.execPath}' toy.mjs\n`, 0o755)
+  /** What the servers in the sandbox have been sent. */
+  const heard = (): string => {
+    const names = fs.readdirSync(w.home, { recursive: true, encoding: 'utf8' })
+    const log = names.find((name) => name.endsWith('/heard'))
+    return log ? fs.readFileSync(`${w.home}/${log}`, 'utf8') : ''
+  }
+  return Object.assign(w, { heard, starts: () => heard().match(/^initialize /gm)?.length ?? 0 })
+}
+
+describeWith(BUBBLEWRAP, 'a configured server', () => {
+  test('tells new errors once, in a few lines, and the session verifies, replays and resumes', async () => {
+    const w = await toyProject({ 'a.toy': 'BAD old\nfine\n' })
+    expect(await w.edit('a.toy', 'BAD old', 'HINT\nBAD new\nBAD old')).toEqual(['a.toy:2:1 BAD new is wröng'])
+    expect(await w.edit('a.toy', 'HINT\n', '')).toEqual([])
+    expect((await w.create('b.toy', 'BAD\n'.repeat(9))).slice(5)).toEqual(['b.toy:6:1 BAD is wröng', '(and 3 more)'])
+    const { id } = await w.session()
+    await assertReplays(id, { home: w.home, env: { PATH: process.env.PATH, HOME: w.root } })
+    expect(await verify(w.store, id)).toMatchObject({ ok: true })
+    expect(w.starts()).toBe(1)
+    await w.reopen({ config: { plugins: [{ id: 'diagnostics', config: { servers, waitMs: 50_000 } }] } })
+    expect(await w.edit('a.toy', 'fine', 'BAD third')).toEqual(['a.toy:3:1 BAD third is wröng'])
+  })
+
+  test('sees a file that was put back, so an error that is made again is told again', async () => {
+    const w = await toyProject({ 'a.toy': 'fine\n' })
+    expect(await w.edit('a.toy', 'fine', 'BAD')).toHaveLength(1)
+    w.write('a.toy', 'fine\n')
+    expect(await w.edit('a.toy', 'fine', 'BAD')).toHaveLength(1)
+  })
+
+  test('gives each of two edits in one message its own errors', async () => {
+    const w = await toyProject({})
+    const write = (file_path: string) => ['write', { file_path, content: 'BAD' }] as [string, object]
+    const results = await w.calls(write('a.toy'), write('b.toy'))
+    expect(results.map(({ content }) => content.split('edit:\n')[1])).toEqual([
+      'a.toy:1:1 BAD is wröng',
+      'b.toy:1:1 BAD is wröng',
+    ])
+  })
+
+  test('that is slow holds up no edit, and what still holds comes with a later step', async () => {
+    const w = await toyProject({ hold: '', 'a.toy': 'a', 'b.toy': 'b' }, { waitMs: 0 })
+    expect(await w.edit('a.toy', 'a', 'BAD a')).toEqual([])
+    expect(await w.edit('b.toy', 'b', 'BAD b')).toEqual([])
+    fs.rmSync(w.path('hold'))
+    await until(() => w.heard().includes('BAD b'))
+    w.write('a.toy', 'mended')
+    const told = await until(async () => {
+      await w.run('Go on.')
+      return (await w.events('user/message')).find(({ data }) => data.content.includes('New errors'))
+    })
+    expect(told.data.content).toMatch(/earlier edits:\nb\.toy:1:1 BAD b is wröng$/)
+  })
+
+  test.each(['auto', 'full'])('cannot write the workspace and has no network, in the mode %s', async (mode) => {
+    const w = await toyProject({}, {}, { mode })
+    expect(await w.create('a.toy', 'WHERE')).toEqual(['a.toy:1:1 read-only, no proxy'])
+  })
+
+  test('is shown no file that is denied for reading', async () => {
+    const w = await toyProject({}, {}, { mode: 'full', rules: { deny: ['read(private.toy)'] } })
+    expect((await w.call('write', { file_path: 'private.toy', content: 'BAD' })).content).not.toContain('wröng')
+    expect(w.starts()).toBe(0)
+  })
+
+  test('that crashes is started three times, and no more', async () => {
+    const w = await toyProject({})
+    for (const name of 'abcde') expect(await w.create(`${name}.toy`, 'CRASH')).toEqual([])
+    expect(w.starts()).toBe(3)
+  })
+
+  test('that does not speak the protocol is tried once', async () => {
+    const w = await toyProject({ garble: '' })
+    for (const name of 'ab') expect(await w.create(`${name}.toy`, 'BAD')).toEqual([])
+    expect(w.starts()).toBe(1)
+  })
+
+  test('is found behind a shim that fails', async () => {
+    const w = await toyProject({})
+    w.write('sub/node_modules/.bin/toy', '#!/bin/sh\nexit 1\n', 0o755)
+    expect(await w.create('sub/a.toy', 'BAD')).toHaveLength(1)
+  })
+})
+
+test.runIf(process.platform === 'linux')('with no sandbox, a server runs only if the config says so', async () => {
+  for (const unsandboxed of [false, true]) {
+    const w = await toyProject({}, { unsandboxed })
+    const config = { plugins: [{ id: 'diagnostics', config: { servers, unsandboxed, waitMs: 50_000 } }] }
+    await w.reopen({ config, env: { PATH: '/nowhere', TMPDIR: w.root } })
+    expect(await w.create('a.toy', 'WHERE')).toEqual(unsandboxed ? ['a.toy:1:1 writable, no proxy'] : [])
+    expect(w.exists('stray')).toBe(unsandboxed)
+  }
+})
