@@ -1,7 +1,9 @@
 import './changes.css'
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
-import type { FileDiff } from '../../src/ui/server/api.ts'
+import type { SessionEvent } from '../../src/core/protocol/events.ts'
+import { oneLine } from '../../src/core/protocol/text.ts'
+import type { ChangingTurn, FileDiff } from '../../src/ui/server/api.ts'
 import { visible } from '../../src/ui/view/visible.ts'
 import type { ViewProps } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
@@ -9,32 +11,31 @@ import { go, linkTo } from '../data/route.ts'
 import { type Deed, ReversalDialog } from '../ui/reversal-dialog.tsx'
 import { Empty, Failed, Loading } from '../ui/states.tsx'
 import { Files } from './files.tsx'
-import { ChangingTurns } from './turns.ts'
 
 const MARKS = { all: ' (undone)', some: ' (partly undone)', none: '' }
 
 /** What turn `at`, or else the whole session, did to files. */
 export function Changes({ feed, at }: ViewProps): JSX.Element {
   const [deed, setDeed] = useState<Deed>()
-  const ledger = useMemo(() => new ChangingTurns(), [feed.events]).follow(feed.events)
   const path = `/sessions/${feed.id}/changes?${at === undefined ? 'after=0' : `turn=${at}`}`
   const hasLog = feed.events.length > 0
-  const version = useMemo(() => ledger.revision, [feed.milestone])
+  // Changes, undos and redos are all logged by a plugin, so nothing else calls for a new look.
+  const version = useMemo(() => feed.events.findLast(({ type }) => type.startsWith('plugin:'))?.seq, [feed.milestone])
   const { value, error, reload } = useResource<{ files: FileDiff[]; skipped: string[] }>(
     hasLog ? path : undefined,
     version,
   )
-  const turn = ledger.turns.find(({ turn }) => turn === at)
-  const states = (at === undefined ? ledger.turns : turn ? [turn] : []).map((each) => ledger.undone(each))
-  const options = useMemo(
-    () =>
-      ledger.turns.map((each) => (
-        <option key={each.turn} value={each.turn}>
-          {`Turn ${each.turn}${MARKS[ledger.undone(each)]}${each.prompt && `: ${visible(each.prompt)}`}`}
-        </option>
-      )),
-    [ledger, ledger.revision],
-  )
+  const turns = useResource<ChangingTurn[]>(hasLog ? `/sessions/${feed.id}/changes/turns` : undefined, version).value
+  const turn = turns?.find(({ turn }) => turn === at)
+  const states = (at === undefined ? (turns ?? []) : turn ? [turn] : []).map(({ undone }) => undone)
+  const options = useMemo(() => {
+    const prompts = promptsOf(feed.events)
+    return turns?.map(({ turn, undone }) => (
+      <option key={turn} value={turn}>
+        {`Turn ${turn}${MARKS[undone]}${prompts.get(turn) ? `: ${prompts.get(turn)}` : ''}`}
+      </option>
+    ))
+  }, [turns])
   const what = at === undefined ? 'all' : `turn ${at}`
   const choose = (turn: string): void =>
     go(linkTo(feed.id, 'changes', turn ? Number(turn) : undefined), { replace: true })
@@ -90,4 +91,16 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
       )}
     </div>
   )
+}
+
+/** The start of each turn's first prompt. */
+function promptsOf(events: readonly SessionEvent[]): Map<number, string> {
+  const prompts = new Map<number, string>()
+  let turn = 0
+  for (const { type, data } of events) {
+    if (type === 'turn/start') turn = data.turn
+    else if (type === 'user/message' && data.source === 'user' && !prompts.get(turn))
+      prompts.set(turn, visible(oneLine(data.content, 80)))
+  }
+  return prompts
 }

@@ -14,6 +14,12 @@ export interface FileDiff extends FileChange {
   patch: string
 }
 
+/** A turn that changed files, and how much of that is undone. */
+export interface ChangingTurn {
+  turn: number
+  undone: 'all' | 'some' | 'none'
+}
+
 // The search for a shortest diff is quadratic in its length.
 const MAX_EDITS = 5000
 const MAX_BYTES = 16 * 1024 * 1024
@@ -50,6 +56,18 @@ export async function diff(
     files.push({ path, status, before, after, patch: await patchOf({ path, before, after }, { get }) })
   }
   return { files, skipped: [...new Set(calls.flatMap(({ skipped }) => skipped))] }
+}
+
+/** The turns that changed files, in order. */
+export async function changingTurns(store: SessionStore, id: string): Promise<ChangingTurn[]> {
+  const records = await readRecords(store, id)
+  const left = new Set(standing(records))
+  const turns = new Map<number, ChangingTurn['undone']>()
+  for (const call of records.calls.values()) {
+    const undone = left.has(call) ? 'none' : 'all'
+    turns.set(call.turn, (turns.get(call.turn) ?? undone) === undone ? undone : 'some')
+  }
+  return [...turns].map(([turn, undone]) => ({ turn, undone })).sort((a, b) => a.turn - b.turn)
 }
 
 /** A version as a patch sees it. */

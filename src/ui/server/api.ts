@@ -6,7 +6,7 @@ import type { SessionInfo } from '../../core/session/store.ts'
 import type { ApprovalPrompt, Reply, Status } from '../view/exchange.ts'
 
 export type { AuditEntry } from '../../history/audit.ts'
-export type { FileDiff } from '../../history/checkpoints/diff.ts'
+export type { ChangingTurn, FileDiff } from '../../history/checkpoints/diff.ts'
 export type { UndoReport } from '../../history/checkpoints/undo.ts'
 export type { ContextSeries } from '../../history/context.ts'
 export type { Part } from '../../history/parts.ts'

@@ -36,6 +36,11 @@ describeInBrowser('the views of a record', () => {
     await dialog.getByText('Undid turn 2').waitFor()
     expect(readFileSync(file('a.txt'), 'utf8')).toBe('one\n')
     await button(dialog, 'Close').click()
+    await page.getByRole('option', { name: 'Turn 2 (undone): Go on' }).waitFor({ state: 'attached' })
+    expect(await w.api(`/sessions/${id}/changes/turns`)).toEqual([
+      { turn: 1, undone: 'none' },
+      { turn: 2, undone: 'all' },
+    ])
     await button(page, 'Redo turn 2').click()
     await button(dialog, 'Redo').click()
     await dialog.getByText('Redid turn 2').waitFor()

@@ -1,6 +1,6 @@
 import { Hono } from 'hono'
 import * as z from 'zod'
-import { diff } from '../../../history/checkpoints/diff.ts'
+import { changingTurns, diff } from '../../../history/checkpoints/diff.ts'
 import { redo, undo } from '../../../history/checkpoints/undo.ts'
 import { fork, stateAt } from '../../../history/fork.ts'
 import type { Forked } from '../api.ts'
@@ -27,6 +27,7 @@ export function changeRoutes(context: ServerContext): Hono {
       const [turn, step, after] = ['turn', 'step', 'after'].map((name) => numberOf(name, c.req.query(name)))
       return c.json(await diff(store, await sessionOf(context, c), { turn, step, after }))
     })
+    .get('/:id/changes/turns', async (c) => c.json(await changingTurns(store, await sessionOf(context, c))))
     .post('/:id/fork', async (c) => {
       const { dryRun, ...point } = await bodyOf(c, FORK)
       const from = await sessionOf(context, c)
