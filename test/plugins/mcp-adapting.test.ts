@@ -27,7 +27,7 @@ const needs = (...keys: string[]) => ({
 })
 
 test.each([
-  ['nothing', undefined, { properties: {} }],
+  ['nothing', undefined, { properties: {}, additionalProperties: true }],
   ['anyOf', { anyOf: [needs('a', 'b'), needs('a'), { type: 'null' }] }, { ...needs('a', 'b'), required: ['a'] }],
   ['allOf', { allOf: [needs('a'), needs('b')] }, needs('a', 'b')],
   ['$ref', { $ref: '#/$defs/x', $defs: { x: needs('a') } }, { ...needs('a'), $defs: { x: needs('a') } }],

@@ -4,6 +4,8 @@ import type { EventData } from './events.ts'
 
 export const DENIED_LEAD = 'Denied: '
 export const NOT_STARTED = 'This call was stopped before it started, and did nothing.'
+export const AFTER_REJECTION =
+  'This call did not run, because the user rejected an earlier one. Make it again only if it is still wanted.'
 
 /** What ends the last line of an interrupted call's result. */
 export const AFTERMATH: Record<Termination, string> = {
@@ -14,7 +16,7 @@ export const AFTERMATH: Record<Termination, string> = {
 
 /** A failed call's result, less those words. */
 export function withoutRemarks({ content, code, termination }: EventData['tool/result']): string {
-  if (content === NOT_STARTED) return ''
+  if (content === NOT_STARTED || content === AFTER_REJECTION) return ''
   if (code === 'DENIED' && content.startsWith(DENIED_LEAD)) return content.slice(DENIED_LEAD.length)
   const isRemarked = termination && content.endsWith(AFTERMATH[termination])
   return isRemarked ? content.slice(0, Math.max(0, content.lastIndexOf('\n\n'))) : content

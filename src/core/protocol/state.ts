@@ -29,6 +29,8 @@ export interface CallState {
   readonly inherited?: boolean
   /** Set once it was rejected, so that a crash cannot turn a no into a second question. */
   readonly rejection?: EventData['approval/decided']
+  /** A person rejected a call before it, on which it may depend. */
+  readonly followsRejection?: boolean
   readonly result?: CallResult
 }
 

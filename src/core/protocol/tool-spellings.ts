@@ -1,10 +1,19 @@
 // Our tools as other harnesses spell them: in the rules, hooks and agent files that people bring along, and in the
 // calls of models that were trained there. Claude Code, Codex, opencode, pi, Gemini CLI and str_replace_editor.
-import { isRecord, type Json, type JsonObject, parseJson } from './json.ts'
+import {
+  commandOfWords,
+  listing,
+  type Meaning,
+  numeric,
+  oneOf,
+  oneQuestion,
+  only,
+  patternFlag,
+  timeoutAs,
+  unquoted,
+} from './argument-meanings.ts'
+import type { JsonObject } from './json.ts'
 import type { NamedCall } from './tools.ts'
-
-/** Our arguments that say what another harness's argument says. Nothing if we cannot honour its value. */
-export type Meaning = (value: Json, others: JsonObject) => JsonObject | undefined
 
 export interface Spelling {
   name: string
@@ -26,67 +35,11 @@ export interface Spelling {
   ignored?: readonly string[]
 }
 
-/** The value that `value` stands for, if it is a number, a boolean or a list in a string. */
-export const unquoted = (value: Json): unknown => (typeof value === 'string' ? (parseJson(value) ?? value) : value)
 const same = (args: JsonObject): JsonObject => args
-
-/** An argument that is understood only with one of these values, which ask for what we do anyway. */
-function only(...values: Json[]): Meaning {
-  return (value) => (values.some((one) => JSON.stringify(one) === JSON.stringify(unquoted(value))) ? {} : undefined)
-}
-
-function oneOf(meanings: Record<string, JsonObject>): Meaning {
-  return (value) => (Object.hasOwn(meanings, String(value)) ? meanings[String(value)] : undefined)
-}
-
-function numeric(meaning: (value: number, others: JsonObject) => JsonObject | undefined): Meaning {
-  return (value, others) => {
-    const number = unquoted(value)
-    return typeof number === 'number' ? meaning(number, others) : undefined
-  }
-}
-
-/** Some harnesses count seconds and some milliseconds, and nobody means less than a second. */
-export function timeoutAs(key: string): Meaning {
-  return numeric((time) => ({ [key]: Math.round(time < 1000 ? time * 1000 : time) }))
-}
-
-/** A flag that rewrites the pattern when it is `on`. */
-function patternFlag(on: boolean, rewrite: (pattern: string) => string): Meaning {
-  return (value, { pattern }) => {
-    if (typeof unquoted(value) !== 'boolean') return undefined
-    return unquoted(value) === on && typeof pattern === 'string' ? { pattern: rewrite(pattern) } : {}
-  }
-}
 
 function editorCommand(wanted: string): Spelling['forms'] {
   const form = ({ command, ...args }: JsonObject): JsonObject | undefined => (command === wanted ? args : undefined)
   return { str_replace_editor: form, str_replace_based_edit_tool: form }
-}
-
-const shellWord = (word: string): string => (/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)
-
-function commandOfWords(words: Json): JsonObject | undefined {
-  if (!Array.isArray(words) || words.length === 0 || words.some((word) => typeof word !== 'string')) return undefined
-  const isScript = words.length === 3 && /^(?:(?:\/usr)?\/bin\/)?bash -l?c$/.test(`${words[0]} ${words[1]}`)
-  return { command: isScript ? words[2] : words.map(shellWord).join(' ') }
-}
-
-/** `glob` would leave out the folders. */
-function listing({ path, dir_path, ...rest }: JsonObject): JsonObject | undefined {
-  const folder = path ?? dir_path ?? '.'
-  if (typeof folder !== 'string' || (dir_path ?? folder) !== folder || 'command' in rest) return undefined
-  const [, home = '', below = ''] = /^(~(?:\/|$))?(.*)$/s.exec(folder) ?? []
-  return { ...rest, command: `ls -Ap -- ${home}${below && shellWord(below)}`.replace(/ -- $/, '') }
-}
-
-function oneQuestion(questions: Json): JsonObject | undefined {
-  const [first, ...more] = [unquoted(questions)].flat()
-  if (!isRecord(first) || more.length > 0) return undefined
-  const { question, options = [], header: _, multiSelect, ...rest } = first
-  if (multiSelect || Object.keys(rest).length > 0 || !Array.isArray(options)) return undefined
-  const choices = options.map((one) => (isRecord(one) ? [one.label, one.description].filter(Boolean).join(': ') : one))
-  return { question: question as Json, choices }
 }
 
 const FILE = ['path', 'file', 'filename', 'absolute_path', 'target_file']
@@ -187,14 +140,14 @@ const TOOLS: readonly Spelling[] = [
     spellings: ['Edit', 'MultiEdit'],
     aliases: ['edit_file', 'str_replace'],
     action: 'write',
-    forms: { replace: same, ...editorCommand('str_replace') },
+    forms: { replace: same, str_replace_editor: same, str_replace_based_edit_tool: same },
     renames: {
       file_path: FILE,
       old_string: ['old_str', 'old_text'],
       new_string: ['new_str', 'new_text'],
       replace_all: ['allow_multiple'],
     },
-    means: { expected_replacements: only(1) },
+    means: { command: only('str_replace'), expected_replacements: only(1) },
     ignored: ['instruction'],
   },
   {

@@ -156,7 +156,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
       return inCall(state, data.callId, { phase: 'asked' })
     case 'approval/decided':
       return {
-        ...inCall(state, data.callId, { phase: 'decided', rejection: data.answer === 'reject' ? data : undefined }),
+        ...withDecision(state, data),
         ...withUnanswered(state, Number(data.by.kind === 'nobody')),
       }
     case 'tool/dispatched':
@@ -192,6 +192,23 @@ function inStep({ step }: SessionState, change: Partial<StepState>): Changes {
 function inCall(state: SessionState, callId: string, change: Partial<CallState>): Changes {
   const calls = state.step?.calls.map((call) => (call.block.id === callId ? Object.assign({}, call, change) : call))
   return inStep(state, { calls })
+}
+
+function withDecision(state: SessionState, decision: EventData['approval/decided']): Changes {
+  const rejection = decision.answer === 'reject' ? decision : undefined
+  const decided = inCall(state, decision.callId, { phase: 'decided', rejection })
+  if (rejection?.by.kind !== 'person') return decided
+  return inStep(state, { calls: stoppedAfter(decided?.step?.calls ?? [], decision.callId) })
+}
+
+/** Marks what was asked for along with a rejected call but after it, and so too for the call that made it. */
+function stoppedAfter(calls: readonly CallState[], callId: string): readonly CallState[] {
+  const at = calls.findIndex(({ block }) => block.id === callId)
+  const parent = calls[at]?.parent
+  const marked = calls.map((call, index) =>
+    index > at && call.parent === parent ? { ...call, followsRejection: true } : call,
+  )
+  return parent === undefined ? marked : stoppedAfter(marked, parent)
 }
 
 /** Results are logged as they come, and enter the history together, in the model's order. */

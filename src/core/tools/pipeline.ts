@@ -12,7 +12,16 @@ import { rejected, seekApproval } from './approval.ts'
 import type { CallSession } from './call-session.ts'
 import { callCard, resultCard } from './cards.ts'
 import { execute } from './execution.ts'
-import { bounded, denied, fromError, NOT_RUN, outcomeUnknown, withAbandonedCall, withCallsMade } from './results.ts'
+import {
+  bounded,
+  denied,
+  fromError,
+  NOT_RUN,
+  outcomeUnknown,
+  SKIPPED,
+  withAbandonedCall,
+  withCallsMade,
+} from './results.ts'
 import { Scheduler, type Ticket } from './scheduler.ts'
 import { Slots } from './slots.ts'
 import { SubCalls } from './sub-calls.ts'
@@ -37,6 +46,16 @@ interface Batch extends CallSession {
   readonly running: Slots
   /** How many times the answer was "always". */
   grantsMade: number
+  /** Resolves once no call so far can still be rejected. */
+  decided: Promise<unknown>
+}
+
+/** A call's place in the order of decisions. */
+interface Turn {
+  /** Absent if it need not wait for the calls before it. */
+  earlier?: Promise<unknown>
+  /** It can no longer be rejected. */
+  pass(): void
 }
 
 /**
@@ -52,20 +71,44 @@ export async function runCalls(session: CallSession, calls: readonly CallState[]
 
 function newBatch({ journal, hooks, tools, agentAs, asking }: CallSession, signal: AbortSignal): Batch {
   const [scheduler, running] = [new Scheduler(), new Slots(MAX_PARALLEL_CALLS)]
-  return { journal, hooks, tools, agentAs, signal, scheduler, running, asking, grantsMade: 0 }
+  return {
+    journal,
+    hooks,
+    tools,
+    agentAs,
+    signal,
+    scheduler,
+    running,
+    asking,
+    grantsMade: 0,
+    decided: Promise.resolve(),
+  }
+}
+
+const ANY_TIME: Turn = { pass() {} }
+
+/** Where a person can say no, a call waits for the decisions on those before it, though not for their results. */
+function takeTurn(batch: Batch): Turn {
+  if (batch.tools.recorded || !batch.hooks.isHeard('approval/request')) return ANY_TIME
+  const turn: Turn = { earlier: batch.decided, pass() {} }
+  const passed = new Promise<void>((resolve) => {
+    turn.pass = resolve
+  })
+  batch.decided = batch.decided.then(() => passed)
+  return turn
 }
 
 /** Gives a result to calls that will not run. */
 export async function closeCalls(session: CallSession, calls: readonly CallState[], unrun = NOT_RUN): Promise<void> {
   for (const call of calls) {
     const meant = announce(session, call)
-    const made = madeBy(session, call.block.id)
+    const made = stateOf(session, call.block.id)?.made
     await settle(session, call, meant, { result: mayHaveRun(call) ? outcomeUnknown(made) : unrun })
   }
 }
 
-function madeBy({ journal }: CallSession, callId: string): CallState['made'] {
-  return journal.state.step?.calls.find(({ block }) => block.id === callId)?.made
+function stateOf({ journal }: CallSession, callId: string): CallState | undefined {
+  return journal.state.step?.calls.find(({ block }) => block.id === callId)
 }
 
 /** Logs the call as it is understood, unless that was done before a crash. */
@@ -84,6 +127,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
   if (rejection) return settle(batch, state, meant, { result: rejected(rejection), by: rejection.by })
   const { signal } = batch
   let agent = batch.agentAs(`tool:${meant.name}`)
+  const turn = mayHaveRun(state) ? ANY_TIME : takeTurn(batch)
   let ticket: Ticket | undefined
   let outcome: Outcome
   try {
@@ -115,7 +159,7 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       signal,
     })
     const target = tool.name === meant.name ? undefined : tool.name
-    outcome = await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call))
+    outcome = await (mayHaveRun(state) ? runAgain(batch, tool, call) : authoriseAndRun(batch, tool, call, turn))
     outcome.target = target
     outcome.card = resultCard(tool, args, agent.cwd, outcome.result.value)
   } catch (error) {
@@ -125,6 +169,8 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
       ticket?.leave()
       throw error
     }
+  } finally {
+    turn.pass()
   }
   try {
     return await settle(batch, state, meant, outcome)
@@ -133,10 +179,14 @@ async function runCall(batch: Batch, state: CallState): Promise<ToolResult> {
   }
 }
 
-async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promise<Outcome> {
+async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall, turn: Turn): Promise<Outcome> {
   const { journal, signal } = batch
   const { callId, intents } = call
   const refusal = ({ reason, by }: Ruling): Outcome => ({ result: denied(reason), by, intents })
+
+  if (turn.earlier) await turn.earlier
+  // In a replay the record says whether it ran, as it did under earlier releases.
+  if (!batch.tools.recorded && stateOf(batch, callId)?.followsRejection) return { result: SKIPPED }
 
   const { grantsMade } = batch
   let ruling = await judge(batch, call)
@@ -153,6 +203,7 @@ async function authoriseAndRun(batch: Batch, tool: Tool, call: ToolCall): Promis
     })
     if (outcome) return outcome
   }
+  turn.pass()
   if (ruling.kind !== 'allow') return refusal(ruling)
 
   return batch.running.run(async () => {
@@ -191,7 +242,7 @@ async function resultOf(batch: Batch, tool: Tool, call: ToolCall): Promise<ToolR
   })
   const result = await execute(batch, tool, call, subCalls)
   const ended = (await subCalls.end()) ? withAbandonedCall(result) : result
-  return withCallsMade(ended, madeBy(batch, callId))
+  return withCallsMade(ended, stateOf(batch, callId)?.made)
 }
 
 /** The gates' verdict on `call`. */

@@ -1,6 +1,6 @@
 import type { Agent } from '../protocol/agent.ts'
 import { codeOf, messageOf, RepriseError, ToolError } from '../protocol/errors.ts'
-import { DENIED_LEAD, NOT_STARTED } from '../protocol/remarks.ts'
+import { AFTER_REJECTION, DENIED_LEAD, NOT_STARTED } from '../protocol/remarks.ts'
 import type { CallState } from '../protocol/state.ts'
 import { count, head, tail } from '../protocol/text.ts'
 import type { ToolResult } from '../protocol/tools.ts'
@@ -18,6 +18,7 @@ export function denied(reason: string): ToolResult {
 }
 
 export const NOT_RUN = failed('ABORTED', NOT_STARTED)
+export const SKIPPED = failed('ABORTED', AFTER_REJECTION)
 
 /** For a call that may have run before a crash. `made` are the calls that it had made in turn. */
 export function outcomeUnknown(made?: CallState['made']): ToolResult {

@@ -1,8 +1,9 @@
 // Makes of a call as a model wrote it the call that it meant, in our names and with the schema's types.
 import { isDeepStrictEqual } from 'node:util'
+import { type Meaning, timeoutAs, unquoted } from '../protocol/argument-meanings.ts'
 import { isRecord, type Json, type JsonObject, type JsonSchema, readJson } from '../protocol/json.ts'
 import { describePath } from '../protocol/schema-wording.ts'
-import { callMeant, type Meaning, type Spelling, spellingOf, timeoutAs, unquoted } from '../protocol/tool-spellings.ts'
+import { callMeant, type Spelling, spellingOf } from '../protocol/tool-spellings.ts'
 import type { NamedCall } from '../protocol/tools.ts'
 import type { Presented } from './registry.ts'
 import { type Shape, shapeOf, typeOf } from './shapes.ts'
@@ -106,6 +107,7 @@ function respelt(given: JsonObject, shape: Shape, path: Path, reading: Reading):
   const ignored = [...(spelling ? BUILT_IN_LABELS : path.length === 0 ? LABELS : []), ...(spelling?.ignored ?? [])]
   const values = new Map<string, Json>()
   const writtenAs = new Map<string, string>()
+  const refused: string[] = []
   const at = (key: string): string => describePath([...path, key])
   const listed = declared.length > 0 ? `use one of: ${declared.join(', ')}` : 'it takes no arguments'
 
@@ -119,7 +121,7 @@ function respelt(given: JsonObject, shape: Shape, path: Path, reading: Reading):
   }
 
   function refuse(key: string, fault: string): void {
-    if (!ignored.some((label) => isAlike(label, key))) faults.push(`${at(key)} ${fault} (${listed})`)
+    if (!ignored.some((label) => isAlike(label, key))) refused.push(`${at(key)} ${fault}`)
   }
 
   for (const [key, value = null] of Object.entries(given)) {
@@ -143,6 +145,7 @@ function respelt(given: JsonObject, shape: Shape, path: Path, reading: Reading):
       }
     }
   }
+  if (refused.length > 0) faults.push(`${refused.slice(0, MAX_FAULTS).join(', and ')} (${listed})`)
   return Object.fromEntries(values)
 }
 

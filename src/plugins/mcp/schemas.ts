@@ -7,6 +7,8 @@ type Node = Record<string, unknown>
 interface Shape {
   properties: Node
   required: string[]
+  /** Whether it takes other keys too. Absent if it says nothing of keys. */
+  isOpen?: boolean
 }
 
 const MAX_BYTES = 100_000
@@ -31,6 +33,8 @@ export function adaptInput(schema: unknown): ObjectSchema<JsonObject> {
     type: 'object',
     properties: shape.properties,
     ...(shape.required.length > 0 && { required: shape.required }),
+    // Admission takes the keys that are listed here for all that there are.
+    ...((shape.isOpen ?? true) ? { additionalProperties: true } : {}),
     ...Object.fromEntries(Object.entries(root).filter(([keyword]) => kept.includes(keyword))),
   }
   return repair(flat, flat) as ObjectSchema<JsonObject>
@@ -66,20 +70,33 @@ function shapeOf(node: unknown, root: Node, budget: { left: number }, above: rea
   if (![node.type ?? 'object'].flat().includes('object')) return undefined
   const inner = (part: unknown): Shape | undefined => shapeOf(part, root, budget, [...above, node])
   const parts: (Shape | undefined)[] = [
-    { properties: isRecord(node.properties) ? node.properties : {}, required: strings(node.required) },
+    {
+      properties: isRecord(node.properties) ? node.properties : {},
+      required: strings(node.required),
+      isOpen: opennessOf(node),
+    },
     ...listOf(node.allOf).map(inner),
     ...[node.anyOf, node.oneOf].filter(Array.isArray).map((branches) => eitherOf(branches.map(inner))),
     ...('$ref' in node ? [inner(referredTo(root, node.$ref))] : []),
   ]
   if (!parts.every((part) => part !== undefined)) return undefined
   const required = [...new Set(parts.flatMap((part) => part.required))]
-  return { properties: joinProperties(parts, 'allOf'), required }
+  return { properties: joinProperties(parts, 'allOf'), required, isOpen: anyOpen(parts) }
+}
+
+function opennessOf({ additionalProperties: extra, properties }: Node): boolean | undefined {
+  return extra === undefined && !properties ? undefined : Boolean(extra)
+}
+
+function anyOpen(shapes: readonly Shape[]): boolean | undefined {
+  const said = shapes.flatMap(({ isOpen }) => isOpen ?? [])
+  return said.length > 0 ? said.includes(true) : undefined
 }
 
 function eitherOf(branches: readonly (Shape | undefined)[]): Shape | undefined {
   const shapes = branches.filter((shape) => shape !== undefined)
   const required = shapes[0]?.required.filter((key) => shapes.every((shape) => shape.required.includes(key)))
-  return required && { properties: joinProperties(shapes, 'anyOf'), required }
+  return required && { properties: joinProperties(shapes, 'anyOf'), required, isOpen: anyOpen(shapes) }
 }
 
 function joinProperties(shapes: readonly Shape[], keyword: 'allOf' | 'anyOf'): Node {

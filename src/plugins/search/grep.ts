@@ -22,6 +22,7 @@ interface GrepArgs {
   include?: string
   context?: number
   output?: 'lines' | 'files' | 'count'
+  limit?: number
 }
 
 interface Line {
@@ -56,6 +57,7 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
         include: { type: 'string', description: 'Glob for the files to search, such as *.{ts,tsx}' },
         context: { type: 'integer', minimum: 0, description: 'Lines around each match' },
         output: { type: 'string', enum: ['lines', 'files', 'count'] },
+        limit: { type: 'integer', minimum: 0 },
       },
       required: ['pattern'],
     },
@@ -128,7 +130,7 @@ async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<
       if (path === undefined) return true
       if (!isContext) total++
       size += Buffer.byteLength(path) + bytes.length
-      if (total <= MAX_SHOWN && size <= MAX_RESULT_BYTES) {
+      if (total <= Math.min(args.limit || MAX_SHOWN, MAX_SHOWN) && size <= MAX_RESULT_BYTES) {
         matches.push({ path, line, text: decodeText(bytes).replace(/\r$/, ''), ...(isContext && { isContext }) })
       }
       return total < MAX_COUNTED
@@ -140,7 +142,7 @@ async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<
   return { matches: matches.slice(0, end + 1), total, files, unreadable }
 }
 
-async function tally({ machine, search, admit }: Scope, { pattern, output }: GrepArgs): Promise<GrepValue> {
+async function tally({ machine, search, admit }: Scope, { pattern, output, limit }: GrepArgs): Promise<GrepValue> {
   const firstOnly = output === 'files'
   const counts = new Map<string, number>()
   const { unreadable } = await machine.grep({ ...search, firstOnly }, pattern, ({ name }) => {
@@ -156,7 +158,8 @@ async function tally({ machine, search, admit }: Scope, { pattern, output }: Gre
     if (path === undefined) continue
     total += count
     size += Buffer.byteLength(path) + 1
-    if (++files <= MAX_FILES && size <= MAX_RESULT_BYTES) perFile.push(firstOnly ? { path } : { path, count })
+    if (++files <= Math.min(limit || MAX_FILES, MAX_FILES) && size <= MAX_RESULT_BYTES)
+      perFile.push(firstOnly ? { path } : { path, count })
   }
   return { matches: [], perFile, total, files, unreadable }
 }

@@ -29,6 +29,13 @@ type Args = {
 }
 type Report = Pick<TurnResult, 'answer' | 'reason' | 'message' | 'unanswered'> & { child: string; spent: Spent[] }
 
+/** The agents that other harnesses have built in, and that models therefore ask for. A named one wins. */
+const STANDARD_AGENTS = new Map([
+  ['general-purpose', { readOnly: false }],
+  ['general', { readOnly: false }],
+  ['explore', { readOnly: true }],
+  ['plan', { readOnly: true }],
+])
 const READERS = ['read', 'grep', 'glob']
 /** Longer than a child's own calls may take to stop, at every depth. */
 const GRACE_MS = 30_000
@@ -44,7 +51,8 @@ export function offerSubagents(
 
   function briefOf(args: Args, agent: Agent): { prompt: string; model?: string; tools?: string[]; readOnly: boolean } {
     const named = args.agent === undefined ? undefined : namedOf(agent).get(args.agent)
-    if (args.agent !== undefined && !named) {
+    const standard = named ? undefined : STANDARD_AGENTS.get(args.agent?.toLowerCase() ?? '')
+    if (args.agent !== undefined && !named && !standard) {
       const known = [...namedOf(agent).keys()].join(', ') || 'none'
       throw invalid(`There is no agent "${args.agent}". The named agents are: ${known}.`)
     }
@@ -64,7 +72,9 @@ export function offerSubagents(
         .join('\n\n'),
       model: args.model ?? named?.model,
       tools,
-      readOnly: Boolean(args.read_only || named?.readOnly || onlyReads || agent.state.settings.mode === 'plan'),
+      readOnly: Boolean(
+        args.read_only || (named ?? standard)?.readOnly || onlyReads || agent.state.settings.mode === 'plan',
+      ),
     }
   }
 
