@@ -250,12 +250,19 @@ test('a search that never answers is stopped', async () => {
 test.each([
   [{ rules: { ...ALLOW, deny: ['fetch(127.*)'] } }, 'deny rule'],
   [{ rules: { ...ALLOW, deny: ['WebSearch'] } }, 'deny rule'],
-  [{ rules: {} }, 'needs the allow rule fetch(127.0.0.1)'],
+  [{ rules: {}, mode: 'auto' }, 'approval'],
   [{ env: {} }, 'Set BRAVE_API_KEY'],
 ])('with %j nothing is sent', async (options, reason) => {
   const { search, seen } = await searcher('brave', {}, options)
   expect((await search()).content).toContain(reason)
   expect(seen).toEqual([])
+})
+
+test('a search server of the user may be on this machine, which stays closed to web_fetch', async () => {
+  const { w, search, seen } = await searcher('brave', {}, { rules: {} })
+  await search()
+  expect(seen).toHaveLength(1)
+  expect(await w.call('web_fetch', { url: 'http://127.0.0.1:9/' })).toMatchObject({ code: 'DENIED' })
 })
 
 test.each([

@@ -24,6 +24,8 @@ export interface Intent {
   sandboxed?: boolean
   /** For a host that a command connects to: the address that it has, if that is not a public one. */
   leadsTo?: string
+  /** For a host: the user's config chose it and the model could not, so it may be a private one. */
+  configured?: boolean
   /**
    * For a path among a command's arguments, unlike a redirect: whether the command is known to use it so, or it
    * merely looks like a path. Allowing the command allows such a path in the workspace.

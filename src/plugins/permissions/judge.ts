@@ -146,8 +146,8 @@ function firstRule(kind: 'deny' | 'ask', { name, intents }: Judged, policy: Poli
 }
 
 function specialHost({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
-  for (const { action, resource, sandboxed } of intents) {
-    const kind = action === 'fetch' && !sandboxed && specialKind(resource)
+  for (const { action, resource, sandboxed, configured } of intents) {
+    const kind = action === 'fetch' && !sandboxed && !configured && specialKind(resource)
     if (!kind || namesHost(policy, resource)) continue
     const reason = `${resource} is not a public address (${kind}), so it needs the allow rule fetch(${resource})`
     return { kind: 'deny', by: { kind: 'mode', mode: policy.mode }, reason }

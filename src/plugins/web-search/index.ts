@@ -66,7 +66,7 @@ export function apply(ctx: PluginContext, config: WebSearchConfig): void {
       if (!query.trim()) throw new ToolError('The query is empty. Say what to look for.', { code: 'INVALID_ARGUMENTS' })
       const resource = hostOf(engineOf(scope))
       const inner = embeddedIPv4(resource)
-      return [{ action: 'fetch', resource, readOnly: true, ...(inner && { aliases: [inner] }) }]
+      return [{ action: 'fetch', resource, readOnly: true, configured: true, ...(inner && { aliases: [inner] }) }]
     },
     preview: ({ query }) => ({ kind: 'text', text: query }),
     present: ({ query }, { value }) => ({
