@@ -129,7 +129,7 @@ test('every byte outside the matches is kept, in any encoding and among invalid 
           Buffer.from(odd ? [0xd8] : []),
         ])
       const wanted = `<${old}\n>`
-      const found = findOccurrences(sourceOf(fileWith(wanted), encoding), wanted)
+      const found = await findOccurrences(sourceOf(fileWith(wanted), encoding), wanted)
       expect(found.lines).toHaveLength(gaps.length - 1)
       expect(await found.replaceWith(replacement)).toEqual(fileWith(replacement))
     },

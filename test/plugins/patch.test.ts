@@ -197,3 +197,12 @@ test('a rule or a hook that stops edits stops a patch', async () => {
   expect(await patch(w, '*** Add File: a', '+x', '*** Add File: b.lock', '+x')).toMatchObject({ code: 'DENIED' })
   expect(await patch(w, '*** Add File: a', '+x')).toMatchObject({ isError: false })
 })
+
+test('a person is asked once, and is shown every file', async () => {
+  const w = await world({ mode: 'ask' })
+  w.write('old.txt', 'x\n')
+  await patch(w, '*** Add File: new.txt', '+y', '*** Delete File: old.txt')
+  const diff = '--- /dev/null\n+++ new.txt\n@@ -0,0 +1,1 @@\n+y\n--- old.txt\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-x\n'
+  expect((await w.events('approval/asked')).map(({ data }) => data.preview)).toEqual([{ kind: 'diff', text: diff }])
+  expect(['old.txt', 'new.txt'].map(w.exists)).toEqual([true, false])
+})

@@ -17,7 +17,7 @@ test.each([
   ['한글 a'.normalize('NFD'), '한글 a', '한글 b', '한글 b'.normalize('NFD')],
   ['“a” "a"', '"a"', '"b"', '“a” "b"'],
 ])('in %j, an edit of %j changes only what it meant to', async (text, old, now, wanted) => {
-  expect(`${await found(text, old).replaceWith(now)}`).toBe(wanted)
+  expect(`${await (await found(text, old)).replaceWith(now)}`).toBe(wanted)
 })
 
 test('whatever the spelling, what surrounds a changed word keeps its bytes', async () => {
@@ -26,13 +26,15 @@ test('whatever the spelling, what surrounds a changed word keeps its bytes', asy
     .map((all) => all.join(''))
   const property = fc.asyncProperty(part, part, async (left, right) => {
     const around = (word: string) => `${left}<${word}>${right}`
-    expect(`${await found(around('old'), plain(around('old'))).replaceWith(plain(around('new')))}`).toBe(around('new'))
+    expect(`${await (await found(around('old'), plain(around('old')))).replaceWith(plain(around('new')))}`).toBe(
+      around('new'),
+    )
   })
   await fc.assert(property, { seed: 21, numRuns: 500 })
 })
 
 test('twins do not match where that would be a guess', async () => {
-  expect([found('a - b', '—').lines, found('“x\u0301', '"x').lines]).toEqual([[], []])
+  expect([(await found('a - b', '—')).lines, (await found('“x\u0301', '"x')).lines]).toEqual([[], []])
   const w = await world()
   w.write('a.md', 'a–b\na—b\nc–d c–d\n')
   const edit = (old_string: string, replace_all: boolean) =>

@@ -53,7 +53,7 @@ export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced>
         ...EDIT_PROPERTIES,
         edits: {
           type: 'array',
-          description: 'Several, in order, all or none',
+          description: 'In order, all or none',
           items: {
             type: 'object',
             properties: EDIT_PROPERTIES,
@@ -152,7 +152,7 @@ async function edited(
   const replacement = await unmasked(edit.new_string, original, target)
   const source = sourceOf(bytes)
   if (!source.encoding) requireAscii(wanted + replacement, target)
-  const { lines, overlapping, twins, maySplitCharacter, replaceWith } = findOccurrences(source, wanted)
+  const { lines, overlapping, twins, maySplitCharacter, replaceWith } = await findOccurrences(source, wanted)
   const quote = (describe: (text: string) => string): string => `\n${describe(decodeText(bytes))}`
   const [firstLine] = lines
   if (firstLine === undefined) {

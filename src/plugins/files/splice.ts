@@ -1,6 +1,5 @@
 import { isUtf8 } from 'node:buffer'
 import { type Encoding, encodingOf } from '../../api.ts'
-import { findTwins, respelt } from './twins.ts'
 
 /** A file as a string that converts back without loss, invalid bytes and all. */
 export interface Source {
@@ -53,11 +52,12 @@ export function sourceOf(bytes: Buffer, encoding = encodingOf(bytes)): Source {
 }
 
 /** Finds `wanted`, which must not be empty, or failing that its twins. LF and CRLF match each other. */
-export function findOccurrences(source: Source, wanted: string): Occurrences {
+export async function findOccurrences(source: Source, wanted: string): Promise<Occurrences> {
   const { text, encoding, unitsOf } = source
   const typed = unitsOf(wanted).replaceAll('\r\n', '\n')
   const exact = locate(text, typed)
-  const twins = exact.regions.length === 0 && source.isUnicode ? findTwins(text.replaceAll('\r\n', '\n'), typed) : []
+  const loose = exact.regions.length === 0 && source.isUnicode ? await import('./twins.ts') : undefined
+  const twins = loose?.findTwins(text.replaceAll('\r\n', '\n'), typed) ?? []
   const found = twins.length > 0 ? twins.map((twin) => locate(text, twin)) : [exact]
   const regions = found.flatMap((each) => each.regions).sort((a, b) => a.start - b.start)
   return {
@@ -68,7 +68,7 @@ export function findOccurrences(source: Source, wanted: string): Occurrences {
       !encoding && regions.some(({ start }) => /[\x81-\xfe][0-9@-~]/.test(text.substring(start - 1, start + 1))),
     async replaceWith(replacement) {
       const units = unitsOf(replacement)
-      const spelt = twins[0] ? await respelt(twins[0], typed, units.replaceAll('\r\n', '\n')) : units
+      const spelt = loose && twins[0] ? await loose.respelt(twins[0], typed, units.replaceAll('\r\n', '\n')) : units
       return source.bytesOf(splice(text, regions, spelt))
     },
   }

@@ -15,12 +15,12 @@ import {
   shownPath,
   ToolError,
 } from '../../api.ts'
-import { mayHaveTwin, plain } from './twins.ts'
 
 /** The largest file that is hashed, and so the largest that `write` and `edit` will change. */
 export const MAX_FILE_BYTES = 64 * 1024 * 1024
 
 const MAX_SUGGESTIONS = 3
+const MAY_HAVE_TWIN = /['" \-\x80-\uffff]/
 const FILE_TOOLS = new Set(['read', 'write', 'edit'])
 
 const CAUSES: Readonly<Record<string, string>> = {
@@ -49,7 +49,9 @@ export interface Target {
 /** `path`, with the one twin that is there in place of each name that is not. This is what an intent should name. */
 export async function realName(machine: Machine, path: string): Promise<string> {
   const [folder, name] = [dirname(path), basename(path)]
-  if (!mayHaveTwin(path) || path.includes('\0') || path.endsWith('/') || (await machine.exists(path))) return path
+  if (!MAY_HAVE_TWIN.test(path) || path.includes('\0') || path.endsWith('/') || (await machine.exists(path)))
+    return path
+  const { plain } = await import('./twins.ts')
   const realFolder = await realName(machine, folder)
   const names = (await machine.list(await machine.resolve(realFolder))).map((entry) => entry.name)
   const [twin = name, another] = names.filter((other) => plain(other) === plain(name))
@@ -79,6 +81,7 @@ export async function regularFile({ path, shown, machine }: Target): Promise<Fil
 
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
 export async function missingFile({ path, shown, machine, isHidden }: Target): Promise<ToolError> {
+  const { plain } = await import('./twins.ts')
   const stem = (name: string): string => plain(parse(name).name).toLowerCase()
   const similar = (await machine.list(dirname(path)))
     .map(({ name }) => name)

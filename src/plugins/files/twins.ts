@@ -1,5 +1,5 @@
 // Twins are texts that look alike and that a model types alike: they differ only in quotes, dashes, spaces, or in
-// whether accents are composed.
+// whether accents are composed. This is loaded on first need, since its patterns take milliseconds to parse.
 
 const LOOKALIKES: readonly [RegExp, string][] = [
   [/[\u2018-\u201b]/, "'"],
@@ -23,14 +23,10 @@ export function plain(text: string): string {
   )
 }
 
-export function mayHaveTwin(text: string): boolean {
-  return /['" -]|\P{ASCII}/u.test(text)
-}
-
 /** The first few twins of `typed` that `text` holds. Bare punctuation has none: whoever seeks a dash means that dash. */
 export function findTwins(text: string, typed: string): string[] {
   const needle = plain(typed)
-  const haystack = mayHaveTwin(typed) && /[\p{L}\p{N}]/u.test(typed) ? plain(text) : ''
+  const haystack = /[\p{L}\p{N}]/u.test(typed) ? plain(text) : ''
   const unusual = text.matchAll(UNUSUAL)
   let next: RegExpExecArray | undefined = unusual.next().value
   let shift = 0

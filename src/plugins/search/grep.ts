@@ -55,7 +55,7 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
         pattern: { type: 'string', minLength: 1 },
         path: { type: 'string', description: 'File or folder. Default: the workspace' },
         include: { type: 'string', description: 'Glob for the files to search, such as *.{ts,tsx}' },
-        context: { type: 'integer', minimum: 0, description: 'Lines around each match' },
+        context: { type: 'integer', minimum: 0, description: 'Lines on each side' },
         output: { type: 'string', enum: ['lines', 'files', 'count'] },
         limit: { type: 'integer', minimum: 0 },
       },
