@@ -95,7 +95,11 @@ export class Checker {
   async #checkOnce(edits: Edits): Promise<void> {
     if (this.#client?.hasEnded) await this.#dropFailed()
     const terms = this.#programs.length > 0 ? await this.#terms() : undefined
-    if (terms?.key !== this.#key) await this.#stop()
+    if (terms?.key !== this.#key) {
+      // One of them may be denied now.
+      this.#open = []
+      await this.#stop()
+    }
     const client = this.#client ?? (terms && edits.size > 0 ? await this.#start(terms) : undefined)
     if (!client) return
     await this.#compare(client, edits)
@@ -224,6 +228,8 @@ export class Checker {
 export async function textAt(machine: Machine, path: string): Promise<string | undefined> {
   const found = await machine.stat(path)
   if (found?.kind !== 'file' || found.size > MAX_TEXT_BYTES) return undefined
+  // A command may have put a link in place of a folder since the path was judged.
+  if ((await machine.realPath(path)) !== path) return undefined
   const bytes = await machine.readStart(path, found, MAX_TEXT_BYTES)
   return isBinary(bytes) ? undefined : decodeText(bytes)
 }

@@ -1,4 +1,4 @@
-import { dirname, join } from 'node:path'
+import { dirname, extname, join } from 'node:path'
 import {
   type Agent,
   isWithin,
@@ -41,7 +41,12 @@ export class Feedback {
     this.#ctx = ctx
     this.#config = config
     this.#kinds = kindsOf(config)
-    ctx.on('agent/context', ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
+    for (const { name } of this.#kinds.filter(({ command, extensions }) => !command[0] || !extensions[0])) {
+      ctx.host.warn(`The language server "${name}" is not used. Give it both a command and extensions in the config.`)
+    }
+    for (const seam of ['agent/context', 'agent/turn-stopping'] as const) {
+      ctx.on(seam, ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
+    }
     ctx.on('tools/post-execute', ({ agent, intents }, next) => {
       if (!intents?.some(({ action, readOnly }) => action === 'bash' && !readOnly)) return next()
       for (const checker of this.#sessions.get(agent.id)?.checkers.values() ?? []) checker.mayLackLibraries = true
@@ -109,10 +114,14 @@ export class Feedback {
     const machine = this.#ctx.machine.of(agent)
     const problems: Problem[] = []
     const asked = new Map<Checker, Edits>(also.map((checker) => [checker, new Map()]))
-    for (const [path, before] of edits) {
-      const now = await textAt(machine, path)
+    const texts = await this.#textsOf(agent, [...edits.keys()])
+    const gone = [...edits.keys()].filter((path) => texts.get(path) === undefined)
+    for (const [path, now] of texts) {
+      const before = edits.get(path)
       if (now === before) continue
-      if (now !== undefined) problems.push(...(await newSyntaxError(path, before, now)))
+      const movedFrom = gone.find((each) => extname(each) === extname(path))
+      const was = before ?? (movedFrom && edits.get(movedFrom))
+      if (now !== undefined) problems.push(...(await newSyntaxError(path, was, now).catch(() => [])))
       const checker = await this.#checkerFor(agent, session, path)
       if (checker) asked.set(checker, (asked.get(checker) ?? new Map()).set(path, before))
     }
@@ -129,10 +138,13 @@ export class Feedback {
       const news = checker.news().filter(({ path }) => edits.has(path) || !session.editing.has(path))
       checker.markTold(news)
       for (const each of news.filter(({ path }) => isWithin(path, machine.cwd) && !isHidden(path))) {
-        if (!isHidden(await machine.realPath(each.path))) problems.push(each)
+        // A server may keep the errors of a file that is gone.
+        if ((await machine.exists(each.path)) && !isHidden(await machine.realPath(each.path))) problems.push(each)
       }
     }
-    return listed(problems, machine.cwd, [...edits.keys()])
+    // A secret that was cut short would no longer be known for one.
+    const masked = problems.map((each) => ({ ...each, message: agent.redact(each.message) }))
+    return listed(masked, machine.cwd, [...edits.keys()])
   }
 
   async #checkerFor(agent: Agent, { checkers }: Session, path: string): Promise<Checker | undefined> {

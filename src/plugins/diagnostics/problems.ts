@@ -24,7 +24,11 @@ export function without(problems: readonly Problem[], known: readonly Problem[])
   // Of two errors with the same words, the old one is that whose line still reads the same.
   for (const keyOf of [(each: Problem) => `${kind(each)}\0${each.source?.trim()}`, kind]) {
     const byKey = new Map<string, Problem[]>()
-    for (const each of unmatched) byKey.set(keyOf(each), [...(byKey.get(keyOf(each)) ?? []), each])
+    for (const each of unmatched) {
+      const twins = byKey.get(keyOf(each))
+      if (twins) twins.push(each)
+      else byKey.set(keyOf(each), [each])
+    }
     left = left.filter((each) => !byKey.get(keyOf(each))?.pop())
     unmatched = [...byKey.values()].flat()
   }

@@ -81,11 +81,11 @@ export function kindsOf({ servers = {} }: Pick<DiagnosticsConfig, 'servers'>): S
   const added = Object.keys(servers).filter((name) => !BUILT_IN.some((kind) => kind.name === name))
   return [...added.map((name) => ({ name, command: [], extensions: [] })), ...BUILT_IN]
     .map((kind) => ({ ...kind, ...servers[kind.name] }))
-    .filter(({ disabled, command }) => !disabled && command.length > 0)
+    .filter(({ disabled }) => !disabled)
 }
 
-export function serves({ extensions }: ServerKind, path: string): boolean {
-  return extensions.some((each) => path.endsWith(each))
+export function serves({ command, extensions }: ServerKind, path: string): boolean {
+  return command.length > 0 && extensions.some((each) => path.endsWith(each))
 }
 
 export function languageOf({ name, language }: ServerKind, path: string): string {

@@ -43,6 +43,30 @@ describeWith(BUBBLEWRAP, 'a configured server', () => {
     expect(await w.edit('a.toy', 'fine', 'BAD')).toHaveLength(1)
   })
 
+  test('checks each file of a patch, and takes the errors of one that was moved for old', async () => {
+    const w = await toyProject({ 'a.toy': 'BAD old\nfine\n', 'a.json': '[1]\n', 'b.json': '[\n1\n' })
+    const input = `*** Begin Patch
+*** Update File: a.toy
+*** Move to: b.toy
+@@
+-fine
++BAD new
+*** Update File: a.json
+@@
+-[1]
++[1 2]
+*** Update File: b.json
+*** Move to: c.json
+@@
+-1
++2
+*** End Patch`
+    expect(await w.errorsOf('apply_patch', { input })).toEqual([
+      'a.json:1:4 Invalid JSON: comma expected',
+      'b.toy:2:1 BAD new is wröng',
+    ])
+  })
+
   test('gives each of two edits in one message its own errors', async () => {
     const w = await toyProject({})
     const write = (file_path: string) => ['write', { file_path, content: 'BAD' }] as [string, object]
@@ -61,10 +85,19 @@ describeWith(BUBBLEWRAP, 'a configured server', () => {
     await until(() => w.heard().includes('BAD b'))
     w.write('a.toy', 'mended')
     const told = await until(async () => {
-      await w.run('Go on.')
+      // They may also come as the turn is about to end, which then takes another step.
+      await w.run('Go on.', [{ text: 'Done.' }, { text: 'Done.' }])
       return (await w.events('user/message')).find(({ data }) => data.content.includes('New errors'))
     })
     expect(told.data.content).toMatch(/earlier edits:\nb\.toy:1:1 BAD b is wröng$/)
+  })
+
+  test('has a secret masked before its message is cut', async () => {
+    const secret = 'madeUp9f3kQ27xLmZ81vTq64Hc'
+    const w = await toyProject({ '.env': `API_TOKEN=${secret}\n`, 'a.toy': `${'x'.repeat(220)} ${secret} fine` })
+    const errors = await w.edit('a.toy', 'fine', 'BAD')
+    expect(errors).toHaveLength(1)
+    expect(errors[0]).not.toContain(secret.slice(0, 10))
   })
 
   test.each(['auto', 'full'])('cannot write the workspace and has no network, in the mode %s', async (mode) => {
@@ -105,4 +138,11 @@ test.runIf(process.platform === 'linux')('with no sandbox, a server runs only if
     expect(await w.create('a.toy', 'WHERE')).toEqual(unsandboxed ? ['a.toy:1:1 writable, no proxy'] : [])
     expect(w.exists('stray')).toBe(unsandboxed)
   }
+})
+
+test('a server that is missing changes no result, and one that is half configured is named', async () => {
+  const w = await project({}, { servers: { ...servers, half: { extensions: ['.half'] } } })
+  expect(await w.create('a.toy', 'BAD')).toEqual([])
+  expect(await w.create('a.half', 'BAD')).toEqual([])
+  expect(w.warnings).toEqual([expect.stringContaining('"half" is not used')])
 })
