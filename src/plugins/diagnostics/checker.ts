@@ -104,10 +104,15 @@ export class Checker {
     if (!client) return
     await this.#compare(client, edits)
     // No server notices all that is installed beside it.
-    const isUnresolved = this.#fresh().some(({ code = '' }) => this.kind.unresolved?.test(code))
-    if (!isUnresolved || !this.mayLackLibraries || edits.size === 0) return
-    await this.#stop()
-    await this.#checkOnce(edits)
+    const unresolved = this.#fresh().filter(({ code = '' }) => this.kind.unresolved?.test(code))
+    if (unresolved.length > 0 && this.mayLackLibraries && edits.size > 0) {
+      await this.#stop()
+      return this.#checkOnce(edits)
+    }
+    if (unresolved.length === 0 || !this.kind.required) return
+    const [file, names] = this.kind.required
+    const required = (await textAt(this.#machine, join(this.#place.root, file)))?.match(names) ?? []
+    this.markTold(unresolved.filter(({ message }) => required.some((name) => message.includes(name))))
   }
 
   async #start({ key, ...terms }: Terms): Promise<Client | undefined> {

@@ -44,9 +44,8 @@ export class Feedback {
     for (const { name } of this.#kinds.filter(({ command, extensions }) => !command[0] || !extensions[0])) {
       ctx.host.warn(`The language server "${name}" is not used. Give it both a command and extensions in the config.`)
     }
-    for (const seam of ['agent/context', 'agent/turn-stopping'] as const) {
-      ctx.on(seam, ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
-    }
+    ctx.on('agent/context', ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
+    ctx.on('agent/turn-stopping', ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
     ctx.on('tools/post-execute', ({ agent, intents }, next) => {
       if (!intents?.some(({ action, readOnly }) => action === 'bash' && !readOnly)) return next()
       for (const checker of this.#sessions.get(agent.id)?.checkers.values() ?? []) checker.mayLackLibraries = true

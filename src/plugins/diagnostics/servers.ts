@@ -27,6 +27,8 @@ export interface ServerKind {
   libraries?: string
   /** The codes of an import that is not found. */
   unresolved?: RegExp
+  /** A manifest, and what finds in it the libraries that a build would download. To import one is no error. */
+  required?: readonly [file: string, names: RegExp]
   /** Messages that come of the sandbox, and not of the code. */
   ignored?: RegExp
   /** After a save it runs a compiler on the files on disk, and pushes what that finds. */
@@ -60,6 +62,7 @@ const BUILT_IN: readonly ServerKind[] = [
     env: { GOPROXY: 'off' },
     libraries: 'go/pkg/mod',
     unresolved: /^BrokenImport$/,
+    required: ['go.mod', /\S+(?= v\d)/g],
     ignored: /GOPROXY=off/,
   },
   {
@@ -67,7 +70,12 @@ const BUILT_IN: readonly ServerKind[] = [
     command: ['rust-analyzer'],
     extensions: ['.rs'],
     manifests: ['Cargo.toml', 'Cargo.lock'],
-    options: { cachePriming: { enable: false }, cargo: { extraArgs: ['--locked'] } },
+    options: {
+      cachePriming: { enable: false },
+      cargo: { extraArgs: ['--locked'] },
+      // These are false while a crate or `rust-src` is not downloaded, and the compiler finds the true ones.
+      diagnostics: { disabled: ['E0432', 'unresolved-extern-crate', 'unresolved-macro-call', 'macro-error'] },
+    },
     // With a target folder of its own, it neither writes the workspace nor holds the lock that a build waits for.
     env: { CARGO_NET_OFFLINE: 'true', RUSTUP_AUTO_INSTALL: '0', CARGO_TARGET_DIR: '~/.cache/reprise-rust-analyzer' },
     libraries: '.cargo/registry',

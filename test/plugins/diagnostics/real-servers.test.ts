@@ -69,6 +69,18 @@ describeWith(BUBBLEWRAP, 'real language servers', () => {
       ])
       await expectNoTrace(w, ['go.mod', 'lib', 'main.go'])
     })
+
+    test('to import a module that is required but not downloaded is no error, and asks nobody', async () => {
+      const files = {
+        'go.mod': 'module example.test/m\n\ngo 1.21\n\nrequire example.test/dep v1.0.0\n',
+        'm.go': 'package m\n',
+      }
+      const w = await project(files)
+      expect(await w.edit('m.go', 'm\n', 'm\n\nimport _ "example.test/dep"\n\nvar v = gone\n')).toEqual([
+        'm.go:5:9 undefined: gone',
+      ])
+      await expectNoTrace(w, Object.keys(files))
+    })
   })
 
   describeWith(['/usr/bin/rust-analyzer', '--version'], 'Rust', () => {
