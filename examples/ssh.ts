@@ -242,9 +242,12 @@ function sweepScript(ids: readonly string[]): string {
     exit 1`
 }
 
+/** Each write to an open stdin travels as a line of base64, and an empty line ends it. */
+const RELAY = 'while read -r line && [ "$line" ]; do base64 -d <<< "$line"; done;'
+
 /** Resolves once it runs there, so that `terminate` can find it. */
 async function startCommand(connection: Connection, cwd: string, launch: Launch): Promise<Process> {
-  const { text, env = {}, input = '', onOutput, onStderr } = launch
+  const { text, env = {}, input = '', stdin, onOutput, onStderr } = launch
   const id = crypto.randomUUID()
   const variables = Object.entries(env).map(([key, value]) =>
     value === undefined ? `unset ${word(key)};` : `export ${word(`${key}=${value}`)};`,
@@ -252,9 +255,9 @@ async function startCommand(connection: Connection, cwd: string, launch: Launch)
   // Its stdin closes only if the connection or Reprise is gone, and the command then goes too.
   const script = `cd ${word(cwd)} || exit
     exec 3>&${onStderr ? 2 : 1} 4>&2 2>/dev/null
-    { read -r; kill -KILL 0; } <&0 >/dev/null 3>&- 4>&- &
+    exec 5< <(exec 3>&- 4>&-; ${stdin ? RELAY : ''} exec >&-; read -r; kill -KILL 0)
     printf +
-    printf %s ${word(input)} | (${variables.join(' ')} exec "$BASH" -c -- ${word(text)} bash) 2>&3 3>&- 4>&-
+    ${stdin ? '' : `printf %s ${word(input)} |`} (${variables.join(' ')} exec "$BASH" -c -- ${word(text)} bash) ${stdin ? '<&5' : ''} 2>&3 3>&- 4>&- 5<&-
     printf -v last '\\36%s%03d' ${id} $?
     kill $!; printf %s "$last"; printf %s "$last" >&4`
   const client = connection.start(script, { id })
@@ -264,7 +267,16 @@ async function startCommand(connection: Connection, cwd: string, launch: Launch)
 
   let isEnding = false
   const ends = Promise.all([untilLast(client.stdout, id, onOutput), untilLast(client.stderr, id, onStderr)])
+  let isOpen = true
+  const send = (line: string): void => {
+    if (isOpen) client.stdin.write(`${line}\n`)
+    isOpen &&= line !== ''
+  }
   return {
+    stdin: stdin && {
+      write: (data) => void (data.length > 0 && send(Buffer.from(data).toString('base64'))),
+      end: () => send(''),
+    },
     exit: ends.then(([code]) => {
       if (code !== undefined) return { code, signal: null }
       if (!isEnding) onOutput?.(Buffer.from('\n[The connection or its shell ended first. It may still be running.]\n'))

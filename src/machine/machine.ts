@@ -26,6 +26,7 @@ import { UNATTENDED } from './process/launch.ts'
 import { plainText } from './process/plain-text.ts'
 import { describeExit } from './process/running.ts'
 import { shellWord } from './process/shell.ts'
+import { drawn, inTerminal } from './process/terminal.ts'
 import type { Ending } from './process/tree.ts'
 import type { Searcher } from './ripgrep.ts'
 import { SYSTEM_SOFTWARE } from './toolchains.ts'
@@ -146,14 +147,15 @@ export class DrivenMachine implements Placing {
   }
 
   start(command: Command): Promise<Running & Pick<Started['running'], 'takeOutput'>> {
-    const { call, cwd } = command
-    const text = cwd === undefined ? command.text : inFolder(this.absolute(cwd), command.text)
+    const { call, cwd, tty } = command
+    const line = cwd === undefined ? command.text : inFolder(this.absolute(cwd), command.text)
+    const how = tty ? { text: inTerminal(line), stdin: 'open' as const } : { text: line }
     // It runs as it was judged, whatever the mode has become since. One let through for changing nothing is held to it.
     const judged = call && {
       sandboxed: call.intents?.some((each) => each.sandboxed),
       readOnly: !hasEffects(call.intents),
     }
-    return this.launch({ ...command, ...judged, text }).then(({ running, conclude, unreachable }) => ({
+    return this.launch({ ...command, ...judged, ...how }).then(({ running, conclude, unreachable }) => ({
       exit: running.exit,
       stdin: running.stdin,
       unreachable,
@@ -163,7 +165,7 @@ export class DrivenMachine implements Placing {
         const output = running.takeOutput()
         // The command may have made a secret. If the machine has gone, its output is still owed to the model.
         if (this.#secrets && output.total > 0) await this.#lookForSecrets(true).catch(() => {})
-        return excerpt(output, this.agent, this.isLocal)
+        return excerpt(output, this.agent, this.isLocal, tty ? drawn : undefined)
       },
       async conclude(output) {
         const { exit, note } = (await conclude?.(output)) ?? { exit: await running.exit }

@@ -67,6 +67,16 @@ const isAlive = (pid: string) =>
   /\) [^Z]/.test(fs.existsSync(`/proc/${pid}`) ? fs.readFileSync(`/proc/${pid}/stat`, 'utf8') : '')
 
 describeWith(SSHD, 'the SSH example', () => {
+  test('a command has a terminal and a workdir there', async () => {
+    const { w, far } = await overSsh()
+    far.write('sub/ask.sh', '[ -t 0 ] || exit 1; printf "Name? "; read name; echo "$name" > name.txt')
+    await w.call('bash', { command: 'sh ask.sh', workdir: 'sub', tty: true })
+    expect((await w.call('job', { action: 'input', id: 1, text: 'Zoë\n', wait_ms: 30_000 })).content).toContain(
+      'code 0',
+    )
+    expect(far.read('sub/name.txt')).toBe('Zoë\n')
+  })
+
   test('the minimal profile keeps the state of a shell there', async () => {
     const { w, far } = await overSsh({ profiles: ['minimal'] })
     far.write('sub/a.txt', '')

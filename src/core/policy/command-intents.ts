@@ -28,14 +28,13 @@ export async function commandIntents(
   const isSandboxed = usesMachine && (await machine.isSandboxed().catch(refuse))
   const cwd = declared.cwd === undefined ? machine.cwd : await machine.realPath(declared.cwd)
   const env: Record<string, string> = { ...machine.environment(isSandboxed && !unsandboxed), PWD: cwd }
-  const analysed = await analyseOn(machine, command, {
-    cwd,
-    env,
-    inherits: declared.inherits,
-    home: env.HOME || machine.home,
-  })
+  const shell = { cwd, env, inherits: declared.inherits, home: env.HOME || machine.home }
+  const analysed = await (declared.typed
+    ? analyseTyped(machine, command, declared.typed, shell)
+    : analyseOn(machine, command, shell))
+  if (declared.typed?.mayDiffer) analysed.push({ action: 'bash', resource: command, opaque: true })
   // Starting in a folder is judged like `cd` there.
-  if (cwd !== machine.cwd) analysed.push({ action: 'read', resource: cwd, operand: 'known' })
+  if (cwd !== machine.cwd && !declared.typed) analysed.push({ action: 'read', resource: cwd, operand: 'known' })
   const intents = isSandboxed ? await machine.place(command, analysed, unsandboxed) : analysed
 
   const guarded = await Promise.all(
@@ -52,6 +51,28 @@ export async function commandIntents(
     ...intents,
     ...[...new Set(guarded.flat())].map((resource): Intent => ({ action: 'read', resource, operand: 'known' })),
   ]
+}
+
+/** Typed text may go on with an earlier quote or here-document, so what it adds to the whole counts too. */
+async function analyseTyped(
+  machine: Machine,
+  text: string,
+  { earlier, intoShell }: NonNullable<Intent['typed']>,
+  shell: Omit<ShellContext, 'glob' | 'exists'>,
+): Promise<Intent[]> {
+  const [alone, before, whole] = await Promise.all([
+    analyseOn(machine, text, { ...shell, earlier }),
+    intoShell ? analyseOn(machine, earlier, shell) : [],
+    intoShell ? analyseOn(machine, earlier + text, shell) : [],
+  ])
+  const known = new Set([...before, ...alone].map((intent) => JSON.stringify(intent)))
+  const added = whole.filter((intent) => !known.has(JSON.stringify(intent)))
+  // No answer is sure to change nothing. And what another program is told need not parse, as with `python -c`.
+  return [...alone, ...added].map(({ readOnly: _, opaque, ...intent }) => ({
+    ...intent,
+    resource: intent.resource.trim() ? intent.resource : '(a key)',
+    ...(opaque && intoShell && { opaque }),
+  }))
 }
 
 /** The analysis cannot wait. So where a machine answers later, it goes on with a guess, and is made again with the answers. */

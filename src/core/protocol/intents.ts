@@ -18,6 +18,8 @@ export interface Intent {
   cwd?: string
   /** For a command that a tool declares: what its shell starts with. It is judged as if that were set on its own line. */
   inherits?: readonly ShellSetting[]
+  /** For a command that a tool declares: it is typed into a running program, after the lines of `earlier`. `mayDiffer`: keys in it can change what runs. */
+  typed?: { earlier: string; intoShell: boolean; mayDiffer?: boolean }
   /** For a command that a tool declares: it asks to run outside the sandbox. */
   unsandboxed?: boolean
   /** For a command: it will run in the sandbox. For a host: a command in the sandbox connects to it. */

@@ -93,6 +93,8 @@ export interface Command extends Launch {
   readable?: readonly string[]
   /** It runs beside later commands. */
   isJob?: boolean
+  /** It gets a terminal of its own, whose keys are `stdin`. `read` gives its output as that would draw it. */
+  tty?: boolean
   /** Its output goes to `onOutput` alone, and is not kept for `read`. */
   streams?: boolean
 }

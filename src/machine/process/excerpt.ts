@@ -16,8 +16,9 @@ export async function excerpt(
   capture: Capture,
   agent: Pick<Agent, 'blobs' | 'redactOutput'>,
   isLocal = true,
+  draw = (output: string): string => output,
 ): Promise<Excerpt> {
-  const { text, whole } = await keptText(capture, (raw) => agent.redactOutput(plainText(raw.toString())))
+  const { text, whole } = await keptText(capture, (raw) => agent.redactOutput(plainText(draw(raw.toString()))))
   if (Buffer.byteLength(text) <= HEAD_BYTES + TAIL_BYTES) return { text }
   const cut = `Output cut here: it was ${size(capture.total)} in all.`
   const around = (note: string): string =>

@@ -32,7 +32,7 @@ export async function apply(ctx: PluginContext, { keepState }: { keepState?: boo
   ctx.sessions.fold(log)
   if (keepState) (await import('./state-tool.ts')).registerKeptShell(ctx, jobsOf)
   else ctx.tools.register(bashTool(ctx, jobsOf))
-  ctx.tools.register(jobTool(jobsOf))
+  ctx.tools.register(jobTool(jobsOf, !keepState))
   // The sandbox starts while the model writes its command. A failure shows when the command runs.
   ctx.on('agent/live', (event) => {
     if (event.type !== 'delta' || event.kind !== 'call' || !event.text.includes('command')) return
@@ -40,7 +40,10 @@ export async function apply(ctx: PluginContext, { keepState }: { keepState?: boo
   })
   // Ends are told as late as can be, since the model may yet see them for itself.
   ctx.on('agent/context', ({ agent }) => jobsOf(agent).announce())
-  ctx.on('agent/turn-stopping', ({ agent }) => jobsOf(agent).announce())
+  ctx.on('agent/turn-stopping', ({ agent }) => {
+    jobsOf(agent).announce()
+    jobsOf(agent).remind()
+  })
   ctx.on('agent/opened', async ({ agent }) => {
     if (agent.state.settings.sandbox === 'on') await ctx.machine.of(agent).isSandboxed()
   })

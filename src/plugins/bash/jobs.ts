@@ -1,9 +1,12 @@
 import { type Agent, type Fold, head, messageOf, type Running, ToolError, untilAborted } from '../../api.ts'
+import type { Terminal } from './terminal.ts'
 
 /** How many jobs of one session may run at once. */
 export const MAX_RUNNING = 8
 /** How many jobs are remembered once the model knows that they have ended. */
 const REMEMBERED = 32
+/** How long a reply to input may be silent, and how long it may take in all, unless the model says. */
+const [SILENCE_MS, REPLY_MS] = [2000, 10_000]
 const LABEL_UNITS = 100
 const GONE = 'is gone, with its output: jobs do not survive a restart or pass to a fork. Start it again if it is needed'
 
@@ -15,6 +18,8 @@ export class Jobs {
   readonly #agent: Agent
   readonly #log: Fold<JobLog>
   readonly #live = new Map<number, Job>()
+  /** Those that the model did not ask to be jobs, and has not been reminded of. */
+  readonly #overdue = new Set<number>()
   #closed = false
 
   constructor(agent: Agent, log: Fold<JobLog>) {
@@ -28,13 +33,13 @@ export class Jobs {
   }
 
   /** Makes a job of what `launch` starts, and gives its id. */
-  async start(command: string, launch: () => Promise<Running>): Promise<number> {
+  async start(command: string, launch: () => Promise<Running>, terminal?: Terminal): Promise<number> {
     const { running } = this
     if (running.length >= MAX_RUNNING) {
       const message = `At most ${MAX_RUNNING} jobs run at once, so nothing ran. Kill one first: ${running.join(', ')}.`
       throw new ToolError(message, { code: 'TOO_MANY_JOBS' })
     }
-    const job = new Job(await launch())
+    const job = new Job(await launch(), terminal)
     const id = this.#agent.view(this.#log).lastId + 1
     const line = this.#agent.redact(command).replace(/\s+/g, ' ').trim()
     const label = line.length > LABEL_UNITS ? `${head(line, LABEL_UNITS)}…` : line
@@ -44,6 +49,54 @@ export class Jobs {
     // A log that cannot be written fails the session's own next step, which is where that is reported.
     job.ended.then((ending) => this.#change({ id, ending })).catch(() => {})
     return id
+  }
+
+  /** Makes a job of a command that has printed `output` and runs on. If there is no room, it is ended. */
+  async adopt(
+    command: string,
+    running: Running,
+    output: string,
+    how: { terminal?: Terminal; isOverdue?: boolean } = {},
+  ): Promise<number> {
+    if (this.running.length >= MAX_RUNNING) {
+      const why = `[It could not go on, since too many jobs run. Kill one first: ${this.running.join(', ')}.]`
+      throw new ToolError(`${output}\n${why}`.trimStart(), {
+        code: 'TOO_MANY_JOBS',
+        termination: await running.terminate(),
+      })
+    }
+    const id = await this.start(command, async () => running, how.terminal)
+    if (how.isOverdue) this.#overdue.add(id)
+    return id
+  }
+
+  /** The terminal of a job that can be typed into. */
+  terminalOf(id: number): Terminal {
+    const entry = this.#entry(id)
+    const job = this.#live.get(id)
+    if (job?.terminal && !job.hasExited) return job.terminal
+    const why =
+      this.#isRunning(entry) && !job?.hasExited
+        ? 'has no input. Kill it, and run it again with tty'
+        : this.#status(entry)
+    throw new ToolError(`Nothing was typed: job ${id} ${why}.`, { code: 'NO_INPUT' })
+  }
+
+  /** Types `text`, and gives the reply: what the job prints until it ends or seems to wait again. */
+  async input(id: number, text: string, waitMs: number | undefined, signal: AbortSignal): Promise<JobReport> {
+    const [terminal, job] = [this.terminalOf(id), this.#live.get(id)]
+    job?.write(terminal.type(text))
+    const cancels: (() => void)[] = []
+    const replied = new Promise<void>((resolve) => {
+      cancels.push(
+        terminal.whenWaiting(this.#agent, waitMs || SILENCE_MS, resolve),
+        this.#agent.timer(waitMs || REPLY_MS, resolve),
+      )
+    })
+    await untilAborted(Promise.race([job?.ended, replied]), signal).finally(() => {
+      for (const cancel of cancels) cancel()
+    })
+    return this.#look(id)
   }
 
   /** The new output of a job, once it has ended or `waitMs` has passed. An abort consumes nothing. */
@@ -85,6 +138,16 @@ export class Jobs {
       const hint = this.#live.has(entry.id) ? ' The job tool has its output.' : ''
       this.#agent.inject(`Background job ${entry.id} (${entry.label}) ${this.#status(entry)}.${hint}`)
       this.#change({ id: entry.id, told: true })
+    }
+  }
+
+  /** Before the model stops, tells it once of each command that it meant to wait for. `reprise run` would end that. */
+  remind(): void {
+    for (const { id, label } of this.#entries) {
+      if (!this.#overdue.delete(id) || !this.running.includes(id)) continue
+      this.#agent.inject(
+        `Job ${id} (${label}) is still running, and is killed if the session ends. If its result matters, wait for it with job output and wait_ms.`,
+      )
     }
   }
 
@@ -172,11 +235,13 @@ export function jobLog(plugin: string): Fold<JobLog> {
 class Job {
   /** Resolves with how it ended. It never rejects. */
   readonly ended: Promise<string>
+  readonly terminal: Terminal | undefined
   readonly #running: Running
   /** From its exit on, the unread output as the model will read it, so that an ended job holds little memory. */
   #rest: Promise<string> | undefined
 
-  constructor(running: Running) {
+  constructor(running: Running, terminal: Terminal | undefined) {
+    this.terminal = terminal
     this.#running = running
     this.ended = this.#conclude()
   }
@@ -192,6 +257,10 @@ class Job {
     if (!rest) return this.#take()
     this.#rest = Promise.resolve('')
     return rest
+  }
+
+  write(keys: string): void {
+    this.#running.stdin?.write(keys)
   }
 
   /** Ends it and all that it started, even if its shell has exited. */

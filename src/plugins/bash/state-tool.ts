@@ -4,7 +4,6 @@ import {
   isWithin,
   LiveOutput,
   type PluginContext,
-  type Running,
   shellWord,
   type Tool,
   type ToolContext,
@@ -20,6 +19,7 @@ import {
   bashTool,
   DEFAULT_TIMEOUT_MS,
   failToStart,
+  lateNote,
   MAX_TIMEOUT_MS,
   withRemarks,
 } from './tool.ts'
@@ -95,12 +95,12 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
     }
 
     if (end === 'late') {
-      const job = await adopt(agent, command, running, output)
-      const note = `It is still running after ${DEFAULT_TIMEOUT_MS / 1000} s, so it goes on as job ${job}. What it changes in the shell is not kept.`
-      return valueWith(0, null, note)
+      const job = await jobsOf(agent).adopt(command, running, output, { isOverdue: true })
+      const note = `${lateNote(job)} What it changes in the shell is not kept.`
+      return { ...valueWith(0, null, note), runsOn: job }
     }
     if (typeof end === 'number') {
-      const job = await adopt(agent, command, running, output)
+      const job = await jobsOf(agent).adopt(command, running, output)
       const note = `What it left running is job ${job}. Later commands do not see its processes, so end it with the job tool.`
       return valueWith(end, null, note, running.unreachable)
     }
@@ -108,17 +108,6 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
     const { exit, note } = await running.conclude(output)
     if (termination) throw new ToolError(withRemarks(output, [note]), { termination })
     return valueWith(exit.code, exit.signal, note, state ? undefined : 'The shell is as it was before this command.')
-  }
-
-  async function adopt(agent: Agent, command: string, running: Running, output: string): Promise<number> {
-    try {
-      return await jobsOf(agent).start(command, async () => running)
-    } catch (error) {
-      if (!(error instanceof ToolError)) throw error
-      const termination = await running.terminate()
-      const why = `It could not go on, since too many jobs run. Kill one first: ${jobsOf(agent).running.join(', ')}.`
-      throw new ToolError(withRemarks(output, [why]), { code: error.code, termination })
-    }
   }
 
   ctx.sessions.fold(isUsed)

@@ -1,4 +1,4 @@
-import type { Agent, Intent, PluginContext, ToolCall } from '../../api.ts'
+import type { Agent, Intent, PluginContext, ShellService, ToolCall } from '../../api.ts'
 import type { Recorder } from './recorder.ts'
 
 export const name = 'checkpoints'
@@ -13,7 +13,9 @@ export function apply(ctx: PluginContext): void {
     // A subagent's changes belong to the turn of the session at the top.
     const owner = open.get(agent.state.ancestors[0] ?? agent.id) ?? open.get(agent.id) ?? { agent }
     open.set(owner.agent.id, owner)
-    owner.recorder ??= import('./recorder.ts').then(({ Recorder }) => new Recorder(owner.agent, ctx.machine))
+    owner.recorder ??= import('./recorder.ts').then(
+      ({ Recorder }) => new Recorder(owner.agent, ctx.machine, () => ctx.get('shell') as ShellService | undefined),
+    )
     return owner.recorder
   }
 
@@ -21,11 +23,16 @@ export function apply(ctx: PluginContext): void {
     open.set(agent.id, { agent })
     if (agent.state.step && !agent.state.parent) await (await recorderOf(agent)).recover()
   })
-  ctx.on('agent/closing', ({ agent }) => void open.delete(agent.id))
-  // Even a step that only reads on another machine has no workspace here to be forked or rebuilt.
-  ctx.on('agent/context', ({ agent }) => {
-    const machine = ctx.machine.of(agent)
-    if (!machine.snapshots) agent.record('remote', { cwd: machine.cwd, home: machine.home })
+  const begun = (agent: Agent): Promise<Recorder> | undefined => open.get(agent.id)?.recorder
+  ctx.on('agent/between-steps', ({ agent }) => begun(agent)?.then((recorder) => recorder.resume()))
+  ctx.on('agent/turn-stopping', ({ agent }) => begun(agent)?.then((recorder) => recorder.pause()))
+  ctx.on('session/event', ({ type, agent }) =>
+    type === 'turn/end' ? begun(agent)?.then((recorder) => recorder.unfollow()) : undefined,
+  )
+  ctx.on('agent/closing', ({ agent }) => {
+    const paused = begun(agent)?.then((recorder) => recorder.pause())
+    open.delete(agent.id)
+    return paused
   })
   ctx.on('tools/pre-execute', (call) => {
     if (!restsOnUndo(call) || !call.intents?.some(mayWrite)) return undefined

@@ -7,6 +7,8 @@ export interface ShellContext {
   home: string
   env: Record<string, string>
   inherits?: readonly ShellSetting[]
+  /** What the same shell was given before. It is not reported, but the command starts where that may have led. */
+  earlier?: string
   /** The absolute paths that match, if they can be found. The pattern has `*`, `?` and `[…]`, and a backslash quotes. */
   glob(absolutePattern: string): string[] | undefined
   exists(absolutePath: string): boolean

@@ -27,7 +27,13 @@ export function analyseCommand(command: string, context: ShellContext): Intent[]
   const scope: Scope = { analysis, shell: { moves: 0, visited: folders }, folders, assignments: [], depth: 0, walk }
   try {
     for (const setting of context.inherits ?? []) inherit(setting, scope)
-    walk(command, scope)
+    if (context.earlier !== undefined) {
+      // A program may have read any of its lines in the shell's place, so no `cd` in it is certain.
+      analysis.effects = true
+      walk(context.earlier, scope)
+      analysis.intents.clear()
+    }
+    walk(command, { ...scope, folders: scope.shell.visited })
     // A trap may fire in any folder that the shell has been in, and after any change.
     for (const source of analysis.traps) walk(source, { ...scope, folders: scope.shell.visited })
     if (analysis.descriptors.reopened && analysis.descriptors.rewired) reportOpaque(scope, command)
