@@ -80,6 +80,7 @@ test.each([
   [["echo '\n", '\x03', "rm x #'\n"]],
   [["echo '\n", "'; rm x\n"]],
   [['cat <<E\n', "'$(rm x)'\nE\n"]],
+  [["read\n'\nrm x\n'\n"]],
   [['cd sub\n', 'echo > y\n']],
 ])('typing %j into a shell meets a deny rule', async (texts) => {
   const w = await world({ rules: { deny: ['bash(rm x)', 'write(sub/y)'] }, plugins: approver().plugins })

@@ -65,10 +65,15 @@ async function analyseTyped(
     intoShell ? analyseOn(machine, earlier, shell) : [],
     intoShell ? analyseOn(machine, earlier + text, shell) : [],
   ])
-  const known = new Set([...before, ...alone].map((intent) => JSON.stringify(intent)))
+  // A program may take the line that opens a quote, and leave the next to the shell.
+  const lines = text.trim().includes('\n') ? text.split('\n').filter((line) => line.trim()) : []
+  const apart = await Promise.all(lines.map((line) => analyseOn(machine, line, shell)))
+  const commands = apart.flat().filter(({ action, opaque }) => action === 'bash' && !opaque)
+  const known = new Set(before.map((intent) => JSON.stringify(intent)))
   const added = whole.filter((intent) => !known.has(JSON.stringify(intent)))
+  const all = new Map([...alone, ...added, ...commands].map((intent) => [JSON.stringify(intent), intent]))
   // No answer is sure to change nothing. And what another program is told need not parse, as with `python -c`.
-  return [...alone, ...added].map(({ readOnly: _, opaque, ...intent }) => ({
+  return [...all.values()].map(({ readOnly: _, opaque, ...intent }) => ({
     ...intent,
     resource: intent.resource.trim() ? intent.resource : '(a key)',
     ...(opaque && intoShell && { opaque }),
