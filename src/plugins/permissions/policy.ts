@@ -1,5 +1,5 @@
 import type { Decider, Mode, VerdictKind } from '../../api.ts'
-import { type Intent, isPathIntent, isWithin, normalHost } from '../../api.ts'
+import { type Intent, isNameOf, isPathIntent, isWithin, namesOf, normalHost } from '../../api.ts'
 import { type PathPattern, type Places, pathPattern } from './paths.ts'
 import { parseRule } from './rules.ts'
 
@@ -56,8 +56,11 @@ export function inWorkspace(file: string, { roots }: Places): boolean {
 }
 
 /** Whether a rule without a pattern names this tool. */
-export function namesTool({ pattern, text }: Rule, tool: string): boolean {
-  return pattern === undefined && text.matches(tool.toLowerCase())
+export function namesTool({ kind, name, pattern, text }: Rule, tool: string): boolean {
+  if (pattern !== undefined) return false
+  if (text.matches(tool.toLowerCase())) return true
+  // A lesser name, such as KillShell, may be for a part of the tool, and so cannot allow all of it.
+  return kind === 'allow' ? namesOf(tool).some((spelt) => spelt.toLowerCase() === name) : isNameOf(tool, name)
 }
 
 /** Whether an allow rule names `host` with no wildcard. A grant does not: nobody was shown where the host leads. */

@@ -16,7 +16,7 @@ export function parseRule(text: string): ParsedRule | { fault: string } {
   const [, name, pattern] = /^([\w*-]+)\s*(?:\((.*)\))?$/s.exec(text.trim()) ?? []
   if (name === undefined) return { fault: `"${text}" is not a rule. ${FORM}` }
   const spelt = name.toLowerCase()
-  if (pattern === undefined) return { name: ['web_fetch', 'web_search'].find((tool) => isNameOf(tool, spelt)) ?? spelt }
+  if (pattern === undefined) return { name: spelt }
   if (pattern.trim() === '') return { fault: `"${text}" has an empty pattern. ${FORM}` }
   const action = actionOf(spelt) ?? spelt
   // Plugins have actions of their own, so only what looks like a slip is refused.
@@ -73,6 +73,7 @@ export function ruleWarning({ name, pattern }: ParsedRule, tools: () => readonly
   const names = tools().map((tool) => tool.toLowerCase())
   if (names.includes(name)) return undefined
   const spelt = names.find((tool) => isNameOf(tool, name))
+  if (spelt && pattern === undefined) return undefined
   // With a pattern, any other name may be a plugin's action.
   const meant = spelt ?? (pattern === undefined ? closest(name, names) : undefined)
   return meant && `no tool has that name. Write ${meant} if you meant that`

@@ -302,9 +302,7 @@ test('"always" is not offered for a folder', async () => {
 
 test.each([
   ['bsah', 'no tool has that name. Write bash if you meant that'],
-  ['Task', 'no tool has that name. Write subagent if you meant that'],
   ['Task(Explore)', 'no tool has that name. Write subagent if you meant that'],
-  ['MultiEdit', 'no tool has that name. Write edit if you meant that'],
   ['read("keys/**")', 'leave out the quotes'],
   ['read(a), read(b)', 'give each rule by itself'],
   ['write(keys/*, *.pem)', 'give each rule by itself'],
@@ -318,6 +316,16 @@ test.each([
   await w.session()
   await w.harness.start()
   expect(w.warnings).toEqual([`The rule ${rule} (--deny) probably matches nothing: ${advice}.`])
+})
+
+test.each([
+  ['Task', 'subagent', { prompt: 'Look.' }],
+  ['MultiEdit', 'edit', { file_path: 'a', old_string: 'a', new_string: 'b' }],
+  ['exec_command', 'bash', { command: 'true' }],
+])('the deny rule %s holds for %s, which a call of that name would run', async (rule, tool, args) => {
+  const w = await world({ rules: { deny: [rule] } })
+  const { content } = await w.call(tool, args)
+  expect([content, w.warnings]).toEqual([`Denied: the deny rule ${rule} covers ${tool}`, []])
 })
 
 test('ordinary rules get no warning, and WebFetch names web_fetch', async () => {
