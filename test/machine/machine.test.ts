@@ -14,7 +14,8 @@ function holding(text: string): MachineDriver {
       yield Buffer.from(text)
     },
     write: () => Promise.reject(new Error('It is read-only.')),
-    spawn: () => Promise.reject(new Error('It runs nothing.')),
+    // The search for secrets runs a command before any text is given out. This one finds none.
+    spawn: async () => ({ exit: Promise.resolve({ code: 0, signal: null }), terminate: async () => 'killed' }),
   }
 }
 
