@@ -59,6 +59,17 @@ test.each([
   expect(await applied(before, ...lines)).toBe(after)
 })
 
+test('a hunk that may have gone wrong is applied as Codex would, and the model is told', async () => {
+  const w = await world()
+  w.write('a', 'x\n\ty\nx\n')
+  expect((await patch(w, '*** Update File: a', '-x', '+1', '@@', '-  y', '+  2')).content.split('\n')).toEqual([
+    'Updated a.',
+    '[Hunk 1 went to line 1, the first place that fits. Line 3 fits too.]',
+    '[Hunk 2 is indented unlike the file at line 2. Its + lines went in as you typed them.]',
+  ])
+  expect(w.read('a')).toBe('1\n  2\nx\n')
+})
+
 test('a hunk that cannot be placed for sure is refused, with the reason', async () => {
   await expect(applied('“a”\n„a“\n“a”\n', '-"a"', '+b')).rejects.toMatchObject({ code: 'AMBIGUOUS_MATCH' })
   await expect(applied('a\nb\n', '-b', '@@', '-a')).rejects.toThrow(/Hunk 2 of 2 .* line 1, .* in order/)
@@ -196,6 +207,23 @@ test('a rule or a hook that stops edits stops a patch', async () => {
   const w = await world({ config: { hooks: { PreToolUse: [{ matcher: 'Edit|Write', hooks: [hook] }] } } })
   expect(await patch(w, '*** Add File: a', '+x', '*** Add File: b.lock', '+x')).toMatchObject({ code: 'DENIED' })
   expect(await patch(w, '*** Add File: a', '+x')).toMatchObject({ isError: false })
+})
+
+test.each([
+  ['disallowedTools: Edit', false],
+  ['disallowedTools: Write', false],
+  ['tools: Read, Grep', false],
+  ['disallowedTools: Bash', true],
+])('an agent with %j may patch: %s', async (field, may) => {
+  const w = await world()
+  w.write('.claude/agents/some.md', `---\n${field}\n---\nGo.\n`)
+  await w.run('Go.', [
+    { calls: [{ name: 'subagent', arguments: { prompt: 'Patch.', agent: 'some' } }] },
+    { calls: [{ name: 'apply_patch', arguments: { input: text('*** Add File: a', '+x') } }] },
+    { text: 'Report.' },
+    { text: 'Done.' },
+  ])
+  expect(w.exists('a')).toBe(may)
 })
 
 test('a person is asked once, and is shown every file', async () => {

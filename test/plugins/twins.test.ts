@@ -62,6 +62,10 @@ test('every file tool finds a name by its twin, and the real name is judged', as
     ['read', { file_path: 'a-b' }],
   )
   expect(results.map(({ code }) => code)).toEqual([...Array(4), 'DENIED', 'FILE_NOT_FOUND'])
+  const word = String.raw`$'cafe\xcc\x81/9.41\xe2\x80\xafAM.txt'`
+  for (const { content } of results.slice(0, 4)) expect(content).toContain(`In a command, write ${word}]`)
+  expect((await w.call('bash', { command: `cat ${word}` })).content).toBe('4\n')
+  expect((await w.call('read', { file_path: `./${real}` })).content).toBe('1\t4')
   expect(results[5].content).toContain('Did you mean a–b or a—b?')
   expect([w.read(real), fs.readdirSync(w.cwd).length]).toEqual(['4\n', 4])
 })

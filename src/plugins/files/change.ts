@@ -44,6 +44,8 @@ export interface Changed {
   diff?: string
   /** How many other hard links keep the old content. */
   detachedLinks: number
+  /** Lines to add to the result. */
+  note?: string
 }
 
 /** The schemas of the properties of `Changed`. */
@@ -53,6 +55,7 @@ export const CHANGED_PROPERTIES = {
   sha256: { type: 'string' },
   diff: { type: 'string' },
   detachedLinks: { type: 'integer' },
+  note: { type: 'string' },
 }
 
 /** The file that a change would replace, if there is one. It is an error if it must not be replaced. */
@@ -133,9 +136,9 @@ export function changeDetails({ path, sha256, diff }: Changed): JsonObject {
   return { path, ...(sha256 && { seen: sha256 }), ...(diff && { diff }) }
 }
 
-/** A sentence to add to the result when a change has parted a file from its hard links. */
-export function linkNote({ detachedLinks }: Changed): string {
-  return detachedLinks > 0 ? ' Other hard links to it keep the old content.' : ''
+/** What to add to the result of a change. */
+export function notesOf({ detachedLinks, note = '' }: Changed): string {
+  return (detachedLinks > 0 ? ' Other hard links to it keep the old content.' : '') + note
 }
 
 /** The diff of a change. One without `bytes` removes the file. */

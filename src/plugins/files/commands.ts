@@ -12,17 +12,35 @@ import {
 /** No command's output is longer. */
 const MAX_SHOWN_BYTES = 100_000
 const MAX_FILES = 50
-const CAT = /^cat\s/
+/** `cat`, and what models use in its place. */
+const CAT = /^(?:cat|nl|head|sed -n)\s/
 /** After a pipe, the model cannot tell whether it was shown all. */
-const PIPED_CAT = /\bcat\s(?:[^;&|\n]|>&)*\|(?!\|)/
+const PIPED_CAT = /\b(?:cat|nl|head|sed)\s(?:[^;&|\n]|>&)*\|(?!\|)/
 const NO_PATCH_COMMAND = /\bapply_?patch: (?:command )?not found/
 
-/** The result of a call, with the files that it showed whole in `details.seenFiles`. */
-export async function afterCommand(ctx: PluginContext, call: ToolCall, result: ToolResult): Promise<ToolResult> {
+/** Listens to the results of commands. A seam that nobody hears costs a step nothing, so it waits for the first one. */
+export function followCommands(ctx: PluginContext): void {
+  let isFollowing = false
+  ctx.on('tools/execute', ({ intents }) => {
+    if (isFollowing || !intents?.some(isCommand)) return
+    isFollowing = true
+    ctx.on(
+      'tools/post-execute',
+      (call, next) =>
+        call.intents?.some(isCommand) ? next().then((result) => afterCommand(ctx, call, result)) : undefined,
+      // Outermost, to go by what the model reads in the end.
+      { before: ['*'] },
+    )
+  })
+}
+
+const isCommand = ({ action }: Intent): boolean => action === 'bash'
+
+/** The result of a command, with the files that it showed whole in `details.seenFiles`. */
+async function afterCommand(ctx: PluginContext, call: ToolCall, result: ToolResult): Promise<ToolResult> {
   const { intents = [] } = call
-  const commands = intents.filter(({ action }) => action === 'bash')
   // Without a value nothing ran here, as in a replay.
-  if (commands.length === 0 || result.value === undefined) return result
+  if (result.value === undefined) return result
   if (
     NO_PATCH_COMMAND.test(result.content) &&
     ctx.tools.offer(call.agent).tools.some(({ name }) => name === 'apply_patch')
@@ -33,7 +51,9 @@ export async function afterCommand(ctx: PluginContext, call: ToolCall, result: T
       content: `${result.content.replace(/\n?$/, '\n')}[${wayOut} Its paths start at the workspace.]`,
     }
   }
-  const runsCat = commands.some(({ resource, aliases = [] }) => [resource, ...aliases].some((text) => CAT.test(text)))
+  const runsCat = intents
+    .filter(isCommand)
+    .some(({ resource, aliases = [] }) => [resource, ...aliases].some((text) => CAT.test(text)))
   // What a program's call returns goes to the program, and not to the model.
   if (!runsCat || call.parent || !call.usesMachine) return result
   if (Object.values(call.arguments).some((text) => typeof text === 'string' && PIPED_CAT.test(text))) return result

@@ -5,8 +5,8 @@ import {
   type Changed,
   changeDetails,
   commit,
-  linkNote,
   loadOriginal,
+  notesOf,
   type Original,
   previewChange,
   requireAscii,
@@ -15,7 +15,7 @@ import {
 } from './change.ts'
 import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
 import { findOccurrences, sourceOf } from './splice.ts'
-import { acquaintance, explained, missingFile, realName, type Target, targetOf } from './target.ts'
+import { acquaintance, explained, missingFile, realName, type Target, targetOf, twinNote } from './target.ts'
 
 interface Edit {
   old_string: string
@@ -32,6 +32,8 @@ interface Replaced {
   replacements: number
   firstLine: number
 }
+
+const EMPTY = 'old_string is empty. Give the text to replace, or create a file with write.'
 
 const EDIT_PROPERTIES = {
   old_string: { type: 'string' },
@@ -82,11 +84,12 @@ export function editTool(ctx: PluginContext): Tool<EditArgs, Changed & Replaced>
       const target = targetOf(ctx, context)
       return explained('edit', target, async () => {
         const { replacements, firstLine, ...change } = await plan(target, args)
-        return { ...(await commit(target, change, context.signal)), replacements, firstLine }
+        const note = await twinNote(target, args.file_path)
+        return { ...(await commit(target, change, context.signal)), ...note, replacements, firstLine }
       })
     },
     render: (value, { file_path }) =>
-      `Edited ${file_path}: ${count(value.replacements, 'replacement')}, from line ${value.firstLine}.${linkNote(value)}`,
+      `Edited ${file_path}: ${count(value.replacements, 'replacement')}, from line ${value.firstLine}.${notesOf(value)}`,
     details: changeDetails,
     present: ({ file_path, replace_all, edits }) => ({
       kind: 'diff',
@@ -110,6 +113,8 @@ function editsOf({ old_string, new_string, replace_all, edits }: EditArgs): Edit
 
 async function plan(target: Target, args: EditArgs): Promise<Change & Replaced> {
   const edits = editsOf(args)
+  // Elsewhere this creates a file, so it is said before the file is missed.
+  if (edits[0]?.old_string === '') throw new ToolError(EMPTY)
   const original = await loadOriginal(target)
   if (!original) throw await missingFile(target)
   if (isBinary(original.bytes)) throw new ToolError(`${target.shown} is binary. Change it with a command.`)
@@ -146,8 +151,7 @@ async function edited(
   target: Target,
 ): Promise<Replaced & { bytes: Buffer }> {
   const { shown } = target
-  if (edit.old_string === '')
-    throw new ToolError('old_string is empty. Give the text to replace, or create a file with write.')
+  if (edit.old_string === '') throw new ToolError(EMPTY)
   const wanted = await unmasked(edit.old_string, original, target)
   const replacement = await unmasked(edit.new_string, original, target)
   const source = sourceOf(bytes)

@@ -1,5 +1,5 @@
 import type { PluginContext } from '../../api.ts'
-import { afterCommand } from './commands.ts'
+import { followCommands } from './commands.ts'
 import { editTool } from './edit.ts'
 import { patchTool } from './patch.ts'
 import { readTool } from './read.ts'
@@ -16,6 +16,5 @@ export function apply(ctx: PluginContext): void {
   ctx.tools.register(writeTool(ctx))
   ctx.tools.register(editTool(ctx))
   ctx.tools.register(patchTool(ctx))
-  // Outermost, to go by what the model reads in the end.
-  ctx.on('tools/post-execute', async (call, next) => afterCommand(ctx, call, await next()), { before: ['*'] })
+  followCommands(ctx)
 }

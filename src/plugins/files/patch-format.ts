@@ -96,8 +96,16 @@ function invalid(fault: string): ToolError {
   return new ToolError(`The patch is malformed: ${fault}`, { code: 'INVALID_ARGUMENTS' })
 }
 
-/** `text` with `hunks` applied. Lines that they keep keep their bytes, and new ones take the endings of their neighbours. */
-export async function applyHunks(text: string, hunks: readonly Hunk[], shown: string): Promise<string> {
+/**
+ * `text` with `hunks` applied. Lines that they keep keep their bytes, and new ones take the endings of their neighbours.
+ * `doubt` is told of each that fitted as the format allows, but perhaps not as it was meant.
+ */
+export async function applyHunks(
+  text: string,
+  hunks: readonly Hunk[],
+  shown: string,
+  doubt?: (words: string) => void,
+): Promise<string> {
   const lacksNewline = text !== '' && !text.endsWith('\n')
   const whole = lacksNewline ? text + (text[text.lastIndexOf('\n') - 1] === '\r' ? '\r\n' : '\n') : text
   const raw = whole.match(/[^\n]*\n/g) ?? []
@@ -108,7 +116,22 @@ export async function applyHunks(text: string, hunks: readonly Hunk[], shown: st
   for (const [index, hunk] of hunks.entries()) {
     // Each hunk in a class or a function may name it again.
     const isAgain = (seek: string): boolean => hunks[index - 1]?.seeks.includes(seek) ?? false
-    const { start, body } = place(lines, hunk, isAgain, at, `Hunk ${index + 1} of ${hunks.length} for ${shown}`)
+    const { start, body, another } = place(
+      lines,
+      hunk,
+      isAgain,
+      at,
+      `Hunk ${index + 1} of ${hunks.length} for ${shown}`,
+    )
+    if (another !== undefined)
+      doubt?.(`Hunk ${index + 1} went to line ${start + 1}, the first place that fits. Line ${another + 1} fits too.`)
+    const isShifted = side(body, '+').some(
+      (typed, offset) => typed.trim() && indent(typed) !== indent(lines[start + offset]),
+    )
+    if (isShifted && body.some((line) => line[0] === '+'))
+      doubt?.(
+        `Hunk ${index + 1} is indented unlike the file at line ${start + 1}. Its + lines went in as you typed them.`,
+      )
     result += raw.slice(at, start).join('')
     at = start
     // Each run is a line of context, or else lines that go and the lines that take their place.
@@ -130,6 +153,8 @@ export async function applyHunks(text: string, hunks: readonly Hunk[], shown: st
   return lacksNewline ? result.replace(/\r?\n$/, '') : result
 }
 
+const indent = (line = ''): string => line.slice(0, line.length - line.trimStart().length)
+
 /** The text of the lines that do not have the sign `other`. */
 function side(lines: readonly string[], other: '+' | '-'): string[] {
   return lines.filter((line) => line[0] !== other).map((line) => line.slice(1))
@@ -140,14 +165,14 @@ function twinIn(line: string, typed: string): string {
   return plain(line) === plain(typed) ? line : typed.replace(typed.trim(), () => line.trim())
 }
 
-/** Where in `lines`, from `from` on, a hunk starts, and those of its lines that apply. */
+/** Where in `lines`, from `from` on, a hunk starts, those of its lines that apply, and where else it could start. */
 function place(
   lines: readonly string[],
   hunk: Hunk,
   isAgain: (seek: string) => boolean,
   from: number,
   name: string,
-): { start: number; body: string[] } {
+): { start: number; body: string[]; another?: number } {
   const text = (): string => lines.join('\n')
   const misfit = (fault: string): ToolError => new ToolError(`${name} does not fit: ${fault}`, { code: 'NO_MATCH' })
   let after = from
@@ -175,7 +200,8 @@ function place(
     const { found, isTwin } = find(lines, wanted, first)
     const [start, another] = found
     if (start === undefined) continue
-    if (another === undefined || !isTwin || hunk.seeks.length > 0) return { start, body }
+    if (another === undefined || hunk.seeks.length > 0) return { start, body }
+    if (!isTwin) return { start, body, another }
     const places = excerpts(
       text(),
       found.map((index) => index + 1),

@@ -9,13 +9,12 @@ import {
   loadOriginal,
   MAX_LOGGED_LENGTH,
   MAX_PREVIEW_LENGTH,
-  type Original,
   requireAscii,
   unmasked,
 } from './change.ts'
 import { applyHunks, type Hunk, parsePatch, type Section } from './patch-format.ts'
 import { sourceOf } from './splice.ts'
-import { acquaintance, explained, missingFile, type Target } from './target.ts'
+import { acquaintance, explained, missingFile, type Target, twinNote } from './target.ts'
 import { inFormatOf, requireSeen } from './write.ts'
 
 export { parsePatch }
@@ -33,6 +32,7 @@ interface Draft extends Omit<Change, 'bytes'> {
   target: Target
   bytes: Buffer | undefined
   movedFrom?: string
+  note?: string
 }
 
 /** The files that the patch `input` changes. `intents` are the judged ones: a write for each path, in the patch's order. */
@@ -43,7 +43,7 @@ export async function planPatch(
 ): Promise<Draft[]> {
   const writes = intents.filter(({ action }) => action === 'write')
   const drafts = new Map<string, Draft>()
-  async function nextDraft(goes: boolean): Promise<Draft> {
+  async function nextDraft(typed: string, goes: boolean): Promise<Draft> {
     const intent = writes.shift()
     if (!intent) throw new ToolError('The call was admitted without a path.')
     const target = targetOf(intent)
@@ -53,20 +53,23 @@ export async function planPatch(
     if (known) return known
     const original = await explained('patch', target, () => loadOriginal(target))
     const seen = original !== undefined && acquaintance(target, original.bytes) === 'current'
-    const draft = { target, original, bytes: original?.bytes, seen, mode: original?.stats.mode }
+    const draft: Draft = { target, original, bytes: original?.bytes, seen, mode: original?.stats.mode }
+    // A name that goes is of no more use, and one that a move mends is as it was typed.
+    if (!goes) draft.note = (await twinNote(target, typed)).note
     drafts.set(target.path, draft)
     return draft
   }
 
   for (const section of parsePatch(input)) {
-    const draft = await nextDraft(section.kind === 'Delete' || section.moveTo !== undefined)
+    const draft = await nextDraft(section.path, section.kind === 'Delete' || section.moveTo !== undefined)
     await applySection(draft, section)
-    const moved = section.moveTo === undefined ? draft : await nextDraft(false)
+    const moved = section.moveTo === undefined ? draft : await nextDraft(section.moveTo, false)
     if (moved === draft && basename(section.moveTo ?? section.path) !== basename(section.path))
       throw new ToolError(`${section.path} and ${section.moveTo} are one file. Rename it with a command.`)
     if (moved === draft) continue
     requireFree(moved)
     Object.assign(moved, { bytes: draft.bytes, seen: draft.seen, mode: draft.mode, movedFrom: draft.target.shown })
+    moved.note = (moved.note ?? '') + (draft.note ?? '')
     draft.bytes = undefined
   }
   const changed = [...drafts.values()].filter(({ original, bytes }) =>
@@ -104,15 +107,11 @@ async function applySection(draft: Draft, { kind, path, moveTo, hunks }: Section
   } else if (!bytes) {
     throw original ? new ToolError(`The patch has removed ${target.shown} already.`) : await missingFile(target)
   } else if (kind === 'Delete') draft.bytes = undefined
-  else if (hunks.length > 0) draft.bytes = await updated(bytes, hunks, original, target)
+  else if (hunks.length > 0) draft.bytes = await updated(bytes, hunks, draft)
 }
 
-async function updated(
-  bytes: Buffer,
-  hunks: readonly Hunk[],
-  original: Original | undefined,
-  target: Target,
-): Promise<Buffer> {
+async function updated(bytes: Buffer, hunks: readonly Hunk[], draft: Draft): Promise<Buffer> {
+  const { original, target } = draft
   if (isBinary(bytes)) throw new ToolError(`${target.shown} is binary. Change it with a command.`)
   const { text, encoding, unitsOf, bytesOf } = sourceOf(bytes)
   // A mask may stand for several lines, and each then takes the sign of the line that held it.
@@ -129,7 +128,10 @@ async function updated(
       endsFile,
     })
   }
-  return bytesOf(await applyHunks(text, real, target.shown))
+  const doubt = (words: string): void => {
+    draft.note = `${draft.note ?? ''}\n[${words}]`
+  }
+  return bytesOf(await applyHunks(text, real, target.shown, doubt))
 }
 
 export async function previewOf(drafts: readonly Draft[]): Promise<Preview> {
@@ -166,8 +168,8 @@ export async function commitAll(drafts: readonly Draft[], signal: AbortSignal): 
     })
   }
   return drafts.flatMap((draft) => {
-    const [patched, { bytes, movedFrom }] = [done.get(draft), draft]
-    return patched ? { ...patched, ...(bytes && movedFrom && { movedFrom }) } : []
+    const [patched, { bytes, movedFrom, note }] = [done.get(draft), draft]
+    return patched ? { ...patched, ...(bytes && movedFrom && { movedFrom }), ...(note && { note }) } : []
   })
 }
 

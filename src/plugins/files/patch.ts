@@ -1,5 +1,5 @@
 import { count, type Intent, type PluginContext, type Tool, type ToolContext, ToolError } from '../../api.ts'
-import { CHANGED_PROPERTIES, failedPreview, linkNote } from './change.ts'
+import { CHANGED_PROPERTIES, failedPreview, notesOf } from './change.ts'
 import type { Patched, planPatch } from './patch-plan.ts'
 import { realName, targetOf } from './target.ts'
 
@@ -21,14 +21,13 @@ export function patchTool(ctx: PluginContext): Tool<{ input: string }, { files: 
   return {
     name: 'apply_patch',
     description:
-      'Change files with a patch, all or none. Call this tool: it is not a shell command.\n' +
+      'Change files with a patch, all or none. Not a shell command.\n' +
       '*** Begin Patch\n*** Update File: PATH\n*** Move to: NEW PATH (optional)\n@@ a line above the change (optional)\n' +
       ' context\n-old\n+new\n*** Add File: PATH\n+line\n*** Delete File: PATH\n*** End Patch',
     parameters: {
       type: 'object',
       properties: { input: { type: 'string' } },
       required: ['input'],
-      additionalProperties: false,
     },
     output: {
       type: 'object',
@@ -81,7 +80,7 @@ export function patchTool(ctx: PluginContext): Tool<{ input: string }, { files: 
         .filter(({ shown, status }) => status !== 'deleted' || !files.some(({ movedFrom }) => movedFrom === shown))
         .map(
           (file) =>
-            `${file.movedFrom ? `Moved ${file.movedFrom} to` : VERBS[file.status]} ${file.shown}.${linkNote(file)}`,
+            `${file.movedFrom ? `Moved ${file.movedFrom} to` : VERBS[file.status]} ${file.shown}.${notesOf(file)}`,
         )
         .join('\n'),
     details({ files }) {

@@ -19,7 +19,7 @@ import {
   ToolError,
 } from '../../api.ts'
 import { numbered, Page } from './page.ts'
-import { explained, MAX_FILE_BYTES, missingFile, realName, regularFile, targetOf } from './target.ts'
+import { explained, MAX_FILE_BYTES, missingFile, realName, regularFile, targetOf, twinNote } from './target.ts'
 
 interface ReadArgs {
   file_path: string
@@ -39,6 +39,8 @@ interface ReadValue {
   totalLines?: number
   sha256?: string
   image?: ImageFacts & ImageRef
+  /** A line to add to the result. */
+  note?: string
 }
 
 type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>
@@ -52,12 +54,12 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
   return {
     name: 'read',
     description:
-      'Read a text file, or view a PNG, JPEG, GIF or WebP. Each line comes after its number and a tab, which are not part of the file. ' +
-      'Returns at most 2000 lines or 50 kB, and says how to go on.',
+      'Read a text file, or view a PNG, JPEG, GIF or WebP. Line numbers and their tabs are not in the file. ' +
+      'Up to 2000 lines or 50 kB.',
     parameters: {
       type: 'object',
       properties: {
-        file_path: { type: 'string', minLength: 1, description: 'Relative to the workspace, or absolute' },
+        file_path: { type: 'string', minLength: 1 },
         offset: { type: 'integer', minimum: 0, description: 'First line, from 1' },
         limit: { type: 'integer', minimum: 1, description: 'Number of lines' },
       },
@@ -75,6 +77,7 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
         totalLines: { type: 'integer' },
         sha256: { type: 'string' },
         image: { type: 'object' },
+        note: { type: 'string' },
       },
       required: ['path', 'binary', 'bytes', 'lines', 'firstLine'],
     },
@@ -97,15 +100,18 @@ export function readTool(ctx: PluginContext): Tool<ReadArgs, ReadValue> {
         const { machine, path } = target
         const { size } = stats
         const value = await scan(path, machine.read(path, { size, signal: context.signal }), size, args)
+        Object.assign(value, await twinNote(target, args.file_path))
         if (!value.binary || !looksLikeImage(await machine.readStart(path, stats, SIGNATURE_BYTES))) return value
         return withImage(value, await machine.readStart(path, stats, MAX_IMAGE_BYTES + 1), target.shown, context)
       })
     },
     render(value) {
-      if (value.unknownEncoding) return `${renderText(value)}\n[The file ${NOT_UTF8}: only its ASCII is shown rightly.]`
-      if (!value.image) return renderText(value)
-      const { blob, mediaType } = value.image
-      return { content: `[An image: ${describeImage(value.image, value.bytes)}.]`, images: [{ blob, mediaType }] }
+      const { unknownEncoding, image, note = '' } = value
+      if (unknownEncoding)
+        return `${renderText(value)}\n[The file ${NOT_UTF8}: only its ASCII is shown rightly.]${note}`
+      if (!image) return renderText(value) + note
+      const { blob, mediaType } = image
+      return { content: `[An image: ${describeImage(image, value.bytes)}.]${note}`, images: [{ blob, mediaType }] }
     },
     details: ({ path, sha256 }) => (sha256 ? { path, seen: sha256 } : undefined),
     present: ({ file_path, offset }, { value }) => ({

@@ -56,7 +56,20 @@ export async function realName(machine: Machine, path: string): Promise<string> 
   const names = (await machine.list(await machine.resolve(realFolder))).map((entry) => entry.name)
   const [twin = name, another] = names.filter((other) => plain(other) === plain(name))
   const found = another === undefined ? twin : name
-  return realFolder === folder && found === name ? path : `${realFolder}/${found}`
+  if (realFolder === folder && found === name) return path
+  return folder === '.' && !found.startsWith('~') ? found : `${realFolder}/${found}`
+}
+
+/** What to add to a result if `typed` was found by its twin, since a command would not find it so. */
+export async function twinNote({ machine, path }: Target, typed: string): Promise<{ note?: string }> {
+  const real = path.endsWith(typed) ? typed : await realName(machine, typed)
+  if (real === typed || (await machine.resolve(real)) !== path) return {}
+  // Bytes can be told from their lookalikes, and mean the same in every locale.
+  const escaped = real
+    .replace(/['\\]/g, '\\$&')
+    .replace(/[^ -~]+/g, (odd) => Buffer.from(odd).toString('hex').replace(/../g, '\\x$&'))
+  const word = `$'${escaped}'`.replace(/^\$'~\//, () => "~/$'")
+  return { note: `\n[The real name only looks like ${typed}. In a command, write ${word}]` }
 }
 
 /** The target of a call's first intent, as it was judged. Resolving the argument again could lead somewhere else by now. */

@@ -14,14 +14,14 @@ import {
   type Changed,
   changeDetails,
   commit,
-  linkNote,
   loadOriginal,
+  notesOf,
   type Original,
   previewChange,
   requireAscii,
   unmasked,
 } from './change.ts'
-import { acquaintance, explained, realName, type Target, targetOf } from './target.ts'
+import { acquaintance, explained, realName, type Target, targetOf, twinNote } from './target.ts'
 
 interface WriteArgs {
   file_path: string
@@ -37,8 +37,8 @@ export function writeTool(ctx: PluginContext): Tool<WriteArgs, WriteValue> {
   return {
     name: 'write',
     description:
-      'Create a file, with any missing folders, or replace one that you have read. It keeps its encoding and ' +
-      'line endings. To change part of a file, use edit.',
+      'Create a file and its folders, or replace one that you have read, keeping its encoding and ' +
+      'line endings. To change a part, use edit.',
     parameters: {
       type: 'object',
       properties: { file_path: { type: 'string', minLength: 1 }, content: { type: 'string' } },
@@ -60,11 +60,12 @@ export function writeTool(ctx: PluginContext): Tool<WriteArgs, WriteValue> {
       const target = targetOf(ctx, context)
       return explained('write', target, async () => {
         const change = await plan(target, args)
-        return { ...(await commit(target, change, context.signal)), created: !change.original }
+        const note = await twinNote(target, args.file_path)
+        return { ...(await commit(target, change, context.signal)), ...note, created: !change.original }
       })
     },
     render: (value, { file_path }) =>
-      `${value.created ? 'Created' : 'Replaced'} ${file_path} (${count(value.bytes, 'byte')}).${linkNote(value)}`,
+      `${value.created ? 'Created' : 'Replaced'} ${file_path} (${count(value.bytes, 'byte')}).${notesOf(value)}`,
     details: changeDetails,
     present: ({ file_path }) => ({ kind: 'diff', verb: 'Write', file: file_path, after: 'content' }),
   }

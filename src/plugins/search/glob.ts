@@ -30,12 +30,12 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
     name: 'glob',
     description:
       'List files by name, such as src/**/*.ts. A pattern without a slash matches at any depth; ./* is the top ' +
-      'level only. Returns up to 500 sorted paths. Follows .gitignore.',
+      'level only. Follows .gitignore.',
     parameters: {
       type: 'object',
       properties: {
         pattern: { type: 'string', minLength: 1 },
-        path: { type: 'string', description: 'Folder. Default: the workspace' },
+        path: { type: 'string', description: 'Folder' },
       },
       required: ['pattern'],
     },

@@ -47,14 +47,14 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
   return {
     name: 'grep',
     description:
-      'Search file contents with a ripgrep regular expression; start it with (?i) to ignore case. ' +
+      'Search files with a ripgrep regex; start it with (?i) to ignore case. ' +
       'Returns up to 200 matches as path:line:text. Follows .gitignore.',
     parameters: {
       type: 'object',
       properties: {
         pattern: { type: 'string', minLength: 1 },
-        path: { type: 'string', description: 'File or folder. Default: the workspace' },
-        include: { type: 'string', description: 'Glob for the files to search, such as *.{ts,tsx}' },
+        path: { type: 'string', description: 'File or folder' },
+        include: { type: 'string', description: 'A glob, such as *.{ts,tsx}' },
         context: { type: 'integer', minimum: 0, description: 'Lines on each side' },
         output: { type: 'string', enum: ['lines', 'files', 'count'] },
         limit: { type: 'integer', minimum: 0 },
