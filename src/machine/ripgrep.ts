@@ -100,6 +100,12 @@ async function run(
   if (code === 0 || code === 1 || (code === 2 && !complaint)) return { unreadable: code === 2 }
   if (code === NOT_FOUND)
     throw new ToolError('ripgrep (rg) is not installed on that machine. Search with a command instead.')
+  // Its two engines take a dozen lines to say this.
+  const fault = /regex parse error:[\s\S]*?^error: (unclosed .*|unopened .*|repetition .*)/m.exec(complaint)?.[1]
+  if (fault)
+    throw new ToolError(
+      `The search failed: regex parse error: ${fault}. Put \\ before a ( [ or { that is meant as text.`,
+    )
   throw new ToolError(`The search failed: ${complaint.trim() || `ripgrep ended with ${signal ?? code}`}`)
 }
 

@@ -100,8 +100,12 @@ test('a search that cannot match says why, and include may be absolute', async (
   const { w, grep, glob } = await project({ 'src/a.ts': 'one\ntwo\n', 'b.js': 'one\n' })
   expect(await grep('one', { include: w.path('src/*.ts') })).toBe('src/a.ts:1:one')
   expect(await grep('one\\ntwo')).toBe('No matches. A pattern cannot span lines: search for one of them.')
-  expect(await grep('one', { include: '*.ts,*.js' })).toBe('No matches. Write several globs as {*.ts,*.js}.')
-  expect(await glob('*.ts *.js')).toBe('No files match. Write several globs as {*.ts,*.js}.')
+  expect(await grep('one', { include: '*.ts,*.js' })).toBe('b.js:1:one\nsrc/a.ts:1:one')
+  expect(await glob('src/*.ts *.js')).toBe('b.js\nsrc/a.ts')
+  expect(await grep('one', { include: 'a*,*s' })).toBe('No matches. Write several globs as {*.ts,*.js}.')
+  expect(await grep('one(')).toBe(
+    'The search failed: regex parse error: unclosed group. Put \\ before a ( [ or { that is meant as text.',
+  )
   expect(await grep('one', { include: '{*.ts,*.js}' })).toBe('b.js:1:one\nsrc/a.ts:1:one')
   expect(await grep('three[^\\n]', { include: '{*.ts,*.js}' })).toBe('No matches.')
   expect(await grep('one', { path: 'src/*.ts' })).toContain('path takes a file or a folder, not a glob')

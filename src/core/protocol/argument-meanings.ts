@@ -46,8 +46,27 @@ export function commandOfWords(words: Json): JsonObject | undefined {
   return { command: isScript ? words[2] : words.map(shellWord).join(' ') }
 }
 
+/** The patch of a command that does nothing but run Codex's `apply_patch`, on an argument or a here-document. */
+export function patchInCommand({ cmd, command = cmd, ...rest }: JsonObject): JsonObject | undefined {
+  if ((cmd ?? command) !== command) return undefined
+  if (Array.isArray(command) && command.length === 2 && command[0] === 'apply_patch')
+    return { input: command[1], ...rest }
+  const script = commandOfWords(command ?? null)?.command ?? command
+  const [, , end = '', input] = /^\s*apply_patch\s*<<\s*(['"]?)(\w+)\1\n(.*)\n\2\s*$/s.exec(String(script)) ?? []
+  return input === undefined || input.split('\n').includes(end) ? undefined : { input, ...rest }
+}
+
+/** A patch whose paths start at `folder`, as one whose paths start at the workspace. */
+export function patchInFolder(folder: Json, { input }: JsonObject): JsonObject | undefined {
+  if (typeof folder !== 'string' || typeof input !== 'string' || /[\r\n]/.test(folder)) return undefined
+  // An indented header may as well be a line of context.
+  if (/^[^\S\n]+\*\*\* \w+ File:/m.test(input)) return undefined
+  const lead = folder.replace(/[^/]$/, '$&/')
+  return { input: input.replace(/^\*\*\* (?:\w+ File|Move to): *(?![ /]|~\/)/gm, (header) => header + lead) }
+}
+
 /** A command that lists a folder, since `glob` would leave out the folders in it. */
-export function listing({ path, dir_path, ...rest }: JsonObject): JsonObject | undefined {
+export function listing({ path, dir_path, limit: _, ...rest }: JsonObject): JsonObject | undefined {
   const folder = path ?? dir_path ?? '.'
   if (typeof folder !== 'string' || (dir_path ?? folder) !== folder || 'command' in rest) return undefined
   const [, home = '', below = ''] = /^(~(?:\/|$))?(.*)$/s.exec(folder) ?? []
@@ -58,8 +77,15 @@ export function listing({ path, dir_path, ...rest }: JsonObject): JsonObject | u
 export function oneQuestion(questions: Json): JsonObject | undefined {
   const [first, ...more] = [unquoted(questions)].flat()
   if (!isRecord(first) || more.length > 0) return undefined
-  const { question, options = [], header: _, multiSelect, ...rest } = first
-  if (multiSelect || Object.keys(rest).length > 0 || !Array.isArray(options)) return undefined
+  const { question, options = [], header: _, multiSelect, multiple, type = 'choice', ...rest } = first
+  if (
+    multiSelect ||
+    multiple ||
+    (type !== 'choice' && type !== 'text') ||
+    Object.keys(rest).length > 0 ||
+    !Array.isArray(options)
+  )
+    return undefined
   const choices = options.map((one) => (isRecord(one) ? [one.label, one.description].filter(Boolean).join(': ') : one))
   return { question: question as Json, choices }
 }

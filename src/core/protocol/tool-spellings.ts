@@ -8,6 +8,8 @@ import {
   oneOf,
   oneQuestion,
   only,
+  patchInCommand,
+  patchInFolder,
   patternFlag,
   timeoutAs,
   unquoted,
@@ -61,13 +63,26 @@ const atLeastContext = numeric((lines, { context }) => ({ context: Math.max(line
 const jobAction = (action: string) => (args: JsonObject) => ({ action, ...args })
 
 const TOOLS: readonly Spelling[] = [
+  // Before bash, which takes the other commands.
+  {
+    name: 'apply_patch',
+    aliases: ['patch'],
+    forms: { shell: patchInCommand, shell_command: patchInCommand, exec_command: patchInCommand },
+    renames: { input: ['patch', 'patch_text'] },
+    means: { workdir: patchInFolder },
+    amending: ['workdir'],
+    ignored: ['timeout', 'timeout_ms', 'yield_time_ms', 'max_output_tokens', 'login', 'shell'],
+  },
   {
     name: 'bash',
     spellings: ['Bash'],
     aliases: ['exec_command', 'shell_command', 'run_shell_command', 'execute_bash'],
     action: 'bash',
     forms: {
-      shell: (args) => (Array.isArray(args.command) && args.command[0] === 'apply_patch' ? undefined : args),
+      shell: same,
+      shell_command: same,
+      exec_command: same,
+      list_dir: listing,
       ls: listing,
       list: listing,
       list_directory: listing,
@@ -82,7 +97,7 @@ const TOOLS: readonly Spelling[] = [
       command: commandOfWords,
       sandbox_permissions: oneOf({ use_default: {}, require_escalated: { unsandboxed: true } }),
       shell: only('bash', '/bin/bash', '/usr/bin/bash'),
-      login: only(false),
+      login: only(false, true),
       restart: only(false),
     },
     ignored: ['yield_time_ms', 'max_output_tokens', 'prefix_rule'],
@@ -114,7 +129,7 @@ const TOOLS: readonly Spelling[] = [
   {
     name: 'read',
     spellings: ['Read'],
-    aliases: ['read_file'],
+    aliases: ['read_file', 'view_image'],
     action: 'read',
     forms: editorCommand('view'),
     renames: { file_path: FILE, offset: ['start_line'] },
@@ -151,18 +166,11 @@ const TOOLS: readonly Spelling[] = [
     ignored: ['instruction'],
   },
   {
-    name: 'apply_patch',
-    forms: {
-      shell: ({ command, ...args }) =>
-        Array.isArray(command) && command.length === 2 ? { input: command[1], ...args } : undefined,
-    },
-    renames: { input: ['patch', 'patch_text'] },
-  },
-  {
     name: 'grep',
     spellings: ['Grep'],
     aliases: ['grep_search', 'search_file_content'],
     action: 'read',
+    forms: { grep_files: (args) => ({ output: 'files', ...args }) },
     renames: {
       pattern: ['query', 'regex'],
       path: [...FOLDER, 'file_path'],
@@ -188,6 +196,7 @@ const TOOLS: readonly Spelling[] = [
       '-A': atLeastContext,
       '-B': atLeastContext,
       multiline: only(false),
+      no_ignore: only(false),
       offset: only(0),
     },
     amending: ['literal', '-i', 'case_sensitive', '-A', '-B'],
@@ -199,7 +208,8 @@ const TOOLS: readonly Spelling[] = [
     action: 'read',
     forms: { find: same },
     renames: { pattern: ['glob', 'glob_pattern'], path: FOLDER },
-    means: { case_sensitive: only(true), respect_git_ignore: only(true) },
+    means: { case_sensitive: only(true), respect_git_ignore: only(true), hidden: only(true) },
+    ignored: ['limit', 'respect_gemini_ignore'],
   },
   { name: 'skill', spellings: ['Skill'], aliases: ['activate_skill'], renames: { name: ['skill', 'command'] } },
   {
@@ -219,7 +229,7 @@ const TOOLS: readonly Spelling[] = [
   {
     name: 'subagent',
     spellings: ['Task', 'Agent'],
-    renames: { agent: ['subagent_type'], resume: ['task_id'] },
+    renames: { agent: ['subagent_type'], resume: ['task_id'], run_in_background: ['background'] },
     means: { run_in_background: only(false) },
   },
   {
@@ -233,6 +243,7 @@ const TOOLS: readonly Spelling[] = [
   {
     name: 'ask_user',
     spellings: ['AskUserQuestion'],
+    aliases: ['question'],
     renames: { choices: ['options'] },
     means: { questions: oneQuestion },
   },
@@ -246,13 +257,17 @@ export function spellingOf(tool: string): Spelling | undefined {
   return BY_NAME.get(tool)
 }
 
-/** The call of ours that a call of `spelt` stands for. The names of its arguments are still the caller's. */
-export function callMeant(spelt: string, args: JsonObject): NamedCall | undefined {
+/** The call of a tool in `offered` that a call of `spelt` stands for. The names of its arguments are still the caller's. */
+export function callMeant(
+  spelt: string,
+  args: JsonObject,
+  offered: ReadonlyMap<string, unknown>,
+): NamedCall | undefined {
   const key = spelt.toLowerCase()
   const formed = TOOLS.filter(({ forms }) => forms && Object.hasOwn(forms, key))
   for (const { name, forms } of formed) {
     const meant = forms?.[key]?.(args)
-    if (meant) return { name, arguments: meant }
+    if (meant && offered.has(name)) return { name, arguments: meant }
   }
   const named = formed.length > 0 ? undefined : TOOLS.find(({ name }) => isNameOf(name, spelt))
   return named && { name: named.name, arguments: args }

@@ -33,7 +33,7 @@ const MAX_DEPTH = 32
 
 /** What `written` means to an agent with these tools. A tool's own name wins, as does an argument that it declares. */
 export function understand({ byName }: Presented, written: NamedCall): Understood {
-  const meant = byName.has(written.name) ? written : callMeant(written.name, written.arguments)
+  const meant = byName.has(written.name) ? written : callMeant(written.name, written.arguments, byName)
   const tool = meant && byName.get(meant.name)?.tool
   if (!tool) return written
   const { name, parameters: root } = tool

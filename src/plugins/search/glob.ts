@@ -5,6 +5,7 @@ import {
   printable,
   type Scope,
   scopeOf,
+  searchIntents,
   subjectOf,
   TIMEOUT_MS,
   UNREADABLE_NOTE,
@@ -52,7 +53,7 @@ export function globTool(ctx: PluginContext): Tool<GlobArgs, GlobValue> {
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
     inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
-    intents: (args) => [{ action: 'read', resource: rooted(args).folder }],
+    intents: (args, { agent }) => searchIntents(ctx, agent, rooted(args).folder),
     execute: async (args, context) => list(await scopeOf(ctx, context, rooted(args).glob)),
     render,
     present: ({ pattern, path }, { cwd, value }) => ({

@@ -5,6 +5,7 @@ import {
   printable,
   type Scope,
   scopeOf,
+  searchIntents,
   subjectOf,
   TIMEOUT_MS,
   UNREADABLE_NOTE,
@@ -95,7 +96,7 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     idempotent: true,
     timeoutMs: TIMEOUT_MS,
     inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
-    intents: ({ path }) => [{ action: 'read', resource: path || '.' }],
+    intents: ({ path }, { agent }) => searchIntents(ctx, agent, path || '.'),
     async execute(args, context) {
       const scope = await scopeOf(ctx, context, args.include)
       return args.output === 'files' || args.output === 'count' ? tally(scope, args) : grep(scope, args)

@@ -1,7 +1,9 @@
 import { basename, dirname, isAbsolute, join } from 'node:path'
 import {
+  type Agent,
   describeKind,
   displayPath,
+  type Intent,
   type Machine,
   type PermissionsService,
   type PluginContext,
@@ -24,6 +26,12 @@ export interface Scope {
   search: Search
   /** The path to show for a name that ripgrep gave, or nothing if the glob or the permissions leave it out. */
   admit(name: string): string | undefined
+}
+
+/** The intent to search `path`, or its twin as the file tools would find it. */
+export async function searchIntents(ctx: PluginContext, agent: Agent, path: string): Promise<Intent[]> {
+  const files = ctx.get<{ realName(machine: Machine, path: string): Promise<string> }>('files')
+  return [{ action: 'read', resource: (await files?.realName(ctx.machine.of(agent), path)) ?? path }]
 }
 
 /** The scope of a call: what lies under its judged path and fits `glob`. */
@@ -50,16 +58,25 @@ export async function scopeOf(ctx: PluginContext, context: ToolContext, glob: st
   const place = kind === 'file' ? { folder: dirname(root), file: basename(root) } : { folder: root }
   const hidden = ctx.get<PermissionsService>('permissions')?.hidden(agent, context.intents)
   const absolute = judged.scratch && !place.file ? shown : place.folder
-  const fits = glob && (await matcherFor(glob, /^!?\//.test(glob) ? absolute : displayPath(cwd, place.folder)))
+  const globs = glob ? globsIn(glob) : []
+  const matchers = await Promise.all(
+    globs.map((one) => matcherFor(one, /^!?\//.test(one) ? absolute : displayPath(cwd, place.folder))),
+  )
   return {
     machine,
-    search: { ...place, only: BY_EXTENSION.exec(glob ?? '')?.[1], signal },
+    search: { ...place, only: globs.length === 1 ? BY_EXTENSION.exec(glob ?? '')?.[1] : undefined, signal },
     admit(name) {
-      if (fits && !fits(name)) return undefined
+      if (glob && !matchers.some((fits) => fits(name))) return undefined
       const path = join(place.folder, name)
       return hidden?.(path) ? undefined : shownPath(cwd, judged, path)
     },
   }
+}
+
+/** The globs of a list such as `*.ts,*.js`. Only extensions make one, since a name may hold commas and spaces. */
+function globsIn(text: string): string[] {
+  const parts = text.split(/[,| ]+/)
+  return parts.every((part) => /^[\w./*-]*\*\.[\w.]+$/.test(part)) ? parts : [text]
 }
 
 /** As in .gitignore, a glob without a slash fits at any depth. One with a slash starts at `folder` or the workspace. */
@@ -75,7 +92,9 @@ async function matcherFor(glob: string, folder: string): Promise<(name: string) 
 
 /** What to add to an empty result, if `glob` is a list: those are written in braces. */
 export function listNote(glob = ''): string {
-  return /[,| ]\s*\*/.test(glob.replace(/\{[^}]*\}|\([^)]*\)/g, '')) ? ' Write several globs as {*.ts,*.js}.' : ''
+  return globsIn(glob).length === 1 && /[,| ]\s*\*/.test(glob.replace(/\{[^}]*\}|\([^)]*\)/g, ''))
+    ? ' Write several globs as {*.ts,*.js}.'
+    : ''
 }
 
 /** A path on one line: quoted, if it holds a control character. */

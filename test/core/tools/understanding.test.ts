@@ -35,7 +35,49 @@ async function judged(calls: Call[]) {
 }
 
 const change = { old_string: 'x', new_string: 'y' }
+const moving = (from: string, to: string) =>
+  `*** Begin Patch\n*** Update File: ${from}\n*** Move to: ${to}\n*** End Patch`
 const MEANT: [Call, Call][] = [
+  [
+    ['shell', { command: ['apply_patch', moving('a', '/b')], workdir: 'd', timeout_ms: 1000 }],
+    ['apply_patch', { input: moving('d/a', '/b') }],
+  ],
+  [
+    ['shell', { command: ['bash', '-lc', `apply_patch <<'EOF'\n${moving('a', 'b')}\nEOF\n`], workdir: 'd/' }],
+    ['apply_patch', { input: moving('d/a', 'd/b') }],
+  ],
+  [
+    ['exec_command', { cmd: `apply_patch <<P\n${moving('a', 'b')}\nP`, login: true }],
+    ['apply_patch', { input: moving('a', 'b') }],
+  ],
+  [
+    ['exec_command', { cmd: 'apply_patch <<P\nx\nP\ncat <<P\ny\nP', login: true }],
+    ['bash', { command: 'apply_patch <<P\nx\nP\ncat <<P\ny\nP' }],
+  ],
+  [
+    ['patch', { patchText: moving('a', 'b') }],
+    ['apply_patch', { input: moving('a', 'b') }],
+  ],
+  [
+    ['view_image', { path: 'a.png' }],
+    ['read', { file_path: 'a.png' }],
+  ],
+  [
+    ['list_dir', { dir_path: 'd', limit: 50 }],
+    ['bash', { command: 'ls -Ap -- d' }],
+  ],
+  [
+    ['grep_files', { pattern: 'a', limit: 5 }],
+    ['grep', { pattern: 'a', limit: 5, output: 'files' }],
+  ],
+  [
+    ['find', { pattern: '*.c', limit: 5 }],
+    ['glob', { pattern: '*.c' }],
+  ],
+  [
+    ['question', { questions: [{ question: 'Which?', header: 'H', options: [{ label: 'A' }], multiple: false }] }],
+    ['ask_user', { question: 'Which?', choices: ['A'] }],
+  ],
   [
     ['Bash', { command: 'ls', description: 'Lists', timeout: 5000 }],
     ['bash', { command: 'ls', timeout_ms: 5000 }],
