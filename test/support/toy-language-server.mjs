@@ -22,6 +22,7 @@ async function hear({ id, method, params }) {
   fs.appendFileSync(`${process.env.TMPDIR}/heard`, `${method} ${params?.contentChanges?.[0].text ?? ''}\n`)
   if (method === 'initialize') {
     if (fs.existsSync('garble')) return process.stdout.write('Usage: toy\r\n\r\n')
+    if (fs.existsSync('flood')) return process.stdout.write(`Content-Length: 900000000\r\n\r\n${' '.repeat(33e6)}`)
     while (fs.existsSync('hold')) await sleep(20)
     return send({ id, result: { capabilities: {} } })
   }

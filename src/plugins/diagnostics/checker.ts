@@ -1,6 +1,6 @@
 import { basename, join } from 'node:path'
 import { type Command, decodeText, isBinary, type Machine, shellWord } from '../../api.ts'
-import { Client } from './client.ts'
+import type { Client } from './client.ts'
 import { linesOf, type Problem, without } from './problems.ts'
 import { type Installation, type ServerKind, serves } from './servers.ts'
 
@@ -116,6 +116,7 @@ export class Checker {
   }
 
   async #start({ key, ...terms }: Terms): Promise<Client | undefined> {
+    const { Client } = await import('./client.ts')
     const { root, virtualenv } = this.#place
     const env = Object.entries(this.kind.env ?? {}).map(
       ([name, value]) => `${name}=${value.startsWith('~/') ? value : shellWord(value)}`,

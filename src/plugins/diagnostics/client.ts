@@ -2,16 +2,14 @@ import { EventEmitter, once } from 'node:events'
 import { basename } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { type Command, isRecord, type Machine, type Running, sleep, untilAborted } from '../../api.ts'
-import { Connection, Refusal } from './connection.ts'
+import { type Connection, connect, ResponseError } from './connection.ts'
 import { linesOf, type Problem } from './problems.ts'
 import { languageOf, type ServerKind } from './servers.ts'
 
-/** A server that only pushes may say nothing of a file that is fine. So long is it given for a new and a changed one. */
-const SILENCE_MS = { opened: 10_000, changed: 1000 }
-/** It may also push in several parts. */
+/** A server may push in several parts. */
 const PAUSE_MS = 150
 /** The codes with which a server asks to be asked again. */
-const RETRY: readonly unknown[] = [-32800, -32801, -32802]
+const RETRY = [-32800, -32801, -32802]
 const TSSERVER = 'typescript.tsserverRequest'
 
 const CAPABILITIES = {
@@ -39,7 +37,7 @@ interface TsDiagnostic {
   code: number
 }
 
-/** The fields that are read from a server's messages. One that lacks its own ends the server. */
+/** The fields that are read from a server's messages. One that lacks its own is ignored. */
 interface Params {
   uri: string
   version?: number
@@ -60,8 +58,8 @@ export class Client {
   readonly #documents = new Map<string, { text: string; version: number }>()
   readonly #pulled = new Map<string, Problem[]>()
   readonly #pushed = new Map<string, Problem[]>()
-  /** The files that it has not spoken of since they were sent. */
-  readonly #unanswered = new Map<string, keyof typeof SILENCE_MS>()
+  /** The files that it has not spoken of since they were sent, and how long it is given for each. */
+  readonly #unanswered = new Map<string, number>()
   /** The work that it has begun and not ended. */
   readonly #work = new Set<string | number>()
   #starting: Promise<Running> | undefined
@@ -72,10 +70,15 @@ export class Client {
 
   constructor(kind: ServerKind) {
     this.#kind = kind
-    this.#connection = new Connection(
-      (text) => this.#running?.stdin?.write(text),
-      (method, params) => this.#hear(method, params as Params),
-    )
+    this.#connection = connect({
+      write: (text) => this.#running?.stdin?.write(text),
+      hear: (method, params) => {
+        const answer = this.#hear(method, params as Params)
+        this.#messages.emit('message')
+        return answer
+      },
+      fail: () => void this.stop(),
+    })
   }
 
   get hasEnded(): boolean {
@@ -89,12 +92,7 @@ export class Client {
   /** Like all that waits here, it fails once the server has ended. */
   async start(machine: Machine, command: Command, root: string): Promise<void> {
     const onOutput = (chunk: Buffer): void => {
-      try {
-        if (!this.#ended.signal.aborted) this.#connection.receive(chunk)
-      } catch {
-        void this.stop()
-      }
-      this.#messages.emit('message')
+      if (!this.hasEnded) this.#connection.receive(chunk)
     }
     this.#starting = machine.start({ ...command, stdin: 'open', streams: true, onOutput, onStderr() {} })
     this.#running = await this.#starting
@@ -136,7 +134,7 @@ export class Client {
       if (shown?.text === text) continue
       const textDocument = { uri: uriOf(path), version: ++this.#version }
       this.#documents.set(path, { text, version: this.#version })
-      this.#unanswered.set(path, shown ? 'changed' : 'opened')
+      this.#unanswered.set(path, this.#kind.silenceMs * (shown ? 1 : 10))
       const opened = { textDocument: { ...textDocument, languageId: languageOf(this.#kind, path), text } }
       if (shown) this.#connection.notify('textDocument/didChange', { textDocument, contentChanges: [{ text }] })
       else this.#connection.notify('textDocument/didOpen', opened)
@@ -163,12 +161,12 @@ export class Client {
   async settle(): Promise<void> {
     await this.#until(() => !this.#work.has('loading'))
     if (this.#way === 'push') {
-      const silence = Math.max(0, ...[...this.#unanswered.values()].map((how) => SILENCE_MS[how]))
+      const silence = Math.max(0, ...this.#unanswered.values())
       await this.#until(() => this.#unanswered.size === 0 || this.#way !== 'push', silence)
       if (this.#way === 'push') await sleep(PAUSE_MS, this.#ended.signal)
     }
     if (this.#way !== 'push') for (const path of this.#documents.keys()) this.#pulled.set(path, await this.#pull(path))
-    await this.#until(() => !this.#awaitsCompiler, SILENCE_MS.changed)
+    await this.#until(() => !this.#awaitsCompiler, this.#kind.silenceMs)
     await this.#until(() => !this.isBusy)
     this.#unanswered.clear()
     this.#awaitsCompiler = false
@@ -200,7 +198,7 @@ export class Client {
       }))
       return this.#problems(path, diagnostics, false)
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error
+      if (!(error instanceof ResponseError)) throw error
       if (!RETRY.includes(error.code)) return this.#pulled.get(path) ?? []
       await sleep(PAUSE_MS, this.#ended.signal)
       return this.#pull(path)

@@ -1,70 +1,53 @@
-import { isRecord } from '../../api.ts'
+import { PassThrough } from 'node:stream'
+import { createMessageConnection, StreamMessageReader, StreamMessageWriter } from 'vscode-jsonrpc/node'
+
+export { ResponseError } from 'vscode-jsonrpc/node'
 
 const MAX_MESSAGE_BYTES = 32_000_000
 
-/** The error with which a server answered a request. */
-export class Refusal extends Error {
-  readonly code: unknown
-
-  constructor(error: unknown) {
-    super('The language server refused a request.')
-    this.code = isRecord(error) ? error.code : undefined
-  }
+interface Peer {
+  write(text: string): void
+  /** Gets the server's notifications and requests, and gives the answer to a request. */
+  hear(method: string, params: unknown): unknown
+  /** The server's output is not the protocol, or has no end. */
+  fail(): void
 }
 
-/** JSON-RPC in the framing of the Language Server Protocol. */
-export class Connection {
-  readonly #write: (text: string) => void
-  readonly #hear: (method: string, params: unknown) => unknown
-  readonly #open = new Map<unknown, { resolve(result: unknown): void; reject(error: Error): void }>()
-  #unread = Buffer.alloc(0)
-  #lastId = 0
-
-  /** `hear` gets the server's notifications and requests, and gives the answer to a request. */
-  constructor(write: (text: string) => void, hear: (method: string, params: unknown) => unknown) {
-    this.#write = write
-    this.#hear = hear
-  }
-
-  notify(method: string, params: object): void {
-    this.#send({ method, params })
-  }
-
+export interface Connection {
+  notify(method: string, params: object): void
   /** It never settles if the server does not answer. */
-  request(method: string, params: object): Promise<unknown> {
-    const id = ++this.#lastId
-    this.#send({ id, method, params })
-    return new Promise((resolve, reject) => this.#open.set(id, { resolve, reject }))
-  }
+  request(method: string, params: object): Promise<unknown>
+  /** Takes a piece of the server's output. */
+  receive(chunk: Buffer): void
+}
 
-  /** Takes a piece of the server's output. It throws if that is not the protocol. */
-  receive(chunk: Buffer): void {
-    this.#unread = Buffer.concat([this.#unread, chunk])
-    if (this.#unread.length > MAX_MESSAGE_BYTES) throw new Error('The language server sent too much.')
-    for (let gap = this.#unread.indexOf('\r\n\r\n'); gap >= 0; gap = this.#unread.indexOf('\r\n\r\n')) {
-      const length = /content-length: *(\d+)/i.exec(this.#unread.toString('latin1', 0, gap))?.[1]
-      const end = gap + 4 + Number(length)
-      if (this.#unread.length < end) return
-      const message: unknown = length && JSON.parse(this.#unread.toString('utf8', gap + 4, end))
-      if (!isRecord(message)) throw new Error('The language server does not speak the protocol.')
-      this.#unread = this.#unread.subarray(end)
-      this.#dispatch(message)
-    }
-  }
-
-  #dispatch({ id, method, params, result, error }: Record<string, unknown>): void {
-    if (typeof method === 'string') {
-      const answer = this.#hear(method, params) ?? null
-      if (id !== undefined) this.#send({ id, result: answer })
-      return
-    }
-    if (error) this.#open.get(id)?.reject(new Refusal(error))
-    else this.#open.get(id)?.resolve(result)
-    this.#open.delete(id)
-  }
-
-  #send(message: object): void {
-    const body = JSON.stringify({ jsonrpc: '2.0', ...message })
-    this.#write(`Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`)
+/** JSON-RPC with a process whose streams are callbacks, as a machine's are. */
+export function connect({ write, hear, fail }: Peer): Connection {
+  const [input, output] = [new PassThrough(), new PassThrough({ encoding: 'utf8' }).on('data', write)]
+  const reader = new StreamMessageReader(input)
+  // Its timer would keep Reprise running after a server that died in the middle of a message.
+  reader.partialMessageTimeout = 0
+  let unread = 0
+  const rpc = createMessageConnection(reader, new StreamMessageWriter(output), undefined, {
+    messageStrategy: {
+      handleMessage(message, next) {
+        unread = 0
+        return next(message)
+      },
+    },
+  })
+  rpc.onError(fail)
+  rpc.onRequest((method, params) => hear(method, params) ?? null)
+  rpc.onNotification((method, params) => void hear(method, params))
+  rpc.onUnhandledProgress((params) => hear('$/progress', params))
+  rpc.listen()
+  return {
+    notify: (method, params) => void rpc.sendNotification(method, params).catch(fail),
+    request: (method, params) => rpc.sendRequest(method, params),
+    receive(chunk) {
+      unread += chunk.length
+      if (unread > MAX_MESSAGE_BYTES) fail()
+      else input.write(chunk)
+    },
   }
 }

@@ -15,8 +15,11 @@ import { type DiagnosticsConfig, kindsOf, locate, type ServerKind, serves } from
 import { newSyntaxError } from './syntax.ts'
 
 const MAX_SERVERS = 6
-/** How long a step waits to learn whether errors that came late still hold. */
+/** The least time that a step waits to learn whether errors that came late still hold. */
 const RECHECK_MS = 1500
+
+/** What the plugin `limits` provides under `--max-steps`. */
+type StepLimit = { isReached(agent: Agent): boolean }
 
 /** What is kept for one agent. It is no state of the session's: after a resume, servers start again. */
 interface Session {
@@ -24,7 +27,7 @@ interface Session {
   checkers: Map<string, Checker>
   /** The files of the calls that are running, whose own results will tell of them. */
   editing: Set<string>
-  /** What programs edited. The model does not read the results of their calls. */
+  /** The edits that no result has told of: a program's, and those that more calls of their message followed. */
   unread: Edits
   /** The checkers that have outlasted a wait. Nothing waits for them again until they are done. */
   late: Set<Checker>
@@ -45,7 +48,11 @@ export class Feedback {
       ctx.host.warn(`The language server "${name}" is not used. Give it both a command and extensions in the config.`)
     }
     ctx.on('agent/context', ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
-    ctx.on('agent/turn-stopping', ({ agent, signal }) => this.#tellLate(agent, signal).catch(() => {}))
+    ctx.on('agent/turn-stopping', async ({ agent, signal }) => {
+      // With no step left, news would only turn a finished turn into a failed one.
+      if (ctx.get<StepLimit>('step-limit')?.isReached(agent) || agent.state.lastReply?.stop === 'refusal') return
+      await this.#tellLate(agent, signal).catch(() => {})
+    })
     ctx.on('tools/post-execute', ({ agent, intents }, next) => {
       if (!intents?.some(({ action, readOnly }) => action === 'bash' && !readOnly)) return next()
       for (const checker of this.#sessions.get(agent.id)?.checkers.values() ?? []) checker.mayLackLibraries = true
@@ -71,9 +78,13 @@ export class Feedback {
     try {
       const result = await run()
       if (result.isError) return result
-      if (call.parent) session.unread = new Map([...edits, ...session.unread])
-      const news = call.parent ? '' : await this.#check(agent, session, edits, call.signal).catch(() => '')
-      return news ? { ...result, content: `${result.content}\n\nNew errors after this edit:\n${news}` } : result
+      const which = session.unread.size > 0 ? 'these edits' : 'this edit'
+      session.unread = new Map([...edits, ...session.unread])
+      // The model reads all results at once, when a call that has yet to start may have finished the change.
+      const isMidway = agent.state.step?.calls.some(({ phase }) => phase !== 'dispatched' && phase !== 'settled')
+      if (call.parent || isMidway) return result
+      const news = await this.#check(agent, session, call.signal).catch(() => '')
+      return news ? { ...result, content: `${result.content}\n\nNew errors after ${which}:\n${news}` } : result
     } finally {
       for (const path of paths) session.editing.delete(path)
     }
@@ -82,12 +93,10 @@ export class Feedback {
   async #tellLate(agent: Agent, signal: AbortSignal): Promise<void> {
     const session = this.#sessions.get(agent.id)
     if (!session) return
-    const edits = session.unread
-    session.unread = new Map()
     // A command or an undo may have mended them since.
     const doubted = [...session.checkers.values()].filter((checker) => checker.news().length > 0)
-    if (edits.size + doubted.length === 0) return
-    const news = await this.#check(agent, session, edits, signal, doubted)
+    if (session.unread.size + doubted.length === 0) return
+    const news = await this.#check(agent, session, signal, doubted)
     if (news) agent.inject(`New errors after your earlier edits:\n${news}`)
   }
 
@@ -102,14 +111,10 @@ export class Feedback {
     return texts
   }
 
-  /** The errors that are new after `edits`, as lines for the model. */
-  async #check(
-    agent: Agent,
-    session: Session,
-    edits: Edits,
-    signal: AbortSignal,
-    also: Checker[] = [],
-  ): Promise<string> {
+  /** The errors that are new after the unread edits, as lines for the model. */
+  async #check(agent: Agent, session: Session, signal: AbortSignal, also: Checker[] = []): Promise<string> {
+    const edits = session.unread
+    session.unread = new Map()
     const machine = this.#ctx.machine.of(agent)
     const problems: Problem[] = []
     const asked = new Map<Checker, Edits>(also.map((checker) => [checker, new Map()]))
@@ -127,7 +132,7 @@ export class Feedback {
     const checks = [...asked].map(async ([checker, own]) => {
       const done = checker.check(own).then(() => session.late.delete(checker))
       if (session.late.has(checker)) return
-      const ms = own.size > 0 ? this.#config.waitMs : RECHECK_MS
+      const ms = Math.max(this.#config.waitMs, own.size > 0 ? 0 : RECHECK_MS)
       if ((await within(done, ms)) === undefined) session.late.add(checker)
     })
     await untilAborted(Promise.all(checks), signal)

@@ -33,9 +33,11 @@ export interface ServerKind {
   ignored?: RegExp
   /** After a save it runs a compiler on the files on disk, and pushes what that finds. */
   compiles?: boolean
+  /** A server that only pushes may say nothing of a changed file that is fine. So long is it given. */
+  silenceMs: number
 }
 
-const BUILT_IN: readonly ServerKind[] = [
+const BUILT_IN: readonly Omit<ServerKind, 'silenceMs'>[] = [
   {
     name: 'typescript',
     command: ['typescript-language-server', '--stdio'],
@@ -85,10 +87,10 @@ const BUILT_IN: readonly ServerKind[] = [
 ]
 
 /** The built-in servers as the config changes them, after those that it adds. */
-export function kindsOf({ servers = {} }: Pick<DiagnosticsConfig, 'servers'>): ServerKind[] {
+export function kindsOf({ servers = {}, waitMs }: DiagnosticsConfig): ServerKind[] {
   const added = Object.keys(servers).filter((name) => !BUILT_IN.some((kind) => kind.name === name))
   return [...added.map((name) => ({ name, command: [], extensions: [] })), ...BUILT_IN]
-    .map((kind) => ({ ...kind, ...servers[kind.name] }))
+    .map((kind) => ({ ...kind, ...servers[kind.name], silenceMs: Math.max(1000, waitMs / 5) }))
     .filter(({ disabled }) => !disabled)
 }
 

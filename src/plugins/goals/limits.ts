@@ -1,4 +1,4 @@
-import { count, type ObjectSchema, type PluginContext } from '../../api.ts'
+import { type Agent, count, type ObjectSchema, type PluginContext } from '../../api.ts'
 
 interface Config {
   maxSteps?: number
@@ -19,8 +19,10 @@ export const configSchema: ObjectSchema<Config> = {
 export async function apply(ctx: PluginContext, { maxSteps, maxCost }: Config): Promise<void> {
   if (maxSteps !== undefined) {
     const message = `the turn reached its limit of ${count(maxSteps, 'step')} (--max-steps).`
+    const isReached = (agent: Agent): boolean => (agent.state.turn?.steps ?? 0) >= maxSteps
+    ctx.provide('step-limit', { isReached })
     ctx.on('agent/between-steps', ({ agent }) => {
-      if ((agent.state.turn?.steps ?? 0) >= maxSteps) agent.stop({ reason: 'limit', code: 'STEP_LIMIT', message })
+      if (isReached(agent)) agent.stop({ reason: 'limit', code: 'STEP_LIMIT', message })
     })
   }
   if (maxCost !== undefined) (await import('./cost-limit.ts')).limitCost(ctx, maxCost)

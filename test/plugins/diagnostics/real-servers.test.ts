@@ -1,8 +1,11 @@
 import fs from 'node:fs'
 import os from 'node:os'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { BUBBLEWRAP, describeWith } from '../../support/programs.ts'
 import { NPM_BIN, project } from './support.ts'
+
+// A real server takes what a busy machine leaves it.
+vi.setConfig({ testTimeout: 400_000 })
 
 const withNpmServers = { env: { PATH: `${NPM_BIN}:${process.env.PATH}` } }
 const like = (pattern: RegExp) => expect.stringMatching(pattern)

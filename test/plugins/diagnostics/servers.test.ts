@@ -77,6 +77,19 @@ describeWith(BUBBLEWRAP, 'a configured server', () => {
     ])
   })
 
+  test('tells only what is left after all the edits of a message', async () => {
+    const w = await toyProject({ 'a.toy': 'one\ntwo\n' })
+    const edit = (old_string: string, new_string: string) =>
+      ['edit', { file_path: 'a.toy', old_string, new_string }] as [string, object]
+    await w.call('read', { file_path: 'a.toy' })
+    const results = await w.calls(edit('one', 'BAD one'), edit('two', 'BAD two'), edit('BAD one', 'one'))
+    expect(results.map(({ content }) => content.split('\n\n')[1])).toEqual([
+      undefined,
+      undefined,
+      'New errors after these edits:\na.toy:2:1 BAD two is wröng',
+    ])
+  })
+
   test('that is slow holds up no edit, and what still holds comes with a later step', async () => {
     const w = await toyProject({ hold: '', 'a.toy': 'a', 'b.toy': 'b' }, { waitMs: 0 })
     expect(await w.edit('a.toy', 'a', 'BAD a')).toEqual([])
@@ -117,8 +130,8 @@ describeWith(BUBBLEWRAP, 'a configured server', () => {
     expect(w.starts()).toBe(3)
   })
 
-  test('that does not speak the protocol is tried once', async () => {
-    const w = await toyProject({ garble: '' })
+  test.each(['garble', 'flood'])('that does not speak the protocol is tried once: %s', async (fault) => {
+    const w = await toyProject({ [fault]: '' }, { waitMs: 600_000 })
     for (const name of 'ab') expect(await w.create(`${name}.toy`, 'BAD')).toEqual([])
     expect(w.starts()).toBe(1)
   })

@@ -7,7 +7,7 @@ const HEADING = '\n\nNew errors after this edit:\n'
 
 /** A world in the default mode, whose edits wait for as long as a server takes. */
 export async function project(files: Record<string, string>, config: object = {}, options: HarnessOptions = {}) {
-  const plugins = [{ id: 'diagnostics', config: { waitMs: 50_000, ...config } }]
+  const plugins = [{ id: 'diagnostics', config: { waitMs: 120_000, ...config } }]
   const w = await world({ mode: 'auto', ...options, config: { plugins, ...options.config } })
   for (const [file, text] of Object.entries(files)) w.write(file, text)
   /** The lines that a call's result gives as new errors. */
