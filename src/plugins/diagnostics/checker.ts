@@ -7,6 +7,7 @@ import { type Installation, type ServerKind, serves } from './servers.ts'
 const MAX_TEXT_BYTES = 2_000_000
 /** Each open file is checked again at every edit. */
 const MAX_OPEN = 10
+const MAX_USERS = 5
 const MAX_WATCHED = 20_000
 /** A first `cargo check` takes minutes. A server that needs more has hung. */
 const ROUND_MS = 300_000
@@ -18,6 +19,7 @@ export type Edits = Map<string, string | undefined>
 /** The terms on which a server may run now. It is started anew when their `key` changes. */
 export interface Terms extends Pick<Command, 'sandboxed' | 'readable'> {
   key: string
+  isHidden(path: string): boolean
 }
 
 /** Finds what edits break in one project, by showing a server the files as they were and then as they are. */
@@ -101,8 +103,8 @@ export class Checker {
       await this.#stop()
     }
     const client = this.#client ?? (terms && edits.size > 0 ? await this.#start(terms) : undefined)
-    if (!client) return
-    await this.#compare(client, edits)
+    if (!client || !terms) return
+    await this.#compare(client, edits, await this.#usersOf(edits, terms).catch(() => []))
     // No server notices all that is installed beside it.
     const unresolved = this.#fresh().filter(({ code = '' }) => this.kind.unresolved?.test(code))
     if (unresolved.length > 0 && this.mayLackLibraries && edits.size > 0) {
@@ -115,7 +117,7 @@ export class Checker {
     this.markTold(unresolved.filter(({ message }) => required.some((name) => message.includes(name))))
   }
 
-  async #start({ key, ...terms }: Terms): Promise<Client | undefined> {
+  async #start({ key, sandboxed, readable }: Terms): Promise<Client | undefined> {
     const { Client } = await import('./client.ts')
     const { root, virtualenv } = this.#place
     const env = Object.entries(this.kind.env ?? {}).map(
@@ -133,7 +135,7 @@ export class Checker {
       try {
         await client.start(
           this.#machine,
-          { ...terms, text, cwd: root, readOnly: true, isJob: true, offline: true },
+          { sandboxed, readable, text, cwd: root, readOnly: true, isJob: true, offline: true },
           root,
         )
         return client
@@ -153,11 +155,29 @@ export class Checker {
     await client?.stop()
   }
 
-  async #compare(client: Client, edits: Edits): Promise<void> {
+  /** A few files that mention a name whose declaration the edits changed. */
+  async #usersOf(edits: Edits, { isHidden }: Terms): Promise<string[]> {
+    const names: string[] = []
+    for (const [path, was = ''] of edits) {
+      const kept = new Set(linesOf((await textAt(this.#machine, path)) ?? ''))
+      names.push(...linesOf(was).flatMap((line) => (kept.has(line) ? [] : (this.kind.declares?.exec(line)?.[1] ?? []))))
+    }
+    if (names.length === 0) return []
+    const users: string[] = []
+    const search = { folder: this.#place.root, firstOnly: true, signal: AbortSignal.timeout(ROUND_MS) }
+    await this.#machine.grep(search, `\\b(${names.join('|')})\\b`, ({ name }) => {
+      const path = join(search.folder, name)
+      if (serves(this.kind, name) && !edits.has(path) && !isHidden(path)) users.push(path)
+      return users.length < MAX_USERS
+    })
+    return users
+  }
+
+  async #compare(client: Client, edits: Edits, users: string[]): Promise<void> {
     const isCold = !this.#versions
     const [untold, earlier] = [this.#fresh(), client.errors()]
     const edited = [...edits.keys()]
-    this.#open = [...new Set([...edited, ...this.#open])].slice(0, Math.max(MAX_OPEN, edited.length))
+    this.#open = [...new Set([...edited, ...users, ...this.#open])].slice(0, Math.max(MAX_OPEN, edited.length))
     const changes = await this.#changesOnDisk()
     const [now, then] = [new Map<string, string>(), new Map<string, string>()]
     for (const path of this.#open) {

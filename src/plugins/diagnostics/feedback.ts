@@ -169,14 +169,15 @@ export class Feedback {
     const machine = this.#ctx.machine.of(agent)
     const permissions = this.#ctx.get<PermissionsService>('permissions')
     const { on } = await machine.sandbox()
+    const isHidden = this.#hidden(agent)
     // Outside, nothing would keep it from quoting a denied file in the error of another.
-    if (!on && this.#config.unsandboxed && !permissions?.denies(agent)) return { key: '' }
+    if (!on && this.#config.unsandboxed && !permissions?.denies(agent)) return { key: '', isHidden }
     // A sandbox hides the denied files that there were at its start.
     const denied = (await permissions?.denied(agent)) ?? []
     const found = await Promise.all(denied.map((path) => machine.stat(path)))
     const key = JSON.stringify([on, denied, found.map((each) => each?.kind === 'file' && each.version)])
     // Commands that run outside the sandbox install into the real home.
-    return { key, sandboxed: true, readable: on || !libraries ? [] : [join(machine.home, libraries)] }
+    return { key, isHidden, sandboxed: true, readable: on || !libraries ? [] : [join(machine.home, libraries)] }
   }
 
   #hidden(agent: Agent): (path: string) => boolean {

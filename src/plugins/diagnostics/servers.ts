@@ -25,6 +25,8 @@ export interface ServerKind {
   manifests?: readonly string[]
   /** The user's libraries, below the home. */
   libraries?: string
+  /** For a server that checks only open files: finds the name that a line declares for other files. */
+  declares?: RegExp
   /** The codes of an import that is not found. */
   unresolved?: RegExp
   /** A manifest, and what finds in it the libraries that a build would download. To import one is no error. */
@@ -44,6 +46,7 @@ const BUILT_IN: readonly Omit<ServerKind, 'silenceMs'>[] = [
     extensions: ['.ts', '.tsx', '.mts', '.cts', '.js', '.jsx', '.mjs', '.cjs'],
     manifests: ['tsconfig.json', 'jsconfig.json', 'package.json'],
     options: { disableAutomaticTypingAcquisition: true, tsserver: { useSyntaxServer: 'never' } },
+    declares: /^export .*?\b(?:function\*?|class|const|let|interface|type|enum) (\w+)/,
     unresolved: /^(2307|7016)$/,
   },
   {
@@ -52,6 +55,7 @@ const BUILT_IN: readonly Omit<ServerKind, 'silenceMs'>[] = [
     extensions: ['.py', '.pyi'],
     manifests: ['pyrightconfig.json', 'pyproject.toml', 'setup.py', 'requirements.txt'],
     settings: { python: { analysis: { autoSearchPaths: true } } },
+    declares: /^\s*(?:def|async def|class) (?!__)(\w+)/,
     unresolved: /^reportMissingImports$/,
   },
   {

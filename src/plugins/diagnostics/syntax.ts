@@ -4,7 +4,7 @@ import { linesOf, type Problem } from './problems.ts'
 const COMMENTED =
   /\.jsonc$|\/\.(vscode|devcontainer|zed|cursor|reprise)\/|\/([jt]sconfig[^/]*|[^/]*\.tsconfig|\.?devcontainer|\.(eslint|babel|swc|jshint|oxlint)rc|deno|turbo|nx|rush|tslint|typedoc|tsdoc|api-extractor|pyrightconfig|language-configuration|appsettings[^/]*|launchSettings)\.json$/i
 /** What shows that a file is a template, and YAML only once it is filled in. */
-const TEMPLATE = /^[ \t]*(\{\{|\{%|<%)|(?<!\$)\{\{-? *[.$]|\{\{-? *(include|template|toYaml) |<%=/m
+const TEMPLATE = /^[ \t]*(\{\{|<%)|\{%|[:-] \{\{|(?<!\$)\{\{-? *[.$]|\{\{-? *(include|template|toYaml) |<%=/m
 /** The parser blocks the process, for a second or more beyond this. */
 const MAX_YAML_LENGTH = 200_000
 

@@ -46,6 +46,19 @@ describeWith(BUBBLEWRAP, 'real language servers', () => {
     await expectNoTrace(w, ['.git', '.gitignore', 'a.py', 'b.py', 'vendored'])
   })
 
+  test.each([
+    ['py', 'def twice(n): return n\n', 'from lib import twice\ntwice(1)\nprint(old)\n'],
+    ['ts', 'export function twice(n) {}\n', "import { twice } from './lib'\ntwice(1)\nold()\n"],
+  ])(
+    'a changed declaration is checked in a .%s file that was never edited, unless it is denied',
+    async (end, lib, user) => {
+      const files = { [`lib.${end}`]: lib, [`user.${end}`]: user, [`private.${end}`]: user }
+      const w = await project(files, {}, { ...withNpmServers, rules: { deny: ['read(private.*)'] } })
+      const errors = await w.edit(`lib.${end}`, '(n)', '(n, m)')
+      expect(errors.filter((line) => !line.startsWith('lib.'))).toEqual([like(/^user\.\w+:2:1 .*argument/i)])
+    },
+  )
+
   test('a denied file is not quoted in the error of another, even one that came later', async () => {
     const files = { 'a.py': 'x = 1\n' }
     const w = await project(files, {}, { ...withNpmServers, rules: { deny: ['read(private.py)'] } })

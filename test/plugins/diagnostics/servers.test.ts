@@ -1,4 +1,5 @@
 import fs from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { verify } from '../../../src/index.ts'
 import { assertReplays } from '../../../src/measure/testing/index.ts'
@@ -103,6 +104,24 @@ describeWith(BUBBLEWRAP, 'a configured server', () => {
       return (await w.events('user/message')).find(({ data }) => data.content.includes('New errors'))
     })
     expect(told.data.content).toMatch(/earlier edits:\nb\.toy:1:1 BAD b is wröng$/)
+  })
+
+  test('that is slow does not fail a turn that ends at its limit of steps', async () => {
+    const w = await toyProject({ hold: '' })
+    const limits = { id: 'limits', config: { maxSteps: 2 } }
+    await w.reopen({ config: { plugins: [{ id: 'diagnostics', config: { servers, waitMs: 0 } }, limits] } })
+    // The server finds the error while the model gives its last answer.
+    w.harness.on('llm/stream', async function* (_, next) {
+      if (w.exists('a.toy')) {
+        fs.rmSync(w.path('hold'))
+        await until(() => w.heard().includes('didSave'))
+        await sleep(500)
+      }
+      yield* next()
+    })
+    const write = { name: 'write', arguments: { file_path: 'a.toy', content: 'BAD' } }
+    await w.run('Go.', [{ calls: [write] }, { text: 'Done.' }])
+    expect(await w.events('turn/end')).toMatchObject([{ data: { reason: 'completed' } }])
   })
 
   test('has a secret masked before its message is cut', async () => {

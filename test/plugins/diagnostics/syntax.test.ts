@@ -21,6 +21,8 @@ test.each([
   ['a comment where they are taken', 'tsconfig.base.json', '{ "a": 1 }', '1', '1, // One.\n'],
   ['a comment beside another', 'a.json', '// Why.\n{ "a": 1 }', '1', '1, // One.\n'],
   ['tags and several documents', 'a.yaml', 'a: 1\n', '1', '!Ref b\n---\na: 2'],
+  ['a template in a value', 'a.yaml', 'a: 1\n', '1', '{{ name }}-x'],
+  ['JSON Lines', 'a.json', '{}\r\n[1]\r\n', '1', '2'],
   ['a template', 'a.yaml', 'a: 1\n', 'a: 1', '{{- if .Values.a }}\na: 1\n{{- end }}'],
 ])('%s is no news', async (_, file, text, from, to) => {
   const w = await project({ [file]: text })
