@@ -1,4 +1,4 @@
-import { basename, join } from 'node:path'
+import { basename, join, relative, sep } from 'node:path'
 import { type Command, decodeText, isBinary, type Machine, shellWord } from '../../api.ts'
 import type { Client } from './client.ts'
 import { linesOf, type Problem, without } from './problems.ts'
@@ -37,6 +37,8 @@ export class Checker {
   #working: Promise<void> | undefined
   #waiting: Edits = new Map()
   #open: string[] = []
+  /** Open besides, until what the edits broke in them has been told. */
+  #users: string[] = []
   /** The version of each of the project's files, as the server knows it. */
   #versions: Map<string, string> | undefined
   /** The errors that are no news: older than the edits, or told already. */
@@ -155,7 +157,7 @@ export class Checker {
     await client?.stop()
   }
 
-  /** A few files that mention a name whose declaration the edits changed. */
+  /** The nearest few files that mention a name whose declaration the edits changed. */
   async #usersOf(edits: Edits, { isHidden }: Terms): Promise<string[]> {
     const names: string[] = []
     for (const [path, was = ''] of edits) {
@@ -168,19 +170,21 @@ export class Checker {
     await this.#machine.grep(search, `\\b(${names.join('|')})\\b`, ({ name }) => {
       const path = join(search.folder, name)
       if (serves(this.kind, name) && !edits.has(path) && !isHidden(path)) users.push(path)
-      return users.length < MAX_USERS
+      return users.length < MAX_WATCHED
     })
-    return users
+    const distance = (path: string): number => relative([...edits.keys()][0] ?? '', path).split(sep).length
+    return users.sort((a, b) => distance(a) - distance(b)).slice(0, MAX_USERS)
   }
 
   async #compare(client: Client, edits: Edits, users: string[]): Promise<void> {
     const isCold = !this.#versions
     const [untold, earlier] = [this.#fresh(), client.errors()]
     const edited = [...edits.keys()]
-    this.#open = [...new Set([...edited, ...users, ...this.#open])].slice(0, Math.max(MAX_OPEN, edited.length))
+    this.#open = [...new Set([...edited, ...this.#open])].slice(0, Math.max(MAX_OPEN, edited.length))
+    this.#users = [...users, ...this.#users.filter((path) => untold.some((each) => each.path === path))]
     const changes = await this.#changesOnDisk()
     const [now, then] = [new Map<string, string>(), new Map<string, string>()]
-    for (const path of this.#open) {
+    for (const path of new Set([...this.#open, ...this.#users])) {
       const text = await textAt(this.#machine, path)
       const was = edits.has(path) ? edits.get(path) : text
       if (text !== undefined) now.set(path, text)

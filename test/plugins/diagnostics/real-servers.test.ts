@@ -53,6 +53,7 @@ describeWith(BUBBLEWRAP, 'real language servers', () => {
     'a changed declaration is checked in a .%s file that was never edited, unless it is denied',
     async (end, lib, user) => {
       const files = { [`lib.${end}`]: lib, [`user.${end}`]: user, [`private.${end}`]: user }
+      for (const name of 'abcde') files[`examples/${name}.${end}`] = '"twice"\n'
       const w = await project(files, {}, { ...withNpmServers, rules: { deny: ['read(private.*)'] } })
       const errors = await w.edit(`lib.${end}`, '(n)', '(n, m)')
       expect(errors.filter((line) => !line.startsWith('lib.'))).toEqual([like(/^user\.\w+:2:1 .*argument/i)])
