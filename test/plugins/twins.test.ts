@@ -72,3 +72,15 @@ test('every file tool finds a name by its twin, and the real name is judged', as
   expect(results[5].content).toContain('Did you mean a–b or a—b?')
   expect([w.read(real), fs.readdirSync(w.cwd).length]).toEqual(['4\n', 4])
 })
+
+test('a deny rule covers the twins of what it names, and an allow rule does not', async () => {
+  const rules = { deny: ['read(café/**)', "read(Jo's.txt)", 'read(**/* AM.txt)'], allow: ["write(it's)"] }
+  const w = await world({ mode: 'ask', rules })
+  const names = ['cafe\u0301/a', 'Jo’s.txt', 'd/9\u202fAM.txt']
+  for (const name of names) w.write(name, 'hush\n')
+  const reads = [...names, ...names.map(plain)].map((file_path): [string, object] => ['read', { file_path }])
+  for (const result of await w.calls(...reads)) expect(result).toMatchObject({ code: 'DENIED' })
+  expect((await w.call('grep', { pattern: 'hush' })).content).toBe('No matches.')
+  expect((await w.call('bash', { command: 'grep -r hush .' })).content).not.toContain(':hush')
+  expect(await w.call('write', { file_path: 'it’s', content: '' })).toMatchObject({ code: 'DENIED' })
+})

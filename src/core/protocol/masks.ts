@@ -70,7 +70,7 @@ export function refuseMasks(text: string): void {
   if (!mask) return
   const message =
     `${mask.text} is a mask: it stands for a secret that you are not shown, so this call did nothing. ` +
-    'A mask works only in write and edit, in a file that already holds its value. Elsewhere, have the program take ' +
+    'A mask works only in write, edit and a patch, in a file that already holds its value. Elsewhere, have the program take ' +
     'the value from its variable or file, copy it with a command that does not print it, or ask the user to put it there.'
   throw new ToolError(message, { code: 'MASKED_SECRET' })
 }

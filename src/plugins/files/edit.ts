@@ -1,4 +1,4 @@
-import { count, decodeText, isBinary, type PluginContext, type Tool, ToolError } from '../../api.ts'
+import { count, decodeText, isBinary, type PluginContext, realName, type Tool, ToolError } from '../../api.ts'
 import {
   CHANGED_PROPERTIES,
   type Change,
@@ -15,7 +15,7 @@ import {
 } from './change.ts'
 import { alreadyMade, excerpts, nearMatches } from './mismatch.ts'
 import { findOccurrences, sourceOf } from './splice.ts'
-import { acquaintance, explained, missingFile, realName, type Target, targetOf, twinNote } from './target.ts'
+import { acquaintance, explained, missingFile, type Target, targetOf, twinNote } from './target.ts'
 
 interface Edit {
   old_string: string

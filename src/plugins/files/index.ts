@@ -3,7 +3,7 @@ import { followCommands } from './commands.ts'
 import { editTool } from './edit.ts'
 import { patchTool } from './patch.ts'
 import { readTool } from './read.ts'
-import { realName, seenFiles } from './target.ts'
+import { seenFiles } from './target.ts'
 import { writeTool } from './write.ts'
 
 export const name = 'files'
@@ -16,6 +16,5 @@ export function apply(ctx: PluginContext): void {
   ctx.tools.register(writeTool(ctx))
   ctx.tools.register(editTool(ctx))
   ctx.tools.register(patchTool(ctx))
-  ctx.provide('files', { realName })
   followCommands(ctx)
 }

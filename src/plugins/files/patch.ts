@@ -1,7 +1,7 @@
-import { count, type Intent, type PluginContext, type Tool, type ToolContext, ToolError } from '../../api.ts'
+import { count, type Intent, type PluginContext, realName, type Tool, type ToolContext, ToolError } from '../../api.ts'
 import { CHANGED_PROPERTIES, failedPreview, notesOf } from './change.ts'
 import type { Patched, planPatch } from './patch-plan.ts'
-import { realName, targetOf } from './target.ts'
+import { targetOf } from './target.ts'
 
 /** OpenAI's models since GPT-4.1, under any provider's name for them. */
 const TRAINED_ON_IT = /(?<![a-z\d])(?:gpt-?(?:4[.-]1(?!\d)|[5-9]|[12]\d(?!\d)|oss)|o[34](?![a-z\d])|codex)/i

@@ -12,6 +12,7 @@ import {
   MAX_IMAGE_BYTES,
   NOT_UTF8,
   type PluginContext,
+  realName,
   sha256,
   storeImage,
   type Tool,
@@ -19,7 +20,7 @@ import {
   ToolError,
 } from '../../api.ts'
 import { numbered, Page } from './page.ts'
-import { explained, MAX_FILE_BYTES, missingFile, realName, regularFile, targetOf, twinNote } from './target.ts'
+import { explained, MAX_FILE_BYTES, missingFile, regularFile, targetOf, twinNote } from './target.ts'
 
 interface ReadArgs {
   file_path: string

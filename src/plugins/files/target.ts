@@ -11,6 +11,8 @@ import {
   messageOf,
   type PermissionsService,
   type PluginContext,
+  plainSpelling,
+  realName,
   sha256,
   shownPath,
   ToolError,
@@ -20,7 +22,6 @@ import {
 export const MAX_FILE_BYTES = 64 * 1024 * 1024
 
 const MAX_SUGGESTIONS = 3
-const MAY_HAVE_TWIN = /['" \-\x80-\uffff]/
 const FILE_TOOLS = new Set(['read', 'write', 'edit'])
 
 const CAUSES: Readonly<Record<string, string>> = {
@@ -44,20 +45,6 @@ export interface Target {
   machine: Machine
   /** Whether the permissions keep the agent from reading a path. */
   isHidden(path: string): boolean
-}
-
-/** `path`, with the one twin that is there in place of each name that is not. This is what an intent should name. */
-export async function realName(machine: Machine, path: string): Promise<string> {
-  const [folder, name] = [dirname(path), basename(path)]
-  if (!MAY_HAVE_TWIN.test(path) || path.includes('\0') || path.endsWith('/') || (await machine.exists(path)))
-    return path
-  const { plain } = await import('./twins.ts')
-  const realFolder = await realName(machine, folder)
-  const names = (await machine.list(await machine.resolve(realFolder))).map((entry) => entry.name)
-  const [twin = name, another] = names.filter((other) => plain(other) === plain(name))
-  const found = another === undefined ? twin : name
-  if (realFolder === folder && found === name) return path
-  return folder === '.' && !found.startsWith('~') ? found : `${realFolder}/${found}`
 }
 
 /** What to add to a result if `typed` was found by its twin, since a command would not find it so. */
@@ -94,8 +81,7 @@ export async function regularFile({ path, shown, machine }: Target): Promise<Fil
 
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
 export async function missingFile({ path, shown, machine, isHidden }: Target): Promise<ToolError> {
-  const { plain } = await import('./twins.ts')
-  const stem = (name: string): string => plain(parse(name).name).toLowerCase()
+  const stem = (name: string): string => plainSpelling(parse(name).name).toLowerCase()
   const similar = (await machine.list(dirname(path)))
     .map(({ name }) => name)
     .sort()

@@ -1,12 +1,6 @@
-// Twins are texts that look alike and that a model types alike: they differ only in quotes, dashes, spaces, or in
-// whether accents are composed. This is loaded on first need, since its patterns take milliseconds to parse.
+// Finds and keeps the twins of a text. This is loaded on first need, since its patterns take milliseconds to parse.
+import { plainSpelling } from '../../api.ts'
 
-const LOOKALIKES: readonly [RegExp, string][] = [
-  [/[\u2018-\u201b]/, "'"],
-  [/[\u201c-\u201f]/, '"'],
-  [/[\u2010-\u2015\u2212]/, '-'],
-  [/[\u00a0\u2000-\u200a\u202f\u205f\u3000]/, ' '],
-]
 /** A character with its accents. The parts of a Hangul syllable compose as accents do. */
 const CHARACTER = /\p{L}[\p{M}\u1160-\u11ff]*|\S\p{M}*|\s/gu
 const UNUSUAL = /\p{L}[\p{M}\u1160-\u11ff]+|\S\p{M}+|\P{ASCII}/gu
@@ -16,11 +10,9 @@ const PIECES = [/[^\n]*\n|[^\n]+/g, /\S+\s*|\s+/g, /[\p{L}\p{N}\p{M}]+|\S\p{M}*|
 const MAX_EDITS = 2000
 const MAX_TWINS = 5
 
-/** The spelling that `text` shares with all its twins. */
+/** `plainSpelling`, a character at a time, so that places in the result can be traced back. */
 export function plain(text: string): string {
-  return text.replace(UNUSUAL, (character) =>
-    LOOKALIKES.reduce((spelt, [odd, usual]) => spelt.replace(odd, usual), character.normalize()),
-  )
+  return text.replace(UNUSUAL, plainSpelling)
 }
 
 /** The first few twins of `typed` that `text` holds. Bare punctuation has none: whoever seeks a dash means that dash. */

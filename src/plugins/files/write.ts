@@ -5,6 +5,7 @@ import {
   encodingOf,
   isBinary,
   type PluginContext,
+  realName,
   type Tool,
   ToolError,
 } from '../../api.ts'
@@ -21,7 +22,7 @@ import {
   requireAscii,
   unmasked,
 } from './change.ts'
-import { acquaintance, explained, realName, type Target, targetOf, twinNote } from './target.ts'
+import { acquaintance, explained, type Target, targetOf, twinNote } from './target.ts'
 
 interface WriteArgs {
   file_path: string

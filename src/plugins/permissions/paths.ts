@@ -1,6 +1,6 @@
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path'
 import picomatch from 'picomatch'
-import { isWithin } from '../../api.ts'
+import { isWithin, plainSpelling } from '../../api.ts'
 
 /** Where a session works. All are real, absolute paths. */
 export interface Places {
@@ -29,8 +29,13 @@ export interface PathPattern {
   matches(file: string): boolean
 }
 
-/** `alsoAt` gives further spellings of a base, such as where its symlinks lead. */
-export function pathPattern(pattern: string, places: Places, alsoAt: (base: string) => string[]): PathPattern {
+/** `alsoAt` gives further spellings of a base, such as where its symlinks lead. With `twins`, lookalike names match. */
+export function pathPattern(
+  pattern: string,
+  places: Places,
+  alsoAt: (base: string) => string[],
+  twins = true,
+): PathPattern {
   const segments = pattern.replace(/\/+$/, '').split('/')
   const firstGlob = segments.findIndex((segment) => /[*?[{(]/.test(segment.replace(/\\./g, '')))
   const fixed = (firstGlob < 0 ? segments : segments.slice(0, firstGlob)).join('/').replace(/\\(.)/g, '$1')
@@ -38,7 +43,8 @@ export function pathPattern(pattern: string, places: Places, alsoAt: (base: stri
   const spelt = anchors(isAbsolute(pattern) ? `/${fixed}` : fixed, places)
   const bases = [...new Set([...spelt, ...spelt.flatMap(alsoAt)])]
   const whole = glob === '**'
-  const fits = picomatch(glob, { dot: true, nocase: places.ignoreCase, nonegate: true })
+  const plain = (path: string): string => (twins ? plainSpelling(path) : path)
+  const fits = picomatch(plain(glob), { dot: true, nocase: places.ignoreCase, nonegate: true })
   const fold = (path: string): string => (places.ignoreCase ? path.toLowerCase() : path)
 
   const matchesUnder = (base: string, file: string): boolean => {
@@ -52,7 +58,7 @@ export function pathPattern(pattern: string, places: Places, alsoAt: (base: stri
     for (let path = below; path !== '.' && path !== ''; path = dirname(path)) if (fits(path)) return true
     return false
   }
-  return { bases, whole, matches: (file) => bases.some((base) => matchesUnder(base, file)) }
+  return { bases, whole, matches: (file) => bases.some((base) => matchesUnder(plain(base), plain(file))) }
 }
 
 /** The pattern that matches `file` and nothing beside it. */

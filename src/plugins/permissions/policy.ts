@@ -46,7 +46,7 @@ export function compileRules(given: readonly GivenRule[], places: Places, realPa
       name,
       pattern,
       text: wildcard(name === 'fetch' && pattern ? normalHost(pattern) : (pattern ?? name)),
-      path: isPath ? pathPattern(pattern ?? everywhere, places, alsoAt) : undefined,
+      path: isPath ? pathPattern(pattern ?? everywhere, places, alsoAt, kind !== 'allow') : undefined,
     }
   })
 }

@@ -1,7 +1,7 @@
 // Tells tools that reach many files which of them are not theirs to read or write.
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
-import { type Intent, isWithin, type Machine, type VerdictKind } from '../../api.ts'
+import { type Intent, isWithin, type Machine, realName, type VerdictKind } from '../../api.ts'
 import { judge } from './judge.ts'
 import { type PathPattern, sensitivity } from './paths.ts'
 import type { Policy } from './policy.ts'
@@ -65,7 +65,8 @@ export async function guardedWrites(intents: readonly Intent[], policy: Policy, 
 /** What exists in `folder` and fits one of `patterns`. */
 export async function matchesOf(patterns: readonly PathPattern[], machine: Machine, folder: string): Promise<string[]> {
   const searches = patterns.flatMap(({ bases, whole, matches }) =>
-    bases.map(async (base) => {
+    bases.map(async (spelt) => {
+      const base = await realName(machine, spelt)
       const start = isWithin(base, folder) ? base : isWithin(folder, base) ? folder : undefined
       if (start === undefined || !(await machine.exists(start))) return []
       return whole ? [start] : findBelow(machine, start, matches)

@@ -7,6 +7,7 @@ import {
   type Machine,
   type PermissionsService,
   type PluginContext,
+  realName,
   type Search,
   shownPath,
   type ToolContext,
@@ -30,8 +31,7 @@ export interface Scope {
 
 /** The intent to search `path`, or its twin as the file tools would find it. */
 export async function searchIntents(ctx: PluginContext, agent: Agent, path: string): Promise<Intent[]> {
-  const files = ctx.get<{ realName(machine: Machine, path: string): Promise<string> }>('files')
-  return [{ action: 'read', resource: (await files?.realName(ctx.machine.of(agent), path)) ?? path }]
+  return [{ action: 'read', resource: await realName(ctx.machine.of(agent), path) }]
 }
 
 /** The scope of a call: what lies under its judged path and fits `glob`. */
