@@ -37,6 +37,7 @@ const STDERR_BYTES = 64_000
 export interface Started {
   running: Process & { takeOutput(): Capture }
   unreachable?: string
+  becomeJob?(): void
   /** Once it has exited: how, and what the model should know of the sandbox's part, given the output. */
   conclude?(output: string): Promise<{ exit: Exit; note?: string }>
 }
@@ -155,10 +156,11 @@ export class DrivenMachine implements Placing {
       sandboxed: call.intents?.some((each) => each.sandboxed),
       readOnly: !hasEffects(call.intents),
     }
-    return this.launch({ ...command, ...judged, ...how }).then(({ running, conclude, unreachable }) => ({
+    return this.launch({ ...command, ...judged, ...how }).then(({ running, conclude, unreachable, becomeJob }) => ({
       exit: running.exit,
       stdin: running.stdin,
       unreachable,
+      becomeJob: () => becomeJob?.(),
       terminate: () => running.terminate(),
       takeOutput: () => running.takeOutput(),
       read: async () => {

@@ -280,6 +280,14 @@ test('live tools work on a copy, and fail for a changed file unless it is masked
   expect([fs.readdirSync(start), fs.existsSync(outside)]).toEqual([['in'], false])
 })
 
+describeWith(BUBBLEWRAP, 'live commands', () => {
+  test('output that was cut matches, wherever the rest was saved', async () => {
+    const w = await world({ mode: 'auto' })
+    await w.run('Go.', [calls(['bash', { command: 'seq 100000' }]), DONE])
+    expect((await assertReplays(...(await recorded(w, { liveTools: true })))).checked.results).toBe(1)
+  })
+})
+
 test.each([false, true])("live tools repeat a plugin's tool only if it says how (deferred: %s)", async (deferred) => {
   const ran: string[] = []
   const plugins = (more: object, replay = 'tools') => {

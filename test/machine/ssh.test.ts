@@ -261,6 +261,13 @@ describeWith(SSHD, 'the SSH example', () => {
     expect(pids.map(isAlive)).toEqual([false, false, false])
   })
 
+  test('a model without read is not sent to it for long output', async () => {
+    const { w } = await overSsh({ profiles: ['minimal'] })
+    expect((await w.call('bash', { command: 'seq 100000' })).content).toContain(
+      'in all. To see the rest, send the output',
+    )
+  })
+
   test('long output is saved where read finds it, and input and stderr are kept apart', async () => {
     const { w } = await overSsh()
     const { content } = await w.call('bash', { command: 'seq 100000' })

@@ -1,8 +1,10 @@
+import { execFileSync } from 'node:child_process'
+import { existsSync, readdirSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import type { PluginContext } from '../../src/api.ts'
 import { undo } from '../../src/history/checkpoints/undo.ts'
 import { drawn } from '../../src/machine/process/terminal.ts'
-import { DEFAULT_TIMEOUT_MS } from '../../src/plugins/bash/tool.ts'
+import { DEFAULT_TIMEOUT_MS } from '../../src/plugins/bash/foreground.ts'
 import { sleepers, until } from '../support/processes.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { world } from '../support/world.ts'
@@ -166,5 +168,84 @@ describeWith(BUBBLEWRAP, 'in the sandbox', () => {
     await session.close()
     await undo(w.store, session.id, { home: w.home, env: process.env })
     expect([w.read('a'), w.exists('b')]).toEqual(['kept', false])
+  })
+
+  test('undo misses nothing of a job that writes all the time', async () => {
+    const w = await world({ mode: 'auto', plugins: [hurry] })
+    w.write('build.sh', 'i=0; until [ -e stop ]; do i=$((i+1)); echo $i > f$i; echo $i >> log; sleep 0.005; done')
+    await w.run('Go.', [
+      step('bash', { command: 'sh build.sh' }),
+      ...['a', 'b', 'stop'].map((file_path) => step('write', { file_path, content: '' })),
+      step('job', { action: 'output', id: 1, wait_ms: 20_000 }),
+      { text: 'Done.' },
+    ])
+    const session = await w.session()
+    await session.close()
+    await undo(w.store, session.id, { home: w.home, env: process.env })
+    expect(readdirSync(w.cwd)).toEqual(['build.sh'])
+  })
+
+  test.each(['open', 'closed'])(
+    'undo asks about what a job changed after its turn, with the session %s',
+    async (how) => {
+      const w = await world({ mode: 'auto', plugins: [hurry] })
+      w.write('a', 'kept')
+      w.write('build.sh', `echo > b; ${awaiting('go')}; rm a; sleep 60`)
+      await w.run('Go.', [step('bash', { command: 'sh build.sh' }), { text: 'Done.' }, { text: 'Done.' }])
+      // It waits for the watch that began with the turn's end.
+      await until(
+        () => existsSync(`${w.home}/checkpoints/pending`) && readdirSync(`${w.home}/checkpoints/pending`).length > 0,
+      )
+      w.write('go', 'mine')
+      await until(() => !w.exists('a'))
+      const session = await w.session()
+      if (how === 'closed') await session.close()
+      const options = { home: w.home, env: process.env, journal: how === 'open' ? session.journal : undefined }
+      const reason = expect.stringContaining('while job 1 ran on')
+      expect((await undo(w.store, session.id, options)).conflicts).toEqual(
+        ['a', 'go'].map((path) => ({ path, reason })),
+      )
+      await undo(w.store, session.id, { ...options, force: true, keep: ['go'] })
+      expect([w.read('a'), w.read('go'), w.exists('b')]).toEqual(['kept', 'mine', false])
+      await session.close()
+      expect((await w.events('plugin:checkpoints/changed')).filter(({ data }) => data.recovered)).toHaveLength(1)
+    },
+  )
+
+  test('undo takes back what a bare Enter set off', async () => {
+    const w = await world({ mode: 'auto' })
+    await w.run('Go.', [
+      step('bash', { command: `read; echo > made`, tty: true, run_in_background: true }),
+      step('job', input('\n')),
+      { text: 'Done.' },
+    ])
+    expect(w.exists('made')).toBe(true)
+    const session = await w.session()
+    await session.close()
+    await undo(w.store, session.id, { home: w.home, env: process.env })
+    expect(w.exists('made')).toBe(false)
+  })
+
+  test('a script in a terminal can commit, also once it is a job, and cannot leave git a program to run', async () => {
+    const w = await world({ mode: 'auto' })
+    execFileSync('git', ['init', '-q'], { cwd: w.cwd })
+    const commit = 'git -c user.name=a -c user.email=a@b.test commit --allow-empty -m saved'
+    w.write('ask.sh', `printf '? '; read a; ${commit}; git config core.fsmonitor planted; printf '? '; read a`)
+    await w.call('bash', { command: 'sh ask.sh', tty: true })
+    expect((await type(w, 'y\n')).content).toMatch(/root-commit.* saved/)
+    await until(() => w.live.some(({ text }) => text?.includes('set aside')))
+    expect(w.read('.git/config')).not.toContain('planted')
+    expect((await type(w, 'y\n')).content).toContain('set aside changes to .git/config')
+  })
+
+  test("the user's browser reaches a server that became a job by taking long", async () => {
+    const w = await world({ mode: 'auto', plugins: [hurry] })
+    w.write(
+      'serve.cjs',
+      `const s = require('http').createServer((_, r) => r.end('my app')).listen(0, () => require('fs').writeFileSync('port', '' + s.address().port))`,
+    )
+    await w.run('Go.', [step('bash', { command: 'node serve.cjs' }), { text: 'Done.' }, { text: 'Done.' }])
+    const page = async () => (await fetch(`http://localhost:${Number(w.read('port'))}/`)).text()
+    await expect.poll(page, { timeout: 10_000 }).toBe('my app')
   })
 })

@@ -110,6 +110,8 @@ export interface Excerpt {
 export interface Running extends Process {
   /** Why later commands cannot reach a server that it starts, if they cannot. */
   readonly unreachable?: string
+  /** Says that it runs beside later commands from now on, though it was not started with `isJob`. */
+  becomeJob(): void
   /** The output since the last call. */
   read(): Promise<Excerpt>
   /** Once it has exited: how, also in words to follow "it", and the sandbox's part in that, given the output. */

@@ -8,8 +8,8 @@ export type Version =
 /** `path` is relative to the workspace, and `null` means that nothing was there. */
 export type FileChange = { path: string; before: Version | null; after: Version | null }
 
-/** Where a call stands in its session. */
-export type CallPlace = { callId: string; turn: number; step: number }
+/** Where a call stands in its session. With `job`, it is the time between two calls in which that job ran. */
+export type CallPlace = { callId: string; turn: number; step: number; job?: number }
 
 /** The data of `plugin:checkpoints/changed`: what one call did to the workspace. */
 export type Changed = CallPlace & {
@@ -20,7 +20,7 @@ export type Changed = CallPlace & {
   removed?: { vault: string; paths: string[]; count: number }[]
   /** All that `skipped` names is new or has grown in place, so no other file can be what became of it. */
   intact?: boolean
-  /** It was found after a crash, and so may hold what others did since. */
+  /** It was found after a crash, or after its job's turn, and so may hold what others did since. */
   recovered?: boolean
   /** It ran on a machine that takes no snapshots. */
   remote?: boolean
@@ -48,6 +48,8 @@ export interface WatchOptions {
   effects: readonly Intent[] | undefined
   /** The call must not run if a snapshot fails now, though `lossOf` did not foresee that. */
   isRequired: boolean
+  /** Looks from the end of the last watch and not from now, since a job has been writing meanwhile. */
+  continues?: boolean
   /** Hears why a snapshot failed. */
   onFailure(cause: string): void
 }

@@ -280,7 +280,15 @@ function isBelow(roots: readonly string[] = []): (path: string) => boolean {
 /** The files that an undo could take back, but not without asking. */
 function doubts(calls: readonly Call[], { files, conflicts }: Plan): Conflict[] {
   // Nobody saw the end of a call that a crash cut off, so its changes cannot be told from the user's.
-  const cutOff = new Set(calls.flatMap(({ recovered, files }) => (recovered ? files.map(({ path }) => path) : [])))
+  // Nor can those of a job that outlasted its turn.
+  const unsure = new Map(
+    calls.flatMap(({ recovered, job, files }) => {
+      const reason = job
+        ? `was changed while job ${job} ran on, by it or by someone else`
+        : 'was changed by a call that a crash cut off, or by someone since'
+      return recovered ? files.map(({ path }) => [path, reason] as const) : []
+    }),
+  )
   // What was not kept may live on in a file that the same call made, as after `gzip`, even if that was renamed since.
   const lossy = new Set(
     calls.filter(({ skipped, intact }) => skipped.length > 0 && !intact).map(({ origin }) => origin),
@@ -292,7 +300,8 @@ function doubts(calls: readonly Call[], { files, conflicts }: Plan): Conflict[] 
   const known = new Set(conflicts.map(({ path }) => path))
   return files.flatMap(({ path, before, after }) => {
     if (known.has(path)) return []
-    if (cutOff.has(path)) return { path, reason: 'was changed by a call that a crash cut off, or by someone since' }
+    const reason = unsure.get(path)
+    if (reason) return { path, reason }
     const isLast = !after && (paths.has(path) || blobs.has(blobOf(before)))
     return isLast ? { path, reason: 'may be the only copy of something that no checkpoint holds' } : []
   })

@@ -14,6 +14,7 @@ import type { ToolCall } from '../../core/protocol/tools.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { Slots } from '../../core/tools/slots.ts'
 import { ProviderDirectory } from '../../core/wire/directory.ts'
+import { withoutPlaces } from '../../machine/process/excerpt.ts'
 import { listFiles, localSearcher } from '../../machine/ripgrep.ts'
 import { MASK_KEY_FILE } from '../../machine/secrets/masker.ts'
 import { isPlainPath } from '../../machine/snapshots/changes.ts'
@@ -261,7 +262,7 @@ async function liveTools({ calls }: Recording, folder: string, home: string, ope
   return {
     run: async (call, { code = '' }) => (CUT_OFF.includes(code) ? undefined : oneAtATime.run(() => run(call))),
     comparable(text) {
-      const masked = session.runtime.redact(text)
+      const masked = session.runtime.redact(withoutPlaces(text))
       return masksIn(masked).reduce((rest, mask) => rest.replace(mask.text, '[key]'), masked)
     },
     close: session.close,

@@ -10,11 +10,12 @@ const HEAD_BYTES = 10_000
 const TAIL_BYTES = 20_000
 /** Dropped on each side of a gap, where half of a key would get past redaction. */
 const GAP_MARGIN = 1024
+const NO_READER = 'To see the rest, send the output to a file and look at that in parts.'
 
 /** The captured output as a model should read it. If it is too long: its two ends, and where to find the rest. */
 export async function excerpt(
   capture: Capture,
-  agent: Pick<Agent, 'blobs' | 'redactOutput'>,
+  agent: Pick<Agent, 'blobs' | 'redactOutput'> & Partial<Pick<Agent, 'state'>>,
   isLocal = true,
   draw = (output: string): string => output,
 ): Promise<Excerpt> {
@@ -28,14 +29,18 @@ export async function excerpt(
     // A file can be read with whatever tools there are.
     const place = isLocal ? agent.blobs.locate(spill) : `blob:${spill}`
     const saved = whole ? 'All of it is' : `Only the first and last ${size(KEPT_BYTES)} are`
-    return {
-      text: around(`${saved} saved${place.startsWith('blob:') ? '. Use read on' : ' in'} ${place} `),
-      spill,
-    }
+    if (!place.startsWith('blob:')) return { text: around(`${saved} saved in ${place} `), spill }
+    const canRead = agent.state?.header?.tools.some(({ name }) => name === 'read') ?? true
+    return { text: around(canRead ? `${saved} saved. Use read on ${place} ` : NO_READER), spill }
   } catch (error) {
     // The command has had its effects, so its result must not be lost with the spill.
     return { text: around(`The rest could not be saved: ${messageOf(error)}`) }
   }
+}
+
+/** `text` without the places where cut output was saved, which differ from one store to the next. */
+export function withoutPlaces(text: string): string {
+  return text.replace(/^(\[Output cut here: it was .*? in all\.) .*\]$/gm, '$1]')
 }
 
 async function keptText(

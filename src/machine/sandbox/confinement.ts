@@ -118,11 +118,11 @@ export class Confinement {
     const { agent, backend, config, own, project, user } = this.#terms
     const { isJob = false, onOutput } = command
     const { callId, intents = [] } = command.call ?? {}
-    const site = this.#terms.site()
+    const [site, client] = [this.#terms.site(), { agent, callId, isJob }]
     this.#isFirst &&= command.offline === true
     const [policy, link] = await Promise.all([
       this.#policy(command),
-      config.network || command.offline ? undefined : site.network(backend).join({ agent, callId, isJob }),
+      config.network || command.offline ? undefined : site.network(backend).join(client),
     ])
     const usesGit = gitCommands(intents).length > 0
     const sparesGit = isJob && !usesGit
@@ -146,18 +146,18 @@ export class Confinement {
       folder: site.folder,
       link,
       sparesGit,
-      sparesHooks: isJob && usesGit,
+      sparesHooks: isJob ? usesGit : command.tty,
       trustsTree,
       approved,
       onDeath,
       onOutput,
+      onUndone: (paths: readonly string[]) => this.#tellOfUndone(paths),
     }
-    const { running, outcome, layout } = await this.#opened()
+    const { running, outcome, layout, patrol } = await this.#opened()
       .start({ ...program, env: baseEnv(program.env, user, own) }, policy, manner)
       .catch((error) => end().then(() => Promise.reject(error)))
     link?.started(running)
     const ended = outcome.then(async (found) => {
-      if (found.undone.length > 0) this.#tellOfUndone(found.undone)
       const strays = namesIn(own.home).filter((name) => !homeBefore.includes(name) && !/^(\.|go$)/.test(name))
       return {
         ...found,
@@ -177,7 +177,11 @@ export class Confinement {
     }
     const unreachable =
       link?.apart && `Other commands cannot reach a server in it: ${link.apart.cause}. ${link.apart.remedy}.`
-    return { running, conclude, unreachable }
+    const becomeJob = (): void => {
+      client.isJob = true
+      if (!isJob) patrol()
+    }
+    return { running, conclude, unreachable, becomeJob }
   }
 
   async close(): Promise<Ending> {

@@ -261,12 +261,16 @@ function wasMadeWhileIdle({ changedAt, owner }: Obeyed, { idle: [from, to] }: Gu
 }
 
 /** Takes back what a command planted, and gives the files that it set aside, and those that it could not. */
-export function enforceGuard(guard: Guard, listings: Listings): { undone: string[]; unchecked: string[] } {
+export function enforceGuard(
+  guard: Guard,
+  listings: Listings,
+  knownOnly = false,
+): { undone: string[]; unchecked: string[] } {
   const found = { undone: [] as string[], unchecked: [] as string[] }
   // Each round may bring an earlier config back, and with it other hooks.
   for (let round = 0, settled = -1; round < 6 && settled < found.undone.length; round++) {
     settled = found.undone.length
-    const files = Object.entries(obeyedFiles(guard, listings, guard.idle[1] - 50))
+    const files = Object.entries(obeyedFiles(guard, listings, guard.idle[1] - 50, knownOnly))
     const pending = files.flatMap(([path, file]) => {
       const old = guard.before[path]
       const isSame = old?.kind === file.kind && old.text === file.text && old.mode === file.mode

@@ -20,6 +20,7 @@ import { type Plan, Spare } from './spare.ts'
 
 /** Each is a mount, and any more are checked like a new one. */
 const MAX_FROZEN = 64
+const PATROL_MS = 1000
 
 /** How a sandboxed command ended, and what was found after it. */
 export interface Outcome extends ReturnType<typeof enforceGuard> {
@@ -32,6 +33,8 @@ export interface Confined {
   /** Resolves once it has ended, however it did, and its repositories have been checked. */
   outcome: Promise<Outcome>
   layout: Layout
+  /** Has its repositories checked now and every second, since it may run for hours and can write them. */
+  patrol(): void
 }
 
 /** How one command is run, besides what it may reach. */
@@ -49,6 +52,8 @@ export interface Manner {
   /** To run should the harness die first. */
   onDeath?: Chores['run']
   onOutput?(chunk: Buffer): void
+  /** Hears of the files that were set aside, as soon as they are. */
+  onUndone?(paths: readonly string[]): void
 }
 
 /** What is known of a project's repositories, from one command to the next. */
@@ -115,7 +120,17 @@ export class Sandbox {
       const plan = (): Plan => this.#plan(program, whole, manner)
       const { layout, wrapper, report, stubs, isRepeat, starting } = this.#launch(program, plan(), manner)
       const running = await starting
+      const earlier: string[] = []
+      let timer: NodeJS.Timeout | undefined
+      const check = (knownOnly: boolean): void => {
+        if (!guard || !this.#owed.has(chores)) return
+        const { undone } = enforceGuard(guard, this.#repositories.listings ?? new Map(), knownOnly)
+        if (undone.some((path) => !earlier.includes(path))) manner.onUndone?.(undone)
+        earlier.push(...undone.filter((path) => !earlier.includes(path)))
+        timer = setTimeout(check, PATROL_MS, true).unref()
+      }
       const outcome = running.exit.then(async (exit): Promise<Outcome> => {
+        clearTimeout(timer)
         // Only a PID namespace whose supervisor lived to see it end is known to be empty.
         if (!wrapper.supervisor || exit.signal) await running.terminate()
         const reported = Boolean(visibleEntry(report)?.size)
@@ -123,10 +138,12 @@ export class Sandbox {
         this.#outcomes.delete(outcome)
         // Two commands in a row that need the same sandbox are likely to be followed by a third.
         if (isRepeat) this.#buildSpare(plan)
-        return { exit: faithfulExit(exit, reported), ...this.#settle(chores) }
+        const { undone, unchecked } = this.#settle(chores)
+        if (undone.length > 0) manner.onUndone?.(undone)
+        return { exit: faithfulExit(exit, reported), undone: [...new Set([...earlier, ...undone])], unchecked }
       })
       this.#outcomes.add(outcome)
-      return { running, outcome, layout }
+      return { running, outcome, layout, patrol: () => check(false) }
     } catch (error) {
       this.#settle(chores)
       if (error instanceof RepriseError) throw error

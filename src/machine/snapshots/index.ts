@@ -53,7 +53,7 @@ export class LocalSnapshots implements Snapshots {
     try {
       for (const root of roots) {
         const [folder, inner] = [this.#folder(root), roots.filter((other) => other !== root && isWithin(other, root))]
-        watches.push(...(await started(folder.watch(place, call, inner), call, options, folder)))
+        watches.push(...(await started(folder.watch(options, call, inner), call, options, folder)))
       }
     } catch (error) {
       drop()
@@ -142,13 +142,13 @@ class WatchedFolder {
   }
 
   /** `inner` are the watched folders that lie in this one. */
-  async watch(place: CallPlace, call: ToolCall, inner: string[]): Promise<Watch> {
+  async watch({ place, continues }: WatchOptions, call: ToolCall, inner: string[]): Promise<Watch> {
     if (this.tooLarge) throw this.tooLarge
     const [{ id, cwd: workspace, blobs }, { home, cwd }, judged] = [this.#agent, this.#site, this.#judged]
     const watcher = await this.#open()
     const isCurrent = judged && judged.intents === call.intents && Date.now() - judged.time < THREAT_LIFE_MS
     const threat = isCurrent ? judged.threat : await threatOf(call, watcher.snapshots)
-    const before = await this.#before(watcher, call, threat)
+    const before = await this.#before(watcher, call, threat, continues)
     return {
       drop: setAside(home, id, { place, ...before, ...(cwd !== workspace && { inner }) }),
       outcome: () =>
@@ -162,9 +162,9 @@ class WatchedFolder {
     this.#watcher = undefined
   }
 
-  #before(watcher: Watcher, { signal }: ToolCall, threat: Threat): ReturnType<Watcher['before']> {
+  #before(watcher: Watcher, { signal }: ToolCall, threat: Threat, continues?: boolean): ReturnType<Watcher['before']> {
     const running = (): string[] => runningIn(this.#site.home, this.#site.cwd)
-    return watcher.before({ ...threat, session: this.#agent.id, running, signal })
+    return watcher.before({ ...threat, session: this.#agent.id, running, signal, continues })
   }
 
   async #open(): Promise<Watcher> {

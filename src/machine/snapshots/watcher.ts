@@ -5,14 +5,14 @@ import { dirname, join, relative, resolve } from 'node:path'
 import type { Blobs } from '../../core/protocol/agent.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
 import type { FileChange } from '../../core/protocol/snapshots.ts'
-import { isFresh } from './changes.ts'
+import { entryBelow, isFresh } from './changes.ts'
 import { compare, type Outcome } from './compare.ts'
 import { repositoryOf } from './git-index.ts'
 import { Links } from './links.ts'
 import type { Site } from './object-store.ts'
 import { rawOf, remove, statsAt, textOf } from './raw.ts'
 import type { RepositoryState } from './repositories.ts'
-import { type Seen, SnapshotTaker } from './snapshot.ts'
+import { type Seen, type Snapshot, SnapshotTaker } from './snapshot.ts'
 import type { Threat } from './threat.ts'
 import { filesIn, seal, share, trashAt } from './trash.ts'
 
@@ -33,6 +33,8 @@ interface Terms extends Partial<Threat> {
   /** The trash folders of the calls that are running in this folder. */
   running(): string[]
   signal?: AbortSignal
+  /** It starts where the last call's watch ended. */
+  continues?: boolean
 }
 
 const MAX_LISTED = 50
@@ -41,6 +43,7 @@ export class Watcher {
   readonly snapshots: SnapshotTaker
   readonly links: Links
   #isPrepared = false
+  #lastAfter: Snapshot | undefined
 
   constructor(site: Site) {
     this.snapshots = new SnapshotTaker(site)
@@ -62,15 +65,17 @@ export class Watcher {
     const own = this.links.mirrorOf(repository)
     // The objects are linked while git and `find` go through the files.
     await own?.update(canSpare)
-    const { rest, overlay, ...snapshot } = await this.snapshots.take(signal, named, repository)
+    const { rest, ...now } = await this.snapshots.take(signal, named, repository)
     await own?.ready()
-    if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before(terms)
-    const [other] = running()
+    if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before({ ...terms, continues: false })
+    const [vault, last] = [`${session}/${randomUUID()}`, terms.continues ? this.#lastAfter : undefined]
+    const { overlay, ...snapshot } = last ? withOlder(site.cwd, last, now) : now
+    const [other = last && vault] = running()
     rest.special.push(...(terms.repositories ?? []))
     const repositories = await this.links.hold(rest, own, canSpare, other && trashAt(site.home, other))
     if (!own?.isSpared) this.snapshots.publish()
     for (const path of unlinked) this.links.unlink(path)
-    return { ...snapshot, cwd: site.cwd, overlay: [...overlay], repositories, vault: `${session}/${randomUUID()}` }
+    return { ...snapshot, cwd: site.cwd, overlay: [...overlay], repositories, vault }
   }
 
   /**
@@ -87,6 +92,7 @@ export class Watcher {
     const { cwd, home } = this.snapshots.store.site
     const { vault: name, time = 0 } = before
     const [trash, now] = [trashAt(home, name), await this.snapshots.take()]
+    this.#lastAfter = { base: now.base, overlay: now.overlay, time: now.time }
     const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(resolve(cwd, path), folder))
     const states = before.repositories?.filter(({ gitDir }) => isOurs(gitDir)) ?? []
     const { made: odd, gitDirs } = await this.links.collectFiles(now.rest, trash)
@@ -110,6 +116,15 @@ export class Watcher {
     const outcome = { files, skipped, intact, ...(removed && { removed }) }
     return cwd === workspace ? outcome : seenFrom(workspace, cwd, outcome)
   }
+}
+
+/** `last`, with the files that only `now` holds, such as ignored ones that a call names, if they have not changed since. */
+function withOlder(cwd: string, last: Snapshot, now: Snapshot): Snapshot {
+  const older = [...now.overlay].filter(([path]) => {
+    const stats = last.overlay.get(path)?.version === undefined && entryBelow(cwd, path)
+    return stats && !isFresh(stats, last.time)
+  })
+  return { ...last, overlay: new Map([...last.overlay, ...older]) }
 }
 
 /** Those of these raw paths that changed at `time` or later, or that lie in a folder which `files` made. */

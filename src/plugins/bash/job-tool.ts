@@ -1,6 +1,7 @@
 import { type Agent, type Intent, type Tool, type ToolContext, ToolError } from '../../api.ts'
+import { MAX_TIMEOUT_MS, withRemarks } from './foreground.ts'
 import type { JobReport, Jobs } from './jobs.ts'
-import { GRACE_MS, MAX_TIMEOUT_MS, withRemarks } from './tool.ts'
+import { GRACE_MS } from './tool.ts'
 
 export type JobArgs = { action: 'output' | 'input' | 'kill' | 'list'; id?: number; text?: string; wait_ms?: number }
 

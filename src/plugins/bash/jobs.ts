@@ -66,6 +66,7 @@ export class Jobs {
       })
     }
     const id = await this.start(command, async () => running, how.terminal)
+    running.becomeJob()
     if (how.isOverdue) this.#overdue.add(id)
     return id
   }

@@ -2,27 +2,16 @@ import {
   type Agent,
   type Fold,
   isWithin,
-  LiveOutput,
   type PluginContext,
   shellWord,
   type Tool,
   type ToolContext,
-  ToolError,
-  untilAborted,
 } from '../../api.ts'
+import { type BashValue, DEFAULT_TIMEOUT_MS, Foreground, MAX_TIMEOUT_MS } from './foreground.ts'
 import type { Jobs } from './jobs.ts'
 import { KeptShell } from './state.ts'
 import { leftRunning, scriptFor, stateIn } from './state-script.ts'
-import {
-  type BashArgs,
-  type BashValue,
-  bashTool,
-  DEFAULT_TIMEOUT_MS,
-  failToStart,
-  lateNote,
-  MAX_TIMEOUT_MS,
-  withRemarks,
-} from './tool.ts'
+import { type BashArgs, bashTool, failToStart } from './tool.ts'
 
 type Args = Pick<BashArgs, 'command' | 'timeout_ms' | 'unsandboxed'>
 
@@ -48,8 +37,8 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
     return shell
   }
 
-  async function execute({ command, timeout_ms }: Args, context: ToolContext): Promise<BashValue> {
-    const { agent, signal } = context
+  async function execute(args: Args, context: ToolContext): Promise<BashValue> {
+    const [{ command }, { agent, signal }] = [args, context]
     const [shell, machine] = [shellOf(agent), ctx.machine.of(agent)]
     const isSandboxed = context.intents?.some(({ sandboxed }) => sandboxed) ?? false
     // That tool words these two refusals.
@@ -59,55 +48,35 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
     const isJob = isSandboxed && process.platform === 'linux' && BACKGROUND.test(command)
     const script = scriptFor(command, shell.stateFor(command, machine, isSandboxed), isJob)
 
-    const live = new LiveOutput((text) => context.progress(agent.redact(text)))
-    let returnEarly: (why: number | 'late') => void
-    const early = new Promise<number | 'late'>((resolve) => {
-      returnEarly = resolve
-    })
+    const foreground = new Foreground(context, jobsOf(agent))
     let report: Buffer[] | undefined = []
     let reported = 0
     const onStderr = (chunk: Buffer): void => {
       reported += chunk.length
       if (reported < MAX_REPORT_BYTES) report?.push(chunk)
       const code = isJob ? leftRunning(Buffer.concat(report?.slice(-2) ?? []).toString()) : undefined
-      if (code !== undefined) returnEarly(code)
+      if (code !== undefined) foreground.release(code)
     }
-    const onOutput = (chunk: Buffer): void => report && live.write(chunk)
+    const onOutput = (chunk: Buffer): void => foreground.hear(chunk)
     const running = await machine.start({ ...script, call: context, isJob, onOutput, onStderr }).catch(failToStart)
-    const cancel = timeout_ms ? undefined : agent.timer(DEFAULT_TIMEOUT_MS, () => returnEarly('late'))
-    const end = await untilAborted(Promise.race([running.exit, early]), signal).catch(() => undefined)
-    cancel?.()
-    const termination = end === undefined ? await running.terminate() : undefined
-    live.end()
-    const said = Buffer.concat(report).toString()
-    report = undefined
-
     const withheld = isSandboxed ? undefined : shell.withheld()
-    const state = stateIn(said)
-    if (state) shell.keep(state, machine, isSandboxed)
-    if (shell.isNew === agent.view(isUsed)) agent.record('shell', { used: !shell.isNew })
-    const { text, spill } = await running.read()
+    let [said, isKept] = ['', false]
+    // A command that was stopped may have reported too.
+    const value = await foreground.wait(running, args).finally(() => {
+      said = Buffer.concat(report ?? []).toString()
+      report = undefined
+      const state = stateIn(said)
+      isKept = state !== undefined
+      if (state) shell.keep(state, machine, isSandboxed)
+      if (shell.isNew === agent.view(isUsed)) agent.record('shell', { used: !shell.isNew })
+    })
+    const lost = value.runsOn
+      ? 'What it changes in the shell is not kept.'
+      : 'The shell is as it was before this command.'
+    const note = [value.note, !isKept && lost, withheld].filter(Boolean).join(' ')
     // A sandbox that fails to start says so where the report would be.
-    const output = said.includes('\0') ? text : text + agent.redact(said)
-    const valueWith = (exitCode: number | null, ended: string | null, ...notes: (string | undefined)[]): BashValue => {
-      const note = [...notes, withheld].filter(Boolean).join(' ')
-      return { output, exitCode, signal: ended, ...(spill && { spill }), ...(note && { note }) }
-    }
-
-    if (end === 'late') {
-      const job = await jobsOf(agent).adopt(command, running, output, { isOverdue: true })
-      const note = `${lateNote(job)} What it changes in the shell is not kept.`
-      return { ...valueWith(0, null, note), runsOn: job }
-    }
-    if (typeof end === 'number') {
-      const job = await jobsOf(agent).adopt(command, running, output)
-      const note = `What it left running is job ${job}. Later commands do not see its processes, so end it with the job tool.`
-      return valueWith(end, null, note, running.unreachable)
-    }
-    if (termination === 'abandoned') throw new ToolError(output, { termination })
-    const { exit, note } = await running.conclude(output)
-    if (termination) throw new ToolError(withRemarks(output, [note]), { termination })
-    return valueWith(exit.code, exit.signal, note, state ? undefined : 'The shell is as it was before this command.')
+    const output = said.includes('\0') ? value.output : value.output + agent.redact(said)
+    return { ...value, output, ...(note && { note }) }
   }
 
   ctx.sessions.fold(isUsed)

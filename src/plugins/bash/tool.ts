@@ -1,7 +1,6 @@
 import {
   type Agent,
   type Card,
-  LiveOutput,
   type Machine,
   type PluginContext,
   RepriseError,
@@ -10,17 +9,12 @@ import {
   type Tool,
   type ToolContext,
   ToolError,
-  untilAborted,
 } from '../../api.ts'
+import { type BashValue, DEFAULT_TIMEOUT_MS, Foreground, MAX_TIMEOUT_MS, withRemarks } from './foreground.ts'
 import type { Jobs } from './jobs.ts'
 import { Terminal } from './terminal.ts'
 
-/** How long a command in a terminal may be silent, with no prompt, before it becomes a job. */
-const SILENCE_MS = 5000
 const NO_OUTPUT = '(no output)'
-export const DEFAULT_TIMEOUT_MS = 120_000
-/** A day: far below the 24.8 days at which a timer overflows and fires at once. */
-export const MAX_TIMEOUT_MS = 86_400_000
 /** How long ending a command may take: what the machine needs, and then some for saving the output on a busy one. */
 export const GRACE_MS = 6100
 
@@ -33,24 +27,10 @@ export type BashArgs = {
   unsandboxed?: boolean
 }
 
-export type BashValue = {
-  output: string
-  exitCode: number | null
-  signal: string | null
-  /** The hash of the blob that holds more of the output, when it was cut. */
-  spill?: string
-  /** What the sandbox undid, or probably refused. */
-  note?: string
-  /** The id of the background job that it became. */
-  job?: number
-  /** The id of the job in which it goes on, though it was not started as one. Undo follows that. */
-  runsOn?: number
-}
-
 /** The `bash` tool. */
 export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): Tool<BashArgs, BashValue> {
   async function execute(args: BashArgs, context: ToolContext): Promise<BashValue> {
-    const { command, workdir, tty, timeout_ms } = args
+    const { command, workdir, tty } = args
     const { agent, signal } = context
     const [machine, jobs, cwd] = [ctx.machine.of(agent), jobsOf(agent), workdir || undefined]
     if (command.includes('\0')) {
@@ -60,10 +40,10 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
     if (cwd) await requireFolder(machine, cwd, context)
     if (signal.aborted) throw new ToolError('The command was not started.', { termination: 'stopped' })
     const terminal = tty ? new Terminal(agent, command, cwd, context.intents) : undefined
-    let live: LiveOutput | undefined
+    const foreground = args.run_in_background ? undefined : new Foreground(context, jobs, terminal)
     async function start(isJob: boolean): Promise<Running> {
       const onOutput = (chunk: Buffer): void => {
-        live?.write(chunk)
+        foreground?.hear(chunk)
         terminal?.hear(chunk)
       }
       const running = await machine
@@ -74,7 +54,7 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
       throw new ToolError(message, { termination: await running.terminate() })
     }
 
-    if (args.run_in_background) {
+    if (!foreground) {
       let running: Running | undefined
       const job = await jobs.start(command, async () => (running = await start(true)), terminal)
       return {
@@ -85,32 +65,7 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
         ...(running?.unreachable && { note: running.unreachable }),
       }
     }
-    live = new LiveOutput((text) => context.progress(agent.redact(text)))
-    const running = await start(terminal !== undefined)
-    // The call's own timeout would not reach it as a job.
-    if (terminal && timeout_ms) {
-      const cancel = agent.timer(Math.min(timeout_ms, MAX_TIMEOUT_MS), () => void running.terminate())
-      void running.exit.then(cancel, cancel)
-    }
-    const end = await endOf(running, context, timeout_ms === undefined, terminal)
-    const termination = end === 'stopped' ? await running.terminate() : undefined
-    live.end()
-    live = undefined
-    const { text: output, spill } = await running.read()
-    const shown = { output, ...(spill && { spill }) }
-    if (end === 'late' || end === 'waiting') {
-      const job = await jobs.adopt(command, running, output, { terminal, isOverdue: end === 'late' })
-      const until = timeout_ms ? ', until its timeout' : ''
-      const note =
-        end === 'late'
-          ? lateNote(job)
-          : `It may be waiting for input, so it goes on as job ${job}${until}. Use job input or output.`
-      return { ...shown, exitCode: null, signal: null, job, runsOn: job, note }
-    }
-    if (termination === 'abandoned') throw new ToolError(output, { termination })
-    const { exit, note } = await running.conclude(output)
-    if (termination) throw new ToolError(withRemarks(output, [note]), { termination })
-    return { ...shown, exitCode: exit.code, signal: exit.signal, ...(note && { note }) }
+    return foreground.wait(await start(false), args)
   }
 
   return {
@@ -166,36 +121,15 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
       ...(workdir && { subject: `cd ${shellWord(workdir)} && ${command}` }),
       ...(value && outcomeOf(value)),
     }),
-    details: ({ exitCode, signal, spill, job, runsOn }) => ({
+    details: ({ exitCode, signal, spill, job, runsOn }, { tty }) => ({
       exitCode,
-      ...(runsOn && { runsOn }),
+      // Even a bare Enter, which is judged to change nothing, may set a job in a terminal to work.
+      ...(job && (runsOn || tty) && { runsOn: job }),
       ...(job && { job }),
       ...(signal && { signal }),
       ...(spill && { spill }),
     }),
   }
-}
-
-/** Waits for the first reason to stop waiting for a command. */
-async function endOf(
-  running: Running,
-  { agent, signal }: ToolContext,
-  mayBeLate: boolean,
-  terminal: Terminal | undefined,
-): Promise<'exited' | 'late' | 'waiting' | 'stopped'> {
-  const cancels: (() => void)[] = []
-  const early = new Promise<'late' | 'waiting'>((resolve) => {
-    if (mayBeLate) cancels.push(agent.timer(DEFAULT_TIMEOUT_MS, () => resolve('late')))
-    if (terminal) cancels.push(terminal.whenWaiting(agent, SILENCE_MS, () => resolve('waiting')))
-  })
-  const exited = running.exit.then(() => 'exited' as const)
-  const end = await untilAborted(Promise.race([exited, early]), signal).catch(() => 'stopped' as const)
-  for (const cancel of cancels) cancel()
-  return end
-}
-
-export function lateNote(job: number): string {
-  return `It is still running after ${DEFAULT_TIMEOUT_MS / 1000} s, so it goes on as job ${job}. Wait for it with job output and wait_ms.`
 }
 
 async function requireFolder(machine: Machine, workdir: string, { intents }: ToolContext): Promise<void> {
@@ -228,10 +162,4 @@ function outcomeOf({ output, exitCode, signal, note, job, runsOn }: BashValue): 
 
 function endingOf(exitCode: number | null, signal: string | null): string {
   return signal ? `Ended by ${signal}` : `Exit code ${exitCode}`
-}
-
-/** `output`, then each remark in brackets on a line of its own. */
-export function withRemarks(output: string, remarks: (string | undefined)[]): string {
-  const lines = remarks.flatMap((remark) => (remark ? `[${remark}]` : [])).join('\n')
-  return `${output}${lines === '' || output === '' || output.endsWith('\n') ? '' : '\n'}${lines}`
 }

@@ -26,9 +26,11 @@ export function apply(ctx: PluginContext): void {
   const begun = (agent: Agent): Promise<Recorder> | undefined => open.get(agent.id)?.recorder
   ctx.on('agent/between-steps', ({ agent }) => begun(agent)?.then((recorder) => recorder.resume()))
   ctx.on('agent/turn-stopping', ({ agent }) => begun(agent)?.then((recorder) => recorder.pause()))
-  ctx.on('session/event', ({ type, agent }) =>
-    type === 'turn/end' ? begun(agent)?.then((recorder) => recorder.unfollow()) : undefined,
-  )
+  ctx.on('session/event', ({ type, agent }) => {
+    if (type === 'plugin:checkpoints/begun') return begun(agent)?.then((recorder) => recorder.pause(true))
+    const isJobNews = !agent.state.turn && type.endsWith('/job-changed')
+    return type === 'turn/end' || isJobNews ? begun(agent)?.then((recorder) => recorder.review()) : undefined
+  })
   ctx.on('agent/closing', ({ agent }) => {
     const paused = begun(agent)?.then((recorder) => recorder.pause())
     open.delete(agent.id)

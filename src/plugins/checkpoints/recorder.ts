@@ -20,10 +20,12 @@ export class Recorder {
   /** The calls that the user was asked about. */
   readonly #warned = new Set<string>()
   readonly #shell: () => ShellService | undefined
-  /** The calls whose work goes on in a job. It is watched between calls too, until their turn ends. */
-  #followed: { call: ToolCall; job: number }[] = []
-  /** Logs what has changed since the last call. */
-  #between: Promise<(() => Promise<void>) | undefined> = Promise.resolve(undefined)
+  /** The calls whose work goes on in a job, which is watched between calls too. A late one has outlasted its turn. */
+  #followed: { call: ToolCall; job: number; isLate?: boolean }[] = []
+  /** Ends the watch between calls, and logs what it saw unless that is to be dropped. */
+  #between: Promise<((isDropped: boolean) => Promise<void>) | undefined> = Promise.resolve(undefined)
+  /** A job may have written since the last watch ended, so the next one starts from there. */
+  #hasGap = false
   #calls = 0
 
   constructor(agent: Agent, machines: MachineService, shell: () => ShellService | undefined) {
@@ -53,71 +55,76 @@ export class Recorder {
   ): Promise<ToolResult> {
     this.#calls++
     try {
-      if (this.#followed.length > 0) await this.#watchJobs(false)
+      if (this.#followed.length > 0) await this.pause()
       // A job may write anywhere meanwhile.
       const result = await this.#watched(call, this.#followed.length > 0 ? undefined : effects, restsOnUndo, run)
       const job = result.details?.runsOn
-      const isNew = !this.#followed.some((each) => each.job === job && each.call.agent.id === call.agent.id)
-      if (typeof job === 'number' && isNew && this.#machines.of(call.agent).snapshots)
-        this.#followed.push({ call, job })
+      if (typeof job === 'number' && this.#machines.of(call.agent).snapshots) {
+        const others = this.#followed.filter((each) => each.job !== job || each.call.agent.id !== call.agent.id)
+        this.#followed = [{ call, job }, ...others]
+      }
       return result
     } finally {
-      this.#calls--
+      this.#hasGap = --this.#calls === 0 && this.#followed.length > 0
       await this.resume()
     }
   }
 
   /** Starts to watch the jobs that are followed, unless a call's own watch does. */
   async resume(): Promise<void> {
-    if (this.#followed.length > 0 && this.#calls === 0) await this.#watchJobs(true)
+    if (this.#followed.length === 0 || this.#calls > 0) return
+    this.#between = this.#between.then((finish) => finish ?? this.#watchJobs())
+    await this.#between
   }
 
-  /** Logs what those jobs have changed so far. */
-  async pause(): Promise<void> {
-    await this.#watchJobs(false)
-  }
-
-  /** Once a turn has ended, a change may as well be the user's. So undo is told what it will not know. */
-  async unfollow(): Promise<void> {
-    for (const { call, job } of this.#running()) {
-      const skipped = [`what job ${job} changed after its turn ended, if anything`]
-      this.#agent.record('changed', { ...this.#placeOf(call), files: [], skipped, intact: true })
-    }
-    this.#followed = []
-    await this.pause()
-  }
-
-  #running(): { call: ToolCall; job: number }[] {
-    const shell = this.#shell()
-    return this.#followed.filter(({ call, job }) =>
-      shell?.jobs(call.agent).some(({ id, running }) => id === job && running),
-    )
-  }
-
-  /** Turns the watch between calls on, or logs what it saw and turns it off. */
-  async #watchJobs(isOn: boolean): Promise<void> {
+  /** Logs what those jobs have changed so far. Before an undo it `isDropped`, since that has logged it for itself. */
+  async pause(isDropped = false): Promise<void> {
     this.#between = this.#between.then(async (finish) => {
-      if (isOn && finish) return finish
-      this.#followed = this.#running()
-      const call = this.#followed[0]?.call
-      await finish?.()
-      if (!isOn || !call) return undefined
-      const place = this.#placeOf(call)
-      const onFailure = (cause: string): void => this.#tell(`What a job changes cannot be undone: ${cause}.`)
-      const snapshots = await this.#machines.local(this.#agent).snapshots?.()
-      // After a crash, what is found under the id of a call that is logged already would be taken for a repeat.
-      const pending = { ...place, callId: `${place.callId}+${crypto.randomUUID().slice(0, 8)}` }
-      const look = await snapshots?.watch(
-        { ...call, signal: new AbortController().signal },
-        { place: pending, effects: undefined, isRequired: false, onFailure },
+      if (!finish) return undefined
+      // Only a look that begins after a job's end has seen all of it.
+      const shell = this.#shell()
+      this.#followed = this.#followed.filter(({ call, job }) =>
+        shell?.jobs(call.agent).some(({ id, running }) => id === job && running),
       )
-      if (!look) return undefined
-      return async () => {
-        const { changed, drop } = await look()
-        await this.#log({ changed: changed && { ...changed, ...place }, drop })
-      }
+      await finish(isDropped)
+      this.#hasGap = !isDropped && this.#followed.length > 0
+      return undefined
     })
     await this.#between
+  }
+
+  /** Between turns: lets go of the jobs that have ended. A change from now on may as well be the user's, so undo is to ask. */
+  async review(): Promise<void> {
+    for (const each of this.#followed) each.isLate = true
+    await this.pause()
+    await this.resume()
+  }
+
+  async #watchJobs(): Promise<((isDropped: boolean) => Promise<void>) | undefined> {
+    const [first] = this.#followed
+    if (!first) return undefined
+    const { call, job, isLate } = first
+    const place = this.#placeOf(call)
+    const onFailure = (cause: string): void => this.#tell(`What a job changes cannot be undone: ${cause}.`)
+    const snapshots = await this.#machines.local(this.#agent).snapshots?.()
+    // What is found later under the id of a call that is logged already would be taken for a repeat.
+    const pending = { ...place, job, callId: `${place.callId}+${crypto.randomUUID().slice(0, 8)}` }
+    const look = await snapshots?.watch(
+      { ...call, signal: new AbortController().signal },
+      { place: pending, effects: undefined, isRequired: false, continues: this.#closeGap(), onFailure },
+    )
+    if (!look) return undefined
+    return async (isDropped) => {
+      const { changed, drop } = await look()
+      const sure = isLate ? { recovered: true } : { callId: place.callId }
+      await this.#log({ changed: changed && !isDropped ? { ...changed, ...sure } : undefined, drop })
+    }
+  }
+
+  #closeGap(): boolean {
+    const hadGap = this.#hasGap
+    this.#hasGap = false
+    return hadGap
   }
 
   #placeOf(call: ToolCall): { callId: string; turn: number; step: number } {
@@ -142,7 +149,8 @@ export class Recorder {
     }
     const isRequired = restsOnUndo && !this.#warned.has(call.callId)
     const onFailure = (cause: string): void => this.#tell(`What ${call.name} changes cannot be undone: ${cause}.`)
-    const finish = await snapshots.watch(call, { place, effects, isRequired, onFailure }).catch((error: unknown) => {
+    const options = { place, effects, isRequired, continues: this.#closeGap(), onFailure }
+    const finish = await snapshots.watch(call, options).catch((error: unknown) => {
       throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
     })
     try {
