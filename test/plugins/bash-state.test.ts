@@ -25,6 +25,16 @@ function approver() {
   return { shown, plugins: [{ name: 'approver', apply }] }
 }
 
+test('workdir moves the shell from where it is, and rules are judged from there', async () => {
+  const w = await minimal({ rules: { deny: ['write(sub/deep/keep)'] } })
+  w.write('sub/deep/keep', '')
+  await w.sh('true', { workdir: 'sub' })
+  expect((await w.bash('rm keep', { workdir: 'deep' })).code).toBe('DENIED')
+  expect((await w.bash('rm marker.txt', { workdir: 'gone' })).code).toBe('FOLDER_MISSING')
+  expect(await w.sh('cat marker.txt')).toBe('here\n')
+  expect(await w.sh('ls', { workdir: w.cwd })).toBe('sub\n')
+})
+
 function keepsItsState(mode: 'full' | 'auto') {
   test('the folder, variables, functions, aliases and options last', async () => {
     const w = await minimal({ mode })

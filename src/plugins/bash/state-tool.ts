@@ -7,13 +7,13 @@ import {
   type Tool,
   type ToolContext,
 } from '../../api.ts'
-import { type BashValue, DEFAULT_TIMEOUT_MS, Foreground, MAX_TIMEOUT_MS } from './foreground.ts'
+import { type BashValue, Foreground, MAX_TIMEOUT_MS } from './foreground.ts'
 import type { Jobs } from './jobs.ts'
 import { KeptShell } from './state.ts'
 import { leftRunning, scriptFor, stateIn } from './state-script.ts'
-import { type BashArgs, bashTool, failToStart } from './tool.ts'
+import { type BashArgs, bashTool, failToStart, requireFolder } from './tool.ts'
 
-type Args = Pick<BashArgs, 'command' | 'timeout_ms' | 'unsandboxed'>
+type Args = Pick<BashArgs, 'command' | 'workdir' | 'timeout_ms' | 'unsandboxed'>
 
 /** An `&` that ends a command. One in quotes only costs a look for what was left running. */
 const BACKGROUND = /(?<![&|<>;\\])&(?=\s|$|\)|[a-z]+\b(?!=))/
@@ -46,7 +46,9 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
     if (!isSandboxed) shell.refuseIfNeeded(command)
     // Outside the sandbox, what is left running needs no help to go on.
     const isJob = isSandboxed && process.platform === 'linux' && BACKGROUND.test(command)
-    const script = scriptFor(command, shell.stateFor(command, machine, isSandboxed), isJob)
+    const start = shell.stateFor(args, machine, isSandboxed)
+    if (args.workdir && start.cwd) await requireFolder(machine, start.cwd, context)
+    const script = scriptFor(command, start, isJob)
 
     const foreground = new Foreground(context, jobsOf(agent))
     let report: Buffer[] | undefined = []
@@ -89,11 +91,8 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
       type: 'object',
       properties: {
         command: { type: 'string' },
-        timeout_ms: {
-          type: 'integer',
-          minimum: 1,
-          description: `Kills it. By default it becomes a job after ${DEFAULT_TIMEOUT_MS}`,
-        },
+        workdir: { type: 'string', description: 'Moves the shell there first' },
+        timeout_ms: { type: 'integer', minimum: 1, description: 'Kills it. Default: a job after 2 min' },
         unsandboxed: { type: 'boolean', description: 'Only after the sandbox blocked the command. Asks the user' },
       },
       required: ['command'],
@@ -101,9 +100,9 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
     timeoutMs: (args) => args.timeout_ms && Math.min(args.timeout_ms, MAX_TIMEOUT_MS),
     // Even a command that only reads may move the shell, and the next is judged from there.
     barrier: true,
-    intents: (args, { agent }) => shellOf(agent).intents(args.command, args.unsandboxed, ctx.machine.of(agent)),
+    intents: (args, { agent }) => shellOf(agent).intents(args, ctx.machine.of(agent)),
     preview(args, { agent }) {
-      const { cwd } = shellOf(agent).stateFor(args.command, ctx.machine.of(agent), false)
+      const { cwd } = shellOf(agent).stateFor(args, ctx.machine.of(agent), false)
       return { kind: 'command', text: cwd ? `cd ${shellWord(cwd)}\n${args.command}` : args.command }
     },
     execute,

@@ -11,6 +11,7 @@ import {
   writePrivateJson,
 } from '../../api.ts'
 import { keyOf, type Setting, type ShellState } from './state-script.ts'
+import type { BashArgs } from './tool.ts'
 
 /** A command that first moves to an absolute folder. */
 const MOVES_FIRST = /^\s*cd\s+['"]?\/[^;&|\n]*(&&|;|\n|$)/
@@ -35,19 +36,23 @@ export class KeptShell {
   }
 
   /** What `command` starts with. Outside the sandbox, that is nothing that was set inside. */
-  stateFor(command: string, machine: Machine, isSandboxed: boolean): ShellState {
-    const { cwd, settings } = this.#state
+  stateFor({ command, workdir }: BashArgs, machine: Machine, isSandboxed: boolean): ShellState {
+    const { cwd } = this.#state
+    const settings = this.#state.settings.filter(({ sandboxed }) => isSandboxed || !sandboxed)
+    if (workdir)
+      return { cwd: machine.absolute(cwd && !/^[/~]/.test(workdir) ? `${cwd}/${workdir}` : workdir), settings }
     // There must be a way out of a folder that may not be read.
     const isLeft = cwd !== undefined && !isWithin(cwd, machine.cwd) && MOVES_FIRST.test(command)
-    return { cwd: isLeft ? undefined : cwd, settings: settings.filter(({ sandboxed }) => isSandboxed || !sandboxed) }
+    return { cwd: isLeft ? undefined : cwd, settings }
   }
 
   /** Has `command` judged as if one line had entered the folder, made the settings and run it. */
-  async intents(command: string, unsandboxed: boolean | undefined, machine: Machine): Promise<Intent[]> {
+  async intents(args: BashArgs, machine: Machine): Promise<Intent[]> {
+    const { command, unsandboxed } = args
     // A sandbox that cannot be had is reported when the command is placed.
     const isSandboxed = !unsandboxed && (await machine.isSandboxed().catch(() => false))
     if (!isSandboxed) this.refuseIfNeeded(command)
-    const { cwd, settings } = this.stateFor(command, machine, isSandboxed)
+    const { cwd, settings } = this.stateFor(args, machine, isSandboxed)
     const inherits = settings.filter(({ isInert }) => !isInert)
     return [{ action: 'bash', resource: command, unsandboxed, cwd, inherits }]
   }

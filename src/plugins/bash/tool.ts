@@ -118,7 +118,7 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
     present: ({ command, workdir }, { value }) => ({
       kind: 'command',
       verb: '',
-      ...(workdir && { subject: `cd ${shellWord(workdir)} && ${command}` }),
+      ...(workdir && command && { subject: `cd ${shellWord(workdir)} && ${command}` }),
       ...(value && outcomeOf(value)),
     }),
     details: ({ exitCode, signal, spill, job, runsOn }, { tty }) => ({
@@ -132,7 +132,7 @@ export function bashTool(ctx: PluginContext, jobsOf: (agent: Agent) => Jobs): To
   }
 }
 
-async function requireFolder(machine: Machine, workdir: string, { intents }: ToolContext): Promise<void> {
+export async function requireFolder(machine: Machine, workdir: string, { intents }: ToolContext): Promise<void> {
   const path = intents?.some(({ sandboxed }) => sandboxed) ? await machine.resolve(workdir) : workdir
   if (await machine.exists(`${path}/.`)) return
   const message = `The workdir ${machine.absolute(workdir)} is not a folder, so nothing ran. Make it first, or name another.`
