@@ -7,7 +7,7 @@ import { exportSession, saveExport } from '../../src/history/sharing/export.ts'
 import { importSession } from '../../src/history/sharing/import.ts'
 import { describeReplay } from '../../src/index.ts'
 import { assertReplays, type ReplayOptions, replay } from '../../src/measure/testing/index.ts'
-import { describeWith } from '../support/programs.ts'
+import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { world } from '../support/world.ts'
 
 type World = Awaited<ReturnType<typeof world>>
@@ -281,6 +281,23 @@ test('live tools work on a copy, and fail for a changed file unless it is masked
 })
 
 describeWith(BUBBLEWRAP, 'live commands', () => {
+  test('a job that writes between two turns replays, and its session can be imported', async () => {
+    const w = await world({ mode: 'auto' })
+    const command = "printf '? '; until [ -e go ]; do sleep 0.02; done; echo > late"
+    await w.run('Go.', [calls(['bash', { command, tty: true }]), DONE])
+    w.write('go', '')
+    await expect
+      .poll(async () => JSON.stringify(await w.events('plugin:checkpoints/changed')), { timeout: 10_000 })
+      .toContain('"late"')
+    await w.run('And?', [DONE])
+    const [id, options] = await recorded(w)
+    expect((await assertReplays(id, options)).checked.requests).toBe(3)
+    await saveExport(w.path('bundle'), exportSession(w.store, id), false)
+    const copy = await importSession(w.store, w.path('bundle'), { cwd: w.cwd })
+    const { conflicts } = await undo(w.store, copy.id, { home: w.home, env: process.env, cwd: w.cwd })
+    expect(conflicts.map(({ path }) => path)).toEqual(['go', 'late'])
+  })
+
   test('output that was cut matches, wherever the rest was saved', async () => {
     const w = await world({ mode: 'auto' })
     await w.run('Go.', [calls(['bash', { command: 'seq 100000' }]), DONE])
