@@ -1,4 +1,5 @@
 import { resolve } from 'node:path'
+import { embeddedIPv4 } from '../protocol/addresses.ts'
 import type { Agent } from '../protocol/agent.ts'
 import { ToolError } from '../protocol/errors.ts'
 import { type Intent, isPathIntent } from '../protocol/intents.ts'
@@ -127,6 +128,8 @@ function refuseNul(intent: Intent): void {
 }
 
 async function resolved(intent: Intent, machine: Machine): Promise<Intent> {
+  const inner = intent.action === 'fetch' ? embeddedIPv4(intent.resource) : undefined
+  if (inner) return { ...intent, aliases: [...(intent.aliases ?? []), inner] }
   if (!isPathIntent(intent)) return { ...intent }
   refuseNul(intent)
   const spelt = machine.absolute(intent.resource)

@@ -1,4 +1,4 @@
-import { count, embeddedIPv4, type PermissionsService, type PluginContext, type Tool } from '../../api.ts'
+import { count, type PermissionsService, type PluginContext, type Tool } from '../../api.ts'
 import { hostOf, webUrl } from './url.ts'
 
 export const name = 'web-fetch'
@@ -39,11 +39,7 @@ export function apply(ctx: PluginContext, config: WebFetchConfig): void {
       required: ['url'],
     },
     idempotent: true,
-    intents({ url }) {
-      const resource = hostOf(webUrl(url))
-      const inner = embeddedIPv4(resource)
-      return [{ action: 'fetch', resource, readOnly: true, ...(inner && { aliases: [inner] }) }]
-    },
+    intents: ({ url }) => [{ action: 'fetch', resource: hostOf(webUrl(url)), readOnly: true }],
     preview: ({ url }) => ({ kind: 'text', text: webUrl(url).href }),
     present: (_args, { value }) => ({
       kind: 'page',

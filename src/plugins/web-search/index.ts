@@ -1,7 +1,6 @@
 import {
   canonicalProvider,
   count,
-  embeddedIPv4,
   normalHost,
   type PluginContext,
   RepriseError,
@@ -64,9 +63,7 @@ export function apply(ctx: PluginContext, config: WebSearchConfig): void {
     offeredWhen: ({ model }) => Boolean(config.engine || engineFor(model)),
     intents({ query }, scope) {
       if (!query.trim()) throw new ToolError('The query is empty. Say what to look for.', { code: 'INVALID_ARGUMENTS' })
-      const resource = hostOf(engineOf(scope))
-      const inner = embeddedIPv4(resource)
-      return [{ action: 'fetch', resource, readOnly: true, configured: true, ...(inner && { aliases: [inner] }) }]
+      return [{ action: 'fetch', resource: hostOf(engineOf(scope)), readOnly: true, configured: true }]
     },
     preview: ({ query }) => ({ kind: 'text', text: query }),
     present: ({ query }, { value }) => ({
