@@ -48,7 +48,7 @@ test('work on another machine changes no file here, and undo, redo, diff, fork a
   await expect(undo(w.store, await fork(w.store, id), site)).rejects.toMatchObject(REFUSED)
   expect(await diff(w.store, id, {}, site)).toEqual({
     files: [],
-    skipped: ['write', 'bash'].map((tool) => expect.stringMatching(`${tool} call.*another machine`)),
+    skipped: ['write', 'bash'].map((tool) => expect.stringMatching(`call of ${tool}.*another machine`)),
   })
   expect([w.read('a'), w.read('b'), there.read('a'), there.read('b')]).toEqual([
     'mine',

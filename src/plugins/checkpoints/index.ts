@@ -36,6 +36,11 @@ export function apply(ctx: PluginContext): void {
     open.delete(agent.id)
     return paused
   })
+  // Even a step that only reads on another machine has no workspace here to be forked or rebuilt.
+  ctx.on('agent/context', ({ agent }) => {
+    const machine = ctx.machine.of(agent)
+    if (!machine.snapshots) agent.record('remote', { cwd: machine.cwd, home: machine.home })
+  })
   ctx.on('tools/pre-execute', (call) => {
     if (!restsOnUndo(call) || !call.intents?.some(mayWrite)) return undefined
     return recorderOf(call.agent).then((recorder) => recorder.objection(call))
