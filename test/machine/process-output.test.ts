@@ -84,6 +84,16 @@ test('binary output cannot grow past the cap', async () => {
   expect(Buffer.byteLength(spilt)).toBeLessThan(2 * KEPT_BYTES + 200)
 })
 
+test('cut output says a repeated line once, and the spill keeps each', async () => {
+  const output = `start\n${'once more\n'.repeat(10_000)}end\n`
+  const { text, spilt } = await excerptOf(output)
+  expect(text).toMatch(
+    /^start\nonce more\n\[The same line 998 more times\]\n.*\n\[Output cut.*\n.*\nonce more\n\[The same line 1998 more times\]\nend\n$/,
+  )
+  expect(spilt).toBe(output)
+  expect((await excerptOf('once more\n'.repeat(100))).text).toBe('once more\n'.repeat(100))
+})
+
 test('a spill that cannot be saved does not cost the result', async () => {
   const { text } = await excerptOf(`${'x'.repeat(50_000)}end`, new Error('the disk is full'))
   expect(text).toMatch(/could not be saved: the disk is full\]\nx+end$/)

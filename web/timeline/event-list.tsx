@@ -1,5 +1,6 @@
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
+import { isRecord } from '../../src/core/protocol/json.ts'
 import { count } from '../../src/core/protocol/text.ts'
 import { duration } from '../../src/ui/view/wording.ts'
 import { Empty } from '../ui/states.tsx'
@@ -9,9 +10,9 @@ import type { Line, Trace } from './trace.ts'
 import { isFailure, summaryOf, timeOfDay, toneOf } from './wording.ts'
 
 const ROW_PX = 26
-const ROUTINE = /^(step\/|inbox\/|assistant\/chunk|tool\/dispatched|request\/header|plugin:checkpoints\/(?!..done))/
+const ROUTINE = /^(step\/|inbox\/|assistant\/chunk|tool\/dispatched|request\/header)/
 const KINDS: Record<string, (line: Line) => boolean> = {
-  'Main events': ({ event }) => !ROUTINE.test(event.type) && !(event.type === 'user/message' && event.data.topic),
+  'Main events': (line) => !isRoutine(line),
   'All events': () => true,
   Messages: ({ event }) => event.type.endsWith('/message'),
   Requests: ({ event }) => /^(request|compaction)\//.test(event.type),
@@ -22,6 +23,12 @@ const KINDS: Record<string, (line: Line) => boolean> = {
 const STEPS: Record<string, number> = { ArrowUp: -1, ArrowDown: 1 }
 
 const searched = new WeakMap<Line, string>()
+
+/** A plugin gives a card to those of its events that are meant for people. */
+function isRoutine({ event }: Line): boolean {
+  if (event.ignorable) return !(isRecord(event.data) && event.data.card)
+  return ROUTINE.test(event.type) || (event.type === 'user/message' && event.data.topic !== undefined)
+}
 
 function holds(line: Line, phrase: string): boolean {
   const text =

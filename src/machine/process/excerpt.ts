@@ -23,7 +23,7 @@ export async function excerpt(
   if (Buffer.byteLength(text) <= HEAD_BYTES + TAIL_BYTES) return { text }
   const cut = `Output cut here: it was ${size(capture.total)} in all.`
   const around = (note: string): string =>
-    `${firstBytes(text, HEAD_BYTES)}\n[${cut} ${note}]\n${lastBytes(text, TAIL_BYTES)}`
+    `${withoutRepeats(firstBytes(text, HEAD_BYTES))}\n[${cut} ${note}]\n${withoutRepeats(lastBytes(text, TAIL_BYTES))}`
   try {
     const spill = await agent.blobs.put(Buffer.from(text))
     // A file can be read with whatever tools there are.
@@ -36,6 +36,14 @@ export async function excerpt(
     // The command has had its effects, so its result must not be lost with the spill.
     return { text: around(`The rest could not be saved: ${messageOf(error)}`) }
   }
+}
+
+/** A program that loops would fill both ends with one line. */
+function withoutRepeats(text: string): string {
+  return text.replace(
+    /(?<=^|\n)([^\n]+\n)\1{19,}/g,
+    (run, line: string) => `${line}[The same line ${run.length / line.length - 1} more times]\n`,
+  )
 }
 
 /** `text` without the places where cut output was saved, which differ from one store to the next. */
