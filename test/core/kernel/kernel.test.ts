@@ -75,7 +75,7 @@ test('unloading undoes every registration, and the next header says why it chang
   heard = 0
   expect((await w.call('glob', { pattern: '*' })).isError).toBe(false)
   expect(heard).toBe(0)
-  expect(JSON.stringify(w.model.requests.at(-1).json.tools)).not.toContain('ping')
+  expect(w.model.requests.at(-1).json.tools.map((tool) => tool.function.name)).not.toContain('ping')
   expect((await w.events('request/header')).map(({ data }) => data.reason)).toEqual([
     'first request',
     'system sections changed: extra; tools changed: ping',
