@@ -108,7 +108,7 @@ describe('a bundle', () => {
 describe('redaction', () => {
   it('leaves no secret in any format, and marks the bundle', async () => {
     const { exported, file } = await recorded(`use ${TOKEN} and PASSWORD="plain words" and opensesame`)
-    for (const format of ['bundle', 'markdown', 'html'] as const)
+    for (const format of ['bundle', 'markdown', 'html', 'atif'] as const)
       expect(await exported({ format, redact: true, secrets: ['opensesame'] })).not.toMatch(
         /a1B2|plain words|sesame|base64/,
       )

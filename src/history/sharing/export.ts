@@ -10,19 +10,23 @@ import type { SessionStore } from '../../core/session/store.ts'
 import { BUNDLE_HEAD, type Member } from '../bundle.ts'
 import { familyOf } from '../family.ts'
 import { eventsOf } from '../lookup.ts'
+import type { Pricer } from '../stats.ts'
+import { atif } from './atif.ts'
 import { redactEvent } from './redact.ts'
 import { select, withoutFiles } from './selection.ts'
 import { type Entry, entriesOf, html, markdown } from './transcript.ts'
 
 export interface ExportOptions {
   /** By default, `bundle`. */
-  format?: 'bundle' | 'markdown' | 'html'
+  format?: 'bundle' | 'markdown' | 'html' | 'atif'
   /** Masks secrets and leaves out the blobs. The result can no longer be verified or replayed. */
   redact?: boolean
   /** Exact values for `redact` to mask, besides what looks like a secret. */
   secrets?: readonly string[]
   /** Rules that deny or ask, besides the session's own. A bundle holds no file that one keeps from being read. */
   rules?: readonly string[]
+  /** For the costs in `atif`. Without it, there are only those that a provider stated. */
+  price?: Pricer
 }
 
 /** Each write costs the same whatever its size, so lines go out together. */
@@ -38,6 +42,8 @@ export async function* exportSession(
   const family = await familyOf(store, id)
   if (options.format === 'markdown') yield* joined(markdown(entries(store, family, options)))
   else if (options.format === 'html') yield* joined(html(entries(store, family, options), `Session ${id}`))
+  else if (options.format === 'atif')
+    yield await atif(id, { family, events: (member) => events(store, member, options), price: options.price })
   else yield* joined(sealed(records(store, family, options)))
 }
 

@@ -56,7 +56,8 @@ function blockEntries(block: Block): Entry[] {
   return [kind === 'text' ? { kind: 'answer', label: 'Assistant', text } : { kind: 'aside', label: 'Thinking', text }]
 }
 
-function withImages({ content, images = [] }: { content: string; images?: readonly ImageRef[] }): string {
+/** A message's text, with a note in place of its images. */
+export function withImages({ content, images = [] }: { content: string; images?: readonly ImageRef[] }): string {
   return images.length > 0 ? `${content}\n[${count(images.length, 'image')} not shown]` : content
 }
 

@@ -19,7 +19,7 @@ import {
 import { GuidingCommand } from './usage.ts'
 
 const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
-const FORMATS = ['bundle', 'markdown', 'html']
+const FORMATS = ['bundle', 'markdown', 'html', 'atif']
 const PLUGIN_CHANGES = {
   enable: 'turn a plugin on',
   disable: 'turn a plugin off, and keep its config',
@@ -136,7 +136,7 @@ function addStored(root: Command, lazy: Lazy): void {
     .option('--all', 'list those of every workspace')
     .option('--search <text>', 'only those whose prompts or answers hold this text')
     .action(lazy('sessions', 'sessions'))
-  withStoreFlag(command(root, 'export', 'write a session as a bundle, Markdown or HTML', ''))
+  withStoreFlag(command(root, 'export', 'write a session as a bundle, Markdown, HTML or ATIF', ''))
     .argument('<id>', SESSION_ID)
     .option('-o, --output <file>', 'a new file (default: stdout)')
     .addOption(choice('--format <format>', "what to write (default: by the file's extension, else bundle)", FORMATS))

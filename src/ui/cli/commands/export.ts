@@ -1,6 +1,8 @@
 import { type LoadedConfig, loadConfig } from '../../../app/config/index.ts'
 import { storedKeys } from '../../../app/credentials.ts'
+import { priceListFor } from '../../../app/models.ts'
 import { homeOf } from '../../../app/places.ts'
+import { messageOf } from '../../../core/protocol/errors.ts'
 import { isRecord } from '../../../core/protocol/json.ts'
 import { fileStore } from '../../../core/session/file-store.ts'
 import { secretsOf } from '../../../core/wire/keys.ts'
@@ -8,6 +10,7 @@ import { workspaceOf } from '../../../history/lookup.ts'
 import { type ExportOptions, exportSession, formatOf, saveExport } from '../../../history/sharing/export.ts'
 import { importSession } from '../../../history/sharing/import.ts'
 import { namesSecret } from '../../../history/sharing/redact.ts'
+import type { Pricer } from '../../../history/stats.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession, rebuilding } from '../named-session.ts'
 import { jsonLine, print, warn } from '../terminal.ts'
@@ -26,7 +29,8 @@ export async function exportTo(name: string, flags: ExportFlags): Promise<void> 
   const holdsFiles = !redact && (format ?? 'bundle') === 'bundle'
   const config = holdsFiles ? await configOf((await workspaceOf(store, id)) ?? workspaceOfFlags(flags)) : undefined
   const rules = config?.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
-  const pieces = exportSession(store, id, { format, redact, secrets, rules })
+  const price = format === 'atif' ? await pricerOf(workspaceOfFlags(flags)) : undefined
+  const pieces = exportSession(store, id, { format, redact, secrets, rules, price })
   if (output === '-') for await (const piece of pieces) await print(piece)
   else await saveExport(output, pieces, force)
   if (redact) warn('Masking goes by known keys and patterns, so read the result before you share it.')
@@ -54,6 +58,13 @@ async function knownSecrets(cwd: string): Promise<string[]> {
     .flatMap(([name, value]) => (namesSecret(name) && typeof value === 'string' ? value.replace(/^Bearer /, '') : []))
     .map((apiKey) => ({ apiKey }))
   return secretsOf([...Object.values(providers), ...named], { env, storedKeys: await storedKeys(homeOf(env)) })
+}
+
+function pricerOf(cwd: string): Promise<Pricer | undefined> {
+  return priceListFor(homeOf(process.env), cwd, process.env).then(
+    ({ cost }) => cost,
+    (error) => void warn(`Costs are unknown, since the config cannot be read: ${messageOf(error)}`),
+  )
 }
 
 function configOf(cwd: string): Promise<LoadedConfig> {
