@@ -179,7 +179,7 @@ from harbor.utils.trajectory_validator import TrajectoryValidator
 validator = TrajectoryValidator()
 print(json.dumps([[] if validator.validate(one) else validator.get_errors()[:] for one in json.load(sys.stdin)]))`
 
-describeWith(HARBOR, "Harbor's validator", () => {
+describeWith(HARBOR, 'the validator of the Harbor in HARBOR_PYTHON', () => {
   test('accepts new sessions and stored logs, and refuses a broken trajectory', { timeout: 180_000 }, async () => {
     const sound = await stored()
     for (const session of Object.values(SESSIONS)) sound.push(await session())

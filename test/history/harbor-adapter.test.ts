@@ -49,7 +49,7 @@ async function task(instruction: string, timeout = 120) {
   return { ...w, harbor, trial }
 }
 
-describeWith(HARBOR, 'harbor run', () => {
+describeWith(HARBOR, 'harbor run, from the Harbor in HARBOR_PYTHON', () => {
   describeWith(BUBBLEWRAP, 'with no Docker', () => {
     test('installs a tarball, solves a task, and reports usage, cost and the session', { timeout: SLOW }, async () => {
       const instruction = `--help is "broken": it's $(touch one) \`touch two\`; touch three\n$HOME ünï ${'long '.repeat(30_000)}.`
