@@ -2,7 +2,7 @@
 const LAYERS = [
   // The CLI starts the other ways in, so it stands above them.
   ['ui/cli'],
-  ['ui/terminal', 'ui/editor', 'ui/server', 'measure/probe'],
+  ['ui/terminal', 'ui/editor', 'ui/server', 'measure/probe', 'measure/eval'],
   ['ui/conversation'],
   ['measure/testing'],
   ['app'],

@@ -190,13 +190,17 @@ export async function replaceFiles(files: readonly Replacement[]): Promise<void>
 }
 
 /** Acts on several items at a time. After a failure it starts no more, and waits for those under way. */
-export async function concurrently<T>(items: readonly T[], act: (item: T) => Promise<unknown>): Promise<void> {
+export async function concurrently<T>(
+  items: readonly T[],
+  act: (item: T) => Promise<unknown>,
+  atOnce = AT_ONCE,
+): Promise<void> {
   const queue = items.values()
   const errors: unknown[] = []
   async function drain(): Promise<void> {
     for (const item of queue) if (errors.length === 0) await act(item)
   }
-  const lanes = Array.from({ length: Math.min(AT_ONCE, items.length) }, () =>
+  const lanes = Array.from({ length: Math.min(atOnce, items.length) }, () =>
     drain().catch((error) => errors.push(error)),
   )
   await Promise.all(lanes)

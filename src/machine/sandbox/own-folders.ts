@@ -50,8 +50,13 @@ export async function removeTemps(repriseHome: string, sessions: ReadonlySet<str
   const all = join(repriseHome, 'sandbox')
   for (const temps of namesIn(all).map((name) => join(all, name, 'tmp'))) {
     const gone = namesIn(temps).filter((name) => sessions.has(name.replace(/\.used$/, '')))
-    if (gone.length > 0) await new Promise((done) => remove(gone.map((name) => join(temps, name))).on('close', done))
+    if (gone.length > 0) await removeFolders(gone.map((name) => join(temps, name)))
   }
+}
+
+/** Removes folders that commands have worked in, whatever they left there. */
+export async function removeFolders(paths: readonly string[]): Promise<void> {
+  await new Promise((done) => remove(paths).on('close', done))
 }
 
 /** A command may leave read-only folders, as Go does. */

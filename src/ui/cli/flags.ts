@@ -134,6 +134,21 @@ export function withSetUpFlags(command: Command): Command {
   return command
 }
 
+/** A run's flags, which hold for each attempt, and those of the whole evaluation. */
+export function withEvalFlags(command: Command): Command {
+  const upTo = (most: number): ((value: string) => number) => numberFlag(`a whole number from 1 to ${most}`, 1, most)
+  command
+    .option('--attempts <n>', 'how often each task is tried', upTo(1000), 1)
+    .option('--jobs <n>', 'how many attempts run at once', upTo(64), 4)
+    .option('--timeout <seconds>', 'the longest that an attempt may work, and then its tests', upTo(99_999), 1800)
+    .option('--budget <usd>', 'stop once all attempts together have cost this much', dollars)
+    .option('--fresh', 'start over, and keep no result of an earlier run')
+  for (const option of withHarnessFlags(command).options) {
+    if (option.long === '--drop' || option.long === '--sandbox') option.hideHelp()
+  }
+  return command
+}
+
 export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {
   return realFolder(cwd, 'Name the workspace with -C DIR.')
 }

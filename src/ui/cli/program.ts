@@ -11,6 +11,7 @@ import {
   seconds,
   wholeNumber,
   withCodecFlag,
+  withEvalFlags,
   withHarnessFlags,
   withPlaceFlags,
   withSetUpFlags,
@@ -55,6 +56,7 @@ const MODULES = {
   acp: () => import('./commands/acp.ts'),
   checks: () => import('./commands/checks.ts'),
   demo: () => import('./commands/demo.ts'),
+  eval: () => import('./commands/eval.ts'),
   export: () => import('./commands/export.ts'),
   grants: () => import('./commands/grants.ts'),
   login: () => import('./commands/login.ts'),
@@ -282,6 +284,9 @@ function addSetUp(root: Command, lazy: Lazy): void {
   for (const [name, description] of Object.entries(PLUGIN_CHANGES))
     command(plugin, name, description).argument('<plugin>', 'its id, path or package').action(lazy('plugin', 'change'))
 
+  withEvalFlags(command(root, 'eval', 'give each task of a suite to the model, and score it by its tests'))
+    .argument('<dir>', 'a folder of tasks, each with instruction.md, workspace/ and tests/test.sh')
+    .action(lazy('eval', 'evalSuite'))
   command(root, 'probe', 'test any command-line harness as a black box, with a scripted model')
     .argument('[descriptor...]', 'a YAML file, or reprise (the default), pi, dsh or opencode')
     .addOption(new Option('--markdown', 'report as Markdown').conflicts('json'))

@@ -1,0 +1,43 @@
+import type { Harness } from '../../app/harness.ts'
+import type { TurnOutcome } from '../../core/protocol/events.ts'
+import { spentBy } from '../../core/protocol/spend.ts'
+import { childOf } from '../../history/family.ts'
+
+/** What all the attempts of an evaluation may spend together, in USD. */
+export class Budget {
+  readonly #limit: number
+  /** NaN once something had no price. */
+  #spent: Promise<number>
+
+  constructor(limit: number | undefined, spent: number) {
+    this.#limit = limit ?? Infinity
+    this.#spent = Promise.resolve(spent)
+  }
+
+  /** Why nothing more may be spent, if so. */
+  async refusal(): Promise<TurnOutcome | undefined> {
+    const spent = await this.#spent
+    if (this.#limit === Infinity || spent < this.#limit) return undefined
+    return Number.isNaN(spent)
+      ? { reason: 'limit', code: 'PRICE_UNKNOWN', message: '--budget cannot be kept: a reply had no known cost.' }
+      : { reason: 'limit', code: 'BUDGET', message: `the budget of $${this.#limit} is spent. Raise --budget to go on.` }
+  }
+
+  /** Counts what the sessions of `harness` spend, and stops them between steps once that is too much. */
+  hold(harness: Harness): void {
+    if (this.#limit === Infinity) return
+    harness.on('session/event', (event) => {
+      const { type, data, time } = event
+      const isReply = type === 'assistant/message' || type === 'request/answered'
+      // A subagent's replies were counted as they came.
+      for (const { provider, model, usage } of isReply ? [data] : childOf(event) ? [] : spentBy(event)) {
+        const cost = usage && harness.runtime.providers.cost(provider, model, usage, time)
+        this.#spent = Promise.all([this.#spent, cost]).then(([sum, more = Number.NaN]) => sum + more)
+      }
+    })
+    harness.on('agent/between-steps', async ({ agent, signal }) => {
+      const refusal = await this.refusal()
+      if (refusal && !signal.aborted) agent.stop(refusal)
+    })
+  }
+}

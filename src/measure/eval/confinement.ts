@@ -1,0 +1,126 @@
+// What keeps the model from the tests and from other attempts, and where the tests run.
+
+import { mkdtempSync } from 'node:fs'
+import { cp } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { dirname, join } from 'node:path'
+import { BUILT_INS, REQUIRED } from '../../app/built-ins.ts'
+import { type Harness, type HarnessOptions, withHarness } from '../../app/harness.ts'
+import type { Plugin } from '../../core/agent/plugin.ts'
+import type { Agent } from '../../core/protocol/agent.ts'
+import { type Intent, isPathIntent, isWithin } from '../../core/protocol/intents.ts'
+import type { Ran, RunOptions } from '../../core/protocol/machine.ts'
+import type { Settings } from '../../core/protocol/settings.ts'
+import { memoryStore } from '../../core/session/memory-store.ts'
+import { blobFolder, realPath } from '../../machine/paths.ts'
+import { shellWord } from '../../machine/process/shell.ts'
+import { within } from '../../machine/sandbox/layout.ts'
+import { removeFolders } from '../../machine/sandbox/own-folders.ts'
+import { literalPath } from '../../plugins/permissions/paths.ts'
+import type { Task } from './suite.ts'
+
+/** Starts the name of the temporary folder that holds one run's copies. */
+export const COPIES_PREFIX = 'reprise-eval-'
+
+export interface Places {
+  /** Wherever the tests can be found. */
+  secret: readonly string[]
+  /** Holds this run's copies: of tests, and in `work/` of workspaces. */
+  copies: string
+}
+
+/** They would let the model use programs that run outside the sandbox. */
+const UNCONFINED = ['mcp', 'plugin-manager']
+
+/** `options` for an agent that cannot reach `secret`, nor any copy in `copies` but its own, whatever its mode. */
+export function confined(options: HarnessOptions, { secret, copies }: Places): HarnessOptions {
+  const { config = {}, plugins = [] } = options
+  const guard: Plugin = {
+    name: 'eval',
+    replay: 'pure',
+    apply(ctx) {
+      const home = realPath(ctx.host.home)
+      ctx.tools.guard(({ agent, intents = [] }) => {
+        if (intents.some(({ action }) => action === 'unsandboxed')) return 'no command leaves the sandbox in this task'
+        const isCommand = intents.some(({ action }) => action === 'bash')
+        const found = intents.find((intent) => isOffLimits(intent, isCommand, agent, secret, home))
+        return found && `${found.via ?? found.resource} is no part of this task. Work in ${agent.cwd}`
+      })
+    },
+  }
+  return {
+    ...options,
+    sandbox: 'on',
+    plugins: [...plugins, guard],
+    config: {
+      ...config,
+      sandbox: { hidden: [...secret, copies] },
+      // For what reads without a call, such as an attachment. A deny rule would also mask the words of the tasks.
+      permissions: { ask: secret.map((path) => `read(${literalPath(path, [copies])})`) },
+      plugins: [...(config.plugins ?? []), ...UNCONFINED.map((id) => ({ id, disabled: true }))],
+    },
+  }
+}
+
+/** File tools run outside the sandbox, and what a command names is laid into it. */
+function isOffLimits(
+  intent: Intent,
+  isCommand: boolean,
+  agent: Agent,
+  secret: readonly string[],
+  home: string,
+): boolean {
+  if (!isPathIntent(intent) || intent.scratch || intent.operand === 'guessed') return false
+  const path = realPath(intent.resource)
+  if (isWithin(path, agent.cwd) || (isCommand && (path === '/' || within(path, ['/dev', '/proc'])))) return false
+  if (intent.action === 'read' && within(path, [blobFolder(agent.blobs) ?? [], join(home, 'skills')].flat()))
+    return false
+  // The home has the logs of other attempts, and the temporary folder the copies of other runs.
+  const temp = realPath(tmpdir())
+  if (path.startsWith(join(temp, COPIES_PREFIX)) || isWithin(temp, path)) return true
+  if ([...secret, home].some((place) => isWithin(path, place) || isWithin(place, path))) return true
+  return intent.action === 'write' && !isCommand && !within(path, agent.state.settings.addDirs)
+}
+
+/**
+ * Runs a task's tests in the workspace of `settings`. They run what the model wrote, so they get a sandbox like its
+ * own, with a copy of them laid in. The harness is another one, which reads no config that the model could write.
+ */
+export async function runTests(
+  { home, runtime, config }: Harness,
+  { cwd, mode, addDirs, rules }: Settings,
+  task: Task,
+  { secret, copies }: Places,
+  limits: RunOptions,
+): Promise<Ran> {
+  const rows = [...BUILT_INS.map(({ name }) => ({ id: name, path: undefined })), ...config.plugins]
+  const plugins = new Map(rows.map(({ id, path }) => [id, { id, path, disabled: true }]))
+  for (const id of REQUIRED) plugins.delete(id)
+  const options: HarnessOptions = {
+    home,
+    cwd: copies,
+    env: runtime.providers.childEnvironment(),
+    store: memoryStore(),
+    config: {
+      providers: { tests: { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1' } },
+      plugins: [...plugins.values()],
+      sandbox: { hidden: [...secret, dirname(cwd)] },
+    },
+    onWarning() {},
+  }
+  const folder = mkdtempSync(join(copies, 'tests-'))
+  try {
+    const tests = join(folder, 'tests')
+    await cp(task.tests, tests, { recursive: true, dereference: true })
+    return await withHarness(options, async (harness) => {
+      const opened = new Promise<Agent>((resolve) => harness.on('agent/opened', ({ agent }) => resolve(agent)))
+      const settings = { cwd, addDirs, rules, mode: mode === 'full' ? mode : 'auto' } as const
+      await harness.start({ ...settings, model: 'tests/none', sandbox: 'on' })
+      // By its path, since the model may have put another bash on the PATH.
+      const command = { text: `"$BASH" ${shellWord(join(tests, 'test.sh'))}`, sandboxed: true, readable: [tests] }
+      return harness.runtime.machines.of(await opened).run(command, { ...limits, leavesNothing: true })
+    })
+  } finally {
+    await removeFolders([folder])
+  }
+}

@@ -1,0 +1,49 @@
+import { closeSync, mkdirSync, openSync } from 'node:fs'
+import { join } from 'node:path'
+import { codeOf, RepriseError } from '../../core/protocol/errors.ts'
+import { parseJson } from '../../core/protocol/json.ts'
+import { lock } from '../../core/session/lock.ts'
+import { textAt } from '../../machine/inspect.ts'
+import { writePrivateJson } from '../../machine/private-file.ts'
+import type { Result } from './report.ts'
+
+/** What an evaluation remembers from one run to the next. */
+export interface Entries {
+  /** Those that passed or failed. */
+  results: Result[]
+  /** All that it has started, and so paid for. */
+  sessions: string[]
+  /** Where the last run made its copies, which a kill leaves behind. */
+  copies?: string
+}
+
+/** The entries of one evaluation, which one process has at a time. */
+export class Ledger {
+  readonly entries: Entries
+  readonly #file: string
+  readonly #lock: number
+
+  constructor(home: string, key: string) {
+    const folder = join(home, 'evals', key)
+    mkdirSync(folder, { recursive: true, mode: 0o700 })
+    const path = join(folder, 'lock')
+    this.#lock = openSync(path, 'a', 0o600)
+    try {
+      lock({ id: key, path, fd: this.#lock })
+    } catch (error) {
+      if (codeOf(error) !== 'SESSION_LOCKED') throw error
+      throw new RepriseError('EVAL_LOCKED', 'another process runs this same evaluation. Wait for it, or end it.')
+    }
+    this.#file = join(folder, 'ledger.json')
+    this.entries = { results: [], sessions: [], ...(parseJson(textAt(this.#file) ?? '') as Entries | undefined) }
+  }
+
+  /** The change is on disk when this returns. */
+  save(change: Partial<Entries>): void {
+    writePrivateJson(this.#file, Object.assign(this.entries, change))
+  }
+
+  close(): void {
+    closeSync(this.#lock)
+  }
+}

@@ -1,0 +1,96 @@
+import type { Usage } from '../../core/protocol/messages.ts'
+
+/** One attempt at one task. */
+export interface Result {
+  task: string
+  /** Counted from 1. */
+  attempt: number
+  /** `error`: the model had no fair try. */
+  status: 'passed' | 'failed' | 'error'
+  /** Null if it never started. */
+  session: string | null
+  /** Why its turn did not complete, or why it is an error. */
+  code?: string
+  message?: string
+  /** The model's replies. Like the other figures, it includes the subagents'. */
+  steps: number
+  /** How many calls failed, by their code. */
+  failedCalls: Record<string, number>
+  usage: Omit<Usage, 'cost'>
+  /** In USD. Absent if a price is unknown. */
+  cost?: number
+  /** How long the agent worked. */
+  ms: number
+  tests?: { exitCode: number | null; ending: string; output: string; note?: string }
+}
+
+/** A figure is null where there is nothing to take it from. */
+export interface Summary extends Record<Result['status'], number> {
+  /** The tasks with an attempt that passed or failed. Errors count in none of the figures below, but for `cost`. */
+  tasks: number
+  /** The mean, over the tasks, of the share of its attempts that passed. */
+  solveRate: number | null
+  /** Its 95% confidence interval. */
+  interval: [low: number, high: number] | null
+  cost: number | null
+  costPerSolved: number | null
+  meanSteps: number | null
+  failedCalls: Record<string, number>
+  /** The share of input tokens that came from the provider's cache. */
+  cacheHitRate: number | null
+}
+
+const Z_95 = 1.959964
+
+/** The result of an attempt that has done nothing yet. */
+export function unscored(task: string, attempt: number): Result {
+  const usage = { input: 0, output: 0 }
+  return { task, attempt, status: 'error', session: null, steps: 0, failedCalls: {}, usage, cost: 0, ms: 0 }
+}
+
+export function summarise(results: readonly Result[]): Summary {
+  const scored = results.filter(({ status }) => status !== 'error')
+  const passes = (some: readonly Result[]): number => some.filter(({ status }) => status === 'passed').length
+  const rates = [...new Set(scored.map(({ task }) => task))].map((name) => {
+    const own = scored.filter(({ task }) => task === name)
+    return passes(own) / own.length
+  })
+  const solveRate = ratio(sum(rates), rates.length)
+  const costOf = (some: readonly Result[]): number => sum(some.map(({ cost }) => cost ?? Number.NaN))
+  const tokens = (kind: keyof Result['usage']): number => sum(scored.map(({ usage }) => usage[kind] ?? 0))
+  const failedCalls: Summary['failedCalls'] = {}
+  for (const [cause, n] of scored.flatMap((result) => Object.entries(result.failedCalls)))
+    failedCalls[cause] = (failedCalls[cause] ?? 0) + n
+  return {
+    passed: passes(scored),
+    failed: scored.length - passes(scored),
+    error: results.length - scored.length,
+    tasks: rates.length,
+    solveRate,
+    interval: solveRate === null ? null : wilson(solveRate, rates.length),
+    cost: ratio(costOf(results), 1),
+    costPerSolved: ratio(costOf(scored), passes(scored)),
+    meanSteps: ratio(sum(scored.map(({ steps }) => steps)), scored.length),
+    failedCalls,
+    cacheHitRate: ratio(tokens('cacheRead'), tokens('input')),
+  }
+}
+
+/**
+ * Wilson's interval, with a task as the unit. A share between 0 and 1 varies no more than a coin with its mean does,
+ * so it holds however alike the attempts of one task are, and errs on the wide side.
+ */
+function wilson(rate: number, tasks: number): [number, number] {
+  const weight = Z_95 ** 2 / tasks
+  const centre = (rate + weight / 2) / (1 + weight)
+  const half = Math.sqrt(weight * rate * (1 - rate) + weight ** 2 / 4) / (1 + weight)
+  return [rate === 0 ? 0 : centre - half, rate === 1 ? 1 : centre + half]
+}
+
+function sum(numbers: readonly number[]): number {
+  return numbers.reduce((total, n) => total + n, 0)
+}
+
+function ratio(part: number, whole: number): number | null {
+  return Number.isFinite(part / whole) ? part / whole : null
+}
