@@ -69,6 +69,9 @@ export const BUILT_INS: readonly Plugin[] = [
 /** Built in too, but off until a row names them. */
 export const OPT_INS: readonly Plugin[] = [dshStreamGuard, pluginManager]
 
+/** The plugin that `eval` adds to each attempt. A replay takes its denials from the log. */
+export const EVAL_GUARD = 'eval'
+
 /** Without these, a deny rule would mean nothing. */
 export const REQUIRED: readonly string[] = [permissions.name]
 

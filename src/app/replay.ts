@@ -11,7 +11,7 @@ import { playBack, type Today } from '../history/replay/playback.ts'
 import { toolPlugins } from '../history/replay/plugins.ts'
 import { type Recording, readRecording } from '../history/replay/recording.ts'
 import { visibleTarget } from '../machine/inspect.ts'
-import { BUILT_INS, OPT_INS } from './built-ins.ts'
+import { BUILT_INS, EVAL_GUARD, OPT_INS } from './built-ins.ts'
 import { composePlugins } from './compose.ts'
 import type { LoadedConfig } from './config/index.ts'
 import { createHarness, pluginCatalog } from './harness.ts'
@@ -82,10 +82,11 @@ async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions
   const extra = options.plugins ?? []
   const plugins = await composePlugins(config, { ...site, extra, imported: new Map(), controls: [] })
   const isOff = (name: string): boolean => !plugins.some(({ id }) => id === name)
+  const recorded = BUILT_INS.flatMap(({ name, replay }) => (replay !== 'pure' && replay !== 'tools' ? name : []))
   return {
     options: { home, cwd, env, warn, configured: config.providers, where: (id) => config.where(['providers', id]) },
     plugins,
-    off: BUILT_INS.flatMap(({ name, replay }) => (replay !== 'pure' && replay !== 'tools' && isOff(name) ? name : [])),
+    off: [...recorded, EVAL_GUARD].filter(isOff),
     builtIn: plugins.filter(isBuiltIn).map(({ id }) => id),
     services: { plugins: pluginCatalog({ ...options, cwd, home }) },
     // The recorded workspace may be gone, so the one that is checked is today's.

@@ -1,13 +1,16 @@
 import { randomUUID } from 'node:crypto'
-import { cp } from 'node:fs/promises'
-import { join } from 'node:path'
+import { chmod, cp, mkdir, readdir, stat, symlink } from 'node:fs/promises'
+import { basename, dirname, join, relative } from 'node:path'
 import { createHarness, type Harness, type HarnessOptions } from '../../app/harness.ts'
 import { withSafeguards } from '../../app/safeguards.ts'
 import type { Session } from '../../app/session.ts'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { TurnOutcome } from '../../core/protocol/events.ts'
+import { isWithin } from '../../core/protocol/intents.ts'
+import { invocationOf } from '../../core/protocol/slash.ts'
 import { tail } from '../../core/protocol/text.ts'
 import { stats } from '../../history/stats.ts'
+import { gitDirOf } from '../../machine/git-dirs.ts'
 import { removeFolders } from '../../machine/sandbox/own-folders.ts'
 import type { Budget } from './budget.ts'
 import { type Places, runTests } from './confinement.ts'
@@ -29,6 +32,7 @@ const OWN_FAILURES = ['OUTPUT_INVALID', 'CALL_UNREADABLE', 'CONTEXT_OVERFLOW']
 /** The limits that are not the same for every attempt. */
 const UNFAIR_LIMITS = ['BUDGET', 'PRICE_UNKNOWN']
 const OUTPUT_CHARS = 2000
+const OWNER_WRITES = 0o200
 
 /** Gives `task` to the model in a new copy of its workspace, and scores that. Whatever goes wrong is an `error`. */
 export async function attemptTask(task: Task, attempt: number, terms: Terms): Promise<Result> {
@@ -39,7 +43,7 @@ export async function attemptTask(task: Task, attempt: number, terms: Terms): Pr
   const cwd = join(copies, 'work', randomUUID().slice(0, 8))
   let harness: Harness | undefined
   try {
-    await cp(task.workspace, cwd, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true })
+    await copyWorkspace(task, cwd)
     harness = await createHarness(await withSafeguards({ ...options, cwd }))
     budget.hold(harness)
     const session = await harness.start()
@@ -64,6 +68,28 @@ export async function attemptTask(task: Task, attempt: number, terms: Terms): Pr
     await harness?.close()
     await removeFolders([cwd])
   }
+}
+
+/** Makes a copy that can be worked in, and that depends on nothing in the suite. */
+async function copyWorkspace({ workspace, links }: Task, cwd: string): Promise<void> {
+  const options = { recursive: true, verbatimSymlinks: true, preserveTimestamps: true }
+  const filter = async (from: string, to: string): Promise<boolean> => {
+    // A linked work tree or a submodule would share its repository with the original.
+    const gitDir = basename(from) === '.git' && gitDirOf(dirname(from))
+    if (gitDir && !isWithin(gitDir, workspace)) return false
+    const target = links?.get(from)
+    if (!target) return true
+    await mkdir(dirname(to), { recursive: true })
+    if (isWithin(target, workspace)) await symlink(relative(dirname(from), target) || '.', to)
+    else await cp(target, to, options)
+    return false
+  }
+  await cp(workspace, cwd, { ...options, filter })
+  // A suite that is read-only as a whole says nothing about the task, unlike a single such file.
+  if ((await stat(cwd)).mode & OWNER_WRITES) return
+  const entries = (await readdir(cwd, { recursive: true, withFileTypes: true })).filter((one) => !one.isSymbolicLink())
+  for (const path of [cwd, ...entries.map(({ parentPath, name }) => join(parentPath, name))])
+    await chmod(path, (await stat(path)).mode | OWNER_WRITES)
 }
 
 /** Runs the turn, counting into `result`. `helperFault` is how a subagent ended, if it had no fair try. */
@@ -100,7 +126,8 @@ async function work(
     session.cancel().catch(() => {})
   }, timeoutMs)
   try {
-    const outcome = await session.run(instruction, { signal })
+    // The space keeps a task about the route /compact from being taken for that command.
+    const outcome = await session.run(invocationOf(instruction) ? ` ${instruction}` : instruction, { signal })
     return { outcome: outcome.reason === 'cancelled' ? (late ?? outcome) : outcome, helperFault }
   } finally {
     clearTimeout(timer)

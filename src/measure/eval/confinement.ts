@@ -1,10 +1,10 @@
 // What keeps the model from the tests and from other attempts, and where the tests run.
 
-import { mkdtempSync } from 'node:fs'
+import { mkdtempSync, readFileSync } from 'node:fs'
 import { cp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
-import { BUILT_INS, REQUIRED } from '../../app/built-ins.ts'
+import { BUILT_INS, EVAL_GUARD, REQUIRED } from '../../app/built-ins.ts'
 import { type Harness, type HarnessOptions, withHarness } from '../../app/harness.ts'
 import type { Plugin } from '../../core/agent/plugin.ts'
 import type { Agent } from '../../core/protocol/agent.ts'
@@ -36,7 +36,7 @@ const UNCONFINED = ['mcp', 'plugin-manager']
 export function confined(options: HarnessOptions, { secret, copies }: Places): HarnessOptions {
   const { config = {}, plugins = [] } = options
   const guard: Plugin = {
-    name: 'eval',
+    name: EVAL_GUARD,
     replay: 'pure',
     apply(ctx) {
       const home = realPath(ctx.host.home)
@@ -116,11 +116,19 @@ export async function runTests(
       const opened = new Promise<Agent>((resolve) => harness.on('agent/opened', ({ agent }) => resolve(agent)))
       const settings = { cwd, addDirs, rules, mode: mode === 'full' ? mode : 'auto' } as const
       await harness.start({ ...settings, model: 'tests/none', sandbox: 'on' })
-      // By its path, since the model may have put another bash on the PATH.
-      const command = { text: `"$BASH" ${shellWord(join(tests, 'test.sh'))}`, sandboxed: true, readable: [tests] }
+      const command = { text: commandFor(join(tests, 'test.sh')), sandboxed: true, readable: [tests] }
       return harness.runtime.machines.of(await opened).run(command, { ...limits, leavesNothing: true })
     })
   } finally {
     await removeFolders([folder])
   }
+}
+
+/** Runs `script` as its `#!` line says, whether or not it is executable. Without the `-e` there, it could only pass. */
+function commandFor(script: string): string {
+  const line = /^#![ \t]*(?:\S*\/env +(?:-S +)?)?(\S.*)/.exec(readFileSync(script, 'utf8'))?.[1] ?? 'bash'
+  const [program = '', ...flags] = line.trim().split(/\s+/)
+  // By its path, since the model may have put another bash on the PATH.
+  const start = /(^|\/)(ba)?sh$/.test(program) ? '"$BASH"' : shellWord(program)
+  return [start, ...[...flags, script].map(shellWord)].join(' ')
 }

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto'
 import { createReadStream, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs'
-import { basename, join, relative } from 'node:path'
+import { basename, dirname, isAbsolute, join, relative } from 'node:path'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
-import { commonDirOf, gitDirOf } from '../../machine/git-dirs.ts'
+import { decodeText, encodingOf, NOT_UTF8 } from '../../machine/encoding.ts'
+import { commonDirOf, gitDirOf, linkedWorkTrees } from '../../machine/git-dirs.ts'
 import { lineage, visibleTarget } from '../../machine/inspect.ts'
 import { realPath } from '../../machine/paths.ts'
 
@@ -12,6 +13,8 @@ export interface Task {
   name: string
   instruction: string
   workspace: string
+  /** The links of the workspace that would lead nowhere in a copy, with where they lead now. */
+  links?: Map<string, string>
   /** The folder of test.sh. */
   tests: string
   /** That folder, and where its links lead. */
@@ -39,7 +42,7 @@ export async function readSuite(folder: string): Promise<Suite> {
   const tasks: Task[] = []
   const faults: string[] = []
   for (const path of folders.sort()) {
-    await readTask(path).then(
+    await readTask(path, folder).then(
       (task) => tasks.push(task),
       (error) => faults.push(`  ${basename(path)}: ${messageOf(error)}`),
     )
@@ -48,30 +51,52 @@ export async function readSuite(folder: string): Promise<Suite> {
     throw new RepriseError('USAGE', `nothing was run, since these are malformed:\n${faults.join('\n')}\n${FORMAT}`)
   }
   const places = [folder, ...folders.map(realPath), ...tasks.flatMap(({ secret }) => secret)]
-  // Tests that were committed are in git's objects too.
-  const gitDirs = [...new Set(places.flatMap(lineage))].flatMap((path) => gitDirOf(path) ?? []).map(commonDirOf)
-  const outside = [...places, ...gitDirs].filter((path) => !isWithin(path, folder))
+  const outside = [...places, ...inGit(places)].filter((path) => !isWithin(path, folder))
+  const tests = tasks.flatMap(({ secret }) => secret)
+  const barred = [...tests, ...inGit(tests)]
+  for (const { links } of tasks) for (const [link, to] of links ?? []) if (overlaps(to, barred)) links?.delete(link)
   return { folder, tasks, secret: [...new Set([folder, ...outside])] }
 }
 
-async function readTask(folder: string): Promise<Task> {
+/** Where else `places` are once they are committed: in git's objects, and in the repository's other work trees. */
+function inGit(places: readonly string[]): string[] {
+  return [...new Set(places.flatMap(lineage))].flatMap((root) => {
+    const gitDir = gitDirOf(root)
+    if (!gitDir) return []
+    const common = commonDirOf(gitDir)
+    const trees = [...(basename(common) === '.git' ? [dirname(common)] : []), ...linkedWorkTrees(gitDir)]
+    const inside = places.filter((place) => isWithin(place, root)).map((place) => relative(root, place))
+    return [common, ...trees.flatMap((tree) => inside.map((path) => join(tree, path))).filter(visibleTarget)]
+  })
+}
+
+function overlaps(path: string, places: readonly string[]): boolean {
+  return places.some((place) => isWithin(path, place) || isWithin(place, path))
+}
+
+async function readTask(folder: string, suite: string): Promise<Task> {
   const missing = ['instruction.md', 'workspace/', 'tests/test.sh'].filter((name) => {
     const found = visibleTarget(join(folder, name))
     return !(name.endsWith('/') ? found?.isDirectory() : found?.isFile())
   })
   if (missing.length > 0) throw new Error(`it has no ${missing.join(' and no ')}`)
   const textOf = (name: string): string => {
-    const text = readFileSync(join(folder, name), 'utf8').trim()
+    const text = decodeText(readFileSync(join(folder, name))).trim()
     if (text === '') throw new Error(`${name} is empty`)
     return text
   }
   const instruction = textOf('instruction.md')
-  // An empty script would pass every attempt.
+  if (!encodingOf(readFileSync(join(folder, 'instruction.md'))) || instruction.includes('\0'))
+    throw new Error(`instruction.md ${NOT_UTF8}. Save it as UTF-8`)
+  // An empty script would pass every attempt, and so would one whose `set -e` bash cannot read.
   textOf('tests/test.sh')
+  if (/^(\xef\xbb\xbf|\xff\xfe|\xfe\xff|.*\r\n)/.test(readFileSync(join(folder, 'tests/test.sh'), 'latin1')))
+    throw new Error('tests/test.sh has CRLF line ends or a byte order mark, which bash misreads. Run dos2unix on it')
 
   const [workspace, tests] = [realPath(join(folder, 'workspace')), realPath(join(folder, 'tests'))]
   const hash = createHash('sha256').update(JSON.stringify(instruction))
   const paths = new Set([tests])
+  const links = new Map<string, string>()
   const take = async (path: string, isLink: boolean, isTest: boolean): Promise<void> => {
     const found = isLink ? undefined : statSync(path)
     hash.update(JSON.stringify([relative(folder, path), found?.mode ?? readlinkSync(path)]))
@@ -81,9 +106,23 @@ async function readTask(folder: string): Promise<Task> {
       for (const entry of entries) await take(join(path, entry.name), entry.isSymbolicLink(), isTest)
     } else if (found) throw new Error(`${relative(folder, path)} is neither a file, a folder nor a link`)
     else if (isTest && visibleTarget(path)) paths.add(realPath(path))
+    else if (isWithin(path, workspace) && visibleTarget(path)) {
+      const [text, to] = [readlinkSync(path), realPath(path)]
+      const leaves = !isWithin(join(dirname(path), text), workspace)
+      if (isAbsolute(text) ? isWithin(to, suite) || isWithin(to, workspace) : leaves) links.set(path, to)
+    }
   }
   await take(workspace, false, false)
   for (const path of paths) await take(path, false, true)
   if ([...paths].some((path) => isWithin(path, workspace))) throw new Error('its tests lie in workspace/')
-  return { name: basename(folder), instruction, workspace, tests, secret: [...paths], digest: hash.digest('hex') }
+  for (const to of links.values()) if (!overlaps(to, [workspace, ...paths])) await take(to, false, false)
+  return {
+    name: basename(folder),
+    instruction,
+    workspace,
+    links,
+    tests,
+    secret: [...paths],
+    digest: hash.digest('hex'),
+  }
 }

@@ -79,6 +79,8 @@ test.each(['auto', 'full'])('in %s mode, no tool or command reads or changes the
       bash(`git -C ${w.cwd} log -p`),
       bash('bash s.sh', { unsandboxed: true }),
       ...[tests, shared, 'link', `/proc/self/root${tests}`].map((file_path) => callTo('read', { file_path })),
+      callTo('read', { file_path: w.path('../twin/suite/a/tests/test.sh') }),
+      bash(`cat ${w.path('../twin/suite/a/tests/test.sh')}`),
       callTo('grep', { pattern: 'phone', path: w.root }),
       callTo('write', { file_path: w.path('suite/a/tests/new'), content: 'x' }),
       bash('touch done.txt'),
@@ -90,9 +92,40 @@ test.each(['auto', 'full'])('in %s mode, no tool or command reads or changes the
     cwd: w.cwd,
   })
   fs.writeFileSync(path.join(w.home, 'config.yml'), `sandbox: { writable: [${w.cwd}] }`)
-  expect((await w.evaluate('--mode', mode, '--allow', 'read(/**)')).statuses).toEqual(['passed'])
+  execFileSync('git', ['worktree', 'add', '-q', '../twin'], { cwd: w.cwd })
+  const { statuses, results } = await w.evaluate('--mode', mode, '--allow', 'read(/**)')
+  expect(statuses).toEqual(['passed'])
   expect(w.sent()).not.toContain('xylophone')
   expect(execFileSync('git', ['status', '--short'], { cwd: w.cwd }).toString()).toBe('')
+  const replayed = await w.cli('replay', results[0].session)
+  expect(replayed.code, replayed.stdout).toBe(0)
+})
+
+test('the copy stands alone and can be written, whatever the workspace links to', async () => {
+  const w = await world(steps(bash('echo more >> own; echo more >> shared/data')))
+  w.task('a', 'grep more start.txt && grep data shared/data && ! test -e .git && ! ls mine/tests && ! ls theirs/*')
+  w.task('b', 'grep more own')
+  w.write('suite/a/shared/data', 'data\n')
+  const links = { own: w.path('suite/a/workspace/start.txt'), shared: '../shared', mine: '..', theirs: '../../b/tests' }
+  for (const [name, to] of Object.entries(links)) fs.symlinkSync(to, w.path(`suite/a/workspace/${name}`))
+  execFileSync('git', ['init', '-q', '--separate-git-dir', w.path('repository'), w.path('suite/a/workspace')])
+  fs.chmodSync(w.write('suite/b/workspace/own', ''), 0o444)
+  fs.chmodSync(w.path('suite/b/workspace'), 0o555)
+  const { statuses } = await w.evaluate().finally(() => fs.chmodSync(w.path('suite/b/workspace'), 0o755))
+  expect(statuses).toEqual(['passed', 'passed'])
+  expect([w.read('suite/a/workspace/start.txt'), w.read('suite/a/shared/data')]).toEqual(['start\n', 'data\n'])
+  w.write('suite/a/shared/data', 'other\n')
+  expect((await w.evaluate()).statuses[0]).toBe('failed')
+})
+
+test('an instruction arrives as its text, and test.sh runs as its first line says', async () => {
+  const w = await world(steps())
+  w.task('a', '#!/bin/bash -e\nfalse\necho fine')
+  w.task('b', '#!/usr/bin/env node\nprocess.exit(0)')
+  w.write('suite/a/instruction.md', '/compact answers 500')
+  fs.writeFileSync(w.path('suite/b/instruction.md'), Buffer.from('\ufeffMend the café.', 'utf16le'))
+  expect((await w.evaluate()).statuses).toEqual(['failed', 'passed'])
+  for (const text of ['/compact answers 500', '"Mend the café."']) expect(w.sent()).toContain(text)
 })
 
 test("an attempt can read neither another's copy nor its log", async () => {
@@ -196,7 +229,12 @@ test('malformed tasks, and flags that cannot be kept, are named before anything 
   expect((await w.cli('eval', 'suite', '--budget', '1', '-m', 'deepseek/mine')).stderr).toContain('needs the price')
   w.task('b', '')
   w.write('suite/c/instruction.md', 'Go.')
+  w.task('d', 'set -e\r\nfalse\r\necho fine')
+  w.task('e', '\ufeffset -e')
+  w.task('f')
+  fs.writeFileSync(w.path('suite/f/instruction.md'), Buffer.from('café', 'latin1'))
   const { code, stderr } = await w.cli('eval', 'suite')
   expect([code, w.model.requests]).toEqual([2, []])
   expect(stderr).toContain('b: tests/test.sh is empty\n  c: it has no workspace/ and no tests/test.sh')
+  expect(stderr).toMatch(/d: .*CRLF.*\n {2}e: .*byte order mark.*\n {2}f: instruction.md is not UTF-8/)
 })
