@@ -18,15 +18,23 @@ import { probe } from '../../machine/sandbox/probe.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
 import { attemptTask, type Terms } from './attempt.ts'
 import { Budget } from './budget.ts'
+import { type Comparison, compare } from './compare.ts'
 import { COPIES_PREFIX, confined } from './confinement.ts'
 import { Ledger } from './ledger.ts'
-import { type Result, type Summary, summarise } from './report.ts'
+import { type Result, type Summary, sum, summarise } from './report.ts'
 import type { Suite } from './suite.ts'
+
+/** An agent that is measured. */
+export interface Variant {
+  /** Its model's, if absent. */
+  name?: string
+  options: HarnessOptions
+}
 
 export interface Plan {
   suite: Suite
-  /** The agent that is measured. */
-  options: HarnessOptions
+  /** The others are compared with the first. */
+  variants: Variant[]
   attempts: number
   /** How many attempts run at once. */
   jobs: number
@@ -36,40 +44,73 @@ export interface Plan {
   /** Forgets the earlier runs. */
   fresh?: boolean
   signal: AbortSignal
-  onStart(progress: { model: string; total: number; reused: number }): void
-  onResult(result: Result): void
+  onStart(progress: { models: string[]; total: number; reused: number }): void
+  onResult(result: Row): void
 }
+
+export type Row = Result & { variant: string }
 
 export interface Report {
   suite: string
+  /** These two are those of the variant, if there is only one. */
+  model?: string
+  summary?: Summary
+  variants: { name: string; model: string; summary: Summary; comparison?: Comparison }[]
+  results: Row[]
+}
+
+/** A variant that can run, with what earlier runs left of it. */
+interface Entrant extends Required<Variant> {
   model: string
-  summary: Summary
-  results: Result[]
+  key: string
+  ledger: Ledger
+  /** In USD. Counted only under a budget. */
+  spent: number
 }
 
 const HOME_PROMPTS = ['AGENTS.md', 'CLAUDE.md', 'skills', 'agents', 'commands']
 
 /** Makes the attempts that no earlier run of the same evaluation has scored. It rejects if the signal fires. */
 export async function evaluate(plan: Plan): Promise<Report> {
-  if (plan.options.sandbox === 'off') {
+  if (plan.variants.some(({ options }) => options.sandbox === 'off')) {
     throw new RepriseError('USAGE', 'eval needs the sandbox, which keeps the model from the tests. Drop --sandbox off.')
   }
   const copies = makeTempFolder(COPIES_PREFIX)
+  const entrants: Entrant[] = []
   try {
-    const { model, ledger, budget } = await prepare(plan, copies)
-    const places = { secret: plan.suite.secret, copies }
-    const options = confined({ ...plan.options, model }, places)
-    const results = await attemptAll(plan, ledger, model, { ...places, options, budget }).finally(() => ledger.close())
-    return { suite: plan.suite.folder, model, summary: summarise(results), results }
+    for (const variant of plan.variants) entrants.push(await prepare(plan, variant, copies, entrants))
+    // Only now, so that a mistake in the last variant costs the first none of its results.
+    for (const { ledger } of entrants) ledger.save({ copies, ...(plan.fresh && { results: [], sessions: [] }) })
+    const budget = new Budget(plan.budget, sum(entrants.map(({ spent }) => spent)))
+    return reportOf(
+      plan.suite,
+      entrants,
+      await attemptAll(plan, entrants, { secret: plan.suite.secret, copies, budget }),
+    )
   } finally {
+    for (const { ledger } of entrants) ledger.close()
     await removeFolders([copies])
   }
 }
 
+function reportOf(suite: Suite, entrants: readonly Entrant[], results: Row[]): Report {
+  const rowsOf = ({ name }: Entrant): Row[] => results.filter(({ variant }) => variant === name)
+  const [first = [], ...others] = entrants.map(rowsOf)
+  const comparisons = [undefined, ...compare(first, others)]
+  const variants = entrants.map((entrant, at) => ({
+    name: entrant.name,
+    model: entrant.model,
+    summary: summarise(rowsOf(entrant)),
+    comparison: comparisons[at],
+  }))
+  const only = others.length === 0 ? variants[0] : undefined
+  return { suite: suite.folder, model: only?.model, summary: only?.summary, variants, results }
+}
+
 /** Finds what would stop every attempt, before any is made, and takes up what earlier runs left. */
-async function prepare(plan: Plan, copies: string): Promise<{ model: string; ledger: Ledger; budget: Budget }> {
+async function prepare(plan: Plan, variant: Variant, copies: string, earlier: readonly Entrant[]): Promise<Entrant> {
   // The folder is empty, so this harness has the config that every attempt starts from.
-  const options = await withSafeguards({ ...plan.options, cwd: copies })
+  const options = await withSafeguards({ ...variant.options, cwd: copies })
   return withHarness(options, async (harness) => {
     const { home, config, runtime } = harness
     const settings = await harness.newSettings()
@@ -80,44 +121,55 @@ async function prepare(plan: Plan, copies: string): Promise<{ model: string; led
     }
     if (Object.keys(config.mcpServers ?? {}).length > 0)
       runtime.warn('MCP servers are left out, since they could read the tests.')
-    const ledger = new Ledger(home, await keyOf(plan, options, harness, settings))
+    const { model } = settings
+    const { name = model } = variant
+    const key = await keyOf(plan, options, harness, settings)
+    const twin = earlier.find((other) => other.key === key || other.name === name)
+    if (twin) throw new RepriseError('USAGE', `"${twin.name}" and "${name}" are the same variant. Drop one.`)
+    const ledger = new Ledger(home, key)
     const left = ledger.entries.copies
     if (left && basename(left).startsWith(COPIES_PREFIX)) await removeFolders([left])
-    ledger.save({ copies, ...(plan.fresh && { results: [], sessions: [] }) })
-    const spent = plan.budget === undefined ? 0 : await costOf(harness, ledger.entries.sessions)
-    return { model: settings.model, ledger, budget: new Budget(plan.budget, spent) }
+    const spent = plan.budget === undefined || plan.fresh ? 0 : await costOf(harness, ledger.entries.sessions)
+    const places = { secret: plan.suite.secret, copies }
+    return { name, model, key, ledger, spent, options: confined({ ...variant.options, model }, places) }
   })
 }
 
 async function attemptAll(
   plan: Plan,
-  ledger: Ledger,
-  model: string,
-  shared: Pick<Terms, 'options' | 'secret' | 'copies' | 'budget'>,
-): Promise<Result[]> {
+  entrants: readonly Entrant[],
+  shared: Pick<Terms, 'secret' | 'copies' | 'budget'>,
+): Promise<Row[]> {
   const { suite, attempts, jobs, timeoutMs, signal } = plan
-  const { entries } = ledger
-  const onSession = (id: string): void => ledger.save({ sessions: [...entries.sessions, id] })
   const slots = suite.tasks.flatMap((task) =>
-    Array.from({ length: attempts }, (_, at) => ({
-      task,
-      attempt: at + 1,
-      result: entries.results.find((result) => result.task === task.name && result.attempt === at + 1),
-    })),
+    Array.from({ length: attempts }, (_, at) => at + 1).flatMap((attempt) =>
+      entrants.map((entrant) => ({
+        task,
+        attempt,
+        entrant,
+        result: entrant.ledger.entries.results.find(
+          (result) => result.task === task.name && result.attempt === attempt,
+        ),
+      })),
+    ),
   )
-  // Every task gets its first attempt before any gets a second, in case the budget runs out.
+  // In case the budget runs out, the variants take turns, and every task gets its first attempt before any a second.
   const open = slots.filter(({ result }) => !result).sort((a, b) => a.attempt - b.attempt)
-  plan.onStart({ model, total: slots.length, reused: slots.length - open.length })
+  const models = [...new Set(entrants.map(({ model }) => model))]
+  plan.onStart({ models, total: slots.length, reused: slots.length - open.length })
   const fill = async (slot: (typeof slots)[number]): Promise<void> => {
-    const result = await attemptTask(slot.task, slot.attempt, { ...shared, timeoutMs, signal, onSession })
+    const { name, options, ledger } = slot.entrant
+    const { entries } = ledger
+    const onSession = (id: string): void => ledger.save({ sessions: [...entries.sessions, id] })
+    const result = await attemptTask(slot.task, slot.attempt, { ...shared, options, timeoutMs, signal, onSession })
     // Tests that were cut off have not failed.
     signal.throwIfAborted()
     if (result.status !== 'error') ledger.save({ results: [...entries.results, result] })
     slot.result = result
-    plan.onResult(result)
+    plan.onResult({ variant: name, ...result })
   }
   await concurrently(open, fill, jobs)
-  return slots.flatMap(({ result }) => result ?? [])
+  return slots.flatMap(({ entrant, result }) => (result ? { variant: entrant.name, ...result } : []))
 }
 
 /** Differs with the tasks, and with what makes the agent: its model, flags, config, plugins and the home's prompts. */

@@ -87,10 +87,10 @@ function wilson(rate: number, tasks: number): [number, number] {
   return [rate === 0 ? 0 : centre - half, rate === 1 ? 1 : centre + half]
 }
 
-function sum(numbers: readonly number[]): number {
+export function sum(numbers: readonly number[]): number {
   return numbers.reduce((total, n) => total + n, 0)
 }
 
-function ratio(part: number, whole: number): number | null {
+export function ratio(part: number, whole: number): number | null {
   return Number.isFinite(part / whole) ? part / whole : null
 }

@@ -143,8 +143,14 @@ export function withEvalFlags(command: Command): Command {
     .option('--timeout <seconds>', 'the longest that an attempt may work, and then its tests', upTo(99_999), 1800)
     .option('--budget <usd>', 'stop once all attempts together have cost this much', dollars)
     .option('--fresh', 'start over, and keep no result of an earlier run')
+    .option(
+      '--variant <name>',
+      'repeat to compare: default, a profile, or a patch FILE.yml',
+      (value, earlier?: string[]) => repeated(filled(value), earlier),
+    )
   for (const option of withHarnessFlags(command).options) {
     if (option.long === '--drop' || option.long === '--sandbox') option.hideHelp()
+    if (option.long === '--model') option.argParser(repeated).description = 'the model; repeat it to compare models'
   }
   return command
 }

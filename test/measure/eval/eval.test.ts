@@ -66,6 +66,46 @@ test('each attempt gets a clean copy, the tests score it, and its session can be
   expect(table).toContain('50% (95% interval 9% to 91%, over 2 tasks)')
 })
 
+test('variants take turns under one budget, and each keeps its own results', async () => {
+  const w = await world((request) =>
+    (request.json.model === 'deepseek-v4-pro' ? steps(bash('touch done.txt')) : steps())(request),
+  )
+  for (const name of ['a', 'b']) w.task(name)
+  const [flash, pro] = ['deepseek/deepseek-v4-flash', 'deepseek/deepseek-v4-pro']
+  const both = ['-m', flash, '-m', pro, '--jobs', '1']
+  const { results } = await w.evaluate(...both)
+  expect(results.map(({ variant }) => variant)).toEqual([flash, pro, flash, pro])
+  const budget = ['--budget', (results[0].cost + results[1].cost * 0.999).toFixed(12)]
+  const cut = await w.evaluate(...both, ...budget, '--fresh')
+  expect([cut.code, ...cut.statuses]).toEqual([3, 'failed', 'passed', 'error BUDGET', 'error BUDGET'])
+  expect(cut.variants[1]).toMatchObject({ model: pro, comparison: { tasks: 1, difference: 1, verdict: 'too-few' } })
+  const sent = w.model.requests.length
+  const table = (await w.cli('eval', 'suite', ...both, ...budget)).stdout
+  expect(table).toMatch(/^deepseek.deepseek-v4-pro +1 +1 +0 +\+100 points +1.000 +too few tasks to tell$/m)
+  expect(w.model.requests.length).toBe(sent)
+  expect((await w.evaluate('-m', pro)).results[0].session).toBe(cut.results[1].session)
+})
+
+test('a variant is the default, a profile or a patch, and a wrong one costs nothing', async () => {
+  const w = await world(steps(bash('touch done.txt')))
+  w.task('a')
+  w.write('no-shell.yml', '- { id: bash, disabled: true }')
+  const flags = ['default', 'minimal', 'no-shell.yml'].flatMap((name) => ['--variant', name])
+  const { statuses, results } = await w.evaluate(...flags)
+  expect(statuses).toEqual(['passed', 'passed', 'failed'])
+  const sent = w.model.requests.length
+  for (const [name, words] of [
+    ['absent', 'no profile "absent"'],
+    ['./no-shell.yml', 'the same variant'],
+  ]) {
+    const { code, stderr } = await w.cli('eval', 'suite', '--fresh', ...flags, '--variant', name)
+    expect([code, stderr]).toEqual([2, expect.stringContaining(words)])
+  }
+  expect((await w.evaluate('--profile', 'minimal')).results[0].session).toBe(results[1].session)
+  expect((await w.evaluate()).results[0].session).toBe(results[0].session)
+  expect(w.model.requests.length).toBe(sent)
+})
+
 test.each(['auto', 'full'])('in %s mode, no tool or command reads or changes the tests', async (mode) => {
   const w = await world((request) => {
     const [tests, shared] = [w.path('suite/a/tests/test.sh'), w.path('shared.txt')]
