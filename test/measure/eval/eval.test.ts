@@ -142,19 +142,19 @@ test.each(['auto', 'full'])('in %s mode, no tool or command reads or changes the
 })
 
 test('the copy stands alone and can be written, whatever the workspace links to', async () => {
-  const w = await world(steps(bash('echo more >> own; echo more >> shared/data')))
-  w.task('a', 'grep more start.txt && grep data shared/data && ! test -e .git && ! ls mine/tests && ! ls theirs/*')
+  const w = await world(steps(bash('echo more >> own; echo more >> common/data')))
+  w.task('a', 'grep more start.txt && grep data common/data && ! test -e .git && ! ls mine/tests && ! ls theirs/*')
   w.task('b', 'grep more own')
-  w.write('suite/a/shared/data', 'data\n')
-  const links = { own: w.path('suite/a/workspace/start.txt'), shared: '../shared', mine: '..', theirs: '../../b/tests' }
+  w.write('suite/a/common/data', 'data\n')
+  const links = { own: w.path('suite/a/workspace/start.txt'), common: '../common', mine: '..', theirs: '../../b/tests' }
   for (const [name, to] of Object.entries(links)) fs.symlinkSync(to, w.path(`suite/a/workspace/${name}`))
   execFileSync('git', ['init', '-q', '--separate-git-dir', w.path('repository'), w.path('suite/a/workspace')])
   fs.chmodSync(w.write('suite/b/workspace/own', ''), 0o444)
   fs.chmodSync(w.path('suite/b/workspace'), 0o555)
   const { statuses } = await w.evaluate().finally(() => fs.chmodSync(w.path('suite/b/workspace'), 0o755))
   expect(statuses).toEqual(['passed', 'passed'])
-  expect([w.read('suite/a/workspace/start.txt'), w.read('suite/a/shared/data')]).toEqual(['start\n', 'data\n'])
-  w.write('suite/a/shared/data', 'other\n')
+  expect([w.read('suite/a/workspace/start.txt'), w.read('suite/a/common/data')]).toEqual(['start\n', 'data\n'])
+  w.write('suite/a/common/data', 'other\n')
   expect((await w.evaluate()).statuses[0]).toBe('failed')
 })
 
