@@ -84,7 +84,9 @@ export {
 } from './machine/images.ts'
 export { blobFolder, realPath } from './machine/paths.ts'
 export { writePrivateJson } from './machine/private-file.ts'
+export { LiveOutput } from './machine/process/live-output.ts'
 export { type LongProgram, startProgram } from './machine/process/program.ts'
+export { shellWord } from './machine/process/shell.ts'
 export { promptReader } from './machine/prompt-folders.ts'
 export { runUserCommand, scriptsOf, type UserCommand, type UserRan } from './machine/user-commands/run.ts'
 
@@ -92,5 +94,3 @@ export { runUserCommand, scriptsOf, type UserCommand, type UserRan } from './mac
 export async function readCommentedJson(text: string): Promise<ParsedJson> {
   return (await import('./core/protocol/json-comments.ts')).parseCommentedJson(text)
 }
-export { LiveOutput } from './machine/process/live-output.ts'
-export { shellWord } from './machine/process/shell.ts'

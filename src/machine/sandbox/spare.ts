@@ -1,4 +1,5 @@
 import { closeSync, openSync, readFileSync, writeFileSync } from 'node:fs'
+import { attempt } from '../../core/protocol/attempt.ts'
 import { visibleTarget } from '../inspect.ts'
 import type { Program } from '../process/launch.ts'
 import type { RunningProcess } from '../process/running.ts'
@@ -82,11 +83,7 @@ export class Spare {
 
 /** While a folder is held, one that replaces it cannot get its inode number. Not every disk keeps birth times. */
 function hold(path: string): number[] {
-  try {
-    return [openSync(path, O_PATH)]
-  } catch {
-    return []
-  }
+  return attempt(() => [openSync(path, O_PATH)]) ?? []
 }
 
 /**

@@ -7,7 +7,7 @@ import {
   type Tool,
   type ToolContext,
 } from '../../api.ts'
-import { type BashValue, Foreground, MAX_TIMEOUT_MS } from './foreground.ts'
+import { type BashValue, Foreground } from './foreground.ts'
 import type { Jobs } from './jobs.ts'
 import { KeptShell } from './state.ts'
 import { leftRunning, scriptFor, stateIn } from './state-script.ts'
@@ -97,7 +97,6 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
       },
       required: ['command'],
     },
-    timeoutMs: (args) => args.timeout_ms && Math.min(args.timeout_ms, MAX_TIMEOUT_MS),
     // Even a command that only reads may move the shell, and the next is judged from there.
     barrier: true,
     intents: (args, { agent }) => shellOf(agent).intents(args, ctx.machine.of(agent)),
