@@ -11,11 +11,13 @@ const SKIPPED = { code: 'ABORTED', content: expect.stringContaining('the user re
 async function attended(options = {}) {
   const w = await world({ mode: 'auto', rules: { ask: ['write(ask-*)'], deny: ['write(denied)'] }, ...options })
   const asked: unknown[] = []
-  w.harness.on('approval/request', ({ call }) => {
+  const thinking = { until: Promise.resolve() }
+  w.harness.on('approval/request', async ({ call }) => {
     asked.push(call.arguments.file_path)
+    await thinking.until
     return { answer: call.arguments.file_path === 'ask-no' ? 'reject' : 'once' }
   })
-  return { w, asked, files: () => fs.readdirSync(w.cwd).sort() }
+  return { w, asked, thinking, files: () => fs.readdirSync(w.cwd).sort() }
 }
 
 test('the calls after a rejected one do not run and are not asked about, and that replays', async () => {
@@ -67,7 +69,14 @@ test('a kill just after the rejection does not let the later calls run', async (
 })
 
 test('a rejection in a program stops the calls queued behind it and the rest of the message, but not its recovery', async () => {
-  const { w, files } = await attended({ tools: 'both' })
+  const { w, files, thinking } = await attended({ tools: 'both' })
+  // A program's calls come from its thread one by one, and an answer that takes no time can come between them.
+  const queued = new Promise<void>((resolve) => {
+    w.harness.on('session/event', ({ type, data }) => {
+      if (type === 'tool/call' && data.arguments.file_path === 'queued') resolve()
+    })
+  })
+  thinking.until = queued
   const code = `const put = (file_path) => tools.write({ file_path, content: 'x' })
     await Promise.allSettled([put('ask-no'), put('queued')])
     await put('instead')`
