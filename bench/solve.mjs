@@ -1,4 +1,4 @@
-// Runs `reprise eval` on bench/tasks with a small local model, and passes its own arguments on. See docs/eval.md.
+// Runs `reprise eval` on bench/tasks with a small local model, and passes its own arguments on. See docs/reference/eval.md.
 import { spawn } from 'node:child_process'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'

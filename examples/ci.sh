@@ -1,5 +1,5 @@
 #!/bin/sh
-# Lets Reprise work unattended until a check passes, and keeps the record. docs/ci.md explains it.
+# Lets Reprise work unattended until a check passes, and keeps the record. docs/reference/ci.md explains it.
 # Usage, in a checkout: sh ci.sh TASK CHECK OUTPUT-FOLDER
 set -eu
 usage='usage: sh ci.sh TASK CHECK OUTPUT-FOLDER'

@@ -1,4 +1,4 @@
-"""Reprise as an agent of Harbor. docs/harbor.md says how to run it."""
+"""Reprise as an agent of Harbor. docs/reference/harbor.md says how to run it."""
 
 import asyncio
 import re

@@ -1,5 +1,5 @@
 // Moves the file tools, the searches, bash and its jobs to another machine. That one needs Linux, bash, GNU coreutils
-// and findutils, and ripgrep for the searches. See docs/machines.md.
+// and findutils, and ripgrep for the searches. See docs/reference/machines.md.
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs'

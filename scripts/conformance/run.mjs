@@ -24,7 +24,7 @@ if (!existsSync(join(folder, 'installed'))) {
 const suite = join(folder, 'node_modules/@modelcontextprotocol/conformance/dist/index.js')
 
 // The manual is the one list of what is left out, so that it cannot claim more than is run.
-const manual = readFileSync(join(root, 'docs/mcp.md'), 'utf8').split('## Conformance')[1] ?? ''
+const manual = readFileSync(join(root, 'docs/reference/mcp.md'), 'utf8').split('## Conformance')[1] ?? ''
 const leftOut = [...manual.matchAll(/^\|([^|]*)\|/gm)].flatMap(([, cell]) => cell.match(/(?<=`)[\w/-]+(?=`)/g) ?? [])
 const listed = [...execFileSync(node, [suite, 'list', '--client'], { encoding: 'utf8' }).matchAll(/- (\S+) \[(.*)\]/g)]
 const named = process.argv.slice(2)
@@ -67,5 +67,5 @@ await Promise.all(
 const figure = `${scenarios.length - failed.size} of the ${listed.length} client scenarios`
 console.log(`Passed ${figure}; ${listed.length - scenarios.length} were left out.`)
 const isStated = named.length > 0 || manual.includes(figure)
-if (!isStated) console.error('docs/mcp.md gives another figure.')
+if (!isStated) console.error('docs/reference/mcp.md gives another figure.')
 process.exitCode = failed.size === 0 && scenarios.length > 0 && isStated ? 0 : 1

@@ -1,4 +1,4 @@
-// Drives the built command against a real model. See docs/real-model.md.
+// Drives the built command against a real model. See docs/reference/real-model.md.
 import { spawn } from 'node:child_process'
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'

@@ -20,7 +20,7 @@ function fleetModule(): URL {
   try {
     return pathToFileURL(createRequire(import.meta.url).resolve(PACKAGE))
   } catch {
-    const way = 'In a clone, run "npm install --prefix fleet"; docs/fleet.md has the rest.'
+    const way = 'In a clone, run "npm install --prefix fleet"; docs/reference/fleet.md has the rest.'
     throw new RepriseError('USAGE', `--store needs the package ${PACKAGE}, which is not installed. ${way}`)
   }
 }

@@ -140,7 +140,7 @@ test('the gateway example adds a provider', async () => {
 })
 
 test("the plugin page's sub-call example runs as written", async () => {
-  const page = fs.readFileSync(new URL('../../docs/plugins.md', import.meta.url), 'utf8')
+  const page = fs.readFileSync(new URL('../../docs/reference/plugins.md', import.meta.url), 'utf8')
   const blocks = [...page.matchAll(/```(\w+)\n([\s\S]*?)```/g)]
   // The others are run by the tests of the command, of the user's commands and of the codecs.
   expect(blocks.map(([, language]) => language)).toEqual(['js', 'sh', 'js', 'text', 'js', 'js', 'js'])

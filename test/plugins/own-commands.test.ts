@@ -144,7 +144,7 @@ test("in auto with no sandbox, a hook that runs the workspace's code asks once",
 })
 
 test("the plugin page's formatter is judged under its own name", async () => {
-  const page = readFileSync(new URL('../../docs/plugins.md', import.meta.url), 'utf8')
+  const page = readFileSync(new URL('../../docs/reference/plugins.md', import.meta.url), 'utf8')
   const example = /```js\n(import \{ runUserCommand [\s\S]*?)```/.exec(page)?.[1] ?? ''
   // The test runner's loader does not know the package by its name.
   const source = new URL('../../src/index.ts', import.meta.url).pathname

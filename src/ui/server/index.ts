@@ -141,7 +141,10 @@ export function appOf(context: ServerContext, gate: Gate): Hono {
     .route('/api/plugins', pluginRoutes(context))
     .route('/api', setupRoutes(context))
     .all('/api/*', (c) => {
-      throw new RepriseError('NOT_FOUND', `there is no ${c.req.method} ${c.req.path}. docs/web-api.md has the routes.`)
+      throw new RepriseError(
+        'NOT_FOUND',
+        `there is no ${c.req.method} ${c.req.path}. docs/reference/web-api.md has the routes.`,
+      )
     })
     .get('*', serveAsset)
     .onError(failure)

@@ -6,7 +6,7 @@ import { builtInCodec } from '../../../src/core/wire/codecs.ts'
 import { cliWorld } from '../../support/cli.ts'
 import { world } from '../../support/world.ts'
 
-const DOCS = fs.readFileSync(new URL('../../../docs/plugins.md', import.meta.url), 'utf8')
+const DOCS = fs.readFileSync(new URL('../../../docs/reference/plugins.md', import.meta.url), 'utf8')
 const PLUGIN = /## Codecs[\s\S]*?```js\n([\s\S]*?)```/.exec(DOCS)[1]
 
 test("the docs' codec carries a session, which can be rebuilt for as long as its plugin is configured", async () => {

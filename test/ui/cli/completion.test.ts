@@ -47,7 +47,7 @@ test('bash is left to complete file names for a free value, and after "--"', asy
 
 /** The line that the manual gives for a shell's start-up file, after one that defines `reprise`. */
 function setUpOf(shell: string, definition: string): string {
-  const page = fs.readFileSync(new URL('../../../docs/commands.md', import.meta.url), 'utf8')
+  const page = fs.readFileSync(new URL('../../../docs/reference/commands.md', import.meta.url), 'utf8')
   const line = new RegExp(`^\\| ${shell} \\|.*\`(.+)\` \\|$`, 'm').exec(page)[1].replace('\\|', '|')
   return `${definition}\n${line}\n`
 }

@@ -16,7 +16,7 @@ async function runExamples(numbers: number[], replies: object[] = []) {
   fs.symlinkSync(project('node_modules/zod'), w.path('node_modules/zod'))
   w.write('AGENTS.md', 'Use tabs.')
   w.model.push(...replies)
-  const blocks = [...fs.readFileSync(project('docs/library.md'), 'utf8').matchAll(/```js\n(.*?)```/gs)]
+  const blocks = [...fs.readFileSync(project('docs/reference/library.md'), 'utf8').matchAll(/```js\n(.*?)```/gs)]
   const text = numbers
     .map((n) => blocks[n][1])
     .reduce((first, next) => first.replace(/(?=await agent.close)/, () => next))
@@ -29,7 +29,7 @@ test("the library page's first example is ten lines, and its model sees only wha
   const usage = { input: 1000, output: 10 }
   const replies = [{ ...callTo('stock', { fruit: 'pears' }), usage }, { text: 'Twelve.', usage }, { text: 'Three.' }]
   const { stdout, requests } = await runExamples([0, 1], replies)
-  expect(firstExample('docs/library.md').trimEnd().split('\n')).toHaveLength(10)
+  expect(firstExample('docs/reference/library.md').trimEnd().split('\n')).toHaveLength(10)
   expect(stdout).toMatch(/^Twelve\. 20 0\.000\d+\nThree\.\ncompleted\n$/)
   expect(requests[0].json.tools.map((tool) => tool.function.name)).toEqual(['stock'])
   expect(requests[0].json.messages).toEqual([
@@ -46,14 +46,16 @@ test("the library page's scripted example runs as written", async () => {
 test("the plugin page's example runs as written", async () => {
   const w = await cliWorld()
   w.model.push(callTo('ping'), callTo('read', { file_path: 'x' }), { text: 'Done.' })
-  await w.cli('run', '--plugin', w.write('example.mjs', firstExample('docs/plugins.md')), 'Go.')
+  await w.cli('run', '--plugin', w.write('example.mjs', firstExample('docs/reference/plugins.md')), 'Go.')
   const results = (await w.events()).filter(({ type }) => type === 'tool/result')
   expect(results.map(({ data }) => data.content)).toEqual(['pong', 'Denied: x is frozen'])
 })
 
 test("the plugin page's example of helpers reads a folder of its own, and rewrites replies", async () => {
   const w = await cliWorld()
-  const [, example] = /## Helpers.*?```js\n(.*?)```/s.exec(fs.readFileSync(project('docs/plugins.md'), 'utf8'))
+  const [, example] = /## Helpers.*?```js\n(.*?)```/s.exec(
+    fs.readFileSync(project('docs/reference/plugins.md'), 'utf8'),
+  )
   w.write('.reprise/recipes/soup.md', 'Cook $1.')
   w.model.push({ text: 'a\r\nb' })
   await w.cli('run', '--plugin', w.write('recipes.mjs', example), '/soup leeks')
@@ -63,7 +65,7 @@ test("the plugin page's example of helpers reads a folder of its own, and rewrit
 })
 
 test('the helpers in the tables of the plugin guide are exactly what the plugin API exports', () => {
-  const guide = fs.readFileSync(project('docs/plugins.md'), 'utf8')
+  const guide = fs.readFileSync(project('docs/reference/plugins.md'), 'utf8')
   const [, helpers, programs] = /## Helpers(.*?)## Commands and programs(.*?)## Codecs/s.exec(guide)
   const column = (text: string, at: number) => (text.match(/^\|.*/gm) ?? []).map((row) => row.split('|')[at])
   const listed = [...column(helpers, 2), ...column(programs, 1)].join().match(/(?<=`(?:await )?)\w+(?=[`(])/g)

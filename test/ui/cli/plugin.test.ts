@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { CLI, cliWorld } from '../../support/cli.ts'
 import { registry } from '../../support/registry.ts'
 
-const page = fs.readFileSync(new URL('../../../docs/plugins.md', import.meta.url), 'utf8')
+const page = fs.readFileSync(new URL('../../../docs/reference/plugins.md', import.meta.url), 'utf8')
 const block = (language: string) => page.split(`\`\`\`${language}\n`)[1].split('```')[0]
 
 test("the plugin page's commands run as written", async () => {

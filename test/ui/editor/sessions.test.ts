@@ -210,7 +210,7 @@ test.each(['\n', ''])(
 )
 
 test("the docs' settings for Zed start the command", async () => {
-  const page = fs.readFileSync(new URL('../../../docs/editors.md', import.meta.url), 'utf8')
+  const page = fs.readFileSync(new URL('../../../docs/reference/editors.md', import.meta.url), 'utf8')
   const { args } = JSON.parse(/```json\n(.*?)```/s.exec(page)[1]).agent_servers.Reprise
   const request = { jsonrpc: '2.0', id: 1, method: 'initialize', params: { protocolVersion: 1 } }
   const { stdout } = await (await cliWorld()).start(args, { input: `${JSON.stringify(request)}\n` }).done

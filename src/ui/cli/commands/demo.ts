@@ -68,7 +68,7 @@ const NEXT = `To use a real model, set a key and give it a task in your own proj
   reprise run "fix the failing test"
 
 In a clone of Reprise, that is: npm start -- run -C YOUR-PROJECT "fix the failing test"
-For any other provider or a local server, see docs/configuration.md.
+For any other provider or a local server, see docs/reference/configuration.md.
 `
 
 /** `reprise demo`: the real command, with real tools and a real kill, against a scripted model. */
