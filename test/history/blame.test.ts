@@ -222,9 +222,10 @@ test('the index spares the logs, follows them as they grow, and is made again if
   const id = await w.work([writing('a', 'one\n')])
   fs.utimesSync(await w.store.locate(id), 1e9, 1e9)
   const expected = await w.who('a')
-  const read = vi.spyOn(w.store, 'read')
+  const [read, skim] = [vi.spyOn(w.store, 'read'), vi.spyOn(w.store, 'skim')]
   expect(await w.who('a')).toEqual(expected)
   expect(read).not.toHaveBeenCalled()
+  expect(skim).not.toHaveBeenCalled()
   const [index] = fs.readdirSync(path.join(w.home, 'blame')).map((name) => path.join(w.home, 'blame', name))
   fs.writeFileSync(index, fs.readFileSync(index, 'utf8').replace('"step":1', '"step":9'))
   expect(await w.who('a')).toEqual(expected)
@@ -235,13 +236,19 @@ test('the index spares the logs, follows them as they grow, and is made again if
   expect(await blame(w.store, 'a', w.site)).toMatchObject({ lines: [], unread: [id] })
 })
 
-test('only the logs that changed the file are read whole', async () => {
+test('no log is read whole, and a step in the midst of one has its own request and prompt', async () => {
   const w = await place()
-  const id = await w.work([writing('a', 'one\n')])
-  await w.work([writing('b', 'a\n')])
+  const id = await w.work([writing('b', 'long\n'.repeat(30_000))], { prompt: 'First.' })
+  await w.work([bash('ls'), writing('a', 'one\n'), writing('c', 'one\n')], { id, prompt: 'Second.' })
+  await w.work([writing('d', 'a\n')], { id, prompt: 'Third.' })
+  fs.utimesSync(await w.store.locate(id), 1e9, 1e9)
   const read = vi.spyOn(w.store, 'read')
-  expect(await w.who('a')).toEqual([[1, id, 1]])
-  expect(read.mock.calls).toEqual([[id]])
+  const firstOf = async (file: string) => (await blame(w.store, file, w.site)).lines[0]
+  expect(await firstOf('a')).toMatchObject({ session: id, turn: 2, step: 4, request: 4, prompt: 'Second.' })
+  expect(await firstOf('d')).toMatchObject({ turn: 3, step: 7, request: 7, prompt: 'Third.' })
+  expect(await firstOf('b')).toMatchObject({ turn: 1, step: 1, request: 1, prompt: 'First.' })
+  expect(await firstOf('a')).toMatchObject({ prompt: 'Second.' })
+  expect(read).not.toHaveBeenCalled()
 })
 
 test('matched lines are equal and in order', () => {

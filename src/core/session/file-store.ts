@@ -110,10 +110,10 @@ export function fileStore(home: string): SessionStore {
         yield* from === 0 ? readLog(log) : (await import('./log-seek.ts')).readFrom(log, from)
       }),
 
-    skim(id, types) {
+    skim(id, skimmer) {
       const { fd } = openLog(id, READ)
       try {
-        return skimLog(fd, types)
+        return skimLog(fd, skimmer)
       } finally {
         closeSync(fd)
       }

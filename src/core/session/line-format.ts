@@ -63,6 +63,18 @@ export function sealAt(bytes: Buffer, at: number): number | undefined {
   return SEAL.test(seal) ? Number.parseInt(seal.slice(SEAL_START.length, -2), 16) : undefined
 }
 
+const QUOTE = 0x22
+
+/** The type of the line from `start` to `end`, without parsing it: it follows the keys `seq`, `time` and `type`. */
+export function typeAt(bytes: Buffer, start: number, end: number): string | undefined {
+  for (let at = start, quotes = 0, from = 0; at < end; at++) {
+    if (bytes[at] !== QUOTE) continue
+    if (++quotes === 7) from = at + 1
+    else if (quotes === 8) return bytes.toString('latin1', from, at)
+  }
+  return undefined
+}
+
 /** The event that a line's body spells, if any. Nothing is checked but its shape. */
 export function parseBody(body: Buffer): SessionEvent | undefined {
   try {

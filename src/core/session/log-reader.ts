@@ -1,4 +1,4 @@
-import { fstatSync, readSync } from 'node:fs'
+import { readSync } from 'node:fs'
 import { RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
 import { MAX_EVENT_DEPTH, textNestsDeeperThan, tooDeep } from '../protocol/json-depth.ts'
@@ -10,9 +10,11 @@ import {
   checkLine,
   MAX_LINE_BYTES,
   NEWLINE,
-  parseBody,
   SEAL_BYTES,
+  sealAt,
+  typeAt,
 } from './line-format.ts'
+import type { Skimmer } from './store.ts'
 
 const CHUNK_BYTES = 256 * 1024
 
@@ -57,23 +59,29 @@ export async function* readLog(log: LogFile, end: LogEnd = emptyLog()): AsyncGen
   }
 }
 
-/** What the lines seem to say that hold the start of one of `types`. All others are passed over as bytes. */
-export function skimLog(fd: number, types: readonly string[]): (SessionEvent | undefined)[] {
-  const events: (SessionEvent | undefined)[] = []
-  for (let [offset, size] = [0, fstatSync(fd).size]; offset < size; ) {
-    const { kind, bytes, next } = readChunk(fd, offset, Math.min(size - offset + 1, CHUNK_BYTES))
-    const starts = new Set<number>()
-    for (const type of types)
-      for (let at = bytes.indexOf(type); at >= 0; at = bytes.indexOf(type, at + 1))
-        if (bytes.toString('latin1', at - 8, at) === '"type":"') starts.add(bytes.lastIndexOf(NEWLINE, at) + 1)
-    for (const start of [...starts].sort((a, b) => a - b))
-      events.push(
-        parseBody(bytes.subarray(start, (kind === 'tail' ? bytes.length : bytes.indexOf(NEWLINE, start)) - SEAL_BYTES)),
-      )
-    if (kind === 'tail') break
-    offset = next
+/** Kept, since a buffer for each of a thousand logs costs more than reading them. */
+let skimmed: Buffer | undefined
+
+/** Visits the events that `skimmer` wants, each checked against the seal before it. False if a line is out of the ordinary. */
+export function skimLog(fd: number, skimmer: Skimmer): boolean {
+  skimmed ??= Buffer.allocUnsafe(CHUNK_BYTES / 4)
+  for (let [offset, crc] = [0, CHAIN_START.crc]; ; ) {
+    let bytes = skimmed.subarray(0, readSync(fd, skimmed, 0, skimmed.length, offset))
+    if (bytes.length === 0) return true
+    if (!bytes.includes(NEWLINE)) bytes = readChunk(fd, offset).bytes
+    let start = 0
+    const seed = (): number => (start === 0 ? crc : (sealAt(bytes, start - 1 - SEAL_BYTES) ?? 0))
+    for (let end = bytes.indexOf(NEWLINE); end >= 0; start = end + 1, end = bytes.indexOf(NEWLINE, start)) {
+      const type = typeAt(bytes, start, end)
+      if (type && !skimmer.wants(type)) continue
+      const line = checkLine(bytes.subarray(start, end), seed())
+      if (!line) return false
+      if (skimmer.visit(line.event) === 'done') return true
+    }
+    if (start === 0) return false
+    crc = seed()
+    offset += start
   }
-  return events
 }
 
 /** The end of a log that holds nothing. */

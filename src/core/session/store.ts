@@ -57,8 +57,8 @@ export interface SessionStore {
    * It starts at the seq `from`, or if that is negative, so far before the end. What it skips costs next to nothing.
    */
   read(id: string, from?: number): AsyncIterable<readonly SessionEvent[]>
-  /** Unchecked and quickly, the events whose types start with one of `types`. A line that cannot be read is undefined. */
-  skim?(id: string, types: readonly string[]): (SessionEvent | undefined)[]
+  /** Quickly reads a part of a log, and passes over the rest unchecked. False if it must be `read` instead. */
+  skim?(id: string, skimmer: Skimmer): boolean
   /** Calls `listener` soon after the log grows, whoever writes it, and maybe at other times. It gives the way to stop. */
   watch(id: string, listener: () => void): Promise<() => void>
   /** Those of `ids` that seem to have a writer. Unlike `inspect`, it never gets in a writer's way. */
@@ -103,4 +103,10 @@ export interface ParkedApprovals {
 export interface RemoteStore extends SessionStore {
   approvals: ParkedApprovals
   close(): Promise<void>
+}
+
+/** Picks events from a log by their types, and sees each before it is asked about the next. */
+export interface Skimmer {
+  wants(type: string): boolean
+  visit(event: SessionEvent): 'done' | undefined
 }

@@ -12,7 +12,7 @@ import type { Deed } from './trace.ts'
 export interface Deeds {
   /** Only their times and files are sure. */
   deeds: Deed[]
-  /** Gives those that changed one of `paths`, in full, for which only their sessions' logs are read. */
+  /** Gives those that changed one of `paths`, in full, for which only their steps are read. */
   complete(paths: ReadonlySet<string>): Promise<Deed[]>
   /** For each worktree, the folder that it is a copy of. */
   homes: Map<string, string>
@@ -92,22 +92,25 @@ export async function deedsAround(
   }
   const ordered = [...found.values()].sort((a, b) => a.deed.time - b.deed.time)
 
-  async function wholeOf(info: SessionInfo | undefined): Promise<Digest | undefined> {
-    if (!info) return undefined
-    if (digests.get(info.id)?.isOutline) digests.set(info.id, await index.of(info, true))
-    if (digests.get(info.id)?.isDamaged) unread.add(info.id)
-    return digests.get(info.id)
+  /** The digest of a session, in which the edits that `matter` are no outlines. */
+  async function filled(info: SessionInfo | undefined, matter: (edit: Edit) => unknown): Promise<Digest | undefined> {
+    const digest = info && digests.get(info.id)
+    if (!info || !digest) return undefined
+    await index.fill(info, digest, digest.edits.filter(matter))
+    if (digest.isDamaged) unread.add(info.id)
+    return digest
   }
 
   async function complete(paths: ReadonlySet<string>): Promise<Deed[]> {
     const deeds: Deed[] = []
-    for (const { deed, info, key } of ordered) {
-      if (!deed.files.some(({ path }) => paths.has(path))) continue
+    const wanted = ordered.filter(({ deed }) => deed.files.some(({ path }) => paths.has(path)))
+    const keys = new Set(wanted.map(({ key }) => key))
+    for (const { deed, info, key } of wanted) {
       const { id, cwd: folder, parent = '' } = info
-      const digest = await wholeOf(info)
+      const digest = await filled(info, (each) => keys.has(each.key))
       const edit = digest?.edits.find((each) => each.key === key)
       if (!digest || !edit) continue
-      const above = await wholeOf(all.get(parent))
+      const above = await filled(all.get(parent), ({ from }) => from)
       const bringing = above?.edits.find(({ from }) => from && isWithin(folder, from))
       const delegator = above && bringing && authorOf(parent, above, bringing)
       let author = authorOf(id, digest, edit)

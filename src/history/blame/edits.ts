@@ -4,6 +4,7 @@ import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { attempt } from '../../core/protocol/attempt.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import type { FileChange, Version } from '../../core/protocol/snapshots.ts'
 import { head } from '../../core/protocol/text.ts'
@@ -13,7 +14,8 @@ import type { SessionInfo, SessionStore } from '../../core/session/store.ts'
 import { writePrivate } from '../../machine/private-file.ts'
 import { isFresh } from '../../machine/snapshots/changes.ts'
 import { isUnnamed, workIn } from '../checkpoints/authors.ts'
-import { type Call, type Records, readRecords } from '../checkpoints/records.ts'
+import { type Call, emptyRecords, enter, type Records } from '../checkpoints/records.ts'
+import { eventsOf } from '../lookup.ts'
 import { Steps } from '../steps.ts'
 
 /** The step that wrote a line. For a subagent's, `request` and `model` are its own, and the rest is of the session at the top. */
@@ -48,6 +50,8 @@ export interface Edit {
   typed?: string
   /** It brought changes home from this folder of a worktree. */
   from?: string
+  /** Of its author, only the turn and the step are known yet. */
+  isOutline?: boolean
 }
 
 export interface Digest {
@@ -55,15 +59,18 @@ export interface Digest {
   updated: number
   prompts: string[]
   edits: Edit[]
-  /** The log was only skimmed, for the files that each turn and step changed. */
-  isOutline?: boolean
   /** The log cannot be read. */
   isDamaged?: boolean
 }
 
 const FOLDER = 'blame'
+const INDEX_FORMAT = 2
 const PROMPT_CHARS = 1000
 const TYPED_CHARS = 20_000
+const OUTLINED = ['session/origin', ...['changed', 'undone', 'redone'].map((name) => `plugin:checkpoints/${name}`)]
+/** The events that hold for later steps too, and those that say who did what in one. */
+const LASTING = ['session/start', 'session/settings', 'inbox/queued', 'turn/start', 'user/message', 'step/start']
+const IN_STEP = /^(request\/sent|assistant\/message|tool\/(call|dispatched)|plugin:checkpoints\/(changed|staged))$/
 /** Commands that bring in lines which were written elsewhere, and those that do so where they make a file. */
 const FETCHES =
   /^(\S*\/)?(git( -[Cc] \S+| --\S+)* (?!(checkout -[bB]|switch -[cC]) \S+$)(checkout|switch|pull|merge|rebase|reset|restore|stash|cherry-pick|revert|am|clone|submodule|worktree|show|cat-file)|gh (pr checkout|repo))( |$)/
@@ -83,22 +90,36 @@ export class Digests {
     this.#home = home
   }
 
-  /** Unless it must be `whole`, it may be an outline. */
-  async of({ id, cwd, updated }: SessionInfo, whole = false): Promise<Digest> {
+  /** Its edits may be outlines. */
+  async of({ id, cwd, updated }: SessionInfo): Promise<Digest> {
     const index = this.#indexes.get(cwd) ?? readIndex(this.#fileOf(cwd))
     this.#indexes.set(cwd, index)
     this.#seen.add(id)
     const old = index.get(id)
-    if (old?.updated === updated && !(whole && old.isOutline)) return old
+    if (old?.updated === updated) return old
     // A log that was written just now can be written again without a new time.
     const isSettled = !isFresh({ ctimeMs: updated })
-    const outline = whole ? undefined : attempt(() => outlineOf(this.#store, id))
-    const digest = { updated, ...(outline ?? (await digestOf(this.#store, id))) }
+    const digest = { updated, ...(attempt(() => outlineOf(this.#store, id)) ?? (await digestOf(this.#store, id))) }
     if (isSettled && !digest.isDamaged) {
       index.set(id, digest)
       this.#changed.add(cwd)
     }
     return digest
+  }
+
+  /** Fills in the outlines among `edits`, of `digest`, from just their steps of the log if those say it all. */
+  async fill({ id, cwd }: SessionInfo, digest: Digest, edits: readonly Edit[]): Promise<void> {
+    const due = edits.filter(({ isOutline }) => isOutline)
+    if (due.length === 0) return
+    const past = attempt(() => skimPast(this.#store, id, new Set(due.map(({ author }) => author?.step ?? 0))))
+    let found = past && (await digestOf(this.#store, id, past, digest.prompts))
+    const isFound = ({ key }: Edit): boolean => !!found?.edits.some((each) => each.key === key && each.author?.model)
+    if (!due.every(isFound)) found = await digestOf(this.#store, id, undefined, digest.prompts)
+    const byKey = new Map(found?.edits.map((edit) => [edit.key, edit]))
+    digest.edits = digest.edits.flatMap((edit) => byKey.get(edit.key) ?? (due.includes(edit) ? [] : edit))
+    digest.isDamaged = found?.isDamaged
+    if (digest.isDamaged) this.#indexes.get(cwd)?.delete(id)
+    this.#changed.add(cwd)
   }
 
   /** Writes what is new to the index, and forgets sessions that are gone. In a home that cannot be written, it only takes longer. */
@@ -127,25 +148,30 @@ function readIndex(file: string): Map<string, Digest> {
 }
 
 function sealOf(text: string): string {
-  return `${VERSION} ${sha256(text)}`
+  return `${VERSION} ${INDEX_FORMAT} ${sha256(text)}`
 }
 
 /** Nothing, or an error, if the log is out of the ordinary and must be read whole. */
 function outlineOf(store: SessionStore, id: string): Omit<Digest, 'updated'> | undefined {
-  if (!store.skim) return undefined
   const edits: Edit[] = []
-  for (const event of store.skim(id, ['plugin:checkpoints/', 'session/origin'])) {
-    if (!event || (event.type === 'session/origin' && event.data.kind === 'import')) return undefined
-    const { type, time, data } = event
-    if (!/^plugin:checkpoints\/(changed|undone|redone)$/.test(type)) continue
-    const { callId, turn, step, files, from, recovered } = data as unknown as Call
-    if (recovered) return undefined
-    const edit = editOf(time, callId, files)
-    if (!edit) continue
-    if (callId) Object.assign(edit, { from, author: { turn, step, request: 0, model: '', prompt: 0 } })
-    edits.push(edit)
-  }
-  return { prompts: [], edits, isOutline: true }
+  let isOrdinary = true
+  const isRead = store.skim?.(id, {
+    wants: (type) => OUTLINED.includes(type),
+    visit({ type, time, data }) {
+      const { callId, turn, step, files, from, recovered } = data as unknown as Call
+      isOrdinary = !recovered && !(type === 'session/origin' && data.kind === 'import')
+      if (!isOrdinary) return 'done'
+      const edit = type === 'session/origin' ? undefined : editOf(time, callId, files)
+      if (edit && callId) {
+        edit.author = { turn, step, request: 0, model: '', prompt: 0 }
+        edit.from = from
+        edit.isOutline = true
+      }
+      if (edit) edits.push(edit)
+      return undefined
+    },
+  })
+  return isRead && isOrdinary ? { prompts: [], edits } : undefined
 }
 
 function editOf(time: number, callId: string | undefined, changes: readonly FileChange[]): Edit | undefined {
@@ -164,32 +190,60 @@ interface Past {
   importedAt: number
 }
 
+function emptyPast(): Past {
+  return { records: emptyRecords(), steps: new Steps(), commands: new Map(), importedAt: -1 }
+}
+
+function take(past: Past, event: SessionEvent): void {
+  const { type, data, seq } = event
+  enter(past.records, event)
+  past.steps.take(event)
+  if (type === 'session/origin' && data.kind === 'import') past.importedAt = seq
+  if (type !== 'tool/dispatched') return
+  const commands = data.intents?.flatMap(({ action, resource }) => (action === 'bash' ? resource : []))
+  past.commands.set(data.callId, commands ?? [])
+}
+
 async function readPast(store: SessionStore, id: string): Promise<Past | undefined> {
-  const past = { steps: new Steps(), commands: new Map<string, string[]>(), importedAt: -1 }
+  const past = emptyPast()
   try {
-    const records = await readRecords(store, id, (event) => {
-      const { type, data, seq } = event
-      past.steps.take(event)
-      if (type === 'session/origin' && data.kind === 'import') past.importedAt = seq
-      if (type !== 'tool/dispatched') return
-      const commands = data.intents?.flatMap(({ action, resource }) => (action === 'bash' ? resource : []))
-      past.commands.set(data.callId, commands ?? [])
-    })
-    return { ...past, records }
+    for await (const event of eventsOf(store, id)) take(past, event)
+    return past
   } catch (error) {
     if (error instanceof RepriseError) return undefined
     throw error
   }
 }
 
-async function digestOf(store: SessionStore, id: string): Promise<Omit<Digest, 'updated'>> {
-  const top = await readPast(store, id)
+/** What happened in `steps` alone. Nothing if that is not enough, as for a job, which an earlier step began. */
+function skimPast(store: SessionStore, id: string, steps: ReadonlySet<number>): Past | undefined {
+  const [past, last] = [emptyPast(), Math.max(...steps)]
+  const { records } = past
+  const isRead = store.skim?.(id, {
+    wants: (type) => LASTING.includes(type) || (steps.has(records.steps) && IN_STEP.test(type)),
+    visit(event) {
+      take(past, event)
+      return records.steps > last ? 'done' : undefined
+    },
+  })
+  const isWhole = ({ job, step }: Call): boolean => job === undefined && steps.has(step)
+  return isRead && [...records.calls.values()].every(isWhole) ? past : undefined
+}
+
+/** It adds to `prompts`. */
+async function digestOf(
+  store: SessionStore,
+  id: string,
+  skimmed?: Past,
+  prompts: string[] = [],
+): Promise<Omit<Digest, 'updated'>> {
+  const top = skimmed ?? (await readPast(store, id))
   if (!top) return { prompts: [], edits: [], isDamaged: true }
   const { cwd, timeline, calls, runs } = top.records
   const bySeq = new Map([...calls.values()].map((call): [number, Call] => [call.seq, call]))
   const staged = new Map([...calls.values()].flatMap(({ origin, index }) => (index ? [[origin, index]] : [])))
   const subagents = new Map<string, Past | undefined>()
-  const [prompts, edits]: [string[], Edit[]] = [[], []]
+  const edits: Edit[] = []
   for (const { seq, time, files: changes } of timeline) {
     const call = bySeq.get(seq)
     const edit = editOf(time, call?.origin, changes)

@@ -79,19 +79,7 @@ export async function readRecords(
   id: string,
   visit?: (event: SessionEvent) => void,
 ): Promise<Records> {
-  const records: Records = {
-    cwd: '',
-    added: [],
-    imported: false,
-    calls: new Map(),
-    runs: new Map(),
-    commits: [],
-    undos: [],
-    timeline: [],
-    sightings: [],
-    turns: 0,
-    steps: 0,
-  }
+  const records = emptyRecords()
   for await (const event of eventsOf(store, id)) {
     enter(records, event)
     visit?.(event)
@@ -107,7 +95,23 @@ export async function readRecords(
   return records
 }
 
-function enter(records: Records, event: SessionEvent): void {
+export function emptyRecords(): Records {
+  return {
+    cwd: '',
+    added: [],
+    imported: false,
+    calls: new Map(),
+    runs: new Map(),
+    commits: [],
+    undos: [],
+    timeline: [],
+    sightings: [],
+    turns: 0,
+    steps: 0,
+  }
+}
+
+export function enter(records: Records, event: SessionEvent): void {
   const { type, data, seq, time } = event
   if (type === 'session/settings') records.added = data.addDirs
   if (type === 'session/start' || type === 'session/settings') records.cwd = data.cwd
