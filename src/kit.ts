@@ -10,6 +10,7 @@ export { blobNotFound, logClosed, sessionExists, sessionLocked, sessionNotFound 
 export { decodeText } from './machine/encoding.ts'
 export { writePrivateJson } from './machine/private-file.ts'
 export { findProgram } from './machine/process/find-program.ts'
+export { removeFolders } from './machine/sandbox/own-folders.ts'
 export { userName } from './machine/user.ts'
 export { parseRule } from './plugins/permissions/rules.ts'
 export { visible, visibleLines } from './ui/view/visible.ts'

@@ -183,7 +183,7 @@ describeFleet('reprise-fleet', () => {
     await f.store.db.query(`UPDATE reprise.events SET event = '{' WHERE seq = 3`)
     await f.ok('approve', '--yes')
     await f.reach('failed')
-    expect([(await f.results())[0].code, f.exists(`../volume/${batch}-1/1000001/a.txt`)]).toEqual(['LOG_DAMAGED', true])
+    expect([(await f.results())[0].code, f.exists(`../volume/${batch}-1/work/a.txt`)]).toEqual(['LOG_DAMAGED', true])
   })
 
   test('an answer or a cancel for a task that Temporal has lost fails, and says so', async () => {

@@ -61,6 +61,11 @@ export class Claim {
     return this.budget !== null && this.spent >= this.budget
   }
 
+  /** Fails if a later sitting has the task. */
+  confirm(): Promise<void> {
+    return this.#set('epoch = $2', [])
+  }
+
   async setOrigin(origin: Origin): Promise<void> {
     await this.#set('origin = $3, base = $4', [origin.folder, origin.base])
     this.origin = origin

@@ -1,10 +1,13 @@
+import { join } from 'node:path'
 import { codeOf, type HarnessOptions, messageOf, type SessionStore, USAGE_CODES } from 'reprise-harness'
 import type { Result } from '../ledger.ts'
 import type { OwnedStore, PostgresStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
 import { Claim, lost } from './claim.ts'
+import { patchOf } from './patch.ts'
+import { checkOut, fetchOrigin, type Git, gitWith } from './repository.ts'
 import { runSession, type SessionRun } from './session.ts'
-import { TaskFolder } from './workspace.ts'
+import { PARTS, TaskFolder } from './workspace.ts'
 
 /** A later round, or a later attempt at the same, has a higher epoch. */
 const ATTEMPTS_IN_A_ROUND = 1_000_000
@@ -35,17 +38,19 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
   if (!claim) return store.release(task).then(() => 'done')
   const owned = await store.claim(task, epoch)
   if (!owned) throw lost(task)
-  const folder = new TaskFolder(bench.volume, task, epoch, bench.options.env, AbortSignal.any([cancelled, abandoned]))
+  const folder = new TaskFolder(bench.volume, task, epoch)
+  const { env } = bench.options
   let past: string[] | undefined
   let workspace: string | undefined
 
   async function conclude(held: Claim, ending: Result): Promise<Pause> {
     const { origin } = held
-    const takeovers = new Set([...(past ?? []), workspace]).size - 1
+    // Version 0.1 gave a task another path at each takeover.
+    const takeovers = new Set(past?.filter((path) => path !== past?.[0])).size + (await folder.takeovers())
     let result: Result = { ...ending, workspace, takeovers }
     const patch =
       origin && workspace
-        ? await folder.patch(origin, workspace).catch((error) => {
+        ? await patchOf(gitWith(env), origin, folder).catch((error) => {
             result = {
               ...result,
               outcome: 'failed',
@@ -55,15 +60,16 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
             return undefined
           })
         : undefined
+    await folder.leave()
     await held.conclude(result, patch)
     await store.release(task)
-    // Without a readable log, nobody knows which workspace holds the work.
-    if (past) await folder.tidy([workspace, origin?.folder])
+    await folder.tidy(origin?.folder)
     return 'done'
   }
 
   try {
     past = await workspacesOf(owned, task)
+    await folder.enter(claim, past.at(-1))
     workspace = past.at(-1)
     if (!workspace && cancelled.aborted) return await conclude(claim, { outcome: 'cancelled' })
     if (!workspace && claim.isOverBudget)
@@ -73,9 +79,9 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
         message: "the batch's budget was spent.",
       })
     const isNew = !workspace
-    if (!workspace) workspace = await firstWorkspace(claim, folder, owned)
-    else if (claim.isTakeover) workspace = await folder.copy(workspace)
+    workspace ??= await firstWorkspace(claim, folder, owned, gitWith(env, AbortSignal.any([cancelled, abandoned])))
     const end = await runSession({ ...bench, ...attempt, claim, db: store.db, store: owned, cwd: workspace, isNew })
+    await folder.leave()
     if (end.pause !== 'done')
       return await claim.pause(end.pause === 'parked' ? 'parked' : 'queued').then(() => end.pause)
     const { reason, code, message, answer } = end.turn
@@ -88,6 +94,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     })
   } catch (error) {
     const code = codeOf(error) ?? 'INTERNAL'
+    if (!abandoned.aborted) await folder.leave()
     if (abandoned.aborted || NOT_THE_TASKS.includes(code)) throw error
     if (cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
     const isFinal = code === 'LOG_DAMAGED' || (USAGE_CODES as readonly string[]).includes(code)
@@ -104,10 +111,11 @@ async function workspacesOf(store: SessionStore, id: string): Promise<string[]> 
   return workspaces
 }
 
-async function firstWorkspace(claim: Claim, folder: TaskFolder, store: OwnedStore): Promise<string> {
+async function firstWorkspace(claim: Claim, folder: TaskFolder, store: OwnedStore, git: Git): Promise<string> {
   // A worker may have died between making the session and logging anything of it.
   if ((await store.find(claim.id)).includes(claim.id)) await store.remove(claim.id)
-  const origin = claim.origin ?? (await folder.fetch(claim.spec))
+  const origin = claim.origin ?? (await fetchOrigin(git, claim.spec, folder.scratch('git')))
   await claim.setOrigin(origin)
-  return folder.checkOut(origin)
+  await folder.replace((draft) => checkOut(git, claim.spec, origin, join(draft, PARTS.work)))
+  return folder.workspace
 }

@@ -1,113 +1,146 @@
-import { execFile } from 'node:child_process'
-import { constants } from 'node:fs'
-import { cp, lstat, mkdir, readdir, rm } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
-import { promisify } from 'node:util'
-import { codeOf, messageOf, RepriseError } from 'reprise-harness'
-import type { TaskSpec } from '../tasks-file.ts'
-import type { Origin } from './claim.ts'
+import { constants, existsSync } from 'node:fs'
+import { cp, lstat, mkdir, readdir, rename, rm, rmdir, symlink, writeFile } from 'node:fs/promises'
+import { basename, dirname, join } from 'node:path'
+import { codeOf, RepriseError } from 'reprise-harness'
+import { removeFolders } from 'reprise-harness/kit'
+import type { Claim } from './claim.ts'
 
-const MAX_PATCH_MB = 100
 const COPY_TRIES = 5
+/** What a file tool writes first, and then renames. */
+const DRAFT = /^\.reprise-[\da-f-]{36}\.tmp$/
 
-type Environment = Readonly<Record<string, string | undefined>>
+/** The names in a task's folder that last from sitting to sitting. Any other starts with its sitting's epoch. */
+export const PARTS = { work: 'work', own: 'own', setUp: 'set-up' }
 
-/** A task's folder on the shared volume. All that one sitting makes there is named for its epoch, so no two collide. */
+/**
+ * A task's folder on the shared volume, as one sitting holds it.
+ *
+ * The workspace keeps its path. A takeover puts a copy there, and the commands that still run keep the folder that they
+ * had mounted. Each rename goes through the sitting's lease, a link that the next sitting removes. So a worker that
+ * wakes late can move nothing.
+ */
 export class TaskFolder {
-  /** The workspace that this sitting makes, if it needs a new one. */
-  readonly workspace: string
-  readonly #env: Environment
-  readonly #signal: AbortSignal | undefined
+  workspace: string
+  /** A link to the folder. It is there for as long as this sitting may work. */
+  readonly lease: string
+  readonly #root: string
+  readonly #epoch: number
+  /** No command of an earlier sitting can reach the workspace. */
+  #isSettled = false
 
-  constructor(volume: string, task: string, epoch: number, env: Environment, signal?: AbortSignal) {
-    this.workspace = join(volume, task, String(epoch))
-    this.#env = { ...env, GIT_TERMINAL_PROMPT: '0' }
-    this.#signal = signal
+  constructor(volume: string, task: string, epoch: number) {
+    this.#root = join(volume, task)
+    this.#epoch = epoch
+    this.workspace = this.part('work')
+    this.lease = join(this.scratch('lease'), 'held')
   }
 
-  /** Fetches the repository, and finds the revision in it. */
-  async fetch({ repository, revision = 'HEAD' }: TaskSpec): Promise<Origin> {
-    const folder = `${this.workspace}.git`
-    await mkdir(dirname(folder), { recursive: true, mode: 0o700 })
-    await this.#git(['clone', '--quiet', '--bare', '--', repository, folder], this.#signal).catch((error) => {
-      throw new RepriseError('CLONE_FAILED', `${repository} cannot be cloned: ${messageOf(error)}`)
-    })
-    const base = await this.#git([
-      '--git-dir',
-      folder,
-      'rev-parse',
-      '--verify',
-      '--end-of-options',
-      `${revision}^{commit}`,
-    ]).catch(() => {
-      throw new RepriseError('USAGE', `${repository} has no revision "${revision}". Name a branch, a tag or a commit.`)
-    })
-    return { folder, base: base.toString().trim() }
+  part(name: keyof typeof PARTS): string {
+    return join(this.#root, PARTS[name])
   }
 
-  /** Makes the workspace at the first commit. It borrows the origin's objects, so that a copy need not take them along. */
-  async checkOut({ folder, base }: Origin): Promise<string> {
-    await this.#git(['clone', '--quiet', '--shared', '--no-checkout', folder, this.workspace])
-    await this.#git(['-C', this.workspace, 'checkout', '--quiet', '--detach', base])
-    return this.workspace
+  /** A path that only this sitting uses. */
+  scratch(kind: string): string {
+    return join(this.#root, `${this.#epoch}.${kind}`)
   }
 
-  /** Makes the workspace as a copy of one in which a silent worker's commands may still run. */
-  async copy(from: string): Promise<string> {
-    const filter = async (path: string): Promise<boolean> => {
-      const entry = await lstat(path).catch(() => undefined)
-      return entry !== undefined && (entry.isFile() || entry.isDirectory() || entry.isSymbolicLink())
-    }
-    await lstat(from).catch(() => {
-      throw new RepriseError('VOLUME_MISSING', `${from} is not there. Every worker needs the volume at the same path.`)
-    })
-    const options = {
-      recursive: true,
-      verbatimSymlinks: true,
-      preserveTimestamps: true,
-      mode: constants.COPYFILE_FICLONE,
-    }
-    for (let tries = 1; ; tries++) {
-      try {
-        await cp(from, this.workspace, { ...options, filter })
-        return this.workspace
-      } catch (error) {
-        // Such a command has removed a file under our hands.
-        if (codeOf(error) !== 'ENOENT' || tries === COPY_TRIES) throw error
-        await rm(this.workspace, { recursive: true, force: true })
-      }
-    }
+  /** Takes the folder from all earlier sittings. `logged` is the workspace in the session's log, if it has begun. */
+  async enter(claim: Claim, logged: string | undefined): Promise<void> {
+    if (logged && !(dirname(logged) === this.#root && [logged, join(this.#root, 'ready')].some(existsSync)))
+      throw new RepriseError(
+        'VOLUME_MISSING',
+        `${logged} is not on this worker's volume. Every worker needs the volume at the same path.`,
+      )
+    this.workspace = logged ?? this.workspace
+    await mkdir(dirname(this.lease), { recursive: true, mode: 0o700 })
+    await symlink('..', this.lease)
+    // Whoever claims the task after this will find the lease, and end it.
+    await claim.confirm()
+    const left = (await this.#earlier()).filter((path) => path.endsWith('.lease'))
+    // Version 0.1 took no lease, and named the workspace for its sitting.
+    const hasDied = left.length > 0 || (claim.isTakeover && this.workspace !== this.part('work'))
+    if (hasDied) await writeFile(this.scratch('takeover'), '')
+    for (const path of left) await rm(path, { recursive: true, force: true })
+    // A sitting that died while it put the parts in place had not begun to work in them.
+    if (existsSync(this.#held('ready'))) await this.#install('found')
+    else if (logged && (hasDied || claim.isTakeover)) await this.replace((draft) => this.#copyTo(draft))
+    this.#isSettled = true
   }
 
-  /** All that differs from the first commit, but for ignored files. The workspace's own `.git` is the task's, and is not run. */
-  async patch({ folder, base }: Origin, workspace: string): Promise<Buffer> {
-    const env = { GIT_DIR: folder, GIT_WORK_TREE: workspace, GIT_INDEX_FILE: `${this.workspace}.index` }
-    const git = (...args: string[]): Promise<Buffer> => this.#git(['-C', workspace, ...args], undefined, env)
-    await git('read-tree', base)
-    await git('add', '--all')
-    return git('diff-index', '--cached', '--patch', '--binary', '--find-renames', base)
-  }
-
-  /** Removes all but `kept`: the workspaces that were left behind, and what was half made. */
-  async tidy(kept: readonly (string | undefined)[]): Promise<void> {
-    const folder = dirname(this.workspace)
-    for (const name of await readdir(folder).catch(() => []))
-      if (!kept.includes(join(folder, name)))
-        await rm(join(folder, name), { recursive: true, force: true }).catch(() => {})
-  }
-
-  async #git(args: string[], signal?: AbortSignal, more: Environment = {}): Promise<Buffer> {
-    const options = {
-      env: { ...this.#env, ...more },
-      signal,
-      encoding: 'buffer',
-      maxBuffer: MAX_PATCH_MB << 20,
-    } as const
+  /** Has `make` fill a folder with parts, and puts them in the place of the present ones: all, or after a crash none. */
+  async replace(make: (draft: string) => Promise<void>): Promise<void> {
+    const draft = this.scratch('draft')
+    await mkdir(draft)
     try {
-      return (await promisify(execFile)('git', args, options)).stdout
+      await make(draft)
+      await rename(this.#held(basename(draft)), join(this.#root, 'ready'))
     } catch (error) {
-      if (codeOf(error) === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') throw new Error(`it is over ${MAX_PATCH_MB} MB.`)
-      throw new Error((error as { stderr?: Buffer }).stderr?.toString().trim() || messageOf(error), { cause: error })
+      await removeFolders([draft])
+      throw error
+    }
+    await this.#install('old')
+  }
+
+  async write(part: keyof typeof PARTS, text: string): Promise<void> {
+    await writeFile(this.scratch(part), text)
+    await rename(this.#held(basename(this.scratch(part))), this.part(part))
+  }
+
+  /** Says that nothing of this sitting runs any more. */
+  async leave(): Promise<void> {
+    if (this.#isSettled) await rm(dirname(this.lease), { recursive: true, force: true })
+  }
+
+  /** How many sittings have taken over from one that never left. */
+  async takeovers(): Promise<number> {
+    return (await readdir(this.#root).catch(() => [])).filter((name) => name.endsWith('.takeover')).length
+  }
+
+  /** Removes the workspaces that were left behind, and what was half made. */
+  async tidy(origin: string | undefined): Promise<void> {
+    const kept = (path: string): boolean => [this.workspace, origin].includes(path) || path.endsWith('.takeover')
+    const stale = this.#isSettled ? (await this.#earlier(this.#epoch + 1)).filter((path) => !kept(path)) : []
+    if (stale.length > 0) await removeFolders(stale)
+  }
+
+  async #install(aside: string): Promise<void> {
+    for (const name of await readdir(this.#held('ready'))) {
+      const path = join(this.#root, name)
+      if (existsSync(path)) await rename(this.#held(name), this.scratch(`${aside}-${name}`))
+      await rename(this.#held(`ready/${name}`), path)
+    }
+    await rmdir(this.#held('ready'))
+  }
+
+  async #copyTo(draft: string): Promise<void> {
+    for (const path of [this.workspace, this.part('own')].filter(existsSync))
+      await copyFolder(path, join(draft, basename(path)), (each) => !DRAFT.test(basename(each)))
+  }
+
+  #held(name: string): string {
+    return `${this.lease}/${name}`
+  }
+
+  async #earlier(than = this.#epoch): Promise<string[]> {
+    const names = await readdir(this.#root)
+    return names.filter((name) => Number.parseInt(name, 10) < than).map((name) => join(this.#root, name))
+  }
+}
+
+/** Copies the files, folders and links that are `wanted`, from a folder in which commands may still run. */
+export async function copyFolder(from: string, to: string, wanted: (path: string) => boolean): Promise<void> {
+  const filter = async (path: string): Promise<boolean> => {
+    const entry = wanted(path) ? await lstat(path).catch(() => undefined) : undefined
+    return entry !== undefined && (entry.isFile() || entry.isDirectory() || entry.isSymbolicLink())
+  }
+  const options = { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, filter }
+  for (let tries = 1; ; tries++) {
+    try {
+      return await cp(from, to, { ...options, mode: constants.COPYFILE_FICLONE })
+    } catch (error) {
+      // Such a command has removed a file under our hands.
+      if (codeOf(error) !== 'ENOENT' || tries === COPY_TRIES) throw error
+      await removeFolders([to])
     }
   }
 }

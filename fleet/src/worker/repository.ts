@@ -1,0 +1,54 @@
+// What the worker does with git, with its own credentials, before any command of the task has run.
+import { execFile } from 'node:child_process'
+import { promisify } from 'node:util'
+import { codeOf, messageOf, RepriseError } from 'reprise-harness'
+import type { TaskSpec } from '../tasks-file.ts'
+import type { Origin } from './claim.ts'
+
+const MAX_OUTPUT_MB = 100
+/** It stands where the address to push to would, so git shows it in its error and in `git remote -v`. */
+const NO_PUSH = 'A task cannot push. The fleet pushes its results on request. Leave your changes in the workspace'
+
+type Environment = Readonly<Record<string, string | undefined>>
+
+export type Git = (args: string[], more?: { env?: Environment; input?: Buffer | string }) => Promise<Buffer>
+
+/** Runs git, and gives its output. It fails with git's own words. */
+export function gitWith(base: Environment, signal?: AbortSignal): Git {
+  return async (args, { env, input } = {}) => {
+    const running = promisify(execFile)('git', args, {
+      env: { ...base, GIT_TERMINAL_PROMPT: '0', ...env },
+      signal,
+      encoding: 'buffer',
+      maxBuffer: MAX_OUTPUT_MB << 20,
+    })
+    running.child.stdin?.on('error', () => {}).end(input)
+    try {
+      return (await running).stdout
+    } catch (error) {
+      if (codeOf(error) === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') throw new Error(`it is over ${MAX_OUTPUT_MB} MB.`)
+      throw new Error((error as { stderr?: Buffer }).stderr?.toString().trim() || messageOf(error), { cause: error })
+    }
+  }
+}
+
+/** Fetches the repository into `folder`, and finds the revision in it. */
+export async function fetchOrigin(git: Git, spec: TaskSpec, folder: string): Promise<Origin> {
+  const { repository, revision = 'HEAD' } = spec
+  await git(['clone', '--quiet', '--bare', '--', repository, folder]).catch((error) => {
+    throw new RepriseError('CLONE_FAILED', `${repository} cannot be cloned: ${messageOf(error)}`)
+  })
+  const commit = `${revision}^{commit}`
+  const base = await git(['--git-dir', folder, 'rev-parse', '--verify', '--end-of-options', commit]).catch(() => {
+    throw new RepriseError('USAGE', `${repository} has no revision "${revision}". Name a branch, a tag or a commit.`)
+  })
+  return { folder, base: base.toString().trim() }
+}
+
+/** Makes a workspace at the first commit. It borrows the origin's objects, so that a copy need not take them along. */
+export async function checkOut(git: Git, spec: TaskSpec, { folder, base }: Origin, workspace: string): Promise<void> {
+  await git(['clone', '--quiet', '--shared', '--no-checkout', '--origin', 'origin', folder, workspace])
+  await git(['-C', workspace, 'config', '--', 'remote.origin.url', spec.repository])
+  await git(['-C', workspace, 'config', 'remote.origin.pushurl', NO_PUSH])
+  await git(['-C', workspace, 'checkout', '--quiet', '--detach', base])
+}
