@@ -2,7 +2,7 @@ import type { Agent } from '../core/protocol/agent.ts'
 import type { Command, Ran, RunOptions } from '../core/protocol/machine.ts'
 import type { Settings } from '../core/protocol/settings.ts'
 import { memoryStore } from '../core/session/memory-store.ts'
-import type { SandboxConfig } from '../machine/sandbox/confinement.ts'
+import type { SandboxConfig } from '../machine/sandbox/rights.ts'
 import { BUILT_INS, REQUIRED } from './built-ins.ts'
 import { type Harness, type HarnessOptions, withHarness } from './harness.ts'
 

@@ -27,7 +27,7 @@ const NO_MEANING = 'it has no meaning here'
 const OUR_WAYS = new Map([
   ['model', 'models are named PROVIDER/MODEL here. Set "model" in config.yml'],
   ['mcpServers', 'servers are read from .mcp.json and config.yml'],
-  ['sandbox', 'the sandbox here is set by "sandbox" in config.yml, and hides what Read rules deny'],
+  ['sandbox', 'the rest of the sandbox is set by "sandbox" in config.yml, and hides what Read rules deny'],
   ['enabledPlugins', "Claude Code's plugins do not load here"],
   ['ignorePatterns', 'Claude Code has dropped it. Write Read(PATTERN) in permissions.deny'],
   ['permissions.defaultMode', 'the modes differ. Give --mode, or set permissions.mode in config.yml'],
@@ -70,6 +70,8 @@ export function parseClaudeSettings(file: string, bytes: Uint8Array, root?: stri
     config.disableAllHooks = true
     note({ what: 'disableAllHooks', needsTrust: true })
   }
+  if (isRecord(others.sandbox) && others.sandbox.enabled === true)
+    note({ what: 'sandbox.enabled, by which Edit denials hold for programs too', isSandbox: true })
 
   const unread = Object.entries(given).flatMap(([key, value]) =>
     key in rules ? [] : { key: `permissions.${key}`, value },

@@ -9,7 +9,7 @@ import { isHome, PROJECT_FILE, projectLayers, readUserSettings, type TrustCheck 
 import { readConfigFile } from './read.ts'
 import { inheritedRestrictions } from './restrictions.ts'
 import { serversInForce } from './servers.ts'
-import type { Layer, LoadConfigOptions, LoadedConfig } from './types.ts'
+import type { Layer, LoadConfigOptions, LoadedConfig, SettingsItem } from './types.ts'
 
 export { type ProjectConfig, readProjectConfig, type TrustCheck } from './project.ts'
 export type * from './types.ts'
@@ -77,6 +77,7 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   const config: LoadedConfig = { ...mergeLayers(layers), ...servers, ...agents, files, notices }
   const items = [...layers.flatMap((layer) => layer.items ?? []), ...inherited.items]
   if (items.length > 0) config.items = items
+  markCallRules(config.rules, items)
   if (inherited.restricted.length > 0) config.restricted = inherited.restricted
   if (project.untrustedServers.length > 0) config.untrustedServers = project.untrustedServers
   return config
@@ -113,4 +114,13 @@ function missingProfile(name: string, file: string): string {
 
 function fail(message: string): never {
   throw new RepriseError('CONFIG_INVALID', message)
+}
+
+/** In Claude Code, an `Edit` denial stops a program only if it names a path and the sandbox is on. So a build still runs. */
+function markCallRules(rules: LoadedConfig['rules'], items: readonly SettingsItem[]): void {
+  const hasSandbox = items.some(({ isSandbox }) => isSandbox)
+  for (const each of rules) {
+    const isTheirs = /\/settings(\.local)?\.json(:\d+)?$/.test(each.origin)
+    if (isTheirs && (each.rule === 'write' || (each.rule.startsWith('write(') && !hasSandbox))) each.isForCalls = true
+  }
 }

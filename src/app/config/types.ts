@@ -110,6 +110,8 @@ export interface SettingsItem extends FileItem {
   /** In a project's file, it is in force only with trust. */
   needsTrust?: boolean
   isHook?: boolean
+  /** It turns on Claude Code's sandbox. */
+  isSandbox?: boolean
 }
 
 /** One source of settings. */
@@ -136,6 +138,8 @@ export interface ConfigRule {
   kind: VerdictKind
   rule: string
   origin: string
+  /** It is about the model's calls, and not about what a program goes on to do. */
+  isForCalls?: boolean
 }
 
 /** All the layers, merged. */

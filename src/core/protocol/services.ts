@@ -21,6 +21,8 @@ export interface PermissionsService {
   denies(agent: Agent): ((file: string) => boolean) | undefined
   /** The files and folders of this computer that exist now and are denied for reading, as real paths. */
   denied(agent: Agent): Promise<string[]>
+  /** What no program may write on this computer. Nothing if no rule denies that. */
+  deniedWrites(agent: Agent): WriteDenials | undefined
   /** What exists in these folders of this computer and may not be read, or not be written, without a person. */
   guarded(agent: Agent, folders: readonly string[]): Promise<Record<'read' | 'write', string[]>>
   /** The deny and ask rules that a program can break by not asking, given how far the sandbox holds it. */
@@ -44,6 +46,16 @@ export interface PermissionsService {
     folder: string,
     depth: NonNullable<Intent['recursive']>,
   ): Promise<string[]>
+}
+
+/** The rules that deny writes, with their paths as they led at one moment. */
+export interface WriteDenials {
+  /** The absolute paths at which the rules start. */
+  bases: readonly string[]
+  /** The rule that covers an absolute path, whether or not that exists. */
+  ruleOn(path: string): string | undefined
+  /** The files and folders in these real folders that are covered now. */
+  existingIn(folders: readonly string[]): Promise<string[]>
 }
 
 /** The service `hooks`, which exists if a hook waits for compaction. */

@@ -1,83 +1,43 @@
-import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
-import type { Agent } from '../../core/protocol/agent.ts'
 import { hasEffects, type Intent, isPathIntent, isWithin } from '../../core/protocol/intents.ts'
 import type { Command } from '../../core/protocol/machine.ts'
 import { displayPath } from '../../core/protocol/paths.ts'
-import type { PermissionsService } from '../../core/protocol/services.ts'
 import { namesIn } from '../files.ts'
-import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
-import { visibleTarget } from '../inspect.ts'
 import type { Started } from '../machine.ts'
 import type { Network } from '../network/index.ts'
-import { absolutePath, blobFolder, realPath } from '../paths.ts'
+import { absolutePath, realPath } from '../paths.ts'
 import type { Program } from '../process/launch.ts'
 import type { Ending } from '../process/tree.ts'
-import { isDotted, type User } from '../toolchains.ts'
-import { inWorktree, type Worktree } from '../worktrees.ts'
-import { baseEnv, baseLayout } from './base.ts'
-import { credentialPaths } from './credentials.ts'
+import { baseEnv } from './base.ts'
+import type { DeniedWrites } from './denied-writes.ts'
 import type { ForeignView } from './foreign.ts'
-import { type Layout, type Policy, shows, within } from './layout.ts'
-import { isCache, locate, type Surroundings } from './locate.ts'
-import { gitCommands, movesTree, needsOfCommand, onlyMovesTree } from './needs.ts'
+import { type Policy, shows } from './layout.ts'
+import { isCache, locate } from './locate.ts'
+import { gitCommands, needsOfCommand, onlyMovesTree } from './needs.ts'
 import { sandboxNote } from './note.ts'
-import type { OwnFolders } from './own-folders.ts'
-import { type Backend, NOTHING } from './probe.ts'
+import { NOTHING } from './probe.ts'
+import { Rights, type Terms } from './rights.ts'
 import { Sandbox } from './sandbox.ts'
-import { sharedGit } from './shared-git.ts'
-import type { Site } from './site.ts'
-import { spared } from './spared.ts'
-
-/** Paths are absolute, start with `~`, or are relative to the workspace. */
-export interface SandboxConfig {
-  network?: boolean
-  writable?: readonly string[]
-  hidden?: readonly string[]
-  readable?: readonly string[]
-  /** The files that configure this harness or run inside it. */
-  controls?: readonly string[]
-  /** Jobs' ports stay in the sandbox. */
-  keepsPorts?: boolean
-}
-
-/** All that one agent's sandbox depends on. */
-export interface Terms {
-  agent: Agent
-  config: SandboxConfig
-  backend: Backend
-  user: User
-  /** The home of Reprise. */
-  home: string
-  /** The repository that holds the workspace, or else the workspace. */
-  project: string
-  /** The one of ours that holds the workspace. */
-  worktree?: Worktree
-  own: OwnFolders
-  site(): Site
-  permissions(): PermissionsService | undefined
-}
 
 const HOOK_OR_CONFIG = /\/\.git\/(hooks\/[^/]+|config)$|\/\.husky\/[^/]+$/
 
 /** One agent's sandbox: what each of its commands needs, and gets. */
 export class Confinement {
   readonly #terms: Terms
+  readonly #rights: Rights
   #sandbox: Sandbox | undefined
   #isFirst = true
   #expecting: Promise<void> | undefined
-  #around: Surroundings | undefined
-  /** Made once for a call, whose commands share it. */
-  #foreign: { callId: string | undefined; view: Promise<ForeignView> } | undefined
 
   constructor(terms: Terms) {
     this.#terms = terms
+    this.#rights = new Rights(terms)
   }
 
   /** `intent` about the file that it means, which may lie in the sandbox's own folders. */
   locate(intent: Intent, replaced = false): Intent {
     const spelt = absolutePath(this.#terms.agent.cwd, intent.resource)
-    const { path, isOwn } = locate(spelt, this.#surroundings(), replaced)
+    const { path, isOwn } = locate(spelt, this.#rights.surroundings(), replaced)
     if (!isOwn && path === realPath(spelt)) return intent
     return { ...intent, resource: path, via: resolve(spelt), ...(isOwn && { scratch: true }) }
   }
@@ -88,7 +48,7 @@ export class Confinement {
     if (config.network) return undefined
     const sandbox = this.#opened()
     return site().network(backend, () => {
-      this.#surroundings()
+      this.#rights.surroundings()
       sandbox.prepare()
     }).tried
   }
@@ -99,10 +59,10 @@ export class Confinement {
     this.prepare()
     const needs = await needsOfCommand(analysed, {
       git: { cwd: agent.cwd, env: user.env, timeoutMs: 5000 },
-      workspace: this.#workspace(),
+      workspace: this.#rights.workspace(),
       project,
       sharesGit: this.#terms.worktree?.repository !== undefined,
-      hidden: () => this.#hidden(),
+      hidden: () => this.#rights.hidden(),
     })
     const wanted = [...analysed, ...needs.filter((need) => 'action' in need)]
     const redirected = wanted
@@ -114,10 +74,10 @@ export class Confinement {
       const path = realPath(located.resource)
       // A program would not find a file that it names, unless that is asked for.
       const isNeeded =
-        located.operand === 'guessed' && !located.scratch && !this.#isInSight(path) && !isCache(path, user)
+        located.operand === 'guessed' && !located.scratch && !this.#rights.isInSight(path) && !isCache(path, user)
       return isNeeded ? { ...located, operand: 'known' } : located
     })
-    const beyond = this.#named(intents, 'write').find((path) => !this.#writableFor(path))
+    const beyond = this.#rights.named(intents, 'write').find((path) => !this.#rights.writableFor(path))
     const why = needs.find((need) => 'why' in need)?.why ?? (beyond && `writes ${displayPath(agent.cwd, beyond)}`)
     // If that fails, so does the command, which then says why.
     if (!why && this.#isFirst) this.#expecting ??= this.#expect(intents).catch(() => {})
@@ -130,8 +90,8 @@ export class Confinement {
     const { callId, intents = [] } = command.call ?? {}
     const [site, client] = [this.#terms.site(), { agent, callId, isJob, keepsPorts: config.keepsPorts }]
     this.#isFirst &&= command.offline === true
-    const foreign = command.isForeign ? await this.#foreignView(callId) : undefined
-    const [policy, link] = await Promise.all([
+    const foreign = command.isForeign ? await this.#rights.foreignView(callId) : undefined
+    const [{ policy, denied }, link] = await Promise.all([
       this.#policy(command, foreign),
       config.network || command.offline ? undefined : site.network(backend).join(client),
     ])
@@ -168,10 +128,12 @@ export class Confinement {
       .start({ ...program, env: baseEnv(program.env, user, own) }, policy, manner)
       .catch((error) => end().then(() => Promise.reject(error)))
     link?.started(running)
+    denied?.watch(() => client.isJob)
     const ended = outcome.then(async (found) => {
       const strays = namesIn(own.home).filter((name) => !homeBefore.includes(name) && !/^(\.|go$)/.test(name))
       return {
         ...found,
+        takenBack: await denied?.finish(),
         connections: await end(),
         strays: strays.filter((name) => ![...layout.keys()].some((path) => isWithin(path, join(user.home, name)))),
       }
@@ -185,7 +147,10 @@ export class Confinement {
         sharesGit: this.#terms.worktree?.repository !== undefined,
         hides: (path: string) => !shows(layout, path),
       }
-      const notes = [sandboxNote(found, output, around), foreign?.note]
+      const refusal = denied?.refusalIn(output)
+      // A way round the sandbox is not to be offered for what a rule denies.
+      const others = sandboxNote(found, refusal?.isSure || found.takenBack ? '' : output, around)
+      const notes = [found.takenBack, refusal?.text, others, foreign?.note]
       return { exit: found.exit, note: notes.filter(Boolean).join(' ') || undefined }
     }
     const unreachable =
@@ -206,141 +171,22 @@ export class Confinement {
   async #expect(intents: readonly Intent[]): Promise<void> {
     const { user, own, site } = this.#terms
     // It has yet to be judged, so nothing of the user's is laid in for it.
-    if (this.#named(intents, 'read').length + this.#named(intents, 'write').length > 0) return
+    if (this.#rights.named(intents, 'read').length + this.#rights.named(intents, 'write').length > 0) return
     const command = { text: '', call: { callId: '', intents }, readOnly: !hasEffects(intents) }
-    const [policy, link] = await Promise.all([this.#policy(command), this.prepare()])
+    const [{ policy }, link] = await Promise.all([this.#policy(command), this.prepare()])
     if (!this.#isFirst || !(link || policy.network)) return
     this.#opened().expect({ argv: NOTHING, env: baseEnv(user.env, user, own) }, policy, { folder: site().folder, link })
+  }
+
+  async #policy(command: Command, foreign?: ForeignView): Promise<{ policy: Policy; denied?: DeniedWrites }> {
+    const policy = await this.#rights.policy(command, foreign)
+    const denied = await this.#rights.deniedWrites(policy)
+    return { policy: denied ? { ...policy, frozen: [...policy.frozen, ...denied.frozen] } : policy, denied }
   }
 
   #opened(): Sandbox {
     this.#sandbox ??= new Sandbox(this.#terms.backend, this.#terms.site().repositories)
     return this.#sandbox
-  }
-
-  async #policy(command: Command, foreign?: ForeignView): Promise<Policy> {
-    const { call, readOnly = false, offline = false, readable = [] } = command
-    const intents = call?.intents ?? []
-    const { agent, config, user, home, project } = this.#terms
-    const workspace = this.#workspace()
-    const expand = (paths: readonly string[] = []): string[] =>
-      paths.map((path) => expandPath(path, agent.cwd, user.home))
-    const [base, hidden] = await Promise.all([this.#terms.site().complete(this.#surroundings().base), this.#hidden()])
-    const git = gitCommands(intents)
-    const written = this.#named(intents, 'write')
-    const writable = written.flatMap((path) => this.#writableFor(path) ?? [])
-    const gitDir = linkedRepository(project) ?? ownGitDir(project)
-    // From a subfolder, a script's git could change the index and then fail at the files. A command's is asked about first.
-    const isWhole = within(project, workspace) || writable.includes(project)
-    const repositories = [
-      ...(gitDir && (isWhole || git.length > 0) ? [gitDir] : []),
-      ...workspace.slice(1).flatMap((folder) => linkedRepository(folder) ?? []),
-      ...writable.filter((path) => path === project),
-    ].filter((path) => !within(path, workspace))
-    const named = [...this.#named(intents, 'read'), ...written.filter((path) => !this.#writableFor(path))]
-    const shared = sharedGit(this.#terms.worktree, repositories)
-    return {
-      base,
-      workspace,
-      repositories: [...repositories, ...shared.open],
-      readOnly: readOnly || agent.state.settings.mode === 'plan',
-      network: !offline && (config.network ?? false),
-      writable: [
-        ...expand(config.writable),
-        ...(command.writable ?? []),
-        ...writable.filter((path) => path !== project),
-      ],
-      readable: [
-        ...[project, gitDir ?? project].filter((path) => !within(path, workspace)),
-        ...[blobFolder(agent.blobs) ?? [], join(home, 'skills')].flat(),
-        ...expand(config.readable),
-        ...readable,
-        ...named.filter(
-          (path) => path !== '/' && (visibleTarget(path)?.isFile() || visibleTarget(path)?.isDirectory()),
-        ),
-      ],
-      secret: [home, ...credentialPaths(user.home, user.env)],
-      hidden: [...hidden, ...(foreign?.hidden ?? [])],
-      standIns: foreign?.standIns,
-      frozen: [
-        ...spared,
-        ...shared.frozen,
-        ...(foreign?.frozen ?? []),
-        ...(git.some(movesTree) ? [] : this.#withCopies((config.controls ?? []).map(realPath))),
-      ],
-    }
-  }
-
-  #foreignView(callId: string | undefined): Promise<ForeignView> {
-    const { agent, user, project, site, permissions } = this.#terms
-    const make = async (): Promise<ForeignView> =>
-      (await import('./foreign.ts')).foreignView({
-        agent,
-        permissions: permissions(),
-        roots: [...new Set([project, ...this.#workspace()])],
-        hidden: (await this.#hidden()).map(realPath),
-        base: await site().complete(this.#surroundings().base),
-        folder: join(site().folder, `foreign-${agent.id}`),
-        env: user.env,
-      })
-    if (!callId || this.#foreign?.callId !== callId) this.#foreign = { callId, view: make() }
-    return this.#foreign.view
-  }
-
-  async #hidden(): Promise<string[]> {
-    const { agent, config, user, permissions } = this.#terms
-    const configured = (config.hidden ?? []).map((path) => expandPath(path, agent.cwd, user.home))
-    return [...this.#withCopies(configured), ...((await permissions()?.denied(agent)) ?? [])]
-  }
-
-  /** What guards a file of the project guards its copy too, whose changes may be brought home. */
-  #withCopies(paths: string[]): string[] {
-    const { worktree } = this.#terms
-    return worktree ? [...new Set([...paths, ...paths.map((path) => inWorktree(worktree, realPath(path)))])] : paths
-  }
-
-  /** The user's paths outside the workspace that the command is known to use so. */
-  #named(intents: readonly Intent[], wanted: 'read' | 'write'): string[] {
-    const { user } = this.#terms
-    const isOutside = (path: string): boolean =>
-      !this.#workspace().some((root) => isWithin(path, root) && !isDotted(path, root, user.home))
-    return intents
-      .filter(({ action, scratch, operand }) => action === wanted && !scratch && operand !== 'guessed')
-      .map(({ resource }) => realPath(resource))
-      .filter(
-        (path) => isOutside(path) && !within(path, ['/dev', '/proc']) && (wanted === 'write' || !this.#isInSight(path)),
-      )
-  }
-
-  /** The place that can be made writable for a command which may write `path`. */
-  #writableFor(path: string): string | undefined {
-    const { agent, config, user, project } = this.#terms
-    const configured = (config.writable ?? []).map((each) => realPath(expandPath(each, agent.cwd, user.home)))
-    const allowed = this.#terms.permissions()?.writable(agent) ?? []
-    const folders = [...(within(project, this.#workspace()) ? [] : [project]), ...configured, ...allowed]
-    return folders.find((folder) => isWithin(path, folder) && existsSync(folder))
-  }
-
-  #isInSight(path: string): boolean {
-    const { user, project } = this.#terms
-    const isOurs = [...this.#workspace(), project].some(
-      (root) => isWithin(path, root) && !isDotted(path, root, user.home),
-    )
-    return isOurs || path === '/' || within(path, ['/dev', '/proc']) || shows(this.#surroundings().base, path)
-  }
-
-  #workspace(): Policy['workspace'] {
-    const { agent } = this.#terms
-    return [agent.cwd, ...agent.state.settings.addDirs]
-  }
-
-  #surroundings(): Surroundings & { base: Layout } {
-    const { user, own } = this.#terms
-    const workspace = this.#workspace()
-    if (this.#around?.workspace.join('\0') !== workspace.join('\0')) {
-      this.#around = { user, workspace, base: baseLayout({ ...user, untrusted: workspace }, workspace, own) }
-    }
-    return this.#around
   }
 
   #tellOfUndone(paths: readonly string[]): void {
@@ -349,15 +195,4 @@ export class Confinement {
     const text = `Changes to ${files} would have had git run a program with your rights. They are set aside, in NAME.blocked-*. If you want them, as for a project's hooks, rename that back.`
     agent.notify({ type: 'notice', level: 'warning', text })
   }
-}
-
-/** A path of the config, made absolute. */
-export function expandPath(path: string, cwd: string, home: string): string {
-  return resolve(cwd, /^~(\/|$)/.test(path) ? join(home, path.slice(1)) : path)
-}
-
-/** The git dir of `project`, if it says so itself: any folder can name one. A submodule's names its work tree. */
-function ownGitDir(project: string): string | undefined {
-  const gitDir = gitDirOf(project)
-  return gitDir && (isWithin(gitDir, project) || workTreeOf(gitDir) === project) ? gitDir : undefined
 }

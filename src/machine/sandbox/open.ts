@@ -6,9 +6,10 @@ import type { PermissionsService } from '../../core/protocol/services.ts'
 import { realPath } from '../paths.ts'
 import { repositoryRoot } from '../repository.ts'
 import { inProject, nameForSubagent, worktreeAt } from '../worktrees.ts'
-import { Confinement, expandPath, type SandboxConfig } from './confinement.ts'
+import { Confinement } from './confinement.ts'
 import { ownFolders } from './own-folders.ts'
 import { type Backend, probe, type Unavailable } from './probe.ts'
+import { expandPath, type SandboxConfig } from './rights.ts'
 import { Site } from './site.ts'
 
 /** What a sandbox needs of the harness. */

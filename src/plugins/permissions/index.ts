@@ -23,7 +23,17 @@ import { judge } from './judge.ts'
 import type { Places } from './paths.ts'
 import { compileRules, type GivenRule, namesHost, type Policy } from './policy.ts'
 import { ADOPTED, type Adopted, promptRules } from './prompt-rules.ts'
-import { allGuarded, deniedFiles, guardedBelow, guardedWrites, hiddenBy, patternsOf, unenforced } from './reach.ts'
+import {
+  allGuarded,
+  bindsPrograms,
+  deniedFiles,
+  guardedBelow,
+  guardedWrites,
+  hiddenBy,
+  patternsOf,
+  unenforced,
+  writeDenials,
+} from './reach.ts'
 import { parseRule, ruleWarning } from './rules.ts'
 
 export const name = 'permissions'
@@ -189,6 +199,12 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       const near = [...policy.places.roots, repositoryRoot(agent.cwd) ?? agent.cwd, ...writable(agent)]
       const found = await deniedFiles(policy, ctx.machine.local(agent), near)
       return [...new Set(found.map(realPath))]
+    },
+    deniedWrites(agent) {
+      const given = rulesOf(agent).filter(bindsPrograms)
+      if (given.length === 0) return undefined
+      const machine = ctx.machine.local(agent)
+      return writeDenials(compileRules(given, placesOf(agent, machine), realPath, twinsIn(home)), machine)
     },
     verdictOn,
     async fits(call, rule, folder) {

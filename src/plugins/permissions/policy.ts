@@ -10,6 +10,8 @@ export interface GivenRule {
   kind: VerdictKind
   rule: string
   origin?: string
+  /** It is about the model's calls, and not about what a program goes on to do. */
+  isForCalls?: boolean
 }
 
 /** A rule, ready to be matched. */

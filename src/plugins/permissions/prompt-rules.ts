@@ -30,7 +30,7 @@ export const promptRules: Fold<PromptRules> = {
     else if (type.endsWith(`/${ADOPTED}`)) {
       const { origin, allow, deny } = data as Adopted
       value.grants.push(...allow.map((rule): GivenRule => ({ kind: 'allow', rule })))
-      value.denials.push(...deny.map((rule): GivenRule => ({ kind: 'deny', rule, origin })))
+      value.denials.push(...deny.map((rule): GivenRule => ({ kind: 'deny', rule, origin, isForCalls: true })))
     }
     return value
   },

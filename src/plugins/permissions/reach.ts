@@ -1,10 +1,11 @@
 // Tells tools that reach many files which of them are not theirs to read or write.
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
-import { type Intent, isWithin, type Machine, realName, type VerdictKind } from '../../api.ts'
+import { type Intent, isWithin, type Machine, realName, type VerdictKind, type WriteDenials } from '../../api.ts'
 import { judge } from './judge.ts'
 import { type PathPattern, sensitivity } from './paths.ts'
-import type { Policy } from './policy.ts'
+import type { GivenRule, Policy, Rule } from './policy.ts'
+import { parseRule } from './rules.ts'
 
 const MAX_GUARDED = 20
 const SEARCH_MS = 30_000
@@ -110,6 +111,23 @@ export async function deniedFiles(policy: Policy, machine: Machine, near: readon
     ),
   ])
   return found.flat()
+}
+
+/** Whether the sandbox is to keep programs from writing what a rule covers. */
+export function bindsPrograms({ kind, rule, isForCalls }: GivenRule): boolean {
+  const parsed = kind === 'deny' && !isForCalls ? parseRule(rule) : undefined
+  return parsed !== undefined && 'name' in parsed && parsed.name === 'write'
+}
+
+/** What `rules`, which deny writes, cover on `machine`. */
+export function writeDenials(rules: readonly Rule[], machine: Machine): WriteDenials {
+  const patterns = rules.flatMap(({ path }) => path ?? [])
+  return {
+    bases: patterns.flatMap(({ bases }) => bases),
+    ruleOn: (file) => rules.find(({ path }) => path?.matches(file))?.by.rule,
+    existingIn: async (folders) =>
+      (await Promise.all(folders.map((each) => matchesOf(patterns, machine, each)))).flat(),
+  }
 }
 
 /** What exists in `folder` and fits one of `patterns`. Those that start from one place share a walk. */
