@@ -45,7 +45,7 @@ const keepStartUpTogether = {
       return isLazy && file.startsWith('src/') ? { path: file, namespace: 'lazy' } : undefined
     })
     onLoad({ filter: /./, namespace: 'lazy' }, ({ path }) => {
-      const loaded = path.startsWith('src/ui/cli/') ? 'src/ui/cli/program.ts' : 'src/app/harness.ts'
+      const loaded = path.startsWith('src/ui/') ? 'src/ui/cli/run-program.ts' : 'src/app/harness.ts'
       const hasDefault = /^export default /m.test(readFileSync(join(root, path), 'utf8'))
       const exported = hasDefault ? ['*', '{ default }'] : ['*']
       const lines = [`import './${loaded}'`, ...exported.map((names) => `export ${names} from './${path}'`)]

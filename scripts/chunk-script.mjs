@@ -11,7 +11,8 @@ export async function chunkScript(name, code) {
   await init
   // Every start reads, sums and keeps the source. Names stay, and lines stay short, for the sake of stack traces.
   const compact = { minifyWhitespace: true, lineLimit: 160 }
-  const { code: body } = await transform(withLoaderCalls(name, code), { format: 'cjs', sourcefile: name, ...compact })
+  const rewritten = withPlainExports(name, withLoaderCalls(name, code))
+  const { code: body } = await transform(rewritten, { format: 'cjs', sourcefile: name, ...compact })
   return `(function (module, require, __import, __importMeta) { 'use strict';\n${inAscii(body)}})\n`
 }
 
@@ -20,6 +21,14 @@ function inAscii(code) {
   const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
   // After a backslash, or in a raw template, an escape would mean something else.
   return /\\[\x80-\uffff]|String\.raw`[^`]*[\x80-\uffff]/.test(code) ? code : code.replace(/[\x80-\uffff]/g, escaped)
+}
+
+/** esbuild would define each export twice, one call at a time. One literal does the same in a tenth of the time. */
+function withPlainExports(name, code) {
+  const [, exports] = parse(code, name)
+  const getters = exports.map(({ n, ln }) => `get ${JSON.stringify(n)}() { return ${ln} }`)
+  // The bundler ends a chunk with its only `export` statement.
+  return code.replace(/^export \{[^}]*\};\n$(?![\s\S])/m, () => `module.exports = { ${getters.join()} }`)
 }
 
 function withLoaderCalls(name, code) {

@@ -9,6 +9,8 @@ const SEAL_BYTES = 4
 
 /** The chunks that have run, by name. Every entry point comes through here, so they share each module. */
 const chunks = new Map()
+/** A chunk asks for `node:path` once for each module in it. */
+const required = new Map()
 
 /** V8 checks only a source's length and its own version, and crashes on a cache that is damaged. */
 function sealOf(source, code) {
@@ -53,8 +55,11 @@ function chunkNamed(specifier) {
 }
 
 function requireFromChunk(specifier) {
-  const name = chunkNamed(specifier)
-  return name ? load(name) : require(specifier)
+  if (!required.has(specifier)) {
+    const name = chunkNamed(specifier)
+    required.set(specifier, name ? load(name) : require(specifier))
+  }
+  return required.get(specifier)
 }
 
 /** A script that comes from a cache cannot use `import()` itself. */

@@ -8,6 +8,7 @@ import {
   fsync,
   lstatSync,
   openSync,
+  promises,
   readdirSync,
   readFileSync,
   readSync,
@@ -16,7 +17,6 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs'
-import { mkdir, open, rename, rmdir, unlink } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { attempt } from '../core/protocol/attempt.ts'
@@ -76,7 +76,7 @@ export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'rea
   async remove(path, { expected } = {}) {
     const found = entryAt(path)
     if (expected !== undefined && expected !== stampOf(found)) throw changed()
-    await (found?.isDirectory() ? rmdir(path) : unlink(path))
+    await (found?.isDirectory() ? promises.rmdir(path) : promises.unlink(path))
   },
 }
 
@@ -106,7 +106,7 @@ async function* chunksOf(path: string, size: number, signal?: AbortSignal): Asyn
     yield readSmall(path, size)
     return
   }
-  const handle = await open(path, READ_FLAGS)
+  const handle = await promises.open(path, READ_FLAGS)
   yield* handle.createReadStream({ highWaterMark: CHUNK_BYTES, signal })
 }
 
@@ -147,7 +147,7 @@ export async function replaceFile(
   signal?: AbortSignal,
   newMode?: number,
 ): Promise<void> {
-  if (!previous) await mkdir(dirname(path), { recursive: true })
+  if (!previous) await promises.mkdir(dirname(path), { recursive: true })
   const check = (): void => {
     signal?.throwIfAborted()
     if (stampOf(entryAt(path)) !== stampOf(previous)) throw changed()
@@ -179,7 +179,7 @@ export async function replaceFiles(files: readonly Replacement[]): Promise<void>
     await concurrently(drafts, ({ descriptor }) => sync(descriptor))
     await concurrently(drafts, ({ file, draft }) => {
       file.check()
-      return rename(draft, file.path)
+      return promises.rename(draft, file.path)
     })
   } catch (error) {
     for (const { draft } of drafts) rmSync(draft, { force: true })

@@ -31,7 +31,7 @@ beforeEach(() => {
   write('src/app/harness.ts', 'export const shared = {}')
   write('src/index.ts', "export { shared } from './app/harness.ts'")
   write('src/measure/testing/index.ts', "export { shared } from '../../app/harness.ts'")
-  write('src/ui/cli/program.ts', "import '../../app/harness.ts'")
+  write('src/ui/cli/run-program.ts', "import '../../app/harness.ts'")
   write('src/ui/cli/lazy.ts', "export default 'old'")
   write('src/plugins/code-mode/worker.ts', '')
   write('src/machine/image-worker.ts', '')
@@ -40,7 +40,7 @@ beforeEach(() => {
   for (const name of ['main.css', 'index.html', 'icon.svg']) write(`web/${name}`, '')
   write(
     'src/ui/cli/main.ts',
-    `import './program.ts'
+    `import './run-program.ts'
     async function main() {
       console.log(process.argv.slice(2).join('|') || process.env.REPRISE_DEMO_IF_UNCONFIGURED)
       if (process.argv[2] === 'wait') for await (const _ of process.stdin);

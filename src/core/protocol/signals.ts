@@ -111,3 +111,8 @@ export function sleep(ms: number, signal: AbortSignal): Promise<void> {
   })
   return untilAborted(elapsed, signal).finally(() => clearTimeout(timer))
 }
+
+/** Milliseconds on a clock that never jumps. The global `performance` would load eight of Node's modules for that. */
+export function steadyNow(): number {
+  return process.uptime() * 1000
+}

@@ -1,6 +1,15 @@
 import { randomUUID } from 'node:crypto'
-import { closeSync, existsSync, fdatasync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
-import { link, readFile } from 'node:fs/promises'
+import {
+  closeSync,
+  existsSync,
+  fdatasync,
+  openSync,
+  promises,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import type { Blobs } from '../protocol/agent.ts'
@@ -122,9 +131,9 @@ export async function copyBlobFiles(id: string, from: string, to: string): Promi
   await addTo(id, to, async () => {
     for (const name of names) {
       try {
-        await link(join(from, name), join(to, name))
+        await promises.link(join(from, name), join(to, name))
       } catch (error) {
-        if (codeOf(error) !== 'EEXIST') await writeAtomically(to, [[name, await readFile(join(from, name))]])
+        if (codeOf(error) !== 'EEXIST') await writeAtomically(to, [[name, await promises.readFile(join(from, name))]])
       }
     }
   })

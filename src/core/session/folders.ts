@@ -1,6 +1,6 @@
-import { existsSync, mkdirSync, readdirSync } from 'node:fs'
-import { open } from 'node:fs/promises'
+import { closeSync, existsSync, fsync, mkdirSync, openSync, readdirSync } from 'node:fs'
 import { dirname } from 'node:path'
+import { promisify } from 'node:util'
 import { codeOf } from '../protocol/errors.ts'
 
 export const FILE_MODE = 0o600
@@ -41,8 +41,8 @@ const CANNOT_SYNC = new Set(['EINVAL', 'ENOTSUP', 'EISDIR', 'EACCES', 'EPERM'])
 /** Makes a folder's entries survive a power cut. */
 export async function syncFolder(path: string): Promise<void> {
   try {
-    const folder = await open(path, 'r')
-    await folder.sync().finally(() => folder.close())
+    const folder = openSync(path, 'r')
+    await promisify(fsync)(folder).finally(() => closeSync(folder))
   } catch (error) {
     if (!CANNOT_SYNC.has(codeOf(error) ?? '')) throw error
   }

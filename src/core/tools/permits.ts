@@ -1,7 +1,7 @@
 import type { PermitRequest } from '../protocol/agent.ts'
 import type { Permit, PermitSubject } from '../protocol/events.ts'
 import { deepFreeze } from '../protocol/json.ts'
-import { MAX_DELAY_MS, untilAborted } from '../protocol/signals.ts'
+import { MAX_DELAY_MS, steadyNow, untilAborted } from '../protocol/signals.ts'
 import type { ApprovalRequest, ToolCall } from '../protocol/tools.ts'
 import { analysedIntents } from './admission.ts'
 import { decisionOf } from './approval.ts'
@@ -148,7 +148,7 @@ class Timers {
   async pausedFor<T>(task: () => Promise<T>): Promise<T> {
     for (const timer of this.#pauses++ === 0 ? this.#timers : []) {
       clearTimeout(timer.timeout)
-      timer.left = Math.max(0, timer.left - (performance.now() - timer.since))
+      timer.left = Math.max(0, timer.left - (steadyNow() - timer.since))
     }
     try {
       return await task()
@@ -158,7 +158,7 @@ class Timers {
   }
 
   #run(timer: Timer): void {
-    timer.since = performance.now()
+    timer.since = steadyNow()
     timer.timeout = setTimeout(() => {
       this.#timers.delete(timer)
       timer.expire()

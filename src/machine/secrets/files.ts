@@ -1,6 +1,7 @@
 import { existsSync, type FSWatcher, readFileSync, type Stats, watch } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { attempt } from '../../core/protocol/attempt.ts'
+import { steadyNow } from '../../core/protocol/signals.ts'
 import { entriesIn, stampOf } from '../files.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
@@ -83,24 +84,24 @@ export class SecretFiles {
 
   /** Reads folders that have not been read, nearest first, for at most `ms`. True once there are none. */
   walk(ms = Number.POSITIVE_INFINITY): boolean {
-    const end = performance.now() + ms
+    const end = steadyNow() + ms
     for (const folder of this.#unread) {
       this.#unread.delete(folder)
       this.#readFolder(folder)
-      if (performance.now() > end) break
+      if (steadyNow() > end) break
     }
     return this.#unread.size === 0
   }
 
   /** Takes in what has changed. Unless it must be `thorough`, it mostly looks only where a change is likely. */
   check(thorough: boolean): void {
-    const start = performance.now()
+    const start = steadyNow()
     const isFull = thorough || start > this.#restUntil
     for (const path of isFull ? this.#files.keys() : this.#likely) this.#checkFile(path)
     for (const folder of isFull ? this.#folders.keys() : this.#roots)
       if (!this.#unread.has(folder) && this.#folders.get(folder) !== stampOf(visibleTarget(folder)))
         this.#unread.add(folder)
-    if (isFull) this.#restUntil = start + REST_FACTOR * (performance.now() - start)
+    if (isFull) this.#restUntil = start + REST_FACTOR * (steadyNow() - start)
   }
 
   close(): void {

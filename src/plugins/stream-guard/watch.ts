@@ -1,4 +1,4 @@
-import { type Batch, linkedController, type StreamEvent, untilAborted } from '../../api.ts'
+import { type Batch, linkedController, type StreamEvent, steadyNow, untilAborted } from '../../api.ts'
 
 /** The limits on one request, in milliseconds. */
 export interface RequestLimits {
@@ -91,7 +91,7 @@ export class Watch {
   readonly #options: WatchOptions
   readonly #progress = new StreamProgress()
   readonly #controller: ReturnType<typeof linkedController>
-  readonly #startedAt = performance.now()
+  readonly #startedAt = steadyNow()
   /** Set only while the provider is being waited for. */
   #waitingSince: number | undefined
   #timer: NodeJS.Timeout | undefined
@@ -109,12 +109,12 @@ export class Watch {
   }
 
   get elapsedMs(): number {
-    return performance.now() - this.#startedAt
+    return steadyNow() - this.#startedAt
   }
 
   /** The stream's next events. It rejects as soon as the request is ended, whether or not the stream heeds that. */
   async next(stream: AsyncIterator<Batch>): Promise<Batch | undefined> {
-    this.#waitingSince = performance.now()
+    this.#waitingSince = steadyNow()
     this.#check(this.#waitingSince)
     this.signal.throwIfAborted()
     const { done, value } = await untilAborted(stream.next(), this.signal)
@@ -139,7 +139,7 @@ export class Watch {
 
   #countWait(): void {
     if (this.#waitingSince === undefined) return
-    const now = performance.now()
+    const now = steadyNow()
     this.#progress.waited(now - this.#waitingSince)
     this.#waitingSince = now
   }
@@ -170,7 +170,7 @@ export class Watch {
     this.#timer = setTimeout(() => {
       this.#timerDue = Number.POSITIVE_INFINITY
       this.#countWait()
-      this.#check(performance.now())
+      this.#check(steadyNow())
     }, delay)
   }
 }

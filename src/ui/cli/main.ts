@@ -1,11 +1,12 @@
 import { CommanderError } from 'commander'
 import { codeOf, messageOf, RepriseError, USAGE_CODES } from '../../core/protocol/errors.ts'
-import { program } from './program.ts'
+import { runProgram } from './run-program.ts'
 import { complain } from './terminal.ts'
 
 async function main(): Promise<number> {
   let status = 0
   try {
+    const program = process.argv[2] === 'run' ? runProgram : (await import('./program.ts')).program
     await program((result) => {
       status = result
     }).parseAsync()

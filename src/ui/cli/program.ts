@@ -1,7 +1,5 @@
 import { Argument, type Command, Option } from 'commander'
-import { VERSION } from '../../core/protocol/version.ts'
 import { MEASURE_IDS } from '../../measure/probe/measure-ids.ts'
-import { run } from './commands/run.ts'
 import {
   age,
   choice,
@@ -20,7 +18,7 @@ import {
   withSetUpFlags,
   withStoreFlag,
 } from './flags.ts'
-import { GuidingCommand } from './usage.ts'
+import { asRunner, runProgram, WORKTREE } from './run-program.ts'
 
 const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
 const FORMATS = ['bundle', 'markdown', 'html', 'atif']
@@ -38,11 +36,6 @@ Examples:
   reprise run -c                    finish a run that was interrupted
   reprise request last 1            the exact first request of the last session`
 
-const EXITS = `
-Exit status:
-  0 completed    1 failed    2 usage or configuration    3 stopped at a limit
-  4 completed, but a call was refused with nobody there to approve it    130, 143 interrupted`
-
 const MCP_EXAMPLES = `
 Examples:
   reprise mcp add files -- npx -y @modelcontextprotocol/server-filesystem .
@@ -53,8 +46,6 @@ To turn it on:
   bash   in ~/.bashrc:                    eval "$(reprise completion bash)"
   zsh    in ~/.zshrc:                     eval "$(reprise completion zsh)"
   fish   in ~/.config/fish/config.fish:   reprise completion fish | source`
-
-const WORKTREE = 'work in a copy of the project, on the git branch reprise/NAME'
 
 /** A command's code loads only when it runs. */
 const MODULES = {
@@ -91,15 +82,10 @@ type Modules = { [Name in keyof typeof MODULES]: Awaited<ReturnType<(typeof MODU
 type Action = (...given: unknown[]) => Promise<number | void>
 type Lazy = <Name extends keyof Modules>(module: Name, action: keyof Modules[Name]) => () => Promise<void>
 
-/** The command line. A command's exit status goes to `done`. */
+/** The whole command line. A command's exit status goes to `done`. */
 export function program(done: (status: number) => void): Command {
-  const root = new GuidingCommand('reprise')
-    .description('A coding agent whose every run is a durable log.')
-    .version(VERSION)
-    .enablePositionalOptions()
-    .helpCommand(true)
-    .addHelpText('after', EXAMPLES)
-    .exitOverride()
+  const root = runProgram(done).addHelpText('after', EXAMPLES)
+  asRunner(root, done, root)
   const lazy: Lazy =
     (module, action) =>
     async (...given: unknown[]) => {
@@ -107,19 +93,6 @@ export function program(done: (status: number) => void): Command {
       done((await (loaded[action] as Action)(...given)) ?? 0)
     }
 
-  for (const runner of [
-    root,
-    root.command('run').description('run one turn: the answer goes to stdout, progress to stderr'),
-  ]) {
-    withHarnessFlags(withPlaceFlags(runner, 'write the events to stdout, one a line'))
-      .argument('[prompt...]', 'the task; piped input is added to it')
-      .option('-c, --continue', "go on in this folder's last session; with no prompt, finish what it owes")
-      .option('-r, --resume <id>', 'the same, in the session given')
-      .option('--worktree <name>', WORKTREE)
-      .option('--stay', 'after the answer, keep the servers that the model started until Ctrl+C')
-      .action(async (words, flags) => done(await run(words, flags, runner === root ? root : undefined)))
-    if (runner !== root) runner.addHelpText('after', EXITS)
-  }
   root
     .command('demo')
     .description('take a tour with a scripted model and real tools; needs no key')
