@@ -14,7 +14,6 @@ const MIN_CHUNK = 4096
 const MAX_CHUNK = 32 * 1024
 /** One place in 4,096 ends a chunk. The high bits of the rolling hash depend on the last 32 bytes. */
 const BOUNDARY = 0xfff << 20
-const GEAR = Int32Array.from({ length: 256 }, (_, byte) => Math.imul(crc32(Uint8Array.of(byte)), 0x9e3779b1))
 /** About 2 GB of content. */
 const MAX_KNOWN_CHUNKS = 250_000
 const SOURCE = /^[\da-f]+(?:\.part)?$/
@@ -164,11 +163,15 @@ function chunksOf(bytes: Uint8Array): Chunk[] {
   return chunks
 }
 
+/** A number for each byte, made on first use, since few runs store a large file. */
+let gear: Int32Array | undefined
+
 function cutAfter(bytes: Uint8Array, start: number): number {
+  gear ??= Int32Array.from({ length: 256 }, (_, byte) => Math.imul(crc32(Uint8Array.of(byte)), 0x9e3779b1))
   const limit = Math.min(start + MAX_CHUNK, bytes.length)
   let hash = 0
   for (let at = start + MIN_CHUNK - 32; at < limit; at++) {
-    hash = ((hash << 1) + (GEAR[bytes[at] as number] as number)) | 0
+    hash = ((hash << 1) + (gear[bytes[at] as number] as number)) | 0
     if ((hash & BOUNDARY) === 0 && at >= start + MIN_CHUNK) return at + 1
   }
   return limit

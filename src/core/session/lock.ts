@@ -60,10 +60,13 @@ function holder(log: Pick<LogFile, 'path'>): number | undefined {
 /** The package's loader takes some 25 ms to find a binding that loads in 1 ms, so it is only the fallback. */
 function loadTryLock(): TryLock {
   const require = createRequire(import.meta.url)
-  const prebuilt = join('prebuilds', `${process.platform}-${process.arch}`, `${PACKAGE}.node`)
-  const binding = attempt(() => require(join(dirname(require.resolve(PACKAGE)), prebuilt))) as
-    | { tryLock(fd: number, offset: number, length: number, exclusive: boolean): void }
-    | undefined
+  const prebuilt = `${PACKAGE}/prebuilds/${process.platform}-${process.arch}/${PACKAGE}.node`
+  const binding = attempt(() => {
+    const addon = { exports: {} }
+    const folder = require.resolve.paths(PACKAGE)?.find((modules) => existsSync(`${modules}/${PACKAGE}`))
+    process.dlopen(addon, `${folder}/${prebuilt}`)
+    return addon.exports
+  }) as { tryLock(fd: number, offset: number, length: number, exclusive: boolean): void } | undefined
   if (!binding) return (require(PACKAGE) as { tryLock: TryLock }).tryLock
   return (fd) => {
     try {
