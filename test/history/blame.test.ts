@@ -139,6 +139,56 @@ test('what a script checks out or copies is not credited, and what it generates 
   expect(await w.who('made')).toEqual([1, 2].map((line) => [line, id, 1]))
 })
 
+const LONG_AGO = 'export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z; '
+
+test('what a script takes from an old commit is not credited, and what is committed later still is', async () => {
+  const w = await place()
+  w.write('a', MINE)
+  w.write('b', 'one\n')
+  w.sh(`${LONG_AGO}git init -q; git add .; git commit -qm 1; git rm -q a; git commit -qm 2`)
+  w.write('run.sh', 'git show HEAD~:a > back; git show HEAD~:a >> b; seq 100000 100005 > made')
+  const id = await w.work([bash('sh run.sh')])
+  w.sh('git add .; git commit -qm 3')
+  for (const file of ['back', 'b']) expect(await blame(w.store, file, w.site)).toMatchObject({ lines: [], unsure: [] })
+  expect(await w.who('made')).toEqual([1, 2, 3, 4, 5, 6].map((line) => [line, id, 1]))
+})
+
+test.each([
+  ['an untracked file', 'git init -q'],
+  ['an ignored file', 'git init -q; echo notes > .gitignore'],
+  ['a file outside a repository', 'true'],
+])('what a command takes from %s is not credited, whole or in part', async (_, setUp) => {
+  const w = await place()
+  w.write('notes', `first\n${MINE}`)
+  w.write('named', 'one\n')
+  w.write('run.sh', 'cp notes whole; (seq 1; tail -n 3 notes; seq 1) > part')
+  w.sh(setUp)
+  const id = await w.work([bash('sh run.sh'), bash('sed 1d notes >> named; echo typed >> named')])
+  expect(await blame(w.store, 'whole', w.site)).toMatchObject({ lines: [], unsure: [] })
+  expect(await w.who('part')).toEqual([1, 5].map((line) => [line, id, 1]))
+  expect(await w.who('named')).toEqual([[5, id, 2]])
+  await w.work([bash('rm notes')])
+  expect(await w.who('whole')).toEqual([])
+})
+
+test("a script's lines stay the model's if it puts them in many files, or the user copies them later", async () => {
+  const w = await place()
+  for (const name of ['a', 'b']) w.write(name, `${name}\n`)
+  const script = `for f in a b; do cat >> $f <<END\n${MINE}END\ndone`
+  const id = await w.work([writing('run.sh', script), bash('sh run.sh')])
+  w.sh('cp -p a c')
+  expect(await w.who('a')).toEqual([2, 3, 4].map((line) => [line, id, 2]))
+})
+
+test("an agent's lines that a script brings back from git keep their step", async () => {
+  const w = await place()
+  w.write('run.sh', 'git show HEAD:a > a')
+  const id = await w.work([writing('a', 'one\n')])
+  w.sh(`${LONG_AGO}git init -q; git add .; git commit -qm 1`)
+  await w.work([bash('echo two > a'), bash('sh run.sh')])
+  expect(await w.who('a')).toEqual([[1, id, 1]])
+})
+
 test('what the user writes during a long command is not credited', async () => {
   const w = await place()
   w.write('wait.sh', 'touch began; while [ ! -e a ]; do sleep 0.05; done; sleep 2')

@@ -1,19 +1,19 @@
-import { createHash } from 'node:crypto'
 import { readFileSync } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { resolve } from 'node:path'
 import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { git } from '../../machine/git.ts'
 import { visibleTarget } from '../../machine/inspect.ts'
 import { realPath } from '../../machine/paths.ts'
 import { repositoryRoot } from '../../machine/repository.ts'
 import { MAX_FILE_BYTES } from '../../machine/snapshots/changes.ts'
 import { deedsAround } from './deeds.ts'
 import type { Author } from './edits.ts'
+import type { Authored } from './lines.ts'
+import { markBrought } from './originals.ts'
 import { lineageOf } from './renames.ts'
-import { type Deed, Trace } from './trace.ts'
+import { type Credit, type Deed, Trace } from './trace.ts'
 
 /** `line` counts from 1, in the file as it is now. */
 export type BlamedLine = Author & { line: number; text: string }
@@ -45,15 +45,21 @@ export async function blame(
   const now: Deed = { began: Infinity, time: Infinity, files: [{ path: file, before: blob, after: blob }], apart, read }
 
   const { paths, sources } = await lineageOf(file, [...deeds, now], homes)
-  const trace = new Trace()
-  const isCopy = copiesAround(file, paths)
-  for (const deed of [...(await complete(paths)), now]) {
-    const files = deed.files.filter(({ path }) => paths.has(path))
-    for (const touch of files.filter(({ doubt }) => doubt === 'scripted'))
-      touch.doubt = touch.after && (await isCopy(deed, touch.after)) ? 'unsure' : undefined
-    await trace.play(deed, files, (touch) => sources.get(touch))
+  const past = [...(await complete(paths)), now]
+  const filesOf = (deed: Deed): Deed['files'] => deed.files.filter(({ path }) => paths.has(path))
+  async function follow(): Promise<Authored<Credit>> {
+    const trace = new Trace()
+    for (const deed of past) await trace.play(deed, filesOf(deed), (touch) => sources.get(touch))
+    return trace.see(file, blob, read)
   }
-  const { lines, authors } = await trace.see(file, blob, read)
+  const first = await follow()
+  // Only the commands that still have a line are worth a search.
+  const credited = new Set<Credit | null | undefined>(first.authors)
+  const suspects = past
+    .filter(({ author }) => credited.has(author))
+    .flatMap((deed) => filesOf(deed).flatMap((file) => (file.doubt === 'scripted' ? { deed, file } : [])))
+  const isRevised = await markBrought(suspects, { root: repositoryRoot(file) ?? cwd, deeds, paths })
+  const { lines, authors } = isRevised ? await follow() : first
   const found: Blame = { file, total: lines.length, lines: [], unsure: [], unread: [...unread] }
   for (const [at, credit] of authors.entries()) {
     if (!credit) continue
@@ -61,22 +67,6 @@ export async function blame(
     found[isUnsure ? 'unsure' : 'lines'].push({ line: at + 1, ...author, text: lines[at] as string })
   }
   return found
-}
-
-/** Tells whether a version is to the byte a file that git tracks under none of `paths`. Git is asked once, if at all. */
-function copiesAround(file: string, paths: ReadonlySet<string>): (deed: Deed, blob: string) => Promise<boolean> {
-  let tracked: Set<string | undefined> | undefined
-  return async ({ read }, blob) => {
-    const cwd = repositoryRoot(file)
-    const bytes = cwd && (await read(blob))
-    if (!cwd || !bytes) return false
-    if (!tracked) {
-      const listing = await git(['ls-files', '-sz'], { cwd, env: { PATH: process.env.PATH ?? '' }, timeoutMs: 10_000 })
-      const entries = [...(listing ?? '').matchAll(/ (\w+) \d\t([^\0]+)/g)]
-      tracked = new Set(entries.filter(([, , path = '']) => !paths.has(join(cwd, path))).map(([, id]) => id))
-    }
-    return tracked.has(createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex'))
-  }
 }
 
 function readText(file: string, name: string): Buffer {

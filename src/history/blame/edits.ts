@@ -34,7 +34,7 @@ export interface Author {
 
 /**
  * `before` and `after` are blobs. Lines that it adds are the model's own, unless they are `fetched` from somewhere by the
- * command, or `unsure`, since someone else may have written them. A `scripted` file is one that the command did not name.
+ * command, or `unsure`, since someone else may have written them. Any other command's file is `scripted`.
  */
 export type Touch = { path: string; before?: string; after?: string; doubt?: 'fetched' | 'unsure' | 'scripted' }
 
@@ -64,7 +64,7 @@ export interface Digest {
 }
 
 const FOLDER = 'blame'
-const INDEX_FORMAT = 2
+const INDEX_FORMAT = 3
 const PROMPT_CHARS = 1000
 const TYPED_CHARS = 20_000
 const OUTLINED = ['session/origin', ...['changed', 'undone', 'redone'].map((name) => `plugin:checkpoints/${name}`)]
@@ -278,7 +278,7 @@ async function digestOf(
       if (edit.from || fetching.length > 0 || (copies && !file.before)) file.doubt = 'fetched'
       else if (recovered || isUnnamed(work, file.path)) file.doubt = 'unsure'
       // A script that also changed the file in git's index may have had it from git.
-      else if (commands.length > 0 && !work.names(file.path)) file.doubt = isStaged(file.path) ? 'unsure' : 'scripted'
+      else if (commands.length > 0) file.doubt = !work.names(file.path) && isStaged(file.path) ? 'unsure' : 'scripted'
     }
     if (!files.some(({ doubt }) => doubt)) continue
     const typed = Object.values(Object(run?.arguments)).join('\n')

@@ -8,7 +8,7 @@ import type { Deed, Source } from './trace.ts'
 /** So many files are read to find the one that a file was renamed from, beside those that are the same to the byte. */
 const MAX_COMPARED = 100
 
-type Done = { deed: Deed; file: Touch }
+export type Done = { deed: Deed; file: Deed['files'][number] }
 
 /**
  * The paths whose past matters to `path`, and the renames among them. `deeds` are in order, and the last is the file as it is.
@@ -124,7 +124,7 @@ function isSameTurn(a: Deed, b: Deed): boolean {
   return a.author ? a.author.session === b.author?.session && a.author.turn === b.author.turn : a === b
 }
 
-function pathsIn(deeds: readonly Deed[]): Map<string, Done[]> {
+export function pathsIn(deeds: readonly Deed[]): Map<string, Done[]> {
   const groups = new Map<string, Done[]>()
   for (const deed of deeds)
     for (const file of deed.files)

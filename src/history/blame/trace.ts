@@ -5,12 +5,14 @@ import { type Authored, hasWords, isDistinct, linesOf, matchLoosely, partOf, Rem
 
 export type Credit = Author & { isUnsure?: true }
 
+export type Brought = 'fetched' | 'unsure'
+
 /** An edit with its paths made absolute, and the way to its content. Without an `author` it is an undo or a redo. */
 export interface Deed {
   began: number
   time: number
-  /** `twin` is the file in a worktree that it was brought home from. */
-  files: (Touch & { twin?: string })[]
+  /** `twin` is the file in a worktree that it was brought home from. `brought` has the places of lines that are older. */
+  files: (Touch & { twin?: string; brought?: Map<number, Brought> })[]
   author?: Author
   typed?: string
   /** The worktree that it was done in. */
@@ -80,7 +82,7 @@ export class Trace {
   }
 
   async #next(old: Text, blob: string | undefined, read: Deed['read'], by?: Doing): Promise<Text> {
-    const isTyped = by?.deed.author && !by.file.doubt
+    const isTyped = by?.deed.author && !isInDoubt(by.file)
     const known = blob === undefined || isTyped || by?.last ? undefined : this.#versions.get(blob)
     const bytes = blob === undefined || known ? undefined : await read(blob)
     const lines = known?.lines ?? (bytes ? linesOf(bytes) : [])
@@ -100,7 +102,8 @@ export class Trace {
       for (let at = start; at < end; ) {
         const theirs = by?.last?.authors[meanwhile?.[at] ?? -1]
         const back = known?.authors.slice(at, end) ?? (theirs ? [theirs] : this.#cameBack(lines, [at, end], by))
-        for (const author of back.length > 0 ? back : [credit?.(lines[at] as string) ?? null]) authors[at++] = author
+        for (const author of back.length > 0 ? back : [credit?.(lines[at] as string, at) ?? null])
+          authors[at++] = author
       }
     const text = { blob, lines, authors }
     if (blob) this.#versions.set(blob, text)
@@ -113,7 +116,7 @@ export class Trace {
       if (by && !by.deed.author) return true
       if (by && cause === by.deed) return found.lines.some(hasWords) || found.lines.length === range[1] - range[0]
       // A model that types an earlier model's lines again is their author now. It never becomes that of the user's.
-      if (by && !by.file.doubt) return found.authors.every((author) => !author) && isDistinct(found.lines)
+      if (by && !isInDoubt(by.file)) return found.authors.every((author) => !author) && isDistinct(found.lines)
       return (!cause || cause.author !== undefined) && isDistinct(found.lines)
     })
   }
@@ -122,18 +125,24 @@ export class Trace {
 /** A deed at one file. `last` is what another session left there while it ran, or in the worktree that it brings home. */
 interface Doing {
   deed: Deed
-  file: Touch
+  file: Deed['files'][number]
   last?: Text
 }
 
-function creditOf({ deed: { author, typed = '' }, file: { doubt } }: Doing): (line: string) => Credit | null {
-  if (!author || !doubt) return () => author ?? null
-  const unsure = doubt === 'unsure' ? ({ ...author, isUnsure: true } as const) : null
+function isInDoubt({ doubt, brought }: Doing['file']): boolean {
+  return doubt === 'scripted' ? !!brought : !!doubt
+}
+
+function creditOf({ deed: { author, typed = '' }, file }: Doing): (line: string, at: number) => Credit | null {
+  if (!author || !isInDoubt(file)) return () => author ?? null
+  const credits = { scripted: author, fetched: null, unsure: { ...author, isUnsure: true } } as const
+  const { doubt = 'scripted', brought } = file
+  if (brought) return (_, at) => credits[brought.get(at) ?? doubt]
   let wasTyped = false
   return (line) => {
     // A blank line or a brace is in any command, and goes with the line before it.
     if (hasWords(line)) wasTyped = typed.includes(line.trim())
-    return wasTyped ? author : unsure
+    return wasTyped ? author : credits[doubt]
   }
 }
 
