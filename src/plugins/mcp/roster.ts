@@ -36,6 +36,9 @@ export class Roster {
       if (type !== 'tool/result' || !effects.delete(`${agent.id}/${data.callId}`)) return
       mayBeChanged ||= data.code !== 'MCP_DISCONNECTED'
     })
+    ctx.on('agent/closing', async ({ agent }) => {
+      await Promise.all(this.#members.map(({ server }) => server.release(agent.id)))
+    })
     this.#members = [...prefixes(Object.keys(servers).sort())].flatMap(([name, prefix]) => {
       const config = servers[name]
       if (!config || config.disabled) return []

@@ -6,6 +6,7 @@ import {
   UrlElicitationRequiredError,
 } from '@modelcontextprotocol/client'
 import {
+  type Agent,
   type HostService,
   type JsonObject,
   MAX_DELAY_MS,
@@ -16,9 +17,11 @@ import {
   ToolError,
   untilAborted,
   within,
+  worktreeAt,
 } from '../../api.ts'
 import { Connection, isAnswer, type Listing } from './connection.ts'
 import { elicit, Unanswered } from './elicitation.ts'
+import { configIn } from './in-worktree.ts'
 import { Access, LoginNeeded } from './oauth.ts'
 import type { ServerConfig, ServerStatus } from './types.ts'
 
@@ -37,6 +40,7 @@ export class Server {
   error: string | undefined
   /** Replaced each time the tools are listed, and kept while the server is down, so that a call can restart it. */
   listing: Listing = { tools: [] }
+  readonly #given: ServerConfig
   readonly #host: HostService
   readonly #mayBeChanged: () => boolean
   readonly #startupMs: number
@@ -44,6 +48,8 @@ export class Server {
   readonly #warned = new Set<string>()
   /** The calls in flight, each with what the model is to be told of the server's questions. */
   readonly #calls = new Map<ToolContext, string[]>()
+  /** The same program as it runs for each agent that works in a worktree, by the agent's id. */
+  readonly #apart = new Map<string, Server>()
   #awaitsLogin = false
   #closings: Promise<unknown> | undefined
   #current: { connection: Connection; ready: Promise<void> } | undefined
@@ -55,7 +61,9 @@ export class Server {
   constructor(name: string, config: ServerConfig, host: HostService, mayBeChanged: () => boolean) {
     this.#mayBeChanged = mayBeChanged
     this.name = name
-    this.config = config
+    const worktree = config.command ? worktreeAt(host.home, host.cwd) : undefined
+    this.config = worktree ? configIn(worktree, config) : config
+    this.#given = config
     this.#host = host
     this.access = Access.suits(config) ? new Access(name, config, host) : undefined
     this.#startupMs = Math.min(config.startupMs ?? STARTUP_MS, MAX_DELAY_MS)
@@ -85,10 +93,15 @@ export class Server {
   /** Sends one call, at most once, restarting the server first if it is down. `notes` gets what was asked meanwhile. */
   async call(tool: Tool, args: JsonObject, context: ToolContext, notes: string[]): Promise<CallToolResult> {
     const { signal } = context
+    const own = this.#for(context.agent)
+    if (own !== this) return own.call(tool, args, context, notes)
     if (!this.#current && this.config.command && this.#mayBeChanged()) await this.#seekRestart(context)
     const connection = await untilAborted(this.#connect(), signal).catch((error) => {
       signal.throwIfAborted()
-      throw this.#failure('MCP_UNAVAILABLE', `could not be restarted, so nothing ran: ${messageOf(error)}.`)
+      throw this.#failure(
+        'MCP_UNAVAILABLE',
+        `could not be ${this.listing.tools.length > 0 ? 'restarted' : 'started'}, so nothing ran: ${messageOf(error)}.`,
+      )
     })
     this.#calls.set(context, notes)
     try {
@@ -150,21 +163,44 @@ export class Server {
   async close(): Promise<void> {
     this.#closed = true
     if (this.#current) this.#drop(this.#current.connection, 'it was shut down')
-    await this.#closings
+    await Promise.all([this.#closings, ...[...this.#apart.keys()].map((id) => this.release(id))])
+  }
+
+  /** Ends what was started for this agent alone. */
+  async release(id: string): Promise<void> {
+    await this.#apart.get(id)?.close()
+    this.#apart.delete(id)
+  }
+
+  /** A program works on the files where it runs, so an agent in a worktree gets its own, from its first call. */
+  #for({ id, cwd }: Agent): Server {
+    const { home } = this.#host
+    if (!this.config.command || cwd === this.#host.cwd || this.#closed) return this
+    const worktree = worktreeAt(home, cwd)
+    if (!worktree || worktree.root === worktreeAt(home, this.#host.cwd)?.root) return this
+    const host = { home, cwd, env: () => this.#host.env(), warn: (text: string) => this.#host.warn(text) }
+    const own = this.#apart.get(id) ?? new Server(this.name, this.#given, host, this.#mayBeChanged)
+    this.#apart.set(id, own)
+    return own
   }
 
   /** It starts in the workspace with the user's rights, and even `npx` takes what it finds there first. */
   async #seekRestart({ agent, callId, signal }: ToolContext): Promise<void> {
+    const isNew = this.state === 'connecting'
+    const why = isNew ? `must start in the worktree ${agent.cwd}. That` : 'has stopped. Starting it again'
     const { verdict } = await agent.permit({
       name: 'restart',
       arguments: { server: this.name },
       intents: [{ action: 'restart', resource: this.name }],
       parent: callId,
-      text: `The MCP server "${this.name}" has stopped. Starting it again may run what the model has changed, with your rights.`,
+      text: `The MCP server "${this.name}" ${why} may run what the model has changed, with your rights.`,
       scope: callId,
       signal,
     })
-    if (verdict !== 'allow') throw this.#failure('MCP_UNAVAILABLE', 'has stopped, and was not allowed to start again.')
+    const refusal = isNew
+      ? 'was not allowed to start in this worktree.'
+      : 'has stopped, and was not allowed to start again.'
+    if (verdict !== 'allow') throw this.#failure('MCP_UNAVAILABLE', refusal)
   }
 
   async #connect(): Promise<Connection> {
