@@ -89,8 +89,11 @@ export interface TrustService {
 
 /** The service `shell`, for interfaces. */
 export interface ShellService {
-  /** The session's latest background jobs, oldest first. One that neither runs nor has an `ending` went with its process. */
-  jobs(agent: Agent): { id: number; label: string; running: boolean; ending?: string }[]
+  /**
+   * The session's latest background jobs, oldest first. One that neither runs nor has an `ending` went with its process.
+   * One whose `label` is cut has its whole `command` too.
+   */
+  jobs(agent: Agent): { id: number; label: string; command?: string; running: boolean; ending?: string }[]
   /** Ends a job. The model is told, and can still read its output. */
   kill(agent: Agent, id: number): Promise<void>
 }

@@ -32,7 +32,7 @@ export interface Attribution {
 
 const LONG_MS = 2000
 /** A log's file time may lag behind the time of its last event. */
-const SLACK_MS = 5000
+export const SLACK_MS = 5000
 
 /** Finds out which changes of `calls`, of the session `id`, are really theirs. */
 export async function attribute(

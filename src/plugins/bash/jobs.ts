@@ -43,7 +43,7 @@ export class Jobs {
     const id = this.#agent.view(this.#log).lastId + 1
     const line = this.#agent.redact(command).replace(/\s+/g, ' ').trim()
     const label = line.length > LABEL_UNITS ? `${head(line, LABEL_UNITS)}…` : line
-    this.#agent.record('job-started', { id, label })
+    this.#agent.record('job-started', { id, label, ...(label !== line && { command: line }) })
     this.#live.set(id, job)
     for (const old of this.#live.keys()) if (!this.#entries.some((entry) => entry.id === old)) this.#live.delete(old)
     // A log that cannot be written fails the session's own next step, which is where that is reported.
@@ -211,6 +211,8 @@ interface JobEntry {
   id: number
   /** The start of its command, on one line. */
   label: string
+  /** All of that line, if the label is cut. */
+  command?: string
   /** How it ended, if that was seen. */
   ending?: string
   /** The model knows that it is over. */

@@ -1,10 +1,11 @@
-import type { ShellService, SlashCommand } from '../../api.ts'
+import type { SlashCommand } from '../../api.ts'
 import type { Harness, HarnessOptions } from '../../app/harness.ts'
 import type { SessionOptions } from '../../app/settings.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { InboxItem } from '../../core/protocol/events.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
 import type { ImageRef } from '../../core/protocol/messages.ts'
+import { invocationOf } from '../../core/protocol/slash.ts'
 import { Slots } from '../../core/tools/slots.ts'
 import type { UndoReport } from '../../history/checkpoints/undo.ts'
 import { type CommandInfo, type Loaded, type PromptAnswer, type Reply, type Status, said } from '../view/exchange.ts'
@@ -76,7 +77,7 @@ export class Conversation {
   }
 
   get status(): Status {
-    const { session, meter, ctx, agent } = this.opened
+    const { session, meter } = this.opened
     const { id, settings, turn } = session.state
     const { cwd, model, effort, mode } = settings
     return {
@@ -86,11 +87,7 @@ export class Conversation {
       unfinished: turn !== undefined && !session.busy,
       window: meter.window,
       cost: meter.cost,
-      jobs:
-        ctx
-          .get<ShellService>('shell')
-          ?.jobs(agent)
-          .flatMap(({ id, label, running }) => (running ? { id, label } : [])) ?? [],
+      jobs: this.#current.jobs,
       prompt: this.#current.prompts?.current,
     }
   }
@@ -103,6 +100,11 @@ export class Conversation {
   /** The slash commands: the built-in ones, then those of plugins, files and skills. */
   get commands(): CommandInfo[] {
     return commandsOf(this.#current)
+  }
+
+  /** Whether `text` is our `/btw`, and not a command of the user's that has its name. */
+  isSideQuestion(text: string): boolean {
+    return invocationOf(text)?.name === 'btw' && commandTyped(text, this.#current)?.command.immediate === 'always'
   }
 
   /** Calls `listener` after each change, until the returned function is called. */

@@ -63,6 +63,13 @@ export class CurrentSession {
     return { model, effort, mode }
   }
 
+  /** The background jobs that run. */
+  get jobs(): { id: number; label: string }[] {
+    const { ctx, agent } = this.opened
+    const all = ctx.get<ShellService>('shell')?.jobs(agent) ?? []
+    return all.flatMap(({ id, label, running }) => (running ? { id, label } : []))
+  }
+
   /** Whether the session has had a turn, or has applied a worktree. If so, the store has all of its events once this resolves. */
   async hasPast(): Promise<boolean> {
     const { session } = this.opened
@@ -112,14 +119,9 @@ export class CurrentSession {
 
   /** Reads the config, the keys and the user's files again. Gives the changed settings that running jobs hold back. */
   async reload(): Promise<string[]> {
-    const { harness, ctx, agent } = this.opened
+    const { harness, agent } = this.opened
     // Jobs end with their session, so it is opened anew only if it has none.
-    if (
-      !ctx
-        .get<ShellService>('shell')
-        ?.jobs(agent)
-        .some(({ running }) => running)
-    ) {
+    if (this.jobs.length === 0) {
       await this.switchTo(agent.id)
       return []
     }
@@ -160,6 +162,13 @@ export class CurrentSession {
     if (this.#early) return void this.#early.push(event)
     this.opened.transcript.live(event)
     this.tell({ type: 'live', event })
+  }
+
+  async onTurnStopping(): Promise<void> {
+    if (this.#early || this.opened.transcript.changed.isEmpty) return
+    const { reviewTurn } = await import('./turn-review.ts')
+    // A line that says less must not fail the turn. /diff meets the same fault, and tells of it.
+    await reviewTurn(this.opened).catch(() => {})
   }
 
   #measure(): void {

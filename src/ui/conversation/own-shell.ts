@@ -25,6 +25,9 @@ type Outcome = Pick<Ran, 'text' | 'exitCode' | 'ending'>
 
 const FRAME_MS = 30
 const SCREEN_BYTES = 32_000
+/** How an editor or a pager asks for the whole screen. */
+const FULL_SCREEN = '\x1b[?1049h'
+const NEEDS_SCREEN = 'This program draws on the whole screen. Stop it with Esc, and run it with "!!" in place of "!".'
 
 /** Runs what the user typed after `!`. The model reads of it with the next prompt. */
 export async function runShell(
@@ -80,6 +83,8 @@ async function typedAt(
   }
   function onOutput(chunk: Buffer): void {
     recent = Buffer.concat([recent, chunk]).subarray(-SCREEN_BYTES)
+    if (chunk.includes(FULL_SCREEN))
+      agent.notify({ type: 'notice', level: 'warning', text: NEEDS_SCREEN, transient: true })
     timer ??= setTimeout(show, FRAME_MS)
   }
   const text = `stty cols ${columns}; unset GIT_TERMINAL_PROMPT; ${command}`

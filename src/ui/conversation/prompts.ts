@@ -2,6 +2,7 @@ import type { PluginContext } from '../../api.ts'
 import { approvalPrompt } from '../../app/approval-facts.ts'
 import type { Agent, Answer, Question } from '../../core/protocol/agent.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
+import type { SessionEvent } from '../../core/protocol/events.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../../core/protocol/tools.ts'
 import { userName } from '../../machine/user.ts'
 import type { Prompt, PromptAnswer } from '../view/exchange.ts'
@@ -16,6 +17,8 @@ let lastId = Date.now()
 export interface Person {
   approve(request: ApprovalRequest): Promise<ApprovalAnswer | undefined>
   question(question: Question & { agent: Agent }): Promise<Answer | undefined>
+  /** Hears the events of the sessions that it is asked for. */
+  hear?(sessionId: string, event: SessionEvent): void
 }
 
 /** The approvals and questions that wait for the person. */

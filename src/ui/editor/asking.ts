@@ -26,10 +26,12 @@ import { fenced, message, prose } from './content.ts'
 const ASK_IN_CHAT =
   'The user took no ready answer, and their editor has no field for another. Ask it in your answer and end your turn; their next message replies.'
 
+/** What it takes to ask the person in the editor. */
+export type Asker = Pick<Channel, 'hasForms' | 'post' | 'notice' | 'choose' | 'form'>
 type Asked = Question & { agent: Agent }
 
 /** Puts a question as a form where the editor has forms, and otherwise its choices as permission requests. */
-export async function askInEditor(asked: Asked, channel: Channel): Promise<Answer | undefined> {
+export async function askInEditor(asked: Asked, channel: Asker): Promise<Answer | undefined> {
   try {
     const answer = await (channel.hasForms ? byForm : byOptions)({ ...asked, question: questionText(asked) }, channel)
     return answer ? { answer, channel: CHANNEL } : undefined
@@ -49,7 +51,7 @@ export function deferredToChat({ agent, callId }: ToolCall, result: ToolResult):
   return isDeferred ? { ...result, content: ASK_IN_CHAT } : result
 }
 
-async function byForm({ agent, question, choices, signal }: Asked, channel: Channel): Promise<string | undefined> {
+async function byForm({ agent, question, choices, signal }: Asked, channel: Asker): Promise<string | undefined> {
   const requestedSchema: ElicitationSchema =
     choices.length > 0
       ? {
@@ -74,7 +76,7 @@ async function byForm({ agent, question, choices, signal }: Asked, channel: Chan
  * Some editors tell options apart only by their kind, and show only the title. So each choice is put by itself, to be
  * taken or passed over.
  */
-async function byOptions({ agent, question, choices, signal }: Asked, channel: Channel): Promise<string | undefined> {
+async function byOptions({ agent, question, choices, signal }: Asked, channel: Asker): Promise<string | undefined> {
   const call = askingCall(agent)
   const toolCallId = cardId(agent, call?.id ?? `question-${agent.state.seq}`)
   const list = choices.map((choice, at) => `${at + 1}. ${visible(choice)}`)
@@ -107,7 +109,7 @@ type Option = PermissionOption & { optionId: ApprovalAnswer['answer'] }
 /** Puts a call to the person in the editor. Only an option that was offered and picked is an answer; none denies. */
 export async function seekPermission(
   asked: ApprovalRequest,
-  channel: Channel,
+  channel: Asker,
   cancelTurn: () => void,
 ): Promise<ApprovalAnswer | undefined> {
   const request = (await asked.inFull?.()) ?? asked
@@ -139,7 +141,7 @@ function optionsOf({ grants, lasts }: ApprovalRequest): Option[] {
  * The command or the diff comes first, then what it does not show, then why it asks. Some editors show only the title,
  * or only a diff that comes first, so each of those is whole by itself. What neither can hold is put in the chat too.
  */
-function questionOf(request: ApprovalRequest, channel: Channel): ToolCallUpdate {
+function questionOf(request: ApprovalRequest, channel: Asker): ToolCallUpdate {
   const { agent, call } = request
   const prompt = approvalPrompt(request, 0)
   const { preview, facts, reason } = prompt

@@ -93,9 +93,7 @@ export class Status {
     const isFirst = type === 'inbox/queued' && data.source === 'user' && !this.#told.title
     if (!isFirst && type !== 'plugin:console/named') return []
     this.#told.title = true
-    const { harness, agent } = this.#conversation.opened
-    const name = (await harness.store.list({ cwd: agent.cwd })).find(({ id }) => id === agent.id)?.name
-    const title = name ?? (isFirst ? oneLine(data.content, TITLE_LENGTH) : '')
+    const title = this.#conversation.transcript.tally.name ?? (isFirst ? oneLine(data.content, TITLE_LENGTH) : '')
     return [{ sessionUpdate: 'session_info_update', title: title || undefined }]
   }
 

@@ -6,9 +6,9 @@ import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { follow, sharedController } from '../../core/protocol/signals.ts'
 import { Slots } from '../../core/tools/slots.ts'
 import { eventsOf } from '../../history/lookup.ts'
-import type { Conversation } from '../conversation/conversation.ts'
-import type { Person } from '../conversation/prompts.ts'
+import type { Conversation, SubmitOptions } from '../conversation/conversation.ts'
 import { askInEditor, deferredToChat, seekPermission } from './asking.ts'
+import { Attempts } from './attempts.ts'
 import { Channel, type Editor } from './channel.ts'
 import { remark, repliesOf } from './content.ts'
 import { promptOf } from './prompt.ts'
@@ -21,10 +21,8 @@ export class Thread {
   readonly #conversation: Conversation
   readonly #status: Status
   readonly #prompts = new Slots(1)
-  readonly #person: Person = {
-    approve: (request) => seekPermission(request, this.#channel, () => this.cancel()),
-    question: (question) => askInEditor(question, this.#channel),
-  }
+  /** The conversation takes no input while it answers a side question. */
+  readonly #inputs = new Slots(1)
   #updates: Updates
   #cancelled = sharedController()
   #closed = false
@@ -34,7 +32,7 @@ export class Thread {
     this.#channel = new Channel(editor, this.session.id)
     this.#status = new Status(conversation)
     this.#updates = this.#follow()
-    conversation.askThrough(this.#person)
+    conversation.askThrough(new Attempts(this.#channel, () => this.cancel()))
   }
 
   get session(): Session {
@@ -53,8 +51,8 @@ export class Thread {
     harness.on('agent/live', (event) => {
       if (event.type === 'progress') channel.post(() => updates.progress(event.callId, event.text, event.agent))
     })
-    harness.on('approval/request', this.#person.approve)
-    harness.on('question/request', this.#person.question)
+    harness.on('approval/request', (request) => seekPermission(request, channel, () => this.cancel()))
+    harness.on('question/request', (question) => askInEditor(question, channel))
     harness.on('tools/post-execute', async (call, next) => deferredToChat(call, await next()))
     return updates
   }
@@ -107,13 +105,15 @@ export class Thread {
     return this.#status.configOptions()
   }
 
-  /** Runs a prompt, after any that came before it. All of its updates are sent before it resolves. */
+  /** Runs a prompt, after any that came before it, or a side question at once. All of its updates are sent before it resolves. */
   prompt(blocks: readonly ContentBlock[], withdrawn: AbortSignal): Promise<StopReason> {
     const own = new AbortController()
     const unfollow = [follow(this.#cancelled.signal, own), follow(withdrawn, own)]
-    return this.#prompts.run(async (): Promise<StopReason> => {
+    const texts = blocks.flatMap((block) => (block.type === 'text' ? block.text : []))
+    const isAside = this.session.busy && texts.some((text) => this.#conversation.isSideQuestion(text))
+    const answer = async (): Promise<StopReason> => {
       try {
-        const outcome = await this.#run(blocks, own.signal)
+        const outcome = await (isAside ? this.#askAside(blocks, own.signal) : this.#run(blocks, own.signal))
         return own.signal.aborted ? 'cancelled' : (stopReasonOf(outcome) ?? fail(outcome))
       } catch (error) {
         // The protocol wants a cancel confirmed as such, whatever it broke on its way.
@@ -123,7 +123,8 @@ export class Thread {
         for (const stop of unfollow) stop()
         await this.#channel.flushed()
       }
-    })
+    }
+    return isAside ? answer() : this.#prompts.run(answer)
   }
 
   /** Stops the running turn, and the prompts that wait for it. */
@@ -146,6 +147,20 @@ export class Thread {
     if (!this.#closed) this.#conversation.stop()
   }
 
+  #send(text: string, input: SubmitOptions, signal: AbortSignal): Promise<void> {
+    return this.#inputs.run(async () => {
+      signal.throwIfAborted()
+      const replies = await this.#conversation.send(text, input)
+      this.#channel.post(() => repliesOf(replies))
+    })
+  }
+
+  async #askAside(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<TurnOutcome> {
+    const { text } = await promptOf(blocks, this.#conversation.opened.agent)
+    await this.#send(text, { followUp: true }, signal)
+    return { reason: 'completed' }
+  }
+
   async #run(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<TurnOutcome> {
     const { session } = this
     signal.throwIfAborted()
@@ -157,8 +172,7 @@ export class Thread {
     signal.addEventListener('abort', stop)
     try {
       const input = { followUp: true, images: images.length > 0 ? images : undefined, context }
-      const replies = await this.#conversation.send(text, input)
-      this.#channel.post(() => repliesOf(replies))
+      await this.#send(text, input, signal)
       if (signal.aborted) stop()
       await this.session.idle()
       // A plugin's follow-up may have run more turns; the last has the last word. A command may have run none.

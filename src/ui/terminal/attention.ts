@@ -5,16 +5,30 @@ import { visible } from '../view/visible.ts'
 import type { Terminal } from './terminal.ts'
 
 const WAITING = '● Waiting for you'
+/** Whoever has pressed a key within this long has seen their command end. */
+const AWAY_MS = 3000
 
-/** Keeps the window's title up to date, and calls the person back when a turn ends or waits for them. */
+/** Keeps the window's title up to date, and calls the person back when work ends or waits for them. */
 export function followInTitle(conversation: Conversation, terminal: Terminal): void {
-  /** How the last turn ended, unless the person stopped it and so is there. */
+  /** How the last work ended, unless the person is known to be there. */
   let ending: string | undefined
   let announced: string | number | undefined
+  /** The work that is no turn: a `!` command, or a slash command such as `/race`. */
+  let command: 'shell' | 'slash' | undefined
+
+  function commandEnding(): string | undefined {
+    if (terminal.untouchedMs < AWAY_MS) return undefined
+    // Only its reply says how a slash command went.
+    if (command === 'slash') return 'Finished'
+    return conversation.transcript.entries.findLast((entry) => entry.kind === 'shell')?.ending ? '✗ Failed' : '✓ Done'
+  }
 
   function show(): void {
-    const { busy, prompt, cwd } = conversation.status
-    const task = conversation.transcript.entries.find((entry) => entry.kind === 'user')?.text ?? ''
+    const { busy, occupied, prompt, cwd } = conversation.status
+    const { entries, tally } = conversation.transcript
+    if (command && !busy) ending = commandEnding()
+    command = busy && !conversation.opened.session.busy ? (occupied ? 'slash' : 'shell') : undefined
+    const task = tally.name ?? entries.find((entry) => entry.kind === 'user')?.text ?? ''
     const state = prompt ? WAITING : busy ? 'Working' : ending
     const parts = [state, oneLine(task, 40), oneLine(basename(cwd), 40), 'Reprise']
     const title = visible(parts.filter(Boolean).join(' · '))
@@ -23,7 +37,6 @@ export function followInTitle(conversation: Conversation, terminal: Terminal): v
     const news = prompt?.id ?? (busy ? undefined : ending)
     if (news !== undefined && news !== announced) terminal.notify(title)
     announced = news
-    if (busy && !conversation.opened.session.busy) ending = undefined
   }
 
   conversation.subscribe((update) => {

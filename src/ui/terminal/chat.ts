@@ -163,7 +163,7 @@ export class Chat implements View {
 
   get placeholder(): string {
     const { busy, occupied } = this.#conversation.status
-    if (this.#shell.isTaking) return 'What you type goes to the command'
+    if (this.#shell.isTaking) return 'What you type goes to the command · Esc stops it'
     if (occupied) return 'Send once this has ended'
     return busy ? 'Enter steers · Alt+Enter queues' : INVITATION
   }

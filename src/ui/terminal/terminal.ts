@@ -94,7 +94,10 @@ export class Terminal {
   readonly write: (text: string) => void = process.stdout.write.bind(process.stdout)
   readonly #read = keyReader((key) => {
     if (key.data === FOCUS.gained || key.data === FOCUS.lost) this.#hasFocus = key.data === FOCUS.gained
-    else this.onKey(key)
+    else {
+      this.#touched = Date.now()
+      this.onKey(key)
+    }
   })
   readonly #resized = (): void => this.onResize()
   readonly #inTmux: boolean
@@ -103,6 +106,7 @@ export class Terminal {
   readonly #isQuiet: boolean
   /** False too where the terminal does not tell. */
   #hasFocus = false
+  #touched = 0
   #title = ''
   #held = false
   #alternate = false
@@ -127,8 +131,14 @@ export class Terminal {
     return this.#held
   }
 
+  /** How long ago the last key came, or another program gave the terminal back. */
+  get untouchedMs(): number {
+    return Date.now() - this.#touched
+  }
+
   hold(): void {
     if (this.#held) return
+    this.#touched = Date.now()
     this.#held = true
     process.stdin.setRawMode(true).setEncoding('utf8').on('data', this.#read).resume()
     process.stdout.on('resize', this.#resized)

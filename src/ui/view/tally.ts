@@ -1,4 +1,5 @@
 import type { SessionEvent } from '../../core/protocol/events.ts'
+import { isRecord } from '../../core/protocol/json.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
 import { type Spend, spentBy } from '../../core/protocol/spend.ts'
 import { eventCard, todosIn } from './card.ts'
@@ -7,6 +8,8 @@ import type { Todo } from './entries.ts'
 /** The figures and lists that stand beside a conversation, folded from its events. */
 export class Tally {
   settings: Settings | undefined
+  /** What `/rename` has called the session. */
+  name: string | undefined
   todos: readonly Todo[] = []
   /** In order, subagents' and other tools' included. */
   readonly spends: Spend[] = []
@@ -26,6 +29,9 @@ export class Tally {
     const { type, data, time } = event
     const { contextTokens } = eventCard(event)
     if (type === 'session/settings') this.settings = data
+    else if (type === 'plugin:console/named' && isRecord(data)) this.name = String(data.name)
+    // A copy does not keep its origin's name.
+    else if (type === 'session/origin') this.name = undefined
     else if (type === 'request/sent') this.requests = data.n
     else if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
       this.#spend({ provider: data.provider, model: data.model, usage: data.usage, time })

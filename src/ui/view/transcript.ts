@@ -37,6 +37,7 @@ export class Transcript {
   /** It only grows. */
   readonly entries: Entry[] = []
   readonly tally = new Tally()
+  readonly changed = new ChangedFiles()
   /** Absent between turns. */
   activity: Activity | undefined
   /** The newest notices since the last prompt. They are not logged, and so are no entries. */
@@ -44,7 +45,6 @@ export class Transcript {
   /** The `seq` of the next event. */
   seq = 0
   readonly #inbox = new Map<number, { item: InboxItem; seq: number; shown?: true }>()
-  readonly #changed = new ChangedFiles()
   readonly #calls = new Map<string, CallEntry>()
   /** The plugins whose next messages a note has covered. */
   readonly #covered = new Set<string>()
@@ -80,7 +80,7 @@ export class Transcript {
     if (!isSideQuestion(event)) this.#fold(event)
     this.tally.take(event)
     if (eventCard(event).coversInput) this.#covered.add(event.type.replace(/\/[^/]*$/, ''))
-    for (const each of [this.#changed.take(event), note]) if (each) this.#add({ kind: 'note', ...each, done: true })
+    for (const each of [this.changed.take(event), note]) if (each) this.#add({ kind: 'note', ...each, done: true })
   }
 
   /** Takes what the log never holds. Deltas are left out: their text comes as `assistant/chunk`. */

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { verify } from '../../../src/index.ts'
-import { calling, talk, writing } from '../../support/conversation.ts'
+import { replay, verify } from '../../../src/index.ts'
+import { calling, held, talk, writing } from '../../support/conversation.ts'
 
 const DONE = { text: 'Done.' }
 
@@ -80,6 +80,53 @@ test('a turn ends with the files that it left changed', async () => {
   expect(t.lines().at(-1)).toBe('note: Changed 3 files: a, b (deleted), d/c (new) · /diff 1')
   await t.say('Talk.', DONE)
   expect(t.lines().filter((line) => line.includes('Changed'))).toHaveLength(1)
+})
+
+test('that line knows a rename, with edits or in a turn that is stopped, and reads the same later', async () => {
+  const t = await talk()
+  t.write('a', 'one line\ntwo lines\nthree lines\n')
+  t.write('b', 'unrelated\n')
+  await t.say('Go.', calling('bash', { command: 'mv a c; echo more >> c; rm b' }), DONE)
+  expect(t.lines().at(-1)).toBe('note: Changed 2 files: a → c, b (deleted) · /diff 1')
+  t.model.push(calling('bash', { command: 'mv c d' }), held('Moved').reply)
+  await t.c.submit('Again.')
+  await t.until(() => expect(t.lines()).toContain('text: Moved'))
+  t.c.stop()
+  await t.rest()
+  expect(t.lines()).toContain('note: Changed 1 file: c → d · /diff 2')
+  expect(t.lines(await t.reread())).toEqual(t.lines())
+  expect((await replay(t.c.status.id, { home: t.home, cwd: t.cwd, config: t.model.config })).divergence).toBeUndefined()
+})
+
+test('that line leaves out what another session changed meanwhile', async () => {
+  const t = await talk()
+  const other = await t.open()
+  t.model.push(calling('bash', { command: 'touch mine; until test -e ../go; do sleep 0.05; done' }))
+  await t.c.submit('Go.')
+  await t.until(() => expect(t.exists('mine')).toBe(true))
+  t.model.push(writing('theirs', 'x'), DONE, DONE)
+  await other.submit('Write.')
+  await t.until(() => expect(other.status.busy).toBe(false))
+  t.write('../go', '')
+  await t.rest()
+  expect(t.lines().at(-1)).toBe('note: Changed 1 file: mine (new) · /diff 1')
+})
+
+test("that line takes no other plugin's event for a checkpoint", async () => {
+  const files = [{ path: 'a', before: null, after: { kind: 'file', blob: 'x' } }]
+  const apply = (ctx) =>
+    ctx.on('agent/between-steps', ({ agent }) => agent.record('ran', { turn: 1, files, skipped: [] }))
+  const t = await talk({ plugins: [{ name: 'lint', apply }] })
+  await t.say('Go.', DONE)
+  expect(t.lines().at(-1)).toBe('text: Done.')
+})
+
+test('/jobs shows a long command whole, and /rewind says beforehand that it ends the job', async () => {
+  const t = await talk()
+  const command = `sleep 600 # ${'long '.repeat(30)}end`
+  await t.say('Go.', calling('bash', { command, background: true }), DONE)
+  expect((await t.say('/jobs'))[0].rows).toEqual([['1', 'running', command]])
+  expect((await t.say('/rewind 1'))[0].choices[0].detail).toMatch(/^ends 1 job · /)
 })
 
 test('/diff opens on a summary that knows renames, and undoes one file at a time', async () => {

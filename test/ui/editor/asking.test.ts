@@ -83,6 +83,19 @@ test("a race's attempt is approved in the chat that started it", async () => {
   expect(e.read('a.txt')).toBe('a\n')
 })
 
+test("the card of an attempt's call ends as the call does", async () => {
+  const e = await editor(ASK)
+  const picks = ['reject', 'once']
+  e.answers.permission = () => pick(picks.shift())
+  const other = call('write', { path: 'b.txt', content: '' })
+  await (await e.open()).prompt('/race --attempts 1 --until "test -e a.txt" Write it.', other, WRITE, DONE)
+  const ids = e.asked.map(({ toolCall }) => toolCall.toolCallId)
+  expect(e.cards()).toMatchObject([
+    { toolCallId: ids[0], status: 'failed' },
+    { toolCallId: ids[1], status: 'completed' },
+  ])
+})
+
 test('an approved plan changes the mode that the editor shows', async () => {
   const e = await editor()
   e.answers.permission = () => pick('once')

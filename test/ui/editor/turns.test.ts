@@ -1,6 +1,7 @@
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
 import { cliWorld } from '../../support/cli.ts'
+import { held } from '../../support/conversation.ts'
 import { drawn, PNG } from '../../support/images.ts'
 import { sleepers, until } from '../../support/processes.ts'
 import { call, DONE, editor, pick } from './editor.ts'
@@ -252,4 +253,23 @@ test('an answer that stays cut off stops with max_tokens', async () => {
   const e = await editor()
   const cut = Array.from({ length: 10 }, (_, n) => ({ text: `Part ${n}`, finish: 'length' }))
   expect(await (await e.open()).prompt('Go.', ...cut)).toBe('max_tokens')
+})
+
+test('/btw is answered while a turn runs, and a prompt that waits for the turn waits for it too', async () => {
+  const e = await editor(FULL)
+  const session = await e.open()
+  const [main, late] = [held('Working'), held('Later')]
+  const turn = session.prompt('Go.', main.reply)
+  await until(() => e.said().includes('Working'))
+  expect(await session.prompt('/btw why?', { text: 'Because.' })).toBe('end_turn')
+  expect(e.said()).toContain('By the way: why?\n\nBecause.')
+  const aside = session.prompt('/btw when?', late.reply)
+  await until(() => e.model.requests.length === 3)
+  const next = session.prompt('Next.', DONE)
+  main.release()
+  expect(await turn).toBe('end_turn')
+  late.release()
+  expect(await Promise.all([aside, next])).toEqual(['end_turn', 'end_turn'])
+  expect(e.sent()).toContain('Next.')
+  expect(e.sent()).not.toContain('Because.')
 })

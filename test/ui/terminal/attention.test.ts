@@ -35,6 +35,26 @@ describeWith(['tmux', '-V'], 'being called back', () => {
     await t.titled(/^mine$/)
   })
 
+  it('takes the name of the session, which a fork does not keep', async () => {
+    const t = await recorded('reprise "first task"; reprise -c', { text: 'One.' })
+    await t.titled(/^✓ Done · first/)
+    t.send('/rename login bug')
+    await t.titled(/^✓ Done · login bug/)
+    t.keys('C-d')
+    await t.titled(/^login bug/)
+    t.send('/fork')
+    await t.titled(/^first/)
+  })
+
+  it('rings at the end of a "!" command or a race that the person has left alone', async () => {
+    const t = await recorded('reprise --mode full', bash('sleep 3'), { text: 'Tried.' })
+    await t.ready()
+    t.send('!sleep 3.1; false')
+    await t.until(() => expect(t.notices()).toEqual(['✗ Failed']))
+    t.send('/race --attempts 1 --until true Try.')
+    await t.until(() => expect(t.notices()).toEqual(['✗ Failed', 'Finished']))
+  })
+
   it('is silent while the window has the focus, and for a turn that the person stops', async () => {
     const t = await recorded('unset TMUX; reprise', { text: 'One.' })
     await t.ready()

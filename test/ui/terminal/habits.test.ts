@@ -92,6 +92,15 @@ describeWith(TMUX, 'the habits of a terminal', () => {
     expect(sent + t.all() + JSON.stringify(await t.events())).not.toContain('hunter2')
   })
 
+  test('a ! command that wants the whole screen is pointed to !!, for as long as it runs', async () => {
+    const t = await tui()
+    await t.launch()
+    t.send(String.raw`!printf '\033[?1049h'; cat`)
+    await t.sees(/draws on the whole screen.*"!!"/s)
+    t.keys('Escape')
+    await t.sees(/was stopped\s+› {1,2}Give a task/)
+  })
+
   test('a !! command has the terminal itself, without the keys, and Ctrl+C ends only it', async () => {
     const t = await tui()
     t.model.push({ text: 'One.' })

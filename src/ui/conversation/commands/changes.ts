@@ -129,12 +129,13 @@ async function waysBack({ turn, before, text }: Point, current: CurrentSession):
   const unnamed = files.filter((file) => file.unnamed).length
   const doubt = unnamed > 0 ? `, of which ${unnamed} may hold your changes` : ''
   const detail = oneLine(`${count(paths.length, 'path')}${doubt}: ${paths.slice(0, 20).join(', ')}`, 200)
+  const loss = current.jobs.length > 0 ? `ends ${count(current.jobs.length, 'job')} · ` : ''
   const talk = {
     label: 'The conversation',
-    detail: paths.length > 0 ? 'the files stay as they are' : 'no file has changed since',
+    detail: loss + (paths.length > 0 ? 'the files stay as they are' : 'no file has changed since'),
     command: `/rewind ${turn} conversation`,
   }
-  const both = { label: 'The conversation and the files', detail, command: `/rewind ${turn} both` }
+  const both = { label: 'The conversation and the files', detail: loss + detail, command: `/rewind ${turn} both` }
   const onlyFiles = { label: 'The files', detail, command: `/rewind ${turn} files` }
   const title = `Take back to before "${oneLine(text, 40)}"`
   return { kind: 'menu', title, choices: paths.length > 0 ? [both, talk, onlyFiles] : [talk] }

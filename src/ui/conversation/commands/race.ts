@@ -104,7 +104,10 @@ async function watch(
       note(text)
     },
     onStart: () => note(startLine(found)),
-    onEvent: (attempt, event) => note(eventLine(attempt, event)),
+    onEvent(attempt, event, { id }) {
+      current.person?.hear?.(id, event)
+      note(eventLine(attempt, event))
+    },
     onEnd: (attempt) => note(endLine(attempt)),
   })
 }

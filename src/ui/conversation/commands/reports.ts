@@ -112,7 +112,11 @@ export async function jobs(args: string, { opened: { ctx, agent } }: CurrentSess
   }
   const rows = all
     .filter((job, at) => job.running || at >= all.length - MAX_ROWS)
-    .map(({ id, label, ending }) => [String(id), running.includes(id) ? 'running' : (ending ?? 'gone'), label])
+    .map(({ id, label, command = label, ending }) => [
+      String(id),
+      running.includes(id) ? 'running' : (ending ?? 'gone'),
+      command,
+    ])
   if (rows.length === 0) return [said('This session has started no background job.')]
   const notes = running.length > 0 ? ['To end one: /jobs kill ID'] : []
   return [{ kind: 'table', headings: ['job', 'state', 'command'], rows, right: [0], notes }]
