@@ -155,7 +155,9 @@ function questionOf(request: ApprovalRequest, channel: Asker): ToolCallUpdate {
     preview.kind === 'diff' && written.length > 0
       ? changeOf(preview.text, card, agent.cwd, written.length === 1 ? written[0] : undefined)
       : { content: [prose(previewOf(prompt))] }
-  const notes = [...facts, `Why it asks: ${reason}`]
+  // Some editors put their own words on the options.
+  const always = request.grants.length > 0 ? [`"Always" saves: ${request.grants.join(', ')}`] : []
+  const notes = [...facts, `Why it asks: ${reason}`, ...always]
   const subject = subjectOf(
     prompt,
     card,

@@ -146,6 +146,14 @@ test('without forms, an open question goes to the chat, as does one whose choice
   expect(e.sent().match(/Ask it in your answer/g)).toHaveLength(2)
 })
 
+test('the title names the rule that "always" saves, since an editor may not show the option\'s name', async () => {
+  const e = await editor(ASK)
+  await (await e.open()).prompt('Go.', call('bash', { command: 'touch made' }), DONE)
+  const [{ toolCall, options }] = e.asked
+  const [, rule] = /^Always allow (.+) in this project$/.exec(options[1].name)
+  expect(toolCall.title).toContain(`"Always" saves: ${rule}`)
+})
+
 test("an approval's title holds all of a command, and first says that there is no sandbox", async () => {
   const e = await editor(ASK)
   e.write('sub/a.txt', '')
