@@ -38,7 +38,10 @@ function program(done: (status: number) => void): Command {
       .option('--store <url>', "the postgres:// URL (default: $REPRISE_FLEET_STORE, else dev's)")
   const slots = new Option('--slots <n>', 'how many tasks a worker runs at once').argParser(whole(10_000)).default(8)
   const json = new Option('--json', 'report as JSON')
-  const watch = new Option('--watch', 'show progress until the batch ends; exit 1 unless every task completed')
+  const watch = new Option(
+    '--watch',
+    'show progress until the batch ends or is paused; exit 1 unless every task completed',
+  )
 
   root
     .command('dev')
@@ -76,6 +79,23 @@ function program(done: (status: number) => void): Command {
     .option('--reject', 'reject them')
     .option('--feedback <text>', 'reject them, and tell the model what to do instead')
     .action(async (name, flags) => done(await (await import('./commands/approve.ts')).approve(name, flags)))
+  const budget = new Option('--budget <usd>', "the batch's new budget, with what it has spent so far").argParser(amount)
+  command('retry', 'go on with the tasks that are paused, stranded, failed, at a limit or skipped')
+    .argument('[which]', WHICH, 'last')
+    .addOption(budget)
+    .addOption(watch)
+    .addOption(json)
+    .action(async (name, flags) => done(await (await import('./commands/retry.ts')).retry(name, flags)))
+  command('follow-up', 'give tasks that have ended one more prompt, in the same session and workspace')
+    .argument('<which>', WHICH)
+    .argument('<prompt>', 'what to do next')
+    .option('--failed', 'only those that failed or met a limit')
+    .addOption(budget)
+    .addOption(watch)
+    .addOption(json)
+    .action(async (name, prompt, flags) =>
+      done(await (await import('./commands/retry.ts')).followUp(name, prompt, flags)),
+    )
   command('cancel', 'stop a task, or all of a batch; what they have done is kept')
     .argument('<which>', WHICH)
     .addOption(json)

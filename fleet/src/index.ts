@@ -18,7 +18,7 @@ export async function openStore(url: string): Promise<RemoteStore> {
         if (!question) return false
         const { withEngine } = await import('./temporal.ts')
         return withEngine(settingsOf({ store: url }), (engine) =>
-          answer(store.db, question, given, () => engine.wake(id)),
+          answer(store.db, question, given, () => engine.wake(store.db, id)),
         )
       },
     },

@@ -13,9 +13,18 @@ export interface Batch {
   /** In USD. */
   budget: number | null
   spent: number
+  /** Why no task of it starts until `retry`. */
+  paused: Halt | null
 }
 
-export const OPEN_STATES = ['queued', 'running', 'parked'] as const
+/** A failure of the provider's, and the task that met it first. */
+export interface Halt {
+  task: string
+  code: string
+  message: string
+}
+
+export const OPEN_STATES = ['queued', 'running', 'parked', 'paused'] as const
 /** `skipped`: the batch's budget was spent before it began. */
 export type Outcome = Exclude<TurnReason, 'superseded'> | 'skipped'
 export type TaskState = (typeof OPEN_STATES)[number] | Outcome
@@ -35,13 +44,15 @@ export interface TaskRow {
   id: string
   spec: TaskSpec
   state: TaskState
+  /** How often it was opened again after it had ended. */
+  run: number
   /** The commit that it started from. */
   base: string | null
   cost: number | null
   result: Result | null
 }
 
-const BATCH = 'id, name, size, concurrency, heartbeat_ms AS "heartbeatMs", budget, spent'
+const BATCH = 'id, name, size, concurrency, heartbeat_ms AS "heartbeatMs", budget, spent, paused::json'
 
 /** Records a batch and its tasks, unless it is there. Its id follows from its name, its tasks and the database. */
 export async function addBatch(
@@ -86,7 +97,7 @@ export async function findTasks(db: Database, name: string): Promise<TaskRow[]> 
   const [, prefix = name, place] = /^(.+)-(\d{1,9})$/.exec(name) ?? []
   const { id, size } = await findBatch(db, prefix)
   const rows = await db.query<Omit<TaskRow, 'spec' | 'result'> & { spec: string; result: string | null }>(
-    'SELECT id, spec, state, base, cost, result FROM reprise.tasks WHERE batch = $1 AND place = coalesce($2, place) ORDER BY place',
+    'SELECT id, spec, state, run, base, cost, result FROM reprise.tasks WHERE batch = $1 AND place = coalesce($2, place) ORDER BY place',
     [id, place],
   )
   if (rows.length === 0) throw new RepriseError('USAGE', `there is no such task: batch ${id} has 1 to ${size}.`)
@@ -106,11 +117,36 @@ export async function patchOf(db: Database, task: string): Promise<Buffer | null
   return row?.patch ?? null
 }
 
-/** Ends those of `tasks` that no worker has begun, and gives the others that are still open. */
+/** How often a task was opened again after it had ended. */
+export async function runOf(db: Database, task: string): Promise<number> {
+  const [row] = await db.query<{ run: number }>('SELECT run FROM reprise.tasks WHERE id = $1', [task])
+  return row?.run ?? 0
+}
+
+/** Opens tasks again that have ended, and gives their ids. Each gets `prompt`, if any. */
+export async function reopen(db: Database, tasks: readonly TaskRow[], prompt?: string): Promise<string[]> {
+  // By the run that the caller saw: of two commands at once, or a statement that is sent twice, one alone has effect.
+  const rows = await db.query<{ id: string }>(
+    `WITH opened AS (
+       UPDATE reprise.tasks SET state = 'queued', result = NULL, run = tasks.run + 1,
+         go_on_from = coalesce((SELECT events FROM reprise.sessions WHERE sessions.id = tasks.id), 0)
+       FROM unnest($1::text[], $2::integer[]) AS seen (id, run)
+       WHERE tasks.id = seen.id AND tasks.run = seen.run AND result IS NOT NULL RETURNING tasks.id, tasks.run, go_on_from
+     ), told AS (
+       INSERT INTO reprise.follow_ups SELECT id, run, $3, go_on_from FROM opened WHERE $3::text IS NOT NULL
+     )
+     SELECT id FROM opened`,
+    [tasks.map(({ id }) => id), tasks.map(({ run }) => run), JSON.stringify(prompt)],
+  )
+  return rows.map(({ id }) => id)
+}
+
+/** Ends those of `tasks` that no worker has begun since they were opened, and gives the others that are still open. */
 export async function cancelUnbegun(db: Database, tasks: readonly string[]): Promise<string[]> {
   const result = JSON.stringify({ outcome: 'cancelled' } satisfies Result)
   await db.query(
-    `UPDATE reprise.tasks SET state = 'cancelled', result = $2 WHERE id = ANY($1) AND epoch = 0 AND result IS NULL`,
+    `UPDATE reprise.tasks SET state = 'cancelled', result = $2 
+     WHERE id = ANY($1) AND (epoch = 0 OR taken_run < run) AND result IS NULL`,
     [tasks, result],
   )
   const open = await db.query<{ id: string }>('SELECT id FROM reprise.tasks WHERE id = ANY($1) AND result IS NULL', [

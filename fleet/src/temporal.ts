@@ -1,8 +1,18 @@
-import { Client, Connection, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client'
+import {
+  Client,
+  Connection,
+  WorkflowExecutionAlreadyStartedError,
+  type WorkflowHandle,
+  WorkflowNotFoundError,
+} from '@temporalio/client'
 import { messageOf, RepriseError } from 'reprise-harness'
-import type { Batch } from './ledger.ts'
+import { workflowId } from './ids.ts'
+import { type Batch, runOf } from './ledger.ts'
+import type { Database } from './postgres/database.ts'
 import type { Settings } from './settings.ts'
-import type { runBatch } from './workflows.ts'
+import type { BatchState, Run, runBatch } from './workflows.ts'
+
+type StartOptions = { workflowId: string; taskQueue: string; args: [BatchState] }
 
 /** What the commands ask of Temporal. */
 export interface Engine {
@@ -10,10 +20,13 @@ export interface Engine {
   check(): Promise<void>
   /** Starts a batch's workflow, unless that has been done. */
   start(batch: Batch): Promise<void>
-  /** Tells a parked task that its question has an answer. */
-  wake(task: string): Promise<void>
+  /** Has a batch start those of these runs that it lacks. Its workflow is made anew if it has ended, or was lost. */
+  handOver(batch: Batch, runs: Run[]): Promise<void>
+  isRunning(workflow: string): Promise<boolean>
+  /** Tells a parked task that its question has an answer, or a paused one that it may go on. */
+  wake(db: Database, task: string): Promise<void>
   /** False if Temporal has no such task at work. */
-  cancel(task: string): Promise<boolean>
+  cancel(db: Database, task: string): Promise<boolean>
 }
 
 export function unreachable({ temporal }: Settings, cause: unknown): RepriseError {
@@ -25,9 +38,8 @@ export function unreachable({ temporal }: Settings, cause: unknown): RepriseErro
 
 /** Postgres has a task as open, but Temporal does not know it. */
 export function forgotten(task: string): RepriseError {
-  const way =
-    'Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE. If its state is lost, submit the open tasks under another --name.'
-  return new RepriseError('TEMPORAL_FAILED', `Temporal does not know ${task}, so no worker will take it up. ${way}`)
+  const way = `Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE. If its state is lost, first run: reprise-fleet retry ${task}`
+  return new RepriseError('STRANDED', `Temporal does not know ${task}, so no worker will take it up. ${way}`)
 }
 
 /** Connects for as long as `use` takes. */
@@ -35,34 +47,39 @@ export async function withEngine<T>(settings: Settings, use: (engine: Engine) =>
   const fail = (error: unknown): Promise<never> => Promise.reject(unreachable(settings, error))
   const connection = await Connection.connect({ ...settings.temporal, connectTimeout: '5 s' }).catch(fail)
   const { workflow } = new Client({ connection, namespace: settings.namespace })
+  const handleOf = async (db: Database, task: string): Promise<WorkflowHandle> =>
+    workflow.getHandle(workflowId(task, await runOf(db, task)))
+  const unlessUnknown = (error: unknown): false | Promise<never> =>
+    !(error instanceof WorkflowNotFoundError) && fail(error)
+  const optionsOf = ({ id, size, concurrency, heartbeatMs }: Batch, started: number): StartOptions => ({
+    workflowId: id,
+    taskQueue: settings.queue,
+    args: [{ batch: id, size, concurrency, heartbeatMs, started, running: [], parked: 0, waiting: [] }],
+  })
   try {
     return await use({
       async check() {
         await connection.workflowService.describeNamespace({ namespace: settings.namespace }).catch(fail)
       },
-      async start({ id, size, concurrency, heartbeatMs }) {
+      async start(batch) {
         await workflow
-          .start<typeof runBatch>('runBatch', {
-            workflowId: id,
-            workflowIdReusePolicy: 'REJECT_DUPLICATE',
-            taskQueue: settings.queue,
-            args: [{ batch: id, size, concurrency, heartbeatMs, started: 0, running: [], parked: 0, waiting: [] }],
-          })
+          .start<typeof runBatch>('runBatch', { ...optionsOf(batch, 0), workflowIdReusePolicy: 'REJECT_DUPLICATE' })
           .catch((error) => error instanceof WorkflowExecutionAlreadyStartedError || fail(error))
       },
-      wake: (task) =>
+      async handOver(batch, runs) {
+        const options = { ...optionsOf(batch, batch.size), signal: 'handedOver', signalArgs: [runs] as [Run[]] }
+        await workflow.signalWithStart<typeof runBatch, [Run[]]>('runBatch', options).catch(fail)
+      },
+      isRunning: (id) =>
         workflow
-          .getHandle(task)
-          .signal('answered')
-          .catch((error) => (error instanceof WorkflowNotFoundError ? Promise.reject(forgotten(task)) : fail(error))),
-      cancel: (task) =>
-        workflow
-          .getHandle(task)
-          .cancel()
-          .then(
-            () => true,
-            (error) => (error instanceof WorkflowNotFoundError ? false : fail(error)),
-          ),
+          .getHandle(id)
+          .describe()
+          .then(({ status }) => status.name === 'RUNNING', unlessUnknown),
+      async wake(db, task) {
+        if (!(await (await handleOf(db, task)).signal('answered').then(() => true, unlessUnknown)))
+          throw forgotten(task)
+      },
+      cancel: async (db, task) => (await handleOf(db, task)).cancel().then(() => true, unlessUnknown),
     })
   } finally {
     await connection.close()

@@ -14,20 +14,26 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow'
+import { taskId, workflowId } from './ids.ts'
 
 /** A sitting is one worker's stretch of a task. `round` counts those that ended in good order. */
 export interface Sitting {
   task: string
+  /** Absent means 0. */
+  run?: number
   round: number
   cancel: boolean
 }
 
-/** `yielded`: its worker is draining. */
-export type Pause = 'done' | 'parked' | 'yielded'
+/** `yielded`: its worker is draining. `paused`: its batch is. */
+export type Pause = 'done' | 'parked' | 'yielded' | 'paused'
 
 export interface Activities {
   resumeSession(sitting: Sitting): Promise<Pause>
 }
+
+/** A task's number, and how often it has been opened again after it had ended. */
+export type Run = [place: number, run: number]
 
 export interface BatchState {
   batch: string
@@ -36,53 +42,75 @@ export interface BatchState {
   heartbeatMs: number
   /** How many tasks have been started. */
   started: number
-  /** The tasks that hold a place, those that are parked, and those that want one again. */
+  /** The workflows that hold a place, those that are parked, and those that want one again. */
   running: string[]
   parked: number
   waiting: string[]
+  /** What `retry` has handed over, and is yet to be started. */
+  again?: Run[]
 }
 
 export const answered = defineSignal('answered')
+const handedOver = defineSignal<[runs: Run[]]>('handedOver')
 const admitted = defineSignal('admitted')
 const moved = defineSignal<[task: string, to: 'parked' | 'waiting' | 'done']>('moved')
-
-/** Tasks are numbered from 1. A task's id is also that of its session, and of its workflow. */
-export const taskId = (batch: string, place: number): string => `${batch}-${place}`
 
 /** Temporal bounds the history and the children of one run, so a batch goes on in a new one after so many. */
 const ADMISSIONS_IN_A_RUN = 64
 
-/** Keeps at most `concurrency` tasks at work. A parked one gives up its place. */
+/** Keeps at most `concurrency` tasks at work. A parked one gives up its place. A paused one keeps it, so none starts. */
 export async function runBatch(state: BatchState): Promise<void> {
   const { batch, size, concurrency, heartbeatMs } = state
-  setHandler(moved, (task, to) => {
-    if (state.running.includes(task)) state.running = state.running.filter((each) => each !== task)
-    else if (state.waiting.includes(task)) state.waiting = state.waiting.filter((each) => each !== task)
-    else state.parked--
+  const { again = [] } = state
+  const idOf = ([place, run]: Run): string => workflowId(taskId(batch, place), run)
+  const start = ([place, run]: Run): Promise<unknown> =>
+    startChild(runTask, {
+      workflowId: idOf([place, run]),
+      parentClosePolicy: ParentClosePolicy.ABANDON,
+      args: [{ batch, task: taskId(batch, place), run, heartbeatMs }],
+    })
+  const leave = (id: string): void => {
+    state.running = state.running.filter((each) => each !== id)
+  }
+  setHandler(moved, (id, to) => {
+    if (state.running.includes(id)) leave(id)
+    else if (state.waiting.includes(id)) state.waiting = state.waiting.filter((each) => each !== id)
+    else state.parked = Math.max(0, state.parked - 1)
     if (to === 'parked') state.parked++
-    if (to === 'waiting') state.waiting.push(task)
+    if (to === 'waiting') state.waiting.push(id)
   })
-  const canAdmit = (): boolean =>
-    state.running.length < concurrency && (state.waiting.length > 0 || state.started < size)
-  const isOver = (): boolean =>
-    state.started === size && state.running.length + state.parked + state.waiting.length === 0
+  setHandler(handedOver, (runs) => {
+    const [placed, listed] = [new Set([...state.running, ...state.waiting]), new Set(again.map(idOf))]
+    for (const each of runs) {
+      const [place, run] = each
+      // Temporal refuses a second workflow of one id, so this starts only one that was lost.
+      if (placed.has(idOf(each))) start(each).catch(() => {})
+      else if (!listed.has(idOf(each)) && (run > 0 || place <= state.started)) again.push(each)
+    }
+  })
+  const isWanted = (): boolean => state.waiting.length + again.length > 0 || state.started < size
+  const canAdmit = (): boolean => state.running.length < concurrency && isWanted()
+  const isOver = (): boolean => !isWanted() && state.running.length + state.parked === 0
   let admissionsLeft = ADMISSIONS_IN_A_RUN
   const isLong = (): boolean => admissionsLeft === 0 || workflowInfo().continueAsNewSuggested
   for (;;) {
     await condition(() => canAdmit() || isOver() || isLong())
     if (isOver()) return
-    if (isLong()) await continueAsNew<typeof runBatch>(state)
+    if (isLong()) await continueAsNew<typeof runBatch>({ ...state, again })
     const admissions: Promise<unknown>[] = []
     for (; canAdmit() && admissionsLeft > 0; admissionsLeft--) {
       const back = state.waiting.shift()
-      const task = back ?? taskId(batch, ++state.started)
-      state.running.push(task)
-      const options = { workflowId: task, parentClosePolicy: ParentClosePolicy.ABANDON }
-      const admission = back
-        ? getExternalWorkflowHandle(task).signal(admitted)
-        : startChild(runTask, { ...options, args: [{ batch, task, heartbeatMs }] })
-      // A task that was cancelled may have ended meanwhile, and then says so itself.
-      admissions.push(admission.catch((error) => log.warn(`${task} was not admitted: ${error}`)))
+      if (back) {
+        state.running.push(back)
+        const admission = getExternalWorkflowHandle(back).signal(admitted)
+        // A task that was cancelled may have ended meanwhile, and then says so itself.
+        admissions.push(admission.catch((error) => log.warn(`${back} was not admitted: ${error}`)))
+        continue
+      }
+      const next = again.shift() ?? [++state.started, 0]
+      state.running.push(idOf(next))
+      // It runs already, and is parked.
+      admissions.push(start(next).catch(() => leave(idOf(next))))
     }
     await Promise.all(admissions)
   }
@@ -92,10 +120,12 @@ export async function runBatch(state: BatchState): Promise<void> {
 export async function runTask({
   batch,
   task,
+  run,
   heartbeatMs,
 }: {
   batch: string
   task: string
+  run?: number
   heartbeatMs: number
 }): Promise<void> {
   const { resumeSession } = proxyActivities<Activities>({
@@ -105,7 +135,9 @@ export async function runTask({
     cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
   })
   const tell = (to: 'parked' | 'waiting' | 'done'): Promise<void> =>
-    CancellationScope.nonCancellable(() => getExternalWorkflowHandle(batch).signal(moved, task, to))
+    CancellationScope.nonCancellable(() =>
+      getExternalWorkflowHandle(batch).signal(moved, workflowInfo().workflowId, to),
+    )
   const heard = { answered: false, admitted: false }
   setHandler(answered, () => {
     heard.answered = true
@@ -117,9 +149,10 @@ export async function runTask({
   try {
     for (;;) {
       Object.assign(heard, { answered: false, admitted: false })
-      const pause = await resumeSession({ task, round: ++round, cancel: false })
+      const pause = await resumeSession({ task, run, round: ++round, cancel: false })
       if (pause === 'done') break
-      if (pause === 'yielded') continue
+      if (pause === 'paused') await condition(() => heard.answered)
+      if (pause !== 'parked') continue
       await tell('parked')
       await condition(() => heard.answered)
       await tell('waiting')
@@ -128,7 +161,7 @@ export async function runTask({
   } catch (error) {
     if (!isCancellation(error) && !CancellationScope.current().consideredCancelled) throw error
     // The turn must be closed in its log, and the task still gets its patch and its cost.
-    await CancellationScope.nonCancellable(() => resumeSession({ task, round: ++round, cancel: true }))
+    await CancellationScope.nonCancellable(() => resumeSession({ task, run, round: ++round, cancel: true }))
   }
   await tell('done')
 }

@@ -46,7 +46,7 @@ describeFleet('a fleet under faults', () => {
     await kill(0)
     await ended(20)
     const held = await freeze(workers[1])
-    const stillHeld = `SELECT FROM reprise.tasks WHERE id = ANY($1) AND result IS NULL AND epoch = 1000001`
+    const stillHeld = `SELECT FROM reprise.tasks WHERE id = ANY($1) AND result IS NULL AND epoch = 1`
     await until(async () => expect(await f.store.db.query(stillHeld, [held])).toEqual([]))
     workers[1].child.kill('SIGCONT')
     await until(() => expect(workers[1].stderr).toMatch(/taken it over|TAKEN_OVER/))

@@ -22,8 +22,10 @@ export async function startServers({ withTemporal = true } = {}) {
     log: join(folder, 'postgres.log'),
   }
   let postgres = await startPostgres(place)
-  const temporal =
-    withTemporal && (await startTemporal(findProgram('temporal', process.env.PATH), folder, await freePort()))
+  const port = await freePort()
+  const emptyTemporal = () =>
+    startTemporal(findProgram('temporal', process.env.PATH), mkdtempSync(join(folder, 'temporal-')), port)
+  let temporal = withTemporal && (await emptyTemporal())
   let databases = 0
   return {
     address: temporal?.address,
@@ -36,6 +38,11 @@ export async function startServers({ withTemporal = true } = {}) {
     async restartPostgres() {
       await postgres.stop()
       postgres = await startPostgres(place)
+    },
+    /** Starts Temporal again at its address, with none of its state. */
+    async wipeTemporal() {
+      await temporal.stop()
+      temporal = await emptyTemporal()
     },
     async stop() {
       await Promise.all([postgres.stop(), temporal?.stop?.()])

@@ -23,7 +23,7 @@ export function approve(name: string, flags: ApproveFlags): Promise<number> {
     const tasks = (await findTasks(db, name)).map(({ id }) => id)
     const questions = await waiting(db, tasks)
     return withEngine(settings, async (engine) => {
-      for (const task of await unwoken(db, tasks)) await engine.wake(task)
+      for (const task of await unwoken(db, tasks)) await engine.wake(db, task)
       if (questions.length === 0) say('No approval waits there.')
       for (const question of questions) {
         print(...linesOf(question))
@@ -31,7 +31,7 @@ export function approve(name: string, flags: ApproveFlags): Promise<number> {
         if (choice === 'quit') return 130
         if (!choice) continue
         const said = { ...choice, channel: 'reprise-fleet', user: userName() }
-        const isTaken = await answer(db, question, said, () => engine.wake(question.task))
+        const isTaken = await answer(db, question, said, () => engine.wake(db, question.task))
         print(isTaken ? `${choice.answer === 'once' ? 'Allowed' : 'Rejected'}.` : 'Someone else has answered it.', '')
       }
       return questions.length > 0 ? 0 : 1

@@ -10,7 +10,7 @@ export function cancel(name: string, flags: Flags): Promise<number> {
     const begun = await withEngine(settings, async (engine) => {
       const left = await cancelUnbegun(db, open)
       const unknown: string[] = []
-      for (const task of left) if (!(await engine.cancel(task))) unknown.push(task)
+      for (const task of left) if (!(await engine.cancel(db, task))) unknown.push(task)
       // One that has ended meanwhile is unknown too, but no longer open.
       const [stranded] = await cancelUnbegun(db, unknown)
       if (stranded) throw forgotten(stranded)

@@ -27,9 +27,9 @@ export async function submit(file: string, flags: SubmitFlags): Promise<number> 
     say(
       isNew
         ? `Submitted ${count(batch.size, 'task')}. To follow them: reprise-fleet status ${batch.id} --watch`
-        : 'These tasks were submitted before, and keep the flags that they had. To run them anew, give another --name.',
+        : `These tasks were submitted before, and keep the flags that they had. To go on with what did not complete: reprise-fleet retry ${batch.id}\nTo run them all anew, give another --name.`,
     )
-    if (flags.watch) return watch(db, batch.id, flags)
+    if (flags.watch) return watch(db, settings, batch.id, flags)
     print(flags.json ? JSON.stringify({ ...batch, isNew }) : batch.id)
     return 0
   })

@@ -68,6 +68,26 @@ export const MIGRATIONS: readonly string[] = [
   'CREATE TABLE reprise.fleet AS SELECT gen_random_uuid()::text AS id;',
   // It changes no row, but turns away a version that cannot read deltas.
   `COMMENT ON COLUMN reprise.blobs.hash IS 'HASH, HASH.delta or HASH.part';`,
+  `
+  ALTER TABLE reprise.batches ADD paused text;
+  ALTER TABLE reprise.tasks
+    -- How often it was opened again after it had ended, and which of those runs a worker last took.
+    ADD run integer NOT NULL DEFAULT 0,
+    ADD taken_run integer NOT NULL DEFAULT 0,
+    -- How long its log was when it was last told to go on.
+    ADD go_on_from bigint,
+    -- It was running when it was found stranded, so its worker may still be at work.
+    ADD cut_off boolean NOT NULL DEFAULT false,
+    -- The workflow's execution that last took it, and with which of its attempts.
+    ADD execution text,
+    ADD attempt bigint NOT NULL DEFAULT 0;
+  CREATE TABLE reprise.follow_ups (
+    task text COLLATE "C" NOT NULL REFERENCES reprise.tasks ON DELETE CASCADE,
+    run integer NOT NULL,
+    prompt text NOT NULL,
+    since bigint NOT NULL,
+    PRIMARY KEY (task, run)
+  );`,
 ]
 
 /** Brings the schema up to date. Any number of processes may do so at once, and a current one is only read. */

@@ -27,7 +27,11 @@ export function keepBudget(ctx: PluginContext, claim: Claim, before: number, onE
       const message = `the batch has a budget, but ${unpriced} has no known price or usage. Give it a price in the workers' config.`
       agent.stop({ reason: 'failed', code: 'PRICE_UNKNOWN', message })
     } else if (claim.isOverBudget) {
-      agent.stop({ reason: 'limit', code: 'BATCH_BUDGET', message: `the batch has spent its ${dollars(budget)}.` })
+      agent.stop({
+        reason: 'limit',
+        code: 'BATCH_BUDGET',
+        message: `the batch has spent its ${dollars(claim.budget ?? budget)}.`,
+      })
     }
   })
 }

@@ -6,11 +6,14 @@ import {
   type PluginContext,
 } from 'reprise-harness'
 import type { Pause } from '../workflows.ts'
+import type { Failure } from './outage.ts'
 
 export interface ParkingOptions {
   /** Posts the question, or gives the answer that it has. */
   ask(prompt: ApprovalPrompt): Promise<ApprovalAnswer | undefined>
-  /** Fires when the worker wants to stop. */
+  /** Pauses the batch if the failure is the provider's and not this task's, and says whether it was. */
+  halt(failure: Failure): Promise<boolean>
+  /** Fires when the worker wants to stop, or the batch is paused. */
   draining: AbortSignal
   /** Is called when the session could be dropped, as in a crash, with nothing lost. */
   onRest(why: Exclude<Pause, 'done'>): void
@@ -20,7 +23,7 @@ export interface ParkingOptions {
 const DIRECTLY = 'A call that a program makes cannot wait for a person here. Make it directly.'
 
 /** Holds a session that must wait for a person or leave its worker, and tells when none of its calls is in flight. */
-export function park(ctx: PluginContext, { ask, draining, onRest, onError }: ParkingOptions): void {
+export function park(ctx: PluginContext, { ask, halt, draining, onRest, onError }: ParkingOptions): void {
   const agents = new Map<string, Agent>()
   let wanted: Exclude<Pause, 'done'> | undefined
   const look = (): void => {
@@ -49,11 +52,25 @@ export function park(ctx: PluginContext, { ask, draining, onRest, onError }: Par
   ctx.on('agent/opened', ({ agent }) => void agents.set(agent.id, agent))
   ctx.on('agent/closing', ({ agent }) => void agents.delete(agent.id))
   ctx.on('tools/result', look)
-  ctx.on('agent/between-steps', ({ agent }) => {
-    // A program waits for its subagent, and is itself in flight until that ends.
-    const isAwaited = agent.state.ancestors.some((id) => agents.get(id)?.state.step?.calls.some(({ parent }) => parent))
-    return (wanted || draining.aborted) && !isAwaited ? hold('yielded') : undefined
-  })
+  // A program waits for its subagent, and is itself in flight until that ends.
+  const isAwaited = ({ state }: Agent): boolean =>
+    state.ancestors.some((id) => agents.get(id)?.state.step?.calls.some(({ parent }) => parent))
+  ctx.on('agent/between-steps', ({ agent }) =>
+    (wanted || draining.aborted) && !isAwaited(agent) ? hold('yielded') : undefined,
+  )
+  // Held before the turn is stopped, the log still owes just this request, and the model never hears of the failure.
+  ctx.on(
+    'agent/request-error',
+    async (failure, next) => {
+      const decision = await next(failure)
+      if (decision.retry) return decision
+      const { agent, error } = failure
+      const { code, message } = decision.error ?? error
+      const isHalted = await halt({ code, message: agent.redact(message) }).catch(onError)
+      return isHalted && !isAwaited(agent) ? hold('yielded') : decision
+    },
+    { before: ['*'] },
+  )
   ctx.on('approval/request', async (request) => {
     const { agent } = request
     // A permit is for work that is running, which a parked session would lose. So it counts as nobody being there.

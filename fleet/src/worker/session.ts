@@ -1,19 +1,13 @@
-import {
-  createHarness,
-  type HarnessOptions,
-  type Plugin,
-  type Pricer,
-  type Session,
-  stats,
-  type TurnResult,
-} from 'reprise-harness'
+import { createHarness, type HarnessOptions, type Plugin, type Pricer, stats, type TurnResult } from 'reprise-harness'
 import { ask } from '../approvals.ts'
 import type { Database } from '../postgres/database.ts'
 import type { OwnedStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
 import { keepBudget } from './budget.ts'
 import type { Claim } from './claim.ts'
+import { haltFor } from './outage.ts'
 import { park } from './parking.ts'
+import { agendaOf, finish } from './turns.ts'
 
 export interface SessionRun {
   claim: Claim
@@ -55,7 +49,13 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
       const before = run.isNew || claim.budget === null ? 0 : ((await costSoFar()) ?? 0)
       keepBudget(ctx, claim, before, onError)
       const onRest: typeof setAside = (why) => void (cancelled.aborted || setAside(why))
-      park(ctx, { ask: (prompt) => ask(db, claim, prompt), draining, onRest, onError })
+      park(ctx, {
+        ask: (prompt) => ask(db, claim, prompt),
+        halt: (failure) => haltFor(claim, failure),
+        draining,
+        onRest,
+        onError,
+      })
     },
   }
   const rows = [
@@ -70,8 +70,9 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
   abandoned.addEventListener('abort', abandon)
   try {
     abandoned.throwIfAborted()
+    const agenda = await agendaOf(claim, store, run.isNew)
     const session = await (run.isNew ? harness.start({ id, model, effort, mode, rules }) : harness.resume(id, { cwd }))
-    const [turn] = await Promise.allSettled([finish(session, spec.prompt, cancelled, aside.signal)])
+    const [turn] = await Promise.allSettled([finish(session, agenda, cancelled, aside.signal)])
     const { aborted, reason } = aside.signal
     if (reason instanceof Error) throw reason
     await store.seal()
@@ -87,26 +88,4 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
     await store.seal().catch(() => {})
     await harness.close()
   }
-}
-
-/** Does whatever the log still owes. The prompt is given only if the log lacks it. */
-async function finish(
-  session: Session,
-  prompt: string,
-  cancelled: AbortSignal,
-  aside: AbortSignal,
-): Promise<TurnResult> {
-  const { turn, lastTurn, inbox } = session.state
-  // A turn that failed or met a limit has ended too, and a bare resume would take it up again.
-  if (lastTurn && !turn) return lastTurn
-  const isGiven = turn !== undefined || inbox.some(({ source }) => source === 'user')
-  const running = turn?.stop ? session.settle() : session.run(isGiven ? undefined : prompt)
-  const cancel = (): void => void session.cancel().catch(() => {})
-  // With the log sealed, a cancel ends the work and records nothing.
-  for (const signal of [cancelled, aside]) {
-    if (signal.aborted) cancel()
-    else signal.addEventListener('abort', cancel)
-  }
-  await running
-  return session.state.lastTurn ?? { reason: 'cancelled', answer: '', unanswered: 0 }
 }

@@ -3,13 +3,14 @@ import { codeOf, type HarnessOptions, messageOf, type SessionStore, USAGE_CODES 
 import type { Result } from '../ledger.ts'
 import type { OwnedStore, PostgresStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
-import { Claim, lost } from './claim.ts'
+import { Claim, lost, release, type Taker } from './claim.ts'
+import { haltFor, untilPaused } from './outage.ts'
 import { patchOf } from './patch.ts'
 import { checkOut, fetchOrigin, type Git, gitWith } from './repository.ts'
 import { runSession, type SessionRun } from './session.ts'
 import { PARTS, TaskFolder } from './workspace.ts'
 
-/** A later round, or a later attempt at the same, has a higher epoch. */
+/** A later round, or a later attempt at the same, has a higher number. */
 const ATTEMPTS_IN_A_ROUND = 1_000_000
 /** After so many attempts, an error is taken for the task's own. */
 const PATIENCE = { clone: 3, other: 10 }
@@ -23,19 +24,22 @@ export interface Bench extends Pick<SessionRun, 'checkThrough'> {
   draining: AbortSignal
 }
 
-export interface Attempt extends Pick<SessionRun, 'cancelled' | 'abandoned'> {
-  task: string
+export interface Attempt extends Taker, Pick<SessionRun, 'cancelled' | 'abandoned'> {
   round: number
-  attempt: number
 }
 
 /** Resumes a task's session: the one activity. It is safe to run again at any point, even while an earlier try goes on. */
 export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
   const { store } = bench
   const { task, cancelled, abandoned } = attempt
-  const epoch = attempt.round * ATTEMPTS_IN_A_ROUND + attempt.attempt
-  const claim = await Claim.take(store.db, task, epoch)
-  if (!claim) return store.release(task).then(() => 'done')
+  const claim = await Claim.take(store.db, {
+    ...attempt,
+    attempt: attempt.round * ATTEMPTS_IN_A_ROUND + attempt.attempt,
+  })
+  if (!claim) return release(store.db, task).then(() => 'done')
+  // A takeover goes through first, or the next sitting would not know that the old worker may still be at work.
+  if (claim.wasPaused && !claim.isTakeover && !cancelled.aborted) return claim.rest('paused')
+  const { epoch } = claim
   const owned = await store.claim(task, epoch)
   if (!owned) throw lost(task)
   const folder = new TaskFolder(bench.volume, task, epoch)
@@ -62,7 +66,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
         : undefined
     await folder.leave()
     await held.conclude(result, patch)
-    await store.release(task)
+    await release(store.db, task)
     await folder.tidy(origin?.folder)
     return 'done'
   }
@@ -80,10 +84,11 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
       })
     const isNew = !workspace
     workspace ??= await firstWorkspace(claim, folder, owned, gitWith(env, AbortSignal.any([cancelled, abandoned])))
-    const end = await runSession({ ...bench, ...attempt, claim, db: store.db, store: owned, cwd: workspace, isNew })
+    const run = { ...bench, ...attempt, claim, db: store.db, store: owned, cwd: workspace, isNew }
+    const end = await untilPaused(claim, bench.draining, (draining) => runSession({ ...run, draining }))
     await folder.leave()
-    if (end.pause !== 'done')
-      return await claim.pause(end.pause === 'parked' ? 'parked' : 'queued').then(() => end.pause)
+    if (end.pause !== 'done') return await claim.rest(end.pause)
+    if (!cancelled.aborted && (await haltFor(claim, end.turn))) return await claim.rest('paused')
     const { reason, code, message, answer } = end.turn
     return await conclude(claim, {
       outcome: reason === 'superseded' ? 'cancelled' : reason,
@@ -97,6 +102,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     if (!abandoned.aborted) await folder.leave()
     if (abandoned.aborted || NOT_THE_TASKS.includes(code)) throw error
     if (cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
+    if (await haltFor(claim, { code, message: messageOf(error) })) return claim.rest('paused')
     const isFinal = code === 'LOG_DAMAGED' || (USAGE_CODES as readonly string[]).includes(code)
     if (!isFinal && attempt.attempt < PATIENCE[code === 'CLONE_FAILED' ? 'clone' : 'other']) throw error
     return conclude(claim, { outcome: 'failed', code, message: messageOf(error) })

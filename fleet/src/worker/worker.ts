@@ -73,11 +73,12 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
 
 async function resumeSession(
   bench: Bench,
-  { task, round, cancel }: Sitting,
+  { task, run = 0, round, cancel }: Sitting,
   say: WorkerOptions['say'],
 ): Promise<Pause> {
   const context = Context.current()
-  const { attempt } = context.info
+  const { attempt, workflowExecution } = context.info
+  const execution = workflowExecution?.runId ?? ''
   const [cancelled, abandoned] = [new AbortController(), new AbortController()]
   if (cancel) cancelled.abort()
   context.cancellationSignal.addEventListener('abort', () => {
@@ -89,7 +90,15 @@ async function resumeSession(
     Math.min(HEARTBEAT_MS, (context.info.heartbeatTimeoutMs ?? 0) / 4),
   )
   try {
-    const pause = await sit(bench, { task, round, attempt, cancelled: cancelled.signal, abandoned: abandoned.signal })
+    const pause = await sit(bench, {
+      task,
+      run,
+      execution,
+      round,
+      attempt,
+      cancelled: cancelled.signal,
+      abandoned: abandoned.signal,
+    })
     say(`${task}: ${pause}`)
     return pause
   } catch (error) {
