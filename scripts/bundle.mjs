@@ -4,7 +4,7 @@ import { build } from 'esbuild'
 import { bundleClient } from './bundle-client.mjs'
 import { chunkScript } from './chunk-script.mjs'
 import { thirdPartyNotices } from './licences.mjs'
-import { dist, root } from './stamp.mjs'
+import { dist, root, sourceStamp } from './stamp.mjs'
 
 const ENTRY_POINTS = {
   cli: 'src/ui/cli/main.ts',
@@ -80,6 +80,7 @@ export async function bundle() {
     alias: { 'jsonc-parser': 'jsonc-parser/lib/esm/main.js' },
     external: Object.keys(dependencies),
     plugins: [keepStartUpTogether, photonFolder],
+    define: { SOURCE_STAMP: JSON.stringify(sourceStamp()) },
     legalComments: 'none',
     metafile: true,
     write: false,

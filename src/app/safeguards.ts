@@ -5,6 +5,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Runtime } from '../core/agent/runtime.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
+import type { SessionEvent } from '../core/protocol/events.ts'
 import { sha256 } from '../core/protocol/hash.ts'
 import { isWithin } from '../core/protocol/intents.ts'
 import { type Json, parseJson } from '../core/protocol/json.ts'
@@ -142,10 +143,13 @@ function optionsWith(kept: readonly Safeguard[], given: HarnessOptions): Harness
 /** A log that cannot be read is for the resume to report. */
 async function loggedKey(store: SessionStore, id: string): Promise<string | undefined> {
   let key: string | undefined
+  const visit = ({ type, data }: SessionEvent): undefined => {
+    if (type === 'session/settings') key = data.safeguards
+  }
   try {
-    for await (const batch of store.read(id)) {
-      for (const { type, data } of batch) if (type === 'session/settings') key = data.safeguards
-    }
+    if (store.skim?.(id, { wants: (type) => type === 'session/settings', visit })) return key
+    key = undefined
+    for await (const batch of store.read(id)) batch.forEach(visit)
   } catch {}
   return key
 }

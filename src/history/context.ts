@@ -1,8 +1,7 @@
 import type { Source } from '../core/protocol/messages.ts'
-import { type History, messagesOf } from '../core/protocol/state.ts'
+import { extendsHistory, type History, messagesOf } from '../core/protocol/state.ts'
 import { apply, EMPTY } from '../core/session/fold.ts'
 import type { SessionStore } from '../core/session/store.ts'
-import { extendsHistory } from '../core/wire/body.ts'
 import { eventsOf } from './lookup.ts'
 import { headerParts, messageParts, type Part } from './parts.ts'
 

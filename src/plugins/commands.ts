@@ -22,6 +22,7 @@ const CUT_OFF = 'a !`command` of it was cut off, and may have had its effect. Ch
 
 /** Whether a !`command` with effects has been let run for input that is still waiting. */
 const begun: Fold<boolean> = {
+  cacheAs: 'begun',
   init: () => false,
   apply(value, { type, data }) {
     if (type === 'permit/decided')

@@ -63,6 +63,7 @@ const todoTool: Tool<{ todos: Todo[] }, Todo[]> = {
 
 /** The list that the newest successful `todo` call wrote. */
 export const todoList: Fold<TodoList> = {
+  cacheAs: 'todoList',
   init: () => ({ todos: [], summarised: false }),
   apply(list, event) {
     if (event.type === 'compaction/summary') return { ...list, summarised: true }
@@ -140,6 +141,7 @@ const HOW_TO_PLAN =
 
 /** The mode that an approved plan leads to: the session's newest other than `plan`. */
 const workingMode: Fold<Mode> = {
+  cacheAs: 'workingMode',
   init: () => 'auto',
   apply: (mode, { type, data }) => (type === 'session/settings' && data.mode !== 'plan' ? data.mode : mode),
 }

@@ -89,6 +89,7 @@ interface Declined {
 const NOTE = '[Left out: the provider declined the request that held this. Do not ask for it again.]'
 
 const declined: Fold<Declined> = {
+  cacheAs: 'declined',
   init: () => ({ accepted: 0, asked: '' }),
   apply(value, { type, data, seq }) {
     if (type === 'session/settings') value.asked = data.model
@@ -132,6 +133,7 @@ const EFFORTS = ['off', 'low', 'default']
 
 /** The effort that stands for `off`, by `PROVIDER/MODEL`. */
 const substitutes: Fold<Map<string, string>> = {
+  cacheAs: 'substitutes',
   init: () => new Map(),
   apply(value, { type, data }) {
     if (type !== 'plugin:refusals/effort') return value

@@ -53,7 +53,8 @@ export class Driver implements AgentCore {
     const { agent, agentAs, asking } = this
     const { hooks, tools, providers } = runtime
     const headers = new HeaderKeeper(runtime, journal)
-    const bodies = new BodyBuilder(journal.blobs, providers.codecs.find)
+    const bodies = new BodyBuilder(journal.blobs, providers.codecs.find, journal.takeEncoded())
+    journal.lastEncoded = () => bodies.encoded
     this.#lasting = { runtime, hooks, tools, journal, agent, agentAs, asking, headers, bodies }
     journal.onEvent = (event) => {
       for (const watch of this.watchers) watch(event)

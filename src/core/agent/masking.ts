@@ -3,7 +3,7 @@ import { isUsers } from '../protocol/inbox.ts'
 import type { Redact } from '../protocol/json.ts'
 import type { Secrets } from '../protocol/masks.ts'
 import type { Block } from '../protocol/messages.ts'
-import { messagesOf } from '../protocol/state.ts'
+import { type History, messagesOf } from '../protocol/state.ts'
 import type { Journal } from '../session/journal.ts'
 
 /** The fields that the harness reads back, and that hold no text for the model. */
@@ -21,11 +21,15 @@ export function maskLog(journal: Journal, secrets: Secrets): void {
   const hearBlocks = (blocks: readonly Block[]): void => {
     for (const block of blocks) secrets.hear(block.kind === 'call' ? block.arguments : block.text, true)
   }
-
-  for (const message of messagesOf(journal.state.history)) {
-    if (message.role === 'assistant') hearBlocks(message.blocks)
-    else if (message.role === 'user' && message.source === 'user') secrets.hear(message.content)
+  const hearAll = (history: History): void => {
+    for (const message of messagesOf(history)) {
+      if (message.role === 'assistant') hearBlocks(message.blocks)
+      else if (message.role === 'user' && message.source === 'user') secrets.hear(message.content)
+    }
   }
+
+  // Bound, so that the history is let go once it is heard.
+  if (journal.state.history) secrets.hearLater(hearAll.bind(undefined, journal.state.history))
   for (const item of journal.state.inbox) if (isUsers(item)) secrets.hear(item.content)
 
   journal.redactionOf = ({ type, data }) => {

@@ -15,6 +15,11 @@ export interface Blobs {
 
 /** A plugin's state, derived from the log so that it survives a crash. `apply` may change `value` in place. */
 export interface Fold<T> {
+  /**
+   * Lets a resume take the value from a cache. It must then be plain data, maps and sets, which only `apply` changes.
+   * The name must change with all else that the value depends on: the plugin's code, or its config.
+   */
+  cacheAs?: string
   init(): T
   apply(value: T, event: SessionEvent): T
 }

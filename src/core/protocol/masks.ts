@@ -25,6 +25,8 @@ export interface Secrets extends Pick<Agent, 'redact' | 'redactOutput' | 'unmask
   redactKnown(text: string): string
   /** Takes note of what a person or the model has said, which is no secret from them. */
   hear(text: string, byModel?: boolean): void
+  /** The same for a stored history. `tell` is called only once a secret turns up, since most runs meet none. */
+  hearLater(tell: () => void): void
   // What is about to be logged says when and where it is worth looking.
   beforePrompt(text: string): void
   beforeCall(): void

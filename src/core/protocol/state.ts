@@ -12,6 +12,14 @@ export interface History {
   readonly length: number
 }
 
+/** A request's body up to the last message of `history`, from which another process can go on. */
+export interface Encoded {
+  header: RequestHeader
+  history: History | undefined
+  bytes: Uint8Array
+  items: number
+}
+
 /** How far a call has come. `dispatched` is the point of no return: from there on it may have had effects. */
 export type CallPhase = 'proposed' | 'called' | 'asked' | 'decided' | 'dispatched' | 'settled'
 
@@ -99,6 +107,13 @@ export function historyOf(messages: readonly Message[], earlier?: History): Hist
   for (const message of messages)
     history = Object.freeze({ message: deepFreeze(message), earlier: history, length: (history?.length ?? 0) + 1 })
   return history
+}
+
+/** Whether `history` is `past` with more messages after it. */
+export function extendsHistory(history: History | undefined, past: History | undefined): boolean {
+  let node = history
+  while (node && node.length > (past?.length ?? 0)) node = node.earlier
+  return node === past
 }
 
 /** A session's id after those of its ancestors, as registrations are scoped: what binds a parent binds its children. */

@@ -23,6 +23,7 @@ import { lock, seemsHeld, unlock } from './lock.ts'
 import { emptyLog, type LogEnd, type LogFile, linesOf, readChunk, readLog, skimLog } from './log-reader.ts'
 import { checkSessionId, isSessionId, workspaceName } from './names.ts'
 import { folderOf, Projects } from './projects.ts'
+import { cachePath, type Extent, readCache } from './resume-cache.ts'
 import { type SessionHead, sessionHead } from './session-head.ts'
 import type { LogWriter, SessionInfo, SessionStore } from './store.ts'
 import { sessionExists, sessionNotFound } from './store-errors.ts'
@@ -96,12 +97,14 @@ export function fileStore(home: string): SessionStore {
       return startWriting(log, changed, async () => emptyLog())
     },
 
-    async open(id, visit) {
+    async open(id, visit, restore) {
       const log = openLog(id, APPEND)
       return startWriting(log, [], async () => {
-        const end = emptyLog()
+        const cache = restore && readCache(log)
+        const isSkipped = cache && restore(cache.value)
+        const end = { ...emptyLog(), ...(isSkipped && { ...cache.chain, offset: cache.extent.offset }) }
         for await (const events of readLog(log, end)) for (const event of events) visit(event)
-        return end
+        return { ...end, summed: cache?.extent }
       })
     },
 
@@ -184,7 +187,7 @@ export function fileStore(home: string): SessionStore {
       const log = openLog(id, APPEND)
       const locked = probeLock(log)
       const folder = blobFolder(id)
-      const files = [log.path, ...entries(folder).map((name) => join(folder, name))]
+      const files = [log.path, cachePath(log.path), ...entries(folder).map((name) => join(folder, name))]
       const sizes = files.map((file) => statSync(file, { throwIfNoEntry: false })?.size ?? 0)
       return { bytes: sizes.reduce((sum, size) => sum + size), locked }
     },
@@ -230,13 +233,18 @@ function createLog(id: string, path: string): { log: LogFile; changed: string[] 
 }
 
 /** Locks `log`, and only then finds its end. The descriptor goes to the writer, or is closed. */
-async function startWriting(log: LogFile, changed: string[], findEnd: () => Promise<LogEnd>): Promise<LogWriter> {
+async function startWriting(
+  log: LogFile,
+  changed: string[],
+  findEnd: () => Promise<LogEnd & { summed?: Extent }>,
+): Promise<LogWriter> {
   lock(log)
   // Even old folders are synced once: whoever made them may have been killed before its first sync.
   const session = dirname(log.path)
   const folders = new Set([session, dirname(session), resolve(session, '../..'), ...changed])
   try {
-    return new FileWriter(log, await findEnd(), [...folders])
+    const { summed, ...end } = await findEnd()
+    return new FileWriter(log, end, [...folders], summed)
   } catch (error) {
     unlock(log)
     throw error

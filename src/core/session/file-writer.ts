@@ -1,11 +1,13 @@
 import { fdatasync, fdatasyncSync, fstatSync, ftruncateSync, writeSync } from 'node:fs'
 import { promisify } from 'node:util'
+import { crc32 } from 'node:zlib'
 import type { RepriseError } from '../protocol/errors.ts'
 import type { SessionEvent } from '../protocol/events.ts'
 import { syncFolder } from './folders.ts'
 import { type Chain, encodeLine } from './line-format.ts'
 import { unlock } from './lock.ts'
 import { breathe, type LogEnd, type LogFile } from './log-reader.ts'
+import { type Extent, extended, NOTHING, writeCache } from './resume-cache.ts'
 import type { LogWriter } from './store.ts'
 import { logClosed, logDeleted, writeFailed } from './store-errors.ts'
 
@@ -22,6 +24,8 @@ export class FileWriter implements LogWriter {
   /** Some network file systems do not. */
   readonly #countsLinks: boolean
   #chain: Chain
+  /** Summed as it is written, so that a cache cannot vouch for what another hand has changed meanwhile. */
+  readonly #written: Extent
   readonly #unsyncedFolders: string[]
   #buffer = ''
   #flushSoon: NodeJS.Immediate | undefined
@@ -32,8 +36,11 @@ export class FileWriter implements LogWriter {
   #closing: Promise<void> | undefined
   #failure: RepriseError | undefined
 
-  /** Drops whatever follows `end`. The first sync also covers `folders`, through which the log is reached. */
-  constructor(log: LogFile, end: LogEnd, folders: readonly string[]) {
+  /**
+   * Drops whatever follows `end`. The first sync also covers `folders`, through which the log is reached.
+   * `summed` need not be read again.
+   */
+  constructor(log: LogFile, end: LogEnd, folders: readonly string[], summed: Extent = NOTHING) {
     this.#log = log
     this.#chain = end
     this.#durable = end.seq
@@ -42,7 +49,8 @@ export class FileWriter implements LogWriter {
       const { size, nlink } = fstatSync(log.fd)
       this.#countsLinks = nlink > 0
       if (size > end.offset) ftruncateSync(log.fd, end.offset)
-      if (end.unterminated) writeSync(log.fd, '\n')
+      this.#written = extended(log.fd, summed, end.offset)
+      if (end.unterminated) this.#write(Buffer.from('\n'))
     } catch (error) {
       throw this.#fail(error)
     }
@@ -72,9 +80,20 @@ export class FileWriter implements LogWriter {
     if (this.#failure) throw this.#failure
   }
 
-  close(): Promise<void> {
-    this.#closing ??= Promise.allSettled([this.sync(), this.#syncing]).then(() => unlock(this.#log))
+  close(derived?: () => unknown): Promise<void> {
+    this.#closing ??= Promise.allSettled([this.sync(), this.#syncing])
+      .then(() => {
+        const value = !this.#failure && derived?.()
+        if (value) writeCache(this.#log, this.#written, { chain: this.#chain, value })
+      })
+      .finally(() => unlock(this.#log))
     return this.#closing
+  }
+
+  #write(bytes: Buffer): void {
+    for (let written = 0; written < bytes.length; ) written += writeSync(this.#log.fd, bytes, written)
+    this.#written.offset += bytes.length
+    this.#written.sum = crc32(bytes, this.#written.sum)
   }
 
   #flush(): void {
@@ -82,9 +101,9 @@ export class FileWriter implements LogWriter {
     this.#flushSoon = undefined
     const bytes = Buffer.from(this.#buffer)
     this.#buffer = ''
-    if (this.#failure) return
+    if (this.#failure || bytes.length === 0) return
     try {
-      for (let written = 0; written < bytes.length; ) written += writeSync(this.#log.fd, bytes, written)
+      this.#write(bytes)
     } catch (error) {
       this.#fail(error)
     }

@@ -2,7 +2,8 @@ import type { Blobs, Fold } from '../protocol/agent.ts'
 import { RepriseError } from '../protocol/errors.ts'
 import type { EventData, EventDraft, EventType, PluginEvent, SessionEvent } from '../protocol/events.ts'
 import { asLogged, deepFreeze, type Json, type Redact } from '../protocol/json.ts'
-import type { SessionState } from '../protocol/state.ts'
+import type { Encoded, SessionState } from '../protocol/state.ts'
+import { cacheNames, type Derived, pack, unpack } from './derived.ts'
 import { apply, EMPTY } from './fold.ts'
 import { assertInOrder } from './order.ts'
 import type { LogWriter, SessionStore } from './store.ts'
@@ -10,7 +11,7 @@ import type { LogWriter, SessionStore } from './store.ts'
 export interface JournalOptions {
   store: SessionStore
   /** The plugins' folds. The list is the same array until it changes. */
-  folds(): readonly { value: Fold<unknown> }[]
+  folds(): readonly { value: Fold<unknown>; plugin?: string }[]
   /** Hears of a plugin's fold that threw. */
   report(error: unknown): void
 }
@@ -24,7 +25,12 @@ type Part = keyof SessionState
 interface View {
   readonly fold: Fold<unknown>
   value: unknown
+  /** Its fold has thrown, which the next resume must report again. */
+  hasFailed?: boolean
 }
+
+/** Fewer events than this are folded about as fast as a cache is read. */
+const WORTH_CACHING = 100
 
 /** How many events the listeners of one event may set off. */
 const MAX_ECHOES = 200
@@ -35,14 +41,19 @@ export class Journal {
   onEvent: (event: SessionEvent) => void = () => {}
   /** How the texts of an event are masked. */
   redactionOf: (event: Draft) => Redact | undefined = () => undefined
+  /** Gives the last request as it was encoded. Only a journal that has this leaves a cache when it closes. */
+  lastEncoded: (() => Encoded | undefined) | undefined
   /** When the session began, in milliseconds since the epoch. */
   startTime = Date.now()
   readonly #options: JournalOptions
-  readonly #callIds = new Set<string>()
+  #callIds = new Set<string>()
   readonly #unheard: SessionEvent[] = []
   #views: readonly View[]
   #state = EMPTY
   #frozen: SessionState | undefined
+  /** Where the stored cache stands, if it is of full use. */
+  #cached: Pick<SessionState, 'seq' | 'header'> | undefined
+  #encoded: Encoded | undefined
   #writer!: LogWriter
   #blobs!: Blobs
   #folds: ReturnType<JournalOptions['folds']>
@@ -66,9 +77,17 @@ export class Journal {
   static async open(id: string, options: JournalOptions): Promise<Journal> {
     const journal = new Journal(options)
     journal.#blobs = await options.store.blobs(id)
-    journal.#writer = await options.store.open(id, (event) => {
-      assertInOrder(journal.#state, event)
-      journal.#fold(deepFreeze(event))
+    let behind: readonly View[] = []
+    const visit = (event: SessionEvent): void => {
+      if (behind.length > 0 && event.seq < journal.#state.seq) journal.#advance(behind, deepFreeze(event))
+      else {
+        assertInOrder(journal.#state, event)
+        journal.#fold(deepFreeze(event))
+      }
+    }
+    journal.#writer = await options.store.open(id, visit, (derived) => {
+      behind = journal.#restore(unpack(derived))
+      return behind.length === 0
     })
     if (journal.#state.seq > 0) return journal
     await journal.close()
@@ -121,7 +140,14 @@ export class Journal {
   }
 
   close(): Promise<void> {
-    return this.#writer.close()
+    return this.#writer.close(() => this.#derived())
+  }
+
+  /** Hands over the encoded request that the cache held, if any. */
+  takeEncoded(): Encoded | undefined {
+    const encoded = this.#encoded
+    this.#encoded = undefined
+    return encoded
   }
 
   /** Whether a call of this session has had `id`. */
@@ -155,6 +181,38 @@ export class Journal {
     }
     this.#views = [...this.#views.filter(({ fold }) => wanted.includes(fold) && !holds(fresh, fold)), ...fresh]
     this.#folds = folds
+  }
+
+  #derived(): unknown {
+    const { header, seq, parent } = this.#state
+    // A new header, as after a compaction, outdates most of a cache. A subagent is seldom resumed.
+    const spared = this.#cached?.header === header ? (this.#cached?.seq ?? 0) : 0
+    if (!this.lastEncoded || parent || seq - spared < WORTH_CACHING) return undefined
+    const names = cacheNames(this.#folds)
+    const views: Derived['views'] = new Map()
+    for (const { fold, value, hasFailed } of this.#views) {
+      const name = names.get(fold)
+      if (name && !hasFailed) views.set(name, value)
+    }
+    const { startTime } = this
+    return pack({ state: this.#state, startTime, callIds: this.#callIds, views, encoded: this.lastEncoded() })
+  }
+
+  /** Gives the views that it has no value for. */
+  #restore({ state, startTime, callIds, views, encoded }: Derived): View[] {
+    this.#state = state
+    this.#encoded = encoded
+    this.startTime = startTime
+    this.#callIds = callIds
+    const names = cacheNames(this.#folds)
+    const behind: View[] = []
+    for (const view of this.#views) {
+      const name = names.get(view.fold)
+      if (name && views.has(name)) view.value = views.get(name)
+      else behind.push(view)
+    }
+    if (!behind.some(({ fold }) => names.has(fold))) this.#cached = { seq: state.seq, header: state.header }
+    return behind
   }
 
   #eventOf<T extends EventType>(type: T, data: EventData[T]): SessionEvent {
@@ -195,6 +253,7 @@ export class Journal {
       try {
         view.value = view.fold.apply(view.value, event)
       } catch (error) {
+        view.hasFailed = true
         this.#options.report(error)
       }
     }

@@ -10,8 +10,8 @@ export interface LogWriter {
   append(event: SessionEvent): void
   /** Resolves once all that was appended would survive a power cut. With `inBackground`, the caller works meanwhile. */
   sync(inBackground?: boolean): Promise<void>
-  /** Syncs if it can, and gives up the lock. */
-  close(): Promise<void>
+  /** Syncs if it can, and gives up the lock. A store may keep what `derived` then gives, for `open` to offer. */
+  close(derived?: () => unknown): Promise<void>
 }
 
 export interface SessionInfo {
@@ -49,8 +49,9 @@ export interface SessionStore {
   /**
    * Locks a session (or fails with `SESSION_LOCKED`), and hands each of its events to `visit`. If that throws,
    * or the log is damaged, it lets go having changed nothing. A torn last line is dropped.
+   * It may first offer `restore` what was derived from a start of this very log. Given true, it skips those events.
    */
-  open(id: string, visit: (event: SessionEvent) => void): Promise<LogWriter>
+  open(id: string, visit: (event: SessionEvent) => void, restore?: (derived: unknown) => boolean): Promise<LogWriter>
   /**
    * The events in order, a batch at a time, without locking or changing anything. It ends at a torn last line.
    * At damage elsewhere it yields all that came before, then fails with `LOG_DAMAGED`.

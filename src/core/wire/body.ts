@@ -2,8 +2,9 @@ import { createHash, type Hash } from 'node:crypto'
 import type { Blobs } from '../protocol/agent.ts'
 import type { ImageRef, Message } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
-import { type History, messagesOf, type SessionState } from '../protocol/state.ts'
+import { type Encoded, extendsHistory, type History, messagesOf, type SessionState } from '../protocol/state.ts'
 import type { Codec, FindCodec, Sequence } from './codec.ts'
+import { BUILT_IN_CODECS } from './codecs.ts'
 
 /** The bytes of a request. `parts` are never written to again, so they can be sent without a copy. */
 export interface Body {
@@ -22,15 +23,24 @@ export class BodyBuilder {
   readonly #blobs: Pick<Blobs, 'get'>
   readonly #findCodec: FindCodec
   #prefix: Prefix | undefined
+  #earlier: Encoded | undefined
 
-  constructor(blobs: Pick<Blobs, 'get'>, findCodec: FindCodec) {
+  constructor(blobs: Pick<Blobs, 'get'>, findCodec: FindCodec, earlier?: Encoded) {
     this.#findCodec = findCodec
     this.#blobs = blobs
+    this.#earlier = earlier
+  }
+
+  get encoded(): Encoded | undefined {
+    return this.#earlier ?? this.#prefix?.encoded
   }
 
   async build(header: RequestHeader, history: History | undefined): Promise<Body> {
-    const reusable = this.#prefix?.header === header && extendsHistory(history, this.#prefix.history)
-    const prefix = reusable && this.#prefix ? this.#prefix : new Prefix(header, this.#findCodec)
+    const last = this.#prefix ?? this.#earlier
+    const reusable = last?.header === header && extendsHistory(history, last.history)
+    const prefix =
+      (reusable && this.#prefix) || new Prefix(header, this.#findCodec, reusable ? this.#earlier : undefined)
+    this.#earlier = undefined
     // Held again only once it is whole: a blob may fail to load halfway.
     this.#prefix = undefined
     for (const message of messagesOf(history, prefix.history)) {
@@ -61,22 +71,38 @@ class Prefix {
   readonly #codec: Codec
   readonly #sequence: Sequence | undefined
   readonly #hash: Hash = createHash('sha256')
-  #buffer = Buffer.allocUnsafeSlow(32 * 1024)
+  #hasImages = false
+  #buffer: Buffer = Buffer.allocUnsafeSlow(32 * 1024)
   #length = 0
   #hashed = 0
   #items = 0
 
-  constructor(header: RequestHeader, findCodec: FindCodec) {
+  constructor(header: RequestHeader, findCodec: FindCodec, earlier?: Encoded) {
     this.header = header
     this.#codec = findCodec(header.spec.protocol, header.spec.revision)
     this.#sequence = this.#codec.sequence?.(header)
+    if (earlier) {
+      this.history = earlier.history
+      this.#buffer = Buffer.from(earlier.bytes.buffer, earlier.bytes.byteOffset, earlier.bytes.length)
+      this.#length = earlier.bytes.length
+      this.#items = earlier.items
+      return
+    }
     const { text, items } = this.#codec.open(header)
     this.#write(text)
     this.#addItems(items)
   }
 
+  /** Nothing if it depends on more than the log and this build: a blob, a plugin's code, or what a sequence holds back. */
+  get encoded(): Encoded | undefined {
+    if (this.#hasImages || this.#sequence || !BUILT_IN_CODECS.includes(this.#codec)) return undefined
+    const bytes = this.#buffer.subarray(0, this.#length)
+    return { header: this.header, history: this.history, bytes, items: this.#items }
+  }
+
   add(message: Message, images: ReadonlyMap<string, string> | undefined): void {
     const items = this.#codec.message(message, this.header, (blob) => images?.get(blob) ?? '')
+    if (images) this.#hasImages = true
     const sequence = this.#sequence
     this.#addItems(sequence ? items.flatMap(sequence.push) : items)
   }
@@ -108,13 +134,6 @@ class Prefix {
     }
     this.#length += this.#buffer.write(text, this.#length)
   }
-}
-
-/** Whether `history` is `past` with more messages after it. */
-export function extendsHistory(history: History | undefined, past: History | undefined): boolean {
-  let node = history
-  while (node && node.length > (past?.length ?? 0)) node = node.earlier
-  return node === past
 }
 
 function imagesOf(message: Message): readonly ImageRef[] {

@@ -7,6 +7,7 @@ import type { Site } from '../../machine/snapshots/object-store.ts'
 
 /** The command that a session began and did not end. */
 export const unfinished: Fold<'undo' | 'redo' | undefined> = {
+  cacheAs: 'unfinished',
   init: () => undefined,
   apply(command, { type, data }) {
     switch (type) {

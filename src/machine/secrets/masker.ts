@@ -42,6 +42,7 @@ export class Masker {
   readonly #issued = new Map<string, string>()
   readonly #tags = new Map<string, string>()
   readonly #heard: { text: string; byModel: boolean }[] = []
+  #untold: (() => void) | undefined
   /** How many of those have been searched for the secrets that are known now. */
   #searched = 0
   /** The spellings of all but denied files' plain lines, each between NULs, to look for parts of them. */
@@ -75,6 +76,12 @@ export class Masker {
   /** Takes note of what the user or the model has said. It is no secret from them, even if a file holds it later. */
   hear(text: string, byModel = false): void {
     this.#heard.push({ text, byModel })
+  }
+
+  /** Calls `tell` before what was heard is next needed. Only one waits, since each may hold a whole history. */
+  hearLater(tell: (() => void) | undefined): void {
+    this.#untold?.()
+    this.#untold = tell
   }
 
   /** `text` with a mask in place of each secret. */
@@ -158,6 +165,7 @@ export class Masker {
 
   /** Settles what is worth settling only for a value that has turned up. True if one of `matches` is no secret. */
   #review(matches: readonly Match<Entry>[]): boolean {
+    this.hearLater(undefined)
     // What the model says of a value that is older than the session can only be a guess.
     for (const { text, byModel } of this.#heard.slice(this.#searched))
       for (const { item } of this.#matcher.find(text, ({ isOpen, isRecent }) => !isOpen && (!byModel || !!isRecent)))

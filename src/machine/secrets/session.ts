@@ -85,6 +85,10 @@ export class SessionSecrets implements Secrets {
     this.#masker.hear(text, byModel)
   }
 
+  hearLater(tell: () => void): void {
+    this.#masker.hearLater(tell)
+  }
+
   beforePrompt(text: string): void {
     // A prompt may attach any file.
     this.#isStarting &&= !/@|^\//.test(text)

@@ -228,6 +228,7 @@ interface JobLog {
 export function jobLog(plugin: string): Fold<JobLog> {
   const [started, changed] = [`plugin:${plugin}/job-started`, `plugin:${plugin}/job-changed`]
   return {
+    cacheAs: 'jobs',
     init: () => ({ lastId: 0, entries: [] }),
     apply(log, { type, data }) {
       if (type !== started && type !== changed) return log

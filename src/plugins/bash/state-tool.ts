@@ -27,6 +27,7 @@ export function registerKeptShell(ctx: PluginContext, jobsOf: (agent: Agent) => 
   const plain = bashTool(ctx, jobsOf)
   /** Whether the model believes that the shell holds anything. */
   const isUsed: Fold<boolean> = {
+    cacheAs: 'isUsed',
     init: () => false,
     apply: (was, { type, data }) => (type === `plugin:${ctx.name}/shell` ? (data as { used: boolean }).used : was),
   }

@@ -24,6 +24,7 @@ const MIN_GROWTH = 0.05
 
 /** Keeps the gauge, at a cost per event that does not depend on the history. */
 export const gauge: Fold<Gauge> = {
+  cacheAs: 'gauge',
   init: () => ({ tokens: 0, headerTokens: 0, left: 0, windows: {}, attempts: 0, overflows: 0 }),
   apply(value, event) {
     switch (event.type) {

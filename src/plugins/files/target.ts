@@ -106,6 +106,7 @@ export async function explained<T>(verb: string, target: Target, work: () => Pro
 
 /** By real path, the hash of each file as this session last saw it. */
 export const seenFiles: Fold<Map<string, string>> = {
+  cacheAs: 'seenFiles',
   init: () => new Map(),
   apply(seen, event) {
     if (event.type !== 'tool/result') return seen

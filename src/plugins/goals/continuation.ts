@@ -21,6 +21,7 @@ const GO_ON =
 
 /** How many replies in a row were cut off, in the open turn. */
 const cuts: Fold<number> = {
+  cacheAs: 'cuts',
   init: () => 0,
   apply(inARow, { type, data }) {
     if (type === 'assistant/message') return data.stop === 'length' ? inARow + 1 : 0

@@ -10,6 +10,7 @@ export function hasAnswered({ state: { turn, inbox, lastReply } }: Agent): boole
 export function countFeedback(ctx: PluginContext): Fold<number> {
   const source = `plugin:${ctx.name}`
   const fold: Fold<number> = {
+    cacheAs: 'feedback',
     init: () => 0,
     apply(times, { type, data }) {
       if (type === 'turn/start') return 0

@@ -86,6 +86,7 @@ export function apply(ctx: PluginContext, config: Config): void {
   const source = `plugin:${ctx.name}`
   const init = (): Streak => ({ open: new Map(), recent: [], news: 0, waitedMs: 0, inARow: 0, level: 0, warned: false })
   const streaks: Fold<Streak> = {
+    cacheAs: `streaks ${JSON.stringify(config)}`,
     init,
     apply(streak, { type, data, time }) {
       if (type === 'turn/start') return init()

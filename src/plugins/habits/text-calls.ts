@@ -45,6 +45,7 @@ export function apply(ctx: PluginContext): void {
   const source = `plugin:${ctx.name}`
   /** How often the model has been told since its last call. */
   const told: Fold<number> = {
+    cacheAs: 'told',
     init: () => 0,
     apply(times, { type, data }) {
       if (type === 'turn/start' || type === 'tool/call') return 0

@@ -140,6 +140,7 @@ export function listenTo(table: readonly Hook[], on: (event: HookEvent) => Liste
 function beforeStop({ ctx, runner, event, hooksFor, blocks: given }: Listening): void {
   const describe = event === 'SubagentStop' ? subagentsOf(ctx) : undefined
   const blocks: Fold<{ blocks: number }> = given ?? {
+    cacheAs: `blocks ${event}`,
     init: () => ({ blocks: 0 }),
     apply: (value, { type, data }) => {
       if (type === 'turn/start') value.blocks = 0

@@ -13,6 +13,7 @@ export const before = ['commands']
 const USED = 'prompt-hooks'
 
 const past: Fold<Past> = {
+  cacheAs: 'past',
   init: () => ({ uses: [], succeeded: new Set(), blocks: 0 }),
   apply(value, { type, data }) {
     if (type === 'turn/start') value.blocks = 0

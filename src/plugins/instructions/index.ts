@@ -49,6 +49,7 @@ interface Watch {
 }
 
 const told: Fold<Told> = {
+  cacheAs: 'told',
   init: () => ({ messages: new Map(), folders: [], touched: new Set() }),
   apply(value, event) {
     if (event.type === 'assistant/message') value.touched.clear()

@@ -17,6 +17,7 @@ interface PromptRules {
 }
 
 export const promptRules: Fold<PromptRules> = {
+  cacheAs: 'promptRules',
   init: () => ({ grants: [], denials: [], waiting: new Set() }),
   apply(value, { type, data }) {
     const { waiting } = value

@@ -16,6 +16,7 @@ interface Loaded {
 }
 
 export const loaded: Fold<Loaded> = {
+  cacheAs: 'loaded',
   init: () => ({ skills: new Map(), isCompacted: false }),
   apply(value, { type, data, seq }) {
     if (type === 'assistant/message') value.isCompacted = false

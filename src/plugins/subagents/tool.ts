@@ -201,6 +201,7 @@ type Spent = { provider: string; model: string; usage: Usage & Record<string, nu
 
 /** What a session has used itself and through its children, and how many it has started in this turn. */
 const spending: Fold<{ spent: Map<string, Spent>; children: number; questions: Set<string> }> = {
+  cacheAs: 'spending',
   init: () => ({ spent: new Map(), children: 0, questions: new Set() }),
   apply(value, event) {
     const { type, data, time } = event
@@ -228,6 +229,7 @@ function add(spent: Map<string, Spent>, more: Spent): void {
 
 /** The agent that each child was started as, if any. */
 const startedAs: Fold<Map<string, string>> = {
+  cacheAs: 'startedAs',
   init: () => new Map(),
   apply(names, { type, data }) {
     if (type !== 'plugin:subagents/started-as') return names
@@ -238,6 +240,7 @@ const startedAs: Fold<Map<string, string>> = {
 
 /** The other provider that each call of the open turn was allowed to use. */
 const allowedProviders: Fold<ReadonlyMap<string, string>> = {
+  cacheAs: 'allowedProviders',
   init: () => new Map(),
   apply(allowed, { type, data }) {
     if (type === 'turn/end' && allowed.size > 0) return new Map()

@@ -38,9 +38,9 @@ class Draft implements LogWriter {
     await this.#writer?.sync()
   }
 
-  async close(): Promise<void> {
+  async close(derived?: () => unknown): Promise<void> {
     await this.#storing?.catch(() => {})
-    await this.#writer?.close()
+    await this.#writer?.close(derived)
   }
 
   store(): Promise<Blobs> {
@@ -76,10 +76,10 @@ export function draftStore(store: SessionStore): SessionStore {
       draft = new Draft(store, id, cwd)
       return draft
     },
-    open(id, visit) {
+    open(id, visit, restore) {
       // What is created after a resume is a subagent or a fork, and has content.
       isSpent = true
-      return store.open(id, visit)
+      return store.open(id, visit, restore)
     },
     async *read(id, from) {
       yield* store.read(await stored(id), from)
