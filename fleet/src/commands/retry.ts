@@ -65,7 +65,7 @@ export function followUp(name: string, prompt: string, flags: RetryFlags & { fai
     const open = tasks.filter(({ result }) => !result).length
     if (wanted.length === 0) {
       const fact = flags.failed ? 'has failed or met a limit' : 'has ended'
-      const way = open > 0 ? `Wait for the ${open} open, or cancel.` : 'Leave out --failed.'
+      const way = open > 0 ? `Wait for the ${open} open, or cancel.` : '"reprise-fleet results" lists how they ended.'
       throw new RepriseError('USAGE', `no task of "${name}" ${fact}, so nothing was sent. ${way}`)
     }
     const { batch, ...done } = await restart(db, settings, name, wanted, flags, prompt)

@@ -140,6 +140,7 @@ function adviceOn({ id, paused, open, size, states, spent, budget }: Progress, k
       `Paused, since ${paused.task} met ${paused.code}: ${oneLine(paused.message, 600)}`,
       `No task has failed for it, and their work is kept. When it is mended${restart}: ${retry}`,
     )
+    if (paused.code !== 'QUOTA') lines.push(`If that task alone meets it, first: reprise-fleet cancel ${paused.task}`)
   }
   if (lines.length > 0) return lines
   if (states.queued === size) return ['No task has begun. Is a "reprise-fleet worker" running?']
