@@ -8,6 +8,7 @@ export { checkSessionId, isBlobHash, isSessionId } from './core/session/names.ts
 export { HEAD_EVENTS, sessionHead } from './core/session/session-head.ts'
 export { blobNotFound, logClosed, sessionExists, sessionLocked, sessionNotFound } from './core/session/store-errors.ts'
 export { decodeText } from './machine/encoding.ts'
+export { concurrently } from './machine/files.ts'
 export { writePrivateJson } from './machine/private-file.ts'
 export { findProgram } from './machine/process/find-program.ts'
 export { removeFolders } from './machine/sandbox/own-folders.ts'

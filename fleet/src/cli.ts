@@ -102,9 +102,17 @@ function program(done: (status: number) => void): Command {
     .action(async (name, flags) => done(await (await import('./commands/cancel.ts')).cancel(name, flags)))
   command('results', "list each task's outcome and cost, and save its patch")
     .argument('[which]', WHICH, 'last')
-    .option('-o, --out <dir>', 'write TASK.patch there for each task that changed files')
+    .option(
+      '-o, --out <dir>',
+      "write manifest.json there, each completed task's TASK.patch, and the others' in incomplete/",
+    )
     .option('--json', 'one JSON object a line, with the patch')
     .action(async (name, flags) => done(await (await import('./commands/results.ts')).results(name, flags)))
+  command('push', 'make each completed task a branch of its repository, once, with your own git credentials')
+    .argument('[which]', WHICH, 'last')
+    .option('--branch <name>', "the branch's name; {id} and {name} stand for the task's", 'reprise/{id}')
+    .addOption(json)
+    .action(async (name, flags) => done(await (await import('./commands/push.ts')).push(name, flags)))
   return root
 }
 

@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer'
-import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { messageOf, RepriseError } from 'reprise-harness'
 import { count, dollars, oneLine, tableLines } from 'reprise-harness/kit'
 import { findTasks, patchOf } from '../ledger.ts'
+import { APART, ResultsFolder } from '../manifest.ts'
+import { pushOf } from '../push/record.ts'
 import { type Flags, print, say, withFleet } from './output.ts'
 
 /** `reprise-fleet results`. With `--json`, a task a line. */
@@ -11,16 +11,22 @@ export function results(name: string, flags: Flags & { out?: string }): Promise<
   const { out, json } = flags
   return withFleet(flags, async (db) => {
     const rows = [['task', 'outcome', 'cost', 'files', 'name']]
-    let saved = 0
-    for (const { id, spec, state, base, cost, result } of await findTasks(db, name)) {
+    const tasks = await findTasks(db, name)
+    const folder = out ? new ResultsFolder(out, say) : undefined
+    const saved = { good: 0, apart: 0 }
+    for (const { id, spec, state, base, cost, result } of tasks) {
       const patch = await patchOf(db, id)
-      const file = out && patch?.length ? save(join(out, `${id}.patch`), patch, out) : undefined
-      if (file) saved++
       const files = patch?.toString('latin1').match(/^diff --git /gm)?.length ?? 0
+      const { name, repository } = spec
+      const { branch, commit } = (await pushOf(db, id)).pushed ?? {}
+      const { code, message, answer } = result ?? {}
+      const entry = { id, status: state, name, repository, base, files, code, message, answer, cost, branch, commit }
+      const file = folder?.save(entry, patch)
+      if (file) saved[state === 'completed' ? 'good' : 'apart']++
       const inline =
         patch && !file ? (isUtf8(patch) ? { patch: `${patch}` } : { patchBase64: patch.toString('base64') }) : {}
-      const { name, repository } = spec
-      if (json) print(JSON.stringify({ id, name, repository, base, outcome: state, ...result, cost, file, ...inline }))
+      if (json)
+        print(JSON.stringify({ id, name, repository, base, outcome: state, ...result, cost, branch, file, ...inline }))
       const price = cost !== null ? dollars(cost) : result?.steps ? 'unknown' : ''
       rows.push([
         id,
@@ -30,19 +36,13 @@ export function results(name: string, flags: Flags & { out?: string }): Promise<
         oneLine(name ?? repository, 80),
       ])
     }
+    folder?.writeManifest()
     if (!json) print(...tableLines(rows, [2, 3]))
-    if (out) say(`Saved ${count(saved, 'patch', 'patches')} in ${out}. Apply one at its base commit, with "git apply".`)
-    else if (!json) say('To save the patches, add --out DIR.')
+    if (out) {
+      const apart = saved.apart > 0 ? `, and ${saved.apart} of tasks that did not complete in ${join(out, APART)}` : ''
+      say(`Saved ${count(saved.good, 'patch', 'patches')} in ${out}${apart}. ${folder?.manifest} lists every task.`)
+      say('Apply one at its base commit, with "git apply". To make branches of the good ones: reprise-fleet push')
+    } else if (!json) say('To save the patches, add --out DIR.')
     return 0
   })
-}
-
-function save(file: string, patch: Buffer, folder: string): string {
-  try {
-    mkdirSync(folder, { recursive: true })
-    writeFileSync(file, patch)
-    return file
-  } catch (error) {
-    throw new RepriseError('WRITE_FAILED', `${file} cannot be written (${messageOf(error)}). Name another --out.`)
-  }
 }

@@ -88,6 +88,13 @@ export const MIGRATIONS: readonly string[] = [
     since bigint NOT NULL,
     PRIMARY KEY (task, run)
   );`,
+  `
+  CREATE TABLE reprise.pushes (
+    task text COLLATE "C" PRIMARY KEY REFERENCES reprise.tasks ON DELETE CASCADE,
+    branch text,
+    offered text[] NOT NULL,
+    pushed jsonb
+  );`,
 ]
 
 /** Brings the schema up to date. Any number of processes may do so at once, and a current one is only read. */

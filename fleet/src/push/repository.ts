@@ -1,0 +1,103 @@
+import { execFile } from 'node:child_process'
+import { mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+
+const MAX_OUTPUT_BYTES = 256 << 20
+/** Inside a hook or an alias, these would lead git to the operator's own repository. */
+const PLACES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|NAMESPACE)$/
+const NOBODY = ['-c', 'user.name=Reprise', '-c', 'user.email=reprise@localhost']
+
+/** A bare repository in which one task's commit is made. Nothing is checked out, so no filter or script of it can run. */
+export class ScratchRepository {
+  readonly #folder: string
+  readonly #remote: string
+  readonly #base: string
+
+  private constructor(folder: string, remote: string, base: string) {
+    this.#folder = folder
+    this.#remote = remote
+    this.#base = base
+  }
+
+  /** Has one that holds the commit `base` of `remote`, for as long as `use` takes. */
+  static async with<T>(remote: string, base: string, use: (repository: ScratchRepository) => Promise<T>): Promise<T> {
+    const folder = await mkdtemp(join(tmpdir(), 'reprise-push-'))
+    try {
+      const repository = new ScratchRepository(folder, remote, base)
+      await repository.#fetchBase()
+      return await use(repository)
+    } finally {
+      await rm(folder, { recursive: true, force: true })
+    }
+  }
+
+  /** The commit at which the remote has `branch`, if it has it. */
+  async tipOf(branch: string): Promise<string | undefined> {
+    const ref = `refs/heads/${branch}`
+    const lines = (await this.#git(['ls-remote', '--', this.#remote, ref])).split('\n')
+    return lines.map((line) => line.split('\t')).find(([, name]) => name === ref)?.[0]
+  }
+
+  /** The commits of the remote's `branch` since the base, the newest first. */
+  async commitsOn(branch: string): Promise<string[]> {
+    await this.#fetch([], `refs/heads/${branch}`)
+    return (await this.#git(['rev-list', '--topo-order', 'FETCH_HEAD', `^${this.#base}`])).split('\n')
+  }
+
+  treeOf(commit: string): Promise<string> {
+    return this.#git(['rev-parse', `${commit}^{tree}`])
+  }
+
+  /** The tree of the base with `patch`, byte for byte, whatever the operator's config says of white space. */
+  async treeWith(patch: Buffer): Promise<string> {
+    await this.#git(['read-tree', this.#base])
+    if (patch.length > 0) await this.#git(['apply', '--cached', '--whitespace=nowarn', '--no-ignore-whitespace'], patch)
+    return this.#git(['write-tree'])
+  }
+
+  /** Makes a commit in the operator's name, if git knows that. */
+  async commit(tree: string, parent: string, message: string): Promise<string> {
+    const identity = await this.#git(['var', 'GIT_COMMITTER_IDENT']).then(
+      () => [],
+      () => NOBODY,
+    )
+    return this.#git([...identity, '-c', 'i18n.commitEncoding=UTF-8', 'commit-tree', '-p', parent, tree], message)
+  }
+
+  /** Moves `branch` from `tip`, which is the parent of `commit`, or makes it if there is no `tip`. */
+  async push(commit: string, branch: string, tip = ''): Promise<void> {
+    const ref = `refs/heads/${branch}`
+    // The lease overwrites nothing. It is stricter than a plain push, which would advance a branch that someone just made.
+    const flags = ['--quiet', '--no-follow-tags', '--recurse-submodules=no', `--force-with-lease=${ref}:${tip}`]
+    await this.#git(['push', ...flags, '--', this.#remote, `${commit}:${ref}`])
+  }
+
+  async #fetchBase(): Promise<void> {
+    await this.#git(['init', '--quiet', '--bare', `--object-format=${this.#base.length > 40 ? 'sha256' : 'sha1'}`])
+    // Not every server gives out a single commit.
+    await this.#fetch(['--depth=1'], this.#base).catch(() => this.#fetch([], 'refs/*:refs/remote/*'))
+    await this.treeOf(this.#base).catch(() => {
+      throw new Error(`it no longer has the task's base commit ${this.#base}. Apply the patch by hand.`)
+    })
+  }
+
+  #fetch(flags: string[], what: string): Promise<string> {
+    const plain = ['--quiet', '--no-tags', '--no-recurse-submodules', '--no-auto-gc']
+    return this.#git(['fetch', ...plain, ...flags, '--', this.#remote, what])
+  }
+
+  #git(args: string[], input?: string | Buffer): Promise<string> {
+    const inherited = Object.entries(process.env).filter(([name]) => !PLACES.test(name))
+    const env = { ...Object.fromEntries(inherited), GIT_DIR: this.#folder, GIT_TERMINAL_PROMPT: '0' }
+    return new Promise((resolve, reject) => {
+      const { stdin } = execFile(
+        'git',
+        args,
+        { cwd: this.#folder, env, maxBuffer: MAX_OUTPUT_BYTES },
+        (error, out, err) => (error ? reject(new Error(err.trim() || error.message)) : resolve(out.trim())),
+      )
+      stdin?.on('error', () => {}).end(input)
+    })
+  }
+}
