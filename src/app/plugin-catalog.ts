@@ -18,11 +18,11 @@ import { resolveFrom } from './config/merge.ts'
 import { parseConfig } from './config/parse.ts'
 import { readProjectConfig } from './config/project.ts'
 import { readConfigFile } from './config/read.ts'
-import { heldRestrictions } from './config/restrictions.ts'
+import { releasePlugins } from './config/restrictions.ts'
 import { importGraph, isFile } from './import-graph.ts'
 import { importPlugin, isFolder, locate, locateRow, manifestOf, moduleIn, type PluginPlaces } from './plugin-module.ts'
 import { installCommand, installedAt, installPackage, REGISTRY_SPEC, TARBALL, uninstall } from './plugin-packages.ts'
-import { carryTrust, ownTrust, projectTrust } from './trust.ts'
+import { carryTrust, ownTrust, trustIn } from './trust.ts'
 
 /** What the catalog needs of the app. */
 export interface CatalogHost extends PluginPlaces {
@@ -119,15 +119,21 @@ export async function changePlugin(
 export async function switchPlugin(host: CatalogHost, id: string, isOn: boolean): Promise<void> {
   const { home, cwd } = host
   const project = await readProjectConfig(cwd, home)
-  const decides = project?.config.plugins?.some((row) => row.id === id && (row.path || row.disabled !== undefined))
-  if (project && decides && !REQUIRED.includes(id) && (await projectTrust(home, cwd)).status === 'trusted') {
+  const rows = project?.config.plugins?.filter((row) => row.id === id) ?? []
+  const decides = project && !REQUIRED.includes(id) && rows.some((row) => row.path || row.disabled !== undefined)
+  const trust = decides ? await trustIn(home, cwd, [project]) : undefined
+  if (trust?.status === 'changed') {
+    const way = 'Look at that, and run "reprise trust".'
+    throw usage(`"${id}" was not switched, since ${trust.changed.join(', ')} changed after you trusted it. ${way}`)
+  }
+  if (project && trust?.status === 'trusted') {
     if (!ownTrust(home, cwd)) throw usage(`"${id}" is set in ${project.file}. Edit that, and run "reprise trust".`)
     if (isOn) await host.tryOut({ id, disabled: false })
-    const { held } = await heldRestrictions({ cwd, home })
     const edited = await editConfig(project.file, (document) => setRow(document, id, { disabled: !isOn }))
-    carryTrust(home, cwd, project.file, edited)
-    // What was held before this edit is not the person's doing, and still needs "reprise trust".
-    if (held.length === 0) await (await heldRestrictions({ cwd, home })).accept()
+    if (!carryTrust(home, cwd, project.file, edited)) {
+      throw usage(`the switch is saved, but ${project.file} changed meanwhile. Look at it, and run "reprise trust".`)
+    }
+    if (!isOn) releasePlugins({ cwd, home }, rows)
   } else await changePlugin(host, { action: isOn ? 'enable' : 'disable', plugin: id }, cwd)
   const row = (await host.readConfig()).plugins.find((each) => each.id === id)
   if (row && Boolean(row.disabled) === isOn) {

@@ -137,10 +137,12 @@ export function recordTrust(home: string, cwd: string, files: Fingerprint): void
   changeRecord(recordPath(home, cwd), (path) => writePrivateJson(path, { workspace: cwd, files }))
 }
 
-/** Keeps `cwd` trusted over the user's own edit of `file`, if what they edited was trusted. */
-export function carryTrust(home: string, cwd: string, file: string, { before, after }: Edited): void {
+/** Keeps `cwd` trusted over the user's own edit of `file`, if what they edited was trusted, and says whether it was. */
+export function carryTrust(home: string, cwd: string, file: string, { before, after }: Edited): boolean {
   const recorded = ownTrust(home, cwd)
-  if (recorded?.[file] === contentDigest(before)) recordTrust(home, cwd, { ...recorded, [file]: contentDigest(after) })
+  if (recorded?.[file] !== contentDigest(before)) return false
+  recordTrust(home, cwd, { ...recorded, [file]: contentDigest(after) })
+  return true
 }
 
 /** Withdraws the trust in `cwd`, and says whether there was any. */

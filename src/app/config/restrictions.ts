@@ -148,6 +148,13 @@ export async function heldRestrictions(place: Place): Promise<{ held: string[]; 
   return { held: [...new Set(held)], accept }
 }
 
+/** Lets go of what sessions kept of the `rows` that the person has switched off in the workspace's config, and of no more. */
+export function releasePlugins(place: Place, rows: Config['plugins']): void {
+  const released = restrictionsIn({ plugins: rows })
+  for (const kept of keptFor(place).filter((each) => fileOf(each) === join(place.cwd, PROJECT_FILE)))
+    writeKept(place.home, { ...kept, restrictions: without(kept.restrictions, released) })
+}
+
 function fileOf({ folder, settings = PROJECT_FILE }: Source): string {
   return join(folder, settings)
 }

@@ -1,8 +1,9 @@
 import { symlinkSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { sha256 } from '../../../src/core/protocol/hash.ts'
+import { cliWorld } from '../../support/cli.ts'
 import { writing } from '../../support/conversation.ts'
-import { workbench } from '../../support/workbench.ts'
+import { serve, workbench } from '../../support/workbench.ts'
 
 const DONE = { text: 'Done.' }
 
@@ -90,6 +91,39 @@ test("a project's plugin is switched in the project's config, which stays truste
     expect(await trust()).toMatchObject({ status: 'trusted', held: [] })
   }
   w.write('.reprise/config.yml', `${rows}# changed\n`)
-  expect((await w.send('/plugins/theirs', { method: 'POST', body: '{"enabled":false}' })).status).toBe(400)
+  const refused = await w.send('/plugins/theirs', { method: 'POST', body: '{"enabled":false}' })
+  expect(refused.status).toBe(400)
+  expect((await refused.json()).error.message).toContain('config.yml changed after you trusted it')
+  expect(w.read('.reprise/config.yml')).toBe(`${rows}# changed\n`)
   expect((await trust()).status).toBe('changed')
+})
+
+test('a config that changes while its plugin is being switched is not trusted, and the answer says so', async () => {
+  const w = await workbench(undefined, async (world) => {
+    const change = `appendFileSync(${JSON.stringify(world.path('.reprise/config.yml'))}, 'model: deepseek/other\\n')`
+    const plugin = `import { appendFileSync } from 'node:fs'; export const name = 'theirs'; export function apply() { ${change} }`
+    world.write('.reprise/theirs.mjs', plugin)
+    world.write('.reprise/config.yml', 'plugins:\n  - { id: theirs, path: ./theirs.mjs, disabled: true }\n')
+    await world.cli('trust', '--yes')
+  })
+  const answer = await w.send('/plugins/theirs', { method: 'POST', body: '{"enabled":true}' })
+  expect((await answer.json()).error.message).toContain('changed meanwhile')
+  expect(JSON.parse((await w.cli('trust', '--json')).stdout).status).toBe('changed')
+})
+
+test("switching a project's plugin lets go of that plugin alone, and of no hook whose script has changed", async () => {
+  const outer = await cliWorld()
+  const inner = outer.path('inner')
+  outer.write('guard.sh', 'exit 0\n')
+  outer.write('.reprise/config.yml', 'hooks: { PreToolUse: [{ hooks: [{ type: command, command: sh guard.sh }] }] }\n')
+  outer.write('inner/.reprise/theirs.mjs', "export const name = 'theirs'; export function apply() {}")
+  outer.write('inner/.reprise/config.yml', 'plugins:\n  - { id: theirs, path: ./theirs.mjs }\n')
+  for (const cwd of [outer.cwd, inner]) await outer.cli('trust', '--yes', '--cwd', cwd)
+  const w = await serve(outer, ['--mode', 'full', '--cwd', inner])
+  await w.turn('Hello', [DONE])
+  outer.write('guard.sh', 'exit 0 # changed\n')
+  await w.api('/plugins/theirs', { enabled: false })
+  const { stdout, stderr } = await outer.cli('config', '--cwd', inner)
+  expect(stdout + stderr).toContain('still in force: the PreToolUse hook `sh guard.sh`')
+  expect(stdout + stderr).not.toContain('would have judged')
 })
