@@ -1,4 +1,15 @@
-import { closeSync, existsSync, readFileSync, unlinkSync, writeFileSync } from 'node:fs'
+import {
+  closeSync,
+  constants,
+  existsSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import { attempt } from '../protocol/attempt.ts'
@@ -45,7 +56,15 @@ export function unlock(log: LogFile): void {
 /** Whether the process that last took the lock is still there. It is good enough to show, never to decide by. */
 export function seemsHeld(log: Pick<LogFile, 'path'>): boolean {
   const pid = existsSync(pidFile(log)) && holder(log)
-  return Boolean(pid && attempt(() => process.kill(pid, 0)))
+  return Boolean(pid && attempt(() => process.kill(pid, 0)) && (attempt(() => writesTo(pid, log.path)) ?? true))
+}
+
+/** The number of a process that was killed passes to another. This throws where there is no /proc to tell them apart. */
+function writesTo(pid: number, path: string): boolean {
+  const [folder, file] = [`/proc/${pid}/fd`, realpathSync(path)]
+  return readdirSync(folder).some((fd) =>
+    attempt(() => readlinkSync(join(folder, fd)) === file && lstatSync(join(folder, fd)).mode & constants.S_IWUSR),
+  )
 }
 
 /** The system does not tell who holds such a lock. This file does, for people to read. */

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { readdirSync, symlinkSync } from 'node:fs'
+import { readdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { createInterface } from 'node:readline'
 import { buildSync } from 'esbuild'
@@ -51,6 +51,17 @@ describe('a writer in another process', () => {
     child.kill('SIGKILL')
     await ended(child)
     await (await store.open('a', ignore)).close()
+  })
+
+  it.runIf(process.platform === 'linux')('is not taken for a later process that has its number', async () => {
+    const { home, store } = await savedLog()
+    const [child] = await writerProcess(home, `say('ready'); setInterval(() => {}, 1000)`)
+    expect(await store.writing(['a'])).toEqual(['a'])
+    child.kill('SIGKILL')
+    await ended(child)
+    const pidFile = readdirSync(home, { recursive: true }).find((name) => name.endsWith('writer.pid'))
+    writeFileSync(join(home, pidFile), `${process.pid}\n`)
+    for await (const _ of store.read('a')) expect(await store.writing(['a'])).toEqual([])
   })
 
   it('never looks like damage to a reader, and may be killed while it writes', async () => {
