@@ -1,17 +1,19 @@
 import type { JSX } from 'preact'
 import { useMemo, useRef, useState } from 'preact/hooks'
 import { count } from '../../src/core/protocol/text.ts'
-import type { FileDiff } from '../../src/ui/server/api.ts'
+import type { ChangedFile } from '../../src/ui/server/api.ts'
 import { lineCounts } from '../../src/ui/view/diff.ts'
 import { visible } from '../../src/ui/view/visible.ts'
 import { Diff, DiffCounts } from '../ui/diff.tsx'
 
 const PAGE = 200
 const OPEN_FILES = 20
-const TONES = { added: 'good', deleted: 'bad', modified: '' }
+const TONES = { added: 'good', deleted: 'bad', modified: '', renamed: '' }
+
+type Undo = (file: ChangedFile) => void
 
 /** A list of files beside their diffs. */
-export function Files({ files }: { files: FileDiff[] }): JSX.Element {
+export function Files({ files, onUndo }: { files: ChangedFile[]; onUndo?: Undo }): JSX.Element {
   const [limit, setLimit] = useState(PAGE)
   const cards = useRef<HTMLDivElement>(null)
   function reveal(index: number): void {
@@ -57,7 +59,7 @@ export function Files({ files }: { files: FileDiff[] }): JSX.Element {
         </nav>
         <div class="changes-cards" ref={cards}>
           {shown.map((file, index) => (
-            <Card key={keyOf(file.path, index)} file={file} startsOpen={index < OPEN_FILES} />
+            <Card key={keyOf(file.path, index)} file={file} startsOpen={index < OPEN_FILES} onUndo={onUndo} />
           ))}
           <p class="muted">
             Checkpoints leave out dependency and build folders, and all outside the workspace and its added folders.
@@ -65,15 +67,21 @@ export function Files({ files }: { files: FileDiff[] }): JSX.Element {
         </div>
       </div>
     )
-  }, [files, limit])
+  }, [files, limit, onUndo === undefined])
 }
 
-function Card({ file, startsOpen }: { file: FileDiff; startsOpen: boolean }): JSX.Element {
+function Card({ file, startsOpen, onUndo }: { file: ChangedFile; startsOpen: boolean; onUndo?: Undo }): JSX.Element {
   const [isOpen, setOpen] = useState(startsOpen)
   return (
     <details open={isOpen} aria-label={visible(file.path)} onToggle={(event) => setOpen(event.currentTarget.open)}>
       <summary>
-        <code>{visible(file.path)}</code> <span class={`badge ${TONES[file.status]}`}>{file.status}</span>
+        <code>{visible(file.from ? `${file.from} → ${file.path}` : file.path)}</code>{' '}
+        {onUndo && (
+          <button type="button" class="quiet" aria-label={`Undo ${visible(file.path)}`} onClick={() => onUndo(file)}>
+            Undo
+          </button>
+        )}
+        <span class={`badge ${TONES[file.status]}`}>{file.status}</span>
       </summary>
       {isOpen && <Diff patch={file.patch} fold={120} />}
     </details>

@@ -3,7 +3,7 @@ import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
 import type { SessionEvent } from '../../src/core/protocol/events.ts'
 import { oneLine } from '../../src/core/protocol/text.ts'
-import type { ChangingTurn, FileDiff } from '../../src/ui/server/api.ts'
+import type { ChangedFile, ChangingTurn } from '../../src/ui/server/api.ts'
 import { visible } from '../../src/ui/view/visible.ts'
 import type { ViewProps } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
@@ -16,12 +16,13 @@ const MARKS = { all: ' (undone)', some: ' (partly undone)', none: '' }
 
 /** What turn `at`, or else the whole session, did to files. */
 export function Changes({ feed, at }: ViewProps): JSX.Element {
-  const [deed, setDeed] = useState<Deed>()
-  const path = `/sessions/${feed.id}/changes?${at === undefined ? 'after=0' : `turn=${at}`}`
+  /** Without a `file`, it is about all that is shown. */
+  const [asked, ask] = useState<{ deed: Deed; file?: ChangedFile }>()
+  const path = `/sessions/${feed.id}/changes?renames&${at === undefined ? 'after=0' : `turn=${at}`}`
   const hasLog = feed.events.length > 0
   // Changes, undos and redos are all logged by a plugin, so nothing else calls for a new look.
   const version = useMemo(() => feed.events.findLast(({ type }) => type.startsWith('plugin:'))?.seq, [feed.milestone])
-  const { value, error, reload } = useResource<{ files: FileDiff[]; skipped: string[] }>(
+  const { value, error, reload } = useResource<{ files: ChangedFile[]; skipped: string[] }>(
     hasLog ? path : undefined,
     version,
   )
@@ -37,6 +38,7 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
     ))
   }, [turns])
   const what = at === undefined ? 'all' : `turn ${at}`
+  const canUndo = states.some((state) => state !== 'all')
   const choose = (turn: string): void =>
     go(linkTo(feed.id, 'changes', turn ? Number(turn) : undefined), { replace: true })
   return (
@@ -52,12 +54,12 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
         )}
         <span class="changes-gap" />
         {states.some((state) => state !== 'none') && (
-          <button type="button" onClick={() => setDeed('redo')}>
+          <button type="button" onClick={() => ask({ deed: 'redo' })}>
             Redo {at === undefined ? 'the last undo' : what}
           </button>
         )}
-        {states.some((state) => state !== 'all') && (
-          <button type="button" onClick={() => setDeed('undo')}>
+        {canUndo && (
+          <button type="button" onClick={() => ask({ deed: 'undo' })}>
             Undo {what}
           </button>
         )}
@@ -72,7 +74,7 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
       ) : hasLog && !value ? (
         <Loading />
       ) : value?.files.length ? (
-        <Files key={path} files={value.files} />
+        <Files key={path} files={value.files} onUndo={canUndo ? (file) => ask({ deed: 'undo', file }) : undefined} />
       ) : (
         <Empty title="No file changes">
           {states.includes('all') && at === undefined
@@ -80,13 +82,14 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
             : 'What the agent’s edits and commands do to the workspace appears here, turn by turn.'}
         </Empty>
       )}
-      {deed && (
+      {asked && (
         <ReversalDialog
           feed={feed}
-          deed={deed}
-          what={at === undefined ? 'in the whole session' : what}
+          deed={asked.deed}
+          only={asked.file && [asked.file.from ?? [], asked.file.path].flat()}
+          what={asked.file ? visible(asked.file.path) : at === undefined ? 'in the whole session' : what}
           span={async () => (at === undefined ? { after: 0 } : { turn: at })}
-          onClose={() => setDeed(undefined)}
+          onClose={() => ask(undefined)}
         />
       )}
     </div>

@@ -22,7 +22,7 @@ export function Diff({ patch, fold = 40 }: { patch: string; fold?: number }): JS
         {shown.map(({ kind, text, before, after }, index) => (
           <div key={index} class={`diff-line diff-${kind}`}>
             <span aria-hidden="true">{before}</span>
-            <span aria-hidden="true">{after}</span>
+            <span aria-hidden="true">{kind !== 'hunk' && after}</span>
             <span>{SIGNS[kind]}</span>
             <code>{visible(text)}</code>
           </div>

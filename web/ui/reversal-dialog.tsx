@@ -20,6 +20,8 @@ interface Props {
   /** Follows the deed in the title: "turn 2". */
   what: string
   span(): Promise<Span>
+  /** The only paths to undo. */
+  only?: string[]
   onClose(): void
 }
 
@@ -39,7 +41,7 @@ const PAGE = 200
 const OPEN_DIFFS = 3
 
 /** Previews an undo or a redo, carries it out, and then offers the opposite. */
-export function ReversalDialog({ feed, deed: first, what, span: findSpan, onClose }: Props): JSX.Element {
+export function ReversalDialog({ feed, deed: first, what, span: findSpan, only, onClose }: Props): JSX.Element {
   const [stage, setStage] = useState<Stage>()
   const { run, isPending, error } = useAction(true)
   const obstacle = obstacleOf(feed)
@@ -48,7 +50,7 @@ export function ReversalDialog({ feed, deed: first, what, span: findSpan, onClos
   const { verb, opposite } = WORDS[deed]
 
   const ask = ({ deed, span, keep }: Omit<Stage, 'report'>, options: object): Promise<UndoReport> =>
-    post(`${base}/${deed}`, { ...span, keep, patches: PAGE, ...options })
+    post(`${base}/${deed}`, { ...span, keep, ...(deed === 'undo' && { only }), patches: PAGE, ...options })
   async function preview(deed: Deed, keep: string[] = []): Promise<void> {
     const next = { deed, keep, span: stage?.span ?? (await findSpan()) }
     setStage({ ...next, report: await ask(next, { dryRun: true }) })

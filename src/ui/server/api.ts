@@ -6,7 +6,8 @@ import type { SessionInfo } from '../../core/session/store.ts'
 import type { ApprovalPrompt, Reply, Status } from '../view/exchange.ts'
 
 export type { AuditEntry } from '../../history/audit.ts'
-export type { ChangingTurn, FileDiff } from '../../history/checkpoints/diff.ts'
+export type { ChangingTurn } from '../../history/checkpoints/diff.ts'
+export type { ChangedFile } from '../../history/checkpoints/renamed.ts'
 export type { UndoReport } from '../../history/checkpoints/undo.ts'
 export type { ContextSeries } from '../../history/context.ts'
 export type { Part } from '../../history/parts.ts'
@@ -27,6 +28,9 @@ export interface Meta {
   userHome: string
 }
 
+/** What a new session takes over from an earlier one. */
+export type Choices = Pick<Status, 'cwd' | 'model' | 'effort' | 'mode'>
+
 /** Who has a session open for writing: this server, another process, or nobody. */
 export type Holder = 'here' | 'elsewhere' | 'nobody'
 
@@ -44,6 +48,8 @@ export interface SessionRow extends SessionInfo {
 export interface Standing {
   holder: Holder
   conversation?: Status
+  /** A `!` command runs, and can be typed at. */
+  takesKeys?: true
   /** An approval that waits in the store, as a fleet's do. */
   parked?: ApprovalPrompt
 }

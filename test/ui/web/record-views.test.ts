@@ -10,6 +10,18 @@ const done = { text: 'Done.' }
 const button = (within, name) => within.getByRole('button', { name, exact: true })
 
 describeInBrowser('the views of a record', () => {
+  it('shows a rename as one change, and undoes one file alone', async () => {
+    const w = await workbench(undefined, ({ write }) => write('old.txt', 'one\ntwo\nthree\n'))
+    const id = await w.turn('Move', [calling('bash', { command: 'mv old.txt new.txt; echo b > b.txt' }), done])
+    const page = await visit(w, `#/s/${id}/changes`)
+    await page.getByRole('heading', { name: '2 files +1 −0' }).waitFor()
+    await page.getByText('old.txt → new.txt').waitFor()
+    await button(page, 'Undo new.txt').click()
+    await button(page.getByRole('dialog'), 'Undo').click()
+    await page.getByRole('dialog').getByText('Undid').waitFor()
+    expect(['old.txt', 'new.txt', 'b.txt'].map((name) => w.exists(name))).toEqual([true, false, true])
+  })
+
   it('shows changes, previews undo, redo and fork, and forces only past a conflict that it showed', async () => {
     const w = await workbench()
     const file = (name) => join(w.cwd, name)

@@ -1,9 +1,8 @@
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { count } from '../../../core/protocol/text.ts'
-import { renamesAmong } from '../../../history/blame/renames.ts'
-import { diff as diffOf, type FileDiff, patchOf } from '../../../history/checkpoints/diff.ts'
+import { diff as diffOf } from '../../../history/checkpoints/diff.ts'
 import type { Span } from '../../../history/checkpoints/records.ts'
-import { blobOf } from '../../../machine/snapshots/changes.ts'
+import { withRenames } from '../../../history/checkpoints/renamed.ts'
 import { lineCounts } from '../../view/diff.ts'
 import { type Reply, said } from '../../view/exchange.ts'
 import type { CurrentSession } from '../current-session.ts'
@@ -64,22 +63,6 @@ function undoOf({ path, from }: Shown, which: string): string {
 /** The changes of `span`, where a file that went and the one that it became are one. */
 async function changesIn(span: Span, { store, opened: { session } }: CurrentSession): Promise<Shown[]> {
   const { files } = await diffOf(store, session.id, span)
-  const blobs = await store.blobs(session.id)
-  // A version that only another session holds cannot be compared.
-  const read = (blob: string): Promise<Uint8Array | undefined> => blobs.get(blob).catch(() => undefined)
-  const touches = files.map(({ path, before, after }) => ({ path, before: blobOf(before), after: blobOf(after) }))
-  const renames = await renamesAmong(touches, read)
-  const gone = new Map(files.filter(({ after }) => !after).map((file) => [file.path, file]))
-  const moved = new Set<FileDiff>()
-  const shown = new Map<FileDiff, Shown>()
-  for (const file of files) {
-    const { path, status, patch, before, after } = file
-    const old = before ? undefined : gone.get(renames.get(path) ?? '')
-    const edits = old && (await patchOf({ path, before: old.before, after }, blobs).catch(() => undefined))
-    if (old && edits) {
-      moved.add(old)
-      shown.set(file, { path, from: old.path, status: `renamed from ${old.path}`, patch: edits })
-    } else shown.set(file, { path, status, patch })
-  }
-  return [...shown].flatMap(([file, each]) => (moved.has(file) ? [] : each))
+  const joined = await withRenames(files, await store.blobs(session.id))
+  return joined.map((file) => (file.from ? { ...file, status: `renamed from ${file.from}` } : file))
 }

@@ -1,6 +1,7 @@
 import { Hono } from 'hono'
 import * as z from 'zod'
 import { changingTurns, diff } from '../../../history/checkpoints/diff.ts'
+import { withRenames } from '../../../history/checkpoints/renamed.ts'
 import { forkWorktree } from '../../../history/checkpoints/restore.ts'
 import { redo, undo } from '../../../history/checkpoints/undo.ts'
 import { fork, stateAt } from '../../../history/fork.ts'
@@ -17,6 +18,7 @@ const REVERSAL = z.strictObject({
   dryRun: flag,
   force: flag,
   keep: z.array(z.string()).optional(),
+  only: z.array(z.string()).optional(),
   patches: whole,
 })
 
@@ -26,7 +28,10 @@ export function changeRoutes(context: ServerContext): Hono {
   return new Hono()
     .get('/:id/changes', async (c) => {
       const [turn, step, after] = ['turn', 'step', 'after'].map((name) => numberOf(name, c.req.query(name)))
-      return c.json(await diff(store, await sessionOf(context, c), { turn, step, after }))
+      const id = await sessionOf(context, c)
+      const found = await diff(store, id, { turn, step, after })
+      if (c.req.query('renames') === undefined) return c.json(found)
+      return c.json({ ...found, files: await withRenames(found.files, await store.blobs(id)) })
     })
     .get('/:id/changes/turns', async (c) => c.json(await changingTurns(store, await sessionOf(context, c))))
     .post('/:id/fork', async (c) => {
