@@ -20,7 +20,7 @@ export function Composer({ feed, controls }: { feed: Feed; controls: Controls })
   const { text, images } = controls.draft
   const { transcript, standing } = feed
   const { busy: isBusy = false, occupied = false } = standing.conversation ?? {}
-  const steers = isBusy && !occupied
+  const steers = isBusy && !occupied && !standing.takesKeys
   const settings = standing.conversation ?? transcript.tally.settings
   const field = useRef<HTMLTextAreaElement>(null)
   const picker = useRef<HTMLInputElement>(null)
@@ -89,7 +89,8 @@ export function Composer({ feed, controls }: { feed: Feed; controls: Controls })
     controls.attach(files)
   }
 
-  const invitation = occupied ? 'Send once this has ended' : 'Ask, or type / @ !'
+  const usual = standing.takesKeys ? 'A message for the model, once the command has ended' : 'Ask, or type / @ !'
+  const invitation = occupied ? 'Send once this has ended' : usual
   const isEmpty = !text.trim() && images.length === 0
   const remove = (blob: string): void => controls.edit({ images: images.filter((image) => image.blob !== blob) })
   return (

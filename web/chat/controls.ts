@@ -28,10 +28,15 @@ export interface Controls {
   send(followUp: boolean): void
   run(command: string): void
   attach(files: readonly File[]): void
+  /** Sends keys to the `!` command that runs. */
+  press(keys: string): void
   stop(): void
   withdraw(input: number): void
   fail(error: unknown): void
 }
+
+/** The width of a `!` command's terminal. */
+const COLUMNS = 90
 
 /** The replies of a command that led to another session, until that is shown. */
 const carried = new Map<string, Reply[]>()
@@ -64,11 +69,15 @@ export function useControls(feed: Feed): Controls {
   const takeBack = ({ withdrawn }: Withdrawn): void =>
     putBack(withdrawn.map(({ content, images = [] }) => ({ text: content, images })))
 
-  async function submit(message: Draft & { followUp?: boolean }): Promise<void> {
-    // Two requests in flight could overtake each other.
-    const sent = lastSent.current.then(() => post<Submitted>(`${path}/messages`, message))
+  /** Two requests in flight could overtake each other. */
+  function postInOrder<T>(route: string, body: object): Promise<T> {
+    const sent = lastSent.current.then(() => post<T>(`${path}/${route}`, body))
     lastSent.current = sent.catch(() => {})
-    const { id: next, replies } = await sent
+    return sent
+  }
+
+  async function submit(message: Draft & { followUp?: boolean }): Promise<void> {
+    const { id: next, replies } = await postInOrder<Submitted>('messages', { ...message, columns: COLUMNS })
     const text = replies.find((reply) => reply.kind === 'draft')?.text
     const shown = replies.filter(({ kind }) => kind !== 'draft' && kind !== 'quit')
     if (replies.some(({ kind }) => kind === 'quit')) {
@@ -120,6 +129,7 @@ export function useControls(feed: Feed): Controls {
     ...{ draft, replies, opened, uploads, edit, show, open, send, fail },
     run: (text) => void submit({ text, images: [] }).catch(fail),
     attach: (files) => void Promise.all(files.map(upload)),
+    press: (text) => void postInOrder('keys', { text }).catch(fail),
     stop: () => void post<Withdrawn>(`${path}/stop`).then(takeBack, fail),
     withdraw: (input) =>
       void request(`${path}/queue/${input}`, { method: 'DELETE' })

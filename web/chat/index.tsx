@@ -10,6 +10,7 @@ import { go, linkTo } from '../data/route.ts'
 import { legible } from '../ui/legible.ts'
 import { ForkButton } from '../ui/point-actions.tsx'
 import { VirtualList } from '../ui/virtual-list.tsx'
+import { CommandInput } from './command-input.tsx'
 import { Composer } from './composer.tsx'
 import { useControls } from './controls.ts'
 import { Row } from './entry.tsx'
@@ -76,6 +77,7 @@ export function Chat({ feed, at }: ViewProps): JSX.Element {
       )}
       <div class="chat-dock">
         <Progress feed={feed} controls={isReadOnly ? undefined : controls} />
+        {feed.standing.takesKeys && <CommandInput feed={feed} controls={controls} />}
         <Replies controls={controls} />
         {prompt && <Asking key={prompt.id} id={feed.id} prompt={prompt} onError={controls.fail} />}
         {isReadOnly ? <ReadOnly feed={feed} parent={parent} /> : <Composer feed={feed} controls={controls} />}

@@ -51,7 +51,7 @@ export function Progress({ feed, controls }: { feed: Feed; controls?: Controls }
       {doing && (
         <div class="chat-line">
           <span class="shell-dot working" />
-          <span role="status">{legible(doing.notice?.text ?? doing.what)}</span>
+          <span role="status">{legible(doing.notice?.text ?? doing.what)}</span>{' '}
           {until === undefined ? seconds(now - doing.since) : `in ${countdown(until - now)}`}
         </div>
       )}

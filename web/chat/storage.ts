@@ -1,5 +1,5 @@
 import type { ImageRef } from '../../src/core/protocol/messages.ts'
-import type { Status } from '../../src/ui/view/exchange.ts'
+import type { Choices } from '../../src/ui/server/api.ts'
 
 export interface Draft {
   text: string
@@ -29,11 +29,9 @@ function save(key: string, value: unknown): void {
 export const draftOf = (id: string): Draft => load(`draft:${id}`, NO_DRAFT)
 export const keepDraft = (id: string, draft: Draft): void => save(`draft:${id}`, draft)
 
-/** What a new session takes over from the last one that this tab worked in. */
-export type Choices = Pick<Status, 'cwd' | 'model' | 'effort' | 'mode'>
-export const lastChoices = (): Partial<Choices> => load('choices', {})
-export const keepChoices = ({ cwd, model, effort, mode }: Choices): void =>
-  save('choices', { cwd, model, effort, mode })
+/** Those of the last session that this tab worked in. */
+export const tabChoices = (): Choices | undefined => load('choices', undefined)
+export const keepChoices = (choices: Choices): void => save('choices', choices)
 
 /** A first prompt outlives its session, which is stored and listed only once something is said in it. */
 export const firstPrompt = (): string => load('first', '')

@@ -1,22 +1,21 @@
 import type { JSX } from 'preact'
 import { useEffect, useErrorBoundary } from 'preact/hooks'
 import { codeOf } from '../../src/core/protocol/errors.ts'
-import { isEvalCopy } from '../../src/core/protocol/eval.ts'
 import { oneLine } from '../../src/core/protocol/text.ts'
 import { Audit } from '../audit/index.tsx'
 import { Changes } from '../changes/index.tsx'
 import { Charts } from '../charts/index.tsx'
 import { Chat } from '../chat/index.tsx'
-import { keepChoices, keepUnsaid, unsaidChoices } from '../chat/storage.ts'
+import { keepUnsaid, unsaidChoices } from '../chat/storage.ts'
 import { useFeed, type ViewProps } from '../data/feed.ts'
 import { go, linkTo, VIEWS, type View } from '../data/route.ts'
 import { Inspector } from '../inspector/index.tsx'
 import { Timeline } from '../timeline/index.tsx'
 import { Empty, Failed, Loading } from '../ui/states.tsx'
+import { useKeptChoices } from './choices.ts'
 import { Header, SessionControls } from './header.tsx'
 import { useShortcuts } from './keys.tsx'
 import { Restart } from './restart.tsx'
-import { RACE_WORKTREE } from './tree.ts'
 
 const PAGES = { chat: Chat, timeline: Timeline, requests: Inspector, charts: Charts, changes: Changes, audit: Audit }
 
@@ -35,10 +34,7 @@ export function Session({ id, view, at, title, onMenu, onChange }: Props): JSX.E
   const { holder, conversation } = feed.standing
   const isDraft = feed.events.length === 0
   useEffect(onChange, [holder, conversation?.busy, conversation?.prompt?.id, feed.isOffline, isDraft])
-  useEffect(() => {
-    if (!conversation || isEvalCopy(conversation.cwd)) return
-    keepChoices({ ...conversation, cwd: conversation.cwd.replace(RACE_WORKTREE, '') })
-  }, [conversation])
+  useKeptChoices(conversation)
   useEffect(() => {
     if (!isDraft) return keepUnsaid(id, undefined)
     if (!conversation) return

@@ -3,33 +3,30 @@ import { useEffect, useState } from 'preact/hooks'
 import { codeOf, messageOf } from '../../src/core/protocol/errors.ts'
 import type { Meta } from '../../src/ui/server/api.ts'
 import type { Listing, Status } from '../../src/ui/view/exchange.ts'
-import { type Choices, lastChoices } from '../chat/storage.ts'
 import { post } from '../data/api.ts'
 import { useResource } from '../data/resource.ts'
 import { go, linkTo } from '../data/route.ts'
 import { Modal } from '../ui/modal.tsx'
 import { Failed, Loading, sentence } from '../ui/states.tsx'
+import { choicesFor, shareChoices } from './choices.ts'
 import { KeyForm } from './key-form.tsx'
-
-/** The last session's choices, with those that are given. Leave to run anything was given for one folder alone. */
-function choicesFor(cwd: string | undefined, model: string | undefined): Partial<Choices> {
-  const last = lastChoices()
-  const isElsewhere = cwd !== undefined && cwd !== last.cwd
-  const mode = isElsewhere && last.mode === 'full' ? undefined : last.mode
-  return { cwd: cwd ?? last.cwd, mode, model: model ?? last.model, effort: model ? undefined : last.effort }
-}
 
 /** Starts a draft and goes there. On a first run, it asks for what is missing. */
 export function Start({ cwd, onChoose }: { cwd?: string; onChoose(): void }): JSX.Element {
   const [attempt, setAttempt] = useState<{ model?: string }>({})
+  const [folder, setFolder] = useState<string>()
   const [error, setError] = useState<unknown>()
   useEffect(() => {
     let isWanted = true
     setError(undefined)
-    post<Status>('/sessions', choicesFor(cwd, attempt.model)).then(
-      ({ id }) => isWanted && go(linkTo(id), { replace: true }),
-      setError,
-    )
+    async function start(): Promise<void> {
+      const choices = await choicesFor(cwd, attempt.model)
+      setFolder(choices.cwd)
+      const { id } = await post<Status>('/sessions', choices)
+      if (attempt.model) shareChoices(attempt)
+      if (isWanted) go(linkTo(id), { replace: true })
+    }
+    start().catch(setError)
     return () => {
       isWanted = false
     }
@@ -37,8 +34,7 @@ export function Start({ cwd, onChoose }: { cwd?: string; onChoose(): void }): JS
   const retry = (): void => setAttempt({ ...attempt })
   const code = codeOf(error)
   if (!error) return <Loading what="Starting a session" />
-  if (code === 'USAGE' && (cwd ?? lastChoices().cwd) !== undefined)
-    return <Failed error={error} retry={onChoose} label="Choose a folder" />
+  if (code === 'USAGE' && folder !== undefined) return <Failed error={error} retry={onChoose} label="Choose a folder" />
   if (code !== 'MISSING_KEY' && code !== 'UNKNOWN_MODEL') return <Failed error={error} retry={retry} />
   return (
     <div class="shell-first-run">

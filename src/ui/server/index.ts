@@ -22,6 +22,7 @@ import { Conversations } from './conversations.ts'
 import { Gate } from './gate.ts'
 import { changeRoutes } from './routes/changes.ts'
 import { chatRoutes } from './routes/chat.ts'
+import { choiceRoutes } from './routes/choices.ts'
 import { evalRoutes } from './routes/evals.ts'
 import { pluginRoutes } from './routes/plugins.ts'
 import { recordRoutes } from './routes/record.ts'
@@ -137,6 +138,7 @@ export function appOf(context: ServerContext, gate: Gate): Hono {
   for (const routes of [sessionRoutes, chatRoutes, recordRoutes, changeRoutes])
     app.route('/api/sessions', routes(context))
   return app
+    .route('/api/choices', choiceRoutes(context))
     .route('/api/evals', evalRoutes(context))
     .route('/api/plugins', pluginRoutes(context))
     .route('/api', setupRoutes(context))

@@ -3,7 +3,7 @@ import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { LiveEvent } from '../../core/protocol/events.ts'
 import { WakeUp } from '../../core/protocol/wake-up.ts'
 import { follow } from '../../history/follow.ts'
-import { SHELL_OUTPUT, type Transcript } from '../view/transcript.ts'
+import { SHELL_OUTPUT, SHELL_SCREEN, type Transcript } from '../view/transcript.ts'
 import type { Standing } from './api.ts'
 import { holderOf, type ServerContext } from './context.ts'
 
@@ -23,6 +23,7 @@ interface StreamRequest {
   signal: AbortSignal
 }
 
+const isScreen = (event?: LiveEvent): boolean => event?.type === 'progress' && event.callId === SHELL_SCREEN
 const message = (event: string, data: unknown): string => `event: ${event}\ndata: ${JSON.stringify(data)}\n\n`
 
 /**
@@ -40,6 +41,8 @@ export async function streamSession(context: ServerContext, request: StreamReque
   const progress = { sent: 0, due: transcript?.seq ?? 0, isDraft: false }
   const unwatch = context.conversations.watch(id, (update) => {
     if (update.type === 'event') return
+    // A screen replaces the one before it.
+    if (update.type === 'live' && isScreen(update.event) && isScreen(live.at(-1))) live.pop()
     if (update.type === 'live' && live.push(update.event) > LIVE_KEPT) live.shift()
     if (update.type === 'live')
       progress.due = Math.max(progress.sent, context.conversations.peek(id)?.transcript.seq ?? 0)
@@ -72,7 +75,8 @@ export async function streamSession(context: ServerContext, request: StreamReque
     for (let told = ''; !signal.aborted; await wakeUp.wait(signal)) {
       const holder = await holderOf(context, id)
       const parked = holder === 'elsewhere' ? await context.approvals?.waiting(id) : undefined
-      const standing: Standing = { holder, conversation: context.conversations.peek(id)?.status, parked }
+      const open = context.conversations.peek(id)
+      const standing: Standing = { holder, conversation: open?.status, takesKeys: open?.shellInput && true, parked }
       const status = message('status', standing)
       // A draft has no log to wait for. But a turn is about to write one, whose events would outdate a countdown.
       const isDue = progress.sent >= progress.due || (progress.isDraft && !live.some((event) => 'until' in event))

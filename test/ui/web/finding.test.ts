@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest'
 import { distinctName } from '../../../web/shell/tree.ts'
 import { describeInBrowser, visit } from '../../support/browser.ts'
-import { workbench } from '../../support/workbench.ts'
+import { serve, workbench } from '../../support/workbench.ts'
 
 it('names a folder by as much of its path as tells it from the others', () => {
   const paths = ['/a/x/app', '/b/x/app', '/c/app', '/app', '/c/myapp', '/']
@@ -32,6 +32,25 @@ describeInBrowser('finding and starting sessions', () => {
     await page.getByRole('textbox', { name: 'Message' }).fill('go on')
     await page.keyboard.press('Enter')
     await page.getByText('The newest answer.').waitFor()
+  })
+
+  it('gives a new tab what was last chosen, and the next server too, but for the folder, `full` and its flags', async () => {
+    const old = await workbench([], ({ write }) => write('lib/a.txt', ''))
+    const model = 'deepseek/deepseek-v4-pro'
+    const { id, mode } = await old.api('/sessions', { cwd: 'lib' })
+    const page = await visit(old, `#/s/${id}/chat`)
+    await page.getByText('Sandbox', { exact: true }).waitFor()
+    await expect.poll(() => old.api('/choices')).toEqual({ cwd: old.path('lib') })
+    await old.api(`/sessions/${id}/settings`, { model, mode: 'full' })
+    await expect.poll(() => old.api('/choices'), { timeout: 15_000 }).toMatchObject({ model, mode: 'full' })
+    async function opened(w) {
+      const tab = await visit(w)
+      await tab.waitForURL('**/chat')
+      return w.api(`/sessions/${tab.url().split('/').at(-2)}/settings`, {})
+    }
+    expect(await opened(old)).toMatchObject({ model, mode: 'full', cwd: old.path('lib') })
+    expect(await opened(await serve(old, []))).toMatchObject({ model, mode, cwd: old.cwd })
+    expect(await (await serve(old, ['--model', 'deepseek/deepseek-flash'])).api('/choices')).toEqual({})
   })
 
   it('starts a session with the last folder, model and mode, but keeps `full` to its folder', async () => {

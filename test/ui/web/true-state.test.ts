@@ -18,8 +18,9 @@ describeInBrowser('what the page says of work', () => {
     w.model.push(first.reply, { text: 'Two.' }, { text: 'Three.' })
     const { id } = await w.api('/sessions', {})
     for (const text of ['first', 'second', 'third']) await w.api(`/sessions/${id}/messages`, { text, followUp: true })
-    first.release()
     const page = await visit(w, `#/s/${id}`)
+    await page.getByText(/^Writing \d/).waitFor()
+    first.release()
     await page.getByText('Three.').waitFor()
     const prompts = page.getByRole('article', { name: 'Your message' })
     await prompts.nth(1).hover()
@@ -52,6 +53,29 @@ describeInBrowser('what the page says of work', () => {
     expect(JSON.stringify(w.model.requests)).not.toContain('never mind')
     w.write('fail', '')
     await page.getByText(`Background job 1 (${command}) exited with code 3`).waitFor()
+  })
+
+  it('gives a command what is typed for it, and keeps a password from the page and the log', async () => {
+    const w = await workbench()
+    const page = await visit(w)
+    await say(
+      page,
+      '!read -p "Name? " n; read -s -p "Password: " p; echo "$n has $(printf $p | wc -c)"; cat; echo over',
+    )
+    const output = page.getByRole('article', { name: 'Your command' })
+    const input = page.getByLabel('Input for the command')
+    await input.fill('Ada')
+    await input.press('Enter')
+    await expect.poll(() => input.getAttribute('type'), { timeout: 15_000 }).toBe('password')
+    await page.keyboard.type('sesame\n')
+    await output.getByText(/Ada has +6/).waitFor()
+    await button(page, 'End input').click()
+    await input.waitFor({ state: 'detached' })
+    const [{ id }] = await w.api('/sessions')
+    const log = JSON.stringify(await w.api(`/sessions/${id}/log`))
+    expect(log).toMatch(/Ada has +6\\nover/)
+    expect(log + (await page.evaluate(() => JSON.stringify(sessionStorage)))).not.toContain('sesame')
+    expect((await w.send(`/sessions/${id}/keys`, { method: 'POST', body: '{"text":"late"}' })).status).toBe(409)
   })
 
   it('shows what a killed server cut off, and asks its question again', async () => {

@@ -1,20 +1,23 @@
+import { PassThrough } from 'node:stream'
 import { type Context, Hono } from 'hono'
 import * as z from 'zod'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import type { InboxItem } from '../../../core/protocol/events.ts'
-import { MODES } from '../../../core/protocol/settings.ts'
+import { findProgram } from '../../../machine/process/find-program.ts'
 import { userName } from '../../../machine/user.ts'
 import type { Conversation } from '../../conversation/conversation.ts'
+import type { ShellInput } from '../../conversation/own-shell.ts'
 import { approvalAnswer } from '../../conversation/prompts.ts'
+import { said } from '../../view/exchange.ts'
 import type { Submitted, Withdrawn } from '../api.ts'
 import { bodyOf, folderOf, numberOf, type ServerContext, sessionOf } from '../context.ts'
+import { CHOICES } from './choices.ts'
 
-const CHOICES = { model: z.string().optional(), effort: z.string().optional(), mode: z.enum(MODES).optional() }
-const START = z.strictObject({ ...CHOICES, cwd: z.string().optional() })
-const SETTINGS = z.strictObject(CHOICES)
+const SETTINGS = CHOICES.omit({ cwd: true })
 const MESSAGE = z.strictObject({
   text: z.string(),
   followUp: z.boolean().optional(),
+  columns: z.int().min(20).max(500).optional(),
   images: z
     .array(z.strictObject({ blob: z.string(), mediaType: z.string(), note: z.string().max(200).optional() }))
     .max(20)
@@ -22,6 +25,7 @@ const MESSAGE = z.strictObject({
 })
 const ANSWER = z.strictObject({ prompt: z.number(), answer: z.string(), feedback: z.string().optional() })
 const MAX_FILES = 50
+const NO_INPUT = 'That command gets no input: only one on this machine does, with the program "script" installed.'
 
 /** Acts on a session, which this opens if need be. */
 export function chatRoutes(context: ServerContext): Hono {
@@ -32,7 +36,7 @@ export function chatRoutes(context: ServerContext): Hono {
   })
   return new Hono()
     .post('/', async (c) => {
-      const choices = await bodyOf(c, START)
+      const choices = await bodyOf(c, CHOICES)
       return c.json((await conversations.start({ ...choices, cwd: folderOf(context, choices.cwd) })).status, 201)
     })
     .post('/:id/open', async (c) => {
@@ -44,7 +48,7 @@ export function chatRoutes(context: ServerContext): Hono {
       return c.json({})
     })
     .post('/:id/messages', async (c) => {
-      const { text, ...rest } = await bodyOf(c, MESSAGE)
+      const { text, columns, ...rest } = await bodyOf(c, MESSAGE)
       const conversation = await enter(c)
       const { id } = conversation.status
       // An image that is not there would fail every later request.
@@ -54,8 +58,19 @@ export function chatRoutes(context: ServerContext): Hono {
           ...(await conversation.attach(Buffer.from(await (await options.store.blobs(id)).get(blob)))),
         })),
       )
-      const replies = await conversation.submit(text, { ...rest, images: images.length > 0 ? images : undefined })
+      const wantsKeys = columns !== undefined && text.startsWith('!')
+      const shellInput = wantsKeys ? keyboardOf(conversation, columns) : undefined
+      const given = { ...rest, shellInput, images: images.length > 0 ? images : undefined }
+      const replies = await conversation.submit(text, given)
+      if (wantsKeys && !shellInput) replies.push(said(NO_INPUT))
       return c.json({ id: conversation.status.id, replies } satisfies Submitted)
+    })
+    .post('/:id/keys', async (c) => {
+      const { text } = await bodyOf(c, z.strictObject({ text: z.string() }))
+      const input = conversations.peek(await sessionOf(context, c))?.shellInput
+      if (!input || !('keys' in input)) throw new RepriseError('PROMPT_GONE', 'no command takes input any more.')
+      input.keys.push(text)
+      return c.json({})
     })
     .post('/:id/images', async (c) =>
       c.json(await (await enter(c)).attach(Buffer.from(await c.req.arrayBuffer())), 201),
@@ -82,6 +97,12 @@ export function chatRoutes(context: ServerContext): Hono {
       const { query } = await bodyOf(c, z.strictObject({ query: z.string().max(1024) }))
       return c.json(bestMatches(await (await enter(c)).files(c.req.raw.signal), query))
     })
+}
+
+/** A command's terminal is made by `script`. */
+function keyboardOf({ opened: { ctx, agent } }: Conversation, columns: number): ShellInput | undefined {
+  const hasTerminal = ctx.machine.of(agent).isLocal && findProgram('script', ctx.host.env().PATH)
+  return hasTerminal ? { keys: new PassThrough(), columns } : undefined
 }
 
 /** The paths that hold `query` in any case: those with it in the file's own name first, and the shorter before. */
