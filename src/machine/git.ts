@@ -48,15 +48,21 @@ export function gitArgv(args: readonly string[], { cwd, env }: GitOptions): [str
 }
 
 /** The output, as it comes, of a command that reads only objects and so runs no filter. It ends early if git fails. */
-export function startGit(args: readonly string[], input: readonly string[], options: GitOptions): Readable {
+export function startGit(
+  args: readonly string[],
+  input: readonly string[],
+  options: GitOptions,
+): { output: Readable; wasKilled: Promise<boolean> } {
   const { timeoutMs, env, signal } = options
   const [program, ...argv] = gitArgv(args, options) ?? []
-  if (!program) return Readable.from([])
+  if (!program) return { output: Readable.from([]), wasKilled: Promise.resolve(false) }
   const child = spawn(program, argv, { env: { ...env, ...OFFLINE }, signal, stdio: ['pipe', 'pipe', 'ignore'] })
   const timer = setTimeout(() => child.kill(), timeoutMs).unref()
-  child.on('error', () => {}).on('close', () => clearTimeout(timer))
+  const wasKilled = new Promise<boolean>((resolve) => {
+    child.on('error', () => resolve(true)).on('close', (code) => resolve(code === null || child.killed))
+  }).finally(() => clearTimeout(timer))
   child.stdin.on('error', () => {}).end(input.map((line) => `${line}\n`).join(''))
-  return child.stdout
+  return { output: child.stdout, wasKilled }
 }
 
 async function run(args: readonly string[], options: GitOptions): Promise<string | undefined> {

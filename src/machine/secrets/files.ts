@@ -161,6 +161,8 @@ export class SecretFiles {
     if (!['settings', 'login', 'example'].includes(known.kind)) this.#watch(dirname(path))
     const bytes = attempt(() => readFileSync(path))
     if (bytes) this.#finds.found(path, known.kind, bytes, stats.ctimeMs)
+    // The failure may pass, as when no descriptor is left.
+    else if (known.kind !== 'denied') known.stamp = undefined
   }
 
   /** A job may print a value that is replaced before anyone reads the job's output. */

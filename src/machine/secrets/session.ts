@@ -11,6 +11,7 @@ import {
   kindOfName,
   MAX_FILE_BYTES,
   secretsInBytes,
+  secretsInFile,
   textsOf,
   userSettings,
 } from './contents.ts'
@@ -18,7 +19,7 @@ import { inReadableFiles, withoutDeniedFiles } from './denied.ts'
 import { type Finds, SecretFiles } from './files.ts'
 import type { SecretHistory } from './history.ts'
 import { Masker, maskKey } from './masker.ts'
-import { type Secret, secretsInSetting } from './values.ts'
+import { type Secret, secretsInSetting, secretsInText } from './values.ts'
 
 /** How long the search for files may hold up a request. The rest is done while the model answers. */
 const SLICE_MS = 2
@@ -65,6 +66,8 @@ export class SessionSecrets implements Secrets {
   #searches: Promise<unknown> = Promise.resolve()
   #isOpen = false
   #isHistoryDue = false
+  /** Some of git's history is unread. */
+  #hasGaps = false
   #isCheckDue = false
   #isFresh = false
   #isStarting = true
@@ -129,6 +132,7 @@ export class SessionSecrets implements Secrets {
     this.#refresh(true)
     if (this.#isHistoryDue || FROM_HISTORY.test(text)) this.#searchHistory()
     await this.#searches
+    if (this.#hasGaps) this.#learnByForm(text)
     return this.#masker.mask(this.#denies ? withoutDeniedFiles(text, (path) => this.#isDeniedInGit(path)) : text)
   }
 
@@ -181,8 +185,8 @@ export class SessionSecrets implements Secrets {
     if (!this.#isOpen) return
     const { settings } = this.#scope.agent.state
     if (!settings.model) return
-    if (settings === this.#settings) this.#files.check(thorough)
-    else this.#follow(settings)
+    this.#files.check(thorough)
+    if (settings !== this.#settings) this.#follow(settings)
     if (!this.#isStarting) this.#files.walk()
     else this.#walking ??= this.#walkOn()
   }
@@ -233,8 +237,8 @@ export class SessionSecrets implements Secrets {
     this.#queue(async () => {
       const { SecretHistory } = await import('./history.ts')
       const timeUp = AbortSignal.timeout(HISTORY_MS)
+      let isWhole = true
       for (const cwd of this.#files.repositories) {
-        if (timeUp.aborted) return
         const options = {
           cwd,
           env: this.#scope.childEnvironment(),
@@ -243,8 +247,11 @@ export class SessionSecrets implements Secrets {
         }
         const history = this.#histories.get(cwd) ?? new SecretHistory(options, this.#finds)
         this.#histories.set(cwd, history)
-        await history.read()
+        if (timeUp.aborted || !(await history.read())) isWhole = false
       }
+      if (!isWhole && !this.#hasGaps && !this.#closing.signal.aborted)
+        this.#scope.warn("The search for secrets in git's history did not finish, so old ones may not all be masked.")
+      this.#hasGaps = !isWhole
     })
   }
 
@@ -259,6 +266,13 @@ export class SessionSecrets implements Secrets {
       for (const secret of secretsInBytes(path, kind, bytes)) this.#masker.add({ ...secret, isRecent })
     // A later example may be a copy of the real thing.
     else if (!isRecent) this.#learnExample(textsOf(bytes).join('\n'))
+  }
+
+  /** Takes the secrets from output that may show a file which the search did not come to. */
+  #learnByForm(text: string): void {
+    const settings = text.match(/(?<=^[-+ ]?)(?:export )?[A-Z][A-Z\d_]+=\S.*/gm) ?? []
+    const secrets = [...secretsInFile('.env', 'env', settings.join('\n')), ...secretsInText('history', text)]
+    for (const secret of secrets) this.#masker.add(secret)
   }
 
   #learnEnvironment(env: SecretSources['env'] = {}): void {

@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
+import { tmpdir } from 'node:os'
 import { resolve } from 'node:path'
 import fc from 'fast-check'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { masksIn } from '../../../src/core/protocol/masks.ts'
 import { replay, verify } from '../../../src/index.ts'
 import { world } from '../../support/world.ts'
@@ -152,6 +153,22 @@ describe('what is known stays fresh', () => {
     commit(w, { 'b.private': `${C}\n` })
     commit(w, { 'b.private': undefined })
     expect(starred(await bash(w, 'git grep -h . HEAD~ | grep ^V'))).toBe('*\n')
+  })
+
+  test('a search of the history that is cut short leaves a warning, masks what shows by its form, and is made again', async () => {
+    const bin = fs.mkdtempSync(`${tmpdir()}/slow-git-`)
+    onTestFinished(() => fs.rmSync(bin, { recursive: true }))
+    const git = execFileSync('sh', ['-c', 'command -v git'], { encoding: 'utf8' }).trim()
+    // It ends as it would at the time limit.
+    const wrapper = `#!/bin/sh\ncase "$*" in *--objects*) [ -e ${bin}/quick ] || kill $$ ;; esac\nexec ${git} "$@"\n`
+    fs.writeFileSync(`${bin}/git`, wrapper, { mode: 0o755 })
+    const w = await world({ env: { PATH: `${bin}:${process.env.PATH}` } })
+    commit(w, { '.env': `TOKEN=${A}\nDB=postgres://app:${B}@db/app\n`, 'a.key': `${C}\n` })
+    commit(w, { '.env': undefined, 'a.key': undefined })
+    expect(starred(await bash(w, 'git log -p -- .env'))).toContain('-TOKEN=*\n-DB=postgres://app:*@db/app\n')
+    expect(JSON.stringify([w.warnings, w.live])).toContain("git's history did not finish")
+    fs.writeFileSync(`${bin}/quick`, '')
+    expect(starred(await bash(w, 'git show HEAD~:a.key'))).toBe('*\n')
   })
 
   test('a denied file that is too large to learn is not shown by git either', async () => {
