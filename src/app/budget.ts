@@ -1,5 +1,5 @@
 import type { TurnOutcome } from '../core/protocol/events.ts'
-import { spentBy } from '../core/protocol/spend.ts'
+import { usedIn } from '../core/protocol/spend.ts'
 import { childOf } from '../history/family.ts'
 import type { Harness } from './harness.ts'
 
@@ -38,12 +38,9 @@ export class Budget {
   hold(harness: Harness): void {
     if (this.#limit === Infinity) return
     harness.on('session/event', (event) => {
-      const { type, data, time } = event
-      const isReply = type === 'assistant/message' || type === 'request/answered'
       // A subagent's replies were counted as they came.
-      for (const { provider, model, usage } of isReply ? [data] : childOf(event) ? [] : spentBy(event)) {
-        this.spend(usage && harness.runtime.providers.cost(provider, model, usage, time))
-      }
+      for (const used of childOf(event) ? [] : usedIn(event))
+        this.spend(used && harness.runtime.providers.cost(used.provider, used.model, used.usage, used.time))
     })
     harness.on('agent/between-steps', async ({ agent, signal }) => {
       const refusal = await this.refusal()

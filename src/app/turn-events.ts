@@ -3,7 +3,7 @@ import type { LlmService } from '../core/agent/plugin.ts'
 import type { LiveEvent, SessionEvent } from '../core/protocol/events.ts'
 import type { JsonObject } from '../core/protocol/json.ts'
 import type { Usage } from '../core/protocol/messages.ts'
-import { type Spend, spentBy } from '../core/protocol/spend.ts'
+import { type Spend, usedIn } from '../core/protocol/spend.ts'
 import type { TurnResult } from '../core/protocol/state.ts'
 
 /** How a turn ended, and what it used, with its subagents and its tools. */
@@ -50,11 +50,9 @@ export class Spending {
   #isWhole = true
 
   take(event: SessionEvent): void {
-    const { type, data, time } = event
-    if (type === 'tool/result') this.#spends.push(...spentBy(event))
-    if (type !== 'assistant/message' && type !== 'request/answered') return
-    if (data.usage) this.#spends.push({ provider: data.provider, model: data.model, usage: data.usage, time })
-    else this.#isWhole = false
+    for (const spend of usedIn(event))
+      if (spend) this.#spends.push(spend)
+      else this.#isWhole = false
   }
 
   async total(price: LlmService['cost']): Promise<Pick<RunResult, 'usage' | 'cost'>> {

@@ -16,6 +16,13 @@ export function spentBy({ type, data, time }: SessionEvent): Spend[] {
   return data.details.spent.filter(isSpend).map((spend) => ({ time, ...spend }))
 }
 
+/** What a reply or a tool's result used. A reply that did not say gives `undefined`. */
+export function usedIn(event: SessionEvent): (Spend | undefined)[] {
+  const { type, data, time } = event
+  if (type !== 'assistant/message' && type !== 'request/answered') return spentBy(event)
+  return [data.usage && { provider: data.provider, model: data.model, usage: data.usage, time }]
+}
+
 function isSpend(value: unknown): value is Omit<Spend, 'time'> {
   if (!isRecord(value) || typeof value.provider !== 'string' || typeof value.model !== 'string') return false
   const { usage } = value
