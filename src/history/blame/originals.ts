@@ -140,7 +140,7 @@ async function commitsOf(
   options: GitOptions,
 ): Promise<{ id: string; time: number; path: string }[]> {
   const all = outputs.flatMap(({ ids }) => [...ids.keys()])
-  const ids = (await text(startGit(['cat-file', '--batch-check'], all, options))).match(/^\w+(?= blob)/gm)
+  const ids = (await text(startGit(['cat-file', '--batch-check'], all, options).output)).match(/^\w+(?= blob)/gm)
   if (!ids) return []
   const until = Math.ceil(Math.max(...outputs.map(({ deed }) => deed.began)) / 1000)
   const commits = await git(['rev-list', '--all', '--reflog', `--min-age=${until}`, `-${MAX_COMMITS}`], options)
@@ -158,7 +158,7 @@ async function commitsOf(
     '--no-show-signature',
     ...finds,
   ]
-  const listing = await text(startGit(args, commits.trim().split('\n'), options))
+  const listing = await text(startGit(args, commits.trim().split('\n'), options).output)
   let time = 0
   return [...listing.matchAll(/:\d+ \d+ (\w+) (\w+) \w+\0([^\0]*)\0|(\d+)\0/g)].flatMap(([, from, to, path, date]) => {
     if (date) time = Number(date)
