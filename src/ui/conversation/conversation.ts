@@ -92,9 +92,9 @@ export class Conversation {
     }
   }
 
-  /** The input of the `!` command that runs. */
+  /** The input of the `!` command that runs. One that is being stopped takes no more. */
   get shellInput(): ShellInput | undefined {
-    return this.#shell?.input
+    return this.#shell?.stop.signal.aborted ? undefined : this.#shell?.input
   }
 
   /** The slash commands: the built-in ones, then those of plugins, files and skills. */
@@ -231,6 +231,7 @@ export class Conversation {
 
   async #run(command: string, input?: ShellInput): Promise<Reply[]> {
     if (!command) throw new RepriseError('USAGE', 'there is no command after "!". Try: !git status')
+    if (this.#shell?.stop.signal.aborted) await this.#shell.ended
     this.#assertAtRest('a command')
     const { runShell } = await import('./own-shell.ts')
     const stop = new AbortController()

@@ -127,6 +127,8 @@ export class CurrentSession {
     }
     // It refuses a --patch that a command has changed.
     await withSafeguards({ ...this.#options, cwd: agent.cwd, onWarning() {} }, agent.id)
+    // They may tell of a fault that has just been mended.
+    this.opened.transcript.notices = []
     const held = await harness.renew()
     await harness.runtime.hooks.serial('agent/reloaded', { agent })
     this.tell({ type: 'reloaded' })

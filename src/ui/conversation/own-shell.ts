@@ -25,9 +25,11 @@ type Outcome = Pick<Ran, 'text' | 'exitCode' | 'ending'>
 
 const FRAME_MS = 30
 const SCREEN_BYTES = 32_000
-/** How an editor or a pager asks for the whole screen. */
-const FULL_SCREEN = '\x1b[?1049h'
+/** What follows an Esc that asks for the whole screen, or moves to a place on it. */
+const FULL_SCREEN = /^\[(\?1049h|[\d;]*H)/
 const NEEDS_SCREEN = 'This program draws on the whole screen. Stop it with Esc, and run it with "!!" in place of "!".'
+/** Git takes its message as it stands, which must not pass for the person's choice. */
+const NO_EDITOR = `export GIT_EDITOR='echo "No editor opens here. For one, start the command with !!"; true'`
 
 /** Runs what the user typed after `!`. The model reads of it with the next prompt. */
 export async function runShell(
@@ -79,15 +81,21 @@ async function typedAt(
     timer = undefined
     // A line that was cut may start with half of a secret, which no mask would fit.
     const start = recent.length < SCREEN_BYTES ? 0 : recent.indexOf('\n') + 1
-    agent.notify({ type: 'progress', callId: SHELL_SCREEN, text: plainText(drawn(recent.toString('utf8', start))) })
+    const output = recent.toString('utf8', start)
+    agent.notify({ type: 'progress', callId: SHELL_SCREEN, text: plainText(drawn(output)) })
+    if (
+      output
+        .split('\x1b')
+        .slice(1)
+        .some((rest) => FULL_SCREEN.test(rest))
+    )
+      agent.notify({ type: 'notice', level: 'warning', text: NEEDS_SCREEN, transient: true })
   }
   function onOutput(chunk: Buffer): void {
     recent = Buffer.concat([recent, chunk]).subarray(-SCREEN_BYTES)
-    if (chunk.includes(FULL_SCREEN))
-      agent.notify({ type: 'notice', level: 'warning', text: NEEDS_SCREEN, transient: true })
     timer ??= setTimeout(show, FRAME_MS)
   }
-  const text = `stty cols ${columns}; unset GIT_TERMINAL_PROMPT; ${command}`
+  const text = `stty cols ${columns}; unset GIT_TERMINAL_PROMPT; ${NO_EDITOR}; ${command}`
   const running = await ctx.machine.of(agent).start({ text, tty: true, onOutput })
   keys.on('data', (chunk) => running.stdin?.write(chunk))
   const exited = await untilAborted(running.exit, signal).catch(() => undefined)

@@ -135,6 +135,18 @@ test('/reload keeps a job running, and takes up rules, commands, skills and the 
   expect(t.c.status.jobs).toHaveLength(1)
 })
 
+test('/reload with a job running drops the warning about a config that has been mended', async () => {
+  const t = await talk()
+  await t.say('Go.', calling('bash', { command: 'sleep 600', background: true }), DONE)
+  t.write('../home/config.yml', 'sandbox: 5\n')
+  await t.say('On.', DONE)
+  const warnings = () => t.c.transcript.notices.map(({ text }) => text).join()
+  expect(warnings()).toContain('sandbox does not fit')
+  t.write('../home/config.yml', '{}\n')
+  await t.say('/reload')
+  expect([warnings(), t.c.status.jobs.length]).toEqual([expect.not.stringContaining('does not fit'), 1])
+})
+
 test('/login keeps a job running, and its key is used at once', async () => {
   const t = await talk()
   await t.say('Serve.', SERVE, DONE)

@@ -95,10 +95,23 @@ describeWith(TMUX, 'the habits of a terminal', () => {
   test('a ! command that wants the whole screen is pointed to !!, for as long as it runs', async () => {
     const t = await tui()
     await t.launch()
-    t.send(String.raw`!printf '\033[?1049h'; cat`)
+    t.send(String.raw`!printf '\033[H'; cat`)
     await t.sees(/draws on the whole screen.*"!!"/s)
     t.keys('Escape')
     await t.sees(/was stopped\s+› {1,2}Give a task/)
+  })
+
+  test('a ! command says that git got no editor, and one that is being stopped takes no more keys', async () => {
+    const t = await tui()
+    await t.launch()
+    t.send('!sh -c "$GIT_EDITOR"')
+    await t.sees(/│ No editor opens here.*Give a task/s)
+    t.send("!trap '' TERM HUP; echo deaf; cat")
+    await t.sees('│ deaf')
+    t.keys('Escape')
+    await t.until(() => expect(t.all()).not.toContain('goes to the command'))
+    t.send('!echo next')
+    await t.sees(/was stopped.*│ next/s)
   })
 
   test('a !! command has the terminal itself, without the keys, and Ctrl+C ends only it', async () => {

@@ -77,6 +77,19 @@ describeWith(TMUX, 'sessions in the terminal UI', () => {
     await t.sees('A new session')
   })
 
+  test('a picker spells out the selected row if it is cut', async () => {
+    const t = await tui()
+    const folder = 'deep/'.repeat(17)
+    t.model.push(bash(`mkdir -p ${folder}; cd ${folder}; echo a > one; echo a > two`), { text: 'Made.' })
+    await t.launch('--mode full')
+    t.send('go')
+    await t.sees(/Made\..*Give a task/s)
+    t.send('/diff')
+    await t.sees('All files')
+    t.keys('Up')
+    await t.sees(/…\n {2}deep.*\n.*\/two · added \+1 -0\n {2}↑↓/)
+  })
+
   test('PgDn and PgUp move a picker by a page, and stop at its ends', async () => {
     const t = await tui()
     await t.launch()

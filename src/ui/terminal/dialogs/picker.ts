@@ -1,8 +1,10 @@
 import { fuzzyFilter } from '@earendil-works/pi-tui/dist/fuzzy.js'
 import { visible } from '../../view/visible.ts'
+import { wrap } from '../render/index.ts'
 import { type Dialog, Field, type Item, isCancel, listLines, moved, type Opener } from './dialog.ts'
 
 const MAX_ROWS = 12
+const MAX_SPELT = 4
 
 /** A list that typing narrows. `other` may make one more item of what was typed. */
 export function picker<T extends Item>(title: string, items: T[], other?: (typed: string) => T[]): Opener<T> {
@@ -22,12 +24,19 @@ export function picker<T extends Item>(title: string, items: T[], other?: (typed
     return {
       render(look, rows) {
         const { theme, width } = look
-        const list = listLines(matches, selected, Math.max(1, Math.min(MAX_ROWS, rows - 3)), look)
+        const listIn = (room: number): string[] =>
+          listLines(matches, selected, Math.max(1, Math.min(MAX_ROWS, room)), look)
+        // A row that is cut may look like its neighbour, so the selected one is spelt out below.
+        const label = visible(matches[selected]?.label.slice(0, MAX_SPELT * width) ?? '')
+        const isCut = rows > MAX_SPELT + 4 && !listIn(rows - 3).some((line) => line.includes(`❯ ${label}`))
+        const spelt = label && isCut ? wrap(label, width - 2).slice(0, MAX_SPELT) : []
+        const list = listIn(rows - 3 - spelt.length)
         const place = matches.length > list.length ? `${selected + 1} of ${matches.length} · ` : ''
         return [
           theme.bold(visible(title)),
           `  ${theme.dim('Search:')} ${search.render(width - 11)}`,
           ...(list.length > 0 ? list : [theme.dim('  Nothing matches')]),
+          ...spelt.map((line) => `  ${theme.dim(line)}`),
           theme.dim(`  ${place}↑↓ move · Enter choose · Esc cancel`),
         ]
       },
