@@ -2,30 +2,9 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { pathToFileURL } from 'node:url'
-import { build } from 'esbuild'
 import { createHarness } from 'reprise-harness'
 import { scriptedModel } from 'reprise-harness/testing'
-import { root } from '../stamp.mjs'
-
-/** The command line and the routes, which the package does not export. What they load lazily is left out. */
-async function internals(scratch) {
-  const outfile = join(scratch, 'internals.mjs')
-  const leaveOut = ({ path, kind }) => {
-    if (kind === 'dynamic-import') return { path, external: true }
-    return path.startsWith('.') ? undefined : { path: import.meta.resolve(path), external: true }
-  }
-  const contents = "export * from './ui/cli/program.ts'; export * from './ui/server/index.ts'"
-  await build({
-    stdin: { contents, resolveDir: join(root, 'src') },
-    plugins: [{ name: 'leave-out', setup: (bundler) => bundler.onResolve({ filter: /./ }, leaveOut) }],
-    bundle: true,
-    format: 'esm',
-    platform: 'node',
-    outfile,
-  })
-  return import(pathToFileURL(outfile))
-}
+import { internals } from '../internals.mjs'
 
 /** What a program can import at run time. To the compiler, a class that became a type-only export looks the same. */
 async function valueLines() {
@@ -101,7 +80,7 @@ async function toolLines(cwd) {
 export async function runningLines() {
   const scratch = mkdtempSync(join(tmpdir(), 'reprise-api-'))
   try {
-    const { program, appOf } = await internals(scratch)
+    const { program, appOf } = await internals('ui/cli/program.ts', 'ui/server/index.ts')
     const commands = commandLines(
       program(() => {}),
       'reprise',

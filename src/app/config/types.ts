@@ -1,7 +1,7 @@
 import type { FileItem } from '../../core/agent/seams.ts'
 import type { JsonObject } from '../../core/protocol/json.ts'
 import type { ProviderConfig } from '../../core/protocol/requests.ts'
-import type { Mode, Rules, VerdictKind } from '../../core/protocol/settings.ts'
+import type { Mode, VerdictKind } from '../../core/protocol/settings.ts'
 import type { AgentConfig } from '../../plugins/acp-agents/types.ts'
 import type { OAuthConfig } from '../../plugins/mcp/types.ts'
 
@@ -12,49 +12,69 @@ export type ConfigPath = readonly (string | number)[]
 
 /** A plugin row as a config file or a patch gives it. */
 export interface ConfigRow {
+  /** A built-in plugin's name, or a name for yours. */
   id: string
-  /** The plugin's module, relative to the file that names it. A built-in plugin has none. */
+  /** Its module, relative to the file that names it. */
   path?: string
+  /** Its settings. */
   config?: JsonObject
+  /** `true` leaves it out. */
   disabled?: boolean
 }
 
 /** An MCP server: a `command` to start, or a `url` to contact. Only a disabled one may have neither. */
 export interface McpServerConfig {
+  /** A program that speaks on stdio. */
   command?: string
+  /** Its arguments. No shell reads them. */
   args?: readonly string[]
+  /** More variables for it. */
   env?: Readonly<Record<string, string>>
+  /** Where it runs. Default: the workspace. */
   cwd?: string
+  /** An address, in place of `command`. */
   url?: string
+  /** More request headers. */
   headers?: Readonly<Record<string, string>>
+  /** How to log in. Most servers need none. */
   oauth?: OAuthConfig
+  /** The transport. */
   type?: 'stdio' | 'http' | 'streamable-http' | 'sse'
+  /** Whether the prompt gets only its tools' names. */
   deferred?: boolean
+  /** `true` leaves it out. */
   disabled?: boolean
+  /** The wait for its start. Default: 10,000. */
   startupMs?: number
+  /** A call's time limit. Default: 600,000. */
   timeoutMs?: number
 }
 
 /** One hook, in Claude Code's format. `timeout` is in seconds. */
 export interface HookConfig {
+  /** Only `command` runs. */
   type: string
+  /** A bash command. */
   command?: string
-  /** With these, `command` is a program, and no shell reads either. */
+  /** Arguments, which make `command` a program that no shell reads. */
   args?: readonly string[]
+  /** In seconds. Default: 600, but 30 for `UserPromptSubmit` and 1.5 for `SessionEnd`. */
   timeout?: number
-  /** A permission rule that a call must match. */
+  /** A rule in Claude Code's form that the call must match. */
   if?: string
-  /** `block` makes a failure or a timeout block, as exit code 2 does. */
+  /** `block` makes any failure block. */
   onFailure?: string
-  /** It is not waited for, and decides nothing. */
+  /** `true` runs it in the background, deciding nothing. */
   async?: boolean
-  /** Whether it runs in the sandbox when commands do. By default, unless it is the user's and runs no workspace code. */
+  /** Whether it runs in the sandbox when commands do. By default, unless it is yours and runs no workspace code. */
   sandbox?: boolean
 }
 
 /** The hooks that run for whatever `matcher` fits. */
 export interface HookGroup {
+  /** What the hooks apply to. Default: everything. */
   matcher?: string
+  /** The hooks to run. */
   hooks: readonly HookConfig[]
   /** @internal The project that gave it. `changed` is a file that it may run, which is not as it was trusted. */
   origin?: { folder: string; onlyRestricts?: boolean; changed?: string }
@@ -87,17 +107,32 @@ export interface Restricted {
 
 /** The shape of a config file. */
 export interface Config {
-  /** `PROVIDER/MODEL`. */
+  /** The model, as `PROVIDER/MODEL`. */
   model?: string
+  /** How hard the model thinks, in its provider's words. `off` turns thinking off. */
   effort?: string
+  /** Providers, by name. A preset's name overrides its fields. */
   providers?: Readonly<Record<string, Partial<ProviderConfig>>>
-  permissions?: Partial<Rules> & { mode?: Mode }
+  /** What calls may do. */
+  permissions?: {
+    /** What needs no asking. */
+    mode?: Mode
+    /** Rules for calls that run unasked. */
+    allow?: readonly string[]
+    /** Rules for calls that ask first. */
+    ask?: readonly string[]
+    /** Rules for calls that are refused. */
+    deny?: readonly string[]
+  }
+  /** Changes to the sandbox. */
   sandbox?: SandboxConfig
+  /** MCP servers, by name. */
   mcpServers?: Readonly<Record<string, McpServerConfig>>
-  /** Other agents that can be given a task, by name. */
+  /** Other agents that can take a task, by name. */
   agents?: Readonly<Record<string, AgentConfig>>
-  /** By the name of their event, such as `PreToolUse`. */
+  /** Hooks, by their event's name. */
   hooks?: Readonly<Record<string, readonly HookGroup[]>>
+  /** Plugins to add, configure or disable. */
   plugins?: readonly ConfigRow[]
   /** @internal From Claude Code's settings: variables for commands. */
   env?: Readonly<Record<string, string>>
@@ -192,8 +227,12 @@ export interface LoadConfigOptions {
 
 /** What the sandbox lets through, beyond its defaults. */
 export interface SandboxConfig {
+  /** `true` gives commands the whole network. */
   network?: boolean
+  /** More paths that commands can write. */
   writable?: readonly string[]
+  /** More paths to hide. */
   hidden?: readonly string[]
+  /** More paths to show. */
   readable?: readonly string[]
 }

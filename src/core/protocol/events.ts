@@ -96,8 +96,9 @@ export interface Permit {
   grants?: readonly string[]
 }
 
-/** The `data` of each core event. */
+/** The `data` of each core event. An `input` that is a number is the id of an inbox item. */
 export interface EventData {
+  /** The first event. A subagent has a `parent`. */
   'session/start': {
     format: number
     id: string
@@ -109,40 +110,65 @@ export interface EventData {
     forkOf?: string
     redacted?: true
   }
+  /** The settings, logged again on a change. */
   'session/settings': Settings
-  /** All before this event was copied from another session, where an open call may since have run. */
+  /** All before this was copied from another session, where an open call may since have run. */
   'session/origin': { kind: 'repair' | 'fork' | 'import'; from: string; lost?: readonly LostLines[] }
+  /** Input arrived. */
   'inbox/queued': InboxItem
+  /** Input was withdrawn or rejected. */
   'inbox/removed': { ids: readonly number[]; by: Source; reason?: string }
-  /** `input` is the follow-up that this turn answers. */
+  /** A turn began, to answer `input`. */
   'turn/start': { turn: number; input?: number }
-  /** The turn must close without doing more. Logged first, so that a crash while it closes cannot revive it. */
+  /** The turn must close. Logged first, so that a crash cannot revive it. */
   'turn/stop': TurnOutcome
+  /** The turn ended. */
   'turn/end': TurnOutcome & { turn: number }
+  /** A step began. */
   'step/start': { step: number }
+  /** The step ended. */
   'step/end': { step: number }
-  /** `input` is the inbox item that it came from. */
+  /** Input as the model gets it. */
   'user/message': Input & { input?: number }
+  /** The model, system prompt and tools from here on. */
   'request/header': RequestHeader & { reason: string }
-  /** `lost` marks, in a repaired session, a request that held content which is gone and so cannot be rebuilt. */
+  /** A request went out. An auxiliary one has a `purpose`, and a `lost` one cannot be rebuilt. */
   'request/sent': {
     n: number
     attempt: number
     bytes: number
     sha256: string
+    /** In a repaired session: it held content which is gone. */
     lost?: true
     purpose?: string
     input?: AuxiliaryInput
   }
+  /** The request failed. */
   'request/failed': { code: string; message: string; status?: number; purpose?: string }
-  /** The end of an auxiliary request. What was done with its text is in the events that follow. Only a side question's has a `purpose`. */
-  'request/answered': { n: number; provider: string; model: string; stop: StopReason; usage?: Usage; purpose?: string }
-  /** `results` may name any message too. `reason` is given where it was not done to make room. */
-  'compaction/prune': { results: readonly { seq: number; content: string }[]; source: Source; reason?: string }
+  /** An auxiliary request, such as a summary's, ended. */
+  'request/answered': {
+    n: number
+    provider: string
+    model: string
+    stop: StopReason
+    usage?: Usage
+    /** Only a side question has one. */
+    purpose?: string
+  }
+  /** These results or messages are replaced from here on. */
+  'compaction/prune': {
+    results: readonly { seq: number; content: string }[]
+    source: Source
+    /** Given where it was not done to make room. */
+    reason?: string
+  }
+  /** A summary replaces the messages `before` a seq. */
   'compaction/summary': { before: number; keep: readonly number[]; content: string; source: Source }
+  /** About 50 ms of a streaming reply. */
   'assistant/chunk': { parts: readonly ChunkPart[] }
+  /** A whole reply. */
   'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
-  /** In our names and types. `written` is the call as the model or a program wrote it, if that differs. */
+  /** A call as understood, and as `written` if that differs. */
   'tool/call': {
     callId: string
     name: string
@@ -151,7 +177,7 @@ export interface EventData {
     parent?: string
     card?: LoggedCard
   }
-  /** `grants` are the rules that "always" would save. */
+  /** A call needs a person. "Always" would save the `grants`. */
   'approval/asked': {
     callId: string
     reason: string
@@ -160,6 +186,7 @@ export interface EventData {
     preview?: Preview
     grants?: readonly string[]
   }
+  /** The question was answered. */
   'approval/decided': {
     callId: string
     answer: 'once' | 'always' | 'reject'
@@ -167,9 +194,9 @@ export interface EventData {
     feedback?: string
     grants?: readonly string[]
   }
-  /** A `resumable` call is taken up again after a crash. */
+  /** The call started. A `resumable` one is taken up after a crash. */
   'tool/dispatched': { callId: string; by: Decider; intents?: readonly Intent[]; resumable?: boolean }
-  /** A denied call was never dispatched, so its `intents` and who denied it are kept here. */
+  /** The call ended. A denied one has `by` and `intents`. */
   'tool/result': {
     callId: string
     name: string
@@ -186,8 +213,9 @@ export interface EventData {
     by?: Decider
     intents?: readonly Intent[]
   }
-  /** These two may stand anywhere, since jobs and hooks run outside any step. Each `permit/decided` is whole by itself. */
+  /** Running work, such as a job that connects, needs a person. It may stand anywhere. */
   'permit/asked': PermitSubject & { reason: string; by: Decider; grants: readonly string[] }
+  /** Such work was judged, asked or not. It may stand anywhere, and is whole by itself. */
   'permit/decided': PermitSubject & Permit
 }
 

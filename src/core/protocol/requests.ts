@@ -53,7 +53,8 @@ export interface RequestHeader {
   tools: readonly ToolSpec[]
   /**
    * Messages with a lower `seq` were made behind another system prompt, other tools or a history that has since been
-   * rewritten, so a signature that binds to those no longer holds. It is derived from the log, not logged.
+   * rewritten, so a signature that binds to those no longer holds.
+   * @derived It follows from the log, and is not logged.
    */
   prefixSince?: number
 }
@@ -93,17 +94,23 @@ export interface ProviderPost {
   signal: AbortSignal
 }
 
-/** USD per million tokens. Cached tokens with no price of their own cost as much as other input. */
+/** USD per million tokens. */
 export interface Price {
+  /** For input. */
   input: number
+  /** For output. */
   output: number
+  /** For cache hits. Default: `input`. */
   cacheRead?: number
+  /** For cache writes. Default: `input`. */
   cacheWrite?: number
 }
 
 /** What is known of a model's size and price. An absent field is unknown. */
 export interface ModelFacts {
+  /** The window, in tokens. */
   contextWindow?: number
+  /** In USD per million tokens. */
   price?: Price
   /** A prompt of more tokens than this makes the whole request dearer. */
   dearerAbove?: number
@@ -115,11 +122,17 @@ export interface ModelFacts {
 
 /** What config may say about one model, or about all of a provider's. */
 export interface ModelTraits extends Pick<ModelFacts, 'contextWindow' | 'price'> {
+  /** The longest reply, in tokens. */
   maxTokens?: number
+  /** The default effort. */
   effort?: string
+  /** The sampling temperature. */
   temperature?: number
+  /** Whether images are accepted. */
   vision?: boolean
+  /** `false` describes the tools in the prompt instead. */
   toolCalls?: boolean
+  /** More fields for the request. `null` removes one. */
   body?: JsonObject
 }
 
@@ -128,20 +141,27 @@ export type ServerKind = (typeof SERVER_KINDS)[number]
 
 /** A provider, as a preset, the config or a plugin describes it. */
 export interface ProviderConfig extends ModelTraits {
+  /** The wire protocol. In a config, `openai-chat` by default. */
   protocol: string
+  /** Its address. A preset has one already. */
   baseUrl: string
+  /** A server's variant of the protocol. */
   dialect?: string
-  /** The variable that overrides `baseUrl`. */
+  /** A variable that overrides `baseUrl`. */
   baseUrlEnv?: string
-  /** The variable that holds the key. A provider with neither this nor `apiKey` needs no key. */
+  /** The variable that holds the key, if one is needed. */
   apiKeyEnv?: string
+  /** The key itself. */
   apiKey?: string
+  /** More request headers. */
   headers?: Readonly<Record<string, string>>
-  /** Which local server this is, so that it can be asked about its models. By default, the one whose port it has. */
+  /** Which local server it is, if its port does not say. */
   server?: ServerKind
-  /** The provider in the price catalog whose windows and prices apply. */
+  /** The catalog's provider whose windows and prices apply, such as `groq`. */
   catalog?: string
+  /** The model to use when none is named. */
   defaultModel?: string
+  /** By model, any of the keys from `contextWindow` to `body`. */
   models?: Readonly<Record<string, ModelTraits>>
 }
 

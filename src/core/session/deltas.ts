@@ -1,5 +1,6 @@
 // A large content that is much like one in the same folder is kept as `NAME.delta`: a list of stretches of other files.
 // What is new in it goes to `HASH.part`. Every file that a list names is named by its content, so no list goes stale.
+// A list is JSON, `[[file, offset, length], ...]`, and names only whole blobs and parts, so deltas form no chains.
 import { closeSync, existsSync, openSync, readFileSync, readSync } from 'node:fs'
 import { join } from 'node:path'
 import { crc32 } from 'node:zlib'

@@ -43,7 +43,10 @@ interface FoundLog {
   stats: Stats
 }
 
-/** Keeps each session in a folder under `home`: a log of JSON lines, with its blobs beside it. */
+/**
+ * Keeps each session in a folder under `home`: a log of JSON lines, with its blobs beside it. So are the files `name`,
+ * `writer.pid`, and `project`, which names its workspace's record in the home's `projects/`.
+ */
 export function fileStore(home: string): SessionStore {
   const root = resolve(home, 'sessions')
   const projects = new Projects(resolve(home))

@@ -27,7 +27,7 @@ let tryLock: TryLock | undefined
 /**
  * Takes the system's lock on an open log, or fails with `SESSION_LOCKED`. The lock belongs to the descriptor, so
  * it refuses a second one in this process too, dies with the process, and is not inherited by children.
- * A failure closes the descriptor.
+ * On Linux it is an open file description lock, and on macOS `flock`. A failure closes the descriptor.
  */
 export function lock(log: LogFile): void {
   let locked = false

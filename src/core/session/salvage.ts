@@ -25,7 +25,10 @@ interface Salvage {
   found: SalvagedLine[]
 }
 
-/** Reads a log past any damage. An event comes out only if a checksum covers it, and `seq` only rises. */
+/**
+ * Reads a log past any damage. An event comes out only if a checksum covers it, and `seq` only rises. So a missing line
+ * costs the next one too, whose seed is gone, and lines that were moved earlier cost those that they jumped.
+ */
 export async function* salvageLog(fd: number): AsyncGenerator<SalvagedLine> {
   const state: Salvage = { seq: -1, crc: 0, seeds: [], suspect: undefined, found: [] }
   let line = 0

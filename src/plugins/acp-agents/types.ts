@@ -1,15 +1,23 @@
-/** One entry of `agents`: a program that speaks the Agent Client Protocol on its stdio. */
+/**
+ * One entry of `agents`, spoken to on its stdio. The paths of `login` are absolute, or start with `~`. The mode called
+ * `default` is the one in which agents ask most.
+ */
 export interface AgentConfig {
+  /** A program that speaks the Agent Client Protocol. */
   command?: string
+  /** Its arguments. */
   args?: readonly string[]
+  /** More variables for it. */
   env?: Readonly<Record<string, string>>
   /** What the model is told of it. */
   description?: string
-  /** The files that hold its login, which it may read and renew. They are absolute, or start with `~`. */
+  /** Its login files, which it may read and renew. */
   login?: readonly string[]
-  /** The id of one of its own modes. By default the one called `default`, in which agents ask most. */
+  /** One of its own modes. Default: `default`. */
   mode?: string
+  /** A task's time limit. */
   timeoutMs?: number
+  /** `true` leaves it out. */
   disabled?: boolean
 }
 

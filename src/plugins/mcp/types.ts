@@ -3,12 +3,19 @@ export const LOGINS_FILE = 'mcp-credentials.json'
 
 /** For an authorization server that does not register clients by itself. */
 export interface OAuthConfig {
+  /** Your app's id, or its metadata document's URL. */
   clientId?: string
+  /** Its secret. */
   clientSecret?: string
+  /** Default: any free port. */
   callbackPort?: number
+  /** Separated by spaces. Default: the server's. */
   scopes?: string
+  /** The flow. */
   grant?: 'authorization_code' | 'client_credentials'
+  /** A PKCS #8 key, for `client_credentials`. */
   privateKey?: string
+  /** That key's algorithm. Default: `RS256`. */
   algorithm?: string
 }
 

@@ -118,7 +118,7 @@ export function withHarnessFlags(command: Command): Command {
     .addOption(
       choice(
         '--tools <how>',
-        'as function definitions, as an SDK for programs, or both (default: native)',
+        'offer tools as functions, as an SDK for programs, or both (default: native)',
         PRESENTATIONS,
       ),
     )
@@ -130,7 +130,7 @@ export function withHarnessFlags(command: Command): Command {
     .option('--output-schema <file>', 'answer with JSON that fits this JSON Schema', filled)
     .option('--plugin <file-or-package>', 'load a plugin', repeated)
     .option('--patch <file>', 'lay a YAML list of plugin rows over the config', repeated)
-    .option('--profile <name>', 'minimal, or the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
+    .option('--profile <name>', 'the built-in minimal, or the patch $REPRISE_HOME/profiles/NAME.yml', repeated)
     .option('--drop <name>', 'resume without a flag that the session had, such as until or plugin; or all', repeated)
 }
 

@@ -20,7 +20,7 @@ import {
 } from './flags.ts'
 import { asRunner, runProgram, WORKTREE } from './run-program.ts'
 
-const SESSION_ID = 'a session\'s id, a unique prefix of it, or "last"'
+const SESSION_ID = 'a session\'s id, a unique prefix of it, its name, or "last"'
 const FORMATS = ['bundle', 'markdown', 'html', 'atif']
 const PLUGIN_CHANGES = {
   enable: 'turn a plugin on',

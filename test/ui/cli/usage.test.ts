@@ -25,7 +25,7 @@ test.each([
 })
 
 test.each([
-  ['show', `id: a session's id, a unique prefix of it, or "last"\nFor more, run "reprise show --help".`],
+  ['show', `id: a session's id, a unique prefix of it, its name, or "last"\nFor more, run "reprise show --help".`],
   ['help nothing', '"reprise" has no command "nothing". Use one of: run, demo'],
   ['mcp help nothing', '"reprise mcp" has no command "nothing"'],
   ['show me the code', 'To send these words as a task, use "reprise run".'],
