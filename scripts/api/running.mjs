@@ -31,9 +31,9 @@ function commandLines(command, path) {
   ]
 }
 
-function routeLines(appOf) {
+function routeLines(appOf, scratch) {
   // No request is made, so the routes need nothing behind them.
-  const { routes } = appOf({ options: { env: {} } }, { guard() {} })
+  const { routes } = appOf({ options: { env: {}, cwd: scratch, home: scratch } }, { guard() {} })
   return routes.filter(({ path }) => !path.endsWith('*')).map(({ method, path }) => `route ${method} ${path}`)
 }
 
@@ -85,7 +85,7 @@ export async function runningLines() {
       program(() => {}),
       'reprise',
     )
-    return [...(await valueLines()), ...commands, ...routeLines(appOf), ...(await toolLines(scratch))]
+    return [...(await valueLines()), ...commands, ...routeLines(appOf, scratch), ...(await toolLines(scratch))]
   } finally {
     rmSync(scratch, { recursive: true, force: true })
   }
