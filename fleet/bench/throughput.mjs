@@ -1,5 +1,27 @@
 // A fleet's overhead for a step and for a task, and its throughput, with real servers and a model that answers at once.
 // It needs Linux. Usage, after "npm install --prefix fleet": node fleet/bench/throughput.mjs
+//
+// One run, on Node 20. Three workers of 16 slots, Postgres 15, Temporal's development server and the model shared two
+// AMD EPYC cores. A step stored 3.3 kB, and a worker's memory peaked under 300 MB.
+//
+//                                                 Measured                  CPU: workers  Postgres  Temporal
+//   One task alone, a step that reads 1 kB        8.1 ms; 3.7 ms on files
+//   96 tasks of 100 such steps                    212 steps a second        6.1 ms a step   1.2 ms    1.4 ms
+//   200 tasks of one step, with clone and patch   6.2 tasks a second        205 ms a task    13 ms     92 ms
+//
+// 10,000 sessions at once, on paper. Suppose that a step takes 10 s, of which the model streams for 5, and that a task
+// takes 50 steps. That is 1,000 steps and 20 tasks a second.
+//
+//   Workers    10 cores, and more for decoding streams. 100 workers of 100 slots take about 50 GB, at 2 MB a session.
+//              The tasks' own builds and tests come on top, and will dwarf this.
+//   Temporal   20 tasks and 2,000 heartbeats a second, and nothing for a step: a small cluster.
+//   Postgres   8 commits a step, and a row for each 50 ms of a stream: 8,000 commits and 110,000 rows a second, or about
+//              25 MB. 2,000 reads a second ask whether a batch is paused. 2,000 connections, so a pooler.
+//   Volume     A clone and a checkout for each task: 2 TB for repositories of 100 MB.
+//
+// The first bottleneck is the one Postgres primary, writing the chunks of streams: nine rows in ten, and some 2 TB a day.
+// Tasks share nothing, so past it run several fleets, each with its own database and queue. A provider's rate limit is
+// likely to come sooner, since 1,000 requests of 50,000 tokens a second are 3 billion tokens a minute.
 import assert from 'node:assert/strict'
 import { execFile, execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'

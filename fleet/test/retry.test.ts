@@ -107,6 +107,22 @@ describeFleet('going on', () => {
     expect(await f.store.writing([`${batch}-2`])).toEqual([])
   })
 
+  test('a task that never began gets its own prompt before a follow-up, once its missing key is there', async () => {
+    const f = await fleet(() => DONE)
+    const batch = await f.submit([{ prompt: 'a' }])
+    await f.ok('cancel', batch)
+    expect(await f.ok('retry')).toContain('Left 1 cancelled')
+    await f.ok('follow-up', batch, 'And more')
+    const scripted = { ...f.model.config.providers.scripted, apiKey: undefined, apiKeyEnv: 'MADE_UP_KEY' }
+    f.write('../home/config.yml', JSON.stringify({ ...f.model.config, providers: { scripted } }))
+    await f.worker()
+    await f.reach('paused')
+    expect(await f.ok('status')).toContain('met MISSING_KEY')
+    f.write('../home/config.yml', JSON.stringify(f.model.config))
+    await f.ok('retry', '--watch')
+    expect(await promptsOf(f, `${batch}-1`)).toEqual(['Task: a', 'And more'])
+  })
+
   test("running, parked and queued tasks go on when Temporal's state is lost", async () => {
     const f = await fleet((prompt, { length }) => {
       if (prompt === 'asks') return length < 2 ? calling('write', { file_path: `${length}.txt`, content: 'x\n' }) : DONE

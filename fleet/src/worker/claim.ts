@@ -39,7 +39,10 @@ interface Row {
   spent: number
 }
 
-/** One sitting's hold on a task's row. A later epoch ends it, and then every change fails. */
+/**
+ * One sitting's hold on a task's row. A later epoch ends it, and then every change fails. So does every append, for the
+ * session or its subagents, which checks the epoch in the statement that writes. A call is dispatched only once it is logged.
+ */
 export class Claim {
   readonly id: string
   readonly epoch: number
