@@ -16,22 +16,27 @@ export const CHOICES = z.strictObject({ cwd: text, model: text, effort: text, mo
  * its flags say otherwise, but it starts in its own folder and never in `full`.
  */
 export function choiceRoutes({ options }: ServerContext): Hono {
-  const file = join(options.home, 'web', `${sha256(options.cwd).slice(0, 32)}.json`)
-  const stored = CHOICES.safeParse(parseJson(textAt(file) ?? '')).data ?? {}
-  let last: z.infer<typeof CHOICES> = {
-    ...(!options.model && { model: stored.model, effort: options.effort ? undefined : stored.effort }),
-    ...(!options.mode && { mode: stored.mode }),
+  const file = (): string => join(options.home, 'web', `${sha256(options.cwd).slice(0, 32)}.json`)
+  let last: z.infer<typeof CHOICES> | undefined
+  function stored(): z.infer<typeof CHOICES> {
+    const { model, effort, mode } = CHOICES.safeParse(parseJson(textAt(file()) ?? '')).data ?? {}
+    return {
+      ...(!options.model && { model, effort: options.effort ? undefined : effort }),
+      ...(!options.mode && { mode }),
+    }
   }
   return new Hono()
-    .get('/', (c) => c.json(last))
+    .get('/', (c) => c.json(last ?? stored()))
     .post('/', async (c) => {
       const given = await bodyOf(c, CHOICES)
+      last ??= stored()
       const isElsewhere = given.cwd !== undefined && given.cwd !== last.cwd
       if (isElsewhere && last.mode === 'full') last.mode = undefined
       // An effort belongs to its model.
       last = { ...last, ...(given.model && { effort: undefined }), ...given }
       const { model, effort, mode } = last
-      if (given.model || given.mode) writePrivateJson(file, { model, effort, mode: mode === 'full' ? undefined : mode })
+      if (given.model || given.mode)
+        writePrivateJson(file(), { model, effort, mode: mode === 'full' ? undefined : mode })
       return c.json(last)
     })
 }
