@@ -1,7 +1,20 @@
 // What each harness itself costs with a model that answers at once, beside a bare Node yardstick, in one run.
 // Usage: npm run bench -- [--steps 300] [--runs 3] [DESCRIPTOR...]. By default: Reprise, and the peers on PATH.
+// docs/reference/benchmarks.md says what each column is. To compare two builds, name a descriptor for each: their runs
+// are then interleaved, which matters, since other load moves a figure more than most changes do.
+//
+// The peers need Node 24. Install each in a folder of its own, and put each node_modules/.bin on PATH:
+//   npm install --prefix pi @earendil-works/pi-coding-agent@1.11.0
+//   npm install --prefix codex @openai/codex@0.177.4
+//   npm install --prefix opencode opencode-ai@1.19.5
+// npm does not get through dsh's peer ranges. Install @deepseek-ai/dsh@0.1.0-rc.8 with pnpm 10, `node-linker=hoisted` in
+// .npmrc, and these `pnpm.overrides` of @deepseek-ai/ packages, without which it does not boot: cordis 4.0.1,
+// cosmokit 1.8.2, schemastery 3.18.1, cordis-plugin-hmr 1.0.16, cordis-plugin-loader 1.0.2, cordis-plugin-include 1.0.6,
+// cordis-plugin-timer 1.1.3 and cordis-plugin-group 1.0.1.
 import assert from 'node:assert/strict'
+import { readFileSync } from 'node:fs'
 import { cpus } from 'node:os'
+import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { createJiti } from 'jiti'
@@ -21,7 +34,51 @@ const { values, positionals } = parseArgs({ options, allowPositionals: true })
 const [steps, runs] = [Number(values.steps), Number(values.runs)]
 assert.ok(steps >= 1 && runs >= 1, '--steps and --runs take whole numbers, 1 or more.')
 const STARTS = 3
-const COLUMNS = { start: 'Start', step: 'Step', memory: 'Peak memory', resume: 'Resume', stream: '20,000 deltas' }
+const WORKING_STEPS = 30
+const WORKING_FILES = 1000
+const COLUMNS = {
+  start: 'Start',
+  step: 'Step',
+  work: 'Working step',
+  memory: 'Peak memory',
+  resume: 'Resume',
+  stream: '20,000 deltas',
+}
+/** What switches the sandbox off in a shipped descriptor, and what switches it on. pi and opencode have none. */
+const SANDBOXES = new Map([
+  ['reprise', ['permissions: { mode: full }', '']],
+  ['codex', ['danger-full-access', 'workspace-write']],
+  ['dsh', ['danger-full-access', 'workspace-write']],
+])
+
+const numberedFiles = (length) => Object.fromEntries(Array.from({ length }, (_, n) => [`${n}.txt`, fileText(n)]))
+
+function withSandbox(descriptor) {
+  if (!SANDBOXES.has(descriptor.name)) return descriptor
+  const [off, on] = SANDBOXES.get(descriptor.name)
+  const text = JSON.stringify(descriptor)
+  assert.ok(text.includes(off), `The descriptor of ${descriptor.name} lacks "${off}". Mend SANDBOXES.`)
+  return JSON.parse(text.replace(off, on))
+}
+
+/** A step whose command writes a file, with the harness's sandbox and undo on, if it has them. */
+async function workingStep(descriptor) {
+  const model = await quickModel((n) => n < WORKING_STEPS && { call: rig.shell(`sh work.sh ${n}`) })
+  // In a script, so that no harness can tell from the command which file it writes.
+  const files = { ...numberedFiles(WORKING_FILES), 'work.sh': 'echo "$1" >> done.txt\n', 'done.txt': '' }
+  const rig = await Rig.prepare(withSandbox(descriptor), model.url, files)
+  try {
+    const { exit, output } = await rig.launch('run', 'Do the task.')
+    const { code } = await exit
+    // A command that was refused would look quick.
+    const done = readFileSync(join(rig.repo, 'done.txt'), 'utf8').match(/\d+/g) ?? []
+    assert.deepEqual([code, done.length], [0, WORKING_STEPS], `${descriptor.name}: ${output().slice(-500)}`)
+    return median(model.gaps())
+  } finally {
+    await rig.close()
+    model.close()
+  }
+}
 
 /** The peak resident memory of a process and its descendants, in MB. Only Linux tells. */
 function treePeakMb(pid) {
@@ -36,8 +93,7 @@ async function measure(descriptor) {
   let script
   let pid
   const model = await quickModel((n, body) => script(n, body))
-  const files = Object.fromEntries(Array.from({ length: steps }, (_, n) => [`${n}.txt`, fileText(n)]))
-  const rig = await Rig.prepare(descriptor, model.url, files)
+  const rig = await Rig.prepare(descriptor, model.url, numberedFiles(steps))
   /** Runs the harness to its end, and gives the time to its first request. */
   async function launch(how, plays, requests = 1) {
     script = plays
@@ -121,7 +177,7 @@ const results = new Map(harnesses.map(({ name }) => [name, []]))
 for (let run = 1; run <= runs; run++) {
   for (const descriptor of harnesses) {
     console.error(`Run ${run} of ${runs}: ${descriptor.name}`)
-    results.get(descriptor.name).push(await measure(descriptor))
+    results.get(descriptor.name).push({ ...(await measure(descriptor)), work: await workingStep(descriptor) })
   }
 }
 report(results)

@@ -1,5 +1,6 @@
-// The least that a durable agent can do in Node: send the history, read the stream, read a file, and sync a log after
-// each reply and each result. It has no policy, checksum, plugin or config. Usage: yardstick.mjs URL new|resume TASK
+// The least that a durable agent can do in Node: send the history, read the stream, read a file or run a command, and
+// sync a log after each reply and each result. It has no policy, sandbox, undo, checksum, plugin or config.
+// Usage: yardstick.mjs URL new|resume TASK
 import { fdatasyncSync, openSync, readFileSync, writeSync } from 'node:fs'
 import { Agent, request } from 'node:http'
 
@@ -18,6 +19,12 @@ function keep(message) {
   fdatasyncSync(log)
 }
 
+function resultOf({ path, command }) {
+  if (path) return readFileSync(path, 'utf8')
+  // Loaded only now, so that it is no part of the start.
+  return process.getBuiltinModule('node:child_process').execFileSync('bash', ['-c', command], { encoding: 'utf8' })
+}
+
 function step() {
   const reply = { role: 'assistant', content: '', tool_calls: undefined }
   let unread = ''
@@ -34,11 +41,7 @@ function step() {
     keep(reply)
     const [call] = reply.tool_calls ?? []
     if (!call) return agent.destroy()
-    keep({
-      role: 'tool',
-      tool_call_id: call.id,
-      content: readFileSync(JSON.parse(call.function.arguments).path, 'utf8'),
-    })
+    keep({ role: 'tool', tool_call_id: call.id, content: resultOf(JSON.parse(call.function.arguments)) })
     step()
   }
   request(`${url}/chat/completions`, { method: 'POST', agent }, (response) =>

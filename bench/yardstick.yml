@@ -3,7 +3,7 @@ version: ["{{node}}", --version]
 run: ["{{node}}", "{{folder}}/yardstick.mjs", "{{url}}", new, "{{task}}"]
 resume: ["{{node}}", "{{folder}}/yardstick.mjs", "{{url}}", resume, "{{task}}"]
 sessions: [yardstick.log]
-# It has only the first, which is all that the benchmark calls.
+# It has no write, which the benchmark never calls.
 tools:
   read: { name: read, arguments: { path: "{{path}}" } }
   write: { name: write, arguments: { path: "{{path}}", content: "{{content}}" } }
