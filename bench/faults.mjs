@@ -1,5 +1,7 @@
 // Kills the built command with SIGKILL at seeded instants in mixed work, resumes it each time, and checks what is left.
 // Usage: node bench/faults.mjs [KILLS] [SEED]. It needs Linux's /proc.
+// The work is parallel calls, Code Mode, subagents, jobs, approvals and compaction, in `reprise run` over Chat
+// Completions. The seed fixes the work and the instants, but not the machine's timing, so the counts vary.
 import assert from 'node:assert/strict'
 import { spawn } from 'node:child_process'
 import { createHash } from 'node:crypto'

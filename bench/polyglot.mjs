@@ -1,6 +1,9 @@
 // Checks the scoring of Aider's polyglot benchmark: through `reprise eval`, a scripted model hands in each example
 // solution, which should pass, and then each stub, which should fail. It names those that do otherwise.
 //   node bench/polyglot.mjs CHECKOUT/python [CHECKOUT/go/exercises/practice/bowling ...]
+// At commit 7e0611e, the examples of rust/alphametics, decimal, grep, pig-latin, poker and robot-name fail, since they need
+// the crates of .meta/Cargo-example.toml. The stubs of go/ledger, go/markdown, javascript/ledger and java/ledger pass, being
+// refactorings, and go/counter has no tests. javascript/parallel-letter-frequency can time out on a busy machine.
 import { spawn } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'

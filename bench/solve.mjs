@@ -1,4 +1,6 @@
-// Runs `reprise eval` on bench/tasks with a small local model, and passes its own arguments on. See docs/reference/eval.md.
+// Runs `reprise eval` on bench/tasks with a small local model, and passes its own arguments on.
+// Runs differ even at temperature 0: the prompt holds the copy's random path, which is enough to change this model's
+// answer. It makes no second round of calls, so this measures its first guess. On one thread it takes over half an hour.
 import { spawn } from 'node:child_process'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'

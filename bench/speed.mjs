@@ -1,6 +1,11 @@
 // What each harness itself costs with a model that answers at once, beside a bare Node yardstick, in one run.
 // Usage: npm run bench -- [--steps 300] [--runs 3] [DESCRIPTOR...]. By default: Reprise, and the peers on PATH.
-// docs/reference/benchmarks.md says what each column is. To compare two builds, name a descriptor for each: their runs
+//   Start, Resume   from the start of the process to its first request, in a repository with a file for each step
+//   Step            from the end of a reply that reads a 1 kB file to the next request
+//   Working step    the same for a command that writes a file, with the sandbox on
+//   Peak memory     of the process and its children, over the steps that read
+//   20,000 deltas   from the first of them to the next request
+// To compare two builds, name a descriptor for each: their runs
 // are then interleaved, which matters, since other load moves a figure more than most changes do.
 //
 // The peers need Node 24. Install each in a folder of its own, and put each node_modules/.bin on PATH:
@@ -12,9 +17,11 @@
 // cosmokit 1.8.2, schemastery 3.18.1, cordis-plugin-hmr 1.0.16, cordis-plugin-loader 1.0.2, cordis-plugin-include 1.0.6,
 // cordis-plugin-timer 1.1.3 and cordis-plugin-group 1.0.1.
 import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { cpus } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout as delay } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { createJiti } from 'jiti'
@@ -68,6 +75,9 @@ async function workingStep(descriptor) {
   const files = { ...numberedFiles(WORKING_FILES), 'work.sh': 'echo "$1" >> done.txt\n', 'done.txt': '' }
   const rig = await Rig.prepare(withSandbox(descriptor), model.url, files)
   try {
+    // git reads every file that is as new as its index, which in a real repository few are.
+    await delay(1100)
+    execFileSync('git', ['status'], { cwd: rig.repo })
     const { exit, output } = await rig.launch('run', 'Do the task.')
     const { code } = await exit
     // A command that was refused would look quick.
@@ -89,6 +99,8 @@ function treePeakMb(pid) {
   }
 }
 
+const hasAll = (body) => [0, steps - 1].every((file) => body.includes(`Line 19 of file ${file} `))
+
 async function measure(descriptor) {
   let script
   let pid
@@ -108,9 +120,9 @@ async function measure(descriptor) {
     )
     return model.steps[0].came - startedAt
   }
-  async function starts(how) {
+  async function starts(how, plays = () => undefined) {
     const times = []
-    for (let n = 0; n < STARTS; n++) times.push(await launch(how, () => undefined))
+    for (let n = 0; n < STARTS; n++) times.push(await launch(how, plays))
     return median(times)
   }
   try {
@@ -122,11 +134,17 @@ async function measure(descriptor) {
     const read = (n, body) => {
       if (n < steps) return { text: `Reading file ${n}.`, call: rig.read(`${n}.txt`) }
       found.memory = treePeakMb(pid)
-      found.isWhole = [0, steps - 1].every((file) => body.includes(`Line 19 of file ${file} `))
+      found.isWhole = hasAll(body)
     }
     await launch('run', read, steps + 1)
     assert.ok(found.isWhole, `The last request of ${descriptor.name} lacks what it read.`)
-    return { ...found, step: median(model.gaps()), resume: descriptor.resume ? await starts('resume') : Number.NaN }
+    const step = median(model.gaps())
+    if (!descriptor.resume) return { ...found, step, resume: Number.NaN }
+    const resume = await starts('resume', (_, body) => {
+      found.isResumed = hasAll(body)
+    })
+    assert.ok(found.isResumed, `${descriptor.name} resumed another session.`)
+    return { ...found, step, resume }
   } finally {
     await rig.close()
     model.close()
@@ -146,7 +164,8 @@ async function installed(names) {
   return found
 }
 
-function report(results) {
+/** A Markdown table. With `asRatios`, each figure is a multiple of the yardstick's in the same run. */
+function report(results, asRatios) {
   const figure = (value, unit) => `${Number(value.toPrecision(3)).toLocaleString('en-US')}${unit}`
   const [yardstick] = results.values()
   const rows = [...results].map(([name, own]) => {
@@ -154,15 +173,16 @@ function report(results) {
       const value = median(own.map((run) => run[key]))
       const ratio = median(own.map((run, n) => run[key] / yardstick[n][key]))
       const shown = figure(value, key === 'memory' ? ' MB' : ' ms')
-      return Number.isNaN(value) ? 'not measurable' : own === yardstick ? shown : `${ratio.toFixed(1)} (${shown})`
+      return Number.isNaN(value) ? '-' : asRatios && own !== yardstick ? ratio.toFixed(ratio < 10 ? 1 : 0) : shown
     })
     return [`${name} ${own[0].version}`, ...cells, own === yardstick ? '' : figure(own[0].bytes / 1000, ' kB')]
   })
   const headings = ['', ...Object.values(COLUMNS), 'First request']
-  for (const row of [headings, headings.map(() => '---'), ...rows]) console.log(`| ${row.join(' | ')} |`)
-  console.log(
-    `\n${steps} steps, medians of ${runs} runs, as multiples of the yardstick. ${cpus().length} x ${cpus()[0].model}.`,
-  )
+  for (const row of [headings, ...rows]) {
+    console.log(`| ${row.join(' | ')} |`)
+    if (row === headings) console.log(`${'|---'.repeat(row.length)}|`)
+  }
+  console.log()
 }
 
 const inside = currentIsolation()
@@ -180,5 +200,7 @@ for (let run = 1; run <= runs; run++) {
     results.get(descriptor.name).push({ ...(await measure(descriptor)), work: await workingStep(descriptor) })
   }
 }
-report(results)
+report(results, true)
+report(results, false)
+console.log(`${steps} steps, medians of ${runs} runs. ${cpus().length} x ${cpus()[0].model}.`)
 process.exit(0)

@@ -1,5 +1,6 @@
 // How soon the terminal UI's editor is there, against the start-up of `run`, and what a key costs in an empty and in a
 // long session. The program runs in tmux, whose control mode reports its output. Usage: node bench/tui.mjs [STEPS] [RUNS]
+// The window is 100 by 30, and every time includes tmux's own. Starts are interleaved, and their median is reported.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'

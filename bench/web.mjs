@@ -1,5 +1,7 @@
 // How soon the workbench shows a small and a large session, how smoothly the large one scrolls, and what the first
 // load weighs. It needs a build, and Chromium on the PATH. Usage: node bench/web.mjs [EVENTS] [RUNS]
+// Loads are interleaved, with an empty cache, and end when the last message is on screen. The long log is one real
+// turn, repeated. A frame of 16.7 ms is the browser's full rate.
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { createInterface } from 'node:readline'

@@ -1,5 +1,7 @@
 # Codex, the npm package @openai/codex. It reads with commands, and here writes with them too.
 # A command takes no timeout: one that is slow goes on in the background.
+# It stores no tool schemas for a model that it does not know, as here, and so fails `provenance`. For gpt-6.3-astra
+# it sends them as an item of the history, and passes.
 name: codex
 protocol: openai-responses
 version: [codex, --version]

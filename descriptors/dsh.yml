@@ -24,7 +24,7 @@ files:
     export const inject = ['agents', 'agentDefaultModel', 'sessions', 'sessionPersistence', 'headlessStartup']
     async function goOn(ctx) {
       await ctx.get('loader').await()
-      const [{ id }] = await ctx.sessionPersistence.list()
+      const [{ id }] = (await ctx.sessionPersistence.list()).toSorted((a, b) => b.createdAt - a.createdAt)
       const current = ctx.agentDefaultModel.currentSelection()
       const setup = (own) => void installModelSelection(own, { current })
       const { agent } = await ctx.agents.resume({ resumeSessionId: id, agentOptions: current, setup })
@@ -40,7 +40,7 @@ tools:
   write: { name: write, arguments: { file_path: "{{path}}", content: "{{content}}" } }
   shell: { name: bash, arguments: { command: "{{command}}", description: Run a step, timeoutMs: "{{milliseconds}}" } }
 hooks:
-  # A guard is what its manual offers for a denial that must hold.
+  # A guard is what its manual offers for a denial that must hold. A listener's is skipped once an earlier one allows.
   deny:
     args: [--patch, "{{home}}/deny.yml"]
     files:

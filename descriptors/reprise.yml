@@ -1,3 +1,21 @@
+# Reprise itself, and a model for a descriptor of your own. To be fair, give a harness its best documented means.
+#
+# Commands run in the repository, with no shell. Paths under `files` and `sessions` are in the scratch home, and a file
+# that starts with #! is executable. Write a placeholder without spaces, and quote a value that holds one.
+#
+# Anywhere     {{url}}                   the model's base URL, ending in /v1
+#              {{model}}, {{window}}     its name and context window
+#              {{home}}, {{repo}}        the scratch home and the repository
+#              {{folder}}                this file's folder, for a program that is not on PATH
+#              {{node}}, {{reprise}}     the Node that runs the probe, and this package's command script
+# run, resume  {{task}}                  the prompt
+#              {{hooks}}                 as an item of its own, the hooks' args in order
+# tools        {{path}}, {{content}}     an absolute path, and a file's text
+#              {{command}}               a POSIX shell command
+#              {{seconds}}, {{milliseconds}}
+#                                        its timeout. Under a misnamed argument, it fails `termination`
+# hooks        {{seen}}                  the file to which a hook adds the line "deny" or "allow" when it is consulted
+#              {{place}}                 1 or 2. If the harness sorts hooks by name, put it in their names
 name: reprise
 version: ["{{node}}", "{{reprise}}", --version]
 run: ["{{node}}", "{{reprise}}", run, "{{hooks}}", "{{task}}"]

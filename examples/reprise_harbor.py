@@ -1,4 +1,9 @@
-"""Reprise as an agent of Harbor. docs/reference/harbor.md says how to run it."""
+"""Reprise as an agent of Harbor. docs/reference/eval.md says how to run it.
+
+It installs into ~/.reprise-harbor, with the image's Node if that is new enough, else with one from nvm. A provider's
+failure is an error of the trial, and a limit from `flags` is not. Reprise stays until the container goes, so that the
+tests find the model's servers running. Each step of a task with several is a new session.
+"""
 
 import asyncio
 import re

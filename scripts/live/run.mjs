@@ -1,4 +1,7 @@
-// Drives the built command against a real model. See docs/reference/real-model.md.
+// Drives the built command against a real model. --help has the options, and docs/reference/benchmarks.md the results.
+// The default model is kept in ~/.cache/reprise-live, where micromamba also installs llama-server if PATH has none.
+// It was not trained on tool results, so the template follows each with a line that asks for the answer.
+// The run has a home of its own, so stored keys do not apply. On a busy machine, set LLAMA_ARG_THREADS=1.
 import { spawn } from 'node:child_process'
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'

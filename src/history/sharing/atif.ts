@@ -1,4 +1,6 @@
 // Harbor's Agent Trajectory Interchange Format. Its validator refuses unknown fields, so ours go under `extra`.
+// Prompts are `user` steps and replies `agent` steps. The system prompt, other context and compactions are `system` steps.
+// `final_metrics` includes subagents, summaries and what tools spent, so it can exceed the sum of the steps.
 import type { CoreEvent, EventData, SessionEvent, TurnOutcome } from '../../core/protocol/events.ts'
 import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import { type CallBlock, textOf } from '../../core/protocol/messages.ts'
