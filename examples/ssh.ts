@@ -1,5 +1,6 @@
 // Moves the file tools, the searches, bash and its jobs to another machine. That one needs Linux, bash, GNU coreutils
-// and findutils, and ripgrep for the searches. See docs/reference/machines.md.
+// and findutils, and ripgrep for the searches. `ssh` must log in without asking. Secrets in that machine's files and
+// environment are masked, but its git history is not searched for them. See docs/reference/plugins.md.
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs'

@@ -10,7 +10,7 @@ import type { SessionOptions } from './settings.ts'
 import { type RunResult, Spending, type TurnEvent, turnEventOf } from './turn-events.ts'
 
 export interface RunOptions extends InputOptions {
-  /** Cancels the turn when it fires. */
+  /** Cancels the turn when it fires, or withdraws the prompt if its turn has not started. */
   signal?: AbortSignal
   /** With no prompt and nothing owed, opens a turn all the same, so that the checks at a turn's end run. */
   recheck?: boolean

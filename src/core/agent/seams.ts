@@ -53,25 +53,28 @@ export interface FileItem {
 }
 
 export interface LoopSeams {
-  /** Tools are about to be listed: the moment to register those that take time to find, such as a server's. */
+  /** Tools are about to be listed: the moment to register those that take time to find, such as a server's. It may recur. */
   'tools/discover': Serial<{ readonly agent?: undefined }>
   /** Nothing of this agent's is in flight, and a step is about to start: the moment to change plugins. */
   'agent/between-steps': Serial<Moment>
   /** A step is about to claim its input: the moment to inject standing context. */
   'agent/context': Serial<Moment & { readonly turnStart: boolean }>
+  /** May rewrite or reject the input. A rejected prompt ends its turn, and rejected steering is dropped. */
   'agent/pre-step': Waterfall<Moment & { readonly input: readonly Claimed[] }, PreStepOutcome>
   'agent/request': Waterfall<Moment & Readonly<ModelChoice>, ModelChoice>
   'agent/request-error': Waterfall<RequestFailure, RetryDecision>
+  /** The turn is about to close: the moment to queue more work. */
   'agent/turn-stopping': Serial<Moment>
   /** A session was opened in this process. */
   'agent/opened': Serial<{ readonly agent: Agent }>
   /** `/reload` leaves this session open, so what was read from files for it is to be read again. */
   'agent/reloaded': Serial<{ readonly agent: Agent }>
-  /** A session is about to be closed in this process. */
+  /** A session is about to be closed in this process. Cleaning up may take 10 s. */
   'agent/closing': Serial<{ readonly agent: Agent }>
   /** `reprise doctor` asks what was taken from the user's files. `agent` is never opened, and runs no turn. */
   'doctor/files': Serial<{ readonly agent: Agent; report(item: FileItem): void }>
   'question/request': Answerer<Question & { readonly agent: Agent }, Answer>
+  /** Deltas, tools' progress and notices, which are not logged as such. */
   'agent/live': Observer<LiveEvent & { readonly agent: Agent }>
   'session/event': Observer<SessionEvent & { readonly agent: Agent }>
 }

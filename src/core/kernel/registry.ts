@@ -6,6 +6,7 @@ export type Disposer = () => void
 
 /** Ids of plugins to come before or after. `*` stands for all that do not say `*` on the same side. */
 export interface Order {
+  /** Ids of plugins, or `'*'`. Ties go by id, never by load order. */
   before?: readonly string[]
   after?: readonly string[]
 }

@@ -47,7 +47,7 @@ export interface CallCard {
 export interface ResultCard {
   /** A few words for the heading, such as "3 matches". They stand for what the model read, until the card is opened. */
   summary?: string
-  /** Plain text to show in place of what the model read. */
+  /** Plain text to show in place of what the model read. Over 20,000 characters it is left out. */
   text?: string
   /** Words of the result that are for the model alone, which a closed card leaves out. */
   omit?: string
@@ -59,7 +59,7 @@ export type Card = CallCard & ResultCard
 /** A card as `tool/call` has it. For a stand-in it is the target's, whose arguments are the argument `within`. */
 export type LoggedCard = CallCard & { within?: string }
 
-/** How a plugin's own event shows, as the `card` of its data. */
+/** How a plugin's own event shows, as the `card` of its data. With a `callId` beside it, `run` and `show` print it too. */
 export type EventCard = {
   /** A note in the transcript, with more to read in `detail`. */
   text?: string

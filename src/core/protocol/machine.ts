@@ -47,7 +47,10 @@ export interface Process {
   terminate(): Promise<'killed' | 'abandoned'>
 }
 
-/** What a plugin implements to put another computer in place of this one. Paths are absolute, and errors have an errno `code`. */
+/**
+ * What a plugin implements to put another computer in place of this one, which needs bash, `find` and `rg`. Paths are absolute.
+ * A file's error has an errno `code`. That of a lost connection must have none, or it is taken for a missing file.
+ */
 export interface MachineDriver {
   /** The workspace there, as a real path. */
   readonly cwd: string

@@ -1,6 +1,8 @@
+/** From the narrowest to the widest. */
 export const MODES = ['plan', 'ask', 'auto', 'full'] as const
 export type Mode = (typeof MODES)[number]
 
+/** From the mildest to the strictest. */
 export const VERDICTS = ['allow', 'ask', 'deny'] as const
 export type VerdictKind = (typeof VERDICTS)[number]
 

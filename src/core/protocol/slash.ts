@@ -44,6 +44,7 @@ export interface Invocation {
   args: string
 }
 
+/** Whether a slash command can have this name. */
 export function isCommandName(name: string): boolean {
   // Every start registers commands, and the Unicode classes take a millisecond to compile.
   return /^[\w:.-]+$/.test(name) || /^[\p{L}\p{M}\p{N}_:.-]+$/u.test(name)

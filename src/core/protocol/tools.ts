@@ -57,7 +57,10 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   parameters: ObjectSchema<Args>
   /** The schema of the value, which is checked against it. */
   output?: JsonSchema
-  /** What the call would do, found without doing it. Without this, a call needs approval and runs alone. */
+  /**
+   * What the call would do, found without doing it. Without this, a call needs approval and runs alone.
+   * A `bash` intent holds a whole command line, which is analysed and judged as the `bash` tool's is.
+   */
   intents?(args: Args, scope: ToolScope): Awaitable<readonly Intent[]>
   /**
    * It reaches files and runs commands only through `ctx.machine.of(agent)`, as its intents were judged. So they are
@@ -69,7 +72,7 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   execute(args: Args, context: ToolContext): Awaitable<Value>
   /** What the model reads for a value. By default a string as it is, and anything else as JSON. */
   render?(value: Value, args: Args): string | { content: string; images?: readonly ImageRef[]; isError?: boolean }
-  /** Facts to log beside the result, for folds and interfaces. Models never see them. */
+  /** Facts to log beside the result, for folds and interfaces. Models never see them. A `spent` list of `Spend`s counts as cost. */
   details?(value: Value, args: Args): JsonObject | undefined
   /**
    * How a call is shown. It is asked when the call is logged, with arguments that are not yet checked, and again with
@@ -81,9 +84,9 @@ export interface Tool<Args = JsonObject, Value = unknown> {
   timeoutMs?: number | ((args: Args) => number | undefined)
   /** Running it twice is as good as once, so that a transient failure may be retried. */
   idempotent?: boolean
-  /** How long it may take to end its work once its signal fires. */
+  /** How long it may take to end its work once its signal fires: a second by default. */
   graceMs?: number
-  /** It runs alone among its siblings, whatever its intents say. */
+  /** It runs alone among its siblings, whatever its intents say. Calls that give the same string run side by side. */
   barrier?: boolean | ((args: Args, intents: readonly Intent[] | undefined) => boolean | string)
   /** After a crash its body runs again with the same `callId`, and must then go on without repeating an effect. */
   resumable?: boolean

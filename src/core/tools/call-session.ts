@@ -20,8 +20,11 @@ export interface SettledCall {
 
 export interface ToolSeams {
   'tools/pre-execute': Gate<ToolCall, Verdict>
+  /** If nobody answers, the call is refused. */
   'approval/request': Answerer<ApprovalRequest, ApprovalAnswer>
+  /** Wraps the body. Only `signal` can be replaced, and it is joined to the original, so no wrapper detaches a cancel. */
   'tools/execute': Waterfall<ToolCall, ToolResult>
+  /** May give another result for a call that ran. Denials never come here. */
   'tools/post-execute': Waterfall<ToolCall & { readonly result: ToolResult }, ToolResult>
   'tools/result': Observer<SettledCall>
 }

@@ -9,6 +9,7 @@ export interface Frame {
 
 /** Turns the frames of one response into neutral events. Both methods throw a `ModelError` on a failure. */
 export interface Decoder {
+  /** Each block must be started once, before its deltas. */
   push(frame: Frame): StreamEvent[]
   /** The response has ended: gives `finish` if it is due, and throws if the reply is not whole. */
   end(): StreamEvent[]

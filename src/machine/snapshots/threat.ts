@@ -28,6 +28,7 @@ export interface Threat {
 const REMOVES = /^(rm|unlink|shred|truncate|git rm)( |$)|^find .* -delete/
 const MOVES = /^(mv|git mv) /
 const OVERWRITES = /^(shred|truncate|cp|tee(?! -a| --append)) |^dd /
+/** These refuse a file that has a second link, so ours is taken off the files that they name. */
 const COMPRESSES = /^(gzip|gunzip|bzip2|xz|zstd) /
 /** These change files that the analysis only guesses to be read. */
 const CHANGES_OPERANDS =
