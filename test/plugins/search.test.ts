@@ -96,6 +96,13 @@ test('a bad pattern or path is an error that says why', async () => {
   expect(await grep('hit')).toBe('No matches.')
 })
 
+test('a non-ASCII search that finds nothing says which files it cannot see into', async () => {
+  const { grep } = await project({ 'a.txt': 'thé\n', 'old.txt': Buffer.from('café\n', 'latin1') })
+  expect(await grep('café')).toMatch(/^No matches\. .*Latin-1.*search for an ASCII part/)
+  expect(await grep('caf')).toContain('old.txt:1:caf')
+  expect(await grep('thé')).toBe('a.txt:1:thé')
+})
+
 test('a search that cannot match says why, and include may be absolute', async () => {
   const { w, grep, glob } = await project({ 'src/a.ts': 'one\ntwo\n', 'b.js': 'one\n' })
   expect(await grep('one', { include: w.path('src/*.ts') })).toBe('src/a.ts:1:one')

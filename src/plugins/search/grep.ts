@@ -15,6 +15,8 @@ const MAX_SHOWN = 200
 const MAX_FILES = 500
 const MAX_CONTEXT = 100
 const MAX_COUNTED = 10_000
+const ENCODING_NOTE =
+  ' Non-ASCII text is not found in files saved as Latin-1, GBK or the like: search for an ASCII part.'
 const LINE_BREAK = /\n|(?<![\\^])\\n/
 
 interface GrepArgs {
@@ -183,7 +185,8 @@ function render(value: GrepValue, { pattern, include, context, output }: GrepArg
     })
   if (total === 0) {
     const lineNote = LINE_BREAK.test(pattern) ? ' A pattern cannot span lines: search for one of them.' : ''
-    lines.push(`No matches.${lineNote}${listNote(include)}`)
+    const encodingNote = /\P{ASCII}/u.test(pattern) ? ENCODING_NOTE : ''
+    lines.push(`No matches.${lineNote}${encodingNote}${listNote(include)}`)
   }
   const shown = perFile?.length ?? matches.filter(({ isContext }) => !isContext).length
   if (shown < (perFile ? files : total)) {
