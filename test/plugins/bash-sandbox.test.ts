@@ -92,6 +92,24 @@ describeWith(BUBBLEWRAP, 'bash in the sandbox', () => {
     expect((await w.call('bash', { command: `grep -x 50000 ${spill}` })).content).toBe('50000\n')
   })
 
+  test('the model is told when a child left by & ends with its command', async () => {
+    const w = await world({ mode: 'auto' })
+    expect(await w.call('bash', { command: 'sleep 300 & echo started' })).toMatchObject({
+      isError: false,
+      content: expect.stringMatching(/^started\n\[What it left running ended with it\..*background job\.]$/),
+    })
+    expect((await w.call('bash', { command: 'echo done & wait' })).content).toBe('done\n')
+  })
+
+  test('a script that prints a token from a .aws folder shows a mask', async () => {
+    const w = await world({ mode: 'auto' })
+    w.write('.aws/sso/cache/1f3a.json', '{"accessToken":"Zq81mVx0LpT47wKc93Hd","region":"eu-west-1"}')
+    w.write('show.sh', 'cat .aws/sso/cache/*')
+    expect((await w.call('bash', { command: 'sh show.sh' })).content).toMatch(
+      /^{"accessToken":"\[secret:accessToken:\w+]","region":"eu-west-1"}$/,
+    )
+  })
+
   test('a timeout is reported as killed', async () => {
     const w = await world({ sandbox: 'on' })
     const result = await w.call('bash', { command: `touch a; trap '' TERM; setsid sleep 300 & wait`, timeout_ms: 1000 })

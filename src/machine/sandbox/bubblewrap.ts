@@ -12,7 +12,8 @@ const REPORT = '/dev/.report'
 /**
  * Process 1. When it exits the kernel kills all that is left, so it first waits a moment for filters such as
  * `> >(tee log)`, or after TERM for as long as it takes to obey. Its own stderr is the report: a shell says there that a
- * signal ended its child, which the exit code alone cannot tell from `exit 137`.
+ * signal ended its child, which the exit code alone cannot tell from `exit 137`. After a lower code, a report
+ * means that processes were still running.
  */
 const INIT = `exec 3>&2 2>${REPORT}
 waits=5
@@ -21,6 +22,7 @@ trap waits=50 TERM
 code=$?
 exec 2>/dev/null
 while [ $((waits -= 1)) -ge 0 ] && kill -0 -1; do sleep 0.02; done
+[ $waits -lt 0 ] && [ $code -lt 128 ] && echo >${REPORT}
 exit $code`
 
 /** Everything but the file system. The command gets a session of its own, so that TERM can spare bubblewrap. */

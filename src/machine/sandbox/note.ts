@@ -10,6 +10,7 @@ const REFUSED =
 const NEEDS_KEYS =
   /could not read (Username|Password)|Permission denied \(publickey|failed to sign|gh auth login|ENEEDAUTH|unable to locate credentials/i
 const PRIVILEGED = /no new privileges|operation not permitted/i
+const ENDED_OTHERS = 'What it left running ended with it. To keep a process running, start it as a background job.'
 const MAX_WORDS = 200
 
 /** What was found once a command had ended. */
@@ -41,7 +42,7 @@ export function sandboxNote(found: Findings, output: string, around: Surrounding
   ].filter(Boolean)
   if (facts.length > 0 && !around.readOnly)
     facts.push('If it is needed, call again with unsandboxed: true, which asks the user.')
-  return [connections, ...facts].filter(Boolean).join(' ') || undefined
+  return [connections, found.endedOthers && ENDED_OTHERS, ...facts].filter(Boolean).join(' ') || undefined
 }
 
 function probableCause(

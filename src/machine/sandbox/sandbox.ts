@@ -25,6 +25,8 @@ const PATROL_MS = 1000
 /** How a sandboxed command ended, and what was found after it. */
 export interface Outcome extends ReturnType<typeof enforceGuard> {
   exit: Exit
+  /** It left processes running, which ended with it. */
+  endedOthers?: true
 }
 
 /** A command that was started in a sandbox. */
@@ -140,7 +142,12 @@ export class Sandbox {
         if (isRepeat) this.#buildSpare(plan)
         const { undone, unchecked } = this.#settle(chores)
         if (undone.length > 0) manner.onUndone?.(undone)
-        return { exit: faithfulExit(exit, reported), undone: [...new Set([...earlier, ...undone])], unchecked }
+        return {
+          exit: faithfulExit(exit, reported),
+          undone: [...new Set([...earlier, ...undone])],
+          unchecked,
+          ...(reported && exit.code !== null && exit.code < 128 && { endedOthers: true }),
+        }
       })
       this.#outcomes.add(outcome)
       return { running, outcome, layout, patrol: () => check(false) }

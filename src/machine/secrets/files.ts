@@ -112,7 +112,9 @@ export class SecretFiles {
 
   #kindOf(path: string, name = basename(path)): FileKind | undefined {
     if (this.#finds.isDenied(path)) return 'denied'
-    return kindOfName(name) ?? (name.startsWith('config') && NESTED_SETTINGS.test(path) ? 'settings' : undefined)
+    // Any file of the AWS tools may hold keys: their config, and the tokens that they cache under a hash.
+    const isSettings = path.includes('/.aws/') || (name.startsWith('config') && NESTED_SETTINGS.test(path))
+    return kindOfName(name) ?? (isSettings ? 'settings' : undefined)
   }
 
   #addFolder(folder: string): void {
