@@ -3,6 +3,7 @@ import { Worker } from 'node:worker_threads'
 import { within } from '../core/protocol/signals.ts'
 import { Slots } from '../core/tools/slots.ts'
 
+/** On two cores a 12-megapixel photo takes about 2 s and 250 MB, and the largest image about 12 s and 1 GB. */
 const TIME_LIMIT_S = 60
 
 /** An image, and the limits that it must come to fit. */

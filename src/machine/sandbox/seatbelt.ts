@@ -4,6 +4,7 @@ import { lineage, visibleEntry } from '../inspect.ts'
 import { realPath } from '../paths.ts'
 import { type Access, type Layout, mountAt, outermostFirst } from './layout.ts'
 
+// These are the system services that Codex's profile allows.
 // Without `com.apple.bsd.dirhelper`, `mktemp` and `xcrun` use $TMPDIR, and not the folder that the user's programs share.
 const SERVICES = [
   'system.opendirectoryd.libinfo',

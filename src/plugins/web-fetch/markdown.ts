@@ -1,6 +1,7 @@
 import { runInNewContext } from 'node:vm'
 import Turndown from 'turndown'
 
+/** Conversion is on the main thread, so a hostile page can pause the process for this long. */
 const CONVERSION_MS = 3000
 const UNSEEN = ['script', 'style', 'noscript', 'template', 'svg', 'iframe']
 
