@@ -1,4 +1,5 @@
 import type { RemoteStore } from 'reprise-harness'
+import type { EvalFleet } from 'reprise-harness/kit'
 import { answer, waiting } from './approvals.ts'
 import { postgresStore } from './postgres/store.ts'
 import { settingsOf } from './settings.ts'
@@ -23,4 +24,9 @@ export async function openStore(url: string): Promise<RemoteStore> {
       },
     },
   }
+}
+
+/** The fleet of the environment, or of `dev`. `reprise eval --fleet` comes here. */
+export async function openEvalFleet(say: (text: string) => void): Promise<EvalFleet> {
+  return (await import('./eval/client.ts')).connect(settingsOf({}), say)
 }

@@ -14,6 +14,9 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow'
+
+export { runEvalJob } from './eval/workflow.ts'
+
 import { taskId, workflowId } from './ids.ts'
 
 /** A sitting is one worker's stretch of a task. `round` counts those that ended in good order. */

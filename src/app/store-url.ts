@@ -10,17 +10,21 @@ const PACKAGE = 'reprise-fleet'
 export async function openStore(url: string): Promise<RemoteStore> {
   // The URL is not repeated: it may hold a password.
   if (!/^postgres(ql)?:\/\//.test(url)) throw new RepriseError('USAGE', "a store's URL starts with postgres://.")
-  const fleet: { openStore(url: string): Promise<RemoteStore> } = await import(fleetModule().href)
-  return fleet.openStore(url)
+  return (await loadFleet<{ openStore(url: string): Promise<RemoteStore> }>('--store')).openStore(url)
 }
 
-function fleetModule(): URL {
+/** The optional package, which `flag` needs. */
+export async function loadFleet<Exports>(flag: string): Promise<Exports> {
+  return import(fleetModule(flag).href)
+}
+
+function fleetModule(flag: string): URL {
   const inClone = new URL('../../fleet/dist/index.js', import.meta.url)
   if (existsSync(inClone)) return inClone
   try {
     return pathToFileURL(createRequire(import.meta.url).resolve(PACKAGE))
   } catch {
     const way = 'In a clone, run "npm install --prefix fleet"; docs/reference/fleet.md has the rest.'
-    throw new RepriseError('USAGE', `--store needs the package ${PACKAGE}, which is not installed. ${way}`)
+    throw new RepriseError('USAGE', `${flag} needs the package ${PACKAGE}, which is not installed. ${way}`)
   }
 }

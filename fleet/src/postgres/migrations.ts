@@ -95,6 +95,17 @@ export const MIGRATIONS: readonly string[] = [
     offered text[] NOT NULL,
     pushed jsonb
   );`,
+  `
+  CREATE TABLE reprise.eval_jobs (
+    id text COLLATE "C" PRIMARY KEY,
+    account text NOT NULL,
+    spec text NOT NULL,
+    files bytea,
+    epoch integer NOT NULL DEFAULT 0,
+    cost double precision NOT NULL DEFAULT 0,
+    answer text
+  );
+  CREATE INDEX ON reprise.eval_jobs (account);`,
 ]
 
 /** Brings the schema up to date. Any number of processes may do so at once, and a current one is only read. */

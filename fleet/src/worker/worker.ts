@@ -3,6 +3,8 @@ import { ApplicationFailure, Context } from '@temporalio/activity'
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker'
 import { codeOf, createHarness, messageOf, RepriseError } from 'reprise-harness'
 import { homeOf } from 'reprise-harness/kit'
+import { evalJob } from '../eval/activity.ts'
+import type { EvalActivities } from '../eval/workflow.ts'
 import { postgresStore } from '../postgres/store.ts'
 import { type Settings, withoutFleetAccess } from '../settings.ts'
 import { unreachable, withEngine } from '../temporal.ts'
@@ -52,7 +54,10 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
       namespace: settings.namespace,
       taskQueue: settings.queue,
       workflowBundle: { codePath: fileURLToPath(new URL('../workflows.bundle.js', import.meta.url)) },
-      activities: { resumeSession: (sitting) => resumeSession(bench, sitting, say) } satisfies Activities,
+      activities: {
+        resumeSession: (sitting) => resumeSession(bench, sitting, say),
+        evalJob: (id) => evalJob(store, options.env, id, say),
+      } satisfies Activities & EvalActivities,
       maxConcurrentActivityTaskExecutions: slots,
       // By default it would hold heartbeats back until the timeout is nearly up.
       maxHeartbeatThrottleInterval: '200 ms',

@@ -1,31 +1,27 @@
-import { readdirSync, statSync } from 'node:fs'
-import { basename, join } from 'node:path'
+import { randomUUID } from 'node:crypto'
+import { basename } from 'node:path'
 import { Budget } from '../../app/budget.ts'
 import { saveReport } from '../../app/eval-reports.ts'
 import { type Harness, type HarnessOptions, withHarness } from '../../app/harness.ts'
 import { siteOf } from '../../app/harness-options.ts'
-import { isFile } from '../../app/import-graph.ts'
-import { loadedBy } from '../../app/safeguard-files.ts'
 import { withSafeguards } from '../../app/safeguards.ts'
-import { digestOf } from '../../app/trust.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { COPIES_PREFIX, type Report, type Row } from '../../core/protocol/eval.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
-import type { Settings } from '../../core/protocol/settings.ts'
 import { VERSION } from '../../core/protocol/version.ts'
 import { stats } from '../../history/stats.ts'
 import { concurrently } from '../../machine/files.ts'
-import { visibleTarget } from '../../machine/inspect.ts'
 import { removeFolders } from '../../machine/sandbox/own-folders.ts'
-import { probe } from '../../machine/sandbox/probe.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
-import { type Descriptor, protocolOf } from '../probe/descriptor.ts'
+import type { Descriptor } from '../probe/descriptor.ts'
 import { attemptTask, type Terms } from './attempt.ts'
 import { compare } from './compare.ts'
 import { confined } from './confinement.ts'
+import { type Examined, examine } from './examine.ts'
 import { installAll } from './install.ts'
+import type { EvalFleet } from './job.ts'
 import { type Entries, Ledger } from './ledger.ts'
-import { programOf } from './other-harness.ts'
+import { attemptOnFleet, examineOnFleet } from './on-fleet.ts'
 import { sum, summarise } from './report.ts'
 import type { Suite } from './suite.ts'
 
@@ -50,6 +46,8 @@ export interface Plan {
   budget?: number
   /** Forgets the earlier runs. */
   fresh?: boolean
+  /** Its workers make the attempts, with their own config and keys. */
+  fleet?: EvalFleet
   signal: AbortSignal
   /** Hears that what the tests of a language need is looked for, and fetched if need be. */
   onInstall(language: string): void
@@ -68,8 +66,6 @@ interface Entrant extends Variant {
   spent: number
 }
 
-const HOME_PROMPTS = ['AGENTS.md', 'CLAUDE.md', 'skills', 'agents', 'commands']
-
 /** Makes the attempts that no earlier run of the same evaluation has scored. It rejects if the signal fires. */
 export async function evaluate(plan: Plan): Promise<Report> {
   if (plan.variants.some(({ options }) => options.sandbox === 'off')) {
@@ -80,8 +76,10 @@ export async function evaluate(plan: Plan): Promise<Report> {
   try {
     for (const variant of plan.variants) entrants.push(await prepare(plan, variant, copies, entrants))
     // Only now, so that a mistake in the last variant costs the first none of its results.
-    for (const { ledger } of entrants)
-      ledger.save({ copies, ...(plan.fresh && { results: [], sessions: [], spent: 0 }) })
+    for (const { ledger } of entrants) {
+      if (plan.fresh) ledger.save({ results: [], sessions: [], spent: 0, account: undefined, jobs: undefined })
+      ledger.save({ copies, ...(plan.fleet && { account: ledger.entries.account ?? randomUUID() }) })
+    }
     const budget = new Budget(plan.budget, sum(entrants.map(({ spent }) => spent)))
     return await attemptAll(plan, entrants, { secret: plan.suite.secret, copies, budget })
   } finally {
@@ -118,44 +116,25 @@ function publish({ suite, attempts }: Plan, entrants: readonly Entrant[], result
 
 /** Finds what would stop every attempt, before any is made, and takes up what earlier runs left. */
 async function prepare(plan: Plan, variant: Variant, copies: string, earlier: readonly Entrant[]): Promise<Entrant> {
+  const { suite, fleet, timeoutMs, budget, signal } = plan
+  const scope = [VERSION, suite.folder, timeoutMs, suite.tasks.map(({ name, digest }) => [name, digest])]
+  const enter = ({ model, key }: Examined, home: string): Entrant => {
+    const { name = model } = variant
+    const twin = earlier.find((other) => other.key === key || other.name === name)
+    if (twin) throw new RepriseError('USAGE', `"${twin.name}" and "${name}" are the same variant. Drop one.`)
+    const options = { ...variant.options, model }
+    return { ...variant, name, model, home, key, options, ledger: new Ledger(home, key), spent: 0 }
+  }
+  if (fleet) return enter(await examineOnFleet(fleet, variant, scope, budget, signal), siteOf(variant.options).home)
   // The folder is empty, so this harness has the config that every attempt starts from.
   const options = await withSafeguards({ ...variant.options, cwd: copies })
   return withHarness(options, async (harness) => {
-    const { home, config, runtime } = harness
-    const settings = await harness.newSettings()
-    if (plan.budget !== undefined) await demandPrice(harness, settings.model)
-    const sandbox = await probe(process.env.PATH, [copies], config.sandbox?.network ?? false)
-    if ('cause' in sandbox) {
-      throw new RepriseError('SANDBOX_UNAVAILABLE', `eval needs the sandbox, but ${sandbox.cause}. ${sandbox.remedy}.`)
-    }
-    if (Object.keys(config.mcpServers ?? {}).length > 0)
-      runtime.warn('MCP servers are left out, since they could read the tests.')
-    const { model } = settings
-    const { name = model, descriptor } = variant
-    const { provider, protocol } = runtime.providers.resolve(settings).spec
-    if (descriptor && protocolOf(descriptor) !== protocol) {
-      const risk = `If ${provider} does not serve that too, its attempts will be errors.`
-      runtime.warn(`${descriptor.name} speaks ${protocolOf(descriptor)}, and not ${protocol}. ${risk}`)
-    }
-    const key = await keyOf(plan, options, harness, settings, descriptor)
-    const twin = earlier.find((other) => other.key === key || other.name === name)
-    if (twin) throw new RepriseError('USAGE', `"${twin.name}" and "${name}" are the same variant. Drop one.`)
-    const ledger = new Ledger(home, key)
-    const left = ledger.entries.copies
-    if (left && basename(left).startsWith(COPIES_PREFIX)) await removeFolders([left])
-    const spent = plan.budget === undefined || plan.fresh ? 0 : await costOf(harness, ledger.entries)
-    if (earlier.length === 0) await installAll(harness, plan.suite.tasks, plan.signal, plan.onInstall)
-    const places = { secret: plan.suite.secret, copies }
-    return {
-      name,
-      model,
-      descriptor,
-      home,
-      key,
-      ledger,
-      spent,
-      options: confined({ ...variant.options, model }, places),
-    }
+    const entrant = enter(await examine(harness, options, scope, budget, variant.descriptor), harness.home)
+    const { entries } = entrant.ledger
+    if (entries.copies && basename(entries.copies).startsWith(COPIES_PREFIX)) await removeFolders([entries.copies])
+    const spent = budget === undefined || plan.fresh ? 0 : await costOf(harness, entries)
+    if (earlier.length === 0) await installAll(harness, suite.tasks, signal, plan.onInstall)
+    return { ...entrant, spent, options: confined(entrant.options, { secret: suite.secret, copies }) }
   })
 }
 
@@ -164,7 +143,8 @@ async function attemptAll(
   entrants: readonly Entrant[],
   shared: Pick<Terms, 'secret' | 'copies' | 'budget'>,
 ): Promise<Report> {
-  const { suite, attempts, jobs, timeoutMs, signal } = plan
+  const { suite, attempts, jobs, timeoutMs, signal, fleet, budget: limit } = plan
+  const accounts = entrants.flatMap(({ ledger }) => ledger.entries.account ?? [])
   const slots = suite.tasks.flatMap((task) =>
     Array.from({ length: attempts }, (_, at) => at + 1).flatMap((attempt) =>
       entrants.map((entrant) => ({
@@ -194,7 +174,9 @@ async function attemptAll(
     const onSession = (id: string): void => ledger.save({ sessions: [...entries.sessions, id] })
     const onSpend = (cost: number): void => ledger.save({ spent: (entries.spent ?? 0) + cost })
     const terms = { ...shared, options, descriptor, timeoutMs, signal, onSession, onSpend }
-    const result = await attemptTask(slot.task, slot.attempt, terms)
+    const result = await (fleet
+      ? attemptOnFleet(fleet, slot.task, slot.attempt, terms, ledger, { limit, accounts })
+      : attemptTask(slot.task, slot.attempt, terms))
     // Tests that were cut off have not failed.
     signal.throwIfAborted()
     if (result.status !== 'error') ledger.save({ results: [...entries.results, result] })
@@ -204,46 +186,6 @@ async function attemptAll(
   }
   await concurrently(open, fill, jobs)
   return report()
-}
-
-/** Differs with the tasks, and with what makes the agent: its model, flags, config, plugins and the home's prompts. */
-async function keyOf(
-  { suite, timeoutMs }: Plan,
-  options: HarnessOptions,
-  harness: Harness,
-  settings: Settings,
-  descriptor?: Descriptor,
-): Promise<string> {
-  const { home, config, runtime } = harness
-  const modules = config.plugins.map(
-    ({ path, disabled }) => path && !disabled && loadedBy('plugin', path, siteOf(options)),
-  )
-  const prompts = HOME_PROMPTS.map((name) => join(home, name))
-    .flatMap((path) =>
-      visibleTarget(path)?.isDirectory()
-        ? readdirSync(path, { recursive: true }).map((name) => join(path, String(name)))
-        : path,
-    )
-    .filter(isFile)
-  const program = descriptor && programOf(descriptor)
-  const parts = [
-    [VERSION, suite.folder, timeoutMs, suite.tasks.map(({ name, digest }) => [name, digest])],
-    [{ ...settings, cwd: null }, runtime.providers.resolve(settings).spec, options.guarded?.key],
-    // A key or an address that was mended after an error makes no other model.
-    { ...config, providers: null, notices: null, files: null },
-    [await Promise.all(modules), prompts.map((file) => [file, digestOf(file)])],
-    // An upgrade writes its program anew.
-    ...(program ? [descriptor, program, statSync(program).mtimeMs] : []),
-  ]
-  return sha256(JSON.stringify(parts)).slice(0, 32)
-}
-
-async function demandPrice({ runtime }: Harness, id: string): Promise<void> {
-  const [provider = '', ...model] = id.split('/')
-  const { price, reportsCost } = await runtime.providers.facts(provider, model.join('/'))
-  if (price || reportsCost) return
-  const way = `Set providers.${provider}.price to { input, output }, in USD per million tokens.`
-  throw new RepriseError('CONFIG_INVALID', `--budget needs the price of ${id}, which is not known. ${way}`)
 }
 
 async function costOf({ store, runtime }: Harness, { sessions, spent = 0 }: Entries): Promise<number> {

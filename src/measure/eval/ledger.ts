@@ -17,6 +17,10 @@ export interface Entries {
   spent?: number
   /** Where the last run made its copies, which a kill leaves behind. */
   copies?: string
+  /** The name under which a fleet counts what it spends. */
+  account?: string
+  /** By attempt: the id of the last job that a fleet was given for it. */
+  jobs?: Record<string, string>
 }
 
 /** The entries of one evaluation, which one process has at a time. */

@@ -13,12 +13,12 @@ import { copyExercise } from './exercises.ts'
 import type { Task } from './suite.ts'
 
 /** Stands for the workspace's path in a task's launchers and editable installs, so that the task can be moved. */
-const ANYWHERE = '/reprise/workspace'
+export const ANYWHERE = '/reprise/workspace'
 const INSTALLED = ['node_modules', 'vendor']
 const OWNER_WRITES = 0o200
 
-/** Makes a copy that can be worked in, and that depends on nothing in the suite. */
-export async function copyWorkspace({ workspace, links, exercise }: Task, cwd: string): Promise<void> {
+/** Makes a copy that depends on nothing in the suite, and can be worked in at the path `at`. */
+export async function copyWorkspace({ workspace, links, exercise }: Task, cwd: string, at = cwd): Promise<void> {
   if (exercise) return copyExercise(exercise, cwd)
   const options = { recursive: true, verbatimSymlinks: true, preserveTimestamps: true }
   const filter = async (from: string, to: string): Promise<boolean> => {
@@ -35,7 +35,7 @@ export async function copyWorkspace({ workspace, links, exercise }: Task, cwd: s
   await cp(workspace, cwd, { ...options, filter })
   // A suite that is read-only as a whole says nothing about the task, unlike a single such file.
   if (!((await stat(cwd)).mode & OWNER_WRITES)) await makeWritable(cwd)
-  for (const name of filesIn(cwd)) for (const place of [ANYWHERE, workspace]) relocate(cwd, name, place, cwd)
+  for (const name of filesIn(cwd)) for (const place of [ANYWHERE, workspace]) relocate(cwd, name, place, at)
 }
 
 async function makeWritable(cwd: string): Promise<void> {

@@ -151,6 +151,11 @@ export function withEvalFlags(command: Command): Command {
     .option('--timeout <seconds>', 'the longest that an attempt may work, and then its tests', upTo(99_999), 1800)
     .option('--budget <usd>', 'stop once all attempts together have cost this much', dollars)
     .option('--fresh', 'start over, and keep no result of an earlier run')
+    .addOption(
+      new Option('--fleet', "have a fleet's workers make the attempts, with their config and keys")
+        // These name files and programs of this machine.
+        .conflicts(['harness', 'plugin', 'patch', 'addDir', 'outputSchema']),
+    )
     .option(
       '--variant <name>',
       'repeat to compare: default, a profile, or a patch FILE.yml',

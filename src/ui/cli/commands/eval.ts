@@ -1,9 +1,11 @@
 import { resolve } from 'node:path'
 import { realFolder } from '../../../app/places.ts'
+import { loadFleet } from '../../../app/store-url.ts'
 import type { Report } from '../../../core/protocol/eval.ts'
 import { sharedController } from '../../../core/protocol/signals.ts'
 import { count, printable } from '../../../core/protocol/text.ts'
 import { evaluate, type Variant } from '../../../measure/eval/evaluate.ts'
+import type { EvalFleet } from '../../../measure/eval/job.ts'
 import { readSuite } from '../../../measure/eval/suite.ts'
 import { loadDescriptor } from '../../../measure/probe/descriptor.ts'
 import {
@@ -29,6 +31,11 @@ interface EvalFlags extends Omit<HarnessFlags, 'model'> {
   timeout: number
   budget?: number
   fresh?: boolean
+  fleet?: boolean
+}
+
+interface FleetPackage {
+  openEvalFleet(say: (text: string) => void): Promise<EvalFleet>
 }
 
 /** `reprise eval`: 0 if every attempt was scored, 3 if only the budget kept some from it, and else 1. */
@@ -50,12 +57,14 @@ export async function evalSuite(folder: string, flags: EvalFlags): Promise<numbe
     warned.add(text)
   }
   const variants = await variantsOf(flags, onWarning)
+  const fleet = flags.fleet ? await (await loadFleet<FleetPackage>('--fleet')).openEvalFleet(say) : undefined
   const started = Date.now()
   let [done, all] = [0, 0]
   try {
     const report = await evaluate({
       ...flags,
       suite,
+      fleet,
       variants,
       timeoutMs: flags.timeout * 1000,
       signal,
@@ -72,13 +81,15 @@ export async function evalSuite(folder: string, flags: EvalFlags): Promise<numbe
       },
     }).finally(() => status.close())
     await print(flags.json ? jsonLine(report, 2) : printable(`${reportLines(report).join('\n')}\n`))
-    say('To open this report and its sessions: "reprise web", under Evals.')
+    say(`To open this report and its sessions: "${fleet ? 'reprise-fleet' : 'reprise'} web", under Evals.`)
     const errors = report.results.filter((result) => result.status === 'error')
     return errors.length === 0 ? 0 : errors.every(({ code }) => code === 'BUDGET') ? 3 : 1
   } catch (error) {
     if (!signal.aborted) throw error
     warn('Interrupted. To go on, give the same command again.')
     return interrupted() ?? 130
+  } finally {
+    await fleet?.close()
   }
 }
 
