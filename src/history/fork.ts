@@ -69,8 +69,11 @@ export async function writeSession(
 ): Promise<void> {
   const writer = await store.create(id, cwd)
   try {
+    // A kill leaves no time to remove it, and half an import still has its sender's rights.
+    const finish = store.markUnfinished?.(id)
     await fill(writer)
     await writer.sync()
+    finish?.()
   } catch (error) {
     await writer.close().catch(() => {})
     await store.remove(id).catch(() => {})

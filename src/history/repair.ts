@@ -53,7 +53,8 @@ export async function repair(
   const report: Repair = { id: from, from, lost: [], lostEvents: 0, orphans: 0, lostRequests: 0, lostSettings: false }
   const { error } = await verify(store, from, findCodec)
   if (!error) return report
-  if (error.code === 'CODEC_MISSING') throw new RepriseError(error.code, error.message)
+  if (error.code === 'CODEC_MISSING' || error.code === 'SESSION_UNFINISHED')
+    throw new RepriseError(error.code, error.message)
   const known = await survey(store, from, report)
   // Verifying stops at the mark of a redaction, before it can find damage.
   if (error.code === 'REDACTED' && report.lostEvents + report.lost.length === 0) return report

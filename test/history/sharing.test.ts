@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { statSync } from 'node:fs'
+import { cpSync, readFileSync, statSync } from 'node:fs'
 import { describe, expect, it } from 'vitest'
 import { fileStore } from '../../src/core/session/file-store.ts'
 import { apply, EMPTY } from '../../src/core/session/fold.ts'
@@ -77,6 +77,33 @@ describe('a bundle', () => {
       expect(state.inbox).toEqual([])
       expect(['nothing', 'end-turn', 'end-step', 'close-calls', 'drop-request']).toContain(owed(state).kind)
     }
+  })
+
+  it("gives nobody its sender's rights when its import is killed", async () => {
+    const { w, exported, file } = await recorded()
+    const [home, left] = [w.path('importing'), w.path('left')]
+    const target = fileStore(home)
+    // The home is copied as a kill would leave it: with the sender's events, and none of those that disarm them.
+    const create: typeof target.create = async (id, cwd) => {
+      const writer = await target.create(id, cwd)
+      const append = writer.append.bind(writer)
+      writer.append = (event) => {
+        if (event.type === 'session/origin' && event.data.kind === 'import') {
+          void writer.sync()
+          cpSync(home, left, { recursive: true })
+        }
+        append(event)
+      }
+      return writer
+    }
+    const { id } = await importSession({ ...target, create }, file(await exported()), { cwd: '/here' })
+    const store = fileStore(left)
+    expect(readFileSync(await store.locate(id), 'utf8')).toContain('"mode":"full"')
+    await expect(store.open(id, () => {})).rejects.toThrow(`reprise prune ${id}`)
+    await expect(fork(store, id)).rejects.toThrow('has not finished')
+    await expect(repair(store, id, '/here')).rejects.toThrow('has not finished')
+    await prune(store, await planPrune(store, { ids: [id] }))
+    expect(await store.find(id)).toEqual([])
   })
 
   it('is refused at any fault, and nothing is stored', async () => {

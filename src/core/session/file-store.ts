@@ -26,11 +26,12 @@ import { folderOf, Projects } from './projects.ts'
 import { cachePath, type Extent, readCache } from './resume-cache.ts'
 import { type SessionHead, sessionHead } from './session-head.ts'
 import type { LogWriter, SessionInfo, SessionStore } from './store.ts'
-import { sessionExists, sessionNotFound } from './store-errors.ts'
+import { sessionExists, sessionNotFound, sessionUnfinished } from './store-errors.ts'
 import type { Logs } from './workspace-logs.ts'
 
 const LOG = 'log.jsonl'
 const NAME = 'name'
+const UNFINISHED = 'unfinished'
 const READ = constants.O_RDONLY
 const APPEND = constants.O_RDWR | constants.O_APPEND
 const CREATE = APPEND | constants.O_CREAT | constants.O_EXCL
@@ -45,7 +46,7 @@ interface FoundLog {
 
 /**
  * Keeps each session in a folder under `home`: a log of JSON lines, with its blobs beside it. So are the files `name`,
- * `writer.pid`, and `project`, which names its workspace's record in the home's `projects/`.
+ * `writer.pid`, `unfinished` while it is being copied, and `project`, which names its workspace's record in the home's `projects/`.
  */
 export function fileStore(home: string): SessionStore {
   const root = resolve(home, 'sessions')
@@ -80,6 +81,7 @@ export function fileStore(home: string): SessionStore {
     }
   }
 
+  const markOf = (id: string): string => join(dirname(pathOf(id)), UNFINISHED)
   const blobFolder = (id: string): string => join(dirname(pathOf(id)), 'blobs')
 
   const logs = (): Logs<FoundLog> => ({
@@ -100,7 +102,14 @@ export function fileStore(home: string): SessionStore {
       return startWriting(log, changed, async () => emptyLog())
     },
 
+    markUnfinished(id) {
+      const mark = markOf(id)
+      writeFileSync(mark, '', { mode: FILE_MODE })
+      return () => rmSync(mark)
+    },
+
     async open(id, visit, restore) {
+      if (existsSync(markOf(id))) throw sessionUnfinished(id)
       const log = openLog(id, APPEND)
       return startWriting(log, [], async () => {
         const cache = restore && readCache(log)
@@ -113,6 +122,7 @@ export function fileStore(home: string): SessionStore {
 
     read: (id, from = 0) =>
       reading(id, async function* (log) {
+        if (existsSync(markOf(id))) throw sessionUnfinished(id)
         yield* from === 0 ? readLog(log) : (await import('./log-seek.ts')).readFrom(log, from)
       }),
 

@@ -16,6 +16,14 @@ export function sessionLocked(id: string, pid: number | undefined): RepriseError
   return new RepriseError('SESSION_LOCKED', `${holder} is writing to ${id}. ${way}`)
 }
 
+export function sessionUnfinished(id: string): RepriseError {
+  const way = `If that was cut off, run "reprise prune ${id}" and make it again.`
+  return new RepriseError(
+    'SESSION_UNFINISHED',
+    `session ${id} is an import, a fork or a repair that has not finished. ${way}`,
+  )
+}
+
 export function logClosed(id: string): RepriseError {
   return new RepriseError('LOG_CLOSED', `the log of ${id} has been closed. Open the session again to write to it.`)
 }

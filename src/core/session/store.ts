@@ -46,6 +46,8 @@ export interface Whereabouts {
 export interface SessionStore {
   /** Makes an empty session of the workspace `cwd`, and locks it. */
   create(id: string, cwd: string): Promise<LogWriter>
+  /** Keeps a new session from being read or opened, even after a kill, until the function that it gives is called. */
+  markUnfinished?(id: string): () => void
   /**
    * Locks a session (or fails with `SESSION_LOCKED`), and hands each of its events to `visit`. If that throws,
    * or the log is damaged, it lets go having changed nothing. A torn last line is dropped.
