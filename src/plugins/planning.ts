@@ -74,7 +74,7 @@ export const todoList: Fold<TodoList> = {
   },
 }
 
-/** Gives the open items back, word for word, once a compaction may have taken them. */
+/** Gives the open items back, word for word, at the step after a compaction. A request repeated after an overflow may lack them. */
 function recallTodos(agent: Agent, plugin: string): void {
   const { todos, summarised } = agent.view(todoList)
   if (!summarised) return
