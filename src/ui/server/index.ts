@@ -145,7 +145,7 @@ export function appOf(context: ServerContext, gate: Gate): Hono {
     .all('/api/*', (c) => {
       throw new RepriseError(
         'NOT_FOUND',
-        `there is no ${c.req.method} ${c.req.path}. docs/reference/web-api.md has the routes.`,
+        `there is no ${c.req.method} ${c.req.path}. docs/reference/web.md has the routes.`,
       )
     })
     .get('*', serveAsset)
