@@ -42,6 +42,7 @@ export async function send(
       env,
     })
   const consume = async (): Promise<void> => {
+    // The transport holds its first byte until the sync is done. A local server's set-up, or a plugin, could send sooner.
     if (server || !hooks.every('llm/stream', isPassive)) await synced
     signal.throwIfAborted()
     const stream = hooks.stream(

@@ -35,8 +35,7 @@ export async function holderOf({ options, conversations }: ServerContext, id: st
 /** The request's JSON body, which must fit `schema`. No body counts as `{}`. */
 export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   const { value, fault } = readJson((await c.req.text()) || '{}')
-  if (fault)
-    throw new RepriseError('USAGE', `the body ${fault}. Send an object, as docs/reference/web.md describes.`)
+  if (fault) throw new RepriseError('USAGE', `the body ${fault}. Send an object, as docs/reference/web.md describes.`)
   const { success, data, error } = schema.safeParse(value)
   if (success) return data
   const [{ path = [], message = '' } = {}] = error.issues
