@@ -19,6 +19,7 @@ import {
 } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
+import type { NativeFiles } from 'fs-native-extensions'
 import { attempt } from '../core/protocol/attempt.ts'
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import type { FileInfo, FileKind, MachineDriver } from '../core/protocol/machine.ts'
@@ -137,7 +138,7 @@ function readSmall(path: string, size: number): Buffer {
 }
 
 /**
- * Puts `bytes` at the real path `path` in one step, with the mode and owner of the file that `previous` describes.
+ * Puts `bytes` at the real path `path` in one step, with the mode, owner and attributes of the file that `previous` describes.
  * It fails with `FILE_CHANGED` if that is no longer what is there.
  */
 export async function replaceFile(
@@ -167,12 +168,14 @@ export interface Replacement {
 /** Replaces each file in one step. All are written before any is synced, which costs a fraction of taking turns. */
 export async function replaceFiles(files: readonly Replacement[]): Promise<void> {
   const drafts: { file: Replacement; draft: string; descriptor: number }[] = []
+  const native = files.some(({ owner }) => owner) ? await import('fs-native-extensions') : undefined
   try {
     for (const file of files) {
       const draft = join(dirname(file.path), `.reprise-${crypto.randomUUID()}.tmp`)
       const descriptor = openSync(draft, 'wx', file.mode === undefined ? 0o666 : 0o600)
       drafts.push({ file, draft, descriptor })
       writeFileSync(descriptor, file.bytes)
+      if (native && file.owner) attempt(() => copyAttributes(native.default, file.path, descriptor))
       if (file.owner) giveTo(descriptor, file.owner)
       if (file.mode !== undefined) fchmodSync(descriptor, file.mode & 0o7777)
     }
@@ -205,6 +208,19 @@ export async function concurrently<T>(
   )
   await Promise.all(lanes)
   if (errors.length > 0) throw errors[0]
+}
+
+/** Extended attributes, among which Linux keeps ACLs. Those that vouch for the old content stay behind. */
+function copyAttributes(native: NativeFiles, from: string, to: number): void {
+  const source = openSync(from, READ_FLAGS)
+  try {
+    for (const name of native.listAttrsSync(source)) {
+      const value = /^security\.(?!selinux$)/.test(name) ? null : native.getAttrSync(source, name)
+      if (value) attempt(() => native.setAttrSync(to, name, value))
+    }
+  } finally {
+    closeSync(source)
+  }
 }
 
 /** Only root may give a file away, and some file systems have no owners. */

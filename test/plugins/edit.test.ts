@@ -1,5 +1,7 @@
+import fs from 'node:fs'
 import { applyPatch } from 'diff'
 import fc from 'fast-check'
+import native from 'fs-native-extensions'
 import { expect, test } from 'vitest'
 import type { Encoding } from '../../src/machine/encoding.ts'
 import { unifiedDiff } from '../../src/plugins/files/diff.ts'
@@ -172,4 +174,15 @@ test('several edits apply in order, or not at all, and a failure says which', as
     { old_string: 'two', new_string: '2', replace_all: true },
   )
   expect([result.content, w.read('a.txt')]).toEqual(['Edited a.txt: 4 replacements, from line 1.', '1 2 2\n'])
+})
+
+test("keeps the file's extended attributes", async ({ skip }) => {
+  const w = await world()
+  const before = fs.openSync(w.write('a', 'one\n'), 'r')
+  await native.setAttr(before, 'user.origin', 'mail').catch(() => skip('this disk has no extended attributes'))
+  fs.closeSync(before)
+  await w.call('edit', { file_path: 'a', old_string: 'one', new_string: 'two' })
+  const after = fs.openSync(w.path('a'), 'r')
+  expect([w.read('a'), String(native.getAttrSync(after, 'user.origin'))]).toEqual(['two\n', 'mail'])
+  fs.closeSync(after)
 })

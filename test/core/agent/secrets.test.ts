@@ -129,6 +129,8 @@ describe('what is known stays fresh', () => {
     await w.call('bash', { command: 'sh tail.sh', run_in_background: true })
     for (const value of [A, B, C]) {
       fs.renameSync(w.write('draft', `${value}\n`), w.path('notes.txt'))
+      // An editor is another process. Here the harness shares ours, and can look only once the event loop has turned.
+      for (const _ of [1, 2]) await new Promise(setImmediate)
       await vi.waitUntil(() => w.exists('printed') && w.read('printed').includes(value), 5000)
     }
     // What the job has printed may still be on its way.
