@@ -42,7 +42,7 @@ export async function send(
       env,
     })
   const consume = async (): Promise<void> => {
-    // The transport holds its first byte until the sync is done. A local server's set-up, or a plugin, could send sooner.
+    // The transport itself waits for the sync. A local server's guard and outside plugins get the body before it does.
     if (server || !hooks.every('llm/stream', isPassive)) await synced
     signal.throwIfAborted()
     const stream = hooks.stream(
