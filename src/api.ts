@@ -24,6 +24,7 @@ export type {
   Exit,
   FileInfo,
   FileKind,
+  Guest,
   Launch,
   Machine,
   MachineDriver,

@@ -38,6 +38,8 @@ export interface Result {
   /** How many times a worker took it over from one that had died or fallen silent. */
   takeovers?: number
   workspace?: string
+  /** The files that its set-up changed. The patch has only those that changed again. */
+  setupChanged?: string[]
 }
 
 export interface TaskRow {

@@ -8,11 +8,25 @@ const MAX_FILE_MB = 256
 const MAX_TASKS = 100_000
 const MAX_REPORTED = 10
 
+const NO_NAME = 'must be the name of a variable, such as NPM_TOKEN'
+
 const filled = z.string().refine((text) => text.trim() !== '', 'must not be empty')
 const rule = z.string().check(({ value, issues }) => {
   const parsed = parseRule(value)
   if ('fault' in parsed) issues.push({ code: 'custom', message: parsed.fault, input: value })
 })
+const variable = z.string().regex(/^[A-Za-z_]\w*$/, NO_NAME)
+const host = z
+  .string()
+  .regex(
+    /^(\*|(\*\.)?[\w-]+(\.[\w-]+)*|[\da-f]*:[\da-f]*:[\da-f:]*)$/i,
+    'must be a host such as "example.org" or "*.example.org", with no scheme, port or path',
+  )
+/** It becomes an argument of a program. */
+const argument = z
+  .string()
+  .max(30_000)
+  .refine((text) => !text.includes('\0'), 'must not hold a NUL')
 const TASK = z.strictObject({
   name: filled.optional(),
   prompt: filled.refine((text) => text.length <= 16 << 20, 'is over the limit of 16 MB'),
@@ -32,6 +46,11 @@ const TASK = z.strictObject({
   rules: z.strictObject({ allow: rule.array(), ask: rule.array(), deny: rule.array() }).partial().optional(),
   limits: z.strictObject({ maxSteps: z.int().positive(), maxCost: z.number().positive() }).partial().optional(),
   until: filled.optional(),
+  setup: filled.pipe(argument).optional(),
+  env: z.record(variable, argument, { error: ({ code }) => (code === 'invalid_key' ? NO_NAME : undefined) }).optional(),
+  secrets: z.array(variable, 'must be a list of names. The workers have the values').optional(),
+  hosts: host.array().optional(),
+  submodules: z.boolean().optional(),
 })
 
 /** One line of a tasks file. A local `repository` is absolute. */
@@ -80,6 +99,8 @@ function parse(line: string, folder: string): TaskSpec | string {
     error: ({ input }) => (input === undefined ? 'is missing' : undefined),
   })
   if (!data) return error.issues.map(({ path, message }) => `${path.join('.') || 'the task'}: ${message}`).join('; ')
+  const twice = data.secrets?.find((name) => Object.hasOwn(data.env ?? {}, name))
+  if (twice) return `env.${twice}: is among the secrets too. Remove it here, where it would be stored`
   // As git has it: a colon before any slash makes it a URL, or HOST:PATH.
   return /^[^/]*:/.test(data.repository) ? data : { ...data, repository: resolve(folder, data.repository) }
 }

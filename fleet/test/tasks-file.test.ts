@@ -32,3 +32,18 @@ test('a path from ~ and a JSON array are each refused with the way out', async (
   await expect(withRepository('~/shop')).rejects.toThrow(/starts with ~.*Write the whole path/)
   await expect(read('[\n  {"prompt": "a", "repository": "."}\n]\n')).rejects.toThrow(/is a JSON array.*jq -c/)
 })
+
+test.each([
+  [{ setup: ' ' }, 'setup: must not be empty'],
+  [{ env: { 'A B': '1' } }, 'env.A B: must be the name of a variable'],
+  [{ env: { A: 1 } }, 'env.A: .*string'],
+  [{ secrets: { A: 's3cret' } }, 'secrets: must be a list of names'],
+  [{ secrets: ['A=s3cret'] }, 'secrets.0: must be the name of a variable'],
+  [{ secrets: ['A'], env: { A: 's3cret' } }, 'env.A: is among the secrets'],
+  [{ hosts: ['https://example.org'] }, 'hosts.0: must be a host'],
+  [{ hosts: ['example.org:443'] }, 'hosts.0: must be a host'],
+  [{ submodules: 'yes' }, 'submodules: .*boolean'],
+])('%j is refused before anything starts', async (more, fault) => {
+  const { message } = await read(JSON.stringify({ prompt: 'a', repository: '.', ...more })).catch((error) => error)
+  expect([message, message.includes('s3cret')]).toEqual([expect.stringMatching(`:1: ${fault}`), false])
+})

@@ -49,7 +49,8 @@ export async function place(script: (prompt: string, results: string[]) => unkno
   })
   onTestFinished(() => model.close())
   model.config.providers.scripted.price = { input: 1, output: 1 }
-  w.write('../home/config.yml', JSON.stringify(model.config))
+  // Commands tell a test how far they are by files there.
+  w.write('../home/config.yml', JSON.stringify({ ...model.config, sandbox: { writable: [w.root] } }))
   w.write('a.txt', 'one\n')
   const git = (...args: string[]) =>
     execFileSync('git', ['-c', 'user.name=T', '-c', 'user.email=t@example.org', ...args], {

@@ -1,4 +1,5 @@
 import type { Plugin } from '../core/agent/plugin.ts'
+import type { Guest } from '../core/protocol/machine.ts'
 import * as acpAgents from '../plugins/acp-agents/index.ts'
 import * as bash from '../plugins/bash/index.ts'
 import * as checkpoints from '../plugins/checkpoints/index.ts'
@@ -102,9 +103,13 @@ export const REQUIRED: readonly string[] = [permissions.name]
 export function topLevelConfig(
   config: LoadedConfig,
   controls: readonly string[],
+  guest?: Guest,
 ): Record<string, { key: string; config: object | undefined }> {
   return {
-    [permissions.name]: { key: 'permissions', config: { rules: config.rules, controls } },
+    [permissions.name]: {
+      key: 'permissions',
+      config: { rules: config.rules, controls, keptFromGuest: guest && (guest.hidden ?? []) },
+    },
     [mcp.name]: { key: 'mcpServers', config: { servers: config.mcpServers ?? {} } },
     [acpAgents.name]: { key: 'agents', config: { agents: config.agents ?? {} } },
     [hooks.name]: { key: 'hooks', config: { hooks: config.hooks ?? {}, writable: config.sandbox?.writable } },

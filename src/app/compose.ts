@@ -3,6 +3,7 @@ import type { Plugin } from '../core/agent/plugin.ts'
 import type { ConfiguredPlugin } from '../core/agent/runtime.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
 import { isRecord } from '../core/protocol/json.ts'
+import type { Guest } from '../core/protocol/machine.ts'
 import { parseRule } from '../plugins/permissions/rules.ts'
 import { BUILT_INS, GENERAL, OPT_INS, REQUIRED, topLevelConfig } from './built-ins.ts'
 import type { LoadedConfig, PluginRow } from './config/index.ts'
@@ -18,6 +19,7 @@ export interface Composition extends PluginPlaces {
   imported: Map<string, Plugin>
   /** The files that govern the agent. The plugins that guard them hold this array, and each import adds to it. */
   controls: string[]
+  guest?: Guest
 }
 
 /** The plugins to load: the built-in ones and `extra`, as the config's rows add to, configure and disable them. */
@@ -66,7 +68,7 @@ export async function composePlugins(config: LoadedConfig, composition: Composit
     if ('fault' in parsed) throw invalid(origin, `${parsed.fault}.`)
   }
   control(...config.files, ...config.plugins.flatMap(({ path }) => path ?? []))
-  const topLevel = topLevelConfig(config, controls)
+  const topLevel = topLevelConfig(config, controls, composition.guest)
   const composed: ConfiguredPlugin[] = []
   for (const [id, plugin] of plugins) {
     const row = config.plugins.find((candidate) => candidate.id === id)

@@ -1,4 +1,5 @@
 import type { Plugin } from '../core/agent/plugin.ts'
+import type { Guest } from '../core/protocol/machine.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import type { Environment } from '../core/wire/directory.ts'
 import { type Config, type LoadedConfig, loadConfig } from './config/index.ts'
@@ -24,6 +25,8 @@ export interface HarnessOptions extends SessionOptions {
   store?: SessionStore
   /** Hears what a user should know but stops nothing, such as ignored config. By default it goes to stderr. */
   onWarning?(text: string): void
+  /** For work that is not the user's own, and must reach nothing of theirs. */
+  guest?: Guest
   /** @internal What a resumed session may go on without: flags and plugins by name, or `all`. */
   drop?: readonly string[]
   /** @internal Its jobs' ports are not forwarded to the user's loopback, where other sandboxes would find them. */
@@ -46,6 +49,7 @@ export interface Guarded {
 export interface Site extends PluginPlaces {
   env: Environment
   coding: boolean
+  guest?: Guest
   warn(text: string): void
   readConfig(): Promise<LoadedConfig>
 }
@@ -62,6 +66,7 @@ export function siteOf(options: HarnessOptions): Site {
     cwd,
     env,
     coding,
+    guest: options.guest,
     warn,
     readConfig: () => loadConfig(sources),
     isTrusted: async () => (await (await import('./trust.ts')).projectTrust(home, cwd)).status === 'trusted',

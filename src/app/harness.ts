@@ -41,7 +41,7 @@ export type { HarnessOptions }
 /** Reads the config, and loads the plugins. Nothing is contacted or written until a session starts. */
 export async function createHarness(options: HarnessOptions = {}): Promise<Harness> {
   const site = siteOf(options)
-  const { home, cwd, env, warn } = site
+  const { home, cwd, env, warn, guest } = site
   const stamp = configStamp(home)
   const config = await site.readConfig()
   for (const notice of config.notices) warn(notice)
@@ -50,12 +50,17 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   const keys = await storedKeys(home)
   const directory = { env, childEnv: config.env, configured: config.providers, storedKeys: keys, where }
   const logins = [join(home, LOGINS_FILE), ...agentLogins(config, env)]
-  const sources = { home, env, credentials: credentialSettings(config), logins }
+  const sources = { home, env, credentials: credentialSettings(config), logins, given: guest?.secrets }
   const controls: string[] = []
   const runtime: Runtime = new Runtime({
     machines: openMachines({
       home,
-      config: { ...config.sandbox, controls, keepsPorts: options.keepsPorts },
+      config: {
+        ...config.sandbox,
+        controls,
+        keepsPorts: options.keepsPorts || guest !== undefined,
+        guest: guest && { ...guest, given: Object.keys(config.env ?? {}) },
+      },
       runtime: () => runtime,
     }),
     ...directory,
@@ -67,7 +72,15 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
   })
   const extra = options.plugins ?? []
   const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls })
-  const harness = new Harness({ ...site, runtime, plugins, config, store, options, sources })
+  const harness = new Harness({
+    ...site,
+    runtime,
+    plugins,
+    config,
+    store,
+    options: guest ? { ...options, sandbox: 'on' } : options,
+    sources,
+  })
   try {
     await plugins.start()
   } catch (error) {

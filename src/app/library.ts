@@ -35,6 +35,7 @@ const OPTIONS = {
   plugins: ['an array, even for one', Array.isArray],
   store: ['a store, such as memoryStore()', (value) => isRecord(value) && typeof value.read === 'function'],
   onWarning: ['a function', (value) => typeof value === 'function'],
+  guest: OBJECT,
   drop: TEXTS,
   guarded: OBJECT,
   keepsPorts: ['true or false', (value) => typeof value === 'boolean'],

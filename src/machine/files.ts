@@ -57,8 +57,10 @@ export function infoOf(stats: Stats): FileInfo {
   return { kind, size, mode: mode & 0o7777, links: nlink, version: stampOf(stats) }
 }
 
+type Files = Pick<Required<MachineDriver>, 'realPath' | 'stat' | 'list' | 'read' | 'write' | 'remove'>
+
 /** The files of this computer. What is cheap is done at once, which spares a step its trips to the thread pool. */
-export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'read' | 'write' | 'remove'> = {
+export const localFiles: Files = {
   realPath,
   stat(path, { follow } = {}) {
     const stats = entryAt(path, follow ? statSync : lstatSync)
@@ -68,17 +70,34 @@ export const localFiles: Pick<MachineDriver, 'realPath' | 'stat' | 'list' | 'rea
     return entriesIn(folder).map((each) => ({ name: each.name, isFolder: each.isDirectory() }))
   },
   read: (path, { size = 0, signal } = {}) => chunksOf(path, size, signal),
-  async write(path, bytes, { expected, mode, signal } = {}) {
-    const previous = entryAt(path)
-    if (expected !== undefined && (expected ?? stampOf(undefined)) !== stampOf(previous)) throw changed()
-    if (previous) requireWritable(path)
-    await replaceFile(path, bytes, previous, signal, mode)
-  },
-  async remove(path, { expected } = {}) {
-    const found = entryAt(path)
-    if (expected !== undefined && expected !== stampOf(found)) throw changed()
-    await (found?.isDirectory() ? promises.rmdir(path) : promises.unlink(path))
-  },
+  ...changesWhile(undefined),
+}
+
+/** The changes to this computer's files, which fail once `lease` is gone. */
+export function changesWhile(lease: string | undefined): Pick<Files, 'write' | 'remove'> {
+  const hold = (): void => {
+    if (lease && !entryAt(lease)) throw new RepriseError('ABORTED', 'the workspace has been taken over')
+  }
+  return {
+    async write(path, bytes, { expected, mode, signal } = {}) {
+      const previous = entryAt(path)
+      hold()
+      if (expected !== undefined && (expected ?? stampOf(undefined)) !== stampOf(previous)) throw changed()
+      if (previous) requireWritable(path)
+      // Asked again once the draft is written, which then lies in the folder that the lease was for.
+      const throwIfAborted = (): void => {
+        hold()
+        signal?.throwIfAborted()
+      }
+      await replaceFile(path, bytes, previous, { throwIfAborted }, mode)
+    },
+    async remove(path, { expected } = {}) {
+      const found = entryAt(path)
+      hold()
+      if (expected !== undefined && expected !== stampOf(found)) throw changed()
+      await (found?.isDirectory() ? promises.rmdir(path) : promises.unlink(path))
+    },
+  }
 }
 
 /** A rename needs no right to the file itself, and its refusal for the folder would seem to be about the file. */
@@ -145,7 +164,7 @@ export async function replaceFile(
   path: string,
   bytes: Uint8Array,
   previous: Stats | undefined,
-  signal?: AbortSignal,
+  signal?: Pick<AbortSignal, 'throwIfAborted'>,
   newMode?: number,
 ): Promise<void> {
   if (!previous) await promises.mkdir(dirname(path), { recursive: true })

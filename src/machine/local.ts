@@ -10,7 +10,7 @@ import type { Command, Machine, MachineDriver, Machines } from '../core/protocol
 import type { PermissionsService } from '../core/protocol/services.ts'
 import type { Snapshots } from '../core/protocol/snapshots.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
-import { localFiles } from './files.ts'
+import { changesWhile, localFiles } from './files.ts'
 import { git } from './git.ts'
 import { DrivenMachine, type Started } from './machine.ts'
 import { realPath } from './paths.ts'
@@ -78,6 +78,7 @@ class LocalMachine extends DrivenMachine {
   constructor(owner: Owner, agent: Agent) {
     super(agent, {
       ...localFiles,
+      ...changesWhile(owner.config.guest?.lease),
       get cwd() {
         return agent.cwd
       },
@@ -146,7 +147,11 @@ class LocalMachine extends DrivenMachine {
   }
 
   override environment(isSandboxed: boolean): Record<string, string> {
-    return { ...this.#owner.env(), ...(isSandboxed && process.platform === 'linux' && { TMPDIR: '/tmp' }) }
+    return {
+      ...this.#owner.env(),
+      ...this.#owner.config.guest?.env,
+      ...(isSandboxed && process.platform === 'linux' && { TMPDIR: '/tmp' }),
+    }
   }
 
   override locate(intents: readonly Intent[]): Awaitable<readonly Intent[]> {

@@ -32,8 +32,8 @@ describeWith(BUBBLEWRAP, 'with a sandbox', () => {
     },
   )
 
-  test('a check that has an isolation runs in the sandbox instead, and is shown nothing more', async () => {
-    const w = await world({ mode: 'auto', config: check({ command: '! sh ../home/x.sh', isolation: ['false'] }) })
+  test('a foreign check is not shown the files that it names', async () => {
+    const w = await world({ mode: 'auto', config: check({ command: '! sh ../home/x.sh', foreign: true }) })
     w.write('../home/x.sh', 'true')
     expect((await w.run('Go.')).reason).toBe('completed')
   })
@@ -127,7 +127,6 @@ test.each([
   ['sh test.sh', {}, { mode: 'plan' }, 'failed'],
   ['sh test.sh', {}, { rules: { allow: ['bash(sh test.sh)'] } }, 'completed'],
   ['sh test.sh', {}, { sandbox: 'off' }, 'completed'],
-  ['sh test.sh', { isolation: ['env'] }, {}, 'completed'],
   ['test -f test.sh', {}, {}, 'completed'],
 ])('with no sandbox, the check `%s` with %j under %j has %s', async (command, more, options, reason) => {
   const w = await noSandbox(check({ command, ...more }), options)

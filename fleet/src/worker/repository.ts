@@ -1,7 +1,9 @@
 // What the worker does with git, with its own credentials, before any command of the task has run.
 import { execFile } from 'node:child_process'
+import { existsSync, realpathSync } from 'node:fs'
+import { unescape as percentDecoded } from 'node:querystring'
 import { promisify } from 'node:util'
-import { codeOf, messageOf, RepriseError } from 'reprise-harness'
+import { codeOf, isWithin, messageOf, RepriseError } from 'reprise-harness'
 import type { TaskSpec } from '../tasks-file.ts'
 import type { Origin } from './claim.ts'
 
@@ -10,6 +12,9 @@ const MAX_OUTPUT_MB = 100
 const NO_PUSH = 'A task cannot push. The fleet pushes its results on request. Leave your changes in the workspace'
 
 type Environment = Readonly<Record<string, string | undefined>>
+
+/** The worker's own folders, which hold its keys and the other tasks' clones. */
+type Own = Record<'home' | 'volume', string>
 
 export type Git = (args: string[], more?: { env?: Environment; input?: Buffer | string }) => Promise<Buffer>
 
@@ -33,8 +38,9 @@ export function gitWith(base: Environment, signal?: AbortSignal): Git {
 }
 
 /** Fetches the repository into `folder`, and finds the revision in it. */
-export async function fetchOrigin(git: Git, spec: TaskSpec, folder: string): Promise<Origin> {
+export async function fetchOrigin(git: Git, spec: TaskSpec, folder: string, own: Own): Promise<Origin> {
   const { repository, revision = 'HEAD' } = spec
+  refuseOwn(repository, own)
   await git(['clone', '--quiet', '--bare', '--', repository, folder]).catch((error) => {
     throw new RepriseError('CLONE_FAILED', `${repository} cannot be cloned: ${messageOf(error)}`)
   })
@@ -46,9 +52,41 @@ export async function fetchOrigin(git: Git, spec: TaskSpec, folder: string): Pro
 }
 
 /** Makes a workspace at the first commit. It borrows the origin's objects, so that a copy need not take them along. */
-export async function checkOut(git: Git, spec: TaskSpec, { folder, base }: Origin, workspace: string): Promise<void> {
+export async function checkOut(
+  git: Git,
+  spec: TaskSpec,
+  { folder, base }: Origin,
+  workspace: string,
+  own: Own,
+): Promise<void> {
   await git(['clone', '--quiet', '--shared', '--no-checkout', '--origin', 'origin', folder, workspace])
   await git(['-C', workspace, 'config', '--', 'remote.origin.url', spec.repository])
   await git(['-C', workspace, 'config', 'remote.origin.pushurl', NO_PUSH])
   await git(['-C', workspace, 'checkout', '--quiet', '--detach', base])
+  if (spec.submodules) await fetchSubmodules(git, spec, workspace, own)
+}
+
+/** A relative URL starts from the real remote's, which the workspace has by now. */
+async function fetchSubmodules(git: Git, { repository }: TaskSpec, workspace: string, own: Own): Promise<void> {
+  // Only a repository on this machine may name another one here.
+  const local = pathOf(repository) ? ['-c', 'protocol.file.allow=always'] : []
+  const submodule = ['-C', workspace, ...local, 'submodule', '--quiet']
+  await git([...submodule, 'update', '--init', '--recursive', '--checkout']).catch((error) => {
+    throw new RepriseError('CLONE_FAILED', `a submodule of ${repository} cannot be fetched: ${messageOf(error)}`)
+  })
+  const each = 'git config remote.origin.pushurl "$NO_PUSH" && git config remote.origin.url'
+  const urls = await git([...submodule, 'foreach', '--recursive', each], { env: { NO_PUSH } })
+  for (const url of urls.toString().split('\n')) refuseOwn(url, own)
+}
+
+function refuseOwn(url: string, { home, volume }: Own): void {
+  const path = pathOf(url)
+  const places = path ? [path, `${path}.git`].filter(existsSync).map((each) => realpathSync(each)) : []
+  if (places.some((each) => isWithin(each, volume) || (existsSync(home) && isWithin(each, realpathSync(home)))))
+    throw new RepriseError('USAGE', `${url} is in the worker's volume or home, which tasks are kept out of.`)
+}
+
+function pathOf(url: string): string | undefined {
+  const path = /^file:\/\/[^/]*(.*)/s.exec(url)?.[1]
+  return path ? percentDecoded(path) : url.startsWith('/') ? url : undefined
 }

@@ -15,10 +15,8 @@ export interface SessionRun {
   store: OwnedStore
   cwd: string
   isNew: boolean
-  /** The worker's own: its home, its environment, and where warnings go. */
+  /** The worker's own, and the terms on which the task is its guest. */
   options: HarnessOptions
-  /** What a task's check runs through where its commands have no sandbox. */
-  checkThrough: string[] | undefined
   draining: AbortSignal
   /** Fires when the turn must be closed for good. */
   cancelled: AbortSignal
@@ -60,18 +58,19 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
   }
   const rows = [
     ...(spec.limits ? [{ id: 'limits', disabled: false, config: spec.limits }] : []),
-    ...(spec.until
-      ? [{ id: 'until', disabled: false, config: { command: spec.until, isolation: run.checkThrough } }]
-      : []),
+    ...(spec.until ? [{ id: 'until', disabled: false, config: { command: spec.until, foreign: true } }] : []),
+    // Undo keeps the files that a call changed, unmasked, in the store.
+    ...(spec.secrets?.length ? [{ id: 'checkpoints', disabled: true }] : []),
   ]
-  const { model, effort, mode, rules } = spec
-  const harness = await createHarness({ ...run.options, cwd, store, plugins: [plugin], config: { plugins: rows } })
+  const { model, effort, mode } = spec
+  const plugins = [...(run.options.plugins ?? []), plugin]
+  const harness = await createHarness({ ...run.options, cwd, store, plugins, config: { plugins: rows } })
   const abandon = (): void => onError(abandoned.reason)
   abandoned.addEventListener('abort', abandon)
   try {
     abandoned.throwIfAborted()
     const agenda = await agendaOf(claim, store, run.isNew)
-    const session = await (run.isNew ? harness.start({ id, model, effort, mode, rules }) : harness.resume(id, { cwd }))
+    const session = await (run.isNew ? harness.start({ id, model, effort, mode }) : harness.resume(id, { cwd }))
     const [turn] = await Promise.allSettled([finish(session, agenda, cancelled, aside.signal)])
     const { aborted, reason } = aside.signal
     if (reason instanceof Error) throw reason

@@ -1,14 +1,15 @@
-import { join } from 'node:path'
-import { codeOf, type HarnessOptions, messageOf, type SessionStore, USAGE_CODES } from 'reprise-harness'
+import { codeOf, messageOf, RepriseError, type SessionStore, USAGE_CODES } from 'reprise-harness'
 import type { Result } from '../ledger.ts'
-import type { OwnedStore, PostgresStore } from '../postgres/store.ts'
+import type { PostgresStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
 import { Claim, lost, release, type Taker } from './claim.ts'
 import { haltFor, untilPaused } from './outage.ts'
-import { patchOf } from './patch.ts'
-import { checkOut, fetchOrigin, type Git, gitWith } from './repository.ts'
+import { type Changes, changesOf } from './patch.ts'
+import { gitWith } from './repository.ts'
 import { runSession, type SessionRun } from './session.ts'
-import { PARTS, TaskFolder } from './workspace.ts'
+import { type Place, setUp } from './set-up.ts'
+import { secretsOf, termsOf } from './terms.ts'
+import { TaskFolder } from './workspace.ts'
 
 /** A later round, or a later attempt at the same, has a higher number. */
 const ATTEMPTS_IN_A_ROUND = 1_000_000
@@ -16,11 +17,11 @@ const ATTEMPTS_IN_A_ROUND = 1_000_000
 const PATIENCE = { clone: 3, other: 10 }
 /** These say nothing about the task, so Temporal tries again for as long as it takes. */
 const NOT_THE_TASKS = ['TAKEN_OVER', 'LOG_WRITE_FAILED', 'STORE_FAILED']
+/** Another attempt would meet these again. */
+const FINAL = ['LOG_DAMAGED', 'SETUP_FAILED', 'SECRET_MISSING', ...USAGE_CODES]
 
-export interface Bench extends Pick<SessionRun, 'checkThrough'> {
+export interface Bench extends Place {
   store: PostgresStore
-  volume: string
-  options: HarnessOptions & Required<Pick<HarnessOptions, 'env'>>
   draining: AbortSignal
 }
 
@@ -30,7 +31,7 @@ export interface Attempt extends Taker, Pick<SessionRun, 'cancelled' | 'abandone
 
 /** Resumes a task's session: the one activity. It is safe to run again at any point, even while an earlier try goes on. */
 export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
-  const { store } = bench
+  const { store, host } = bench
   const { task, cancelled, abandoned } = attempt
   const claim = await Claim.take(store.db, {
     ...attempt,
@@ -42,8 +43,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
   const { epoch } = claim
   const owned = await store.claim(task, epoch)
   if (!owned) throw lost(task)
-  const folder = new TaskFolder(bench.volume, task, epoch)
-  const { env } = bench.options
+  const folder = new TaskFolder(host.volume, task, epoch)
   let past: string[] | undefined
   let workspace: string | undefined
 
@@ -51,19 +51,10 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     const { origin } = held
     // Version 0.1 gave a task another path at each takeover.
     const takeovers = new Set(past?.filter((path) => path !== past?.[0])).size + (await folder.takeovers())
-    let result: Result = { ...ending, workspace, takeovers }
-    const patch =
-      origin && workspace
-        ? await patchOf(gitWith(env), origin, folder).catch((error) => {
-            result = {
-              ...result,
-              outcome: 'failed',
-              code: 'PATCH_FAILED',
-              message: `there is no patch: ${messageOf(error)}`,
-            }
-            return undefined
-          })
-        : undefined
+    const { patch, fault, setupChanged }: Partial<Changes> = workspace ? await changesIn(bench, held, folder) : {}
+    // A task that has failed keeps its own cause, unless it is left without a patch.
+    const failure = fault && (ending.outcome === 'completed' || !patch) && { outcome: 'failed' as const, ...fault }
+    const result: Result = { ...ending, ...failure, workspace, takeovers, setupChanged }
     await folder.leave()
     await held.conclude(result, patch)
     await release(store.db, task)
@@ -83,8 +74,14 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
         message: "the batch's budget was spent.",
       })
     const isNew = !workspace
-    workspace ??= await firstWorkspace(claim, folder, owned, gitWith(env, AbortSignal.any([cancelled, abandoned])))
-    const run = { ...bench, ...attempt, claim, db: store.db, store: owned, cwd: workspace, isNew }
+    if (isNew) {
+      // A worker may have died between making the session and logging anything of it.
+      if ((await owned.find(task)).includes(task)) await owned.remove(task)
+      await setUp(bench, claim, folder, AbortSignal.any([cancelled, abandoned]))
+    }
+    workspace = folder.workspace
+    const options = { ...bench.options, ...termsOf(claim.spec, host, folder, claim.origin) }
+    const run = { ...bench, ...attempt, options, claim, db: store.db, store: owned, cwd: workspace, isNew }
     const end = await untilPaused(claim, bench.draining, (draining) => runSession({ ...run, draining }))
     await folder.leave()
     if (end.pause !== 'done') return await claim.rest(end.pause)
@@ -103,8 +100,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     if (abandoned.aborted || NOT_THE_TASKS.includes(code)) throw error
     if (cancelled.aborted) return conclude(claim, { outcome: 'cancelled' })
     if (await haltFor(claim, { code, message: messageOf(error) })) return claim.rest('paused')
-    const isFinal = code === 'LOG_DAMAGED' || (USAGE_CODES as readonly string[]).includes(code)
-    if (!isFinal && attempt.attempt < PATIENCE[code === 'CLONE_FAILED' ? 'clone' : 'other']) throw error
+    if (!FINAL.includes(code) && attempt.attempt < PATIENCE[code === 'CLONE_FAILED' ? 'clone' : 'other']) throw error
     return conclude(claim, { outcome: 'failed', code, message: messageOf(error) })
   }
 }
@@ -117,11 +113,15 @@ async function workspacesOf(store: SessionStore, id: string): Promise<string[]> 
   return workspaces
 }
 
-async function firstWorkspace(claim: Claim, folder: TaskFolder, store: OwnedStore, git: Git): Promise<string> {
-  // A worker may have died between making the session and logging anything of it.
-  if ((await store.find(claim.id)).includes(claim.id)) await store.remove(claim.id)
-  const origin = claim.origin ?? (await fetchOrigin(git, claim.spec, folder.scratch('git')))
-  await claim.setOrigin(origin)
-  await folder.replace((draft) => checkOut(git, claim.spec, origin, join(draft, PARTS.work)))
-  return folder.workspace
+async function changesIn(
+  { host, options }: Place,
+  { origin, spec }: Claim,
+  folder: TaskFolder,
+): Promise<Partial<Changes>> {
+  try {
+    return origin ? await changesOf(gitWith(options.env), origin, folder, secretsOf(spec, host)) : {}
+  } catch (error) {
+    const code = error instanceof RepriseError ? error.code : 'PATCH_FAILED'
+    return { fault: { code, message: `there is no patch: ${messageOf(error)}` } }
+  }
 }

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url'
 import { ApplicationFailure, Context } from '@temporalio/activity'
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker'
-import { codeOf, createHarness, messageOf, RepriseError } from 'reprise-harness'
+import { codeOf, messageOf, RepriseError } from 'reprise-harness'
 import { homeOf } from 'reprise-harness/kit'
 import { evalJob } from '../eval/activity.ts'
 import type { EvalActivities } from '../eval/workflow.ts'
@@ -9,14 +9,13 @@ import { postgresStore } from '../postgres/store.ts'
 import { type Settings, withoutFleetAccess } from '../settings.ts'
 import { unreachable, withEngine } from '../temporal.ts'
 import type { Activities, Pause, Sitting } from '../workflows.ts'
-import { isolatedChecks } from './check.ts'
+import { proveSandbox } from './set-up.ts'
 import { type Bench, sit } from './sitting.ts'
+import { hostOf } from './terms.ts'
 import { openVolume } from './volume.ts'
 
 /** A cancel reaches a task in the answer to a heartbeat, so this is also how long that can take. */
 const HEARTBEAT_MS = 5000
-
-const EXPOSED = `Bubblewrap is missing or cannot run, so a task's "until" can read this worker's keys. Install it: apt-get install bubblewrap`
 
 export interface WorkerOptions {
   /** How many tasks it runs at once. */
@@ -30,9 +29,10 @@ export interface WorkerOptions {
 export async function runWorker(settings: Settings, { slots, draining, say }: WorkerOptions): Promise<void> {
   const home = homeOf(process.env)
   const volume = openVolume(settings.volume, home)
-  const options = { env: withoutFleetAccess(process.env), onWarning: say }
-  // A broken config would fail every task that came here.
-  await (await createHarness({ ...options, cwd: volume })).close()
+  const host = await hostOf(settings, home, volume, process.env)
+  const env = Object.entries(withoutFleetAccess(process.env)).filter(([name]) => !Object.hasOwn(host.secrets, name))
+  const options = { env: Object.fromEntries(env), onWarning: say }
+  await proveSandbox({ host, options })
 
   const logger = new DefaultLogger('ERROR', ({ message, meta }) => say(`${message} ${meta?.error ?? ''}`))
   Runtime.install({
@@ -40,9 +40,8 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
     shutdownSignals: [],
     telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' } } },
   })
-  const isolated = await isolatedChecks(home, process.env.PATH)
   const store = await postgresStore(settings.store, { connections: Math.min(slots + 2, 20) })
-  const bench: Bench = { store, volume, options, draining, checkThrough: isolated }
+  const bench: Bench = { store, host, options, draining }
   try {
     // The client's errors are plain, where those of the worker's native code are dumps.
     await withEngine(settings, (engine) => engine.check())
@@ -68,7 +67,6 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
     const running = worker.run()
     if (draining.aborted) worker.shutdown()
     else draining.addEventListener('abort', () => worker.shutdown())
-    if (!isolated) say(EXPOSED)
     say(`Ready: process ${process.pid} takes up to ${slots} tasks from the queue "${settings.queue}".`)
     await running.finally(() => connection.close())
   } finally {

@@ -55,7 +55,10 @@ export class TaskFolder {
     await mkdir(dirname(this.lease), { recursive: true, mode: 0o700 })
     await symlink('..', this.lease)
     // Whoever claims the task after this will find the lease, and end it.
-    await claim.confirm()
+    await claim.confirm().catch(async (error) => {
+      await rm(dirname(this.lease), { recursive: true, force: true })
+      throw error
+    })
     const left = (await this.#earlier()).filter((path) => path.endsWith('.lease'))
     // Version 0.1 took no lease, and named the workspace for its sitting.
     const hasDied = left.length > 0 || (claim.isTakeover && this.workspace !== this.part('work'))

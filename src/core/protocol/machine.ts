@@ -106,6 +106,25 @@ export interface Command extends Launch {
   streams?: boolean
 }
 
+/**
+ * The terms of work that is not the user's own. In every mode, and whoever approves, its commands stay in the sandbox and
+ * its file tools in what that shows. Paths are real.
+ */
+export interface Guest {
+  /** Keeps the sandbox's home and /tmp. */
+  folder: string
+  /** Variables for its commands, which get only those of the user's that builds need. */
+  env?: Readonly<Record<string, string>>
+  /** More variables, whose values are always masked. */
+  secrets?: Readonly<Record<string, string>>
+  /** More that its commands can read. */
+  readable?: readonly string[]
+  /** What it must not find, even in a folder that the sandbox shows. The workspace and `readable` may lie in one. */
+  hidden?: readonly string[]
+  /** An entry, alone in its folder. Once it is gone, no command starts and no file is written. */
+  lease?: string
+}
+
 /** Output that fits a model's context, with its secrets masked. */
 export interface Excerpt {
   text: string

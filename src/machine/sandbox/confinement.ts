@@ -11,7 +11,8 @@ import type { Ending } from '../process/tree.ts'
 import { baseEnv } from './base.ts'
 import type { DeniedWrites } from './denied-writes.ts'
 import type { ForeignView } from './foreign.ts'
-import { type Policy, shows } from './layout.ts'
+import { asGuest } from './guest.ts'
+import { type Policy, shows, within } from './layout.ts'
 import { isCache, locate } from './locate.ts'
 import { gitCommands, needsOfCommand, onlyMovesTree } from './needs.ts'
 import { sandboxNote } from './note.ts'
@@ -55,7 +56,7 @@ export class Confinement {
 
   /** A command's intents in the sandbox, with what it needs beyond it. If the sandbox cannot give that, why not. */
   async place(analysed: readonly Intent[]): Promise<{ intents: Intent[]; why?: string }> {
-    const { agent, user, project } = this.#terms
+    const { agent, config, user, project } = this.#terms
     this.prepare()
     const needs = await needsOfCommand(analysed, {
       git: { cwd: agent.cwd, env: user.env, timeoutMs: 5000 },
@@ -72,6 +73,9 @@ export class Confinement {
       if (intent.action === 'bash') return { ...intent, sandboxed: true }
       const located = isPathIntent(intent) ? this.locate(intent, redirected.includes(intent.resource)) : intent
       const path = realPath(located.resource)
+      // Nothing is laid in for a guest, so there is nothing to ask.
+      if (config.guest && isPathIntent(located) && !located.scratch && !within(path, this.#rights.workspace()))
+        return { ...located, operand: 'guessed' }
       // A program would not find a file that it names, unless that is asked for.
       const isNeeded =
         located.operand === 'guessed' && !located.scratch && !this.#rights.isInSight(path) && !isCache(path, user)
@@ -80,7 +84,7 @@ export class Confinement {
     const beyond = this.#rights.named(intents, 'write').find((path) => !this.#rights.writableFor(path))
     const why = needs.find((need) => 'why' in need)?.why ?? (beyond && `writes ${displayPath(agent.cwd, beyond)}`)
     // If that fails, so does the command, which then says why.
-    if (!why && this.#isFirst) this.#expecting ??= this.#expect(intents).catch(() => {})
+    if (!why && this.#isFirst && !config.guest) this.#expecting ??= this.#expect(intents).catch(() => {})
     return { intents, why }
   }
 
@@ -124,8 +128,10 @@ export class Confinement {
       onOutput,
       onUndone: (paths: readonly string[]) => this.#tellOfUndone(paths),
     }
+    const { guest } = config
+    const inner = guest ? asGuest(program, guest, [...guest.given, ...Object.keys(command.env ?? {})]) : program
     const { running, outcome, layout, patrol } = await this.#opened()
-      .start({ ...program, env: baseEnv(program.env, user, own) }, policy, manner)
+      .start({ ...inner, env: baseEnv(inner.env, user, own) }, policy, manner)
       .catch((error) => end().then(() => Promise.reject(error)))
     link?.started(running)
     denied?.watch(() => client.isJob)
@@ -144,6 +150,7 @@ export class Confinement {
         cwd: agent.cwd,
         readOnly: policy.readOnly,
         sparesGit,
+        isGuest: guest !== undefined,
         sharesGit: this.#terms.worktree?.repository !== undefined,
         hides: (path: string) => !shows(layout, path),
       }

@@ -26,6 +26,8 @@ interface Surroundings {
   readOnly: boolean
   sparesGit: boolean
   sharesGit?: boolean
+  /** It cannot ask for more. */
+  isGuest?: boolean
   hides(path: string): boolean
 }
 
@@ -40,14 +42,14 @@ export function sandboxNote(found: Findings, output: string, around: Surrounding
     strays.length > 0 && `~/${strays.join(', ~/')} is in the sandbox's own home, where the user will not find it.`,
     cause && `The sandbox probably caused this: ${cause}.`,
   ].filter(Boolean)
-  if (facts.length > 0 && !around.readOnly)
+  if (facts.length > 0 && !around.readOnly && !around.isGuest)
     facts.push('If it is needed, call again with unsandboxed: true, which asks the user.')
   return [connections, found.endedOthers && ENDED_OTHERS, ...facts].filter(Boolean).join(' ') || undefined
 }
 
 function probableCause(
   output: string,
-  { cwd, readOnly, sparesGit, sharesGit, hides }: Surroundings,
+  { cwd, readOnly, sparesGit, sharesGit, isGuest, hides }: Surroundings,
 ): string | undefined {
   if (/^(bwrap|nsenter): /.test(output)) return 'it failed to start'
   if (READ_ONLY.test(output)) {
@@ -65,6 +67,7 @@ function probableCause(
     .flatMap((line) => line.split(/[\s'"`‘’:,()]+/))
     .slice(0, MAX_WORDS)
     .find((word) => word.length > 1 && existsSync(resolve(cwd, word)) && hides(realPath(resolve(cwd, word))))
+  if (hidden && isGuest) return `it hides ${hidden}`
   if (hidden) return `it hides ${hidden}. A command that names a path outside the workspace asks to read it`
   return PRIVILEGED.test(output) ? 'it gives commands no privileges' : undefined
 }

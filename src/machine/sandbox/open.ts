@@ -38,14 +38,14 @@ export async function openConfinement(
   const writable = (config.writable ?? []).map(expand).map(realPath)
 
   // A repository of dot files does not make the whole home a part of each project.
-  const root = repositoryRoot(cwd)
+  const root = config.guest ? undefined : repositoryRoot(cwd)
   const project = root && !isWithin(user.home, root) ? root : cwd
   const home = realPath(owner.home)
   const worktree = worktreeAt(home, cwd)
   const lineage = [...state.ancestors, agent.id]
   const session = lineage.find((id) => nameForSubagent(id) === worktree?.name) ?? lineage[0] ?? agent.id
   // A worktree needs the project's caches to run.
-  const own = ownFolders(home, inProject(home, project), session)
+  const own = ownFolders(config.guest?.folder ?? home, inProject(home, project), session, config.guest && 'guest')
   const site = (): Site => {
     const shared = sites.get(session) ?? new Site(user, project, own)
     sites.set(session, shared)

@@ -21,8 +21,13 @@ export interface OwnFolders {
 }
 
 /** Where they are, whether or not they have been made. */
-export function ownFolders(repriseHome: string, project: string, session: string): OwnFolders {
-  const folder = join(repriseHome, 'sandbox', sha256(project).slice(0, 16))
+export function ownFolders(
+  repriseHome: string,
+  project: string,
+  session: string,
+  name = sha256(project).slice(0, 16),
+): OwnFolders {
+  const folder = join(repriseHome, 'sandbox', name)
   return { owner: project, project: folder, home: join(folder, 'home'), temp: join(folder, 'tmp', session) }
 }
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import type { Agent } from '../../core/protocol/agent.ts'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
-import type { Command } from '../../core/protocol/machine.ts'
+import type { Command, Guest } from '../../core/protocol/machine.ts'
 import type { PermissionsService } from '../../core/protocol/services.ts'
 import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
@@ -32,6 +32,8 @@ export interface SandboxConfig {
   controls?: readonly string[]
   /** Jobs' ports stay in the sandbox. */
   keepsPorts?: boolean
+  /** `given` names the variables that the config sets for every command. */
+  guest?: Guest & { given: string[] }
 }
 
 /** All that one agent's sandbox depends on. */
@@ -99,11 +101,13 @@ export class Rights {
         ...[blobFolder(agent.blobs) ?? [], join(home, 'skills')].flat(),
         ...expand(config.readable),
         ...readable,
+        ...(config.guest?.readable ?? []),
+        ...(config.guest?.lease ? [dirname(config.guest.lease)] : []),
         ...named.filter(
           (path) => path !== '/' && (visibleTarget(path)?.isFile() || visibleTarget(path)?.isDirectory()),
         ),
       ],
-      secret: [home, ...credentialPaths(user.home, user.env)],
+      secret: [home, ...credentialPaths(user.home, user.env), ...(config.guest?.hidden ?? [])],
       hidden: [...hidden, ...(foreign?.hidden ?? [])],
       standIns: foreign?.standIns,
       frozen: [
@@ -145,7 +149,8 @@ export class Rights {
 
   /** The user's paths outside the workspace that the command is known to use so. */
   named(intents: readonly Intent[], wanted: 'read' | 'write'): string[] {
-    const { user } = this.#terms
+    const { config, user } = this.#terms
+    if (config.guest) return []
     const isOutside = (path: string): boolean =>
       !this.workspace().some((root) => isWithin(path, root) && !isDotted(path, root, user.home))
     return intents

@@ -2,6 +2,7 @@
 import { isAbsolute, join } from 'node:path'
 import { gitConfig } from '../git.ts'
 import { textAt, visibleTarget } from '../inspect.ts'
+import { secretsInText } from '../secrets/values.ts'
 import type { User } from '../toolchains.ts'
 
 const IN_HOME =
@@ -32,7 +33,10 @@ export async function settingsOf(user: User, cwd: string): Promise<Settings> {
   const { home, env } = user
   const config = env.XDG_CONFIG_HOME || join(home, '.config')
   const git = (await gitConfig({ cwd, env, timeoutMs: 5000 }, 'global')).filter(
-    ([key, value]) => !NOT_FOR_GIT.test(key) && !/\/\/[^/\s]*:[^/\s]*@/.test(key + value),
+    ([key, value]) =>
+      !NOT_FOR_GIT.test(key) &&
+      !/\/\/[^/\s]*:[^/\s]*@/.test(key + value) &&
+      secretsInText(key, `${key} ${value}`).length === 0,
   )
   const npmrc = env.NPM_CONFIG_USERCONFIG ?? env.npm_config_userconfig ?? join(home, '.npmrc')
   const npm = withRegistryKeys(textAt(npmrc) ?? '', textAt(join(cwd, '.npmrc')) ?? '')

@@ -19,7 +19,7 @@ import { inReadableFiles, withoutDeniedFiles } from './denied.ts'
 import { type Finds, SecretFiles } from './files.ts'
 import type { SecretHistory } from './history.ts'
 import { Masker, maskKey } from './masker.ts'
-import { type Secret, secretsInSetting, secretsInText } from './values.ts'
+import { linesOfSecret, type Secret, secretsInSetting, secretsInText } from './values.ts'
 
 /** How long the search for files may hold up a request. The rest is done while the model answers. */
 const SLICE_MS = 2
@@ -38,6 +38,8 @@ export interface SecretSources {
   env: Readonly<Record<string, string | undefined>>
   /** Settings of the config that may hold secrets. */
   credentials?: readonly (readonly [name: string, value: string])[]
+  /** Values that are secrets whatever they look like, by name. */
+  given?: Readonly<Record<string, string>>
   /** Files of tokens, which may come and be renewed at any time. */
   logins?: readonly string[]
 }
@@ -78,6 +80,8 @@ export class SessionSecrets implements Secrets {
     this.#sources = sources
     this.#masker = new Masker({ key: () => maskKey(sources.home), readable: (values) => this.#readable(values) })
     this.#files = new SecretFiles(this.#finds)
+    for (const [name, whole] of Object.entries(sources.given ?? {}))
+      for (const value of linesOfSecret(whole)) this.#masker.add({ name, value }, true)
   }
 
   open(): void {

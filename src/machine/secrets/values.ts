@@ -109,10 +109,13 @@ export function secretsInSetting(name: string, given: string, meantForSecrets = 
   if (!value.includes('://')) inner.push(...secretsInParts(name, value))
   if (!isIdentifying(wordsOf(name))) inner.push(...unnamedSecrets(name, value))
   if (!isSecret(name, value, meantForSecrets && inner.length === 0)) return inner
-  // Line by line, so that a mask never joins lines, and any way of writing the breaks is covered.
-  const lines = value.split(/\s*\n\s*/)
-  const kept = lines.filter((line) => lines.length === 1 || line.length >= 12 || looksRandom(line))
-  return [...inner, ...kept.map((line) => ({ name, value: line }))]
+  return [...inner, ...linesOfSecret(value).map((line) => ({ name, value: line }))]
+}
+
+/** What is masked of a secret: line by line, so that a mask never joins lines, and any way of writing the breaks is covered. */
+export function linesOfSecret(value: string): string[] {
+  const lines = value.trim().split(/\s*\n\s*/)
+  return lines.filter((line) => line.length >= (lines.length === 1 ? SHORTEST : 12) || looksRandom(line))
 }
 
 /** The secrets that show by their form: credentials in URLs and headers, and well-known tokens. */

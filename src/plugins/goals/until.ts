@@ -4,8 +4,8 @@ import { countFeedback, hasAnswered } from './feedback.ts'
 interface Config {
   command?: string
   through?: readonly string[]
-  /** Takes the place of `through` where the check does not run in the sandbox, and so needs nobody's leave. */
-  isolation?: readonly string[]
+  /** Its writer does not own this machine, so the sandbox does not show it the files that it names. */
+  foreign?: boolean
   sandbox: boolean
   maxRounds: number
   timeoutMs: number
@@ -19,7 +19,7 @@ export const configSchema: ObjectSchema<Config> = {
   properties: {
     command: { type: 'string', pattern: '\\S' },
     through: { type: 'array', items: { type: 'string' } },
-    isolation: { type: 'array', items: { type: 'string' }, minItems: 1 },
+    foreign: { type: 'boolean' },
     sandbox: { type: 'boolean', default: true },
     maxRounds: { type: 'integer', minimum: 0, default: 10 },
     timeoutMs: { type: 'integer', minimum: 1, maximum: 2 ** 31 - 1, default: 600_000 },
@@ -29,7 +29,7 @@ export const configSchema: ObjectSchema<Config> = {
 
 /** Keeps a top-level turn open until a command succeeds. */
 export async function apply(ctx: PluginContext, config: Config): Promise<void> {
-  const { command, through, isolation, maxRounds, timeoutMs } = config
+  const { command, through, sandbox, foreign, maxRounds, timeoutMs } = config
   if (command === undefined) return
   const rounds = countFeedback(ctx)
   const shown = `\`${oneLine(command, 200)}\``
@@ -40,14 +40,7 @@ export async function apply(ctx: PluginContext, config: Config): Promise<void> {
   ctx.on('agent/turn-stopping', async ({ agent, signal }) => {
     if (agent.state.parent !== undefined || !hasAnswered(agent)) return
     agent.notify({ type: 'notice', level: 'info', text: `Checking ${shown}`, transient: true })
-    const isIsolated = isolation !== undefined && !(config.sandbox && (await ctx.machine.of(agent).isSandboxed()))
-    const given = {
-      kind: 'check',
-      text: command,
-      sandbox: config.sandbox && !isIsolated,
-      through: isIsolated ? isolation : through,
-      isForeign: isolation !== undefined,
-    }
+    const given = { kind: 'check', text: command, sandbox, through, isForeign: foreign }
     const check = runUserCommand(ctx, agent, given, { signal, timeoutMs, leavesNothing: true })
     checks.add(check)
     const ran = await check.finally(() => checks.delete(check))

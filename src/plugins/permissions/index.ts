@@ -44,6 +44,8 @@ export interface PermissionsConfig {
   rules: readonly GivenRule[]
   /** The files that configure this harness or run inside it. */
   controls: readonly string[]
+  /** Set if the work is a guest's: what is hidden from it. */
+  keptFromGuest?: readonly string[]
 }
 
 /** Judges every call by the rules, the grants and the mode, and saves what a person allows for always. */
@@ -78,6 +80,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       blobs: blobFolder(blobs),
       controls: config.controls.map(realPath),
       ignoreCase: process.platform === 'darwin',
+      keptFromGuest: config.keptFromGuest,
       hasNoUndo: !machine.snapshots,
     }
     placesOn.set(machine, { settings, places })

@@ -1,7 +1,7 @@
 import type { JsonObject, Mode, Verdict, VerdictKind } from '../../api.ts'
 import { alsoActsAs, type Intent, isPathIntent, isWithin, oneLine, specialKind } from '../../api.ts'
 import { folderGrant, grantFor } from './grants.ts'
-import { isOpenToRead, type Places, type Sensitivity, sensitivity } from './paths.ts'
+import { isBeyondGuest, isOpenToRead, type Places, type Sensitivity, sensitivity } from './paths.ts'
 import {
   catches,
   covers,
@@ -111,7 +111,7 @@ export function judge(call: Judged, policy: Policy): Verdict {
     ...modeSay(mode, intent, show(intent, policy), places),
   }))
 
-  const denial = firstRule('deny', call, policy) ?? specialHost(call, policy)
+  const denial = firstRule('deny', call, policy) ?? beyondGuest(call, policy) ?? specialHost(call, policy)
   if (denial) return denial
   const forbidden = parts.find(({ kind }) => kind === 'deny')
   if (forbidden) return { kind: 'deny', by: byMode, reason: `it ${forbidden.does}, and ${mode} mode changes nothing` }
@@ -159,6 +159,23 @@ function firstRule(kind: 'deny' | 'ask', { name, args = {}, intents }: Judged, p
     if (!intent && ![name, ...alsoActsAs(name)].some(isNamed)) continue
     const what = intent ? show(intent, policy) : name
     return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}` }
+  }
+  return undefined
+}
+
+/** No mode, rule or person lets a guest out. The sandbox sees to what its commands may name. */
+function beyondGuest({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
+  const { mode, places } = policy
+  for (const intent of places.keptFromGuest ? intents : []) {
+    const { action, resource, scratch, operand } = intent
+    const leaves = action === 'unsandboxed' || action === 'plugin'
+    const isJudged =
+      isPathIntent(intent) && !scratch && (operand !== 'guessed' || sensitivity(action, resource, places))
+    if (!leaves && !(isJudged && isBeyondGuest(action, resource, places))) continue
+    const reason = leaves
+      ? 'nothing may run outside the sandbox here'
+      : `${show(intent, policy)} is outside the workspace, and out of reach here`
+    return { kind: 'deny', by: { kind: 'mode', mode }, reason }
   }
   return undefined
 }

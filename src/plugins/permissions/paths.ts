@@ -20,6 +20,8 @@ export interface Places {
   hasNoUndo?: boolean
   /** The worktree that holds the workspace. A rule on a path of the project holds for its copy too. */
   worktree?: Worktree
+  /** Set if the work is a guest's: what is hidden from it, though it may lie among the software. */
+  keptFromGuest?: readonly string[]
 }
 
 /** A glob that is anchored at absolute folders. Matching a folder matches all that lies below it. */
@@ -129,6 +131,16 @@ function firstMatch(patterns: readonly [RegExp, string][], path: string): Sensit
     if (marker) return { what, marker }
   }
   return undefined
+}
+
+/** Whether the work is a guest's, and `file` is no part of what it may use so. */
+export function isBeyondGuest(action: string, file: string, places: Places): boolean {
+  const { keptFromGuest, roots, userHome, isSoftware } = places
+  if (!keptFromGuest || roots.some((root) => isWithin(file, root))) return false
+  if (action !== 'read' || sensitivity(action, file, places)) return true
+  if (isOpenToRead(file, places)) return false
+  const kept = isSoftware?.(userHome) ? [...keptFromGuest, userHome] : keptFromGuest
+  return !isSoftware?.(file) || kept.some((path) => isWithin(file, path))
 }
 
 /** What is there for the model, though it may lie outside the workspace: parts of the home, and skills. */

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { type Intent, isWithin, type Machine, realName, type VerdictKind, type WriteDenials } from '../../api.ts'
 import { judge } from './judge.ts'
-import { type PathPattern, sensitivity } from './paths.ts'
+import { isBeyondGuest, type PathPattern, sensitivity } from './paths.ts'
 import type { GivenRule, Policy, Rule } from './policy.ts'
 import { parseRule } from './rules.ts'
 
@@ -151,7 +151,7 @@ async function matchesOf(patterns: readonly PathPattern[], machine: Machine, fol
 function guardOf(policy: Policy): (file: string) => VerdictKind {
   const [denied, asked] = [patternsOf(policy, 'read', 'deny'), patternsOf(policy, 'read', 'ask')]
   return (file) => {
-    if (denied.some(({ matches }) => matches(file))) return 'deny'
+    if (denied.some(({ matches }) => matches(file)) || isBeyondGuest('read', file, policy.places)) return 'deny'
     if (asked.some(({ matches }) => matches(file))) return 'ask'
     if (policy.mode === 'full' || !sensitivity('read', file, policy.places)) return 'allow'
     return judge({ name: 'read', intents: [{ action: 'read', resource: file }] }, policy).kind
