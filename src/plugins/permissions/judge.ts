@@ -165,7 +165,7 @@ function firstRule(kind: 'deny' | 'ask', { name, args = {}, intents }: Judged, p
 
 /** No mode, rule or person lets a guest out. The sandbox sees to what its commands may name. */
 function beyondGuest({ intents = [] }: Judged, policy: Policy): Verdict | undefined {
-  const { mode, places } = policy
+  const { places } = policy
   for (const intent of places.keptFromGuest ? intents : []) {
     const { action, resource, scratch, operand } = intent
     const leaves = action === 'unsandboxed' || action === 'plugin'
@@ -175,7 +175,8 @@ function beyondGuest({ intents = [] }: Judged, policy: Policy): Verdict | undefi
     const reason = leaves
       ? 'nothing may run outside the sandbox here'
       : `${show(intent, policy)} is outside the workspace, and out of reach here`
-    return { kind: 'deny', by: { kind: 'mode', mode }, reason }
+    // The log does not hold a guest's terms, and a replay takes the app's verdicts from the record.
+    return { kind: 'deny', by: { kind: 'plugin', plugin: 'app' }, reason }
   }
   return undefined
 }
