@@ -19,8 +19,13 @@ export function results(name: string, flags: Flags & { out?: string }): Promise<
       const files = patch?.toString('latin1').match(/^diff --git /gm)?.length ?? 0
       const { name, repository } = spec
       const { branch, commit } = (await pushOf(db, id)).pushed ?? {}
-      const { code, message, answer } = result ?? {}
-      const entry = { id, status: state, name, repository, base, files, code, message, answer, cost, branch, commit }
+      const { code, message, answer, setupChanged } = result ?? {}
+      const said = { code, message, answer, setupChanged }
+      const entry = { id, status: state, name, repository, base, files, ...said, cost, branch, commit }
+      if (setupChanged && !json)
+        say(
+          `${id}: its set-up changed ${oneLine(setupChanged.join(', '), 200)}. The patch has only those that changed again.`,
+        )
       const file = folder?.save(entry, patch)
       if (file) saved[state === 'completed' ? 'good' : 'apart']++
       const inline =

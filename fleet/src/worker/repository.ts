@@ -1,6 +1,7 @@
 // What the worker does with git, with its own credentials, before any command of the task has run.
 import { execFile } from 'node:child_process'
 import { existsSync, realpathSync } from 'node:fs'
+import { join } from 'node:path'
 import { unescape as percentDecoded } from 'node:querystring'
 import { promisify } from 'node:util'
 import { codeOf, isWithin, messageOf, RepriseError } from 'reprise-harness'
@@ -60,10 +61,17 @@ export async function checkOut(
   own: Own,
 ): Promise<void> {
   await git(['clone', '--quiet', '--shared', '--no-checkout', '--origin', 'origin', folder, workspace])
-  await git(['-C', workspace, 'config', '--', 'remote.origin.url', spec.repository])
-  await git(['-C', workspace, 'config', 'remote.origin.pushurl', NO_PUSH])
+  await nameRemote(git, spec, workspace)
   await git(['-C', workspace, 'checkout', '--quiet', '--detach', base])
   if (spec.submodules) await fetchSubmodules(git, spec, workspace, own)
+}
+
+/** Has `origin` be the real remote, and a push fail. A link in the place of the config is the task's, and is not followed. */
+export async function nameRemote(git: Git, { repository }: TaskSpec, workspace: string): Promise<void> {
+  const config = join(workspace, '.git/config')
+  if (!existsSync(config) || realpathSync(config) !== config) return
+  await git(['config', '--file', config, '--', 'remote.origin.url', repository])
+  await git(['config', '--file', config, 'remote.origin.pushurl', NO_PUSH])
 }
 
 /** A relative URL starts from the real remote's, which the workspace has by now. */

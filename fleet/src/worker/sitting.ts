@@ -5,7 +5,7 @@ import type { Pause } from '../workflows.ts'
 import { Claim, lost, release, type Taker } from './claim.ts'
 import { haltFor, untilPaused } from './outage.ts'
 import { type Changes, changesOf } from './patch.ts'
-import { gitWith } from './repository.ts'
+import { gitWith, nameRemote } from './repository.ts'
 import { runSession, type SessionRun } from './session.ts'
 import { type Place, setUp } from './set-up.ts'
 import { secretsOf, termsOf } from './terms.ts'
@@ -80,6 +80,8 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
       await setUp(bench, claim, folder, AbortSignal.any([cancelled, abandoned]))
     }
     workspace = folder.workspace
+    // In a workspace of version 0.1, `origin` is the worker's own copy.
+    if (workspace !== folder.part('work')) await nameRemote(gitWith(bench.options.env), claim.spec, workspace)
     const options = { ...bench.options, ...termsOf(claim.spec, host, folder, claim.origin) }
     const run = { ...bench, ...attempt, options, claim, db: store.db, store: owned, cwd: workspace, isNew }
     const end = await untilPaused(claim, bench.draining, (draining) => runSession({ ...run, draining }))
