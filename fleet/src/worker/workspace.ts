@@ -1,11 +1,24 @@
 import { constants, existsSync } from 'node:fs'
-import { cp, lstat, mkdir, readdir, rename, rm, rmdir, symlink, writeFile } from 'node:fs/promises'
+import {
+  chmod,
+  copyFile,
+  lstat,
+  mkdir,
+  readdir,
+  readlink,
+  rename,
+  rm,
+  rmdir,
+  symlink,
+  utimes,
+  writeFile,
+} from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { codeOf, RepriseError } from 'reprise-harness'
 import { removeFolders } from 'reprise-harness/kit'
 import type { Claim } from './claim.ts'
 
-const COPY_TRIES = 5
+const COPIES_AT_ONCE = 128
 /** What a file tool writes first, and then renames. */
 const DRAFT = /^\.reprise-[\da-f-]{36}\.tmp$/
 
@@ -132,18 +145,29 @@ export class TaskFolder {
 
 /** Copies the files, folders and links that are `wanted`, from a folder in which commands may still run. */
 export async function copyFolder(from: string, to: string, wanted: (path: string) => boolean): Promise<void> {
-  const filter = async (path: string): Promise<boolean> => {
-    const entry = wanted(path) ? await lstat(path).catch(() => undefined) : undefined
-    return entry !== undefined && (entry.isFile() || entry.isDirectory() || entry.isSymbolicLink())
-  }
-  const options = { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, filter }
-  for (let tries = 1; ; tries++) {
-    try {
-      return await cp(from, to, { ...options, mode: constants.COPYFILE_FICLONE })
-    } catch (error) {
-      // Such a command has removed a file under our hands.
-      if (codeOf(error) !== 'ENOENT' || tries === COPY_TRIES) throw error
-      await removeFolders([to])
+  const waiting = ['']
+  const folders: { path: string; mode: number }[] = []
+  async function copy(name: string): Promise<void> {
+    const [source, path] = [join(from, name), join(to, name)]
+    if (!wanted(source)) return
+    const entry = await lstat(source)
+    if (entry.isDirectory()) {
+      await mkdir(path, { recursive: true })
+      folders.push({ path, mode: entry.mode })
+      for (const each of await readdir(source)) waiting.push(join(name, each))
+    } else if (entry.isSymbolicLink()) await symlink(await readlink(source), path)
+    else if (entry.isFile()) {
+      await copyFile(source, path, constants.COPYFILE_FICLONE)
+      await utimes(path, entry.atimeMs / 1000, entry.mtimeMs / 1000)
     }
   }
+  // Node's `cp` takes one step at a time, which comes to minutes for a project's dependencies on a busy worker.
+  while (waiting.length > 0) {
+    // Such a command may have removed a file under our hands.
+    for (const done of await Promise.allSettled(waiting.splice(-COPIES_AT_ONCE).map(copy)))
+      if (done.status === 'rejected' && codeOf(done.reason) !== 'ENOENT') throw done.reason
+  }
+  // Last, since Go leaves its folders read-only.
+  while (folders.length > 0)
+    await Promise.all(folders.splice(-COPIES_AT_ONCE).map(({ path, mode }) => chmod(path, mode)))
 }
