@@ -148,8 +148,8 @@ export interface Verdict {
   reason?: string
   /** For `allow` and `ask`: it counts only if no gate has a firm opinion. */
   fallback?: boolean
-  /** The mode, rule or grant behind it. By default, the plugin that gave it. */
-  by?: Extract<Decider, { kind: 'mode' | 'rule' | 'grant' }>
+  /** The mode, rule or grant behind it, or the app's own terms. By default, the plugin that gave it. */
+  by?: Extract<Decider, { kind: 'mode' | 'rule' | 'grant' }> | { kind: 'plugin'; plugin: 'app' }
   /** For `ask`: the rules that "always" would save. */
   grants?: readonly string[]
 }
