@@ -20,7 +20,7 @@ export type Changed = CallPlace & {
   removed?: { vault: string; paths: string[]; count: number }[]
   /** All that `skipped` names is new or has grown in place, so no other file can be what became of it. */
   intact?: boolean
-  /** It was found after a crash, or after its job's turn, and so may hold what others did since. */
+  /** It was found after a crash, or beside a job that nobody waited for, and so may hold what others did. */
   recovered?: boolean
   /** It ran on a machine that takes no snapshots. */
   remote?: boolean
@@ -40,6 +40,8 @@ export type Staged = { files: IndexChange[]; commit?: string }
 export interface Checkpoint {
   /** Absent if it changed nothing. */
   changed?: Changed
+  /** With `hasJob`: what else changed during a call that names all that it writes. */
+  beside?: Changed
   /** Call it once `changed` is logged. Until then `recover` finds the call again. */
   drop(): void
   /** Call it once, if it is there. */
@@ -52,6 +54,8 @@ export interface WatchOptions {
   effects: readonly Intent[] | undefined
   /** The call must not run if a snapshot fails now, though `lossOf` did not foresee that. */
   isRequired: boolean
+  /** A job may write anywhere meanwhile. */
+  hasJob?: boolean
   /** Looks from the end of the last watch and not from now, since a job has been writing meanwhile. */
   continues?: boolean
   /** Hears why a snapshot failed. */

@@ -46,7 +46,13 @@ export async function diff(
   const blobs = site ? await withCutOffCalls(records, id, stored, site) : stored
   const isNamed = span.turn !== undefined || span.step !== undefined
   const onFiles = (isNamed ? [...records.calls.values()] : standing(records)).filter(({ index }) => !index)
-  return diffOfCalls(store, id, records, within(onFiles, span), blobs)
+  // What changed beside a job that nobody waited for may be the user's work, so it is only named.
+  const calls = within(onFiles, span).map((call) => {
+    if (!call.recovered || !call.job) return call
+    const unsure = call.files.map(({ path }) => `the author of ${path}, which changed while job ${call.job} ran`)
+    return { ...call, files: [], skipped: [...call.skipped, ...unsure] }
+  })
+  return diffOfCalls(store, id, records, calls, blobs)
 }
 
 /** What `made`, calls of session `id`, did to files, less what other sessions did meanwhile. */

@@ -146,7 +146,7 @@ async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation
     const isKept = isBelow(kept)
     const changes = withHidden(records, calls).filter(({ path }) => !isKept(path))
     const plan = await planReversal(cwd, changes, journal.blobs, force, borrowed)
-    return { ...plan, conflicts: [...plan.conflicts, ...(force ? [] : doubts(calls, plan))] }
+    return { ...plan, conflicts: [...plan.conflicts, ...(force ? [] : doubts(calls, plan, isKept))] }
   }
   let plan = await planUnkept()
   const incidental = force ? [] : await incidentalIn(plan.conflicts, opened)
@@ -291,14 +291,16 @@ function isBelow(roots: readonly string[] = []): (path: string) => boolean {
 }
 
 /** The files that an undo could take back, but not without asking. */
-function doubts(calls: readonly Call[], { files, conflicts }: Plan): Conflict[] {
+function doubts(calls: readonly Call[], { files, conflicts }: Plan, isKept: (path: string) => boolean): Conflict[] {
   // Nobody saw the end of a call that a crash cut off, so its changes cannot be told from the user's.
-  // Nor can those of a job that outlasted its turn.
+  // Nor can those beside a job that nobody waited for.
+  const trashed = calls
+    .flatMap(({ recovered, job, removed = [] }) => (recovered && job ? removed.map((each) => ({ ...each, job })) : []))
+    .flatMap(({ paths, job }) => paths.map((path) => ({ path: path.replace(/\/$/, ''), reason: besideJob(job) })))
+    .filter(({ path }) => !isKept(path) && !files.some((file) => file.path === path))
   const unsure = new Map(
     calls.flatMap(({ recovered, job, files }) => {
-      const reason = job
-        ? `was changed while job ${job} ran on, by it or by someone else`
-        : 'was changed by a call that a crash cut off, or by someone since'
+      const reason = job ? besideJob(job) : 'was changed by a call that a crash cut off, or by someone since'
       return recovered ? files.map(({ path }) => [path, reason] as const) : []
     }),
   )
@@ -311,11 +313,16 @@ function doubts(calls: readonly Call[], { files, conflicts }: Plan): Conflict[] 
     .filter(({ before, after }) => !before && after?.kind === 'file')
   const [paths, blobs] = [new Set(made.map(({ path }) => path)), new Set(made.map(({ after }) => blobOf(after)))]
   const known = new Set(conflicts.map(({ path }) => path))
-  return files.flatMap(({ path, before, after }) => {
+  const written = files.flatMap(({ path, before, after }) => {
     if (known.has(path)) return []
     const reason = unsure.get(path)
     if (reason) return { path, reason }
     const isLast = !after && (paths.has(path) || blobs.has(blobOf(before)))
     return isLast ? { path, reason: 'may be the only copy of something that no checkpoint holds' } : []
   })
+  return [...written, ...trashed]
+}
+
+function besideJob(job: number): string {
+  return `was changed while job ${job} ran on, by it or by someone else`
 }

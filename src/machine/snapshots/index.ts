@@ -43,10 +43,11 @@ export class LocalSnapshots implements Snapshots {
   }
 
   async watch(call: ToolCall, options: WatchOptions): Promise<() => Promise<Checkpoint>> {
-    const { place, effects } = options
+    const { place, effects, hasJob } = options
     const isNamed = effects?.every(({ action, resource }) => action === 'write' && !mayBeFolder(resource))
-    const roots = isNamed ? [] : this.#roots()
+    const roots = isNamed && !hasJob ? [] : this.#roots()
     const watches = effects && isNamed ? await started(this.#watchPaths(place, effects), call, options) : []
+    const named = watches.length
     const drop = (): void => {
       for (const watch of watches) watch.drop()
     }
@@ -61,7 +62,13 @@ export class LocalSnapshots implements Snapshots {
     }
     const index = isNamed ? undefined : watchIndex(this.#site)
     return async () => {
-      const outcome = joined(await Promise.all(watches.map((watch) => watch.outcome())))
+      const outcomes = await Promise.all(watches.map((watch) => watch.outcome()))
+      const outcome = joined(isNamed ? outcomes.slice(0, named) : outcomes)
+      if (isNamed && hasJob) {
+        const [all, own] = [joined(outcomes.slice(named)), new Set(outcome.files.map(({ path }) => path))]
+        const beside = changedBy(place, { ...all, files: all.files.filter(({ path }) => !own.has(path)) })
+        return { changed: changedBy(place, outcome), beside, drop }
+      }
       // A repository that comes back whole brings its index.
       const isReplaced = outcome.removed?.some(({ paths }) => paths.includes('.git/'))
       const staged = async (): Promise<Staged | undefined> =>

@@ -30,8 +30,8 @@ export function apply(ctx: PluginContext): void {
   ctx.on('agent/turn-stopping', ({ agent }) => begun(agent)?.then((recorder) => recorder.pause()))
   ctx.on('session/event', ({ type, agent }) => {
     if (type === 'plugin:checkpoints/begun') return begun(agent)?.then((recorder) => recorder.pause(true))
-    const isJobNews = !agent.state.turn && type.endsWith('/job-changed')
-    return type === 'turn/end' || isJobNews ? begun(agent)?.then((recorder) => recorder.review()) : undefined
+    if (type !== 'turn/end' && !type.endsWith('/job-changed')) return undefined
+    return begun(agent)?.then((recorder) => recorder.review(type === 'turn/end' || !agent.state.turn))
   })
   ctx.on('agent/closing', ({ agent }) => {
     const paused = begun(agent)?.then((recorder) => recorder.pause())

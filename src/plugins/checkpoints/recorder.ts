@@ -12,6 +12,16 @@ import {
   type Verdict,
 } from '../../api.ts'
 
+/** A call whose work goes on in a job, which is watched between calls too. */
+interface Followed {
+  call: ToolCall
+  job: number
+  /** It was meant to run on, as a server is. It is watched only during turns, since between them the user works. */
+  isBackground: boolean
+  /** It has outlasted its turn. */
+  isLate?: boolean
+}
+
 /** Logs the changes of one session and of its subagents. */
 export class Recorder {
   readonly #agent: Agent
@@ -20,8 +30,7 @@ export class Recorder {
   /** The calls that the user was asked about. */
   readonly #warned = new Set<string>()
   readonly #shell: () => ShellService | undefined
-  /** The calls whose work goes on in a job, which is watched between calls too. A late one has outlasted its turn. */
-  #followed: { call: ToolCall; job: number; isLate?: boolean }[] = []
+  #followed: Followed[] = []
   /** Ends the watch between calls, and logs what it saw unless that is to be dropped. */
   #between: Promise<((isDropped: boolean) => Promise<void>) | undefined> = Promise.resolve(undefined)
   /** A job may have written since the last watch ended, so the next one starts from there. */
@@ -55,13 +64,12 @@ export class Recorder {
   ): Promise<ToolResult> {
     this.#calls++
     try {
-      if (this.#followed.length > 0) await this.pause()
-      // A job may write anywhere meanwhile.
-      const result = await this.#watched(call, this.#followed.length > 0 ? undefined : effects, restsOnUndo, run)
-      const job = result.details?.runsOn
+      await (this.#followed.length > 0 ? this.pause() : this.#between)
+      const result = await this.#watched(call, effects, restsOnUndo, run)
+      const job = result.details?.runsOn ?? result.details?.job
       if (typeof job === 'number' && this.#machines.of(call.agent).snapshots) {
         const others = this.#followed.filter((each) => each.job !== job || each.call.agent.id !== call.agent.id)
-        this.#followed = [{ call, job }, ...others]
+        this.#followed = [{ call, job, isBackground: !result.details?.runsOn }, ...others]
       }
       return result
     } finally {
@@ -82,10 +90,7 @@ export class Recorder {
     this.#between = this.#between.then(async (finish) => {
       if (!finish) return undefined
       // Only a look that begins after a job's end has seen all of it.
-      const shell = this.#shell()
-      this.#followed = this.#followed.filter(({ call, job }) =>
-        shell?.jobs(call.agent).some(({ id, running }) => id === job && running),
-      )
+      this.#followed = this.#running()
       await finish(isDropped)
       this.#hasGap = !isDropped && this.#followed.length > 0
       return undefined
@@ -93,32 +98,52 @@ export class Recorder {
     await this.#between
   }
 
-  /** Between turns: lets go of the jobs that have ended. A change from now on may as well be the user's, so undo is to ask. */
-  async review(): Promise<void> {
-    for (const each of this.#followed) each.isLate = true
+  /** Lets go of the jobs that have ended. Once the turn `isOver`, a change may as well be the user's, so undo is to ask. */
+  async review(isOver: boolean): Promise<void> {
+    if (isOver) for (const each of this.#followed) each.isLate = true
+    else if (this.#running().length === this.#followed.length) return
     await this.pause()
     await this.resume()
   }
 
+  #running(): Followed[] {
+    const shell = this.#shell()
+    return this.#followed.filter(({ call, job }) =>
+      shell?.jobs(call.agent).some(({ id, running }) => id === job && running),
+    )
+  }
+
   async #watchJobs(): Promise<((isDropped: boolean) => Promise<void>) | undefined> {
-    const [first] = this.#followed
+    const [{ turn }, continues] = [this.#agent.state, this.#closeGap()]
+    if (!continues) this.#followed = this.#running()
+    const first = this.#followed.find(({ isBackground }) => turn || !isBackground)
     if (!first) return undefined
-    const { call, job, isLate } = first
+    const { call, job } = first
     const place = this.#placeOf(call)
-    const onFailure = (cause: string): void => this.#tell(`What a job changes cannot be undone: ${cause}.`)
+    // A turn's first step is about to start.
+    if (turn?.steps === 0) place.step++
+    const onFailure = (cause: string): void => {
+      this.#tell(`What a job changes cannot be undone: ${cause}.`)
+      this.#followed = []
+    }
     const snapshots = await this.#machines.local(this.#agent).snapshots?.()
-    // What is found later under the id of a call that is logged already would be taken for a repeat.
-    const pending = { ...place, job, callId: `${place.callId}+${crypto.randomUUID().slice(0, 8)}` }
+    const pending = { ...place, job, callId: another(place.callId) }
+    const credit = this.#creditOf(first, pending.callId)
     const look = await snapshots?.watch(
       { ...call, signal: new AbortController().signal },
-      { place: pending, effects: undefined, isRequired: false, continues: this.#closeGap(), onFailure },
+      { place: pending, effects: undefined, isRequired: false, continues, onFailure },
     )
     if (!look) return undefined
     return async (isDropped) => {
       const { changed, drop } = await look()
-      const sure = isLate ? { recovered: true } : { callId: place.callId }
-      await this.#log({ changed: changed && !isDropped ? { ...changed, ...sure } : undefined, drop })
+      await this.#log({ changed: changed && !isDropped ? { ...changed, ...credit } : undefined, drop })
     }
+  }
+
+  /** What changes beside a command that the turn waits for is that call's. Beside any other job it may be the user's, so undo is to ask. */
+  #creditOf({ call, job, isBackground, isLate }: Followed, ownId?: string): Partial<Checkpoint['changed']> {
+    const { callId } = this.#placeOf(call)
+    return isBackground || isLate ? { job, callId: ownId ?? another(callId), recovered: true } : { job, callId }
   }
 
   #closeGap(): boolean {
@@ -149,7 +174,8 @@ export class Recorder {
     }
     const isRequired = restsOnUndo && !this.#warned.has(call.callId)
     const onFailure = (cause: string): void => this.#tell(`What ${call.name} changes cannot be undone: ${cause}.`)
-    const options = { place, effects, isRequired, continues: this.#closeGap(), onFailure }
+    const [followed] = this.#followed
+    const options = { place, effects, isRequired, hasJob: Boolean(followed), continues: this.#closeGap(), onFailure }
     const finish = await snapshots.watch(call, options).catch((error: unknown) => {
       throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
     })
@@ -157,7 +183,8 @@ export class Recorder {
       return await run()
     } finally {
       const checkpoint = await finish()
-      await this.#log(checkpoint)
+      const { beside } = checkpoint
+      await this.#log({ ...checkpoint, beside: beside && followed && { ...beside, ...this.#creditOf(followed) } })
       await checkpoint
         .staged?.()
         .then((staged) => staged && this.#agent.record('staged', { ...place, ...staged }))
@@ -171,8 +198,9 @@ export class Recorder {
     for (const checkpoint of (await snapshots?.recover()) ?? []) await this.#log(checkpoint)
   }
 
-  async #log({ changed, drop }: Checkpoint): Promise<void> {
+  async #log({ changed, beside, drop }: Checkpoint): Promise<void> {
     try {
+      if (beside) this.#agent.record('changed', beside)
       if (changed) this.#agent.record('changed', changed)
       // The event is written at the next turn of the event loop.
       await setImmediate()
@@ -186,4 +214,9 @@ export class Recorder {
     if (!this.#told.has(text)) this.#agent.notify({ type: 'notice', level: 'warning', text })
     this.#told.add(text)
   }
+}
+
+/** What is found later under the id of a call that is logged already would be taken for a repeat. */
+function another(callId: string): string {
+  return `${callId}+${crypto.randomUUID().slice(0, 8)}`
 }
