@@ -43,6 +43,9 @@ test.each([
   ['a seek that is part of a line', 'x\ndef f(a):\nx\n', ['@@ def f', '-x', '+y'], 'x\ndef f(a):\ny\n'],
   ['a seek that is also context', 'f\nx\n', ['@@ f', ' f', '-x', '+y'], 'f\ny\n'],
   ['a repeated seek', 'f\na\nb\n', ['@@ f', '-a', '+1', '@@ f', '-b', '+2'], 'f\n1\n2\n'],
+  ['a hunk for each of two like places', 'x\na\nx\n', ['@@', '-x', '+1', '@@', '-x', '+2'], '1\na\n2\n'],
+  ['a later hunk that rules out the second place', 'x\na\nx\n', ['@@', '-x', '@@', '-a'], 'x\n'],
+  ['a hunk of context that leads the way', 'x\nf\nx\nx\n', ['@@', ' f', '@@', '-x', '+y'], 'x\nf\ny\nx\n'],
   ['line numbers', 'a\nb\n', ['@@ -2,1 +2,1 @@', '-b', '+c'], 'a\nc\n'],
   ['the end of the file', 'x\ny\nx\n', ['@@', '-x', '+z', '*** End of File'], 'x\ny\nz\n'],
   ['only additions', 'a\nb\n', ['@@ a', '+1', '@@', '+2'], 'a\n1\nb\n2\n'],
@@ -61,16 +64,33 @@ test.each([
 
 test('a hunk that may have gone wrong is applied as Codex would, and the model is told', async () => {
   const w = await world()
-  w.write('a', 'x\n\ty\nx\n')
-  expect((await patch(w, '*** Update File: a', '-x', '+1', '@@', '-  y', '+  2')).content.split('\n')).toEqual([
+  w.write('a', 'f\nx\n\ty\nx\n')
+  expect((await patch(w, '*** Update File: a', '@@ f', '-x', '+1', '@@', '-  y', '+  2')).content.split('\n')).toEqual([
     'Updated a.',
-    '[Hunk 1 went to line 1, the first place that fits. Line 3 fits too.]',
-    '[Hunk 2 is indented unlike the file at line 2. Its + lines went in as you typed them.]',
+    '[Hunk 1 went to line 2, the first place that fits. Line 4 fits too.]',
+    '[Hunk 2 is indented unlike the file at line 3. Its + lines went in as you typed them.]',
   ])
-  expect(w.read('a')).toBe('1\n  2\nx\n')
+  expect(w.read('a')).toBe('f\n1\n  2\nx\n')
+})
+
+test.each([
+  ['two places after its @@ line', 'f\nx\ny\nx\n', ['@@ f', '-x', '+z'], /line 2, .* Line 4 fits too/],
+  ['an @@ line that occurs twice', 'f\nx\nf\nx\n', ['@@ f', '+z'], /line 2, .* Line 4 fits too/],
+  ['two twins after its @@ line', 'f\n“a”\n“a”\n', ['@@ f', '-"a"', '+z'], /line 2, .* Line 3 fits too/],
+  ['a nearer place that is indented otherwise', 'f\n  x\ng\nx\n', ['@@ f', '-x', '+z'], /line 4\. Line 2 fits too/],
+  ['an @@ line named again', 'f\na\nb\nf\nb\n', ['@@ f', '-a', '@@ f', '-b'], /^Hunk 2 .* line 5\. Line 3 fits too/],
+  ['nothing but line numbers', 'a\nb\n', ['@@ -1,0 +2,1 @@', '+z'], /went to the end of the file/],
+  ['one place after its @@ line', 'x\nf\nx\n', ['@@ f', '-x', '+z'], /^$/],
+  ['a class named again', 'A\nf\na\nx\ng\nx\n', ['@@ A', '@@ f', '-a', '@@ A', '@@ g', '-x'], /^$/],
+])('the model hears of any doubt about a hunk with %s', async (_, before, lines, words) => {
+  const doubts: string[] = []
+  await applyHunks(before, parsePatch(text('*** Update File: a', ...lines))[0].hunks, 'a', (said) => doubts.push(said))
+  expect(doubts.join()).toMatch(words)
 })
 
 test('a hunk that cannot be placed for sure is refused, with the reason', async () => {
+  await expect(applied('x\na\nx\n', '@@', '-x', '+y')).rejects.toThrow(/fits several places\. Add context/)
+  await expect(applied('x\nx\na\n', '-x', '@@', '-a')).rejects.toMatchObject({ code: 'AMBIGUOUS_MATCH' })
   await expect(applied('“a”\n„a“\n“a”\n', '-"a"', '+b')).rejects.toMatchObject({ code: 'AMBIGUOUS_MATCH' })
   await expect(applied('a\nb\n', '-b', '@@', '-a')).rejects.toThrow(/Hunk 2 of 2 .* line 1, .* in order/)
   await expect(applied('f\nx\ng\ny\nx\n', '@@ g', '-y', '@@ f', '-x')).rejects.toThrow(/"f" .* too early/)

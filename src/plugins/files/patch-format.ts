@@ -114,17 +114,17 @@ export async function applyHunks(
   let result = ''
   let at = 0
   for (const [index, hunk] of hunks.entries()) {
-    // Each hunk in a class or a function may name it again.
-    const isAgain = (seek: string): boolean => hunks[index - 1]?.seeks.includes(seek) ?? false
-    const { start, body, another } = place(
-      lines,
-      hunk,
-      isAgain,
-      at,
-      `Hunk ${index + 1} of ${hunks.length} for ${shown}`,
-    )
-    if (another !== undefined)
-      doubt?.(`Hunk ${index + 1} went to line ${start + 1}, the first place that fits. Line ${another + 1} fits too.`)
+    const name = `Hunk ${index + 1} of ${hunks.length} for ${shown}`
+    const { start, body, another } = place(lines, hunk, hunks[index - 1], at, name)
+    // An @@ line or an earlier hunk says "the first place after this". Without either, the first would be a guess.
+    const isGuess = another !== undefined && index === 0 && hunk.seeks.length === 0
+    if (isGuess && allFit(lines, hunks, another)) throw ambiguous(lines, [start, another], side(body, '+'), name)
+    if (another !== undefined && !isGuess) {
+      const why = another > start ? ', the first place that fits' : ''
+      doubt?.(`Hunk ${index + 1} went to line ${start + 1}${why}. Line ${another + 1} fits too.`)
+    }
+    if (start > 0 && hunk.seeks.length === 0 && !hunk.endsFile && body.every((line) => line[0] === '+'))
+      doubt?.(`Hunk ${index + 1} has no context, so it went to the end of the file.`)
     const isShifted = side(body, '+').some(
       (typed, offset) => typed.trim() && indent(typed) !== indent(lines[start + offset]),
     )
@@ -169,12 +169,14 @@ function twinIn(line: string, typed: string): string {
 function place(
   lines: readonly string[],
   hunk: Hunk,
-  isAgain: (seek: string) => boolean,
+  previous: Hunk | undefined,
   from: number,
   name: string,
 ): { start: number; body: string[]; another?: number } {
   const text = (): string => lines.join('\n')
   const misfit = (fault: string): ToolError => new ToolError(`${name} does not fit: ${fault}`, { code: 'NO_MATCH' })
+  // Each hunk in a class or a function may name it again.
+  const isAgain = (seek: string): boolean => previous?.seeks.includes(seek) ?? false
   let after = from
   for (const seek of hunk.seeks) {
     const found = findSeek(lines, seek, after)
@@ -188,8 +190,12 @@ function place(
     }
   }
   const old = side(hunk.lines, '+')
-  if (old.length === 0)
-    return { start: hunk.seeks.length > 0 && !hunk.endsFile ? after : lines.length, body: hunk.lines }
+  const isSought = hunk.seeks.length > 0 && !hunk.endsFile
+  if (old.length === 0) {
+    if (!isSought) return { start: lines.length, body: hunk.lines }
+    const [again] = find(lines, hunk.seeks.slice(-1), after).found
+    return { start: after, body: hunk.lines, another: again === undefined ? undefined : again + 1 }
+  }
 
   // A file's last newline is easily taken for an empty line after it.
   const bodies = old.length > 1 && hunk.lines.at(-1) === ' ' ? [hunk.lines, hunk.lines.slice(0, -1)] : [hunk.lines]
@@ -200,15 +206,14 @@ function place(
     const { found, isTwin } = find(lines, wanted, first)
     const [start, another] = found
     if (start === undefined) continue
-    if (another === undefined || hunk.seeks.length > 0) return { start, body }
-    if (!isTwin) return { start, body, another }
-    const places = excerpts(
-      text(),
-      found.map((index) => index + 1),
-      wanted.length,
-    )
-    const fault = 'fits several places, quotes, dashes, spaces and accents aside. Add context or an @@ line'
-    throw new ToolError(`${name} ${fault}.\n${places}`, { code: 'AMBIGUOUS_MATCH' })
+    if (isSought) {
+      // A looser fit may lie nearer to the @@ line, or in the function that the hunk before named too.
+      const above = lines.slice(0, start + wanted.length - 1)
+      const [nearer] = find(above, wanted, hunk.seeks.every(isAgain) ? from : first).found
+      return { start, body, another: nearer ?? another }
+    }
+    if (another === undefined || !isTwin) return { start, body, another }
+    throw ambiguous(lines, found, wanted, name, ', quotes, dashes, spaces and accents aside')
   }
   const [elsewhere] = find(lines, old, 0).found
   if (elsewhere === undefined) {
@@ -225,6 +230,30 @@ function place(
       ? `before its @@ line or the end of the hunk before it. ${IN_ORDER}`
       : 'not at the end of the file.'
   throw misfit(`its lines start at line ${elsewhere + 1}, ${where}`)
+}
+
+/** Whether `hunks` fit, one after the other, from `from` on. */
+function allFit(lines: readonly string[], hunks: readonly Hunk[], from: number): boolean {
+  try {
+    hunks.reduce((at, hunk, index) => {
+      const { start, body } = place(lines, hunk, hunks[index - 1], at, '')
+      return start + side(body, '+').length
+    }, from)
+    return true
+  } catch (error) {
+    return (error as ToolError).code !== 'NO_MATCH'
+  }
+}
+
+function ambiguous(lines: readonly string[], starts: number[], wanted: string[], name: string, how = ''): ToolError {
+  const places = excerpts(
+    lines.join('\n'),
+    starts.map((index) => index + 1),
+    wanted.length,
+  )
+  return new ToolError(`${name} fits several places${how}. Add context or an @@ line.\n${places}`, {
+    code: 'AMBIGUOUS_MATCH',
+  })
 }
 
 /** The first line from `from` on that is `seek`, or else the only one that holds it. */
