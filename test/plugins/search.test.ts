@@ -96,11 +96,34 @@ test('a bad pattern or path is an error that says why', async () => {
   expect(await grep('hit')).toBe('No matches.')
 })
 
-test('a non-ASCII search that finds nothing says which files it cannot see into', async () => {
+test('a non-ASCII search says which files it cannot see into', async () => {
   const { grep } = await project({ 'a.txt': 'thé\n', 'old.txt': Buffer.from('café\n', 'latin1') })
-  expect(await grep('café')).toMatch(/^No matches\. .*Latin-1.*search for an ASCII part/)
-  expect(await grep('caf')).toContain('old.txt:1:caf')
-  expect(await grep('thé')).toBe('a.txt:1:thé')
+  expect(await grep('café')).toMatch(/^No matches\.\n.*Latin-1.*: old\.txt\. Search for an ASCII part/)
+  expect(await grep('caf')).toBe('old.txt:1:caf\ufffd')
+  for (const pattern of ['thé', 'th\\xe9', 'th\\p{L}']) expect(await grep(pattern)).toMatch(/^a.txt:1:thé\n.*old\.txt/)
+  expect(await grep('thé', { output: 'count' })).toMatch(/^a.txt:1\n.*old\.txt/)
+  expect(await grep('thé', { include: 'a.*' })).toBe('a.txt:1:thé')
+})
+
+test('a wildcard matches in any encoding, and still stands for one character of UTF-8', async () => {
+  const { grep } = await project({ new: 'a="é°" [.]\n', old: Buffer.from('a="é°" [.]\n', 'latin1') })
+  const files = (pattern: string) => grep(pattern, { output: 'files' })
+  for (const pattern of ['a.*\\[', '"[^"]+"', '=\\S+ ', 'a=".', 'a.+?[.]', '\\[\\.]'])
+    expect(await files(pattern), pattern).toBe('new\nold')
+  for (const pattern of ['".{3,4}"', '="[^\\w]+"', '\\Qa.\\E'])
+    expect(await files(pattern), pattern).toBe('No matches.')
+  expect(await files('a(?==).*\\[')).toMatch(/^new\n.*Latin-1.*: old\./)
+})
+
+test('only files in another encoding are named as not searched', async () => {
+  const { grep } = await project({
+    utf8: 'é 中文 😀 \ufffd\r\n',
+    utf16: Buffer.from('\ufeffé', 'utf16le'),
+    binary: Buffer.from('\0\xe9\n', 'latin1'),
+    gbk: Buffer.from('d6d0cec4', 'hex'),
+    latin: Buffer.from('ok\r\ncaf\xe9\r\n', 'latin1'),
+  })
+  expect(await grep('中文')).toMatch(/^utf8:1:.*\n.* 2 files .*: gbk, latin\. /)
 })
 
 test('a search that cannot match says why, and include may be absolute', async () => {

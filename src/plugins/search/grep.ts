@@ -15,8 +15,14 @@ const MAX_SHOWN = 200
 const MAX_FILES = 500
 const MAX_CONTEXT = 100
 const MAX_COUNTED = 10_000
-const ENCODING_NOTE =
-  ' Non-ASCII text is not found in files saved as Latin-1, GBK or the like: search for an ASCII part.'
+const MAX_NAMED = 10
+const NON_ASCII = /\P{ASCII}|\\[uUpP]|\\x[{89a-fA-F]/u
+/** Whole characters, and then a byte that starts none or a character that is cut short. */
+const NOT_UTF8 = String.raw`(?-u)^(?u:.)*(?:[\x80-\xC1\xF5-\xFF]|(?:[\xC2-\xDF]|[\xE0-\xEF][\x80-\xBF]?|[\xF0-\xF4][\x80-\xBF]{0,2})(?:[^\x80-\xBF]|$))`
+/** A pattern's escapes, classes and dots, each with a `*` or `+` that follows. */
+const ATOM = /(\\Q.*|\\.|\[\^?\]?(?:\[[^\]]*\]|\\.|[^\]\\])*\]|\.)([*+]?)/gs
+/** Those that stand for any non-ASCII character. */
+const WILDCARD = /^(?:\.|\\S|\[\^(?:\\[^wWSDpPxuU]|[ -Z\]-~])*\])$/
 const LINE_BREAK = /\n|(?<![\\^])\\n/
 
 interface GrepArgs {
@@ -43,6 +49,8 @@ interface GrepValue {
   total: number
   files: number
   unreadable: boolean
+  /** For a non-ASCII pattern, the files in which it cannot be found since they are not UTF-8. */
+  notUtf8?: { count: number; first: string[] }
 }
 
 /** The `grep` tool. */
@@ -91,6 +99,11 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
         total: { type: 'integer' },
         files: { type: 'integer' },
         unreadable: { type: 'boolean' },
+        notUtf8: {
+          type: 'object',
+          properties: { count: { type: 'integer' }, first: { type: 'array', items: { type: 'string' } } },
+          required: ['count', 'first'],
+        },
       },
       required: ['matches', 'total', 'files', 'unreadable'],
     },
@@ -101,7 +114,16 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     intents: ({ path }, { agent }) => searchIntents(ctx, agent, path || '.'),
     async execute(args, context) {
       const scope = await scopeOf(ctx, context, args.include)
-      return args.output === 'files' || args.output === 'count' ? tally(scope, args) : grep(scope, args)
+      const search = args.output === 'files' || args.output === 'count' ? tally : grep
+      const pattern = forAnyEncoding(args.pattern)
+      // It fails if the pattern is faulty, or needs PCRE2, which has no such syntax.
+      const wide = await search(scope, { ...args, pattern }).catch((error: unknown) => {
+        if (pattern === args.pattern) throw error
+      })
+      if (wide && !NON_ASCII.test(args.pattern)) return wide
+      const value = wide ?? (await search(scope, args))
+      const { files, perFile = [] } = await tally(scope, { pattern: NOT_UTF8, output: 'files', limit: MAX_NAMED })
+      return files > 0 ? { ...value, notUtf8: { count: files, first: perFile.map(({ path }) => path) } } : value
     },
     render,
     present: ({ pattern, path, include, output }, { cwd, value }) => ({
@@ -112,6 +134,13 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
       summary: value && summaryOf(value, output),
     }),
   }
+}
+
+/** To ripgrep, a wildcard matches no byte that is not UTF-8. A lone one gets only those that cannot continue a character. */
+function forAnyEncoding(pattern: string): string {
+  return pattern.replace(ATOM, (whole, atom: string, times: string) =>
+    WILDCARD.test(atom) ? `(?:${atom}|(?-u:[\\x${times ? '80' : 'C0'}-\\xFF]))${times}` : whole,
+  )
 }
 
 async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<GrepValue> {
@@ -175,7 +204,7 @@ function summaryOf({ total, files, perFile }: GrepValue, output: GrepArgs['outpu
 }
 
 function render(value: GrepValue, { pattern, include, context, output }: GrepArgs): string {
-  const { matches, perFile, total, files, unreadable } = value
+  const { matches, perFile, total, files, unreadable, notUtf8 } = value
   const lines =
     perFile?.map(({ path, count }) => printable(path) + (count ? `:${count}` : '')) ??
     matches.map(({ path, line, text, isContext }, index) => {
@@ -185,8 +214,7 @@ function render(value: GrepValue, { pattern, include, context, output }: GrepArg
     })
   if (total === 0) {
     const lineNote = LINE_BREAK.test(pattern) ? ' A pattern cannot span lines: search for one of them.' : ''
-    const encodingNote = /\P{ASCII}/u.test(pattern) ? ENCODING_NOTE : ''
-    lines.push(`No matches.${lineNote}${encodingNote}${listNote(include)}`)
+    lines.push(`No matches.${lineNote}${listNote(include)}`)
   }
   const shown = perFile?.length ?? matches.filter(({ isContext }) => !isContext).length
   if (shown < (perFile ? files : total)) {
@@ -197,6 +225,12 @@ function render(value: GrepValue, { pattern, include, context, output }: GrepArg
     )
   }
   if (output === 'count' && files > 1) lines.push(`[${summaryOf(value, output)}.]`)
+  if (notUtf8) {
+    const names = notUtf8.first.map(printable).join(', ') + (notUtf8.count > notUtf8.first.length ? ' and more' : '')
+    lines.push(
+      `[Non-ASCII text may be missed in ${count(notUtf8.count, 'file')} saved as Latin-1, GBK or the like: ${names}. Search for an ASCII part.]`,
+    )
+  }
   if (unreadable) lines.push(UNREADABLE_NOTE)
   return lines.join('\n')
 }
