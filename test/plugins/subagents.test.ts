@@ -23,9 +23,22 @@ test('a child starts fresh, reports back, and is a session of its own that verif
   const [{ content, details }] = await results(w)
   expect([content, w.exists('a'), w.model.requests[1].json.model]).toEqual(['Child report.', true, 'small'])
   expect(w.model.requests[1].body.includes('kumquat')).toBe(false)
-  expect(details.spent).toMatchObject([{ model: 'small', usage: { output: expect.any(Number) } }])
+  expect(details.spent).toMatchObject(Array(2).fill({ model: 'small', usage: { output: expect.any(Number) } }))
   expect(await verify(w.store, details.child)).toMatchObject({ ok: true, requests: 2 })
   expect((await w.store.list({ topLevel: true })).map(({ id }) => id)).toEqual([(await w.session()).id])
+})
+
+test('a child is priced request by request, since long prompts cost more', async () => {
+  const w = await world()
+  const { scripted } = w.model.config.providers
+  await w.reopen({ config: { providers: { scripted: { ...scripted, catalog: 'openai' } } } })
+  const usage = { input: 150_000, output: 0 }
+  const replies = [child({ model: 'scripted/gpt-6.2-sol' }), { ...write('a'), usage }, { text: 'Report.', usage }]
+  await w.run('Go.', [...replies, { text: 'Done.' }])
+  let cost = 0
+  for (const { provider, model, usage, time } of (await results(w))[0].details.spent)
+    cost += await w.harness.runtime.providers.cost(provider, model, usage, time)
+  expect(cost).toBeCloseTo(0.6)
 })
 
 test("a forked child has its parent's past, and none of its queued input", async () => {

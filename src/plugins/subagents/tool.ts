@@ -164,7 +164,7 @@ export function offerSubagents(
         unanswered,
         merge,
         child: child.id,
-        spent: [...child.view(spending).spent.values()],
+        spent: [...(child.view(spending).spent ?? [])],
       }
     },
     render({ answer, reason, message, child, merge }) {
@@ -196,35 +196,27 @@ function limit(message: string): ToolError {
   return new ToolError(`${message} Do the work yourself.`, { code: 'SUBAGENT_LIMIT' })
 }
 
-/** What one model was used for, summed. `time` is that of its last use. */
+/** What one request used. They are not summed, since a price may depend on the prompt's length and on the hour. */
 type Spent = { provider: string; model: string; usage: Usage & Record<string, number>; time: number }
 
-/** What a session has used itself and through its children, and how many it has started in this turn. */
-const spending: Fold<{ spent: Map<string, Spent>; children: number; questions: Set<string> }> = {
+/** What a child has used for its task, itself and through its own, and how many a session has started in this turn. */
+const spending: Fold<{ spent?: Spent[]; children: number; questions: Set<string> }> = {
   cacheAs: 'spending',
-  init: () => ({ spent: new Map(), children: 0, questions: new Set() }),
+  init: () => ({ children: 0, questions: new Set() }),
   apply(value, event) {
     const { type, data, time } = event
     // What came before a task was spent by a fork's original, or reported for an earlier task.
-    if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) value.spent.clear()
+    if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) value.spent = []
     if (type === 'turn/start') value.children = 0
     // A question is resumable too.
     if (type === 'tool/call' && data.card?.kind === 'question') value.questions.add(data.callId)
     if (type === 'tool/dispatched' && data.resumable && !value.questions.delete(data.callId)) value.children++
     if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
-      add(value.spent, { provider: data.provider, model: data.model, usage: data.usage as Spent['usage'], time })
+      value.spent?.push({ provider: data.provider, model: data.model, usage: data.usage as Spent['usage'], time })
     }
-    for (const part of spentBy(event)) add(value.spent, part as Spent)
+    for (const part of spentBy(event)) value.spent?.push(part as Spent)
     return value
   },
-}
-
-function add(spent: Map<string, Spent>, more: Spent): void {
-  // A reported cost stands for all of its usage, so usage without one is summed apart.
-  const key = `${more.provider}/${more.model} ${'cost' in more.usage}`
-  const usage: Spent['usage'] = Object.assign({ input: 0, output: 0 }, spent.get(key)?.usage)
-  for (const kind in more.usage) usage[kind] = (usage[kind] ?? 0) + (more.usage[kind] ?? 0)
-  spent.set(key, { provider: more.provider, model: more.model, usage, time: more.time })
 }
 
 /** The agent that each child was started as, if any. */
