@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto'
 import { cpSync, readFileSync, statSync } from 'node:fs'
-import { describe, expect, it } from 'vitest'
+import { describe, expect, it, onTestFinished } from 'vitest'
 import { fileStore } from '../../src/core/session/file-store.ts'
 import { apply, EMPTY } from '../../src/core/session/fold.ts'
 import { memoryStore } from '../../src/core/session/memory-store.ts'
 import { owed } from '../../src/core/session/owed.ts'
-import { openBundle } from '../../src/history/bundle.ts'
+import { BUNDLE_LIMITS, openBundle } from '../../src/history/bundle.ts'
 import { diff } from '../../src/history/checkpoints/diff.ts'
 import { fork } from '../../src/history/fork.ts'
 import { planPrune, prune } from '../../src/history/prune.ts'
@@ -189,6 +189,22 @@ it('says that the folder of an export is missing', async () => {
     `cannot write ${w.path('no/run.jsonl')} (its folder does not exist).`,
   )
 })
+
+it.each(['bytes', 'lineBytes', 'sessions'])(
+  'writes no bundle that an import would refuse for its %s',
+  async (limit) => {
+    const { w, store, id, exported } = await recorded()
+    const real = { ...BUNDLE_LIMITS }
+    onTestFinished(() => void Object.assign(BUNDLE_LIMITS, real))
+    Object.assign(BUNDLE_LIMITS, { [limit]: 1 })
+    await expect(saveExport(w.path('run.jsonl'), exportSession(store, id), false)).rejects.toMatchObject({
+      code: 'EXPORT_FAILED',
+      message: expect.stringContaining('too large to import'),
+    })
+    expect(w.exists('run.jsonl')).toBe(false)
+    expect(await exported({ format: 'markdown' })).not.toBe('')
+  },
+)
 
 it('keeps markup as text in a transcript', async () => {
   const markup = '</pre><script>alert(1)</script>\n````\n![a](b.png)'

@@ -7,7 +7,7 @@ import type { SessionEvent } from '../../core/protocol/events.ts'
 import { printable } from '../../core/protocol/text.ts'
 import { FILE_MODE } from '../../core/session/folders.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { BUNDLE_HEAD, type Member } from '../bundle.ts'
+import { BUNDLE_HEAD, BUNDLE_LIMITS, type Member } from '../bundle.ts'
 import { familyOf } from '../family.ts'
 import { eventsOf } from '../lookup.ts'
 import type { Pricer } from '../stats.ts'
@@ -58,6 +58,7 @@ async function* entries(store: SessionStore, family: Member[], options: ExportOp
 }
 
 async function* records(store: SessionStore, family: Member[], options: ExportOptions): AsyncGenerator<object> {
+  if (family.length > BUNDLE_LIMITS.sessions) throw tooLarge(`it holds over ${BUNDLE_LIMITS.sessions} sessions`)
   yield BUNDLE_HEAD
   for (const { id, parent } of family) {
     yield { session: id, parent }
@@ -90,12 +91,25 @@ async function* joined(lines: AsyncIterable<string>): AsyncGenerator<string> {
 
 async function* sealed(all: AsyncIterable<object>): AsyncGenerator<string> {
   const hash = createHash('sha256')
-  for await (const record of all) {
+  const { bytes, lineBytes } = BUNDLE_LIMITS
+  let total = 0
+  const lineOf = (record: object): string => {
     const line = `${printable(JSON.stringify(record))}\n`
+    const size = Buffer.byteLength(line)
+    total += size
+    if (size > lineBytes) throw tooLarge(`one of its lines is over ${lineBytes >> 20} MB`)
+    if (total > bytes) throw tooLarge(`it is over ${bytes >> 20} MB`)
     hash.update(line)
-    yield line
+    return line
   }
-  yield `${JSON.stringify({ end: true, sha256: hash.digest('hex') })}\n`
+  for await (const record of all) yield lineOf(record)
+  yield lineOf({ end: true, sha256: hash.copy().digest('hex') })
+}
+
+function tooLarge(fault: string): RepriseError {
+  const way =
+    'Export a fork of its earlier turns, use --redact to leave out files and long output, or pick another --format.'
+  return new RepriseError('EXPORT_FAILED', `this bundle would be too large to import: ${fault}. ${way}`)
 }
 
 const FORMATS: Record<string, ExportOptions['format']> = {
