@@ -1,4 +1,4 @@
-import type { Agent, Answer, Fold, Mode, PluginContext, Tool, ToolCall, Verdict } from '../api.ts'
+import type { Agent, Answer, Fold, Mode, PluginContext, TodosService, Tool, ToolCall, Verdict } from '../api.ts'
 
 export const name = 'planning'
 export const replay = 'pure'
@@ -9,6 +9,7 @@ export function apply(ctx: PluginContext): void {
   ctx.sessions.fold(todoList)
   // Last, so that it sees a compaction made at this same moment.
   ctx.on('agent/context', ({ agent }) => recallTodos(agent, ctx.name), { after: ['*'] })
+  ctx.provide('todos', { reminder: (agent) => reminderOf(agent, ctx.name) } satisfies TodosService)
 
   ctx.tools.register(askUserTool)
 
@@ -74,17 +75,18 @@ export const todoList: Fold<TodoList> = {
   },
 }
 
-/** Gives the open items back, word for word, at the step after a compaction. A request repeated after an overflow may lack them. */
+/** Gives the open items back, word for word, at the step after a compaction. */
 function recallTodos(agent: Agent, plugin: string): void {
-  const { todos, summarised } = agent.view(todoList)
-  if (!summarised) return
+  const reminder = agent.view(todoList).summarised && reminderOf(agent, plugin)
+  if (reminder) agent.inject(reminder, { topic: TOPIC })
+}
+
+function reminderOf(agent: Agent, plugin: string): string | undefined {
+  const { todos } = agent.view(todoList)
   const lines = todos.filter(isOpen).map(({ content, status }) => `- [${status}] ${content}`)
-  if (lines.length > 0) {
-    agent.inject([`Your todo list: ${tally(todos)} Still open:`, ...lines].join('\n'), { topic: TOPIC })
-  } else if (`plugin:${plugin}/${TOPIC}` in agent.state.topics) {
-    // Standing context outlives a compaction, so an older list has to be withdrawn.
-    agent.inject('Your todo list has no open items.', { topic: TOPIC })
-  }
+  if (lines.length > 0) return [`Your todo list: ${tally(todos)} Still open:`, ...lines].join('\n')
+  // Standing context outlives a compaction, so an older list has to be withdrawn.
+  return `plugin:${plugin}/${TOPIC}` in agent.state.topics ? 'Your todo list has no open items.' : undefined
 }
 
 function isOpen({ status }: Todo): boolean {

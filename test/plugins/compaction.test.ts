@@ -142,3 +142,15 @@ describe('compaction', { timeout: 30_000 }, () => {
     expect(statedWindow(message)).toBe(window)
   })
 })
+
+it('the request that is repeated after an overflow has the open todos', async () => {
+  const todos = [{ content: 'Feed the kumquat', status: 'pending' }]
+  const { model, run, overflows } = await cramped({
+    steps: 14,
+    step: (step) => (step === 1 ? { calls: [{ name: 'todo', arguments: { todos } }] } : talkative(step)),
+  })
+  await run('Work.')
+  expect(overflows()).toBe(1)
+  const steps = model.requests.filter((request) => !isSummary(request)).slice(1)
+  expect(steps.filter(({ body }) => !body.includes('Feed the kumquat'))).toHaveLength(0)
+})

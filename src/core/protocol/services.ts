@@ -104,6 +104,12 @@ export interface RetryService {
   schedule(): { after(error: ModelError): number | string }
 }
 
+/** The service `todos`. */
+export interface TodosService {
+  /** What the model must hear of its list after a summary, if anything. */
+  reminder(agent: Agent): string | undefined
+}
+
 /** The services `instructions` and `skills`: the paths or the names of what a session has. */
 export interface InventoryService {
   list(agent: Agent): Promise<string[]>

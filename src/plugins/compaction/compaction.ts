@@ -36,7 +36,7 @@ const INTRODUCTION = 'The earlier conversation was replaced by this summary of i
 export class Compaction {
   /** Why there is no summary, if one was tried. */
   failure: ModelError | undefined
-  readonly #moment: Moment & { readonly hooks?: HooksService }
+  readonly #moment: Moment & { readonly hooks?: HooksService; readonly postscript?: string }
   readonly #agent: Agent
   readonly #window: number
   readonly #original: Agent['state']['history']
@@ -154,7 +154,8 @@ export class Compaction {
         throw new ModelError('OUTPUT_LIMIT', 'the summary was longer than what it would replace.')
       }
       this.#moment.signal.throwIfAborted()
-      agent.summarise({ before: division.before, keep: division.keep, content })
+      const whole = [content, this.#moment.postscript].filter(Boolean).join('\n\n')
+      agent.summarise({ before: division.before, keep: division.keep, content: whole })
       onSummary?.(summary)
     } catch (error) {
       if (!(error instanceof ModelError) || this.#moment.signal.aborted) throw error

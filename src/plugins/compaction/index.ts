@@ -1,4 +1,4 @@
-import type { ModelSpec, Plugin, PluginContext } from '../../api.ts'
+import type { ModelSpec, Plugin, PluginContext, TodosService } from '../../api.ts'
 import { gauge, isNearLimit, windowOf } from './gauge.ts'
 
 export const name = 'compaction'
@@ -26,7 +26,9 @@ export function apply(ctx: PluginContext): void {
 
   ctx.on('agent/request-error', async (failure, next) => {
     if (!['CONTEXT_OVERFLOW', 'REQUEST_TOO_LARGE'].includes(failure.error.code)) return next(failure)
-    return (await import('./occasions.ts')).afterOverflow(withRetry(failure), await listedWindow(failure.spec))
+    // The request is repeated within its step, which takes no more input, so the summary has to carry the todos.
+    const occasion = { ...withRetry(failure), postscript: ctx.get<TodosService>('todos')?.reminder(failure.agent) }
+    return (await import('./occasions.ts')).afterOverflow(occasion, await listedWindow(failure.spec))
   })
 
   ctx.commands.register({
