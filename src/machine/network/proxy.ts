@@ -156,7 +156,7 @@ function isLoopback(host: string): boolean {
 }
 
 function isPlace(host: string, port: number): boolean {
-  return /^[\w.:-]{1,253}$/.test(host) && port > 0 && port < 65_536
+  return /^[\w.:-]{1,253}$/.test(host) && port > 0 && URL.canParse(`http://${addressText(host, port)}`)
 }
 
 function endToEnd(raw: readonly string[], without?: string): string[] {
