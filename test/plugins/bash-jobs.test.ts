@@ -20,11 +20,16 @@ async function notices(w: World): Promise<string[]> {
 }
 
 test('each look gives only new output, and an end that was seen is not announced', async () => {
-  const w = await world()
+  // The job ends only once the long look is on its way.
+  const apply = (ctx) =>
+    ctx.on('tools/execute', (call, next) => {
+      if (call.arguments.wait_ms > 50) w.write('go', '')
+      return next()
+    })
+  const w = await world({ plugins: [{ name: 'release', apply }] })
   expect((await start(w, `echo one; touch up; ${awaiting('go')}; echo two; exit 3`)).content).toMatch(/^Started job 1/)
   await until(() => w.exists('up'))
   expect((await w.call('job', { action: 'output', id: 1, wait_ms: 50 })).content).toBe('one\n[Job 1 is running]')
-  w.write('go', '')
   expect((await finish(w, 1)).content).toBe('two\n[Job 1 exited with code 3]')
   expect(await notices(w)).toEqual([])
 })
