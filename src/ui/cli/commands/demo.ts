@@ -62,13 +62,13 @@ const REPLIES: readonly Reply[] = [
   { text: 'Fixed: median() sorted its numbers as text. The test passes, and the changelog has the note once.' },
 ]
 
-const NEXT = `To use a real model, set a key and give it a task in your own project:
+const NEXT = `To use a real model, choose a provider and give it a task in your own project:
 
-  export DEEPSEEK_API_KEY=...      # from platform.deepseek.com
+  reprise login
   reprise run "fix the failing test"
 
 In a clone of Reprise, that is: npm start -- run -C YOUR-PROJECT "fix the failing test"
-For any other provider or a local server, see docs/reference/configuration.md.
+A key in a variable such as DEEPSEEK_API_KEY works too, and a local server needs none: see docs/guide/first-task.md.
 `
 
 /** `reprise demo`: the real command, with real tools and a real kill, against a scripted model. */
