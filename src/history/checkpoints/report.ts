@@ -130,7 +130,8 @@ const MAX_IN_CARD = 5
 export function cardOf(deed: Deed, files: readonly { path: string }[]): EventCard {
   const lead = `${deed === 'undone' ? 'Undid' : 'Redid'} the changes`
   const paths = files.map(({ path }) => path)
-  if (paths.length === 0) return { text: `${lead}, with no file to restore`, coversInput: true }
+  if (paths.length === 0)
+    return { text: `The ${deed === 'undone' ? 'undo' : 'redo'} changed no file`, coversInput: true }
   const more = paths.length > MAX_IN_CARD ? ` and ${paths.length - MAX_IN_CARD} more` : ''
   const text = `${lead} to ${paths.slice(0, MAX_IN_CARD).join(', ')}${more}`
   return { text, detail: more ? paths.join('\n') : undefined, coversInput: true }

@@ -74,7 +74,7 @@ test('an undo of changes that cancel out says that no file was restored', async 
   const t = await talk()
   await t.say('Go.', writing('a.txt', 'one'), calling('bash', { command: 'rm a.txt' }), { text: 'Done.' })
   await t.c.submit('/undo')
-  await t.until(() => expect(t.lines()).toContain('note: Undid the changes, with no file to restore'))
+  await t.until(() => expect(t.lines()).toContain('note: The undo changed no file'))
 })
 
 test('steering joins the turn, a follow-up waits for its own, and both show as queued until then', async () => {
