@@ -12,16 +12,12 @@ export function bisectIn(
 ): Promise<Bisection> {
   const { home, cwd: base, config, runtime } = harness
   const env = runtime.providers.childEnvironment()
-  const run: BisectOptions['run'] = ({ cwd, moved, readable, rules: logged, text }, limits) => {
-    // What names the project by its path, such as a rule or a virtual environment, is to name the copy.
+  const run: BisectOptions['run'] = ({ cwd, moved, rules: logged, ...command }, limits) => {
+    // A rule that names the project by its path is to name the copy.
     const rulesOf = (kind: 'allow' | 'ask' | 'deny'): string[] =>
       [...logged[kind], ...config.rules.flatMap((each) => (each.kind === kind ? each.rule : []))].map(moved)
     const rules = { allow: rulesOf('allow'), ask: rulesOf('ask'), deny: rulesOf('deny') }
     const hidden = config.sandbox?.hidden?.map(moved) ?? []
-    const changed = Object.entries(env).flatMap(([name, value]) =>
-      moved(value) === value ? [] : [[name, moved(value)]],
-    )
-    const command = { text, readable, env: Object.fromEntries(changed) }
     return runConfined(harness, base, { cwd, mode: 'auto', rules, sandbox }, { hidden }, command, limits)
   }
   return bisect(store, id, { ...options, home, env, run })

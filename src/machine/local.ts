@@ -19,11 +19,13 @@ import { closes } from './process/running.ts'
 import { ProcessScope } from './process/scope.ts'
 import { shellArgv, shellOutside } from './process/shell.ts'
 import type { Ending } from './process/tree.ts'
+import { variablesInCopy } from './relocation.ts'
 import type { Searcher } from './ripgrep.ts'
 import type { Confinement } from './sandbox/confinement.ts'
 import type { Owner } from './sandbox/open.ts'
 import type { Unavailable } from './sandbox/probe.ts'
 import { softwareOf } from './toolchains.ts'
+import { type Worktree, worktreeAt } from './worktrees.ts'
 
 /** The machines of one harness. Each is made when an agent first needs it. */
 export function openMachines({
@@ -73,6 +75,7 @@ class LocalMachine extends DrivenMachine {
   #snapshots: Promise<Snapshots> | undefined
   #shell: string | undefined
   #software: { settings: object; has(path: string): boolean } | undefined
+  #place: { cwd: string; worktree: Worktree | undefined } | undefined
   #warned = false
 
   constructor(owner: Owner, agent: Agent) {
@@ -148,7 +151,7 @@ class LocalMachine extends DrivenMachine {
 
   override environment(isSandboxed: boolean): Record<string, string> {
     return {
-      ...this.#owner.env(),
+      ...this.#commandEnv(),
       ...this.#owner.config.guest?.env,
       ...(isSandboxed && process.platform === 'linux' && { TMPDIR: '/tmp' }),
     }
@@ -182,7 +185,7 @@ class LocalMachine extends DrivenMachine {
 
   protected override async launch(command: Command): Promise<Started> {
     const { text, input, onStderr, streams } = command
-    const wanted = Object.entries({ ...this.#owner.env(), ...command.env })
+    const wanted = Object.entries({ ...this.#commandEnv(), ...command.env })
     const env = Object.fromEntries(wanted.filter((entry): entry is [string, string] => entry[1] !== undefined))
     this.#shell ??= shellOutside([this.cwd, ...this.agent.state.settings.addDirs], this.#owner.env().PATH)
     let stderr: Socket | undefined
@@ -222,6 +225,21 @@ class LocalMachine extends DrivenMachine {
     if (!hasLeft || !command.text.includes('/tmp/')) return { running }
     const note = "It ran outside the sandbox, and so did not see the sandbox's /tmp."
     return { running, conclude: async () => ({ exit: await running.exit, note }) }
+  }
+
+  /** The harness's own programs keep the user's `PATH`, which leads nowhere that the model can write in a worktree. */
+  #commandEnv(): Record<string, string> {
+    const { cwd } = this
+    if (this.#place?.cwd !== cwd) this.#place = { cwd, worktree: worktreeAt(this.#owner.home, cwd) }
+    const { worktree } = this.#place
+    const env = this.#owner.env()
+    if (!worktree) return env
+    const { project, origin, root } = worktree
+    return {
+      ...env,
+      ...variablesInCopy(env, project, root),
+      ...(origin !== project && variablesInCopy(env, origin, root)),
+    }
   }
 
   #whyOff(): string | undefined {

@@ -7,6 +7,7 @@ import { tail } from '../../core/protocol/text.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { entryAt } from '../../machine/files.ts'
 import { git } from '../../machine/git.ts'
+import { variablesInCopy } from '../../machine/relocation.ts'
 import { deedsAround } from '../blame/deeds.ts'
 import { wordsIn } from '../checkpoints/authors.ts'
 import { diffOfCalls, type FileDiff } from '../checkpoints/diff.ts'
@@ -23,6 +24,8 @@ import { Scratch, topOf } from './scratch.ts'
 export interface Check {
   text: string
   cwd: string
+  /** The variables that differ there. */
+  env: Record<string, string>
   /** What it needs outside the copy. */
   readable: string[]
   /** The session's own. */
@@ -106,7 +109,8 @@ export async function bisect(store: SessionStore, id: string, options: BisectOpt
 
   const scratch = new Scratch(site, ignored)
   const readable = [...outside, ...records.added, ...(scratch.objects ? [scratch.objects] : [])]
-  const placed = { text: scratch.moved(check), cwd: scratch.cwd, readable, rules, moved: scratch.moved }
+  const variables = variablesInCopy(site.env, scratch.origin, scratch.root)
+  const placed = { text: scratch.moved(check), cwd: scratch.cwd, env: variables, readable, rules, moved: scratch.moved }
   const [restored, unknown, warnings] = [new Set<string>(), new Set<string>(), new Set<string>()]
   const results = new Map<string, Ran>()
   const runs: Bisection['runs'] = []

@@ -17,13 +17,14 @@ import { stampOf } from '../../machine/files.ts'
 import { git } from '../../machine/git.ts'
 import { commonDirOf, gitDirOf } from '../../machine/git-dirs.ts'
 import { realPath } from '../../machine/paths.ts'
+import { withPlace } from '../../machine/relocation.ts'
 import { repositoryRoot } from '../../machine/repository.ts'
 import { ownFolders, removeFolders } from '../../machine/sandbox/own-folders.ts'
 import { foldersAbove } from '../../machine/snapshots/changes.ts'
 import type { Site } from '../../machine/snapshots/object-store.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
 import { allWorktrees, inProject } from '../../machine/worktrees.ts'
-import { type CopyOptions, copyProject, withPlace } from '../worktrees/copy.ts'
+import { type CopyOptions, copyProject } from '../worktrees/copy.ts'
 
 /** What a copy of a git dir does without. It reads the objects where they are. */
 const NOT_COPIED = ['objects', 'worktrees', 'modules', 'lfs', 'commondir', 'gitdir', 'locked', 'config.worktree']

@@ -8,6 +8,7 @@ import { concurrently } from '../../machine/files.ts'
 import { gitDirOf, linkedRepository } from '../../machine/git-dirs.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { realPath } from '../../machine/paths.ts'
+import { latin1, mentionsOf } from '../../machine/relocation.ts'
 
 export interface CopyOptions {
   /** Hears, about once a second, how far a slow copy has come. */
@@ -149,27 +150,9 @@ function linkFor(source: string, from: string, isIgnored: boolean): string {
   return isIgnored ? spelt : text
 }
 
-/** `text` with the folder `to` wherever it names the folder `from`. */
-export function withPlace(text: string, from: string, to: string): string {
-  return Buffer.from(
-    latin1(text).replace(mentionsOf(from), () => latin1(to)),
-    'latin1',
-  ).toString()
-}
-
-/** A folder right below `/`, such as `/app`, reads like a part of a URL, so it counts only with a path after it. */
-function mentionsOf(folder: string): RegExp {
-  const spelt = latin1(folder).replace(/[.*+?^${}()|[\]\\]/g, '\\$&')
-  return new RegExp(`(?<![\\w.~-])${spelt}(?=/${dirname(folder) === '/' ? '' : `|[\\s"':;,]|$`})`, 'g')
-}
-
 function rewrite(file: string, { size, mode }: Stats, pattern: RegExp, replacement: string): void {
   if (size > MAX_REWRITTEN_BYTES || !(mode & 0o200)) return
   const text = readFileSync(file, 'latin1')
   const next = text.includes('\0') ? text : text.replace(pattern, () => latin1(replacement))
   if (next !== text) writeFileSync(file, next, 'latin1')
-}
-
-function latin1(text: string): string {
-  return Buffer.from(text).toString('latin1')
 }

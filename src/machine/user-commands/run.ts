@@ -85,7 +85,8 @@ async function examined(ctx: Context, agent: Agent, command: UserCommand): Promi
   const findings = examine(lineOf(command), { cwd: machine.cwd, env, roots, home: ctx.host.home })
   // Only this computer's programs and links can be looked at.
   const doubt = findings.doubt ?? (machine.isLocal ? undefined : 'runs on another machine')
-  return { ...findings, doubt, roots, safeEnv: withoutFolders(env, roots) }
+  // In a worktree, the machine may add a PYTHONPATH that leads into it.
+  return { ...findings, doubt, roots, safeEnv: { PYTHONPATH: undefined, ...withoutFolders(env, roots) } }
 }
 
 /** Where no sandbox can be had, edits may ask nothing while commands do. So one that may run an edit is judged as a command. */
