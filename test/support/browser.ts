@@ -29,7 +29,10 @@ export async function visit(
   page.setDefaultTimeout(20_000)
   page.on('pageerror', (error) => faults.push(error.message))
   page.on('console', (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()))
-  page.on('request', (request) => request.url().startsWith(origin) || faults.push(`It asked for ${request.url()}`))
+  page.on(
+    'request',
+    (request) => new URL(request.url()).origin === origin || faults.push(`It asked for ${request.url()}`),
+  )
   onTestFinished(async () => {
     await context.close()
     expect(faults).toEqual([])

@@ -4,6 +4,7 @@ import type { ImageRef } from '../../src/core/protocol/messages.ts'
 import { count, head, tail } from '../../src/core/protocol/text.ts'
 import { lastDrawn } from '../../src/ui/view/card.ts'
 import type { Entry, Todo } from '../../src/ui/view/entries.ts'
+import { request } from '../data/api.ts'
 import { legible } from '../ui/legible.ts'
 
 const EXCERPT_LENGTH = 2000
@@ -91,22 +92,32 @@ export function Images({ id, images = [], onRemove }: ImagesProps): JSX.Element 
   if (images.length === 0) return null
   return (
     <div class="chat-images">
-      {images.map(({ blob }, index) => {
-        const url = `/api/sessions/${id}/images/${encodeURIComponent(blob)}`
-        return (
-          <span key={blob}>
-            <a href={url} target="_blank" rel="noreferrer">
-              <img src={url} alt={`Attachment ${index + 1}`} />
-            </a>
-            {onRemove && (
-              <button type="button" aria-label={`Remove attachment ${index + 1}`} onClick={() => onRemove(blob)}>
-                ×
-              </button>
-            )}
-          </span>
-        )
-      })}
+      {images.map(({ blob }, index) => (
+        <span key={blob}>
+          <Picture path={`/sessions/${id}/images/${encodeURIComponent(blob)}`} alt={`Attachment ${index + 1}`} />
+          {onRemove && (
+            <button type="button" aria-label={`Remove attachment ${index + 1}`} onClick={() => onRemove(blob)}>
+              ×
+            </button>
+          )}
+        </span>
+      ))}
     </div>
+  )
+}
+
+/** It is fetched, so that its address, which people copy, holds no token. */
+function Picture({ path, alt }: { path: string; alt: string }): JSX.Element {
+  const [url, setUrl] = useState<string>()
+  useEffect(() => {
+    const made = request(path).then(async (response) => URL.createObjectURL(await response.blob()))
+    made.then(setUrl, () => {})
+    return () => void made.then(URL.revokeObjectURL, () => {})
+  }, [path])
+  return (
+    <a href={url} target="_blank" rel="noreferrer">
+      {url ? <img src={url} alt={alt} /> : alt}
+    </a>
   )
 }
 

@@ -4,7 +4,7 @@ import type { LiveEvent, SessionEvent } from '../../src/core/protocol/events.ts'
 import type { Failure, Standing } from '../../src/ui/server/api.ts'
 import { eventCard } from '../../src/ui/view/card.ts'
 import { Transcript } from '../../src/ui/view/transcript.ts'
-import { get } from './api.ts'
+import { get, token } from './api.ts'
 
 /** A session opens on its last events, so that its length does not matter. The rest follows a page at a time. */
 const FIRST_EVENTS = 400
@@ -64,7 +64,8 @@ export class Feed {
   #connect(): void {
     this.#source?.close()
     const last = this.events.at(-1)
-    const source = new EventSource(`/api/sessions/${this.id}/events?from=${last ? last.seq + 1 : -FIRST_EVENTS}`)
+    const from = last ? last.seq + 1 : -FIRST_EVENTS
+    const source = new EventSource(`/api/sessions/${this.id}/events?from=${from}&token=${token()}`)
     const on = <T>(type: string, take: (data: T) => unknown): void =>
       source.addEventListener(type, ({ data }) => {
         take(data && JSON.parse(data))

@@ -9,7 +9,7 @@ const HEADERS = {
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self'",
+    "img-src 'self' blob:",
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
@@ -23,6 +23,12 @@ const HEADERS = {
   'Cross-Origin-Opener-Policy': 'same-origin',
 }
 
+/** An event source can send no header. */
+const STREAM = /^\/api\/sessions\/[^/]+\/events$/
+
+const isBrowser = (c: Context): boolean =>
+  Boolean(c.req.header('sec-fetch-dest') ?? c.req.header('upgrade-insecure-requests'))
+
 const newSecret = (): string => randomBytes(24).toString('base64url')
 
 function isSame(given: string | undefined, secret: string | undefined): boolean {
@@ -35,7 +41,7 @@ export class Gate {
   readonly token = newSecret()
   /** Known once the server listens. */
   port = 0
-  /** A browser sends cookies to every port of a host, so this one is no use as a bearer token. */
+  /** For scripts with a cookie jar. A browser never gets it, since it would send it to every port of the host. */
   readonly #cookie = newSecret()
   #ticket: string | undefined
 
@@ -54,30 +60,33 @@ export class Gate {
     if (!host || !hosts.includes(host))
       throw new RepriseError('FORBIDDEN', `this server answers only as http://127.0.0.1:${this.port}.`)
     const isApi = /^\/api(\/|$)/.test(c.req.path)
-    // A page on another port is the same site, and so would get the cookie sent along.
+    // A page on another port is the same site.
     const isForeign = isApi && /-site$/.test(c.req.header('sec-fetch-site') ?? '')
     if (isForeign || (origin !== undefined && origin !== `http://${host}`))
       throw new RepriseError('FORBIDDEN', 'this server takes no requests from the pages of another origin.')
-    if (isApi && !this.#admits(c)) {
+    const bearer = /^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1]
+    if (c.req.path === '/api/token' && this.#redeems(bearer)) return c.json(this.token)
+    if (isApi && !this.#admits(c, bearer)) {
       c.header('WWW-Authenticate', 'Bearer')
       const way = 'Open the URL that "reprise web" printed, or send its token as "Authorization: Bearer TOKEN".'
       throw new RepriseError('UNAUTHORIZED', `the token is missing or wrong. ${way}`)
     }
     const offered = isApi ? undefined : c.req.query('token')
-    if (offered === undefined) return next()
-    this.#exchange(c, offered)
+    if (offered === undefined || isBrowser(c)) return next()
+    if (this.#redeems(offered))
+      setCookie(c, this.#cookieName, this.#cookie, { httpOnly: true, sameSite: 'Strict', path: '/api' })
     return c.redirect('/', 303)
   }
 
-  #admits(c: Context): boolean {
-    const bearer = /^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1]
-    return isSame(bearer, this.token) || isSame(getCookie(c, this.#cookieName), this.#cookie)
+  #admits(c: Context, bearer: string | undefined): boolean {
+    const given = bearer ?? (STREAM.test(c.req.path) ? c.req.query('token') : undefined)
+    return isSame(given, this.token) || isSame(getCookie(c, this.#cookieName), this.#cookie)
   }
 
-  #exchange(c: Context, offered: string): void {
-    if (isSame(offered, this.#ticket)) this.#ticket = undefined
-    else if (!isSame(offered, this.token)) return
-    setCookie(c, this.#cookieName, this.#cookie, { httpOnly: true, sameSite: 'Strict', path: '/api' })
+  #redeems(offered: string | undefined): boolean {
+    if (!isSame(offered, this.#ticket)) return isSame(offered, this.token)
+    this.#ticket = undefined
+    return true
   }
 
   get #cookieName(): string {

@@ -47,7 +47,7 @@ test('the API needs the token or its cookie, and takes no foreign host or origin
 test('the page comes under a strict policy, and only the files of the client are served', async () => {
   const w = await workbench()
   const page = await fetch(w.origin)
-  expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'.*img-src 'self';/)
+  expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'.*img-src 'self' blob:;/)
   const [, script] = /src="([^"]+)"/.exec(await page.text())
   expect((await fetch(w.origin + script)).headers.get('content-type')).toContain('javascript')
   for (const path of ['/..%2findex.js', '/index.js', '/%2e%2e/index.js'])
@@ -64,6 +64,17 @@ test('the browser is given a token that works once', async () => {
   const [url, key] = w.read('../opened').split(' ')
   const cookieFrom = async () => (await fetch(url, { redirect: 'manual' })).headers.get('set-cookie')
   expect([await cookieFrom(), await cookieFrom(), key.trim()]).toEqual([expect.any(String), null, ''])
+})
+
+test('a browser gets no cookie, and only the stream takes the token in its URL', async () => {
+  const w = await workbench()
+  for (const headers of [{ 'sec-fetch-dest': 'document' }, { 'upgrade-insecure-requests': '1' }]) {
+    const page = await fetch(w.url, { headers, redirect: 'manual' })
+    expect([page.status, page.headers.get('set-cookie')]).toEqual([200, null])
+  }
+  const stream = `${w.origin}/api/sessions/nothing/events?token=`
+  expect([await statusOf(stream + w.token), await statusOf(`${stream}wrong`)]).toEqual([404, 401])
+  expect(await statusOf(`${w.origin}/api/token`, { authorization: 'Bearer wrong' }, 'POST')).toBe(401)
 })
 
 test('a chunked body under the limit is read whole', async () => {

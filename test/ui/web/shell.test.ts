@@ -1,9 +1,10 @@
+import { once } from 'node:events'
 import { createServer } from 'node:http'
 import { expect, it, onTestFinished } from 'vitest'
 import { projectsOf } from '../../../web/shell/tree.ts'
 import { describeInBrowser, visit } from '../../support/browser.ts'
 import { calling } from '../../support/conversation.ts'
-import { workbench } from '../../support/workbench.ts'
+import { serve, workbench } from '../../support/workbench.ts'
 
 it('puts forks and subagents under their origins, the latest tree first, and survives a cycle', () => {
   const rows = [
@@ -42,8 +43,33 @@ describeInBrowser('the shell', () => {
     await page.context().setOffline(true)
     await page.getByText('The server does not answer').waitFor()
     await page.context().setOffline(false)
-    await page.context().clearCookies()
+    await page.evaluate(() => localStorage.clear())
     await page.getByText('This tab is not signed in').waitFor()
+  })
+
+  it('gives another port no credential, and stays signed in through new tabs, stale URLs and a restart', async () => {
+    const w = await workbench()
+    const id = await w.turn('first task', [{ text: 'a zebra' }])
+    const page = await visit(w, `#/s/${id}/chat`)
+    await page.getByText('a zebra').waitFor()
+    expect(page.url()).toBe(`${w.origin}/#/s/${id}/chat`)
+
+    const other = createServer((request, response) => response.end(JSON.stringify(request.headers)))
+    await once(other.listen(0, '127.0.0.1'), 'listening')
+    onTestFinished(() => void other.close())
+    const tab = await page.context().newPage()
+    const echo = await tab.goto(`http://127.0.0.1:${other.address().port}/api/meta`)
+    expect((await echo.json()).cookie).toBe('reprise-theme=system')
+    expect(await tab.evaluate(() => localStorage.length)).toBe(0)
+
+    await tab.goto(`${w.origin}/?token=stale#/s/${id}/chat`)
+    await tab.getByText('a zebra').waitFor()
+    w.server.child.kill()
+    await w.server.done
+    const again = await serve(w, ['--port', new URL(w.url).port])
+    await tab.getByText('This tab is not signed in').waitFor()
+    await page.goto(again.url)
+    await tab.getByText('a zebra').waitFor()
   })
 
   it('says that a project is not trusted, and how to trust it, also after a reload', async () => {
