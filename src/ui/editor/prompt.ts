@@ -1,12 +1,14 @@
+import { resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import type { ContentBlock, EmbeddedResourceResource, ResourceLink } from '@agentclientprotocol/sdk'
-import type { Agent } from '../../core/protocol/agent.ts'
+import type { PermissionsService } from '../../api.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { ImageRef } from '../../core/protocol/messages.ts'
 import { displayPath } from '../../core/protocol/paths.ts'
 import { invocationOf } from '../../core/protocol/slash.ts'
 import { labelImage, looksLikeImage, storeImage } from '../../machine/images.ts'
 import { realPath } from '../../machine/paths.ts'
+import type { OpenSession } from '../conversation/open-session.ts'
 import { fenced } from './content.ts'
 
 /** A selection, as in `#L10:20` or `#L10-L20`. */
@@ -16,6 +18,8 @@ const MAX_EMBEDDED_LENGTH = 4 * 1024 * 1024
 /** How editors lead in a file that they send as text, and how they lead in a selection or other output. */
 const SHARED = /^(Sharing (`|the following )|<([\w-]+)[\s>].*<\/\3>\s*$)/s
 const QUOTED = /^.*(`|buffer \d+).*:\n\n/
+/** Where the first line of such a text names its file. */
+const NAMED = /(?<=`)[^`]+(?=`)|(?<=path=")[^"]+/g
 
 /** What marks the typed one among several texts, from the surest sign down. */
 const LIKELIEST: readonly ((text: string) => boolean)[] = [
@@ -37,13 +41,24 @@ export interface Prompt {
 }
 
 /** Reads the blocks of a prompt, and stores its images. It rejects what would fail every later request. */
-export async function promptOf(blocks: readonly ContentBlock[], { cwd, blobs }: Agent): Promise<Prompt> {
+export async function promptOf(blocks: readonly ContentBlock[], { ctx, agent }: OpenSession): Promise<Prompt> {
+  const { cwd, blobs } = agent
+  const denies = ctx.get<PermissionsService>('permissions')?.denies(agent)
   const pictures: Buffer[] = []
   const context: string[] = []
+
+  /** Editors attach open files unasked, so a deny rule holds for what they send too. The person is told. */
+  function refuses(path: string | undefined): boolean {
+    if (path === undefined || !(denies?.(path) || denies?.(realPath(path)))) return false
+    const text = `${displayPath(cwd, path)} was not attached: a rule denies reading it.`
+    agent.notify({ type: 'notice', level: 'warning', text })
+    return true
+  }
 
   function embed(resource: EmbeddedResourceResource): string {
     const file = fileOf(resource.uri, cwd)
     const name = file ? file.path + file.lines : resource.uri
+    if (refuses(file?.given)) return name
     if ('text' in resource) {
       if (resource.text.length > MAX_EMBEDDED_LENGTH) throw unusable(`${name} is over ${MAX_EMBEDDED_LENGTH >> 20} MB`)
       context.push(`The user attached ${name}, as their editor has it:\n\n${fenced(resource.text)}`)
@@ -64,7 +79,7 @@ export async function promptOf(blocks: readonly ContentBlock[], { cwd, blobs }: 
       case 'resource':
         return embed(block.resource)
       case 'image':
-        pictures.push(Buffer.from(block.data, 'base64'))
+        if (!refuses(fileOf(block.uri ?? '', cwd)?.given)) pictures.push(Buffer.from(block.data, 'base64'))
         return ''
       case 'audio':
         throw unusable('Reprise takes no audio')
@@ -73,7 +88,8 @@ export async function promptOf(blocks: readonly ContentBlock[], { cwd, blobs }: 
 
   const parts = blocks.map((block) => ({ words: wordsOf(block), isText: block.type === 'text' }))
   const { text, beside } = typedIn(parts.filter(({ words }) => words !== ''))
-  context.push(...beside)
+  const namesIn = (shared: string): string[] => shared.split('\n', 1)[0]?.match(NAMED) ?? []
+  context.push(...beside.filter((shared) => !namesIn(shared).some((name) => refuses(resolve(cwd, name)))))
   if (text.trim() === '' && pictures.length === 0)
     throw new RepriseError('USAGE', 'the prompt is empty. Give some text.')
   const images: { blob: string; mediaType: string }[] = []
@@ -125,11 +141,12 @@ function mentionOf({ uri, name }: ResourceLink, cwd: string): string {
   return `@${/^[\w./-]*\w$/.test(file.path) ? file.path : `"${file.path}"`}${file.lines}`
 }
 
-function fileOf(uri: string, cwd: string): { path: string; lines: string } | undefined {
+function fileOf(uri: string, cwd: string): { given: string; path: string; lines: string } | undefined {
   try {
     const url = new URL(uri)
     const [, first, last = first] = LINES.exec(url.hash) ?? []
-    return { path: displayPath(cwd, realPath(fileURLToPath(url))), lines: first ? `:${first}-${last}` : '' }
+    const given = fileURLToPath(url)
+    return { given, path: displayPath(cwd, realPath(given)), lines: first ? `:${first}-${last}` : '' }
   } catch {
     // It names no file of this machine.
     return undefined

@@ -20,6 +20,7 @@ import { fileStore } from '../../core/session/file-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { realPath } from '../../machine/paths.ts'
 import type { Editor } from './channel.ts'
+import { ChatIds } from './chat-ids.ts'
 import { optionsFor } from './status.ts'
 import { claimStdio } from './stdio.ts'
 import { Threads } from './threads.ts'
@@ -27,15 +28,20 @@ import { Threads } from './threads.ts'
 const PAGE = 100
 
 /** A page of the top-level sessions of one folder or of all, newest first. It needs no key and no config. */
-async function listSessions(store: SessionStore, { cwd, cursor }: ListSessionsRequest): Promise<ListSessionsResponse> {
+async function listSessions(
+  store: SessionStore,
+  ids: ChatIds,
+  { cwd, cursor }: ListSessionsRequest,
+): Promise<ListSessionsResponse> {
   if (cursor && !/^\d{1,9}$/.test(cursor)) {
     throw new RepriseError('USAGE', `"${cursor}" is no cursor. Pass the last page's nextCursor, or none.`)
   }
   const start = Number(cursor ?? 0)
   const end = start + PAGE
   const found = await store.list({ cwd: cwd ? realPath(cwd) : undefined, topLevel: true, limit: end + 1 })
+  const chatOf = await ids.namer()
   const sessions = found.slice(start, end).map((session) => ({
-    sessionId: session.id,
+    sessionId: chatOf(session.id),
     // The editor knows its folder by its own spelling, which may pass through a symlink.
     cwd: cwd || session.cwd,
     title: session.title,
@@ -70,10 +76,12 @@ async function answering<T>(work: () => T | Promise<T>): Promise<T> {
 /** Serves the editor on stdio until it hangs up or `stop` fires, and then closes every session. */
 export async function serve(options: HarnessOptions, stop: AbortSignal): Promise<void> {
   const stdio = claimStdio()
-  const store = fileStore(options.home ?? homeOf(options.env ?? process.env))
-  const threads = new Threads(options, store)
+  const home = options.home ?? homeOf(options.env ?? process.env)
+  const store = fileStore(home)
+  const ids = new ChatIds(home, store)
+  const threads = new Threads(options, store, ids)
   const gone = new AbortController()
-  const connection = routes(threads, store, options, gone.signal).connect(stdio.stream)
+  const connection = routes(threads, store, ids, options, gone.signal).connect(stdio.stream)
   connection.signal.addEventListener('abort', () => gone.abort())
   await untilAborted(connection.closed, stop).catch(() => {})
   await threads.end()
@@ -86,7 +94,13 @@ export async function serve(options: HarnessOptions, stop: AbortSignal): Promise
   }
 }
 
-function routes(threads: Threads, store: SessionStore, options: HarnessOptions, gone: AbortSignal): AgentApp {
+function routes(
+  threads: Threads,
+  store: SessionStore,
+  ids: ChatIds,
+  options: HarnessOptions,
+  gone: AbortSignal,
+): AgentApp {
   let capabilities: ClientCapabilities = {}
   const editor = (client: AgentContext): Editor => ({ client, capabilities, gone })
   return (
@@ -106,7 +120,7 @@ function routes(threads: Threads, store: SessionStore, options: HarnessOptions, 
       .onRequest('session/resume', ({ client, params }) =>
         answering(() => threads.resume(editor(client), params, { id: params.sessionId, replay: false })),
       )
-      .onRequest('session/list', ({ params }) => answering(() => listSessions(store, params)))
+      .onRequest('session/list', ({ params }) => answering(() => listSessions(store, ids, params)))
       .onRequest('session/close', ({ params }) => answering(() => threads.close(params.sessionId)))
       .onRequest('session/set_mode', ({ params: { sessionId, modeId } }) =>
         answering(async () => void (await threads.get(sessionId).configure(optionsFor('mode', modeId)))),

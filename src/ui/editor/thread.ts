@@ -1,7 +1,7 @@
 import type { ContentBlock, LoadSessionResponse, SessionConfigOption, StopReason } from '@agentclientprotocol/sdk'
 import type { Session } from '../../app/session.ts'
 import type { SessionOptions } from '../../app/settings.ts'
-import { RepriseError } from '../../core/protocol/errors.ts'
+import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { follow, sharedController } from '../../core/protocol/signals.ts'
 import { Slots } from '../../core/tools/slots.ts'
@@ -15,7 +15,7 @@ import { promptOf } from './prompt.ts'
 import { modesOf, Status } from './status.ts'
 import { stopReasonOf, Updates } from './updates.ts'
 
-/** A conversation that is open in an editor. The editor knows it by its first session, which a command may leave. */
+/** A conversation that is open in an editor. The editor knows it by one id, whichever session a command takes it to. */
 export class Thread {
   readonly #channel: Channel
   readonly #conversation: Conversation
@@ -27,9 +27,9 @@ export class Thread {
   #cancelled = sharedController()
   #closed = false
 
-  constructor(editor: Editor, conversation: Conversation) {
+  constructor(editor: Editor, conversation: Conversation, chat: string) {
     this.#conversation = conversation
-    this.#channel = new Channel(editor, this.session.id)
+    this.#channel = new Channel(editor, chat)
     this.#status = new Status(conversation)
     this.#updates = this.#follow()
     conversation.askThrough(new Attempts(this.#channel, () => this.cancel()))
@@ -76,8 +76,8 @@ export class Thread {
     return { modes: modesOf(this.session.state.settings), configOptions: await this.#status.configOptions() }
   }
 
-  /** Sends what had to wait until the editor knew the session's id. */
-  announce(): void {
+  /** Sends what had to wait until the editor knew the chat's id. `onMove` hears of each other session that it goes to. */
+  announce(onMove: (session: string) => void): void {
     let { id } = this.session
     this.#introduce()
     this.#conversation.subscribe((update) => {
@@ -88,7 +88,12 @@ export class Thread {
       this.#introduce()
       if (this.session.id === id) return
       id = this.session.id
-      const text = `This chat goes on in session ${id}. To come back to it later, open that one.`
+      let text = `This chat goes on in session ${id}.`
+      try {
+        onMove(id)
+      } catch (error) {
+        text += ` That could not be saved (${messageOf(error)}), so to come back to it later, open that one.`
+      }
       this.#channel.post(() => [remark(text)])
     })
   }
@@ -156,7 +161,7 @@ export class Thread {
   }
 
   async #askAside(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<TurnOutcome> {
-    const { text } = await promptOf(blocks, this.#conversation.opened.agent)
+    const { text } = await promptOf(blocks, this.#conversation.opened)
     await this.#send(text, { followUp: true }, signal)
     return { reason: 'completed' }
   }
@@ -164,7 +169,7 @@ export class Thread {
   async #run(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<TurnOutcome> {
     const { session } = this
     signal.throwIfAborted()
-    const { text, images, context } = await promptOf(blocks, this.#conversation.opened.agent)
+    const { text, images, context } = await promptOf(blocks, this.#conversation.opened)
     signal.throwIfAborted()
     const earlier = session.state.counts.inputs
     const before = session.state.lastTurn

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { isAbsolute } from 'node:path'
 import type { LoadSessionResponse, McpServer, NewSessionResponse } from '@agentclientprotocol/sdk'
 import type { McpServerConfig } from '../../app/config/types.ts'
@@ -5,8 +6,10 @@ import type { Harness, HarnessOptions } from '../../app/harness.ts'
 import { realFolder } from '../../app/places.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { SessionStore } from '../../core/session/store.ts'
-import { Conversation } from '../conversation/conversation.ts'
+import { workspaceToUse } from '../../history/lookup.ts'
+import { Conversation, type ConversationOptions } from '../conversation/conversation.ts'
 import type { Editor } from './channel.ts'
+import type { ChatIds } from './chat-ids.ts'
 import { Thread } from './thread.ts'
 
 /** What an editor gives with each session that it opens. */
@@ -46,7 +49,7 @@ function recordOf(pairs: readonly { name: string; value: string }[]): Record<str
 /** The commands for which an editor has its own ways. */
 const EDITORS_OWN = ['new', 'resume', 'login', 'quit']
 
-/** A session of the store to go on in, and whether the editor wants its past. */
+/** A chat to go on in, and whether the editor wants its past. */
 interface Past {
   id: string
   replay: boolean
@@ -56,13 +59,15 @@ interface Past {
 export class Threads {
   readonly #options: HarnessOptions
   readonly #store: SessionStore
+  readonly #ids: ChatIds
   readonly #threads = new Map<string, Thread>()
   /** Those of sessions that are still opening or closing too. */
   readonly #harnesses = new Set<Harness>()
   readonly #closing = new Set<Promise<void>>()
   #ended = false
 
-  constructor(options: HarnessOptions, store: SessionStore) {
+  constructor(options: HarnessOptions, store: SessionStore, ids: ChatIds) {
+    this.#ids = ids
     this.#options = options
     this.#store = store
   }
@@ -85,15 +90,18 @@ export class Threads {
     const options = optionsIn(workspace, this.#options)
     const open = this.find(past.id)
     // A session without a prompt is not in the store, and has nothing to replay.
-    if (open?.session.id === past.id && open.session.state.counts.turns === 0) return open.choices()
-    // Only a whole id will do, since the editor goes on using the name that it gave.
-    if (past.id === '' || !(await this.#store.find(past.id)).includes(past.id)) {
+    if (open?.session.state.counts.turns === 0) return open.choices()
+    const session = await this.#ids.sessionOf(past.id)
+    if (!session) {
       throw new RepriseError('SESSION_NOT_FOUND', `there is no session "${past.id}". "reprise sessions" lists them.`)
     }
     // A command may have taken another thread into this session.
     for (const [id, thread] of [...this.#threads])
-      if (id === past.id || thread.session.id === past.id) await this.close(id)
-    const { sessionId: _, ...choices } = await this.#open(editor, options, past)
+      if (id === past.id || thread.session.id === session) await this.close(id)
+    // A chat that went into a worktree must not come back to work on the project's own files.
+    const place = past.id.startsWith(session) ? undefined : await workspaceToUse(this.#store, session)
+    const cwd = place && existsSync(place) ? place : options.cwd
+    const { sessionId: _, ...choices } = await this.#open(editor, { ...options, cwd, resume: session }, past)
     return choices
   }
 
@@ -111,23 +119,24 @@ export class Threads {
     await Promise.allSettled([...opening, ...this.#closing, ...[...this.#threads.keys()].map((id) => this.close(id))])
   }
 
-  async #open(editor: Editor, options: HarnessOptions, past?: Past): Promise<NewSessionResponse> {
+  async #open(editor: Editor, options: ConversationOptions, past?: Past): Promise<NewSessionResponse> {
     let opening: Harness | undefined
     try {
-      const own = { ...options, store: this.#store, resume: past?.id, without: EDITORS_OWN }
+      const own = { ...options, store: this.#store, without: EDITORS_OWN }
       const conversation = await Conversation.open(own, (harness) => {
         opening = harness
         this.#harnesses.add(harness)
         this.#assertRunning()
       })
-      const thread = new Thread(editor, conversation)
+      const chat = past?.id ?? conversation.status.id
+      const thread = new Thread(editor, conversation, chat)
       if (past?.replay) await thread.replay()
       const choices = await thread.choices()
       this.#assertRunning()
-      this.#threads.set(thread.session.id, thread)
+      this.#threads.set(chat, thread)
       // An editor drops updates for a session that it has not been told of yet.
-      setImmediate(() => thread.announce())
-      return { sessionId: thread.session.id, ...choices }
+      setImmediate(() => thread.announce((session) => this.#ids.move(chat, session)))
+      return { sessionId: chat, ...choices }
     } catch (error) {
       await opening?.close()
       throw error

@@ -1,3 +1,6 @@
+import { execFileSync } from 'node:child_process'
+import { symlinkSync } from 'node:fs'
+import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
 import { cliWorld } from '../../support/cli.ts'
@@ -209,6 +212,73 @@ test('a chat follows a command into another session, which can be loaded', async
   expect(e.updates.filter(({ sessionId }) => sessionId !== session.sessionId)).toEqual([])
   await e.load(id)
   expect(e.said('user_message_chunk')).toBe('First.Third.')
+})
+
+test("the editor's id follows its chat after a restart, and each session that it left is listed", async () => {
+  const first = await editor()
+  const { sessionId: chat, prompt } = await first.open()
+  for (const text of ['First.', 'Second.']) await prompt(text, DONE)
+  await prompt('/rewind 2 conversation')
+  await prompt('Third.', DONE)
+  await prompt('/fork')
+  await prompt('Fourth.', DONE)
+  await first.quit()
+
+  const e = await editor({ world: first.world })
+  const listed = async () => (await e.agent.request('session/list', {})).sessions.map(({ sessionId }) => sessionId)
+  async function pastOf(id: string) {
+    e.updates.length = 0
+    await e.load(id)
+    return e
+      .of('user_message_chunk')
+      .flatMap(({ sessionId, content }) => (sessionId === id ? content.text : []))
+      .join('')
+  }
+  const ids = await listed()
+  expect(ids).toEqual([chat, expect.any(String), `${chat}~1`])
+  const pasts = []
+  for (const id of ids) pasts.push(await pastOf(id))
+  expect(pasts).toEqual(['First.Third.Fourth.', 'First.Third.', 'First.Second.'])
+  await (await e.load(`${chat}~1`)).prompt('/fork')
+  expect(await listed()).toContain(`${chat}~2`)
+  await (await e.load(chat, 'session/resume')).prompt('Fifth.', DONE)
+  expect(e.sent()).toContain('Fourth.')
+})
+
+test('a chat that went into a worktree is loaded there', async () => {
+  const e = await editor(FULL)
+  e.write('a.txt', 'a')
+  for (const args of ['init -q', 'add .', '-c user.name=t -c user.email=t@example.test commit -qm a'])
+    execFileSync('git', args.split(' '), { cwd: e.cwd })
+  const session = await e.open()
+  await session.prompt('First.', DONE)
+  await session.prompt('/fork --worktree')
+  await (await e.load(session.sessionId)).prompt('Go.', call('write', { file_path: 'b.txt', content: 'b' }), DONE)
+  expect([e.exists('b.txt'), e.said()]).toEqual([false, expect.stringContaining('b.txt (new)')])
+})
+
+test('a deny rule holds for what the editor embeds, in any form and under any name', async () => {
+  const e = await editor({ args: ['--deny', 'read(private/**)', '-m', 'deepseek/deepseek-flash'] })
+  symlinkSync(e.write('private/a.txt', 'saved'), join(e.cwd, 'link'))
+  const uri = (file: string) => pathToFileURL(join(e.cwd, file)).href
+  const data = PNG.toString('base64')
+  await (await e.open()).prompt(
+    [
+      text('Sharing `private/shared.txt`:\n\nhunter2'),
+      text('<attachment filepath="private/tagged.txt">hunter2</attachment>'),
+      text('Look.'),
+      ...['private/a.txt', 'private/unsaved.txt', 'link'].map(
+        (file) => ({ type: 'resource', resource: { uri: `${uri(file)}#L1:2`, text: 'hunter2' } }) as const,
+      ),
+      { type: 'resource', resource: { uri: uri('private/b.png'), blob: data } },
+      { type: 'image', uri: uri('private/c.png'), mimeType: 'image/png', data },
+      { type: 'resource', resource: { uri: uri('open.txt'), text: 'harmless' } },
+    ],
+    DONE,
+  )
+  expect(e.sent()).toContain('harmless')
+  expect(e.sent() + JSON.stringify(await e.events())).not.toMatch(/hunter2|image\/png/)
+  expect(e.said().match(/was not attached: a rule denies reading it/g)).toHaveLength(7)
 })
 
 test('a command that the editor has its own way for is refused, and a leading ! is only text', async () => {
