@@ -1,4 +1,4 @@
-import type { Json } from './json.ts'
+import { isRecord, type Json } from './json.ts'
 
 /** Who put a piece of text in front of the model. The harness stamps it. */
 export type Source = 'user' | 'model' | `tool:${string}` | `file:${string}` | `plugin:${string}`
@@ -97,6 +97,12 @@ export function textOf(blocks: readonly Block[]): string {
   let said = ''
   for (const block of blocks) if (block.kind === 'text' && block.text) said += said ? `\n\n${block.text}` : block.text
   return said
+}
+
+/** The same without what the provider marks as commentary, unless that is all that it says. */
+export function answerOf(blocks: readonly Block[]): string {
+  const answer = textOf(blocks.filter(({ replay }) => !isRecord(replay) || replay.phase !== 'commentary'))
+  return answer.trim() ? answer : textOf(blocks)
 }
 
 export const IMAGES_FAULT = 'images must be a list of { blob, mediaType }, where blob is what blobs.put gave'

@@ -1,6 +1,6 @@
 import type { CoreEvent, EventData, SessionEvent } from '../protocol/events.ts'
 import { isRecord } from '../protocol/json.ts'
-import { textOf } from '../protocol/messages.ts'
+import { answerOf } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
 import { type CallState, historyOf, type SessionState, type StepState, type TurnState } from '../protocol/state.ts'
 import { oneLine } from '../protocol/text.ts'
@@ -145,7 +145,7 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
         lastReply: { stop, usage },
         history: blocks.length > 0 ? historyOf([message], state.history) : state.history,
         step: step && { phase: 'replied', attempts: step.attempts, calls },
-        turn: turn && Object.assign({}, turn, { answer: cutShort + textOf(blocks) }),
+        turn: turn && Object.assign({}, turn, { answer: cutShort + answerOf(blocks) }),
       }
     }
     case 'tool/call':

@@ -1,6 +1,6 @@
 import type { Hooks } from '../kernel/hooks.ts'
 import { ModelError, messageOf, RepriseError } from '../protocol/errors.ts'
-import { type Completion, textOf } from '../protocol/messages.ts'
+import { answerOf, type Completion } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
 import { batchesOf, isPassive } from '../protocol/streams.ts'
@@ -86,7 +86,7 @@ export async function sendForText(hooks: StreamHooks, attempt: Attempt): Promise
   const assembly = new Assembly()
   await send(hooks, attempt, (event) => assembly.push(event))
   const { blocks, stop, usage } = assembly.complete(() => false, 'call')
-  return { text: textOf(blocks), stop, usage }
+  return { text: answerOf(blocks), stop, usage }
 }
 
 function withPurpose({ route, purpose }: StreamCall): StreamCall['route'] {

@@ -39,6 +39,24 @@ test('a turn uses a tool, and its reasoning goes back after a resume', async () 
   expect(await verify(w.store, id)).toMatchObject({ ok: true })
 })
 
+test('commentary is no part of the answer unless nothing else is said, and still goes back', async () => {
+  const saying = (texts: Record<string, string>) => (wire) => {
+    const output = Object.entries(texts).map(([phase, text]) => ({
+      ...{ type: 'message', id: `msg_${phase}`, role: 'assistant', status: 'completed', phase },
+      content: [{ type: 'output_text', text }],
+    }))
+    wire.data({ type: 'response.completed', response: { status: 'completed', output } })
+    wire.end()
+  }
+  const { w, input } = await responsesWorld([
+    saying({ commentary: 'Let me think.', final_answer: '42' }),
+    saying({ commentary: 'Only this.' }),
+  ])
+  expect(await w.run('Go.', [])).toMatchObject({ answer: '42' })
+  expect(await w.run('More.', [])).toMatchObject({ answer: 'Only this.' })
+  expect(input()).toContainEqual(expect.objectContaining({ phase: 'commentary', content: 'Let me think.' }))
+})
+
 test('the history stays valid after a repeated call id, a cut reply and a change of model', async () => {
   const repeated = { reasoning: 'Again.', calls: [{ ...read, id: 'same' }] }
   const { w, model } = await responsesWorld(
