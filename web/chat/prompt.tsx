@@ -1,10 +1,12 @@
 import type { JSX } from 'preact'
 import { useEffect, useRef, useState } from 'preact/hooks'
+import { linesToApprove } from '../../src/ui/view/diff.ts'
 import type { ApprovalPrompt, Prompt, PromptAnswer } from '../../src/ui/view/exchange.ts'
 import { visible, visibleLines } from '../../src/ui/view/visible.ts'
 import { approvalTitle, onceLabel } from '../../src/ui/view/wording.ts'
 import { post } from '../data/api.ts'
 import { linkTo } from '../data/route.ts'
+import { DiffRow } from '../ui/diff.tsx'
 import { legible } from '../ui/legible.ts'
 import { Markdown } from '../ui/markdown.tsx'
 import { sentence } from '../ui/states.tsx'
@@ -12,7 +14,6 @@ import { keepWords, wordsOf } from './storage.ts'
 
 /** How long a prompt must have been there, with no click, before it takes one. */
 const ARMING_MS = 500
-const SIGNS: Record<string, string> = { '+': 'added', '-': 'removed' }
 
 const shown = (text: string): string => legible(visible(text))
 
@@ -101,23 +102,30 @@ export function Asking(props: { id: string; prompt: Prompt; onError(error: unkno
 
 function Request({ prompt }: { prompt: ApprovalPrompt }): JSX.Element {
   const { preview, facts, reason, grants, subagent } = prompt
-  const isDiff = preview.kind === 'diff'
+  const diff = preview.kind === 'diff' ? linesToApprove(preview.text) : undefined
   // All of it, unfolded and numbered: to a shell, a new line and a line that only wrapped differ.
-  const lines = visibleLines(preview.text, isDiff ? /^\+[ \t]*$/ : undefined).map(legible)
+  const lines = diff ? [] : visibleLines(preview.text).map(legible)
+  const { length } = diff ?? lines
   return (
     <>
       <h2>
         {shown(approvalTitle(prompt))} {subagent && <a href={linkTo(subagent)}>A subagent asks</a>}
-        {lines.length > 1 && <span class="badge">{lines.length} lines</span>}
+        {length > 1 && <span class="badge">{length} lines</span>}
       </h2>
-      {preview.kind === 'plan' ? (
+      {diff ? (
+        <div class="chat-preview diff">
+          {diff.map((line) => (
+            <DiffRow {...line} text={shown(line.text)} />
+          ))}
+        </div>
+      ) : preview.kind === 'plan' ? (
         <div class="chat-plan">
           <Markdown text={lines.join('\n')} />
         </div>
       ) : (
         <ol class="chat-preview">
           {lines.map((line) => (
-            <li class={isDiff ? SIGNS[line.charAt(0)] : undefined}>{line}</li>
+            <li>{line}</li>
           ))}
         </ol>
       )}

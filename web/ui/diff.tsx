@@ -2,7 +2,7 @@ import './diff.css'
 import type { JSX } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
 import { count } from '../../src/core/protocol/text.ts'
-import { diffLines, type LineCounts } from '../../src/ui/view/diff.ts'
+import { type DiffLine, diffLines, type LineCounts } from '../../src/ui/view/diff.ts'
 import { visible } from '../../src/ui/view/visible.ts'
 
 const MORE_LINES = 1000
@@ -19,13 +19,8 @@ export function Diff({ patch, fold = 40 }: { patch: string; fold?: number }): JS
     const left = lines.length - shown.length
     return (
       <div class="diff">
-        {shown.map(({ kind, text, before, after }, index) => (
-          <div key={index} class={`diff-line diff-${kind}`}>
-            <span aria-hidden="true">{before}</span>
-            <span aria-hidden="true">{kind !== 'hunk' && after}</span>
-            <span>{SIGNS[kind]}</span>
-            <code>{visible(text)}</code>
-          </div>
+        {shown.map((line, index) => (
+          <DiffRow key={index} {...line} />
         ))}
         {lines.length === 0 && <p class="diff-none">No lines differ.</p>}
         {left > 0 && (
@@ -37,6 +32,17 @@ export function Diff({ patch, fold = 40 }: { patch: string; fold?: number }): JS
       </div>
     )
   }, [lines, limit])
+}
+
+export function DiffRow({ kind, text, before, after }: DiffLine): JSX.Element {
+  return (
+    <div class={`diff-line diff-${kind}`}>
+      <span aria-hidden="true">{before}</span>
+      <span aria-hidden="true">{kind !== 'hunk' && after}</span>
+      <span>{SIGNS[kind]}</span>
+      <code>{visible(text)}</code>
+    </div>
+  )
 }
 
 export function DiffCounts({ added, removed }: LineCounts): JSX.Element {

@@ -1,3 +1,6 @@
+import { count } from '../../core/protocol/text.ts'
+import { MAX_BLANK_LINES } from './visible.ts'
+
 /** A line of a diff, without its sign. `before` and `after` number it in the old file and in the new. */
 export interface DiffLine {
   kind: 'added' | 'removed' | 'same' | 'hunk' | 'file' | 'note'
@@ -11,6 +14,9 @@ export interface FilePatch {
   /** As its headers have it, if it has any. */
   name?: string
   isNew: boolean
+  isDeleted?: boolean
+  /** The name that it had, if that was another. */
+  from?: string
   /** A hunk is short of lines, or a remark stands in the place of some. */
   isCut: boolean
   lines: DiffLine[]
@@ -51,6 +57,8 @@ export function filesIn(patch: string): FilePatch[] {
         const [old = '', now = ''] = raw.slice(index, index + 2).map((header) => header.slice(4).replace(/\t.*/, ''))
         const prefix = isGit || (old.startsWith('a/') && now.startsWith('b/')) ? /^[ab]\// : ''
         file = { name: (now === NONE ? old : now).replace(prefix, ''), isNew: old === NONE, isCut: false, lines: [] }
+        if (now === NONE) file.isDeleted = true
+        else if (old !== NONE && old.replace(prefix, '') !== file.name) file.from = old.replace(prefix, '')
         files.push(file)
       } else if (!NOISE.test(line) && !(line.startsWith('+++ ') && raw[index - 1]?.startsWith('--- '))) {
         file.isCut ||= file.lines.length > 0
@@ -73,6 +81,24 @@ export function diffLines(patch: string): DiffLine[] {
   return files.flatMap(({ name, lines }): DiffLine[] =>
     isSeveral && name ? [{ kind: 'file', text: name }, ...lines] : lines,
   )
+}
+
+/** The lines for someone who must approve them. Each file is named, and added blank lines cannot push the rest out of sight. */
+export function linesToApprove(patch: string): DiffLine[] {
+  const isBlank = (line?: DiffLine): boolean => line?.kind === 'added' && /^[ \t]*$/.test(line.text)
+  const shown: DiffLine[] = []
+  for (const { name, from, isNew, isDeleted, lines } of filesIn(patch)) {
+    const fate = isNew ? ' (new)' : isDeleted ? ' (deleted)' : ''
+    if (name !== undefined) shown.push({ kind: 'file', text: `${from ? `${from} → ` : ''}${name}${fate}` })
+    let run = 0
+    for (const [index, line] of lines.entries()) {
+      shown.push(line)
+      run = isBlank(line) ? run + 1 : 0
+      if (run > MAX_BLANK_LINES && !isBlank(lines[index + 1]))
+        shown.splice(-run, run, { kind: 'note', text: `[${count(run, 'blank line')}]` })
+    }
+  }
+  return shown
 }
 
 /** What goes before a diff's counts. The log keeps only the start of a long diff, whose counts are then too low. */

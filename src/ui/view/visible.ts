@@ -4,7 +4,7 @@ import { count, printable } from '../../core/protocol/text.ts'
 const UNSEEN = /[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}\u2800]|(?! )\p{Zs}/gu
 const WIDE_GAP = 64
 const TAB_WIDTH = 8
-const MAX_BLANK_LINES = 2
+export const MAX_BLANK_LINES = 2
 
 /** `text` on one line, for someone who must judge it: nothing is cut, and nothing in it is hidden or can hide the rest. */
 export function visible(text: string): string {

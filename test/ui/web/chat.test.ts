@@ -47,6 +47,11 @@ describeInBrowser('the chat', () => {
     await say(page, 'write it')
     const approval = page.getByRole('region', { name: 'Approval' })
     await approval.getByText('+first\\u202e').waitFor()
+    expect(await approval.locator('.diff code').allTextContents()).toEqual([
+      'a.txt (new)',
+      '@@ -0,0 +1,1 @@',
+      'first\\u202e',
+    ])
     await page.waitForFunction(() => document.title.includes('Waiting for you'))
     await button(page, 'Allow once').hover()
     await say(page, 'y')

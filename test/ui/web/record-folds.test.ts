@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest'
 import { stats } from '../../../src/history/stats.ts'
-import { diffLines, lineCounts } from '../../../src/ui/view/diff.ts'
+import { diffLines, lineCounts, linesToApprove } from '../../../src/ui/view/diff.ts'
 import { thinned } from '../../../web/charts/geometry.ts'
 import { cachePlot, costPlots } from '../../../web/charts/plots.ts'
 import { draftOf, settingsOf, shapeOf } from '../../../web/plugins/draft.ts'
@@ -77,4 +77,16 @@ it("charts a subagent's cost, and a cache miss at the retry that paid for it, as
   expect(each.columns).toEqual([[1, 1], [1, 0], undefined, [1, 0]])
   expect([sums.columns.at(-1), report.total.cost]).toEqual([[4], 4])
   expect([...cachePlot(report.requests).marks.notes.keys()]).toEqual([3])
+})
+
+it("names each file's fate in an approval, counts blank lines, and hides no line that looks like a header", () => {
+  const patch = '--- x\n+++ y\n@@ -1 +1,4 @@\n+\n+\n+\n--- old\n+++ new\n--- z\n+++ /dev/null\n'
+  expect(linesToApprove(patch).map(({ kind, text }) => `${kind} ${text}`)).toEqual([
+    'file x → y',
+    'hunk @@ -1 +1,4 @@',
+    'note [3 blank lines]',
+    'removed -- old',
+    'added ++ new',
+    'file z (deleted)',
+  ])
 })
