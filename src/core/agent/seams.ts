@@ -65,6 +65,8 @@ export interface LoopSeams {
   'agent/request-error': Waterfall<RequestFailure, RetryDecision>
   /** The turn is about to close: the moment to queue more work. */
   'agent/turn-stopping': Serial<Moment>
+  /** A turn that was stopped, failed or met a limit is about to close. It takes no more work, and waits 3 s at most. */
+  'agent/turn-halted': Serial<Moment>
   /** A session was opened in this process. */
   'agent/opened': Serial<{ readonly agent: Agent }>
   /** `/reload` leaves this session open, so what was read from files for it is to be read again. */
@@ -100,6 +102,7 @@ export const SEAM_KINDS = {
   'tools/post-execute': 'waterfall',
   'tools/result': 'observer',
   'agent/turn-stopping': 'serial',
+  'agent/turn-halted': 'serial',
   'agent/closing': 'serial',
   'doctor/files': 'serial',
   'agent/live': 'observer',

@@ -1,4 +1,4 @@
-import { AFTER_REFUSAL } from '../protocol/errors.ts'
+import { AFTER_REFUSAL, messageOf } from '../protocol/errors.ts'
 import type { TurnOutcome } from '../protocol/events.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { SessionState } from '../protocol/state.ts'
@@ -7,6 +7,8 @@ import { closeCalls, runCalls } from '../tools/pipeline.ts'
 import { claimInput } from './input.ts'
 import { requestReply } from './request.ts'
 import type { TurnContext } from './turn-context.ts'
+
+const HALT_MS = 3000
 
 /**
  * Does the one thing that the log owes, and appends what happened. Called until nothing is owed, it writes:
@@ -44,8 +46,14 @@ export async function perform(turn: TurnContext, action: Owed): Promise<void> {
     case 'finish-turn':
       await untilAborted(hooks.serial('agent/turn-stopping', { agent, signal }), signal)
       return owed(journal.state).kind === 'finish-turn' ? endTurn(turn, outcomeOf(journal.state)) : undefined
-    case 'end-turn':
+    case 'end-turn': {
+      // No plugin can keep a stopped turn from ending.
+      const grace = AbortSignal.timeout(HALT_MS)
+      await untilAborted(hooks.serial('agent/turn-halted', { agent, signal: grace }), grace).catch((error) =>
+        turn.runtime.warn(`The turn ended without waiting for its plugins: ${messageOf(error)}`),
+      )
       return endTurn(turn, action.outcome)
+    }
     case 'nothing':
       return undefined
   }

@@ -166,11 +166,11 @@ export class CurrentSession {
     this.tell({ type: 'live', event })
   }
 
-  async onTurnStopping(): Promise<void> {
+  async onTurnEnding(signal: AbortSignal): Promise<void> {
     if (this.#early || this.opened.transcript.changed.isEmpty) return
     const { reviewTurn } = await import('./turn-review.ts')
     // A line that says less must not fail the turn. /diff meets the same fault, and tells of it.
-    await reviewTurn(this.opened).catch(() => {})
+    await reviewTurn(this.opened, signal).catch(() => {})
   }
 
   #measure(): void {

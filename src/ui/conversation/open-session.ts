@@ -29,7 +29,7 @@ interface Listener {
   commands: readonly SlashCommand[]
   onEvent(event: SessionEvent): void
   onLive(event: LiveEvent): void
-  onTurnStopping(): Promise<void>
+  onTurnEnding(signal: AbortSignal): Promise<void>
 }
 
 /** A harness that is ready to open one session. */
@@ -70,7 +70,8 @@ export async function loadHarness(
         const progress = top && progressOf(top.agent, agent, event)
         if (progress) listener.onLive(progress)
       })
-      ctx.on('agent/turn-stopping', ({ agent }) => (agent.state.parent ? undefined : listener.onTurnStopping()))
+      for (const seam of ['agent/turn-stopping', 'agent/turn-halted'] as const)
+        ctx.on(seam, ({ agent, signal }) => (agent.state.parent ? undefined : listener.onTurnEnding(signal)))
       ctx.on('agent/live', ({ agent, ...event }) => {
         if (agent.state.parent ? event.type === 'notice' : event.type !== 'delta') listener.onLive(event)
       })

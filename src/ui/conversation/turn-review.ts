@@ -13,7 +13,10 @@ const NEIGHBOURS = 20
  * Before a turn ends, logs what `/diff` would know and its checkpoints do not, so that its last line says the same.
  * That takes the whole log, which is read only if there may be something to find.
  */
-export async function reviewTurn({ harness: { store }, session, agent, transcript }: OpenSession): Promise<void> {
+export async function reviewTurn(
+  { harness: { store }, session, agent, transcript }: OpenSession,
+  signal: AbortSignal,
+): Promise<void> {
   const { changed } = transcript
   const isShared = (await store.list({ topLevel: true, limit: NEIGHBOURS })).some(
     ({ id, cwd, updated }) =>
@@ -34,5 +37,7 @@ export async function reviewTurn({ harness: { store }, session, agent, transcrip
     foreign: left.flatMap(({ path }) => (own.has(path) ? [] : path)),
     renames: [...renames].map(([to, from]) => ({ from, to })),
   }
+  // By now, it would pass for the next turn's.
+  if (signal.aborted) return
   if (review.foreign.length + review.renames.length > 0) agent.record('changes-reviewed', review)
 }

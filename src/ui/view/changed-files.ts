@@ -62,7 +62,7 @@ export class ChangedFiles {
   #note(): Note | undefined {
     const changed = [...this.#files].filter(([, { before, after }]) => before !== after)
     const gone = new Set(changed.flatMap(([path, { after }]) => (after ? [] : path)))
-    // A turn that was stopped has had no review, but a file that was only moved shows without one.
+    // A turn of `reprise run` has had no review, but a file that was only moved shows without one.
     const goneByStamp = new Map(changed.flatMap(([path, { before, after }]) => (after ? [] : [[before, path]])))
     const names = changed.flatMap(([path, { before, after }]) => {
       if (before) return after ? path : []

@@ -109,6 +109,16 @@ test.each(['agent/context', 'agent/pre-step', 'agent/request', 'agent/turn-stopp
   },
 )
 
+test('agent/turn-halted records before a failed turn ends, and a throw in it changes no outcome', async () => {
+  const note = ({ agent }) => {
+    agent.record('noted', {})
+    JSON.parse('{')
+  }
+  const w = await world({ plugins: [on('last', 'agent/turn-halted', note)] })
+  expect(await w.run('Go.', [{ status: 402 }])).toMatchObject({ reason: 'failed', code: 'QUOTA' })
+  expect((await w.events()).slice(-2)).toMatchObject([{ type: 'plugin:last/noted' }, { type: 'turn/end' }])
+})
+
 test('a plugin cannot change the history through the state', async () => {
   const cut = ({ agent }) => void Object.assign(agent.state, { history: agent.state.history.earlier })
   const w = await world({ plugins: [on('cut', 'agent/request', cut)] })

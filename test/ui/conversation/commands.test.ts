@@ -98,19 +98,27 @@ test('that line knows a rename, with edits or in a turn that is stopped, and rea
   expect((await replay(t.c.status.id, { home: t.home, cwd: t.cwd, config: t.model.config })).divergence).toBeUndefined()
 })
 
-test('that line leaves out what another session changed meanwhile', async () => {
-  const t = await talk()
-  const other = await t.open()
-  t.model.push(calling('bash', { command: 'touch mine; until test -e ../go; do sleep 0.05; done' }))
-  await t.c.submit('Go.')
-  await t.until(() => expect(t.exists('mine')).toBe(true))
-  t.model.push(writing('theirs', 'x'), DONE, DONE)
-  await other.submit('Write.')
-  await t.until(() => expect(other.status.busy).toBe(false))
-  t.write('../go', '')
-  await t.rest()
-  expect(t.lines().at(-1)).toBe('note: Changed 1 file: mine (new) · /diff 1')
-})
+test.each(['ends', 'is stopped'])(
+  'that line leaves out what another session changed in a turn that %s',
+  async (how) => {
+    const t = await talk()
+    const other = await t.open()
+    t.model.push(calling('bash', { command: 'touch mine; until test -e ../go; do sleep 0.05; done' }))
+    await t.c.submit('Go.')
+    await t.until(() => expect(t.exists('mine')).toBe(true))
+    t.model.push(writing('theirs', 'x'), DONE, DONE)
+    await other.submit('Write.')
+    await t.until(() => expect(other.status.busy).toBe(false))
+    if (how === 'ends') t.write('../go', '')
+    else t.c.stop()
+    await t.rest()
+    expect(t.lines().filter((line) => line.includes('Changed'))).toEqual(['note: Changed 1 file: mine (new) · /diff 1'])
+    expect(t.lines(await t.reread())).toEqual(t.lines())
+    expect(
+      (await replay(t.c.status.id, { home: t.home, cwd: t.cwd, config: t.model.config })).divergence,
+    ).toBeUndefined()
+  },
+)
 
 test("that line takes no other plugin's event for a checkpoint", async () => {
   const files = [{ path: 'a', before: null, after: { kind: 'file', blob: 'x' } }]
