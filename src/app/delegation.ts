@@ -5,6 +5,7 @@ import { FORMAT } from '../core/protocol/events.ts'
 import type { Settings } from '../core/protocol/settings.ts'
 import { TASK_TOPIC, taskKey } from '../core/protocol/tasks.ts'
 import { VERSION } from '../core/protocol/version.ts'
+import { titleOf } from '../core/session/session-head.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { fork } from '../history/fork.ts'
 import { eventsOf } from '../history/lookup.ts'
@@ -41,7 +42,8 @@ export async function delegate(
   if (existed && isNew) await store.remove(id)
   // The parent's last message holds the call that made this child, so a fork ends before it.
   const cut = task.fork && isNew ? (parent.state.history?.message.seq ?? 1) - 1 : undefined
-  if (cut !== undefined) await fork(store, parent.id, { seq: cut }, start)
+  if (cut !== undefined)
+    await fork(store, parent.id, { seq: cut }, { ...start, title: titleOf(parent.redact(task.prompt), topic) })
 
   const { session, driver } = await sessions.child(start, isNew && cut === undefined, rights(), parent)
   const unwatch = sessions.scope(parent).on('session/event', ({ type }) => {

@@ -108,6 +108,8 @@ export interface EventData {
     ancestors?: readonly string[]
     /** The session that this one is a fork of. */
     forkOf?: string
+    /** Of a forked subagent, whose own task comes only after its parent's past. */
+    title?: string
     redacted?: true
   }
   /** The settings, logged again on a change. */

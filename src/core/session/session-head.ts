@@ -1,5 +1,6 @@
 import type { EventData, SessionEvent } from '../protocol/events.ts'
 import { isUsers } from '../protocol/inbox.ts'
+import { isRecord } from '../protocol/json.ts'
 import { TASK_TOPIC } from '../protocol/tasks.ts'
 import { oneLine } from '../protocol/text.ts'
 import type { SessionInfo } from './store.ts'
@@ -22,15 +23,23 @@ export function sessionHead(events: Iterable<SessionEvent | undefined>): Session
       if (typeof event.data?.cwd === 'string') head.cwd = event.data.cwd
       if (typeof event.data?.parent === 'string') head.parent = event.data.parent
       if (typeof event.data?.forkOf === 'string') head.forkOf = event.data.forkOf
+      if (typeof event.data?.title === 'string') return { ...head, title: oneLine(event.data.title, 80) }
       if (head.parent && head.parent === head.forkOf) ownTopic = TASK_TOPIC + event.data.id
     }
     if (event?.type === 'inbox/queued' && isPrompt(event.data)) {
       const { content, topic } = event.data
-      // A forked subagent begins with its parent's past, whose title stands in unless its own task is within reach.
+      // If a forked subagent's start has no title, its parent's stands in unless its own task is within reach.
       const isOwn = ownTopic === undefined || topic === ownTopic
       if (typeof content === 'string' && (isOwn || !head.title)) head.title = titleOf(content, topic)
       if (isOwn) break
     }
+    // A `!` command stands in until there is a prompt.
+    if (
+      event?.type === 'plugin:console/shell-started' &&
+      isRecord(event.data) &&
+      typeof event.data.command === 'string'
+    )
+      head.title ||= oneLine(`!${event.data.command}`, 80)
     if (seen === HEAD_EVENTS) break
   }
   return seen === 0 ? undefined : head
@@ -43,6 +52,6 @@ function isPrompt(input: EventData['inbox/queued'] | undefined): boolean {
 }
 
 /** A task ends in a paragraph of standing orders, which says nothing about it. */
-function titleOf(content: string, topic: string | undefined): string {
+export function titleOf(content: string, topic: string | undefined): string {
   return oneLine(topic === undefined ? content : (content.trim().split('\n\n', 1)[0] ?? ''), 80)
 }

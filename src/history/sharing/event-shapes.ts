@@ -80,7 +80,7 @@ const block = byKind({
 const DATA: Record<EventType, JsonSchema> = {
   'session/start': object(
     { format: whole, id: text, cwd: text, version: text },
-    { parent: text, ancestors: texts, forkOf: text, redacted: { const: true } },
+    { parent: text, ancestors: texts, forkOf: text, title: text, redacted: { const: true } },
   ),
   'session/settings': object(
     {

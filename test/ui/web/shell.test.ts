@@ -93,14 +93,19 @@ describeInBrowser('the shell', () => {
     await page.getByRole('textbox', { name: 'Message' }).waitFor()
   })
 
-  it('titles a subagent by its task, forked or not', async () => {
+  it('titles a subagent by its task, forked or not, and a session without a prompt by its command', async () => {
     const w = await workbench()
     const tasks = [{ prompt: 'Count the files' }, { prompt: 'Go on alone', fork: true }]
     const replies = tasks.flatMap((task) => [calling('subagent', task), { text: 'Did it.' }])
-    const id = await w.turn('Delegate', [...replies, { text: 'Done.' }])
+    const past = Array.from({ length: 10 }, (_, n) => calling('glob', { pattern: `*.${n}` }))
+    const id = await w.turn('Delegate', [...past, ...replies, { text: 'Done.' }])
+    const shell = await w.turn('!echo hello', [])
     const page = await visit(w, `#/s/${id}/chat`)
     for (const { prompt } of tasks)
       await page.getByRole('navigation', { name: 'Sessions' }).getByText(`↳ ${prompt}`, { exact: true }).waitFor()
+    await page.getByRole('navigation', { name: 'Sessions' }).getByText('!echo hello').waitFor()
+    await w.turn('Explain', [{ text: 'A greeting.' }], shell)
+    expect((await w.api('/sessions')).find((row) => row.id === shell).title).toBe('Explain')
   })
 
   it('asks for a key on the first run, and starts once one is accepted', async () => {
