@@ -119,12 +119,6 @@ export async function patchOf(db: Database, task: string): Promise<Buffer | null
   return row?.patch ?? null
 }
 
-/** How often a task was opened again after it had ended. */
-export async function runOf(db: Database, task: string): Promise<number> {
-  const [row] = await db.query<{ run: number }>('SELECT run FROM reprise.tasks WHERE id = $1', [task])
-  return row?.run ?? 0
-}
-
 /** Opens tasks again that have ended, and gives their ids. Each gets `prompt`, if any. */
 export async function reopen(db: Database, tasks: readonly TaskRow[], prompt?: string): Promise<string[]> {
   // By the run that the caller saw: of two commands at once, or a statement that is sent twice, one alone has effect.

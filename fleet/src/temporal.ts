@@ -1,16 +1,10 @@
-import {
-  Client,
-  Connection,
-  WorkflowExecutionAlreadyStartedError,
-  type WorkflowHandle,
-  WorkflowNotFoundError,
-} from '@temporalio/client'
+import { Client, Connection, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client'
 import { messageOf, RepriseError } from 'reprise-harness'
 import { workflowId } from './ids.ts'
-import { type Batch, runOf } from './ledger.ts'
+import { type Batch, findBatch, findTasks, type TaskRow } from './ledger.ts'
 import type { Database } from './postgres/database.ts'
 import type { Settings } from './settings.ts'
-import type { BatchState, Run, runBatch } from './workflows.ts'
+import type { BatchState, closeTask, Run, runBatch } from './workflows.ts'
 
 type StartOptions = { workflowId: string; taskQueue: string; args: [BatchState] }
 
@@ -25,7 +19,7 @@ export interface Engine {
   isRunning(workflow: string): Promise<boolean>
   /** Tells a parked task that its question has an answer, or a paused one that it may go on. */
   wake(db: Database, task: string): Promise<void>
-  /** False if Temporal has no such task at work. */
+  /** False if Temporal has no such task, at work or in line. */
   cancel(db: Database, task: string): Promise<boolean>
 }
 
@@ -47,8 +41,6 @@ export async function withEngine<T>(settings: Settings, use: (engine: Engine) =>
   const fail = (error: unknown): Promise<never> => Promise.reject(unreachable(settings, error))
   const connection = await Connection.connect({ ...settings.temporal, connectTimeout: '5 s' }).catch(fail)
   const { workflow } = new Client({ connection, namespace: settings.namespace })
-  const handleOf = async (db: Database, task: string): Promise<WorkflowHandle> =>
-    workflow.getHandle(workflowId(task, await runOf(db, task)))
   const unlessUnknown = (error: unknown): false | Promise<never> =>
     !(error instanceof WorkflowNotFoundError) && fail(error)
   const optionsOf = ({ id, size, concurrency, heartbeatMs }: Batch, started: number): StartOptions => ({
@@ -56,6 +48,30 @@ export async function withEngine<T>(settings: Settings, use: (engine: Engine) =>
     taskQueue: settings.queue,
     args: [{ batch: id, size, concurrency, heartbeatMs, started, running: [], parked: 0, waiting: [] }],
   })
+  const isRunning = (id: string): Promise<boolean> =>
+    workflow
+      .getHandle(id)
+      .describe()
+      .then(({ status }) => status.name === 'RUNNING', unlessUnknown)
+  /** A task, and its batch if it is in line there. It then may have no workflow, even though it has begun. */
+  async function find(db: Database, task: string): Promise<{ id: string; run: number; line?: Batch }> {
+    const [{ run, state }] = (await findTasks(db, task)) as [TaskRow]
+    const batch = state === 'queued' ? await findBatch(db, task.replace(/-\d+$/, '')) : undefined
+    return { id: workflowId(task, run), run, line: batch && (await isRunning(batch.id)) ? batch : undefined }
+  }
+  async function cancel(db: Database, task: string): Promise<boolean> {
+    const { id, run, line } = await find(db, task)
+    const isAtWork = await workflow
+      .getHandle(id)
+      .cancel()
+      .then(() => true, unlessUnknown)
+    if (isAtWork || !line) return isAtWork
+    const options = { workflowId: id, taskQueue: settings.queue }
+    return workflow.start<typeof closeTask>('closeTask', { ...options, args: [task, run, line.heartbeatMs] }).then(
+      () => true,
+      (error) => (error instanceof WorkflowExecutionAlreadyStartedError ? cancel(db, task) : fail(error)),
+    )
+  }
   try {
     return await use({
       async check() {
@@ -70,16 +86,17 @@ export async function withEngine<T>(settings: Settings, use: (engine: Engine) =>
         const options = { ...optionsOf(batch, batch.size), signal: 'handedOver', signalArgs: [runs] as [Run[]] }
         await workflow.signalWithStart<typeof runBatch, [Run[]]>('runBatch', options).catch(fail)
       },
-      isRunning: (id) =>
-        workflow
-          .getHandle(id)
-          .describe()
-          .then(({ status }) => status.name === 'RUNNING', unlessUnknown),
+      isRunning,
       async wake(db, task) {
-        if (!(await (await handleOf(db, task)).signal('answered').then(() => true, unlessUnknown)))
-          throw forgotten(task)
+        const { id, line } = await find(db, task)
+        const isTold = await workflow
+          .getHandle(id)
+          .signal('answered')
+          .then(() => true, unlessUnknown)
+        // One that is in line finds the answer when its turn comes.
+        if (!isTold && !line) throw forgotten(task)
       },
-      cancel: async (db, task) => (await handleOf(db, task)).cancel().then(() => true, unlessUnknown),
+      cancel,
     })
   } finally {
     await connection.close()

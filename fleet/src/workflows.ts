@@ -112,11 +112,27 @@ export async function runBatch(state: BatchState): Promise<void> {
       }
       const next = again.shift() ?? [++state.started, 0]
       state.running.push(idOf(next))
-      // It runs already, and is parked.
+      // It runs already, and is parked or being closed.
       admissions.push(start(next).catch(() => leave(idOf(next))))
     }
     await Promise.all(admissions)
   }
+}
+
+function sittings(heartbeatMs: number): Activities {
+  return proxyActivities<Activities>({
+    startToCloseTimeout: '365 days',
+    heartbeatTimeout: heartbeatMs,
+    retry: { initialInterval: '1 s', maximumInterval: '30 s' },
+    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+  })
+}
+
+/** Cancels a task that has begun, but was recovered and waits for a place. It needs none for this. */
+export async function closeTask(task: string, run: number, heartbeatMs: number): Promise<void> {
+  await CancellationScope.nonCancellable(() =>
+    sittings(heartbeatMs).resumeSession({ task, run, round: 1, cancel: true }),
+  )
 }
 
 /** Has the session resumed until it is done. Temporal runs a sitting again, on any worker, if its heartbeat stops. */
@@ -131,12 +147,7 @@ export async function runTask({
   run?: number
   heartbeatMs: number
 }): Promise<void> {
-  const { resumeSession } = proxyActivities<Activities>({
-    startToCloseTimeout: '365 days',
-    heartbeatTimeout: heartbeatMs,
-    retry: { initialInterval: '1 s', maximumInterval: '30 s' },
-    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-  })
+  const { resumeSession } = sittings(heartbeatMs)
   const tell = (to: 'parked' | 'waiting' | 'done'): Promise<void> =>
     CancellationScope.nonCancellable(() =>
       getExternalWorkflowHandle(batch).signal(moved, workflowInfo().workflowId, to),

@@ -1,6 +1,8 @@
+import { execFileSync } from 'node:child_process'
 import { chmodSync, readdirSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { describeWith } from '../../test/support/programs.ts'
 import { calling, describeFleet, fleet, until } from './world.ts'
 
 const ANSWER = 'Done $(touch ran).\0\x1b[2J\n\nCo-authored-by: Nobody <no@example.org>'
@@ -128,5 +130,50 @@ describeFleet('results', () => {
     rmSync(join(f.root, 'landed'))
     expect((await f.push('--branch', 'second'))[1]).toMatchObject({ status: 'present', branch: 'first' })
     expect([f.branches('two'), f.remote('two', 'rev-list', '--count', 'HEAD..first')]).toEqual(['first', '1'])
+  })
+
+  test('a follow-up that leaks a secret leaves no earlier patch, and a stray repository is not called completed', async () => {
+    const steps = {
+      leaks: ['echo two >> a.txt', 'echo $TOKEN > b.txt'],
+      nests: ['git clone -q . lib', 'rm -rf lib/.git'],
+      names: ['git clone -q . lib; git config -f .gitmodules submodule.lib.path lib', 'true'],
+    }
+    const f = await fleet((prompt, { length }) => {
+      const isSecond = f.exists('../second')
+      return length > Number(isSecond) ? { text: 'Done.' } : calling('bash', { command: steps[prompt][length] })
+    })
+    Object.assign(f.env, { REPRISE_FLEET_SECRETS: 'TOKEN', TOKEN: 'plainwords' })
+    await f.worker()
+    const tasks = Object.keys(steps).map((prompt) => ({ prompt, mode: 'full', secrets: ['TOKEN'] }))
+    const batch = await f.submit(tasks)
+    await f.reach('completed', 'failed', 'completed')
+    expect(await f.ok('status')).toContain('NESTED_REPOSITORY: lib is')
+    await f.ok('results', '--out', 'out')
+    f.write('../second', '')
+    await f.cli('follow-up', batch, 'Go on', '--watch')
+    await f.ok('results', '--out', 'out')
+    expect(JSON.parse(f.read('../out/manifest.json'))[0]).toMatchObject({ code: 'SECRET_IN_PATCH', patch: null })
+    expect(readdirSync(join(f.root, 'out'), { recursive: true }).join()).not.toContain(`${batch}-1.patch`)
+    expect(f.read(`../out/${batch}-2.patch`)).toContain('+++ b/lib/a.txt')
+  })
+
+  describeWith(['git-lfs', 'version'], 'with Git LFS', () => {
+    test('a patch has the content of large files, and a branch has their pointers and objects', async () => {
+      const command = "echo more >> edited.bin; mv old.bin moved.bin; printf 'new\\0\\377' > 'é *.bin'"
+      const f = await fleet((_, { length }) => (length ? { text: 'Done.' } : calling('bash', { command })))
+      const sh = (script: string) => execFileSync('sh', ['-ec', script], { cwd: f.root, env: f.env, stdio: 'pipe' })
+      sh(`git lfs install --skip-repo; git config --global user.name T; git config --global user.email t@example.org
+        git clone --bare workspace one.git; git clone one.git first; cd first; git lfs track '*.bin'
+        for n in edited old same; do echo $n > $n.bin; done; git add .; git commit -m Two; git lfs push --all origin; git push`)
+      await f.worker()
+      await f.submit([{ prompt: 'a', repository: 'one.git', mode: 'full' }], '--watch')
+      await f.ok('results', '--out', 'out')
+      await f.ok('push', '--branch', 'move')
+      const content = 'edited\nmore\nold\nsame\nnew\0\xff'
+      const read = 'cat edited.bin moved.bin same.bin é*'
+      expect(sh(`git clone -b move one.git last; cd last; git lfs fsck >&2; ${read}`).toString('latin1')).toBe(content)
+      expect(`${sh('git -C last lfs ls-files --name-only')}`.trim().split('\n')).toHaveLength(4)
+      expect(sh(`cd first; git apply ../out/*.patch; ${read}`).toString('latin1')).toBe(content)
+    })
   })
 })

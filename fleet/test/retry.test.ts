@@ -66,6 +66,16 @@ describeFleet('going on', () => {
     await f.reach('failed', 'paused')
   })
 
+  test("a 500 or a 403 that only one task's requests meet fails that task alone", async () => {
+    const f = await fleet((prompt) => (Number(prompt) ? refusal(Number(prompt), 'Not this one') : DONE))
+    const plugins = [{ id: 'retry', config: { maxRetries: 1, baseDelayMs: 1 } }]
+    f.write('../home/config.yml', JSON.stringify({ ...f.model.config, plugins }))
+    await f.worker()
+    const run = await f.cli('submit', f.file(full('500', '403', 'a')), '--concurrency', '1', '--watch')
+    expect(run.stdout).toMatch(/-1 +failed +SERVER.*-2 +failed +AUTH.*reprise-fleet follow-up/s)
+    expect(await f.states()).toEqual(['failed', 'failed', 'completed'])
+  })
+
   test('a limit counts afresh, and a spent budget asks for a higher one', async () => {
     const usage = { input: 1_000_000, output: 0 }
     const f = await fleet((prompt, { length }) => ({ ...(length < 2 ? note(`${prompt}${length}`) : DONE), usage }))
@@ -146,5 +156,29 @@ describeFleet('going on', () => {
     await f.reach('completed', 'completed', 'completed')
     expect((await f.results()).map(({ patch }) => added(patch))).toEqual([['+x', '+x'], ['+runs'], ['+waits']])
     expect(await f.events(`${batch}-2`, 'tool/result')).toMatchObject([{ data: { code: 'OUTCOME_UNKNOWN' } }])
+  })
+
+  test('a recovered task that waits for a place can be answered, or cancelled with its patch', async () => {
+    const write = (file_path: string) => calling('write', { file_path, content: 'x\n' })
+    const f = await fleet((prompt, { length }) => {
+      if (prompt !== 'holds') return [write('free.txt'), write('asked.txt')][length] ?? DONE
+      return [write('asked.txt'), calling('bash', { command: `touch ${f.root}/begun; sleep 600` })][length] ?? DONE
+    })
+    const first = await f.worker()
+    const tasks = ['holds', 'answered', 'cancelled'].map((prompt) => ({ prompt, rules: { ask: ['write(asked.txt)'] } }))
+    const batch = await f.submit(tasks, '--concurrency', '1', '--heartbeat', '8')
+    await f.reach('parked', 'parked', 'parked')
+    first.child.kill('SIGKILL')
+    await servers.wipeTemporal()
+    await f.ok('retry')
+    await f.ok('approve', `${batch}-1`, '--yes')
+    await f.worker()
+    await until(() => expect(f.exists('../begun')).toBe(true))
+    await f.ok('approve', `${batch}-2`, '--yes')
+    await f.ok('cancel', `${batch}-3`)
+    await f.reach('running', 'queued', 'cancelled')
+    await f.ok('cancel', `${batch}-1`)
+    await f.reach('cancelled', 'completed', 'cancelled')
+    expect((await f.results()).map(({ patch }) => added(patch))).toEqual([['+x'], ['+x', '+x'], ['+x']])
   })
 })

@@ -146,5 +146,7 @@ function adviceOn({ id, paused, open, size, states, spent, budget }: Progress, k
   if (states.queued === size) return ['No task has begun. Is a "reprise-fleet worker" running?']
   if (!states.failed && !states.limit && !states.skipped && !states.paused) return []
   const more = budget !== null && spent >= budget ? ' --budget USD' : ''
-  return [`To go on with what did not complete: ${retry}${more}`]
+  const other =
+    states.failed || states.limit ? [`Or say what to do: reprise-fleet follow-up ${id} --failed PROMPT${more}`] : []
+  return [`To go on with what did not complete: ${retry}${more}`, ...other]
 }

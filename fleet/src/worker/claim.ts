@@ -170,13 +170,11 @@ export class Claim {
     return row.state === 'paused' ? 'paused' : 'yielded'
   }
 
-  /** Without a patch, that of an earlier run stays. */
-  conclude(result: Result, patch?: Buffer): Promise<void> {
-    return this.#set('state = $3, result = $4, patch = coalesce($5, patch)', [
-      result.outcome,
-      JSON.stringify(result),
-      patch,
-    ])
+  /** The patch of an earlier run stays only if none is given, as when the workspace was out of reach. */
+  conclude(result: Result, patch?: Buffer | null): Promise<void> {
+    const values = [result.outcome, JSON.stringify(result)]
+    if (patch === undefined) return this.#set('state = $3, result = $4', values)
+    return this.#set('state = $3, result = $4, patch = $5', [...values, patch])
   }
 
   async #set(columns: string, values: unknown[]): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Harness } from 'reprise-harness'
 import type { Claim } from './claim.ts'
 
 export interface Failure {
@@ -7,10 +8,26 @@ export interface Failure {
 
 /** The next task would meet these too. The last three come here only once the session's own retries are spent. */
 const PROVIDER_WIDE = ['QUOTA', 'AUTH', 'MISSING_KEY', 'RATE_LIMIT', 'SERVER', 'TRANSPORT']
+/** What one request holds can cause these too: it may crash a server, or trip a firewall. */
+const AMBIGUOUS = ['AUTH', 'SERVER', 'TRANSPORT']
+const TRIAL_MS = 60_000
+
+/** Whether `model` answers a request that holds nothing of the task's. A cancel is no sign that it does not. */
+export function answers(llm: Pick<Harness, 'complete'>, model: string, stop: AbortSignal): Promise<boolean> {
+  const signal = AbortSignal.any([stop, AbortSignal.timeout(TRIAL_MS)])
+  return llm.complete({ model, prompt: 'Say OK.', purpose: 'trial', signal }).then(
+    () => true,
+    () => stop.aborted,
+  )
+}
 
 /** Pauses the batch if a failure is the provider's and not this task's, and says whether it was. */
-export async function haltFor(claim: Claim, { code = '', message = '' }: Failure): Promise<boolean> {
-  if (!PROVIDER_WIDE.includes(code)) return false
+export async function haltFor(
+  claim: Claim,
+  { code = '', message = '' }: Failure,
+  isUp?: () => Promise<boolean>,
+): Promise<boolean> {
+  if (!PROVIDER_WIDE.includes(code) || (AMBIGUOUS.includes(code) && (await isUp?.()))) return false
   const { model } = claim.spec
   const isForbidden = model && message.includes(' answered 403') && message.includes(model.replace(/^[^/]*\//, ''))
   // The task itself has named a model that these workers may not use.

@@ -54,18 +54,51 @@ export async function changesOf(
   const undone = bySetUp.flatMap(({ mode, hash, path }) => (since.has(path) ? [] : `${mode} ${hash}\t${path}\0`))
   if (undone.length > 0) await tree(['update-index', '-z', '--index-info'], undone.join(''))
 
+  await inlineLargeFiles(tree, origin.base)
   const patch = await diff('--patch', '--binary', '--find-renames')
   // A binary patch is compressed.
   if (Object.keys(secrets).length > 0) refuseSecrets(await diff('--patch', '--text', '--find-renames'), secrets)
   const lost = await changedRepositories(git, origin, task.workspace, origin.base, task.scratch('index'))
   const message = `a patch cannot hold what it changed inside ${lost.map(shown).join(', ')}, a repository of its own. The change is in ${task.workspace}. Give that repository its own task.`
+  const strays = await strayRepositories(tree, origin.base)
+  const way = 'Have a follow-up remove its .git, ignore it, or add it as a submodule.'
+  const stray = `${strays.map(shown).join(', ')} is a repository that .gitmodules does not name, so a branch would have it empty. ${way}`
+  const fault = strays.length > 0 ? { code: 'NESTED_REPOSITORY', message: stray } : undefined
   const names = bySetUp.map(({ path }) => shown(path))
   const more = names.length > MAX_NAMED ? [`and ${names.length - MAX_NAMED} more`] : []
   return {
     patch: Buffer.from(patch, 'latin1'),
     setupChanged: names.length > 0 ? [...names.slice(0, MAX_NAMED), ...more] : undefined,
-    fault: lost.length > 0 ? { code: 'SUBMODULE_CHANGED', message } : undefined,
+    fault: fault ?? (lost.length > 0 ? { code: 'SUBMODULE_CHANGED', message } : undefined),
   }
+}
+
+/** Stages new content of Git LFS's files as it is. A pointer would name an object that only this volume has. */
+async function inlineLargeFiles(tree: Tree, base: string): Promise<void> {
+  const large = await tree(['ls-files', '--stage', '-z', ':(attr:filter=lfs)'])
+  if (!large) return
+  const known = new Set((await tree(['ls-tree', '-r', base])).match(/(?<= blob )\w+/g))
+  const paths = stagedOf(large).flatMap(({ mode, hash, path }) => (mode === GITLINK || known.has(hash) ? [] : path))
+  if (paths.length === 0) return
+  const unfiltered = ['process=', 'clean=', 'required=false'].flatMap((setting) => ['-c', `filter.lfs.${setting}`])
+  const add = ['--literal-pathspecs', 'add', '--renormalize', '--pathspec-from-file=-', '--pathspec-file-nul']
+  await tree([...unfiltered, ...add], paths.join('\0'))
+}
+
+/** The repositories that are staged anew, and that no clone would know where to get. */
+async function strayRepositories(tree: Tree, base: string): Promise<string[]> {
+  const changed = new Set(
+    entriesOf(await tree(['diff-index', '--cached', '-z', base])).flatMap(({ mode, path }) =>
+      mode === GITLINK ? [] : path,
+    ),
+  )
+  const added = (await linksOf(tree)).flatMap(({ path }) => (changed.has(path) ? path : []))
+  if (added.length === 0) return []
+  // It fails if there is no such file or key.
+  const named = await tree(['config', '--blob', ':.gitmodules', '-z', '--get-regexp', '^submodule[.].*[.]path$']).catch(
+    () => '',
+  )
+  return added.filter((path) => !named.includes(`\n${path}\0`))
 }
 
 function refuseSecrets(patch: string, secrets: Readonly<Record<string, string>>): void {
@@ -146,8 +179,12 @@ async function stage(tree: Tree, commit: string): Promise<void> {
 }
 
 async function linksOf(tree: Tree): Promise<Entry[]> {
-  const entries = (await tree(['ls-files', '--stage', '-z'])).split('\0').filter((line) => line.startsWith(GITLINK))
-  return entries.map((line) => ({ mode: GITLINK, hash: line.split(' ')[1] ?? '', path: line.replace(/^.*?\t/, '') }))
+  return stagedOf(await tree(['ls-files', '--stage', '-z'])).filter(({ mode }) => mode === GITLINK)
+}
+
+function stagedOf(listing: string): Entry[] {
+  const found = listing.matchAll(/(\d+) (\w+) \d\t([^\0]+)\0/g)
+  return [...found].map(([, mode = '', hash = '', path = '']) => ({ mode, hash, path }))
 }
 
 function entriesOf(rawDiff: string): Entry[] {

@@ -5,7 +5,7 @@ import type { OwnedStore } from '../postgres/store.ts'
 import type { Pause } from '../workflows.ts'
 import { keepBudget } from './budget.ts'
 import type { Claim } from './claim.ts'
-import { haltFor } from './outage.ts'
+import { answers, haltFor } from './outage.ts'
 import { park } from './parking.ts'
 import { agendaOf, finish } from './turns.ts'
 
@@ -49,7 +49,7 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
       const onRest: typeof setAside = (why) => void (cancelled.aborted || setAside(why))
       park(ctx, {
         ask: (prompt) => ask(db, claim, prompt),
-        halt: (failure) => haltFor(claim, failure),
+        halt: (failure, model) => haltFor(claim, failure, () => answers(ctx.llm, model, cancelled)),
         draining,
         onRest,
         onError,
@@ -80,6 +80,8 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
     if (cost !== undefined) await claim.setCost(cost)
     if (aborted) return { pause: reason }
     if (turn.status === 'rejected') throw turn.reason
+    const isUp = (): Promise<boolean> => answers(harness, session.state.settings.model, cancelled)
+    if (!cancelled.aborted && (await haltFor(claim, turn.value, isUp))) return { pause: 'paused' }
     return { pause: 'done', turn: turn.value, steps: session.state.counts.steps }
   } finally {
     abandoned.removeEventListener('abort', abandon)

@@ -56,7 +56,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     const failure = fault && (ending.outcome === 'completed' || !patch) && { outcome: 'failed' as const, ...fault }
     const result: Result = { ...ending, ...failure, workspace, takeovers, setupChanged }
     await folder.leave()
-    await held.conclude(result, patch)
+    await held.conclude(result, patch ?? (fault && null))
     await release(store.db, task)
     await folder.tidy(origin?.folder)
     return 'done'
@@ -87,7 +87,6 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
     const end = await untilPaused(claim, bench.draining, (draining) => runSession({ ...run, draining }))
     await folder.leave()
     if (end.pause !== 'done') return await claim.rest(end.pause)
-    if (!cancelled.aborted && (await haltFor(claim, end.turn))) return await claim.rest('paused')
     const { reason, code, message, answer } = end.turn
     return await conclude(claim, {
       outcome: reason === 'superseded' ? 'cancelled' : reason,
