@@ -13,6 +13,7 @@ const COMMANDS = {
   ].join('; '),
   plain: 'echo two >> a.txt',
   none: 'true',
+  ignored: "echo '*.out' > .gitignore; touch forced.out left.out mine.local; git add --force forced.out",
 }
 
 /** A fleet whose tasks, named for their commands, have ended. */
@@ -20,6 +21,7 @@ async function finished(tasks: object[]) {
   const f = await fleet((prompt, results) =>
     results.length === 0 ? calling('bash', { command: COMMANDS[prompt] }) : { text: ANSWER },
   )
+  f.write('../.config/git/ignore', '*.local\n')
   for (const name of ['one', 'two']) f.git('clone', '-q', '--bare', '.', `../${name}.git`)
   await f.worker()
   const batch = await f.submit(tasks.map((task) => ({ repository: 'one.git', mode: 'full', ...task })))
@@ -75,6 +77,11 @@ describeFleet('results', () => {
     f.write('../site/manifest.json', '{"name":"a web app"}')
     expect((await f.cli('results', '--out', 'site')).code).toBe(2)
     expect(f.read('../site/manifest.json')).toBe('{"name":"a web app"}')
+  })
+
+  test("a patch has an ignored file that was added by force, and one that only the worker's user ignores", async () => {
+    const [{ patch }] = await (await finished([{ prompt: 'ignored' }])).results()
+    expect(patch.match(/(?<=^diff --git a\/)\S+/gm)).toEqual(['.gitignore', 'forced.out', 'mine.local'])
   })
 
   test('each completed task becomes one branch with the files of its workspace, however many push', async () => {

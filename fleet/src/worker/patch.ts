@@ -1,5 +1,5 @@
 // What a task has changed. Git runs on the origin's config: the workspace's repositories are the task's, and are only read.
-import { existsSync } from 'node:fs'
+import { existsSync, realpathSync, statSync } from 'node:fs'
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { RepriseError } from 'reprise-harness'
@@ -33,8 +33,7 @@ export interface Changes {
 
 /** The hash of the workspace as it is now, but for ignored files. */
 export async function treeOf(git: Git, origin: Origin, task: TaskFolder): Promise<string> {
-  const tree = treeAt(git, origin, task.workspace, task.scratch('index'))
-  await stage(tree, origin.base)
+  const tree = await stageWorkspace(git, origin, task)
   return (await tree(['write-tree'])).trim()
 }
 
@@ -45,9 +44,8 @@ export async function changesOf(
   task: TaskFolder,
   secrets: Readonly<Record<string, string>>,
 ): Promise<Changes> {
-  const tree = treeAt(git, origin, task.workspace, task.scratch('index'))
+  const tree = await stageWorkspace(git, origin, task)
   const diff = (...args: string[]): Promise<string> => tree(['diff-index', '--cached', ...args, origin.base])
-  await stage(tree, origin.base)
   const setUp = existsSync(task.part('setUp')) ? await readFile(task.part('setUp'), 'utf8') : origin.base
   const bySetUp = entriesOf(await tree(['diff-tree', '-r', '-z', origin.base, setUp]))
   const since = new Set(entriesOf(await tree(['diff-index', '--cached', '-z', setUp])).map(({ path }) => path))
@@ -165,8 +163,23 @@ async function changedRepositories(
 function treeAt(git: Git, { folder }: Origin, workTree: string, index: string, objects?: string): Tree {
   const borrowed = objects && { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(objects) }
   const env = { GIT_DIR: folder, GIT_WORK_TREE: workTree, GIT_INDEX_FILE: index, ...borrowed }
+  // What the worker's user ignores is no part of the repository.
+  const start = ['-C', workTree, '-c', 'core.excludesFile=/dev/null']
   return async (args, input = '') =>
-    (await git(['-C', workTree, ...args], { env, input: Buffer.from(input, 'latin1') })).toString('latin1')
+    (await git([...start, ...args], { env, input: Buffer.from(input, 'latin1') })).toString('latin1')
+}
+
+/** An ignored file counts if the task's own index has it, as after `git add --force` or `git mv`. */
+async function stageWorkspace(git: Git, origin: Origin, task: TaskFolder): Promise<Tree> {
+  const tree = treeAt(git, origin, task.workspace, task.scratch('index'))
+  await stage(tree, origin.base)
+  const index = join(task.workspace, '.git/index')
+  if (!existsSync(index) || realpathSync(index) !== index || !statSync(index).isFile()) return tree
+  const listing = ['ls-files', '--cached', '--ignored', '--exclude-standard', '-z']
+  // A split or sparse index cannot be read apart from its repository.
+  const forced = await treeAt(git, origin, task.workspace, index)(listing).catch(() => '')
+  if (forced) await tree(['update-index', '--add', '--remove', '-z', '--stdin'], forced)
+  return tree
 }
 
 /** `add` would run `git status` in each submodule, and so whatever that one's config names. */

@@ -123,6 +123,7 @@ async function changesIn(
     return origin ? await changesOf(gitWith(options.env), origin, folder, secretsOf(spec, host)) : {}
   } catch (error) {
     const code = error instanceof RepriseError ? error.code : 'PATCH_FAILED'
-    return { fault: { code, message: `there is no patch: ${messageOf(error)}` } }
+    const way = code === 'PATCH_FAILED' ? `\nA follow-up can mend that in ${folder.workspace}.` : ''
+    return { fault: { code, message: `there is no patch: ${messageOf(error)}${way}` } }
   }
 }
