@@ -1,10 +1,10 @@
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs'
+import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs'
 import { createHarness, memoryStore } from 'reprise-harness'
 import { scriptedModel } from 'reprise-harness/testing'
 import { expect, onTestFinished, test } from 'vitest'
 import { BUBBLEWRAP, describeWith } from '../../test/support/programs.ts'
 import { scratch } from '../../test/support/world.ts'
-import { TaskFolder } from '../dist/worker/workspace.js'
+import { copyFolder, TaskFolder } from '../dist/worker/workspace.js'
 
 const HELD = { isTakeover: false, confirm: async () => {} }
 
@@ -91,4 +91,16 @@ describeWith(BUBBLEWRAP, 'a call that was dispatched before a takeover', () => {
       expect.stringContaining('has been taken over'),
     ])
   })
+})
+
+test('a copy follows no link that a command puts in the place of a folder meanwhile', async () => {
+  const w = await scratch()
+  for (const file of ['d/a.txt', 'b.txt', '../keys/a.txt']) w.write(file, file)
+  await copyFolder(w.cwd, `${w.root}/copy`, (path) => {
+    if (path !== w.path('d/a.txt')) return true
+    renameSync(w.path('d'), w.path('../away'))
+    symlinkSync('../keys', w.path('d'))
+    return true
+  })
+  expect([w.read('../copy/b.txt'), w.exists('../copy/d/a.txt')]).toEqual(['b.txt', false])
 })

@@ -23,10 +23,9 @@ import type { NativeFiles } from 'fs-native-extensions'
 import { attempt } from '../core/protocol/attempt.ts'
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import type { FileInfo, FileKind, MachineDriver } from '../core/protocol/machine.ts'
+import { inRealFolder, openReal, READ_FLAGS } from './no-links.ts'
 import { realPath } from './paths.ts'
 
-// Callers give real paths. If a link or a pipe has taken the file's place since, it is neither followed nor waited for.
-export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 const SYNC_BYTES = 256 * 1024
 /** Enough to keep the thread pool busy, and few enough that what was checked is acted on at once. */
 const AT_ONCE = 16
@@ -89,13 +88,13 @@ export function changesWhile(lease: string | undefined): Pick<Files, 'write' | '
         hold()
         signal?.throwIfAborted()
       }
-      await replaceFile(path, bytes, previous, { throwIfAborted }, mode)
+      await inRealFolder(path, (held) => replaceFile(held, bytes, previous, { throwIfAborted }, mode), !previous)
     },
     async remove(path, { expected } = {}) {
       const found = entryAt(path)
       hold()
       if (expected !== undefined && expected !== stampOf(found)) throw changed()
-      await (found?.isDirectory() ? promises.rmdir(path) : promises.unlink(path))
+      await inRealFolder(path, found?.isDirectory() ? promises.rmdir : promises.unlink)
     },
   }
 }
@@ -126,7 +125,7 @@ async function* chunksOf(path: string, size: number, signal?: AbortSignal): Asyn
     yield readSmall(path, size)
     return
   }
-  const handle = await promises.open(path, READ_FLAGS)
+  const handle = await inRealFolder(path, (held) => promises.open(held, READ_FLAGS))
   yield* handle.createReadStream({ highWaterMark: CHUNK_BYTES, signal })
 }
 
@@ -143,7 +142,7 @@ export async function takeBytes(source: AsyncIterable<Buffer>, limit: number): P
 }
 
 function readSmall(path: string, size: number): Buffer {
-  const descriptor = openSync(path, READ_FLAGS)
+  const descriptor = openReal(path)
   try {
     // One byte more tells whether it still has the size that it had, which spares asking for that again.
     const buffer = Buffer.allocUnsafe(size + 1)

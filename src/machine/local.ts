@@ -12,12 +12,12 @@ import type { Snapshots } from '../core/protocol/snapshots.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
 import { changesWhile, localFiles } from './files.ts'
 import { git } from './git.ts'
-import { DrivenMachine, type Started } from './machine.ts'
+import { DrivenMachine, inFolder, type Started } from './machine.ts'
 import { realPath } from './paths.ts'
 import type { Program } from './process/launch.ts'
 import { closes } from './process/running.ts'
 import { ProcessScope } from './process/scope.ts'
-import { shellArgv, shellOutside } from './process/shell.ts'
+import { shellArgv, shellOutside, shellWord } from './process/shell.ts'
 import type { Ending } from './process/tree.ts'
 import { variablesInCopy } from './relocation.ts'
 import type { Searcher } from './ripgrep.ts'
@@ -214,8 +214,23 @@ class LocalMachine extends DrivenMachine {
     }
   }
 
-  protected override async searcher(): Promise<Searcher> {
-    return (await import('./ripgrep.ts')).localSearcher(this.#owner.env())
+  protected override async searcher(reads?: string): Promise<Searcher> {
+    const { localSearcher, locateRipgrep } = await import('./ripgrep.ts')
+    const { config, sites, env } = this.#owner
+    // Ripgrep opens files by name, so where a command could swap a link in under it, it must see no more than that does.
+    const isExposed = config.guest || [...sites.values()].some(({ repositories }) => repositories.running > 0)
+    const found = reads && isExposed && !this.#whyOff() ? await this.#confine() : undefined
+    const root = reads && found && 'writableRootOf' in found && found.writableRootOf(reads)
+    if (!root) return localSearcher(env())
+    const program = await locateRipgrep()
+    const terms = { sandboxed: true, readOnly: true, offline: true, streams: true, readable: [program, root] }
+    return {
+      exists: existsSync,
+      spawn: (folder, args, listeners) => {
+        const text = inFolder(folder, `exec ${[program, ...args].map(shellWord).join(' ')}`)
+        return this.start({ text, ...terms, ...listeners })
+      },
+    }
   }
 
   async #start(program: Omit<Program, 'cwd'>, command: Command): Promise<Started> {

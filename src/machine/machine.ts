@@ -78,7 +78,7 @@ export class DrivenMachine implements Placing {
   files: Machine['files'] = async (search, visit) =>
     (await import('./ripgrep.ts')).listFiles(await this.searcher(), search, visit)
   grep: Machine['grep'] = async (search, pattern, visit) =>
-    (await import('./ripgrep.ts')).searchFiles(await this.searcher(), search, pattern, visit)
+    (await import('./ripgrep.ts')).searchFiles(await this.searcher(search.folder), search, pattern, visit)
 
   /** `..` is left in, since a symlink before it changes its meaning. */
   absolute(path: string): string {
@@ -238,7 +238,8 @@ export class DrivenMachine implements Placing {
     }
   }
 
-  protected async searcher(): Promise<Searcher> {
+  /** `reads` is the folder whose files it will read, if it does more than list them. */
+  protected async searcher(_reads?: string): Promise<Searcher> {
     await this.#lookForSecrets(false)
     return {
       exists: (path) => this.exists(path),
@@ -263,7 +264,8 @@ function unseen(error: unknown): false {
   return false
 }
 
-function inFolder(folder: string, text: string): string {
+/** `text` as a command that runs in `folder`. */
+export function inFolder(folder: string, text: string): string {
   return `cd -P ${shellWord(folder)} || exit 126; ${text}`
 }
 

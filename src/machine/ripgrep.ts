@@ -142,7 +142,8 @@ export function localSearcher(env: Record<string, string>): Searcher {
   }
 }
 
-async function locateRipgrep(): Promise<string> {
+/** The path of the ripgrep that comes with Reprise. */
+export async function locateRipgrep(): Promise<string> {
   try {
     return (await import('@vscode/ripgrep')).rgPath
   } catch (error) {

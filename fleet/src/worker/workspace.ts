@@ -1,4 +1,4 @@
-import { constants, existsSync } from 'node:fs'
+import { closeSync, constants, existsSync, realpathSync } from 'node:fs'
 import {
   chmod,
   copyFile,
@@ -15,10 +15,12 @@ import {
 } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { codeOf, RepriseError } from 'reprise-harness'
-import { removeFolders } from 'reprise-harness/kit'
+import { openReal, removeFolders } from 'reprise-harness/kit'
 import type { Claim } from './claim.ts'
 
 const COPIES_AT_ONCE = 128
+/** What comes of a file that a command removes during a copy, or swaps for a link. */
+const GONE = ['ENOENT', 'ENOTDIR', 'ELOOP', 'FILE_CHANGED']
 /** What a file tool writes first, and then renames. */
 const DRAFT = /^\.reprise-[\da-f-]{36}\.tmp$/
 
@@ -145,7 +147,7 @@ export class TaskFolder {
 
 /** Copies the files, folders and links that are `wanted`, from a folder in which commands may still run. */
 export async function copyFolder(from: string, to: string, wanted: (path: string) => boolean): Promise<void> {
-  const waiting = ['']
+  const [root, waiting] = [realpathSync(from), ['']]
   const folders: { path: string; mode: number }[] = []
   async function copy(name: string): Promise<void> {
     const [source, path] = [join(from, name), join(to, name)]
@@ -157,15 +159,15 @@ export async function copyFolder(from: string, to: string, wanted: (path: string
       for (const each of await readdir(source)) waiting.push(join(name, each))
     } else if (entry.isSymbolicLink()) await symlink(await readlink(source), path)
     else if (entry.isFile()) {
-      await copyFile(source, path, constants.COPYFILE_FICLONE)
+      const file = openReal(join(root, name))
+      await copyFile(`/dev/fd/${file}`, path, constants.COPYFILE_FICLONE).finally(() => closeSync(file))
       await utimes(path, entry.atimeMs / 1000, entry.mtimeMs / 1000)
     }
   }
   // Node's `cp` takes one step at a time, which comes to minutes for a project's dependencies on a busy worker.
   while (waiting.length > 0) {
-    // Such a command may have removed a file under our hands.
     for (const done of await Promise.allSettled(waiting.splice(-COPIES_AT_ONCE).map(copy)))
-      if (done.status === 'rejected' && codeOf(done.reason) !== 'ENOENT') throw done.reason
+      if (done.status === 'rejected' && !GONE.includes(codeOf(done.reason) ?? '')) throw done.reason
   }
   // Last, since Go leaves its folders read-only.
   while (folders.length > 0)

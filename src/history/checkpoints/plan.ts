@@ -65,7 +65,7 @@ export async function planReversal(
   await concurrently([...new Set(changes.flatMap(({ path, hidden }) => (hidden ? [] : path)))], async (path) => {
     const stats = entryBelow(cwd, path)
     if (stats) identities.set(path, identityOf(stats))
-    found.set(path, await versionAt(join(cwd, path), stats, sha256))
+    found.set(path, await versionAt(cwd, path, stats, sha256))
   })
 
   for (const change of changes.toReversed()) {
@@ -121,7 +121,7 @@ export async function contentOf(
 ): Promise<Uint8Array> {
   let bytes = contents.get(hash)
   if (!bytes && file && blobOf(file.before) === hash)
-    await versionAt(join(cwd, file.path), entryBelow(cwd, file.path), (found) => {
+    await versionAt(cwd, file.path, entryBelow(cwd, file.path), (found) => {
       if (sha256(found) === hash) bytes = found
       return hash
     })

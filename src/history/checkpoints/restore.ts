@@ -95,7 +95,7 @@ export async function setFiles(
   for (const [path, after] of versions) {
     if (!isPlainPath(path)) continue
     const stats = entryBelow(copy, path)
-    const now = await versionAt(join(copy, path), stats, sha256)
+    const now = await versionAt(copy, path, stats, sha256)
     if (now !== undefined && isSame(now, after)) continue
     if (stats?.isDirectory() && after?.kind !== 'folder') rmSync(join(copy, path), { recursive: true })
     due.push({ path, after })

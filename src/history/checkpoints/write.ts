@@ -67,7 +67,7 @@ export async function planRest(cwd: string, files: readonly FileChange[], blobs:
   const due: FileChange[] = []
   const changed: string[] = []
   for (const file of files) {
-    const now = await versionAt(join(cwd, file.path), entryBelow(cwd, file.path), sha256)
+    const now = await versionAt(cwd, file.path, entryBelow(cwd, file.path), sha256)
     if (now !== undefined && isOnTheWay(now, file)) due.push({ path: file.path, before: file.after, after: now })
     else changed.push(file.path)
   }

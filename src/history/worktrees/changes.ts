@@ -129,7 +129,7 @@ export async function changesIn(store: SessionStore, { root, origin }: Worktree,
         read.set(hash, bytes)
         return hash
       }
-      return versionAt(join(folder, path), entry, keep, limit)
+      return versionAt(folder, path, entry, keep, limit)
     }
     const isUnknown = stamps.has(path) && !first()
     const before = brought.has(path) ? brought.get(path) : await versionIn(start, first())

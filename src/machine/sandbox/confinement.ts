@@ -43,6 +43,12 @@ export class Confinement {
     return { ...intent, resource: path, via: resolve(spelt), ...(isOwn && { scratch: true }) }
   }
 
+  /** The folder of the workspace, or of the sandbox's own, that holds the real `path`. */
+  writableRootOf(path: string): string | undefined {
+    const { own } = this.#terms
+    return [...this.#rights.workspace(), own.temp, own.home].find((root) => isWithin(path, root))
+  }
+
   /** Makes what takes a moment, while a call is written and judged. Gives the network's entrance, if that works. */
   prepare(): Network['tried'] {
     const { config, backend, site } = this.#terms

@@ -3,7 +3,9 @@ import { readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { join, relative } from 'node:path'
 import type { Version } from '../../core/protocol/snapshots.ts'
-import { entryAt, READ_FLAGS } from '../files.ts'
+import { entryAt } from '../files.ts'
+import { inRealFolder, READ_FLAGS } from '../no-links.ts'
+import { realPath } from '../paths.ts'
 
 /** The largest file that every snapshot copies, and the largest that a checkpoint holds. */
 export const MAX_FILE_BYTES = 10 * 1024 ** 2
@@ -25,9 +27,10 @@ export function isKeepable(stats: Stats, maxBytes: number): boolean {
   return stats.isDirectory() || stats.isSymbolicLink() || (stats.isFile() && stats.size <= maxBytes)
 }
 
-/** The version at `file`, which `stats` describes, with its content named by `keep`; or nothing if it is too large, special or unreadable. */
+/** The version at `path` below `root`, which `stats` describes, with its content named by `keep`; or nothing if it is too large, special or unreadable. */
 export async function versionAt(
-  file: string,
+  root: string,
+  path: string,
   stats: Stats | undefined,
   keep: (bytes: Uint8Array) => string | Promise<string>,
   maxBytes = MAX_LARGE_BYTES,
@@ -36,8 +39,9 @@ export async function versionAt(
   if (!isKeepable(stats, maxBytes)) return undefined
   const mode = stats.mode & 0o7777
   if (stats.isDirectory()) return { kind: 'folder', mode }
+  const file = join(realPath(root), path)
   if (stats.isSymbolicLink()) return { kind: 'link', blob: await keep(readlinkSync(file, 'buffer')) }
-  const handle = await open(file, READ_FLAGS).catch(() => undefined)
+  const handle = await inRealFolder(file, (held) => open(held, READ_FLAGS)).catch(() => undefined)
   if (!handle) return undefined
   try {
     return { kind: 'file', mode, blob: await keep(readFileSync(handle.fd)) }

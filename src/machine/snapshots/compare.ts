@@ -71,7 +71,7 @@ export async function compare(
     const before = moved(taken.before)
     const isWanted = taken.after === undefined && before !== undefined && (before !== null || keepsNew)
     const after = isWanted
-      ? await versionAt(join(cwd, path), entryBelow(cwd, path), (bytes) => blobs.put(bytes))
+      ? await versionAt(cwd, path, entryBelow(cwd, path), (bytes) => blobs.put(bytes))
       : moved(taken.after)
     if (before === undefined || after === undefined) {
       outcome.skipped.push(notKept(path))

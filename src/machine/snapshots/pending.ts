@@ -30,7 +30,7 @@ const DAY_MS = 24 * 3600 * 1000
 /** Reads `paths` into `blobs`. */
 export async function readNamed(cwd: string, paths: readonly string[], blobs: Blobs): Promise<Named> {
   const read = (path: string): ReturnType<typeof versionAt> =>
-    versionAt(join(cwd, path), entryBelow(cwd, path), (bytes) => blobs.put(bytes))
+    versionAt(cwd, path, entryBelow(cwd, path), (bytes) => blobs.put(bytes))
   return Promise.all(paths.map(async (path) => ({ path, version: await read(path) })))
 }
 

@@ -230,7 +230,7 @@ export class SnapshotTaker {
       if (earlier?.stamp === stamp && !earlier.fresh && earlier.version !== undefined) overlay.set(path, earlier)
       else {
         const fresh = stats && isFresh(stats)
-        const version = await versionAt(join(this.store.site.cwd, path), stats, (bytes) => this.store.put(bytes), limit)
+        const version = await versionAt(this.store.site.cwd, path, stats, (bytes) => this.store.put(bytes), limit)
         overlay.set(path, { stamp, fresh, version: version?.kind === 'file' ? { ...version, size } : version })
       }
     }
