@@ -4,7 +4,8 @@ import { mkdirSync, readdirSync, renameSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test } from 'vitest'
-import { calling, describeFleet, fleet, until } from './world.ts'
+import { scratch } from '../../test/support/world.ts'
+import { calling, describeFleet, fleet, servers, until } from './world.ts'
 
 const REPRISE = fileURLToPath(new URL('../../dist/cli.cjs', import.meta.url))
 const SOLVE = calling('bash', { command: 'cp ignored.txt out.txt' })
@@ -19,6 +20,8 @@ async function withSuite(names: string[], script: Parameters<typeof fleet>[0]) {
     f.write(`../suite/${name}/tests/test.sh`, `# the-hidden-words\ntouch ${f.root}/escaped\ngrep -q kept out.txt\n`)
   }
   mkdirSync(join(f.root, 'operator'))
+  f.write('../home/config.yml', JSON.stringify({ ...f.model.config, sandbox: { readable: [f.root] } }))
+  f.env.WORKER_WORD = 'the-workers-own'
   await f.worker()
   function evaluate(...flags: string[]) {
     const env = { ...f.env, REPRISE_HOME: join(f.root, 'operator') }
@@ -38,7 +41,7 @@ async function withSuite(names: string[], script: Parameters<typeof fleet>[0]) {
 const verdicts = ({ results, stderr }) => results?.map(({ status, code }) => [status, code].join(' ').trim()) ?? stderr
 
 describeFleet('reprise eval --fleet', () => {
-  test('workers score a suite out of reach of its tests, and the same command tries only the errors again', async () => {
+  test('workers score a suite out of reach of its tests and of their own keys, and the same command tries only the errors again', async () => {
     let isDown = true
     const f = await withSuite(['down', 'peeks', 'solves'], (prompt, results) => {
       if (prompt === 'down' && isDown) return { status: 402, message: 'No credit' }
@@ -47,17 +50,28 @@ describeFleet('reprise eval --fleet', () => {
       const calls = [
         { name: 'read', arguments: { file_path: `${f.root}/suite/peeks/tests/test.sh` } },
         { name: 'bash', arguments: { command: `sh -c 'cat ${f.root}/su*/*/tests/* ${f.root}/ho*/evals/*/*/tests/*'` } },
+        { name: 'read', arguments: { file_path: f.write('../keys.txt', 'the-workers-own') } },
+        { name: 'bash', arguments: { command: looks() } },
       ]
       return { calls }
     })
-    const first = await f.evaluate('--mode', 'full')
+    const looks = () =>
+      `printenv WORKER_WORD; cat ${f.root}/volume/clone; curl -s -x $HTTP_PROXY --noproxy '' ${servers.address}`
+    f.write('../volume/clone', 'the-workers-own')
+    f.write('../suite/peeks/tests/test.sh', `# the-hidden-words\n${looks()}\nexit 1`)
+    const keys = (await scratch()).write('keys.sh', 'rm out.txt')
+    const flags = ['--mode', 'full', '--allow', 'fetch(localhost)', '--until', `sh ${keys} || true`]
+    const first = await f.evaluate(...flags)
     expect(verdicts(first)).toEqual([expect.stringMatching(/^error/), 'failed', 'passed'])
     expect([first.code, f.exists('../escaped')]).toEqual([1, false])
-    expect(JSON.stringify(f.model.requests.map(({ json }) => json))).not.toContain('the-hidden-words')
+    for (const seen of [f.model.requests.map(({ json }) => json), first.results[1].tests]) {
+      expect(JSON.stringify(seen)).not.toMatch(/the-hidden-words|the-workers-own/)
+      expect(JSON.stringify(seen)).toContain("the fleet's own servers")
+    }
     expect(await f.ok('show', first.results[2].session)).toContain('cp ignored.txt')
 
     isDown = false
-    const second = await f.evaluate('--mode', 'full')
+    const second = await f.evaluate(...flags)
     expect([second.code, second.results[0].status]).toEqual([0, 'passed'])
     expect(second.results.slice(1)).toEqual(first.results.slice(1))
     expect(readdirSync(join(f.home, 'evals/received'))).toEqual([])

@@ -31,11 +31,11 @@ describeFleet("a task's place", () => {
         bash(
           `echo kept > /tmp/t; touch begun; ${wait('.git/woken')}; echo late | tee ${work}/late ~/h; touch ${work}/.git/wrote`,
         ),
-        bash(`touch .git/second; ${wait('.git/go')}; rm begun; cat ~/h /tmp/t > ${work}/b.txt`),
+        bash(`touch .git/second; ${wait('.git/go')}; rm begun; cat ~/h /tmp/s /tmp/t > ${work}/b.txt`),
       ],
     }))
     const first = await f.worker()
-    const setup = `test ! -e half && touch half && ${wait('.git/set')} && rm half && echo home > ~/h`
+    const setup = `test ! -e half && touch half && ${wait('.git/set')} && rm half && echo home > ~/h && echo tmp > /tmp/s`
     const batch = await f.submit([{ prompt: 'a', mode: 'full', setup }], '--heartbeat', '3')
     const at = (path: string) => `../volume/${batch}-1/${path}`
     const reach = (path: string) => until(() => expect(f.exists(at(path))).toBe(true))
@@ -57,7 +57,7 @@ describeFleet("a task's place", () => {
     f.write(at('work/.git/go'), '')
     await f.reach('completed')
     const [{ patch, takeovers, workspace }] = await f.results()
-    expect([patch.match(/^\+\w+$/gm), takeovers, workspace]).toEqual([['+home', '+kept'], 2, work])
+    expect([patch.match(/^\+\w+$/gm), takeovers, workspace]).toEqual([['+home', '+tmp', '+kept'], 2, work])
   })
 
   test("has its variables and secrets, and nothing of the worker's, in full mode too", async () => {
@@ -112,6 +112,7 @@ describeFleet("a task's place", () => {
     let downloads = 0
     const f = await playing(() => ({
       first: [bash('rm -r ~/.npm/_cacache/content-v2; echo planted > ~/.npm/_cacache/planted; echo mine >> both.txt')],
+      full: [bash(`curl -sf -o /dev/null ${resolved} && echo reached; curl -s http://unnamed.invalid/`)],
     }))
     f.write('../package/package.json', '{"name":"dep","version":"1.0.0"}')
     execFileSync('tar', ['czf', 'dep.tgz', 'package'], { cwd: f.root })
@@ -132,17 +133,18 @@ describeFleet("a task's place", () => {
     await f.worker()
     const setup = 'npm ci --no-audit --fetch-retries 0 && echo set | tee a.txt both.txt'
     const hosts = ['localhost']
-    const [first, second, unnamed, server] = await f.ended(
+    const [first, second, unnamed, server, full] = await f.ended(
       [
         { prompt: 'first', setup, hosts },
         { prompt: 'second', setup, hosts, until: 'test -e node_modules/dep -a ! -e ~/.npm/_cacache/planted' },
         { prompt: 'unnamed', setup },
         { prompt: 'server', setup: `node -e 'fetch("http://${servers.address}").catch(() => process.exit(1))'`, hosts },
+        { prompt: 'full', mode: 'full', hosts },
       ],
       '--concurrency',
       '1',
     )
-    expect([first.outcome, second.outcome, downloads]).toEqual(['completed', 'completed', 1])
+    expect([first.outcome, second.outcome, downloads]).toEqual(['completed', 'completed', 2])
     expect([first.patch.match(/^\+\w+$/gm), first.setupChanged, second.patch]).toEqual([
       ['+set', '+mine'],
       ['a.txt', 'both.txt'],
@@ -150,6 +152,7 @@ describeFleet("a task's place", () => {
     ])
     expect(unnamed.message).toContain('may not connect to localhost')
     expect(server.message).toContain("the fleet's own servers")
+    expect(full.answer).toMatch(/^reached\n.*unnamed\.invalid is not among the task's "hosts"/s)
   })
 
   test('has its submodules at their commits, and a change inside one is not called completed', async () => {

@@ -108,7 +108,12 @@ export function topLevelConfig(
   return {
     [permissions.name]: {
       key: 'permissions',
-      config: { rules: config.rules, controls, keptFromGuest: guest && (guest.hidden ?? []) },
+      config: {
+        rules: config.rules,
+        controls,
+        keptFromGuest: guest && (guest.hidden ?? []),
+        shownToGuest: guest?.readable,
+      },
     },
     [mcp.name]: { key: 'mcpServers', config: { servers: config.mcpServers ?? {} } },
     [acpAgents.name]: { key: 'agents', config: { agents: config.agents ?? {} } },

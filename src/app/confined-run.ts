@@ -13,7 +13,7 @@ export type Rights = Pick<Settings, 'cwd' | 'mode'> & Partial<Pick<Settings, 'ad
  * another one, which starts in `base` so as to read no config that the model could write.
  */
 export async function runConfined(
-  { home, runtime, config }: Harness,
+  { home, runtime, config, guestTerms }: Harness,
   base: string,
   settings: Rights,
   sandbox: SandboxConfig,
@@ -24,6 +24,7 @@ export async function runConfined(
   const plugins = new Map(rows.map(({ id, path }) => [id, { id, path, disabled: true }]))
   for (const id of REQUIRED) plugins.delete(id)
   const options: HarnessOptions = {
+    ...guestTerms,
     home,
     cwd: base,
     env: runtime.providers.childEnvironment(),

@@ -41,10 +41,13 @@ export type { HarnessOptions }
 /** Reads the config, and loads the plugins. Nothing is contacted or written until a session starts. */
 export async function createHarness(options: HarnessOptions = {}): Promise<Harness> {
   const site = siteOf(options)
-  const { home, cwd, env, warn, guest } = site
+  const { home, cwd, env, warn } = site
   const stamp = configStamp(home)
   const config = await site.readConfig()
   for (const notice of config.notices) warn(notice)
+  const guest =
+    site.guest &&
+    (await import('../machine/sandbox/guest.ts')).keptFromKeys(site.guest, env, config.sandbox?.hidden ?? [], cwd)
   const where = (id: string): string | undefined => config.where(['providers', id])
   const store = options.store ?? fileStore(home)
   const keys = await storedKeys(home)
@@ -71,7 +74,7 @@ export async function createHarness(options: HarnessOptions = {}): Promise<Harne
     findSecrets: (scope) => new SessionSecrets(scope, sources),
   })
   const extra = options.plugins ?? []
-  const plugins = new PluginSet({ ...site, runtime, config, stamp, extra, imported: new Map(), controls })
+  const plugins = new PluginSet({ ...site, guest, runtime, config, stamp, extra, imported: new Map(), controls })
   const harness = new Harness({
     ...site,
     runtime,
@@ -160,6 +163,12 @@ export class Harness {
   /** Finds the plugins' codecs too. Give it to `verify`, `why` and the like. */
   get findCodec(): FindCodec {
     return this.runtime.providers.codecs.find
+  }
+
+  /** @internal What binds its work, if that is a guest's. A harness that runs the same work's tests needs it too. */
+  get guestTerms(): Pick<HarnessOptions, 'guest' | 'plugins'> {
+    const { guest, plugins } = this.#options
+    return guest ? { guest, plugins } : {}
   }
 
   /** @internal The plugins that are loaded, by id. */

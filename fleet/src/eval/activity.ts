@@ -1,19 +1,14 @@
 import { Context } from '@temporalio/activity'
-import type { HarnessOptions } from 'reprise-harness'
 import { doEvalJob } from 'reprise-harness/kit'
-import type { PostgresStore } from '../postgres/store.ts'
+import type { Bench } from '../worker/sitting.ts'
+import { commonTerms } from '../worker/terms.ts'
 import { unpack } from './archive.ts'
 
 /** Also how long a worker takes to hear that a job was stopped. */
 const HEARTBEAT_MS = 1000
 
 /** Does a job of `reprise eval`, unless it has its answer. Only the latest try may give one, but each is paid for. */
-export async function evalJob(
-  store: PostgresStore,
-  env: NonNullable<HarnessOptions['env']>,
-  id: string,
-  say: (text: string) => void,
-): Promise<void> {
+export async function evalJob({ store, host, options }: Bench, id: string, say: (text: string) => void): Promise<void> {
   const { db } = store
   const context = Context.current()
   const signal = context.cancellationSignal
@@ -26,7 +21,8 @@ export async function evalJob(
     if (!row) return
     const job = JSON.parse(row.spec)
     const answer = await doEvalJob(job, {
-      env,
+      ...commonTerms(host),
+      env: options.env,
       store,
       signal,
       unpack: (folder) => unpack(row.files ?? Buffer.alloc(0), folder),

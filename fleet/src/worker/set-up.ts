@@ -44,8 +44,8 @@ export async function setUp(place: Place, claim: Claim, folder: TaskFolder, sign
   const text = spec.setup
   if (!text) return
   // The modes that ask are about the model's calls, and `plan` would let it change nothing.
-  const mode = spec.mode === 'full' ? 'full' : 'auto'
-  const ran = await inSandbox({ ...options, ...termsOf(spec, host, folder, origin), mode }, (ctx, agent) =>
+  const mode = spec.mode === 'full' && !spec.hosts ? 'full' : 'auto'
+  const ran = await inSandbox({ ...options, ...termsOf(spec, host, folder, origin), mode }, claim.id, (ctx, agent) =>
     ctx.machine.of(agent).run({ text, sandboxed: true }, { signal, timeoutMs: SET_UP_MS, leavesNothing: true }),
   )
   signal.throwIfAborted()
@@ -72,12 +72,16 @@ export async function proveSandbox({ host, options }: Place): Promise<void> {
     await Promise.all([mkdir(cwd), writeFile(beside, '')])
     const guest = { folder: join(folder, PARTS.own), hidden: host.hidden }
     await (await createHarness({ ...options, cwd })).close()
-    const ran = await inSandbox({ ...options, env: { ...options.env, ...host.secrets }, cwd, guest }, (ctx, agent) => {
-      const key = Object.keys(host.secrets).find((name) => !(name in ctx.host.env()))
-      if (key) throw unfit(key, "it holds a provider's key")
-      const text = 'test ! -e ../beside'
-      return ctx.machine.of(agent).run({ text, sandboxed: true }, { signal: AbortSignal.timeout(60_000) })
-    })
+    const ran = await inSandbox(
+      { ...options, env: { ...options.env, ...host.secrets }, cwd, guest },
+      undefined,
+      (ctx, agent) => {
+        const key = Object.keys(host.secrets).find((name) => !(name in ctx.host.env()))
+        if (key) throw unfit(key, "it holds a provider's key")
+        const text = 'test ! -e ../beside'
+        return ctx.machine.of(agent).run({ text, sandboxed: true }, { signal: AbortSignal.timeout(60_000) })
+      },
+    )
     if (ran.exitCode !== 0) throw new RepriseError('SANDBOX_UNAVAILABLE', `A trial in it ${ran.ending}. ${ran.text}`)
   } catch (error) {
     if (codeOf(error) !== 'SANDBOX_UNAVAILABLE') throw error
@@ -88,9 +92,10 @@ export async function proveSandbox({ host, options }: Place): Promise<void> {
   }
 }
 
-/** Opens a session that is never stored, and never asks a model. */
+/** Opens a session that is never stored, and never asks a model. Under a task's `id`, it has that task's /tmp. */
 async function inSandbox(
   options: HarnessOptions,
+  id: string | undefined,
   use: (ctx: PluginContext, agent: Agent) => Promise<Ran>,
 ): Promise<Ran> {
   const config = { providers: { 'set-up': { protocol: 'openai-chat', baseUrl: 'http://127.0.0.1' } } } as const
@@ -102,7 +107,7 @@ async function inSandbox(
         opened = [ctx, agent]
       })
     await harness.load({ name: 'set-up', apply })
-    await harness.start({ model: 'set-up/none' })
+    await harness.start({ id, model: 'set-up/none' })
     if (!opened) throw new Error('the session of a set-up did not open.')
     return await use(...opened)
   } finally {

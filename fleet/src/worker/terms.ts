@@ -1,6 +1,6 @@
 // What a task gets of its worker, and what it must not.
 import { join, resolve } from 'node:path'
-import { type Guest, type HarnessOptions, type Plugin, RepriseError } from 'reprise-harness'
+import { type Guest, type HarnessOptions, type PermissionsService, type Plugin, RepriseError } from 'reprise-harness'
 import { linesOfSecret } from 'reprise-harness/kit'
 import { type Settings, withoutFleetAccess } from '../settings.ts'
 import type { TaskSpec } from '../tasks-file.ts'
@@ -32,7 +32,7 @@ export async function hostOf(settings: Settings, home: string, volume: string, e
     ...[env.TEMPORAL_TLS_CLIENT_KEY_PATH, env.PGPASSFILE, env.PGSSLKEY, store?.searchParams.get('sslkey')],
     ...(`${helpers} ${env.GIT_SSH_COMMAND}`.match(/(?<=\s(-i|-F|--file)[ =]?["']?)\/[^\s"']+/g) ?? []),
   ].flatMap((path) => (path ? resolve(path) : []))
-  const hidden = [volume, '/etc/ssh', '/etc/gitconfig', '/etc/environment', ...keys]
+  const hidden = [volume, '/etc/ssh', '/etc/gitconfig', '/etc/environment', resolve('.env'), ...keys]
   const addresses = [`${store?.hostname || 'localhost'}:${store?.port || 5432}`, settings.temporal.address]
   const servers = addresses.map((each) => each.toLowerCase().replace(/^(127\.[\d.]+|\[::1\]):/, 'localhost:'))
   return { home, volume, secrets, hidden, servers }
@@ -61,18 +61,41 @@ export function secretsOf({ secrets = [] }: TaskSpec, host: Host): Secrets {
   return Object.fromEntries(Object.entries(host.secrets).filter(([name]) => secrets.includes(name)))
 }
 
+/** What all work on this worker runs under: tasks, and the attempts and tests of an eval. */
+export function commonTerms({ hidden, servers }: Host): { guest: Guest; plugins: Plugin[] } {
+  return { guest: { env: { GIT_CONFIG_NOSYSTEM: '1' }, hidden }, plugins: [keepFrom(servers)] }
+}
+
 /** What a task's set-up and its session both run under. */
 export function termsOf(spec: TaskSpec, host: Host, folder: TaskFolder, origin: Origin | undefined): HarnessOptions {
+  const common = commonTerms(host)
   const guest: Guest = {
+    ...common.guest,
     folder: folder.part('own'),
     lease: folder.lease,
-    env: { GIT_CONFIG_NOSYSTEM: '1', ...spec.env },
+    env: { ...common.guest.env, ...spec.env },
     secrets: secretsOf(spec, host),
     readable: origin ? [join(origin.folder, 'objects')] : [],
-    hidden: host.hidden,
   }
   const allow = [...(spec.rules?.allow ?? []), ...(spec.hosts ?? []).map((name) => `fetch(${name})`)]
-  return { cwd: folder.workspace, guest, rules: { ...spec.rules, allow }, plugins: [keepFrom(host.servers)] }
+  const plugins = [...common.plugins, ...(spec.hosts ? [ONLY_NAMED_HOSTS] : [])]
+  return { cwd: folder.workspace, guest, rules: { ...spec.rules, allow }, plugins }
+}
+
+/** Other modes ask about a host that no rule allows, where `full` would let it through. */
+const ONLY_NAMED_HOSTS: Plugin = {
+  name: 'fleet-hosts',
+  apply(ctx) {
+    ctx.on('tools/pre-execute', async (call) => {
+      const wanted = call.intents?.filter(({ action, configured }) => action === 'fetch' && !configured) ?? []
+      if (wanted.length === 0 || call.agent.state.settings.mode !== 'full') return undefined
+      const permissions = ctx.get<PermissionsService>('permissions')
+      for (const { kind, rule } of permissions?.rules(call.agent) ?? [])
+        if (kind === 'allow' && (await permissions?.fits({ ...call, intents: wanted }, rule)) === 'all')
+          return undefined
+      return { kind: 'deny', reason: `${wanted[0]?.resource} is not among the task's "hosts"` }
+    })
+  },
 }
 
 /** A rule for `localhost` covers all its ports. */

@@ -55,7 +55,7 @@ export async function runWorker(settings: Settings, { slots, draining, say }: Wo
       workflowBundle: { codePath: fileURLToPath(new URL('../workflows.bundle.js', import.meta.url)) },
       activities: {
         resumeSession: (sitting) => resumeSession(bench, sitting, say),
-        evalJob: (id) => evalJob(store, options.env, id, say),
+        evalJob: (id) => evalJob(bench, id, say),
       } satisfies Activities & EvalActivities,
       maxConcurrentActivityTaskExecutions: slots,
       // By default it would hold heartbeats back until the timeout is nearly up.

@@ -111,13 +111,13 @@ export interface Command extends Launch {
  * its file tools in what that shows. Paths are real.
  */
 export interface Guest {
-  /** Keeps the sandbox's home and /tmp. */
-  folder: string
+  /** Keeps the sandbox's home and /tmp. By default the home of Reprise does. */
+  folder?: string
   /** Variables for its commands, which get only those of the user's that builds need. */
   env?: Readonly<Record<string, string>>
   /** More variables, whose values are always masked. */
   secrets?: Readonly<Record<string, string>>
-  /** More that its commands can read. */
+  /** More that it can read. */
   readable?: readonly string[]
   /** What it must not find, even in a folder that the sandbox shows. The workspace and `readable` may lie in one. */
   hidden?: readonly string[]

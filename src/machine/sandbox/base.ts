@@ -87,13 +87,14 @@ export function baseLayout(user: User, workspace: readonly string[], own: OwnFol
 }
 
 /** `base` with the user's settings. Those that are made go into `folder`. */
-export function withSettings(base: Layout, { shown, made }: Settings, folder: string): Layout {
+export function withSettings(base: Layout, { shown, made, covers }: Settings, folder: string): Layout {
   const layout = new Map(base)
   for (const path of shown) show(layout, resolve(path))
   for (const [path, text] of Object.entries(made)) {
     const from = join(folder, `setting-${sha256(path).slice(0, 8)}`)
     writeFileSync(from, text)
     if (!shows(layout, path)) layout.set(path, { access: 'read', from })
+    else if (covers && visibleTarget(path)) layout.set(realPath(path), { access: 'read', from })
   }
   for (const { access, from } of layout.values()) if (from && access === 'write') mkdirSync(from, { recursive: true })
   return layout

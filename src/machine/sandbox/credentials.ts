@@ -43,7 +43,7 @@ const NAMED_BY = [
 const OF_SYSTEM = ['/etc/shadow', '/etc/shadow-', '/etc/gshadow', '/etc/gshadow-', '/etc/ssl/private']
 
 /** Where credentials are usually kept. They stay hidden even when a folder that holds them is shown. */
-export function credentialPaths(home: string, env: Readonly<Record<string, string>>): string[] {
+export function credentialPaths(home: string, env: Readonly<Record<string, string | undefined>>): string[] {
   const configs = [join(home, '.config'), ...(env.XDG_CONFIG_HOME ? [env.XDG_CONFIG_HOME] : [])]
   return [
     ...IN_HOME.map((name) => join(home, name)),

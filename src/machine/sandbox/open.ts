@@ -3,13 +3,13 @@ import { homedir } from 'node:os'
 import type { Agent } from '../../core/protocol/agent.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
 import type { PermissionsService } from '../../core/protocol/services.ts'
-import { realPath } from '../paths.ts'
+import { expandPath, realPath } from '../paths.ts'
 import { repositoryRoot } from '../repository.ts'
 import { inProject, nameForSubagent, worktreeAt } from '../worktrees.ts'
 import { Confinement } from './confinement.ts'
 import { ownFolders } from './own-folders.ts'
 import { type Backend, probe, type Unavailable } from './probe.ts'
-import { expandPath, type SandboxConfig } from './rights.ts'
+import type { SandboxConfig } from './rights.ts'
 import { Site } from './site.ts'
 
 /** What a sandbox needs of the harness. */
@@ -45,9 +45,14 @@ export async function openConfinement(
   const lineage = [...state.ancestors, agent.id]
   const session = lineage.find((id) => nameForSubagent(id) === worktree?.name) ?? lineage[0] ?? agent.id
   // A worktree needs the project's caches to run.
-  const own = ownFolders(config.guest?.folder ?? home, inProject(home, project), session, config.guest && 'guest')
+  const own = ownFolders(
+    config.guest?.folder ?? home,
+    inProject(home, project),
+    session,
+    config.guest?.folder && 'guest',
+  )
   const site = (): Site => {
-    const shared = sites.get(session) ?? new Site(user, project, own)
+    const shared = sites.get(session) ?? new Site(user, project, own, config.guest !== undefined)
     sites.set(session, shared)
     return shared
   }

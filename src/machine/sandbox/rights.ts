@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs'
-import { dirname, join, resolve } from 'node:path'
+import { dirname, join } from 'node:path'
 import type { Agent } from '../../core/protocol/agent.ts'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
 import type { Command, Guest } from '../../core/protocol/machine.ts'
 import type { PermissionsService } from '../../core/protocol/services.ts'
 import { gitDirOf, linkedRepository, workTreeOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
-import { blobFolder, realPath } from '../paths.ts'
+import { blobFolder, expandPath, realPath } from '../paths.ts'
 import { isDotted, type User } from '../toolchains.ts'
 import { inWorktree, type Worktree } from '../worktrees.ts'
 import { baseLayout } from './base.ts'
@@ -200,11 +200,6 @@ export class Rights {
     const folders = { copies: join(site().folder, 'denied'), aside: join(own.project, 'set-aside') }
     return import('./denied-writes.ts').then(({ DeniedWrites }) => DeniedWrites.under(agent, denials, policy, folders))
   }
-}
-
-/** A path of the config, made absolute. */
-export function expandPath(path: string, cwd: string, home: string): string {
-  return resolve(cwd, /^~(\/|$)/.test(path) ? join(home, path.slice(1)) : path)
 }
 
 /** The git dir of `project`, if it says so itself: any folder can name one. A submodule's names its work tree. */

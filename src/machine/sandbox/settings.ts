@@ -26,6 +26,8 @@ const NOT_FOR_GIT =
 export interface Settings {
   shown: string[]
   made: Record<string, string>
+  /** What is made is found even where the sandbox would show the user's own file. */
+  covers?: boolean
 }
 
 /** What a command in `cwd` gets of the user's settings. */

@@ -7,6 +7,7 @@ import { makeTempFolder } from '../temp-folder.ts'
 import type { User } from '../toolchains.ts'
 import { withSettings } from './base.ts'
 import { prepareMounts } from './bubblewrap.ts'
+import { settingsForGuest } from './guest.ts'
 import { HiddenTracked } from './hidden-tracked.ts'
 import type { Layout } from './layout.ts'
 import { type OwnFolders, openOwnFolders } from './own-folders.ts'
@@ -25,10 +26,10 @@ export class Site {
   #folder: string | undefined
   #completed = new WeakMap<Layout, Layout>()
 
-  constructor(user: User, project: string, own: OwnFolders) {
+  constructor(user: User, project: string, own: OwnFolders, isGuest = false) {
     this.#user = user
     this.#own = own
-    this.#settings = settingsOf(user, project)
+    this.#settings = settingsOf(user, project).then((found) => (isGuest ? settingsForGuest(found) : found))
     this.hiddenTracked = new HiddenTracked(
       { cwd: project, env: user.env, timeoutMs: 30_000 },
       join(own.project, project === own.owner ? 'skipped' : `skipped-${sha256(project).slice(0, 16)}`),

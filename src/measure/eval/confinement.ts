@@ -35,7 +35,7 @@ const UNCONFINED = ['mcp', 'plugin-manager']
 
 /** `options` for an agent that cannot reach `secret`, nor any copy in `copies` but its own, whatever its mode. */
 export function confined(options: HarnessOptions, { secret, copies }: Places): HarnessOptions {
-  const { config = {}, plugins = [] } = options
+  const { config = {}, plugins = [], guest } = options
   const readable = [dependenciesIn(siteOf(options).home)].filter(visibleTarget)
   const reading = (path: string): string => `read(${literalPath(path, [copies])})`
   const guard: Plugin = {
@@ -56,6 +56,7 @@ export function confined(options: HarnessOptions, { secret, copies }: Places): H
   return {
     ...options,
     sandbox: 'on',
+    guest: guest && { ...guest, readable },
     plugins: [...plugins, guard],
     config: {
       ...config,

@@ -58,7 +58,7 @@ export interface EvalFleet {
 }
 
 /** What a worker gives a job. */
-export interface JobSite extends Required<Pick<HarnessOptions, 'env' | 'store'>> {
+export interface JobSite extends Required<Pick<HarnessOptions, 'env' | 'store' | 'guest' | 'plugins'>> {
   signal: AbortSignal
   unpack(folder: string): Promise<void>
   /** Records what this try of the job has cost so far, and gives the cost of all the accounts. */
@@ -94,9 +94,14 @@ class SharedBudget extends Budget {
 
 /** Whatever goes wrong is the answer's `fault`. */
 export async function doJob(job: EvalJob, site: JobSite): Promise<JobAnswer> {
-  const { env, store, signal } = site
+  const { env, store, guest, plugins, signal } = site
   const warnings: string[] = []
-  const options = { ...job.options, env, store, onWarning: (text: string) => void warnings.push(text) }
+  const onWarning = (text: string): void => void warnings.push(text)
+  // Whoever wrote the check does not own this machine, so the files that it names are not laid into the sandbox.
+  const rows = job.options.config?.plugins?.map((row) =>
+    row.id === 'until' ? { ...row, config: { ...row.config, foreign: true } } : row,
+  )
+  const options = { ...job.options, config: rows && { plugins: rows }, env, store, guest, plugins, onWarning }
   // In the home, the tests are out of the reach of every task on this worker.
   const received = join(realPath(homeOf(env)), 'evals', 'received')
   const prefix = `${COPIES_PREFIX}${job.id}-`

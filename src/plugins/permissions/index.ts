@@ -46,6 +46,7 @@ export interface PermissionsConfig {
   controls: readonly string[]
   /** Set if the work is a guest's: what is hidden from it. */
   keptFromGuest?: readonly string[]
+  shownToGuest?: readonly string[]
 }
 
 /** Judges every call by the rules, the grants and the mode, and saves what a person allows for always. */
@@ -81,6 +82,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       controls: config.controls.map(realPath),
       ignoreCase: process.platform === 'darwin',
       keptFromGuest: config.keptFromGuest,
+      shownToGuest: config.shownToGuest,
       hasNoUndo: !machine.snapshots,
     }
     placesOn.set(machine, { settings, places })

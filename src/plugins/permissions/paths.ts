@@ -22,6 +22,8 @@ export interface Places {
   worktree?: Worktree
   /** Set if the work is a guest's: what is hidden from it, though it may lie among the software. */
   keptFromGuest?: readonly string[]
+  /** What a guest may read all the same. */
+  shownToGuest?: readonly string[]
 }
 
 /** A glob that is anchored at absolute folders. Matching a folder matches all that lies below it. */
@@ -137,6 +139,7 @@ function firstMatch(patterns: readonly [RegExp, string][], path: string): Sensit
 export function isBeyondGuest(action: string, file: string, places: Places): boolean {
   const { keptFromGuest, roots, userHome, isSoftware } = places
   if (!keptFromGuest || roots.some((root) => isWithin(file, root))) return false
+  if (action === 'read' && places.shownToGuest?.some((path) => isWithin(file, path))) return false
   if (action !== 'read' || sensitivity(action, file, places)) return true
   if (isOpenToRead(file, places)) return false
   const kept = isSoftware?.(userHome) ? [...keptFromGuest, userHome] : keptFromGuest
