@@ -6,10 +6,12 @@ import { expect, test } from 'vitest'
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 const read = (page: string) => fs.readFileSync(path.join(ROOT, page), 'utf8')
-const DOCS = fs
-  .readdirSync(path.join(ROOT, 'docs'), { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.md'))
-  .map((file) => `docs/${file}`)
+const filesIn = (folder: string, name: RegExp) =>
+  fs
+    .readdirSync(path.join(ROOT, folder), { recursive: true, encoding: 'utf8' })
+    .filter((file) => name.test(file))
+    .map((file) => `${folder}/${file}`)
+const DOCS = filesIn('docs', /\.md$/)
 
 /** A page's relative links, and the anchors that GitHub gives its headings. */
 function parse(page: string) {
@@ -42,6 +44,13 @@ test('every relative link leads to a file, and every anchor to a heading', () =>
       .map((link) => `${page}: ${link}`),
   )
   expect(broken).toEqual([])
+})
+
+test('every page that the code names exists', () => {
+  const sources = ['src', 'fleet/src', 'examples'].flatMap((folder) => filesIn(folder, /\.(ts|mjs|sh|py)$/))
+  const named = sources.flatMap((file) => read(file).match(/(?<![./\w])docs\/[\w/-]+\.md/g) ?? [])
+  expect(named).not.toEqual([])
+  expect(named.filter((page) => !DOCS.includes(page))).toEqual([])
 })
 
 test('the README links to every page of the guide and the reference', () => {
