@@ -7,6 +7,9 @@ const { crc32 } = require('node:zlib')
 
 const SEAL_BYTES = 4
 
+/** Many modules import these, and most runs have no use for them before their first request. */
+const ON_FIRST_USE = ['node:child_process', 'node:module', 'node:timers/promises']
+
 /** The chunks that have run, by name. Every entry point comes through here, so they share each module. */
 const chunks = new Map()
 /** A chunk asks for `node:path` once for each module in it. */
@@ -54,10 +57,16 @@ function chunkNamed(specifier) {
   return /^\.\/([^/]+\.cjs)$/.exec(specifier)?.[1]
 }
 
+/** Stands for a module's exports, which a chunk looks up at each use. */
+function onFirstUse(exportsOf) {
+  return Object.create(new Proxy({}, { get: (_, name) => exportsOf()[name] }))
+}
+
 function requireFromChunk(specifier) {
   if (!required.has(specifier)) {
     const name = chunkNamed(specifier)
-    required.set(specifier, name ? load(name) : require(specifier))
+    const loadNow = name ? () => load(name) : () => require(specifier)
+    required.set(specifier, ON_FIRST_USE.includes(specifier) ? onFirstUse(loadNow) : loadNow())
   }
   return required.get(specifier)
 }

@@ -12,6 +12,7 @@ import {
 } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
+import { fileURLToPath } from 'node:url'
 import { attempt } from '../protocol/attempt.ts'
 import { codeOf, messageOf, RepriseError } from '../protocol/errors.ts'
 import { FILE_MODE } from './folders.ts'
@@ -78,15 +79,16 @@ function holder(log: Pick<LogFile, 'path'>): number | undefined {
 
 /** The package's loader takes some 25 ms to find a binding that loads in 1 ms, so it is only the fallback. */
 function loadTryLock(): TryLock {
-  const require = createRequire(import.meta.url)
   const prebuilt = `${PACKAGE}/prebuilds/${process.platform}-${process.arch}/${PACKAGE}.node`
   const binding = attempt(() => {
     const addon = { exports: {} }
-    const folder = require.resolve.paths(PACKAGE)?.find((modules) => existsSync(`${modules}/${PACKAGE}`))
-    process.dlopen(addon, `${folder}/${prebuilt}`)
+    let folder = fileURLToPath(import.meta.url)
+    do folder = dirname(folder)
+    while (folder !== dirname(folder) && !existsSync(`${folder}/node_modules/${PACKAGE}`))
+    process.dlopen(addon, `${folder}/node_modules/${prebuilt}`)
     return addon.exports
   }) as { tryLock(fd: number, offset: number, length: number, exclusive: boolean): void } | undefined
-  if (!binding) return (require(PACKAGE) as { tryLock: TryLock }).tryLock
+  if (!binding) return (createRequire(import.meta.url)(PACKAGE) as { tryLock: TryLock }).tryLock
   return (fd) => {
     try {
       binding.tryLock(fd, 0, 0, true)
