@@ -12,8 +12,15 @@ const home = process.env.REPRISE_HOME
 const turn = [{ text: 'Reading.', calls: [{ name: 'read', arguments: { file_path: 'notes.txt' } }] }, { text: 'Done.' }]
 const command = 'sh -c : && ls "$PWD" | head -n 1 > listed.txt'
 const work = [{ calls: [{ name: 'bash', arguments: { command } }] }, { text: 'Done.' }]
-const model = await scriptedModel([...turn, ...work, ...turn])
+const model = await scriptedModel([{ text: 'Hello.' }, ...turn, ...work, ...turn])
 mkdirSync(home)
+
+// With no config, as a new user has it.
+Object.assign(process.env, { DEEPSEEK_BASE_URL: model.url, DEEPSEEK_API_KEY: 'warm-up-0123456789abcdef' })
+const first = await createHarness()
+await first.run('Say hello.')
+await first.close()
+
 writeFileSync(
   join(home, 'config.yml'),
   `model: ${model.config.model}\nproviders:\n  ${JSON.stringify(model.config.providers)}\n`,

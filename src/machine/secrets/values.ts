@@ -56,6 +56,7 @@ const COMMON =
 /** Stands for a value that is kept elsewhere. */
 const REFERENCE = /^\$[A-Z_]+$|^\$\(|\$\{[\w.:-]+\}|^\{\{.*\}\}$|^<[\w -]+>$|^%\w+%$/
 const PATH = /^(?:~|\.{1,2}|\$\w+)?\/[\w.@/: -]*$|^[\w./-]+\.(?:pem|key|crt|json|ya?ml|toml|txt|db|sqlite3?|log)$/
+const ABSOLUTE_PATHS = /^\/[a-z]{2,}\/(?:[\w./-]|:\/(?!\/)){0,4096}$/
 const URL_START = /^[a-z][\w+.:-]{0,30}:\/\//i
 
 const HOST_OR_VERSION = /^(?:[a-z\d-]{1,63}\.){1,9}[a-z]{2,12}$|^v?\d+\.\d+\b/
@@ -100,6 +101,7 @@ export function secretsInSetting(name: string, given: string, meantForSecrets = 
     return []
   if (value.includes('PRIVATE KEY-----')) return privateKeys(name, value)
   const inner = secretsInText(name, value)
+  if (ABSOLUTE_PATHS.test(value)) return inner
   if (URL_START.test(value)) {
     const hidesInPath = meantForSecrets || /secret|token|hook/.test(wordsOf(name))
     const steps = value.split(/[?#]/, hidesInPath ? undefined : 1).flatMap((part) => part.split(/[/&=:]/))
