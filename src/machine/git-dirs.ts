@@ -2,6 +2,7 @@ import { dirname, isAbsolute, join, resolve } from 'node:path'
 import { namesIn } from './files.ts'
 import { textAt, visibleEntry } from './inspect.ts'
 import { realPath } from './paths.ts'
+import { repositoryRoot } from './repository.ts'
 
 /** The git dir that `folder/.git` is or names, as a real path. */
 export function gitDirOf(folder: string): string | undefined {
@@ -36,6 +37,15 @@ export function linkedWorkTrees(gitDir: string): string[] {
 export function workTreeOf(gitDir: string): string | undefined {
   const named = /^\s*worktree *= *(.+)$/m.exec(textAt(join(gitDir, 'config')) ?? '')?.[1]
   return named && realPath(resolve(gitDir, named))
+}
+
+/** What is checked out in the repository that holds `folder`: a branch's name, or a commit's. It starts no process. */
+export function currentBranch(folder: string): string | undefined {
+  const root = repositoryRoot(folder)
+  const gitDir = root && gitDirOf(root)
+  const head = (gitDir && textAt(join(gitDir, 'HEAD'))) ?? ''
+  // With a reftable, HEAD names the branch `.invalid`.
+  return /^ref: refs\/heads\/([^\s.]\S{0,200})\s*$/.exec(head)?.[1] ?? /^[\da-f]{12}/.exec(head)?.[0]
 }
 
 function pointer(file: string, base: string, prefix = ''): string | undefined {

@@ -3,7 +3,6 @@ import type { InboxItem } from '../protocol/events.ts'
 import { areImages, type Source } from '../protocol/messages.ts'
 import { untilAborted } from '../protocol/signals.ts'
 import type { Journal } from '../session/journal.ts'
-import { loadClient } from '../wire/connection.ts'
 import type { Claimed, PreStepOutcome } from './seams.ts'
 import type { TurnContext } from './turn-context.ts'
 
@@ -12,9 +11,7 @@ export async function claimInput(turn: TurnContext): Promise<void> {
   const { journal, hooks, agent, signal } = turn
   const turnStart = journal.state.turn?.steps === 1
   await journal.catchUp()
-  const headStart = turnStart ? setImmediate(prepareRequest, turn) : undefined
   await untilAborted(hooks.serial('agent/context', { agent, signal, turnStart }), signal)
-  clearImmediate(headStart)
 
   const due = dueInput(journal)
   const { outcome, by } = await review(turn, due)
@@ -42,12 +39,6 @@ export async function claimInput(turn: TurnContext): Promise<void> {
     journal.append('user/message', { source, content, images, input: id, topic: item?.topic, by: passedOnBy })
   }
   if (!journal.state.awaitsReply) agent.stop({ reason: 'completed' })
-}
-
-/** What a process's first request needs can be done while listeners wait, as for git. */
-function prepareRequest({ bodies, journal }: TurnContext): void {
-  bodies.prepare(journal.state)
-  loadClient()
 }
 
 /**

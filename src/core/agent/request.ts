@@ -10,6 +10,7 @@ import type { Journal } from '../session/journal.ts'
 import { Assembly } from '../wire/assembly.ts'
 import { BodyBuilder } from '../wire/body.ts'
 import { takesCacheKey } from '../wire/codecs.ts'
+import { loadClient } from '../wire/connection.ts'
 import type { Target } from '../wire/directory.ts'
 import { send, sendForText } from '../wire/send.ts'
 import { admitLateContext } from './input.ts'
@@ -32,6 +33,7 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   const synced = journal.commit('request/sent', { n, attempt, bytes: body.bytes, sha256: body.sha256 })
   // The request is set up while the disk works. A turn's first sync may be long, which must not count as a stall.
   prepareControllers()
+  loadClient()
   if (journal.state.turn?.steps === 1) await synced
 
   const assembly = new Assembly()

@@ -52,11 +52,6 @@ export class BodyBuilder {
     return prefix.close()
   }
 
-  /** Does ahead of time what the next `build` would. A failure is left for that to meet. */
-  prepare({ header, history }: Pick<SessionState, 'header' | 'history'>): void {
-    if (header && !this.#prefix) this.build(header, history).catch(() => {})
-  }
-
   async #load(images: readonly ImageRef[]): Promise<Map<string, string>> {
     const loaded = new Map<string, string>()
     for (const { blob } of images) loaded.set(blob, Buffer.from(await this.#blobs.get(blob)).toString('base64'))
