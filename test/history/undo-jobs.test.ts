@@ -2,6 +2,7 @@ import { rmSync, truncateSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { diff } from '../../src/history/checkpoints/diff.ts'
 import { undo } from '../../src/history/checkpoints/undo.ts'
+import { ChangedFiles } from '../../src/ui/view/changed-files.ts'
 import { callTo } from '../support/plugins.ts'
 import { until } from '../support/processes.ts'
 import { world } from '../support/world.ts'
@@ -66,6 +67,10 @@ test('what the user does beside a job, between calls or during a write, is neith
     return release()
   })
   await w.run('Go.', [start, { calls: [writing('b')] }, DONE])
+  const changed = new ChangedFiles()
+  expect((await w.events()).flatMap((event) => changed.take(event)?.text ?? [])).toEqual([
+    'Changed 1 file: b (new) · /diff 1',
+  ])
   const { files, skipped } = await diff(w.store, (await w.session()).id)
   expect(files.map(({ path }) => path)).toEqual(['b'])
   expect(skipped).toContain('the author of job.sh, which changed while job 1 ran')
