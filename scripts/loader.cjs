@@ -8,7 +8,7 @@ const { crc32 } = require('node:zlib')
 const SEAL_BYTES = 4
 
 /** Many modules import these, and most runs have no use for them before their first request. */
-const ON_FIRST_USE = ['node:child_process', 'node:module', 'node:timers/promises']
+const ON_FIRST_USE = ['node:child_process', 'node:fs/promises', 'node:module', 'node:timers/promises']
 
 /** The chunks that have run, by name. Every entry point comes through here, so they share each module. */
 const chunks = new Map()

@@ -99,7 +99,7 @@ export class SessionSecrets implements Secrets {
   beforePrompt(text: string): void {
     // A prompt may attach any file.
     this.#isStarting &&= !/@|^\//.test(text)
-    // The work is done while plugins wait for theirs, such as git's status, unless a text needs it sooner.
+    // The work is done while plugins wait for theirs, unless a text needs it sooner.
     this.#isCheckDue = true
     setImmediate(() => this.#isCheckDue && this.#refresh(true))
   }
@@ -110,7 +110,7 @@ export class SessionSecrets implements Secrets {
 
   beforeDispatch(intents: readonly Intent[]): void {
     // The call may remove the file that it prints.
-    this.#refresh(false)
+    if (intents.length === 0 || intents.some(({ action }) => action !== 'read')) this.#refresh(false)
     for (const { action, resource } of intents) this.#isHistoryDue ||= action === 'bash' && USES_HISTORY.test(resource)
   }
 

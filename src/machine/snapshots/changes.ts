@@ -1,10 +1,10 @@
 // Paths and their versions: on disk, and compared.
-import { readFileSync, readlinkSync, type Stats } from 'node:fs'
-import { open } from 'node:fs/promises'
+import { closeSync, readFileSync, readlinkSync, type Stats } from 'node:fs'
 import { join, relative } from 'node:path'
+import { attempt } from '../../core/protocol/attempt.ts'
 import type { Version } from '../../core/protocol/snapshots.ts'
 import { entryAt } from '../files.ts'
-import { inRealFolder, READ_FLAGS } from '../no-links.ts'
+import { openReal } from '../no-links.ts'
 import { realPath } from '../paths.ts'
 
 /** The largest file that every snapshot copies, and the largest that a checkpoint holds. */
@@ -41,12 +41,12 @@ export async function versionAt(
   if (stats.isDirectory()) return { kind: 'folder', mode }
   const file = join(realPath(root), path)
   if (stats.isSymbolicLink()) return { kind: 'link', blob: await keep(readlinkSync(file, 'buffer')) }
-  const handle = await inRealFolder(file, (held) => open(held, READ_FLAGS)).catch(() => undefined)
-  if (!handle) return undefined
+  const descriptor = attempt(() => openReal(file))
+  if (descriptor === undefined) return undefined
   try {
-    return { kind: 'file', mode, blob: await keep(readFileSync(handle.fd)) }
+    return { kind: 'file', mode, blob: await keep(readFileSync(descriptor)) }
   } finally {
-    await handle.close()
+    closeSync(descriptor)
   }
 }
 
