@@ -86,6 +86,7 @@ export type * from './core/wire/codec.ts'
 export { agentFor, plainRequest, readText } from './core/wire/connection.ts'
 export type { StreamCall } from './core/wire/seams.ts'
 export { decodeText, type Encoding, encodeLike, encodingOf, isBinary, NOT_UTF8 } from './machine/encoding.ts'
+export { currentBranch } from './machine/git-dirs.ts'
 export {
   describeImage,
   type ImageFacts,
@@ -100,7 +101,6 @@ export { LiveOutput } from './machine/process/live-output.ts'
 export { type LongProgram, startProgram } from './machine/process/program.ts'
 export { shellWord } from './machine/process/shell.ts'
 export { promptReader } from './machine/prompt-folders.ts'
-export { currentBranch } from './machine/git-dirs.ts'
 export { repositoryRoot } from './machine/repository.ts'
 export { runUserCommand, scriptsOf, type UserCommand, type UserRan } from './machine/user-commands/run.ts'
 export { inProject, inWorktree, twinsIn, type Worktree, worktreeAt } from './machine/worktrees.ts'

@@ -18,8 +18,6 @@ export interface GitOptions {
   env: Record<string, string>
   signal?: AbortSignal
   timeoutMs: number
-  /** Runs git on another machine, with these arguments and more variables. */
-  elsewhere?(args: readonly string[], env: Record<string, string>): Promise<string | undefined>
 }
 
 /**
@@ -27,7 +25,7 @@ export interface GitOptions {
  * own, so a command that would enter one needs `--ignore-submodules=all`.
  */
 export async function git(args: readonly string[], options: GitOptions): Promise<string | undefined> {
-  const filters = options.elsewhere || mayDefineFilters(options) ? await repositoryFilters(options) : []
+  const filters = mayDefineFilters(options) ? await repositoryFilters(options) : []
   // `-c` cannot spell a name that holds `=` or is not UTF-8.
   if (!filters || filters.some((name) => /[=\uFFFD]/.test(name))) return undefined
   const disabled = filters.flatMap((name) => NO_FILTER.map((setting) => `filter.${name}.${setting}`))
@@ -66,8 +64,7 @@ export function startGit(
 }
 
 async function run(args: readonly string[], options: GitOptions): Promise<string | undefined> {
-  const { timeoutMs: timeout, cwd, env, signal, elsewhere } = options
-  if (elsewhere) return elsewhere([...INERT_FLAGS, ...args], OFFLINE)
+  const { timeoutMs: timeout, cwd, env, signal } = options
   const [program, ...argv] = gitArgv(args, options) ?? []
   if (!program) return undefined
   const output = outputOf(program, argv, { cwd, env: { ...env, ...OFFLINE }, signal, timeout, maxBuffer: 2 ** 24 })

@@ -11,7 +11,6 @@ import type { PermissionsService } from '../core/protocol/services.ts'
 import type { Snapshots } from '../core/protocol/snapshots.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
 import { changesWhile, localFiles } from './files.ts'
-import { git } from './git.ts'
 import { DrivenMachine, inFolder, type Started } from './machine.ts'
 import { realPath } from './paths.ts'
 import type { Program } from './process/launch.ts'
@@ -96,10 +95,6 @@ class LocalMachine extends DrivenMachine {
   /** Most of what a step asks about is absent, and this says so in a third of the time. */
   override exists(path: string): boolean {
     return existsSync(this.absolute(path))
-  }
-
-  override git(args: readonly string[], options: Parameters<Machine['git']>[1]): Promise<string | undefined> {
-    return git(args, { ...options, cwd: this.cwd, env: this.#owner.env() })
   }
 
   override isSoftware(path: string): boolean {

@@ -19,7 +19,6 @@ import type { SecretSearch } from '../core/protocol/masks.ts'
 import { untilAborted } from '../core/protocol/signals.ts'
 import type { Awaitable } from '../core/protocol/tools.ts'
 import { takeBytes } from './files.ts'
-import { type GitOptions, git } from './git.ts'
 import { Capture } from './process/capture.ts'
 import { excerpt } from './process/excerpt.ts'
 import { UNATTENDED } from './process/launch.ts'
@@ -108,15 +107,6 @@ export class DrivenMachine implements Placing {
 
   readStart(path: string, found: FileInfo, limit: number): Promise<Buffer> {
     return takeBytes(this.read(path, found), limit)
-  }
-
-  git(args: readonly string[], options: Parameters<Machine['git']>[1]): Promise<string | undefined> {
-    const elsewhere: GitOptions['elsewhere'] = async (all, env) => {
-      const command = { text: `git ${all.map(shellWord).join(' ')}`, env: { ...env, GIT_CONFIG: undefined } }
-      const ran = await this.run(command, { ...options, raw: true }).catch(() => undefined)
-      return ran?.exitCode === 0 ? ran.text : undefined
-    }
-    return git(args, { ...options, cwd: this.cwd, env: {}, elsewhere })
   }
 
   isSoftware(path: string): boolean {

@@ -1,4 +1,4 @@
-import { execFileSync, spawn } from 'node:child_process'
+import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
@@ -31,7 +31,7 @@ async function elsewhere(options: Parameters<typeof world>[0] = {}) {
   return { w, far, told }
 }
 
-test("instructions, references and git's status come from the session's machine", async () => {
+test("instructions and references come from the session's machine", async () => {
   const { w, far, told } = await elsewhere()
   for (const [place, word] of [
     [w, 'near'],
@@ -41,17 +41,13 @@ test("instructions, references and git's status come from the session's machine"
     place.write('a.txt', `${word} text`)
   }
   fs.writeFileSync(`${w.home}/AGENTS.md`, 'my own rules')
-  execFileSync('git', ['init', '-q'], { cwd: far.cwd })
-  execFileSync('git', ['config', 'core.fsmonitor', 'touch ran'], { cwd: far.cwd })
   await w.run('See @a.txt')
   const text = await told()
   expect(text).toContain(`The workspace is ${far.cwd}, on another machine.`)
   expect(text).toContain('file:AGENTS.md: Instructions from AGENTS.md:\n\nfar rules')
   expect(text).toContain('file:a.txt: Attached file a.txt:\n\n1\tfar text')
   expect(text).toContain('my own rules')
-  expect(text).toContain('?? a.txt')
   expect(text).not.toContain('near ')
-  expect(far.exists('ran')).toBe(false)
 })
 
 test("a rule's path starts at that machine's workspace, and follows its symlinks", async () => {

@@ -210,8 +210,6 @@ export interface Machine extends Required<Omit<MachineDriver, 'env' | 'spawn'>> 
   files(search: Search, visit: (name: string) => void): Promise<{ unreadable: boolean }>
   /** Calls `visit` with each line that matches a ripgrep pattern, ordered by path, until it returns false. */
   grep(search: Search, pattern: string, visit: (match: Match) => boolean): Promise<{ unreadable: boolean }>
-  /** The output of git in the workspace, which runs no program that the repository names. Nothing if it fails or is late. */
-  git(args: readonly string[], options: { signal: AbortSignal; timeoutMs: number }): Promise<string | undefined>
   /** Whether a real path belongs to a toolchain or to an installed library. */
   isSoftware(path: string): boolean
   /** Whether commands run in the sandbox as things stand. It fails if one was demanded and cannot be had. */

@@ -2,7 +2,7 @@ import { createHash, type Hash } from 'node:crypto'
 import type { Blobs } from '../protocol/agent.ts'
 import type { ImageRef, Message } from '../protocol/messages.ts'
 import type { RequestHeader } from '../protocol/requests.ts'
-import { type Encoded, extendsHistory, type History, messagesOf, type SessionState } from '../protocol/state.ts'
+import { type Encoded, extendsHistory, type History, messagesOf } from '../protocol/state.ts'
 import type { Codec, FindCodec, Sequence } from './codec.ts'
 import { BUILT_IN_CODECS } from './codecs.ts'
 
