@@ -11,7 +11,9 @@ import { type Running, runAttempt, type Watcher } from './attempt.ts'
 import { applyChosen, clearUp, type Place, worktreeOf } from './ending.ts'
 import { type Attempt, forgetOver, holding, isFinal, type Race, saveRace } from './record.ts'
 
-export interface RaceOptions extends Place, Watcher, CopyOptions, Pick<Race, 'pick' | 'maxCost'> {
+export interface RaceOptions extends Place, Watcher, CopyOptions, Pick<Race, 'pick'> {
+  /** `false` lifts the budget that the race had. */
+  maxCost?: number | false
   /** For each attempt. */
   harness: HarnessOptions
   /** Hears that the worktrees are made, and the attempts start. */
@@ -29,7 +31,8 @@ export function runRace(race: Race, given: RaceOptions): Promise<void> {
   return holding(home, race, async () => {
     if (race.isOver) return
     const isNew = race.time === 0
-    Object.assign(race, { pick: given.pick ?? race.pick, maxCost: given.maxCost ?? race.maxCost, time: Date.now() })
+    const maxCost = given.maxCost === false ? undefined : (given.maxCost ?? race.maxCost)
+    Object.assign(race, { pick: given.pick ?? race.pick, maxCost, time: Date.now() })
     if (isNew) race.options = storable(given.harness)
     if (race.attempts.some((each) => (race.chosen ? each.status === 'unfinished' : !isFinal(each)))) {
       await withHarness(isNew ? options : { ...race.options, home, env, store, cwd: race.cwd, onWarning }, (harness) =>

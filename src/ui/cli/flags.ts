@@ -194,7 +194,7 @@ export function withRaceFlags(command: Command): Command {
     option.description = said[option.long ?? ''] ?? option.description
     if (option.long === '--model') option.argParser(repeated)
   }
-  return command
+  return command.option('--no-max-cost', 'with -c, go on without the budget')
 }
 
 export function workspaceOfFlags({ cwd = '.' }: PlaceFlags): string {

@@ -108,9 +108,16 @@ export function verdictOf(race: Race, ways: Ways): string {
     awaitsChoice(race) && !race.pick && !goesOn
       ? 'Nothing is applied yet, since each attempt that passed with changes may have weakened the check.'
       : 'Nothing is applied yet.',
-    ...(goesOn ? [`  To go on:       ${ways.race} -c`] : []),
+    ...(goesOn ? [`  To go on:       ${ways.race} -c${pastBudget(race)}`] : []),
     `  To see one:     ${ways.race} --diff N`,
     `  To apply one:   ${apply} N`,
     `  To apply none:  ${ways.race} --discard`,
   ].join('\n')
+}
+
+/** The flag without which a race that its budget stopped would stop again at once. */
+function pastBudget({ maxCost, attempts }: Race): string {
+  const codes = maxCost === undefined ? [] : attempts.map(({ code }) => code)
+  if (codes.includes('PRICE_UNKNOWN')) return ' --no-max-cost'
+  return codes.includes('BUDGET') ? ' --max-cost USD' : ''
 }

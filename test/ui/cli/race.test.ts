@@ -19,6 +19,7 @@ async function track(scripts: Record<string, unknown[]>, { git = true } = {}) {
   const model = await scriptedModel(async ({ json }) => {
     const step = scripts[json.model][json.messages.filter(({ role }) => role === 'assistant').length] ?? DONE
     const reply = typeof step === 'function' ? await step() : step
+    if (typeof reply === 'function') return reply
     return reply === HANG ? (wire) => wire.closed : { usage: { input: 1000, output: 0 }, ...reply }
   })
   onTestFinished(() => model.close())
@@ -112,6 +113,20 @@ test('--max-cost is for all attempts together, and what was spent still counts w
   expect([3, 4]).toContain(paid)
   expect([(await w.race('race', '-c')).code, w.asked('one') + w.asked('two')]).toEqual([3, paid])
   expect((await w.race('race', '-c', '--max-cost', '20')).code).toBe(0)
+})
+
+test('a race that a reply of unknown cost stopped goes on by the command that it suggests', async () => {
+  const call = { index: 0, id: 'one', type: 'function', function: { name: 'bash', arguments: '{"command":"echo 1"}' } }
+  const withoutUsage = (wire) => {
+    wire.data({ choices: [{ index: 0, delta: { tool_calls: [call] }, finish_reason: 'tool_calls' }] })
+    wire.raw('data: [DONE]\n\n')
+    wire.end()
+  }
+  const w = await track({ mute: [() => withoutUsage, RIGHT] })
+  const { attempts, stderr } = await w.race(...w.args, '--attempts', '1', '--max-cost', '3')
+  expect(attempts).toMatchObject([{ code: 'PRICE_UNKNOWN' }])
+  const [, way] = /To go on: +reprise (.*)/.exec(stderr)
+  expect((await w.race(...way.split(' '))).code).toBe(0)
 })
 
 test('an attempt that changes the check wins only by being picked', async () => {

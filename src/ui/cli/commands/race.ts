@@ -17,7 +17,8 @@ import { Refusals } from '../refusals.ts'
 import { StatusLine } from '../status-line.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
 
-interface RaceFlags extends Omit<HarnessFlags, 'model'> {
+interface RaceFlags extends Omit<HarnessFlags, 'model' | 'maxCost'> {
+  maxCost?: number | false
   model?: string | string[]
   attempts?: number
   pick?: boolean

@@ -1,5 +1,5 @@
 import { attemptDiff, discardRace, type Place, pickAttempt } from '../../../app/race/ending.ts'
-import { runRace } from '../../../app/race/race.ts'
+import { type RaceOptions, runRace } from '../../../app/race/race.ts'
 import { findRace, type Race, raceAt, racesIn } from '../../../app/race/record.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { type Reply, said } from '../../view/exchange.ts'
@@ -10,7 +10,7 @@ const USAGE =
   'Try: /race --until "npm test" fix the bug. Before the task, it also takes --attempts N, -m MODEL, --max-cost USD and --pick.'
 /** Flags come first, so that the task stays as it was typed. */
 const FLAG =
-  /\s*(?:(-c|--(?:pick|force|discard))|(-m|-r|--(?:model|until|attempts|max-cost|diff|apply))[ =]\s*(?:"([^"]*)"|'([^']*)'|([^\s"']\S*)))(?=\s|$)/gy
+  /\s*(?:(-c|--(?:pick|force|discard|no-max-cost))|(-m|-r|--(?:model|until|attempts|max-cost|diff|apply))[ =]\s*(?:"([^"]*)"|'([^']*)'|([^\s"']\S*)))(?=\s|$)/gy
 const MAX_ATTEMPTS = 32
 const PROGRESS_MS = 5000
 
@@ -23,7 +23,8 @@ export async function race(args: string, current: CurrentSession, signal?: Abort
   const onWarning = (text: string): void => current.onLive({ type: 'notice', level: 'warning', text })
   const place: Place = { home, env, store: current.store, journal: session.journal, onWarning }
   const [until, models, attempts] = [one('--until'), all('-m', '--model'), amount('--attempts')]
-  const [diff, apply, maxCost] = [amount('--diff'), amount('--apply'), amount('--max-cost')]
+  const [diff, apply] = [amount('--diff'), amount('--apply')]
+  const maxCost = one('--no-max-cost') ? false : amount('--max-cost')
   const isNew = Boolean(prompt || until || attempts || models.length > 0)
   const isKnown = Boolean(diff || apply || one('-c', '-r', '--discard'))
   if (isNew && (isKnown || !prompt || !until?.trim()))
@@ -78,7 +79,7 @@ async function watch(
   found: Race,
   current: CurrentSession,
   place: Place,
-  given: Pick<Race, 'pick' | 'maxCost'> & { signal?: AbortSignal },
+  given: Pick<RaceOptions, 'pick' | 'maxCost' | 'signal'>,
 ): Promise<void> {
   const { agent, session } = current.opened
   const { model, mode, sandbox, tools, addDirs, rules, allowedTools } = agent.state.settings
