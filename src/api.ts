@@ -52,7 +52,7 @@ export { MODES, PRESENTATIONS, VERDICTS } from './core/protocol/settings.ts'
 export { linkedController, MAX_DELAY_MS, sleep, steadyNow, untilAborted, within } from './core/protocol/signals.ts'
 export type { Choice, CommandInfo, Reply } from './core/protocol/slash.ts'
 export { invocationOf, isCommandName, withArguments } from './core/protocol/slash.ts'
-export type { Checkpoint, Snapshots, WatchOptions } from './core/protocol/snapshots.ts'
+export type { Checkpoint, Snapshots, WatchedCall, WatchOptions } from './core/protocol/snapshots.ts'
 export { type Spend, spentBy } from './core/protocol/spend.ts'
 export type {
   CallPhase,

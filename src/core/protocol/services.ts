@@ -64,6 +64,12 @@ export interface HooksService {
   beforeSummary(moment: { agent: Agent; signal: AbortSignal }, focus?: string): Promise<(summary: string) => void>
 }
 
+/** The service `checkpoints`, which exists unless recording is turned off. */
+export interface CheckpointsService {
+  /** Runs hooks that a turn waits for, and logs what they change as the work of its step. */
+  aroundHooks<T>(moment: { agent: Agent; signal: AbortSignal; callId?: string }, run: () => Promise<T>): Promise<T>
+}
+
 /** The `hooks` field of a skill, a command or an agent, which is the user's or is trusted. */
 export interface PromptHooks {
   file: string

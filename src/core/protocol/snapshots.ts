@@ -8,8 +8,14 @@ export type Version =
 /** `path` is relative to the workspace, and `null` means that nothing was there. */
 export type FileChange = { path: string; before: Version | null; after: Version | null }
 
-/** Where a call stands in its session. With `job`, it is the time between two calls in which that job ran. */
-export type CallPlace = { callId: string; turn: number; step: number; job?: number }
+/**
+ * Where a call stands in its session. With `job`, it is the time between two calls in which that job ran.
+ * With `hookBegan`, it is the time from then on in which hooks ran.
+ */
+export type CallPlace = { callId: string; turn: number; step: number; job?: number; hookBegan?: number }
+
+/** What a watch must know of a call, or of the hooks that stand in for one. */
+export type WatchedCall = Pick<ToolCall, 'agent' | 'callId' | 'name' | 'arguments' | 'intents' | 'signal'>
 
 /** The data of `plugin:checkpoints/changed`: what one call did to the workspace. */
 export type Changed = CallPlace & {
@@ -58,6 +64,8 @@ export interface WatchOptions {
   hasJob?: boolean
   /** Looks from the end of the last watch and not from now, since a job has been writing meanwhile. */
   continues?: boolean
+  /** Of the ignored files that are written, only these count. Without it, all do. */
+  onlyIgnored?: ReadonlySet<string>
   /** Hears why a snapshot failed. */
   onFailure(cause: string): void
 }
@@ -67,7 +75,7 @@ export interface Snapshots {
   /** The first thing that a command visibly destroys and that cannot be kept. It fails if nothing can be. */
   lossOf(call: ToolCall): Promise<string | undefined>
   /** Looks before a call, and gives the function that looks again after it. */
-  watch(call: ToolCall, options: WatchOptions): Promise<() => Promise<Checkpoint>>
+  watch(call: WatchedCall, options: WatchOptions): Promise<() => Promise<Checkpoint>>
   /** What the calls that a crash cut off had changed. */
   recover(): Promise<Checkpoint[]>
 }

@@ -14,7 +14,7 @@ import type { SessionInfo, SessionStore } from '../../core/session/store.ts'
 import { writePrivate } from '../../machine/private-file.ts'
 import { isFresh } from '../../machine/snapshots/changes.ts'
 import { isUnnamed, workIn } from '../checkpoints/authors.ts'
-import { type Call, emptyRecords, enter, type Records } from '../checkpoints/records.ts'
+import { type Call, causeOf, emptyRecords, enter, type Records } from '../checkpoints/records.ts'
 import { eventsOf } from '../lookup.ts'
 import { Steps } from '../steps.ts'
 
@@ -254,7 +254,7 @@ async function digestOf(
 
     const { turn, step, recovered, from } = call
     if (typeof from === 'string') edit.from = from
-    const origin = call.job === undefined ? call.origin : call.origin.replace(/\+\w+$/, '')
+    const origin = causeOf(call)
     const [, subagent, callId = origin] = (!runs.has(origin) && /^([^/]+)\/(.*)$/.exec(origin)) || []
     if (subagent && !subagents.has(subagent)) subagents.set(subagent, await readPast(store, subagent))
     const own = subagent ? subagents.get(subagent) : top
@@ -265,7 +265,7 @@ async function digestOf(
     edit.author = { turn, step, subagent: own && subagent, request, model, prompt: prompts.length - 1 }
 
     const run = own?.records.runs.get(callId)
-    const work = workIn(cwd, run, time)
+    const work = workIn(cwd, run, call)
     const commands = own?.commands.get(callId) ?? []
     const [fetching, copies] = [
       commands.filter((each) => FETCHES.test(each)),

@@ -6,7 +6,7 @@ import type { FileChange } from '../../core/protocol/snapshots.ts'
 import type { SessionStore } from '../../core/session/store.ts'
 import { blobOf, foldersAbove, isSame } from '../../machine/snapshots/changes.ts'
 import type { Conflict } from './plan.ts'
-import { type Call, type Records, type Run, readRecords } from './records.ts'
+import { type Call, causeOf, type Records, type Run, readRecords } from './records.ts'
 
 /** Changes, with the time in which they were made, and whether a path was asked for by name. */
 interface Work {
@@ -129,14 +129,14 @@ function worksIn(store: SessionStore, records: Records): (call: Call) => Promise
     if (!subagents.has(agent)) subagents.set(agent, await readRecords(store, agent).catch(() => undefined))
     return subagents.get(agent)?.runs.get(inner)
   }
-  return async ({ origin, time }) => workIn(records.cwd, await runOf(origin), time)
+  return async (call) => workIn(records.cwd, await runOf(call.hookBegan ? causeOf(call) : call.origin), call)
 }
 
-/** The work of a call in `cwd` whose changes were logged at `time`. */
-export function workIn(cwd: string, run: Run | undefined, time: number): Work {
+/** The work of a call in `cwd` whose changes were logged at `time`, or of its hooks. */
+export function workIn(cwd: string, run: Run | undefined, { time, hookBegan }: Call): Work {
   let named: Set<string> | undefined
   return {
-    from: run?.began ?? time,
+    from: hookBegan ?? run?.began ?? time,
     to: time,
     names(path) {
       named ??= new Set(wordsIn(run?.arguments).map((word) => relative(cwd, resolve(cwd, word))))

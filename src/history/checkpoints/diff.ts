@@ -69,6 +69,8 @@ export async function diffOfCalls(
   for (const change of calls.flatMap(({ files }) => files)) {
     const run = runs.get(change.path) ?? []
     const last = run.at(-1)
+    // Two watches that overlap may both have seen it.
+    if (last && isSame(last.before, change.before) && isSame(last.after, change.after)) continue
     // Where someone else changed the file between two calls, they stay apart, so that this is not shown as theirs.
     if (last && isSame(last.after, change.before)) last.after = change.after
     else run.push({ ...change })

@@ -267,6 +267,11 @@ export function remoteError(act: string, way: string): RepriseError {
   )
 }
 
+/** The id of the call that did it, or that set off the job or the hook that did. */
+export function causeOf({ origin, job, hookBegan }: Call): string {
+  return (job ?? hookBegan) === undefined ? origin : origin.replace(/\+\w+$/, '')
+}
+
 export function callsOf(records: Records, { calls }: Reversal): Call[] {
   return calls.flatMap((callId) => records.calls.get(callId) ?? [])
 }

@@ -45,7 +45,7 @@ export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
   }
   const plan: RemovedPlan = { files: [], notes: [], left: [], conflicts: [], write }
   const [back, away] = deed === 'undone' ? (['restored', 'removed'] as const) : (['removed', 'restored'] as const)
-  const since = records.runs.get(calls[0]?.origin ?? '')?.began ?? Infinity
+  const since = calls[0]?.hookBegan ?? records.runs.get(calls[0]?.origin ?? '')?.began ?? Infinity
   const exchanged = new Set<string>()
   for (const call of deed === 'undone' ? calls.toReversed() : calls) {
     for (const { vault: name, paths, count } of call.removed ?? []) {

@@ -24,6 +24,8 @@ export interface Knowledge {
   /** It was there before the call, even if no snapshot had it. */
   isOld(path: string): boolean
   isOurs(path: string): boolean
+  /** If it is ignored, only its removal counts. */
+  isIncidental(path: string): boolean
 }
 
 const BATCH_BYTES = 64 * 1024 ** 2
@@ -39,7 +41,7 @@ export async function compare(
   a: Snapshot,
   b: Snapshot,
   blobs: Blobs,
-  { isInTrash, isOld, isOurs }: Knowledge,
+  { isInTrash, isOld, isOurs, isIncidental }: Knowledge,
 ): Promise<Outcome> {
   const { cwd } = snapshots.store.site
   // A link to a file changes the last part of its stamp.
@@ -57,7 +59,9 @@ export async function compare(
   const hidden = changed.some(({ path }) => basename(path) === '.gitignore')
     ? await formerlyIgnored(snapshots, a, made)
     : new Set()
-  const own = changed.filter(({ path }) => !hidden.has(path))
+  const incidental = changed.flatMap(({ path, after }) => (after !== null && isIncidental(path) ? path : []))
+  const ignored = incidental.length > 0 ? await snapshots.store.ignored(incidental) : new Set()
+  const own = changed.filter(({ path }) => !hidden.has(path) && !ignored.has(path))
   const moved = await moveToBlobs(
     snapshots,
     own.flatMap(({ before, after }) => (before === undefined ? [] : [before, after])),

@@ -3,7 +3,14 @@ import type { Agent } from '../../core/protocol/agent.ts'
 import { attempt } from '../../core/protocol/attempt.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
-import type { CallPlace, Checkpoint, Snapshots, Staged, WatchOptions } from '../../core/protocol/snapshots.ts'
+import type {
+  CallPlace,
+  Checkpoint,
+  Snapshots,
+  Staged,
+  WatchedCall,
+  WatchOptions,
+} from '../../core/protocol/snapshots.ts'
 import type { ToolCall } from '../../core/protocol/tools.ts'
 import { entryAt } from '../files.ts'
 import { findProgram } from '../process/find-program.ts'
@@ -42,7 +49,7 @@ export class LocalSnapshots implements Snapshots {
     return (await Promise.all(this.#roots().map((root) => this.#folder(root).lossOf(call)))).find(Boolean)
   }
 
-  async watch(call: ToolCall, options: WatchOptions): Promise<() => Promise<Checkpoint>> {
+  async watch(call: WatchedCall, options: WatchOptions): Promise<() => Promise<Checkpoint>> {
     const { place, effects, hasJob } = options
     const isNamed = effects?.every(({ action, resource }) => action === 'write' && !mayBeFolder(resource))
     const roots = isNamed && !hasJob ? [] : this.#roots()
@@ -149,7 +156,7 @@ class WatchedFolder {
   }
 
   /** `inner` are the watched folders that lie in this one. */
-  async watch({ place, continues }: WatchOptions, call: ToolCall, inner: string[]): Promise<Watch> {
+  async watch({ place, continues, onlyIgnored }: WatchOptions, call: WatchedCall, inner: string[]): Promise<Watch> {
     if (this.tooLarge) throw this.tooLarge
     const [{ id, cwd: workspace, blobs }, { home, cwd }, judged] = [this.#agent, this.#site, this.#judged]
     const watcher = await this.#open()
@@ -159,7 +166,14 @@ class WatchedFolder {
     return {
       drop: setAside(home, id, { place, ...before, ...(cwd !== workspace && { inner }) }),
       outcome: () =>
-        watcher.after(before, blobs, workspace, inner, threat.removed.length > 0 ? [] : runningIn(home, cwd)),
+        watcher.after(
+          before,
+          blobs,
+          workspace,
+          inner,
+          threat.removed.length > 0 ? [] : runningIn(home, cwd),
+          onlyIgnored,
+        ),
     }
   }
 
@@ -169,7 +183,12 @@ class WatchedFolder {
     this.#watcher = undefined
   }
 
-  #before(watcher: Watcher, { signal }: ToolCall, threat: Threat, continues?: boolean): ReturnType<Watcher['before']> {
+  #before(
+    watcher: Watcher,
+    { signal }: WatchedCall,
+    threat: Threat,
+    continues?: boolean,
+  ): ReturnType<Watcher['before']> {
     const running = (): string[] => runningIn(this.#site.home, this.#site.cwd)
     return watcher.before({ ...threat, session: this.#agent.id, running, signal, continues })
   }
@@ -185,7 +204,7 @@ class WatchedFolder {
 /** A watch whose failure is an outcome. It throws only if the call was let through on the strength of a snapshot. */
 async function started(
   starting: Promise<Watch>,
-  call: ToolCall,
+  call: WatchedCall,
   options: WatchOptions,
   folder?: WatchedFolder,
 ): Promise<Watch[]> {

@@ -26,6 +26,8 @@ import { filesIn, repositoryIn, type TrashInfo } from './trash.ts'
 export class Links {
   /** What the last update could not keep, for want of room or of links. */
   unkept: string[] = []
+  /** What it kept that a script is likely to write in place, against which a link is no help. */
+  likelyWritten: string[] = []
   readonly #store: ObjectStore
   readonly #files: Mirror
   readonly #repositories = new Map<string, RepositoryMirror>()
@@ -115,6 +117,11 @@ export class Links {
     return lost
   }
 
+  /** After a call, and before `collectFiles`: the files that were written in place at `time` or later, and so through their links. */
+  async writtenSince(time: number): Promise<string[]> {
+    return (await this.#files.writtenSince(time)).map(textOf)
+  }
+
   /** Whether `path` is in the mirror. */
   has(path: string): boolean {
     return statsAt(`${this.#files.to}/${rawOf(path)}`) !== undefined
@@ -138,8 +145,9 @@ export class Links {
   async #update(rest: Rest, trash?: string): Promise<string[]> {
     this.#odd = this.#oddIn(rest)
     const roots = [...this.#odd, ...rest.large.map(rawOf)]
-    const { skipped, unkept } = await this.#files.update(roots, trash && rawOf(filesIn(trash)))
+    const { skipped, unkept, databases, atTop } = await this.#files.update(roots, trash && rawOf(filesIn(trash)))
     this.unkept = unkept.map(textOf)
+    this.likelyWritten = [...databases, ...atTop].map(textOf).filter((path) => !path.includes('\uFFFD'))
     const met = [...rest.special, ...skipped.map(textOf)]
     return met.filter((path) => this.#isGitDir(path)).map((path) => join(this.#store.site.cwd, path))
   }

@@ -20,6 +20,9 @@ interface Pass {
   trash?: string
   skipped: string[]
   unkept: string[]
+  /** The files that have a database's name, and the few that lie at the top of a tree. */
+  databases: string[]
+  atTop: string[]
   hasChanged: boolean
   room: number
 }
@@ -30,11 +33,14 @@ interface Listing {
   files: string[]
   links: string[]
   copied: string[]
+  databases: string[]
   skipped: string[]
 }
 
 /** Every command pays for a look at each folder and copy, but for a link only once. */
 const [ROOM, LINK_COST, LOOK_COST] = [300_000, 1, 15]
+const DATABASE = /\.(sqlite3?|db3?|duckdb)$/i
+const FEW = 50
 const MAX_COPIED_BYTES = 1024 ** 3
 
 /** Follows some of what is in the folder `from`, in the folder `to`. Any number of these may share the two. */
@@ -54,7 +60,7 @@ export class Mirror {
 
   /** Brings `roots` up to date. Other work gets a turn now and then. */
   async update(roots: readonly string[], trash?: string): Promise<Pass> {
-    const pass: Pass = { trash, skipped: [], unkept: [], hasChanged: false, room: ROOM }
+    const pass: Pass = { trash, skipped: [], unkept: [], databases: [], atTop: [], hasChanged: false, room: ROOM }
     if (this.#rules.accumulates) pass.room = Infinity
     if (roots.length > 0 && !statsAt(this.to)) mkdirSync(bytesOf(this.to), { recursive: true, mode: 0o700 })
     const above = new Set(['', ...roots.flatMap(foldersAbove)])
@@ -68,9 +74,28 @@ export class Mirror {
           this.#release(below(folder, name), pass)
     }
     let folders = 0
-    for (const root of [...wanted].filter((path) => path === '' || !isBelowRoot(path)))
+    for (const root of [...wanted].filter((path) => path === '' || !isBelowRoot(path))) {
       for (const _ of this.#follow(root, pass)) if (++folders % 64 === 0) await setImmediate()
+      const { files = [] } = this.#listings.get(root) ?? {}
+      if (files.length <= FEW) pass.atTop.push(...files)
+    }
     return pass
+  }
+
+  /** The linked files that are older than `time`, and have been written since. Ask before the next update. */
+  async writtenSince(time: number): Promise<string[]> {
+    const [written, folders] = [[] as string[], ['']]
+    let looks = 0
+    for (const folder of folders)
+      for (const entry of entriesAt(`${this.to}/${folder}`)) {
+        const path = below(folder, entry.name)
+        if (entry.isDirectory()) folders.push(path)
+        const stats = entry.isFile() ? statsAt(`${this.to}/${path}`) : undefined
+        if (stats && stats.mtimeMs >= time && stats.ctimeMs >= stats.mtimeMs && stats.birthtimeMs < time)
+          written.push(path)
+        if (++looks % 2000 === 0) await setImmediate()
+      }
+    return written
   }
 
   /** Takes the links off all at `path`, until the next update. */
@@ -87,10 +112,11 @@ export class Mirror {
       pass.room -= LOOK_COST
       return
     }
-    const { folders, files, links, copied, skipped } = this.#list(path, stats)
+    const { folders, files, links, copied, databases, skipped } = this.#list(path, stats)
     pass.room -= LOOK_COST * (1 + copied.length) + LINK_COST * files.length
     if (pass.room < 0) return void pass.unkept.push(path)
     pass.skipped.push(...skipped)
+    pass.databases.push(...databases.slice(0, FEW))
     const target = `${this.to}/${path}`
     const kept = statsAt(target)
     // A folder of the mirror has for its time the moment at which its original had last changed.
@@ -122,7 +148,7 @@ export class Mirror {
     const known = this.#listings.get(path)
     if (known?.changedAt === stats.ctimeMs) return known
     const changedAt = isFresh(stats) ? undefined : stats.ctimeMs
-    const listing: Listing = { changedAt, folders: [], files: [], links: [], copied: [], skipped: [] }
+    const listing: Listing = { changedAt, folders: [], files: [], links: [], copied: [], databases: [], skipped: [] }
     const entries = entriesAt(`${this.#from}/${path}`)
     const isSkipped = this.#rules.skips(
       path,
@@ -135,6 +161,7 @@ export class Mirror {
       else if (entry.isSymbolicLink()) listing.links.push(each)
       else if (entry.isFile()) {
         listing.files.push(each)
+        if (DATABASE.test(each)) listing.databases.push(each)
         if (!this.#rules.accumulates && (this.#rules.copies(each) || !this.#links())) listing.copied.push(each)
       }
     }

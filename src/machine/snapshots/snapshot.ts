@@ -61,6 +61,7 @@ export interface Rest {
 }
 
 const MAX_OVERLAY = 500
+const MAX_INCLUDED = 100
 const MAX_BYTES = 1024 ** 3
 /** For the large files that a call does not name, the smallest first. */
 const LARGE_ROOM = 128 * 1024 ** 2
@@ -70,6 +71,8 @@ export class SnapshotTaker {
   readonly store: ObjectStore
   readonly #bases = new Map<string, Base>()
   readonly #ignored: SmallIgnored
+  readonly #included = new Set<string>()
+  #includedBytes = 0
   #last: Snapshot
   #walk?: Walk
   /** What git tracks though it is ignored, as of this stamp of its index. */
@@ -89,6 +92,19 @@ export class SnapshotTaker {
   /** Starts on the first base, if there is none. */
   prepare(): void {
     if (!this.#last.base && this.#borrows) this.#seeding ??= this.#seed()
+  }
+
+  /** From now on takes these ignored files too, as far as there is room. False if that adds none. */
+  include(paths: readonly string[]): boolean {
+    const { size: had } = this.#included
+    for (const path of paths) {
+      if (this.#included.size === MAX_INCLUDED) break
+      const size = this.#included.has(path) ? undefined : entryAt(join(this.store.site.cwd, path))?.size
+      if (size === undefined || this.#includedBytes + size > LARGE_ROOM) continue
+      this.#included.add(path)
+      this.#includedBytes += size
+    }
+    return this.#included.size > had
   }
 
   /** `named` are taken too, whatever is ignored. */
@@ -113,7 +129,9 @@ export class SnapshotTaker {
 
     const found = new Map<string, Stats | undefined>()
     const folders = new Map<string, boolean>()
-    for (const path of [...paths, ...(base?.doubted ?? []), ...named, ...known.keys()].filter(isPlainPath)) {
+    for (const path of [...paths, ...(base?.doubted ?? []), ...named, ...this.#included, ...known.keys()].filter(
+      isPlainPath,
+    )) {
       for (const each of found.has(path) ? [] : [...foldersAbove(path), path])
         if (!found.has(each)) found.set(each, entryBelow(cwd, each, folders))
       if (found.size % 5000 === 0) await setImmediate(undefined, { signal })

@@ -2,7 +2,7 @@
 import type { Stats } from 'node:fs'
 import { basename, join, relative } from 'node:path'
 import { isWithin } from '../../core/protocol/intents.ts'
-import type { ToolCall } from '../../core/protocol/tools.ts'
+import type { WatchedCall } from '../../core/protocol/snapshots.ts'
 import { entryAt } from '../files.ts'
 import { MAX_LARGE_BYTES } from './changes.ts'
 import { MAX_IGNORED_BYTES, MAX_IN_FOLDER, repositoriesAt, treeOf } from './ignored.ts'
@@ -38,7 +38,10 @@ const COMPUTED_WRITE = /(?<!>)>\|? *(\\")?\$|(-exec(dir)?|xargs|\bdo) [^;|&]*\b(
 const MAX_PATHS = 50_000
 const MAX_BYTES = 900 * 1024 ** 2
 
-export async function threatOf({ intents = [], arguments: args }: ToolCall, snapshots: SnapshotTaker): Promise<Threat> {
+export async function threatOf(
+  { intents = [], arguments: args }: WatchedCall,
+  snapshots: SnapshotTaker,
+): Promise<Threat> {
   const text = JSON.stringify(args)
   const { store } = snapshots
   const { cwd } = store.site

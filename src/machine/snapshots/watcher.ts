@@ -69,18 +69,24 @@ export class Watcher {
     await own?.ready()
     if (own?.isWhole === false && this.snapshots.stopBorrowing()) return this.before({ ...terms, continues: false })
     const [vault, last] = [`${session}/${randomUUID()}`, terms.continues ? this.#lastAfter : undefined]
-    const { overlay, ...snapshot } = last ? withOlder(site.cwd, last, now) : now
+    let snapshot = last ? withOlder(site.cwd, last, now) : now
     const [other = last && vault] = running()
     rest.special.push(...(terms.repositories ?? []))
     const repositories = await this.links.hold(rest, own, canSpare, other && trashAt(site.home, other))
+    if (this.snapshots.include(this.links.likelyWritten)) {
+      const { overlay: more, base } = await this.snapshots.take(signal, named, repository)
+      const fuller = last ? withOlder(site.cwd, snapshot, { overlay: more }) : { base, overlay: more }
+      snapshot = { ...snapshot, ...fuller }
+    }
     if (!own?.isSpared) this.snapshots.publish()
     for (const path of unlinked) this.links.unlink(path)
-    return { ...snapshot, cwd: site.cwd, overlay: [...overlay], repositories, vault }
+    return { ...snapshot, cwd: site.cwd, overlay: [...snapshot.overlay], repositories, vault }
   }
 
   /**
    * What has changed since, by paths relative to `workspace`. What lies in one of the `inner` folders is left out.
    * What it finds removed may as well be the work of the calls with the trash folders in `others`, so they get it too.
+   * With `onlyIgnored`, other ignored files are left out.
    */
   async after(
     before: Before,
@@ -88,10 +94,12 @@ export class Watcher {
     workspace: string,
     inner: readonly string[] = [],
     others: readonly string[] = [],
+    onlyIgnored?: ReadonlySet<string>,
   ): Promise<Outcome> {
     const { cwd, home } = this.snapshots.store.site
     const { vault: name, time = 0 } = before
-    const [trash, now] = [trashAt(home, name), await this.snapshots.take()]
+    const trash = trashAt(home, name)
+    const [now, written] = await Promise.all([this.snapshots.take(), onlyIgnored ? [] : this.links.writtenSince(time)])
     this.#lastAfter = { base: now.base, overlay: now.overlay, time: now.time }
     const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(resolve(cwd, path), folder))
     const states = before.repositories?.filter(({ gitDir }) => isOurs(gitDir)) ?? []
@@ -103,7 +111,14 @@ export class Watcher {
       isInTrash: (path) => statsAt(rawOf(join(filesIn(trash), path))) !== undefined,
       isOld: (path) => this.links.has(path),
       isOurs,
+      isIncidental: (path) => onlyIgnored?.has(relative(workspace, join(cwd, path))) === false,
     })
+    const overwritten = written.filter((path) => isOurs(path) && this.snapshots.at(then, path) === null)
+    skipped.push(
+      ...overwritten
+        .slice(0, MAX_LISTED)
+        .map((path, at) => writtenInPlace(path, at === MAX_LISTED - 1 ? overwritten.length - MAX_LISTED : 0)),
+    )
     const made = madeSince(
       time,
       cwd,
@@ -113,9 +128,18 @@ export class Watcher {
     const paths = seal(trash, { ...lost, made, root: cwd, time: Date.now() }, files)
     for (const other of others) if (other !== name) share(trash, trashAt(home, other))
     const removed = paths && [{ vault: name, paths: paths.slice(0, MAX_LISTED), count: paths.length }]
-    const outcome = { files, skipped, intact, ...(removed && { removed }) }
+    const outcome = {
+      files,
+      skipped,
+      intact: intact ?? (overwritten.length > 0 || undefined),
+      ...(removed && { removed }),
+    }
     return cwd === workspace ? outcome : seenFrom(workspace, cwd, outcome)
   }
+}
+
+function writtenInPlace(path: string, more: number): string {
+  return `${path}${more > 0 ? ` and ${more} more` : ''} (written in place, in an ignored tree too large to copy)`
 }
 
 /** `last`, with the files that only `now` holds, such as ignored ones that a call names, if they have not changed since. */

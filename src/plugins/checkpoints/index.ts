@@ -1,4 +1,4 @@
-import type { Agent, Intent, PluginContext, ShellService, ToolCall } from '../../api.ts'
+import type { Agent, CheckpointsService, Intent, PluginContext, ShellService, ToolCall } from '../../api.ts'
 import type { Recorder } from './recorder.ts'
 
 export const name = 'checkpoints'
@@ -21,6 +21,12 @@ export function apply(ctx: PluginContext): void {
     return owner.recorder
   }
 
+  ctx.provide('checkpoints', {
+    async aroundHooks(moment, run) {
+      if (!ctx.machine.of(moment.agent).snapshots) return run()
+      return (await recorderOf(moment.agent)).aroundHooks(moment, run)
+    },
+  } satisfies CheckpointsService)
   ctx.on('agent/opened', async ({ agent }) => {
     open.set(agent.id, { agent })
     if (agent.state.step && ownerOf(agent)?.agent === agent) await (await recorderOf(agent)).recover()

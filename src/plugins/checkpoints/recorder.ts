@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises'
 import {
   type Agent,
   type Checkpoint,
+  type CheckpointsService,
   type Intent,
   type MachineService,
   messageOf,
@@ -10,7 +11,12 @@ import {
   ToolError,
   type ToolResult,
   type Verdict,
+  type WatchedCall,
+  type WatchOptions,
 } from '../../api.ts'
+import { type FileChange, HookWatches, unlogged } from './hook-watches.ts'
+
+type HookMoment = Parameters<CheckpointsService['aroundHooks']>[0]
 
 /** A call whose work goes on in a job, which is watched between calls too. */
 interface Followed {
@@ -36,6 +42,9 @@ export class Recorder {
   /** A job may have written since the last watch ended, so the next one starts from there. */
   #hasGap = false
   #calls = 0
+  readonly #hooks = new HookWatches()
+  /** The paths that calls have changed. */
+  readonly #changed = new Set<string>()
 
   constructor(agent: Agent, machines: MachineService, shell: () => ShellService | undefined) {
     this.#shell = shell
@@ -62,9 +71,9 @@ export class Recorder {
     restsOnUndo: boolean,
     run: () => Promise<ToolResult>,
   ): Promise<ToolResult> {
-    this.#calls++
+    await this.#hooks.over(call.agent.id)
     try {
-      await (this.#followed.length > 0 ? this.pause() : this.#between)
+      await this.#enter()
       const result = await this.#watched(call, effects, restsOnUndo, run)
       const job = result.details?.runsOn ?? result.details?.job
       if (typeof job === 'number' && this.#machines.of(call.agent).snapshots) {
@@ -73,9 +82,48 @@ export class Recorder {
       }
       return result
     } finally {
-      this.#hasGap = --this.#calls === 0 && this.#followed.length > 0
-      await this.resume()
+      await this.#leave()
     }
+  }
+
+  /** Runs hooks, and logs what they changed. */
+  aroundHooks<T>({ agent, signal, callId = 'hook' }: HookMoment, run: () => Promise<T>): Promise<T> {
+    const call = { agent, signal, callId: another(callId), name: 'hook', arguments: {}, intents: undefined }
+    return this.#hooks.share(agent.id, run, async (runAll) => {
+      try {
+        await this.#enter()
+        await this.#watchHooks(call, runAll)
+      } finally {
+        await this.#leave()
+      }
+    })
+  }
+
+  async #watchHooks(call: WatchedCall, runAll: () => Promise<FileChange[]>): Promise<void> {
+    const place = { ...this.#placeOf(call), hookBegan: Date.now() }
+    const onFailure = (cause: string): void => this.#tell(`What a hook changes cannot be undone: ${cause}.`)
+    const snapshots = await this.#machines.local(this.#agent).snapshots?.()
+    // Other ignored files are a hook's own logs and caches.
+    const terms = { onlyIgnored: this.#changed, continues: this.#closeGap(), onFailure }
+    const look = await snapshots?.watch(call, { place, effects: undefined, isRequired: false, ...terms })
+    const meanwhile = await runAll()
+    if (!look) return
+    const { changed, ...rest } = await look()
+    const files = unlogged(changed?.files ?? [], meanwhile)
+    // Most hooks only read, so one that could not be watched is no change to undo.
+    const isChange = changed && (files.length > 0 || changed.removed)
+    await this.#logCall(place, { ...rest, changed: isChange ? { ...changed, files } : undefined })
+  }
+
+  /** A call's own watch takes over from that of the jobs. */
+  async #enter(): Promise<void> {
+    this.#calls++
+    await (this.#followed.length > 0 ? this.pause() : this.#between)
+  }
+
+  #leave(): Promise<void> {
+    this.#hasGap = --this.#calls === 0 && this.#followed.length > 0
+    return this.resume()
   }
 
   /** Starts to watch the jobs that are followed, unless a call's own watch does. */
@@ -120,8 +168,6 @@ export class Recorder {
     if (!first) return undefined
     const { call, job } = first
     const place = this.#placeOf(call)
-    // A turn's first step is about to start.
-    if (turn?.steps === 0) place.step++
     const onFailure = (cause: string): void => {
       this.#tell(`What a job changes cannot be undone: ${cause}.`)
       this.#followed = []
@@ -152,10 +198,11 @@ export class Recorder {
     return hadGap
   }
 
-  #placeOf(call: ToolCall): { callId: string; turn: number; step: number } {
+  #placeOf(call: WatchedCall): { callId: string; turn: number; step: number } {
     const { id, state } = this.#agent
     const callId = call.agent.id === id ? call.callId : `${call.agent.id}/${call.callId}`
-    return { callId, turn: state.counts.turns, step: state.counts.steps }
+    // A turn's first step may be about to start.
+    return { callId, turn: state.counts.turns, step: state.counts.steps + Number(state.turn?.steps === 0) }
   }
 
   async #watched(
@@ -184,12 +231,20 @@ export class Recorder {
     } finally {
       const checkpoint = await finish()
       const { beside } = checkpoint
-      await this.#log({ ...checkpoint, beside: beside && followed && { ...beside, ...this.#creditOf(followed) } })
-      await checkpoint
-        .staged?.()
-        .then((staged) => staged && this.#agent.record('staged', { ...place, ...staged }))
-        .catch((error) => this.#tell(`What a command staged in git cannot be undone: ${messageOf(error)}.`))
+      for (const { path } of checkpoint.changed?.files ?? []) this.#changed.add(path)
+      await this.#logCall(place, {
+        ...checkpoint,
+        beside: beside && followed && { ...beside, ...this.#creditOf(followed) },
+      })
     }
+  }
+
+  async #logCall(place: WatchOptions['place'], checkpoint: Checkpoint): Promise<void> {
+    await this.#log(checkpoint)
+    await checkpoint
+      .staged?.()
+      .then((staged) => staged && this.#agent.record('staged', { ...place, ...staged }))
+      .catch((error) => this.#tell(`What a command staged in git cannot be undone: ${messageOf(error)}.`))
   }
 
   /** Logs what the calls that a crash cut off had changed. */
@@ -202,6 +257,7 @@ export class Recorder {
     try {
       if (beside) this.#agent.record('changed', beside)
       if (changed) this.#agent.record('changed', changed)
+      this.#hooks.hear(changed?.files ?? [])
       // The event is written at the next turn of the event loop.
       await setImmediate()
       drop()

@@ -1,6 +1,7 @@
 import { isAbsolute } from 'node:path'
 import {
   type Agent,
+  type CheckpointsService,
   type Fold,
   type Mode,
   type Moment,
@@ -66,11 +67,12 @@ export class HookRunner {
   run(hooks: readonly Hook[], moment: Occasion, fields: object): Promise<Outcome[]> {
     const all = [...new Map(hooks.map((hook) => [hook.command, hook])).values()]
     for (const hook of all.filter(({ isAsync }) => isAsync)) this.start([hook], moment.agent, fields)
-    return this.#run(
-      all.filter(({ isAsync }) => !isAsync),
-      moment,
-      fields,
-    )
+    const awaited = all.filter(({ isAsync }) => !isAsync)
+    const run = (): Promise<Outcome[]> => this.#run(awaited, moment, fields)
+    // What sets a session up must outlast the undo of its first turn.
+    const isOfStep = moment.agent.state.turn && awaited.some(({ event }) => !event.startsWith('Session'))
+    const checkpoints = isOfStep ? this.#ctx.get<CheckpointsService>('checkpoints') : undefined
+    return checkpoints ? checkpoints.aroundHooks(moment, run) : run()
   }
 
   /** Runs `hooks` beside the session. They decide nothing, and what they have for the model joins a later step. */

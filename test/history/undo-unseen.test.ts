@@ -1,0 +1,82 @@
+// Changes that no call shows: those of hooks, and a script's in a tree that is too large to copy.
+import fs from 'node:fs'
+import { expect, test } from 'vitest'
+import { cliWorld } from '../support/cli.ts'
+import { calling, writing } from '../support/conversation.ts'
+
+const DONE = { text: 'Done.' }
+const on = (command: string, matcher?: string) => [{ matcher, hooks: [{ type: 'command', command }] }]
+const paths = ({ files }) => files.map(({ path }) => path)
+
+async function project(hooks = {}) {
+  const w = await cliWorld()
+  fs.writeFileSync(`${w.home}/config.yml`, JSON.stringify({ hooks }))
+  w.write('.gitignore', 'data\nlogs\n*.local\n')
+  async function turn(...replies) {
+    w.model.push(...replies, DONE)
+    expect(await w.cli('run', 'Go.')).toMatchObject({ code: 0 })
+  }
+  const json = async (...args: string[]) => JSON.parse((await w.cli(...args, '--json')).stdout)
+  return { ...w, turn, json }
+}
+
+test('what hooks change belongs to the step that set them off, but for their logs and the setup', async () => {
+  const w = await project({
+    SessionStart: on('echo made > setup'),
+    UserPromptSubmit: on('echo asked > prompt'),
+    PreToolUse: on('mkdir -p logs; echo call >> logs/calls'),
+    PostToolUse: on('for f in a b c.local; do [ -e $f ] && sed -i s/ugly/pretty/ $f; done; true', 'Write'),
+    Stop: on('echo stopped >> notes'),
+  })
+  w.write('notes', 'mine\n')
+  await w.turn({ calls: ['a', 'b', 'c.local'].flatMap((path) => writing(path, `ugly ${path}\n`).calls) })
+  const first = await w.json('diff', 'last', '--step', '1')
+  expect(paths(first)).toEqual(['a', 'b', 'c.local', 'prompt'])
+  expect(first.files[0].patch).toContain('+pretty a')
+  for (const path of ['a', 'prompt']) expect((await w.json('blame', path)).lines).toMatchObject([{ line: 1, step: 1 }])
+  expect((await w.json('blame', 'notes')).lines).toMatchObject([{ line: 2, step: 2 }])
+  expect((await w.cli('verify', 'last')).code).toBe(0)
+  expect(await w.json('undo', 'last')).toMatchObject({ applied: true, conflicts: [], skipped: [] })
+  expect([fs.readdirSync(w.cwd).sort(), w.read('notes')]).toEqual([['.gitignore', 'logs', 'notes', 'setup'], 'mine\n'])
+  await w.cli('redo', 'last')
+  expect(w.read('b')).toBe('pretty b\n')
+})
+
+test('edits that follow each other in one message are undone with the formatting between them', async () => {
+  const w = await project({
+    PostToolUse: on('sed -i s/ugly/pretty/ "$(grep -o \'file_path":"[^"]*\' | cut -c13-)"', 'Edit'),
+  })
+  const edit = (file_path, old_string) =>
+    calling('edit', { file_path, old_string, new_string: `ugly ${old_string}` }).calls
+  for (const name of ['a', 'b']) w.write(name, '1\n2\n')
+  const reads = ['a', 'b'].flatMap((file_path) => calling('read', { file_path }).calls)
+  await w.turn({ calls: reads }, { calls: [edit('a', '1'), edit('b', '1'), edit('b', '2'), edit('a', '2')].flat() })
+  expect([w.read('a'), w.read('b')]).toEqual(Array(2).fill('pretty 1\npretty 2\n'))
+  expect(paths(await w.json('diff', 'last'))).toEqual(['a', 'b'])
+  await w.cli('undo', 'last')
+  expect([w.read('a'), w.read('b')]).toEqual(['1\n2\n', '1\n2\n'])
+})
+
+test('hooks that run side by side log a change once', async () => {
+  const w = await project({ PostToolUse: on('echo read >> seen', 'Read') })
+  await w.turn({ calls: ['a', 'b', 'c'].flatMap((name) => calling('read', { file_path: w.write(name, name) }).calls) })
+  expect(paths(await w.json('diff', 'last'))).toEqual(['seen'])
+  expect([(await w.json('undo', 'last')).applied, w.exists('seen')]).toEqual([true, false])
+})
+
+test("a script's write in place in a large ignored tree is undone for a database, and else named", async () => {
+  const w = await project()
+  const sparse = (path: string, megabytes: number) => fs.truncateSync(w.write(path, ''), megabytes << 20)
+  for (let n = 0; n < 24; n++) sparse(`data/parts/${n}`, 9)
+  sparse('huge', 600)
+  const kept = ['data/db/dev.sqlite', 'data/index.json']
+  for (const path of kept) w.write(path, 'old')
+  const all = [...kept, 'data/parts/7', 'data/parts/new', 'huge', 'report']
+  w.write('migrate.sh', `for f in ${all.join(' ')}; do printf new 1<> $f; done`)
+  await w.turn(calling('bash', { command: 'sh migrate.sh' }), calling('bash', { command: 'touch later' }))
+  const skipped = [expect.stringMatching(/^huge /), expect.stringMatching(/^data\/parts\/7 .*in place/)]
+  expect((await w.json('diff', 'last')).skipped).toEqual(skipped)
+  expect((await w.json('diff', 'last', '--step', '2')).skipped).toEqual([])
+  expect(await w.json('undo', 'last')).toMatchObject({ applied: true, skipped })
+  expect([...kept.map((path) => w.read(path)), w.exists('report')]).toEqual(['old', 'old', false])
+})
