@@ -142,7 +142,7 @@ test("a subagent's calls show under its own, and its approvals reach the person"
   t.c.answer(t.c.status.prompt.id, { answer: 'reject', feedback: 'Not now.' })
   await t.rest()
   expect(t.lines()).toEqual(['user: Delegate.', 'call: subagent', 'text: Done.'])
-  expect(t.c.transcript.tally.spends).toHaveLength(3)
+  expect(t.c.transcript.tally.spends).toHaveLength(4)
 })
 
 test('the cost and the window follow the log', async () => {
