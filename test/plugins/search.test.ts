@@ -110,9 +110,23 @@ test('a wildcard matches in any encoding, and still stands for one character of 
   const files = (pattern: string) => grep(pattern, { output: 'files' })
   for (const pattern of ['a.*\\[', '"[^"]+"', '=\\S+ ', 'a=".', 'a.+?[.]', '\\[\\.]'])
     expect(await files(pattern), pattern).toBe('new\nold')
-  for (const pattern of ['".{3,4}"', '="[^\\w]+"', '\\Qa.\\E'])
-    expect(await files(pattern), pattern).toBe('No matches.')
+  for (const pattern of ['".{3,4}"', '\\Qa.\\E']) expect(await files(pattern), pattern).toBe('No matches.')
   expect(await files('a(?==).*\\[')).toMatch(/^new\n.*Latin-1.*: old\./)
+})
+
+test('a file in another encoding is named only if \\w or a dot may have missed a character in it', async () => {
+  const { grep } = await project({
+    new: 'café 5° 中 x—\n',
+    old: Buffer.from('caf\xe9 5\xb0\nplain\n', 'latin1'),
+    gbk: Buffer.from('<\xd6\xd0> \xb0 plain\n', 'latin1'),
+  })
+  for (const output of ['lines', 'files', 'count']) {
+    for (const pattern of ['caf\\w', 'caf[\\w-]+', '5.'])
+      expect(await grep(pattern, { output }), pattern).toMatch(/^new.*\n.* 1 file .*: old\. /)
+    expect(await grep('<.>', { output })).toMatch(/^No matches\.\n.* 1 file .*: gbk\. /)
+    for (const pattern of ['pl\\w+', 'pl.in', 'caf.']) expect(await grep(pattern, { output })).not.toContain('Latin-1')
+    expect(await grep('x\\w', { output })).toBe('No matches.')
+  }
 })
 
 test('only files in another encoding are named as not searched', async () => {

@@ -1,3 +1,4 @@
+import { isAscii, isUtf8 } from 'node:buffer'
 import { count, decodeText, type PluginContext, type Tool } from '../../api.ts'
 import {
   listNote,
@@ -16,6 +17,8 @@ const MAX_FILES = 500
 const MAX_CONTEXT = 100
 const MAX_COUNTED = 10_000
 const MAX_NAMED = 10
+/** A line of this many bytes may have been cut before its other characters. */
+const SHORTEST_CUT = 400
 const NON_ASCII = /\P{ASCII}|\\[uUpP]|\\x[{89a-fA-F]/u
 /** Whole characters, and then a byte that starts none or a character that is cut short. */
 const NOT_UTF8 = String.raw`(?-u)^(?u:.)*(?:[\x80-\xC1\xF5-\xFF]|(?:[\xC2-\xDF]|[\xE0-\xEF][\x80-\xBF]?|[\xF0-\xF4][\x80-\xBF]{0,2})(?:[^\x80-\xBF]|$))`
@@ -23,6 +26,8 @@ const NOT_UTF8 = String.raw`(?-u)^(?u:.)*(?:[\x80-\xC1\xF5-\xFF]|(?:[\xC2-\xDF]|
 const ATOM = /(\\Q.*|\\.|\[\^?\]?(?:\[[^\]]*\]|\\.|[^\]\\])*\]|\.)([*+]?)/gs
 /** Those that stand for any non-ASCII character. */
 const WILDCARD = /^(?:\.|\\S|\[\^(?:\\[^wWSDpPxuU]|[ -Z\]-~])*\])$/
+/** Those that stand for some, or for just one. */
+const SOME_NON_ASCII = /^(?:\.|\\[wWSD]|\[\^.*|\[.*\\[wWSD].*)$/s
 const LINE_BREAK = /\n|(?<![\\^])\\n/
 
 interface GrepArgs {
@@ -41,6 +46,8 @@ interface Line {
   isContext?: true
 }
 
+type SeeMatch = (match: { name: string; line: number; bytes: Uint8Array }) => void
+
 interface GrepValue {
   matches: Line[]
   /** In place of `matches`, for the outputs `files` and `count`. */
@@ -49,7 +56,7 @@ interface GrepValue {
   total: number
   files: number
   unreadable: boolean
-  /** For a non-ASCII pattern, the files in which it cannot be found since they are not UTF-8. */
+  /** The files in which a match may have been missed since they are not UTF-8. */
   notUtf8?: { count: number; first: string[] }
 }
 
@@ -117,10 +124,12 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
       const search = args.output === 'files' || args.output === 'count' ? tally : grep
       const pattern = forAnyEncoding(args.pattern)
       // It fails if the pattern is faulty, or needs PCRE2, which has no such syntax.
-      const wide = await search(scope, { ...args, pattern }).catch((error: unknown) => {
-        if (pattern === args.pattern) throw error
+      const isPlain = !NON_ASCII.test(args.pattern)
+      const searching = isPlain ? namingMisses(search, scope, args) : search(scope, { ...args, pattern })
+      const wide = await searching.catch((error: unknown) => {
+        if (loosened(args.pattern) === args.pattern) throw error
       })
-      if (wide && !NON_ASCII.test(args.pattern)) return wide
+      if (wide && isPlain) return wide
       const value = wide ?? (await search(scope, args))
       const { files, perFile = [] } = await tally(scope, { pattern: NOT_UTF8, output: 'files', limit: MAX_NAMED })
       return files > 0 ? { ...value, notUtf8: { count: files, first: perFile.map(({ path }) => path) } } : value
@@ -143,7 +152,34 @@ function forAnyEncoding(pattern: string): string {
   )
 }
 
-async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<GrepValue> {
+/** Matches more: whatever may stand for a non-ASCII character takes one in any encoding. On ASCII, it is the same. */
+function loosened(pattern: string): string {
+  return pattern.replace(ATOM, (whole, atom: string, times: string) =>
+    SOME_NON_ASCII.test(atom) ? `(?:${atom}|(?-u:[\\x80-\\xFF][\\x40-\\xFF]?))${times}` : whole,
+  )
+}
+
+/** Searches, and names the files with a line that is not UTF-8 and that only the loosened pattern matches. */
+async function namingMisses(search: typeof grep, scope: Scope, args: GrepArgs): Promise<GrepValue> {
+  const pattern = forAnyEncoding(args.pattern)
+  if (loosened(args.pattern) === args.pattern) return search(scope, args)
+  const missed = new Map<string, Set<number>>()
+  let isSure = true
+  const loose = await search(scope, { ...args, pattern: loosened(args.pattern) }, ({ name, line, bytes }) => {
+    isSure &&= isAscii(bytes) && bytes.length < SHORTEST_CUT
+    if (!isUtf8(bytes)) missed.set(name, (missed.get(name) ?? new Set<number>()).add(line))
+  })
+  // Most searches need no second pass.
+  if (isSure) return loose
+  const value = await search(scope, { ...args, pattern }, ({ name, line }) => {
+    if (args.output === 'files') missed.delete(name)
+    else missed.get(name)?.delete(line)
+  })
+  const paths = [...missed].flatMap(([name, lines]) => (lines.size > 0 && scope.admit(name)) || [])
+  return paths.length > 0 ? { ...value, notUtf8: { count: paths.length, first: paths.slice(0, MAX_NAMED) } } : value
+}
+
+async function grep({ machine, search, admit }: Scope, args: GrepArgs, see?: SeeMatch): Promise<GrepValue> {
   const context = Math.min(args.context ?? 0, MAX_CONTEXT)
   const matches: Line[] = []
   let current: { name: string; path: string | undefined } | undefined
@@ -160,7 +196,10 @@ async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<
       }
       const { path } = current
       if (path === undefined) return true
-      if (!isContext) total++
+      if (!isContext) {
+        total++
+        see?.({ name, line, bytes })
+      }
       size += Buffer.byteLength(path) + bytes.length
       if (total <= Math.min(args.limit || MAX_SHOWN, MAX_SHOWN) && size <= MAX_RESULT_BYTES) {
         matches.push({ path, line, text: decodeText(bytes).replace(/\r$/, ''), ...(isContext && { isContext }) })
@@ -174,10 +213,15 @@ async function grep({ machine, search, admit }: Scope, args: GrepArgs): Promise<
   return { matches: matches.slice(0, end + 1), total, files, unreadable }
 }
 
-async function tally({ machine, search, admit }: Scope, { pattern, output, limit }: GrepArgs): Promise<GrepValue> {
+async function tally(
+  { machine, search, admit }: Scope,
+  { pattern, output, limit }: GrepArgs,
+  see?: SeeMatch,
+): Promise<GrepValue> {
   const firstOnly = output === 'files'
   const counts = new Map<string, number>()
-  const { unreadable } = await machine.grep({ ...search, firstOnly }, pattern, ({ name }) => {
+  const { unreadable } = await machine.grep({ ...search, firstOnly }, pattern, ({ name, line, bytes }) => {
+    see?.({ name, line, bytes })
     counts.set(name, (counts.get(name) ?? 0) + 1)
     return true
   })
