@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process'
 import { generateKeyPairSync } from 'node:crypto'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
@@ -208,6 +209,65 @@ describe('masks', () => {
     expect(maskerOf(secrets).mask(mask)).toBe(mask)
     expect(maskerOf(secrets, 'other').mask(TOKEN)).not.toBe(mask)
     expect(masksIn('[secret:SOME_TOKEN:0123456789abcdef]')).toEqual([])
+  })
+})
+
+describe('encoded output', () => {
+  const value = `é${TOKEN}/Hn52cRw7YbE04jUs68Gt`
+  const masker = maskerOf([{ name: 'A', value }])
+  const file = (pad: number, secret: string) => `# ${'x'.repeat(pad)}\nTOKEN=${secret}\nPORT=3000\n`
+  const wrapped = (text: string) =>
+    Buffer.from(text)
+      .toString('base64')
+      .replace(/.{76}(?=.)/g, '$&\n')
+  const hex = (text: string) => Buffer.from(text).toString('hex')
+  const od = (options: string) => (input: string) =>
+    execSync(`od -v ${options}`, { input, env: { ...process.env, LC_ALL: 'C' } }).toString()
+  const rows = (layout: (digits: string, shown: string) => string) => (text: string) =>
+    hex(text).replace(/.{1,32}/g, (digits, at) => {
+      const shown = Buffer.from(digits, 'hex')
+        .toString('latin1')
+        .replace(/[^ -~]/g, '.')
+      return `${(at / 2).toString(16).padStart(8, '0')}${layout(digits, shown)}\n`
+    })
+  const forms: Record<string, (text: string) => string> = {
+    base64: wrapped,
+    base64url: (text) => `state=x${Buffer.from(text).toString('base64url')}&a=1`,
+    'base64 in JSON': (text) => JSON.stringify({ content: `${wrapped(text)}\n` }),
+    'base64 in YAML': (text) => `data:\n  env: |\n${wrapped(text).replace(/^/gm, '    ')}\nkind: Secret\n`,
+    'base64 in a search': (text) => wrapped(text).replace(/^/gm, 'deploy/Secrets2.txt:12:'),
+    'base64 in a patch': (text) => wrapped(text).replace(/^/gm, '+'),
+    'xxd -p': (text) => hex(text).replace(/.{60}/g, '$&\n'),
+    'xxd -i': (text) => hex(text).replace(/.{24}/g, '$&\n  ').replace(/\w\w/g, '0x$&, '),
+    xxd: rows((digits, shown) => `: ${digits.replace(/.{4}/g, '$& ').padEnd(41)}${shown}`),
+    'hexdump -C': rows(
+      (digits, shown) => `  ${digits.replace(/../g, '$& ').replace(/.{24}/, '$& ').padEnd(50)}|${shown}|`,
+    ),
+    'od -tx1': od('-An -tx1'),
+    'od -x': od('-x'),
+    'od -c': od('-c'),
+  }
+
+  test.each(Object.keys(forms))('%s shows nothing of a value wherever it starts, and leaves other text', (name) => {
+    const form = forms[name]
+    const other = `Ѣ${'Jb37kPz9QaM15xFo24Ly'.repeat(2)}w`
+    const both = maskerOf([value, other].map((value) => ({ name: 'A', value })))
+    for (const pad of [0, 1, 2, 7, 13, 31, 32, 33, 47]) {
+      const [text, plain] = [form(file(pad, value)), form(file(pad, other))]
+      const masked = both.mask(text)
+      // Two values of one length look the same once they are masked.
+      expect(starred(masked)).toBe(starred(both.mask(plain)))
+      expect(masked.split('\n')).toHaveLength(text.split('\n').length)
+      expect(both.mask(masked)).toBe(masked)
+      expect(both.unmask(masked, text)).toEqual({ text, foreign: [] })
+      expect(masker.mask(plain)).toBe(plain)
+    }
+  })
+
+  test('the shortest value is masked by itself, as is the start of one that was cut', () => {
+    const dump = `data:\n  password: ${btoa('hunt3r')}\n  user: ${btoa('reporting')}\n`
+    expect(starred(maskerOf([{ name: 'A', value: 'hunt3r' }]).mask(dump))).toBe(dump.replace(btoa('hunt3r'), '*'))
+    expect(starred(masker.mask(`${wrapped(value).slice(0, 24)}\n`))).toBe('*\n')
   })
 })
 

@@ -2,7 +2,7 @@ import { basename, join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { buffer } from 'node:stream/consumers'
 import { type GitOptions, startGit } from '../git.ts'
-import { type FileKind, kindOfName } from './contents.ts'
+import { type FileKind, kindOfName, MAX_FILE_BYTES, MAX_NAMED_BYTES } from './contents.ts'
 import type { Finds } from './files.ts'
 
 /** A busy machine may have time later. A history that is simply too long must not hold up every command. */
@@ -42,10 +42,16 @@ export class SecretHistory {
   async #learn(versions: ReadonlyMap<string, Version>): Promise<void> {
     if (versions.size === 0) return
     const sizes = (await this.#output(['cat-file', '--batch-check'], [...versions.keys()])).toString()
+    // Large versions share the room of one.
+    let large = 0
+    const fits = (size: number): boolean => {
+      if (size > MAX_FILE_BYTES) large += size
+      return large <= MAX_NAMED_BYTES
+    }
     const wanted = [...sizes.matchAll(/^(\w+) blob (\d+)$/gm)]
       .map(([, id = '', size]) => ({ id, size: Number(size), ...(versions.get(id) as Version) }))
       .sort((a, b) => a.size - b.size)
-      .filter(({ path, kind, size }) => this.#finds.hasRoom(path, kind, size))
+      .filter(({ path, kind, size }) => this.#finds.hasRoom(path, kind, size) && fits(size))
     const ids = wanted.map(({ id }) => id)
     const contents = await this.#output(['cat-file', '--batch'], ids)
     let at = 0

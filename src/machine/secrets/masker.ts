@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { maskOf, masksIn } from '../../core/protocol/masks.ts'
 import { textAt } from '../inspect.ts'
 import { ESCAPES } from '../process/plain-text.ts'
+import { findEncoded } from './encoded.ts'
 import { type Match, Matcher, SHORTEST } from './matcher.ts'
 import { looksRandom, mayBeOrdinary, privateKeys, type Secret } from './values.ts'
 
@@ -122,7 +123,11 @@ export class Masker {
 
   #find(text: string, wanted: (entry: Entry) => boolean): Match<Entry>[] {
     const bare = text.includes('\x1b') ? text.replace(ESCAPES, '') : text
-    const matches = [...this.#matcher.find(bare, wanted), ...this.#parts(bare).filter(({ item }) => wanted(item))]
+    const find = (within: string): Match<Entry>[] => [
+      ...this.#matcher.find(within, wanted),
+      ...this.#parts(within).filter(({ item }) => wanted(item)),
+    ]
+    const matches = this.#matcher.isEmpty ? [] : [...find(bare), ...findEncoded(bare, find)]
     if (matches.length === 0 || bare === text) return matches
     const places = new Uint32Array(bare.length)
     let [length, at] = [0, 0]
@@ -216,13 +221,16 @@ function spellingsOf({ value, also = [], doubtful }: Secret): Set<string> {
   if (/^[\w.-]*$/.test(value)) return new Set([value, ...also])
   const json = escaped(value)
   const url = encodeURIComponent(value.toWellFormed())
+  // As it is once decoded from base64 or hex.
+  const bytes = /[^ -~]/.test(value) ? Buffer.from(value).toString('latin1') : value
   // There may be very many of these.
-  if (doubtful) return new Set([value, json, url, ...also])
+  if (doubtful) return new Set([value, bytes, json, url, ...also])
   const hex = (character: string, digits: number): string => character.charCodeAt(0).toString(16).padStart(digits, '0')
   const strictUrl = url.replace(/[!'()*]/g, (character) => `%${hex(character, 2).toUpperCase()}`)
   const entities: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&quot;' }
   return new Set([
     value,
+    bytes,
     ...also,
     json,
     escaped(json),

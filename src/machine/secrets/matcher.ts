@@ -19,6 +19,10 @@ export class Matcher<T> {
   /** One bit for each hash that a text starts with. */
   #starts: Uint8Array | undefined
 
+  get isEmpty(): boolean {
+    return this.#items.size === 0
+  }
+
   get(text: string): T | undefined {
     return this.#items.get(text)
   }

@@ -5,7 +5,7 @@ import type { SecretSearch } from '../../core/protocol/masks.ts'
 import { within } from '../../core/protocol/signals.ts'
 import { takeBytes } from '../files.ts'
 import { shellWord } from '../process/shell.ts'
-import { type FileKind, kindOfName, MAX_FILE_BYTES, SKIPPED_FOLDERS, userSettings } from './contents.ts'
+import { type FileKind, kindOfName, MAX_NAMED_BYTES, SKIPPED_FOLDERS, userSettings } from './contents.ts'
 
 const SEARCH_MS = 20_000
 /** A look that nothing calls for waits this many times as long as the last one took. */
@@ -72,8 +72,8 @@ export class RemoteSecretFiles implements SecretSearch {
     const driver = this.#driver
     try {
       const info = await driver.stat(path, { follow: true })
-      if (info?.kind !== 'file' || info.size > MAX_FILE_BYTES || this.#versions.get(path) === info.version) return
-      const bytes = await takeBytes(driver.read(await driver.realPath(path), info), MAX_FILE_BYTES)
+      if (info?.kind !== 'file' || info.size > MAX_NAMED_BYTES || this.#versions.get(path) === info.version) return
+      const bytes = await takeBytes(driver.read(await driver.realPath(path), info), MAX_NAMED_BYTES)
       this.#versions.set(path, info.version)
       this.#finds.found(path, kind, bytes, this.#lookedAt !== undefined)
     } catch (error) {

@@ -10,6 +10,7 @@ import {
   type FileKind,
   kindOfName,
   MAX_FILE_BYTES,
+  MAX_NAMED_BYTES,
   secretsInBytes,
   secretsInFile,
   textsOf,
@@ -60,6 +61,8 @@ export class SessionSecrets implements Secrets {
       this.#learn(path, kind, bytes, changed >= this.#scope.startTime()),
   }
   readonly #elsewhere = new Map<MachineDriver, Promise<SecretSearch>>()
+  /** Large files that were found at the start, and wait until something could show them. */
+  readonly #putOff: (() => void)[] = []
   #keys: readonly string[] = []
   /** The settings under which the files were found. */
   #settings: Settings | undefined
@@ -191,8 +194,11 @@ export class SessionSecrets implements Secrets {
     if (!settings.model) return
     this.#files.check(thorough)
     if (settings !== this.#settings) this.#follow(settings)
-    if (!this.#isStarting) this.#files.walk()
-    else this.#walking ??= this.#walkOn()
+    if (this.#isStarting) this.#walking ??= this.#walkOn()
+    else {
+      this.#files.walk()
+      for (const learn of this.#putOff.splice(0)) learn()
+    }
   }
 
   #walkOn(): NodeJS.Timeout | undefined {
@@ -266,7 +272,9 @@ export class SessionSecrets implements Secrets {
   }
 
   #learn(path: string, kind: FileKind, bytes: Buffer, isRecent: boolean): void {
-    if (kind !== 'example')
+    if (this.#isStarting && bytes.length > MAX_FILE_BYTES)
+      this.#putOff.push(() => this.#learn(path, kind, bytes, isRecent))
+    else if (kind !== 'example')
       for (const secret of secretsInBytes(path, kind, bytes)) this.#masker.add({ ...secret, isRecent })
     // A later example may be a copy of the real thing.
     else if (!isRecent) this.#learnExample(textsOf(bytes).join('\n'))
@@ -293,7 +301,7 @@ export class SessionSecrets implements Secrets {
 
   #hasRoom(path: string, kind: FileKind, size: number): boolean {
     const share = size <= SMALL_BYTES ? 'small' : 'large'
-    if (kind !== 'denied' || kindOfName(basename(path))) return size <= MAX_FILE_BYTES
+    if (kind !== 'denied' || kindOfName(basename(path))) return size <= MAX_NAMED_BYTES
     const fits = size <= this.#room[share]
     if (fits) this.#room[share] -= size
     return fits

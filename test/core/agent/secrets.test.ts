@@ -114,6 +114,12 @@ describe('the guarantee', () => {
 })
 
 describe('what is known stays fresh', () => {
+  test('a file of secrets over 1 MB is searched, and its values are masked in base64 too', async () => {
+    const w = await world()
+    w.write('.env', `${`# ${'filler '.repeat(100)}\n`.repeat(1500)}TOKEN=${A}\n`)
+    expect(starred(await bash(w, 'tail -1 .env; tail -1 .env | base64'))).toBe('TOKEN=*\nVE9LRU49*K\n')
+  })
+
   test('a key that a command makes and prints is masked, and so is one that it prints and removes', async () => {
     const w = await world()
     w.write('seed', A)
