@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { isSideQuestion, type SessionEvent, SIDE_QUESTION } from '../core/protocol/events.ts'
 import type { Message, Usage } from '../core/protocol/messages.ts'
 import type { RequestHeader } from '../core/protocol/requests.ts'
-import { type Spend, spentBy } from '../core/protocol/spend.ts'
+import { type Spend, spentBy, usedIn } from '../core/protocol/spend.ts'
 import { extendsHistory, type History, messagesOf, type SessionState } from '../core/protocol/state.ts'
 import { requestParts } from '../core/session/compaction.ts'
 import { apply, EMPTY } from '../core/session/fold.ts'
@@ -80,9 +80,10 @@ async function statsOf(store: SessionStore, id: string, price?: Pricer, above: r
   // A forked subagent's first requests are its parent's, and are counted there.
   const requests = above.length > 0 ? tally.requests.slice(tally.inherited.requests) : tally.requests
   const tools = above.length > 0 ? tally.tools.slice(tally.inherited.tools) : tally.tools
-  for (const request of [...requests, ...tools]) {
-    request.cost = request.usage && (await price?.(request.provider, request.model, request.usage, request.time))
-  }
+  const costOf = async (spend?: Spend): Promise<number | undefined> =>
+    spend && price?.(spend.provider, spend.model, spend.usage, spend.time)
+  for (const request of requests) request.cost = await costOf(tally.spends.get(request))
+  for (const tool of tools) tool.cost = await costOf(tool)
   const subagents: Stats['subagents'] = []
   for (const [child, request] of above.length > 0 ? tally.ownChildren : tally.children) {
     const there = !above.includes(child) && child !== id && (await store.find(child)).includes(child)
@@ -95,6 +96,7 @@ async function statsOf(store: SessionStore, id: string, price?: Pricer, above: r
 class Tally {
   readonly requests: RequestStats[] = []
   readonly tools: ToolSpend[] = []
+  readonly spends = new Map<RequestStats, Spend>()
   readonly children = new Map<string, number>()
   readonly ownChildren = new Map<string, number>()
   /** How many of each were copied from another session. */
@@ -136,7 +138,11 @@ class Tally {
     } else if (type === 'tool/result')
       this.tools.push(...spentBy(event).map((spend) => ({ ...spend, name: data.name, request: this.#asker?.n ?? 0 })))
     else if (current && type === 'request/failed') current.failed = data.code
-    else if (current && (type === 'assistant/message' || type === 'request/answered')) current.usage = data.usage
+    const [used] = type === 'tool/result' ? [] : usedIn(event)
+    if (current && used) {
+      current.usage = used.usage
+      this.spends.set(current, used)
+    }
     if (!event.ignorable && !isSide) this.#asideOpen = type === 'request/sent' && data.purpose !== undefined
     this.#state = apply(this.#state, event)
   }
@@ -197,7 +203,7 @@ function totalOf(
     },
     cost: all.some(({ cost }) => cost !== undefined) ? sum(all, ({ cost }) => cost) : undefined,
     unpriced:
-      requests.filter(({ cost, failed }) => cost === undefined && !failed).length +
+      requests.filter(({ cost, failed, usage }) => cost === undefined && (usage || !failed)).length +
       tools.filter(({ cost }) => cost === undefined).length +
       sum(subagents, ({ unpriced }) => unpriced),
     ms: { model: ms('model'), tools: ms('tools'), approvals: ms('approvals'), backoff: ms('backoff') },

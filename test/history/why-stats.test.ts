@@ -115,3 +115,21 @@ test('the commands print tables, with costs that include a subagent once', async
     /tool:subagent +message .*Look ␛\[2J/,
   )
 })
+
+test('failed attempts count, in a subagent too, and the limit, the closing line and stats agree', async () => {
+  const w = await cliWorld()
+  w.write('../home/config.yml', 'providers: { deepseek: { price: { input: 1, output: 0 } } }')
+  const used = (millions: number) => ({ usage: { input: millions * 1e6, output: 0 } })
+  w.model.push(
+    { ...callTo('subagent', { prompt: 'Say.' }), ...used(0) },
+    { text: '', ...used(1) },
+    { text: 'Said.', ...used(0) },
+    { text: 'Half', finish: 'error', ...used(2) },
+    { ...callTo('glob', { pattern: '*' }), ...used(0) },
+  )
+  const { stderr } = await w.cli('run', '--max-cost', '2.5', 'Go.')
+  expect(stderr).toContain('the turn has cost $3,')
+  expect(stderr).toMatch(/ out · \$3\.00 · /)
+  const { total } = JSON.parse((await w.cli('stats', 'last', '--json')).stdout)
+  expect(total).toMatchObject({ cost: 3, usage: { input: 3e6 }, unpriced: 0 })
+})

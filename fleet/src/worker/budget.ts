@@ -19,7 +19,7 @@ export function keepBudget(ctx: PluginContext, claim: Claim, before: number, onE
     const { type, data, time } = event
     if (type === 'assistant/message' || type === 'request/answered') add({ ...data, time }, data.stop)
     // A subagent's own events have been counted.
-    if (type === 'tool/result' && !data.details?.child) for (const spend of spentBy(event)) add(spend)
+    if (type !== 'tool/result' || !data.details?.child) for (const spend of spentBy(event)) add(spend)
   })
   ctx.on('agent/between-steps', async ({ agent }) => {
     await total.then((cost) => claim.setCost(cost)).catch(onError)

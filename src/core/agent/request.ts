@@ -1,8 +1,8 @@
 import type { AuxiliaryRequest } from '../protocol/agent.ts'
 import { ModelError, RepriseError } from '../protocol/errors.ts'
-import { type ChunkPart, SIDE_QUESTION } from '../protocol/events.ts'
+import { type ChunkPart, type EventData, SIDE_QUESTION } from '../protocol/events.ts'
 import { asLogged } from '../protocol/json.ts'
-import type { Completion, Source } from '../protocol/messages.ts'
+import type { Completion, Source, Usage } from '../protocol/messages.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
 import { prepareControllers, sleep, untilAborted } from '../protocol/signals.ts'
 import { requestParts } from '../session/compaction.ts'
@@ -38,8 +38,12 @@ export async function requestReply(turn: TurnContext): Promise<void> {
 
   const assembly = new Assembly()
   const chunks = new ChunkWriter(journal)
+  let spent: EventData['request/failed']['spent']
+  const onUsage = (usage: Usage): void => {
+    spent = { provider, model, usage }
+  }
   try {
-    await send(hooks, { agent, signal, attempt, target, body, synced }, (event, isEnding) => {
+    await send(hooks, { agent, signal, attempt, target, body, synced, onUsage }, (event, isEnding) => {
       const kind = assembly.push(event)
       if (!kind || event.type !== 'delta') return
       const delta = { type: 'delta', index: event.index, kind, text: event.text } as const
@@ -54,7 +58,7 @@ export async function requestReply(turn: TurnContext): Promise<void> {
     if (partial) return journal.append('assistant/message', { provider, model, ...partial })
     if (!(error instanceof RepriseError)) throw error
     const status = error instanceof ModelError ? error.status : undefined
-    journal.append('request/failed', { code: error.code, message: error.message, status })
+    journal.append('request/failed', { code: error.code, message: error.message, status, spent })
     if (!(error instanceof ModelError) || error.final) throw error
     await waitForRetry(turn, error, target.spec, attempt)
   }
@@ -113,8 +117,22 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
   journal.append('request/sent', { n, attempt: 1, bytes: body.bytes, sha256: body.sha256, purpose, input })
   await journal.sync()
 
+  let spent: EventData['request/failed']['spent']
+  const onUsage = (usage: Usage): void => {
+    spent = { provider, model, usage }
+  }
   try {
-    const { text, stop, usage } = await sendForText(hooks, { agent, signal, attempt: 1, purpose, target, body })
+    const { text, stop, usage } = await sendForText(hooks, {
+      agent,
+      signal,
+      attempt: 1,
+      purpose,
+      target,
+      body,
+      onUsage,
+    })
+    // The answer's own event has it.
+    spent = undefined
     journal.append('request/answered', {
       n,
       provider,
@@ -127,7 +145,7 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
     return { text, stop, usage }
   } catch (error) {
     if (error instanceof RepriseError)
-      journal.append('request/failed', { code: error.code, message: error.message, purpose })
+      journal.append('request/failed', { code: error.code, message: error.message, purpose, spent })
     throw error
   }
 }

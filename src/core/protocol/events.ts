@@ -145,8 +145,14 @@ export interface EventData {
     purpose?: string
     input?: AuxiliaryInput
   }
-  /** The request failed. */
-  'request/failed': { code: string; message: string; status?: number; purpose?: string }
+  /** The request failed. It may have `spent` tokens before that. */
+  'request/failed': {
+    code: string
+    message: string
+    status?: number
+    purpose?: string
+    spent?: { provider: string; model: string; usage: Usage }
+  }
   /** An auxiliary request, such as a summary's, ended. */
   'request/answered': {
     n: number

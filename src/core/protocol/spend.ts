@@ -10,13 +10,14 @@ export interface Spend {
   time: number
 }
 
-/** What a tool's result says, in `details.spent`, that its call used. A subagent's repeats what its own log has. */
+/** What a failed request or a tool's result says that it `spent`. A subagent's result repeats what its own log has. */
 export function spentBy({ type, data, time }: SessionEvent): Spend[] {
+  if (type === 'request/failed') return isSpend(data.spent) ? [{ ...data.spent, time }] : []
   if (type !== 'tool/result' || !Array.isArray(data.details?.spent)) return []
   return data.details.spent.filter(isSpend).map((spend) => ({ time, ...spend }))
 }
 
-/** What a reply or a tool's result used. A reply that did not say gives `undefined`. */
+/** What a request or a tool used. A reply that did not say gives `undefined`. */
 export function usedIn(event: SessionEvent): (Spend | undefined)[] {
   const { type, data, time } = event
   if (type !== 'assistant/message' && type !== 'request/answered') return spentBy(event)

@@ -1,4 +1,4 @@
-import type { Message } from '../protocol/messages.ts'
+import type { Message, Usage } from '../protocol/messages.ts'
 import type { RequestHeader, StreamEvent } from '../protocol/requests.ts'
 
 /** One server-sent event. */
@@ -13,6 +13,8 @@ export interface Decoder {
   push(frame: Frame): StreamEvent[]
   /** The response has ended: gives `finish` if it is due, and throws if the reply is not whole. */
   end(): StreamEvent[]
+  /** What the server has reported so far, which counts even if the reply fails. */
+  readonly usage?: Usage | undefined
 }
 
 /** Puts a body's items in an order that the server takes. */

@@ -1,11 +1,12 @@
 import type { Hooks } from '../kernel/hooks.ts'
 import { ModelError, messageOf, RepriseError } from '../protocol/errors.ts'
-import { answerOf, type Completion } from '../protocol/messages.ts'
+import { answerOf, type Completion, type Usage } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
 import { batchesOf, isPassive } from '../protocol/streams.ts'
 import { Assembly } from './assembly.ts'
 import type { Body } from './body.ts'
+import type { Decoder } from './codec.ts'
 import type { Target } from './directory.ts'
 import { withoutKey } from './keys.ts'
 import type { LlmSeams, StreamCall } from './seams.ts'
@@ -18,6 +19,8 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
   body: Body
   /** Resolves once the request is on record. Until then, nothing that could send it gets to. */
   synced?: Promise<void>
+  /** Is told what the provider reported, whether or not the attempt comes to a reply. */
+  onUsage?(usage: Usage): void
 }
 
 /**
@@ -26,21 +29,25 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
  */
 export async function send(
   hooks: StreamHooks,
-  { target, body, agent, signal, attempt, purpose, synced }: Attempt,
+  { target, body, agent, signal, attempt, purpose, synced, onUsage }: Attempt,
   take: (event: StreamEvent, isEnding: boolean) => void,
 ): Promise<void> {
   const { spec, route, key, keyHint, env, server } = target
-  const request = (call: StreamCall): AsyncIterable<StreamEvent> =>
-    streamResponse({
+  let decoder: Decoder | undefined
+  let finished: Usage | undefined
+  const request = (call: StreamCall): AsyncIterable<StreamEvent> => {
+    decoder = target.findCodec(spec.protocol, spec.revision).decoder()
+    return streamResponse({
       route: withPurpose(call),
       signal: call.signal,
       body: body.parts,
       synced,
-      decoder: target.findCodec(spec.protocol, spec.revision).decoder(),
+      decoder,
       provider: spec.provider,
       keyHint,
       env,
     })
+  }
   const consume = async (): Promise<void> => {
     // The transport itself waits for the sync. A local server's guard and outside plugins get the body before it does.
     if (server || !hooks.every('llm/stream', isPassive)) await synced
@@ -69,6 +76,7 @@ export async function send(
     for await (const batch of batchesOf(stream)) {
       for (const event of batch) {
         if (signal.aborted) return
+        if (event.type === 'finish') finished = event.usage
         take(event, batch.at(-1)?.type === 'finish')
       }
     }
@@ -78,6 +86,9 @@ export async function send(
   } catch (error) {
     signal.throwIfAborted()
     throw asModelError(error, key)
+  } finally {
+    const usage = finished ?? decoder?.usage
+    if (usage) onUsage?.(usage)
   }
 }
 

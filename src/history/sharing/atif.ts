@@ -111,7 +111,6 @@ class StepReader {
   readonly #isSubagent: boolean
   #system: Step | undefined
   #prompt: number | undefined
-  #sentAt = 0
   /** The subagents that the open calls have reported, by the model's own call. */
   readonly #reported = new Map<string, string[]>()
 
@@ -128,8 +127,8 @@ class StepReader {
     else if (type === 'turn/start') this.#prompt = data.input
     else if (type === 'turn/end') this.turns.push(data)
     else if (type === 'request/header') this.#header(event)
-    else if (type === 'request/sent') this.#sentAt = event.time
-    else if (type === 'request/answered') await this.#spend({ ...data, time: this.#sentAt })
+    else if (type === 'request/failed') for (const spend of spentBy(event)) await this.#spend(spend)
+    else if (type === 'request/answered') await this.#spend({ ...data, time: event.time })
     else if (type === 'assistant/message') await this.#reply(event)
     else if (type === 'tool/result') await this.#result(event)
     else if (type === 'compaction/summary') this.#summary(event)
@@ -173,7 +172,7 @@ class StepReader {
       reasoning_effort: this.header?.spec.effort,
       reasoning_content: thoughts.join('\n\n') || undefined,
       tool_calls: calls.length > 0 ? calls : undefined,
-      metrics: await this.#spend({ ...event.data, time: this.#sentAt }),
+      metrics: await this.#spend({ ...event.data, time: event.time }),
       llm_call_count: 1,
       extra: { stop },
     })

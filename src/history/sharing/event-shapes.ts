@@ -133,7 +133,11 @@ const DATA: Record<EventType, JsonSchema> = {
     { n: whole, attempt: whole, bytes: whole, sha256: hash },
     { lost: { const: true }, purpose: text, input: object({ source, prompt: text }, { before: whole }) },
   ),
-  'request/failed': object(failure, { status: number, purpose: text }),
+  'request/failed': object(failure, {
+    status: number,
+    purpose: text,
+    spent: object({ provider: text, model: text, usage }),
+  }),
   'request/answered': object({ n: whole, provider: text, model: text, stop }, { usage, purpose: text }),
   'compaction/prune': object({ results: list(object({ seq: whole, content: text })), source }, { reason: text }),
   'compaction/summary': object({ ...input, before: whole, keep: list(whole) }),

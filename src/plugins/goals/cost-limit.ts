@@ -106,10 +106,9 @@ const spending: Fold<Tally> = {
     if (type === 'assistant/message' || type === 'request/answered') {
       tally.add({ provider: data.provider, model: data.model, usage: data.usage, time })
     }
-    if (type === 'tool/result' && data.details?.spent) {
-      if (typeof data.details.child === 'string') tally.running.delete(data.details.child)
-      for (const spend of spentBy(event)) tally.add(spend)
-    }
+    if (type === 'tool/result' && data.details?.spent && typeof data.details.child === 'string')
+      tally.running.delete(data.details.child)
+    for (const spend of spentBy(event)) tally.add(spend)
     return tally
   },
 }

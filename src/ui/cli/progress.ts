@@ -1,6 +1,6 @@
 import type { EventData, LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
 import { textOf } from '../../core/protocol/messages.ts'
-import { type Spend, spentBy } from '../../core/protocol/spend.ts'
+import { type Spend, usedIn } from '../../core/protocol/spend.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import { count, printable, tail } from '../../core/protocol/text.ts'
 import type { ProviderDirectory } from '../../core/wire/directory.ts'
@@ -27,11 +27,10 @@ export class Progress {
   #steps = 0
   /** The open calls, by session and id. */
   readonly #calls = new Map<string, EventData['tool/call']>()
-  /** The replies whose usage was reported, each dated by its request, and what tools spent. */
+  /** What requests and tools were reported to use. */
   readonly #charges: Spend[] = []
   #lacksUsage = false
   readonly #startedAt = Date.now()
-  #sentAt = this.#startedAt
   /** The call whose line was written last, if nothing has been written since. */
   #lastShown: string | undefined
   #midLine = false
@@ -45,21 +44,22 @@ export class Progress {
   }
 
   event(event: SessionEvent, state: SessionState): void {
-    const { type, data, time } = event
+    const { type, data } = event
+    // A subagent's own events have been counted.
+    for (const used of type === 'tool/result' && data.details?.child ? [] : usedIn(event))
+      if (used) this.#charges.push(used)
+      else this.#lacksUsage = true
     switch (type) {
       case 'user/message':
         if (data.source.startsWith('file:') && !state.parent)
           this.#line(this.#paint.dim(`Read ${printable(data.source.slice(5))}`))
         return
       case 'request/sent':
-        this.#sentAt = time
         return this.#doing('Waiting for the model')
       case 'request/failed':
         return this.#endLine()
       case 'assistant/message':
         return this.#replied(data, state)
-      case 'request/answered':
-        return this.#count(data)
       case 'tool/call':
         return void this.#calls.set(`${state.id} ${data.callId}`, data)
       case 'tool/dispatched':
@@ -67,8 +67,6 @@ export class Progress {
         if (!data.intents?.every(({ action }) => action === 'read')) this.#showCall(data.callId, state)
         return this.#doing('Running')
       case 'tool/result':
-        // A subagent's own events have been counted.
-        if (!data.details?.child) this.#charges.push(...spentBy(event))
         return this.#showResult(data, state)
       case 'permit/decided':
         return data.verdict === 'allow' ? undefined : this.#line(this.#paint.yellow(`  ${printable(permitText(data))}`))
@@ -137,19 +135,13 @@ export class Progress {
     return `${this.#lacksUsage ? 'at least ' : ''}${dollars(total)}`
   }
 
-  #replied({ provider, model, blocks, usage, stop }: EventData['assistant/message'], { parent }: SessionState): void {
+  #replied({ blocks, stop }: EventData['assistant/message'], { parent }: SessionState): void {
     this.#steps++
-    this.#count({ provider, model, usage })
     if (parent) return
     this.#status.set(undefined)
     const text = textOf(blocks).trim()
     if (this.streams) this.#endLine()
     else if (text && stop === 'calls') this.#line(() => printable(text))
-  }
-
-  #count({ provider, model, usage }: Pick<EventData['request/answered'], 'provider' | 'model' | 'usage'>): void {
-    if (usage) this.#charges.push({ provider, model, usage, time: this.#sentAt })
-    else this.#lacksUsage = true
   }
 
   #notice({ text, level, until, transient }: Extract<LiveEvent, { type: 'notice' }>): void {

@@ -38,7 +38,7 @@ export class Tally {
       if (type === 'assistant/message') this.context = data.usage.input + data.usage.output
     } else if (type === 'tool/result' && !data.isError && data.details?.todos) {
       this.todos = todosIn(data.details.todos) ?? this.todos
-    } else if (type === 'tool/result' && data.details?.spent) {
+    } else if (type === 'request/failed' || (type === 'tool/result' && data.details?.spent)) {
       for (const spend of spentBy(event)) this.#spend(spend)
     } else if (typeof contextTokens === 'number') this.context = contextTokens
   }

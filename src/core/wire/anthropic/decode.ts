@@ -47,6 +47,10 @@ export class MessagesDecoder implements Decoder {
   #reason: string | undefined
   #finished = false
 
+  get usage(): Usage | undefined {
+    return usageOf(this.#counts)
+  }
+
   push({ event, data }: Frame): StreamEvent[] {
     if (this.#finished) return []
     const value = parseJson(data)
@@ -61,7 +65,7 @@ export class MessagesDecoder implements Decoder {
     if (this.#finished) return []
     if (!this.#reason) throw endedEarly()
     this.#finished = true
-    const usage = usageOf(this.#counts)
+    const { usage } = this
     return [{ type: 'finish', stop: this.#stop(this.#reason), ...(usage && { usage }) }]
   }
 

@@ -17,12 +17,12 @@ const STREAMED_FIELD = new Map<unknown, string>([
 
 /** Decodes one Chat Completions response. */
 export class ChatDecoder implements Decoder {
+  usage: Usage | undefined
   readonly #blocks = new Blocks()
   #details: JsonObject[] = []
   /** Details reach no block until it ends, so they are counted here. */
   #detailsLength = 0
   #reason: string | undefined
-  #usage: Usage | undefined
   #refused = false
   #finished = false
 
@@ -32,11 +32,11 @@ export class ChatDecoder implements Decoder {
     const chunk = parseJson(data)
     if (chunk === undefined) return this.#readMarker(event, data.trim())
     if (!isRecord(chunk)) return []
-    if (chunk.error || chunk.object === 'error') throw new StreamFailure(data)
     const groq = isRecord(chunk.x_groq) ? chunk.x_groq : undefined
-    if (groq?.error) throw new StreamFailure(JSON.stringify(groq))
     const usage = chunk.usage ?? groq?.usage
-    if (usage) this.#usage = readUsage(usage) ?? this.#usage
+    if (usage) this.usage = readUsage(usage) ?? this.usage
+    if (chunk.error || chunk.object === 'error') throw new StreamFailure(data)
+    if (groq?.error) throw new StreamFailure(JSON.stringify(groq))
     const choice: unknown = Array.isArray(chunk.choices) ? chunk.choices[0] : undefined
     return isRecord(choice) ? this.#readChoice(choice) : []
   }
@@ -57,8 +57,8 @@ export class ChatDecoder implements Decoder {
 
   #readChoice(choice: Record<string, unknown>): StreamEvent[] {
     const { delta, error, usage, finish_reason: reason } = choice
+    if (usage) this.usage = readUsage(usage) ?? this.usage
     if (error) throw new StreamFailure(JSON.stringify({ error }))
-    if (usage) this.#usage = readUsage(usage) ?? this.#usage
     const out: StreamEvent[] = []
     if (isRecord(delta)) this.#readDelta(delta, out)
     if (isText(reason)) {
@@ -118,7 +118,7 @@ export class ChatDecoder implements Decoder {
     this.#finished = true
     const out: StreamEvent[] = []
     this.#endBlocks(out)
-    out.push({ type: 'finish', stop: this.#stop(this.#reason), ...(this.#usage && { usage: this.#usage }) })
+    out.push({ type: 'finish', stop: this.#stop(this.#reason), ...(this.usage && { usage: this.usage }) })
     return out
   }
 

@@ -33,6 +33,7 @@ const PART_BREAK = '\n\n'
 
 /** Decodes one Responses stream. Events and items of unknown types are skipped. */
 export class ResponsesDecoder implements Decoder {
+  usage: Usage | undefined
   readonly #items: Item[] = []
   readonly #byPlace = new Map<unknown, Item>()
   #afterSkipped = false
@@ -127,6 +128,8 @@ export class ResponsesDecoder implements Decoder {
   }
 
   #finish(type: string, response: Fields, out: StreamEvent[]): void {
+    const usage = usageOf(response.usage)
+    this.usage = usage
     const cut = cutOf(type, response)
     // The last event repeats the output, which makes up for items that were never started or never ended.
     for (const [place, final] of (Array.isArray(response.output) ? response.output : []).entries()) {
@@ -137,7 +140,6 @@ export class ResponsesDecoder implements Decoder {
     }
     for (const item of this.#items) if (item.isOpen) item.end(undefined, out)
     this.#finished = true
-    const usage = usageOf(response.usage)
     out.push({ type: 'finish', stop: cut ?? this.#stop(), ...(usage && { usage }) })
   }
 
