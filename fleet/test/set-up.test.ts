@@ -138,7 +138,7 @@ describeFleet("a task's place", () => {
         { prompt: 'first', setup, hosts },
         { prompt: 'second', setup, hosts, until: 'test -e node_modules/dep -a ! -e ~/.npm/_cacache/planted' },
         { prompt: 'unnamed', setup },
-        { prompt: 'server', setup: `node -e 'fetch("http://${servers.address}").catch(() => process.exit(1))'`, hosts },
+        { prompt: 'server', setup: `curl -s --noproxy '*' http://${servers.address}`, hosts },
         { prompt: 'full', mode: 'full', hosts },
       ],
       '--concurrency',
