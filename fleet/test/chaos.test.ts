@@ -46,8 +46,9 @@ describeFleet('a fleet under faults', () => {
     await kill(0)
     await ended(20)
     const held = await freeze(workers[1])
-    const stillHeld = `SELECT FROM reprise.tasks WHERE id = ANY($1) AND result IS NULL AND epoch = 1`
-    await until(async () => expect(await f.store.db.query(stillHeld, [held])).toEqual([]))
+    // By the process, since it may itself have taken these tasks over, and so hold them in any epoch.
+    const stillHeld = `SELECT FROM reprise.sessions JOIN reprise.tasks USING (id) WHERE id = ANY($1) AND result IS NULL AND pid = $2`
+    await until(async () => expect(await f.store.db.query(stillHeld, [held, workers[1].child.pid])).toEqual([]))
     workers[1].child.kill('SIGCONT')
     await until(() => expect(workers[1].stderr).toMatch(/taken it over|TAKEN_OVER/))
     await ended(50)
