@@ -58,15 +58,15 @@ function chunkNamed(specifier) {
 }
 
 /** Stands for a module's exports, which a chunk looks up at each use. */
-function onFirstUse(exportsOf) {
-  return Object.create(new Proxy({}, { get: (_, name) => exportsOf()[name] }))
+function onFirstUse(specifier) {
+  return Object.create(new Proxy({}, { get: (_, name) => require(specifier)[name] }))
 }
 
 function requireFromChunk(specifier) {
   if (!required.has(specifier)) {
     const name = chunkNamed(specifier)
-    const loadNow = name ? () => load(name) : () => require(specifier)
-    required.set(specifier, ON_FIRST_USE.includes(specifier) ? onFirstUse(loadNow) : loadNow())
+    if (ON_FIRST_USE.includes(specifier)) required.set(specifier, onFirstUse(specifier))
+    else required.set(specifier, name ? load(name) : require(specifier))
   }
   return required.get(specifier)
 }
