@@ -21,7 +21,8 @@ export function encodingOf(bytes: Uint8Array, isCut = false): Encoding | undefin
 
 /** Whether `bytes` are no text: there is a NUL character near their start. */
 export function isBinary(bytes: Uint8Array): boolean {
-  return decodeText(bytes.subarray(0, SAMPLE_BYTES)).includes('\0')
+  const sample = bytes.subarray(0, SAMPLE_BYTES)
+  return sample.includes(0) && decodeText(sample).includes('\0')
 }
 
 /** `text` as a file with the byte order mark of `original`, in the encoding that the mark stands for. */

@@ -14,7 +14,8 @@ export function tooDeep(limit: number = MAX_JSON_DEPTH): string {
 
 /** Whether brackets nest more than `limit` deep in a JSON text. Parsing it first would cost a hundred times its size. */
 export function textNestsDeeperThan(text: string, limit: number): boolean {
-  if (text.length <= limit || !hasMoreOpeners(text, limit)) return false
+  // JSON takes two brackets a level, and parsing a short text that is no JSON costs nothing.
+  if (text.length <= 2 * limit || !hasMoreOpeners(text, limit)) return false
   let depth = 0
   for (let at = 0; at < text.length; at++) {
     const mark = text[at]

@@ -11,7 +11,7 @@ const NEXT_LINE = /(?:\\r)?\\n *([\w+/-]+)|\r?\n(?:.{0,300}[ \t:>|])?([\w+/-]+={
 const SIGNED = /^[+-](?:.{4}){1,64}$/
 
 const HEX =
-  /[\da-f]{12}[\da-f]*|(?<=[\da-f]{12}\r?\n)[\da-f]+$|(?:(?:0x|\\x)[\da-f]{2},?\s{0,9}){6,9999}|[\da-f]{2}(?::[\da-f]{2}){5,9999}/gim
+  /[\da-f]{12}[\da-f]*|^(?<=[\da-f]{12}\r?\n)[\da-f]+$|(?:(?:0x|\\x)[\da-f]{2},?\s{0,9}){6,9999}|[\da-f]{2}(?::[\da-f]{2}){5,9999}/gim
 const HEX_DIGITS = /[\da-f]{2}[\da-f]*/gi
 const HAS_ROWS = /(?: {1,4}[\da-f]{2,4}){3} [ \da-f]{2}/i
 /** A row of `xxd`, `hexdump` or `od`: its bytes or words, and then the column that repeats them as text. */

@@ -13,6 +13,6 @@ test('the depth of a text is that of its value, whatever its strings hold', () =
 
 test('foreign JSON gives its value, or a fault that quotes nothing', () => {
   expect(readJson('[[1]]', 2)).toEqual({ value: [[1]] })
-  expect(readJson('[[[', 2)).toEqual({ fault: 'nests more than 2 levels deep, which is the limit' })
+  expect(readJson('[[[[[', 2)).toEqual({ fault: 'nests more than 2 levels deep, which is the limit' })
   expect(readJson('{made-up-key')).toEqual({ fault: 'is not JSON', cause: expect.any(SyntaxError) })
 })
