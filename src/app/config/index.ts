@@ -83,6 +83,11 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   return config
 }
 
+/** The rules that deny or ask. */
+export function restrictingRules({ rules }: LoadedConfig): string[] {
+  return rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
+}
+
 /** `disableAllHooks` is about Claude Code's files, and leaves the hooks of our own alone. */
 function dropDisabledHooks(layers: readonly Layer[]): void {
   if (!layers.some(({ config }) => config.disableAllHooks)) return

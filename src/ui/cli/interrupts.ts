@@ -1,4 +1,5 @@
 import { constants } from 'node:os'
+import { sharedController } from '../../core/protocol/signals.ts'
 import { traceOf } from '../view/wording.ts'
 import { complain, warn } from './terminal.ts'
 
@@ -31,4 +32,12 @@ export function cancelOnInterrupt(cancel: () => void): () => number | undefined 
     interrupt(1)
   })
   return () => status
+}
+
+/** The same for work that a signal stops. */
+export function abortOnInterrupt(controller = sharedController()): {
+  signal: AbortSignal
+  interrupted(): number | undefined
+} {
+  return { signal: controller.signal, interrupted: cancelOnInterrupt(() => controller.abort()) }
 }

@@ -23,7 +23,7 @@ export class Progress {
   /** Whether the model's text is shown as it streams, in which case the answer is on screen already. */
   readonly streams: boolean
   readonly #paint = paintFor(process.stderr)
-  readonly #status = new StatusLine(process.stderr, this.#paint)
+  readonly #status = new StatusLine()
   #steps = 0
   /** The open calls, by session and id. */
   readonly #calls = new Map<string, EventData['tool/call']>()

@@ -17,12 +17,24 @@ export function jsonLine(value: unknown, indent?: number): string {
   return `${printable(JSON.stringify(value, null, indent))}\n`
 }
 
+/** Prints the patches of `files`. One that is saved or piped must apply, so it keeps its line endings and control characters. */
+export async function printPatches(files: readonly { patch: string }[]): Promise<void> {
+  for (const { patch } of files) await print(process.stdout.isTTY ? printable(patch) : patch)
+  if (files.length === 0) say('No file changes.')
+}
+
+/** Writes a line to stderr. */
+export function say(text: string, style?: 'dim' | 'yellow' | 'red'): void {
+  const line = printable(text)
+  process.stderr.write(`${style ? paintFor(process.stderr)[style](line) : line}\n`)
+}
+
 /** Tells the user something that stops nothing. */
 export function warn(text: string): void {
-  process.stderr.write(`${paintFor(process.stderr).yellow(printable(text))}\n`)
+  say(text, 'yellow')
 }
 
 /** Shows an error by its code and cause. */
 export function complain(code: string, message: string): void {
-  process.stderr.write(`${paintFor(process.stderr).red(printable(`${code}: ${message}`))}\n`)
+  say(`${code}: ${message}`, 'red')
 }

@@ -1,25 +1,21 @@
 import { bisectIn } from '../../../app/bisect.ts'
 import { withHarness } from '../../../app/harness.ts'
-import { sharedController } from '../../../core/protocol/signals.ts'
 import { printable } from '../../../core/protocol/text.ts'
 import { workspaceToUse } from '../../../history/lookup.ts'
 import { visibleTarget } from '../../../machine/inspect.ts'
 import { bisectReplies, waysOn } from '../../conversation/findings.ts'
 import { tableLines } from '../../view/wording.ts'
 import { type HarnessFlags, harnessOptions } from '../flags.ts'
-import { cancelOnInterrupt } from '../interrupts.ts'
+import { abortOnInterrupt } from '../interrupts.ts'
 import { namedSession } from '../named-session.ts'
-import { jsonLine, paintFor, print } from '../terminal.ts'
+import { jsonLine, print, say } from '../terminal.ts'
 
 /** `reprise bisect`. */
 export async function bisect(name: string, flags: HarnessFlags & { check: string; timeout?: number }): Promise<number> {
   const { store, id } = await namedSession(name, flags)
   const { check, timeout, sandbox = 'on', json } = flags
-  const controller = sharedController()
-  const { signal } = controller
-  const interrupted = cancelOnInterrupt(() => controller.abort())
-  const onProgress = (text: string): void =>
-    void process.stderr.write(`${paintFor(process.stderr).dim(printable(text))}\n`)
+  const { signal, interrupted } = abortOnInterrupt()
+  const onProgress = (text: string): void => say(text, 'dim')
   const order = { check, sandbox, signal, onProgress, timeoutMs: timeout && timeout * 1000 }
   const cwd = await workspaceToUse(store, id)
   const options = harnessOptions(flags, cwd && visibleTarget(cwd) ? cwd : undefined)

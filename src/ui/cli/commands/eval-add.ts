@@ -1,17 +1,17 @@
 import { dirname, join, resolve } from 'node:path'
+import { restrictingRules } from '../../../app/config/index.ts'
 import { homeOf } from '../../../app/places.ts'
 import type { Ran } from '../../../core/protocol/machine.ts'
-import { sharedController } from '../../../core/protocol/signals.ts'
-import { printable, tail } from '../../../core/protocol/text.ts'
+import { tail } from '../../../core/protocol/text.ts'
 import { workspaceOf } from '../../../history/lookup.ts'
 import { realPath } from '../../../machine/paths.ts'
 import { shellWord } from '../../../machine/process/shell.ts'
 import { addTask, listing } from '../../../measure/eval/from-session.ts'
+import { configOf, knownSecrets } from '../config.ts'
 import { harnessOptions, type PlaceFlags, workspaceOfFlags } from '../flags.ts'
-import { cancelOnInterrupt } from '../interrupts.ts'
+import { abortOnInterrupt } from '../interrupts.ts'
 import { namedSession } from '../named-session.ts'
-import { jsonLine, print, warn } from '../terminal.ts'
-import { configOf, knownSecrets } from './export.ts'
+import { jsonLine, print, say, warn } from '../terminal.ts'
 
 interface AddFlags extends PlaceFlags {
   check: string
@@ -26,10 +26,8 @@ export async function add(name: string, flags: AddFlags): Promise<number> {
   const { store, id } = await namedSession(name, flags)
   const { check, test: tests = [], output = join(homeOf(process.env), 'tasks', id) } = flags
   const cwd = (await workspaceOf(store, id)) ?? workspaceOfFlags(flags)
-  const rules = (await configOf(cwd)).rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
-  const controller = sharedController()
-  const { signal } = controller
-  const interrupted = cancelOnInterrupt(() => controller.abort())
+  const rules = restrictingRules(await configOf(cwd))
+  const { signal, interrupted } = abortOnInterrupt()
   const order = { store, id, check, tests, rules, signal, folder: realPath(resolve(output)) }
   try {
     const { folder, hidden, notes, before, after } = await addTask({
@@ -38,12 +36,8 @@ export async function add(name: string, flags: AddFlags): Promise<number> {
       options: harnessOptions(flags),
     })
     const [passesAtStart, passesAtEnd] = [before.exitCode === 0, after.exitCode === 0]
-    const say = (text: string): boolean => process.stderr.write(`${printable(text)}\n`)
-    for (const line of [
-      ...listing("The session's tests, which score an attempt but are not shown to it", hidden),
-      ...notes,
-    ])
-      say(line)
+    const scoring = listing("The session's tests, which score an attempt but are not shown to it", hidden)
+    for (const line of [...scoring, ...notes]) say(line)
     if (passesAtStart) warn('The check already passes at the start, so a model that does nothing solves this task.')
     if (!passesAtEnd) warn(`The check fails at the session's end, so perhaps no model can pass it. ${failureOf(after)}`)
     if (passesAtEnd && !passesAtStart) say("The check fails at the start, and passes at the session's end.")

@@ -2,7 +2,6 @@ import { resolve } from 'node:path'
 import { realFolder } from '../../../app/places.ts'
 import { loadFleet } from '../../../app/store-url.ts'
 import type { Report } from '../../../core/protocol/eval.ts'
-import { sharedController } from '../../../core/protocol/signals.ts'
 import { count, printable } from '../../../core/protocol/text.ts'
 import { evaluate, type Variant } from '../../../measure/eval/evaluate.ts'
 import type { EvalFleet } from '../../../measure/eval/job.ts'
@@ -18,9 +17,9 @@ import {
 } from '../../view/eval-tables.ts'
 import { duration, tableLines } from '../../view/wording.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
-import { cancelOnInterrupt } from '../interrupts.ts'
+import { abortOnInterrupt } from '../interrupts.ts'
 import { StatusLine } from '../status-line.ts'
-import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+import { jsonLine, print, warn } from '../terminal.ts'
 
 interface EvalFlags extends Omit<HarnessFlags, 'model'> {
   model?: string[]
@@ -41,14 +40,9 @@ interface FleetPackage {
 /** `reprise eval`: 0 if every attempt was scored, 3 if only the budget kept some from it, and else 1. */
 export async function evalSuite(folder: string, flags: EvalFlags): Promise<number> {
   const suite = await readSuite(realFolder(resolve(workspaceOfFlags(flags), folder), 'Name a folder of tasks.'))
-  const controller = sharedController()
-  const { signal } = controller
-  const interrupted = cancelOnInterrupt(() => controller.abort())
-  const status = new StatusLine(process.stderr, paintFor(process.stderr))
-  const say = (text: string): void => {
-    status.clear()
-    process.stderr.write(`${printable(text)}\n`)
-  }
+  const { signal, interrupted } = abortOnInterrupt()
+  const status = new StatusLine()
+  const say = (text: string): void => status.say(text)
   const warned = new Set<string>()
   // Each attempt has a harness, and they would all say the same.
   const onWarning = (text: string): void => {

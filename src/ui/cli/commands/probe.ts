@@ -14,8 +14,8 @@ import { MEASURE_IDS, type MeasureId } from '../../../measure/probe/measure-ids.
 import { probeHarness } from '../../../measure/probe/probe.ts'
 import { asMarkdown, asTable, isVoid, type Report } from '../../../measure/probe/report.ts'
 import type { PlaceFlags } from '../flags.ts'
-import { cancelOnInterrupt } from '../interrupts.ts'
-import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+import { abortOnInterrupt } from '../interrupts.ts'
+import { jsonLine, print, say, warn } from '../terminal.ts'
 
 interface ProbeFlags extends PlaceFlags {
   markdown?: boolean
@@ -29,8 +29,7 @@ const NOTHING_MEASURED = 'nothing could be measured. The report says why: instal
 /** `reprise probe`: 1 if any measure fails, and 2 if nothing could be measured. */
 export async function probe(names: string[], flags: ProbeFlags): Promise<number> {
   const controller = sharedController()
-  const { signal } = controller
-  const interrupted = cancelOnInterrupt(() => controller.abort())
+  const { signal, interrupted } = abortOnInterrupt(controller)
 
   const inside = currentIsolation()
   const isolator = inside ? undefined : findIsolator()
@@ -66,8 +65,7 @@ async function measure(
   const probe = { version: VERSION, node: process.versions.node, platform: `${process.platform}-${process.arch}` }
   const report: Report = { probe, network, harnesses: [] }
   for (const descriptor of descriptors) {
-    const announce = (id: MeasureId): void =>
-      void process.stderr.write(`${paintFor(process.stderr).dim(printable(`Probing ${descriptor.name}: ${id}`))}\n`)
+    const announce = (id: MeasureId): void => say(`Probing ${descriptor.name}: ${id}`, 'dim')
     report.harnesses.push(await probeHarness({ descriptor, limitMs: timeout * 1000, signal }, ids, announce))
   }
   return report

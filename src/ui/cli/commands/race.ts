@@ -10,12 +10,12 @@ import { visible } from '../../view/visible.ts'
 import { tableLines } from '../../view/wording.ts'
 import { askApproval, askQuestion } from '../ask.ts'
 import { type HarnessFlags, harnessOptions, workspaceOfFlags } from '../flags.ts'
-import { cancelOnInterrupt } from '../interrupts.ts'
+import { abortOnInterrupt } from '../interrupts.ts'
 import { Keyboard } from '../keyboard.ts'
 import { pipedInput } from '../piped-input.ts'
 import { Refusals } from '../refusals.ts'
 import { StatusLine } from '../status-line.ts'
-import { jsonLine, paintFor, print, warn } from '../terminal.ts'
+import { jsonLine, print, printPatches, warn } from '../terminal.ts'
 
 interface RaceFlags extends Omit<HarnessFlags, 'model' | 'maxCost'> {
   maxCost?: number | false
@@ -37,18 +37,17 @@ export async function race(words: readonly string[], flags: RaceFlags): Promise<
   const found = await raceOf(words, flags, home)
   if (flags.diff !== undefined) return showDiff(found, flags.diff, place, flags.json).then(() => 0)
 
-  const stop = new AbortController()
-  const interruption = cancelOnInterrupt(() => stop.abort())
+  const { signal, interrupted } = abortOnInterrupt()
   if (flags.apply !== undefined) await pickAttempt(found, flags.apply, place, flags.force)
   else if (flags.discard) await discardRace(found, place)
-  else await watch(found, flags, place, stop.signal)
+  else await watch(found, flags, place, signal)
 
   if (flags.json) await print(jsonLine(jsonOf(found)))
   else {
     const { title, headings = [], rows, right, notes = [] } = raceTable(found)
     const lines = tableLines([headings, ...rows.map((row) => row.map(visible))], right)
     await print(`${[title, ...lines, ...notes.map(visible)].join('\n')}\n\n`)
-    if (awaitsChoice(found)) await choose(found, place, stop.signal)
+    if (awaitsChoice(found)) await choose(found, place, signal)
   }
   const isNewest = racesIn(home, found.cwd)[0]?.id === found.id
   const ways = { race: `reprise race${isNewest ? '' : ` -r ${found.id}`}`, undo: `reprise undo ${found.winner}` }
@@ -56,7 +55,7 @@ export async function race(words: readonly string[], flags: RaceFlags): Promise<
   if (flags.json) process.stderr.write(verdict)
   else await print(verdict)
   if (found.winner || flags.discard) return 0
-  return interruption() ?? (found.attempts.some(({ code }) => code === 'BUDGET') && !found.chosen ? 3 : 1)
+  return interrupted() ?? (found.attempts.some(({ code }) => code === 'BUDGET') && !found.chosen ? 3 : 1)
 }
 
 async function raceOf(words: readonly string[], flags: RaceFlags, home: string): Promise<Race> {
@@ -84,15 +83,13 @@ async function raceOf(words: readonly string[], flags: RaceFlags, home: string):
 
 /** Runs the race, with its progress on stderr. */
 async function watch(found: Race, flags: RaceFlags, place: Place, signal: AbortSignal): Promise<void> {
-  const status = new StatusLine(process.stderr, paintFor(process.stderr))
+  const status = new StatusLine()
   const doing = new Map<number, string>()
   const describe = (): string => [...doing].map(([n, what]) => `${n}: ${what}`).join(' · ')
   /** What waits while a question is on the screen. */
   let held: string[] | undefined
   function say(text: string | undefined): void {
-    if (!text || held?.push(text)) return
-    status.clear()
-    process.stderr.write(`${printable(text)}\n`)
+    if (text && !held?.push(text)) status.say(text)
   }
   async function pause<T>(ask: () => Promise<T>): Promise<T> {
     const lines: string[] = []
@@ -154,8 +151,7 @@ async function choose(found: Race, place: Place, signal: AbortSignal): Promise<v
 async function showDiff(found: Race, n: number, place: Place, json = false): Promise<void> {
   const files = await attemptDiff(found, n, place)
   if (json) return print(jsonLine({ files }))
-  for (const { patch } of files) await print(process.stdout.isTTY ? printable(patch) : patch)
-  if (files.length === 0) process.stderr.write('No file changes.\n')
+  await printPatches(files)
 }
 
 function jsonOf({ id, winner, chosen, report, attempts, isOver = false }: Race): object {

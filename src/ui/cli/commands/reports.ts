@@ -1,6 +1,3 @@
-import { priceListFor } from '../../../app/models.ts'
-import { homeOf } from '../../../app/places.ts'
-import { messageOf } from '../../../core/protocol/errors.ts'
 import { displayPath } from '../../../core/protocol/paths.ts'
 import { count, estimateTokens, oneLine, printable } from '../../../core/protocol/text.ts'
 import { type AuditEntry, audit as auditLog } from '../../../history/audit.ts'
@@ -11,6 +8,7 @@ import { breakOf, excerptOf, labelOf } from '../../../history/wording.ts'
 import { aimsOf, decidedBy, notesOf, outcomeOf } from '../../view/verdicts.ts'
 import { visible } from '../../view/visible.ts'
 import { percent, tableLines } from '../../view/wording.ts'
+import { pricerOf } from '../config.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession, rebuilding } from '../named-session.ts'
 import { jsonLine, paintFor, print, warn } from '../terminal.ts'
@@ -48,10 +46,7 @@ const HEADINGS = 'request bytes rewritten in cached out cost model tools approva
 /** `reprise stats`. */
 export async function stats(name: string, flags: PlaceFlags): Promise<void> {
   const { store, id } = await namedSession(name, flags)
-  const prices = await priceListFor(homeOf(process.env), workspaceOfFlags(flags), process.env).catch(
-    (error) => void warn(`Costs are unknown, since the config cannot be read: ${messageOf(error)}`),
-  )
-  const report = await statsOf(store, id, prices?.cost)
+  const report = await statsOf(store, id, await pricerOf(workspaceOfFlags(flags)))
   await print(flags.json ? jsonLine(report) : `${linesOf(report).join('\n')}\n`)
 }
 

@@ -1,5 +1,3 @@
-import { loadConfig } from '../../../app/config/index.ts'
-import { homeOf } from '../../../app/places.ts'
 import { messageOf, RepriseError } from '../../../core/protocol/errors.ts'
 import { count } from '../../../core/protocol/text.ts'
 import { eventsOf } from '../../../history/lookup.ts'
@@ -7,6 +5,7 @@ import { BATCH, type Collector, collectorAt, deliver } from '../../../plugins/te
 import { name as plugin, type TelemetryConfig } from '../../../plugins/telemetry/index.ts'
 import { otlpOf } from '../../../plugins/telemetry/otlp.ts'
 import { type LogReader, recordedSpans } from '../../../plugins/telemetry/recorded.ts'
+import { configOf } from '../config.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
 import { jsonLine, print } from '../terminal.ts'
@@ -36,7 +35,7 @@ export async function trace(name: string, flags: TraceFlags): Promise<void> {
 }
 
 async function collectorFor(flags: TraceFlags): Promise<Collector> {
-  const { plugins } = await loadConfig({ cwd: workspaceOfFlags(flags), home: homeOf(process.env) })
+  const { plugins } = await configOf(workspaceOfFlags(flags))
   const { endpoint, headers } = (plugins.find(({ id }) => id === plugin)?.config ?? {}) as TelemetryConfig
   const configured = endpoint ? collectorAt(endpoint, headers) : undefined
   if (flags.endpoint === undefined) {

@@ -13,7 +13,7 @@ import { workspaceOf } from '../../../history/lookup.ts'
 import { visible } from '../../view/visible.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { namedSession } from '../named-session.ts'
-import { complain, jsonLine, print, warn } from '../terminal.ts'
+import { complain, jsonLine, print, printPatches, warn } from '../terminal.ts'
 import { showingCopy } from './worktree.ts'
 
 const BEYOND = 'Not covered: dependency and build folders, and all outside the workspace and its added folders.\n'
@@ -68,9 +68,7 @@ export async function diff(name: string, flags: PlaceFlags & Span): Promise<void
   const report = await diffOf(store, id, flags, { home: homeOf(process.env), env: process.env })
   if (flags.json) await print(jsonLine(report))
   else {
-    // A patch that is saved or piped must apply, so it keeps its line endings and control characters.
-    for (const { patch } of report.files) await print(process.stdout.isTTY ? printable(patch) : patch)
-    if (report.files.length === 0) process.stderr.write('No file changes.\n')
+    await printPatches(report.files)
     warnOf(report.skipped)
   }
 }

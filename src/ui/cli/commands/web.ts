@@ -1,7 +1,8 @@
+import { once } from 'node:events'
 import { serveWorkbench } from '../../server/index.ts'
 import { openBrowser } from '../browser.ts'
 import { type HarnessFlags, harnessOptions } from '../flags.ts'
-import { cancelOnInterrupt } from '../interrupts.ts'
+import { abortOnInterrupt } from '../interrupts.ts'
 import { storeOfFlags } from '../named-session.ts'
 import { print } from '../terminal.ts'
 import { enter } from './worktree.ts'
@@ -11,14 +12,12 @@ export async function web(flags: HarnessFlags & { port?: number; open: boolean; 
   const options = harnessOptions(flags, flags.worktree === undefined ? undefined : await enter(flags.worktree, flags))
   const store = await storeOfFlags(flags)
   const workbench = await serveWorkbench({ ...options, store }, flags.port ?? 0)
-  let interruption: () => number | undefined = () => undefined
-  const interrupted = new Promise<void>((resolve) => {
-    interruption = cancelOnInterrupt(resolve)
-  })
+  const { signal, interrupted } = abortOnInterrupt()
+  const stopped = once(signal, 'abort')
   await print(`${workbench.url}\n`)
   process.stderr.write('Whoever has this URL can run commands as you. Ctrl+C stops the server and its turns.\n')
   if (flags.open) openBrowser(workbench.oneTimeUrl(), options.cwd)
-  await interrupted
+  await stopped
   await workbench.close()
-  return interruption() ?? 0
+  return interrupted() ?? 0
 }

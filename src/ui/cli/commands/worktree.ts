@@ -1,6 +1,6 @@
 import { homeOf } from '../../../app/places.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
-import { count, printable } from '../../../core/protocol/text.ts'
+import { count } from '../../../core/protocol/text.ts'
 import { fileStore } from '../../../core/session/file-store.ts'
 import { applyWorktree, listWorktrees, removeWorktree, worktreeDiff } from '../../../history/worktrees/apply.ts'
 import type { CopyOptions } from '../../../history/worktrees/copy.ts'
@@ -10,7 +10,7 @@ import { visible } from '../../view/visible.ts'
 import { tableLines, worktreeState } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { StatusLine } from '../status-line.ts'
-import { complain, jsonLine, paintFor, print, warn } from '../terminal.ts'
+import { complain, jsonLine, print, printPatches, warn } from '../terminal.ts'
 
 /** How often a log, which cannot redraw a line, is told of progress. */
 const LOGGED_MS = 5000
@@ -21,7 +21,7 @@ function siteOf(flags: PlaceFlags): Site {
 
 /** Runs a copy, and shows on stderr how far it has come. */
 export async function showingCopy<T>(copy: (options: CopyOptions) => Promise<T>): Promise<T> {
-  const line = new StatusLine(process.stderr, paintFor(process.stderr))
+  const line = new StatusLine()
   let told = 0
   function onProgress(text: string): void {
     line.set(() => text)
@@ -70,8 +70,7 @@ export async function diff(name: string, flags: PlaceFlags): Promise<void> {
   const site = siteOf(flags)
   const files = await worktreeDiff(fileStore(site.home), findWorktree(site, name), site)
   if (flags.json) return print(jsonLine({ files }))
-  for (const { patch } of files) await print(process.stdout.isTTY ? printable(patch) : patch)
-  if (files.length === 0) process.stderr.write('No file changes.\n')
+  await printPatches(files)
 }
 
 /** `reprise worktree apply`. */

@@ -1,4 +1,5 @@
 import type { ShellService } from '../../../api.ts'
+import { restrictingRules } from '../../../app/config/index.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import { displayPath } from '../../../core/protocol/paths.ts'
 import { count, estimateTokens, oneLine } from '../../../core/protocol/text.ts'
@@ -81,7 +82,7 @@ export async function exportTo(args: string, current: CurrentSession): Promise<R
   const { id, cwd } = current.opened.agent
   const name = args.replace(/\s*--force$/, '')
   const file = absolutePath(cwd, name.replace(/^(["'])(.*)\1$/, '$2') || `reprise-${id}.md`)
-  const rules = current.opened.harness.config.rules.flatMap(({ kind, rule }) => (kind === 'allow' ? [] : rule))
+  const rules = restrictingRules(current.opened.harness.config)
   await saveExport(file, exportSession(current.store, id, { format: formatOf(file), rules }), name !== args)
   return [said(`Saved ${displayPath(cwd, file)}. To mask secrets, use: reprise export ${id} --redact`)]
 }
