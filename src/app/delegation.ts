@@ -8,7 +8,7 @@ import { VERSION } from '../core/protocol/version.ts'
 import { titleOf } from '../core/session/session-head.ts'
 import type { SessionStore } from '../core/session/store.ts'
 import { fork } from '../history/fork.ts'
-import { eventsOf } from '../history/lookup.ts'
+import { eventsOf, hasSession } from '../history/lookup.ts'
 import type { Site } from '../machine/snapshots/object-store.ts'
 import { allWorktrees, nameForSubagent } from '../machine/worktrees.ts'
 import type { OpenSessions } from './open-sessions.ts'
@@ -35,7 +35,7 @@ export async function delegate(
   const rights = (): Settings => ({ ...rightsOf(parent, task), cwd })
   const start = { format: FORMAT, id, cwd, version: VERSION, parent: parent.id, ancestors }
   const topic = TASK_TOPIC + key
-  const existed = (await store.find(id)).includes(id)
+  const existed = await hasSession(store, id)
   const begun = existed && (await hasTask(store, id, topic))
   const isNew = !begun && task.resume === undefined
   // A crash cut it off before it had its task.
@@ -89,7 +89,7 @@ async function hasTask(store: SessionStore, id: string, topic: string): Promise<
 }
 
 async function assertChild(store: SessionStore, id: string, parent: Agent): Promise<void> {
-  for await (const { type, data } of (await store.find(id)).includes(id) ? eventsOf(store, id) : []) {
+  for await (const { type, data } of (await hasSession(store, id)) ? eventsOf(store, id) : []) {
     if (type === 'session/start' && data.parent === parent.id) return
     break
   }

@@ -30,6 +30,11 @@ export async function sessionsNamed(store: SessionStore, name: string, cwd?: str
   return all.filter((info) => info.name?.toLowerCase() === name.toLowerCase()).map(({ id }) => id)
 }
 
+/** Whether `store` has a session of this whole id. */
+export async function hasSession(store: SessionStore, id: string): Promise<boolean> {
+  return (await store.find(id)).includes(id)
+}
+
 /** A session's events, one at a time. */
 export async function* eventsOf(store: SessionStore, id: string): AsyncGenerator<SessionEvent> {
   for await (const batch of store.read(id)) yield* batch

@@ -1,11 +1,12 @@
 // One attempt of a race: a session in a worktree, under a harness of its own.
+
 import type { Agent, Answer, Question } from '../../core/protocol/agent.ts'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { SessionEvent, TurnOutcome } from '../../core/protocol/events.ts'
 import { isUsers } from '../../core/protocol/inbox.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../../core/protocol/tools.ts'
-import { eventsOf } from '../../history/lookup.ts'
+import { eventsOf, hasSession } from '../../history/lookup.ts'
 import { stats } from '../../history/stats.ts'
 import { worktreeDiff } from '../../history/worktrees/apply.ts'
 import type { Worktree } from '../../machine/worktrees.ts'
@@ -51,9 +52,9 @@ export async function runAttempt(
   const { session: id } = attempt
   let harness: Harness | undefined
   try {
-    const isStored = (await options.store?.find(id))?.includes(id)
+    const isStored = options.store !== undefined && (await hasSession(options.store, id))
     if (onlyIfEnded && !isStored) return
-    harness = await createHarness(await optionsFor(attempt, worktree, running, Boolean(isStored)))
+    harness = await createHarness(await optionsFor(attempt, worktree, running, isStored))
     listen(harness, attempt, running)
     const session = await (isStored ? harness.resume(id) : harness.start({ id }))
     const hasTask = session.state.counts.turns > 0 || session.state.inbox.some(isUsers)

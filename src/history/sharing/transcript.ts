@@ -3,6 +3,7 @@ import type { SessionEvent } from '../../core/protocol/events.ts'
 import type { Block, ImageRef } from '../../core/protocol/messages.ts'
 import { count, oneLine, printable } from '../../core/protocol/text.ts'
 import { permitText } from '../../ui/view/verdicts.ts'
+import { fenced } from '../../ui/view/wording.ts'
 
 /** One piece of a transcript. Both its label and its text may be anybody's. */
 export interface Entry {
@@ -67,15 +68,9 @@ const HEADINGS: Partial<Record<Entry['kind'], string>> = { session: '#', user: '
 export async function* markdown(entries: AsyncIterable<Entry>): AsyncGenerator<string> {
   for await (const { kind, label, text } of entries) {
     const heading = printable(oneLine(label, 200)).replace(/[\\`*_[\]<>&#!|~$@.]|:(?! )/g, '\\$&')
-    yield `${HEADINGS[kind] ?? '####'} ${heading}\n\n${text === '' ? '' : fenced(printable(text))}`
+    yield `${HEADINGS[kind] ?? '####'} ${heading}\n\n`
+    if (text !== '') yield `${fenced(printable(text).trimEnd(), 'text')}\n\n`
   }
-}
-
-/** The fence is longer than any run of backticks within it. */
-function fenced(text: string): string {
-  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2)
-  const fence = '`'.repeat(longest + 1)
-  return `${fence}text\n${text.trimEnd()}\n${fence}\n\n`
 }
 
 const STYLE = `

@@ -1,4 +1,5 @@
 // Copies a project so that it runs where it lands. Nothing is hard-linked, since a write would reach the original.
+
 import { constants, lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, writeFileSync } from 'node:fs'
 import { chmod, copyFile, lstat, mkdir, symlink, utimes } from 'node:fs/promises'
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path'
@@ -9,6 +10,7 @@ import { gitDirOf, linkedRepository } from '../../machine/git-dirs.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { realPath } from '../../machine/paths.ts'
 import { latin1, mentionsOf } from '../../machine/relocation.ts'
+import { someOf } from '../../ui/view/wording.ts'
 
 export interface CopyOptions {
   /** Hears, about once a second, how far a slow copy has come. */
@@ -88,8 +90,7 @@ export async function copyProject(
       (error) => passOver(source, error),
     ),
   )
-  const more = missed.length > 5 ? ` and ${missed.length - 5} more` : ''
-  if (missed.length > 0) options.onWarning?.(`The copy lacks ${missed.slice(0, 5).join(', ')}${more}: not readable.`)
+  if (missed.length > 0) options.onWarning?.(`The copy lacks ${someOf(missed, 5)}: not readable.`)
 }
 
 /** If `path` in `copy` is a launcher, an editable install or the like, makes it name the folder `to` where it named `from`. */

@@ -22,6 +22,7 @@ import { removeFolders } from '../../machine/sandbox/own-folders.ts'
 import { MAX_FILE_BYTES, secretsInFile } from '../../machine/secrets/contents.ts'
 import { looksRandom, privateKeys } from '../../machine/secrets/values.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
+import { someOf } from '../../ui/view/wording.ts'
 import { runTests } from './confinement.ts'
 import { copyFiles } from './exercises.ts'
 import { readSuite, type Task } from './suite.ts'
@@ -234,7 +235,5 @@ async function tryCheck(harness: Harness, { folder, signal }: Order, cwd: string
 
 /** A sentence that names the first of `files`, or none if there are none. */
 export function listing(lead: string, files: readonly string[]): string[] {
-  const names = [...new Set(files)]
-  const more = names.length > SHOWN ? ` and ${names.length - SHOWN} more` : ''
-  return names.length > 0 ? [`${lead}: ${names.slice(0, SHOWN).join(', ')}${more}`] : []
+  return files.length > 0 ? [`${lead}: ${someOf([...new Set(files)], SHOWN)}`] : []
 }

@@ -7,6 +7,7 @@ import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
 import { fileStore } from '../../core/session/file-store.ts'
 import type { SessionStore } from '../../core/session/store.ts'
+import { hasSession } from '../../history/lookup.ts'
 import { loadHarness, type OpenSession } from './open-session.ts'
 import { type Person, Prompts } from './prompts.ts'
 
@@ -98,7 +99,7 @@ export class CurrentSession {
   async switchTo(id: string | undefined, options = this.choices): Promise<void> {
     const old = this.opened
     const { settings, id: oldId } = old.session.state
-    const isStored = (await this.store.find(oldId)).includes(oldId)
+    const isStored = await hasSession(this.store, oldId)
     const cwd = options.cwd ?? settings.cwd
     const guarded = await withSafeguards({ ...this.#options, cwd }, id)
     // The person who reloads is there to read which plugins have gone.

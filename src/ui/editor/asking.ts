@@ -18,10 +18,10 @@ import type {
 } from '../../core/protocol/tools.ts'
 import { cardOf, type ShownCard } from '../view/card.ts'
 import { visible, visibleLines } from '../view/visible.ts'
-import { onceLabel, questionText } from '../view/wording.ts'
+import { fenced, onceLabel, questionText } from '../view/wording.ts'
 import { cardId, changeOf, loggedCard, pendingCard, titleOf } from './call-cards.ts'
 import type { Channel } from './channel.ts'
-import { fenced, message, prose } from './content.ts'
+import { message, prose } from './content.ts'
 
 const ASK_IN_CHAT =
   'The user took no ready answer, and their editor has no field for another. Ask it in your answer and end your turn; their next message replies.'

@@ -7,7 +7,8 @@ import { absolutePath } from '../../machine/paths.ts'
 import { cardOf, type LoggedCall, type ShownCard, subjectLine } from '../view/card.ts'
 import { type DiffLine, filesIn } from '../view/diff.ts'
 import { visible } from '../view/visible.ts'
-import { fenced, imageBlocks, prose } from './content.ts'
+import { fenced } from '../view/wording.ts'
+import { imageBlocks, prose } from './content.ts'
 
 interface Hunk {
   oldText: string

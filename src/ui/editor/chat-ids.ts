@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { SessionStore } from '../../core/session/store.ts'
+import { hasSession } from '../../history/lookup.ts'
 
 /**
  * An editor knows a chat by one id for good, while a command such as `/rewind` takes it into another session.
@@ -24,7 +25,7 @@ export class ChatIds {
   /** The stored session that `chat` is in. Only a whole id will do, since the editor goes on using the name that it gave. */
   async sessionOf(chat: string): Promise<string | undefined> {
     const own = chat.replace(/~\d{1,9}$/, '')
-    return (await this.#moves()).get(chat) ?? ((await this.#isStored(own)) ? own : undefined)
+    return (await this.#moves()).get(chat) ?? (own && (await hasSession(this.#store, own)) ? own : undefined)
   }
 
   /** Gives the way from a session's id to its chat's. */
@@ -47,9 +48,5 @@ export class ChatIds {
       if (stored.has(session)) moves.set(chat, session)
     }
     return moves
-  }
-
-  async #isStored(id: string): Promise<boolean> {
-    return id !== '' && (await this.#store.find(id)).includes(id)
   }
 }

@@ -4,7 +4,7 @@ import type { Blobs } from '../../core/protocol/agent.ts'
 import type { ImageRef } from '../../core/protocol/messages.ts'
 import type { Reply } from '../view/exchange.ts'
 import { visibleLines } from '../view/visible.ts'
-import { tableLines } from '../view/wording.ts'
+import { fenced, tableLines } from '../view/wording.ts'
 
 /** What a command gave, as a message in the chat. */
 export function repliesOf(replies: readonly Reply[]): SessionUpdate[] {
@@ -48,13 +48,6 @@ export function textBlock(text: string): ContentBlock {
 /** Markdown, as part of a tool call. */
 export function prose(text: string): ToolCallContent {
   return { type: 'content', content: textBlock(text) }
-}
-
-/** Editors read text as Markdown. This fence is longer than any in `text`, so nothing in it can pass for ours. */
-export function fenced(text: string, language = ''): string {
-  const longest = (text.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2)
-  const fence = '`'.repeat(longest + 1)
-  return `${fence}${language}\n${text.replace(/\n$/, '')}\n${fence}`
 }
 
 /** Logged images as content. One whose blob is gone, as after an import, is named instead. */

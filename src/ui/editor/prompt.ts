@@ -9,7 +9,7 @@ import { invocationOf } from '../../core/protocol/slash.ts'
 import { labelImage, looksLikeImage, storeImage } from '../../machine/images.ts'
 import { realPath } from '../../machine/paths.ts'
 import type { OpenSession } from '../conversation/open-session.ts'
-import { fenced } from './content.ts'
+import { fenced } from '../view/wording.ts'
 
 /** A selection, as in `#L10:20` or `#L10-L20`. */
 const LINES = /^#L(\d+)(?:[:-]L?(\d+))?$/

@@ -8,8 +8,9 @@ import { type LoggedCall, todosIn } from '../view/card.ts'
 import { ChangedFiles } from '../view/changed-files.ts'
 import { noteOf } from '../view/notes.ts'
 import { permitText } from '../view/verdicts.ts'
+import { fenced } from '../view/wording.ts'
 import { cardId, pendingCard, settledCard } from './call-cards.ts'
-import { fenced, imageBlocks, message, prose, remark, textBlock } from './content.ts'
+import { imageBlocks, message, prose, remark, textBlock } from './content.ts'
 
 /** The protocol's word for how a turn ended. A failure has none: it is the request's error. */
 export function stopReasonOf({ reason, code }: TurnOutcome): StopReason | undefined {

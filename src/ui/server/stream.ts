@@ -3,6 +3,7 @@ import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { LiveEvent } from '../../core/protocol/events.ts'
 import { WakeUp } from '../../core/protocol/wake-up.ts'
 import { follow } from '../../history/follow.ts'
+import { hasSession } from '../../history/lookup.ts'
 import { SHELL_OUTPUT, SHELL_SCREEN, type Transcript } from '../view/transcript.ts'
 import type { Standing } from './api.ts'
 import { holderOf, type ServerContext } from './context.ts'
@@ -56,7 +57,7 @@ export async function streamSession(context: ServerContext, request: StreamReque
       if (!isCaughtUp) await write(message('caught-up', {}))
       isCaughtUp = true
     }
-    while (context.conversations.peek(id) && !signal.aborted && !(await context.options.store.find(id)).includes(id)) {
+    while (context.conversations.peek(id) && !signal.aborted && !(await hasSession(context.options.store, id))) {
       progress.isDraft = true
       await caughtUp()
       await delay(context.conversations.peek(id)?.status.busy ? DRAFT_LOOK_MS : 4 * DRAFT_LOOK_MS)

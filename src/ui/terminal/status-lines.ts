@@ -6,7 +6,7 @@ import type { Activity } from '../view/entries.ts'
 import type { Loaded, Reply, Status } from '../view/exchange.ts'
 import type { Tally } from '../view/tally.ts'
 import { visible } from '../view/visible.ts'
-import { countdown, dollars, duration, percent, thousands } from '../view/wording.ts'
+import { countdown, dollars, duration, percent, someOf, thousands } from '../view/wording.ts'
 import { clip, type Look, wrap } from './render/index.ts'
 
 const MAX_NAMED = 6
@@ -44,14 +44,11 @@ export function titleLines({ theme, cwd, width }: Look): string[] {
 
 /** What a session has to work with, and whether its commands are confined. */
 export function loadedLines({ instructions, skills, servers, sandbox }: Loaded, { theme, width }: Look): string[] {
-  const named = (names: readonly string[]): string =>
-    visible(names.slice(0, MAX_NAMED).join(', ')) +
-    (names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '')
   const server = ({ name, state, tools, error }: Loaded['servers'][number]): string =>
     (error ? theme.yellow : String)(visible(`${name} (${tools > 0 ? count(tools, 'tool') : state})`))
   const rows = Object.entries({
-    Instructions: named(instructions),
-    Skills: named(skills),
+    Instructions: visible(someOf(instructions, MAX_NAMED)),
+    Skills: visible(someOf(skills, MAX_NAMED)),
     Servers: servers.map(server).join(', '),
     Sandbox: sandbox.on ? 'on' : theme.yellow(`off${sandbox.reason ? `: ${visible(sandbox.reason)}` : ''}`),
   }).filter(([, text]) => text)

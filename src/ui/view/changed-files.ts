@@ -3,6 +3,7 @@ import { isRecord } from '../../core/protocol/json.ts'
 import { count } from '../../core/protocol/text.ts'
 import type { Note } from './notes.ts'
 import { visible } from './visible.ts'
+import { someOf } from './wording.ts'
 
 const MAX_NAMED = 5
 
@@ -72,8 +73,7 @@ export class ChangedFiles {
     })
     const all = [...names, ...[...gone].map((path) => `${path} (deleted)`)].sort()
     if (all.length === 0) return undefined
-    const more = all.length > MAX_NAMED ? ` and ${all.length - MAX_NAMED} more` : ''
-    const text = `Changed ${count(all.length, 'file')}: ${all.slice(0, MAX_NAMED).map(visible).join(', ')}${more}`
+    const text = `Changed ${count(all.length, 'file')}: ${someOf(all.map(visible), MAX_NAMED)}`
     return { level: 'info', text: `${text} · /diff ${this.#turn}` }
   }
 }

@@ -14,6 +14,11 @@ export function tableLines(rows: readonly (readonly string[])[], right: readonly
   return rows.map((row) => row.map(pad).join('  ').trimEnd())
 }
 
+/** The first `most` of `names`, and how many are left: "a, b and 3 more". */
+export function someOf(names: readonly string[], most: number): string {
+  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '')
+}
+
 /** What the model is doing, by the kind of block that it streams. */
 export const DOING = { text: 'Writing', reasoning: 'Thinking', call: 'Preparing a call' } as const
 
@@ -121,4 +126,11 @@ export function worktreeState(worktree: { isWhole: boolean; changed: readonly st
   const { isWhole, changed, commits } = worktree
   const files = changed.length > 0 ? `${count(changed.length, 'file')} to apply` : 'nothing to apply'
   return `${isWhole ? files : 'gone, or not complete'}${commits > 0 ? `, ${count(commits, 'commit')}` : ''}`
+}
+
+/** `text` for a reader of Markdown. The fence is longer than any in it, so nothing in it can pass for ours. */
+export function fenced(text: string, language = ''): string {
+  const longest = (text.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2)
+  const fence = '`'.repeat(longest + 1)
+  return `${fence}${language}\n${text.replace(/\n$/, '')}\n${fence}`
 }

@@ -2,7 +2,7 @@ import { RepriseError } from '../../../core/protocol/errors.ts'
 import { oneLine } from '../../../core/protocol/text.ts'
 import { sessionLocked } from '../../../core/session/store-errors.ts'
 import { fork as forkLog } from '../../../history/fork.ts'
-import { findSession, sessionsNamed, workspaceToUse } from '../../../history/lookup.ts'
+import { findSession, hasSession, sessionsNamed, workspaceToUse } from '../../../history/lookup.ts'
 import { type Reply, said } from '../../view/exchange.ts'
 import { ago } from '../../view/wording.ts'
 import type { CurrentSession } from '../current-session.ts'
@@ -46,7 +46,7 @@ export async function rename(text: string, { store, opened: { agent, session } }
   if (!name || name.length > 80)
     throw new RepriseError('USAGE', 'a name has 1 to 80 characters. Try: /rename login bug')
   if (!store.rename) throw new RepriseError('USAGE', 'this store keeps no names. Use the id of the session.')
-  if (name === 'last' || (await store.find(name)).includes(name))
+  if (name === 'last' || (await hasSession(store, name)))
     throw new RepriseError('USAGE', `"${name}" already stands for a session. Choose another name.`)
   const other = (await sessionsNamed(store, name, agent.cwd)).find((id) => id !== agent.id)
   if (other) throw new RepriseError('USAGE', `session ${other} of this folder has that name. Choose another.`)
