@@ -1,3 +1,4 @@
+import { PassThrough } from 'node:stream'
 import type { SlashCommand } from '../../api.ts'
 import type { Harness, HarnessOptions } from '../../app/harness.ts'
 import type { SessionOptions } from '../../app/settings.ts'
@@ -8,6 +9,7 @@ import type { ImageRef } from '../../core/protocol/messages.ts'
 import { invocationOf } from '../../core/protocol/slash.ts'
 import { Slots } from '../../core/tools/slots.ts'
 import type { UndoReport } from '../../history/checkpoints/undo.ts'
+import { findProgram } from '../../machine/process/find-program.ts'
 import { type CommandInfo, type Loaded, type PromptAnswer, type Reply, type Status, said } from '../view/exchange.ts'
 import type { Transcript } from '../view/transcript.ts'
 import type { Reversal } from './commands/changes.ts'
@@ -95,6 +97,13 @@ export class Conversation {
   /** The input of the `!` command that runs. One that is being stopped takes no more. */
   get shellInput(): ShellInput | undefined {
     return this.#shell?.stop.signal.aborted ? undefined : this.#shell?.input
+  }
+
+  /** A keyboard for a `!` command. Its terminal is made by `script`: without that it still runs, with no input. */
+  keyboard(columns: number): ShellInput | undefined {
+    const { ctx, agent } = this.opened
+    const hasTerminal = ctx.machine.of(agent).isLocal && findProgram('script', ctx.host.env().PATH)
+    return hasTerminal ? { keys: new PassThrough(), columns } : undefined
   }
 
   /** The slash commands: the built-in ones, then those of plugins, files and skills. */

@@ -1,9 +1,8 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { PassThrough, type Readable } from 'node:stream'
+import type { Readable } from 'node:stream'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import { untilAborted } from '../../core/protocol/signals.ts'
-import { findProgram } from '../../machine/process/find-program.ts'
 import { describeExit } from '../../machine/process/running.ts'
 import { shellArgv, shellOutside } from '../../machine/process/shell.ts'
 import type { Conversation } from '../conversation/conversation.ts'
@@ -42,15 +41,14 @@ export class ShellRunner {
   /** Runs a line that starts with `!`. */
   async submit(line: string): Promise<Reply[]> {
     const { ctx, agent } = this.#conversation.opened
-    const { isLocal } = ctx.machine.of(agent)
+
     if (line.startsWith('!!')) {
-      if (!isLocal) throw new RepriseError('USAGE', 'this session works on another machine, where only "!" can run.')
+      if (!ctx.machine.of(agent).isLocal)
+        throw new RepriseError('USAGE', 'this session works on another machine, where only "!" can run.')
       return this.#conversation.submit(line.slice(1), { shellInput: { lend: (...args) => this.#lend(...args) } })
     }
-    // A command's terminal is made by `script`. Without that it still runs, with no input.
-    const hasTerminal = isLocal && findProgram('script', ctx.host.env().PATH)
-    const keyboard = { keys: new PassThrough(), columns: Math.max(20, this.#display.look.width - MARGIN) }
-    return this.#conversation.submit(line, { shellInput: hasTerminal ? keyboard : undefined })
+    const columns = Math.max(20, this.#display.look.width - MARGIN)
+    return this.#conversation.submit(line, { shellInput: this.#conversation.keyboard(columns) })
   }
 
   /** Gives whether the key went to a command. Esc and Ctrl+C never do: they stop it. */

@@ -68,3 +68,9 @@ export interface Listing {
 export function said(text: string, level: 'info' | 'warning' = 'info'): Reply {
   return { kind: 'text', level, text }
 }
+
+/** Patches as a command's reply, without the rest of what `files` hold. */
+export function diffReply(files: readonly { path: string; status: string; patch: string }[]): Reply {
+  if (files.length === 0) return said('No file changes.')
+  return { kind: 'diff', files: files.map(({ path, status, patch }) => ({ path, status, patch })) }
+}

@@ -6,14 +6,12 @@ import { applyWorktree, listWorktrees, removeWorktree, worktreeDiff } from '../.
 import type { CopyOptions } from '../../../history/worktrees/copy.ts'
 import { findWorktree, openWorktree } from '../../../history/worktrees/make.ts'
 import type { Site } from '../../../machine/snapshots/object-store.ts'
+import { seldom } from '../../view/seldom.ts'
 import { visible } from '../../view/visible.ts'
 import { tableLines, worktreeState } from '../../view/wording.ts'
 import { type PlaceFlags, workspaceOfFlags } from '../flags.ts'
 import { StatusLine } from '../status-line.ts'
-import { complain, jsonLine, print, printPatches, warn } from '../terminal.ts'
-
-/** How often a log, which cannot redraw a line, is told of progress. */
-const LOGGED_MS = 5000
+import { complain, jsonLine, print, printPatches, say, warn } from '../terminal.ts'
 
 function siteOf(flags: PlaceFlags): Site {
   return { cwd: workspaceOfFlags(flags), home: homeOf(process.env), env: process.env }
@@ -22,13 +20,7 @@ function siteOf(flags: PlaceFlags): Site {
 /** Runs a copy, and shows on stderr how far it has come. */
 export async function showingCopy<T>(copy: (options: CopyOptions) => Promise<T>): Promise<T> {
   const line = new StatusLine()
-  let told = 0
-  function onProgress(text: string): void {
-    line.set(() => text)
-    if (process.stderr.isTTY || Date.now() - told < LOGGED_MS) return
-    told = Date.now()
-    process.stderr.write(`${text}\n`)
-  }
+  const onProgress = process.stderr.isTTY ? (text: string): void => line.set(() => text) : seldom(say)
   function onWarning(text: string): void {
     line.clear()
     warn(text)

@@ -2,7 +2,8 @@ import { attemptDiff, discardRace, type Place, pickAttempt } from '../../../app/
 import { type RaceOptions, runRace } from '../../../app/race/race.ts'
 import { findRace, type Race, raceAt, racesIn } from '../../../app/race/record.ts'
 import { RepriseError } from '../../../core/protocol/errors.ts'
-import { type Reply, said } from '../../view/exchange.ts'
+import { diffReply, type Reply, said } from '../../view/exchange.ts'
+import { seldom } from '../../view/seldom.ts'
 import type { CurrentSession } from '../current-session.ts'
 import { awaitsChoice, changesOf, costOf, endLine, eventLine, raceTable, startLine, verdictOf } from '../race-report.ts'
 
@@ -12,7 +13,6 @@ const USAGE =
 const FLAG =
   /\s*(?:(-c|--(?:pick|force|discard|no-max-cost))|(-m|-r|--(?:model|until|attempts|max-cost|diff|apply))[ =]\s*(?:"([^"]*)"|'([^']*)'|([^\s"']\S*)))(?=\s|$)/gy
 const MAX_ATTEMPTS = 32
-const PROGRESS_MS = 5000
 
 /** `/race`. It takes the flags of `reprise race`; alone, it shows the newest race. */
 export async function race(args: string, current: CurrentSession, signal?: AbortSignal): Promise<Reply[]> {
@@ -36,8 +36,7 @@ export async function race(args: string, current: CurrentSession, signal?: Abort
   const command = `/race -r ${found.id}`
 
   if (diff) {
-    const files = (await attemptDiff(found, diff, place)).map(({ path, status, patch }) => ({ path, status, patch }))
-    const shown: Reply = files.length > 0 ? { kind: 'diff', files } : said('No file changes.')
+    const shown = diffReply(await attemptDiff(found, diff, place))
     return [shown, ...(found.isOver ? [] : [menuFor(found, command, diff)])]
   }
   if (apply) await pickAttempt(found, apply, place, one('--force') !== undefined)
@@ -92,18 +91,13 @@ async function watch(
   session.journal.append('inbox/removed', { ids: [id], by: 'user' })
   // The workbench follows a session only once it is stored.
   await session.journal.sync()
-  let told = 0
   return runRace(found, {
     ...place,
     ...given,
     harness: { ...current.harnessOptions, model, mode, sandbox, tools, addDirs, rules, allowedTools, effort },
     approve: async (request) => current.person?.approve(request),
     question: async (question) => current.person?.question(question),
-    onProgress(text) {
-      if (Date.now() - told < PROGRESS_MS) return
-      told = Date.now()
-      note(text)
-    },
+    onProgress: seldom(note),
     onStart: () => note(startLine(found)),
     onEvent(attempt, event, { id }) {
       current.person?.hear?.(id, event)

@@ -7,13 +7,13 @@ import type { CopyOptions } from '../../../history/worktrees/copy.ts'
 import { findWorktree, openWorktree } from '../../../history/worktrees/make.ts'
 import type { Site } from '../../../machine/snapshots/object-store.ts'
 import { atHome, inProject, type Worktree, worktreeAt } from '../../../machine/worktrees.ts'
-import { type Choice, type Reply, said } from '../../view/exchange.ts'
+import { type Choice, diffReply, type Reply, said } from '../../view/exchange.ts'
+import { seldom } from '../../view/seldom.ts'
 import { worktreeState } from '../../view/wording.ts'
 import type { CurrentSession } from '../current-session.ts'
 
 const USAGE =
   '/worktree takes NAME, leave, or one of open, diff, apply and remove with a NAME. The last two take --force.'
-const PROGRESS_MS = 5000
 
 /** `/worktree`. Within a worktree, a NAME that is left out is its own. */
 export async function worktree(args: string, current: CurrentSession, signal: AbortSignal): Promise<Reply[]> {
@@ -30,9 +30,7 @@ export async function worktree(args: string, current: CurrentSession, signal: Ab
   if (verb === 'apply') return apply(found, force, current)
   if (verb === 'remove') return remove(found, force, current)
   if (verb === 'show') return [{ kind: 'menu', title: `Worktree ${name}`, choices: choicesFor(name) }]
-  const files = await worktreeDiff(current.store, found, site)
-  if (files.length === 0) return [said('No file changes.')]
-  return [{ kind: 'diff', files: files.map(({ path, status, patch }) => ({ path, status, patch })) }]
+  return [diffReply(await worktreeDiff(current.store, found, site))]
 }
 
 /** `/fork --worktree`. */
@@ -48,15 +46,10 @@ function siteOf({ opened: { harness, session } }: CurrentSession): Site {
 }
 
 function shownIn(current: CurrentSession, signal: AbortSignal): CopyOptions {
-  let told = 0
   return {
     signal,
     onWarning: (text) => current.onLive({ type: 'notice', level: 'warning', text }),
-    onProgress(text) {
-      if (Date.now() - told < PROGRESS_MS) return
-      told = Date.now()
-      current.onLive({ type: 'notice', level: 'info', text })
-    },
+    onProgress: seldom((text) => current.onLive({ type: 'notice', level: 'info', text })),
   }
 }
 

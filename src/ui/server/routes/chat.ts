@@ -1,12 +1,9 @@
-import { PassThrough } from 'node:stream'
 import { type Context, Hono } from 'hono'
 import * as z from 'zod'
 import { RepriseError } from '../../../core/protocol/errors.ts'
 import type { InboxItem } from '../../../core/protocol/events.ts'
-import { findProgram } from '../../../machine/process/find-program.ts'
 import { userName } from '../../../machine/user.ts'
 import type { Conversation } from '../../conversation/conversation.ts'
-import type { ShellInput } from '../../conversation/own-shell.ts'
 import { approvalAnswer } from '../../conversation/prompts.ts'
 import { said } from '../../view/exchange.ts'
 import type { Submitted, Withdrawn } from '../api.ts'
@@ -59,7 +56,7 @@ export function chatRoutes(context: ServerContext): Hono {
         })),
       )
       const wantsKeys = columns !== undefined && text.startsWith('!')
-      const shellInput = wantsKeys ? keyboardOf(conversation, columns) : undefined
+      const shellInput = wantsKeys ? conversation.keyboard(columns) : undefined
       const given = { ...rest, shellInput, images: images.length > 0 ? images : undefined }
       const replies = await conversation.submit(text, given)
       if (wantsKeys && !shellInput) replies.push(said(NO_INPUT))
@@ -97,12 +94,6 @@ export function chatRoutes(context: ServerContext): Hono {
       const { query } = await bodyOf(c, z.strictObject({ query: z.string().max(1024) }))
       return c.json(bestMatches(await (await enter(c)).files(c.req.raw.signal), query))
     })
-}
-
-/** A command's terminal is made by `script`. */
-function keyboardOf({ opened: { ctx, agent } }: Conversation, columns: number): ShellInput | undefined {
-  const hasTerminal = ctx.machine.of(agent).isLocal && findProgram('script', ctx.host.env().PATH)
-  return hasTerminal ? { keys: new PassThrough(), columns } : undefined
 }
 
 /** The paths that hold `query` in any case: those with it in the file's own name first, and the shorter before. */
