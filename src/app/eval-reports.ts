@@ -1,10 +1,10 @@
 // The reports that `reprise eval` leaves in the home, for the workbench.
 
-import { readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { attempt } from '../core/protocol/attempt.ts'
 import type { Report, ReportHead } from '../core/protocol/eval.ts'
 import { isRecord, parseJson } from '../core/protocol/json.ts'
+import { namesIn } from '../machine/files.ts'
 import { textAt } from '../machine/inspect.ts'
 import { writePrivateJson } from '../machine/private-file.ts'
 
@@ -22,7 +22,7 @@ export function readReport(home: string, id: string): Report | undefined {
 
 /** The latest first. */
 export function listReports(home: string): ReportHead[] {
-  const heads = (attempt(() => readdirSync(folderIn(home))) ?? []).flatMap((name) => {
+  const heads = namesIn(folderIn(home)).flatMap((name) => {
     const report = readReport(home, name.replace(/\.json$/, ''))
     if (!report) return []
     const { results, ...head } = report

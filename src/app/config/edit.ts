@@ -12,8 +12,6 @@ import { realPath } from '../../machine/paths.ts'
 import { parseConfig } from './parse.ts'
 import { configText, readConfigFile } from './read.ts'
 
-export type YamlDocument = Document
-
 /** A file's bytes around an edit. */
 export interface Edited {
   before: Uint8Array
@@ -24,10 +22,10 @@ const PARSING = { merge: true, stringKeys: true }
 const INDENTS = [2, 4].flatMap((indent) => [true, false].map((indentSeq) => ({ indent, indentSeq })))
 
 /** Edits a YAML config in one step, keeping its comments and layout. If it or the result is invalid, nothing changes. */
-export async function editConfig(file: string, change: (document: YamlDocument) => void): Promise<Edited> {
+export async function editConfig(file: string, change: (document: Document) => void): Promise<Edited> {
   return editText(file, 0o600, async (text) => {
     await parseConfig(file, Buffer.from(text))
-    const document: YamlDocument = parseDocument(text, PARSING)
+    const document: Document = parseDocument(text, PARSING)
     const written = (): string => document.toString({ lineWidth: 0 })
     const restoreBlanks = hideBlanks(document)
     const before = written()
@@ -46,7 +44,7 @@ export async function editConfig(file: string, change: (document: YamlDocument) 
 }
 
 /** `node` made to hold `value`. What stays the same keeps its node, and so its comments and its spelling. */
-export function updated(document: YamlDocument, node: unknown, value: unknown): unknown {
+export function updated(document: Document, node: unknown, value: unknown): unknown {
   if (!isNode(node)) return document.createNode(value)
   const holds = (each: unknown, wanted: unknown): boolean =>
     isNode(each) && isDeepStrictEqual(each.toJS(document), wanted)
@@ -72,7 +70,7 @@ export function updated(document: YamlDocument, node: unknown, value: unknown): 
 }
 
 /** `document`, with the lines of `text` wherever only their spacing differs, if that means the same. */
-function laidOutLike(text: string, document: YamlDocument): string | undefined {
+function laidOutLike(text: string, document: Document): string | undefined {
   const squeezed = (line: string): string => line.replace(/\s/g, '')
   const comparator = (a: string, b: string): boolean => squeezed(a) === squeezed(b)
   const wanted: unknown = document.toJS()
@@ -116,7 +114,7 @@ export async function editText(
 }
 
 /** A key with nothing under it counts as absent, but `setIn` would refuse to go through its null. */
-function hideBlanks(document: YamlDocument): () => void {
+function hideBlanks(document: Document): () => void {
   if (isScalar(document.contents)) {
     const { commentBefore, comment } = document.contents
     document.commentBefore = [document.commentBefore, commentBefore, comment].filter(Boolean).join('\n') || null

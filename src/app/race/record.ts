@@ -79,7 +79,7 @@ export function racesIn(home: string, cwd: string): Race[] {
     .sort((a, b) => b.time - a.time)
 }
 
-export function readRace(home: string, { cwd, id }: Pick<Race, 'cwd' | 'id'>): Race | undefined {
+function readRace(home: string, { cwd, id }: Pick<Race, 'cwd' | 'id'>): Race | undefined {
   return attempt(() => JSON.parse(textAt(join(folderOf(home, cwd, id), 'race.json')) ?? ''))
 }
 

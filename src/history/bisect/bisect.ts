@@ -17,8 +17,9 @@ import { pastOf } from '../checkpoints/restore.ts'
 import { eventsOf, workspaceToUse } from '../lookup.ts'
 import { type Step, Steps } from '../steps.ts'
 import { survey } from '../worktrees/changes.ts'
+import { topOf } from '../worktrees/make.ts'
 import { type Moment, type Past, rebuild } from './past.ts'
-import { Scratch, topOf } from './scratch.ts'
+import { Scratch } from './scratch.ts'
 
 /** A check, placed in the scratch copy. `moved` puts the project's path in a text as the copy's. */
 export interface Check {
@@ -91,7 +92,7 @@ export async function bisect(store: SessionStore, id: string, options: BisectOpt
   const points = pointsOf(records)
 
   const site = { cwd, home, env }
-  const origin = topOf(site)
+  const origin = topOf(cwd, env.HOME)
   const { paths, ignored } = await survey({ ...site, cwd: origin })
   const words = wordsIn(check)
   const named = new Set(words.map((word) => relative(origin, resolve(cwd, word))))

@@ -12,28 +12,20 @@ import {
   writeFileSync,
 } from 'node:fs'
 import { basename, join, relative } from 'node:path'
-import { isWithin } from '../../core/protocol/intents.ts'
 import { stampOf } from '../../machine/files.ts'
 import { git } from '../../machine/git.ts'
 import { commonDirOf, gitDirOf } from '../../machine/git-dirs.ts'
 import { realPath } from '../../machine/paths.ts'
 import { withPlace } from '../../machine/relocation.ts'
-import { repositoryRoot } from '../../machine/repository.ts'
 import { ownFolders, removeFolders } from '../../machine/sandbox/own-folders.ts'
-import { foldersAbove } from '../../machine/snapshots/changes.ts'
 import type { Site } from '../../machine/snapshots/object-store.ts'
 import { makeTempFolder } from '../../machine/temp-folder.ts'
 import { allWorktrees, inProject } from '../../machine/worktrees.ts'
 import { type CopyOptions, copyProject } from '../worktrees/copy.ts'
+import { topOf } from '../worktrees/make.ts'
 
 /** What a copy of a git dir does without. It reads the objects where they are. */
 const NOT_COPIED = ['objects', 'worktrees', 'modules', 'lfs', 'commondir', 'gitdir', 'locked', 'config.worktree']
-
-/** The top of the project that holds `cwd`. A repository of dot files does not make the whole home one. */
-export function topOf({ cwd, env }: Site): string {
-  const root = repositoryRoot(cwd)
-  return root && !(env.HOME && isWithin(realPath(env.HOME), root)) ? root : cwd
-}
 
 /** It is no worktree, since a check could then change the user's refs and stash. */
 export class Scratch {
@@ -46,15 +38,15 @@ export class Scratch {
   readonly objects: string | undefined
   readonly #site: Site
   readonly #folder = makeTempFolder('reprise-bisect-')
-  readonly #ignored: ReadonlySet<string>
+  readonly #ignored: readonly string[]
   /** Each entry as it was copied. */
   readonly #stamps = new Map<string, string>()
 
   /** `ignored` are the outermost paths that git ignores, from the top. */
   constructor(site: Site, ignored: readonly string[]) {
     this.#site = { ...site, home: realPath(site.home) }
-    this.#ignored = new Set(ignored)
-    this.origin = topOf(site)
+    this.#ignored = ignored
+    this.origin = topOf(site.cwd, site.env.HOME)
     this.root = join(this.#folder, basename(this.origin) || 'project')
     this.cwd = join(this.root, relative(this.origin, site.cwd))
     const gitDir = gitDirOf(this.origin)
@@ -67,7 +59,7 @@ export class Scratch {
   /** Makes it the project as it is now, with HEAD and a clean index at `commit` if that is given. */
   async reset(commit: string | undefined, options: CopyOptions): Promise<void> {
     const { home } = this.#site
-    const isIgnored = (path: string): boolean => [...foldersAbove(path), path].some((each) => this.#ignored.has(each))
+
     const skip = [home, this.#folder, ...allWorktrees(home).map(({ root }) => root)]
     // The sandbox's home has the dependencies that Go, Cargo and Maven keep outside a project.
     const [caches = '', cachesCopy = ''] = [inProject(home, this.origin), this.root].map(
@@ -82,7 +74,7 @@ export class Scratch {
       await copyProject(from, to, {
         ...options,
         skip,
-        isIgnored,
+        ignored: this.#ignored,
         isThere: (path) => !!lstatSync(path, { throwIfNoEntry: false }),
       })
       this.#stamp(to)

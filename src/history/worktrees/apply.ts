@@ -1,4 +1,5 @@
 // Brings a worktree's changes home with undo's own merge and journal: to apply a change is to reverse its inverse.
+
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { join, relative } from 'node:path'
@@ -20,10 +21,8 @@ import { readRecords } from '../checkpoints/records.ts'
 import { listOf } from '../checkpoints/report.ts'
 import { redo } from '../checkpoints/undo.ts'
 import { inverse, rollBack, save, write } from '../checkpoints/write.ts'
-import { type Changes, changesIn, noteBrought } from './changes.ts'
+import { type Changes, changesIn, noteBrought, type Place } from './changes.ts'
 import { discardWorktree, ownCommits, strandedCommits, worktreesOf } from './make.ts'
-
-type Place = Omit<Site, 'cwd'>
 
 export interface ApplyOptions extends Place {
   /** The session, of the project's own folder, that logs it and can undo it. By default a new one. */
@@ -218,7 +217,7 @@ export async function listWorktrees(
 }
 
 /** The paths whose changes would be lost with the worktree. */
-export async function unmergedIn(store: SessionStore, worktree: Worktree, site: Place): Promise<string[]> {
+async function unmergedIn(store: SessionStore, worktree: Worktree, site: Place): Promise<string[]> {
   if (!worktree.made || !isThere(worktree)) return []
   const { plan, left } = await planApply(worktree.origin, await changesIn(store, worktree, site), false)
   const files = plan.files.filter(({ before, after }) => blobOf(before) ?? blobOf(after))

@@ -29,7 +29,7 @@ import { keptFor, type Worktree } from '../../machine/worktrees.ts'
 import { readRecords, standing } from '../checkpoints/records.ts'
 import { homeward } from './copy.ts'
 
-type Place = Omit<Site, 'cwd'>
+export type Place = Omit<Site, 'cwd'>
 
 /** Paths are relative to the worktree's top. */
 export interface Changes {

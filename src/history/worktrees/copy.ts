@@ -10,6 +10,7 @@ import { gitDirOf, linkedRepository } from '../../machine/git-dirs.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { realPath } from '../../machine/paths.ts'
 import { latin1, mentionsOf } from '../../machine/relocation.ts'
+import { foldersAbove } from '../../machine/snapshots/changes.ts'
 import { someOf } from '../../ui/view/wording.ts'
 
 export interface CopyOptions {
@@ -24,7 +25,8 @@ interface Choice {
   /** The folders to copy, named from the project's. By default all of it. */
   only?: readonly string[]
   skip: readonly string[]
-  isIgnored(path: string): boolean
+  /** The outermost paths that git ignores. By default, all are taken for ignored. */
+  ignored?: readonly string[]
   isThere?(target: string): boolean
 }
 
@@ -44,13 +46,16 @@ const PASSED_OVER = ['ENOENT', 'EACCES', 'EPERM']
 
 /**
  * Copies all of `from` into `to`, but for its own `.git` and the folders to `skip`. Links into `from` lead into `to`,
- * and so do the paths in launchers and editable installs that `isIgnored`. A file that `isThere` already is left as it is.
+ * and so do the paths in launchers and editable installs that are `ignored`. A file that `isThere` already is left as it is.
  */
 export async function copyProject(
   from: string,
   to: string,
-  { only = ['.'], skip, isIgnored, isThere, ...options }: CopyOptions & Choice,
+  { only = ['.'], skip, ignored, isThere, ...options }: CopyOptions & Choice,
 ): Promise<void> {
+  const outermost = new Set(ignored)
+  const isIgnored = (path: string): boolean =>
+    !ignored || [...foldersAbove(path), path].some((each) => outermost.has(each))
   const missed: string[] = []
   const passOver = (path: string, error: unknown): void => {
     if (!PASSED_OVER.includes(codeOf(error) ?? '')) throw error

@@ -4,7 +4,6 @@ import {
   copyFileSync,
   existsSync,
   mkdirSync,
-  readdirSync,
   rmdirSync,
   rmSync,
   statSync,
@@ -18,7 +17,7 @@ import { messageOf, RepriseError } from '../../core/protocol/errors.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
 import { isWithin } from '../../core/protocol/intents.ts'
 import { identityOf } from '../../core/session/projects.ts'
-import { entryAt, namesIn } from '../../machine/files.ts'
+import { entriesIn, entryAt, namesIn } from '../../machine/files.ts'
 import { gitArgv, OFFLINE, outputOf } from '../../machine/git.ts'
 import { commonDirOf, gitDirOf, linkedRepository } from '../../machine/git-dirs.ts'
 import { textAt } from '../../machine/inspect.ts'
@@ -26,10 +25,9 @@ import { realPath } from '../../machine/paths.ts'
 import { writePrivateJson } from '../../machine/private-file.ts'
 import { repositoryRoot } from '../../machine/repository.ts'
 import { removeFolders } from '../../machine/sandbox/own-folders.ts'
-import { foldersAbove } from '../../machine/snapshots/changes.ts'
 import { type Site, storeFolder } from '../../machine/snapshots/object-store.ts'
 import { allWorktrees, isThere, keptFor, recordFile, type Worktree, worktreeAt } from '../../machine/worktrees.ts'
-import { keepStart, survey } from './changes.ts'
+import { keepStart, type Place, survey } from './changes.ts'
 import { type CopyOptions, copyProject } from './copy.ts'
 import { followed } from './moved.ts'
 
@@ -44,8 +42,6 @@ export interface MakeOptions extends CopyOptions {
   prepare?(worktree: Worktree): Promise<void>
 }
 
-type Place = Omit<Site, 'cwd'>
-
 const NAME = /^(?!.*(\.\.|\.lock$|\.$))[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,99}$/u
 
 /** The top of the project that holds `cwd`, as seen from its own folder or from one of its worktrees. */
@@ -54,9 +50,9 @@ function projectOf({ cwd, home }: Pick<Site, 'cwd' | 'home'>): string {
 }
 
 /** A repository of dot files does not make the whole home a part of each project. */
-export function topOf(cwd: string): string {
+export function topOf(cwd: string, userHome = homedir()): string {
   const root = repositoryRoot(cwd)
-  return root && !isWithin(realPath(homedir()), root) ? root : cwd
+  return root && !isWithin(realPath(userHome), root) ? root : cwd
 }
 
 /** The worktrees of the project that holds `cwd`, the oldest first. */
@@ -144,11 +140,11 @@ export async function makeWorktree(site: Site, options: MakeOptions): Promise<Wo
     })
     note()
     if (gitDir) await link(worktree, site, options.commit ? undefined : gitDir)
-    const ignored = new Set((await survey({ ...site, cwd: origin })).ignored)
+    const { ignored } = await survey({ ...site, cwd: origin })
     await copyProject(origin, root, {
       ...options,
       skip: [realPath(home), ...allWorktrees(home).map((each) => each.root)],
-      isIgnored: (path) => [...foldersAbove(path), path].some((each) => ignored.has(each)),
+      ignored,
     })
     await options.prepare?.(worktree)
     await keepStart(worktree, site)
@@ -245,7 +241,7 @@ export async function strandedCommits(
   const folders = ['.']
   for (const folder of folders) {
     const [cwd, original] = [join(root, folder), join(origin, folder)]
-    const entries = attempt(() => readdirSync(cwd, { withFileTypes: true })) ?? []
+    const entries = entriesIn(cwd)
     for (const entry of entries)
       if (entry.isDirectory() && !/^(\.git|node_modules)$/.test(entry.name)) folders.push(join(folder, entry.name))
     if (!entries.some(({ name }) => name === '.git')) continue

@@ -73,7 +73,7 @@ export async function dependenciesOf(site: Site): Promise<{ environments: string
 export async function copyDependencies(from: string, folders: readonly string[], to: string): Promise<void> {
   // A bundler's cache may hold the values of `.env`.
   const skip = folders.flatMap((folder) => ['.cache', '.vite'].map((name) => join(from, folder, name)))
-  await copyProject(from, to, { only: folders, skip, isIgnored: () => true, isThere: (path) => Boolean(entryAt(path)) })
+  await copyProject(from, to, { only: folders, skip, isThere: (path) => Boolean(entryAt(path)) })
 }
 
 /** No link is followed or listed. */

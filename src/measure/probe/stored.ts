@@ -35,7 +35,7 @@ function decompressed(file: string, bytes: Buffer): Buffer {
 }
 
 /** The letters and digits of `text`, which are the same under any depth of JSON quoting, and any layout. */
-export function letters(text: string): string {
+function letters(text: string): string {
   return text
     .replace(/\\+u([0-9a-f]{4})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)))
     .replace(/\\+[nrtbf]|[^\p{L}\p{N}]/gu, '')
