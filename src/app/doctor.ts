@@ -1,12 +1,11 @@
-import { execFile } from 'node:child_process'
 import { accessSync, constants, existsSync, rmdirSync, statSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
-import { promisify } from 'node:util'
 import type { FileItem } from '../core/agent/seams.ts'
 import { codeOf, messageOf } from '../core/protocol/errors.ts'
 import { proxiesIn } from '../core/protocol/user-proxy.ts'
 import type { Environment, Target } from '../core/wire/directory.ts'
 import { checkKey } from '../core/wire/key-check.ts'
+import { outputOf } from '../machine/git.ts'
 import { findProgram } from '../machine/process/find-program.ts'
 import { probe } from '../machine/sandbox/probe.ts'
 import { makeTempFolder } from '../machine/temp-folder.ts'
@@ -179,7 +178,7 @@ async function checkSandbox(env: Environment, cwd: string, network: boolean, req
 
 async function versionOf(program: string): Promise<Outcome> {
   try {
-    const { stdout } = await promisify(execFile)(program, ['--version'], { cwd: '/', env: {}, timeout: PROGRAM_MS })
+    const stdout = String(await outputOf(program, ['--version'], { cwd: '/', env: {}, timeout: PROGRAM_MS }))
     return ok(`${/\d+(\.\d+)+/.exec(stdout)?.[0] ?? 'unknown version'} (${program})`)
   } catch (error) {
     return failed(`${program} does not run (${codeOf(error) ?? 'it failed'}). Install it again.`)

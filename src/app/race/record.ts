@@ -1,15 +1,16 @@
 // What the home keeps of a race, so that another process can go on with it. Each attempt's work is in its session.
-import { mkdirSync, openSync, rmSync } from 'node:fs'
+
+import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { attempt } from '../../core/protocol/attempt.ts'
-import { codeOf, RepriseError } from '../../core/protocol/errors.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
 import { sha256 } from '../../core/protocol/hash.ts'
-import { lock, unlock } from '../../core/session/lock.ts'
 import { newSessionId } from '../../core/session/names.ts'
 import type { ApplyReport } from '../../history/worktrees/apply.ts'
 import { namesIn } from '../../machine/files.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { writePrivateJson } from '../../machine/private-file.ts'
+import { lockFolder } from '../folder-lock.ts'
 import type { HarnessOptions } from '../harness-options.ts'
 
 /** What makes a race the same race. */
@@ -121,23 +122,15 @@ export function forgetOver(home: string, { cwd, id }: Race): void {
 
 /** Has a race to itself for as long as `use` takes. */
 export async function holding<T>(home: string, race: Race, use: () => Promise<T>): Promise<T> {
-  const { id, cwd } = race
-  const path = join(folderOf(home, cwd, id), 'lock')
-  mkdirSync(folderOf(home, cwd, id), { recursive: true, mode: 0o700 })
-  const file = { id, path, fd: openSync(path, 'a', 0o600) }
-  try {
-    lock(file)
-  } catch (error) {
-    if (codeOf(error) !== 'SESSION_LOCKED') throw error
-    throw new RepriseError('BUSY', `race ${id} is running. Wait for it, or stop it there.`)
-  }
+  const unlock = lockFolder(folderOf(home, race.cwd, race.id))
+  if (!unlock) throw new RepriseError('BUSY', `race ${race.id} is running. Wait for it, or stop it there.`)
   try {
     // Another process may have gone on with it since it was read.
     const now = readRace(home, race)
     if (now && (race.time > 0 || !now.isOver)) Object.assign(race, now)
     return await use()
   } finally {
-    unlock(file)
+    unlock()
   }
 }
 

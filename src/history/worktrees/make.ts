@@ -52,7 +52,7 @@ function projectOf({ cwd, home }: Pick<Site, 'cwd' | 'home'>): string {
 /** A repository of dot files does not make the whole home a part of each project. */
 export function topOf(cwd: string, userHome = homedir()): string {
   const root = repositoryRoot(cwd)
-  return root && !isWithin(realPath(userHome), root) ? root : cwd
+  return root && !(userHome && isWithin(realPath(userHome), root)) ? root : cwd
 }
 
 /** The worktrees of the project that holds `cwd`, the oldest first. */

@@ -1,9 +1,8 @@
-import { closeSync, mkdirSync, openSync } from 'node:fs'
 import { join } from 'node:path'
-import { codeOf, RepriseError } from '../../core/protocol/errors.ts'
+import { lockFolder } from '../../app/folder-lock.ts'
+import { RepriseError } from '../../core/protocol/errors.ts'
 import type { Result } from '../../core/protocol/eval.ts'
 import { parseJson } from '../../core/protocol/json.ts'
-import { lock } from '../../core/session/lock.ts'
 import { textAt } from '../../machine/inspect.ts'
 import { writePrivateJson } from '../../machine/private-file.ts'
 
@@ -27,19 +26,14 @@ export interface Entries {
 export class Ledger {
   readonly entries: Entries
   readonly #file: string
-  readonly #lock: number
+  readonly close: () => void
 
   constructor(home: string, key: string) {
     const folder = join(home, 'evals', key)
-    mkdirSync(folder, { recursive: true, mode: 0o700 })
-    const path = join(folder, 'lock')
-    this.#lock = openSync(path, 'a', 0o600)
-    try {
-      lock({ id: key, path, fd: this.#lock })
-    } catch (error) {
-      if (codeOf(error) !== 'SESSION_LOCKED') throw error
+    const unlock = lockFolder(folder)
+    if (!unlock)
       throw new RepriseError('EVAL_LOCKED', 'another process runs this same evaluation. Wait for it, or end it.')
-    }
+    this.close = unlock
     this.#file = join(folder, 'ledger.json')
     this.entries = { results: [], sessions: [], ...(parseJson(textAt(this.#file) ?? '') as Entries | undefined) }
   }
@@ -47,9 +41,5 @@ export class Ledger {
   /** The change is on disk when this returns. */
   save(change: Partial<Entries>): void {
     writePrivateJson(this.#file, Object.assign(this.entries, change))
-  }
-
-  close(): void {
-    closeSync(this.#lock)
   }
 }

@@ -1,11 +1,10 @@
-import { execFile } from 'node:child_process'
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { promisify } from 'node:util'
 import { attempt } from '../../core/protocol/attempt.ts'
 import { RepriseError } from '../../core/protocol/errors.ts'
 import type { Exit } from '../../core/protocol/machine.ts'
 import { within } from '../../core/protocol/signals.ts'
+import { outputOf } from '../../machine/git.ts'
 import { findProgram } from '../../machine/process/find-program.ts'
 import { plainText } from '../../machine/process/plain-text.ts'
 import type { RunningProcess } from '../../machine/process/running.ts'
@@ -128,7 +127,7 @@ export class Rig {
     const author = ['-c', 'user.name=Probe', '-c', 'user.email=probe@example.org']
     const options = { cwd: this.repo, env: { ...this.#env, GIT_CONFIG_NOSYSTEM: '1' } }
     for (const args of ['init -q', 'add .', 'commit -q --allow-empty -m Start']) {
-      await promisify(execFile)(git, [...author, ...args.split(' ')], options)
+      await outputOf(git, [...author, ...args.split(' ')], options)
     }
   }
 

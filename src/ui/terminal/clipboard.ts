@@ -1,6 +1,5 @@
-import { execFile } from 'node:child_process'
-import { promisify } from 'node:util'
 import { RepriseError } from '../../core/protocol/errors.ts'
+import { outputOf } from '../../machine/git.ts'
 import { looksLikeImage, MAX_IMAGE_BYTES } from '../../machine/images.ts'
 import { findProgram } from '../../machine/process/find-program.ts'
 
@@ -24,9 +23,9 @@ export async function clipboardImage(env: NodeJS.ProcessEnv, workspace: string):
     const names = readers.map(({ name }) => name).join(' or ')
     throw new RepriseError('USAGE', `reading the clipboard needs ${names}. Install it, or ${OTHER_WAY}.`)
   }
-  const options = { env, encoding: 'buffer', timeout: TIMEOUT_MS, maxBuffer: 2 * MAX_IMAGE_BYTES } as const
+  const options = { env, timeout: TIMEOUT_MS, maxBuffer: 2 * MAX_IMAGE_BYTES }
   // Each of them fails when the clipboard holds something else.
-  const { stdout } = await promisify(execFile)(reader.file, reader.args, options).catch(() => ({ stdout: Buffer.of() }))
+  const stdout = await outputOf(reader.file, reader.args, options).catch(() => Buffer.of())
   // AppleScript prints «data PNGf89504E47…».
   const bytes = reader.name === 'osascript' ? Buffer.from(stdout.toString().split('PNGf')[1] ?? '', 'hex') : stdout
   if (looksLikeImage(bytes)) return bytes
