@@ -1,5 +1,4 @@
 // One attempt of a race: a session in a worktree, under a harness of its own.
-
 import type { Agent, Answer, Question } from '../../core/protocol/agent.ts'
 import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { SessionEvent, TurnOutcome } from '../../core/protocol/events.ts'
@@ -129,11 +128,13 @@ function outcomeOf({ state: { turn, lastTurn } }: Session): TurnOutcome | undefi
 /** A plugin or a slash command can complete a turn before the check has run. */
 async function hasPassed({ store }: Harness, id: string): Promise<boolean> {
   let passed = false
-  for await (const { type, data } of eventsOf(store, id)) {
-    if (type === 'step/start') passed = false
-    if (type === 'plugin:until/checked') passed = (data as { exitCode?: unknown }).exitCode === 0
-  }
+  for await (const event of eventsOf(store, id)) passed = event.type !== 'step/start' && (checkPassed(event) ?? passed)
   return passed
+}
+
+/** How the check went, if `event` is a run of it. */
+export function checkPassed({ type, data }: SessionEvent): boolean | undefined {
+  return type === 'plugin:until/checked' ? (data as { exitCode?: unknown }).exitCode === 0 : undefined
 }
 
 function statusOf(outcome: TurnOutcome | undefined): Attempt['status'] {

@@ -1,5 +1,4 @@
 // What the home keeps of a race, so that another process can go on with it. Each attempt's work is in its session.
-
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { attempt } from '../../core/protocol/attempt.ts'

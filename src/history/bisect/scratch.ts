@@ -59,7 +59,6 @@ export class Scratch {
   /** Makes it the project as it is now, with HEAD and a clean index at `commit` if that is given. */
   async reset(commit: string | undefined, options: CopyOptions): Promise<void> {
     const { home } = this.#site
-
     const skip = [home, this.#folder, ...allWorktrees(home).map(({ root }) => root)]
     // The sandbox's home has the dependencies that Go, Cargo and Maven keep outside a project.
     const [caches = '', cachesCopy = ''] = [inProject(home, this.origin), this.root].map(

@@ -1,5 +1,4 @@
 // Brings a worktree's changes home with undo's own merge and journal: to apply a change is to reverse its inverse.
-
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { join, relative } from 'node:path'

@@ -1,5 +1,4 @@
 // Copies a project so that it runs where it lands. Nothing is hard-linked, since a write would reach the original.
-
 import { constants, lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, writeFileSync } from 'node:fs'
 import { chmod, copyFile, lstat, mkdir, symlink, utimes } from 'node:fs/promises'
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path'

@@ -1,9 +1,9 @@
 // How a race went, in the same words for every interface.
+import { checkPassed } from '../../app/race/attempt.ts'
 import type { Attempt, Race } from '../../app/race/record.ts'
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { count, oneLine } from '../../core/protocol/text.ts'
 import { listOf } from '../../history/checkpoints/report.ts'
-import { eventCard } from '../view/card.ts'
 import type { Reply } from '../view/exchange.ts'
 import { dollars } from '../view/wording.ts'
 
@@ -29,8 +29,7 @@ export function startLine({ id, attempts, until }: Race): string {
 
 /** What is worth a line while the race runs: a check that sends an attempt back to work. */
 export function eventLine({ n }: Attempt, event: SessionEvent): string | undefined {
-  const isFailed = event.type === 'plugin:until/checked' && eventCard(event).level === 'warning'
-  return isFailed ? `Attempt ${n}: the check failed.` : undefined
+  return checkPassed(event) === false ? `Attempt ${n}: the check failed.` : undefined
 }
 
 export function endLine({ n, status, steps }: Attempt): string {

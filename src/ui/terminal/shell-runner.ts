@@ -41,7 +41,6 @@ export class ShellRunner {
   /** Runs a line that starts with `!`. */
   async submit(line: string): Promise<Reply[]> {
     const { ctx, agent } = this.#conversation.opened
-
     if (line.startsWith('!!')) {
       if (!ctx.machine.of(agent).isLocal)
         throw new RepriseError('USAGE', 'this session works on another machine, where only "!" can run.')
