@@ -5,6 +5,7 @@ import { expect, test } from 'vitest'
 import { editConfig } from '../../src/app/config/edit.ts'
 import { loadConfig } from '../../src/app/config/index.ts'
 import { serversIn, withoutServer, withServer } from '../../src/app/config/mcp-json.ts'
+import { projectTrust, recordTrust } from '../../src/app/trust.ts'
 import { scratch } from '../support/world.ts'
 
 const SERVERS =
@@ -15,9 +16,12 @@ async function place(own?: string) {
   const file = path.join(w.home, 'config.yml')
   fs.mkdirSync(w.home, { recursive: true })
   if (own !== undefined) fs.writeFileSync(file, own)
-  const load = (options = {}) =>
-    loadConfig({ cwd: w.cwd, home: w.home, env: {}, trusted: async () => true, ...options })
-  return { ...w, file, load, own: () => fs.readFileSync(file, 'utf8') }
+  const loadAsItIs = (options = {}) => loadConfig({ cwd: w.cwd, home: w.home, env: {}, ...options })
+  const load = async (options = {}) => {
+    recordTrust(w.home, w.cwd, (await projectTrust(w.home, w.cwd)).fingerprint)
+    return loadAsItIs(options)
+  }
+  return { ...w, file, load, loadAsItIs, own: () => fs.readFileSync(file, 'utf8') }
 }
 
 test('a later server replaces an earlier one whole, and hooks add up', async () => {
@@ -51,11 +55,12 @@ test.each([
 ])('.mcp.json may have %s, and its parsed bytes are what is checked', async (_, bytes) => {
   const w = await place()
   w.write('.mcp.json', bytes)
-  const config = await w.load({ trusted: async (checked) => bytes.equals(checked.bytes) })
-  expect(config.mcpServers).toEqual({ a: { command: 'x//y', args: ['1'] } })
-  const untrusted = await w.load({ trusted: async () => false })
+  const untrusted = await w.loadAsItIs()
   expect(untrusted).not.toHaveProperty('mcpServers')
   expect(untrusted).toMatchObject({ untrustedServers: ['a'], notices: [expect.stringContaining('reprise trust')] })
+  expect((await w.load()).mcpServers).toEqual({ a: { command: 'x//y', args: ['1'] } })
+  w.write('.mcp.json', `${SERVERS} `)
+  expect(await w.loadAsItIs()).not.toHaveProperty('mcpServers')
 })
 
 test('a fault in .mcp.json costs a notice, and only the servers that it touches', async () => {

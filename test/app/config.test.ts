@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
 import { type LoadConfigOptions, type LoadedConfig, loadConfig } from '../../src/app/config/index.ts'
+import { projectTrust, recordTrust } from '../../src/app/trust.ts'
 
 const HOME = 'home/config.yml'
 const PROJECT = 'project/.reprise/config.yml'
@@ -48,7 +49,8 @@ describe('layers', () => {
       'model: a/a\neffort: off\nproviders:\n  p:\n    maxTokens: 1\n    vision: true\npermissions: {deny: [x]}',
     )
     write(PROJECT, 'model: b/b\nproviders: {p: {maxTokens: 2}}\npermissions:\n  mode: ask\n  deny:\n    - y\n    - z')
-    const config = await load({ trusted: async () => true, inline: { model: 'c/c', effort: undefined } })
+    recordTrust(at('home'), at('project'), (await projectTrust(at('home'), at('project'))).fingerprint)
+    const config = await load({ inline: { model: 'c/c', effort: undefined } })
     expect(config).toMatchObject({ model: 'c/c', effort: 'off', mode: 'ask', files: [at(HOME), at(PROJECT)] })
     expect(config.providers).toEqual({ p: { maxTokens: 2, vision: true } })
     expect(config.rules).toEqual([
@@ -88,7 +90,7 @@ describe('layers', () => {
 
   test('a project that only tightens needs no trust', async () => {
     write(PROJECT, 'permissions: {allow: [], deny: [a]}')
-    expect(await load({ trusted: () => expect.unreachable() })).toMatchObject({ notices: [], rules: [{ rule: 'a' }] })
+    expect(await load()).toMatchObject({ notices: [], rules: [{ rule: 'a' }] })
   })
 
   test("a project's folder that is the home is read once, as the home", async () => {

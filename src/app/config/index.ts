@@ -11,15 +11,15 @@ import { inheritedRestrictions } from './restrictions.ts'
 import { serversInForce } from './servers.ts'
 import type { Layer, LoadConfigOptions, LoadedConfig, SettingsItem } from './types.ts'
 
-export { type ProjectConfig, readProjectConfig, type TrustCheck } from './project.ts'
+export { type ProjectConfig, readProjectConfig } from './project.ts'
 export type * from './types.ts'
 
 /** Stands for `FILE:LINE` in the layer that no file holds. */
 export const INLINE = 'inline config'
 
 /** Reads and merges the home's config, the project's, the profiles, the patches and `inline`, later over earlier. */
-export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustCheck }): Promise<LoadedConfig> {
-  const { cwd, home, profiles = [], patches = [], inline, trusted = recordedCheck(home, cwd) } = options
+export async function loadConfig(options: LoadConfigOptions): Promise<LoadedConfig> {
+  const { cwd, home, profiles = [], patches = [], inline } = options
   const layers: Layer[] = []
   const files: string[] = []
   const notices: string[] = []
@@ -49,7 +49,7 @@ export async function loadConfig(options: LoadConfigOptions & { trusted?: TrustC
   if (own) layers.push(own)
 
   if (!isHome(cwd, home)) noteMisnamed(resolve(cwd, PROJECT_FILE))
-  const project = await projectLayers(cwd, home, trusted)
+  const project = await projectLayers(cwd, home, recordedCheck(home, cwd))
   dropDisabledHooks([...layers, ...project.layers])
   const place = { cwd, home, userHome: env.HOME }
   const inherited = await inheritedRestrictions(place, project.layers, own?.config.permissions?.mode ?? 'auto')

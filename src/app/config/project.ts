@@ -21,7 +21,7 @@ export interface ProjectConfig<Settings = Config> {
 }
 
 /** Whether the project's files may do more than tighten. If they once might, the answer names those that changed. */
-export type TrustCheck = (...files: ProjectConfig[]) => Promise<boolean | { changed: readonly string[] }>
+export type TrustCheck = (...files: ProjectConfig[]) => Promise<true | { changed: readonly string[] }>
 
 export type ProjectLayer = ProjectConfig & Layer
 
@@ -43,7 +43,7 @@ export async function projectLayers(
   const trust = loosening.length === 0 || (await trusted(...layers))
   if (trust === true)
     return { layers: layers.map((layer) => withOrigin(layer, cwd)), files, notices: faults, untrustedServers: [] }
-  const changed = trust ? trust.changed.map((file) => displayPath(cwd, file)) : []
+  const changed = trust.changed.map((file) => displayPath(cwd, file))
   return {
     layers: layers.map((layer) => tightened(layer, 'the project is not trusted. Run "reprise trust"')),
     files,
