@@ -53,7 +53,7 @@ export { linkedController, MAX_DELAY_MS, sleep, steadyNow, untilAborted, within 
 export type { Choice, CommandInfo, Reply } from './core/protocol/slash.ts'
 export { invocationOf, isCommandName, withArguments } from './core/protocol/slash.ts'
 export type { Checkpoint, Snapshots, WatchedCall, WatchOptions } from './core/protocol/snapshots.ts'
-export { type Spend, spentBy } from './core/protocol/spend.ts'
+export { addCost, type Cost, type Spend, usedIn } from './core/protocol/spend.ts'
 export type {
   CallPhase,
   CallState,

@@ -20,7 +20,7 @@ export { userName } from './machine/user.ts'
 export type { EvalFleet } from './measure/eval/job.ts'
 export { parseRule } from './plugins/permissions/rules.ts'
 export { visible, visibleLines } from './ui/view/visible.ts'
-export { dollars, duration, tableLines } from './ui/view/wording.ts'
+export { costText, dollars, duration, tableLines } from './ui/view/wording.ts'
 
 /** Does a job of `reprise eval --fleet`. The code for it is loaded only then. */
 export async function doEvalJob(job: EvalJob, site: JobSite): Promise<JobAnswer> {

@@ -35,6 +35,8 @@ export interface Result {
   message?: string
   answer?: string
   steps?: number
+  /** Its cost leaves out usage or a price that is not known. */
+  atLeast?: true
   /** How many times a worker took it over from one that had died or fallen silent. */
   takeovers?: number
   workspace?: string

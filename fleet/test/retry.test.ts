@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import { verify } from 'reprise-harness'
 import { expect, test } from 'vitest'
 import { calling, describeFleet, fleet, servers, until } from './world.ts'
@@ -67,13 +68,37 @@ describeFleet('going on', () => {
   })
 
   test("a 500 or a 403 that only one task's requests meet fails that task alone", async () => {
-    const f = await fleet((prompt) => (Number(prompt) ? refusal(Number(prompt), 'Not this one') : DONE))
+    const answer = { ...DONE, usage: { input: 1_000_000, output: 0 } }
+    const f = await fleet((prompt) => (Number(prompt) ? refusal(Number(prompt), 'Not this one') : answer))
     const plugins = [{ id: 'retry', config: { maxRetries: 1, baseDelayMs: 1 } }]
     f.write('../home/config.yml', JSON.stringify({ ...f.model.config, plugins }))
     await f.worker()
     const run = await f.cli('submit', f.file(full('500', '403', 'a')), '--concurrency', '1', '--watch')
     expect(run.stdout).toMatch(/-1 +failed +SERVER.*-2 +failed +AUTH.*reprise-fleet follow-up/s)
     expect(await f.states()).toEqual(['failed', 'failed', 'completed'])
+    // Each trial request is in its task's log, and is paid for.
+    const results = await f.results()
+    const sent = await Promise.all(results.map(({ id }) => f.events(id, 'request/sent')))
+    const received = f.model.requests.map(({ body }) => createHash('sha256').update(body).digest('hex'))
+    expect(sent.flat().map(({ data }) => data.sha256)).toEqual(received)
+    for (const { id } of results) expect((await verify(f.store, id)).ok).toBe(true)
+    expect(results.map(({ cost }) => cost)).toEqual([2, 2, 1])
+    expect(JSON.parse(await f.ok('status', '--json')).spent).toBe(5)
+  })
+
+  test('a reply that breaks off does not stop a budget, and its task says that it cost more', async () => {
+    const broken = (wire) => {
+      wire.delta({ content: 'Do' })
+      wire.cut()
+    }
+    const f = await fleet((prompt, { length }) => ({
+      ...(length ? DONE : note(prompt)),
+      usage: { input: 1e6, output: 0 },
+    }))
+    f.model.push(broken)
+    await f.worker()
+    await f.ok('submit', f.file(full('a')), '--budget', '5', '--watch')
+    expect(await f.ok('results')).toMatch(/completed +at least \$2\.00/)
   })
 
   test('a limit counts afresh, and a spent budget asks for a higher one', async () => {

@@ -1,6 +1,5 @@
 import type { TurnOutcome } from '../core/protocol/events.ts'
-import { usedIn } from '../core/protocol/spend.ts'
-import { childOf } from '../history/family.ts'
+import { addCost, usedIn } from '../core/protocol/spend.ts'
 import type { Harness } from './harness.ts'
 
 /** What all the attempts of an evaluation or a race may spend together, in USD. */
@@ -38,9 +37,10 @@ export class Budget {
   hold(harness: Harness): void {
     if (this.#limit === Infinity) return
     harness.on('session/event', (event) => {
-      // A subagent's replies were counted as they came.
-      for (const used of childOf(event) ? [] : usedIn(event))
-        this.spend(used && harness.runtime.providers.cost(used.provider, used.model, used.usage, used.time))
+      const spends = usedIn(event, { subagents: false })
+      if (spends.length === 0) return
+      const cost = addCost({ usd: 0 }, spends, (...spend) => harness.runtime.providers.cost(...spend))
+      this.spend(cost.then(({ usd, unpriced, unmetered }) => (unpriced || unmetered ? undefined : usd)))
     })
     harness.on('agent/between-steps', async ({ agent, signal }) => {
       const refusal = await this.refusal()

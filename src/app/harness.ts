@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
+import { complete } from '../core/agent/complete.ts'
 import type { DelegationService, LlmService, Plugin, PluginContext } from '../core/agent/plugin.ts'
 import { type ConfiguredPlugin, Runtime } from '../core/agent/runtime.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
@@ -246,7 +247,7 @@ export class Harness {
   async complete(request: Parameters<LlmService['complete']>[0]): ReturnType<LlmService['complete']> {
     this.#sessions.assertOpen()
     if (!request?.model) throw new RepriseError('USAGE', 'complete needs a model, such as defaultSettings().model.')
-    return this.#ctx.llm.complete(request)
+    return complete(this.runtime, request)
   }
 
   /** The settings that a new session would get. It throws if their model cannot be used. */

@@ -3,11 +3,12 @@ import type { LlmService, PluginContext } from '../core/agent/plugin.ts'
 import type { Blobs, InputOptions } from '../core/protocol/agent.ts'
 import { RepriseError } from '../core/protocol/errors.ts'
 import type { InboxKind, LiveEvent, SessionEvent } from '../core/protocol/events.ts'
+import { type Spend, usedIn } from '../core/protocol/spend.ts'
 import type { SessionState, TurnResult } from '../core/protocol/state.ts'
 import { WakeUp } from '../core/protocol/wake-up.ts'
 import type { Journal } from '../core/session/journal.ts'
 import type { SessionOptions } from './settings.ts'
-import { type RunResult, Spending, type TurnEvent, turnEventOf } from './turn-events.ts'
+import { type RunResult, type TurnEvent, totalOf, turnEventOf } from './turn-events.ts'
 
 export interface RunOptions extends InputOptions {
   /** Cancels the turn when it fires, or withdraws the prompt if its turn has not started. */
@@ -167,12 +168,12 @@ export class Session {
     let input: number | undefined
     let own: TurnResult | undefined
     let started = false
-    const spending = new Spending()
+    const spends: Spend[] = []
     const watch = (event: SessionEvent | LiveEvent): void => {
       if (event.type === 'turn/start') started = input !== undefined && event.data.input === input
       if (event.type === 'turn/end' && started) own = this.state.lastTurn
       if (prompt !== undefined && (!started || own)) return
-      if ('seq' in event) spending.take(event)
+      if ('seq' in event) spends.push(...usedIn(event))
       hear?.(event)
     }
     this.#driver.watchers.add(watch)
@@ -193,7 +194,7 @@ export class Session {
     // A prompt whose turn never started is still queued, held back by the way that the last turn ended.
     const { lastTurn } = this.state
     const result = own ?? (prompt !== undefined && lastTurn?.reason === 'completed' ? WITHDRAWN : lastTurn) ?? NO_TURN
-    return { ...result, ...(await spending.total(this.#host.price)) }
+    return { ...result, ...(await totalOf(spends, this.#host.price)) }
   }
 
   async #queue(kind: InboxKind, content: string, options: InputOptions = {}, wakes?: false): Promise<number> {

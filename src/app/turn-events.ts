@@ -1,15 +1,14 @@
 // A turn as a program sees it: what happens in it, and what it used.
-import type { LlmService } from '../core/agent/plugin.ts'
 import type { LiveEvent, SessionEvent } from '../core/protocol/events.ts'
 import type { JsonObject } from '../core/protocol/json.ts'
 import type { Usage } from '../core/protocol/messages.ts'
-import { type Spend, usedIn } from '../core/protocol/spend.ts'
+import { addCost, type Pricer, type Spend } from '../core/protocol/spend.ts'
 import type { TurnResult } from '../core/protocol/state.ts'
 
 /** How a turn ended, and what it used, with its subagents and its tools. */
 export interface RunResult extends TurnResult {
   usage: Required<Omit<Usage, 'cost'>>
-  /** In USD. Absent if a price is unknown, or a reply did not say what it used. */
+  /** In USD. Absent if a price is unknown, or a request did not say all that it used. */
   cost?: number
 }
 
@@ -44,26 +43,11 @@ export function turnEventOf(event: SessionEvent | LiveEvent): TurnEvent | undefi
   }
 }
 
-/** @internal Adds up what the events of a turn say was used. */
-export class Spending {
-  readonly #spends: Spend[] = []
-  #isWhole = true
-
-  take(event: SessionEvent): void {
-    for (const spend of usedIn(event))
-      if (spend) this.#spends.push(spend)
-      else this.#isWhole = false
-  }
-
-  async total(price: LlmService['cost']): Promise<Pick<RunResult, 'usage' | 'cost'>> {
-    const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, reasoning: 0 }
-    let cost = this.#isWhole ? 0 : undefined
-    for (const { provider, model, usage: used, time } of this.#spends) {
-      for (const kind of Object.keys(usage) as (keyof typeof usage)[]) usage[kind] += used[kind] ?? 0
-      if (cost === undefined) continue
-      const more = await price(provider, model, used, time)
-      cost = more === undefined ? undefined : cost + more
-    }
-    return cost === undefined ? { usage } : { usage, cost }
-  }
+/** @internal Adds up what a turn used. */
+export async function totalOf(spends: readonly Spend[], price: Pricer): Promise<Pick<RunResult, 'usage' | 'cost'>> {
+  const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, reasoning: 0 }
+  for (const spend of spends)
+    for (const kind of Object.keys(usage) as (keyof typeof usage)[]) usage[kind] += spend.usage?.[kind] ?? 0
+  const { usd, atLeast, unpriced } = await addCost({ usd: 0 }, spends, price)
+  return atLeast || unpriced ? { usage } : { usage, cost: usd }
 }

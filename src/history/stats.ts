@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { isSideQuestion, type SessionEvent, SIDE_QUESTION } from '../core/protocol/events.ts'
 import type { Message, Usage } from '../core/protocol/messages.ts'
 import type { RequestHeader } from '../core/protocol/requests.ts'
-import { type Spend, spentBy, usedIn } from '../core/protocol/spend.ts'
+import { type Pricer, type Spend, usedIn } from '../core/protocol/spend.ts'
 import { extendsHistory, type History, messagesOf, type SessionState } from '../core/protocol/state.ts'
 import { requestParts } from '../core/session/compaction.ts'
 import { apply, EMPTY } from '../core/session/fold.ts'
@@ -31,13 +31,15 @@ export interface RequestStats {
   usage?: Usage
   /** In USD. Absent if the price or the usage is unknown. */
   cost?: number
+  /** It was cut off, so its usage and cost may be more. */
+  partial?: true
   /** The code that it failed with. */
   failed?: string
   /** From this request to the next. */
   ms: TimeSplit
 }
 
-/** What a call of the tool `name` used outside any request, such as a search's tokens or its fee. */
+/** What the tool or plugin `name` used outside the session's requests, such as a search's tokens or its fee. */
 export interface ToolSpend extends Spend {
   name: string
   /** The `n` of the request that made the call. */
@@ -58,16 +60,14 @@ export interface Stats {
     usage: Required<Omit<Usage, 'cost'>>
     /** Of the requests with a known price, tools' and subagents' included. Absent if there is none. */
     cost?: number
-    /** How many replies have no known cost. */
+    /** How many replies have no known cost, and how many of those were only cut off. */
     unpriced: number
+    partial: number
     ms: TimeSplit
   }
   /** Each subagent's totals. Their usage and cost are part of `total`. `request` is the last that called it. */
   subagents: ({ id: string; request: number } & Stats['total'])[]
 }
-
-/** Gives the cost of a request in USD, if the price is known. */
-export type Pricer = (provider: string, model: string, usage: Usage, time: number) => Promise<number | undefined>
 
 /** A session's tokens, cache hits, cost and time, for each request and in all. */
 export function stats(store: SessionStore, id: string, price?: Pricer): Promise<Stats> {
@@ -81,7 +81,7 @@ async function statsOf(store: SessionStore, id: string, price?: Pricer, above: r
   const requests = above.length > 0 ? tally.requests.slice(tally.inherited.requests) : tally.requests
   const tools = above.length > 0 ? tally.tools.slice(tally.inherited.tools) : tally.tools
   const costOf = async (spend?: Spend): Promise<number | undefined> =>
-    spend && price?.(spend.provider, spend.model, spend.usage, spend.time)
+    spend?.usage && price?.(spend.provider, spend.model, spend.usage, spend.time)
   for (const request of requests) request.cost = await costOf(tally.spends.get(request))
   for (const tool of tools) tool.cost = await costOf(tool)
   const subagents: Stats['subagents'] = []
@@ -135,13 +135,11 @@ class Tally {
       this.ownChildren.clear()
     } else if (child !== undefined) {
       for (const children of [this.children, this.ownChildren]) children.set(child, this.#asker?.n ?? 0)
-    } else if (type === 'tool/result')
-      this.tools.push(...spentBy(event).map((spend) => ({ ...spend, name: data.name, request: this.#asker?.n ?? 0 })))
-    else if (current && type === 'request/failed') current.failed = data.code
-    const [used] = type === 'tool/result' ? [] : usedIn(event)
-    if (current && used) {
-      current.usage = used.usage
-      this.spends.set(current, used)
+    } else if (current && type === 'request/failed') current.failed = data.code
+    for (const spend of usedIn(event, { subagents: false })) {
+      const name = type === 'tool/result' ? data.name : event.ignorable && (spend.plugin ?? type)
+      if (name) this.tools.push({ ...spend, name, request: this.#asker?.n ?? 0 })
+      else if (current) this.spends.set(Object.assign(current, { usage: spend.usage, partial: spend.partial }), spend)
     }
     if (!event.ignorable && !isSide) this.#asideOpen = type === 'request/sent' && data.purpose !== undefined
     this.#state = apply(this.#state, event)
@@ -190,6 +188,11 @@ function totalOf(
   const all = [...requests, ...tools, ...subagents]
   const tokens = (kind: Exclude<keyof Usage, 'cost'>): number => sum(all, ({ usage }) => usage?.[kind])
   const ms = (kind: keyof TimeSplit): number => sum(requests, (request) => request.ms[kind])
+  const own: Partial<RequestStats>[] = [...requests, ...tools]
+  const unpriced = own.filter(
+    ({ cost, failed, usage, partial }) => partial || (cost === undefined && (usage || !failed)),
+  )
+  const partial = own.filter(({ cost, usage, partial }) => partial && (!usage || cost !== undefined))
   return {
     requests: requests.length,
     bytes: sum(requests, ({ bytes }) => bytes),
@@ -202,10 +205,8 @@ function totalOf(
       reasoning: tokens('reasoning'),
     },
     cost: all.some(({ cost }) => cost !== undefined) ? sum(all, ({ cost }) => cost) : undefined,
-    unpriced:
-      requests.filter(({ cost, failed, usage }) => cost === undefined && (usage || !failed)).length +
-      tools.filter(({ cost }) => cost === undefined).length +
-      sum(subagents, ({ unpriced }) => unpriced),
+    unpriced: unpriced.length + sum(subagents, (child) => child.unpriced),
+    partial: partial.length + sum(subagents, (child) => child.partial),
     ms: { model: ms('model'), tools: ms('tools'), approvals: ms('approvals'), backoff: ms('backoff') },
   }
 }

@@ -59,7 +59,8 @@ async function searcher(engine: string, answer: unknown, { status = 200, plugins
     },
     ...options,
   })
-  return { w, seen: mock.seen, search: (query = 'zod 4') => w.call('web_search', { query }) }
+  const spent = async () => (await stats(w.store, (await w.session()).id)).tools
+  return { w, spent, seen: mock.seen, search: (query = 'zod 4') => w.call('web_search', { query }) }
 }
 
 /** The built command, with DeepSeek at a mock that can search. */
@@ -151,10 +152,10 @@ test("an untrusted project's config does not redirect it", async () => {
 
 test("Anthropic's results are joined with their citations, and each search that it reports has a fee", async () => {
   const usage = { ...MESSAGE.usage, cache_read_input_tokens: 5, server_tool_use: { web_search_requests: 2 } }
-  const { search, seen } = await searcher('anthropic/m', { ...MESSAGE, usage })
-  const { content, details } = await search()
+  const { search, seen, spent } = await searcher('anthropic/m', { ...MESSAGE, usage })
+  const { content } = await search()
   expect(content).toBe(`${LISTED}B\nhttps://b.test/\nOf b.\n\nA\nhttps://a.test/`)
-  expect(details.spent).toMatchObject([{ model: 'm', usage: { input: 1005, output: 100 } }, { usage: { cost: 0.02 } }])
+  expect(await spent()).toMatchObject([{ model: 'm', usage: { input: 1005, output: 100 } }, { usage: { cost: 0.02 } }])
   expect(seen).toMatchObject([{ url: '/v1/messages', headers: { 'x-api-key': KEY } }])
 })
 
@@ -167,10 +168,10 @@ test("OpenAI's citations come with the words before them, and then its other sou
     { type: 'web_search_call', status: 'completed', action: { type: 'open_page' } },
     { type: 'message', content: [{ type: 'output_text', text: 'Found:\n- Of b. ([b])', annotations }] },
   ]
-  const { search, seen } = await searcher('openai/m', { output, error: null, usage: MESSAGE.usage })
-  const { content, details } = await search()
+  const { search, seen, spent } = await searcher('openai/m', { output, error: null, usage: MESSAGE.usage })
+  const { content } = await search()
   expect(content).toBe(`${LISTED}B\nhttps://b.test/\nOf b.\n\nhttps://a.test/`)
-  expect(details.spent).toMatchObject([{ usage: { input: 1000 } }, { usage: { cost: 0.01 } }])
+  expect(await spent()).toMatchObject([{ usage: { input: 1000 } }, { usage: { cost: 0.01 } }])
   expect(seen).toMatchObject([
     {
       url: '/responses',
@@ -238,13 +239,15 @@ test.each([
 })
 
 test('tokens are counted when no search ran, and no fee is', async () => {
-  const { search } = await searcher('anthropic/m', message())
-  expect((await search()).details.spent).toMatchObject([{ usage: { input: 1000, output: 100 } }])
+  const { search, spent } = await searcher('anthropic/m', message())
+  await search()
+  expect(await spent()).toMatchObject([{ usage: { input: 1000, output: 100 } }])
 })
 
-test('a search that never answers is stopped', async () => {
-  const { search } = await searcher('anthropic/m', undefined, { config: { timeoutMs: 200 } })
+test('a search that never answers is stopped, and does not pass for free', async () => {
+  const { search, spent } = await searcher('anthropic/m', undefined, { config: { timeoutMs: 200 } })
   expect(await search()).toMatchObject({ code: 'TOOL_TIMEOUT', termination: 'stopped' })
+  expect(await spent()).toMatchObject([{ provider: 'anthropic', model: 'm', partial: true }])
 })
 
 test.each([

@@ -39,7 +39,7 @@ export function Totals({ stats: { requests, subagents, total } }: { stats: Stats
     [
       'Cost',
       cost === undefined ? 'Unknown' : dollars(cost),
-      unpriced > 0 ? `no price for ${count(unpriced, 'reply', 'replies')}` : shared,
+      unpriced > 0 ? `no cost for ${count(unpriced, 'reply', 'replies')}` : shared,
     ],
   ]
   return (

@@ -2,7 +2,7 @@ import type { JSX } from 'preact'
 import { count, oneLine } from '../../src/core/protocol/text.ts'
 import type { Gauges } from '../../src/ui/server/api.ts'
 import { seconds } from '../../src/ui/view/call-state.ts'
-import { countdown, dollars, thousands } from '../../src/ui/view/wording.ts'
+import { costText, countdown, thousands } from '../../src/ui/view/wording.ts'
 import type { Feed } from '../data/feed.ts'
 import { useResource } from '../data/resource.ts'
 import { legible } from '../ui/legible.ts'
@@ -96,12 +96,12 @@ export function Footer({ feed }: { feed: Feed }): JSX.Element {
   const { context, cacheRate, requests } = feed.transcript.tally
   const path = conversation || requests === 0 ? undefined : `/sessions/${feed.id}/gauges`
   const stored = useResource<Gauges>(path, feed.milestone)
-  const { cost, window } = conversation ?? stored.value ?? {}
+  const { cost, atLeast, window } = conversation ?? stored.value ?? {}
   const share = window ? ` (${Math.round((100 * context) / window)}%)` : ''
   return (
     <footer class="chat-footer">
       {context > 0 && <span>{`Context ${thousands(context)}${share}`}</span>}
-      {cost !== undefined && requests > 0 && <span>Cost {dollars(cost)}</span>}
+      {cost !== undefined && requests > 0 && <span>Cost {costText(cost, atLeast)}</span>}
       {cacheRate !== undefined && feed.isWhole && <span>Cached {Math.round(100 * cacheRate)}%</span>}
     </footer>
   )

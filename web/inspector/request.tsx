@@ -1,7 +1,7 @@
 import type { JSX } from 'preact'
 import type { CoreEvent } from '../../src/core/protocol/events.ts'
 import type { RequestStats, Why } from '../../src/ui/server/api.ts'
-import { dollars, size, thousands } from '../../src/ui/view/wording.ts'
+import { costText, size, thousands } from '../../src/ui/view/wording.ts'
 import { type Resource, useResource } from '../data/resource.ts'
 import { linkTo } from '../data/route.ts'
 import { Empty, Failed, Loading } from '../ui/states.tsx'
@@ -30,7 +30,7 @@ export function Request({ id, sent, previous, stats, pane, onPane }: Props): JSX
   const body = useSentBody(`/sessions/${id}/requests/${n}`)
   const why = useResource<Why>(`/sessions/${id}/requests/${n}/parts`)
   const own = stats.get(n)
-  const { usage, cost, failed } = own ?? {}
+  const { usage, cost, partial, failed } = own ?? {}
   const verdict = own && cacheVerdict(own, previous === undefined ? undefined : stats.get(previous))
   const figures = {
     Model: own?.model,
@@ -41,7 +41,7 @@ export function Request({ id, sent, previous, stats, pane, onPane }: Props): JSX
         ? `${Math.round((usage.cacheRead / usage.input) * 100)}%`
         : undefined,
     'Tokens out': usage && thousands(usage.output),
-    Cost: cost === undefined ? undefined : dollars(cost),
+    Cost: cost === undefined ? undefined : costText(cost, partial),
     ...(failed && { Failed: failed }),
   }
   const content = (): JSX.Element => {

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer'
 import { join } from 'node:path'
-import { count, dollars, oneLine, tableLines } from 'reprise-harness/kit'
+import { costText, count, oneLine, tableLines } from 'reprise-harness/kit'
 import { findTasks, patchOf } from '../ledger.ts'
 import { APART, ResultsFolder } from '../manifest.ts'
 import { pushOf } from '../push/record.ts'
@@ -19,8 +19,8 @@ export function results(name: string, flags: Flags & { out?: string }): Promise<
       const files = patch?.toString('latin1').match(/^diff --git /gm)?.length ?? 0
       const { name, repository } = spec
       const { branch, commit } = (await pushOf(db, id)).pushed ?? {}
-      const { code, message, answer, setupChanged } = result ?? {}
-      const said = { code, message, answer, setupChanged }
+      const { code, message, answer, setupChanged, atLeast } = result ?? {}
+      const said = { code, message, answer, setupChanged, atLeast }
       const entry = { id, status: state, name, repository, base, files, ...said, cost, branch, commit }
       if (setupChanged && !json)
         say(
@@ -32,7 +32,7 @@ export function results(name: string, flags: Flags & { out?: string }): Promise<
         patch && !file ? (isUtf8(patch) ? { patch: `${patch}` } : { patchBase64: patch.toString('base64') }) : {}
       if (json)
         print(JSON.stringify({ id, name, repository, base, outcome: state, ...result, cost, branch, file, ...inline }))
-      const price = cost !== null ? dollars(cost) : result?.steps ? 'unknown' : ''
+      const price = cost !== null ? costText(cost, result?.atLeast) : result?.steps ? 'unknown' : ''
       rows.push([
         id,
         result?.code ? `${state} (${result.code})` : state,

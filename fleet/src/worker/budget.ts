@@ -1,4 +1,4 @@
-import { type PluginContext, type Spend, spentBy } from 'reprise-harness'
+import { addCost, type Cost, type PluginContext, usedIn } from 'reprise-harness'
 import { dollars } from 'reprise-harness/kit'
 import type { Claim } from './claim.ts'
 
@@ -6,23 +6,14 @@ import type { Claim } from './claim.ts'
 export function keepBudget(ctx: PluginContext, claim: Claim, before: number, onError: (error: unknown) => void): void {
   const { budget } = claim
   if (budget === null) return
-  let total = Promise.resolve(before)
-  let unpriced: string | undefined
-  const add = ({ provider, model, usage, time }: Omit<Spend, 'usage'> & Partial<Spend>, stop?: string): void => {
-    total = total.then(async (sum) => {
-      const cost = usage && (await ctx.llm.cost(provider, model, usage, time))
-      if (cost === undefined && stop !== 'cancelled') unpriced = `${provider}/${model}`
-      return sum + (cost ?? 0)
-    })
-  }
+  let total = Promise.resolve<Cost>({ usd: before })
   ctx.on('session/event', (event) => {
-    const { type, data, time } = event
-    if (type === 'assistant/message' || type === 'request/answered') add({ ...data, time }, data.stop)
-    // A subagent's own events have been counted.
-    if (type !== 'tool/result' || !data.details?.child) for (const spend of spentBy(event)) add(spend)
+    const spends = usedIn(event, { subagents: false })
+    if (spends.length > 0) total = total.then((sum) => addCost(sum, spends, ctx.llm.cost))
   })
   ctx.on('agent/between-steps', async ({ agent }) => {
-    await total.then((cost) => claim.setCost(cost)).catch(onError)
+    const { usd, unmetered, unpriced = unmetered } = await total
+    await claim.setCost(usd).catch(onError)
     if (unpriced) {
       const message = `the batch has a budget, but ${unpriced} has no known price or usage. Give it a price in the workers' config.`
       agent.stop({ reason: 'failed', code: 'PRICE_UNKNOWN', message })

@@ -1,4 +1,4 @@
-import type { Harness } from 'reprise-harness'
+import type { Agent } from 'reprise-harness'
 import type { Claim } from './claim.ts'
 
 export interface Failure {
@@ -12,10 +12,10 @@ const PROVIDER_WIDE = ['QUOTA', 'AUTH', 'MISSING_KEY', 'RATE_LIMIT', 'SERVER', '
 const AMBIGUOUS = ['AUTH', 'SERVER', 'TRANSPORT']
 const TRIAL_MS = 60_000
 
-/** Whether `model` answers a request that holds nothing of the task's. A cancel is no sign that it does not. */
-export function answers(llm: Pick<Harness, 'complete'>, model: string, stop: AbortSignal): Promise<boolean> {
+/** Whether the agent's model answers a logged request that holds nothing of the task's. A cancel is no sign that it does not. */
+export function answers(agent: Agent, stop: AbortSignal): Promise<boolean> {
   const signal = AbortSignal.any([stop, AbortSignal.timeout(TRIAL_MS)])
-  return llm.complete({ model, prompt: 'Say OK.', purpose: 'trial', signal }).then(
+  return agent.ask({ prompt: 'Say OK.', purpose: 'trial', signal }).then(
     () => true,
     () => stop.aborted,
   )

@@ -12,7 +12,7 @@ export interface ParkingOptions {
   /** Posts the question, or gives the answer that it has. */
   ask(prompt: ApprovalPrompt): Promise<ApprovalAnswer | undefined>
   /** Pauses the batch if the failure is the provider's and not this task's, and says whether it was. */
-  halt(failure: Failure, model: string): Promise<boolean>
+  halt(failure: Failure, agent: Agent, signal: AbortSignal): Promise<boolean>
   /** Fires when the worker wants to stop, or the batch is paused. */
   draining: AbortSignal
   /** Is called when the session could be dropped, as in a crash, with nothing lost. */
@@ -64,11 +64,9 @@ export function park(ctx: PluginContext, { ask, halt, draining, onRest, onError 
     async (failure, next) => {
       const decision = await next(failure)
       if (decision.retry) return decision
-      const { agent, error, spec } = failure
+      const { agent, error, signal } = failure
       const { code, message } = decision.error ?? error
-      const isHalted = await halt({ code, message: agent.redact(message) }, `${spec.provider}/${spec.model}`).catch(
-        onError,
-      )
+      const isHalted = await halt({ code, message: agent.redact(message) }, agent, signal).catch(onError)
       return isHalted && !isAwaited(agent) ? hold('yielded') : decision
     },
     { before: ['*'] },

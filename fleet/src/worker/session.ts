@@ -1,4 +1,13 @@
-import { createHarness, type HarnessOptions, type Plugin, type Pricer, stats, type TurnResult } from 'reprise-harness'
+import {
+  type Agent,
+  createHarness,
+  type HarnessOptions,
+  type Plugin,
+  type Pricer,
+  type Stats,
+  stats,
+  type TurnResult,
+} from 'reprise-harness'
 import { ask } from '../approvals.ts'
 import type { Database } from '../postgres/database.ts'
 import type { OwnedStore } from '../postgres/store.ts'
@@ -24,7 +33,8 @@ export interface SessionRun {
   abandoned: AbortSignal
 }
 
-export type SessionEnd = { pause: Exclude<Pause, 'done'> } | { pause: 'done'; turn: TurnResult; steps: number }
+export type SessionEnd =
+  { pause: Exclude<Pause, 'done'> } | { pause: 'done'; turn: TurnResult; steps: number; atLeast?: true }
 
 /** Starts or resumes a task's session, and runs it until it ends or can be set aside. Nothing of it runs afterwards. */
 export async function runSession(run: SessionRun): Promise<SessionEnd> {
@@ -38,18 +48,22 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
   }
   const onError = (error: unknown): void => setAside(error instanceof Error ? error : new Error(String(error)))
   let price: Pricer | undefined
-  const costSoFar = async (): Promise<number | undefined> => (await stats(store, id, price)).total.cost
+  let own!: Agent
+  const soFar = async (): Promise<Stats['total']> => (await stats(store, id, price)).total
   const plugin: Plugin = {
     name: 'fleet',
     after: ['*'],
     async apply(ctx) {
       price = ctx.llm.cost
-      const before = run.isNew || claim.budget === null ? 0 : ((await costSoFar()) ?? 0)
+      ctx.on('agent/opened', ({ agent }) => {
+        if (agent.id === id) own = agent
+      })
+      const before = run.isNew || claim.budget === null ? 0 : ((await soFar()).cost ?? 0)
       keepBudget(ctx, claim, before, onError)
       const onRest: typeof setAside = (why) => void (cancelled.aborted || setAside(why))
       park(ctx, {
         ask: (prompt) => ask(db, claim, prompt),
-        halt: (failure, model) => haltFor(claim, failure, () => answers(ctx.llm, model, cancelled)),
+        halt: (failure, agent, signal) => haltFor(claim, failure, () => answers(agent, signal)),
         draining,
         onRest,
         onError,
@@ -72,17 +86,20 @@ export async function runSession(run: SessionRun): Promise<SessionEnd> {
     const agenda = await agendaOf(claim, store, run.isNew)
     const session = await (run.isNew ? harness.start({ id, model, effort, mode }) : harness.resume(id, { cwd }))
     const [turn] = await Promise.allSettled([finish(session, agenda, cancelled, aside.signal)])
+    // Before the seal, since a trial request is logged.
+    const stop = AbortSignal.any([cancelled, aside.signal])
+    const isHalted =
+      turn.status === 'fulfilled' && !stop.aborted && (await haltFor(claim, turn.value, () => answers(own, stop)))
     const { aborted, reason } = aside.signal
     if (reason instanceof Error) throw reason
     await store.seal()
     // A turn that threw has been paid for too.
-    const cost = await costSoFar()
+    const { cost, unpriced } = await soFar()
     if (cost !== undefined) await claim.setCost(cost)
     if (aborted) return { pause: reason }
     if (turn.status === 'rejected') throw turn.reason
-    const isUp = (): Promise<boolean> => answers(harness, session.state.settings.model, cancelled)
-    if (!cancelled.aborted && (await haltFor(claim, turn.value, isUp))) return { pause: 'paused' }
-    return { pause: 'done', turn: turn.value, steps: session.state.counts.steps }
+    if (isHalted) return { pause: 'paused' }
+    return { pause: 'done', turn: turn.value, steps: session.state.counts.steps, atLeast: unpriced > 0 || undefined }
   } finally {
     abandoned.removeEventListener('abort', abandon)
     // What closing would log is no part of the run.

@@ -94,6 +94,7 @@ export async function sit(bench: Bench, attempt: Attempt): Promise<Pause> {
       message,
       answer,
       steps: end.steps,
+      atLeast: end.atLeast,
     })
   } catch (error) {
     const code = codeOf(error) ?? 'INTERNAL'

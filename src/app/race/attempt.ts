@@ -70,7 +70,8 @@ export async function runAttempt(
       code: outcome?.code,
       message: outcome?.message,
       steps: session.state.counts.steps,
-      cost: total.unpriced > 0 ? undefined : (total.cost ?? 0),
+      cost: total.unpriced > total.partial ? undefined : (total.cost ?? 0),
+      atLeast: total.partial > 0 || undefined,
       files: diffs.map((diff) => ({
         path: diff.path,
         added: lines(diff, '+').length,

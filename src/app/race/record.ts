@@ -36,8 +36,9 @@ export interface Attempt {
   code?: string
   message?: string
   steps: number
-  /** In USD. Absent if a reply had no known cost. */
+  /** In USD. Absent if a reply had no known cost, and `atLeast` if one was cut off. */
   cost?: number
+  atLeast?: true
   files: { path: string; added: number; removed: number }[]
   /** The files in which it weakened the check. */
   changedChecks: string[]

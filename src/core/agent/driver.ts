@@ -66,14 +66,16 @@ export class Driver implements AgentCore {
     return this.#running !== undefined
   }
 
-  /** Starts to look for secrets, and to mask them in the log. Returns what ends the search, which subagents share. */
+  /** Counts as open, and starts to look for secrets and mask them. Returns what ends both. Subagents share the search. */
   protect(): () => void {
     const { secrets } = this
     maskLog(this.journal, secrets)
     secrets.open()
     if (![...this.#runtime.secrets.values()].includes(secrets)) this.#runtime.secrets.set(this.agent.id, secrets)
+    this.#runtime.agents.set(this.agent.id, this.agent)
     return () => {
       secrets.close()
+      this.#runtime.agents.delete(this.agent.id)
       this.#runtime.secrets.delete(this.agent.id)
     }
   }

@@ -52,6 +52,8 @@ export interface CompletionRequest extends ModelChoice {
   system?: string
   /** Marks it as auxiliary, and goes out as `x-reprise-purpose`. */
   purpose?: string
+  /** The session whose cost it counts in. By default the one at work. */
+  agent?: Agent
   signal?: AbortSignal
 }
 
@@ -64,12 +66,12 @@ export interface LlmService {
   facts(provider: string, model: string): Promise<ModelFacts>
   /** What `usage` cost at `time` in USD, if the price is known. It may load the catalog too. */
   cost(provider: string, model: string, usage: Usage, time: number): Promise<number | undefined>
-  /** One request outside any session: it is neither logged nor retried. */
+  /** One request outside any session's history. Only its usage is logged, and it is not retried. */
   complete(request: CompletionRequest): Promise<Completion>
   /** Where a provider's requests go. Nothing if it is unknown, or has no usable address. */
   endpoint(provider: string): Endpoint | undefined
-  /** Sends JSON to a provider's own server with its key, and gives the JSON answer. It is neither logged nor retried. */
-  post(request: ProviderPost): Promise<JsonObject>
+  /** Sends JSON to a provider's own server with its key, and gives the JSON answer. It is logged as `complete` is. */
+  post(request: ProviderPost & Pick<CompletionRequest, 'agent'>): Promise<JsonObject>
   /** Adds a provider, which speaks a protocol that has a codec. */
   registerProvider(id: string, provider: ProviderConfig): Disposer
 }

@@ -1,8 +1,8 @@
 import type { AuxiliaryRequest } from '../protocol/agent.ts'
 import { ModelError, RepriseError } from '../protocol/errors.ts'
-import { type ChunkPart, type EventData, SIDE_QUESTION } from '../protocol/events.ts'
+import { type ChunkPart, SIDE_QUESTION, type Spent } from '../protocol/events.ts'
 import { asLogged } from '../protocol/json.ts'
-import type { Completion, Source, Usage } from '../protocol/messages.ts'
+import type { Completion, Source } from '../protocol/messages.ts'
 import type { ModelChoice, ModelSpec } from '../protocol/requests.ts'
 import { prepareControllers, sleep, untilAborted } from '../protocol/signals.ts'
 import { requestParts } from '../session/compaction.ts'
@@ -38,12 +38,12 @@ export async function requestReply(turn: TurnContext): Promise<void> {
 
   const assembly = new Assembly()
   const chunks = new ChunkWriter(journal)
-  let spent: EventData['request/failed']['spent']
-  const onUsage = (usage: Usage): void => {
-    spent = { provider, model, usage }
+  let spent: Spent | undefined
+  const onSpent = (told: Spent): void => {
+    spent = told
   }
   try {
-    await send(hooks, { agent, signal, attempt, target, body, synced, onUsage }, (event, isEnding) => {
+    await send(hooks, { agent, signal, attempt, target, body, synced, onSpent }, (event, isEnding) => {
       const kind = assembly.push(event)
       if (!kind || event.type !== 'delta') return
       const delta = { type: 'delta', index: event.index, kind, text: event.text } as const
@@ -55,7 +55,7 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   } catch (error) {
     await synced
     const partial = signal.aborted && assembly.partial()
-    if (partial) return journal.append('assistant/message', { provider, model, ...partial })
+    if (partial) return journal.append('assistant/message', { provider, model, ...partial, spent })
     if (!(error instanceof RepriseError)) throw error
     const status = error instanceof ModelError ? error.status : undefined
     journal.append('request/failed', { code: error.code, message: error.message, status, spent })
@@ -117,9 +117,9 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
   journal.append('request/sent', { n, attempt: 1, bytes: body.bytes, sha256: body.sha256, purpose, input })
   await journal.sync()
 
-  let spent: EventData['request/failed']['spent']
-  const onUsage = (usage: Usage): void => {
-    spent = { provider, model, usage }
+  let spent: Spent | undefined
+  const onSpent = (told: Spent): void => {
+    spent = told
   }
   try {
     const { text, stop, usage } = await sendForText(hooks, {
@@ -129,18 +129,12 @@ export async function askAside(turn: TurnContext, source: Source, request: Auxil
       purpose,
       target,
       body,
-      onUsage,
+      onSpent,
     })
     // The answer's own event has it.
     spent = undefined
-    journal.append('request/answered', {
-      n,
-      provider,
-      model,
-      stop,
-      usage,
-      ...(purpose === SIDE_QUESTION && { purpose }),
-    })
+    const side = purpose === SIDE_QUESTION ? purpose : undefined
+    journal.append('request/answered', { n, provider, model, stop, usage, purpose: side })
     if (stop === 'calls') throw new ModelError('EMPTY', 'the model called a tool instead of answering.')
     return { text, stop, usage }
   } catch (error) {

@@ -15,7 +15,7 @@ import type { SessionStore } from '../session/store.ts'
 import { ToolRegistry } from '../tools/registry.ts'
 import { ProviderDirectory } from '../wire/directory.ts'
 import type { DirectoryOptions } from '../wire/providers.ts'
-import { complete } from './complete.ts'
+import { charger, complete } from './complete.ts'
 import { presentTo } from './handle.ts'
 import type { Plugin, PluginContext, Section, Services, SlashCommand } from './plugin.ts'
 import { SEAMS, type Seams } from './seams.ts'
@@ -66,6 +66,8 @@ export class Runtime {
   readonly folds = new Registry<Fold<unknown>>('folds')
   /** Those of each session that is open, but for subagents, which share their parent's. */
   readonly secrets = new Map<string, Secrets>()
+  /** The sessions that are open, by id. */
+  readonly agents = new Map<string, Agent>()
   readonly home: string
   readonly warn: (text: string) => void
   /** Only a replay sets it, to give parts of a request the wording that they had. */
@@ -130,6 +132,8 @@ export class Runtime {
     const demand = (holds: boolean, fault: string): void => {
       if (!holds) throw new RepriseError('PLUGIN_LOAD_FAILED', `plugin "${owner.plugin}" is at fault: ${fault}.`)
     }
+    const charge = (agent?: Agent): ReturnType<typeof charger> =>
+      charger(this.agents, owner.plugin, agent?.id ?? owner.agent)
     return {
       name: owner.plugin,
       on(seam, listener, order) {
@@ -162,9 +166,9 @@ export class Runtime {
         promptLimit: (provider, model) => providers.promptLimit(provider, model),
         facts: (provider, model) => providers.facts(provider, model),
         cost: (provider, model, usage, time) => providers.cost(provider, model, usage, time),
-        complete: (request) => complete(this, request),
+        complete: (request) => complete(this, request, charge(request.agent)),
         endpoint: (provider) => providers.endpoint(provider),
-        post: async (request) => (await import('../wire/post.ts')).post(providers, request),
+        post: async (request) => (await import('../wire/post.ts')).post(providers, request, charge(request.agent)),
         registerProvider: (id, provider) => providers.register(owner, id, provider),
       },
       providers: { registerCodec: (codec) => providers.codecs.register(owner, codec) },

@@ -35,8 +35,11 @@ export async function perform(turn: TurnContext, action: Owed): Promise<void> {
     case 'request':
       if (step?.phase === 'input') await claimInput(turn)
       return signal.aborted ? undefined : requestReply(turn)
-    case 'drop-request':
-      return journal.append('request/failed', { code: 'INTERRUPTED', message: 'the reply was never completed.' })
+    case 'drop-request': {
+      const { provider = '', model = '' } = journal.state.header?.spec ?? {}
+      const spent = { provider, model, partial: true } as const
+      return journal.append('request/failed', { code: 'INTERRUPTED', message: 'the reply was never completed.', spent })
+    }
     case 'run-calls':
       return runCalls(turn, action.calls)
     case 'close-calls':

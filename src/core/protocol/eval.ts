@@ -22,8 +22,9 @@ export interface Result {
   failedCalls: Record<string, number> | null
   /** Null if a reply to another harness did not say. */
   usage: Omit<Usage, 'cost'> | null
-  /** In USD. Absent if a price is unknown. */
+  /** In USD. Absent if a price is unknown, and `atLeast` if a request was cut off. */
   cost?: number
+  atLeast?: true
   /** How long the agent worked. */
   ms: number
   tests?: { exitCode: number | null; ending: string; output: string; note?: string }
@@ -38,6 +39,7 @@ export interface Summary extends Record<Result['status'], number> {
   /** Its 95% confidence interval. */
   interval: [low: number, high: number] | null
   cost: number | null
+  atLeast?: true
   costPerSolved: number | null
   meanSteps: number | null
   failedCalls: Record<string, number> | null

@@ -65,6 +65,9 @@ export interface LostLines {
   to: number
 }
 
+/** What was used of one model. If it is `partial`, the provider may bill more than `usage`. */
+export type Spent = { provider: string; model: string; usage?: Usage; partial?: true }
+
 /** What an auxiliary request adds to the log's header and history. */
 export interface AuxiliaryInput {
   source: Source
@@ -146,13 +149,7 @@ export interface EventData {
     input?: AuxiliaryInput
   }
   /** The request failed. It may have `spent` tokens before that. */
-  'request/failed': {
-    code: string
-    message: string
-    status?: number
-    purpose?: string
-    spent?: { provider: string; model: string; usage: Usage }
-  }
+  'request/failed': { code: string; message: string; status?: number; purpose?: string; spent?: Spent }
   /** An auxiliary request, such as a summary's, ended. */
   'request/answered': {
     n: number
@@ -174,8 +171,15 @@ export interface EventData {
   'compaction/summary': { before: number; keep: readonly number[]; content: string; source: Source }
   /** About 50 ms of a streaming reply. */
   'assistant/chunk': { parts: readonly ChunkPart[] }
-  /** A whole reply. */
-  'assistant/message': { provider: string; model: string; blocks: readonly Block[]; stop: StopReason; usage?: Usage }
+  /** A whole reply. A cancelled one has `spent` for its `usage`. */
+  'assistant/message': {
+    provider: string
+    model: string
+    blocks: readonly Block[]
+    stop: StopReason
+    usage?: Usage
+    spent?: Spent
+  }
   /** A call as understood, and as `written` if that differs. */
   'tool/call': {
     callId: string

@@ -33,6 +33,7 @@ const AS_SERVED: Readonly<Record<string, (id: string) => string>> = {
 
 /** Keeping a prompt below an earlier step would cost too much context. xAI's step is at this figure. */
 const LOWEST_STEP = 199_999
+const CHEAP_WEEKENDS_SINCE = Date.parse('2026-08-23T00:00+08:00')
 const RATES = ['input_mtok', 'output_mtok', 'cache_read_mtok', 'cache_write_mtok']
 
 /** The window of a model, and its prices at `time` for a prompt in the lowest tier. */
@@ -73,13 +74,20 @@ export function catalogModels(catalog: string): string[] {
 
 function calculate(catalog: string, model: string, tokens: Tokens, time: number): PriceCalculation | null {
   const [, rates, start, dearer] = additionFor(catalog, model) ?? []
-  if (!rates) return calcPrice(tokens, model, { providerId: catalog, timestamp: new Date(time) })
+  if (!rates) return calcPrice(tokens, model, { providerId: catalog, timestamp: pricedAt(catalog, time) })
   const prices = rates.map((base, at) => {
     const price = dearer?.[at]
     return [RATES[at], base && start && price ? new TieredPrices({ base, tiers: [{ start, price }] }) : base]
   })
   const models = [{ id: model, match: { equals: model }, prices: Object.fromEntries(prices) }]
   return calcPrice(tokens, model, { provider: { id: catalog, name: catalog, api_pattern: '', models } })
+}
+
+/** DeepSeek's peak hours are on weekdays only, which the catalog cannot say. Its noon in UTC is always off-peak. */
+function pricedAt(catalog: string, time: number): Date {
+  const date = new Date(time)
+  if (catalog === 'deepseek' && time >= CHEAP_WEEKENDS_SINCE && date.getUTCDay() % 6 === 0) date.setUTCHours(12)
+  return date
 }
 
 /** A dated snapshot is taken for its model. */

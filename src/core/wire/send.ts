@@ -1,5 +1,6 @@
 import type { Hooks } from '../kernel/hooks.ts'
 import { ModelError, messageOf, RepriseError } from '../protocol/errors.ts'
+import type { Spent } from '../protocol/events.ts'
 import { answerOf, type Completion, type Usage } from '../protocol/messages.ts'
 import type { StreamEvent } from '../protocol/requests.ts'
 import { narrowed, untilAborted } from '../protocol/signals.ts'
@@ -19,8 +20,8 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
   body: Body
   /** Resolves once the request is on record. Until then, nothing that could send it gets to. */
   synced?: Promise<void>
-  /** Is told what the provider reported, whether or not the attempt comes to a reply. */
-  onUsage?(usage: Usage): void
+  /** Is told what the provider may bill, whether or not the attempt comes to a reply. */
+  onSpent?(spent: Spent): void
 }
 
 /**
@@ -29,12 +30,13 @@ export interface Attempt extends Pick<StreamCall, 'agent' | 'signal' | 'attempt'
  */
 export async function send(
   hooks: StreamHooks,
-  { target, body, agent, signal, attempt, purpose, synced, onUsage }: Attempt,
+  { target, body, agent, signal, attempt, purpose, synced, onSpent }: Attempt,
   take: (event: StreamEvent, isEnding: boolean) => void,
 ): Promise<void> {
   const { spec, route, key, keyHint, env, server } = target
   let decoder: Decoder | undefined
   let finished: Usage | undefined
+  let hasBegun = false
   const request = (call: StreamCall): AsyncIterable<StreamEvent> => {
     decoder = target.findCodec(spec.protocol, spec.revision).decoder()
     return streamResponse({
@@ -76,6 +78,7 @@ export async function send(
     for await (const batch of batchesOf(stream)) {
       for (const event of batch) {
         if (signal.aborted) return
+        hasBegun ||= event.type !== 'connected'
         if (event.type === 'finish') finished = event.usage
         take(event, batch.at(-1)?.type === 'finish')
       }
@@ -88,7 +91,8 @@ export async function send(
     throw asModelError(error, key)
   } finally {
     const usage = finished ?? decoder?.usage
-    if (usage) onUsage?.(usage)
+    if (usage || hasBegun || (decoder && signal.aborted))
+      onSpent?.({ provider: spec.provider, model: spec.model, usage, partial: finished ? undefined : true })
   }
 }
 

@@ -5,11 +5,10 @@ import type { CoreEvent, EventData, SessionEvent, TurnOutcome } from '../../core
 import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import { type CallBlock, textOf } from '../../core/protocol/messages.ts'
 import type { RequestHeader } from '../../core/protocol/requests.ts'
-import { type Spend, spentBy } from '../../core/protocol/spend.ts'
+import { type Pricer, type Spend, usedIn } from '../../core/protocol/spend.ts'
 import { count, printable } from '../../core/protocol/text.ts'
 import type { Member } from '../bundle.ts'
 import { childOf } from '../family.ts'
-import type { Pricer } from '../stats.ts'
 import { withImages } from './transcript.ts'
 
 /** A session with its subagents, and how to read and price them. */
@@ -122,15 +121,15 @@ class StepReader {
 
   async take(event: SessionEvent): Promise<void> {
     const { type, data } = event
+    let metrics: Metrics | undefined
+    for (const spend of usedIn(event, { subagents: false })) metrics = await this.#spend(spend)
     if (type === 'session/start') this.start = data
     else if (type === 'session/origin' && data.kind === 'fork') this.#forked()
     else if (type === 'turn/start') this.#prompt = data.input
     else if (type === 'turn/end') this.turns.push(data)
     else if (type === 'request/header') this.#header(event)
-    else if (type === 'request/failed') for (const spend of spentBy(event)) await this.#spend(spend)
-    else if (type === 'request/answered') await this.#spend({ ...data, time: event.time })
-    else if (type === 'assistant/message') await this.#reply(event)
-    else if (type === 'tool/result') await this.#result(event)
+    else if (type === 'assistant/message') this.#reply(event, metrics)
+    else if (type === 'tool/result') this.#result(event)
     else if (type === 'compaction/summary') this.#summary(event)
     else if (type === 'compaction/prune') {
       const message = `${count(data.results.length, 'earlier text')} replaced: ${data.reason ?? 'old output was pruned'}.`
@@ -162,7 +161,7 @@ class StepReader {
     this.#system = step
   }
 
-  async #reply(event: CoreEvent<'assistant/message'>): Promise<void> {
+  #reply(event: CoreEvent<'assistant/message'>, metrics: Metrics | undefined): void {
     const { provider, model, blocks, stop } = event.data
     const calls = blocks.filter((block) => block.kind === 'call').map(callOf)
     const thoughts = blocks.flatMap((block) => (block.kind === 'reasoning' && block.text) || [])
@@ -172,16 +171,15 @@ class StepReader {
       reasoning_effort: this.header?.spec.effort,
       reasoning_content: thoughts.join('\n\n') || undefined,
       tool_calls: calls.length > 0 ? calls : undefined,
-      metrics: await this.#spend({ ...event.data, time: event.time }),
+      metrics,
       llm_call_count: 1,
       extra: { stop },
     })
   }
 
-  async #result(event: CoreEvent<'tool/result'>): Promise<void> {
+  #result(event: CoreEvent<'tool/result'>): void {
     const { callId, parent, isError, code } = event.data
     const child = childOf(event)
-    if (child === undefined) for (const spend of spentBy(event)) await this.#spend(spend)
     const reported = new Set(this.#reported.get(parent ?? callId))
     if (child !== undefined && this.children.includes(child)) reported.add(child)
     // The model never saw the result of a call that its program made.
@@ -210,7 +208,9 @@ class StepReader {
     })
   }
 
-  async #spend({ provider, model, usage, time }: Omit<Spend, 'usage'> & Partial<Spend>): Promise<Metrics | undefined> {
+  async #spend({ provider, model, usage, partial, time }: Spend): Promise<Metrics | undefined> {
+    // What was not reported counts as unpriced.
+    if (partial || !usage) this.spent.push({ prompt_tokens: 0, completion_tokens: 0, extra: {} })
     if (!usage) return undefined
     const metrics = {
       prompt_tokens: usage.input,

@@ -38,6 +38,7 @@ const usage = object(
   { input: number, output: number },
   { cacheRead: number, cacheWrite: number, reasoning: number, cost: number },
 )
+const spent = object({ provider: text, model: text }, { usage, partial: flag })
 const input = { source, content: text }
 const inputExtras = { images, topic: text, by: source }
 const reason = oneOf(...TURN_REASONS)
@@ -136,13 +137,13 @@ const DATA: Record<EventType, JsonSchema> = {
   'request/failed': object(failure, {
     status: number,
     purpose: text,
-    spent: object({ provider: text, model: text, usage }),
+    spent,
   }),
   'request/answered': object({ n: whole, provider: text, model: text, stop }, { usage, purpose: text }),
   'compaction/prune': object({ results: list(object({ seq: whole, content: text })), source }, { reason: text }),
   'compaction/summary': object({ ...input, before: whole, keep: list(whole) }),
   'assistant/chunk': object({ parts: list(object({ index: whole, kind: oneOf('text', 'reasoning', 'call'), text })) }),
-  'assistant/message': object({ provider: text, model: text, blocks: list(block), stop }, { usage }),
+  'assistant/message': object({ provider: text, model: text, blocks: list(block), stop }, { usage, spent }),
   'tool/call': object(
     { callId: text, name: text, arguments: record },
     { written: object({ name: text, arguments: record }), parent: text, card },

@@ -75,12 +75,16 @@ export async function attemptTask(task: Task, attempt: number, terms: Terms): Pr
   }
 }
 
-async function spentIn({ store, runtime }: Harness, { id }: Session): Promise<Pick<Result, 'usage' | 'cost'>> {
+async function spentIn(
+  { store, runtime }: Harness,
+  { id }: Session,
+): Promise<Pick<Result, 'usage' | 'cost' | 'atLeast'>> {
   const { total, requests } = await stats(store, id, (...spend) => runtime.providers.cost(...spend))
   // A provider that says nothing of its cache may still have one.
   const tellsOfCache = total.usage.cacheRead > 0 || requests.some(({ usage }) => usage?.cacheRead !== undefined)
   const usage = { ...total.usage, cacheRead: tellsOfCache ? total.usage.cacheRead : undefined }
-  return { usage, cost: total.unpriced > 0 ? undefined : (total.cost ?? 0) }
+  const cost = total.unpriced > total.partial ? undefined : (total.cost ?? 0)
+  return { usage, cost, atLeast: total.partial > 0 || undefined }
 }
 
 /** Runs the turn, counting into `result`. `helperFault` is how a subagent ended, if it had no fair try. */

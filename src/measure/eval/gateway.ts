@@ -9,14 +9,12 @@ import { codeOf, messageOf } from '../../core/protocol/errors.ts'
 import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { isRecord, parseJson } from '../../core/protocol/json.ts'
 import type { Usage } from '../../core/protocol/messages.ts'
-import { wholeUsage } from '../../core/wire/anthropic/decode.ts'
 import type { Codec } from '../../core/wire/codec.ts'
 import { plainRequest, readText } from '../../core/wire/connection.ts'
-import { readUsage } from '../../core/wire/decoding.ts'
 import type { ProviderDirectory, Target } from '../../core/wire/directory.ts'
 import { EventReader } from '../../core/wire/event-reader.ts'
 import { type Peer, socketFailure, statusFailure } from '../../core/wire/failures.ts'
-import { usageOf } from '../../core/wire/openai-responses/decode.ts'
+import { usageIn } from '../../core/wire/post.ts'
 import { withPath } from '../../core/wire/providers.ts'
 import { offersTools } from '../probe/responses.ts'
 import type { ChatBody } from '../testing/script.ts'
@@ -40,11 +38,6 @@ type Body = Record<string, unknown>
 const OUTPUT_LIMITS = ['max_tokens', 'max_completion_tokens', 'max_output_tokens']
 /** Of the fields that Reprise would send, these are a harness's own business. */
 const OWN_FIELDS = ['messages', 'input', 'stream', 'store', 'include', 'cache_control']
-/** How a reply that was not streamed gives its usage, where that differs from Chat Completions. */
-const USAGE_READERS = new Map([
-  ['anthropic', wholeUsage],
-  ['openai-responses', usageOf],
-])
 
 /** Serves one model in one protocol, on loopback, for one attempt. */
 export class Gateway {
@@ -164,7 +157,7 @@ export class Gateway {
     const text = this.#providers.redact(await readText(answer))
     const reply = parseJson(text)
     if (status >= 300) exchange.fault = this.#faultOf(statusFailure(status, headers, text, peer))
-    else exchange.usage = (USAGE_READERS.get(this.#codec.protocol) ?? readUsage)(isRecord(reply) && reply.usage)
+    else exchange.usage = usageIn(this.#codec.protocol, reply)
     this.#meter.record(exchange)
     const passed = Object.entries(headers).filter(([name]) => /^(content-type|retry-after)/.test(name))
     response.writeHead(status, Object.fromEntries(passed)).end(text)

@@ -29,6 +29,7 @@ export function summarise(results: readonly Result[]): Summary {
     solveRate,
     interval: solveRate === null ? null : wilson(solveRate, rates.length),
     cost: ratio(costOf(results), 1),
+    atLeast: results.some(({ atLeast }) => atLeast) || undefined,
     costPerSolved: ratio(costOf(scored), passes(scored)),
     meanSteps: ratio(sum(scored.map(({ steps }) => steps)), scored.length),
     failedCalls: results.every((result) => result.failedCalls) ? failedCalls : null,

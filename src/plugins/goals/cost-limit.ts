@@ -1,12 +1,14 @@
 import {
   type Agent,
+  addCost,
+  type Cost,
   type Fold,
   type LlmService,
   type PluginContext,
   RepriseError,
-  spentBy,
+  type Spend,
   type TurnOutcome,
-  type Usage,
+  usedIn,
 } from '../../api.ts'
 
 /** Holds each top-level turn, together with its subagents, to `maxCost` USD. */
@@ -62,67 +64,32 @@ export function noPrice(id: string): string {
   return `--max-cost needs the price of ${id}, which is not known. Set ${key} to { input, output }, in USD per million tokens.`
 }
 
-interface Spend {
-  provider: string
-  model: string
-  usage?: Usage
-  time: number
-}
-
 /** What one turn has spent. Prices load lazily and a fold cannot wait, so spends queue here until they are asked for. */
 class Tally {
   /** The turns of the subagents whose results have not come, by session. A result takes their place. */
   readonly running = new Map<string, Set<Tally>>()
-  readonly #queued: Spend[] = []
+  readonly queued: Spend[] = []
   #priced: Promise<Cost> = Promise.resolve({ usd: 0 })
-
-  add(spend: Spend): void {
-    this.#queued.push(spend)
-  }
 
   /** The cost so far, with that of its running subagents. Each spend is priced once. */
   async cost(llm: LlmService): Promise<Cost> {
-    const fresh = this.#queued.splice(0).map((spend) => costOf(llm, spend))
-    this.#priced = Promise.all([this.#priced, ...fresh]).then(sum)
+    const fresh = this.queued.splice(0)
+    this.#priced = this.#priced.then((sum) => addCost(sum, fresh, llm.cost))
     const children = [...this.running.values()].flatMap((turns) => [...turns].map((turn) => turn.cost(llm)))
-    return sum(await Promise.all([this.#priced, ...children]))
+    const costs = await Promise.all([this.#priced, ...children])
+    return Object.assign({}, ...costs, { usd: costs.reduce((total, { usd }) => total + usd, 0) })
   }
-}
-
-interface Cost {
-  usd: number
-  /** A model that was used and has no price. */
-  unpriced?: string
-  /** A model that replied without saying what it had used. */
-  unmetered?: string
 }
 
 /** The tally of a session's newest turn. */
 const spending: Fold<Tally> = {
   init: () => new Tally(),
   apply(tally, event) {
-    const { type, data, time } = event
+    const { type, data } = event
     if (type === 'turn/start') return new Tally()
-    if (type === 'assistant/message' || type === 'request/answered') {
-      tally.add({ provider: data.provider, model: data.model, usage: data.usage, time })
-    }
     if (type === 'tool/result' && data.details?.spent && typeof data.details.child === 'string')
       tally.running.delete(data.details.child)
-    for (const spend of spentBy(event)) tally.add(spend)
+    tally.queued.push(...usedIn(event))
     return tally
   },
-}
-
-async function costOf(llm: LlmService, { provider, model, usage, time }: Spend): Promise<Cost> {
-  if (!usage) return { usd: 0, unmetered: `${provider}/${model}` }
-  const usd = await llm.cost(provider, model, usage, time)
-  return usd === undefined ? { usd: 0, unpriced: `${provider}/${model}` } : { usd }
-}
-
-function sum(costs: readonly Cost[]): Cost {
-  return {
-    usd: costs.reduce((total, { usd }) => total + usd, 0),
-    unpriced: costs.find(({ unpriced }) => unpriced)?.unpriced,
-    unmetered: costs.find(({ unmetered }) => unmetered)?.unmetered,
-  }
 }

@@ -4,13 +4,14 @@ import {
   type DelegationService,
   type Fold,
   type Intent,
+  type JsonObject,
   type PluginContext,
-  spentBy,
+  type Spend,
   TASK_TOPIC,
   ToolError,
   type TurnResult,
   taskKey,
-  type Usage,
+  usedIn,
 } from '../../api.ts'
 import type { NamedAgent } from './named.ts'
 
@@ -197,24 +198,21 @@ function limit(message: string): ToolError {
 }
 
 /** What one request used. They are not summed, since a price may depend on the prompt's length and on the hour. */
-type Spent = { provider: string; model: string; usage: Usage & Record<string, number>; time: number }
+type Spent = Spend & JsonObject
 
 /** What a child has used for its task, itself and through its own, and how many a session has started in this turn. */
 const spending: Fold<{ spent?: Spent[]; children: number; questions: Set<string> }> = {
   cacheAs: 'spending',
   init: () => ({ children: 0, questions: new Set() }),
   apply(value, event) {
-    const { type, data, time } = event
+    const { type, data } = event
     // What came before a task was spent by a fork's original, or reported for an earlier task.
     if (type === 'inbox/queued' && data.topic?.startsWith(TASK_TOPIC)) value.spent = []
     if (type === 'turn/start') value.children = 0
     // A question is resumable too.
     if (type === 'tool/call' && data.card?.kind === 'question') value.questions.add(data.callId)
     if (type === 'tool/dispatched' && data.resumable && !value.questions.delete(data.callId)) value.children++
-    if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
-      value.spent?.push({ provider: data.provider, model: data.model, usage: data.usage as Spent['usage'], time })
-    }
-    for (const part of spentBy(event)) value.spent?.push(part as Spent)
+    value.spent?.push(...(usedIn(event) as Spent[]))
     return value
   },
 }

@@ -1,5 +1,5 @@
 // What each kind of search is sent, and how its answer is read. No field of an answer is taken on trust.
-import { isRecord, type JsonObject, type Usage } from '../../api.ts'
+import { isRecord, type JsonObject } from '../../api.ts'
 
 type Fields = Record<string, unknown>
 
@@ -15,7 +15,6 @@ export interface Answer {
   /** How many searches ran, and so are charged for. */
   searches: number
   faults: string[]
-  usage?: Usage
 }
 
 export const MAX_RESULTS = 8
@@ -63,28 +62,19 @@ function readMessage({ content, usage, error }: Fields): Answer {
   const outcomes = ofType(content, 'web_search_tool_result').map((block) => block.content)
   const lists = outcomes.filter(Array.isArray)
   const citations = ofType(content, 'text').flatMap(({ citations }) => ofType(citations, 'web_search_result_location'))
-  const counts = fieldsOf(usage)
-  const [cacheRead, cacheWrite] = [countIn(counts.cache_read_input_tokens), countIn(counts.cache_creation_input_tokens)]
-  const input = countIn(counts.input_tokens) + cacheRead + cacheWrite
   const codes = outcomes.filter(isRecord).map(({ error_code: code }) => textIn(code) || 'an error')
   return {
     found: [...ofType(lists.flat(), 'web_search_result'), ...citations].map((page) => foundIn(page, page.cited_text)),
-    searches: countIn(fieldsOf(counts.server_tool_use).web_search_requests) || lists.length,
+    searches: countIn(fieldsOf(fieldsOf(usage).server_tool_use).web_search_requests) || lists.length,
     // To have reached our own limit is no failure of the searches before it.
     faults: [...codes.filter((code) => code !== 'max_uses_exceeded'), ...faultsIn(error)],
-    usage: input > 0 ? { input, output: countIn(counts.output_tokens), cacheRead, cacheWrite } : undefined,
   }
 }
 
-function readResponse({ output, usage, error }: Fields): Answer {
+function readResponse({ output, error }: Fields): Answer {
   const calls = ofType(output, 'web_search_call')
   const done = calls.filter(({ status }) => status === 'completed').map(({ action }) => fieldsOf(action))
   const cited = ofType(output, 'message').flatMap(({ content }) => ofType(content, 'output_text').flatMap(citedIn))
-  const counts = fieldsOf(usage)
-  const [input, cacheRead] = [
-    countIn(counts.input_tokens),
-    countIn(fieldsOf(counts.input_tokens_details).cached_tokens),
-  ]
   return {
     found:
       done.length > 0 ? [...cited, ...done.flatMap(({ sources }) => listIn(sources).map((one) => foundIn(one)))] : [],
@@ -94,7 +84,6 @@ function readResponse({ output, usage, error }: Fields): Answer {
       ...(calls.some(({ status }) => status === 'failed') ? ['that its search failed'] : []),
       ...faultsIn(error),
     ],
-    usage: input > 0 ? { input, output: countIn(counts.output_tokens), cacheRead } : undefined,
   }
 }
 

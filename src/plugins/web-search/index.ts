@@ -77,7 +77,7 @@ export function apply(ctx: PluginContext, config: WebSearchConfig): void {
       if (hostOf(engine) !== context.intents?.[0]?.resource) {
         throw new ToolError('No search ran: the provider changed meanwhile. Search again.', { code: 'SEARCH_NOT_RUN' })
       }
-      return (await import('./search.ts')).search(ctx, engine, query, config.fee, context.signal)
+      return (await import('./search.ts')).search(ctx, engine, query, config.fee, context)
     },
     render: (searched) => ({ content: textOf(searched), isError: searched.fault !== undefined }),
     details: ({ spent }) => (spent.length > 0 ? { spent } : undefined),

@@ -6,6 +6,7 @@ import {
   type PluginContext,
   plainRequest,
   readText,
+  type ToolContext,
   ToolError,
 } from '../../api.ts'
 import { type Answer, API_FORMATS, type Found, MAX_RESULTS, MODEL_FORMATS } from './formats.ts'
@@ -19,6 +20,7 @@ export type Engine =
 export interface Searched {
   results: Found[]
   fault?: string
+  /** Its fee. `llm.post` counts the tokens. */
   spent: JsonObject[]
 }
 
@@ -36,21 +38,18 @@ export async function search(
   engine: Engine,
   query: string,
   fee: number | undefined,
-  signal: AbortSignal,
+  call: ToolContext,
 ): Promise<Searched> {
-  const [provider, model] = 'model' in engine ? [engine.provider, engine.model] : [engine.kind, '']
-  const asking =
-    'model' in engine ? askModel(ctx, engine, query, signal) : askApi(engine, query, ctx.host.env(), signal)
-  const { found, searches, faults, usage } = await asking.catch((error) => {
+  const { signal } = call
+  const provider = 'model' in engine ? engine.provider : engine.kind
+  const asking = 'model' in engine ? askModel(ctx, engine, query, call) : askApi(engine, query, ctx.host.env(), signal)
+  const { found, searches, faults } = await asking.catch((error) => {
     signal.throwIfAborted()
     const transient = error.transient ?? error.retryable
     throw new ToolError(`The search failed: ${messageOf(error)}`, { code: 'SEARCH_FAILED', transient, cause: error })
   })
   const cost = searches * (fee ?? FEES[provider] ?? 0)
-  const spent = [
-    ...(usage ? [{ provider, model, usage: { ...usage } }] : []),
-    ...(cost > 0 ? [{ provider, model: 'web-search', usage: { input: 0, output: 0, cost } }] : []),
-  ]
+  const spent = cost > 0 ? [{ provider, model: 'web-search', usage: { input: 0, output: 0, cost } }] : []
   const results = shortlist(found)
   if (results.length > 0 || (searches > 0 && faults.length === 0)) return { results, spent }
   const fault =
@@ -64,11 +63,13 @@ async function askModel(
   { llm }: PluginContext,
   { kind, provider, model, root }: ModelEngine,
   query: string,
-  signal: AbortSignal,
+  { agent, signal }: ToolContext,
 ): Promise<Answer> {
   const { body, read } = MODEL_FORMATS[kind]
   const prompt = `Search the web once for the query below. Then cite each useful result, with one sentence on what it says.\n\n${query}`
-  return read(await llm.post({ model: `${provider}/${model}`, protocol: kind, root, body: body(prompt), signal }))
+  return read(
+    await llm.post({ model: `${provider}/${model}`, protocol: kind, root, body: body(prompt), agent, signal }),
+  )
 }
 
 async function askApi(

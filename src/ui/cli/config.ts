@@ -5,9 +5,9 @@ import { priceListFor } from '../../app/models.ts'
 import { homeOf } from '../../app/places.ts'
 import { messageOf } from '../../core/protocol/errors.ts'
 import { isRecord } from '../../core/protocol/json.ts'
+import type { Pricer } from '../../core/protocol/spend.ts'
 import { secretsOf } from '../../core/wire/keys.ts'
 import { namesSecret } from '../../history/sharing/redact.ts'
-import type { Pricer } from '../../history/stats.ts'
 import { warn } from './terminal.ts'
 
 export function configOf(cwd: string): Promise<LoadedConfig> {

@@ -1,13 +1,13 @@
 import type { EventData, LiveEvent, SessionEvent } from '../../core/protocol/events.ts'
 import { textOf } from '../../core/protocol/messages.ts'
-import { type Spend, usedIn } from '../../core/protocol/spend.ts'
+import { addCost, type Spend, usedIn } from '../../core/protocol/spend.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import { count, printable, tail } from '../../core/protocol/text.ts'
 import type { ProviderDirectory } from '../../core/wire/directory.ts'
 import { cardOf } from '../view/card.ts'
 import { stepOf } from '../view/notes.ts'
 import { permitText } from '../view/verdicts.ts'
-import { countdown, DOING, dollars, percent, thousands } from '../view/wording.ts'
+import { costText, countdown, DOING, percent, thousands } from '../view/wording.ts'
 import { callLine, resultLines } from './call-lines.ts'
 import { StatusLine } from './status-line.ts'
 import { paintFor } from './terminal.ts'
@@ -29,7 +29,6 @@ export class Progress {
   readonly #calls = new Map<string, EventData['tool/call']>()
   /** What requests and tools were reported to use. */
   readonly #charges: Spend[] = []
-  #lacksUsage = false
   readonly #startedAt = Date.now()
   /** The call whose line was written last, if nothing has been written since. */
   #lastShown: string | undefined
@@ -45,10 +44,7 @@ export class Progress {
 
   event(event: SessionEvent, state: SessionState): void {
     const { type, data } = event
-    // A subagent's own events have been counted.
-    for (const used of type === 'tool/result' && data.details?.child ? [] : usedIn(event))
-      if (used) this.#charges.push(used)
-      else this.#lacksUsage = true
+    this.#charges.push(...usedIn(event, { subagents: false }))
     switch (type) {
       case 'user/message':
         if (data.source.startsWith('file:') && !state.parent)
@@ -114,25 +110,16 @@ export class Progress {
   /** The line that sums up a run. It may load the catalog, so the answer is printed first. */
   async summary(id: string, prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
     const sum = (key: 'input' | 'cacheRead' | 'output'): number =>
-      this.#charges.reduce((all, { usage }) => all + (usage[key] ?? 0), 0)
+      this.#charges.reduce((all, { usage }) => all + (usage?.[key] ?? 0), 0)
     const input = sum('input')
-    const isReported = this.#charges.some(({ usage }) => usage.cacheRead !== undefined)
+    const isReported = this.#charges.some(({ usage }) => usage?.cacheRead !== undefined)
     const share = isReported ? ` (${percent(sum('cacheRead'), input)} cached)` : ''
     const tokens = `${thousands(input)} in${share}, ${thousands(sum('output'))} out`
     const seconds = `${((Date.now() - this.#startedAt) / 1000).toFixed(1)} s`
-    const spent = input > 0 ? [tokens, await this.#cost(prices)] : []
+    const { usd, atLeast, unpriced } = await addCost({ usd: 0 }, this.#charges, (...spend) => prices.cost(...spend))
+    const spent = input > 0 ? [tokens, unpriced ? 'cost unknown' : costText(usd, atLeast)] : []
     const parts = [`session ${id}`, count(this.#steps, 'step'), ...spent, seconds]
     return this.#paint.dim(parts.join(' · '))
-  }
-
-  async #cost(prices: Pick<ProviderDirectory, 'cost'>): Promise<string> {
-    let total = 0
-    for (const { provider, model, usage, time } of this.#charges) {
-      const cost = await prices.cost(provider, model, usage, time)
-      if (cost === undefined) return 'cost unknown'
-      total += cost
-    }
-    return `${this.#lacksUsage ? 'at least ' : ''}${dollars(total)}`
   }
 
   #replied({ blocks, stop }: EventData['assistant/message'], { parent }: SessionState): void {

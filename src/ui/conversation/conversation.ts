@@ -87,8 +87,7 @@ export class Conversation {
       busy: session.busy || this.#shell !== undefined || this.#current.isOccupied,
       occupied: this.#current.isOccupied,
       unfinished: turn !== undefined && !session.busy,
-      window: meter.window,
-      cost: meter.cost,
+      ...meter.figures,
       jobs: this.#current.jobs,
       prompt: this.#current.prompts?.current,
     }

@@ -1,12 +1,13 @@
 import type { LlmService } from '../../api.ts'
+import { addCost, type Cost } from '../../core/protocol/spend.ts'
 import type { Tally } from '../view/tally.ts'
 
 /** A session's cost and its model's window. Both may need the catalog, so they follow the log a moment later. */
 export class Meter {
-  window: number | undefined
+  #window: number | undefined
   readonly #llm: Pick<LlmService, 'cost' | 'contextWindow'>
   #priced = 0
-  #usd = 0
+  #sum: Cost = { usd: 0 }
   #model = ''
   #work = Promise.resolve(false)
 
@@ -14,9 +15,11 @@ export class Meter {
     this.#llm = llm
   }
 
-  /** In USD. Unknown once any price is, since a part would pass for the whole. */
-  get cost(): number | undefined {
-    return this.#priced === 0 || Number.isNaN(this.#usd) ? undefined : this.#usd
+  /** The cost is in USD. It is unknown once any price is, since a part would pass for the whole. */
+  get figures(): { window?: number; cost?: number; atLeast?: true } {
+    const { usd, atLeast, unpriced } = this.#sum
+    const isKnown = this.#priced > 0 && !unpriced && (usd > 0 || !atLeast)
+    return { window: this.#window, cost: isKnown ? usd : undefined, atLeast }
   }
 
   /** Catches up with `tally`, and gives whether that changed anything. */
@@ -29,15 +32,12 @@ export class Meter {
     const model = settings?.model ?? ''
     if (spends.length === 0 || (spends.length === this.#priced && model === this.#model)) return false
     const fresh = spends.slice(this.#priced)
-    for (const spend of fresh) {
-      const cost = await this.#llm.cost(spend.provider, spend.model, spend.usage, spend.time)
-      this.#usd += cost ?? Number.NaN
-      this.#priced++
-    }
+    this.#sum = await addCost(this.#sum, fresh, this.#llm.cost)
+    this.#priced += fresh.length
     if (model !== this.#model) {
       this.#model = model
       const slash = model.indexOf('/')
-      this.window = await this.#llm.contextWindow(model.slice(0, slash), model.slice(slash + 1))
+      this.#window = await this.#llm.contextWindow(model.slice(0, slash), model.slice(slash + 1))
     }
     return true
   }

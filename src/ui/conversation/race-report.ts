@@ -5,7 +5,7 @@ import type { SessionEvent } from '../../core/protocol/events.ts'
 import { count, oneLine } from '../../core/protocol/text.ts'
 import { listOf } from '../../history/checkpoints/report.ts'
 import type { Reply } from '../view/exchange.ts'
-import { dollars } from '../view/wording.ts'
+import { costText } from '../view/wording.ts'
 
 /** What to type, in the interface at hand. */
 export interface Ways {
@@ -19,8 +19,8 @@ export function changesOf({ files }: Attempt): string {
   return files.length > 0 ? `${count(files.length, 'file')} +${sum('added')} -${sum('removed')}` : 'none'
 }
 
-export function costOf({ steps, cost }: Attempt): string {
-  return cost === undefined && steps > 0 ? 'unknown' : dollars(cost ?? 0)
+export function costOf({ steps, cost, atLeast }: Attempt): string {
+  return cost === undefined && steps > 0 ? 'unknown' : costText(cost ?? 0, atLeast)
 }
 
 export function startLine({ id, attempts, until }: Race): string {
@@ -40,7 +40,9 @@ export function endLine({ n, status, steps }: Attempt): string {
 export function raceTable(race: Race): Extract<Reply, { kind: 'table' }> {
   const { attempts, winner, chosen } = race
   const isPriced = attempts.every(({ steps, cost }) => steps === 0 || cost !== undefined)
-  const total = isPriced ? `: ${dollars(attempts.reduce((sum, { cost = 0 }) => sum + cost, 0))} in all` : ''
+  const usd = attempts.reduce((sum, { cost = 0 }) => sum + cost, 0)
+  const atLeast = attempts.some((each) => each.atLeast)
+  const total = isPriced ? `: ${costText(usd, atLeast)} in all` : ''
   const remarks = new Map<string, number[]>()
   for (const { n, message, code, changedChecks, branch } of attempts)
     for (const remark of [

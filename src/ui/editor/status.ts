@@ -102,8 +102,9 @@ export class Status {
     const { tally } = transcript
     this.#told.spends = tally.spends.length
     await meter.update(tally)
-    const { window: size, cost: amount } = meter
-    const cost = amount === undefined ? undefined : { amount, currency: 'USD' }
+    const { window: size, cost: amount, atLeast } = meter.figures
+    // The protocol cannot say "at least".
+    const cost = amount === undefined || atLeast ? undefined : { amount, currency: 'USD' }
     return size ? [{ sessionUpdate: 'usage_update', used: tally.context, size, cost }] : []
   }
 

@@ -74,10 +74,7 @@ export interface Forked {
   openCalls: string[]
 }
 
-export interface Gauges {
-  cost?: number
-  window?: number
-}
+export type Gauges = Pick<Status, 'cost' | 'atLeast' | 'window'>
 
 export interface ProviderRow {
   id: string

@@ -100,7 +100,7 @@ export function quitLine({ jobs }: Status, { theme }: Look): string {
 
 /** The model, the mode and the figures, in the longest wording that fits. */
 export function footerLine(status: Status, { context, cacheRate }: Tally, { theme, width }: Look): string {
-  const { mode, effort, window, cost, jobs } = status
+  const { mode, effort, window, cost, atLeast, jobs } = status
   const share = window ? context / window : undefined
   const line = (brevity: number): string => {
     const model = visible(brevity < 2 ? status.model : status.model.slice(status.model.lastIndexOf('/') + 1))
@@ -109,7 +109,7 @@ export function footerLine(status: Status, { context, cacheRate }: Tally, { them
     const figures = [
       theme[MODE_COLOURS[mode]](mode),
       context > 0 && (share !== undefined && share >= NEARLY_FULL ? theme.yellow : theme.dim)(used),
-      cost !== undefined && theme.dim(dollars(cost)),
+      cost !== undefined && theme.dim(`${dollars(cost)}${atLeast ? '+' : ''}`),
       cacheRate !== undefined && brevity < 4 && theme.dim(`cache ${percent(cacheRate)}`),
       jobs.length > 0 && theme.yellow(count(jobs.length, 'job')),
     ]

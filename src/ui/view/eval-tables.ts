@@ -2,7 +2,7 @@
 
 import type { Comparison, Report, Result, Summary } from '../../core/protocol/eval.ts'
 import { count, oneLine, printable } from '../../core/protocol/text.ts'
-import { dollars, duration, percent } from './wording.ts'
+import { costText, dollars, duration, percent } from './wording.ts'
 
 /** How to show a list of `T`. */
 export type Columns<T> = readonly { heading: string; cell(item: T): string; isFigure?: boolean }[]
@@ -28,13 +28,15 @@ function figure<T>(
   return { heading, isFigure: true, cell: (item) => shown(of(item), how) }
 }
 
+const costIn = ({ cost, atLeast }: Result | Summary): string => shown(cost, (usd) => costText(usd, atLeast))
+
 export const VARIANT_COLUMNS: Columns<Variant> = [
   words('variant', ({ name }) => name),
   figure('solved', ({ summary }) => summary.solveRate, percent),
   { heading: '95% interval', isFigure: true, cell: ({ summary }) => intervalOf(summary) },
   figure('tasks', ({ summary }) => summary.tasks),
   figure('errors', ({ summary }) => summary.error),
-  figure('cost', ({ summary }) => summary.cost, dollars),
+  { heading: 'cost', isFigure: true, cell: ({ summary }) => costIn(summary) },
   figure('each solved', ({ summary }) => summary.costPerSolved, dollars),
   figure('steps', ({ summary }) => summary.meanSteps, tenths),
   figure('cached', ({ summary }) => summary.cacheHitRate, percent),
@@ -62,7 +64,7 @@ export function attemptColumns({ variants }: Report): Columns<Report['results'][
     figure('steps', ({ steps }) => steps),
     figure('failed calls', ({ failedCalls }) => failedCalls && Object.values(failedCalls).reduce((a, b) => a + b, 0)),
     figure('cached', cachedShare, percent),
-    figure('cost', ({ cost }) => cost, dollars),
+    { heading: 'cost', isFigure: true, cell: costIn },
     figure('time', ({ ms }) => ms, duration),
     words('session', ({ session }) => session ?? '-'),
     words('note', noteOf),
@@ -77,7 +79,7 @@ export function summaryRows(summary: Summary): [name: string, text: string][] {
   return [
     ['Solved', shown(solveRate, (rate) => `${percent(rate)} (${range})`)],
     ['Attempts', `${passed} passed, ${failed} failed, ${count(error, 'error')}`],
-    ['Cost', cost === null ? 'not known' : `${dollars(cost)}${each}`],
+    ['Cost', cost === null ? 'not known' : `${costIn(summary)}${each}`],
     ['Steps', shown(meanSteps, (steps) => `${tenths(steps)} for each attempt`)],
     ['Failed calls', causesOf(summary)],
     ['Cache hits', shown(cacheHitRate, (rate) => `${percent(rate)} of input tokens`)],

@@ -39,6 +39,8 @@ export interface Status {
   /** The model's window in tokens, and the session's cost in USD, where they are known. */
   window?: number
   cost?: number
+  /** Some usage was not reported, so the cost may be more. */
+  atLeast?: true
   /** The background jobs that run. */
   jobs: readonly { id: number; label: string }[]
   prompt?: Prompt

@@ -1,7 +1,7 @@
 import type { SessionEvent } from '../../core/protocol/events.ts'
 import { isRecord } from '../../core/protocol/json.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
-import { type Spend, spentBy } from '../../core/protocol/spend.ts'
+import { type Spend, usedIn } from '../../core/protocol/spend.ts'
 import { eventCard, todosIn } from './card.ts'
 import type { Todo } from './entries.ts'
 
@@ -26,26 +26,21 @@ export class Tally {
   }
 
   take(event: SessionEvent): void {
-    const { type, data, time } = event
+    const { type, data } = event
     const { contextTokens } = eventCard(event)
     if (type === 'session/settings') this.settings = data
     else if (type === 'plugin:console/named' && isRecord(data)) this.name = String(data.name)
     // A copy does not keep its origin's name.
     else if (type === 'session/origin') this.name = undefined
     else if (type === 'request/sent') this.requests = data.n
-    else if ((type === 'assistant/message' || type === 'request/answered') && data.usage) {
-      this.#spend({ provider: data.provider, model: data.model, usage: data.usage, time })
-      if (type === 'assistant/message') this.context = data.usage.input + data.usage.output
-    } else if (type === 'tool/result' && !data.isError && data.details?.todos) {
+    else if (type === 'assistant/message' && data.usage) this.context = data.usage.input + data.usage.output
+    else if (type === 'tool/result' && !data.isError && data.details?.todos)
       this.todos = todosIn(data.details.todos) ?? this.todos
-    } else if (type === 'request/failed' || (type === 'tool/result' && data.details?.spent)) {
-      for (const spend of spentBy(event)) this.#spend(spend)
-    } else if (typeof contextTokens === 'number') this.context = contextTokens
-  }
-
-  #spend(spend: Spend): void {
-    this.spends.push(spend)
-    this.#input += spend.usage.input
-    if (spend.usage.cacheRead !== undefined) this.#cached = (this.#cached ?? 0) + spend.usage.cacheRead
+    else if (typeof contextTokens === 'number') this.context = contextTokens
+    for (const spend of usedIn(event)) {
+      this.spends.push(spend)
+      this.#input += spend.usage?.input ?? 0
+      if (spend.usage?.cacheRead !== undefined) this.#cached = (this.#cached ?? 0) + spend.usage.cacheRead
+    }
   }
 }

@@ -61,6 +61,11 @@ export function dollars(amount: number): string {
   return `$${amount.toFixed(decimals)}`
 }
 
+/** A cost, which may be only the part that was reported. */
+export function costText(amount: number, atLeast = false): string {
+  return `${atLeast ? 'at least ' : ''}${dollars(amount)}`
+}
+
 /** A count of tokens: "850", "12.3k", "1.2M". */
 export function thousands(tokens: number): string {
   if (tokens < 1000) return String(tokens)

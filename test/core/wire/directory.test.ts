@@ -109,6 +109,17 @@ describe('the catalog', () => {
     expect((await rate(400_000)) / (await rate(1000))).toBeCloseTo(2)
   })
 
+  it.each([
+    ['deepseek', '2026-12-18T09:59Z', 0.3],
+    ['deepseek', '2026-12-19T01:00Z', 0.15],
+    ['deepseek-anthropic', '2026-12-20T09:59Z', 0.15],
+    ['deepseek', '2026-12-21T01:00Z', 0.3],
+    ['deepseek', '2026-08-22T02:00Z', 0.3],
+  ])('has no peak hours at weekends, since DeepSeek ended them: %s at %s', async (provider, time, cost) => {
+    const usage = { input: 1e6, output: 0 }
+    expect(await directory().cost(provider, 'deepseek-flash', usage, Date.parse(time))).toBeCloseTo(cost)
+  })
+
   it('prices any usage that a server may report, for every listed model', async () => {
     const providers = directory()
     for (const id of providers.ids()) {

@@ -70,18 +70,30 @@ function linesOf({ requests, tools, subagents, total }: Stats): string[] {
     '',
     `The system prompt and the tools' schemas take ${count(headerBytes, 'byte')} of each request.`,
     ...(total.cost !== undefined && total.unpriced > 0
-      ? [`The cost leaves out ${count(total.unpriced, 'reply', 'replies')} with no known price.`]
+      ? [`The cost leaves out ${count(total.unpriced, 'reply', 'replies')} with no known cost.`]
       : []),
     ...(breaks.length > 0 ? breaks : ['Each request extended the one before.']),
   ]
 }
 
-function cellsOf({ bytes, rewrittenBytes, usage, cost, ms }: Partial<RequestStats>): string[] {
+function cellsOf({
+  bytes,
+  rewrittenBytes,
+  usage,
+  cost,
+  partial,
+  ms,
+}: Partial<RequestStats | Stats['total']>): string[] {
   const cached = usage?.input && usage.cacheRead !== undefined ? percent(usage.cacheRead, usage.input) : '-'
   const times = [ms?.model, ms?.tools, ms?.approvals, ms?.backoff].map((time = 0) =>
     time > 0 ? `${(time / 1000).toFixed(2)} s` : '-',
   )
-  const dollars = cost === undefined ? (usage ? 'unknown' : '-') : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}`
+  const dollars =
+    cost === undefined
+      ? usage || partial
+        ? 'unknown'
+        : '-'
+      : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}${partial ? '+' : ''}`
   return [
     bytes ?? '-',
     rewrittenBytes ?? '-',

@@ -63,7 +63,7 @@ export async function stats(_: string, current: CurrentSession): Promise<Reply[]
   if (!(await current.hasPast()) || session.state.counts.requests === 0) return [NO_REQUEST]
   const { total, requests, subagents } = await statsOf(current.store, session.id, ctx.llm.cost)
   const { input, output, cacheRead } = total.usage
-  const unpriced = total.unpriced > 0 ? `, and ${count(total.unpriced, 'reply', 'replies')} with no known price` : ''
+  const unpriced = total.unpriced > 0 ? `, and ${count(total.unpriced, 'reply', 'replies')} with no known cost` : ''
   const waits = Object.entries(total.ms).flatMap(([what, ms]) => (ms > 0 ? `${what} ${duration(ms)}` : []))
   const rows = [
     ['Requests', `${total.requests}${subagents.length > 0 ? `, and ${count(subagents.length, 'subagent')}` : ''}`],

@@ -44,7 +44,7 @@ export function recordRoutes(context: ServerContext): Hono {
       const [tally, meter] = [new Tally(), new Meter(await pricesOf(id))]
       for await (const event of eventsOf(store, id)) tally.take(event)
       await meter.update(tally)
-      return c.json({ cost: meter.cost, window: meter.window } satisfies Gauges)
+      return c.json(meter.figures satisfies Gauges)
     })
     .get('/:id/images/:hash', async (c) => {
       const bytes = Buffer.from(await (await store.blobs(await sessionOf(context, c))).get(c.req.param('hash')))
