@@ -70,30 +70,20 @@ function linesOf({ requests, tools, subagents, total }: Stats): string[] {
     '',
     `The system prompt and the tools' schemas take ${count(headerBytes, 'byte')} of each request.`,
     ...(total.cost !== undefined && total.unpriced > 0
-      ? [`The cost leaves out ${count(total.unpriced, 'reply', 'replies')} with no known cost.`]
+      ? [`The cost is not known in full for ${count(total.unpriced, 'reply', 'replies')}.`]
       : []),
     ...(breaks.length > 0 ? breaks : ['Each request extended the one before.']),
   ]
 }
 
-function cellsOf({
-  bytes,
-  rewrittenBytes,
-  usage,
-  cost,
-  partial,
-  ms,
-}: Partial<RequestStats | Stats['total']>): string[] {
+function cellsOf(row: Partial<RequestStats | Stats['total']>): string[] {
+  const { bytes, rewrittenBytes, usage, cost, partial, ms } = row
   const cached = usage?.input && usage.cacheRead !== undefined ? percent(usage.cacheRead, usage.input) : '-'
   const times = [ms?.model, ms?.tools, ms?.approvals, ms?.backoff].map((time = 0) =>
     time > 0 ? `${(time / 1000).toFixed(2)} s` : '-',
   )
-  const dollars =
-    cost === undefined
-      ? usage || partial
-        ? 'unknown'
-        : '-'
-      : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}${partial ? '+' : ''}`
+  const absent = usage || partial ? 'unknown' : '-'
+  const dollars = cost === undefined ? absent : `$${cost.toFixed(cost < 0.01 ? 5 : 3)}${partial ? '+' : ''}`
   return [
     bytes ?? '-',
     rewrittenBytes ?? '-',
