@@ -3,7 +3,7 @@ import { dirname, join, resolve } from 'node:path'
 import { type Intent, isWithin } from '../../core/protocol/intents.ts'
 import { displayPath } from '../../core/protocol/paths.ts'
 import { type GitOptions, git, gitConfig } from '../git.ts'
-import { gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
+import { currentBranch, gitDirOf, linkedWorkTrees } from '../git-dirs.ts'
 import { lineage, textAt } from '../inspect.ts'
 import { within } from './layout.ts'
 
@@ -74,7 +74,7 @@ async function keysFor(commands: readonly string[], { git: options, project }: S
   const doubtful = commands.filter((each) => COMMITS.test(each) || CONNECTS.test(each) || each.startsWith('tag '))
   if (doubtful.length === 0) return []
   const config = new Map(await gitConfig(options))
-  const branch = /refs\/heads\/(.*)/.exec(textAt(join(gitDirOf(project) ?? project, 'HEAD')) ?? '')?.[1] ?? ''
+  const branch = currentBranch(project) ?? ''
   return doubtful.flatMap((command) => needsOf(command, config, project, branch) ?? [])
 }
 
