@@ -129,6 +129,20 @@ test('a file in another encoding is named only if \\w or a dot may have missed a
   }
 })
 
+test("a file is named if a word's edge may have been missed beside a byte that is not UTF-8", async () => {
+  const { grep } = await project({ new: 'éfoo\n', old: Buffer.from('5\xb0foo\ncaf\xe9 bar\xe9\nplain\n', 'latin1') })
+  for (const pattern of ['\\bfoo\\b', '\\<foo', '\\b{start}foo', 'caf.\\b', 'bar\\B'])
+    expect(await grep(pattern), pattern).toMatch(/^No matches\.\n.*: old\. Search for an ASCII part, with no \\b/)
+  expect(await grep('\\bplain\\b')).toBe('old:3:plain')
+})
+
+test('accents match whether the text or the pattern composes them or not', async () => {
+  const text = 'thé 한글 ≠\n'
+  const { grep } = await project({ nfc: text.normalize('NFC'), nfd: text.normalize('NFD'), plain: 'the\n' })
+  for (const pattern of ['thé', 'thé'.normalize('NFD'), '(?i)THÉ+ ', 'th[èé] ', '(?P<é>한글) ≠', '(?<=é )한'])
+    expect(await grep(pattern, { output: 'files' }), pattern).toBe('nfc\nnfd')
+})
+
 test('only files in another encoding are named as not searched', async () => {
   const { grep } = await project({
     utf8: 'é 中文 😀 \ufffd\r\n',

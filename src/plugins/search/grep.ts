@@ -28,6 +28,13 @@ const ATOM = /(\\Q.*|\\.|\[\^?\]?(?:\[[^\]]*\]|\\.|[^\]\\])*\]|\.)([*+]?)/gs
 const WILDCARD = /^(?:\.|\\S|\[\^(?:\\[^wWSDpPxuU]|[ -Z\]-~])*\])$/
 /** Those that stand for some, or for just one. */
 const SOME_NON_ASCII = /^(?:\.|\\[wWSD]|\[\^.*|\[.*\\[wWSD].*)$/s
+/** Beside a byte that is not UTF-8, ripgrep may see a word's edge wrongly. */
+const EDGE = /^\\[bB<>]$/
+/** There, no looser pattern tells which lines were missed. */
+const EDGE_BY_WILDCARD =
+  /(?:(?<!\\)[.\]]|\\[wWSD])(?:[*+?)]|\{[\d,]+\})*\\[bB<>]|\\[bB<>](?:\((?:\?:)?)*(?:[.[]|\\[wWSD])/
+/** A group's name, an atom, or else a character with its accents or its Hangul vowel and final. */
+const CHARACTER = /(\(\?P?<\p{L}[^>]*>|\\Q.*|\\.)|(\[\^?\]?(?:\[[^\]]*\]|\\.|[^\]\\])*\])|.[\p{M}\u1160-\u11ff]*/gsu
 const LINE_BREAK = /\n|(?<![\\^])\\n/
 
 interface GrepArgs {
@@ -119,12 +126,13 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
     timeoutMs: TIMEOUT_MS,
     inCopy: (args, move) => ({ ...args, pattern: move(args.pattern), path: args.path && move(args.path) }),
     intents: ({ path }, { agent }) => searchIntents(ctx, agent, path || '.'),
-    async execute(args, context) {
+    async execute(given, context) {
+      const args = { ...given, pattern: inAnyComposition(given.pattern) }
       const scope = await scopeOf(ctx, context, args.include)
       const search = args.output === 'files' || args.output === 'count' ? tally : grep
       const pattern = forAnyEncoding(args.pattern)
       // It fails if the pattern is faulty, or needs PCRE2, which has no such syntax.
-      const isPlain = !NON_ASCII.test(args.pattern)
+      const isPlain = !NON_ASCII.test(args.pattern) && !EDGE_BY_WILDCARD.test(args.pattern)
       const searching = isPlain ? namingMisses(search, scope, args) : search(scope, { ...args, pattern })
       const wide = await searching.catch((error: unknown) => {
         if (loosened(args.pattern) === args.pattern) throw error
@@ -145,6 +153,17 @@ export function grepTool(ctx: PluginContext): Tool<GrepArgs, GrepValue> {
   }
 }
 
+/** Has each accented character of `pattern` match whether the text composes it (NFC) or not (NFD). */
+function inAnyComposition(pattern: string): string {
+  const formsOf = (text: string): string[] => [text, text.normalize('NFC'), text.normalize('NFD')]
+  return pattern.replace(CHARACTER, (whole, kept?: string, set?: string) => {
+    if (kept || set?.startsWith('[^')) return whole
+    const apart = set && [...set].map((each) => each.normalize('NFD')).filter((each) => [...each].length > 1)
+    const forms = new Set(apart ? [...apart, whole] : formsOf(whole))
+    return forms.size > 1 ? `(?:${[...forms].join('|')})` : whole
+  })
+}
+
 /** To ripgrep, a wildcard matches no byte that is not UTF-8. A lone one gets only those that cannot continue a character. */
 function forAnyEncoding(pattern: string): string {
   return pattern.replace(ATOM, (whole, atom: string, times: string) =>
@@ -152,11 +171,12 @@ function forAnyEncoding(pattern: string): string {
   )
 }
 
-/** Matches more: whatever may stand for a non-ASCII character takes one in any encoding. On ASCII, it is the same. */
+/** Matches more: whatever may stand for a non-ASCII character takes one in any encoding, and so does an edge. On ASCII, it is the same. */
 function loosened(pattern: string): string {
-  return pattern.replace(ATOM, (whole, atom: string, times: string) =>
-    SOME_NON_ASCII.test(atom) ? `(?:${atom}|(?-u:[\\x80-\\xFF][\\x40-\\xFF]?))${times}` : whole,
-  )
+  return pattern.replace(ATOM, (whole, atom: string, times: string) => {
+    if (EDGE.test(atom)) return `(?:${atom}|(?-u:[\\x80-\\xFF]))${times}`
+    return SOME_NON_ASCII.test(atom) ? `(?:${atom}|(?-u:[\\x80-\\xFF][\\x40-\\xFF]?))${times}` : whole
+  })
 }
 
 /** Searches, and names the files with a line that is not UTF-8 and that only the loosened pattern matches. */
@@ -271,8 +291,9 @@ function render(value: GrepValue, { pattern, include, context, output }: GrepArg
   if (output === 'count' && files > 1) lines.push(`[${summaryOf(value, output)}.]`)
   if (notUtf8) {
     const names = notUtf8.first.map(printable).join(', ') + (notUtf8.count > notUtf8.first.length ? ' and more' : '')
+    const edges = /\\[bB<>]/.test(pattern) ? ', with no \\b or the like' : ''
     lines.push(
-      `[Non-ASCII text may be missed in ${count(notUtf8.count, 'file')} saved as Latin-1, GBK or the like: ${names}. Search for an ASCII part.]`,
+      `[Non-ASCII text may be missed in ${count(notUtf8.count, 'file')} saved as Latin-1, GBK or the like: ${names}. Search for an ASCII part${edges}.]`,
     )
   }
   if (unreadable) lines.push(UNREADABLE_NOTE)
