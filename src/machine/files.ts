@@ -23,7 +23,7 @@ import type { NativeFiles } from 'fs-native-extensions'
 import { attempt } from '../core/protocol/attempt.ts'
 import { codeOf, RepriseError } from '../core/protocol/errors.ts'
 import type { FileInfo, FileKind, MachineDriver } from '../core/protocol/machine.ts'
-import { inRealFolder, openReal, READ_FLAGS } from './no-links.ts'
+import { inRealFolder, openReal, READ_FLAGS, withinReal } from './no-links.ts'
 import { realPath } from './paths.ts'
 
 const SYNC_BYTES = 256 * 1024
@@ -65,8 +65,13 @@ export const localFiles: Files = {
     const stats = entryAt(path, follow ? statSync : lstatSync)
     return stats && infoOf(stats)
   },
-  list(folder) {
-    return entriesIn(folder).map((each) => ({ name: each.name, isFolder: each.isDirectory() }))
+  list(folder, { isReal } = {}) {
+    const list = (path: string): { name: string; isFolder: boolean }[] =>
+      entriesIn(path).map((each) => ({ name: each.name, isFolder: each.isDirectory() }))
+    if (!isReal) return list(folder)
+    return withinReal(folder, async (held) => list(held)).catch((error) =>
+      codeOf(error) === 'FILE_CHANGED' ? Promise.reject(error) : [],
+    )
   },
   read: (path, { size = 0, signal } = {}) => chunksOf(path, size, signal),
   ...changesWhile(undefined),

@@ -66,7 +66,7 @@ export class DrivenMachine implements Placing {
 
   realPath: Machine['realPath'] = (path) => this.#driver.realPath(this.absolute(path))
   stat: Machine['stat'] = (path, options) => this.#driver.stat(this.absolute(path), options)
-  list: Machine['list'] = (folder) => this.#driver.list(this.absolute(folder))
+  list: Machine['list'] = (folder, options) => this.#driver.list(this.absolute(folder), options)
   read: Machine['read'] = (path, options) =>
     this.#secrets ? this.#readElsewhere(this.absolute(path), options) : this.#driver.read(this.absolute(path), options)
   write: Machine['write'] = (path, bytes, options) => this.#driver.write(this.absolute(path), bytes, options)
@@ -75,7 +75,11 @@ export class DrivenMachine implements Placing {
     await this.#driver.remove(this.absolute(path), options)
   }
   files: Machine['files'] = async (search, visit) =>
-    (await import('./ripgrep.ts')).listFiles(await this.searcher(), search, visit)
+    (await import('./ripgrep.ts')).listFiles(
+      await this.searcher(search.isShown ? search.folder : undefined),
+      search,
+      visit,
+    )
   grep: Machine['grep'] = async (search, pattern, visit) =>
     (await import('./ripgrep.ts')).searchFiles(await this.searcher(search.folder), search, pattern, visit)
 
@@ -228,7 +232,7 @@ export class DrivenMachine implements Placing {
     }
   }
 
-  /** `reads` is the folder whose files it will read, if it does more than list them. */
+  /** `reads` is the folder that it will search, if the model may be shown what it finds. */
   protected async searcher(_reads?: string): Promise<Searcher> {
     await this.#lookForSecrets(false)
     return {

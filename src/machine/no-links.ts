@@ -33,6 +33,11 @@ export async function inRealFolder<T>(path: string, use: (path: string) => Promi
   }
 }
 
+/** The same for what is in the real `folder`. */
+export function withinReal<T>(folder: string, use: (folder: string) => Promise<T>): Promise<T> {
+  return inRealFolder(`${folder.replace(/\/$/, '')}/.`, use)
+}
+
 function hold(path: string, makes: boolean): { path: string; release(): void } {
   canHold ??= process.platform === 'linux' && existsSync(DESCRIPTORS)
   if (!canHold || path === '/') return { path, release() {} }

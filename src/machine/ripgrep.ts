@@ -4,6 +4,7 @@ import type { Exit, Launch, Machine, Match, Process, Search } from '../core/prot
 import { untilAborted } from '../core/protocol/signals.ts'
 import { head } from '../core/protocol/text.ts'
 import { lineage } from './inspect.ts'
+import { withinReal } from './no-links.ts'
 
 /** Where ripgrep runs. */
 export interface Searcher extends Pick<Machine, 'exists'> {
@@ -124,20 +125,22 @@ async function walkArguments(searcher: Searcher, { folder, file, only }: Search)
 export function localSearcher(env: Record<string, string>): Searcher {
   return {
     exists: existsSync,
-    async spawn(cwd, args, { onOutput, onStderr }) {
+    async spawn(folder, args, { onOutput, onStderr }) {
       const [{ spawn }, program] = await Promise.all([import('node:child_process'), locateRipgrep()])
-      const child = spawn(program, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] })
-      child.on('error', (error) => onStderr(Buffer.from(error.message)))
-      child.stdout.on('data', onOutput)
-      child.stderr.on('data', onStderr)
-      const exit = new Promise<Exit>((resolve) => child.on('close', (code, signal) => resolve({ code, signal })))
-      return {
-        exit,
-        terminate() {
-          child.kill('SIGKILL')
-          return exit.then(() => 'killed')
-        },
-      }
+      return withinReal(folder, async (cwd): Promise<Process> => {
+        const child = spawn(program, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] })
+        child.on('error', (error) => onStderr(Buffer.from(error.message)))
+        child.stdout.on('data', onOutput)
+        child.stderr.on('data', onStderr)
+        const exit = new Promise<Exit>((resolve) => child.on('close', (code, signal) => resolve({ code, signal })))
+        return {
+          exit,
+          terminate() {
+            child.kill('SIGKILL')
+            return exit.then(() => 'killed')
+          },
+        }
+      })
     },
   }
 }

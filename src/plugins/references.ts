@@ -193,7 +193,7 @@ function* numbered(lines: readonly string[], first: number, last: number, isPart
 }
 
 async function listing(folder: string, { machine, hidden }: Attaching): Promise<string[]> {
-  const names = (await machine.list(folder))
+  const names = (await machine.list(folder, { isReal: true }))
     .filter((entry) => entry.name !== '.git' && !hidden(join(folder, entry.name)))
     .map((entry) => entry.name + (entry.isFolder ? '/' : ''))
     .sort(compareText)

@@ -24,6 +24,9 @@ async function swapping(tool: string, options: object) {
 describeWith(BUBBLEWRAP, 'a folder that becomes a link after the verdict', () => {
   test.each([
     ['read', { file_path: 'd/sub/a.txt' }],
+    ['read', { file_path: 'd/sub/a.md' }],
+    ['glob', { pattern: '*', path: 'd/sub' }],
+    ['grep', { pattern: 'own', path: 'd/sub' }],
     ['write', { file_path: 'd/sub/new/b.txt', content: 'planted' }],
   ])('is not followed by %s', async (tool, args) => {
     const w = await swapping(tool, {})
@@ -37,19 +40,22 @@ describeWith(BUBBLEWRAP, 'a folder that becomes a link after the verdict', () =>
     fs.symlinkSync('keys', w.path('d'))
     const path = w.path('d/sub/a.txt')
     const reads = [4, 0].map((size) => () => takeBytes(localFiles.read(path, { size }), 4))
-    for (const act of [...reads, () => localFiles.write(path, Buffer.from('new')), () => localFiles.remove(path)])
+    const list = async () => localFiles.list(w.path('d/sub'), { isReal: true })
+    for (const act of [...reads, list, () => localFiles.write(path, Buffer.from('new')), () => localFiles.remove(path)])
       await expect(act()).rejects.toMatchObject({ code: 'FILE_CHANGED' })
     expect(await versionAt(w.cwd, 'd/sub/a.txt', fs.statSync(real), String)).toBeUndefined()
     expect(w.read(real)).toBe('kept')
   })
 
+  const job = { command: 'touch up; sleep 600', run_in_background: true }
   test.each([
-    ['for a guest', { guest: {} }, []],
-    ['while a job runs', {}, [{ command: 'touch up; sleep 600', run_in_background: true }]],
-  ])('is not searched %s', async (_, options, jobs) => {
-    const w = await swapping('grep', options)
+    ['grep', 'for a guest', { guest: {} }, []],
+    ['grep', 'while a job runs', {}, [job]],
+    ['glob', 'while a job runs', {}, [job]],
+  ])('is not searched by %s %s', async (tool, _, options, jobs) => {
+    const w = await swapping(tool, options)
     const session = await w.harness.start()
-    const calls = [...jobs.map((job) => ['bash', job]), ['grep', { pattern: 'own', path: 'd/sub' }]]
+    const calls = [...jobs.map((job) => ['bash', job]), [tool, { pattern: 'own', path: 'd/sub' }]]
     w.model.push(...calls.map(([name, args]) => ({ calls: [{ name, arguments: args }] })), { text: 'Done.' })
     await session.run('Go.')
     const { content } = w.model.requests.at(-1).json.messages.findLast(({ role }) => role === 'tool')

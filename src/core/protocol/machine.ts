@@ -62,8 +62,8 @@ export interface MachineDriver {
   realPath(path: string): Awaitable<string>
   /** What is at the path itself, or with `follow` where it leads. Nothing if the name is free. */
   stat(path: string, options?: { follow?: boolean }): Awaitable<FileInfo | undefined>
-  /** The entries of a folder, in any order. None if it cannot be listed. */
-  list(folder: string): Awaitable<{ name: string; isFolder: boolean }[]>
+  /** The entries of a folder, in any order. None if it cannot be listed. If it `isReal`, no symlink should be followed. */
+  list(folder: string, options?: { isReal?: boolean }): Awaitable<{ name: string; isFolder: boolean }[]>
   /** The content of the regular file at a real path. `size` is what `stat` gave, as a hint. */
   read(path: string, options?: { size?: number; signal?: AbortSignal }): AsyncIterable<Buffer>
   /**
@@ -180,6 +180,8 @@ export interface Search {
   context?: number
   /** For `grep`: it leaves a file at its first match. */
   firstOnly?: boolean
+  /** For `files`: the model is shown the names, so a running command must not lead it elsewhere by a symlink. */
+  isShown?: boolean
   signal: AbortSignal
 }
 

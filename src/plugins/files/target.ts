@@ -82,7 +82,7 @@ export async function regularFile({ path, shown, machine }: Target): Promise<Fil
 /** The error for a file that is not there, naming neighbours that differ only in case or extension. */
 export async function missingFile({ path, shown, machine, isHidden }: Target): Promise<ToolError> {
   const stem = (name: string): string => plainSpelling(parse(name).name).toLowerCase()
-  const similar = (await machine.list(dirname(path)))
+  const similar = (await machine.list(dirname(path), { isReal: true }))
     .map(({ name }) => name)
     .sort()
     .filter((name) => stem(name) === stem(basename(path)) && !isHidden(join(dirname(path), name)))

@@ -76,7 +76,7 @@ function rooted({ pattern, path }: GlobArgs): { folder: string; glob: string } {
 
 async function list({ machine, search, admit }: Scope): Promise<GlobValue> {
   const found: string[] = []
-  const { unreadable } = await machine.files(search, (name) => {
+  const { unreadable } = await machine.files({ ...search, isShown: true }, (name) => {
     const path = admit(name)
     if (path !== undefined) found.push(path)
   })
