@@ -17,8 +17,11 @@ export interface PermissionsService {
    * would ask. `judged` are the intents of the running call, whose own paths have been allowed.
    */
   hidden(agent: Agent, judged?: readonly Intent[]): (file: string) => boolean
-  /** A test for the absolute paths that are denied for reading, whether or not they exist. Nothing if no rule denies any. */
-  denies(agent: Agent): ((file: string) => boolean) | undefined
+  /**
+   * A test for the absolute paths that are denied for reading, whether or not they exist. Nothing if no rule denies any.
+   * `byName`, it looks at no file, and so misses hard links.
+   */
+  denies(agent: Agent, options?: { byName?: boolean }): ((file: string) => boolean) | undefined
   /** The files and folders of this computer that exist now and are denied for reading, as real paths. */
   denied(agent: Agent): Promise<string[]>
   /** What no program may write on this computer. Nothing if no rule denies that. */
@@ -56,6 +59,8 @@ export interface WriteDenials {
   ruleOn(path: string): string | undefined
   /** The files and folders in these real folders that are covered now. */
   existingIn(folders: readonly string[]): Promise<string[]>
+  /** The files there that are covered only as hard links. */
+  linksIn(folders: readonly string[]): Promise<string[]>
 }
 
 /** The service `hooks`, which exists if a hook waits for compaction. */

@@ -70,6 +70,8 @@ export class DeniedWrites {
   static async under(agent: Agent, denials: WriteDenials, policy: Policy, folders: Folders): Promise<DeniedWrites> {
     const denied = new DeniedWrites(agent, denials, policy, folders)
     await denied.#survey(true)
+    // However many they are: putting a copy back would not mend the file that such a name shares.
+    for (const path of await denials.linksIn(denied.#places)) if (denied.#isOpen(path)) denied.frozen.push(path)
     return denied
   }
 

@@ -51,6 +51,8 @@ function probableCause(
   output: string,
   { cwd, readOnly, sparesGit, sharesGit, isGuest, hides }: Surroundings,
 ): string | undefined {
+  if (output.startsWith('bwrap: Exceeded maximum number of arguments'))
+    return 'deny rules cover some 3,000 single files or hard links to them, and it can guard no more. The user can deny their whole folder instead'
   if (/^(bwrap|nsenter): /.test(output)) return 'it failed to start'
   if (READ_ONLY.test(output)) {
     if (readOnly) return 'this command may not change the workspace'

@@ -19,9 +19,10 @@ import {
   worktreeAt,
 } from '../../api.ts'
 import { listGrants, saveGrant } from './grants.ts'
+import { HardLinks } from './hard-links.ts'
 import { judge } from './judge.ts'
-import type { Places } from './paths.ts'
-import { compileRules, type GivenRule, namesHost, type Policy } from './policy.ts'
+import { type Places, reaches } from './paths.ts'
+import { compileRules, type GivenRule, namesHost, type Policy, type Rule } from './policy.ts'
 import { ADOPTED, type Adopted, promptRules } from './prompt-rules.ts'
 import {
   allGuarded,
@@ -58,6 +59,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
   const lent = new Set<{ agent: string; rules: readonly string[] }>()
   const doubted = new Set<string>()
   const open = new Map<string, Agent>()
+  const hardLinks = new WeakMap<Places, Map<string, HardLinks>>()
 
   /** What the skills and commands in use have brought, in `agent` and in the sessions above it. */
   function adopted(agent: Agent, kind: 'grants' | 'denials'): GivenRule[] {
@@ -95,6 +97,19 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
     return [...config.rules, ...own, ...adopted(agent, 'denials')]
   }
 
+  /** Has the deny rules among `rules` cover hard links. What was found of those outlasts the rules. */
+  function withLinks(rules: Rule[], places: Places): Rule[] {
+    for (const { kind, pattern, path } of rules) {
+      if (kind !== 'deny' || !path) continue
+      const known = hardLinks.get(places) ?? new Map<string, HardLinks>()
+      const key = [pattern, ...path.bases].join('\0')
+      const links = known.get(key) ?? new HardLinks(path, places)
+      hardLinks.set(places, known.set(key, links))
+      path.links = links
+    }
+    return rules
+  }
+
   // Compiled for each call: a command may have moved a symlink that a rule's path goes through.
   function policyOf(agent: Agent, machine = ctx.machine.local(agent), grants: readonly GivenRule[] = []): Policy {
     const places = placesOf(agent, machine)
@@ -105,7 +120,7 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       resolve,
       machine.isLocal ? twinsIn(home) : undefined,
     )
-    return { mode: agent.state.settings.mode, places, rules }
+    return { mode: agent.state.settings.mode, places, rules: machine.isLocal ? withLinks(rules, places) : rules }
   }
 
   /** The same for another machine, which must first be asked where the rules' paths lead. */
@@ -194,9 +209,10 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       const there = hiddenBy(policyOf(agent, machine), judged)
       return (file) => there(file) || (!isWithin(file, machine.cwd) && here(file))
     },
-    denies(agent) {
+    denies(agent, { byName = false } = {}) {
       const patterns = patternsOf(policyOf(agent), 'read', 'deny')
-      return patterns.length > 0 ? (file) => patterns.some(({ matches }) => matches(file)) : undefined
+      if (patterns.length === 0) return undefined
+      return (file) => patterns.some((pattern) => (byName ? pattern.matches(file) : reaches(pattern, file)))
     },
     async denied(agent) {
       const policy = policyOf(agent)
@@ -209,7 +225,8 @@ export function apply(ctx: PluginContext, config: PermissionsConfig): void {
       const given = rulesOf(agent).filter(bindsPrograms)
       if (given.length === 0) return undefined
       const machine = ctx.machine.local(agent)
-      return writeDenials(compileRules(given, placesOf(agent, machine), realPath, twinsIn(home)), machine)
+      const places = placesOf(agent, machine)
+      return writeDenials(withLinks(compileRules(given, places, realPath, twinsIn(home)), places), machine)
     },
     verdictOn,
     async fits(call, rule, folder) {

@@ -158,7 +158,9 @@ function firstRule(kind: 'deny' | 'ask', { name, args = {}, intents }: Judged, p
     const isNamed = (tool: string): boolean => namesTool(rule, tool) || namesArguments(rule, tool, args)
     if (!intent && ![name, ...alsoActsAs(name)].some(isNamed)) continue
     const what = intent ? show(intent, policy) : name
-    return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}` }
+    const isLink = intent && rule.path && ![intent.resource, intent.via ?? ''].some(rule.path.matches)
+    const how = isLink ? ', a hard link to a file that it names' : ''
+    return { kind, by: rule.by, reason: `the ${kind} rule ${rule.by.rule} covers ${what}${how}` }
   }
   return undefined
 }

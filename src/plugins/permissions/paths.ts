@@ -33,6 +33,23 @@ export interface PathPattern {
   /** Whether it matches just its bases, whole, so that its files can be known without a search. */
   whole: boolean
   matches(file: string): boolean
+  /** Set for a deny rule on this computer. */
+  links?: OtherNames
+}
+
+/** The hard links to the files that a pattern matches. */
+export interface OtherNames {
+  has(file: string): boolean
+  /** Those at or below a real path that the pattern does not match. */
+  below(folder: string): Promise<string[]>
+}
+
+/** Where a walk ends. */
+export const MAX_ENTRIES = 200_000
+
+/** Whether `pattern` matches `file` under any of its names. */
+export function reaches({ matches, links }: PathPattern, file: string): boolean {
+  return matches(file) || (links?.has(file) ?? false)
 }
 
 /** `alsoAt` gives further spellings of a base, such as where its symlinks lead. With `twins`, lookalike names match. */

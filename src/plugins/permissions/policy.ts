@@ -1,6 +1,6 @@
 import type { Decider, JsonObject, Mode, VerdictKind } from '../../api.ts'
 import { type Intent, inWorktree, isNameOf, isPathIntent, isWithin, namesOf, normalHost, toolSpelt } from '../../api.ts'
-import { type PathPattern, type Places, pathPattern } from './paths.ts'
+import { type PathPattern, type Places, pathPattern, reaches } from './paths.ts'
 import { ARGUMENT, parseRule } from './rules.ts'
 
 const QUOTED = /\\.|'[^']*'|"(?:\\.|[^"\\])*"/gs
@@ -128,7 +128,7 @@ export function namesHost({ rules }: Policy, host: string): boolean {
 export function catches(rule: Rule, intent: Intent): boolean {
   if (rule.name !== intent.action) return false
   if (rule.path)
-    return rule.path.matches(intent.resource) || (intent.via !== undefined && rule.path.matches(intent.via))
+    return reaches(rule.path, intent.resource) || (intent.via !== undefined && rule.path.matches(intent.via))
   return rule.pattern === undefined || [intent.resource, ...(intent.aliases ?? [])].some(rule.text.matches)
 }
 

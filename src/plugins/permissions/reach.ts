@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { type Intent, isWithin, type Machine, realName, type VerdictKind, type WriteDenials } from '../../api.ts'
 import { judge } from './judge.ts'
-import { isBeyondGuest, type PathPattern, sensitivity } from './paths.ts'
+import { isBeyondGuest, MAX_ENTRIES, type PathPattern, reaches, sensitivity } from './paths.ts'
 import type { GivenRule, Policy, Rule } from './policy.ts'
 import { parseRule } from './rules.ts'
 
@@ -11,7 +11,6 @@ const MAX_GUARDED = 20
 const SEARCH_MS = 30_000
 /** Left out of a walk for their size. Rules still hold for a path in them that a call names. */
 const SKIPPED = ['.git', 'node_modules']
-const MAX_ENTRIES = 200_000
 
 /** The paths of the rules for `action` that have one of these verdicts. */
 export function patternsOf({ rules }: Policy, action: 'read' | 'write', ...kinds: VerdictKind[]): PathPattern[] {
@@ -101,9 +100,10 @@ export async function deniedFiles(policy: Policy, machine: Machine, near: readon
     !whole && bases.some((base) => base !== folder && isWithin(folder, base))
   const bounded = patterns.filter(({ bases, whole }) => whole || !bases.includes('/'))
   const found = await Promise.all([
-    matchesOf(bounded, machine, '/'),
+    linksIn(patterns, near),
+    namedIn(bounded, machine, '/'),
     ...[...new Set([...near, '/etc'])].map((folder) =>
-      matchesOf(
+      namedIn(
         patterns.filter((pattern) => isAbove(folder, pattern)),
         machine,
         folder,
@@ -124,14 +124,25 @@ export function writeDenials(rules: readonly Rule[], machine: Machine): WriteDen
   const patterns = rules.flatMap(({ path }) => path ?? [])
   return {
     bases: patterns.flatMap(({ bases }) => bases),
-    ruleOn: (file) => rules.find(({ path }) => path?.matches(file))?.by.rule,
-    existingIn: async (folders) =>
-      (await Promise.all(folders.map((each) => matchesOf(patterns, machine, each)))).flat(),
+    ruleOn: (file) => rules.find(({ path }) => path && reaches(path, file))?.by.rule,
+    existingIn: async (folders) => (await Promise.all(folders.map((each) => namedIn(patterns, machine, each)))).flat(),
+    linksIn: (folders) => linksIn(patterns, folders),
   }
 }
 
-/** What exists in `folder` and fits one of `patterns`. Those that start from one place share a walk. */
+/** What exists in `folder` and fits one of `patterns`, under any of its names. */
 async function matchesOf(patterns: readonly PathPattern[], machine: Machine, folder: string): Promise<string[]> {
+  return [...(await namedIn(patterns, machine, folder)), ...(await linksIn(patterns, [folder]))]
+}
+
+async function linksIn(patterns: readonly PathPattern[], folders: readonly string[]): Promise<string[]> {
+  const searches = [...new Set(folders)].flatMap((folder) => patterns.map(({ links }) => links?.below(folder) ?? []))
+  // A rule on the folder that holds many of them takes their place.
+  return (await Promise.all(searches)).flat().filter((file) => !patterns.some(({ matches }) => matches(file)))
+}
+
+/** What exists in `folder` and fits one of `patterns` by that name. Those that start from one place share a walk. */
+async function namedIn(patterns: readonly PathPattern[], machine: Machine, folder: string): Promise<string[]> {
   const byStart = new Map<string, PathPattern[]>()
   for (const pattern of patterns) {
     for (const base of await Promise.all(pattern.bases.map((spelt) => realName(machine, spelt)))) {
@@ -151,7 +162,7 @@ async function matchesOf(patterns: readonly PathPattern[], machine: Machine, fol
 function guardOf(policy: Policy): (file: string) => VerdictKind {
   const [denied, asked] = [patternsOf(policy, 'read', 'deny'), patternsOf(policy, 'read', 'ask')]
   return (file) => {
-    if (denied.some(({ matches }) => matches(file)) || isBeyondGuest('read', file, policy.places)) return 'deny'
+    if (denied.some((pattern) => reaches(pattern, file)) || isBeyondGuest('read', file, policy.places)) return 'deny'
     if (asked.some(({ matches }) => matches(file))) return 'ask'
     if (policy.mode === 'full' || !sensitivity('read', file, policy.places)) return 'allow'
     return judge({ name: 'read', intents: [{ action: 'read', resource: file }] }, policy).kind
