@@ -157,6 +157,12 @@ describeWith(SSHD, 'the SSH example', () => {
     expect([first, nested, made, ofUser].filter((value) => sent.includes(value))).toEqual([])
   })
 
+  test('a file of secrets there that is too large to mask is not shown', async () => {
+    const { w, far } = await overSsh()
+    far.write('.env', `API_TOKEN=Zq81mVx0LpT47wKc93Hd\n${'# filler\n'.repeat(1_800_000)}`)
+    expect((await w.call('bash', { command: 'head -1 .env' })).content).toMatch(/^\[This is withheld\./)
+  })
+
   test('a patch moves and deletes files there', async () => {
     const { w, far } = await overSsh()
     far.write('run.sh', 'a\n', 0o750)

@@ -132,11 +132,12 @@ describeWith(BUBBLEWRAP, 'another agent', () => {
       env: { MY_TOKEN: 'madeUp77Hq2LzX901bbQ', PLAIN: 'kept' },
     })
     w.write('.env', `API_TOKEN=${SECRET}\n`)
+    w.write('secrets.yml', `token: ${SECRET}\n${'# These words make the file too large to check.\n'.repeat(90_000)}`)
     w.write('keys/a', 'hidden words')
     w.write('lock', 'as it was')
     const login = w.write('../login.json', '{"tokens":{"access_token":"madeUpLogin91x7Qw3Zp5Lk20"}}')
     await w.reopen({ mode: 'auto', config: configOf({ env: { OWN_KEY: 'madeUpOwn51Jx8Rt2Vb7' }, login: [login] }) })
-    const look = `cat .env keys/a ${login} > seen; env >> seen; echo x > lock; echo >> ${login}; cat ${login}; echo $OWN_KEY`
+    const look = `cat .env secrets.yml keys/a ${login} > seen; env >> seen; echo x > lock; echo >> ${login}; cat ${login}; echo $OWN_KEY`
     w.write('look.sh', look)
     const { content } = await w.give(['run', 'sh look.sh'])
     expect(w.read('seen')).not.toMatch(new RegExp(`${SECRET}|hidden words|MY_TOKEN`))

@@ -18,6 +18,12 @@ export function maskLog(journal: Journal, secrets: Secrets): void {
   const keysOnly: Redact = (text) => secrets.redactKeys(text)
   const textOnly: Redact = (text, field = '') => (STRUCTURE.has(field) ? keysOnly(text) : secrets.redact(text))
   const knownOnly: Redact = (text, field = '') => (STRUCTURE.has(field) ? keysOnly(text) : secrets.redactKnown(text))
+  const orRefused = (text: string, field = '', file?: string): string => {
+    // Masking looks for files first, and so may find one that is too large.
+    const masked = textOnly(text, field)
+    return ((field === 'content' || field === 'diff') && secrets.refusal(file)) || masked
+  }
+  const result: Redact = (text, field) => orRefused(text, field)
   const hearBlocks = (blocks: readonly Block[]): void => {
     for (const block of blocks) secrets.hear(block.kind === 'call' ? block.arguments : block.text, true)
   }
@@ -48,6 +54,8 @@ export function maskLog(journal: Journal, secrets: Secrets): void {
       case 'request/header':
         return (text, field) => (field === 'text' || field === 'description' ? secrets.redact(text) : keysOnly(text))
       case 'inbox/queued':
+        if (data.source.startsWith('file:'))
+          return (text, field) => orRefused(text, field, data.source.slice('file:'.length))
         if (!isUsers(data)) return textOnly
         secrets.hear(data.content)
         secrets.beforePrompt(data.content)
@@ -63,6 +71,8 @@ export function maskLog(journal: Journal, secrets: Secrets): void {
       case 'tool/dispatched':
         secrets.beforeDispatch(data.intents ?? [])
         return keysOnly
+      case 'tool/result':
+        return result
       default:
         return textOnly
     }

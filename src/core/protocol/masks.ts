@@ -23,6 +23,8 @@ export interface Secrets extends Pick<Agent, 'redact' | 'redactOutput' | 'unmask
   redactKeys(text: string): string
   /** Masks what has been found so far, without another look. */
   redactKnown(text: string): string
+  /** What stands in for a result while a file of secrets is too large to mask. With `file`, only if it is that one. */
+  refusal(file?: string): string | undefined
   /** Takes note of what a person or the model has said, which is no secret from them. */
   hear(text: string, byModel?: boolean): void
   /** The same for a stored history. `tell` is called only once a secret turns up, since most runs meet none. */

@@ -8,7 +8,7 @@ import { type GitOptions, gitArgv, OFFLINE, outputOf } from '../git.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { textAt, visibleTarget } from '../inspect.ts'
 import { realPath } from '../paths.ts'
-import { kindOfName, MAX_NAMED_BYTES, secretsInBytes } from '../secrets/contents.ts'
+import { kindOfName, secretsInBytes } from '../secrets/contents.ts'
 import { SecretFiles } from '../secrets/files.ts'
 import { type Layout, within } from './layout.ts'
 
@@ -49,8 +49,10 @@ export async function foreignView(sight: Sight): Promise<ForeignView> {
   const needed = new Map(configs.map((path) => [path, path]))
   for (const [path, { access, from = path }] of sight.base) if (access === 'read') needed.set(path, from)
   for (const [path, from] of [...files.map((file) => [file, file] as const), ...needed]) {
-    const found = visibleTarget(from)
-    const text = (found?.isFile() && found.size <= MAX_NAMED_BYTES && textAt(from)) || ''
+    const text = textAt(from)
+    // It is too large to be checked.
+    if (text === undefined && !needed.has(path) && visibleTarget(from)?.isFile()) view.hidden.push(path)
+    if (!text) continue
     const masked = text.includes('\0') ? text : await agent.redactOutput(text)
     if (masked === text) continue
     // A masked copy of a project's file could be committed.

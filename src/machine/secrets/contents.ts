@@ -20,6 +20,8 @@ export const SKIPPED_FOLDERS = new Set(['.git', 'node_modules', 'site-packages',
 export const MAX_FILE_BYTES = 1_000_000
 /** A file whose name says that it holds secrets is worth a longer search. */
 export const MAX_NAMED_BYTES = 16_000_000
+/** Enough of a larger file to tell whether it is text. */
+export const HEAD_BYTES = 64_000
 
 const KINDS: readonly [FileKind, RegExp][] = [
   [
@@ -103,10 +105,14 @@ export function envSettings(text: string): [name: string, value: string][] {
   return [...parsed, ...settingsIn(plain)]
 }
 
+/** Such as a Keynote file, whose name is that of a key. */
+export function isNoText(bytes: Buffer): boolean {
+  return bytes.includes('\0\0\0')
+}
+
 /** The secrets in a file as it is saved. */
 export function secretsInBytes(path: string, kind: FileKind, bytes: Buffer): Secret[] {
-  // Such as a Keynote file, whose name is that of a key.
-  if (bytes.length > MAX_FILE_BYTES && bytes.includes('\0\0\0')) return []
+  if (bytes.length > MAX_FILE_BYTES && isNoText(bytes)) return []
   const secrets = textsOf(bytes).flatMap((text) => secretsInFile(path, kind, text))
   if (!bytes.includes(0)) return secrets
   // `cat` prints UTF-16 byte by byte, and a command's result shows each NUL as `\0`.

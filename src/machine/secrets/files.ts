@@ -1,4 +1,4 @@
-import { existsSync, type FSWatcher, readFileSync, type Stats, watch } from 'node:fs'
+import { closeSync, existsSync, type FSWatcher, openSync, readFileSync, readSync, type Stats, watch } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { attempt } from '../../core/protocol/attempt.ts'
 import { steadyNow } from '../../core/protocol/signals.ts'
@@ -6,7 +6,7 @@ import { entriesIn, stampOf } from '../files.ts'
 import { commonDirOf, gitDirOf } from '../git-dirs.ts'
 import { visibleTarget } from '../inspect.ts'
 import { type Listings, listingOf } from '../sandbox/git-guard.ts'
-import { type FileKind, kindOfName, SKIPPED_FOLDERS } from './contents.ts'
+import { type FileKind, HEAD_BYTES, kindOfName, MAX_NAMED_BYTES, SKIPPED_FOLDERS } from './contents.ts'
 
 /** Settings that are known by their folder, since their own name says nothing. */
 const NESTED_SETTINGS = /\/\.(?:cargo\/config(?:\.toml)?|bundle\/config|docker\/config\.json)$/
@@ -29,6 +29,8 @@ export interface Finds {
   hasRoom(path: string, kind: FileKind, size: number): boolean
   /** A file is new, or has changed at the time `changed`. A version from git has no time. */
   found(path: string, kind: FileKind, bytes: Buffer, changed?: number): void
+  /** A file is too large to be read. `head` gives its start. */
+  tooLarge?(path: string, kind: FileKind, head: () => Buffer | undefined): void
 }
 
 interface Known {
@@ -159,6 +161,7 @@ export class SecretFiles {
     if (!stats?.isFile()) return void this.#likely.delete(path)
     const isEnv = kindOfName(basename(path)) === 'env' && this.#likely.size < MAX_WATCHED_FOLDERS
     if (isEnv || known.kind === 'login') this.#likely.add(path)
+    if (stats.size > MAX_NAMED_BYTES) this.#finds.tooLarge?.(path, known.kind, () => attempt(() => headOf(path)))
     if (!this.#finds.hasRoom(path, known.kind, stats.size)) return
     if (!['settings', 'login', 'example'].includes(known.kind)) this.#watch(dirname(path))
     const bytes = attempt(() => readFileSync(path))
@@ -180,6 +183,15 @@ export class SecretFiles {
     } catch {
       // The system has no watches left. Each check still sees the file as it is then.
     }
+  }
+}
+
+function headOf(path: string): Buffer {
+  const [descriptor, head] = [openSync(path, 'r'), Buffer.alloc(HEAD_BYTES)]
+  try {
+    return head.subarray(0, readSync(descriptor, head))
+  } finally {
+    closeSync(descriptor)
   }
 }
 

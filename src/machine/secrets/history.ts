@@ -21,6 +21,7 @@ export class SecretHistory {
   /** The commits up to which it has been read. */
   #tips: string[] = []
   #wasCut = false
+  #hasSkipped = false
   #failures = 0
 
   constructor(options: GitOptions, finds: Finds) {
@@ -36,7 +37,7 @@ export class SecretHistory {
     if (this.#wasCut) this.#failures++
     const isGivenUp = this.#failures >= MAX_TRIES
     if (tips.length > 0 && (isGivenUp || !this.#wasCut)) this.#tips = tips
-    return !isGivenUp && !this.#wasCut
+    return !isGivenUp && !this.#wasCut && !this.#hasSkipped
   }
 
   async #learn(versions: ReadonlyMap<string, Version>): Promise<void> {
@@ -51,7 +52,12 @@ export class SecretHistory {
     const wanted = [...sizes.matchAll(/^(\w+) blob (\d+)$/gm)]
       .map(([, id = '', size]) => ({ id, size: Number(size), ...(versions.get(id) as Version) }))
       .sort((a, b) => a.size - b.size)
-      .filter(({ path, kind, size }) => this.#finds.hasRoom(path, kind, size) && fits(size))
+      .filter(({ path, kind, size }) => {
+        const isWanted = this.#finds.hasRoom(path, kind, size) && fits(size)
+        // A key of that size is a Keynote file, and git's output is kept from showing a denied one.
+        this.#hasSkipped ||= !isWanted && kind !== 'key' && kind !== 'denied'
+        return isWanted
+      })
     const ids = wanted.map(({ id }) => id)
     const contents = await this.#output(['cat-file', '--batch'], ids)
     let at = 0

@@ -5,7 +5,7 @@ import type { SecretSearch } from '../../core/protocol/masks.ts'
 import { within } from '../../core/protocol/signals.ts'
 import { takeBytes } from '../files.ts'
 import { shellWord } from '../process/shell.ts'
-import { type FileKind, kindOfName, MAX_NAMED_BYTES, SKIPPED_FOLDERS, userSettings } from './contents.ts'
+import { type FileKind, HEAD_BYTES, kindOfName, MAX_NAMED_BYTES, SKIPPED_FOLDERS, userSettings } from './contents.ts'
 
 const SEARCH_MS = 20_000
 /** A look that nothing calls for waits this many times as long as the last one took. */
@@ -14,6 +14,7 @@ const REST_FACTOR = 20
 export interface RemoteFinds {
   /** A file is new or has changed. It is recent if an earlier look would have found it. */
   found(path: string, kind: FileKind, bytes: Buffer, isRecent: boolean): void
+  tooLarge(path: string, kind: FileKind, head: () => Buffer): void
   warn(text: string): void
 }
 
@@ -72,10 +73,15 @@ export class RemoteSecretFiles implements SecretSearch {
     const driver = this.#driver
     try {
       const info = await driver.stat(path, { follow: true })
-      if (info?.kind !== 'file' || info.size > MAX_NAMED_BYTES || this.#versions.get(path) === info.version) return
-      const bytes = await takeBytes(driver.read(await driver.realPath(path), info), MAX_NAMED_BYTES)
+      if (info?.kind !== 'file' || this.#versions.get(path) === info.version) return
+      const isTooLarge = info.size > MAX_NAMED_BYTES
+      const bytes = await takeBytes(
+        driver.read(await driver.realPath(path), info),
+        isTooLarge ? HEAD_BYTES : MAX_NAMED_BYTES,
+      )
       this.#versions.set(path, info.version)
-      this.#finds.found(path, kind, bytes, this.#lookedAt !== undefined)
+      if (isTooLarge) this.#finds.tooLarge(path, kind, () => bytes)
+      else this.#finds.found(path, kind, bytes, this.#lookedAt !== undefined)
     } catch (error) {
       // What this account cannot read, its commands cannot print. An error without a code is a lost connection.
       if (codeOf(error) === undefined) throw error

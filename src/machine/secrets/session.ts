@@ -3,11 +3,14 @@ import { basename, join } from 'node:path'
 import type { Intent } from '../../core/protocol/intents.ts'
 import type { MachineDriver } from '../../core/protocol/machine.ts'
 import type { SecretScope, SecretSearch, Secrets } from '../../core/protocol/masks.ts'
+import { displayPath } from '../../core/protocol/paths.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
+import { visibleTarget } from '../inspect.ts'
 import { repositoryRoot } from '../repository.ts'
 import {
   envSettings,
   type FileKind,
+  isNoText,
   kindOfName,
   MAX_FILE_BYTES,
   MAX_NAMED_BYTES,
@@ -59,7 +62,10 @@ export class SessionSecrets implements Secrets {
     hasRoom: (path, kind, size) => this.#hasRoom(path, kind, size),
     found: (path, kind, bytes, changed = Number.NEGATIVE_INFINITY) =>
       this.#learn(path, kind, bytes, changed >= this.#scope.startTime()),
+    tooLarge: (path, kind, head) => this.#giveUpOn(path, kind, head, true),
   }
+  /** The files of secrets that are too large to learn, and whether each is on this computer. */
+  readonly #tooLarge = new Map<string, boolean>()
   readonly #elsewhere = new Map<MachineDriver, Promise<SecretSearch>>()
   /** Large files that were found at the start, and wait until something could show them. */
   readonly #putOff: (() => void)[] = []
@@ -100,6 +106,10 @@ export class SessionSecrets implements Secrets {
   }
 
   beforePrompt(text: string): void {
+    // Only now, since a command could print such a file and then remove it.
+    for (const [path, isLocal] of this.#tooLarge)
+      if (isLocal && (this.#isDenied(path) || (visibleTarget(path)?.size ?? 0) <= MAX_NAMED_BYTES))
+        this.#tooLarge.delete(path)
     // A prompt may attach any file.
     this.#isStarting &&= !/@|^\//.test(text)
     // The work is done while plugins wait for theirs, unless a text needs it sooner.
@@ -139,8 +149,18 @@ export class SessionSecrets implements Secrets {
     this.#refresh(true)
     if (this.#isHistoryDue || FROM_HISTORY.test(text)) this.#searchHistory()
     await this.#searches
+    const refusal = this.refusal()
+    if (refusal) return refusal
     if (this.#hasGaps) this.#learnByForm(text)
-    return this.#masker.mask(this.#denies ? withoutDeniedFiles(text, (path) => this.#isDeniedInGit(path)) : text)
+    return this.#masker.mask(this.#denies ? withoutDeniedFiles(text, this.#deniedInGit()) : text)
+  }
+
+  refusal(file?: string): string | undefined {
+    for (const path of this.#tooLarge.keys()) {
+      if (file !== undefined && basename(file) !== basename(path)) continue
+      return `[This is withheld. ${this.#whyWithheld(path)} Stop, and tell the user.]`
+    }
+    return undefined
   }
 
   unmask(text: string, held: string): { text: string; foreign: string[] } {
@@ -153,7 +173,11 @@ export class SessionSecrets implements Secrets {
       this.#elsewhere.get(driver) ??
       import('./remote.ts').then(({ RemoteSecretFiles }) => {
         this.#learnEnvironment(driver.env)
-        return new RemoteSecretFiles(driver, { found: (...file) => this.#learn(...file), warn: this.#scope.warn })
+        return new RemoteSecretFiles(driver, {
+          found: (...file) => this.#learn(...file),
+          tooLarge: (...file) => this.#giveUpOn(...file, false),
+          warn: this.#scope.warn,
+        })
       })
     this.#elsewhere.set(driver, search)
     return search
@@ -226,7 +250,7 @@ export class SessionSecrets implements Secrets {
         for (const secret of secretsInSetting(name, value, true)) this.#masker.add(secret)
     }
     const permissions = this.#scope.permissions()
-    this.#denies = permissions?.denies(this.#scope.agent)
+    this.#denies = permissions?.denies(this.#scope.agent, { byName: true })
     for (const root of this.#roots()) this.include(root)
     if (!before) {
       for (const file of userSettings(env.HOME ?? homedir(), env)) this.#files.addFile(file, 'settings')
@@ -280,6 +304,21 @@ export class SessionSecrets implements Secrets {
     else if (!isRecent) this.#learnExample(textsOf(bytes).join('\n'))
   }
 
+  /** A denied file is kept from the model by its rule. */
+  #giveUpOn(path: string, kind: FileKind, head: () => Buffer | undefined, isLocal: boolean): void {
+    if (kind === 'example' || kind === 'denied' || this.#tooLarge.has(path)) return
+    const bytes = head()
+    if (!bytes || isNoText(bytes)) return
+    this.#tooLarge.set(path, isLocal)
+    const wayOut = isLocal ? 'Move it out of the project, or deny reading it.' : 'Move it, and resume the session.'
+    this.#scope.warn(`Tools' results are withheld from the model. ${this.#whyWithheld(path)} ${wayOut}`)
+  }
+
+  #whyWithheld(path: string): string {
+    const shown = displayPath(this.#scope.agent.cwd, path)
+    return `${shown} may hold secrets, and at over ${MAX_NAMED_BYTES / 1e6} MB is too large to mask.`
+  }
+
   /** Takes the secrets from output that may show a file which the search did not come to. */
   #learnByForm(text: string): void {
     const settings = text.match(/(?<=^[-+ ]?)(?:export )?[A-Z][A-Z\d_]+=\S.*/gm) ?? []
@@ -318,8 +357,10 @@ export class SessionSecrets implements Secrets {
   }
 
   /** Git names a file from the top of its repository, or else from the workspace. */
-  #isDeniedInGit(path: string): boolean {
-    return [...this.#files.repositories, this.#scope.agent.cwd].some((top) => this.#isDenied(join(top, path)))
+  #deniedInGit(): (path: string) => boolean {
+    const { agent } = this.#scope
+    const isDenied = this.#scope.permissions()?.denies(agent)
+    return (path) => [...this.#files.repositories, agent.cwd].some((top) => isDenied?.(join(top, path)))
   }
 
   #roots(): string[] {

@@ -120,6 +120,32 @@ describe('what is known stays fresh', () => {
     expect(starred(await bash(w, 'tail -1 .env; tail -1 .env | base64'))).toBe('TOKEN=*\nVE9LRU49*K\n')
   })
 
+  test('one that is too large to mask has results withheld, until it has gone by the next prompt', async () => {
+    const w = await world()
+    const large = `API_TOKEN=${A}\n${'# filler\n'.repeat(1_800_000)}`
+    w.write('talk.key', `PK\0\0\0${large}`)
+    expect(await bash(w, 'echo hi')).toBe('hi\n')
+    w.write('.env', large)
+    await w.run('See @.env')
+    const results = await w.calls(
+      ['read', { file_path: '.env', limit: 1 }],
+      ['grep', { pattern: 'API', path: '.env' }],
+      ['bash', { command: 'head -1 .env | cut -d= -f2; rm .env' }],
+    )
+    for (const { content } of results) expect(content).toMatch(/^\[This is withheld\. \.env .* over 16 MB/)
+    expect(w.warnings).toEqual([expect.stringContaining('Move it out of the project, or deny reading it.')])
+    expect(sent(w) + JSON.stringify(await w.events())).not.toContain(A)
+    expect(await bash(w, 'echo hi')).toBe('hi\n')
+  })
+
+  test("a version in git's history that is too large to learn is masked by its form, with a warning", async () => {
+    const w = await world()
+    commit(w, { '.env': `API_TOKEN=${A}\n${'# filler\n'.repeat(1_800_000)}` })
+    fs.rmSync(w.path('.env'))
+    expect(starred(await bash(w, 'git show HEAD:.env | head -1'))).toBe('API_TOKEN=*\n')
+    expect(w.warnings).toEqual([expect.stringContaining("git's history")])
+  })
+
   test('a key that a command makes and prints is masked, and so is one that it prints and removes', async () => {
     const w = await world()
     w.write('seed', A)
