@@ -79,6 +79,10 @@ function isBuiltIn({ plugin }: ConfiguredPlugin): boolean {
   return BUILT_INS.includes(plugin) || OPT_INS.includes(plugin)
 }
 
+function hasOnlyTools(id: string | undefined): boolean {
+  return BUILT_INS.some(({ name, replay }) => name === id && replay === 'tools')
+}
+
 async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions): Promise<Today> {
   const { home, cwd, env, warn } = site
   const extra = options.plugins ?? []
@@ -120,8 +124,10 @@ function toolOpener({ options, plugins }: Today, config: LoadedConfig, recording
         providers: { replay: NOWHERE, ...Object.fromEntries(keyed) },
         plugins: [
           ...BUILT_INS.flatMap(({ name }) => (builtIn.includes(name) ? [] : { id: name, disabled: true })),
-          // Whether the shell keeps its state gives it no rights.
-          ...config.plugins.flatMap(({ id, path, config }) => (id === 'bash' && !path && config ? { id, config } : [])),
+          // A plugin that takes part only with its tools has no say on rights, and its config shapes those tools.
+          ...config.plugins.flatMap(({ id, path, config }) =>
+            hasOnlyTools(id) && !path && config ? { id, config } : [],
+          ),
         ],
         sandbox: { hidden: [options.home, ...(config.sandbox?.hidden ?? [])] },
       },

@@ -1,9 +1,11 @@
 import {
   count,
+  isRecord,
   type JsonObject,
   type Offer,
   type PluginContext,
   type ReplayService,
+  readJson,
   type Tool,
   type ToolInfo,
 } from '../api.ts'
@@ -77,10 +79,14 @@ export function apply(ctx: PluginContext): void {
     const text = `Deferred tools, to load with find_tools before you call them: ${names.join(', ') || 'none any more'}.`
     if (names.length > 0 || `plugin:${ctx.name}/names` in agent.state.topics) agent.inject(text, { topic: 'names' })
   })
-  ctx.get<ReplayService>('replay')?.deferredTools(({ topics }) => {
-    const [, names] = /: ([\w-]+(?:, [\w-]+)*)\.$/.exec(topics[`plugin:${ctx.name}/names`] ?? '') ?? []
-    return names?.split(', ') ?? []
-  })
+  ctx.get<ReplayService>('replay')?.deferredTools(
+    ({ topics }) => /: ([\w-]+(?:, [\w-]+)*)\.$/.exec(topics[`plugin:${ctx.name}/names`] ?? '')?.[1]?.split(', ') ?? [],
+    (content) =>
+      content
+        .split('\n')
+        .map((line) => readJson(line).value)
+        .filter(isRecord),
+  )
 }
 
 /** The tools that the query names outright, or else those that share most words with it. */

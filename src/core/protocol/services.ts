@@ -3,7 +3,7 @@ import type { ModelError } from './errors.ts'
 import type { Intent } from './intents.ts'
 import type { Machine } from './machine.ts'
 import type { SessionState } from './state.ts'
-import type { ToolCall, Verdict } from './tools.ts'
+import type { ToolCall, ToolInfo, Verdict } from './tools.ts'
 
 /** How the origin of a rule starts that a skill or a command gave. */
 export const DISALLOWED_BY = 'disallowed-tools of '
@@ -134,6 +134,9 @@ export interface ReplayService {
   injected(plugin: string): string | undefined
   /** Whether a plugin that is run has a tool of this name. */
   hasTool(name: string): boolean
-  /** Tells which deferred tools a recorded state had, since no request defines them. */
-  deferredTools(namesIn: (state: SessionState) => readonly string[]): void
+  /** Tells which deferred tools a recorded state had, and which specs a result loaded, since no request defines them. */
+  deferredTools(
+    namesIn: (state: SessionState) => readonly string[],
+    specsIn: (content: string) => readonly Partial<ToolInfo>[],
+  ): void
 }

@@ -5,7 +5,7 @@ import type { PluginContext } from '../../core/agent/plugin.ts'
 import type { Disposer } from '../../core/kernel/registry.ts'
 import type { Agent } from '../../core/protocol/agent.ts'
 import { ToolError } from '../../core/protocol/errors.ts'
-import { isRecord, type JsonObject, parseJson } from '../../core/protocol/json.ts'
+import { isRecord, type JsonObject } from '../../core/protocol/json.ts'
 import type { Prompt } from '../../core/protocol/requests.ts'
 import type { ReplayService } from '../../core/protocol/services.ts'
 import { invocationOf } from '../../core/protocol/slash.ts'
@@ -27,7 +27,7 @@ export function recordedPrompt(
   tools: ToolRegistry,
   contextOf: ContextOf,
 ): { service: Omit<ReplayService, 'injected'>; follow(state: SessionState | undefined): void } {
-  const loaded = [...calls.values()].flatMap(specsLoadedBy)
+  let loaded: { seq: number; spec: Partial<Spec> }[] = []
   const called = new Set(
     [...calls.values()].flatMap(({ call, dispatched, result }) => (dispatched || result?.by ? call.name : [])),
   )
@@ -73,8 +73,14 @@ export function recordedPrompt(
     registered = { json, disposers }
   }
 
-  const deferredTools: ReplayService['deferredTools'] = (namesIn) => {
+  const deferredTools: ReplayService['deferredTools'] = (namesIn, specsOf) => {
     deferredIn = namesIn
+    loaded = [...calls.values()].flatMap(({ seq, result }) =>
+      (isRecord(result?.details?.specs) ? specsOf(result.content) : []).map(({ name, description, parameters }) => ({
+        seq,
+        spec: { name, description, parameters },
+      })),
+    )
   }
   return { service: { state: () => current, hasTool, deferredTools }, follow }
 }
@@ -114,12 +120,6 @@ export function recordedMachine({ remotes }: Recording, ctx: PluginContext): (mo
 
 function pluginOf(source: string): string {
   return source.slice('plugin:'.length)
-}
-
-function specsLoadedBy({ seq, result }: RecordedCall): { seq: number; spec: Partial<Spec> }[] {
-  if (!isRecord(result?.details?.specs)) return []
-  const specs = result.content.split('\n').map(parseJson).filter(isRecord)
-  return specs.map(({ name, description, parameters }) => ({ seq, spec: { name, description, parameters } as Spec }))
 }
 
 /** The verdict that `plugin` gave on a call, if it was the one that stood. */
