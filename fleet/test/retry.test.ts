@@ -82,6 +82,7 @@ describeFleet('going on', () => {
     const received = f.model.requests.map(({ body }) => createHash('sha256').update(body).digest('hex'))
     expect(sent.flat().map(({ data }) => data.sha256)).toEqual(received)
     for (const { id } of results) expect((await verify(f.store, id)).ok).toBe(true)
+    await f.ok('replay', results[0].id)
     expect(results.map(({ cost }) => cost)).toEqual([2, 2, 1])
     expect(JSON.parse(await f.ok('status', '--json')).spent).toBe(5)
   })

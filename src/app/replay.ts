@@ -92,7 +92,8 @@ async function todayAt(site: Site, config: LoadedConfig, options: HarnessOptions
   return {
     options: { home, cwd, env, warn, configured: config.providers, where: (id) => config.where(['providers', id]) },
     plugins,
-    off: [...recorded, EVAL_GUARD].filter(isOff),
+    // Only a worker has the fleet's plugin, which makes trial requests.
+    off: [...recorded, EVAL_GUARD, 'fleet'].filter(isOff),
     builtIn: plugins.filter(isBuiltIn).map(({ id }) => id),
     services: { plugins: pluginCatalog({ ...options, cwd, home }) },
     // The recorded workspace may be gone, so the one that is checked is today's.
