@@ -1,4 +1,4 @@
-// Changes that no call shows: those of hooks, and a script's in a tree that is too large to copy.
+// Changes that no call shows: those of hooks.
 import fs from 'node:fs'
 import { expect, test } from 'vitest'
 import { cliWorld } from '../support/cli.ts'
@@ -62,21 +62,4 @@ test('hooks that run side by side log a change once', async () => {
   await w.turn({ calls: ['a', 'b', 'c'].flatMap((name) => calling('read', { file_path: w.write(name, name) }).calls) })
   expect(paths(await w.json('diff', 'last'))).toEqual(['seen'])
   expect([(await w.json('undo', 'last')).applied, w.exists('seen')]).toEqual([true, false])
-})
-
-test("a script's write in place in a large ignored tree is undone for a database, and else named", async () => {
-  const w = await project()
-  const sparse = (path: string, megabytes: number) => fs.truncateSync(w.write(path, ''), megabytes << 20)
-  for (let n = 0; n < 24; n++) sparse(`data/parts/${n}`, 9)
-  sparse('huge', 600)
-  const kept = ['data/db/dev.sqlite', 'data/index.json']
-  for (const path of kept) w.write(path, 'old')
-  const all = [...kept, 'data/parts/7', 'data/parts/new', 'huge', 'report']
-  w.write('migrate.sh', `for f in ${all.join(' ')}; do printf new 1<> $f; done`)
-  await w.turn(calling('bash', { command: 'sh migrate.sh' }), calling('bash', { command: 'touch later' }))
-  const skipped = [expect.stringMatching(/^huge /), expect.stringMatching(/^data\/parts\/7 .*in place/)]
-  expect((await w.json('diff', 'last')).skipped).toEqual(skipped)
-  expect((await w.json('diff', 'last', '--step', '2')).skipped).toEqual([])
-  expect(await w.json('undo', 'last')).toMatchObject({ applied: true, skipped })
-  expect([...kept.map((path) => w.read(path)), w.exists('report')]).toEqual(['old', 'old', false])
 })

@@ -66,6 +66,8 @@ export interface WatchOptions {
   continues?: boolean
   /** Of the ignored files that are written, only these count. Without it, all do. */
   onlyIgnored?: ReadonlySet<string>
+  /** Hears that a command or a job was stopped, since it was about to write a file that could not be copied first. */
+  onStopped?(path: string): void
   /** Hears why a snapshot failed. */
   onFailure(cause: string): void
 }

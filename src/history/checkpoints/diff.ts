@@ -48,9 +48,11 @@ export async function diff(
   const onFiles = (isNamed ? [...records.calls.values()] : standing(records)).filter(({ index }) => !index)
   // What changed beside a job that nobody waited for may be the user's work, so it is only named.
   const calls = within(onFiles, span).map((call) => {
-    if (!call.recovered || !call.job) return call
+    const linked = call.removed?.flatMap(({ paths }) => paths) ?? []
+    const skipped = [...call.skipped, ...linked.map((path) => `a patch for ${path}, though undo can bring it back`)]
+    if (!call.recovered || !call.job) return { ...call, skipped }
     const unsure = call.files.map(({ path }) => `the author of ${path}, which changed while job ${call.job} ran`)
-    return { ...call, files: [], skipped: [...call.skipped, ...unsure] }
+    return { ...call, files: [], skipped: [...skipped, ...unsure] }
   })
   return diffOfCalls(store, id, records, calls, blobs)
 }

@@ -20,6 +20,7 @@ import { expireStores } from './expiry.ts'
 import { watchIndex } from './git-index.ts'
 import { type Site, TooLarge } from './object-store.ts'
 import { changedBy, changesTo, readNamed, recover, runningIn, setAside } from './pending.ts'
+import { textOf } from './raw.ts'
 import { type Threat, threatOf } from './threat.ts'
 import { Watcher } from './watcher.ts'
 
@@ -95,6 +96,9 @@ export class LocalSnapshots implements Snapshots {
     const paths = effects.map(({ resource }) => relative(cwd, resource))
     const outside = paths.filter((path) => !isKept(path)).map((path) => `${path} (outside the workspace, or in .git)`)
     const withFolders = paths.filter(isKept).flatMap((path) => [...foldersAbove(path).filter(isKept), path])
+    for (const root of this.#roots())
+      for (const { resource } of effects)
+        if (isWithin(resource, root)) this.#folder(root).edited.add(relative(root, resource))
     const named = await readNamed(cwd, [...new Set(withFolders)], blobs)
     return {
       drop: setAside(home, id, { place, named }),
@@ -123,12 +127,17 @@ export class LocalSnapshots implements Snapshots {
 class WatchedFolder {
   /** Once this is set, no snapshot is tried again. */
   tooLarge?: TooLarge
+  /** The paths that calls have written by name since the last snapshot. */
+  readonly edited = new Set<string>()
   readonly #agent: Agent
   readonly #site: Site
   #watcher?: Watcher
   #isFailing = false
   /** What `lossOf` last found, for the `watch` that follows it. */
-  #judged?: { intents: ToolCall['intents']; threat: Threat; time: number }
+  #judged?: { intents: ToolCall['intents']; threat: Threat; time: number; stopped?: string }
+  /** The raw path that a command was stopped from writing, until the user is asked, and those that they have let go. */
+  #stopped?: string
+  readonly #forgone = new Set<string>()
 
   constructor(agent: Agent, site: Site) {
     this.#agent = agent
@@ -137,12 +146,16 @@ class WatchedFolder {
 
   async lossOf(call: ToolCall): Promise<string | undefined> {
     const { cwd } = this.#site
-    const named = (path: string): string => relative(this.#agent.cwd, join(cwd, path)) || '.'
+    const named = (path: string): string => this.#spelt(path)
     const watcher = await this.#open()
     // Its processes run while the call is judged and logged.
     if (!this.tooLarge) watcher.prepare()
     const threat = await threatOf(call, watcher.snapshots)
-    this.#judged = { intents: call.intents, threat, time: Date.now() }
+    const stopped = this.#stopped
+    this.#stopped = undefined
+    this.#judged = { intents: call.intents, threat, time: Date.now(), stopped }
+    if (stopped)
+      return `${named(textOf(stopped))}, which is too large to copy, and which a command was stopped from writing`
     if (threat.overwritten) return `${named(threat.overwritten)}, which is too large to copy`
     const [first] = [...threat.named, ...threat.removed]
     if (this.tooLarge) return first && named(first)
@@ -156,25 +169,43 @@ class WatchedFolder {
   }
 
   /** `inner` are the watched folders that lie in this one. */
-  async watch({ place, continues, onlyIgnored }: WatchOptions, call: WatchedCall, inner: string[]): Promise<Watch> {
+  async watch(options: WatchOptions, call: WatchedCall, inner: string[]): Promise<Watch> {
+    const { place, continues, onlyIgnored } = options
     if (this.tooLarge) throw this.tooLarge
     const [{ id, cwd: workspace, blobs }, { home, cwd }, judged] = [this.#agent, this.#site, this.#judged]
     const watcher = await this.#open()
     const isCurrent = judged && judged.intents === call.intents && Date.now() - judged.time < THREAT_LIFE_MS
     const threat = isCurrent ? judged.threat : await threatOf(call, watcher.snapshots)
-    const before = await this.#before(watcher, call, threat, continues)
-    return {
-      drop: setAside(home, id, { place, ...before, ...(cwd !== workspace && { inner }) }),
-      outcome: () =>
-        watcher.after(
-          before,
-          blobs,
-          workspace,
-          inner,
-          threat.removed.length > 0 ? [] : runningIn(home, cwd),
-          onlyIgnored,
-        ),
+    if (judged?.stopped && judged.intents === call.intents) this.#forgone.add(judged.stopped)
+    const { leases } = watcher.links
+    const onStopped = (path: string): void => {
+      this.#stopped = path
+      options.onStopped?.(this.#spelt(textOf(path)))
     }
+    // Jobs run on under the terms of the last command.
+    if (options.effects?.some(({ action }) => action === 'bash'))
+      leases.onStopped = options.isRequired ? onStopped : undefined
+    const release = leases.use()
+    try {
+      const before = await this.#before(watcher, call, threat, continues)
+      this.edited.clear()
+      const drop = setAside(home, id, { place, ...before, ...(cwd !== workspace && { inner }) })
+      const others = (): string[] => (threat.removed.length > 0 ? [] : runningIn(home, cwd))
+      return {
+        drop() {
+          release()
+          drop()
+        },
+        outcome: () => watcher.after(before, blobs, workspace, inner, others(), onlyIgnored).finally(release),
+      }
+    } catch (error) {
+      release()
+      throw error
+    }
+  }
+
+  #spelt(path: string): string {
+    return relative(this.#agent.cwd, join(this.#site.cwd, path)) || '.'
   }
 
   fail(error: unknown): void {
@@ -190,7 +221,8 @@ class WatchedFolder {
     continues?: boolean,
   ): ReturnType<Watcher['before']> {
     const running = (): string[] => runningIn(this.#site.home, this.#site.cwd)
-    return watcher.before({ ...threat, session: this.#agent.id, running, signal, continues })
+    const [edited, forgone] = [[...this.edited], [...this.#forgone]]
+    return watcher.before({ ...threat, session: this.#agent.id, running, signal, continues, edited, forgone })
   }
 
   async #open(): Promise<Watcher> {

@@ -8,6 +8,7 @@ import { realPath } from '../paths.ts'
 import { parentOf } from './changes.ts'
 import { headOf, type Repository } from './git-index.ts'
 import { isRebuilt } from './ignored.ts'
+import { Leases } from './leases.ts'
 import { Mirror } from './mirror.ts'
 import type { ObjectStore } from './object-store.ts'
 import { below, entriesAt, rawOf, remove, statsAt, textOf } from './raw.ts'
@@ -26,19 +27,22 @@ import { filesIn, repositoryIn, type TrashInfo } from './trash.ts'
 export class Links {
   /** What the last update could not keep, for want of room or of links. */
   unkept: string[] = []
-  /** What it kept that a script is likely to write in place, against which a link is no help. */
+  /** What it kept that a script is likely to write in place, or that a server may hold open, so that it gets no lease. */
   likelyWritten: string[] = []
+  readonly leases: Leases
   readonly #store: ObjectStore
   readonly #files: Mirror
   readonly #repositories = new Map<string, RepositoryMirror>()
   /** When calls made refs. */
   readonly #madeAt = new Map<string, number>()
   #odd: string[] = []
+  #linked: string[][] = []
 
   constructor(store: ObjectStore) {
     const home = rawOf(relative(store.site.cwd, realPath(store.site.home)))
     const isOdd = (path: string): boolean => this.#odd.some((root) => `${path}/`.startsWith(`${root}/`))
     this.#store = store
+    this.leases = new Leases(join(store.folder, 'mirror'), store.site.cwd)
     this.#files = new Mirror(rawOf(store.site.cwd), rawOf(join(store.folder, 'mirror')), {
       skips: (path, names) => basename(path) === '.git' || path === home || (!isOdd(path) && isRebuilt(path, names)),
       copies: isOdd,
@@ -61,6 +65,7 @@ export class Links {
   ): Promise<RepositoryState[]> {
     const { folder, site } = this.#store
     const gitDirs = new Set([...(await this.#update(rest, trash)), own?.gitDir ?? []].flat())
+    await this.#lease(trash)
     const states: RepositoryState[] = []
     for (const gitDir of [...gitDirs].filter((each) => stateOf(each))) {
       const mirror = this.#mirrorOf(gitDir)
@@ -117,9 +122,9 @@ export class Links {
     return lost
   }
 
-  /** After a call, and before `collectFiles`: the files that were written in place at `time` or later, and so through their links. */
-  async writtenSince(time: number): Promise<string[]> {
-    return (await this.#files.writtenSince(time)).map(textOf)
+  /** After a call, and before `collectFiles`: moves what it wrote in place since `time` to its `trash`, and gives what had no copy. */
+  async collectWritten(time: number, trash: string): Promise<string[]> {
+    return (await this.#files.review(await this.leases.unleased(), time, rawOf(filesIn(trash)))).map(textOf)
   }
 
   /** Whether `path` is in the mirror. */
@@ -130,6 +135,15 @@ export class Links {
   /** Compressors refuse a file that has another link. */
   unlink(path: string): void {
     this.#files.drop(rawOf(path))
+  }
+
+  async #lease(trash?: string): Promise<void> {
+    await this.leases.take(this.#linked)
+    const unleased = await this.leases.unleased()
+    if (!unleased?.length) return
+    // A copy that is out of date becomes a link again.
+    await this.#files.review(unleased, Infinity, trash && rawOf(filesIn(trash)))
+    await this.leases.take(this.#linked)
   }
 
   #lostRefs({ gitDir, refsStamp }: RepositoryState, mirror: RepositoryMirror): TrashInfo['refs'] {
@@ -145,7 +159,11 @@ export class Links {
   async #update(rest: Rest, trash?: string): Promise<string[]> {
     this.#odd = this.#oddIn(rest)
     const roots = [...this.#odd, ...rest.large.map(rawOf)]
-    const { skipped, unkept, databases, atTop } = await this.#files.update(roots, trash && rawOf(filesIn(trash)))
+    const { skipped, unkept, databases, atTop, linked } = await this.#files.update(
+      roots,
+      trash && rawOf(filesIn(trash)),
+    )
+    this.#linked = linked
     this.unkept = unkept.map(textOf)
     this.likelyWritten = [...databases, ...atTop].map(textOf).filter((path) => !path.includes('\uFFFD'))
     const met = [...rest.special, ...skipped.map(textOf)]

@@ -23,6 +23,8 @@ interface Pass {
   /** The files that have a database's name, and the few that lie at the top of a tree. */
   databases: string[]
   atTop: string[]
+  /** The files that it links. The list of a folder stays the same one until that changes. */
+  linked: string[][]
   hasChanged: boolean
   room: number
 }
@@ -60,7 +62,16 @@ export class Mirror {
 
   /** Brings `roots` up to date. Other work gets a turn now and then. */
   async update(roots: readonly string[], trash?: string): Promise<Pass> {
-    const pass: Pass = { trash, skipped: [], unkept: [], databases: [], atTop: [], hasChanged: false, room: ROOM }
+    const pass: Pass = {
+      trash,
+      skipped: [],
+      unkept: [],
+      databases: [],
+      atTop: [],
+      linked: [],
+      hasChanged: false,
+      room: ROOM,
+    }
     if (this.#rules.accumulates) pass.room = Infinity
     if (roots.length > 0 && !statsAt(this.to)) mkdirSync(bytesOf(this.to), { recursive: true, mode: 0o700 })
     const above = new Set(['', ...roots.flatMap(foldersAbove)])
@@ -77,25 +88,36 @@ export class Mirror {
     for (const root of [...wanted].filter((path) => path === '' || !isBelowRoot(path))) {
       for (const _ of this.#follow(root, pass)) if (++folders % 64 === 0) await setImmediate()
       const { files = [] } = this.#listings.get(root) ?? {}
+      if (statsAt(`${this.to}/${root}`)?.isFile()) pass.linked.push([root])
       if (files.length <= FEW) pass.atTop.push(...files)
     }
     return pass
   }
 
-  /** The linked files that are older than `time`, and have been written since. Ask before the next update. */
-  async writtenSince(time: number): Promise<string[]> {
-    const [written, folders] = [[] as string[], ['']]
+  /**
+   * Finds the writes in place to these files, or else to all, which no update sees. A copy that is out of date is treated as
+   * replaced. It gives the links that were written at `time` or later, and so are lost. Ask before the next update.
+   */
+  async review(paths: readonly string[] | undefined, time: number, trash?: string): Promise<string[]> {
+    const written: string[] = []
     let looks = 0
-    for (const folder of folders)
-      for (const entry of entriesAt(`${this.to}/${folder}`)) {
-        const path = below(folder, entry.name)
-        if (entry.isDirectory()) folders.push(path)
-        const stats = entry.isFile() ? statsAt(`${this.to}/${path}`) : undefined
-        if (stats && stats.mtimeMs >= time && stats.ctimeMs >= stats.mtimeMs && stats.birthtimeMs < time)
-          written.push(path)
-        if (++looks % 2000 === 0) await setImmediate()
-      }
+    for (const path of paths ?? this.#filesBelow('')) {
+      const stats = statsAt(`${this.to}/${path}`)
+      if (stats?.nlink === 1) {
+        if (this.#settle(path, { trash, hasChanged: false })?.isFile() && !statsAt(`${this.to}/${path}`))
+          this.#keep(path, true)
+      } else if (stats && stats.mtimeMs >= time && stats.ctimeMs >= stats.mtimeMs && stats.birthtimeMs < time)
+        written.push(path)
+      if (++looks % 2000 === 0) await setImmediate()
+    }
     return written
+  }
+
+  *#filesBelow(folder: string): Generator<string> {
+    for (const entry of entriesAt(`${this.to}/${folder}`)) {
+      if (entry.isDirectory()) yield* this.#filesBelow(below(folder, entry.name))
+      else if (entry.isFile()) yield below(folder, entry.name)
+    }
   }
 
   /** Takes the links off all at `path`, until the next update. */
@@ -116,6 +138,7 @@ export class Mirror {
     pass.room -= LOOK_COST * (1 + copied.length) + LINK_COST * files.length
     if (pass.room < 0) return void pass.unkept.push(path)
     pass.skipped.push(...skipped)
+    if (files.length > copied.length) pass.linked.push(files)
     pass.databases.push(...databases.slice(0, FEW))
     const target = `${this.to}/${path}`
     const kept = statsAt(target)
@@ -186,7 +209,7 @@ export class Mirror {
   }
 
   /** What is at `path`, once the mirror has nothing else there. */
-  #settle(path: string, pass: Pass): Stats | undefined {
+  #settle(path: string, pass: Pick<Pass, 'trash' | 'hasChanged'>): Stats | undefined {
     const [now, kept] = [statsAt(`${this.#from}/${path}`), statsAt(`${this.to}/${path}`)]
     const isSame = now && kept && (now.isDirectory() ? kept.isDirectory() : isTwin(now, kept))
     if (kept && !isSame && !this.#rules.accumulates) {

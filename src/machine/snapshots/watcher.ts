@@ -35,6 +35,10 @@ interface Terms extends Partial<Threat> {
   signal?: AbortSignal
   /** It starts where the last call's watch ended. */
   continues?: boolean
+  /** What the log has a version of. Its later changes must be logged too, and not go to a trash. */
+  edited: readonly string[]
+  /** The raw paths that the user has agreed to lose. */
+  forgone: readonly string[]
 }
 
 const MAX_LISTED = 50
@@ -73,12 +77,18 @@ export class Watcher {
     const [other = last && vault] = running()
     rest.special.push(...(terms.repositories ?? []))
     const repositories = await this.links.hold(rest, own, canSpare, other && trashAt(site.home, other))
-    if (this.snapshots.include(this.links.likelyWritten)) {
-      const { overlay: more, base } = await this.snapshots.take(signal, named, repository)
+    const edited = terms.edited.filter((path) => !now.overlay.has(path) && this.links.has(path))
+    if (this.snapshots.include(this.links.likelyWritten) || edited.length > 0) {
+      const { overlay: more, base } = await this.snapshots.take(
+        signal,
+        new Set([...(named ?? []), ...edited]),
+        repository,
+      )
       const fuller = last ? withOlder(site.cwd, snapshot, { overlay: more }) : { base, overlay: more }
       snapshot = { ...snapshot, ...fuller }
     }
     if (!own?.isSpared) this.snapshots.publish()
+    await this.links.leases.release(copiedIn(snapshot), terms.forgone)
     for (const path of unlinked) this.links.unlink(path)
     return { ...snapshot, cwd: site.cwd, overlay: [...snapshot.overlay], repositories, vault }
   }
@@ -99,7 +109,10 @@ export class Watcher {
     const { cwd, home } = this.snapshots.store.site
     const { vault: name, time = 0 } = before
     const trash = trashAt(home, name)
-    const [now, written] = await Promise.all([this.snapshots.take(), onlyIgnored ? [] : this.links.writtenSince(time)])
+    const [now, written] = await Promise.all([
+      this.snapshots.take(),
+      onlyIgnored ? [] : this.links.collectWritten(time, trash),
+    ])
     this.#lastAfter = { base: now.base, overlay: now.overlay, time: now.time }
     const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(resolve(cwd, path), folder))
     const states = before.repositories?.filter(({ gitDir }) => isOurs(gitDir)) ?? []
@@ -138,8 +151,13 @@ export class Watcher {
   }
 }
 
+/** The raw paths of the files that a snapshot has read. */
+function* copiedIn({ overlay }: Snapshot): Generator<string> {
+  for (const [path, { version }] of overlay) if (version?.kind === 'file') yield rawOf(path)
+}
+
 function writtenInPlace(path: string, more: number): string {
-  return `${path}${more > 0 ? ` and ${more} more` : ''} (written in place, in an ignored tree too large to copy)`
+  return `${path}${more > 0 ? ` and ${more} more` : ''} (written in place, and no copy could be made first)`
 }
 
 /** `last`, with the files that only `now` holds, such as ignored ones that a call names, if they have not changed since. */

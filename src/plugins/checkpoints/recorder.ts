@@ -221,8 +221,21 @@ export class Recorder {
     }
     const isRequired = restsOnUndo && !this.#warned.has(call.callId)
     const onFailure = (cause: string): void => this.#tell(`What ${call.name} changes cannot be undone: ${cause}.`)
+    const onStopped = (path: string): void =>
+      call.agent.inject(
+        `A command was stopped as it opened ${JSON.stringify(path)} for writing, since undo could not keep a copy. ` +
+          'That file is unchanged. If you run the command again, the user is asked.',
+      )
     const [followed] = this.#followed
-    const options = { place, effects, isRequired, hasJob: Boolean(followed), continues: this.#closeGap(), onFailure }
+    const options = {
+      place,
+      effects,
+      isRequired,
+      hasJob: Boolean(followed),
+      continues: this.#closeGap(),
+      onFailure,
+      onStopped,
+    }
     const finish = await snapshots.watch(call, options).catch((error: unknown) => {
       throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
     })
