@@ -1,4 +1,4 @@
-import { rmSync, truncateSync } from 'node:fs'
+import { readdirSync, readFileSync, rmSync, truncateSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { diff } from '../../src/history/checkpoints/diff.ts'
 import { undo } from '../../src/history/checkpoints/undo.ts'
@@ -36,6 +36,12 @@ async function withJob(rest: string, duringWrite?: (w) => void) {
     start: callTo('bash', { command: 'sh job.sh', run_in_background: true }),
     /** What happens before each of the next requests. */
     whileThinking: (...deeds) => meanwhile.push(...deeds),
+    /** Waits for the watch between turns. */
+    watched: () =>
+      until(() => {
+        const folder = `${w.home}/checkpoints/pending`
+        return readdirSync(folder).some((name) => readFileSync(`${folder}/${name}`, 'utf8').includes('"aside":true'))
+      }),
     async release() {
       w.write('../go', '')
       await until(() => !w.exists('a'))
@@ -91,17 +97,46 @@ test("a job is followed in later turns, and the user's edits between them are no
   expect((await undone({ force: true })).files.map(({ path }) => path)).toEqual(['a', 'b', 'c'])
   expect([w.read('a'), w.read('mine'), w.exists('b')]).toEqual(['kept', 'after', false])
   const changes = (await w.events('plugin:checkpoints/changed')).map(({ data }) => data)
-  expect(changes[0]).toMatchObject({ turn: 2, step: 3, job: 1, files: [{ path: 'a' }] })
+  expect(changes.find(({ aside }) => !aside)).toMatchObject({ turn: 2, step: 3, job: 1, files: [{ path: 'a' }] })
 })
 
 test('a job that ended between turns is not followed in the next', async () => {
-  const { w, start, whileThinking, release, undone } = await withJob('true')
+  const { w, start, whileThinking, release, undone, watched } = await withJob('true')
   await w.run('Go.', [start, DONE])
+  await watched()
   await release()
   await until(async () => (await w.events('plugin:bash/job-changed')).length > 0)
   whileThinking(() => w.write('mine', ''))
   await w.run('More.')
-  expect((await undone()).files).toEqual([])
+  expect((await undone()).conflicts.map(({ path }) => path)).toEqual(['a'])
+  await undone({ force: true })
+  expect([w.read('a'), w.exists('mine')]).toEqual(['kept', true])
+})
+
+test("what changes between turns beside a job does not hold up the turn's undo, and can be taken back after it", async () => {
+  const { w, start, release, undone, watched } = await withJob('sleep 60')
+  await w.run('Go.', [start, { calls: [writing('b')] }, DONE])
+  await watched()
+  await release()
+  w.write('mine', '')
+  const first = await undone()
+  expect([first.applied, first.notes.join(), w.exists('b')]).toEqual([true, expect.stringContaining('a, mine'), false])
+  expect((await undone()).conflicts.map(({ path }) => path)).toEqual(['a', 'mine'])
+  await undone({ keep: ['mine'], force: true })
+  expect([w.read('a'), w.exists('mine')]).toEqual(['kept', true])
+})
+
+test('in an open session, one file that a job removed between turns comes back alone, and the job is still watched', async () => {
+  const { w, start, release, undone, watched } = await withJob('sleep 60')
+  await w.run('Go.', [start, { calls: [writing('b')] }, DONE])
+  await watched()
+  await release()
+  const { id, journal } = await w.session()
+  await undo(w.store, id, { home: w.home, env: process.env, journal, only: ['a'], force: true })
+  expect([w.read('a'), w.exists('b')]).toEqual(['kept', true])
+  await watched()
+  rmSync(w.path('job.sh'))
+  expect((await undone()).notes.join()).toContain('stays: job.sh.')
 })
 
 test('while a job runs, a write is still recorded by its name', async () => {

@@ -63,3 +63,18 @@ test('hooks that run side by side log a change once', async () => {
   expect(paths(await w.json('diff', 'last'))).toEqual(['seen'])
   expect([(await w.json('undo', 'last')).applied, w.exists('seen')]).toEqual([true, false])
 })
+
+const beside = (command: string, matcher?: string) => [{ matcher, hooks: [{ type: 'command', command, async: true }] }]
+
+test('what async hooks change is undone with the turn', async () => {
+  const w = await project({
+    PostToolUse: beside('for f in a b; do [ -e $f ] && sed -i s/ugly/pretty/ $f; done; true', 'Write'),
+    Stop: beside('echo stopped >> notes'),
+  })
+  w.write('notes', 'mine\n')
+  await w.turn({ calls: ['a', 'b'].flatMap((path) => writing(path, 'ugly\n').calls) })
+  expect(['a', 'b', 'notes'].map((path) => w.read(path))).toEqual(['pretty\n', 'pretty\n', 'mine\nstopped\n'])
+  expect((await w.cli('verify', 'last')).code).toBe(0)
+  expect(await w.json('undo', 'last')).toMatchObject({ applied: true, conflicts: [], notes: [] })
+  expect([w.exists('a'), w.exists('b'), w.read('notes')]).toEqual([false, false, 'mine\n'])
+})

@@ -71,8 +71,11 @@ export interface HooksService {
 
 /** The service `checkpoints`, which exists unless recording is turned off. */
 export interface CheckpointsService {
-  /** Runs hooks that a turn waits for, and logs what they change as the work of its step. */
-  aroundHooks<T>(moment: { agent: Agent; signal: AbortSignal; callId?: string }, run: () => Promise<T>): Promise<T>
+  /** Runs hooks, and logs what they change as the work of a step. Calls wait for them, unless they are async. */
+  aroundHooks<T>(
+    moment: { agent: Agent; signal: AbortSignal; callId?: string; isAsync?: boolean },
+    run: () => Promise<T>,
+  ): Promise<T>
 }
 
 /** The `hooks` field of a skill, a command or an agent, which is the user's or is trusted. */

@@ -10,9 +10,17 @@ export type FileChange = { path: string; before: Version | null; after: Version 
 
 /**
  * Where a call stands in its session. With `job`, it is the time between two calls in which that job ran.
- * With `hookBegan`, it is the time from then on in which hooks ran.
+ * With `hookBegan`, it is the time from then on in which hooks ran. With `aside`, the user is as likely to have been at
+ * work, so it is not undone with the rest of its turn.
  */
-export type CallPlace = { callId: string; turn: number; step: number; job?: number; hookBegan?: number }
+export type CallPlace = {
+  callId: string
+  turn: number
+  step: number
+  job?: number
+  hookBegan?: number
+  aside?: boolean
+}
 
 /** What a watch must know of a call, or of the hooks that stand in for one. */
 export type WatchedCall = Pick<ToolCall, 'agent' | 'callId' | 'name' | 'arguments' | 'intents' | 'signal'>

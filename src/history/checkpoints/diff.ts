@@ -8,6 +8,7 @@ import type { Site } from '../../machine/snapshots/object-store.ts'
 import { attribute } from './authors.ts'
 import {
   assertSpan,
+  besideOf,
   type Call,
   type Records,
   readRecords,
@@ -50,8 +51,8 @@ export async function diff(
   const calls = within(onFiles, span).map((call) => {
     const linked = call.removed?.flatMap(({ paths }) => paths) ?? []
     const skipped = [...call.skipped, ...linked.map((path) => `a patch for ${path}, though undo can bring it back`)]
-    if (!call.recovered || !call.job) return { ...call, skipped }
-    const unsure = call.files.map(({ path }) => `the author of ${path}, which changed while job ${call.job} ran`)
+    if (!call.recovered || !besideOf(call)) return { ...call, skipped }
+    const unsure = call.files.map(({ path }) => `the author of ${path}, which changed while ${besideOf(call)} ran`)
     return { ...call, files: [], skipped: [...skipped, ...unsure] }
   })
   return diffOfCalls(store, id, records, calls, blobs)
@@ -98,7 +99,7 @@ export async function changingTurns(store: SessionStore, id: string): Promise<Ch
   const left = new Set(standing(records))
   const turns = new Map<number, ChangingTurn['undone']>()
   for (const call of records.calls.values()) {
-    if (call.worktree) continue
+    if (call.worktree || call.aside) continue
     const undone = left.has(call) ? 'none' : 'all'
     turns.set(call.turn, (turns.get(call.turn) ?? undone) === undone ? undone : 'some')
   }

@@ -286,14 +286,27 @@ export function standing({ calls, undos }: Records): Call[] {
   return [...calls.values()].filter((call) => !undone.has(call.callId) && !wentWith(call))
 }
 
-/** Those of `calls` that lie in `span`. */
-export function within(calls: readonly Call[], { turn, step, after }: Span): Call[] {
+/** Those of `calls` that lie in `span`. What is set aside counts only where nothing else does. */
+export function within(calls: readonly Call[], span: Span): Call[] {
+  const found = inSpan(
+    calls.filter(({ aside }) => !aside),
+    span,
+  )
+  return found.length > 0 || span.after !== undefined ? found : inSpan(calls, span)
+}
+
+function inSpan(calls: readonly Call[], { turn, step, after }: Span): Call[] {
   if (after !== undefined) return calls.filter((call) => call.step > after)
   if ((turn ?? step) === undefined && calls.at(-1)?.worktree) return calls.slice(-1)
   const own = calls.filter(({ worktree }) => !worktree)
   if (step !== undefined) return own.filter((call) => call.step === step && (turn ?? call.turn) === call.turn)
   const wanted = turn ?? own.at(-1)?.turn
   return own.filter((call) => call.turn === wanted)
+}
+
+/** What ran on beside the user while the changes of a `recovered` call were made, unless it was a crash. */
+export function besideOf({ job, aside }: Call): string | undefined {
+  return job ? `job ${job}` : aside ? 'a hook' : undefined
 }
 
 function refusal({ seq }: SessionEvent, fault: string): RepriseError {

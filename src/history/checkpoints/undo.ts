@@ -14,6 +14,7 @@ import { partsOf } from './parts.ts'
 import { type Conflict, type Plan, planReversal, type Reversible } from './plan.ts'
 import {
   assertSpan,
+  besideOf,
   type Call,
   callsOf,
   type Deed,
@@ -28,7 +29,7 @@ import {
   within,
 } from './records.ts'
 import { planRemoved } from './removed.ts'
-import { addPatches, cardOf, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
+import { addPatches, cardOf, listOf, noteOf, type Operation, reportOf, type UndoReport } from './report.ts'
 import { planIndex } from './staging.ts'
 import { inverse, planRest, removeDrafts, rollBack, save, write } from './write.ts'
 
@@ -138,7 +139,7 @@ async function reverse(store: SessionStore, id: string, options: UndoOptions, de
 async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation> {
   const { store, id, records, cwd, journal } = opened
   const { force = false, keep = [] } = options
-  const whole = within(standing(records), options)
+  const whole = chosen(records, options)
   const parts = options.only?.length ? partsOf(records, whole, options.only, journal.state.seq) : undefined
   const { calls, left, unnamed, borrowed } = await attribute(store, id, records, parts?.calls ?? whole)
   const kept = keep.map((path) => keptPath(cwd, path, calls))
@@ -157,7 +158,47 @@ async function planUndo(opened: Opened, options: UndoOptions): Promise<Operation
   if (incidental.length > 0) plan = await planUnkept()
   const index = await planIndex(opened, indexChanges(calls, 'undone', [...kept, ...left.map(({ path }) => path)]))
   const removed = planRemoved(calls, { ...opened, deed: 'undone', force, isKept: isBelow(kept), files: plan.files })
-  return { deed: 'undone', calls, plan, index, removed, kept, only: parts?.only, left, unnamed, notes: [] }
+  return {
+    deed: 'undone',
+    calls,
+    plan,
+    index,
+    removed,
+    kept,
+    only: parts?.only,
+    left,
+    unnamed,
+    notes: parts ? [] : asideNotes(records, calls),
+  }
+}
+
+/** With `only`, a path that nothing else in the span has changed is looked for in what was set aside. */
+function chosen(records: Records, options: UndoOptions): Call[] {
+  const all = standing(records)
+  const found = within(all, options)
+  const isPicked = isBelow(options.only?.map((path) => relative(records.cwd, resolve(records.cwd, path)) || '.'))
+  const hasPicked = ({ files, index = [] }: Call): boolean => [...files, ...index].some(({ path }) => isPicked(path))
+  const aside = found.some(hasPicked)
+    ? []
+    : within(
+        all.filter((call) => call.aside && hasPicked(call)),
+        options,
+      )
+  return aside.length > 0 ? aside : found
+}
+
+/** Names what was set aside since the first of `calls`, and stays. */
+function asideNotes(records: Records, calls: readonly Call[]): string[] {
+  const byTurn = new Map<number, string[]>()
+  for (const { aside, turn, files, removed = [] } of calls[0] && !calls[0].aside ? standing(records) : []) {
+    const paths = [...files.map(({ path }) => path), ...removed.flatMap(({ paths }) => paths)]
+    if (aside && turn >= (calls[0]?.turn ?? 0) && paths.length > 0)
+      byTurn.set(turn, [...(byTurn.get(turn) ?? []), ...paths])
+  }
+  return [...byTurn].map(
+    ([turn, paths]) =>
+      `What you, a job or a hook changed in the background stays: ${listOf([...new Set(paths)])}. To take it back too, undo turn ${turn} once more.`,
+  )
 }
 
 /** An ignored file that no file tool touched, such as a database that tests write, must not hold up the rest. */
@@ -295,14 +336,13 @@ function doubts(calls: readonly Call[], { files, conflicts }: Plan, isKept: (pat
   // Nobody saw the end of a call that a crash cut off, so its changes cannot be told from the user's.
   // Nor can those beside a job that nobody waited for.
   const trashed = calls
-    .flatMap(({ recovered, job, removed = [] }) => (recovered && job ? removed.map((each) => ({ ...each, job })) : []))
-    .flatMap(({ paths, job }) => paths.map((path) => ({ path: path.replace(/\/$/, ''), reason: besideJob(job) })))
+    .flatMap((call) =>
+      call.recovered && besideOf(call) ? (call.removed ?? []).map((each) => ({ ...each, call })) : [],
+    )
+    .flatMap(({ paths, call }) => paths.map((path) => ({ path: path.replace(/\/$/, ''), reason: doubtOf(call) })))
     .filter(({ path }) => !isKept(path) && !files.some((file) => file.path === path))
   const unsure = new Map(
-    calls.flatMap(({ recovered, job, files }) => {
-      const reason = job ? besideJob(job) : 'was changed by a call that a crash cut off, or by someone since'
-      return recovered ? files.map(({ path }) => [path, reason] as const) : []
-    }),
+    calls.flatMap((call) => (call.recovered ? call.files.map(({ path }) => [path, doubtOf(call)] as const) : [])),
   )
   // What was not kept may live on in a file that the same call made, as after `gzip`, even if that was renamed since.
   const lossy = new Set(
@@ -323,6 +363,9 @@ function doubts(calls: readonly Call[], { files, conflicts }: Plan, isKept: (pat
   return [...written, ...trashed]
 }
 
-function besideJob(job: number): string {
-  return `was changed while job ${job} ran on, by it or by someone else`
+function doubtOf(call: Call): string {
+  const beside = besideOf(call)
+  return beside
+    ? `was changed while ${beside} ran on, by it or by someone else`
+    : 'was changed by a call that a crash cut off, or by someone since'
 }

@@ -8,41 +8,46 @@ export const before = ['tool-retry', 'tool-timeout']
 
 /** Logs what each call with effects did to the workspace, for `undo`, `diff` and `fork --worktree`. */
 export function apply(ctx: PluginContext): void {
-  const open = new Map<string, { agent: Agent; recorder?: Promise<Recorder> }>()
+  const open = new Map<string, { agent: Agent; isResumed?: boolean; recorder?: Promise<Recorder> }>()
   // A subagent's changes belong to the turn of the highest session that works in the same folder.
   const ownerOf = ({ id, cwd, state }: Agent): ReturnType<typeof open.get> =>
     [...state.ancestors, id].map((each) => open.get(each)).find((each) => each?.agent.cwd === cwd)
   const recorderOf = (agent: Agent): Promise<Recorder> => {
-    const owner = ownerOf(agent) ?? { agent }
+    const owner: NonNullable<ReturnType<typeof ownerOf>> = ownerOf(agent) ?? { agent }
     open.set(owner.agent.id, owner)
-    owner.recorder ??= import('./recorder.ts').then(
-      ({ Recorder }) => new Recorder(owner.agent, ctx.machine, () => ctx.get('shell') as ShellService | undefined),
-    )
+    owner.recorder ??= import('./recorder.ts').then(async ({ Recorder }) => {
+      const recorder = new Recorder(owner.agent, ctx.machine, () => ctx.get('shell') as ShellService | undefined)
+      if (owner.isResumed) await recorder.recover()
+      return recorder
+    })
     return owner.recorder
   }
 
   ctx.provide('checkpoints', {
     async aroundHooks(moment, run) {
       if (!ctx.machine.of(moment.agent).snapshots) return run()
-      return (await recorderOf(moment.agent)).aroundHooks(moment, run)
+      const recorder = await recorderOf(moment.agent)
+      return moment.isAsync ? recorder.besideHook(moment, run) : recorder.aroundHooks(moment, run)
     },
   } satisfies CheckpointsService)
   ctx.on('agent/opened', async ({ agent }) => {
-    open.set(agent.id, { agent })
-    if (agent.state.step && ownerOf(agent)?.agent === agent) await (await recorderOf(agent)).recover()
+    open.set(agent.id, { agent, isResumed: agent.state.counts.turns > 0 })
+    if (agent.state.step && ownerOf(agent)?.agent === agent) await recorderOf(agent)
   })
   const begun = (agent: Agent): Promise<Recorder> | undefined => open.get(agent.id)?.recorder
   ctx.on('agent/between-steps', ({ agent }) => begun(agent)?.then((recorder) => recorder.resume()))
   ctx.on('agent/turn-stopping', ({ agent }) => begun(agent)?.then((recorder) => recorder.pause()))
   ctx.on('session/event', ({ type, agent }) => {
     if (type === 'plugin:checkpoints/begun') return begun(agent)?.then((recorder) => recorder.pause(true))
+    if (type === 'turn/start' || /^plugin:checkpoints\/(undone|redone|abandoned)$/.test(type))
+      return begun(agent)?.then((recorder) => recorder.restart())
     if (type !== 'turn/end' && !type.endsWith('/job-changed')) return undefined
     return begun(agent)?.then((recorder) => recorder.review(type === 'turn/end' || !agent.state.turn))
   })
   ctx.on('agent/closing', ({ agent }) => {
-    const paused = begun(agent)?.then((recorder) => recorder.pause())
+    const closed = begun(agent)?.then((recorder) => recorder.close())
     open.delete(agent.id)
-    return paused
+    return closed
   })
   // Even a step that only reads on another machine has no workspace here to be forked or rebuilt.
   ctx.on('agent/context', ({ agent }) => {

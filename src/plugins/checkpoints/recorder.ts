@@ -18,15 +18,20 @@ import { type FileChange, HookWatches, unlogged } from './hook-watches.ts'
 
 type HookMoment = Parameters<CheckpointsService['aroundHooks']>[0]
 
-/** A call whose work goes on in a job, which is watched between calls too. */
+/** A call whose work goes on in a job, or an async hook. It is watched between calls too. */
 interface Followed {
-  call: ToolCall
-  job: number
-  /** It was meant to run on, as a server is. It is watched only during turns, since between them the user works. */
-  isBackground: boolean
+  call: WatchedCall
+  job?: number
+  hookBegan?: number
+  isRunning(): boolean
+  /** It was meant to run on, as a server is. */
+  isBackground?: boolean
   /** It has outlasted its turn. */
   isLate?: boolean
 }
+
+/** What is found this long after an async hook began may as well be the user's work. */
+const HOOK_MS = 2000
 
 /** Logs the changes of one session and of its subagents. */
 export class Recorder {
@@ -42,6 +47,11 @@ export class Recorder {
   /** A job may have written since the last watch ended, so the next one starts from there. */
   #hasGap = false
   #calls = 0
+  /** Each settles once a call that is under way would not miss what an async hook writes. */
+  readonly #blind = new Set<Promise<void>>()
+  /** For each call that is under way: what others have logged since it began. */
+  readonly #meanwhile = new Set<FileChange[]>()
+  #isClosed = false
   readonly #hooks = new HookWatches()
   /** The paths that calls have changed. */
   readonly #changed = new Set<string>()
@@ -72,31 +82,72 @@ export class Recorder {
     run: () => Promise<ToolResult>,
   ): Promise<ToolResult> {
     await this.#hooks.over(call.agent.id)
+    const see = this.#blindUntil()
+    const seeing = (): Promise<ToolResult> => {
+      // A call that names all that it writes may be watched at those paths alone.
+      if (!effects?.every(({ action }) => action === 'write')) see()
+      return run()
+    }
     try {
       await this.#enter()
-      const result = await this.#watched(call, effects, restsOnUndo, run)
+      const result = await this.#watched(call, effects, restsOnUndo, seeing)
       const job = result.details?.runsOn ?? result.details?.job
       if (typeof job === 'number' && this.#machines.of(call.agent).snapshots) {
         const others = this.#followed.filter((each) => each.job !== job || each.call.agent.id !== call.agent.id)
-        this.#followed = [{ call, job, isBackground: !result.details?.runsOn }, ...others]
+        const isRunning = (): boolean =>
+          this.#shell()
+            ?.jobs(call.agent)
+            .some(({ id, running }) => id === job && running) ?? false
+        this.#followed = [{ call, job, isRunning, isBackground: !result.details?.runsOn }, ...others]
       }
       return result
     } finally {
-      await this.#leave()
+      await this.#leave().finally(see)
     }
   }
 
   /** Runs hooks, and logs what they changed. */
-  aroundHooks<T>({ agent, signal, callId = 'hook' }: HookMoment, run: () => Promise<T>): Promise<T> {
-    const call = { agent, signal, callId: another(callId), name: 'hook', arguments: {}, intents: undefined }
-    return this.#hooks.share(agent.id, run, async (runAll) => {
+  aroundHooks<T>(moment: HookMoment, run: () => Promise<T>): Promise<T> {
+    return this.#hooks.share(moment.agent.id, run, async (runAll) => {
+      const see = this.#blindUntil()
       try {
         await this.#enter()
-        await this.#watchHooks(call, runAll)
+        await this.#watchHooks(callOf(moment), () => {
+          see()
+          return runAll()
+        })
       } finally {
-        await this.#leave()
+        await this.#leave().finally(see)
       }
     })
+  }
+
+  /** Runs an async hook, and follows it as a job. */
+  async besideHook<T>(moment: HookMoment, run: () => Promise<T>): Promise<T> {
+    while (this.#blind.size > 0) await Promise.all(this.#blind)
+    let isRunning = true
+    const hook: Followed = { call: callOf(moment), hookBegan: Date.now(), isRunning: () => isRunning }
+    this.#followed.push(hook)
+    try {
+      await this.resume()
+      hook.hookBegan = Date.now()
+      return await run()
+    } finally {
+      isRunning = false
+      await this.review(false)
+    }
+  }
+
+  #blindUntil(): () => void {
+    let settle = (): void => {}
+    const blind = new Promise<void>((resolve) => {
+      settle = resolve
+    })
+    this.#blind.add(blind)
+    return () => {
+      this.#blind.delete(blind)
+      settle()
+    }
   }
 
   async #watchHooks(call: WatchedCall, runAll: () => Promise<FileChange[]>): Promise<void> {
@@ -121,14 +172,15 @@ export class Recorder {
     await (this.#followed.length > 0 ? this.pause() : this.#between)
   }
 
-  #leave(): Promise<void> {
+  async #leave(): Promise<void> {
     this.#hasGap = --this.#calls === 0 && this.#followed.length > 0
-    return this.resume()
+    await this.resume()
+    await this.review(false)
   }
 
   /** Starts to watch the jobs that are followed, unless a call's own watch does. */
   async resume(): Promise<void> {
-    if (this.#followed.length === 0 || this.#calls > 0) return
+    if (this.#followed.length === 0 || this.#calls > 0 || this.#isClosed) return
     this.#between = this.#between.then((finish) => finish ?? this.#watchJobs())
     await this.#between
   }
@@ -150,45 +202,59 @@ export class Recorder {
   async review(isOver: boolean): Promise<void> {
     if (isOver) for (const each of this.#followed) each.isLate = true
     else if (this.#running().length === this.#followed.length) return
+    await this.restart()
+  }
+
+  /** What changes from now on is logged apart from what has. */
+  async restart(): Promise<void> {
     await this.pause()
     await this.resume()
   }
 
+  close(): Promise<void> {
+    this.#isClosed = true
+    return this.pause()
+  }
+
   #running(): Followed[] {
-    const shell = this.#shell()
-    return this.#followed.filter(({ call, job }) =>
-      shell?.jobs(call.agent).some(({ id, running }) => id === job && running),
-    )
+    return this.#followed.filter((each) => each.isRunning())
   }
 
   async #watchJobs(): Promise<((isDropped: boolean) => Promise<void>) | undefined> {
     const [{ turn }, continues] = [this.#agent.state, this.#closeGap()]
     if (!continues) this.#followed = this.#running()
-    const first = this.#followed.find(({ isBackground }) => turn || !isBackground)
+    const first = this.#followed.find(({ job, isBackground }) => turn || (job && !isBackground)) ?? this.#followed[0]
     if (!first) return undefined
-    const { call, job } = first
-    const place = this.#placeOf(call)
+    const { call, job, hookBegan } = first
+    // Between turns the user works.
+    const place = { ...this.#placeOf(call), ...(!turn && first.isBackground && { aside: true }) }
     const onFailure = (cause: string): void => {
       this.#tell(`What a job changes cannot be undone: ${cause}.`)
       this.#followed = []
     }
     const snapshots = await this.#machines.local(this.#agent).snapshots?.()
-    const pending = { ...place, job, callId: another(place.callId) }
+    const pending = { ...place, callId: another(place.callId), ...(job ? { job } : { hookBegan, aside: true }) }
     const credit = this.#creditOf(first, pending.callId)
+    const onlyIgnored = job ? undefined : this.#changed
     const look = await snapshots?.watch(
       { ...call, signal: new AbortController().signal },
-      { place: pending, effects: undefined, isRequired: false, continues, onFailure },
+      { place: pending, effects: undefined, isRequired: false, continues, onlyIgnored, onFailure },
     )
     if (!look) return undefined
     return async (isDropped) => {
+      const own = job ? credit : this.#creditOf(first, pending.callId)
       const { changed, drop } = await look()
-      await this.#log({ changed: changed && !isDropped ? { ...changed, ...credit } : undefined, drop })
+      await this.#log({ changed: changed && !isDropped ? { ...changed, ...own } : undefined, drop })
     }
   }
 
   /** What changes beside a command that the turn waits for is that call's. Beside any other job it may be the user's, so undo is to ask. */
-  #creditOf({ call, job, isBackground, isLate }: Followed, ownId?: string): Partial<Checkpoint['changed']> {
+  #creditOf({ call, job, hookBegan, isBackground, isLate }: Followed, ownId?: string): Partial<Checkpoint['changed']> {
     const { callId } = this.#placeOf(call)
+    if (hookBegan) {
+      const aside = Date.now() - hookBegan >= HOOK_MS
+      return { hookBegan, callId: ownId ?? another(callId), aside, recovered: aside }
+    }
     return isBackground || isLate ? { job, callId: ownId ?? another(callId), recovered: true } : { job, callId }
   }
 
@@ -239,15 +305,18 @@ export class Recorder {
     const finish = await snapshots.watch(call, options).catch((error: unknown) => {
       throw new ToolError(`Nothing ran, since no snapshot could be taken: ${messageOf(error)}. Call it again.`)
     })
+    const meanwhile: FileChange[] = []
+    this.#meanwhile.add(meanwhile)
     try {
       return await run()
     } finally {
-      const checkpoint = await finish()
-      const { beside } = checkpoint
+      const { beside, ...checkpoint } = await finish().finally(() => this.#meanwhile.delete(meanwhile))
+      const files = unlogged(beside?.files ?? [], meanwhile)
+      const isChange = beside && followed && (files.length + beside.skipped.length > 0 || beside.removed)
       for (const { path } of checkpoint.changed?.files ?? []) this.#changed.add(path)
       await this.#logCall(place, {
         ...checkpoint,
-        beside: beside && followed && { ...beside, ...this.#creditOf(followed) },
+        beside: isChange ? { ...beside, files, ...this.#creditOf(followed) } : undefined,
       })
     }
   }
@@ -260,7 +329,7 @@ export class Recorder {
       .catch((error) => this.#tell(`What a command staged in git cannot be undone: ${messageOf(error)}.`))
   }
 
-  /** Logs what the calls that a crash cut off had changed. */
+  /** Logs what the calls and jobs that a crash cut off had changed. */
   async recover(): Promise<void> {
     const snapshots = await this.#machines.local(this.#agent).snapshots?.()
     for (const checkpoint of (await snapshots?.recover()) ?? []) await this.#log(checkpoint)
@@ -271,6 +340,8 @@ export class Recorder {
       if (beside) this.#agent.record('changed', beside)
       if (changed) this.#agent.record('changed', changed)
       this.#hooks.hear(changed?.files ?? [])
+      for (const list of this.#meanwhile)
+        for (const file of [beside, changed].flatMap((each) => each?.files ?? [])) list.push(file)
       // The event is written at the next turn of the event loop.
       await setImmediate()
       drop()
@@ -283,6 +354,11 @@ export class Recorder {
     if (!this.#told.has(text)) this.#agent.notify({ type: 'notice', level: 'warning', text })
     this.#told.add(text)
   }
+}
+
+/** What stands in for hooks where a call is wanted. */
+function callOf({ agent, signal, callId = 'hook' }: HookMoment): WatchedCall {
+  return { agent, signal, callId: another(callId), name: 'hook', arguments: {}, intents: undefined }
 }
 
 /** What is found later under the id of a call that is logged already would be taken for a repeat. */

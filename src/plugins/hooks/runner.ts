@@ -28,6 +28,7 @@ const PERMISSION_MODES: Record<Mode, string> = {
 const LINGER_MS = 1500
 
 type Occasion = Moment & { callId?: string }
+type Around = (run: () => Promise<Outcome[]>) => Promise<Outcome[]>
 type Script = { file: string; text: string | undefined }
 
 /** What the listener of one event has. `hooksFor` gives its hooks whose matcher fits one of `subjects`. */
@@ -54,8 +55,8 @@ export class HookRunner {
     this.#ctx = ctx
     this.#writable = writable
     ctx.on('agent/opened', ({ agent }) => this.watch(table, agent))
-    // Before the app ends the session's processes.
-    ctx.on('agent/closing', ({ agent }) => this.#finish(agent), { before: ['app'] })
+    // Before the app ends the session's processes, and while their changes are still logged.
+    ctx.on('agent/closing', ({ agent }) => this.#finish(agent), { before: ['app', 'checkpoints'] })
   }
 
   /** Notes the scripts of `hooks` as they are now, so that a later change to one is seen. */
@@ -66,21 +67,27 @@ export class HookRunner {
   /** Runs `hooks`, and gives the outcomes of those that are not `async`. A command that several layers give runs once. */
   run(hooks: readonly Hook[], moment: Occasion, fields: object): Promise<Outcome[]> {
     const all = [...new Map(hooks.map((hook) => [hook.command, hook])).values()]
-    for (const hook of all.filter(({ isAsync }) => isAsync)) this.start([hook], moment.agent, fields)
+    // What sets a session up must outlast the undo of its first turn.
+    const isOfStep = moment.agent.state.turn && all.some(({ event }) => !event.startsWith('Session'))
+    const checkpoints = isOfStep ? this.#ctx.get<CheckpointsService>('checkpoints') : undefined
+    for (const hook of all.filter(({ isAsync }) => isAsync))
+      this.start(
+        [hook],
+        moment.agent,
+        fields,
+        checkpoints && ((run) => checkpoints.aroundHooks({ ...moment, isAsync: true }, run)),
+      )
     const awaited = all.filter(({ isAsync }) => !isAsync)
     const run = (): Promise<Outcome[]> => this.#run(awaited, moment, fields)
-    // What sets a session up must outlast the undo of its first turn.
-    const isOfStep = moment.agent.state.turn && awaited.some(({ event }) => !event.startsWith('Session'))
-    const checkpoints = isOfStep ? this.#ctx.get<CheckpointsService>('checkpoints') : undefined
-    return checkpoints ? checkpoints.aroundHooks(moment, run) : run()
+    return checkpoints && awaited.length > 0 ? checkpoints.aroundHooks(moment, run) : run()
   }
 
   /** Runs `hooks` beside the session. They decide nothing, and what they have for the model joins a later step. */
-  start(hooks: readonly Hook[], agent: Agent, fields: object): void {
+  start(hooks: readonly Hook[], agent: Agent, fields: object, around: Around = (run) => run()): void {
     if (hooks.length === 0) return
     const beside = this.#beside.get(agent.id) ?? { stop: new AbortController(), runs: new Set() }
     this.#beside.set(agent.id, beside)
-    const run = this.#run(hooks, { agent, signal: beside.stop.signal }, fields)
+    const run = around(() => this.#run(hooks, { agent, signal: beside.stop.signal }, fields))
       .then((outcomes) => {
         const said = outcomes.flatMap(
           ({ context, decision, reason }) => context ?? (decision === 'block' ? reason : undefined) ?? [],
