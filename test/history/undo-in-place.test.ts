@@ -85,14 +85,18 @@ describeWith(BUBBLEWRAP, 'with leases', () => {
   })
 
   test("a plugin's tool that writes from this process is not stuck, and is undone", async () => {
-    const execute = () => void w.write('data/deep/a', 'new\n')
+    const paths = Array.from({ length: 400 }, (_, n) => `data/deep/${n}`)
+    const fill = (text: string) => void paths.map((path) => w.write(path, text))
+    const execute = () => fill('new')
     const apply = (ctx) =>
       ctx.tools.register({ name: 'mine', description: 'Writes.', parameters: { type: 'object' }, execute })
     const w = await project({ plugins: [{ name: 'mine', apply }] })
+    const contents = () => [...new Set(paths.map((path) => w.read(path)))]
+    fill('old')
     await w.call('mine', {})
-    expect(w.read('data/deep/a')).toBe('new\n')
+    expect(contents()).toEqual(['new'])
     await w.act(undo)
-    expect(w.read('data/deep/a')).toBe('old\n')
+    expect(contents()).toEqual(['old'])
   })
 
   test('a command is stopped before it writes a file that is too large to copy, and then the user is asked', async () => {

@@ -9,13 +9,15 @@ const SYSCALLS: Readonly<Record<string, string>> = { x64: '5, 14, 280, 289', arm
  *
  * It hears `+PATH` and `-PATH` to add and forget a file, `TBYTES` to take all leases with so much room for copies, `D` to drop
  * them, `RPATH` and `LPATH` to release and take one, and `.`, which it echoes.
- * It says `!PATH` of a file that has no lease, and `?PATH` of one that it cannot copy, and whose writers wait.
+ * Before the echo it says `!PATH` of each file that has been without a lease. It says `?PATH` at once of one that it cannot
+ * copy, and whose writers wait.
  */
 export const LEASE_HOLDER = `
 my ($FSTAT, $SIGPROCMASK, $UTIMENSAT, $SIGNALFD) = (${SYSCALLS[process.arch]});
 my ($SETSIG, $SETLEASE, $READ, $UNLOCK, $SIGNAL, $NONBLOCK, $CLONE) = (10, 1024, 0, 2, 40, 2048, 0x40049409);
 my ($mirror, $draft) = ($ARGV[0], "$ARGV[0].$$");
-my (%file, %due, @path, $room, $heard);
+my (%file, %due, @path, $room, $heard, $unsaid);
+$| = 1;
 umask 077;
 $SIG{IO} = 'IGNORE';
 my $mask = pack 'Q', 1 << $SIGNAL - 1;
@@ -28,7 +30,7 @@ sub lease {
     ($file{$name}, $path[fileno $opened]) = ($opened, $name);
   }
   my $file = $file{$name};
-  $file && fcntl($file, $SETSIG, $SIGNAL + 0) && fcntl($file, $SETLEASE, $READ + 0) ? delete $due{$name} : print "!$name\\0";
+  $file && fcntl($file, $SETSIG, $SIGNAL + 0) && fcntl($file, $SETLEASE, $READ + 0) ? delete $due{$name} : ($unsaid .= "!$name\\0");
 }
 sub copy {
   my ($from, $deadline) = @_;
@@ -48,7 +50,7 @@ sub copy {
   truncate($to, $size) && chmod($mode & 0777, $to) && syscall($UTIMENSAT, fileno $to, 0, $times, 0) == 0
 }
 sub shut { delete $file{$_[0]}; $due{$_[0]} = 1 }
-sub release { shut($_[0]); print "!$_[0]\\0" }
+sub release { shut($_[0]); $unsaid .= "!$_[0]\\0" }
 my %on = (
   '+' => sub { is_linked($_[0]) or shut($_[0]) },
   '-' => sub { delete $file{$_[0]}; delete $due{$_[0]} },
@@ -56,7 +58,7 @@ my %on = (
   'D' => sub { fcntl $file{$_}, $SETLEASE, $UNLOCK + 0 and $due{$_} = 1 for keys %file },
   'R' => sub { release($_[0]) },
   'L' => sub { shut($_[0]); lease($_[0]) },
-  '.' => sub { print ".\\0" },
+  '.' => sub { print "$unsaid.\\0"; $unsaid = '' },
 );
 while (1) {
   vec(my $ready, fileno $breaks, 1) = 1;
@@ -75,6 +77,4 @@ while (1) {
     sysread STDIN, $heard, 1 << 16, length $heard or exit;
     $on{$1}->("$2") while $heard =~ s/^(.)([^\\0]*)\\0//;
   }
-  $| = 1;
-  $| = 0;
 }`
