@@ -224,7 +224,7 @@ describeWith(BUBBLEWRAP, 'a command that runs unasked', () => {
   test.each([
     ['was changed since', 'echo a > a.db', 'echo mine >> a.db'],
     ['is open', 'echo a > a.db', 'echo later > a.db-wal'],
-    ['is very large', 'truncate -s 130M a.db', ':'],
+    ['is very large and open', 'truncate -s 130M a.db', 'echo later > a.db-wal'],
   ])('is taken back but for an ignored database that %s', async (_, setUp, later) => {
     const w = await project(`${setUp}; echo "echo row >> a.db; touch made" > s`)
     await w.sh('sh s')

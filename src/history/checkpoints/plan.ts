@@ -104,7 +104,7 @@ export async function planReversal(
 }
 
 /** SQLite keeps later changes in a file beside the database, and another version of either corrupts both. */
-function isOpenDatabase(cwd: string, path: string): boolean {
+export function isOpenDatabase(cwd: string, path: string): boolean {
   const database = join(cwd, path.replace(/-(wal|shm|journal)$/, ''))
   return (
     ['-wal', '-journal'].some((end) => (visibleEntry(database + end)?.size ?? 0) > 0) || existsSync(`${database}-shm`)

@@ -13,7 +13,7 @@ import type { Site } from '../../machine/snapshots/object-store.ts'
 import * as raw from '../../machine/snapshots/raw.ts'
 import { restoreRef } from '../../machine/snapshots/repositories.ts'
 import { aboutIn, filesIn, repositoryIn, type TrashInfo, trashAt } from '../../machine/snapshots/trash.ts'
-import type { Conflict } from './plan.ts'
+import { type Conflict, isOpenDatabase } from './plan.ts'
 import type { Call, Deed, Records } from './records.ts'
 
 /** What it takes to bring back what calls removed, or to remove it again. */
@@ -56,11 +56,14 @@ export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
         continue
       }
       const spelt = (path: string): string => relative(records.cwd, join(about.root, path))
+      const replaced = about.successors.map(([path]) => spelt(raw.textOf(path)))
+      const open = new Set(force ? [] : replaced.filter((path) => isOpenDatabase(records.cwd, path)))
+      for (const path of open) plan.left.push({ path, reason: 'belongs to a database that is open, and stays' })
       const exchange: Exchange = {
         trash,
         about,
         deed,
-        isKept: (path) => isKept(spelt(path)),
+        isKept: (path) => isKept(spelt(path)) || open.has(spelt(path)),
         mayReplace: (path) => force || written.has(spelt(path)),
         stay: (path, reason) => void plan.left.push({ path: spelt(path), reason }),
       }
@@ -70,7 +73,8 @@ export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
         for (const folder of foldersAbove(path).reverse().filter(isGone))
           raw.removeIfEmpty(raw.rawOf(join(about.root, folder)))
       }
-      for (const path of paths) if (!isKept(path.replace(/\/$/, ''))) plan.files.push({ path, action: back })
+      for (const path of paths)
+        if (!isKept(path.replace(/\/$/, '')) && !open.has(path)) plan.files.push({ path, action: back })
       if (count > paths.length) plan.notes.push(`The same goes for ${count - paths.length} more ignored paths.`)
       for (const made of about.made.filter((path) => !exchange.isKept(raw.textOf(path)))) {
         plan.files.push({ path: spelt(raw.textOf(made)), action: away })

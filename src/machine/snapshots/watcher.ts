@@ -36,9 +36,9 @@ interface Terms extends Partial<Threat> {
   /** It starts where the last call's watch ended. */
   continues?: boolean
   /** What the log has a version of. Its later changes must be logged too, and not go to a trash. */
-  edited: readonly string[]
+  edited?: readonly string[]
   /** The raw paths that the user has agreed to lose. */
-  forgone: readonly string[]
+  forgone?: readonly string[]
 }
 
 const MAX_LISTED = 50
@@ -63,7 +63,7 @@ export class Watcher {
   }
 
   async before(terms: Terms): Promise<Before> {
-    const { session, named, unlinked = [], canSpare = false, running, signal } = terms
+    const { session, named, unlinked = [], forgone = [], canSpare = false, running, signal } = terms
     const { site } = this.snapshots.store
     const repository = repositoryOf(site)
     const own = this.links.mirrorOf(repository)
@@ -77,7 +77,7 @@ export class Watcher {
     const [other = last && vault] = running()
     rest.special.push(...(terms.repositories ?? []))
     const repositories = await this.links.hold(rest, own, canSpare, other && trashAt(site.home, other))
-    const edited = terms.edited.filter((path) => !now.overlay.has(path) && this.links.has(path))
+    const edited = (terms.edited ?? []).filter((path) => !now.overlay.has(path) && this.links.has(path))
     if (this.snapshots.include(this.links.likelyWritten) || edited.length > 0) {
       const { overlay: more, base } = await this.snapshots.take(
         signal,
@@ -88,7 +88,7 @@ export class Watcher {
       snapshot = { ...snapshot, ...fuller }
     }
     if (!own?.isSpared) this.snapshots.publish()
-    await this.links.leases.release(copiedIn(snapshot), terms.forgone)
+    await this.links.leases.release(copiedIn(snapshot), forgone)
     for (const path of unlinked) this.links.unlink(path)
     return { ...snapshot, cwd: site.cwd, overlay: [...snapshot.overlay], repositories, vault }
   }
