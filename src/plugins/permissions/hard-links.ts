@@ -1,11 +1,14 @@
 // A hard link is the file itself, so a deny rule covers the other names of its files too.
-import { lstatSync, readdirSync } from 'node:fs'
+import { existsSync, lstatSync, readdirSync } from 'node:fs'
+import { dirname } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { isWithin } from '../../api.ts'
 import { MAX_ENTRIES, type OtherNames, type PathPattern, type Places } from './paths.ts'
 
 /** Package managers and `git clone` fill these with links, which unrelated projects and caches share. */
 const SHARED = /\/(?:node_modules|site-packages|\.pnpm-store|\.git\/(?:.*\/)?objects)(?:\/|$)/
+/** The same goes for a cache, and an environment of Python or Conda, which have one of these and any name. */
+const MARKS = ['CACHEDIR.TAG', 'pyvenv.cfg', 'conda-meta']
 /** A search stands for this many times as long as it took, unless a file shows that it is out of date. */
 const REST_FACTOR = 50
 /** A file's times may be this far behind the clock. */
@@ -48,7 +51,8 @@ export class HardLinks implements OtherNames {
     if (last?.stamp === linked.stamp && start < last.until && last.paths.every(isOther)) return last.paths
     const paths: string[] = []
     let seen = 0
-    for (const file of filesAt(folder, (path) => !this.#isUndo(path))) {
+    const hasOwn = [...linked.names.values()].some((name) => this.#isOwn(name))
+    for (const file of filesAt(folder, (path) => !this.#isUndo(path) && (hasOwn || !isShared(path)))) {
       if (isOther(file)) paths.push(file)
       if (++seen % 2000 === 0) await setImmediate()
     }
@@ -59,7 +63,17 @@ export class HardLinks implements OtherNames {
   /** Denying a package cache must not deny all that was installed from it. */
   #isAmong({ names }: Linked, identity: string | undefined, file: string): boolean {
     const name = identity && names.get(identity)
-    return Boolean(name && (!SHARED.test(file) || this.#places.roots.some((root) => isWithin(name, root))))
+    return Boolean(name && (this.#isOwn(name) || !this.#isInShared(file)))
+  }
+
+  #isOwn(path: string): boolean {
+    return this.#places.roots.some((root) => isWithin(path, root))
+  }
+
+  /** What the project itself is, or lies in, does not count. */
+  #isInShared(path: string): boolean {
+    if (this.#places.roots.some((root) => isWithin(root, path))) return false
+    return isShared(path) || this.#isInShared(dirname(path))
   }
 
   /** Undo keeps links to the project's own files. */
@@ -76,11 +90,11 @@ export class HardLinks implements OtherNames {
     // A walk from far above would reach its limit before it came to the project.
     const near = this.#places.roots.filter((root) => bases.some((base) => isWithin(root, base)))
     const starts = new Set([...near, ...bases.filter((base) => base !== '/')])
-    const isWanted = (path: string): boolean => !SHARED.test(path) && !this.#isUndo(path)
+    const enters = (folder: string): boolean => !starts.has(folder) && !this.#isUndo(folder) && !isShared(folder)
     const names = new Map<string, string>()
     let stamp = ''
-    for (const top of [...starts].filter(isWanted)) {
-      for (const file of filesAt(top, (folder) => isWanted(folder) && !starts.has(folder))) {
+    for (const top of [...starts].filter((path) => !this.#isUndo(path) && !this.#isInShared(path))) {
+      for (const file of filesAt(top, enters)) {
         const link = whole || matches(file) ? linkAt(file) : undefined
         if (!link || names.has(link.identity)) continue
         names.set(link.identity, file)
@@ -90,6 +104,10 @@ export class HardLinks implements OtherNames {
     this.#linked = { names, stamp, start, until: endOfRest(start) }
     return this.#linked
   }
+}
+
+function isShared(path: string): boolean {
+  return SHARED.test(path) || MARKS.some((mark) => existsSync(`${path}/${mark}`))
 }
 
 function endOfRest(start: number): number {

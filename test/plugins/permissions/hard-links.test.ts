@@ -28,6 +28,7 @@ test.each([
   const w = await denying([rule])
   w.write(file, 'pin 4711\n')
   w.write('open', 'pin none\n')
+  w.write('pyvenv.cfg', '')
   w.link('open', 'also-open')
   expect(await w.call('read', { file_path: 'also-open' })).toMatchObject({ isError: false })
   w.link(file, 'doc/b')
@@ -35,7 +36,7 @@ test.each([
     ['read', { file_path: 'doc/b' }],
     ['bash', { command: 'cat doc/b' }],
     ['grep', { pattern: 'pin', output: 'files' }],
-    ['glob', { pattern: '*' }],
+    ['glob', { pattern: '!*.cfg' }],
   )
   expect(read.content).toBe(`Denied: the deny rule ${rule} covers doc/b, a hard link to a file that it names`)
   expect([cat.code, grep.content, glob.content]).toEqual(['DENIED', 'also-open\nopen', 'also-open\nopen'])
@@ -59,6 +60,20 @@ test("denying a package cache, other dependencies or undo's links denies nothing
   const files = ['.venv/lib/site-packages/x', 'node_modules/a/x', 'dist/big']
   const results = await w.calls(...files.map((file_path): [string, object] => ['read', { file_path }]))
   expect(results.map(({ content }) => content)).toEqual(['1\tshared', '1\tshared', '1\tkept'])
+})
+
+test.each([
+  ['~/cache', '../cache/x', 'env/pyvenv.cfg'],
+  ['~/cache', '../cache/x', 'env/conda-meta/history'],
+  ['uv/archive', 'uv/archive/x', 'uv/CACHEDIR.TAG'],
+  ['other', 'other/bin/ruff', 'other/pyvenv.cfg'],
+])('denying %s does not deny an installed program that shares %s, given %s', async (rule, file, mark) => {
+  const w = await denying([`read(${rule})`])
+  w.write(mark, '')
+  w.write(file, 'shared')
+  w.link(file, 'env/bin/ruff')
+  expect((await w.call('bash', { command: 'grep -r shared env' })).content).toBe('env/bin/ruff:shared\n')
+  expect((await w.call('read', { file_path: 'env/bin/ruff' })).content).toBe('1\tshared')
 })
 
 describeWith(BUBBLEWRAP, 'in the sandbox', () => {
