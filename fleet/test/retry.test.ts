@@ -67,6 +67,20 @@ describeFleet('going on', () => {
     await f.reach('failed', 'paused')
   })
 
+  test('a task that an outage paused replays once it has gone on', async () => {
+    let isDown = true
+    const f = await fleet(() => (isDown ? refusal(500, 'Down') : DONE))
+    const plugins = [{ id: 'retry', config: { maxRetries: 1, baseDelayMs: 1 } }]
+    f.write('../home/config.yml', JSON.stringify({ ...f.model.config, plugins }))
+    await f.worker()
+    const batch = await f.submit([{ prompt: 'a' }])
+    await f.reach('paused')
+    isDown = false
+    await f.ok('retry')
+    await f.reach('completed')
+    await f.ok('replay', `${batch}-1`)
+  })
+
   test("a 500 or a 403 that only one task's requests meet fails that task alone", async () => {
     const answer = { ...DONE, usage: { input: 1_000_000, output: 0 } }
     const f = await fleet((prompt) => (Number(prompt) ? refusal(Number(prompt), 'Not this one') : answer))

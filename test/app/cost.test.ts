@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest'
 import { Budget } from '../../src/app/budget.ts'
+import { fork } from '../../src/history/fork.ts'
 import { stats } from '../../src/index.ts'
+import { assertReplays } from '../../src/measure/testing/index.ts'
 import { Meter } from '../../src/ui/conversation/meter.ts'
 import { Tally } from '../../src/ui/view/tally.ts'
 import { scratch, world } from '../support/world.ts'
@@ -82,6 +84,23 @@ test.each([
   for (const event of await w.events()) tally.take(event)
   await meter.update(tally)
   expect(meter.figures).toEqual({ cost, atLeast: true })
+})
+
+test('a summary that a crash cut off makes the cost inexact, and its session replays', async () => {
+  const w = await priced()
+  for (const prompt of ['One.', 'Two.', 'Three.', '/compact']) {
+    w.model.push({ ...DONE, text: prompt === '/compact' ? 'Summary.' : 'Done. '.repeat(400) })
+    await w.session.run(prompt)
+  }
+  const { seq } = (await w.events()).find(({ type, data }) => type === 'request/sent' && data.purpose)
+  const id = await fork(w.store, w.session.id, { seq })
+  await (await w.harness.resume(id)).close()
+  const session = await w.harness.resume(id)
+  w.model.push(DONE)
+  await session.run()
+  await session.close()
+  expect(await w.total(id)).toMatchObject({ cost: 4, unpriced: 1, partial: 1 })
+  await assertReplays(id, { home: w.home, env: { HOME: w.root }, config: w.model.config })
 })
 
 test("a subagent's broken reply makes the cost inexact but stops no budget, and a refused request is free", async () => {

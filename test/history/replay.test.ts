@@ -71,6 +71,21 @@ test('retries, steering and cancels replay at the points where they came', async
   expect((await assertReplays(...(await recorded(w)))).checked.requests).toBe(6)
 })
 
+test('a step that was resumed after its retries were spent replays, but fewer retries are noticed', async () => {
+  const retries = (maxRetries: number) => ({ plugins: [{ id: 'retry', config: { maxRetries, baseDelayMs: 0 } }] })
+  const w = await world({ config: retries(1) })
+  await w.run('Go.', [{ status: 500 }, { status: 500 }])
+  const { id } = await w.session()
+  const { seq } = (await w.events()).findLast(({ type }) => type === 'request/failed')
+  const session = await w.harness.resume(await fork(w.store, id, { seq }))
+  w.model.push(DONE)
+  await session.run()
+  await session.close()
+  const options = { home: w.home, env: { HOME: w.root } }
+  expect((await assertReplays(session.id, { ...options, config: retries(1) })).checked.requests).toBe(3)
+  expect((await replay(id, { ...options, config: retries(0) })).matches).toBe(false)
+})
+
 test('approvals, rejections, grants and an approved plan replay, and save nothing', async () => {
   const w = await world({ mode: 'ask' })
   const answers = [

@@ -16,7 +16,7 @@ import { BodyBuilder } from '../wire/body.ts'
 import { type AgentAs, type AgentCore, handlesOn } from './handle.ts'
 import { HeaderKeeper } from './header.ts'
 import { maskLog } from './masking.ts'
-import { askAside } from './request.ts'
+import { askAside, dropRequest } from './request.ts'
 import type { Runtime } from './runtime.ts'
 import { perform } from './turn.ts'
 import type { TurnContext } from './turn-context.ts'
@@ -83,6 +83,10 @@ export class Driver implements AgentCore {
   /** Makes the session ready in this process, under `settings`. */
   async open(settings: Settings): Promise<void> {
     const { hooks } = this.#runtime
+    const { aside, step } = this.journal.state
+    if (aside) dropRequest(this.journal, aside)
+    // It tells a replay that the next attempt was no plugin's decision.
+    if (step?.phase === 'failed') this.journal.record('plugin:core/resumed', {})
     await hooks.serial('tools/discover', {})
     // The gates of the earlier run stay on record until the check below has dealt with their absence.
     this.#log({ ...settings, gates: [...new Set([...settings.gates, ...this.#runtime.gates(this.agent.id)])].sort() })

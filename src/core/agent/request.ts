@@ -64,6 +64,13 @@ export async function requestReply(turn: TurnContext): Promise<void> {
   }
 }
 
+/** Ends a request whose process is gone. The provider may bill it all the same. */
+export function dropRequest(journal: Journal, purpose?: string): void {
+  const { provider = '', model = '' } = journal.state.header?.spec ?? {}
+  const spent = { provider, model, partial: true } as const
+  journal.append('request/failed', { code: 'INTERRUPTED', message: 'the reply was never completed.', purpose, spent })
+}
+
 async function chooseTarget({ journal, hooks, agent, signal, runtime, headers }: TurnContext): Promise<Target> {
   const { model, effort } = journal.state.settings
   const choosing = hooks.waterfall('agent/request', { agent, signal, model, effort }, choiceOf, {

@@ -5,7 +5,7 @@ import type { SessionState } from '../protocol/state.ts'
 import { type Owed, owed } from '../session/owed.ts'
 import { closeCalls, runCalls } from '../tools/pipeline.ts'
 import { claimInput } from './input.ts'
-import { requestReply } from './request.ts'
+import { dropRequest, requestReply } from './request.ts'
 import type { TurnContext } from './turn-context.ts'
 
 const HALT_MS = 3000
@@ -35,11 +35,8 @@ export async function perform(turn: TurnContext, action: Owed): Promise<void> {
     case 'request':
       if (step?.phase === 'input') await claimInput(turn)
       return signal.aborted ? undefined : requestReply(turn)
-    case 'drop-request': {
-      const { provider = '', model = '' } = journal.state.header?.spec ?? {}
-      const spent = { provider, model, partial: true } as const
-      return journal.append('request/failed', { code: 'INTERRUPTED', message: 'the reply was never completed.', spent })
-    }
+    case 'drop-request':
+      return dropRequest(journal)
     case 'run-calls':
       return runCalls(turn, action.calls)
     case 'close-calls':

@@ -85,6 +85,8 @@ export interface SessionState {
   readonly prompt?: number
   readonly turn?: TurnState
   readonly step?: StepState
+  /** The purpose of the newest request, if it is auxiliary and has not ended. */
+  readonly aside?: string
   /** The history ends in a message that the model has not answered. */
   readonly awaitsReply: boolean
   readonly lastReply?: { readonly stop: StopReason; readonly usage?: Usage }

@@ -46,6 +46,7 @@ export function apply(state: SessionState, event: SessionEvent): SessionState {
     prompt: state.prompt,
     turn: state.turn,
     step: state.step,
+    aside: state.aside,
     awaitsReply: state.awaitsReply,
     lastReply: state.lastReply,
     lastTurn: state.lastTurn,
@@ -118,10 +119,13 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'request/sent':
       return {
         counts: Object.assign({}, counts, { requests: data.n }),
+        aside: data.purpose,
         step: data.purpose ? step : step && { phase: 'streaming', attempts: data.attempt, calls: step.calls },
       }
     case 'request/failed':
-      return data.purpose ? undefined : inStep(state, { phase: 'failed' })
+      return data.purpose ? { aside: undefined } : inStep(state, { phase: 'failed' })
+    case 'request/answered':
+      return { aside: undefined }
     case 'compaction/prune':
       return withPruned(state, data, seq)
     case 'compaction/summary':
@@ -129,7 +133,6 @@ function changes(state: SessionState, { seq, type, data }: CoreEvent): Changes {
     case 'permit/decided':
       return withUnanswered(state, Number(data.by?.kind === 'nobody'))
     case 'permit/asked':
-    case 'request/answered':
     case 'assistant/chunk':
       return undefined
     case 'assistant/message': {

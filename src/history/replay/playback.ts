@@ -102,7 +102,7 @@ export async function playBack(recording: Recording, today: Today, alongside?: A
     })
     const driver = new Driver(runtime, journal)
     input = new RecordedInput(events, driver, today.settings)
-    const begin = keepInStep(ctx, driver, input, comparison)
+    const begin = keepInStep(ctx, driver, input, comparison, recording.resumed)
     journal.append('session/start', recording.start)
     await driver.open(today.settings(recording.settings))
     recordedCommands(recording, reused, ctx, driver.agent)
@@ -126,6 +126,7 @@ function keepInStep(
   driver: Driver,
   input: RecordedInput,
   comparison: Comparison,
+  resumed: Recording['resumed'],
 ): () => Promise<void> {
   let running = false
   const isOver = (): boolean => comparison.divergence !== undefined || !input.next
@@ -155,7 +156,10 @@ function keepInStep(
       if (error.code === 'INTERRUPTED' || input.shortensAfter(comparison.current, comparison.due))
         return { retry: true }
       const decision = await next()
-      return decision.retry ? { retry: true } : decision
+      // A resume goes on where the plugins had given up, and has them count afresh.
+      const { steps } = driver.journal.state.counts
+      const goesOn = resumed.has(steps) && comparison.due?.before.counts.steps === steps
+      return decision.retry || goesOn ? { retry: true } : decision
     },
     FIRST,
   )

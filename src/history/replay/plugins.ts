@@ -78,7 +78,9 @@ function factsOf({ requests }: Recording, providers: ProviderDirectory): ReplayF
     knowsWindows: requests.every(({ before }) => isKnown(before.header?.spec.provider)),
     hasAnswers: (purpose) =>
       requests.every(
-        ({ sent, outcome, summary }) => sent.purpose !== purpose || outcome?.type === 'request/failed' || summary,
+        ({ sent, outcome, summary }) =>
+          sent.purpose !== purpose ||
+          (outcome?.type === 'request/failed' ? outcome.data.code !== 'INTERRUPTED' : summary),
       ),
   }
 }

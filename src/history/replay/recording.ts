@@ -46,6 +46,8 @@ export interface Recording {
   requests: readonly RecordedRequest[]
   /** By step, for those whose tools worked on another machine. */
   remotes: ReadonlyMap<number, Remote>
+  /** The steps that were resumed after a failed request. */
+  resumed: ReadonlySet<number>
   blobs: Blobs
 }
 
@@ -53,7 +55,9 @@ export interface Recording {
 export async function readRecording(store: SessionStore, id: string): Promise<Recording> {
   const entries: Entry[] = []
   const remotes = new Map<number, Remote>()
+  const resumed = new Set<number>()
   for await (const { event, before } of soundEvents(store, id)) {
+    if (event.type === 'plugin:core/resumed') resumed.add(before.counts.steps)
     const remote = remoteIn(event)
     if (remote) remotes.set(before.counts.steps, remote)
     // Nothing follows from a side question.
@@ -64,7 +68,7 @@ export async function readRecording(store: SessionStore, id: string): Promise<Re
   if (start?.type !== 'session/start' || settings?.type !== 'session/settings') {
     throw new RepriseError('USAGE', `session ${id} never began a turn, so it has nothing to replay.`)
   }
-  const indexes = { calls: callsOf(entries), requests: requestsOf(entries), remotes }
+  const indexes = { calls: callsOf(entries), requests: requestsOf(entries), remotes, resumed }
   const isImported = entries.some(({ event }) => event.type === 'session/origin' && event.data.kind === 'import')
   const importedTo = isImported ? start.data.cwd : undefined
   return { start: start.data, settings: settings.data, importedTo, entries, ...indexes, blobs: await store.blobs(id) }

@@ -59,7 +59,7 @@ function linesOf({ requests, tools, subagents, total }: Stats): string[] {
     ]),
     ...tools.map((spend) => [printable(spend.name), ...cellsOf(spend), printable(`${spend.provider}/${spend.model}`)]),
     ...subagents.map((child) => [printable(child.id), ...cellsOf(child), 'subagent']),
-    ['total', ...cellsOf(total)],
+    ['total', ...cellsOf({ ...total, partial: total.unpriced })],
   ]
   const [heading = '', ...lines] = tableLines([HEADINGS, ...rows], [...HEADINGS.keys()])
   const breaks = requests.flatMap(breakOf).map(printable)
