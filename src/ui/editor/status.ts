@@ -103,9 +103,10 @@ export class Status {
     this.#told.spends = tally.spends.length
     await meter.update(tally)
     const { window: size, cost: amount, atLeast } = meter.figures
-    // The protocol cannot say "at least".
-    const cost = amount === undefined || atLeast ? undefined : { amount, currency: 'USD' }
-    return size ? [{ sessionUpdate: 'usage_update', used: tally.context, size, cost }] : []
+    const cost = amount === undefined ? undefined : { amount, currency: 'USD' }
+    // The protocol cannot say "at least", but one cancel must not end the figure for the whole session.
+    const _meta = atLeast && { reprise: { atLeast } }
+    return size ? [{ sessionUpdate: 'usage_update', used: tally.context, size, cost, _meta }] : []
   }
 
   async #newSettings(settings: Settings): Promise<SessionUpdate[]> {

@@ -101,6 +101,17 @@ test('the todo list is the plan, and usage follows each reply', async () => {
   expect(usage.cost?.amount).toBe(JSON.parse((await e.cli('stats', 'last', '--json')).stdout).total.cost)
 })
 
+test('the cost is still given after a cancel, with a mark', async () => {
+  const e = await editor({ args: ['-m', 'deepseek/deepseek-flash'] })
+  const session = await e.open()
+  const first = session.prompt('Talk.', (wire) => wire.delta({ content: 'So far' }))
+  await until(() => e.said() === 'So far')
+  await Promise.all([session.cancel(), first])
+  await session.prompt('Again.', { ...DONE, usage: { input: 900, output: 100 } })
+  const { cost, _meta } = e.of('usage_update').at(-1)
+  expect([cost.amount > 0, _meta]).toEqual([true, { reprise: { atLeast: true } }])
+})
+
 test('images, embedded text and linked files reach the model, within the read rules', async () => {
   const e = await editor({ args: ['--deny', 'read(secret.txt)', '-m', 'deepseek/deepseek-flash'] })
   const uri = (file: string, content: string) => pathToFileURL(e.write(file, content)).href
