@@ -6,6 +6,7 @@ import type { SecretScope, SecretSearch, Secrets } from '../../core/protocol/mas
 import { displayPath } from '../../core/protocol/paths.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
 import { visibleTarget } from '../inspect.ts'
+import { shellWord } from '../process/shell.ts'
 import { repositoryRoot } from '../repository.ts'
 import {
   envSettings,
@@ -310,7 +311,10 @@ export class SessionSecrets implements Secrets {
     const bytes = head()
     if (!bytes || isNoText(bytes)) return
     this.#tooLarge.set(path, isLocal)
-    const wayOut = isLocal ? 'Move it out of the project, or deny reading it.' : 'Move it, and resume the session.'
+    const rule = shellWord(`read(${displayPath(this.#scope.agent.cwd, path)})`)
+    const wayOut = isLocal
+      ? `Move it out of the project, or resume with --deny ${rule}.`
+      : 'Move it, and resume the session.'
     this.#scope.warn(`Tools' results are withheld from the model. ${this.#whyWithheld(path)} ${wayOut}`)
   }
 

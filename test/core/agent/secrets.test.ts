@@ -133,7 +133,7 @@ describe('what is known stays fresh', () => {
       ['bash', { command: 'head -1 .env | cut -d= -f2; rm .env' }],
     )
     for (const { content } of results) expect(content).toMatch(/^\[This is withheld\. \.env .* over 16 MB/)
-    expect(w.warnings).toEqual([expect.stringContaining('Move it out of the project, or deny reading it.')])
+    expect(w.warnings).toEqual([expect.stringContaining("or resume with --deny 'read(.env)'.")])
     expect(sent(w) + JSON.stringify(await w.events())).not.toContain(A)
     expect(await bash(w, 'echo hi')).toBe('hi\n')
   })
