@@ -3,7 +3,9 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { expect, test } from 'vitest'
 import { bisectIn } from '../../src/app/bisect.ts'
+import { blame } from '../../src/history/blame/blame.ts'
 import { talk, writing } from '../support/conversation.ts'
+import { until } from '../support/processes.ts'
 import { world } from '../support/world.ts'
 
 const bash = (command: string, text?: string) => ({ text, calls: [{ name: 'bash', arguments: { command } }] })
@@ -38,6 +40,17 @@ test('it names the step, with its diff, words and prompt, in a logarithmic numbe
   expect(found).toMatchObject({ status: 'found', turn: 2, step: 12, prompt: 'Go on.', words: 'A small change.' })
   expect(found.files).toMatchObject([{ path: 'value', patch: expect.stringContaining('-right\n+wrong') }])
   expect(found.runs).toHaveLength(6)
+})
+
+test("the user's edit between turns, beside a job, is no step's work", async () => {
+  const w = await place({ value: 'right\n' })
+  const server = { calls: [{ name: 'bash', arguments: { command: 'sleep 60; touch x', run_in_background: true } }] }
+  await w.run('Serve.', [server, writing('a', 'x'), DONE])
+  await until(() => w.sh(`cat ${w.home}/checkpoints/pending/*; true`).includes('"aside":true'))
+  w.write('value', 'wrong\n')
+  await w.run('Go on.', [writing('b', 'x'), DONE])
+  expect((await w.bisect('grep right value')).status).not.toBe('found')
+  expect(await blame(w.store, 'value', w)).toMatchObject({ lines: [], unsure: [] })
 })
 
 test('no run sees what an earlier one left, and none reaches the workspace or its repository', async () => {

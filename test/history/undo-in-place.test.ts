@@ -5,6 +5,7 @@ import { expect, test } from 'vitest'
 import { diff } from '../../src/history/checkpoints/diff.ts'
 import { redo, undo } from '../../src/history/checkpoints/undo.ts'
 import { calling } from '../support/conversation.ts'
+import { until } from '../support/processes.ts'
 import { BUBBLEWRAP, describeWith } from '../support/programs.ts'
 import { world } from '../support/world.ts'
 
@@ -49,7 +50,11 @@ describeWith(BUBBLEWRAP, 'with leases', () => {
     const after = state()
     expect(after).toContain('twoold\none\ntwo\n')
     expect((await diff(w.store, (await w.session()).id)).skipped.join()).toMatch(/huge.*deep\/a|deep\/a.*huge/)
-    expect(await w.act(undo)).toMatchObject({ applied: true, skipped: [], notes: [] })
+    expect(await w.act(undo)).toMatchObject({
+      applied: true,
+      skipped: [expect.stringMatching(/^huge as it was between/)],
+      notes: [],
+    })
     expect(state()).toBe(before)
     await w.act(redo)
     expect(state()).toBe(after)
@@ -84,6 +89,42 @@ describeWith(BUBBLEWRAP, 'with leases', () => {
     expect(w.sh('cat data/deep/*')).toBe('old\nold\n')
   })
 
+  test('the model is told to repeat a `truncate` that would not wait, and then it works', async () => {
+    const w = await project()
+    w.write('log.sh', 'truncate -s0 data/deep/a; echo $1 >> data/deep/a')
+    await w.run('Go.', [bash('sh log.sh one'), bash('sh log.sh two'), DONE])
+    expect(JSON.stringify(await w.events('inbox/queued')).match(/so run it again/g)).toHaveLength(1)
+    expect(w.read('data/deep/a')).toBe('two\n')
+    await w.act(undo)
+    expect(w.read('data/deep/a')).toBe('old\n')
+  })
+
+  test("a large file that every command writes is copied once a turn, and again after the user's write", async () => {
+    const w = await project()
+    w.sparse('huge', 501)
+    w.write('test.sh', 'printf $1 1<> huge')
+    const tests = (...texts: string[]) => [...texts.map((text) => bash(`sh test.sh ${text}`)), DONE]
+    await w.run('Go.', tests('one', 'two', 'six'))
+    w.sh('sh test.sh own')
+    await w.run('More.', tests('ten', 'end'))
+    expect(w.sh(`find ${w.home}/checkpoints/removed -name huge | wc -l`).trim()).toBe('2')
+    await w.act(undo)
+    expect(w.sh('head -c3 huge')).toBe('own')
+    expect((await w.act(redo)).files).toMatchObject([{ path: 'huge', action: 'restored' }])
+    expect(w.sh('head -c3 huge')).toBe('end')
+  })
+
+  test('between turns, a job is no reason to hold up the user', async () => {
+    const w = await project()
+    await w.run('Go.', [calling('bash', { command: 'sleep 60; touch late', run_in_background: true }), DONE])
+    const folder = `${w.home}/checkpoints/pending`
+    await until(() => w.sh(`cat ${folder}/* 2>&1; true`).includes('"aside":true'))
+    w.sh('truncate -s0 data/deep/a')
+    await w.run('More.', [bash('touch b'), DONE])
+    await w.act(undo)
+    expect([w.read('data/deep/a'), w.exists('b')]).toEqual(['', false])
+  })
+
   test("a plugin's tool that writes from this process is not stuck, and is undone", async () => {
     const paths = Array.from({ length: 400 }, (_, n) => `data/deep/${n}`)
     const fill = (text: string) => void paths.map((path) => w.write(path, text))
@@ -109,8 +150,8 @@ describeWith(BUBBLEWRAP, 'with leases', () => {
     const w = await project({ mode: 'auto', plugins: [{ name: 'approver', apply }] })
     w.sh('fallocate -l 4300000000 huge')
     w.write('write.sh', 'sh -c "echo new > huge"; touch after')
-    await w.run('Go.', [bash('sh write.sh'), bash('sh write.sh'), bash('sh write.sh'), DONE])
-    expect(w.exists('after')).toBe(false)
+    await w.run('Go.', ['sh write.sh', 'touch other', 'sh write.sh', 'sh write.sh'].map(bash).concat(DONE))
+    expect([w.exists('after'), w.exists('other')]).toEqual([false, true])
     expect(JSON.stringify(await w.events('inbox/queued'))).toContain('was stopped as it opened')
     await w.run('Again.', [bash('sh write.sh'), DONE])
     expect(asked).toEqual(Array(2).fill([expect.stringContaining('bring back huge'), '4300000000\n']))

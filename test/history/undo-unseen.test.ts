@@ -1,8 +1,12 @@
 // Changes that no call shows: those of hooks.
 import fs from 'node:fs'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { undo } from '../../src/history/checkpoints/undo.ts'
+import { ChangedFiles } from '../../src/ui/view/changed-files.ts'
 import { cliWorld } from '../support/cli.ts'
 import { calling, writing } from '../support/conversation.ts'
+import { until } from '../support/processes.ts'
+import { world } from '../support/world.ts'
 
 const DONE = { text: 'Done.' }
 const on = (command: string, matcher?: string) => [{ matcher, hooks: [{ type: 'command', command }] }]
@@ -77,4 +81,35 @@ test('what async hooks change is undone with the turn', async () => {
   expect((await w.cli('verify', 'last')).code).toBe(0)
   expect(await w.json('undo', 'last')).toMatchObject({ applied: true, conflicts: [], notes: [] })
   expect([w.exists('a'), w.exists('b'), w.read('notes')]).toEqual([false, false, 'mine\n'])
+})
+
+test("what an async hook writes after 2 s may be the user's, so it is named and goes only by force", async () => {
+  const hooks = {
+    PostToolUse: beside('touch ../began; until [ -e ../go ]; do sleep 0.02; done; echo late > b', 'Write'),
+  }
+  let requests = 0
+  const apply = (ctx) =>
+    ctx.on('agent/request', async (choice, next) => {
+      if (++requests === 2) {
+        await until(() => w.exists('../began'))
+        const { now } = Date
+        const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() + 2000)
+        onTestFinished(() => clock.mockRestore())
+        w.write('../go', '')
+        await until(async () => (await w.events('plugin:checkpoints/changed')).length > 1)
+      }
+      return next(choice)
+    })
+  const w = await world({ config: { hooks }, plugins: [{ name: 'thinking', apply }] })
+  await w.run('Go.', [writing('a', 'new'), DONE])
+  const [session, site, changed] = [await w.session(), { home: w.home, env: process.env }, new ChangedFiles()]
+  expect((await w.events()).flatMap((event) => changed.take(event)?.text ?? [])).toEqual([
+    'Changed 1 file: a (new) · /diff 1',
+  ])
+  await session.close()
+  expect((await undo(w.store, session.id, site)).notes.join()).toContain('stays: b.')
+  expect([w.exists('a'), w.exists('b')]).toEqual([false, true])
+  expect((await undo(w.store, session.id, site)).applied).toBe(false)
+  await undo(w.store, session.id, { ...site, force: true })
+  expect(w.exists('b')).toBe(false)
 })

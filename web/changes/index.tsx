@@ -66,7 +66,7 @@ export function Changes({ feed, at }: ViewProps): JSX.Element {
       </div>
       {value && value.skipped.length > 0 && (
         <section class="changes-skipped" aria-label="Not held by a checkpoint">
-          No checkpoint holds these, so they are neither shown nor undone: {visible(value.skipped.join('; '))}.
+          No checkpoint holds {visible(value.skipped.join('; '))}.
         </section>
       )}
       {error ? (

@@ -234,7 +234,7 @@ function passes({ exitCode }: Ran): boolean {
 
 function pointsOf({ calls }: Records): Point[] {
   const points: Point[] = []
-  for (const call of [...calls.values()].filter(({ files }) => files.length > 0)) {
+  for (const call of [...calls.values()].filter(({ files, aside }) => files.length > 0 && !aside)) {
     const { seq, time, step, worktree } = call
     const last = points.at(-1)
     if (last?.step !== step || last.calls[0]?.worktree !== worktree) points.push({ seq, time, step, calls: [call] })

@@ -160,7 +160,8 @@ export function enterCall(records: Records, changed: Changed, { seq, time }: Mom
   // A call has more records if it changed much, or is taken up again after a crash.
   const callId = first ? `${origin}@${seq}` : origin
   records.calls.set(callId, { ...changed, callId, origin, seq, time, cwd: records.cwd, index: undefined })
-  records.timeline.push({ seq, time, files, callId: origin })
+  // What is set aside is as likely the user's, so blame, bisect and forks must not take it for the session's.
+  if (!changed.aside) records.timeline.push({ seq, time, files, callId: origin })
 }
 
 /** Adds an undo or a redo that is complete. */

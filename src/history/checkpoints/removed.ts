@@ -74,7 +74,8 @@ export function planRemoved(calls: readonly Call[], terms: Terms): RemovedPlan {
           raw.removeIfEmpty(raw.rawOf(join(about.root, folder)))
       }
       for (const path of paths)
-        if (!isKept(path.replace(/\/$/, '')) && !open.has(path)) plan.files.push({ path, action: back })
+        if (!isKept(path.replace(/\/$/, '')) && !open.has(path))
+          plan.files.push({ path, action: replaced.includes(path) ? 'restored' : back })
       if (count > paths.length) plan.notes.push(`The same goes for ${count - paths.length} more ignored paths.`)
       for (const made of about.made.filter((path) => !exchange.isKept(raw.textOf(path)))) {
         plan.files.push({ path: spelt(raw.textOf(made)), action: away })

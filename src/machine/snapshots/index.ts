@@ -138,6 +138,8 @@ class WatchedFolder {
   /** The raw path that a command was stopped from writing, until the user is asked, and those that they have let go. */
   #stopped?: string
   readonly #forgone = new Set<string>()
+  /** The commands that have run. Only one of these can be the one that was stopped. */
+  readonly #ran = new Set<string>()
 
   constructor(agent: Agent, site: Site) {
     this.#agent = agent
@@ -151,8 +153,8 @@ class WatchedFolder {
     // Its processes run while the call is judged and logged.
     if (!this.tooLarge) watcher.prepare()
     const threat = await threatOf(call, watcher.snapshots)
-    const stopped = this.#stopped
-    this.#stopped = undefined
+    const stopped = this.#ran.has(commandOf(call)) ? this.#stopped : undefined
+    if (stopped) this.#stopped = undefined
     this.#judged = { intents: call.intents, threat, time: Date.now(), stopped }
     if (stopped)
       return `${named(textOf(stopped))}, which is too large to copy, and which a command was stopped from writing`
@@ -177,6 +179,7 @@ class WatchedFolder {
     const isCurrent = judged && judged.intents === call.intents && Date.now() - judged.time < THREAT_LIFE_MS
     const threat = isCurrent ? judged.threat : await threatOf(call, watcher.snapshots)
     if (judged?.stopped && judged.intents === call.intents) this.#forgone.add(judged.stopped)
+    this.#ran.add(commandOf(call))
     const { leases } = watcher.links
     const onStopped = (path: string): void => {
       this.#stopped = path
@@ -187,7 +190,10 @@ class WatchedFolder {
       leases.onStopped = options.isRequired ? onStopped : undefined
     const release = leases.use()
     try {
+      watcher.enter(place.aside ? undefined : place.turn)
       const before = await this.#before(watcher, call, threat, continues)
+      // Between turns the user works, and so neither their programs nor their server are held up or stopped.
+      if (place.aside && place.job) await leases.drop()
       this.edited.clear()
       const drop = setAside(home, id, { place, ...before, ...(cwd !== workspace && { inner }) })
       const others = (): string[] => (threat.removed.length > 0 ? [] : runningIn(home, cwd))
@@ -231,6 +237,10 @@ class WatchedFolder {
     this.#watcher = new Watcher(this.#site)
     return this.#watcher
   }
+}
+
+function commandOf({ intents = [] }: WatchedCall): string {
+  return intents.flatMap(({ action, resource }) => (action === 'bash' ? resource : [])).join('\n')
 }
 
 /** A watch whose failure is an outcome. It throws only if the call was let through on the strength of a snapshot. */

@@ -13,6 +13,8 @@ import { stopWriters } from './writers.ts'
 const ROOM = 4 * 1024 ** 3
 /** The leases outlast a watch by enough for a job's next one to begin. The files stay open for longer. */
 const [LEASED_MS, OPEN_MS] = [1000, 300_000]
+/** Where a process may have few files open, no more than these are started. */
+const MAX_HOLDERS = 64
 
 export class Leases {
   /** If this is set, our commands are stopped from writing a file that cannot be copied, and it hears of that. */
@@ -34,6 +36,10 @@ export class Leases {
     this.#workspace = workspace
   }
 
+  get hasHolders(): boolean {
+    return this.#holders.length > 0
+  }
+
   /** Keeps the leases that are taken from being dropped, until the function that it gives is called. */
   use(): () => void {
     let isUsed = true
@@ -51,10 +57,10 @@ export class Leases {
     const [known, wanted] = [this.#lists, new Set(lists)]
     const added = new Set(lists.filter((list) => !known.has(list)).flat())
     for (const path of [...known].filter((list) => !wanted.has(list)).flat()) if (!added.has(path)) this.#forget(path)
-    for (const path of added) if (!this.#isOff) this.#add(path)
+    for (const path of added) this.#add(path)
     this.#lists = wanted
     this.#unleased ??= new Set()
-    if (this.#holders.length === 0) return
+    if (!this.hasHolders) return
     const { bavail, bsize } = statfsSync(this.#mirror)
     this.#reserve ??= (bavail * bsize) / 2
     const room = Math.min(ROOM, (bavail * bsize - this.#reserve) / this.#holders.length)
@@ -65,8 +71,15 @@ export class Leases {
 
   /** Leaves these files alone until the next `take`. */
   async release(...lists: Iterable<string>[]): Promise<void> {
-    if (this.#holders.length === 0) return
+    if (!this.hasHolders) return
     for (const list of lists) for (const path of list) this.#holderOf.get(path)?.send(`R${path}`)
+    await this.unleased()
+  }
+
+  /** Leaves all files alone until the next `take`. */
+  async drop(): Promise<void> {
+    for (const holder of this.#holders) holder.send('D')
+    this.#unleased = undefined
     await this.unleased()
   }
 
@@ -93,7 +106,8 @@ export class Leases {
   }
 
   #start(): Holder | undefined {
-    const perl = process.platform === 'linux' && findPerl([this.#workspace])
+    const mayStart = !this.#isOff && process.platform === 'linux' && this.#holders.length < MAX_HOLDERS
+    const perl = mayStart && findPerl([this.#workspace])
     this.#isOff = !perl
     if (!perl) return undefined
     const holder: Holder = new Holder(perl, this.#mirror, (kind, path) => {
@@ -115,15 +129,14 @@ export class Leases {
   /** Between calls the user's own programs are not held up. */
   #dropLater(): void {
     clearTimeout(this.#timer)
-    if (this.#users > 0 || this.#holders.length === 0) return
+    if (this.#users > 0 || !this.hasHolders) return
     const close = (): void => {
       for (const holder of this.#holders.splice(0)) holder.close()
       this.#holderOf.clear()
       this.#lists.clear()
     }
     this.#timer = setTimeout(() => {
-      for (const holder of this.#holders) holder.send('D')
-      this.#unleased = undefined
+      void this.drop()
       this.#timer = setTimeout(close, OPEN_MS).unref()
     }, LEASED_MS).unref()
   }

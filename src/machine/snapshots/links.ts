@@ -140,8 +140,8 @@ export class Links {
   async #lease(trash?: string): Promise<void> {
     await this.leases.take(this.#linked)
     const unleased = await this.leases.unleased()
-    if (!unleased?.length) return
-    // A copy that is out of date becomes a link again.
+    if (unleased ? unleased.length === 0 : !this.leases.hasHolders) return
+    // A copy that is out of date is made anew, or becomes a link again.
     await this.#files.review(unleased, Infinity, trash && rawOf(filesIn(trash)))
     await this.leases.take(this.#linked)
   }

@@ -43,7 +43,7 @@ interface Listing {
 const [ROOM, LINK_COST, LOOK_COST] = [300_000, 1, 15]
 const DATABASE = /\.(sqlite3?|db3?|duckdb)$/i
 const FEW = 50
-const MAX_COPIED_BYTES = 1024 ** 3
+const [MAX_COPIED_BYTES, MAX_RECOPIED_BYTES] = [1024 ** 3, 128 * 1024 ** 2]
 
 /** Follows some of what is in the folder `from`, in the folder `to`. Any number of these may share the two. */
 export class Mirror {
@@ -100,12 +100,17 @@ export class Mirror {
    */
   async review(paths: readonly string[] | undefined, time: number, trash?: string): Promise<string[]> {
     const written: string[] = []
-    let looks = 0
+    let [looks, room] = [0, MAX_RECOPIED_BYTES]
     for (const path of paths ?? this.#filesBelow('')) {
       const stats = statsAt(`${this.to}/${path}`)
       if (stats?.nlink === 1) {
-        if (this.#settle(path, { trash, hasChanged: false })?.isFile() && !statsAt(`${this.to}/${path}`))
-          this.#keep(path, true)
+        const now = this.#settle(path, { trash, hasChanged: false })
+        if (now?.isFile() && !statsAt(`${this.to}/${path}`)) {
+          // What was written once will be again, and a copy holds up no writer.
+          const isCopied = paths && now.size <= room && this.#copy(path, now)
+          if (isCopied) room -= now.size
+          else this.#keep(path, true)
+        }
       } else if (stats && stats.mtimeMs >= time && stats.ctimeMs >= stats.mtimeMs && stats.birthtimeMs < time)
         written.push(path)
       if (++looks % 2000 === 0) await setImmediate()
@@ -199,9 +204,14 @@ export class Mirror {
     const stats = statsAt(from)
     if (!stats?.isFile() && !stats?.isSymbolicLink()) return true
     if (this.#copiedBytes + stats.size > MAX_COPIED_BYTES) return false
+    const isKept = this.#copy(path, stats)
+    if (isKept && !isCopied) this.#copiedBytes += stats.size
+    return isKept
+  }
+
+  #copy(path: string, stats: Stats): boolean {
     try {
-      copyFile(from, to, stats)
-      if (!isCopied) this.#copiedBytes += stats.size
+      copyFile(`${this.#from}/${path}`, `${this.to}/${path}`, stats)
       return true
     } catch {
       return false

@@ -64,7 +64,7 @@ const MAX_OVERLAY = 500
 const MAX_INCLUDED = 100
 const MAX_BYTES = 1024 ** 3
 /** For the large files that a call does not name, the smallest first. */
-const LARGE_ROOM = 128 * 1024 ** 2
+export const LARGE_ROOM = 128 * 1024 ** 2
 
 /** Takes the snapshots of one workspace. Any number of these may share its store. */
 export class SnapshotTaker {

@@ -3,6 +3,7 @@
 import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import type { FileChange } from '../../core/protocol/snapshots.ts'
+import { textAt } from '../inspect.ts'
 import { writePrivateJson } from '../private-file.ts'
 import { below, copyFile, copyTree, entriesAt, markOf, rawOf, remove, removeIfEmpty, statsAt, textOf } from './raw.ts'
 import type { Ref } from './repositories.ts'
@@ -68,6 +69,12 @@ export function seal(
   writePrivateJson(aboutIn(trash), { ...about, successors })
   detach(trash)
   return paths
+}
+
+/** A later call has written what was left at the raw `path`, and is to be undone along with this one. */
+export function setSuccessor(trash: string, path: string, mark: string): void {
+  const about: TrashInfo | null = JSON.parse(textAt(aboutIn(trash)) ?? 'null')
+  if (about) writePrivateJson(aboutIn(trash), { ...about, successors: [...new Map(about.successors).set(path, mark)] })
 }
 
 /** Adds the files of one trash folder to another. */

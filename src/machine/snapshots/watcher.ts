@@ -10,11 +10,11 @@ import { compare, type Outcome } from './compare.ts'
 import { repositoryOf } from './git-index.ts'
 import { Links } from './links.ts'
 import type { Site } from './object-store.ts'
-import { rawOf, remove, statsAt, textOf } from './raw.ts'
+import { markOf, rawOf, remove, statsAt, textOf } from './raw.ts'
 import type { RepositoryState } from './repositories.ts'
-import { type Seen, type Snapshot, SnapshotTaker } from './snapshot.ts'
+import { LARGE_ROOM, type Seen, type Snapshot, SnapshotTaker } from './snapshot.ts'
 import type { Threat } from './threat.ts'
-import { filesIn, seal, share, trashAt } from './trash.ts'
+import { filesIn, seal, setSuccessor, share, trashAt } from './trash.ts'
 
 /** A folder before a call, as JSON. */
 export interface Before {
@@ -48,6 +48,9 @@ export class Watcher {
   readonly links: Links
   #isPrepared = false
   #lastAfter: Snapshot | undefined
+  #turn: number | undefined
+  /** By raw path, the large files that a trash of this turn has. One is not copied again while only calls change its mark. */
+  readonly #saved = new Map<string, { trash: string; mark: string }>()
 
   constructor(site: Site) {
     this.snapshots = new SnapshotTaker(site)
@@ -60,6 +63,12 @@ export class Watcher {
     this.#isPrepared = true
     this.links.mirrorOf(repositoryOf(this.snapshots.store.site))?.prepare()
     this.snapshots.prepare()
+  }
+
+  /** The calls that follow are undone with this turn, or with none. */
+  enter(turn: number | undefined): void {
+    if (turn === undefined || turn !== this.#turn) this.#saved.clear()
+    this.#turn = turn
   }
 
   async before(terms: Terms): Promise<Before> {
@@ -88,7 +97,8 @@ export class Watcher {
       snapshot = { ...snapshot, ...fuller }
     }
     if (!own?.isSpared) this.snapshots.publish()
-    await this.links.leases.release(copiedIn(snapshot), forgone)
+    for (const [path, { mark }] of this.#saved) if (markAt(site.cwd, path) !== mark) this.#saved.delete(path)
+    await this.links.leases.release(copiedIn(snapshot), forgone, this.#saved.keys())
     for (const path of unlinked) this.links.unlink(path)
     return { ...snapshot, cwd: site.cwd, overlay: [...snapshot.overlay], repositories, vault }
   }
@@ -111,7 +121,7 @@ export class Watcher {
     const trash = trashAt(home, name)
     const [now, written] = await Promise.all([
       this.snapshots.take(),
-      onlyIgnored ? [] : this.links.collectWritten(time, trash),
+      onlyIgnored ? ([] as string[]) : this.links.collectWritten(time, trash),
     ])
     this.#lastAfter = { base: now.base, overlay: now.overlay, time: now.time }
     const isOurs = (path: string): boolean => !inner.some((folder) => isWithin(resolve(cwd, path), folder))
@@ -119,18 +129,25 @@ export class Watcher {
     const { made: odd, gitDirs } = await this.links.collectFiles(now.rest, trash)
     const lost = await this.links.collectRepositories(states, gitDirs, trash)
     for (const folder of inner) remove(rawOf(join(filesIn(trash), relative(cwd, folder))))
+    const isSaved = (path: string): boolean => this.#saved.has(rawOf(path)) && written.includes(path)
     const then = { ...before, overlay: new Map(before.overlay) }
     const { files, skipped, intact } = await compare(this.snapshots, then, now, blobs, {
-      isInTrash: (path) => statsAt(rawOf(join(filesIn(trash), path))) !== undefined,
+      isInTrash: (path) => isSaved(path) || statsAt(rawOf(join(filesIn(trash), path))) !== undefined,
       isOld: (path) => this.links.has(path),
       isOurs,
       isIncidental: (path) => onlyIgnored?.has(relative(workspace, join(cwd, path))) === false,
     })
-    const overwritten = written.filter((path) => isOurs(path) && this.snapshots.at(then, path) === null)
+    const overwritten = written.filter(
+      (path) => isOurs(path) && (isSaved(path) || this.snapshots.at(then, path) === null),
+    )
     skipped.push(
       ...overwritten
         .slice(0, MAX_LISTED)
-        .map((path, at) => writtenInPlace(path, at === MAX_LISTED - 1 ? overwritten.length - MAX_LISTED : 0)),
+        .map((path, at) =>
+          isSaved(path)
+            ? `${path} as it was between two commands (the turn's first version is kept)`
+            : writtenInPlace(path, at === MAX_LISTED - 1 ? overwritten.length - MAX_LISTED : 0),
+        ),
     )
     const made = madeSince(
       time,
@@ -139,6 +156,7 @@ export class Watcher {
       files,
     )
     const paths = seal(trash, { ...lost, made, root: cwd, time: Date.now() }, files)
+    this.#followSaved(trash, paths?.map(rawOf) ?? [])
     for (const other of others) if (other !== name) share(trash, trashAt(home, other))
     const removed = paths && [{ vault: name, paths: paths.slice(0, MAX_LISTED), count: paths.length }]
     const outcome = {
@@ -149,6 +167,25 @@ export class Watcher {
     }
     return cwd === workspace ? outcome : seenFrom(workspace, cwd, outcome)
   }
+
+  /** Lets the trash that has a large file undo this call's write too, and notes those among `paths` that `trash` now has. */
+  #followSaved(trash: string, paths: readonly string[]): void {
+    const { cwd } = this.snapshots.store.site
+    for (const [path, saved] of this.#saved) {
+      const mark = markAt(filesIn(trash), path) ?? markAt(cwd, path) ?? saved.mark
+      if (mark !== saved.mark) setSuccessor(saved.trash, path, mark)
+      saved.mark = mark
+    }
+    for (const path of paths) {
+      const mark = (statsAt(`${rawOf(filesIn(trash))}/${path}`)?.size ?? 0) > LARGE_ROOM && markAt(cwd, path)
+      if (mark) this.#saved.set(path, { trash, mark })
+    }
+  }
+}
+
+function markAt(folder: string, raw: string): string | undefined {
+  const stats = statsAt(`${rawOf(folder)}/${raw}`)
+  return stats && markOf(stats)
 }
 
 /** The raw paths of the files that a snapshot has read. */

@@ -32,6 +32,8 @@ interface Followed {
 
 /** What is found this long after an async hook began may as well be the user's work. */
 const HOOK_MS = 2000
+/** How a program fails that will not wait for a lease. */
+const NOT_WAITED = /^truncate: .*Resource temporarily unavailable/m
 
 /** Logs the changes of one session and of its subagents. */
 export class Recorder {
@@ -91,6 +93,10 @@ export class Recorder {
     try {
       await this.#enter()
       const result = await this.#watched(call, effects, restsOnUndo, seeing)
+      if (NOT_WAITED.test(result.content))
+        call.agent.inject(
+          '`truncate` failed because it does not wait while undo copies a file. That is done now, so run it again.',
+        )
       const job = result.details?.runsOn ?? result.details?.job
       if (typeof job === 'number' && this.#machines.of(call.agent).snapshots) {
         const others = this.#followed.filter((each) => each.job !== job || each.call.agent.id !== call.agent.id)
@@ -290,7 +296,7 @@ export class Recorder {
     const onStopped = (path: string): void =>
       call.agent.inject(
         `A command was stopped as it opened ${JSON.stringify(path)} for writing, since undo could not keep a copy. ` +
-          'That file is unchanged. If you run the command again, the user is asked.',
+          'That file is unchanged. If you run the same command again, the user is asked.',
       )
     const [followed] = this.#followed
     const options = {

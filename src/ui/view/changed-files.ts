@@ -47,9 +47,9 @@ export class ChangedFiles {
     return undefined
   }
 
-  #add({ turn, files, job, recovered }: Record<string, unknown>): void {
-    // What changed beside a background job may be the user's.
-    if (turn !== this.#turn || (job !== undefined && recovered)) return
+  #add({ turn, files, job, recovered, aside }: Record<string, unknown>): void {
+    // What changed beside a background job or a slow hook may be the user's.
+    if (turn !== this.#turn || aside || (job !== undefined && recovered)) return
     for (const { path, before, after } of listOf(files).filter(isRecord)) {
       if (typeof path !== 'string') continue
       this.#files.set(path, { before: this.#files.get(path)?.before ?? stampOf(before), after: stampOf(after) })
