@@ -23,7 +23,6 @@ export function maskLog(journal: Journal, secrets: Secrets): void {
     const masked = textOnly(text, field)
     return ((field === 'content' || field === 'diff') && secrets.refusal(file)) || masked
   }
-  const result: Redact = (text, field) => orRefused(text, field)
   const hearBlocks = (blocks: readonly Block[]): void => {
     for (const block of blocks) secrets.hear(block.kind === 'call' ? block.arguments : block.text, true)
   }
@@ -72,7 +71,7 @@ export function maskLog(journal: Journal, secrets: Secrets): void {
         secrets.beforeDispatch(data.intents ?? [])
         return keysOnly
       case 'tool/result':
-        return result
+        return orRefused
       default:
         return textOnly
     }

@@ -3,15 +3,11 @@ import { basename, join } from 'node:path'
 import type { Intent } from '../../core/protocol/intents.ts'
 import type { MachineDriver } from '../../core/protocol/machine.ts'
 import type { SecretScope, SecretSearch, Secrets } from '../../core/protocol/masks.ts'
-import { displayPath } from '../../core/protocol/paths.ts'
 import type { Settings } from '../../core/protocol/settings.ts'
-import { visibleTarget } from '../inspect.ts'
-import { shellWord } from '../process/shell.ts'
 import { repositoryRoot } from '../repository.ts'
 import {
   envSettings,
   type FileKind,
-  isNoText,
   kindOfName,
   MAX_FILE_BYTES,
   MAX_NAMED_BYTES,
@@ -24,6 +20,7 @@ import { inReadableFiles, withoutDeniedFiles } from './denied.ts'
 import { type Finds, SecretFiles } from './files.ts'
 import type { SecretHistory } from './history.ts'
 import { Masker, maskKey } from './masker.ts'
+import { TooLargeFiles } from './too-large.ts'
 import { linesOfSecret, type Secret, secretsInSetting, secretsInText } from './values.ts'
 
 /** How long the search for files may hold up a request. The rest is done while the model answers. */
@@ -63,10 +60,9 @@ export class SessionSecrets implements Secrets {
     hasRoom: (path, kind, size) => this.#hasRoom(path, kind, size),
     found: (path, kind, bytes, changed = Number.NEGATIVE_INFINITY) =>
       this.#learn(path, kind, bytes, changed >= this.#scope.startTime()),
-    tooLarge: (path, kind, head) => this.#giveUpOn(path, kind, head, true),
+    tooLarge: (path, kind, head) => this.#tooLarge.add(path, kind, head, true),
   }
-  /** The files of secrets that are too large to learn, and whether each is on this computer. */
-  readonly #tooLarge = new Map<string, boolean>()
+  readonly #tooLarge: TooLargeFiles
   readonly #elsewhere = new Map<MachineDriver, Promise<SecretSearch>>()
   /** Large files that were found at the start, and wait until something could show them. */
   readonly #putOff: (() => void)[] = []
@@ -88,6 +84,7 @@ export class SessionSecrets implements Secrets {
   constructor(scope: SecretScope, sources: SecretSources) {
     this.#scope = scope
     this.#sources = sources
+    this.#tooLarge = new TooLargeFiles(scope)
     this.#masker = new Masker({ key: () => maskKey(sources.home), readable: (values) => this.#readable(values) })
     this.#files = new SecretFiles(this.#finds)
     for (const [name, whole] of Object.entries(sources.given ?? {}))
@@ -108,9 +105,7 @@ export class SessionSecrets implements Secrets {
 
   beforePrompt(text: string): void {
     // Only now, since a command could print such a file and then remove it.
-    for (const [path, isLocal] of this.#tooLarge)
-      if (isLocal && (this.#isDenied(path) || (visibleTarget(path)?.size ?? 0) <= MAX_NAMED_BYTES))
-        this.#tooLarge.delete(path)
+    this.#tooLarge.review(this.#finds.isDenied)
     // A prompt may attach any file.
     this.#isStarting &&= !/@|^\//.test(text)
     // The work is done while plugins wait for theirs, unless a text needs it sooner.
@@ -157,11 +152,7 @@ export class SessionSecrets implements Secrets {
   }
 
   refusal(file?: string): string | undefined {
-    for (const path of this.#tooLarge.keys()) {
-      if (file !== undefined && basename(file) !== basename(path)) continue
-      return `[This is withheld. ${this.#whyWithheld(path)} Stop, and tell the user.]`
-    }
-    return undefined
+    return this.#tooLarge.refusal(file)
   }
 
   unmask(text: string, held: string): { text: string; foreign: string[] } {
@@ -176,7 +167,7 @@ export class SessionSecrets implements Secrets {
         this.#learnEnvironment(driver.env)
         return new RemoteSecretFiles(driver, {
           found: (...file) => this.#learn(...file),
-          tooLarge: (...file) => this.#giveUpOn(...file, false),
+          tooLarge: (...file) => this.#tooLarge.add(...file, false),
           warn: this.#scope.warn,
         })
       })
@@ -303,24 +294,6 @@ export class SessionSecrets implements Secrets {
       for (const secret of secretsInBytes(path, kind, bytes)) this.#masker.add({ ...secret, isRecent })
     // A later example may be a copy of the real thing.
     else if (!isRecent) this.#learnExample(textsOf(bytes).join('\n'))
-  }
-
-  /** A denied file is kept from the model by its rule. */
-  #giveUpOn(path: string, kind: FileKind, head: () => Buffer | undefined, isLocal: boolean): void {
-    if (kind === 'example' || kind === 'denied' || this.#tooLarge.has(path)) return
-    const bytes = head()
-    if (!bytes || isNoText(bytes)) return
-    this.#tooLarge.set(path, isLocal)
-    const rule = shellWord(`read(${displayPath(this.#scope.agent.cwd, path)})`)
-    const wayOut = isLocal
-      ? `Move it out of the project, or resume with --deny ${rule}.`
-      : 'Move it, and resume the session.'
-    this.#scope.warn(`Tools' results are withheld from the model. ${this.#whyWithheld(path)} ${wayOut}`)
-  }
-
-  #whyWithheld(path: string): string {
-    const shown = displayPath(this.#scope.agent.cwd, path)
-    return `${shown} may hold secrets, and at over ${MAX_NAMED_BYTES / 1e6} MB is too large to mask.`
   }
 
   /** Takes the secrets from output that may show a file which the search did not come to. */
