@@ -69,6 +69,11 @@ export interface Stats {
   subagents: ({ id: string; request: number } & Stats['total'])[]
 }
 
+/** The cost to report of a whole attempt: none if a price is unknown, and `atLeast` if a request was cut off. */
+export function reportedCost({ cost = 0, unpriced, partial }: Stats['total']): { cost?: number; atLeast?: true } {
+  return { cost: unpriced > partial ? undefined : cost, atLeast: partial > 0 || undefined }
+}
+
 /** A session's tokens, cache hits, cost and time, for each request and in all. */
 export function stats(store: SessionStore, id: string, price?: Pricer): Promise<Stats> {
   return statsOf(store, id, price)

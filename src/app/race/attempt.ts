@@ -6,7 +6,7 @@ import { isUsers } from '../../core/protocol/inbox.ts'
 import type { SessionState } from '../../core/protocol/state.ts'
 import type { ApprovalAnswer, ApprovalRequest } from '../../core/protocol/tools.ts'
 import { eventsOf, hasSession } from '../../history/lookup.ts'
-import { stats } from '../../history/stats.ts'
+import { reportedCost, stats } from '../../history/stats.ts'
 import { worktreeDiff } from '../../history/worktrees/apply.ts'
 import type { Worktree } from '../../machine/worktrees.ts'
 import type { Budget } from '../budget.ts'
@@ -70,8 +70,7 @@ export async function runAttempt(
       code: outcome?.code,
       message: outcome?.message,
       steps: session.state.counts.steps,
-      cost: total.unpriced > total.partial ? undefined : (total.cost ?? 0),
-      atLeast: total.partial > 0 || undefined,
+      ...reportedCost(total),
       files: diffs.map((diff) => ({
         path: diff.path,
         added: lines(diff, '+').length,

@@ -73,17 +73,10 @@ export interface Records {
   steps: number
 }
 
-/** Reads the checkpoints of a session. A log may come from anywhere, so each path in them is checked. `visit` sees every event. */
-export async function readRecords(
-  store: SessionStore,
-  id: string,
-  visit?: (event: SessionEvent) => void,
-): Promise<Records> {
+/** Reads the checkpoints of a session. A log may come from anywhere, so each path in them is checked. */
+export async function readRecords(store: SessionStore, id: string): Promise<Records> {
   const records = emptyRecords()
-  for await (const event of eventsOf(store, id)) {
-    enter(records, event)
-    visit?.(event)
-  }
+  for await (const event of eventsOf(store, id)) enter(records, event)
   records.cwd = (await store.moves?.follow(id, records.cwd))?.cwd ?? records.cwd
   // After an import or a fork, a path into an added folder may lead anywhere.
   const isCoveredNow = ({ path }: FileChange): boolean => isCovered(path, records.cwd, records.added)

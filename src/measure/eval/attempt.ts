@@ -10,7 +10,7 @@ import type { TurnOutcome } from '../../core/protocol/events.ts'
 import { invocationOf } from '../../core/protocol/slash.ts'
 import { tail } from '../../core/protocol/text.ts'
 import { memoryStore } from '../../core/session/memory-store.ts'
-import { stats } from '../../history/stats.ts'
+import { reportedCost, stats } from '../../history/stats.ts'
 import { removeFolders } from '../../machine/sandbox/own-folders.ts'
 import type { Descriptor } from '../probe/descriptor.ts'
 import { type Places, runTests } from './confinement.ts'
@@ -83,8 +83,7 @@ async function spentIn(
   // A provider that says nothing of its cache may still have one.
   const tellsOfCache = total.usage.cacheRead > 0 || requests.some(({ usage }) => usage?.cacheRead !== undefined)
   const usage = { ...total.usage, cacheRead: tellsOfCache ? total.usage.cacheRead : undefined }
-  const cost = total.unpriced > total.partial ? undefined : (total.cost ?? 0)
-  return { usage, cost, atLeast: total.partial > 0 || undefined }
+  return { usage, ...reportedCost(total) }
 }
 
 /** Runs the turn, counting into `result`. `helperFault` is how a subagent ended, if it had no fair try. */
