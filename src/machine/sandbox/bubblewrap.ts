@@ -150,13 +150,14 @@ function clearWay({ at, from, access }: Mount & { at: string }, path: string, is
   const way = lineage(path)
     .filter((each) => each.length > at.length)
     .map((each) => from + each.slice(at.length))
-  const blocked = way.findLastIndex((each, index) => {
+  for (const [index, each] of [...way.entries()].reverse()) {
+    // One look only: a sandbox that is being built may make what was missing, and would lose its mount if that went.
     const entry = visibleEntry(each)
-    return index > 0 || isFolder() ? !entry?.isDirectory() : !entry?.isFile()
-  })
-  const obstacle = way[blocked]
-  if (obstacle && visibleEntry(obstacle)) rmSync(obstacle, { force: true, recursive: true })
-  return way.slice(0, blocked + 1)
+    if (index > 0 || isFolder() ? entry?.isDirectory() : entry?.isFile()) continue
+    if (entry) rmSync(each, { force: true, recursive: true })
+    return way.slice(0, index + 1)
+  }
+  return []
 }
 
 /** The sockets that processes of the host have bound to a path. */
