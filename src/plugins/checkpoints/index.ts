@@ -1,4 +1,5 @@
 import type { Agent, CheckpointsService, Intent, PluginContext, ShellService, ToolCall } from '../../api.ts'
+import type { JobWatch } from './job-watch.ts'
 import type { Recorder } from './recorder.ts'
 
 export const name = 'checkpoints'
@@ -34,18 +35,19 @@ export function apply(ctx: PluginContext): void {
     open.set(agent.id, { agent, isResumed: agent.state.counts.turns > 0 })
     if (agent.state.step && ownerOf(agent)?.agent === agent) await recorderOf(agent)
   })
-  const begun = (agent: Agent): Promise<Recorder> | undefined => open.get(agent.id)?.recorder
-  ctx.on('agent/between-steps', ({ agent }) => begun(agent)?.then((recorder) => recorder.resume()))
-  ctx.on('agent/turn-stopping', ({ agent }) => begun(agent)?.then((recorder) => recorder.pause()))
+  const withJobs = (agent: Agent, act: (jobs: JobWatch) => Promise<void>): Promise<void> | undefined =>
+    open.get(agent.id)?.recorder?.then(({ jobs }) => act(jobs))
+  ctx.on('agent/between-steps', ({ agent }) => withJobs(agent, (jobs) => jobs.resume()))
+  ctx.on('agent/turn-stopping', ({ agent }) => withJobs(agent, (jobs) => jobs.pause()))
   ctx.on('session/event', ({ type, agent }) => {
-    if (type === 'plugin:checkpoints/begun') return begun(agent)?.then((recorder) => recorder.pause(true))
+    if (type === 'plugin:checkpoints/begun') return withJobs(agent, (jobs) => jobs.pause(true))
     if (type === 'turn/start' || /^plugin:checkpoints\/(undone|redone|abandoned)$/.test(type))
-      return begun(agent)?.then((recorder) => recorder.restart())
+      return withJobs(agent, (jobs) => jobs.restart())
     if (type !== 'turn/end' && !type.endsWith('/job-changed')) return undefined
-    return begun(agent)?.then((recorder) => recorder.review(type === 'turn/end' || !agent.state.turn))
+    return withJobs(agent, (jobs) => jobs.review(type === 'turn/end' || !agent.state.turn))
   })
   ctx.on('agent/closing', ({ agent }) => {
-    const closed = begun(agent)?.then((recorder) => recorder.close())
+    const closed = withJobs(agent, (jobs) => jobs.close())
     open.delete(agent.id)
     return closed
   })
